@@ -1,0 +1,76 @@
+//! The command line: one file for each subcommand.
+
+mod answer;
+mod check;
+mod diff;
+mod doctor;
+mod log;
+mod manual;
+mod mode;
+mod pending;
+mod policy;
+mod run;
+mod runs;
+mod suggest;
+mod undo;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Guard's own failure in `run`, as for `env`.
+const FAILED: u8 = 125;
+
+/// Runs an AI agent, and judges each program that it starts, each file that it changes and each connection that it makes
+#[derive(Parser)]
+#[command(name = "guard", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Args),
+    Check(check::Args),
+    Pending(pending::Args),
+    Approve(answer::ApproveArgs),
+    Deny(answer::DenyArgs),
+    Mode(mode::Args),
+    Runs(runs::Args),
+    Log(log::Args),
+    Diff(diff::Args),
+    Undo(undo::Args),
+    Policy(policy::Args),
+    Doctor(doctor::Args),
+    Completions(manual::CompletionsArgs),
+    Man(manual::ManArgs),
+}
+
+/// Runs the `guard` command.
+pub fn main() -> ExitCode {
+    let (result, failure) = match Cli::parse().command {
+        Command::Run(args) => (run::main(args), FAILED),
+        Command::Check(args) => (check::main(args), FAILED),
+        Command::Pending(args) => (pending::main(args), 1),
+        Command::Approve(args) => (answer::approve(args), 1),
+        Command::Deny(args) => (answer::deny(args), 1),
+        Command::Mode(args) => (mode::main(args), 1),
+        Command::Runs(args) => (runs::main(args), 1),
+        Command::Log(args) => (log::main(args), 1),
+        Command::Diff(args) => (diff::main(args), 1),
+        Command::Undo(args) => (undo::main(args), 1),
+        Command::Policy(args) => (policy::main(args), 1),
+        Command::Doctor(args) => (doctor::main(args), 1),
+        Command::Completions(args) => (manual::completions(args), 1),
+        Command::Man(args) => (manual::man(args), 1),
+    };
+    result.unwrap_or_else(|error| {
+        // A reader that has seen enough, such as `head`, is no failure.
+        if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        crate::text::tell(format_args!("{error:#}"));
+        ExitCode::from(failure)
+    })
+}

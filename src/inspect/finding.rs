@@ -1,0 +1,84 @@
+//! What an inspector says about a request.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+/// How serious a finding is. The highest level of all findings counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    /// Nothing speaks against it.
+    Allow,
+    /// Worth a question, unless the mode or a rule says otherwise.
+    Ask,
+    /// Needs a person, or a rule that spells it out.
+    Confirm,
+    /// Refused in every mode.
+    Deny,
+}
+
+/// The row of the modes' table for a request that nothing speaks against. A request with no class is free in every
+/// mode.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Class {
+    /// A command that changes nothing.
+    ReadOnly,
+    /// A known command that does everyday work.
+    Ordinary,
+    /// A program that guard does not know.
+    Unknown,
+    /// A change to a workspace file.
+    Change,
+    /// A new workspace file that git does not ignore.
+    NewFile,
+}
+
+/// One thing that an inspector found.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    /// Who found it. Guard fills this in.
+    pub inspector: Cow<'static, str>,
+    /// A stable name, such as `git.push`.
+    pub id: Cow<'static, str>,
+    /// How serious it is.
+    pub level: Level,
+    /// Why, in words that follow "guard: denied: WHAT: ".
+    pub reason: Cow<'static, str>,
+    /// From 0 to 1.
+    pub confidence: f32,
+    /// What would be lost, such as "12 files (3 MB), of which git cannot restore 2".
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub impact: Option<String>,
+    /// The file that it comes from, such as `policies/commands/git.toml`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<Cow<'static, str>>,
+    /// For an `allow` finding, its row in the modes' table.
+    #[serde(skip)]
+    pub class: Option<Class>,
+    /// For a command: the words that an allow rule must hold to lift a `confirm`, any one of them.
+    #[serde(skip)]
+    pub spelled_by: Vec<String>,
+}
+
+impl Finding {
+    /// A finding that is certain.
+    pub fn new(level: Level, id: impl Into<Cow<'static, str>>, reason: impl Into<Cow<'static, str>>) -> Self {
+        Self {
+            inspector: Cow::Borrowed(""),
+            id: id.into(),
+            level,
+            reason: reason.into(),
+            confidence: 1.0,
+            impact: None,
+            source: None,
+            class: None,
+            spelled_by: Vec::new(),
+        }
+    }
+
+    /// An `allow` finding that leaves the verdict to the mode.
+    pub fn classed(class: Class, id: impl Into<Cow<'static, str>>, reason: impl Into<Cow<'static, str>>) -> Self {
+        Self { class: Some(class), ..Self::new(Level::Allow, id, reason) }
+    }
+}

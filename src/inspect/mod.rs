@@ -1,0 +1,61 @@
+//! Inspectors judge requests. Each can raise a verdict, and none can lower one.
+
+mod adversary;
+mod edit;
+mod egress;
+mod finding;
+mod permission;
+mod shell;
+
+use std::sync::Arc;
+
+pub use adversary::AdversaryInspector;
+pub use edit::{Place, Places};
+pub use finding::{Class, Finding, Level};
+
+use crate::policy::Policy;
+use crate::request::{Caller, Request, Tool};
+use crate::scene::Scene;
+
+/// Judges requests.
+pub trait Inspector: Send + Sync {
+    /// The name that its findings carry.
+    fn name(&self) -> &'static str;
+
+    /// Whether it wants to see requests of this tool. Asked once, when the run starts.
+    fn is_enabled(&self, tool: Tool) -> bool;
+
+    /// Whether it sees each request once, as it was made. Otherwise it sees each part of it: every command that a
+    /// script will run, both ends of a rename.
+    fn sees_whole_requests(&self) -> bool {
+        false
+    }
+
+    /// What it finds. An error denies the request. Call [`Caller::will_wait`] before anything slow.
+    fn inspect(&self, request: &Request, caller: &dyn Caller) -> anyhow::Result<Vec<Finding>>;
+}
+
+/// What the built-in inspectors know.
+#[derive(Clone)]
+pub struct Context {
+    pub scene: Arc<Scene>,
+    pub policy: Arc<Policy>,
+    pub places: Arc<Places>,
+}
+
+impl Context {
+    pub fn new(scene: Scene, policy: Policy) -> anyhow::Result<Self> {
+        let (scene, policy) = (Arc::new(scene), Arc::new(policy));
+        Ok(Self { places: Arc::new(Places::new(&scene, &policy)?), scene, policy })
+    }
+}
+
+/// The inspectors that need no hook and no model.
+pub fn built_in(context: &Context) -> Vec<Arc<dyn Inspector>> {
+    vec![
+        Arc::new(permission::PermissionInspector::new(context)),
+        Arc::new(shell::ShellInspector::new(context)),
+        Arc::new(edit::EditInspector::new(context)),
+        Arc::new(egress::EgressInspector::new(context)),
+    ]
+}

@@ -1,0 +1,28 @@
+//! The user's resolvers.
+
+use super::{Context, Finding, Inspector};
+use crate::request::{Caller, Request, Tool};
+
+// SKELETON: the whole file.
+
+pub struct PermissionInspector;
+
+impl PermissionInspector {
+    pub fn new(_context: &Context) -> Self {
+        Self
+    }
+}
+
+impl Inspector for PermissionInspector {
+    fn name(&self) -> &'static str {
+        "permission"
+    }
+
+    fn is_enabled(&self, _tool: Tool) -> bool {
+        true
+    }
+
+    fn inspect(&self, _request: &Request, _caller: &dyn Caller) -> anyhow::Result<Vec<Finding>> {
+        Ok(Vec::new())
+    }
+}

@@ -1,0 +1,67 @@
+//! Who makes a request.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+/// A process. Its id and start time together are never reused.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Process {
+    /// Its id.
+    pub pid: u32,
+    /// When it started, in clock ticks since boot.
+    pub started: u64,
+    /// Its short name, as `ps` shows it.
+    pub name: String,
+}
+
+/// The process behind a request. Everything but `pid` costs reads of `/proc`, so ask only when it matters.
+pub trait Caller {
+    /// Its process id.
+    fn pid(&self) -> u32;
+
+    /// The process itself, then its ancestors within the run, nearest first.
+    fn lineage(&self) -> Vec<Process>;
+
+    /// Its working directory.
+    fn cwd(&self) -> PathBuf;
+
+    /// Its environment; for an exec, the new program's.
+    fn environment(&self) -> Vec<(OsString, OsString)>;
+
+    /// Whether its call is still waiting for a verdict.
+    fn is_waiting(&self) -> bool;
+
+    /// Must be called before anything slow (a person, a hook, a model), so that the rest of the run goes on.
+    fn will_wait(&self);
+}
+
+/// The caller of a request that no process made, as in `guard check`.
+#[derive(Clone, Debug)]
+pub struct Nobody {
+    /// The directory that the request is judged in.
+    pub cwd: PathBuf,
+}
+
+impl Caller for Nobody {
+    fn pid(&self) -> u32 {
+        0
+    }
+
+    fn lineage(&self) -> Vec<Process> {
+        Vec::new()
+    }
+
+    fn cwd(&self) -> PathBuf {
+        self.cwd.clone()
+    }
+
+    fn environment(&self) -> Vec<(OsString, OsString)> {
+        std::env::vars_os().collect()
+    }
+
+    fn is_waiting(&self) -> bool {
+        true
+    }
+
+    fn will_wait(&self) {}
+}

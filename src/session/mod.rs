@@ -1,0 +1,1 @@
+//! One run: its gateway, its questions and its records.

@@ -1,0 +1,1 @@
+//! Sockets: connects, binds, sends and name lookups.

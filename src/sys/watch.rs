@@ -1,0 +1,1 @@
+//! Watching processes and files on behalf of hooks.

@@ -1,0 +1,34 @@
+//! Text on its way in from users' files, and on its way out from the agent.
+
+mod escape;
+mod mask;
+
+use std::io;
+use std::path::Path;
+
+pub use escape::escape;
+pub use mask::mask;
+
+/// The agent's text, fit for a terminal or a report: secrets masked, control characters escaped.
+pub fn show(text: impl ToString) -> String {
+    escape(&mask(&text.to_string())).into_owned()
+}
+
+/// Reads a file that a person saved.
+pub fn read(path: &Path) -> io::Result<String> {
+    decode(&std::fs::read(path)?)
+}
+
+/// Decodes UTF-8, or whatever a byte order mark names.
+pub fn decode(bytes: &[u8]) -> io::Result<String> {
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => Err(io::Error::new(io::ErrorKind::InvalidData, "not UTF-8 text; save it as UTF-8")),
+    }
+}
+
+/// Writes a message of guard's to stderr. A closed stderr is no reason to stop.
+pub fn tell(message: impl ToString) {
+    let lines: Vec<_> = message.to_string().lines().map(show).collect();
+    let _ = io::Write::write_all(&mut io::stderr(), format!("guard: {}\n", lines.join("\n")).as_bytes());
+}

@@ -1,0 +1,14 @@
+//! Black-box tests: the real binary on the real kernel. One file for each behaviour, in one program that links once.
+
+mod approval;
+mod commands;
+mod egress;
+mod extensions;
+mod files;
+mod gateway;
+mod profiles;
+mod records;
+mod scripts;
+mod supervisor;
+mod support;
+mod undo;
