@@ -9,6 +9,7 @@ mod hooks;
 mod inspect;
 mod model;
 mod policy;
+mod report;
 mod request;
 mod scene;
 mod session;

@@ -1,6 +1,7 @@
 //! Black-box tests: the real binary on the real kernel. One file for each behaviour, in one program that links once.
 
 mod approval;
+mod ci;
 mod commands;
 mod egress;
 mod extensions;
