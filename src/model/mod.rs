@@ -1,25 +1,37 @@
 //! The model client, for the adversary inspector and smart mode.
 
+mod settings;
+
 use std::sync::Arc;
+
+pub use settings::{OnFailure, Seconds, Settings};
 
 use crate::request::{Caller, Command};
 use crate::scene::Scene;
 
 // SKELETON: the whole file.
 
-/// The `[model]` table of a policy.
-#[derive(Clone, Debug, serde::Deserialize, serde::Serialize, schemars::JsonSchema)]
-pub struct Settings {
-    pub api_key_env: Option<String>,
-}
+/// Where the failures of hooks and model calls are reported.
+#[derive(Clone)]
+pub struct Failures(Arc<Report>);
 
-/// The hooks and model calls that failed, for the summary.
-#[derive(Clone, Default)]
-pub struct Failures(Arc<parking_lot::Mutex<Vec<String>>>);
+type Report = dyn Fn(u32, &str, &str) + Send + Sync;
 
 impl Failures {
-    pub fn lines(&self) -> Vec<String> {
-        self.0.lock().clone()
+    /// `report` gets the pid that was being judged (0 for none), an id such as `hook.failed`, and one line of text.
+    pub fn new(report: impl Fn(u32, &str, &str) + Send + Sync + 'static) -> Self {
+        Self(Arc::new(report))
+    }
+
+    pub fn report(&self, pid: u32, id: &str, text: &str) {
+        (self.0)(pid, id, text);
+    }
+}
+
+impl Default for Failures {
+    /// Reports on stderr, for commands that keep no records.
+    fn default() -> Self {
+        Self::new(|_, _, text| crate::text::tell(text))
     }
 }
 
