@@ -7,7 +7,7 @@ use std::io;
 use std::path::Path;
 
 pub use escape::escape;
-pub use mask::mask;
+pub use mask::{MASK, mask, mask_words};
 
 /// The agent's text, fit for a terminal or a report: secrets masked, control characters escaped.
 pub fn show(text: impl ToString) -> String {

@@ -1,0 +1,176 @@
+//! Writes the fields of a record as JSON, by hand: this runs for every change to a file.
+
+use std::borrow::Cow;
+use std::ffi::{OsStr, OsString};
+use std::fmt::Write as _;
+use std::io::Write as _;
+use std::path::Path;
+
+use serde::Serialize;
+
+use crate::gateway::Verdict;
+use crate::request::{Destination, Request};
+use crate::text;
+
+/// The members of a JSON object, without its braces. Every string is masked on its way in.
+pub struct Fields(pub Vec<u8>);
+
+impl Fields {
+    pub fn new() -> Self {
+        Self(Vec::with_capacity(512))
+    }
+
+    /// For numbers and guard's own enums.
+    pub fn plain(&mut self, name: &str, value: impl Serialize) -> &mut Self {
+        self.name(name);
+        // Writing to memory cannot fail.
+        let _ = serde_json::to_writer(&mut self.0, &value);
+        self
+    }
+
+    pub fn text(&mut self, name: &str, text: &str) -> &mut Self {
+        self.name(name);
+        self.string(&text::mask(text));
+        self
+    }
+
+    pub fn path(&mut self, name: &str, path: &Path) -> &mut Self {
+        self.text(name, &spell(path.as_ref()))
+    }
+
+    pub fn argv(&mut self, argv: &[OsString]) -> &mut Self {
+        let words: Vec<_> = argv.iter().map(|word| spell(word)).collect();
+        self.list("argv", &text::mask_words(&words), |fields, word| fields.string(word))
+    }
+
+    pub fn object(&mut self, name: &str, fill: impl FnOnce(&mut Self)) -> &mut Self {
+        self.name(name);
+        self.braces(fill);
+        self
+    }
+
+    /// `tool` and `input`.
+    pub fn request(&mut self, request: &Request) -> &mut Self {
+        self.plain("tool", request.tool()).object("input", |input| match request {
+            Request::Shell(command) => {
+                input.argv(&command.argv).path("cwd", &command.cwd);
+                if let Some(executable) = &command.executable {
+                    input.path("executable", executable);
+                }
+            }
+            Request::Edit(edit) => {
+                input.plain("op", edit.op).path("path", &edit.file.path);
+                if let Some(source) = &edit.source {
+                    input.path("source", &source.path);
+                }
+            }
+            Request::Read(file) => _ = input.plain("op", "read").path("path", &file.path),
+            Request::Egress(Destination::Internet(peer)) => {
+                match &peer.host {
+                    Some(host) => input.text("host", host),
+                    None => input.plain("host", ()),
+                };
+                input.plain("address", peer.address).plain("port", peer.port).plain("protocol", peer.protocol);
+            }
+            Request::Egress(Destination::Unix(path)) => _ = input.plain("protocol", "unix").path("path", path),
+            Request::Egress(Destination::Listen(port)) => _ = input.plain("protocol", "listen").plain("port", port),
+            Request::Signal(signal) => {
+                input.plain("signal", signal.number).plain("pid", signal.target.pid).text("name", &signal.target.name);
+            }
+        })
+    }
+
+    pub fn verdict(&mut self, request: &Request, verdict: &Verdict) -> &mut Self {
+        self.plain("decision", verdict.decision).plain("asked", verdict.asked).plain("by", verdict.by);
+        if !verdict.reason.is_empty() {
+            self.text("reason", &verdict.reason);
+        }
+        if verdict.silent {
+            self.plain("silent", true);
+        }
+        if verdict.subjects.iter().any(|subject| subject != request) {
+            self.list("subjects", &verdict.subjects, |list, subject| list.braces(|fields| _ = fields.request(subject)));
+        }
+        self.list("findings", &verdict.findings, |list, finding| {
+            list.braces(|fields| {
+                fields.plain("inspector", &finding.inspector).text("id", &finding.id).plain("level", finding.level);
+                fields.text("reason", &finding.reason);
+                if finding.confidence < 1.0 {
+                    fields.plain("confidence", finding.confidence);
+                }
+                if let Some(impact) = &finding.impact {
+                    fields.text("impact", impact);
+                }
+            });
+        })
+    }
+
+    fn list<T>(&mut self, name: &str, items: &[T], write: impl Fn(&mut Self, &T)) -> &mut Self {
+        self.name(name);
+        self.0.push(b'[');
+        for (position, item) in items.iter().enumerate() {
+            if position > 0 {
+                self.0.push(b',');
+            }
+            write(self, item);
+        }
+        self.0.push(b']');
+        self
+    }
+
+    fn braces(&mut self, fill: impl FnOnce(&mut Self)) {
+        self.0.push(b'{');
+        fill(self);
+        self.0.push(b'}');
+    }
+
+    fn name(&mut self, name: &str) {
+        if self.0.last().is_some_and(|&last| last != b'{') {
+            self.0.push(b',');
+        }
+        self.0.push(b'"');
+        self.0.extend_from_slice(name.as_bytes());
+        self.0.extend_from_slice(b"\":");
+    }
+
+    /// Escapes more than JSON asks for, so that the log is safe to `cat`.
+    fn string(&mut self, text: &str) {
+        let is_plain = |byte: u8| matches!(byte, b' '..=b'~') & (byte != b'"') & (byte != b'\\');
+        self.0.push(b'"');
+        if text.bytes().fold(true, |all, byte| all & is_plain(byte)) {
+            self.0.extend_from_slice(text.as_bytes());
+        } else {
+            for c in text.chars() {
+                match c {
+                    '"' | '\\' => self.0.extend_from_slice(&[b'\\', c as u8]),
+                    '\n' => self.0.extend_from_slice(b"\\n"),
+                    ' '..='~' => self.0.push(c as u8),
+                    _ => match text::escape(c.encode_utf8(&mut [0; 4])) {
+                        Cow::Borrowed(harmless) => self.0.extend_from_slice(harmless.as_bytes()),
+                        Cow::Owned(_) => {
+                            for unit in c.encode_utf16(&mut [0; 2]) {
+                                let _ = write!(self.0, "\\u{unit:04x}");
+                            }
+                        }
+                    },
+                }
+            }
+        }
+        self.0.push(b'"');
+    }
+}
+
+/// A name as text, with each byte that is not UTF-8 spelled `\xNN`.
+pub fn spell(name: &OsStr) -> Cow<'_, str> {
+    if let Some(text) = name.to_str() {
+        return text.into();
+    }
+    let mut text = String::new();
+    for chunk in name.as_encoded_bytes().utf8_chunks() {
+        text.push_str(chunk.valid());
+        for byte in chunk.invalid() {
+            let _ = write!(text, "\\x{byte:02x}");
+        }
+    }
+    text.into()
+}

@@ -1,0 +1,98 @@
+//! The files that a log is written to.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, ErrorKind, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+use crate::scene::Scene;
+use crate::text;
+
+/// How every record starts.
+pub const OPENING: &[u8] = br#"{"seq":"#;
+
+pub struct Sink {
+    file: File,
+    path: PathBuf,
+    /// How much of the log's buffer it has taken.
+    pub taken: usize,
+}
+
+impl Sink {
+    /// The log in a run's directory. Its lock shows that the run is live.
+    pub fn own(path: PathBuf) -> anyhow::Result<Self> {
+        let file = OpenOptions::new().append(true).create_new(true).mode(0o600).open(&path);
+        let file = file.with_context(|| format!("cannot create the audit log {}", path.display()))?;
+        // A file system without locks only makes the run look as if it had ended.
+        let _ = file.lock();
+        Ok(Self { file, path, taken: 0 })
+    }
+
+    /// The file that `--audit` names. An earlier log in it is added to.
+    pub fn chosen(path: &Path, scene: &Scene) -> anyhow::Result<Self> {
+        let file = match path.to_str() {
+            // Opening these again would fail for a socket, and write over others' output in a file.
+            Some("/dev/stderr" | "/dev/fd/2") => io::stderr().as_fd().try_clone_to_owned()?.into(),
+            Some("/dev/stdout" | "/dev/fd/1") => io::stdout().as_fd().try_clone_to_owned()?.into(),
+            _ => open(path, scene).with_context(|| format!("cannot write the audit log to {}", path.display()))?,
+        };
+        Ok(Self { file, path: path.to_owned(), taken: 0 })
+    }
+
+    /// Writes what it has not yet taken of `buffer`.
+    pub fn take(&mut self, buffer: &[u8]) -> io::Result<()> {
+        while self.taken < buffer.len() {
+            match self.file.write(&buffer[self.taken..]) {
+                Ok(count @ 1..) => self.taken += count,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                // The agent shares stderr, and may have made it non-blocking.
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    let _ = poll(&mut [PollFd::new(self.file.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE);
+                }
+                failure => {
+                    let error = failure.err().unwrap_or(ErrorKind::WriteZero.into());
+                    let message = format!("cannot write the audit log {}: {error}", self.path.display());
+                    return Err(io::Error::other(message));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn open(path: &Path, scene: &Scene) -> anyhow::Result<File> {
+    let mut options = OpenOptions::new();
+    options.append(true).create(true).mode(0o600);
+    let mut file = match options.custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path) {
+        Err(error) if error.raw_os_error() == Some(libc::ENXIO) => {
+            text::tell(format_args!("waiting for a reader of {}", path.display()));
+            options.custom_flags(libc::O_NOCTTY).open(path)?
+        }
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            std::fs::create_dir_all(path.parent().unwrap_or(path))?;
+            options.open(path)?
+        }
+        file => file?,
+    };
+    fcntl(&file, FcntlArg::F_SETFL(OFlag::O_APPEND))?;
+    let metadata = file.metadata()?;
+    if metadata.is_file() && metadata.len() > 0 {
+        let (earlier, mut first, mut last) = (File::open(path)?, [0; OPENING.len()], [0]);
+        let is_log = earlier.read_exact_at(&mut first, 0).is_ok() && first == OPENING;
+        ensure!(is_log, "it holds something other than an audit log; name a new or empty file");
+        earlier.read_exact_at(&mut last, metadata.len() - 1)?;
+        if last != *b"\n" {
+            file.write_all(b"\n")?;
+        }
+    }
+    // A pipe has no path, and a device is not guard's own.
+    if let Some(resolved) = path.canonicalize().ok().filter(|path| metadata.is_file() || !path.starts_with("/dev")) {
+        scene.protect(&resolved);
+    }
+    Ok(file)
+}

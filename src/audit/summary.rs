@@ -1,0 +1,219 @@
+//! What the user hears when a run ends.
+
+use std::fmt::Write as _;
+use std::io::Write as _;
+use std::process::ExitStatus;
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::Run;
+use crate::gateway::{By, Verdict};
+use crate::policy::Rule;
+use crate::request::{Request, Tool};
+use crate::text;
+
+/// How many different denials, warnings and ports are kept. The audit log has them all.
+const KEPT: usize = 1000;
+/// How many of each are printed.
+const PRINTED: usize = 8;
+/// How many characters of a text are kept, and printed.
+const KEPT_LENGTH: usize = 1000;
+const PRINTED_LENGTH: usize = 200;
+
+/// What the closing summary and the reports tell, gathered during the run in bounded memory.
+#[derive(Default)]
+pub struct Summary(Mutex<Gathered>);
+
+#[derive(Default)]
+struct Gathered {
+    tally: Tally,
+    /// The position of each denial, by what was denied and whether it went unanswered.
+    positions: FxHashMap<(String, bool), usize>,
+}
+
+/// A summary's content, in the order of first appearance. All text has been through `text::show`.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Tally {
+    pub denials: Vec<Denial>,
+    /// Denied requests beyond those listed.
+    pub unlisted_denials: u64,
+    pub listeners: Vec<Listener>,
+    pub warnings: Vec<Warning>,
+    /// Warnings beyond those listed.
+    pub unlisted_warnings: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Denial {
+    pub tool: Tool,
+    /// What was denied: for a script, the commands in it that were.
+    pub what: String,
+    pub reason: String,
+    pub count: u64,
+    pub by: By,
+    /// It was a question that nobody answered: there was nobody, the mode does not wait, or time ran out.
+    pub unanswered: bool,
+    /// The rules that together would allow it; none if no rule can.
+    pub rules: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Listener {
+    pub port: u16,
+    /// Other machines could reach it.
+    pub open: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Warning {
+    pub text: String,
+    pub count: u64,
+}
+
+/// How a run ended.
+pub struct Ending {
+    pub status: ExitStatus,
+    pub files_changed: usize,
+    pub quiet: bool,
+}
+
+impl Summary {
+    /// `rules` would allow it. A silent denial is left out.
+    pub fn denied(&self, request: &Request, verdict: &Verdict, rules: &[Rule]) {
+        if verdict.silent {
+            return;
+        }
+        let subjects: Vec<_> = verdict.subjects.iter().map(Request::to_string).collect();
+        let is_about_parts = !subjects.is_empty() && request.tool() == Tool::Shell;
+        let what = kept(if is_about_parts { subjects.join("; ") } else { request.to_string() });
+        let unanswered = verdict.asked && !matches!(verdict.by, By::User | By::Answer);
+        let Gathered { tally, positions } = &mut *self.0.lock();
+        if let Some(&position) = positions.get(&(what.clone(), unanswered)) {
+            tally.denials[position].count += 1;
+        } else if tally.denials.len() < KEPT {
+            positions.insert((what.clone(), unanswered), tally.denials.len());
+            // A rule that was cut or masked would not do what it says.
+            let rules: Option<Vec<_>> =
+                rules.iter().map(|rule| Some(rule.to_string()).filter(|rule| *rule == kept(rule))).collect();
+            let (tool, reason, rules) = (request.tool(), kept(&verdict.reason), rules.unwrap_or_default());
+            tally.denials.push(Denial { tool, what, reason, count: 1, by: verdict.by, unanswered, rules });
+        } else {
+            tally.unlisted_denials += 1;
+        }
+    }
+
+    /// A port that the run listened on, and whether other machines could reach it.
+    pub fn listened(&self, port: u16, open: bool) {
+        let (listeners, listener) = (&mut self.0.lock().tally.listeners, Listener { port, open });
+        if listeners.len() < KEPT && !listeners.contains(&listener) {
+            listeners.push(listener);
+        }
+    }
+
+    /// A failed hook, a refused route, or anything else that the user should hear of. Repeats are counted.
+    pub fn warn(&self, text: &str) {
+        let (text, tally) = (kept(text), &mut self.0.lock().tally);
+        let has_room = tally.warnings.len() < KEPT;
+        match tally.warnings.iter_mut().find(|warning| warning.text == text) {
+            Some(warning) => warning.count += 1,
+            None if has_room => tally.warnings.push(Warning { text, count: 1 }),
+            None => tally.unlisted_warnings += 1,
+        }
+    }
+
+    pub fn has_denials(&self) -> bool {
+        !self.0.lock().tally.denials.is_empty()
+    }
+
+    pub fn tally(&self) -> Tally {
+        self.0.lock().tally.clone()
+    }
+
+    /// Prints the summary on stderr, unless `quiet` or there is nothing to tell.
+    pub fn publish(&self, run: &Run, ending: &Ending) {
+        if !ending.quiet {
+            let _ = std::io::stderr().write_all(self.tally().render(&run.id, ending.files_changed).as_bytes());
+        }
+    }
+}
+
+impl Tally {
+    /// How many requests were denied.
+    pub fn denied(&self) -> u64 {
+        self.denials.iter().map(|denial| denial.count).sum::<u64>() + self.unlisted_denials
+    }
+
+    fn render(&self, run: &str, files_changed: usize) -> String {
+        let mut out = String::new();
+        if !self.denials.is_empty() {
+            let _ = writeln!(out, "guard: {} denied:", counted(self.denied(), "request"));
+            for denial in self.denials.iter().take(PRINTED) {
+                denial.render(&mut out);
+            }
+            let printed: u64 = self.denials.iter().take(PRINTED).map(|denial| denial.count).sum();
+            if self.denied() > printed {
+                let _ = writeln!(out, "  and {} more: guard log {run} --denied", self.denied() - printed);
+            }
+            if self.denials.iter().filter(|denial| !denial.rules.is_empty()).count() > 2 {
+                let _ = writeln!(out, "  for these rules as a policy: guard policy suggest {run} --denied");
+            }
+        }
+        for warning in self.warnings.iter().take(PRINTED) {
+            let _ = writeln!(out, "guard: {}{}", warning.text, times(warning.count));
+        }
+        let more = self.warnings.len().saturating_sub(PRINTED) as u64 + self.unlisted_warnings;
+        if more > 0 {
+            let _ = writeln!(out, "guard: and {}: guard log {run}", counted(more, "more warning"));
+        }
+        for (open, who) in [(true, "open to other machines"), (false, "closed to other machines")] {
+            let ports: Vec<_> = self.listeners.iter().filter(|l| l.open == open).map(|l| l.port.to_string()).collect();
+            let Some(first) = ports.first() else { continue };
+            let (noun, list) = (if ports.len() == 1 { "port" } else { "ports" }, clip(&ports.join(", "), 60));
+            let hint = if open { String::new() } else { format!("; to open: --allow 'egress(listen:{first})'") };
+            let _ = writeln!(out, "guard: listened on {noun} {list}, {who}{hint}");
+        }
+        if files_changed > 0 {
+            let files = counted(files_changed as u64, "file");
+            let _ = writeln!(out, "guard: {files} changed; to see: guard diff {run}; to revert: guard undo {run}");
+        }
+        out
+    }
+}
+
+impl Denial {
+    fn render(&self, out: &mut String) {
+        let _ = writeln!(out, "  {}{}", clip(&self.what, PRINTED_LENGTH), times(self.count));
+        if !self.reason.is_empty() {
+            let _ = writeln!(out, "      {}", clip(&self.reason, PRINTED_LENGTH));
+        }
+        if !self.rules.is_empty() {
+            let flags = self.rules.iter().map(|rule| format!("--allow '{}'", rule.replace('\'', r"'\''")));
+            let _ = writeln!(out, "      to allow: {}", flags.collect::<Vec<_>>().join(" "));
+        }
+    }
+}
+
+/// "1 file", "2 files".
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// At most `length` characters. It is the middle that goes, since a wrapped command has its point at the end.
+pub fn clip(text: &str, length: usize) -> String {
+    let count = text.chars().count();
+    if count <= length {
+        return text.into();
+    }
+    let head = length / 2;
+    text.chars().take(head).chain(['…']).chain(text.chars().skip(count - (length - head).saturating_sub(1))).collect()
+}
+
+fn kept(text: impl ToString) -> String {
+    clip(&text::show(text), KEPT_LENGTH)
+}
+
+fn times(count: u64) -> String {
+    if count > 1 { format!(" ({count} times)") } else { String::new() }
+}
