@@ -174,3 +174,10 @@ pub fn spell(name: &OsStr) -> Cow<'_, str> {
     }
     text.into()
 }
+
+/// A request's `tool` and `input`, as its record has them.
+pub fn describe(request: &Request) -> serde_json::Value {
+    let mut fields = Fields::new();
+    fields.braces(|fields| _ = fields.request(request));
+    serde_json::from_slice(&fields.0).unwrap_or_default()
+}

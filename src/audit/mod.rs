@@ -7,6 +7,7 @@ mod run;
 mod sink;
 mod summary;
 
+pub use encode::describe;
 pub use log::Log;
 pub use run::Run;
-pub use summary::{Denial, Ending, Listener, Summary, Tally, Warning};
+pub use summary::{Denial, Ending, Listener, Summary, Tally, Warning, clip, counted};
