@@ -1,0 +1,92 @@
+//! Another process's memory.
+
+use std::io::{IoSlice, IoSliceMut};
+
+use nix::errno::Errno;
+use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
+use nix::unistd::Pid;
+
+/// Mappings start and end at multiples of this, whatever the page size.
+const CHUNK: u64 = 4096;
+
+/// Fills `buffer` from `address`, or fails as a syscall would.
+pub fn read(tid: u32, address: u64, buffer: &mut [u8]) -> nix::Result<()> {
+    let remote = [RemoteIoVec { base: address as usize, len: buffer.len() }];
+    whole(process_vm_readv(Pid::from_raw(tid as i32), &mut [IoSliceMut::new(buffer)], &remote)?, remote[0].len)
+}
+
+pub fn write(tid: u32, address: u64, bytes: &[u8]) -> nix::Result<()> {
+    let remote = [RemoteIoVec { base: address as usize, len: bytes.len() }];
+    whole(process_vm_writev(Pid::from_raw(tid as i32), &[IoSlice::new(bytes)], &remote)?, bytes.len())
+}
+
+fn whole(copied: usize, wanted: usize) -> nix::Result<()> {
+    if copied == wanted { Ok(()) } else { Err(Errno::EFAULT) }
+}
+
+/// Reads a string of fewer than `limit` bytes; a longer one is `ENAMETOOLONG`.
+pub fn read_string(tid: u32, mut address: u64, limit: usize) -> nix::Result<Vec<u8>> {
+    let mut text = Vec::new();
+    // Most paths are short, and a short read is cheaper.
+    let mut step = 256;
+    while text.len() < limit {
+        let start = text.len();
+        let length = ((CHUNK - address % CHUNK) as usize).min(step).min(limit - start);
+        text.resize(start + length, 0);
+        read(tid, address, &mut text[start..])?;
+        if let Some(end) = memchr::memchr(0, &text[start..]) {
+            text.truncate(start + end);
+            return Ok(text);
+        }
+        (address, step) = (address.wrapping_add(length as u64), CHUNK as usize);
+    }
+    Err(Errno::ENAMETOOLONG)
+}
+
+/// Reads many small things that lie close together, such as `argv`, with one syscall a page.
+pub struct PageReader {
+    tid: u32,
+    start: Option<u64>,
+    page: Vec<u8>,
+}
+
+impl PageReader {
+    pub fn new(tid: u32) -> Self {
+        Self { tid, start: None, page: vec![0; CHUNK as usize] }
+    }
+
+    /// The bytes from `address` to the end of its page.
+    fn rest_of_page(&mut self, address: u64) -> nix::Result<&[u8]> {
+        let start = address - address % CHUNK;
+        if self.start.take() != Some(start) {
+            read(self.tid, start, &mut self.page)?;
+        }
+        self.start = Some(start);
+        Ok(&self.page[(address - start) as usize..])
+    }
+
+    pub fn pointer(&mut self, address: u64) -> nix::Result<u64> {
+        let mut bytes = [0; 8];
+        match self.rest_of_page(address)?.first_chunk() {
+            Some(chunk) => bytes = *chunk,
+            None => read(self.tid, address, &mut bytes)?,
+        }
+        Ok(u64::from_ne_bytes(bytes))
+    }
+
+    /// Reads a string of fewer than `limit` bytes; a longer one is `E2BIG`.
+    pub fn string(&mut self, address: u64, limit: usize) -> nix::Result<Vec<u8>> {
+        let mut text = Vec::new();
+        loop {
+            let rest = self.rest_of_page(address.wrapping_add(text.len() as u64))?;
+            let end = memchr::memchr(0, rest);
+            text.extend_from_slice(&rest[..end.unwrap_or(rest.len())]);
+            if text.len() >= limit {
+                return Err(Errno::E2BIG);
+            }
+            if end.is_some() {
+                return Ok(text);
+            }
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! The supervisor's end of a seccomp filter.
+
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::{ioctl_readwrite, ioctl_write_int_bad, ioctl_write_ptr, request_code_write};
+
+const SYNC_WAKE_UP: libc::c_int = 1;
+
+ioctl_readwrite!(receive, b'!', 0, libc::seccomp_notif);
+ioctl_readwrite!(send, b'!', 1, libc::seccomp_notif_resp);
+ioctl_write_ptr!(id_valid, b'!', 2, u64);
+ioctl_write_ptr!(add_fd, b'!', 3, libc::seccomp_notif_addfd);
+ioctl_write_int_bad!(set_flags, request_code_write!(b'!', 4, size_of::<u64>()));
+
+/// A trapped call, waiting for its answer.
+#[derive(Clone, Copy, Debug)]
+pub struct Notification {
+    pub id: u64,
+    /// The calling thread.
+    pub tid: u32,
+    pub number: i32,
+    pub args: [u64; 6],
+}
+
+#[derive(Debug)]
+pub struct Listener(OwnedFd);
+
+impl Listener {
+    pub fn new(fd: OwnedFd) -> Self {
+        Self(fd)
+    }
+
+    /// Has caller and supervisor wake each other on the current CPU. Fails before Linux 6.6.
+    pub fn wake_synchronously(&self) -> nix::Result<()> {
+        // SAFETY: the request takes its flags by value.
+        unsafe { set_flags(self.0.as_raw_fd(), SYNC_WAKE_UP) }.map(drop)
+    }
+
+    /// Waits for the next call. `ENOENT` means that it was withdrawn, or that no process is left.
+    pub fn receive(&self) -> nix::Result<Notification> {
+        let data = libc::seccomp_data { nr: 0, arch: 0, instruction_pointer: 0, args: [0; 6] };
+        let mut raw = libc::seccomp_notif { id: 0, pid: 0, flags: 0, data };
+        // SAFETY: `raw` is zeroed, as the kernel demands, and has the size that the request names.
+        unsafe { receive(self.0.as_raw_fd(), &mut raw) }?;
+        Ok(Notification { id: raw.id, tid: raw.pid, number: raw.data.nr, args: raw.data.args })
+    }
+
+    /// Whether every process under the filter has ended.
+    pub fn is_deserted(&self) -> bool {
+        let mut fds = [PollFd::new(self.0.as_fd(), PollFlags::empty())];
+        poll(&mut fds, PollTimeout::ZERO) == Ok(1) && fds[0].revents().is_some_and(|e| e.contains(PollFlags::POLLHUP))
+    }
+
+    /// Whether the call still waits, so that its thread id still names its thread.
+    pub fn is_waiting(&self, id: u64) -> bool {
+        // SAFETY: the kernel only reads the id.
+        uninterrupted(|| unsafe { id_valid(self.0.as_raw_fd(), &id) }).is_ok()
+    }
+
+    /// Ends the call with a value, or with a negated errno.
+    pub fn answer(&self, id: u64, result: i64) -> nix::Result<()> {
+        let (val, error) = if result < 0 { (0, result as i32) } else { (result, 0) };
+        self.send(libc::seccomp_notif_resp { id, val, error, flags: 0 })
+    }
+
+    /// Lets the kernel carry the call out.
+    pub fn resume(&self, id: u64) -> nix::Result<()> {
+        let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
+        self.send(libc::seccomp_notif_resp { id, val: 0, error: 0, flags })
+    }
+
+    fn send(&self, mut response: libc::seccomp_notif_resp) -> nix::Result<()> {
+        // SAFETY: `response` has the size that the request names.
+        uninterrupted(|| unsafe { send(self.0.as_raw_fd(), &mut response) }).map(drop)
+    }
+
+    /// Gives the caller a copy of `fd`, under the number `at` or the lowest free one. The call goes on waiting.
+    pub fn install(&self, id: u64, fd: BorrowedFd, at: Option<RawFd>, close_on_exec: bool) -> nix::Result<RawFd> {
+        let request = libc::seccomp_notif_addfd {
+            id,
+            flags: if at.is_some() { libc::SECCOMP_ADDFD_FLAG_SETFD as u32 } else { 0 },
+            srcfd: fd.as_raw_fd() as u32,
+            newfd: at.unwrap_or(0) as u32,
+            newfd_flags: if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
+        };
+        // SAFETY: the kernel only reads `request`.
+        uninterrupted(|| unsafe { add_fd(self.0.as_raw_fd(), &request) })
+    }
+}
+
+fn uninterrupted<T>(mut call: impl FnMut() -> nix::Result<T>) -> nix::Result<T> {
+    loop {
+        match call() {
+            Err(Errno::EINTR) => {}
+            result => return result,
+        }
+    }
+}

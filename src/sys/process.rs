@@ -1,0 +1,85 @@
+//! Handles on other processes, and waiting for them.
+
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use nix::errno::Errno;
+
+use super::new_descriptor;
+
+/// Makes a pidfd for any thread. Linux 6.9.
+pub const PIDFD_THREAD: u32 = libc::O_EXCL as u32;
+
+pub fn pidfd_open(pid: u32, flags: u32) -> nix::Result<OwnedFd> {
+    // SAFETY: no pointers, and the descriptor is new.
+    unsafe { new_descriptor(libc::syscall(libc::SYS_pidfd_open, pid, flags)) }
+}
+
+/// A copy of another process's descriptor. Docker's default profile refuses this.
+pub fn pidfd_getfd(process: BorrowedFd, fd: RawFd) -> nix::Result<OwnedFd> {
+    // SAFETY: no pointers, and the descriptor is new.
+    unsafe { new_descriptor(libc::syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), fd, 0)) }
+}
+
+/// `info` is a `siginfo_t` as the sender wrote it.
+pub fn pidfd_send_signal(process: BorrowedFd, signal: i32, info: Option<&[u8; 128]>, flags: u32) -> nix::Result<()> {
+    let info = info.map_or(std::ptr::null(), |info| info.as_ptr());
+    // SAFETY: `info` is null or has the size of a `siginfo_t`.
+    Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_send_signal, process.as_raw_fd(), signal, info, flags) }).map(drop)
+}
+
+/// `kill`, for any signal number.
+pub fn kill(pid: i32, signal: i32) -> nix::Result<()> {
+    // SAFETY: no pointers.
+    Errno::result(unsafe { libc::kill(pid, signal) }).map(drop)
+}
+
+pub fn kill_thread(pid: u32, tid: u32, signal: i32) -> nix::Result<()> {
+    // SAFETY: no pointers.
+    Errno::result(unsafe { libc::syscall(libc::SYS_tgkill, pid, tid, signal) }).map(drop)
+}
+
+/// Names who gets a file's `SIGIO`: `kind` is `F_OWNER_TID`, `F_OWNER_PID` or `F_OWNER_PGRP`.
+pub fn set_signal_owner(file: BorrowedFd, kind: i32, id: i32) -> nix::Result<()> {
+    const F_SETOWN_EX: i32 = 15;
+    // SAFETY: the array is laid out as `struct f_owner_ex`.
+    Errno::result(unsafe { libc::fcntl(file.as_raw_fd(), F_SETOWN_EX, &[kind, id]) }).map(drop)
+}
+
+/// What a child or a tracee has to report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event {
+    Ended(ExitStatus),
+    /// A ptrace stop: the signal, and above it the event.
+    Trapped(i32),
+}
+
+/// The next event among the calling thread's own children and tracees. It stays there until [`collect`] takes it.
+pub fn peek(wait: bool) -> nix::Result<Option<(u32, Event)>> {
+    wait_for(libc::P_ALL, 0, libc::WNOWAIT | libc::__WNOTHREAD | if wait { 0 } else { libc::WNOHANG })
+}
+
+/// Takes the event that [`peek`] showed.
+pub fn collect(pid: u32) {
+    let _ = wait_for(libc::P_PID, pid, libc::WNOHANG);
+}
+
+fn wait_for(kind: libc::idtype_t, id: u32, flags: i32) -> nix::Result<Option<(u32, Event)>> {
+    // SAFETY: all zeros is a valid `siginfo_t`.
+    let mut info: libc::siginfo_t = unsafe { std::mem::zeroed() };
+    // SAFETY: `info` is writable.
+    while let Err(error) = Errno::result(unsafe { libc::waitid(kind, id, &mut info, flags | libc::WEXITED | libc::__WALL) }) {
+        if error != Errno::EINTR {
+            return Err(error);
+        }
+    }
+    // SAFETY: `waitid` fills in these fields, or leaves them zero.
+    let (pid, status) = unsafe { (info.si_pid(), info.si_status()) };
+    let event = match info.si_code {
+        libc::CLD_EXITED => Event::Ended(ExitStatus::from_raw(status << 8)),
+        libc::CLD_KILLED | libc::CLD_DUMPED => Event::Ended(ExitStatus::from_raw(status)),
+        _ => Event::Trapped(status),
+    };
+    Ok((pid != 0).then_some((pid as u32, event)))
+}

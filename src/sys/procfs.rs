@@ -1,0 +1,150 @@
+//! What `/proc` says about processes.
+
+use std::ffi::{CString, OsString};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::sync::OnceLock;
+
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, readlinkat};
+
+use super::fs;
+
+/// `/proc`, and guard's own `fd` directory in it.
+fn directories() -> nix::Result<&'static (OwnedFd, OwnedFd)> {
+    static OPENED: OnceLock<nix::Result<(OwnedFd, OwnedFd)>> = OnceLock::new();
+    let open = |path| fs::open(AT_FDCWD, path, libc::O_PATH | libc::O_DIRECTORY, 0, 0);
+    OPENED.get_or_init(|| Ok((open("/proc")?, open("/proc/self/fd")?))).as_ref().map_err(|error| *error)
+}
+
+pub fn root() -> nix::Result<BorrowedFd<'static>> {
+    Ok(directories()?.0.as_fd())
+}
+
+/// Whether `/proc` is mounted, and numbers processes as guard does.
+pub fn is_usable() -> bool {
+    root().and_then(|root| readlinkat(root, "self")).is_ok_and(|pid| pid == *std::process::id().to_string())
+}
+
+/// The kernel's name for what one of guard's descriptors refers to.
+pub fn name_of(fd: impl AsFd) -> nix::Result<OsString> {
+    readlinkat(&directories()?.1, fd.as_fd().as_raw_fd().to_string().as_str())
+}
+
+/// Opens the file behind one of guard's descriptors anew.
+pub fn reopen(fd: impl AsFd, flags: i32, mode: u32) -> nix::Result<OwnedFd> {
+    fs::open(&directories()?.1, fd.as_fd().as_raw_fd().to_string().as_str(), flags & !libc::O_NOFOLLOW, mode, 0)
+}
+
+/// A path that leads to the file behind one of guard's descriptors, for calls that take no descriptor.
+pub fn path_to(fd: impl AsFd) -> CString {
+    CString::new(format!("/proc/self/fd/{}", fd.as_fd().as_raw_fd())).unwrap_or_default()
+}
+
+/// Opens `/proc/PID/ENTRY`, following a link there.
+pub fn open(pid: u32, entry: impl std::fmt::Display, flags: i32) -> nix::Result<OwnedFd> {
+    fs::open(root()?, format!("{pid}/{entry}").as_str(), flags, 0, 0)
+}
+
+pub fn read_link(pid: u32, entry: impl std::fmt::Display) -> nix::Result<OsString> {
+    readlinkat(root()?, format!("{pid}/{entry}").as_str())
+}
+
+/// The whole of `/proc/PID/ENTRY`.
+pub fn read(pid: u32, entry: impl std::fmt::Display) -> nix::Result<Vec<u8>> {
+    let file = open(pid, entry, libc::O_RDONLY)?;
+    let (mut bytes, mut length) = (vec![0; 2048], 0);
+    loop {
+        length += nix::unistd::read(&file, &mut bytes[length..])?;
+        // These files fill the buffer unless they have ended.
+        if length < bytes.len() {
+            bytes.truncate(length);
+            return Ok(bytes);
+        }
+        bytes.resize(length * 4, 0);
+    }
+}
+
+/// The ids of all processes.
+pub fn processes() -> impl Iterator<Item = u32> {
+    std::fs::read_dir("/proc").into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+}
+
+/// A file of `Key: value` lines: `status`, or one in `fdinfo`.
+pub struct Fields(Vec<u8>);
+
+impl Fields {
+    pub fn status(pid: u32) -> nix::Result<Self> {
+        read(pid, "status").map(Self)
+    }
+
+    pub fn of_descriptor(pid: u32, fd: RawFd) -> nix::Result<Self> {
+        read(pid, format_args!("fdinfo/{fd}")).map(Self).map_err(closed_is_bad)
+    }
+
+    /// The kernel escapes line breaks in a process's name, so no name can pose as a field.
+    pub fn text(&self, key: &str) -> nix::Result<&str> {
+        let mut lines = self.0.split(|&byte| byte == b'\n');
+        let value = lines.find_map(|line| line.strip_prefix(key.as_bytes())?.strip_prefix(b":"));
+        value.and_then(|value| str::from_utf8(value).ok()).map(str::trim).ok_or(Errno::ESRCH)
+    }
+
+    pub fn number(&self, key: &str, radix: u32) -> nix::Result<u64> {
+        u64::from_str_radix(self.text(key)?, radix).map_err(|_| Errno::ESRCH)
+    }
+
+    pub fn list(&self, key: &str) -> nix::Result<Vec<u32>> {
+        self.text(key)?.split_whitespace().map(|word| word.parse().map_err(|_| Errno::ESRCH)).collect()
+    }
+}
+
+/// A descriptor that `/proc` does not list is not open.
+pub fn closed_is_bad(error: Errno) -> Errno {
+    if error == Errno::ENOENT { Errno::EBADF } else { error }
+}
+
+/// `/proc/PID/stat`.
+#[derive(Clone, Debug)]
+pub struct Summary {
+    pub name: String,
+    pub is_zombie: bool,
+    pub parent: u32,
+    pub group: u32,
+    pub session: u32,
+    /// The controlling terminal's device number, or 0.
+    pub terminal: u64,
+    pub threads: u32,
+    pub started: u64,
+}
+
+impl Summary {
+    pub fn of(pid: u32) -> nix::Result<Self> {
+        Self::parse(&String::from_utf8_lossy(&read(pid, "stat")?)).ok_or(Errno::ESRCH)
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        // The name may itself hold spaces and brackets.
+        let (name, rest) = text.split_once('(')?.1.rsplit_once(") ")?;
+        let fields: Vec<_> = rest.split(' ').take(20).collect();
+        Some(Self {
+            name: name.to_owned(),
+            is_zombie: *fields.first()? == "Z",
+            parent: fields.get(1)?.parse().ok()?,
+            group: fields.get(2)?.parse().ok()?,
+            session: fields.get(3)?.parse().ok()?,
+            terminal: u64::from(fields.get(4)?.parse::<i32>().ok()? as u32),
+            threads: fields.get(17)?.parse().ok()?,
+            started: fields.get(19)?.parse().ok()?,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_pose_as_other_fields() {
+        let summary = Summary::parse("7 (a) Z 1 (b) S 5 6 8 0 -1 0 0 0 0 0 0 0 0 0 20 0 3 0 99 1").unwrap();
+        assert_eq!((summary.name.as_str(), summary.parent, summary.threads, summary.started), ("a) Z 1 (b", 5, 3, 99));
+    }
+}
