@@ -1,12 +1,229 @@
 //! `guard check`.
 
+use std::ffi::OsString;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
-// SKELETON: the whole file.
+use anyhow::{Context as _, anyhow};
+use serde::{Deserialize, Serialize};
+
+use crate::gateway::{By, Decision, Gateway, Verdict};
+use crate::inspect::{AdversaryInspector, Context, Finding, Inspector, Level};
+use crate::policy::{self, Options, Policy};
+use crate::request::{Command, Destination, Edit, File, Nobody, Op, Request, Stage};
+use crate::scene::{self, Scene};
+use crate::{model, text};
+
+/// The longest line of a batch, in bytes. The kernel lets a shell take a script of 128 KB.
+const LONGEST_LINE: u64 = 16 << 20;
+
+const EXAMPLES: &str = "Exit status: 0 allow, 3 ask, 4 deny, 125 guard failed.
+
+Examples:
+  guard check 'git push --force'
+  guard check --mode manual --edit src/new.rs
+  guard check --allow 'egress(*.github.com:443)' --egress api.github.com:443
+  echo '{\"command\": \"rm -rf src\"}' | guard check --batch";
+
+/// Say what guard would do with a command, a file or a destination, and why; nothing runs
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    subject: Subject,
+    /// Print the verdict as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    options: Options,
+}
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[group(required = true, multiple = false)]
+struct Subject {
+    /// A command line, in quotes
+    line: Option<OsString>,
+    /// Judge writing this file
+    #[arg(long, value_name = "PATH")]
+    edit: Option<PathBuf>,
+    /// Judge reading this file
+    #[arg(long, value_name = "PATH")]
+    read: Option<PathBuf>,
+    /// Judge connecting to HOST:PORT or unix:PATH
+    #[arg(long, value_name = "HOST:PORT")]
+    egress: Option<String>,
+    /// Judge one {"command": ...} for each line of stdin, and print one verdict for each
+    #[arg(long)]
+    batch: bool,
+}
 
-pub fn main(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("not built yet")
+struct Checker {
+    context: Context,
+    gateway: Gateway,
+    caller: Nobody,
+}
+
+pub fn main(args: Args) -> anyhow::Result<ExitCode> {
+    let scene = Scene::find(args.options.workspace.as_deref())?;
+    let policy = Policy::load(&args.options, &scene, None)?;
+    policy.notices.iter().for_each(text::tell);
+    let context = Context::new(scene, policy)?;
+    let failures = model::Failures::default();
+    let classifier =
+        context.policy.model.as_ref().map(|settings| model::Classifier::new(settings, &context.scene, &failures));
+    // Hooks are left out, since they are programs and a check runs nothing.
+    let adversary = AdversaryInspector::load(&context, None, &failures)?;
+    let extra = adversary.into_iter().map(|adversary| Arc::new(adversary) as Arc<dyn Inspector>).collect();
+    let caller = Nobody { cwd: context.scene.cwd.clone() };
+    let checker = Checker { gateway: Gateway::new(&context, extra, classifier), context, caller };
+    match checker.request(args.subject)? {
+        Some(request) => checker.check_one(&request, args.json),
+        None => checker.check_batch(),
+    }
+}
+
+impl Checker {
+    /// `None` for a batch.
+    fn request(&self, subject: Subject) -> anyhow::Result<Option<Request>> {
+        Ok(Some(match subject {
+            Subject { line: Some(line), .. } => self.command(line),
+            Subject { read: Some(path), .. } => Request::Read(self.file(&path)),
+            Subject { edit: Some(path), .. } => {
+                let file = self.file(&path);
+                Request::Edit(Edit::new(if file.found.is_some() { Op::Write } else { Op::Create }, file))
+            }
+            Subject { egress: Some(text), .. } => {
+                Request::Egress(self.destination(&text).with_context(|| format!("--egress {text}"))?)
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    fn command(&self, line: OsString) -> Request {
+        let argv = vec!["bash".into(), "-c".into(), line];
+        Request::Shell(Command { argv, cwd: self.caller.cwd.clone(), stage: Stage::Check, ..Command::default() })
+    }
+
+    fn file(&self, path: &Path) -> File {
+        let in_home =
+            path.strip_prefix("~").ok().zip(self.context.scene.home.as_ref()).map(|(rest, home)| home.join(rest));
+        File::at(crate::policy::interim::resolve(&in_home.unwrap_or_else(|| self.caller.cwd.join(path))))
+    }
+
+    fn destination(&self, text: &str) -> anyhow::Result<Destination> {
+        Ok(match text.split_once(':') {
+            Some(("unix", name)) if name.starts_with('@') => Destination::Unix(name.into()),
+            Some(("unix", path)) => Destination::Unix(self.file(path.as_ref()).path),
+            Some(("listen", port)) => Destination::Listen(port.parse()?),
+            _ => Destination::Internet(policy::parse_peer(text).map_err(|why| anyhow!(why))?),
+        })
+    }
+
+    fn judge(&self, request: &Request) -> Verdict {
+        match request {
+            Request::Read(_) if !self.context.policy.watch_reads => {
+                Verdict { reason: "reads are not watched".into(), ..Verdict::default() }
+            }
+            _ => self.gateway.judge(request, &self.caller),
+        }
+    }
+
+    fn check_one(&self, request: &Request, json: bool) -> anyhow::Result<ExitCode> {
+        let verdict = self.judge(request);
+        let text = if json { self.as_json(&verdict)? } else { self.explain(request, &verdict) };
+        // The status is the verdict, even for a reader that has gone.
+        writeln!(io::stdout(), "{text}")
+            .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
+        Ok(ExitCode::from(match verdict.decision {
+            Decision::Allow => 0,
+            Decision::Ask => 3,
+            Decision::Deny => 4,
+        }))
+    }
+
+    /// A line that cannot be read is denied, so that the output keeps in step with the input.
+    fn check_batch(&self) -> anyhow::Result<ExitCode> {
+        let (mut input, mut output) =
+            (BufReader::with_capacity(1 << 16, io::stdin().lock()), BufWriter::new(io::stdout().lock()));
+        let mut line = Vec::new();
+        for number in 1.. {
+            // A program that waits for each verdict gets it.
+            if !input.buffer().contains(&b'\n') {
+                output.flush()?;
+            }
+            line.clear();
+            if input.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? == 0 {
+                break;
+            }
+            if line.len() as u64 == LONGEST_LINE && !line.ends_with(b"\n") {
+                input.skip_until(b'\n')?;
+            }
+            let verdict = match command_in(&line) {
+                Ok(None) => continue,
+                Ok(Some(command)) => self.judge(&self.command(command.into())),
+                Err(error) => {
+                    let reason = format!("line {number} is no {{\"command\": \"...\"}} of up to 16 MB: {error}");
+                    text::tell(&reason);
+                    Verdict { decision: Decision::Deny, by: By::Guard, reason, ..Verdict::default() }
+                }
+            };
+            writeln!(output, "{}", self.as_json(&verdict)?)?;
+        }
+        output.flush()?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn as_json(&self, verdict: &Verdict) -> serde_json::Result<String> {
+        #[derive(Serialize)]
+        struct Output {
+            decision: Decision,
+            findings: Vec<Finding>,
+            by: By,
+            reason: String,
+            subjects: Vec<String>,
+        }
+        let masked = |finding: &Finding| Finding { reason: text::show(&finding.reason).into(), ..finding.clone() };
+        serde_json::to_string(&Output {
+            decision: verdict.decision,
+            findings: verdict.findings.iter().map(masked).collect(),
+            by: verdict.by,
+            reason: text::show(&verdict.reason),
+            subjects: verdict.subjects.iter().map(text::show).collect(),
+        })
+    }
+
+    fn explain(&self, request: &Request, verdict: &Verdict) -> String {
+        let name = |value: &dyn std::fmt::Debug| format!("{value:?}").to_lowercase();
+        let is_serious = |finding: &Finding| finding.level > Level::Allow;
+        let reason = match request {
+            _ if !verdict.reason.is_empty() => verdict.reason.clone(),
+            Request::Egress(Destination::Listen(_)) => "but no rule opens the port to other machines".into(),
+            _ if verdict.findings.iter().any(is_serious) => {
+                format!("{} mode does not ask about it", self.gateway.mode())
+            }
+            _ => format!("nothing speaks against it in {} mode", self.gateway.mode()),
+        };
+        let mut lines = vec![format!("{}: {reason}", name(&verdict.decision))];
+        lines.extend(verdict.subjects.iter().map(|subject| format!("  request  {subject}")));
+        let has_serious = verdict.findings.iter().any(is_serious);
+        for finding in verdict.findings.iter().filter(|finding| is_serious(finding) || !has_serious) {
+            let source = finding.source.as_ref().unwrap_or(&finding.inspector);
+            lines.push(format!("  finding  {} {}: {} ({source})", name(&finding.level), finding.id, finding.reason));
+            lines.extend(finding.impact.iter().map(|impact| format!("           {impact}")));
+        }
+        lines.extend(self.gateway.rules_to_allow(verdict).iter().map(|rule| format!("  to allow {rule}")));
+        lines.iter().map(text::show).collect::<Vec<_>>().join("\n")
+    }
+}
+
+/// `None` for a blank line.
+fn command_in(line: &[u8]) -> anyhow::Result<Option<String>> {
+    #[derive(Deserialize)]
+    struct Line {
+        command: String,
+    }
+    let line = text::decode(line)?;
+    Ok(if line.trim().is_empty() { None } else { Some(serde_json::from_str::<Line>(&line)?.command) })
 }

@@ -1,138 +1,97 @@
 //! Turns findings, rules, answers and the mode into a verdict.
+//!
+//! A request is unfolded into parts (`trial`, `moves`), each part goes through the seven steps (`steps`), and the
+//! strictest ruling wins. An approval or an allow rule leaves a grant (`grant`, `cover`) with the process (`ledger`).
 
-use std::sync::Arc;
+mod cover;
+mod grant;
+mod ledger;
+mod moves;
+mod question;
+mod scope;
+mod stand_in;
+mod steps;
+#[cfg(test)]
+mod tests;
+mod trial;
+mod verdict;
 
-use crate::inspect::{Context, Finding, Inspector};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use clap::ValueEnum;
+
+use self::ledger::Ledger;
+pub use self::question::{Answer, Lifetime, Question};
+pub use self::scope::Scope;
+use self::trial::Trial;
+pub use self::verdict::{By, Decision, Verdict};
+use crate::inspect::{self, Context, Finding, Inspector, Panel};
 use crate::model::Classifier;
-use crate::policy::{Mode, Rule};
-use crate::request::{Caller, Request};
+use crate::policy::Mode;
+use crate::request::{Caller, Command, Request};
 
-// SKELETON: the whole file.
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Decision {
-    Allow,
-    Ask,
-    Deny,
+/// Judges the requests of one run, on any number of threads.
+pub struct Gateway {
+    context: Context,
+    /// The inspectors that see each part.
+    of_parts: Panel,
+    /// Those that see each request once.
+    of_requests: Panel,
+    /// Only the user's resolvers.
+    of_resolvers: Panel,
+    classifier: Option<Classifier>,
+    mode: AtomicUsize,
+    ledger: Ledger,
+    /// The program that the user launched, and what it merely wraps.
+    launched: OnceLock<Vec<Command>>,
 }
-
-/// What decided a request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum By {
-    /// Nothing spoke against it.
-    Default,
-    Finding,
-    Rule,
-    Mode,
-    Profile,
-    Model,
-    /// An earlier answer that covers it.
-    Answer,
-    User,
-    Timeout,
-    /// A question with nobody to ask.
-    Nobody,
-    /// The caller died while its question waited.
-    Withdrawn,
-    /// Guard itself, for a call that it cannot judge or that touches guard.
-    Guard,
-}
-
-#[derive(Clone, Debug)]
-pub struct Verdict {
-    pub decision: Decision,
-    pub by: By,
-    /// It came to a question, even if the mode then denied it without waiting.
-    pub asked: bool,
-    pub findings: Vec<Finding>,
-    /// The parts that were not allowed outright, such as `rm -rf src` within a long script. Empty for a quiet allow.
-    pub subjects: Vec<Request>,
-    /// Why it is asked or denied, or which rule from which file allowed it. Empty for a quiet allow.
-    pub reason: String,
-    /// A denial that the caller is not told about and the summary leaves out: an agent's start-up probe.
-    pub silent: bool,
-}
-
-/// A choice of what an answer applies to.
-#[derive(Clone, Debug)]
-pub struct Scope {
-    /// Such as "this file" or "its directory".
-    pub label: String,
-    pub rules: Vec<Rule>,
-}
-
-/// How long an answer holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Lifetime {
-    Once,
-    Run,
-    Always,
-}
-
-/// What a question shows.
-#[derive(Clone, Debug)]
-pub struct Question {
-    pub request: Request,
-    pub verdict: Verdict,
-    /// Narrowest first; never empty.
-    pub scopes: Vec<Scope>,
-    /// What else a yes covers, in words: "connect to github.com:22".
-    pub covers: Vec<String>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Answer {
-    pub allow: bool,
-    pub lifetime: Lifetime,
-    /// A position in the question's scopes.
-    pub scope: usize,
-    pub message: Option<String>,
-    /// `User`, `Timeout`, `Nobody` or `Withdrawn`.
-    pub by: By,
-}
-
-pub struct Gateway(Mode);
 
 impl Gateway {
     /// `extra` inspectors join the built-in ones.
-    pub fn new(context: &Context, _extra: Vec<Arc<dyn Inspector>>, _classifier: Option<Classifier>) -> Self {
-        Self(context.policy.mode)
+    pub fn new(context: &Context, extra: Vec<Arc<dyn Inspector>>, classifier: Option<Classifier>) -> Self {
+        let inspectors = [inspect::built_in(context), extra].concat();
+        Self {
+            context: context.clone(),
+            of_parts: Panel::new(&inspectors, |inspector| !inspector.sees_whole_requests()),
+            of_requests: Panel::new(&inspectors, |inspector| inspector.sees_whole_requests()),
+            of_resolvers: Panel::new(&inspectors, |inspector| inspector.name() == "permission"),
+            classifier,
+            mode: AtomicUsize::new(context.policy.mode as usize),
+            ledger: Ledger::default(),
+            launched: OnceLock::new(),
+        }
     }
 
     /// Goes through the seven steps. It never waits for a person. An allowed command's effects are covered from
     /// here on, where a rule or an answer allowed it.
-    pub fn judge(&self, _request: &Request, _caller: &dyn Caller) -> Verdict {
-        let (findings, subjects, reason) = Default::default();
-        Verdict { decision: Decision::Allow, by: By::Default, asked: false, findings, subjects, reason, silent: false }
+    pub fn judge(&self, request: &Request, caller: &dyn Caller) -> Verdict {
+        Trial::new(self, caller).run(request, None)
     }
 
-    /// The verdict for a request that guard's own `finding` escalates, such as a change that cannot be undone.
-    pub fn judge_finding(&self, request: &Request, _finding: Finding, caller: &dyn Caller) -> Verdict {
-        self.judge(request, caller)
+    /// Judges a request that is waiting for an answer once more, without troubling hooks or the adversary again.
+    pub fn judge_again(&self, request: &Request, earlier: &Verdict, caller: &dyn Caller) -> Verdict {
+        let is_kept = |finding: &&Finding| {
+            finding.inspector == OWN_FINDINGS || self.of_requests.has(&finding.inspector, request.tool())
+        };
+        Trial::new(self, caller).run(request, Some(earlier.findings.iter().filter(is_kept).cloned().collect()))
     }
 
-    /// The question for a verdict of `Ask`.
-    pub fn question(&self, request: &Request, verdict: &Verdict, _caller: &dyn Caller) -> Question {
-        let scopes = vec![Scope { label: "this".into(), rules: Vec::new() }];
-        Question { request: request.clone(), verdict: verdict.clone(), scopes, covers: Vec::new() }
+    /// The verdict for an allowed request that guard's own `finding` escalates, such as a change that cannot be undone.
+    pub fn judge_finding(&self, request: &Request, finding: Finding, caller: &dyn Caller) -> Verdict {
+        Trial::new(self, caller).run(request, Some(vec![Finding { inspector: OWN_FINDINGS.into(), ..finding }]))
     }
 
-    /// Lets `answer` cover what the question showed, and stores it for as long as it holds.
-    pub fn learn(&self, _question: &Question, _answer: &Answer, _caller: &dyn Caller) -> anyhow::Result<()> {
-        Ok(())
-    }
-
-    /// The rules that would allow a denied request; none if no rule can.
-    pub fn rules_to_allow(&self, _verdict: &Verdict) -> Vec<Rule> {
-        Vec::new()
-    }
-
+    /// The present mode.
     pub fn mode(&self) -> Mode {
-        self.0
+        Mode::value_variants()[self.mode.load(Ordering::Relaxed)]
     }
 
-    pub fn set_mode(&self, _mode: Mode) {}
+    /// Switches the mode for all later verdicts.
+    pub fn set_mode(&self, mode: Mode) {
+        self.mode.store(mode as usize, Ordering::Relaxed);
+    }
 }
+
+/// The inspector's name on findings that guard makes itself.
+const OWN_FINDINGS: &str = "guard";

@@ -4,14 +4,17 @@ mod adversary;
 mod edit;
 mod egress;
 mod finding;
+mod panel;
 mod permission;
 mod shell;
+mod signal;
 
 use std::sync::Arc;
 
 pub use adversary::AdversaryInspector;
 pub use edit::{Place, Places};
 pub use finding::{Class, Finding, Level};
+pub use panel::Panel;
 
 use crate::policy::Policy;
 use crate::request::{Caller, Request, Tool};
@@ -57,5 +60,6 @@ pub fn built_in(context: &Context) -> Vec<Arc<dyn Inspector>> {
         Arc::new(shell::ShellInspector::new(context)),
         Arc::new(edit::EditInspector::new(context)),
         Arc::new(egress::EgressInspector::new(context)),
+        Arc::new(signal::SignalInspector),
     ]
 }

@@ -1,15 +1,14 @@
-//! The user's resolvers.
+//! The user's resolvers. Rules and remembered answers can also relax, so the gateway applies those.
 
-use super::{Context, Finding, Inspector};
+use super::{Context, Finding, Inspector, Level};
+use crate::policy::{Resolver, Then};
 use crate::request::{Caller, Request, Tool};
 
-// SKELETON: the whole file.
-
-pub struct PermissionInspector;
+pub struct PermissionInspector(Context);
 
 impl PermissionInspector {
-    pub fn new(_context: &Context) -> Self {
-        Self
+    pub fn new(context: &Context) -> Self {
+        Self(context.clone())
     }
 }
 
@@ -18,11 +17,24 @@ impl Inspector for PermissionInspector {
         "permission"
     }
 
-    fn is_enabled(&self, _tool: Tool) -> bool {
-        true
+    fn is_enabled(&self, tool: Tool) -> bool {
+        self.0.policy.resolvers.iter().any(|resolver| resolver.tool == tool)
     }
 
-    fn inspect(&self, _request: &Request, _caller: &dyn Caller) -> anyhow::Result<Vec<Finding>> {
-        Ok(Vec::new())
+    fn inspect(&self, request: &Request, caller: &dyn Caller) -> anyhow::Result<Vec<Finding>> {
+        let resolvers = self.0.policy.resolvers.iter();
+        Ok(resolvers.filter(|resolver| resolver.matches(request, caller, &self.0.scene)).map(finding_of).collect())
+    }
+}
+
+fn finding_of(resolver: &Resolver) -> Finding {
+    let level = match resolver.then {
+        Then::Ask => Level::Ask,
+        Then::Confirm => Level::Confirm,
+        Then::Deny => Level::Deny,
+    };
+    Finding {
+        source: Some(resolver.origin.clone().into()),
+        ..Finding::new(level, resolver.id.clone(), resolver.reason.clone())
     }
 }

@@ -1,80 +1,52 @@
 //! What the user allows: layers, rules, trust and remembered answers.
 
-use std::path::{Path, PathBuf};
+mod answers;
+mod builtin;
+mod file;
+mod hint;
+pub mod interim; // INTERIM
+mod layer;
+mod load;
+mod mode;
+mod profile;
+mod resolver;
+mod rule;
+mod store;
+mod trust;
 
-use crate::request::Request;
-use crate::scene::Scene;
+use std::ffi::OsStr;
+use std::path::PathBuf;
 
-// SKELETON: the whole file.
-
-/// How much guard asks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Mode {
-    Plan,
-    AllowList,
-    Manual,
-    Smart,
-    #[default]
-    #[value(alias = "default")]
-    AcceptEdits,
-    DontAsk,
-    #[value(alias = "yolo")]
-    AutoRun,
-    Headless,
-}
-
-impl std::fmt::Display for Mode {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(out, "{self:?}")
-    }
-}
+pub use answers::{Answers, forget};
+pub use builtin::BUILT_IN;
+pub use file::{Then, schema};
+pub use mode::{Action, Mode, Row};
+pub use profile::Profile;
+pub use resolver::Resolver;
+pub use rule::{Entry, Name, Rule, RuleSet, is_private, parse_peer, path_of};
+pub use trust::{distrust, trust};
 
 /// The options that `run` and `check` share.
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Options {
-    #[arg(long)]
+    /// How much guard asks [default: accept-edits]
+    #[arg(long, ignore_case = true)]
     pub mode: Option<Mode>,
+    /// Add a built-in policy (see `guard policy list`) or a policy file; repeatable
     #[arg(long, value_name = "NAME|FILE")]
     pub policy: Vec<String>,
+    /// Allow what RULE matches, such as 'egress(*.github.com:443)'; repeatable
     #[arg(long, value_name = "RULE")]
     pub allow: Vec<String>,
+    /// Ask about what RULE matches, such as 'edit(.github/**)'; repeatable
     #[arg(long, value_name = "RULE")]
     pub ask: Vec<String>,
+    /// Deny what RULE matches, such as 'shell(git push *)'; repeatable
     #[arg(long, value_name = "RULE")]
     pub deny: Vec<String>,
+    /// Where the agent may change files [default: the enclosing git work tree, or the current directory]
     #[arg(long, value_name = "DIR")]
     pub workspace: Option<PathBuf>,
-}
-
-/// A rule such as `shell(git push *)`. Its `Display` is the text that a user would write.
-#[derive(Clone, Debug)]
-pub struct Rule(String);
-
-impl Rule {
-    pub fn parse(text: &str, _scene: &Scene) -> anyhow::Result<Self> {
-        Ok(Self(text.into()))
-    }
-
-    /// The narrowest rule that matches `request`.
-    pub fn exactly(request: &Request, _scene: &Scene) -> Self {
-        Self(request.to_string())
-    }
-
-    /// `edit(PATH/**)`, which also matches `path` itself.
-    pub fn edits_under(path: &Path, _scene: &Scene) -> Self {
-        Self(format!("edit({}/**)", path.display()))
-    }
-
-    pub fn matches(&self, _request: &Request) -> bool {
-        false
-    }
-}
-
-impl std::fmt::Display for Rule {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        self.0.fmt(out)
-    }
 }
 
 /// The `[records]` table. Only trusted layers can set it.
@@ -97,34 +69,80 @@ impl Default for Records {
 }
 
 /// All layers, merged.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Policy {
+    /// The mode that a run starts in.
     pub mode: Mode,
+    /// Whether reads are trapped.
     pub watch_reads: bool,
     /// Hook files from trusted layers, the two default `hooks.json` included where they exist.
     pub hook_files: Vec<PathBuf>,
+    /// The model for the adversary inspector and smart mode.
     pub model: Option<crate::model::Settings>,
+    /// What runs leave behind.
     pub records: Records,
     /// Lines to tell the user once at start.
     pub notices: Vec<String>,
+    /// The launched agent's profile.
+    pub profile: Option<Profile>,
+    /// The profile's rules, which allow in plan mode too.
+    pub needs: RuleSet,
+    /// The allow rules.
+    pub allow: RuleSet,
+    /// The ask rules.
+    pub ask: RuleSet,
+    /// The deny rules.
+    pub deny: RuleSet,
+    /// The resolvers.
+    pub resolvers: Vec<Resolver>,
+    /// The remembered answers.
+    pub answers: Answers,
+    /// The variables that the agent does not inherit.
+    pub removed_variables: Vec<Name>,
+    /// The files and built-in policies that were merged, in order.
+    pub layers: Vec<String>,
+    digest: Box<blake3::Hasher>,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            mode: Mode::default(),
+            watch_reads: true,
+            hook_files: Vec::new(),
+            model: None,
+            records: Records::default(),
+            notices: Vec::new(),
+            profile: None,
+            needs: RuleSet::default(),
+            allow: RuleSet::default(),
+            ask: RuleSet::default(),
+            deny: RuleSet::default(),
+            resolvers: Vec::new(),
+            answers: Answers::default(),
+            removed_variables: Vec::new(),
+            layers: Vec::new(),
+            digest: Box::default(),
+        }
+    }
 }
 
 impl Policy {
-    /// Loads every layer. `profile` is the launched agent's.
-    pub fn load(options: &Options, _scene: &Scene, _profile: Option<&Profile>) -> anyhow::Result<Self> {
-        Ok(Self { mode: options.mode.unwrap_or_default(), watch_reads: true, ..Self::default() })
-    }
-
-    /// Identifies the merged policy in the audit log.
+    /// Identifies the merged policy in the audit log: guard's version, the layers, the mode and the saved answers.
     pub fn hash(&self) -> String {
-        String::new()
+        let mut digest = self.digest.clone();
+        digest.update(env!("CARGO_PKG_VERSION").as_bytes()).update(&[self.mode as u8]);
+        for entries in [self.needs.entries(), &self.answers.saved(true), &self.answers.saved(false)] {
+            for entry in entries {
+                digest.update(entry.rule.to_string().as_bytes()).update(&[0]);
+            }
+            digest.update(&[1]);
+        }
+        digest.finalize().to_hex().to_string()
     }
 
     /// Whether the agent inherits this variable: not if `[env]` removes it, or it holds guard's model key.
-    pub fn passes_variable(&self, _name: &std::ffi::OsStr) -> bool {
-        true
+    pub fn passes_variable(&self, name: &OsStr) -> bool {
+        !self.removed_variables.iter().any(|pattern| pattern.matches(name))
     }
 }
-
-mod profile;
-pub use profile::Profile;

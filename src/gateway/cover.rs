@@ -1,0 +1,125 @@
+//! The things that an approval or a refusal extends to.
+
+use std::fmt::{self, Display, Formatter};
+use std::path::PathBuf;
+
+use crate::policy::is_private;
+use crate::request::{Destination, Edit, File, Kind, Op, Peer, Request};
+
+/// Requests other than commands.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cover {
+    /// This request and those that amount to the same: other changes to the file, other connections to the peer.
+    Like(Request),
+    /// Changes in this directory.
+    Tree(PathBuf),
+    /// Reads in this directory.
+    Reads(PathBuf),
+    /// Renaming this temporary file onto a file beside it.
+    Replacement(PathBuf),
+    /// Signals to any process.
+    Signals,
+}
+
+impl Cover {
+    /// What an approval of `request` extends to.
+    pub fn of(request: Request) -> Self {
+        let is_directory = |file: &File| file.kind() == Some(Kind::Directory);
+        match request {
+            // A new directory holds nothing of value, and a moved one takes its entries along.
+            Request::Edit(edit) if edit.op == Op::Mkdir || is_whole_tree(&edit) => Self::Tree(edit.file.path),
+            Request::Read(file) if is_directory(&file) => Self::Reads(file.path),
+            Request::Edit(edit) => Self::Like(Request::Edit(Edit { content: None, ..edit })),
+            request => Self::Like(request),
+        }
+    }
+
+    /// For what a command needs: a directory there means all that is in it.
+    pub fn of_need(request: Request) -> Self {
+        match request {
+            Request::Edit(edit) if edit.file.path.is_dir() => Self::Tree(edit.file.path),
+            Request::Read(file) if file.path.is_dir() => Self::Reads(file.path),
+            request => Self::of(request),
+        }
+    }
+
+    pub fn path(&self) -> Option<&std::path::Path> {
+        match self {
+            Self::Like(request) => crate::policy::path_of(request),
+            Self::Tree(path) | Self::Reads(path) | Self::Replacement(path) => Some(path),
+            Self::Signals => None,
+        }
+    }
+
+    pub fn includes(&self, part: &Request) -> bool {
+        match (self, part) {
+            (Self::Like(shown), _) => is_like(shown, part),
+            (Self::Tree(top), Request::Edit(Edit { file, .. })) | (Self::Reads(top), Request::Read(file)) => {
+                file.path.starts_with(top)
+            }
+            (Self::Replacement(temporary), Request::Edit(Edit { op: Op::Rename, file, source: Some(source), .. })) => {
+                source.path == *temporary && file.path.parent() == temporary.parent()
+            }
+            (Self::Signals, Request::Signal(_)) => true,
+            _ => false,
+        }
+    }
+}
+
+/// Whether `edit` is one end of a directory's move. Only a move removes a directory that is not empty.
+pub fn is_whole_tree(edit: &Edit) -> bool {
+    edit.source.as_ref().is_some_and(|source| source.kind() == Some(Kind::Directory))
+        || (edit.op == Op::Rmdir && edit.file.path.read_dir().is_ok_and(|mut entries| entries.next().is_some()))
+}
+
+fn is_like(shown: &Request, part: &Request) -> bool {
+    let is_metadata = |op| matches!(op, Op::Chmod | Op::Chown | Op::Utimes | Op::Xattr);
+    match (shown, part) {
+        (Request::Edit(shown), Request::Edit(edit)) => {
+            shown.file.path == edit.file.path && (is_metadata(edit.op) || !is_metadata(shown.op))
+        }
+        (Request::Read(shown), Request::Read(file)) => shown.path == file.path,
+        (Request::Egress(Destination::Internet(shown)), Request::Egress(Destination::Internet(peer))) => {
+            reaches(shown, peer)
+        }
+        (Request::Signal(shown), Request::Signal(signal)) => shown.target == signal.target,
+        _ => shown == part,
+    }
+}
+
+fn reaches(shown: &Peer, peer: &Peer) -> bool {
+    let canonical = |peer: &Peer| peer.address.map(|address| address.to_canonical());
+    let is_same_address = shown.address.is_some() && canonical(shown) == canonical(peer);
+    let is_host = match (shown.host.as_deref(), peer.host.as_deref()) {
+        (None, _) => is_same_address,
+        (Some("localhost"), _) if canonical(peer).is_some_and(|address| address.is_loopback()) => true,
+        (Some(name), None) => {
+            is_same_address || name.parse().ok().is_some_and(|address| canonical(peer) == Some(address))
+        }
+        (Some(name), Some(host)) => {
+            let is_named = name.strip_prefix('*').map_or(name == host, |domain| host.ends_with(domain));
+            // Whoever owns a public name can point it at this machine.
+            is_named && (is_same_address || is_local_name(name) || !peer.address.is_some_and(is_private))
+        }
+    };
+    is_host && shown.port.zip(peer.port).is_none_or(|(shown, port)| shown == port)
+}
+
+fn is_local_name(name: &str) -> bool {
+    let endings = [".localhost", ".local", ".internal", ".lan", ".home.arpa"];
+    !name.starts_with('*') && (!name.contains('.') || endings.iter().any(|ending| name.ends_with(ending)))
+}
+
+impl Display for Cover {
+    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        match self {
+            Self::Like(request) => request.fmt(out),
+            Self::Tree(top) => write!(out, "change {} and what is in it", top.display()),
+            Self::Reads(top) => write!(out, "read what is in {}", top.display()),
+            Self::Replacement(path) => {
+                write!(out, "put it in the place of a file in {}", path.parent().unwrap_or(path).display())
+            }
+            Self::Signals => out.write_str("send its signals"),
+        }
+    }
+}

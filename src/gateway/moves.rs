@@ -1,0 +1,132 @@
+//! The further parts of a rename, an exchange or a link: the old name, and everything under a directory.
+
+use std::path::Path;
+
+use super::Decision;
+use super::trial::Trial;
+use crate::inspect::{Finding, Level};
+use crate::request::{Edit, File, Kind, Op, Request};
+
+/// Past this many entries, a move is refused.
+const MOST_ENTRIES: usize = 2_000_000;
+/// A walk of more entries than this is slow enough to let the rest of the run go on.
+const QUICK_ENTRIES: usize = 256;
+/// Past this many entries that each need a question of their own, the move is refused.
+const MOST_SUBJECTS: usize = 1000;
+
+impl Trial<'_> {
+    /// `edit` itself, which is the change at the new name, has been weighed.
+    pub(super) fn weigh_move(&mut self, edit: &Edit) {
+        let Some(source) = &edit.source else { return };
+        self.weigh_read(source, &edit.file.path);
+        let old_name = match edit.op {
+            Op::Exchange => {
+                Edit { op: Op::Exchange, file: source.clone(), source: Some(edit.file.clone()), content: None }
+            }
+            // The file can be changed through its new name from then on.
+            Op::Link => Edit::new(Op::Write, source.clone()),
+            _ => removal(source),
+        };
+        let old_name = Request::Edit(old_name);
+        self.weigh(&old_name, self.inspect(&old_name));
+        self.weigh_entries(edit, source, &edit.file.path);
+        if edit.op == Op::Exchange {
+            self.weigh_read(&edit.file, &source.path);
+            self.weigh_entries(edit, &edit.file, &source.path);
+        }
+    }
+
+    /// A file must not leave the reach of the user's read rules. The edit inspector sees to credentials.
+    fn weigh_read(&mut self, source: &File, target: &Path) {
+        let (gateway, policy) = (self.gateway, &self.gateway.context.policy);
+        let before = Request::Read(source.clone());
+        let findings = gateway.of_resolvers.inspect(&before, self.caller);
+        let hold = |read: &Request| {
+            (
+                policy.deny.find(read).is_some() || policy.answers.refusal(read).is_some(),
+                policy.ask.find(read).is_some(),
+            )
+        };
+        let held = hold(&before);
+        if findings.is_empty() && held == (false, false) {
+            return;
+        }
+        let after = Request::Read(File { path: target.to_owned(), found: source.found });
+        if hold(&after) < held
+            || (!findings.is_empty() && gateway.of_resolvers.inspect(&after, self.caller) != findings)
+        {
+            self.weigh(&before, findings);
+        }
+    }
+
+    fn weigh_entries(&mut self, edit: &Edit, directory: &File, target: &Path) {
+        if directory.kind() != Some(Kind::Directory) {
+            return;
+        }
+        for (count, entry) in walkdir::WalkDir::new(&directory.path).min_depth(1).into_iter().enumerate() {
+            if self.verdict.decision == Decision::Deny {
+                return;
+            }
+            if count == QUICK_ENTRIES {
+                self.caller.will_wait();
+            }
+            if count == MOST_ENTRIES || self.verdict.subjects.len() > MOST_SUBJECTS {
+                return self.weigh_unseen(edit, "moves a directory with more entries than guard can judge");
+            }
+            let old = match entry {
+                Ok(entry) => File::at(entry.into_path()),
+                Err(error) if error.io_error().is_some_and(|error| error.kind() == std::io::ErrorKind::NotFound) => {
+                    continue;
+                }
+                Err(_) => {
+                    self.weigh_unseen(edit, "moves a directory that guard cannot list");
+                    continue;
+                }
+            };
+            let new = target.join(old.path.strip_prefix(&directory.path).unwrap_or(&old.path));
+            self.weigh_read(&old, &new);
+            self.weigh_entry(removal(&old));
+            self.weigh_entry(Edit {
+                op: Op::Rename,
+                file: File { path: new, found: None },
+                source: Some(old),
+                content: None,
+            });
+        }
+    }
+
+    fn weigh_entry(&mut self, edit: Edit) {
+        let part = Request::Edit(edit);
+        let findings = self.inspect(&part);
+        let ruling = self.rule_on(&part, &findings);
+        // That an entry lies outside the workspace, say, adds nothing to a question about its directory.
+        let is_said = |finding: &Finding| {
+            finding.level == Level::Allow || self.verdict.findings.iter().any(|known| known.id == finding.id)
+        };
+        let is_news = ruling.decision > self.verdict.decision
+            || (ruling.decision > Decision::Allow && !findings.iter().all(is_said))
+            || (ruling.decision > Decision::Allow && !self.is_under_a_subject(&part));
+        if is_news {
+            self.record(&part, ruling, findings);
+        }
+    }
+
+    fn is_under_a_subject(&self, part: &Request) -> bool {
+        let path = |request| crate::policy::path_of(request);
+        self.verdict
+            .subjects
+            .iter()
+            .filter_map(path)
+            .any(|above| path(part).is_some_and(|path| path.starts_with(above)))
+    }
+
+    /// What guard has not seen may be under a deny rule, so nothing can allow it.
+    fn weigh_unseen(&mut self, edit: &Edit, reason: &'static str) {
+        let finding = Finding { inspector: "edit".into(), ..Finding::new(Level::Deny, "move.unseen", reason) };
+        self.weigh(&Request::Edit(edit.clone()), vec![finding]);
+    }
+}
+
+pub fn removal(file: &File) -> Edit {
+    Edit::new(if file.kind() == Some(Kind::Directory) { Op::Rmdir } else { Op::Unlink }, file.clone())
+}

@@ -1,0 +1,147 @@
+//! What a question shows, and what is learned from its answer.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::cover::Cover;
+use super::grant::{self, Grant, Warrant};
+use super::trial::Trial;
+use super::{By, Gateway, Scope, Verdict, stand_in};
+use crate::inspect::Level;
+use crate::request::{Caller, Op, Request};
+
+/// How long an answer holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Lifetime {
+    /// For this request
+    Once,
+    /// Until the run ends
+    Run,
+    /// In this workspace, until it is forgotten
+    Always,
+}
+
+/// What a question shows.
+#[derive(Clone, Debug)]
+pub struct Question {
+    /// The request that waits.
+    pub request: Request,
+    /// Why it is asked, and about which of its parts.
+    pub verdict: Verdict,
+    /// Narrowest first; never empty.
+    pub scopes: Vec<Scope>,
+    /// What else a yes covers, in words: "connect to github.com:22".
+    pub covers: Vec<String>,
+}
+
+/// How a question ended.
+#[derive(Clone, Debug)]
+pub struct Answer {
+    /// Yes or no.
+    pub allow: bool,
+    /// How long it holds.
+    pub lifetime: Lifetime,
+    /// A position in the question's scopes.
+    pub scope: usize,
+    /// What the user wants the agent to be told.
+    pub message: Option<String>,
+    /// `User`, `Timeout`, `Nobody` or `Withdrawn`.
+    pub by: By,
+}
+
+impl Gateway {
+    /// The question for a verdict of `Ask`.
+    pub fn question(&self, request: &Request, verdict: &Verdict, caller: &dyn Caller) -> Question {
+        let verdict = self.about_targets(verdict, caller);
+        let mut covers = Vec::new();
+        for (cover, _) in self.grants_for(&verdict, caller).iter().flat_map(|grant| &grant.covers) {
+            let text = cover.to_string();
+            if !covers.contains(&text) && !verdict.subjects.iter().any(|subject| subject.to_string() == text) {
+                covers.push(text);
+            }
+        }
+        Question { request: request.clone(), scopes: self.scopes(&verdict, caller), verdict, covers }
+    }
+
+    /// Puts the file that is being saved in the place of its temporary file, so that one question settles both.
+    pub(super) fn about_targets(&self, verdict: &Verdict, caller: &dyn Caller) -> Verdict {
+        let mut verdict = verdict.clone();
+        for subject in &mut verdict.subjects {
+            let Some(target) = stand_in::target_of(subject, &self.context.scene) else { continue };
+            let mut trial = Trial::new(self, caller);
+            trial.weigh(&target, trial.inspect(&target));
+            if trial.verdict.asked {
+                *subject = target;
+                trial.verdict.findings.retain(|finding| verdict.findings.iter().all(|known| known.id != finding.id));
+                if trial.verdict.findings.iter().any(|finding| finding.level == Level::Confirm) {
+                    verdict.reason = trial.verdict.reason;
+                }
+                verdict.findings.splice(..0, trial.verdict.findings);
+            }
+        }
+        verdict.subjects.dedup_by(|one, other| one.to_string() == other.to_string());
+        verdict
+    }
+
+    /// What a yes would grant.
+    fn grants_for(&self, verdict: &Verdict, caller: &dyn Caller) -> Vec<Grant> {
+        let shown = verdict.findings.iter().map(|finding| finding.id.clone()).collect();
+        let warrant = Arc::new(Warrant { by: By::Answer, reason: "an approval covers it".into(), rule: None, shown });
+        let mut grants = Vec::new();
+        for subject in &verdict.subjects {
+            if let Request::Shell(command) = subject {
+                let inner = grant::commands_in(command, &self.context);
+                // First, so that an inner command's own grant, with its effects, is found before this one.
+                grants.splice(..0, inner.iter().map(|inner| Grant::of_bare(inner, &warrant)));
+                grants.push(Grant::of_command(command, &warrant, &self.context, caller));
+                continue;
+            }
+            let replacement = match subject {
+                Request::Edit(edit) if edit.op == Op::Create && stand_in::is_anonymous(&edit.file.path) => {
+                    Some(Cover::Replacement(edit.file.path.clone()))
+                }
+                _ => None,
+            };
+            grants.push(Grant::of_covers(std::iter::once(Cover::of(subject.clone())).chain(replacement), &warrant));
+        }
+        grants
+    }
+
+    /// Lets `answer` cover what the question showed, and stores it for as long as it holds. An error means that it
+    /// could not be saved; it still holds for this run.
+    pub fn learn(&self, question: &Question, answer: &Answer, caller: &dyn Caller) -> anyhow::Result<()> {
+        let (answers, scene) = (&self.context.policy.answers, &self.context.scene);
+        if answer.allow {
+            self.approve(question, caller);
+        } else if matches!(answer.by, By::User | By::Timeout) {
+            let reason = match (&answer.message, answer.by) {
+                (Some(message), _) => format!("the user has just refused this: {message}"),
+                (None, By::User) => "the user has just refused this".into(),
+                (None, _) => "the question about this has just gone unanswered".into(),
+            };
+            self.ledger.refuse(&question.verdict.subjects, reason, caller, scene);
+        }
+        let rules = question.scopes.get(answer.scope).map_or(&[][..], |scope| &scope.rules);
+        match answer.lifetime {
+            Lifetime::Once => {}
+            Lifetime::Run => answers.keep_for_run(answer.allow, rules, answer.message.as_deref()),
+            Lifetime::Always => answers.keep_always(answer.allow, rules, scene)?,
+        }
+        Ok(())
+    }
+
+    fn approve(&self, question: &Question, caller: &dyn Caller) {
+        let mut grants = self.grants_for(&question.verdict, caller);
+        // While the question waited, the agent may have pointed a remote or a link elsewhere.
+        let subjects = question.verdict.subjects.iter().map(Request::to_string);
+        let shown: rustc_hash::FxHashSet<_> = subjects.chain(question.covers.iter().cloned()).collect();
+        grants.iter_mut().for_each(|grant| grant.covers.retain(|(cover, _)| shown.contains(&cover.to_string())));
+        self.ledger.grant(&caller.lineage(), grants.into_iter().map(Arc::new).collect());
+        if let Request::Shell(_) = question.request {
+            // Now that the whole is allowed, the parts that rules allow get their grants too.
+            self.judge_again(&question.request, &question.verdict, caller);
+        }
+    }
+}

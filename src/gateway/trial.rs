@@ -1,0 +1,167 @@
+//! One request on its way through the gateway: unfolding it into parts, and adding up their rulings.
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use super::grant::{self, Grant};
+use super::verdict::Ruling;
+use super::{By, Decision, Gateway, Verdict};
+use crate::inspect::{Finding, Level};
+use crate::policy::Mode;
+use crate::request::{Caller, Command, Process, Request, Stage};
+use crate::{catalogue, shell};
+
+pub struct Trial<'a> {
+    pub gateway: &'a Gateway,
+    pub caller: &'a dyn Caller,
+    /// Read once, so that all parts are judged in one mode.
+    pub mode: Mode,
+    pub verdict: Verdict,
+    /// What its allowed commands bring with them. The caller keeps these if the whole request is allowed.
+    pub earned: Vec<Arc<Grant>>,
+    lineage: OnceCell<Vec<Process>>,
+}
+
+impl<'a> Trial<'a> {
+    pub fn new(gateway: &'a Gateway, caller: &'a dyn Caller) -> Self {
+        Self {
+            gateway,
+            caller,
+            mode: gateway.mode(),
+            verdict: Verdict::default(),
+            earned: Vec::new(),
+            lineage: OnceCell::new(),
+        }
+    }
+
+    /// `known` stands in for what the inspectors of whole requests would find.
+    pub fn run(mut self, request: &Request, known: Option<Vec<Finding>>) -> Verdict {
+        if let Request::Shell(command) = request {
+            self.weigh_exec(command, known);
+        } else {
+            let findings = self.inspect_whole(request, known);
+            self.weigh(request, findings);
+            if let Request::Edit(edit) = request {
+                self.weigh_move(edit);
+            }
+        }
+        self.conclude(request)
+    }
+
+    pub fn lineage(&self) -> &[Process] {
+        self.lineage.get_or_init(|| self.caller.lineage())
+    }
+
+    pub fn inspect(&self, part: &Request) -> Vec<Finding> {
+        self.gateway.of_parts.inspect(part, self.caller)
+    }
+
+    fn inspect_whole(&self, request: &Request, known: Option<Vec<Finding>>) -> Vec<Finding> {
+        let mut findings = self.inspect(request);
+        findings.append(&mut known.unwrap_or_else(|| self.gateway.of_requests.inspect(request, self.caller)));
+        findings
+    }
+
+    pub fn weigh(&mut self, part: &Request, findings: Vec<Finding>) {
+        let ruling = self.rule_on(part, &findings);
+        self.record(part, ruling, findings);
+    }
+
+    pub fn record(&mut self, subject: &Request, ruling: Ruling, findings: Vec<Finding>) {
+        let is_subject = ruling.decision != Decision::Allow;
+        let decides = self.verdict.escalate(ruling);
+        let Verdict { subjects, findings: all, .. } = &mut self.verdict;
+        if is_subject && (decides || !subjects.contains(subject)) {
+            subjects.retain(|known| known != subject);
+            subjects.insert(if decides { 0 } else { subjects.len() }, subject.clone());
+        }
+        if all.is_empty() {
+            *all = findings;
+            return;
+        }
+        for finding in findings {
+            let is_alike = |known: &Finding| known.id == finding.id && known.level == finding.level;
+            // A script or a directory can hold the same fault thousands of times.
+            if !all.contains(&finding) && all.iter().filter(|known| is_alike(known)).count() < 8 {
+                all.push(finding);
+            }
+        }
+    }
+
+    fn weigh_exec(&mut self, command: &Command, mut known: Option<Vec<Finding>>) {
+        let scene = &self.gateway.context.scene;
+        let parts = shell::unfold(command, scene);
+        if command.stage == Stage::Launch {
+            self.gateway.launched.get_or_init(|| launched(&parts));
+        }
+        let mut last_local = None;
+        for (position, part) in parts.iter().enumerate() {
+            let mut findings = if position == 0 { self.inspect_whole(part, known.take()) } else { self.inspect(part) };
+            let Request::Shell(inner) = part else {
+                self.weigh(part, findings);
+                continue;
+            };
+            let is_frame = position == 0 && command.stage == Stage::Check;
+            let is_launched =
+                || self.gateway.launched.get().is_some_and(|all| all.iter().any(|own| grant::is_same(own, inner)));
+            if is_frame || inner.carrier || is_launched() {
+                findings.retain(|finding| finding.class.is_none());
+            }
+            // The shell around a line that is only being checked is guard's invention, and no rule is about it.
+            if !is_frame || !findings.is_empty() {
+                let ruling = self.rule_on(part, &findings);
+                // What runs elsewhere is asked about, and remembered, as the command that takes it there.
+                self.record(last_local.filter(|_| inner.remote).unwrap_or(part), ruling, findings);
+            }
+            if !inner.remote {
+                last_local = Some(part);
+                self.weigh_named(inner, command.stage);
+            }
+        }
+    }
+
+    /// The destinations that a command names, and under `guard check` its files.
+    fn weigh_named(&mut self, command: &Command, stage: Stage) {
+        let scene = &self.gateway.context.scene;
+        for destination in catalogue::destinations(command, scene, self.caller) {
+            self.weigh(&destination, self.inspect(&destination));
+        }
+        if stage != Stage::Check {
+            return;
+        }
+        for file in catalogue::effects(command, scene, self.caller).files {
+            match &file {
+                Request::Read(_) if !self.gateway.context.policy.watch_reads => continue,
+                _ => self.weigh(&file, self.inspect(&file)),
+            }
+            if let Request::Edit(edit) = &file {
+                self.weigh_move(edit);
+            }
+        }
+    }
+
+    fn conclude(mut self, request: &Request) -> Verdict {
+        let Verdict { decision, by, asked, .. } = self.verdict;
+        if decision == Decision::Allow && !self.earned.is_empty() {
+            let earned = std::mem::take(&mut self.earned);
+            self.gateway.ledger.grant(self.lineage(), earned);
+        }
+        let is_liftable = asked || (decision == Decision::Deny && matches!(by, By::Mode | By::Answer));
+        if is_liftable && self.gateway.context.places.is_dispensable(request, self.caller) {
+            self.verdict =
+                Verdict { decision: Decision::Deny, by: By::Profile, asked: false, silent: true, ..self.verdict };
+        }
+        if self.verdict.findings.iter().any(|finding| finding.level > Level::Allow) {
+            self.verdict.findings.sort_by_key(|finding| std::cmp::Reverse(finding.level));
+        }
+        self.verdict
+    }
+}
+
+/// The launched command, and the program in `env X=1 PROGRAM` or `npx PROGRAM`.
+fn launched(parts: &[Request]) -> Vec<Command> {
+    let commands = || parts.iter().filter_map(grant::command_of);
+    let words = commands().next().map_or(&[][..], |first| &first.argv);
+    commands().filter(|command| words.ends_with(&command.argv)).cloned().collect()
+}
+use crate::policy::interim::Interim; // INTERIM

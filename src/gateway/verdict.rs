@@ -1,0 +1,99 @@
+//! What the gateway says about a request.
+
+use serde::{Deserialize, Serialize};
+
+use crate::inspect::Finding;
+use crate::request::Request;
+
+/// What is to happen, from the most lenient to the strictest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Decision {
+    /// It goes ahead.
+    #[default]
+    Allow,
+    /// A person decides.
+    Ask,
+    /// It fails.
+    Deny,
+}
+
+/// What decided a request.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum By {
+    /// Nothing spoke against it.
+    #[default]
+    Default,
+    /// An inspector's finding.
+    Finding,
+    /// A rule of the policy.
+    Rule,
+    /// The mode.
+    Mode,
+    /// The agent's profile.
+    Profile,
+    /// The model of smart mode.
+    Model,
+    /// An earlier answer that covers it.
+    Answer,
+    /// The person who was asked.
+    User,
+    /// A question that was not answered in time.
+    Timeout,
+    /// A question with nobody to ask.
+    Nobody,
+    /// The caller died while its question waited.
+    Withdrawn,
+    /// Guard itself, for a call that it cannot judge or that touches guard.
+    Guard,
+}
+
+/// A decision with its grounds.
+#[derive(Clone, Debug, Default)]
+pub struct Verdict {
+    /// What is to happen.
+    pub decision: Decision,
+    /// What decided it.
+    pub by: By,
+    /// It came to a question, even if the mode then denied it without waiting.
+    pub asked: bool,
+    /// What the inspectors found, in all parts, the most serious first.
+    pub findings: Vec<Finding>,
+    /// The parts that were not allowed outright, such as `rm -rf src` within a long script. The one that decided
+    /// comes first. Empty for an allow.
+    pub subjects: Vec<Request>,
+    /// Why it is asked or denied, or which rule from which file allowed it. Empty for a quiet allow.
+    pub reason: String,
+    /// A denial that the caller is not told about and the summary leaves out: an agent's start-up probe.
+    pub silent: bool,
+}
+
+/// The decision on one part of a request.
+#[derive(Debug, Default)]
+pub(super) struct Ruling {
+    pub decision: Decision,
+    pub by: By,
+    pub asked: bool,
+    pub reason: String,
+}
+
+impl Ruling {
+    pub fn new(decision: Decision, by: By, reason: impl Into<String>) -> Self {
+        Self { decision, by, asked: decision == Decision::Ask, reason: reason.into() }
+    }
+}
+
+impl Verdict {
+    /// Takes `ruling` if it is stricter than what stands, and says whether it was. A denial that no answer could
+    /// lift counts as stricter than a question that the mode denied.
+    pub(super) fn escalate(&mut self, ruling: Ruling) -> bool {
+        let weight = |decision, asked: bool, by| (decision, !asked, by != By::Mode && by != By::Default);
+        let is_stricter = weight(ruling.decision, ruling.asked, ruling.by) > weight(self.decision, self.asked, self.by);
+        if is_stricter {
+            (self.decision, self.by, self.asked, self.reason) =
+                (ruling.decision, ruling.by, ruling.asked, ruling.reason);
+        }
+        is_stricter
+    }
+}

@@ -1,0 +1,131 @@
+//! Remembered answers: those for this run, and the saved "always" and "never".
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering};
+
+use anyhow::Context;
+use parking_lot::RwLock;
+
+use super::store::{Saved, Stamp, Store};
+use super::{Entry, Rule, RuleSet};
+use crate::request::Request;
+use crate::scene::Scene;
+use crate::text;
+
+/// The rules that answers have left.
+#[derive(Debug, Default)]
+pub struct Answers {
+    store: Store,
+    lists: RwLock<Lists>,
+    /// One bit for each tool that has a refusal, so that other requests take no lock.
+    refusing: AtomicU8,
+}
+
+#[derive(Debug, Default)]
+struct Lists {
+    /// Each pair holds what is refused, then what is allowed.
+    this_run: [RuleSet; 2],
+    saved: [RuleSet; 2],
+    stamp: Stamp,
+}
+
+impl Answers {
+    /// Also returns the file's content.
+    pub(super) fn load(scene: &Scene) -> anyhow::Result<(Self, Saved)> {
+        let answers = Self { store: Store::of(scene), ..Self::default() };
+        let saved = answers.reload(scene)?.unwrap_or_default();
+        Ok((answers, saved))
+    }
+
+    /// Takes up what other runs and `guard policy forget` have changed. Returns whether there was anything.
+    pub fn refresh(&self, scene: &Scene) -> bool {
+        // A file that cannot be read leaves the answers as they were.
+        matches!(self.reload(scene), Ok(Some(_)))
+    }
+
+    fn reload(&self, scene: &Scene) -> anyhow::Result<Option<Saved>> {
+        if self.store.stamp() == self.lists.read().stamp {
+            return Ok(None);
+        }
+        let mut lists = self.lists.write();
+        let (stamp, saved) = (self.store.stamp(), self.store.read()?);
+        let source: Arc<str> = self.store.path.clone().unwrap_or_default().display().to_string().into();
+        let mut sets = <[RuleSet; 2]>::default();
+        for (allow, texts) in [(false, &saved.deny), (true, &saved.allow)] {
+            for text in texts {
+                let rule = Rule::parse(text, scene).with_context(|| source.clone())?;
+                self.add(&mut sets, allow, Entry { rule, source: source.clone(), line: None });
+            }
+        }
+        (lists.saved, lists.stamp) = (sets, stamp);
+        Ok(Some(saved))
+    }
+
+    fn add(&self, sets: &mut [RuleSet; 2], allow: bool, mut entry: Entry) {
+        if !allow {
+            self.refusing.fetch_or(entry.rule.tool().map_or(u8::MAX, |tool| 1 << tool as u8), Ordering::Release);
+            entry.rule = entry.rule.widened();
+        }
+        sets[usize::from(allow)].push(entry);
+    }
+
+    /// Lets `rules` hold until the run ends. A refusal's `message` is repeated whenever it applies.
+    pub fn keep_for_run(&self, allow: bool, rules: &[Rule], message: Option<&str>) {
+        let source = message
+            .map_or_else(|| "an answer for this run".into(), |message| format!("an answer for this run: {message}"));
+        for rule in rules {
+            let entry = Entry { rule: rule.clone(), source: source.as_str().into(), line: None };
+            self.add(&mut self.lists.write().this_run, allow, entry);
+        }
+    }
+
+    /// Saves `rules` for this workspace. If that fails, they hold for this run.
+    pub fn keep_always(&self, allow: bool, rules: &[Rule], scene: &Scene) -> anyhow::Result<()> {
+        let save = || {
+            // One bad rule would stop every later run.
+            let texts = rules.iter().map(|rule| Ok(Rule::parse(&rule.to_string(), scene)?.to_string()));
+            let texts = texts.collect::<anyhow::Result<Vec<_>>>()?;
+            self.store.update(|saved| {
+                let list = if allow { &mut saved.allow } else { &mut saved.deny };
+                list.retain(|text| !texts.contains(text));
+                list.extend(texts);
+            })?;
+            self.reload(scene)
+        };
+        save().map(drop).inspect_err(|_| self.keep_for_run(allow, rules, None))
+    }
+
+    /// A "never", or a "no" for this run, that matches `request`.
+    pub fn refusal(&self, request: &Request) -> Option<Entry> {
+        if self.refusing.load(Ordering::Acquire) & (1 << request.tool() as u8) == 0 {
+            return None;
+        }
+        let lists = self.lists.read();
+        [&lists.this_run[0], &lists.saved[0]].into_iter().find_map(|set| set.find(request)).cloned()
+    }
+
+    /// An "always", or a "yes" for this run, that matches `request` and that `accept` takes.
+    pub fn approval(&self, request: &Request, accept: impl Fn(&Rule) -> bool) -> Option<Entry> {
+        let lists = self.lists.read();
+        [&lists.this_run[1], &lists.saved[1]].into_iter().find_map(|set| set.find_where(request, &accept)).cloned()
+    }
+
+    /// The saved "always" (`allow`) or "never" rules.
+    pub fn saved(&self, allow: bool) -> Vec<Entry> {
+        self.lists.read().saved[usize::from(allow)].entries().to_vec()
+    }
+}
+
+/// Removes the saved answer `rule`, given as it is stored or as it is shown.
+pub fn forget(rule: &str, scene: &Scene) -> anyhow::Result<()> {
+    let (store, rule) = (Store::of(scene), rule.trim());
+    let is_it = |text: &String| text == rule || text::show(text) == rule;
+    let saved = store.read()?;
+    let known = [saved.allow, saved.deny].concat();
+    anyhow::ensure!(!known.is_empty(), "no answers are remembered for {}", scene.workspace.display());
+    if !known.iter().any(is_it) {
+        let closest = known.iter().min_by_key(|text| strsim::levenshtein(text, rule)).map_or("", String::as_str);
+        anyhow::bail!("`{rule}` is no remembered answer; the closest is `{closest}`");
+    }
+    store.update(|saved| [&mut saved.allow, &mut saved.deny].map(|list| list.retain(|text| !is_it(text)))).map(drop)
+}

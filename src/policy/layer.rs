@@ -1,0 +1,104 @@
+//! Finds the files that make up a policy, and follows their `extends`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{anyhow, bail};
+
+use super::file::{PolicyFile, Source};
+use super::{BUILT_IN, hint};
+use crate::scene::{self, Scene};
+
+/// The most files that one policy may bring in through `extends`.
+const MOST_LAYERS: usize = 64;
+
+/// One policy file, read and parsed.
+pub struct Layer {
+    pub source: Source,
+    pub file: PolicyFile,
+    /// `None` for a built-in policy.
+    pub path: Option<PathBuf>,
+    /// The hook files that it names.
+    pub hooks: Vec<PathBuf>,
+}
+
+/// A policy and all that it extends, in the order in which they apply.
+pub struct Stack<'a> {
+    pub layers: Vec<Layer>,
+    /// The files whose `extends` are being followed.
+    open: Vec<PathBuf>,
+    scene: &'a Scene,
+}
+
+impl<'a> Stack<'a> {
+    /// Empty if there is no file at `path`.
+    pub fn of_file(path: &Path, scene: &'a Scene) -> anyhow::Result<Self> {
+        let mut stack = Self { layers: Vec::new(), open: Vec::new(), scene };
+        if let Some(source) = Source::read(path)? {
+            stack.push(source, Some(path.to_owned()))?;
+        }
+        Ok(stack)
+    }
+
+    /// For `--policy NAME|FILE`.
+    pub fn named(name: &str, scene: &'a Scene) -> anyhow::Result<Self> {
+        let mut stack = Self { layers: Vec::new(), open: Vec::new(), scene };
+        let (source, path) = stack.find(name, &scene.cwd)?;
+        stack.push(source, path)?;
+        Ok(stack)
+    }
+
+    fn find(&self, name: &str, directory: &Path) -> anyhow::Result<(Source, Option<PathBuf>)> {
+        if let Some((name, text)) = BUILT_IN.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
+            return Ok((Source::new(format_args!("built-in policy {name}"), text.to_string()), None));
+        }
+        let path = self.locate(name, directory);
+        match Source::read(&path)? {
+            Some(source) => Ok((source, Some(path))),
+            None if name.contains(['/', '.']) => bail!("there is no policy file {}", path.display()),
+            None => bail!(
+                "`{name}` is no built-in policy and no file; {}",
+                hint::among(name, &BUILT_IN.map(|(name, _)| name))
+            ),
+        }
+    }
+
+    fn locate(&self, name: &str, directory: &Path) -> PathBuf {
+        let in_home = name.strip_prefix("~/").zip(self.scene.home.as_ref()).map(|(rest, home)| home.join(rest));
+        in_home.unwrap_or_else(|| directory.join(name)).components().collect()
+    }
+
+    fn push(&mut self, source: Source, path: Option<PathBuf>) -> anyhow::Result<()> {
+        if self.layers.iter().any(|layer| layer.source.name == source.name) {
+            return Ok(());
+        }
+        let file: PolicyFile = source.parse()?;
+        if let Some(version) = file.version.as_ref().filter(|version| *version.get_ref() != 1) {
+            return Err(
+                source.error(version.span(), format!("this guard reads version 1, not {version}; update guard"))
+            );
+        }
+        let directory = path.as_deref().and_then(Path::parent).unwrap_or(Path::new("/"));
+        self.open.push(path.as_deref().map(crate::policy::interim::resolve).unwrap_or_default());
+        for name in &file.extends {
+            let base = self.find(name.get_ref(), directory).and_then(|(base, path)| match &path {
+                Some(path) if self.open.contains(&crate::policy::interim::resolve(path)) => {
+                    Err(anyhow!("`{name}` leads back to this file; remove it from `extends`"))
+                }
+                _ if self.open.len() + self.layers.len() >= MOST_LAYERS => {
+                    Err(anyhow!("a policy can extend at most {MOST_LAYERS} others"))
+                }
+                _ => Ok((base, path)),
+            });
+            let (base, path) = base.map_err(|error| source.error(name.span(), format!("{error:#}")))?;
+            self.push(base, path)?;
+        }
+        self.open.pop();
+        let hook = |name: &toml::Spanned<String>| match self.locate(name.get_ref(), directory) {
+            path if path.is_file() => Ok(path),
+            path => Err(source.error(name.span(), format!("there is no hook file {}", path.display()))),
+        };
+        let hooks = file.hooks.iter().map(hook).collect::<anyhow::Result<_>>()?;
+        self.layers.push(Layer { source, file, path, hooks });
+        Ok(())
+    }
+}

@@ -1,0 +1,200 @@
+//! Merges the layers into one policy.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+
+use super::layer::{Layer, Stack};
+use super::rule::Name;
+use super::{Answers, Entry, Mode, Options, Policy, Profile, Resolver, Rule, trust};
+use crate::request::Tool;
+use crate::scene::Scene;
+
+const SYSTEM_FILE: &str = "/etc/guard/policy.toml";
+
+/// The list that a rule stands in.
+#[derive(Clone, Copy, PartialEq)]
+enum List {
+    Allow,
+    Ask,
+    Deny,
+}
+
+impl Policy {
+    /// Loads every layer. `profile` is the launched agent's.
+    pub fn load(options: &Options, scene: &Scene, profile: Option<&Profile>) -> anyhow::Result<Self> {
+        let (answers, saved) = Answers::load(scene)?;
+        let mut policy = Self { answers, profile: None /*INTERIM*/, ..Self::default() };
+        if let Some(profile) = profile {
+            let source: Arc<str> = format!("the profile of {}", profile.name).into();
+            // A base URL in the environment may name no host; the agent will say so itself.
+            for rule in profile.rules().iter().filter_map(|text| Rule::parse(text, scene).ok()) {
+                policy.needs.push(Entry { rule, source: source.clone(), line: None });
+            }
+        }
+        scene.protect(Path::new(SYSTEM_FILE).parent().unwrap_or(Path::new(SYSTEM_FILE)));
+        policy.add_stack(&Stack::of_file(Path::new(SYSTEM_FILE), scene)?, true, scene)?;
+        if let Some(config) = &scene.config_dir {
+            scene.protect(config);
+            policy.add_stack(&Stack::of_file(&config.join("policy.toml"), scene)?, true, scene)?;
+            policy.add_hooks(&config.join("hooks.json"), scene);
+        }
+        policy.add_workspace(saved.trusted.as_deref(), scene)?;
+        for name in &options.policy {
+            policy.add_stack(&Stack::named(name, scene)?, true, scene)?;
+        }
+        policy.add_flags(options, scene)?;
+        policy.check_reads()?;
+        Ok(policy)
+    }
+
+    /// Loads only the policy `name` and what it extends, to find its errors.
+    pub fn validate(name: &str, scene: &Scene) -> anyhow::Result<Self> {
+        let mut policy = Self::default();
+        policy.add_stack(&Stack::named(name, scene)?, true, scene)?;
+        policy.check_reads()?;
+        Ok(policy)
+    }
+
+    fn add_workspace(&mut self, trusted: Option<&str>, scene: &Scene) -> anyhow::Result<()> {
+        let directory = trust::directory(scene);
+        scene.protect(&directory);
+        if !directory.is_dir() {
+            return Ok(());
+        }
+        let (stack, hooks) = (Stack::of_file(&directory.join("policy.toml"), scene)?, directory.join("hooks.json"));
+        let content =
+            trusted.and_then(|digest| trust::Content::of(&stack, scene).ok().filter(|now| now.digest == digest));
+        self.add_stack(&stack, content.is_some(), scene)?;
+        if let Some(content) = content {
+            // A link in the directory may lead out of it.
+            content.files.iter().for_each(|file| scene.protect(file));
+            self.add_hooks(&hooks, scene);
+        } else if !stack.layers.is_empty() || hooks.exists() {
+            let state = if trusted.is_some() { "has changed since it was trusted" } else { "is not trusted" };
+            self.notices.push(format!(
+                "{} {state}, so it can only tighten the policy and its hooks do not run; read it, then run `guard policy trust`",
+                directory.display()
+            ));
+        }
+        Ok(())
+    }
+
+    fn add_hooks(&mut self, path: &Path, scene: &Scene) {
+        if path.symlink_metadata().is_ok() && !self.hook_files.iter().any(|known| known == path) {
+            scene.protect(path);
+            self.hook_files.push(path.to_owned());
+        }
+    }
+
+    fn add_stack(&mut self, stack: &Stack, is_trusted: bool, scene: &Scene) -> anyhow::Result<()> {
+        for layer in &stack.layers {
+            layer.path.iter().for_each(|path| scene.protect(path));
+            self.digest.update(&[is_trusted.into()]).update(blake3::hash(layer.source.text.as_bytes()).as_bytes());
+            let note = if is_trusted { "" } else { " (not trusted: it only tightens)" };
+            let name = format!("{}{note}", layer.source.name);
+            // A layer that comes again sets its single values again, but its lists are already in.
+            if !self.layers.contains(&name) {
+                self.add_lists(layer, is_trusted, scene)?;
+                self.layers.push(name);
+            }
+            self.set_values(layer, is_trusted)?;
+        }
+        Ok(())
+    }
+
+    fn add_lists(&mut self, layer: &Layer, is_trusted: bool, scene: &Scene) -> anyhow::Result<()> {
+        let Layer { source, file, hooks, .. } = layer;
+        for (list, texts) in
+            [(List::Allow, &file.rules.allow), (List::Ask, &file.rules.ask), (List::Deny, &file.rules.deny)]
+        {
+            for text in texts {
+                let rule = Rule::parse(text.get_ref(), scene).map_err(|error| source.error(text.span(), error))?;
+                if is_trusted || list != List::Allow {
+                    self.add_rule(
+                        list,
+                        Entry { rule, source: source.name.clone(), line: Some(source.line(text.span())) },
+                        scene,
+                    );
+                }
+            }
+        }
+        for table in &file.resolver {
+            self.resolvers.push(Resolver::new(table, source)?);
+        }
+        for name in &file.env.remove {
+            self.removed_variables.push(Name::parse(name.get_ref()).map_err(|why| source.error(name.span(), why))?);
+        }
+        hooks.iter().filter(|_| is_trusted).for_each(|path| self.add_hooks(path, scene));
+        Ok(())
+    }
+
+    fn set_values(&mut self, Layer { source, file, .. }: &Layer, is_trusted: bool) -> anyhow::Result<()> {
+        if let Some(name) = &file.mode {
+            let mode = Mode::named(name.get_ref()).map_err(|why| source.error(name.span(), why))?;
+            if is_trusted || mode.is_as_strict_as(self.mode) {
+                self.mode = mode;
+            }
+        }
+        self.watch_reads = file.reads.watch.filter(|watch| is_trusted || *watch).unwrap_or(self.watch_reads);
+        if is_trusted {
+            // The key of a model that a later layer replaces is still guard's.
+            let key = file.model.as_ref().and_then(|model| model.api_key_env.as_deref());
+            self.removed_variables.extend(key.map(Name::exactly));
+            self.model = file.model.clone().or(self.model.take());
+            let (records, table) = (&mut self.records, &file.records);
+            records.undo = table.undo.unwrap_or(records.undo);
+            records.undo_limit_mb = table.undo_limit_mb.unwrap_or(records.undo_limit_mb);
+            records.keep_days = table.keep_days.unwrap_or(records.keep_days);
+            records.keep_mb = table.keep_mb.unwrap_or(records.keep_mb);
+        }
+        Ok(())
+    }
+
+    fn add_flags(&mut self, options: &Options, scene: &Scene) -> anyhow::Result<()> {
+        self.mode = options.mode.unwrap_or(self.mode);
+        let flags = [
+            (List::Allow, "--allow", &options.allow),
+            (List::Ask, "--ask", &options.ask),
+            (List::Deny, "--deny", &options.deny),
+        ];
+        for (list, flag, texts) in flags {
+            for text in texts {
+                self.digest.update(flag.as_bytes()).update(text.as_bytes()).update(&[0]);
+                self.add_rule(
+                    list,
+                    Entry { rule: Rule::parse(text, scene).context(flag)?, source: flag.into(), line: None },
+                    scene,
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn add_rule(&mut self, list: List, entry: Entry, scene: &Scene) {
+        let (set, rule) = match list {
+            List::Allow => (&mut self.allow, entry.rule),
+            List::Ask => (&mut self.ask, entry.rule.widened()),
+            List::Deny => (&mut self.deny, entry.rule.widened()),
+        };
+        set.push(Entry { rule: rule.through_links(scene), ..entry });
+    }
+
+    /// A rule that could never apply would leave the user believing in it.
+    fn check_reads(&self) -> anyhow::Result<()> {
+        const ADVICE: &str = "needs reads to be watched; remove it, or set `watch = true` under [reads]";
+        if self.watch_reads {
+            return Ok(());
+        }
+        let mut entries = [&self.deny, &self.ask, &self.allow].into_iter().flat_map(|set| set.entries());
+        if let Some(entry) = entries.find(|entry| entry.rule.tool() == Some(Tool::Read)) {
+            bail!("{}: the rule `{}` {ADVICE}", entry.origin(), entry.rule);
+        }
+        if let Some(resolver) = self.resolvers.iter().find(|resolver| resolver.tool == Tool::Read) {
+            bail!("{}: the resolver `{}` {ADVICE}", resolver.origin, resolver.id);
+        }
+        Ok(())
+    }
+}
+use crate::policy::interim::Interim; // INTERIM

@@ -1,0 +1,259 @@
+//! The words in `shell(WORDS)`.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use super::Reading;
+use super::path::{PathPattern, components};
+use super::resolve::resolve_where;
+use super::wild::{self, Piece, Wild};
+use crate::catalogue;
+use crate::request::{Command, Input};
+use crate::scene::Scene;
+
+/// The most commands that a rule's pipeline may hold.
+const LONGEST_PIPELINE: usize = 64;
+
+/// A program, its words, and perhaps what is fed to it.
+#[derive(Clone, Debug)]
+pub struct CommandPattern {
+    /// The program's name.
+    pub program: Wild,
+    /// Where the program must lie, for a rule that gives a path.
+    location: Vec<PathPattern>,
+    pub words: Vec<Wild>,
+    feed: Feed,
+}
+
+#[derive(Clone, Debug)]
+enum Feed {
+    Anything,
+    /// `WORDS <<< TEXT`.
+    Text(Wild),
+    /// `WORDS | WORDS`.
+    Output(Vec<CommandPattern>),
+}
+
+enum Token {
+    Word(Wild),
+    Pipe,
+    HereString,
+}
+
+impl CommandPattern {
+    pub fn parse(text: &str, scene: &Scene) -> Result<Self, String> {
+        if let Some(start) = text.strip_suffix(":*").filter(|start| !start.contains(' ')) {
+            return Err(format!("`:*` is no wildcard for arguments; did you mean `shell({start} *)`?"));
+        }
+        let tokens = tokenize(text, scene)?;
+        let stages = tokens.split(|token| matches!(token, Token::Pipe));
+        let mut stages = stages.map(|stage| Self::stage(stage, scene)).collect::<Result<Vec<_>, _>>()?;
+        let mut last = stages.pop().ok_or("it names no program")?;
+        if stages.len() >= LONGEST_PIPELINE {
+            return Err(format!("its pipeline has more than {LONGEST_PIPELINE} commands"));
+        }
+        if !stages.is_empty() {
+            last.feed = Feed::Output(stages);
+        }
+        Ok(last)
+    }
+
+    fn stage(tokens: &[Token], scene: &Scene) -> Result<Self, String> {
+        let (tokens, feed) = match tokens {
+            [words @ .., Token::HereString, Token::Word(text)] => (words, Feed::Text(text.clone())),
+            _ => (tokens, Feed::Anything),
+        };
+        let word = |token: &Token| if let Token::Word(word) = token { Some(word.clone()) } else { None };
+        let mut words: Vec<_> = tokens.iter().map(word).collect::<Option<_>>().ok_or("`<<<` takes one last word")?;
+        let program = match words.first().ok_or("it names no program")? {
+            Wild::Many => Wild::Many,
+            _ => words.remove(0),
+        };
+        let pieces = match &program {
+            Wild::Literal(bytes) => bytes.iter().copied().map(Piece::Byte).collect(),
+            Wild::Pattern(pieces) => pieces.clone(),
+            Wild::Many => Vec::new(),
+        };
+        let Some(slash) = pieces.iter().rposition(|piece| *piece == Piece::Byte(b'/')) else {
+            return Ok(Self { program, location: Vec::new(), words, feed });
+        };
+        let as_glob = |piece: &Piece| if let Piece::Byte(byte) = piece { as_glob_byte(*byte) } else { "*".into() };
+        let mut location = PathPattern::parse(&pieces.iter().map(as_glob).collect::<String>(), scene)?;
+        location.extend(location.first().and_then(|pattern| pattern.through_links(scene, true)));
+        Ok(Self { program: Wild::new(pieces[slash + 1..].to_vec()), location, words, feed })
+    }
+
+    pub fn matches(&self, command: &Command, reading: Reading) -> bool {
+        self.matches_words(command, reading)
+            && match (&self.feed, &command.input) {
+                (Feed::Anything, _) => true,
+                (Feed::Text(pattern), Input::Text(text)) => pattern.matches(text.trim_end_matches('\n').as_bytes()),
+                (Feed::Output(patterns), Input::Output(sources)) if reading == Reading::Wide => {
+                    patterns.iter().all(|pattern| sources.iter().any(|source| pattern.matches_words(source, reading)))
+                }
+                (Feed::Output(patterns), Input::Output(sources)) => {
+                    patterns.len() == sources.len()
+                        && patterns.iter().zip(sources).all(|(pattern, source)| pattern.matches_words(source, reading))
+                }
+                _ => false,
+            }
+    }
+
+    fn matches_words(&self, command: &Command, reading: Reading) -> bool {
+        let from = |start: usize| wild::matches_all(&self.words, words_from(command, start));
+        self.matches_program(command, reading) && (from(1) || from(catalogue::after_global_options(command)))
+    }
+
+    fn matches_program(&self, command: &Command, reading: Reading) -> bool {
+        let identity = identity(command);
+        // `python3` is `python`, but a link named `ls` is not `ls`.
+        let is_honest = |name: &[u8]| {
+            name.starts_with(identity) || identity.starts_with(name) || !catalogue::knows(&command.program)
+        };
+        let is_named =
+            names(command).any(|name| self.program.matches(name) && (reading == Reading::Wide || is_honest(name)));
+        if !is_named || self.location.is_empty() {
+            return is_named;
+        }
+        let written = command.argv.first().map(Path::new).filter(|word| components(word).count() > 1);
+        let called =
+            command.invoked_as.as_deref().or(written).map(|path| resolve_where(&command.cwd, path, &|_| false));
+        let mut paths = called.iter().chain(&command.executable).peekable();
+        // A bare name in a script may turn out to be that file.
+        (reading == Reading::Wide && paths.peek().is_none())
+            || paths.any(|path| self.location.iter().any(|pattern| pattern.matches(path)))
+    }
+
+    /// Whether it has no wildcard.
+    pub fn is_exact(&self) -> bool {
+        std::iter::once(&self.program).chain(&self.words).all(|word| word.literal().is_some())
+    }
+
+    /// Whether it names more than the program, or leaves nothing open.
+    pub fn names_an_action(&self) -> bool {
+        self.is_exact() || (self.program.literal().is_some() && self.words.iter().any(|word| word.literal().is_some()))
+    }
+
+    /// Whether one of its words is `word`.
+    pub fn holds(&self, word: &[u8]) -> bool {
+        let is_word =
+            |pattern: &Wild| pattern.literal() == Some(word) || (!word.is_empty() && pattern.affixes().0 == word);
+        std::iter::once(&self.program).chain(&self.words).any(is_word)
+    }
+
+    /// Whether it spells out `command`: it holds one of the `telling` words, or else every word and what is fed to it.
+    pub fn spells_out(&self, command: &Command, telling: &[String]) -> bool {
+        let is_fed = matches!(command.input, Input::Text(_) | Input::Output(_));
+        let spells_feed = match &self.feed {
+            Feed::Anything => !is_fed,
+            Feed::Text(text) => text.literal().is_some(),
+            Feed::Output(sources) => sources.iter().all(Self::names_an_action),
+        };
+        telling.iter().any(|word| self.holds(word.as_bytes()))
+            || (spells_feed && self.program.literal().is_some() && words_from(command, 1).all(|word| self.holds(word)))
+    }
+}
+
+fn as_glob_byte(byte: u8) -> String {
+    if byte.is_ascii() { wild::escape(&[byte], "*?[{}$!~") } else { format!("\\x{byte:02x}") }
+}
+
+/// The words of `command` from position `start` on.
+pub fn words_from(command: &Command, start: usize) -> impl Iterator<Item = &[u8]> + Clone {
+    command.argv.iter().skip(start).map(|word| word.as_bytes())
+}
+
+/// The names that `command` goes by, its identity first.
+pub fn names(command: &Command) -> impl Iterator<Item = &[u8]> + Clone {
+    let paths = [command.argv.first().map(Path::new), command.invoked_as.as_deref()];
+    let written = paths.into_iter().flatten().filter_map(Path::file_name).map(OsStr::as_bytes);
+    Some(command.program.as_bytes()).filter(|program| !program.is_empty()).into_iter().chain(written)
+}
+
+fn identity(command: &Command) -> &[u8] {
+    names(command).next().unwrap_or_default()
+}
+
+/// The words that match only `command`.
+pub fn words_of(command: &Command) -> String {
+    let line = |command: &Command| join(identity(command), command.argv.get(1..).unwrap_or_default());
+    match &command.input {
+        Input::Text(text) => format!("{} <<< {}", line(command), quote(text.trim_end_matches('\n').as_bytes())),
+        Input::Output(sources) if sources.len() < LONGEST_PIPELINE => {
+            sources.iter().chain([command]).map(line).collect::<Vec<_>>().join(" | ")
+        }
+        _ => line(command),
+    }
+}
+
+/// The words for `command`'s program and its first `count` words after the global options, with any arguments.
+pub fn words_starting(command: &Command, count: usize) -> Option<String> {
+    let words = command.argv.get(catalogue::after_global_options(command)..)?.get(..count)?;
+    let is_verb = |word: &OsString| {
+        word.as_bytes().first().is_some_and(u8::is_ascii_alphabetic)
+            && word.as_bytes().iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_:".contains(byte))
+    };
+    words.iter().all(is_verb).then(|| join(identity(command), words) + " *")
+}
+
+fn join(program: &[u8], words: &[OsString]) -> String {
+    std::iter::once(program).chain(words.iter().map(|word| word.as_bytes())).map(quote).collect::<Vec<_>>().join(" ")
+}
+
+fn quote(word: &[u8]) -> String {
+    const SPECIAL: &str = " *'\"|&;<>";
+    let escaped = wild::escape(word, SPECIAL);
+    match std::str::from_utf8(word) {
+        Ok(text) if text == escaped && !text.is_empty() && !text.starts_with('~') => escaped,
+        Ok(text) if !text.contains('\'') && wild::escape(word, "") == text => format!("'{text}'"),
+        _ if escaped.starts_with('~') => format!("\\{escaped}"),
+        _ => escaped,
+    }
+}
+
+/// Splits as a shell would. Only an unquoted `*` is a wildcard, and only an unquoted `~` is HOME.
+fn tokenize(text: &str, scene: &Scene) -> Result<Vec<Token>, String> {
+    let (mut tokens, mut rest) = (Vec::new(), text.trim_start());
+    while let Some(plain) = rest.split_whitespace().next() {
+        let mut characters = rest[plain.len()..].chars();
+        tokens.push(match plain {
+            "*" | "**" => Token::Word(Wild::Many),
+            "|" => Token::Pipe,
+            "<<<" => Token::HereString,
+            _ if ["&&", "||", "&", ";"].contains(&plain) => {
+                return Err(format!("`{plain}` joins two commands; write one rule for each"));
+            }
+            _ if [">", ">>", "<", "2>", "2>&1"].contains(&plain) => {
+                return Err(format!("`{plain}` is no part of a command; use an `edit` or `read` rule for the file"));
+            }
+            _ => {
+                characters = rest.chars();
+                Token::Word(read_word(&mut characters, scene)?)
+            }
+        });
+        rest = characters.as_str().trim_start();
+    }
+    Ok(tokens)
+}
+
+fn read_word(rest: &mut std::str::Chars, scene: &Scene) -> Result<Wild, String> {
+    let (mut pieces, mut quote) = (Vec::new(), None);
+    if let (Some(home), Some(after)) = (&scene.home, rest.as_str().strip_prefix('~'))
+        && after.chars().next().is_none_or(|next| next == '/' || next.is_whitespace())
+    {
+        pieces.extend(home.as_os_str().as_bytes().iter().copied().map(Piece::Byte));
+        rest.next();
+    }
+    while let Some(character) = rest.next() {
+        match (character, quote) {
+            (_, None) if character.is_whitespace() => break,
+            ('\'' | '"', None) => quote = Some(character),
+            (_, Some(open)) if character == open => quote = None,
+            ('\\', None | Some('"')) => wild::push_escaped(&mut pieces, rest)?,
+            ('*', None) => pieces.push(Piece::Star),
+            _ => wild::push_char(&mut pieces, character),
+        }
+    }
+    quote.map_or_else(|| Ok(Wild::new(pieces)), |open| Err(format!("a `{open}` is not closed")))
+}

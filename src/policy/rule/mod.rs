@@ -1,0 +1,289 @@
+//! Rules such as `shell(git push *)`: reading them, writing them, and matching them against requests.
+
+mod command;
+mod name;
+mod path;
+mod peer;
+mod resolve;
+pub use resolve::resolve_where; // INTERIM
+mod set;
+#[cfg(test)]
+mod tests;
+mod wild;
+
+use std::fmt::{self, Display, Formatter};
+use std::ops::RangeInclusive;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use anyhow::anyhow;
+
+use self::command::CommandPattern;
+pub use self::command::names;
+pub use self::name::Name;
+use self::path::PathPattern;
+use self::peer::PeerPattern;
+pub use self::peer::{is_private, parse_peer};
+pub use self::set::{Entry, RuleSet};
+use self::wild::Wild;
+use crate::request::{Command, Destination, Edit, Kind, Op, Request, Tool};
+use crate::scene::Scene;
+
+const TOOLS: [Tool; 5] = [Tool::Shell, Tool::Edit, Tool::Read, Tool::Egress, Tool::Signal];
+
+/// A rule such as `shell(git push *)`. Its `Display` is the text that a user would write.
+#[derive(Clone, Debug)]
+pub struct Rule {
+    text: String,
+    /// `None` for `*`.
+    tool: Option<Tool>,
+    pattern: Pattern,
+    reading: Reading,
+    /// It was resolved through links, so it must not allow a new link in the place of its own directory.
+    follows_links: bool,
+}
+
+/// Which way a doubt falls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reading {
+    /// For a rule that allows: it matches only what it surely names.
+    Narrow,
+    /// For a rule that asks or denies: it matches what it may name.
+    Wide,
+}
+
+#[derive(Clone, Debug)]
+enum Pattern {
+    Everything,
+    Command(CommandPattern),
+    /// Files or Unix sockets. Empty if it can match nothing.
+    Paths(Vec<PathPattern>),
+    AbstractSocket(Wild),
+    Peer(PeerPattern),
+    Listen(RangeInclusive<u16>),
+    /// The name of a signal's target.
+    Process(Wild),
+}
+
+impl Rule {
+    /// Reads a rule. Its paths are taken as resolved.
+    pub fn parse(text: &str, scene: &Scene) -> anyhow::Result<Self> {
+        let text = text.trim();
+        let (tool, pattern) = parse_parts(text, scene).map_err(|why| anyhow!("bad rule `{text}`: {why}"))?;
+        Ok(Self { text: text.into(), tool, pattern, reading: Reading::Narrow, follows_links: false })
+    }
+
+    /// Makes it a rule that asks or denies.
+    pub fn widened(mut self) -> Self {
+        if let Pattern::Paths(patterns) = &mut self.pattern {
+            patterns.iter_mut().for_each(PathPattern::include_contents);
+        }
+        Self { reading: Reading::Wide, ..self }
+    }
+
+    /// Makes it also match where the links in its paths lead, for a rule that a person wrote.
+    pub fn through_links(mut self, scene: &Scene) -> Self {
+        if let Pattern::Paths(patterns) = &mut self.pattern {
+            let wary = self.reading == Reading::Narrow;
+            let resolved: Vec<_> = patterns.iter().filter_map(|pattern| pattern.through_links(scene, wary)).collect();
+            patterns.extend(resolved);
+            self.follows_links = wary;
+        }
+        self
+    }
+
+    /// The narrowest rule that matches `request`. For a rename or a link, that is its new name.
+    pub fn exactly(request: &Request, scene: &Scene) -> Self {
+        let argument = match request {
+            Request::Shell(command) => command::words_of(command),
+            Request::Edit(Edit { file, .. }) | Request::Read(file) => path::glob_of(&file.path, scene),
+            Request::Egress(Destination::Internet(peer)) => peer::text_of(peer),
+            Request::Egress(Destination::Unix(path)) if path.is_absolute() => {
+                format!("unix:{}", path::glob_of(path, scene))
+            }
+            Request::Egress(Destination::Unix(name)) => {
+                format!("unix:{}", wild::escape(name.as_os_str().as_bytes(), "*?[ "))
+            }
+            Request::Egress(listen) => listen.to_string(),
+            Request::Signal(signal) => wild::escape(signal.target.name.as_bytes(), "*?[ "),
+        };
+        Self::generated(request.tool(), &argument, scene)
+    }
+
+    /// `edit(PATH/**)`, which also matches `path` itself.
+    pub fn edits_under(path: &Path, scene: &Scene) -> Self {
+        Self::under(Tool::Edit, path, scene)
+    }
+
+    /// `edit(PATH/**)` or `read(PATH/**)`.
+    pub fn under(tool: Tool, path: &Path, scene: &Scene) -> Self {
+        Self::generated(tool, &format!("{}/**", path::glob_of(path, scene).trim_end_matches('/')), scene)
+    }
+
+    /// The rule for `command`'s program with its first `count` words and any others, if those words are plain verbs.
+    pub fn starting_like(command: &Command, count: usize, scene: &Scene) -> Option<Self> {
+        Some(Self::generated(Tool::Shell, &command::words_starting(command, count)?, scene))
+    }
+
+    /// What the agent names may be no valid rule, such as a host with a space in it. Such a rule matches nothing.
+    fn generated(tool: Tool, argument: &str, scene: &Scene) -> Self {
+        let pattern = parse_argument(tool, argument, scene).unwrap_or(Pattern::Paths(Vec::new()));
+        let text = format!("{}({argument})", tool.name());
+        Self { text, tool: Some(tool), pattern, reading: Reading::Narrow, follows_links: false }
+    }
+
+    /// The tool that it is about; `None` for `*`.
+    pub fn tool(&self) -> Option<Tool> {
+        self.tool
+    }
+
+    /// Whether it matches `request`, which is one part: a command with its identity, or one end of a rename.
+    pub fn matches(&self, request: &Request) -> bool {
+        if self.tool.is_some_and(|tool| tool != request.tool()) {
+            return false;
+        }
+        match (&self.pattern, request) {
+            (Pattern::Listen(ports), Request::Egress(Destination::Listen(port))) => ports.contains(port),
+            // Only a rule that says `listen` opens or closes a port.
+            (_, Request::Egress(Destination::Listen(_))) => false,
+            (Pattern::Everything, _) => true,
+            (Pattern::Command(pattern), Request::Shell(command)) => pattern.matches(command, self.reading),
+            (Pattern::Paths(patterns), _) => patterns.iter().any(|pattern| self.matches_path(pattern, request)),
+            (Pattern::AbstractSocket(pattern), Request::Egress(Destination::Unix(name))) => {
+                pattern.matches(name.as_os_str().as_bytes())
+            }
+            (Pattern::Peer(pattern), Request::Egress(Destination::Internet(peer))) => {
+                pattern.matches(peer, self.reading)
+            }
+            (Pattern::Process(pattern), Request::Signal(signal)) => pattern.matches(signal.target.name.as_bytes()),
+            _ => false,
+        }
+    }
+
+    fn matches_path(&self, pattern: &PathPattern, request: &Request) -> bool {
+        let makes_a_link = matches!(request, Request::Edit(edit)
+            if edit.op == Op::Symlink || edit.source.as_ref().is_some_and(|source| source.kind() == Some(Kind::Symlink)));
+        path_of(request).is_some_and(|path| {
+            pattern.matches(path) && !(self.follows_links && makes_a_link && pattern.hangs_on(path))
+        })
+    }
+
+    /// Whether it names the very thing in `request`, which it matches, and so lifts a `confirm`. `telling` holds the
+    /// finding's words or directories.
+    pub fn spells_out(&self, request: &Request, telling: &[String]) -> bool {
+        match (&self.pattern, request) {
+            (Pattern::Command(pattern), Request::Shell(command)) => pattern.spells_out(command, telling),
+            (Pattern::Paths(patterns), _) => {
+                patterns.iter().any(|pattern| self.matches_path(pattern, request) && pattern.spells_out(telling))
+            }
+            _ => self.is_exact(),
+        }
+    }
+
+    /// Whether it has no wildcard.
+    pub fn is_exact(&self) -> bool {
+        match &self.pattern {
+            Pattern::Everything => false,
+            Pattern::Command(pattern) => pattern.is_exact(),
+            Pattern::Paths(patterns) => patterns.iter().all(|pattern| pattern.split().1.is_empty()),
+            Pattern::AbstractSocket(name) | Pattern::Process(name) => name.literal().is_some(),
+            Pattern::Peer(pattern) => pattern.is_exact(),
+            Pattern::Listen(ports) => ports.start() == ports.end(),
+        }
+    }
+
+    /// Whether it is a shell rule that names a program, as `shell(git *)` does and `shell(*)` does not.
+    pub fn names_a_program(&self) -> bool {
+        matches!(&self.pattern, Pattern::Command(pattern) if pattern.program != Wild::Many)
+    }
+
+    /// Whether it is a shell rule that says what the program does, as `shell(git push *)` does.
+    pub fn names_an_action(&self) -> bool {
+        matches!(&self.pattern, Pattern::Command(pattern) if pattern.names_an_action())
+    }
+
+    /// Whether it is a shell rule with `command`'s program among its words, as `shell(sudo apt *)` is for `apt`.
+    pub fn mentions(&self, command: &Command) -> bool {
+        let written = command.argv.first().map(|word| word.as_bytes());
+        matches!(&self.pattern, Pattern::Command(pattern) if command::names(command).chain(written).any(|name| pattern.holds(name)))
+    }
+}
+
+impl Display for Rule {
+    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        self.text.fmt(out)
+    }
+}
+
+impl PartialEq for Rule {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+/// The file or socket file that `request` is about.
+pub fn path_of(request: &Request) -> Option<&Path> {
+    match request {
+        Request::Edit(Edit { file, .. }) | Request::Read(file) => Some(&file.path),
+        Request::Egress(Destination::Unix(path)) if path.is_absolute() => Some(path),
+        _ => None,
+    }
+}
+
+fn parse_parts(text: &str, scene: &Scene) -> Result<(Option<Tool>, Pattern), String> {
+    if text == "*" {
+        return Ok((None, Pattern::Everything));
+    }
+    let (name, rest) = text.split_once('(').map_or((text, None), |(name, rest)| (name.trim_end(), Some(rest)));
+    let tool = TOOLS.into_iter().find(|tool| name.eq_ignore_ascii_case(tool.name()));
+    let tool = tool.ok_or_else(|| unknown_tool(name, rest))?;
+    let Some(rest) = rest else { return Ok((Some(tool), Pattern::Everything)) };
+    let argument = rest.strip_suffix(')').ok_or("it does not end with `)`")?.trim();
+    if argument.is_empty() {
+        return Err(format!("its brackets are empty; write `{name}` alone to match every such request"));
+    }
+    if argument.match_indices(')').any(|(position, _)| starts_a_rule(&argument[position + 1..])) {
+        return Err("it holds several rules; write each by itself".into());
+    }
+    let quoted = ['"', '\''].into_iter().find_map(|quote| argument.strip_prefix(quote)?.strip_suffix(quote));
+    if let Some(inner) = quoted.filter(|inner| !inner.contains(['"', '\'']) && !inner.is_empty()) {
+        return Err(format!("the quotes would be part of a name; did you mean `{name}({inner})`?"));
+    }
+    Ok((Some(tool), parse_argument(tool, argument, scene)?))
+}
+
+fn starts_a_rule(text: &str) -> bool {
+    let text = text.trim_start_matches([',', ' ']);
+    TOOLS.iter().any(|tool| text.strip_prefix(tool.name()).is_some_and(|rest| rest.starts_with('(')))
+        && !text.contains(['\'', '\\'])
+}
+
+fn unknown_tool(name: &str, rest: Option<&str>) -> String {
+    let meant = match &*name.to_lowercase() {
+        "bash" | "exec" | "command" | "run" => "shell",
+        "write" | "file" => "edit",
+        "net" | "network" | "connect" | "webfetch" => "egress",
+        _ if rest.is_none() && name.contains(' ') => return format!("it names no tool; did you mean `shell({name})`?"),
+        _ => name,
+    };
+    format!("unknown tool `{name}`; {}", super::hint::among(meant, &TOOLS.map(Tool::name)))
+}
+
+fn parse_argument(tool: Tool, argument: &str, scene: &Scene) -> Result<Pattern, String> {
+    Ok(match tool {
+        Tool::Shell => Pattern::Command(CommandPattern::parse(argument, scene)?),
+        Tool::Edit | Tool::Read => Pattern::Paths(PathPattern::parse(argument, scene)?),
+        Tool::Signal => Pattern::Process(path::parse_name(argument)?),
+        Tool::Egress => match argument.split_once(':') {
+            Some(("unix", "")) => return Err("`unix:` needs a path".into()),
+            Some(("unix", name)) if name.starts_with('@') => Pattern::AbstractSocket(path::parse_name(name)?),
+            // Sockets seldom lie in the workspace, so a bare name matches anywhere.
+            Some(("unix", name)) if !name.contains('/') => {
+                Pattern::Paths(PathPattern::parse(&format!("/**/{name}"), scene)?)
+            }
+            Some(("unix", glob)) => Pattern::Paths(PathPattern::parse(glob, scene)?),
+            Some(("listen", ports)) => Pattern::Listen(peer::parse_ports(ports)?),
+            _ => Pattern::Peer(PeerPattern::parse(argument)?),
+        },
+    })
+}

@@ -1,0 +1,212 @@
+//! The glob in `edit(GLOB)`, `read(GLOB)` and `egress(unix:GLOB)`.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::resolve::resolve_where;
+use super::wild::{self, Piece, Wild};
+use crate::scene::Scene;
+
+/// The most patterns that the braces of one glob may stand for.
+const MOST_ALTERNATIVES: usize = 256;
+
+/// A glob without braces, from the root on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PathPattern {
+    pub segments: Vec<Wild>,
+}
+
+/// The names in `path`.
+pub fn components(path: &Path) -> impl Iterator<Item = &[u8]> + Clone {
+    path.as_os_str().as_bytes().split(|byte| *byte == b'/').filter(|name| !name.is_empty())
+}
+
+impl PathPattern {
+    /// The patterns that `glob` stands for.
+    pub fn parse(glob: &str, scene: &Scene) -> Result<Vec<Self>, String> {
+        if glob.starts_with('$') {
+            return Err("variables are not expanded; write `~/` for HOME, or `\\$` for the character".into());
+        }
+        if glob.starts_with('!') {
+            return Err("a rule cannot be negated; put it in another list, or write `\\!` for the character".into());
+        }
+        let mut patterns = Vec::new();
+        for alternative in expand_braces(glob)? {
+            patterns.extend(Self::parse_one(&alternative, glob.trim_end_matches('/').contains('/'), scene)?);
+            // Web frameworks name directories `[id]`, and people paste such paths as they are.
+            if alternative.contains('[') && !alternative.contains('\\') {
+                patterns.extend(Self::parse_one(&alternative.replace('[', "\\["), glob.contains('/'), scene)?);
+            }
+        }
+        Ok(patterns)
+    }
+
+    /// `None` for a path under HOME when there is no HOME.
+    fn parse_one(glob: &str, is_anchored: bool, scene: &Scene) -> Result<Option<Self>, String> {
+        let (base, rest) = match glob.strip_prefix('~') {
+            Some(rest) if rest.is_empty() || rest.starts_with('/') => (scene.home.as_deref(), rest),
+            Some(rest) if rest.contains('/') => return Err("`~name` is not expanded; write the whole path".into()),
+            _ if glob.starts_with('/') => (Some(Path::new("/")), glob),
+            _ => (Some(&*scene.workspace), glob),
+        };
+        let Some(base) = base else { return Ok(None) };
+        let mut segments = Self::literally(base).segments;
+        if !is_anchored && !matches!(glob.trim_end_matches('/'), "~" | "" | "." | "..") {
+            segments.push(Wild::Many);
+        }
+        for name in rest.split('/') {
+            match name {
+                "" | "." => {}
+                ".." if segments.last().is_none_or(|last| last.literal().is_some()) => drop(segments.pop()),
+                ".." => return Err("`..` cannot follow a wildcard".into()),
+                "**" => segments.push(Wild::Many),
+                _ => segments.push(parse_name(name)?),
+            }
+        }
+        if glob.ends_with('/') && glob != "/" {
+            segments.push(Wild::Many);
+        }
+        Ok(Some(Self { segments }))
+    }
+
+    fn literally(path: &Path) -> Self {
+        Self { segments: components(path).map(|name| Wild::Literal(name.to_vec())).collect() }
+    }
+
+    pub fn matches(&self, path: &Path) -> bool {
+        wild::matches_all(&self.segments, components(path))
+    }
+
+    /// The directory or file before the first wildcard, and the segments after it.
+    pub fn split(&self) -> (PathBuf, &[Wild]) {
+        let fixed = self.segments.iter().map_while(Wild::literal).map(OsStr::from_bytes);
+        (std::iter::once(OsStr::new("/")).chain(fixed.clone()).collect(), &self.segments[fixed.count()..])
+    }
+
+    /// Whether `path` is the directory in which the wildcards begin, or one on the way to it.
+    pub fn hangs_on(&self, path: &Path) -> bool {
+        let (fixed, rest) = self.split();
+        !rest.is_empty() && fixed.starts_with(path)
+    }
+
+    /// Makes a pattern that ends in a plain name match what lies under that name too.
+    pub fn include_contents(&mut self) {
+        if self.segments.last().is_none_or(|last| last.literal().is_some()) {
+            self.segments.push(Wild::Many);
+        }
+    }
+
+    /// The same pattern with the links in its fixed part followed, if there are any. With `wary`, a link that an
+    /// agent may have left in an earlier run is not followed, since it would point the rule at something else.
+    pub fn through_links(&self, scene: &Scene, wary: bool) -> Option<Self> {
+        let (fixed, rest) = self.split();
+        let follows = |link: &Path| {
+            let is_whole_rule = rest.is_empty() && link == fixed;
+            !wary || (!is_in_reach(link, scene) && (!is_whole_rule || keeps_its_name(link)))
+        };
+        let known = [Some(&scene.workspace), scene.home.as_ref()].into_iter().flatten();
+        let base = known.map(PathBuf::as_path).find(|base| fixed.starts_with(base)).unwrap_or(Path::new("/"));
+        let resolved = resolve_where(base, fixed.strip_prefix(base).ok()?, &follows);
+        (resolved != fixed).then(|| Self { segments: [&Self::literally(&resolved).segments, rest].concat() })
+    }
+
+    /// Whether it names what it matches: by its name, by the start of it as in `.env*`, or by one of `directories`.
+    pub fn spells_out(&self, directories: &[String]) -> bool {
+        let names_it = |last: &Wild| last.literal().is_some() || last.affixes().0.len() >= 3;
+        self.segments.last().is_none_or(names_it)
+            || directories.iter().any(|directory| directory.starts_with('/') && self.split().0.starts_with(directory))
+    }
+}
+
+/// In the workspace or a temporary directory.
+fn is_in_reach(link: &Path, scene: &Scene) -> bool {
+    let is_shared = |directory: &Path| directory.metadata().is_ok_and(|metadata| metadata.mode() & 0o002 != 0);
+    let mut directories = link.ancestors().skip(1).take_while(|directory| Some(*directory) != scene.home.as_deref());
+    link.starts_with(&scene.workspace) || directories.any(is_shared)
+}
+
+/// As a dotfile manager links `~/.bashrc` to `dotfiles/bashrc`.
+fn keeps_its_name(link: &Path) -> bool {
+    let name = |path: &Path| path.file_name().map(|name| name.to_string_lossy().trim_start_matches('.').to_owned());
+    link.read_link().is_ok_and(|target| name(&target) == name(link))
+}
+
+/// The glob that matches only `path`, written from the workspace or HOME where it lies there.
+pub fn glob_of(path: &Path, scene: &Scene) -> String {
+    let escape = |path: &Path| {
+        let text = wild::escape(path.as_os_str().as_bytes(), "*?[{}");
+        text.strip_suffix(' ').map_or(text.clone(), |text| format!("{text}\\x20"))
+    };
+    if let Ok(inner) = path.strip_prefix(&scene.workspace) {
+        let text = escape(inner);
+        let is_plain = text.contains('/') && !text.starts_with(['~', '$', '!', ' ', '"', '\'']);
+        return if is_plain { text } else { format!("./{text}").trim_end_matches('/').to_owned() };
+    }
+    match scene.home.as_ref().and_then(|home| path.strip_prefix(home).ok()) {
+        Some(inner) => format!("~/{}", escape(inner)).trim_end_matches('/').to_owned(),
+        None => escape(path),
+    }
+}
+
+/// A pattern for one name.
+pub fn parse_name(name: &str) -> Result<Wild, String> {
+    let (mut pieces, mut rest) = (Vec::new(), name.chars());
+    while let Some(character) = rest.next() {
+        match character {
+            '\\' => wild::push_escaped(&mut pieces, &mut rest)?,
+            '*' => pieces.push(Piece::Star),
+            '?' => pieces.push(Piece::Class { ranges: Vec::new(), negated: true }),
+            '[' => pieces.push(parse_class(&mut rest)?),
+            _ => wild::push_char(&mut pieces, character),
+        }
+    }
+    Ok(Wild::new(pieces))
+}
+
+fn parse_class(rest: &mut std::str::Chars) -> Result<Piece, String> {
+    let negated = rest.as_str().starts_with(['!', '^']) && rest.next().is_some();
+    let mut ranges = Vec::new();
+    loop {
+        let first = rest.next().ok_or("a `[` is not closed; write `\\[` for the character")?;
+        if first == ']' && !ranges.is_empty() {
+            return Ok(Piece::Class { ranges, negated });
+        }
+        let is_range = rest.as_str().starts_with('-') && !rest.as_str().starts_with("-]");
+        ranges.push(first..=if is_range { rest.nth(1).unwrap_or(first) } else { first });
+    }
+}
+
+pub fn expand_braces(glob: &str) -> Result<Vec<String>, String> {
+    let (mut done, mut pending) = (Vec::new(), vec![glob.to_owned()]);
+    while let Some(glob) = pending.pop() {
+        let cuts = first_group(&glob)?;
+        let (Some(open), Some(close)) = (cuts.first(), cuts.last()) else {
+            done.push(glob);
+            continue;
+        };
+        if done.len() + pending.len() + cuts.len() > MOST_ALTERNATIVES {
+            return Err(format!("its braces stand for more than {MOST_ALTERNATIVES} patterns; split the rule"));
+        }
+        let choices = cuts.windows(2).map(|pair| &glob[pair[0] + 1..pair[1]]);
+        pending.extend(choices.map(|choice| [&glob[..*open], choice, &glob[close + 1..]].concat()));
+    }
+    Ok(done)
+}
+
+/// The positions of the first `{`, its commas and its `}`. As in a shell, braces without a comma are plain text.
+fn first_group(glob: &str) -> Result<Vec<usize>, String> {
+    let (mut open, mut bytes) = (Vec::<Vec<usize>>::new(), glob.bytes().enumerate());
+    while let Some((position, byte)) = bytes.next() {
+        match (byte, open.last_mut()) {
+            (b'\\', _) => drop(bytes.next()),
+            (b'{', _) => open.push(vec![position]),
+            (b',', Some(cuts)) => cuts.push(position),
+            (b'}', Some(cuts)) if cuts.len() > 1 => return Ok([cuts, &[position][..]].concat()),
+            (b'}', _) => drop(open.pop()),
+            _ => {}
+        }
+    }
+    if open.is_empty() { Ok(Vec::new()) } else { Err("a `{` is not closed; write `\\{` for the character".into()) }
+}

@@ -1,0 +1,170 @@
+//! Many rules, indexed so that a request is compared with only a few.
+//!
+//! Each pattern is filed under one thing that every match must contain: a whole path component, word or label, or
+//! the start or end of one. Of the keys that it could have, it takes the least used.
+
+use std::hash::BuildHasher;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::peer::Host;
+use super::wild::Wild;
+use super::{Pattern, Rule, TOOLS, command, path};
+use crate::request::{Destination, Edit, Request};
+
+/// Longer starts and ends are cut to this, which bounds the lookups for one component.
+const LONGEST_AFFIX: usize = 31;
+
+/// A rule, and where it was written.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    /// The rule.
+    pub rule: Rule,
+    /// A file, a built-in policy or a flag.
+    pub source: Arc<str>,
+    /// Its line in that file.
+    pub line: Option<usize>,
+}
+
+impl Entry {
+    /// `FILE:LINE`, or the source alone.
+    pub fn origin(&self) -> String {
+        self.line.map_or_else(|| self.source.to_string(), |line| format!("{}:{line}", self.source))
+    }
+}
+
+/// The rules of one list.
+#[derive(Debug, Default)]
+pub struct RuleSet {
+    entries: Vec<Entry>,
+    by_tool: [Index; TOOLS.len()],
+}
+
+#[derive(Debug, Default)]
+struct Index {
+    keyed: FxHashMap<u64, Vec<u32>>,
+    unkeyed: Vec<u32>,
+    /// One bit for each length of start, and of end, that is a key.
+    start_lengths: u32,
+    end_lengths: u32,
+}
+
+#[derive(Clone, Copy, Hash)]
+enum Key<'a> {
+    Whole(&'a [u8]),
+    Start(&'a [u8]),
+    End(&'a [u8]),
+}
+
+impl RuleSet {
+    /// Adds a rule.
+    pub fn push(&mut self, entry: Entry) {
+        let position = self.entries.len() as u32;
+        for tool in TOOLS.into_iter().filter(|tool| entry.rule.tool.is_none_or(|own| own == *tool)) {
+            let index = &mut self.by_tool[tool as usize];
+            match &entry.rule.pattern {
+                Pattern::Paths(patterns) => patterns.iter().for_each(|pattern| index.file(&pattern.segments, position)),
+                Pattern::Command(pattern) => {
+                    index.file(&[std::slice::from_ref(&pattern.program), &pattern.words].concat(), position);
+                }
+                Pattern::Peer(pattern) => match &pattern.host {
+                    Host::Name(name) | Host::Under(name) if name != "localhost" => {
+                        index
+                            .file(&labels(name).map(|label| Wild::Literal(label.into())).collect::<Vec<_>>(), position);
+                    }
+                    _ => index.unkeyed.push(position),
+                },
+                _ => index.unkeyed.push(position),
+            }
+        }
+        self.entries.push(entry);
+    }
+
+    /// The rules, in the order that they were added.
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    /// A rule that matches `request`.
+    pub fn find(&self, request: &Request) -> Option<&Entry> {
+        self.find_where(request, |_| true)
+    }
+
+    /// A rule that matches `request` and that `accept` takes.
+    pub fn find_where(&self, request: &Request, accept: impl Fn(&Rule) -> bool) -> Option<&Entry> {
+        let index = &self.by_tool[request.tool() as usize];
+        let among = |positions: &[u32]| {
+            let mut entries = positions.iter().map(|position| &self.entries[*position as usize]);
+            entries.find(|entry| entry.rule.matches(request) && accept(&entry.rule))
+        };
+        let under = |token: &[u8]| index.buckets(token).find_map(among);
+        let keyed = match request {
+            _ if index.keyed.is_empty() => None,
+            Request::Shell(command) => {
+                // Each word once: a command that repeats a key must not be matched again for each repeat.
+                let mut tokens: Vec<_> = command::names(command).chain(command::words_from(command, 1)).collect();
+                tokens.sort_unstable();
+                tokens.dedup();
+                let mut positions: Vec<_> =
+                    tokens.iter().flat_map(|token| index.buckets(token)).flatten().copied().collect();
+                positions.sort_unstable();
+                positions.dedup();
+                among(&positions)
+            }
+            Request::Edit(Edit { file, .. }) | Request::Read(file) => path::components(&file.path).find_map(under),
+            Request::Egress(Destination::Unix(path)) => path.iter().map(OsStrExt::as_bytes).find_map(under),
+            Request::Egress(Destination::Internet(peer)) => {
+                peer.host.iter().flat_map(|host| labels(host)).find_map(under)
+            }
+            Request::Egress(Destination::Listen(_)) | Request::Signal(_) => None,
+        };
+        keyed.or_else(|| among(&index.unkeyed))
+    }
+}
+
+/// From the top-level domain down, so that the most specific label comes last, as in a path.
+fn labels(name: &str) -> impl Iterator<Item = &[u8]> {
+    name.rsplit('.').filter(|label| !label.is_empty()).map(str::as_bytes)
+}
+
+impl Index {
+    fn file(&mut self, tokens: &[Wild], position: u32) {
+        let affixes: Vec<_> = tokens.iter().map(Wild::affixes).collect();
+        let keys = tokens.iter().zip(&affixes).rev().flat_map(|(token, (start, end))| {
+            let (start, end) =
+                (&start[..start.len().min(LONGEST_AFFIX)], &end[end.len().saturating_sub(LONGEST_AFFIX)..]);
+            let (start, end) =
+                ((!start.is_empty()).then_some(Key::Start(start)), (!end.is_empty()).then_some(Key::End(end)));
+            [token.literal().map(Key::Whole), start, end].into_iter().flatten()
+        });
+        let Some(key) = keys.min_by_key(|key| self.bucket(*key).len()) else {
+            return self.unkeyed.push(position);
+        };
+        match key {
+            Key::Whole(_) => {}
+            Key::Start(start) => self.start_lengths |= 1 << start.len(),
+            Key::End(end) => self.end_lengths |= 1 << end.len(),
+        }
+        self.keyed.entry(FxBuildHasher.hash_one(key)).or_default().push(position);
+    }
+
+    /// Keys that collide share a bucket, which costs a comparison and changes no result.
+    fn bucket(&self, key: Key) -> &[u32] {
+        self.keyed.get(&FxBuildHasher.hash_one(key)).map_or(&[], Vec::as_slice)
+    }
+
+    fn buckets<'a>(&'a self, token: &'a [u8]) -> impl Iterator<Item = &'a [u32]> {
+        let lengths = |mut bits: u32| {
+            std::iter::from_fn(move || {
+                let length = bits.trailing_zeros() as usize;
+                bits &= bits.checked_sub(1)?;
+                (length <= token.len()).then_some(length)
+            })
+        };
+        let starts = lengths(self.start_lengths).map(|length| Key::Start(&token[..length]));
+        let ends = lengths(self.end_lengths).map(|length| Key::End(&token[token.len() - length..]));
+        std::iter::once(Key::Whole(token)).chain(starts).chain(ends).map(|key| self.bucket(key))
+    }
+}
