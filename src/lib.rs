@@ -7,6 +7,7 @@ pub mod cli;
 mod gateway;
 mod hooks;
 mod inspect;
+mod library;
 mod model;
 mod policy;
 mod report;

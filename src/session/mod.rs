@@ -1,1 +1,179 @@
-//! One run: its gateway, its questions and its records.
+//! One run as the supervisor sees it: a request goes in, and a judged, asked and recorded outcome comes out.
+
+mod records;
+mod setup;
+
+use std::sync::Arc;
+
+pub use records::Records;
+pub use setup::Settings;
+
+use crate::approval::Desk;
+use crate::audit::Run;
+use crate::gateway::{Answer, By, Decision, Gateway, Verdict};
+use crate::hooks::Hooks;
+use crate::inspect::{Context, Finding, Level};
+use crate::report::Reports;
+use crate::request::{Caller, Edit, Request};
+use crate::text;
+use crate::undo::{Journal, Kept, Spot};
+
+pub struct Session {
+    pub context: Context,
+    pub desk: Desk,
+    pub records: Arc<Records>,
+    run: Run,
+    gateway: Arc<Gateway>,
+    journal: Journal,
+    hooks: Option<Arc<Hooks>>,
+    reports: Reports,
+    quiet: bool,
+}
+
+/// A request that must fail.
+#[derive(Debug)]
+pub struct Denial {
+    /// For the caller's stderr, with its line break. `None` for a probe that is refused silently.
+    pub line: Option<String>,
+}
+
+impl Denial {
+    /// A line that a pipe takes in one piece.
+    const MOST_CHARACTERS: usize = 300;
+
+    pub fn new(what: impl ToString, reason: &str) -> Self {
+        let [what, reason] = [what.to_string(), reason.to_owned()].map(|part| {
+            let part = text::show(part);
+            match part.char_indices().nth(Self::MOST_CHARACTERS) {
+                Some((end, _)) => format!("{}...", &part[..end]),
+                None => part,
+            }
+        });
+        Self { line: Some(format!("guard: denied: {what}: {reason}\n")) }
+    }
+}
+
+impl Session {
+    /// The gateway's verdict. Nothing is asked or recorded.
+    pub fn judge(&self, request: &Request, caller: &dyn Caller) -> Verdict {
+        self.gateway.judge(request, caller)
+    }
+
+    /// Judges, asks if need be, and records.
+    pub fn decide(&self, request: &Request, caller: &dyn Caller) -> Result<(), Denial> {
+        self.settle(request, self.judge(request, caller), caller)
+    }
+
+    /// Asks if `verdict` says so, and records the outcome.
+    pub fn settle(&self, request: &Request, verdict: Verdict, caller: &dyn Caller) -> Result<(), Denial> {
+        self.conclude(request, self.ask(request, verdict, caller, &|| self.judge(request, caller)), caller)
+    }
+
+    /// Denies a request for a reason of guard's own, which no rule or mode can lift.
+    pub fn refuse(&self, request: &Request, id: &'static str, reason: &str, caller: &dyn Caller) -> Denial {
+        let verdict = Verdict {
+            decision: Decision::Deny,
+            by: By::Guard,
+            findings: vec![own_finding(Level::Deny, id, reason.to_owned())],
+            subjects: vec![request.clone()],
+            reason: reason.to_owned(),
+            asked: false,
+            silent: false,
+        };
+        self.conclude(request, verdict, caller).err().unwrap_or(Denial { line: None })
+    }
+
+    /// Denies a call that is no tool request.
+    pub fn refuse_route(&self, what: &str, reason: &str, caller: &dyn Caller) -> Denial {
+        self.records.warn(caller.pid(), "route.refused", &format!("refused {what}: {reason}"));
+        Denial::new(what, reason)
+    }
+
+    /// Keeps the undo data for an allowed edit.
+    pub fn keep(&self, edit: &Edit, file: Spot, source: Option<Spot>) -> std::io::Result<Kept<'_>> {
+        self.journal.keep(edit, file, source)
+    }
+
+    /// Asks whether an edit may go ahead although it could not be undone.
+    pub fn decide_unkept(&self, edit: &Edit, error: &std::io::Error, caller: &dyn Caller) -> Result<(), Denial> {
+        let request = Request::Edit(edit.clone());
+        let finding = own_finding(Level::Confirm, "undo.not-kept", format!("it could not be undone: {error}"));
+        let judge = || self.gateway.judge_finding(&request, finding.clone(), caller);
+        self.conclude(&request, self.ask(&request, judge(), caller, &judge), caller)?;
+        self.journal.not_kept(edit);
+        Ok(())
+    }
+
+    /// Tells the hooks how an allowed request went.
+    pub fn completed(&self, request: &Request, caller: &dyn Caller, outcome: Result<(), &str>) {
+        if let Some(hooks) = &self.hooks {
+            hooks.settled(request, caller, outcome);
+        }
+    }
+
+    /// Turns `Ask` into `Allow` or `Deny`.
+    fn ask(
+        &self,
+        request: &Request,
+        mut verdict: Verdict,
+        caller: &dyn Caller,
+        judge: &dyn Fn() -> Verdict,
+    ) -> Verdict {
+        while verdict.decision == Decision::Ask {
+            caller.will_wait();
+            let question = self.gateway.question(request, &verdict, caller);
+            let Some(answer) = self.desk.ask(&question, caller, &|| judge().decision != Decision::Ask) else {
+                verdict = judge();
+                continue;
+            };
+            if let Err(error) = self.gateway.learn(&question, &answer, caller) {
+                self.records.warn(
+                    caller.pid(),
+                    "answer.not-saved",
+                    &format!("an answer could not be saved: {error:#}"),
+                );
+            }
+            if let (Some(hooks), Some(message)) = (&self.hooks, &answer.message) {
+                hooks.prompt_submitted(message);
+            }
+            verdict = answered(verdict, &answer);
+        }
+        verdict
+    }
+
+    fn conclude(&self, request: &Request, verdict: Verdict, caller: &dyn Caller) -> Result<(), Denial> {
+        let subject = verdict.subjects.first().unwrap_or(request);
+        if let Err(error) = self.records.log.record(request, &verdict, caller) {
+            let reason = format!("the audit log cannot be written: {error}");
+            self.records.summary.warn(&reason);
+            return Err(Denial::new(subject, &reason));
+        }
+        if verdict.decision == Decision::Allow {
+            return Ok(());
+        }
+        self.completed(request, caller, Err(&verdict.reason));
+        if verdict.silent || verdict.by == By::Withdrawn {
+            return Err(Denial { line: None });
+        }
+        self.records.summary.denied(request, &verdict, &self.gateway.rules_to_allow(&verdict));
+        Err(Denial::new(subject, &verdict.reason))
+    }
+}
+
+fn own_finding(level: Level, id: &'static str, reason: String) -> Finding {
+    Finding { inspector: "guard".into(), ..Finding::new(level, id, reason) }
+}
+
+fn answered(verdict: Verdict, answer: &Answer) -> Verdict {
+    let why = &verdict.reason;
+    let reason = match (answer.allow, answer.by, &answer.message) {
+        (true, ..) => why.clone(),
+        (false, _, Some(message)) => format!("the user said: {message}"),
+        (false, By::User, None) => format!("{why}; the user said no"),
+        (false, By::Timeout, None) => format!("{why}; the user did not answer in time"),
+        (false, By::Withdrawn, None) => format!("{why}; the caller ended before an answer"),
+        (false, ..) => format!("{why}; it needs approval, and there is nobody to ask"),
+    };
+    let decision = if answer.allow { Decision::Allow } else { Decision::Deny };
+    Verdict { decision, by: answer.by, asked: true, reason, ..verdict }
+}

@@ -1,3 +1,94 @@
 //! Traps the calls of a program, and carries out those that are allowed.
+//!
+//! A call goes from the `pool` to its handler in the `syscalls` table. The handler copies the arguments once,
+//! resolves them to descriptors, has the session judge that object, and acts on those descriptors.
 
+mod abilities;
+mod attributes;
+mod call;
+mod change;
+mod entries;
+mod exec;
+mod filter;
+mod identity;
+mod judged_content;
+mod launch;
+mod lifetime;
+mod located;
 mod net;
+mod open;
+mod pool;
+mod proc_access;
+mod processes;
+mod resolve;
+mod signal;
+mod syscalls;
+mod terminals;
+mod watchdog;
+
+use std::ffi::OsString;
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use anyhow::Context;
+use parking_lot::RwLock;
+
+pub use abilities::{Abilities, check_support};
+
+use crate::session::Session;
+use crate::sys::notify::Listener;
+
+/// What all threads that serve one run share.
+struct Supervisor {
+    session: Arc<Session>,
+    listener: Listener,
+    abilities: Abilities,
+    handlers: filter::Handlers,
+    pool: pool::Pool,
+    watchdog: watchdog::Watchdog,
+    processes: processes::Processes,
+    identities: identity::Identities,
+    terminals: terminals::Terminals,
+    network: net::Network,
+    /// Held from resolving a change until it is made: alone for whatever can move an existing file to another place,
+    /// shared for the rest. So a path still names what was judged when guard acts on it.
+    tree: RwLock<()>,
+    /// The program that the user named has started.
+    launched: AtomicBool,
+}
+
+/// Runs `argv` under the filter until it and all its descendants have ended.
+pub fn run(session: &Arc<Session>, argv: &[OsString]) -> anyhow::Result<ExitStatus> {
+    let abilities = Abilities::probe(session.context.policy.watch_reads)?;
+    let (program, handlers) = filter::compile(syscalls::rows(&abilities))?;
+    let identities = identity::Identities::new(&abilities)?;
+    let (child, listener) = match launch::start(session, argv, &program, &abilities)? {
+        launch::Started::Child(child, listener) => (child, listener),
+        launch::Started::NotFound(status) => return Ok(status),
+    };
+    let inbox = lifetime::catch_signals(session).context("cannot handle signals")?;
+    let supervisor = Arc::new(Supervisor {
+        session: session.clone(),
+        listener,
+        handlers,
+        identities,
+        pool: pool::Pool::new(),
+        watchdog: watchdog::Watchdog::default(),
+        processes: processes::Processes::new(child.agent, child.leader),
+        terminals: terminals::Terminals::new(session),
+        network: net::Network::new(session, &abilities),
+        tree: RwLock::new(()),
+        launched: AtomicBool::new(false),
+        abilities,
+    });
+
+    let started = session.desk.start().and_then(|()| pool::start(&supervisor).context("cannot start a thread"));
+    let status = started.and_then(|()| lifetime::wait_for_agent(&supervisor, &inbox));
+    lifetime::end_survivors(&supervisor, &inbox);
+    supervisor.pool.stop();
+    supervisor.watchdog.stop();
+    supervisor.network.stop();
+    supervisor.pool.failure()?;
+    Ok(launch::explain_failure(&child, argv).unwrap_or(status?))
+}

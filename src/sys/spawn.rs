@@ -212,3 +212,12 @@ fn exit(status: i32) -> ! {
     // SAFETY: nothing of guard's may be flushed or dropped twice, which is what `_exit` is for.
     unsafe { libc::_exit(status) }
 }
+
+/// Asks for a listener with no program. The kernel says `EFAULT`; another guard's filter says `EBUSY`.
+pub fn probe_listener() -> Errno {
+    // SAFETY: the kernel refuses the null program, so nothing is installed.
+    unsafe {
+        libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER, 0usize)
+    };
+    Errno::last()
+}

@@ -1,0 +1,114 @@
+//! The start and the end of a run.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Records, Session};
+use crate::approval::{self, AskVia, Desk};
+use crate::audit::{Ending, Log, Run, Summary};
+use crate::gateway::Gateway;
+use crate::hooks::Hooks;
+use crate::inspect::{AdversaryInspector, Context, Inspector};
+use crate::model::{Classifier, Failures};
+use crate::policy::{self, Policy, Profile};
+use crate::report::Reports;
+use crate::scene::Scene;
+use crate::text;
+use crate::undo::Journal;
+
+/// The options of `guard run`.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Settings {
+    /// The mode, policies, rules and workspace.
+    #[command(flatten)]
+    pub policy: policy::Options,
+    /// Where questions go: auto is the terminal if there is one, and none denies
+    #[arg(long, value_name = "WHERE", default_value = "auto")]
+    pub ask_via: AskVia,
+    /// Deny a question that waits this long [default: no limit on a terminal, 300 on the socket]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub ask_timeout: Option<Duration>,
+    /// Write the audit log here instead of in the run's directory
+    #[arg(long, value_name = "FILE")]
+    pub audit: Option<PathBuf>,
+    /// Write a summary of the run, as .json or .md
+    #[arg(long, value_name = "FILE")]
+    pub report: Option<PathBuf>,
+    /// What the agent was asked to do, as context for the adversary inspector
+    #[arg(long, value_name = "TEXT")]
+    pub task: Option<String>,
+    /// Print no closing summary
+    #[arg(long)]
+    pub quiet: bool,
+}
+
+fn seconds(text: &str) -> anyhow::Result<Duration> {
+    const YEAR: f64 = 365.0 * 86_400.0;
+    let seconds = text.parse().ok().filter(|seconds| (0.0..=YEAR).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or_else(|| anyhow::anyhow!("expected a number of seconds, up to a year"))
+}
+
+impl Session {
+    /// Sets a run up. Returns the command line to launch, which the agent's profile may have changed.
+    pub fn open(
+        settings: &Settings,
+        argv: &[OsString],
+        mut inspectors: Vec<Arc<dyn Inspector>>,
+    ) -> anyhow::Result<(Self, Vec<OsString>)> {
+        let scene = Scene::find(settings.policy.workspace.as_deref())?;
+        let profile = Profile::of(argv);
+        let policy = Policy::load(&settings.policy, &scene, profile.as_ref())?;
+        let (argv, notice) = profile.map_or_else(|| (argv.to_vec(), None), |profile| profile.adjust(argv));
+        policy.notices.iter().chain(&notice).for_each(text::tell);
+
+        let reports = Reports::prepare(settings.report.as_deref(), &scene)?;
+        let context = Context::new(scene, policy)?;
+        let (scene, policy) = (&context.scene, &context.policy);
+        let run = Run::create(scene)?;
+        let log = Log::create(&run, settings.audit.as_deref(), &argv, scene, policy)?;
+        let records = Arc::new(Records { log, summary: Summary::default() });
+        let (on_failure, on_mode) = (records.clone(), records.clone());
+        let failures = Failures::new(move |pid, id, text| on_failure.warn(pid, id, text));
+        let adversary = AdversaryInspector::load(&context, settings.task.as_deref(), &failures)?;
+        let hooks = Hooks::load(&context, &run.id, &failures)?;
+        inspectors.extend(hooks.as_ref().and_then(Hooks::inspector));
+        inspectors.extend(adversary.map(|adversary| Arc::new(adversary) as _));
+        let classifier = policy.model.as_ref().map(|model| Classifier::new(model, scene, &failures));
+        let gateway = Arc::new(Gateway::new(&context, inspectors, classifier));
+
+        let desk = approval::Settings {
+            via: settings.ask_via,
+            timeout: settings.ask_timeout,
+            run: run.id.clone(),
+            directory: run.directory.clone(),
+        };
+        let (desk, journal) = (Desk::open(desk, &gateway)?, Journal::new(&run, &context));
+        if let Some(hooks) = &hooks {
+            hooks.session_started();
+            settings.task.iter().for_each(|task| hooks.prompt_submitted(task));
+        }
+        Ok((Self { context, desk, records, run, gateway, journal, hooks, reports, quiet: settings.quiet }, argv))
+    }
+
+    /// Closes the records once every process has ended. `status` is `None` if guard itself failed.
+    pub fn close(&self, status: Option<ExitStatus>) -> anyhow::Result<()> {
+        self.desk.close();
+        let files_changed = self.journal.finish().unwrap_or_else(|error| {
+            self.records.warn(0, "undo.not-closed", &format!("the undo data could not be closed: {error}"));
+            0
+        });
+        if let Some(hooks) = &self.hooks {
+            hooks.stopped();
+            hooks.session_ended();
+        }
+        let logged = self.records.log.finish(status);
+        if let Some(status) = status {
+            self.records.summary.publish(&self.run, &Ending { status, files_changed, quiet: self.quiet });
+            self.reports.write(&self.run, &self.records.summary, status, files_changed)?;
+        }
+        logged.map_err(|error| anyhow::anyhow!("the audit log could not be closed: {error}"))
+    }
+}

@@ -1,0 +1,58 @@
+//! What this kernel and this container let guard do.
+
+use std::os::fd::{AsFd, AsRawFd};
+
+use anyhow::{Context, ensure};
+use nix::unistd::{geteuid, getuid};
+
+use crate::sys::credentials::Capabilities;
+use crate::sys::landlock::Landlock;
+use crate::sys::{process, procfs};
+
+const OLDEST_KERNEL: (u32, u32) = (5, 19);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Abilities {
+    pub landlock: Landlock,
+    /// Guard can copy a caller's descriptors.
+    pub pidfd_getfd: bool,
+    /// A pidfd can name any thread, not only a process.
+    pub thread_pidfd: bool,
+    pub capabilities: Capabilities,
+    /// The agent starts with rights that it can drop.
+    pub privileged: bool,
+    pub watch_reads: bool,
+}
+
+impl Abilities {
+    pub fn probe(watch_reads: bool) -> anyhow::Result<Self> {
+        let own = std::process::id();
+        let thread = process::pidfd_open(own, process::PIDFD_THREAD);
+        let thread_pidfd = thread.is_ok();
+        let pidfd = thread.or_else(|_| process::pidfd_open(own, 0)).context("pidfd_open is refused here")?;
+        let capabilities = Capabilities::current().context("capget is refused here")?;
+        Ok(Self {
+            landlock: Landlock::probe(),
+            pidfd_getfd: process::pidfd_getfd(pidfd.as_fd(), pidfd.as_raw_fd()).is_ok(),
+            thread_pidfd,
+            capabilities,
+            privileged: capabilities.permitted != 0 || getuid() != geteuid(),
+            watch_reads,
+        })
+    }
+}
+
+/// Fails, naming the cause, where guard cannot work at all.
+pub fn check_support() -> anyhow::Result<()> {
+    let system = nix::sys::utsname::uname()?;
+    let release = system.release().to_string_lossy();
+    let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(|number| number.parse().unwrap_or(0));
+    let (major, minor) = OLDEST_KERNEL;
+    ensure!(
+        (numbers.next(), numbers.next()) >= (Some(major), Some(minor)),
+        "this kernel is Linux {release}, and guard needs {major}.{minor} or later"
+    );
+    ensure!(procfs::is_usable(), "guard needs /proc, mounted for its own PID namespace");
+    ensure!(!super::launch::is_supervised(), "{}", super::launch::ALREADY_SUPERVISED);
+    Ok(())
+}

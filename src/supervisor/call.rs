@@ -1,0 +1,352 @@
+//! One trapped call: its arguments, its caller, its verdict and its answer.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::ffi::{OsStr, OsString};
+use std::os::fd::{AsFd, OwnedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use parking_lot::{RwLockReadGuard, RwLockWriteGuard};
+
+use super::watchdog::ERESTARTSYS;
+use super::{Supervisor, pool};
+use crate::gateway::Verdict;
+use crate::request::{Caller, Process, Request};
+use crate::session::Denial;
+use crate::sys::notify::Notification;
+use crate::sys::procfs::{self, Fields};
+use crate::sys::trace::{Stop, Tracee};
+use crate::sys::{memory, process};
+
+pub type Outcome = nix::Result<Reply>;
+
+pub enum Reply {
+    /// Guard did the call, and this is its result.
+    Value(i64),
+    /// Guard did the call, and its result is a copy of this descriptor.
+    Descriptor { fd: OwnedFd, close_on_exec: bool },
+    /// The kernel does the call. Never for a verdict that rests on something that the caller can still change.
+    Continue,
+    /// The handler has answered by itself.
+    Sent,
+}
+
+impl Reply {
+    pub const DONE: Self = Self::Value(0);
+}
+
+/// A hold on [`Supervisor::tree`].
+enum TreeLock<'a> {
+    Shared { _held: RwLockReadGuard<'a, ()> },
+    Alone { _held: RwLockWriteGuard<'a, ()> },
+}
+
+pub struct Call<'a> {
+    pub(super) supervisor: &'a Arc<Supervisor>,
+    notification: Notification,
+    status: OnceCell<nix::Result<Fields>>,
+    pid: OnceCell<u32>,
+    /// For an exec, the address of the new program's environment.
+    pub(super) new_environment: Cell<Option<u64>>,
+    tree: RefCell<Option<TreeLock<'a>>>,
+    stepped_aside: Cell<bool>,
+    restart: Cell<bool>,
+    denial_line: Cell<Option<String>>,
+}
+
+impl<'a> Call<'a> {
+    pub(super) fn new(supervisor: &'a Arc<Supervisor>, notification: Notification) -> Self {
+        Self {
+            supervisor,
+            notification,
+            status: OnceCell::new(),
+            pid: OnceCell::new(),
+            new_environment: Cell::new(None),
+            tree: RefCell::new(None),
+            stepped_aside: Cell::new(false),
+            restart: Cell::new(false),
+            denial_line: Cell::new(None),
+        }
+    }
+
+    pub fn id(&self) -> u64 {
+        self.notification.id
+    }
+
+    pub fn tid(&self) -> u32 {
+        self.notification.tid
+    }
+
+    pub fn name(&self) -> &'static str {
+        syscalls::Sysno::new(self.notification.number as usize).map_or("an unknown call", |call| call.name())
+    }
+
+    /// A pointer or a 64-bit argument.
+    pub fn arg(&self, index: usize) -> u64 {
+        self.notification.args[index]
+    }
+
+    /// An `int` argument, whose upper bits the kernel ignores.
+    pub fn int(&self, index: usize) -> i32 {
+        self.arg(index) as i32
+    }
+
+    pub fn unsigned(&self, index: usize) -> u32 {
+        self.arg(index) as u32
+    }
+
+    /// Copies from the caller's memory.
+    pub fn read(&self, address: u64, buffer: &mut [u8]) -> nix::Result<()> {
+        self.checked(memory::read(self.tid(), address, buffer))
+    }
+
+    pub fn read_array<const LENGTH: usize>(&self, address: u64) -> nix::Result<[u8; LENGTH]> {
+        let mut bytes = [0; LENGTH];
+        self.read(address, &mut bytes).map(|()| bytes)
+    }
+
+    /// Reads a struct that later kernels may lengthen. What guard does not know of it must be zero.
+    pub fn read_extensible<const KNOWN: usize>(&self, address: u64, size: u64) -> nix::Result<[u8; KNOWN]> {
+        let mut bytes = match size {
+            4097.. => return Err(Errno::E2BIG),
+            size => vec![0; size as usize],
+        };
+        bytes.get(..KNOWN).ok_or(Errno::EINVAL)?;
+        self.read(address, &mut bytes)?;
+        bytes
+            .split_first_chunk()
+            .filter(|(_, rest)| rest.iter().all(|&byte| byte == 0))
+            .map(|(known, _)| *known)
+            .ok_or(Errno::E2BIG)
+    }
+
+    pub fn read_string(&self, address: u64, limit: usize) -> nix::Result<Vec<u8>> {
+        self.checked(memory::read_string(self.tid(), address, limit))
+    }
+
+    /// The path that argument `index` points to.
+    pub fn path(&self, index: usize) -> nix::Result<Vec<u8>> {
+        self.read_string(self.arg(index), libc::PATH_MAX as usize)
+    }
+
+    pub fn write(&self, address: u64, bytes: &[u8]) -> nix::Result<()> {
+        self.checked(Ok(()))?;
+        memory::write(self.tid(), address, bytes)
+    }
+
+    /// Passes on what was read by thread id, unless the caller has died and that id may be another's.
+    pub fn checked<T>(&self, result: nix::Result<T>) -> nix::Result<T> {
+        match result {
+            _ if !self.is_waiting() => Err(Errno::ESRCH),
+            Err(Errno::EPERM) => {
+                let reason = "guard cannot read this process: it runs a program that is not readable, or has changed \
+                    its user, which needs the capability CAP_SYS_PTRACE (docker run --cap-add SYS_PTRACE)";
+                Err(self.refuse_route(self.name(), reason, Errno::EACCES))
+            }
+            result => result,
+        }
+    }
+
+    /// The caller's `/proc/TID/status`.
+    pub fn status(&self) -> nix::Result<&Fields> {
+        self.status.get_or_init(|| Fields::status(self.tid())).as_ref().map_err(|errno| *errno)
+    }
+
+    /// A copy of one of the caller's descriptors. `ENOSYS` where `pidfd_getfd` is refused.
+    pub fn duplicate(&self, fd: RawFd) -> nix::Result<OwnedFd> {
+        let abilities = &self.supervisor.abilities;
+        let pidfd = match (abilities.pidfd_getfd, abilities.thread_pidfd) {
+            (false, _) => return Err(Errno::ENOSYS),
+            (true, true) => process::pidfd_open(self.tid(), process::PIDFD_THREAD)?,
+            (true, false) => process::pidfd_open(self.pid(), 0)?,
+        };
+        self.checked(process::pidfd_getfd(pidfd.as_fd(), fd))
+    }
+
+    /// Whether another thread could put another file behind one of the caller's descriptors while it waits.
+    pub fn can_swap_descriptors(&self) -> bool {
+        self.supervisor.processes.can_swap_descriptors(self.tid())
+    }
+
+    /// Judges, asks if need be, and records. The error is the errno for a denial.
+    pub fn decide(&self, request: &Request) -> nix::Result<()> {
+        self.settle(request, self.judge(request))
+    }
+
+    /// The verdict alone, for a handler that first checks whether the call would fail anyway.
+    pub fn judge(&self, request: &Request) -> Verdict {
+        self.supervisor.session.judge(request, self)
+    }
+
+    pub fn settle(&self, request: &Request, verdict: Verdict) -> nix::Result<()> {
+        self.supervisor
+            .session
+            .settle(request, verdict, self)
+            .map_err(|denial| self.deny(denial, errno_for(request)))?;
+        // An answer that comes after the caller's death applies to nothing.
+        if self.stepped_aside.get() { self.checked(Ok(())) } else { Ok(()) }
+    }
+
+    /// Denies a request in every mode, and returns the errno for that.
+    pub fn refuse(&self, request: &Request, id: &'static str, reason: &str) -> Errno {
+        self.deny(self.supervisor.session.refuse(request, id, reason, self), errno_for(request))
+    }
+
+    /// Denies a call that is no tool request, and returns `errno`.
+    pub fn refuse_route(&self, what: &str, reason: &str, errno: Errno) -> Errno {
+        self.deny(self.supervisor.session.refuse_route(what, reason, self), errno)
+    }
+
+    /// Has the denial's line written as the call ends, and returns `errno`.
+    pub fn deny(&self, denial: Denial, errno: Errno) -> Errno {
+        self.denial_line.set(denial.line);
+        errno
+    }
+
+    /// Tells the hooks how an allowed request went, and passes the result on.
+    pub fn completed<T>(&self, request: &Request, result: nix::Result<T>) -> nix::Result<T> {
+        if !matches!(result, Err(super::located::CHANGED)) {
+            self.supervisor.session.completed(request, self, result.as_ref().map(drop).map_err(|errno| errno.desc()));
+        }
+        result
+    }
+
+    pub(super) fn lock_tree(&self, alone: bool) {
+        self.unlock_tree();
+        let tree = &self.supervisor.tree;
+        let lock =
+            if alone { TreeLock::Alone { _held: tree.write() } } else { TreeLock::Shared { _held: tree.read() } };
+        self.tree.replace(Some(lock));
+    }
+
+    pub(super) fn unlock_tree(&self) {
+        self.tree.take();
+    }
+
+    pub(super) fn holds_tree(&self) -> bool {
+        self.tree.borrow().is_some()
+    }
+
+    /// Lets the rest of the run go on while this thread waits.
+    pub(super) fn step_aside(&self) {
+        self.unlock_tree();
+        if !self.stepped_aside.replace(true) {
+            pool::step_aside(self.supervisor);
+        }
+    }
+
+    /// Whether an `EINTR` should restart the call if the signal's handler asks for that.
+    pub fn restart_if_interrupted(&self, restart: bool) {
+        self.restart.set(restart);
+    }
+
+    /// Holds the caller as it leaves this call.
+    pub(super) fn seize(&self) -> nix::Result<Tracee> {
+        self.checked(Ok(()))?;
+        Tracee::seize(self.tid(), self.supervisor.processes.leader)
+    }
+
+    /// Answers the call. Returns whether the thread stepped aside.
+    pub(super) fn finish(self, outcome: Outcome) -> bool {
+        self.unlock_tree();
+        let listener = &self.supervisor.listener;
+        // Sending fails only if the caller has died.
+        let _ = match outcome {
+            Ok(Reply::Sent) => Ok(()),
+            Ok(Reply::Continue) => listener.resume(self.id()),
+            Ok(Reply::Value(value)) => listener.answer(self.id(), value),
+            Ok(Reply::Descriptor { fd, close_on_exec }) => self.answer_with(fd, close_on_exec).map(drop),
+            Err(Errno::EINTR) if self.restart.get() => listener.answer(self.id(), (-ERESTARTSYS).into()),
+            Err(errno) => match self.denial_line.take() {
+                Some(line) => self.fail_with_line(errno, line.as_bytes()),
+                None => listener.answer(self.id(), -(errno as i64)),
+            },
+        };
+        self.stepped_aside.get()
+    }
+
+    /// Answers with a copy of `fd`, and returns the number that the caller has it under.
+    pub(super) fn answer_with(&self, fd: OwnedFd, close_on_exec: bool) -> nix::Result<RawFd> {
+        let listener = &self.supervisor.listener;
+        let installed = listener.install(self.id(), fd.as_fd(), None, close_on_exec);
+        // Before the caller goes on: guard's copy would hold a lock, a FIFO or a "text file busy" too long.
+        drop(fd);
+        listener.answer(self.id(), installed.map_or_else(|errno| -(errno as i64), i64::from))?;
+        installed
+    }
+
+    /// Writes `line` to the caller's stderr, so that a model learns why and stops retrying.
+    fn fail_with_line(&self, errno: Errno, line: &[u8]) -> nix::Result<()> {
+        let answer = || self.supervisor.listener.answer(self.id(), -(errno as i64));
+        if self.supervisor.abilities.pidfd_getfd {
+            if let Ok(stderr) = self.duplicate(libc::STDERR_FILENO)
+                && poll(&mut [PollFd::new(stderr.as_fd(), PollFlags::POLLOUT)], PollTimeout::ZERO) == Ok(1)
+            {
+                let _ = self.blocking(|| self.as_caller(|| nix::unistd::write(&stderr, line)));
+            }
+            return answer();
+        }
+        // Reopening it through /proc would fail for a socket and lose a file's offset, so the caller writes.
+        let Ok(mut tracee) = self.seize() else { return answer() };
+        self.step_aside();
+        answer()?;
+        if tracee.wait() != Stop::Returning {
+            return Ok(());
+        }
+        tracee.make_call(libc::SYS_write, [libc::STDERR_FILENO as u64, tracee.push(line)?, line.len() as u64])
+    }
+}
+
+fn errno_for(request: &Request) -> Errno {
+    if matches!(request, Request::Shell(_)) { Errno::EPERM } else { Errno::EACCES }
+}
+
+thread_local! {
+    /// The process of the last call that this thread served.
+    static LAST_PROCESS: Cell<u32> = const { Cell::new(0) };
+}
+
+impl Caller for Call<'_> {
+    fn pid(&self) -> u32 {
+        *self.pid.get_or_init(|| {
+            // Signal 0 tests a guess for a fraction of what reading /proc costs.
+            let is_right = |&pid: &u32| matches!(process::kill_thread(pid, self.tid(), 0), Ok(()) | Err(Errno::EPERM));
+            let guessed = [self.tid(), LAST_PROCESS.get()].into_iter().find(is_right);
+            let looked_up = || self.status().and_then(|status| status.number("Tgid", 10)).ok().map(|pid| pid as u32);
+            let pid = guessed.or_else(looked_up).unwrap_or(self.tid());
+            LAST_PROCESS.set(pid);
+            pid
+        })
+    }
+
+    fn lineage(&self) -> Vec<Process> {
+        self.supervisor.processes.lineage(self.pid())
+    }
+
+    fn cwd(&self) -> PathBuf {
+        procfs::read_link(self.tid(), "cwd").unwrap_or_default().into()
+    }
+
+    fn environment(&self) -> Vec<(OsString, OsString)> {
+        let entries = match self.new_environment.get() {
+            Some(address) => super::exec::read_strings(self, address).unwrap_or_default(),
+            None => super::exec::split_strings(&procfs::read(self.tid(), "environ").unwrap_or_default()),
+        };
+        let split = |entry: &OsString| {
+            let (name, value) = entry.as_bytes().split_at(memchr::memchr(b'=', entry.as_bytes())?);
+            Some((OsStr::from_bytes(name).to_owned(), OsStr::from_bytes(&value[1..]).to_owned()))
+        };
+        entries.iter().filter_map(split).collect()
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.supervisor.listener.is_waiting(self.id())
+    }
+
+    fn will_wait(&self) {
+        self.step_aside();
+    }
+}

@@ -1,0 +1,107 @@
+//! The main thread: passes signals on, collects children, and ends what the agent left running.
+
+use std::os::fd::AsFd;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::Signal;
+
+use super::Supervisor;
+use crate::session::Session;
+use crate::sys::process::{self, Event};
+use crate::sys::signals::{self, Inbox, Received};
+
+/// How long survivors have between `SIGTERM` and `SIGKILL`.
+const GRACE: Duration = Duration::from_secs(2);
+/// How long guard waits for killed processes, which can be stuck in a dead file system.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub fn catch_signals(session: &Session) -> nix::Result<Inbox> {
+    use Signal::*;
+    let mut caught = vec![SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM];
+    // Without a terminal of its own the agent is part of guard's job, and they stop together.
+    if session.desk.agent_terminal().is_some() {
+        caught.extend([SIGTSTP, SIGCONT, SIGWINCH]);
+    }
+    Inbox::catch(&caught)
+}
+
+pub fn wait_for_agent(supervisor: &Supervisor, inbox: &Inbox) -> anyhow::Result<ExitStatus> {
+    loop {
+        let collected = collect_children(supervisor.processes.leader);
+        if let Some(status) = collected.leader {
+            return Ok(status);
+        }
+        anyhow::ensure!(collected.any_left, "the agent's exit status was lost");
+        wait_for_signal(inbox, collected.look_again.then_some(1));
+        while let Some(received) = inbox.next() {
+            pass_on(supervisor, received);
+        }
+    }
+}
+
+fn pass_on(supervisor: &Supervisor, Received { signal, sender }: Received) {
+    let (processes, desk) = (&supervisor.processes, &supervisor.session.desk);
+    let (agent, has_own_terminal) = (processes.agent as i32, processes.agent != processes.leader);
+    let _ = match (signal, sender) {
+        (libc::SIGCHLD, _) => Ok(()),
+        (libc::SIGTSTP, Some(sender)) if sender == processes.leader => {
+            desk.suspend();
+            let _ = signals::stop_self();
+            desk.resume();
+            process::kill(-agent, libc::SIGCONT).or_else(|_| process::kill(agent, libc::SIGCONT))
+        }
+        (libc::SIGTSTP, _) => process::kill(-agent, signal),
+        (_, None) if has_own_terminal => process::kill(-agent, signal),
+        (libc::SIGINT | libc::SIGQUIT, None) => Ok(()),
+        _ => process::kill(agent, signal),
+    };
+}
+
+pub fn end_survivors(supervisor: &Supervisor, inbox: &Inbox) {
+    let start = Instant::now();
+    let mut warned = Vec::new();
+    while collect_children(supervisor.processes.leader).any_left && start.elapsed() < GRACE + PATIENCE {
+        let survivors = supervisor.processes.all_in_run();
+        // Whatever is left is guard's own, such as a hook.
+        if survivors.is_empty() && supervisor.processes.all_in_run().is_empty() {
+            return;
+        }
+        for pid in survivors {
+            if start.elapsed() > GRACE {
+                let _ = process::kill(pid as i32, libc::SIGKILL);
+            } else if !warned.contains(&pid) {
+                let _ = process::kill(pid as i32, libc::SIGTERM).and(process::kill(pid as i32, libc::SIGCONT));
+                warned.push(pid);
+            }
+        }
+        wait_for_signal(inbox, Some(20));
+        while inbox.next().is_some() {}
+    }
+}
+
+fn wait_for_signal(inbox: &Inbox, milliseconds: Option<u8>) {
+    let _ = poll(&mut [PollFd::new(inbox.as_fd(), PollFlags::POLLIN)], PollTimeout::from(milliseconds));
+}
+
+struct Collected {
+    leader: Option<ExitStatus>,
+    any_left: bool,
+    /// A child is stopped for another of guard's threads, and hides the events behind it for now.
+    look_again: bool,
+}
+
+fn collect_children(leader: u32) -> Collected {
+    let mut collected = Collected { leader: None, any_left: true, look_again: false };
+    loop {
+        match process::peek(false) {
+            Ok(Some((pid, Event::Ended(status)))) => {
+                process::collect(pid);
+                collected.leader = collected.leader.or((pid == leader).then_some(status));
+            }
+            Ok(event) => return Collected { look_again: event.is_some(), ..collected },
+            Err(_) => return Collected { any_left: false, ..collected },
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! The threads that receive calls. Each serves the call that it received, since a hand-over costs more than a call.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use nix::errno::Errno;
+use parking_lot::{Condvar, Mutex};
+
+use super::Supervisor;
+use super::call::Call;
+use crate::sys::notify::Notification;
+use crate::sys::process;
+
+/// The kernel wakes every thread that waits to receive, so more than this only costs time.
+const RECEIVERS: usize = 2;
+/// One thread for each call that blocks. Past this, further calls wait for a thread.
+const MOST_THREADS: usize = 4096;
+/// How long a thread that is not needed stays around.
+const LINGER: Duration = Duration::from_secs(2);
+
+pub struct Pool {
+    /// Threads that wait for a call, or are on their way there.
+    receiving: AtomicUsize,
+    /// Threads that serve a call and have not said that they will wait.
+    working: AtomicUsize,
+    /// How many of those there should be at most.
+    cores: usize,
+    received: AtomicU64,
+    spares: Mutex<Spares>,
+    spare_wanted: Condvar,
+    stopped: AtomicBool,
+    failure: OnceLock<Errno>,
+}
+
+#[derive(Default)]
+struct Spares {
+    threads: usize,
+    parked: usize,
+    /// Parked threads that were called up and have not woken yet.
+    called: usize,
+}
+
+impl Pool {
+    pub fn new() -> Self {
+        let cpus = nix::sched::sched_getaffinity(nix::unistd::Pid::from_raw(0));
+        let cores =
+            cpus.map_or(1, |cpus| (0..nix::sched::CpuSet::count()).filter(|&cpu| cpus.is_set(cpu) == Ok(true)).count());
+        Self {
+            receiving: 0.into(),
+            working: 0.into(),
+            cores,
+            received: 0.into(),
+            spares: Mutex::default(),
+            spare_wanted: Condvar::new(),
+            stopped: false.into(),
+            failure: OnceLock::new(),
+        }
+    }
+
+    pub fn stop(&self) {
+        self.stopped.store(true, SeqCst);
+    }
+
+    /// Why calls could not be received, if so.
+    pub fn failure(&self) -> anyhow::Result<()> {
+        match self.failure.get() {
+            Some(errno) => anyhow::bail!("the kernel took the filter but does not deliver its calls: {}", errno.desc()),
+            None => Ok(()),
+        }
+    }
+
+    /// How many calls were received, and whether a thread is ready for the next.
+    pub fn progress(&self) -> (u64, bool) {
+        (self.received.load(SeqCst), self.receiving.load(SeqCst) > 0)
+    }
+
+    /// Returns when this thread should receive again, or false if it should end.
+    fn rest(&self) -> bool {
+        if self.receiving.try_update(SeqCst, SeqCst, |count| (count < RECEIVERS).then_some(count + 1)).is_ok() {
+            return true;
+        }
+        let mut spares = self.spares.lock();
+        spares.parked += 1;
+        self.spare_wanted.wait_while_for(&mut spares, |spares| spares.called == 0, LINGER);
+        let is_called = spares.called > 0;
+        *if is_called { &mut spares.called } else { &mut spares.parked } -= 1;
+        is_called
+    }
+}
+
+pub fn start(supervisor: &Arc<Supervisor>) -> std::io::Result<()> {
+    add_receiver(supervisor)
+}
+
+/// Calls up a parked thread, or starts a new one.
+pub fn add_receiver(supervisor: &Arc<Supervisor>) -> std::io::Result<()> {
+    let pool = &supervisor.pool;
+    let mut spares = pool.spares.lock();
+    if spares.parked == 0 && spares.threads == MOST_THREADS {
+        return Ok(());
+    }
+    pool.receiving.fetch_add(1, SeqCst);
+    if spares.parked > 0 {
+        (spares.parked, spares.called) = (spares.parked - 1, spares.called + 1);
+        pool.spare_wanted.notify_one();
+        return Ok(());
+    }
+    let supervisor = supervisor.clone();
+    let started = std::thread::Builder::new().stack_size(2 << 20).spawn(move || {
+        if let Err(errno) = supervisor.identities.shed_capabilities().and_then(|()| receive_calls(&supervisor)) {
+            let _ = supervisor.pool.failure.set(errno);
+            let _ = process::kill(supervisor.processes.agent as i32, libc::SIGKILL);
+        }
+        supervisor.pool.spares.lock().threads -= 1;
+    });
+    match started {
+        Ok(_) => spares.threads += 1,
+        Err(_) => drop(pool.receiving.fetch_sub(1, SeqCst)),
+    }
+    started.map(drop)
+}
+
+/// The calling thread is about to wait for something slow.
+pub fn step_aside(supervisor: &Arc<Supervisor>) {
+    supervisor.pool.working.fetch_sub(1, SeqCst);
+    if supervisor.pool.receiving.load(SeqCst) == 0 {
+        // If no thread can be had now, the watchdog tries again.
+        let _ = add_receiver(supervisor);
+    }
+}
+
+fn receive_calls(supervisor: &Arc<Supervisor>) -> nix::Result<()> {
+    let pool = &supervisor.pool;
+    while !pool.stopped.load(SeqCst) {
+        let notification = match supervisor.listener.receive() {
+            Ok(notification) => notification,
+            Err(Errno::ENOENT) if supervisor.listener.is_deserted() => break,
+            Err(Errno::ENOENT | Errno::EINTR) => continue,
+            Err(errno) => return Err(errno),
+        };
+        pool.received.fetch_add(1, SeqCst);
+        let working = pool.working.fetch_add(1, SeqCst) + 1;
+        if pool.receiving.fetch_sub(1, SeqCst) == 1 && (working >= pool.cores || add_receiver(supervisor).is_err()) {
+            // Any call can block unannounced, as on a file system that a process of the run serves.
+            supervisor.watchdog.rouse(supervisor);
+        }
+        if !serve(supervisor, notification) {
+            pool.working.fetch_sub(1, SeqCst);
+        }
+        if !pool.rest() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// Returns whether the thread stepped aside meanwhile.
+fn serve(supervisor: &Arc<Supervisor>, notification: Notification) -> bool {
+    let call = Call::new(supervisor, notification);
+    let handle = || supervisor.handlers.of(notification.number).map_or(Err(Errno::ENOSYS), |handler| handler(&call));
+    let outcome = catch_unwind(AssertUnwindSafe(handle)).unwrap_or_else(|_| {
+        Err(call.refuse_route("this call", "guard failed while judging it; please report that", Errno::EACCES))
+    });
+    call.finish(outcome)
+}

@@ -1,0 +1,271 @@
+//! Resolves a path as the caller would, to descriptors and a path that is free of links.
+
+use std::ffi::OsStr;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::PathBuf;
+
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, readlinkat};
+
+use super::call::Call;
+use super::located::{At, DIRECTORY, Located, path_of};
+use super::proc_access;
+use crate::request::Caller;
+use crate::sys::{fs, procfs};
+
+/// As in the kernel.
+const MOST_LINKS: u32 = 40;
+
+/// What a call does with the last component of its path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Last {
+    /// It acts on the file that a link there leads to.
+    Follow,
+    /// It acts on a link itself, unless a slash follows.
+    NoFollow,
+    /// It makes, removes or moves the name.
+    Entry,
+}
+
+/// A directory on the way.
+struct Directory {
+    fd: OwnedFd,
+    path: PathBuf,
+}
+
+impl Directory {
+    fn named(fd: OwnedFd) -> nix::Result<Self> {
+        let path = path_of(fd.as_fd())?;
+        if path.is_absolute() { Ok(Self { fd, path }) } else { Err(Errno::ENOTDIR) }
+    }
+}
+
+/// Follows `components`, none of which is a link, on `path`.
+fn descend(path: &mut PathBuf, components: &[u8]) {
+    for component in components.split(|&byte| byte == b'/') {
+        match component {
+            b"" | b"." => {}
+            b".." => drop(path.pop()),
+            name => path.push(OsStr::from_bytes(name)),
+        }
+    }
+}
+
+impl Call<'_> {
+    /// Resolves `path` from the caller's descriptor `base`, or from its working directory for `AT_FDCWD`.
+    pub fn locate(&self, base: RawFd, path: &[u8], last: Last) -> nix::Result<Located> {
+        let root = if self.supervisor.identities.have_diverged() { self.own_root()? } else { None };
+        self.walk(base, path, last, root)
+    }
+
+    /// The same with `base` as the root directory, for `RESOLVE_IN_ROOT`.
+    pub fn locate_in_root(&self, base: RawFd, path: &[u8], last: Last) -> nix::Result<Located> {
+        self.walk(base, path, last, Some(Directory::named(self.descriptor(base)?)?))
+    }
+
+    /// The file behind one of the caller's descriptors.
+    pub fn locate_descriptor(&self, fd: RawFd) -> nix::Result<Located> {
+        let located = Located::object(self.descriptor(fd)?, (fd >= 0).then_some((self.tid(), fd)))?;
+        proc_access::check(self, &located).map(|()| located)
+    }
+
+    /// An `O_PATH` descriptor for one of the caller's, or for its working directory.
+    pub fn descriptor(&self, fd: RawFd) -> nix::Result<OwnedFd> {
+        match fd {
+            libc::AT_FDCWD => procfs::open(self.tid(), "cwd", libc::O_PATH),
+            ..0 => Err(Errno::EBADF),
+            _ => procfs::open(self.tid(), format_args!("fd/{fd}"), libc::O_PATH).map_err(procfs::closed_is_bad),
+        }
+    }
+
+    /// The caller's root directory, unless it is guard's.
+    fn own_root(&self) -> nix::Result<Option<Directory>> {
+        let root = Directory::named(procfs::open(self.tid(), "root", DIRECTORY)?)?;
+        Ok((root.path != *"/").then_some(root))
+    }
+
+    fn walk(&self, base: RawFd, path: &[u8], last: Last, root: Option<Directory>) -> nix::Result<Located> {
+        let start = match path.first() {
+            None => return Err(Errno::ENOENT),
+            Some(b'/') => None,
+            Some(_) => Some(Directory::named(self.descriptor(base)?)?),
+        };
+        let located = Walk { call: self, root, here: start, links: 0 }.run(path.to_vec(), last)?;
+        match located.stat {
+            Some(stat) if located.wants_directory && last != Last::Entry && !stat.is(libc::S_IFDIR) => {
+                Err(Errno::ENOTDIR)
+            }
+            _ => proc_access::check(self, &located).map(|()| located),
+        }
+    }
+}
+
+struct Walk<'a, 'call> {
+    call: &'a Call<'call>,
+    /// The root directory, where it is not guard's.
+    root: Option<Directory>,
+    /// `None` at the start of an absolute path.
+    here: Option<Directory>,
+    links: u32,
+}
+
+/// Where a link leads.
+enum Link {
+    Text(Vec<u8>),
+    /// Links in `/proc` lead to a file, whatever its name.
+    File(Located),
+}
+
+impl Walk<'_, '_> {
+    fn run(mut self, mut path: Vec<u8>, last: Last) -> nix::Result<Located> {
+        let mut wants_directory = false;
+        loop {
+            let end = path.iter().rposition(|&byte| byte != b'/').map_or(0, |last| last + 1);
+            let start = memchr::memrchr(b'/', &path[..end]).map_or(0, |slash| slash + 1);
+            let (parents, name) = if end == 0 { (&b"/"[..], &b"."[..]) } else { (&path[..start], &path[start..end]) };
+            wants_directory |= end < path.len();
+            let directory = self.enter(parents)?;
+            let name = self.clamped(&directory, name);
+            let stat = match self.within(&directory, || fs::stat_entry(&directory.fd, name)) {
+                Err(Errno::ENOENT) => None,
+                stat => Some(stat?),
+            };
+            let follows = last == Last::Follow || last == Last::NoFollow && wants_directory;
+            if !(follows && stat.is_some_and(|stat| stat.is(libc::S_IFLNK))) {
+                let Directory { fd, path: mut full } = directory;
+                descend(&mut full, name);
+                return Ok(Located { at: At::Entry(fd, name.to_vec()), path: full, stat, wants_directory });
+            }
+            match self.read_link(&directory, name)? {
+                Link::Text(text) => (path, self.here) = (text, Some(directory)),
+                Link::File(located) => return Ok(Located { wants_directory, ..located }),
+            }
+        }
+    }
+
+    /// Goes to the directory at `path`: in one step if there is no link on the way, else up to the first link.
+    fn enter(&mut self, path: &[u8]) -> nix::Result<Directory> {
+        let mut rest = path.to_vec();
+        let mut here = self.here.take();
+        'afresh: loop {
+            if rest.starts_with(b"/") {
+                here = None;
+            }
+            if let Some(directory) = here.take_if(|_| rest.is_empty()) {
+                return Ok(directory);
+            }
+            if self.root.is_none() {
+                let from = here.as_ref().map_or(AT_FDCWD, |here| here.fd.as_fd());
+                match self.call.as_caller(|| fs::open(from, &rest[..], DIRECTORY, 0, libc::RESOLVE_NO_SYMLINKS)) {
+                    Ok(fd) => {
+                        let mut path = here.map_or_else(|| "/".into(), |here| here.path);
+                        descend(&mut path, &rest);
+                        return Ok(Directory { fd, path });
+                    }
+                    Err(Errno::ELOOP | Errno::EACCES | Errno::ENAMETOOLONG) => {}
+                    Err(errno) => return Err(errno),
+                }
+            }
+            let mut directory = here.map_or_else(|| self.root_directory(), Ok)?;
+            let mut position = 0;
+            for name in rest.split(|&byte| byte == b'/') {
+                position += name.len() + 1;
+                if name.is_empty() {
+                    continue;
+                }
+                let name = self.clamped(&directory, name);
+                match self.within(&directory, || fs::open(&directory.fd, name, DIRECTORY, 0, libc::RESOLVE_NO_SYMLINKS))
+                {
+                    Ok(fd) => {
+                        descend(&mut directory.path, name);
+                        directory.fd = fd;
+                    }
+                    Err(Errno::ELOOP) => {
+                        let after = rest.get(position..).unwrap_or_default();
+                        let after = &after[after.iter().take_while(|&&byte| byte == b'/').count()..];
+                        (rest, here) = match self.read_link(&directory, name)? {
+                            Link::Text(text) => ([&text[..], b"/", after].concat(), Some(directory)),
+                            Link::File(Located { at: At::Object { fd, .. }, path, stat: Some(stat), .. })
+                                if stat.is(libc::S_IFDIR) =>
+                            {
+                                (after.to_vec(), Some(Directory { fd, path }))
+                            }
+                            Link::File(_) => return Err(Errno::ENOTDIR),
+                        };
+                        continue 'afresh;
+                    }
+                    Err(errno) => return Err(errno),
+                }
+            }
+            return Ok(directory);
+        }
+    }
+
+    fn root_directory(&self) -> nix::Result<Directory> {
+        match &self.root {
+            Some(root) => Ok(Directory { fd: procfs::reopen(&root.fd, DIRECTORY, 0)?, path: root.path.clone() }),
+            None => Ok(Directory { fd: fs::open(AT_FDCWD, "/", DIRECTORY, 0, 0)?, path: "/".into() }),
+        }
+    }
+
+    /// The root is its own parent.
+    fn clamped<'n>(&self, directory: &Directory, name: &'n [u8]) -> &'n [u8] {
+        if name == b".." && self.root.as_ref().is_some_and(|root| root.path == directory.path) { b"." } else { name }
+    }
+
+    /// Looks something up in `directory` with the caller's rights. A process may always look into its own directory in
+    /// `/proc`, also after a change of user has closed that to others of the same user.
+    fn within<T>(&self, directory: &Directory, look: impl Fn() -> nix::Result<T>) -> nix::Result<T> {
+        match self.call.as_caller(&look) {
+            Err(Errno::EACCES) if proc_access::is_callers_own(self.call, directory.fd.as_fd(), &directory.path) => {
+                look()
+            }
+            result => result,
+        }
+    }
+
+    fn read_link(&mut self, directory: &Directory, name: &[u8]) -> nix::Result<Link> {
+        self.links += 1;
+        if self.links > MOST_LINKS {
+            return Err(Errno::ELOOP);
+        }
+        let fd = directory.fd.as_fd();
+        if proc_access::is_in_proc(fd) {
+            match (proc_access::process_directory(fd, &directory.path), name) {
+                (None, b"self") => return Ok(Link::Text(self.call.pid().to_string().into())),
+                (None, b"thread-self") => {
+                    return Ok(Link::Text(format!("{}/task/{}", self.call.pid(), self.call.tid()).into()));
+                }
+                (None, _) => {}
+                (Some((id, _)), _) => {
+                    proc_access::require_in_run(self.call, id)?;
+                    let file = self.within(directory, || fs::open(fd, name, libc::O_PATH, 0, 0))?;
+                    let number = str::from_utf8(name).ok().and_then(|name| name.parse().ok());
+                    return Located::object(file, number.map(|number| (id, number))).map(Link::File);
+                }
+            }
+        } else {
+            self.check_may_follow(fd, name)?;
+        }
+        match readlinkat(fd, name) {
+            Ok(text) if text.is_empty() => Err(Errno::ENOENT),
+            Ok(text) => Ok(Link::Text(text.into_vec())),
+            // It is no longer a link. Its own name says so, at the cost of one more turn.
+            Err(Errno::EINVAL) => Ok(Link::Text(name.to_vec())),
+            Err(errno) => Err(errno),
+        }
+    }
+
+    /// `fs.protected_symlinks` keeps a process from following a stranger's link in a directory such as `/tmp`.
+    fn check_may_follow(&self, directory: BorrowedFd, name: &[u8]) -> nix::Result<()> {
+        const SHARED: u32 = libc::S_ISVTX | libc::S_IWOTH;
+        if fs::stat(directory)?.mode & SHARED != SHARED {
+            return Ok(());
+        }
+        match self.call.as_caller(|| fs::stat_following(directory, name)) {
+            Err(Errno::EACCES) => Err(Errno::EACCES),
+            _ => Ok(()),
+        }
+    }
+}
