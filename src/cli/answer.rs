@@ -1,19 +1,60 @@
-//! `guard answer`.
+//! `guard approve` and `guard deny`.
 
 use std::process::ExitCode;
 
-// SKELETON: the whole file.
+use anyhow::Context;
 
+use crate::approval::control::Client;
+use crate::approval::control::protocol::{self, Call, Ruling};
+use crate::audit::Run;
+use crate::gateway::Lifetime;
+use crate::scene::Scene;
+
+/// Say yes to a waiting question
 #[derive(clap::Args)]
-pub struct ApproveArgs {}
+#[command(after_help = "Examples:\n  guard approve 5d1c09e2-1\n  guard approve 5d1c09e2-1 --scope always --choice 1")]
+pub struct ApproveArgs {
+    #[command(flatten)]
+    target: Target,
+}
 
-pub fn approve(_args: ApproveArgs) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("not built yet")
+/// Say no to a waiting question
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  guard deny 5d1c09e2-1\n  guard deny 5d1c09e2-1 --message 'use git rm'")]
+pub struct DenyArgs {
+    #[command(flatten)]
+    target: Target,
+    /// Tell the agent why, or what to do instead
+    #[arg(long, value_name = "TEXT")]
+    message: Option<String>,
 }
 
 #[derive(clap::Args)]
-pub struct DenyArgs {}
+struct Target {
+    /// The question, as `guard pending` lists it
+    id: String,
+    /// How long the answer holds
+    #[arg(long, default_value = "once")]
+    scope: Lifetime,
+    /// Which of the question's choices a lasting answer applies to; 0 is the narrowest
+    #[arg(long, value_name = "NUMBER", default_value_t = 0)]
+    choice: usize,
+}
 
-pub fn deny(_args: DenyArgs) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("not built yet")
+pub fn approve(args: ApproveArgs) -> anyhow::Result<ExitCode> {
+    answer(Call::Approve, args.target, None)
+}
+
+pub fn deny(args: DenyArgs) -> anyhow::Result<ExitCode> {
+    answer(Call::Deny, args.target, args.message)
+}
+
+fn answer(call: fn(Ruling) -> Call, target: Target, message: Option<String>) -> anyhow::Result<ExitCode> {
+    let Target { id, scope, choice } = target;
+    let run = Run::all(&Scene::find(None)?)?.into_iter().find(|run| protocol::run_of(&id) == Some(&run.id));
+    let run = run.with_context(|| format!("no question `{id}`; `guard pending` lists those that wait"))?;
+    let client = Client::connect(&run.directory)?;
+    let mut client = client.with_context(|| format!("the run of question `{id}` has ended"))?;
+    client.call(&call(Ruling { id, scope: Some(scope), choice, message }))?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -1,12 +1,36 @@
 //! `guard mode`.
 
+use std::io::Write;
 use std::process::ExitCode;
 
-// SKELETON: the whole file.
+use anyhow::Context;
 
+use crate::approval::control::Client;
+use crate::approval::control::protocol::Call;
+use crate::audit::Run;
+use crate::policy::Mode;
+use crate::scene::Scene;
+
+/// Switch the mode of a live run
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Examples:\n  guard mode plan\n  guard mode accept-edits 5d1c09e2")]
+pub struct Args {
+    /// The mode from now on; it also decides the questions that wait
+    mode: Mode,
+    /// The run's id, or its beginning [default: the latest live run in this workspace]
+    run: Option<String>,
+}
 
-pub fn main(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("not built yet")
+pub fn main(args: Args) -> anyhow::Result<ExitCode> {
+    let scene = Scene::find(None)?;
+    let run = match &args.run {
+        Some(id) => Run::find(&scene, Some(id))?,
+        None => Run::all(&scene)?.into_iter().find(|run| run.is_live() && run.is_in(&scene)).with_context(|| {
+            format!("no live run in {}; `guard runs --all` lists every run", scene.workspace.display())
+        })?,
+    };
+    let mut client = Client::connect(&run.directory)?.with_context(|| format!("run {} has ended", run.id))?;
+    client.call(&Call::Mode { mode: Some(args.mode.to_string()) }).with_context(|| format!("run {}", run.id))?;
+    writeln!(std::io::stdout(), "Run {} is in mode {}.", run.id, args.mode)?;
+    Ok(ExitCode::SUCCESS)
 }

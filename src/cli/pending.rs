@@ -1,12 +1,63 @@
 //! `guard pending`.
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-// SKELETON: the whole file.
+use anstyle::Style;
 
+use crate::approval::Card;
+use crate::approval::control::Client;
+use crate::approval::control::protocol::{self, Call};
+use crate::audit::Run;
+use crate::scene::Scene;
+use crate::text::{self, escape};
+
+/// List the questions that wait in your live runs
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Examples:\n  guard pending\n  guard pending --json | jq -r .id")]
+pub struct Args {
+    /// Print one JSON object a line
+    #[arg(long)]
+    json: bool,
+}
 
-pub fn main(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("not built yet")
+pub fn main(args: Args) -> anyhow::Result<ExitCode> {
+    let (mut out, mut status, mut count) = (anstream::stdout().lock(), ExitCode::SUCCESS, 0);
+    for run in Run::all(&Scene::find(None)?)?.iter().rev() {
+        // One run that is stopped must not hide the questions of the others.
+        let cards = questions_of(run).unwrap_or_else(|error| {
+            if run.is_live() {
+                text::tell(format_args!("run {}: {error:#}", run.id));
+                status = ExitCode::FAILURE;
+            }
+            Vec::new()
+        });
+        for card in &cards {
+            if args.json { out.write_all(protocol::line(card).as_bytes())? } else { describe(card, &mut out)? }
+        }
+        count += cards.len();
+    }
+    match (args.json, count) {
+        (false, 0) if status == ExitCode::SUCCESS => writeln!(out, "No question is waiting.")?,
+        (false, 1..) => writeln!(out, "Answer with `guard approve ID` or `guard deny ID`.")?,
+        _ => {}
+    }
+    Ok(status)
+}
+
+fn questions_of(run: &Run) -> anyhow::Result<Vec<Card>> {
+    let Some(mut client) = Client::connect(&run.directory)? else { return Ok(Vec::new()) };
+    Ok(client.call(&Call::Pending {})?.0)
+}
+
+fn describe(card: &Card, out: &mut impl Write) -> io::Result<()> {
+    let (bold, dim) = (Style::new().bold(), Style::new().dimmed());
+    writeln!(out, "{bold}{}{bold:#}", escape(&card.id))?;
+    let choices = card.choices.iter().enumerate().map(|(number, choice)| format!("{number}  {choice}"));
+    for (mut label, paragraphs) in card.facts().into_iter().chain([("choice", choices.collect())]) {
+        for paragraph in paragraphs {
+            writeln!(out, "  {dim}{:<7}{dim:#} {}", std::mem::take(&mut label), escape(&paragraph))?;
+        }
+    }
+    writeln!(out)
 }

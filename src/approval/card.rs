@@ -1,0 +1,160 @@
+//! A question as people and front ends see it.
+
+use std::path::Path;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::gateway::Question;
+use crate::inspect::{Finding, Level};
+use crate::request::{Caller, Request};
+use crate::text::{mask_words, show};
+
+/// Secrets are masked everywhere in it. Outside `request`, control characters are spelled out too.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Card {
+    pub id: String,
+    pub run: String,
+    /// `tool` and `input`, as in the audit log.
+    #[serde(flatten)]
+    pub request: serde_json::Map<String, serde_json::Value>,
+    pub findings: Vec<Finding>,
+    /// The parts of the request that need the answer, in words.
+    pub what: Vec<String>,
+    pub why: Vec<String>,
+    /// What would be lost.
+    pub impact: Vec<String>,
+    /// What else a yes covers.
+    pub covers: Vec<String>,
+    /// The asking process, then its ancestors.
+    pub processes: Vec<Asker>,
+    pub cwd: String,
+    /// What a lasting answer can apply to, narrowest first.
+    pub choices: Vec<Choice>,
+    /// Seconds from asking until it is denied.
+    pub timeout: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Asker {
+    pub pid: u32,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Choice {
+    pub label: String,
+    pub rules: Vec<String>,
+}
+
+impl Card {
+    pub(super) fn new(question: &Question, caller: &dyn Caller, run: &str, timeout: Option<Duration>) -> Self {
+        let verdict = &question.verdict;
+        let findings: Vec<_> = verdict.findings.iter().map(shown).collect();
+        let mut serious: Vec<_> = findings.iter().filter(|finding| finding.level > Level::Allow).collect();
+        serious.sort_by_key(|finding| std::cmp::Reverse(finding.level));
+        let mut why = distinct(serious.iter().map(|finding| finding.reason.to_string()));
+        // The verdict's reason is news only where a rule or the mode asks.
+        let reason = show(&verdict.reason);
+        if !reason.is_empty() && !why.iter().any(|known| reason.contains(known)) {
+            why.push(reason);
+        }
+        let processes = caller.lineage().into_iter().map(|it| Asker { pid: it.pid, name: show(it.name) });
+        let choices = question.scopes.iter().map(|scope| Choice {
+            label: show(&scope.label),
+            rules: scope.rules.iter().map(show).collect(),
+        });
+        Self {
+            id: String::new(),
+            run: run.to_owned(),
+            request: serde_json::from_value(crate::audit::describe(&question.request)).unwrap_or_default(),
+            what: distinct(subjects(question).iter().map(in_words)),
+            why,
+            impact: distinct(serious.iter().filter_map(|finding| finding.impact.clone())),
+            covers: distinct(question.covers.iter().map(show)),
+            processes: processes.collect(),
+            cwd: show(directory(question).unwrap_or(&caller.cwd()).display()),
+            choices: choices.collect(),
+            timeout: timeout.map(|timeout| timeout.as_secs_f64()),
+            findings,
+        }
+    }
+
+    /// Whether it needs a person even in `auto-run`.
+    pub fn is_grave(&self) -> bool {
+        self.findings.iter().any(|finding| finding.level >= Level::Confirm)
+    }
+
+    /// All but the choices, as labels with their paragraphs.
+    pub fn facts(&self) -> Vec<(&'static str, Vec<String>)> {
+        let facts = [
+            ("what", self.what.clone()),
+            ("why", self.why.clone()),
+            ("loses", self.impact.clone()),
+            ("also", self.covers.clone()),
+            ("who", vec![self.who()]),
+        ];
+        facts.into_iter().filter(|(_, paragraphs)| !paragraphs.is_empty()).collect()
+    }
+
+    fn who(&self) -> String {
+        let home = std::env::home_dir().filter(|home| home.parent().is_some());
+        let place = match home.and_then(|home| Path::new(&self.cwd).strip_prefix(home).ok()) {
+            Some(rest) if rest.as_os_str().is_empty() => "~".to_owned(),
+            Some(rest) => format!("~/{}", rest.display()),
+            None => self.cwd.clone(),
+        };
+        let mut names: Vec<_> = self.processes.iter().rev().map(|process| process.name.as_str()).collect();
+        names.dedup();
+        match self.processes.first() {
+            Some(asker) => format!("{} (pid {}) in {place}", names.join(" > "), asker.pid),
+            None => format!("in {place}"),
+        }
+    }
+}
+
+impl std::fmt::Display for Choice {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str(&self.label)?;
+        if self.rules.is_empty() { Ok(()) } else { write!(out, ": {}", self.rules.join(", ")) }
+    }
+}
+
+/// What the answer decides.
+pub(super) fn subjects(question: &Question) -> &[Request] {
+    match question.verdict.subjects.as_slice() {
+        [] => std::slice::from_ref(&question.request),
+        subjects => subjects,
+    }
+}
+
+/// Where the first command will run, which after a script's `cd` is not where its caller is.
+fn directory(question: &Question) -> Option<&Path> {
+    subjects(question).iter().find_map(|subject| match subject {
+        Request::Shell(command) if command.cwd.is_absolute() => Some(command.cwd.as_path()),
+        _ => None,
+    })
+}
+
+fn in_words(request: &Request) -> String {
+    let Request::Shell(command) = request else { return show(request) };
+    // Word by word, since an option can make the next word a secret.
+    let words: Vec<_> = command.argv.iter().map(|word| word.to_string_lossy()).collect();
+    let mut masked = command.clone();
+    masked.argv = mask_words(&words).into_iter().map(Into::into).collect();
+    crate::text::escape(&masked.to_string()).into_owned()
+}
+
+fn shown(finding: &Finding) -> Finding {
+    Finding {
+        id: show(&finding.id).into(),
+        reason: show(&finding.reason).into(),
+        impact: finding.impact.as_ref().map(show),
+        ..finding.clone()
+    }
+}
+
+fn distinct(texts: impl Iterator<Item = String>) -> Vec<String> {
+    let mut seen = std::collections::HashSet::new();
+    texts.filter(|text| seen.insert(text.clone())).collect()
+}

@@ -1,0 +1,43 @@
+//! Who may use the control socket. The supervisor already keeps every run from connecting; this is the second lock.
+
+use std::os::unix::net::UnixStream;
+
+use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
+use nix::unistd::geteuid;
+
+use crate::sys::procfs::{self, Summary};
+
+/// The name of the thread that serves the socket. It marks a process as a supervisor, whatever its binary is called.
+pub const THREAD_NAME: &str = "guard-control";
+const MAX_ANCESTORS: usize = 4096;
+
+/// The client's process id, or why it is refused. The id is 0 for a client outside guard's PID namespace.
+pub fn admit(stream: &UnixStream) -> Result<u32, &'static str> {
+    let peer = getsockopt(stream, PeerCredentials).map_err(|_| "cannot tell who is calling")?;
+    if peer.uid() != 0 && peer.uid() != geteuid().as_raw() {
+        return Err("this run belongs to another user");
+    }
+    let client = peer.pid() as u32;
+    // A supervisor connects in its agent's stead, and adopts its orphans, so a run cannot shed this ancestry.
+    let mut pid = client;
+    for _ in 0..MAX_ANCESTORS {
+        if pid == std::process::id() || is_supervisor(pid) {
+            break;
+        }
+        match Summary::of(pid) {
+            Ok(process) => pid = process.parent,
+            // Above the first process, or hidden by `hidepid` and so not this user's.
+            Err(_) if pid == 0 || pid != client || peer.uid() != geteuid().as_raw() => return Ok(client),
+            Err(_) => return Err("the caller has ended"),
+        }
+    }
+    Err("the control socket cannot be used from inside a run")
+}
+
+fn is_supervisor(pid: u32) -> bool {
+    let mut threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    threads.any(|thread| {
+        let name = procfs::read(pid, format_args!("task/{}/comm", thread.file_name().display()));
+        name.is_ok_and(|name| name.trim_ascii_end() == THREAD_NAME.as_bytes())
+    })
+}

@@ -1,0 +1,91 @@
+//! What goes over the control socket: one JSON object a line.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::gateway::Lifetime;
+use crate::text;
+
+pub const VERSION: u32 = 1;
+/// The longest message that goes with a refusal, in characters.
+pub const MAX_MESSAGE: usize = 2000;
+
+/// What a client asks for.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "op", rename_all = "lowercase", deny_unknown_fields)]
+pub enum Call {
+    Pending {},
+    Watch {},
+    Approve(Ruling),
+    Deny(Ruling),
+    /// Without a mode, it only reports the present one.
+    Mode { mode: Option<String> },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Ruling {
+    pub id: String,
+    pub scope: Option<Lifetime>,
+    /// A position in the question's choices.
+    #[serde(default)]
+    pub choice: usize,
+    pub message: Option<String>,
+}
+
+/// The last line of the response to a call.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Reply {
+    pub ok: bool,
+    pub version: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<String>,
+}
+
+impl From<Result<Option<String>, String>> for Reply {
+    /// From the mode to report, if any, or from an error.
+    fn from(result: Result<Option<String>, String>) -> Self {
+        let (mode, error) = result.map_or_else(|error| (None, Some(error)), |mode| (mode, None));
+        Self { ok: error.is_none(), version: VERSION, error, mode }
+    }
+}
+
+/// An id names its run, so that a late answer cannot hit a question of another run.
+pub fn question_id(run: &str, number: u64) -> String {
+    format!("{run}-{number}")
+}
+
+pub fn run_of(question_id: &str) -> Option<&str> {
+    question_id.rsplit_once('-').map(|(run, _)| run)
+}
+
+/// A line of JSON that is also safe to print on a terminal.
+pub fn line(value: &impl Serialize) -> Arc<str> {
+    let json = serde_json::to_string(value).unwrap_or_default();
+    let mut line = String::with_capacity(json.len() + 1);
+    for c in json.chars() {
+        if c.is_ascii_graphic() || text::escape(c.encode_utf8(&mut [0; 4])).len() == c.len_utf8() {
+            line.push(c);
+        } else {
+            c.encode_utf16(&mut [0; 2]).iter().for_each(|unit| _ = write!(line, "\\u{unit:04x}"));
+        }
+    }
+    (line + "\n").into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_keeps_its_value_and_cannot_act_on_a_terminal() {
+        let value = "é \x1b[2J \u{9b} \u{7f} \u{202e} \u{e0041}";
+        let line = line(&value);
+        assert_eq!(serde_json::from_str::<String>(&line).unwrap(), value);
+        assert_eq!(text::escape(line.trim_end()), line.trim_end());
+    }
+}

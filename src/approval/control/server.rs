@@ -1,0 +1,179 @@
+//! Serves a run's control socket, on one thread.
+
+use std::io::{self, ErrorKind};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixListener;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use clap::ValueEnum;
+use nix::poll::PollFlags;
+use parking_lot::Mutex;
+
+use super::connection::Connection;
+use super::peer::THREAD_NAME;
+use super::protocol::{self, Call, MAX_MESSAGE, Reply, Ruling};
+use crate::approval::OnMode;
+use crate::approval::doorbell::Doorbell;
+use crate::approval::queue::Queue;
+use crate::gateway::{Answer, By, Gateway, Lifetime};
+use crate::policy::Mode;
+use crate::scene::CONTROL_SOCKET;
+
+/// Each one costs a descriptor that the supervisor may need.
+const MAX_CLIENTS: usize = 32;
+
+pub struct Server {
+    service: Arc<Service>,
+    path: PathBuf,
+    thread: Mutex<Option<JoinHandle<()>>>,
+}
+
+struct Service {
+    listener: UnixListener,
+    doorbell: Arc<Doorbell>,
+    queue: Arc<Queue>,
+    gateway: Arc<Gateway>,
+    on_mode: OnMode,
+    was_visited: AtomicBool,
+    is_stopped: AtomicBool,
+}
+
+impl Server {
+    pub fn bind(directory: &Path, queue: &Arc<Queue>, gateway: &Arc<Gateway>, on_mode: OnMode) -> io::Result<Self> {
+        let listener = super::at_socket(directory, |path| UnixListener::bind(path))?;
+        listener.set_nonblocking(true)?;
+        let service = Service {
+            listener,
+            doorbell: queue.doorbell()?,
+            queue: queue.clone(),
+            gateway: gateway.clone(),
+            on_mode,
+            was_visited: false.into(),
+            is_stopped: false.into(),
+        };
+        Ok(Self { service: Arc::new(service), path: directory.join(CONTROL_SOCKET), thread: Mutex::new(None) })
+    }
+
+    pub fn start(&self) -> io::Result<()> {
+        let service = self.service.clone();
+        *self.thread.lock() = Some(thread::Builder::new().name(THREAD_NAME.into()).spawn(move || service.serve())?);
+        Ok(())
+    }
+
+    pub fn stop(&self) {
+        if self.service.is_stopped.swap(true, Ordering::SeqCst) {
+            return;
+        }
+        let _ = std::fs::remove_file(&self.path);
+        self.service.doorbell.ring();
+        // The client whose answer ended the run is still owed its reply. Other runs need not wait for the thread.
+        if let Some(thread) = self.thread.lock().take().filter(|_| self.service.was_visited.load(Ordering::SeqCst)) {
+            let _ = thread.join();
+        }
+    }
+}
+
+impl Service {
+    fn serve(&self) {
+        let mut clients: Vec<Connection> = Vec::new();
+        loop {
+            let listener = (self.listener.as_fd(), PollFlags::POLLIN);
+            let interests: Vec<_> = clients.iter().map(Connection::interest).chain([listener]).collect();
+            let (_, mut events) = self.doorbell.wait(&interests, None);
+            let has_visitor = events.pop().is_some_and(|events| !events.is_empty());
+            let is_stopped = self.is_stopped.load(Ordering::SeqCst);
+            for (client, events) in clients.iter_mut().zip(events) {
+                client.advance(events);
+                while let Some(line) = client.next_line().filter(|_| !is_stopped) {
+                    let call = serde_json::from_slice(&line).map_err(|error| format!("not a valid call: {error}"));
+                    let reply = Reply::from(call.and_then(|call| self.perform(call, client)));
+                    client.send([protocol::line(&reply)]);
+                }
+                self.update(client);
+            }
+            clients.retain(|client| !client.is_over());
+            if is_stopped {
+                return;
+            } else if has_visitor {
+                self.accept(&mut clients);
+            }
+        }
+    }
+
+    fn accept(&self, clients: &mut Vec<Connection>) {
+        self.was_visited.store(true, Ordering::SeqCst);
+        match self.listener.accept().map(|(stream, _)| Connection::new(stream)) {
+            Ok(client) if client.is_over() => {}
+            Ok(client) => {
+                // Idle connections must not lock the user out, so the oldest makes room.
+                if clients.len() == MAX_CLIENTS {
+                    clients.remove(clients.iter().position(|client| client.watching.is_none()).unwrap_or(0));
+                }
+                clients.push(client);
+            }
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+            // Out of descriptors: the visitor stays in the backlog, and would wake this thread without end.
+            Err(_) => thread::sleep(Duration::from_millis(100)),
+        }
+    }
+
+    /// Returns the mode, for the call that reports it.
+    fn perform(&self, call: Call, client: &mut Connection) -> Result<Option<String>, String> {
+        match call {
+            Call::Pending {} => client.send(self.queue.pending().iter().map(|posted| posted.line.clone())),
+            Call::Watch {} => _ = client.watching.get_or_insert_default(),
+            Call::Approve(ruling) => self.answer(true, ruling)?,
+            Call::Deny(ruling) => self.answer(false, ruling)?,
+            Call::Mode { mode } => {
+                mode.map_or(Ok(()), |name| self.switch(&name, client.pid))?;
+                return Ok(Some(self.gateway.mode().to_string()));
+            }
+        }
+        Ok(None)
+    }
+
+    fn answer(&self, allow: bool, Ruling { id, scope, choice, message }: Ruling) -> Result<(), String> {
+        let gone = || format!("no question `{id}` is waiting: it was answered, timed out, or its process has ended");
+        let posted = self.queue.pending().into_iter().find(|posted| posted.card.id == id).ok_or_else(gone)?;
+        let (lifetime, message) = (scope.unwrap_or(Lifetime::Once), message.filter(|text| !text.trim().is_empty()));
+        if choice >= posted.card.choices.len() {
+            return Err(format!("the choices of question `{id}` end at {}", posted.card.choices.len().max(1) - 1));
+        } else if choice > 0 && lifetime == Lifetime::Once {
+            return Err("a wider choice needs the scope `run` or `always`".into());
+        } else if message.is_some() && allow {
+            return Err("only a refusal carries a message".into());
+        } else if message.as_ref().is_some_and(|text| text.chars().count() > MAX_MESSAGE) {
+            return Err(format!("a message has at most {MAX_MESSAGE} characters"));
+        }
+        let answer = Answer { allow, lifetime, scope: choice, message, by: By::User };
+        self.queue.answer(&posted, answer).then_some(()).ok_or_else(gone)
+    }
+
+    fn switch(&self, name: &str, client: u32) -> Result<(), String> {
+        let (old, new) = (self.gateway.mode(), Mode::from_str(name, false).map_err(|_| format!("no mode `{name}`"))?);
+        if new != old {
+            self.gateway.set_mode(new);
+            (self.on_mode)(old, new, client);
+            self.queue.reconsider();
+        }
+        Ok(())
+    }
+
+    /// Tells a watcher how the queue differs from what it knows. One that reads slowly skips states, and no more.
+    fn update(&self, client: &mut Connection) {
+        let is_idle = client.is_idle();
+        let Some(known) = client.watching.as_mut().filter(|_| is_idle) else { return };
+        let pending = self.queue.pending();
+        let ids: Vec<_> = pending.iter().map(|posted| posted.card.id.clone()).collect();
+        let closed = known.iter().filter(|id| !ids.contains(id));
+        let closed = closed.map(|id| protocol::line(&serde_json::json!({ "closed": id })));
+        let new = pending.iter().filter(|posted| !known.contains(&posted.card.id)).map(|posted| posted.line.clone());
+        let lines: Vec<_> = closed.chain(new).collect();
+        *known = ids;
+        client.send(lines);
+    }
+}

@@ -1,0 +1,261 @@
+//! The questions that wait for an answer, and the threads that wait with them.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+
+use super::card::{self, Card};
+use super::control::protocol;
+use super::doorbell::Doorbell;
+use crate::gateway::{Answer, By, Lifetime, Question};
+use crate::request::{Caller, Destination, Peer, Request};
+
+const MAX_QUESTIONS: usize = 1024;
+/// For all waiting questions together, as JSON.
+const MAX_BYTES: usize = 32 << 20;
+/// Nothing tells a waiting thread that its caller has died, so it looks this often.
+const PULSE: Duration = Duration::from_millis(200);
+/// When, after an answer or a new mode, waiting requests are judged again. More than once, because an answer is
+/// learnt on another thread, and may have to be saved first.
+const REVIEWS: [Duration; 3] = [Duration::from_millis(25), Duration::from_millis(400), Duration::from_secs(3)];
+
+/// A refusal that nobody gave.
+pub fn refusal(by: By) -> Answer {
+    Answer { allow: false, lifetime: Lifetime::Once, scope: 0, message: None, by }
+}
+
+/// A waiting question.
+pub struct Posted {
+    pub card: Card,
+    /// The card as a line of JSON.
+    pub line: Arc<str>,
+    fingerprint: blake3::Hash,
+    deadline: Option<Instant>,
+}
+
+struct Entry {
+    posted: Arc<Posted>,
+    waiters: usize,
+    answer: Option<Answer>,
+    /// A caller that was still alive has got the answer.
+    delivered: bool,
+    /// The thread that answered waits to hear of that.
+    watched: bool,
+}
+
+#[derive(Default)]
+struct State {
+    /// Oldest first. An answered one stays until its waiters have left.
+    entries: Vec<Entry>,
+    asked: u64,
+    closed_by: Option<By>,
+    last_news: Option<Instant>,
+    doorbells: Vec<Arc<Doorbell>>,
+}
+
+impl State {
+    fn entry(&mut self, posted: &Arc<Posted>) -> Option<&mut Entry> {
+        self.entries.iter_mut().find(|entry| Arc::ptr_eq(&entry.posted, posted))
+    }
+
+    fn open(&mut self) -> impl Iterator<Item = &mut Entry> {
+        self.entries.iter_mut().filter(|entry| entry.answer.is_none())
+    }
+
+    fn join(&mut self, fingerprint: &blake3::Hash) -> Option<Arc<Posted>> {
+        let entry = self.open().find(|entry| entry.posted.fingerprint == *fingerprint)?;
+        entry.waiters += 1;
+        Some(entry.posted.clone())
+    }
+
+    /// The next time to judge again, for a request that was last judged at `judged`.
+    fn next_review(&self, judged: Instant) -> Option<Instant> {
+        let news = self.last_news?;
+        REVIEWS.iter().map(|&delay| news + delay).find(|&review| review > judged)
+    }
+
+    /// Drops what nobody waits for, and tells the terminal and the socket.
+    fn publish(&mut self) {
+        self.entries.retain(|entry| entry.waiters > 0 || entry.watched);
+        self.doorbells.iter().for_each(|doorbell| doorbell.ring());
+    }
+}
+
+pub struct Queue {
+    run: String,
+    timeout: Option<Duration>,
+    state: Mutex<State>,
+    news: Condvar,
+    departures: Condvar,
+}
+
+impl Queue {
+    pub fn new(run: String, timeout: Option<Duration>) -> Self {
+        Self { run, timeout, state: Mutex::default(), news: Condvar::new(), departures: Condvar::new() }
+    }
+
+    /// A doorbell that rings whenever a question comes or goes.
+    pub fn doorbell(&self) -> nix::Result<Arc<Doorbell>> {
+        let doorbell = Arc::new(Doorbell::new()?);
+        self.state.lock().doorbells.push(doorbell.clone());
+        Ok(doorbell)
+    }
+
+    /// Oldest first.
+    pub fn pending(&self) -> Vec<Arc<Posted>> {
+        self.state.lock().open().map(|entry| entry.posted.clone()).collect()
+    }
+
+    pub fn closed_by(&self) -> Option<By> {
+        self.state.lock().closed_by
+    }
+
+    /// Refuses all questions, now and from now on.
+    pub fn close(&self, by: By) {
+        let mut state = self.state.lock();
+        state.closed_by = Some(by);
+        if state.open().map(|entry| entry.answer = Some(refusal(by))).count() > 0 {
+            state.publish();
+            self.news.notify_all();
+        }
+    }
+
+    /// Has every waiting request judged again.
+    pub fn reconsider(&self) {
+        self.state.lock().last_news = Some(Instant::now());
+        self.news.notify_all();
+    }
+
+    /// Returns whether the answer has reached a caller that is still waiting.
+    pub fn answer(&self, posted: &Arc<Posted>, answer: Answer) -> bool {
+        let mut state = self.state.lock();
+        let Some(entry) = state.entry(posted).filter(|entry| entry.answer.is_none()) else { return false };
+        (entry.answer, entry.watched) = (Some(answer), true);
+        state.last_news = Some(Instant::now());
+        self.news.notify_all();
+        let is_on_its_way = |state: &mut State| state.entry(posted).is_some_and(|it| it.waiters > 0 && !it.delivered);
+        self.departures.wait_while_for(&mut state, is_on_its_way, Duration::from_secs(1));
+        let has_arrived = state.entry(posted).is_some_and(|entry| {
+            entry.watched = false;
+            entry.delivered || entry.waiters > 0
+        });
+        state.publish();
+        has_arrived
+    }
+
+    pub fn ask(&self, question: &Question, caller: &dyn Caller, settled: &dyn Fn() -> bool) -> Option<Answer> {
+        let posted = match self.post(question, caller) {
+            Ok(posted) => posted,
+            Err(refusal) => return Some(refusal),
+        };
+        let answer = self.wait(&posted, caller, settled);
+        let mut state = self.state.lock();
+        if let Some(entry) = state.entry(&posted) {
+            entry.waiters -= 1;
+            entry.delivered |= answer.as_ref().is_some_and(|answer| answer.by == By::User);
+        }
+        state.publish();
+        self.departures.notify_all();
+        answer
+    }
+
+    fn post(&self, question: &Question, caller: &dyn Caller) -> Result<Arc<Posted>, Answer> {
+        if let Some(by) = self.closed_by() {
+            return Err(refusal(by));
+        }
+        let fingerprint = fingerprint(question);
+        let number = {
+            let mut state = self.state.lock();
+            if let Some(posted) = state.join(&fingerprint) {
+                return Ok(posted);
+            }
+            state.asked += 1;
+            state.asked
+        };
+        // Without the lock: this reads `/proc`, and a command may be megabytes long.
+        let id = protocol::question_id(&self.run, number);
+        let card = Card { id, ..Card::new(question, caller, &self.run, self.timeout) };
+        let line = protocol::line(&card);
+        let deadline = self.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+
+        let mut state = self.state.lock();
+        if let Some(by) = state.closed_by {
+            return Err(refusal(by));
+        }
+        if let Some(posted) = state.join(&fingerprint) {
+            return Ok(posted);
+        }
+        let bytes: usize = state.entries.iter().map(|entry| entry.posted.line.len()).sum();
+        if state.entries.len() >= MAX_QUESTIONS || bytes > MAX_BYTES {
+            return Err(Answer { message: Some("too many questions are waiting".into()), ..refusal(By::Nobody) });
+        }
+        let posted = Arc::new(Posted { card, line, fingerprint, deadline });
+        state.entries.push(Entry { posted: posted.clone(), waiters: 1, answer: None, delivered: false, watched: false });
+        state.publish();
+        Ok(posted)
+    }
+
+    fn wait(&self, posted: &Arc<Posted>, caller: &dyn Caller, settled: &dyn Fn() -> bool) -> Option<Answer> {
+        // An answer may have come between this request's verdict and now.
+        let mut judged = Instant::now().checked_sub(REVIEWS[1]).unwrap_or_else(Instant::now);
+        loop {
+            let mut state = self.state.lock();
+            if state.entry(posted)?.answer.is_none() {
+                let times = [state.next_review(judged), posted.deadline].into_iter().flatten();
+                self.news.wait_until(&mut state, times.fold(Instant::now() + PULSE, Instant::min));
+            }
+            let (now, review) = (Instant::now(), state.next_review(judged));
+            let entry = state.entry(posted)?;
+            if posted.deadline.is_some_and(|deadline| deadline <= now) {
+                entry.answer.get_or_insert(refusal(By::Timeout));
+            }
+            let answer = entry.answer.clone();
+            drop(state);
+
+            if !caller.is_waiting() {
+                return Some(refusal(By::Withdrawn));
+            } else if answer.is_some() {
+                return answer;
+            } else if review.is_some_and(|review| review <= now) {
+                judged = now;
+                if settled() {
+                    return None;
+                }
+            }
+        }
+    }
+}
+
+/// Equal for questions that one answer can stand for, whoever asks and whatever wrapper carries the command.
+fn fingerprint(question: &Question) -> blake3::Hash {
+    struct Digest(blake3::Hasher);
+    impl Hasher for Digest {
+        fn write(&mut self, bytes: &[u8]) {
+            self.0.update(bytes);
+        }
+
+        fn finish(&self) -> u64 {
+            self.0.count()
+        }
+    }
+
+    let mut digest = Digest(blake3::Hasher::new());
+    for subject in card::subjects(question) {
+        match subject {
+            // A client tries several addresses of one name at once. One that is special has a finding of its own.
+            Request::Egress(Destination::Internet(peer @ Peer { host: Some(_), .. })) => {
+                Peer { address: None, ..peer.clone() }.hash(&mut digest);
+            }
+            _ => subject.hash(&mut digest),
+        }
+    }
+    let findings = question.verdict.findings.iter().filter(|finding| finding.level > crate::inspect::Level::Allow);
+    findings.for_each(|finding| (&finding.id, finding.level, &finding.reason).hash(&mut digest));
+    for scope in &question.scopes {
+        scope.rules.iter().map(ToString::to_string).collect::<Vec<_>>().hash(&mut digest);
+    }
+    question.covers.hash(&mut digest);
+    digest.0.finalize()
+}

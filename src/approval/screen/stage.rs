@@ -1,0 +1,124 @@
+//! The screen while a question has it.
+
+use std::io::Write;
+
+use anstyle::Style;
+
+use super::wrap::clip;
+use super::{AgentScreen, INTERRUPT_SEQUENCE, Size};
+use crate::text::escape;
+
+/// Ends printing, which hides what follows, and hides the cursor. Pastes are marked, so that none passes for a key.
+const PREPARE: &[u8] = b"\x1b[4i\x1b[?25l\x1b[?2004h";
+const UNPREPARE: &[u8] = b"\x1b[m\x1b[?2004l\x1b[?25h";
+
+/// How a question gets its room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Placement {
+    /// On the alternate screen, so that the terminal itself keeps the main screen and its scrollback.
+    Aside,
+    /// Over an agent on the alternate screen, which is drawn again from the model.
+    Over,
+    /// Below the cursor: the terminal has no alternate screen, or a pager may be using it.
+    Below,
+    /// As plain lines, for a terminal that knows no escape sequences.
+    Plain,
+}
+
+pub struct Stage {
+    placement: Placement,
+    /// What the agent had on the screen. It stays in sight, but dim, so that it cannot pass for the question.
+    backdrop: Vec<String>,
+    drawn: Vec<String>,
+    size: Option<Size>,
+}
+
+impl Stage {
+    pub fn take(placement: Placement, agent: &mut AgentScreen, out: &mut Vec<u8>) -> Self {
+        let mut backdrop = Vec::new();
+        match placement {
+            Placement::Plain => out.extend(b"\r\n"),
+            Placement::Below => {
+                out.extend([INTERRUPT_SEQUENCE, b"\x1b7"].concat());
+                agent.modes.suspend(out);
+                out.extend([b"\x1b8", PREPARE].concat());
+            }
+            Placement::Aside | Placement::Over => {
+                out.extend([INTERRUPT_SEQUENCE, b"\x1b[4i"].concat());
+                out.extend((placement == Placement::Aside).then_some(b"\x1b[?1049h").into_iter().flatten());
+                agent.modes.suspend(out);
+                out.extend(PREPARE);
+                backdrop = agent.text();
+            }
+        }
+        Self { placement, backdrop, drawn: Vec::new(), size: None }
+    }
+
+    /// How many lines a panel may have on a screen of this size.
+    pub fn room(&self, size: Size) -> Size {
+        Size { rows: size.rows - usize::from(self.placement == Placement::Below && size.rows > 1), ..size }
+    }
+
+    pub fn draw(&mut self, panel: Vec<String>, size: Size, out: &mut Vec<u8>) {
+        let is_fresh = self.size.replace(size) != Some(size);
+        match self.placement {
+            Placement::Aside | Placement::Over => self.draw_screen(panel, size, is_fresh, out),
+            _ if panel == self.drawn && !is_fresh => {}
+            Placement::Below => self.draw_below(panel, out),
+            Placement::Plain => self.draw_plain(panel, out),
+        }
+    }
+
+    fn draw_screen(&mut self, panel: Vec<String>, size: Size, is_fresh: bool, out: &mut Vec<u8>) {
+        if is_fresh {
+            out.extend(b"\x1b[2J");
+            self.drawn.clear();
+        }
+        let (dim, above) = (Style::new().dimmed(), size.rows.saturating_sub(panel.len() + 1).min(self.backdrop.len()));
+        let backdrop = self.backdrop[self.backdrop.len() - above..].iter();
+        let backdrop = backdrop.map(|row| format!("{dim}{}{dim:#}", clip(&escape(row), size.columns)));
+        let lines: Vec<_> = backdrop.chain((above > 0).then(String::new)).chain(panel).collect();
+        for row in (0..lines.len().max(self.drawn.len())).filter(|&row| lines.get(row) != self.drawn.get(row)) {
+            let _ = write!(out, "\x1b[{}H\x1b[2K{}", row + 1, lines.get(row).map_or("", String::as_str));
+        }
+        self.drawn = lines;
+    }
+
+    /// Between drawings the cursor is where the agent left it.
+    fn draw_below(&mut self, panel: Vec<String>, out: &mut Vec<u8>) {
+        // Scrolls as far as needed first, since a saved position does not scroll with its line.
+        let _ = write!(out, "{}\x1b[{}A\x1b7\r\n\x1b[m\x1b[J", "\n".repeat(panel.len()), panel.len());
+        let _ = write!(out, "{}\x1b8", panel.join("\r\n"));
+        self.drawn = panel;
+    }
+
+    fn draw_plain(&mut self, panel: Vec<String>, out: &mut Vec<u8>) {
+        let _ = match (panel.split_last(), self.drawn.split_last()) {
+            (Some((new, above)), Some((old, drawn))) if above == drawn => write!(out, "\r{:1$}\r{new}", "", old.len()),
+            (_, Some(_)) => write!(out, "\r\n{}", panel.join("\r\n")),
+            (_, None) => write!(out, "{}", panel.join("\r\n")),
+        };
+        self.drawn = panel;
+    }
+
+    pub fn give_back(self, agent: &mut AgentScreen, out: &mut Vec<u8>) {
+        match self.placement {
+            Placement::Plain => return out.extend(b"\r\n"),
+            Placement::Below => {
+                out.extend([b"\x1b7\r\x1b[B\x1b[J", UNPREPARE].concat());
+                agent.modes.resume(out);
+                out.extend(b"\x1b8");
+            }
+            Placement::Aside => {
+                out.extend([UNPREPARE, b"\x1b[2J"].concat());
+                agent.modes.resume(out);
+                out.extend(b"\x1b[?1049l");
+            }
+            Placement::Over => {
+                out.extend(UNPREPARE);
+                agent.repaint(out);
+            }
+        }
+        out.extend(agent.unfinished());
+    }
+}

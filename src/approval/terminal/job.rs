@@ -1,0 +1,67 @@
+//! The other processes of the shell job that guard is part of.
+
+use std::ffi::OsString;
+
+use nix::sys::signal::Signal;
+use nix::unistd::{getpgrp, getppid};
+
+use crate::sys::process::kill;
+use crate::sys::procfs::{self, Summary};
+
+/// Those in guard's process group, guard and its own helpers aside.
+fn others() -> impl Iterator<Item = u32> {
+    let (guard, group) = (std::process::id(), getpgrp().as_raw() as u32);
+    let is_other = move |process: Summary| process.group == group && process.parent != guard;
+    procfs::processes().filter(move |&pid| pid != guard && Summary::of(pid).is_ok_and(is_other))
+}
+
+/// Does what a terminal that is not raw does for Ctrl-C, so that a script that runs guard in a loop ends too.
+pub fn signal_others(signal: Signal) {
+    others().for_each(|pid| _ = kill(pid as i32, signal as i32));
+}
+
+/// The rest of guard's pipeline, stopped for as long as this lives. A pager would take the user's keys, and `tee` would
+/// carry the agent's output over the question.
+pub struct Paused(Vec<u32>);
+
+impl Paused {
+    pub fn pipeline() -> Self {
+        let parent = getppid().as_raw() as u32;
+        let mut candidates: Vec<_> = others().filter(|&pid| pid != parent).map(|pid| (pid, pipes_of(pid))).collect();
+        let (mut pipes, mut paused) = (pipes_of(std::process::id()), Vec::new());
+        // One that merely shares guard's output, such as another recipe of `make -j`, is no part of the pipeline.
+        let joins = |(input, outputs): &Pipes, (inputs, known): &Pipes| {
+            input.iter().any(|pipe| known.contains(pipe)) || outputs.iter().any(|pipe| inputs.contains(pipe))
+        };
+        while let Some(position) = candidates.iter().position(|(_, theirs)| joins(theirs, &pipes)) {
+            let (pid, (input, outputs)) = candidates.swap_remove(position);
+            pipes.0.extend(input);
+            pipes.1.extend(outputs);
+            paused.extend(kill(pid as i32, libc::SIGSTOP).is_ok().then_some(pid));
+        }
+        Self(paused)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl Drop for Paused {
+    fn drop(&mut self) {
+        // Looked up again, in case one was killed meanwhile and its id is somebody else's.
+        for pid in others().filter(|pid| self.0.contains(pid)) {
+            // A pager takes the first as a reason to draw its screen again.
+            let _ = kill(pid as i32, libc::SIGWINCH).and(kill(pid as i32, libc::SIGCONT));
+        }
+    }
+}
+
+/// The pipes that a process reads from, and those that it writes to.
+type Pipes = (Vec<OsString>, Vec<OsString>);
+
+fn pipes_of(pid: u32) -> Pipes {
+    let pipe = |fd| procfs::read_link(pid, format_args!("fd/{fd}")).ok();
+    let is_pipe = |name: &OsString| name.as_encoded_bytes().starts_with(b"pipe:");
+    (pipe(0).into_iter().filter(is_pipe).collect(), [1, 2].into_iter().filter_map(pipe).filter(is_pipe).collect())
+}
