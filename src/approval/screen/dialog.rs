@@ -7,7 +7,7 @@ use crate::approval::control::protocol::MAX_MESSAGE;
 use crate::gateway::{Answer, By, Lifetime};
 
 /// How long the keyboard must rest, with the question on the screen, before a key counts.
-pub const QUIET: Duration = Duration::from_millis(500);
+const QUIET: Duration = Duration::from_millis(500);
 /// A key that another follows this soon was the first letter of something meant for the agent.
 const AFTERTHOUGHT: Duration = Duration::from_millis(150);
 const PAGE: usize = 5;
@@ -54,15 +54,17 @@ impl Dialog {
             }
             let is_deliberate = self.chosen.take().is_none() && is_deliberate;
             self.was_hasty = false;
-            self.is_engaged = match self.view {
-                View::Message(_) => self.edit(key, now),
-                _ if self.browse(key) => self.view == View::Choices,
-                _ if is_deliberate && self.command(key, now) => true,
-                _ => {
-                    // What stray typing has selected must not widen a later answer.
-                    (self.view, self.choice, self.was_hasty) = (View::Keys, 0, true);
-                    false
-                }
+            self.is_engaged = if matches!(self.view, View::Message(_)) {
+                self.edit(key, now);
+                true
+            } else if self.browse(key) {
+                self.view == View::Choices
+            } else if is_deliberate && self.command(key, now) {
+                true
+            } else {
+                // What stray typing has selected must not widen a later answer.
+                (self.view, self.choice, self.was_hasty) = (View::Keys, 0, true);
+                false
             };
         }
     }
@@ -113,9 +115,8 @@ impl Dialog {
         true
     }
 
-    /// Returns whether the user is still at the message, or has just left it.
-    fn edit(&mut self, key: Key, now: Instant) -> bool {
-        let View::Message(text) = &mut self.view else { return false };
+    fn edit(&mut self, key: Key, now: Instant) {
+        let View::Message(text) = &mut self.view else { return };
         match key {
             Key::Escape => self.view = View::Keys,
             Key::Typed('\r' | '\n') => {
@@ -131,6 +132,5 @@ impl Dialog {
             }
             _ => {}
         }
-        true
     }
 }
