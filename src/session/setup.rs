@@ -84,6 +84,7 @@ impl Session {
             timeout: settings.ask_timeout,
             run: run.id.clone(),
             directory: run.directory.clone(),
+            on_mode: Box::new(move |old, new, pid| on_mode.note(pid, "mode.changed", &format!("from {old} to {new}"))),
         };
         let (desk, journal) = (Desk::open(desk, &gateway)?, Journal::new(&run, &context));
         if let Some(hooks) = &hooks {

@@ -58,6 +58,7 @@ impl Call<'_> {
         let result = caller.assume(own, identities.held).map_err(|_| Errno::EACCES).and_then(|()| action());
         // A thread that is stuck with a stranger's identity must serve nobody.
         if own.assume(&caller, identities.held).is_err() {
+            crate::approval::rescue_terminal();
             std::process::abort();
         }
         result

@@ -52,6 +52,16 @@ fn pass_on(supervisor: &Supervisor, Received { signal, sender }: Received) {
             desk.resume();
             process::kill(-agent, libc::SIGCONT).or_else(|_| process::kill(agent, libc::SIGCONT))
         }
+        (libc::SIGCONT | libc::SIGWINCH, _) => {
+            desk.refresh();
+            Ok(())
+        }
+        // A terminal signals a whole job.
+        (libc::SIGINT | libc::SIGQUIT | libc::SIGTSTP, None)
+            if signal.try_into().is_ok_and(|key| desk.pass_signal(key)) =>
+        {
+            Ok(())
+        }
         (libc::SIGTSTP, _) => process::kill(-agent, signal),
         (_, None) if has_own_terminal => process::kill(-agent, signal),
         (libc::SIGINT | libc::SIGQUIT, None) => Ok(()),
