@@ -60,10 +60,10 @@ impl Card {
             why.push(reason);
         }
         let processes = caller.lineage().into_iter().map(|it| Asker { pid: it.pid, name: show(it.name) });
-        let choices = question.scopes.iter().map(|scope| Choice {
-            label: show(&scope.label),
-            rules: scope.rules.iter().map(show).collect(),
-        });
+        let choices = question
+            .scopes
+            .iter()
+            .map(|scope| Choice { label: show(&scope.label), rules: scope.rules.iter().map(show).collect() });
         Self {
             id: String::new(),
             run: run.to_owned(),

@@ -192,7 +192,13 @@ impl Queue {
             return Err(Answer { message: Some("too many questions are waiting".into()), ..refusal(By::Nobody) });
         }
         let posted = Arc::new(Posted { card, line, fingerprint, deadline });
-        state.entries.push(Entry { posted: posted.clone(), waiters: 1, answer: None, delivered: false, watched: false });
+        state.entries.push(Entry {
+            posted: posted.clone(),
+            waiters: 1,
+            answer: None,
+            delivered: false,
+            watched: false,
+        });
         state.publish();
         Ok(posted)
     }

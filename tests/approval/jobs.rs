@@ -12,7 +12,11 @@ fn ctrl_z_gives_the_terminal_to_the_shell_and_fg_takes_it_again() {
     for redirection in ["", "| cat"] {
         let world = World::new();
         let line = format!("$RUN {redirection}; {STOP_AND_GO}");
-        let mut terminal = Terminal::shell(&world, "trap 'echo again' CONT; echo ready; until read a; do :; done; echo got $a $(stty size)", &line);
+        let mut terminal = Terminal::shell(
+            &world,
+            "trap 'echo again' CONT; echo ready; until read a; do :; done; echo got $a $(stty size)",
+            &line,
+        );
         terminal.expect("ready");
         terminal.send("\x1a");
         terminal.expect("status 148");
@@ -73,7 +77,8 @@ fn redirected_streams_stay_redirected_and_questions_still_come() {
 #[test]
 fn an_agent_in_a_pipeline_gets_lines_passwords_and_single_keys() {
     let world = World::new();
-    let script = "echo line?; read a; echo secret?; read -s b; echo key?; read -sn1 c; echo \"${a^^} ${b^^} ${c^^}\"; cat";
+    let script =
+        "echo line?; read a; echo secret?; read -s b; echo key?; read -sn1 c; echo \"${a^^} ${b^^} ${c^^}\"; cat";
     let mut terminal = Terminal::shell(&world, script, "$RUN | cat");
     terminal.expect("line?");
     assert!(terminal.has_its_first_modes());

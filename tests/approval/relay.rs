@@ -67,13 +67,18 @@ fn what_was_typed_ahead_arrives_with_its_end_of_file_and_is_echoed_once() {
     terminal.expect("EARLY");
     terminal.send("way\r");
     assert_eq!(terminal.end(), 0);
-    assert!(terminal.text().contains("[HALFWAY]") && terminal.text().matches("early").count() == 1, "{}", terminal.text());
+    assert!(
+        terminal.text().contains("[HALFWAY]") && terminal.text().matches("early").count() == 1,
+        "{}",
+        terminal.text()
+    );
 }
 
 #[test]
 fn a_killed_agent_leaves_the_terminal_usable() {
     let world = World::new();
-    let script = r"echo before; stty raw -echo; printf '\e[?1049h\e[?1003h\e[?2004h\e[?25l\e[>1u\e]0;cut'; kill -KILL $$";
+    let script =
+        r"echo before; stty raw -echo; printf '\e[?1049h\e[?1003h\e[?2004h\e[?25l\e[>1u\e]0;cut'; kill -KILL $$";
     let mut terminal = Terminal::run(&world, script, &[]);
     assert_eq!(terminal.end(), -9);
     let screen = terminal.screen();

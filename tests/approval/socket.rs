@@ -12,7 +12,8 @@ use super::{asked, has_sources, pending, questions, start};
 use crate::support::{SECRET, World, wait_for};
 
 fn socket_of(world: &World) -> PathBuf {
-    let find = || walkdir::WalkDir::new(&world.root).into_iter().flatten().find(|it| it.file_name() == "guard-control.sock");
+    let find =
+        || walkdir::WalkDir::new(&world.root).into_iter().flatten().find(|it| it.file_name() == "guard-control.sock");
     wait_for(find).into_path()
 }
 

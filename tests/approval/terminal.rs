@@ -182,7 +182,9 @@ fn cells(count: u16) -> NonZeroU16 {
 
 /// In one step, which `stty` takes two for.
 fn set_size(slave: &File, rows: u16, columns: u16) {
-    let script = format!("import fcntl, struct, termios; fcntl.ioctl(0, termios.TIOCSWINSZ, struct.pack('4H', {rows}, {columns}, 0, 0))");
+    let script = format!(
+        "import fcntl, struct, termios; fcntl.ioctl(0, termios.TIOCSWINSZ, struct.pack('4H', {rows}, {columns}, 0, 0))"
+    );
     let mut python = Command::new("/usr/bin/python3");
     assert!(python.args(["-ISc", &script]).stdin(slave.try_clone().unwrap()).status().unwrap().success());
 }

@@ -21,7 +21,9 @@ pub enum Call {
     Approve(Ruling),
     Deny(Ruling),
     /// Without a mode, it only reports the present one.
-    Mode { mode: Option<String> },
+    Mode {
+        mode: Option<String>,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -56,7 +56,9 @@ impl AgentScreen {
                 Token::Control(sequence @ [_, _, b'0'..=b'9', .., b'm']) => return picture.push(sequence),
                 Token::String(string) => {
                     modes.follow_string(string);
-                    return if is_drawn(string) { picture.mark_inexact() };
+                    return if is_drawn(string) {
+                        picture.mark_inexact()
+                    };
                 }
                 Token::Escape(sequence) => (modes.follow_escape(sequence), sequence).1,
                 Token::Control(sequence) => (modes.follow_control(sequence), sequence).1,

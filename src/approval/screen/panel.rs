@@ -84,9 +84,9 @@ impl Dialog {
             }
             fields.iter_mut().for_each(|field| field.shorten(share, columns - INDENT));
         }
-        let body = fields.iter().flat_map(|field| {
-            field.lines.iter().enumerate().map(move |(position, line)| (field, position == 0, line))
-        });
+        let body = fields
+            .iter()
+            .flat_map(|field| field.lines.iter().enumerate().map(move |(position, line)| (field, position == 0, line)));
         let body = body.skip(self.scroll.unwrap_or(0)).take(room).map(|(field, is_first, line)| {
             let label = format!(" {:1$}", if is_first { field.label } else { "" }, INDENT - 1);
             looks.paint(accent, &label) + &looks.paint(field.style, line)

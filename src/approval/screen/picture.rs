@@ -92,7 +92,8 @@ impl Picture {
 
     fn digest(&mut self, time: Duration) -> &Screen {
         let (start, (rows, columns)) = (Instant::now(), dimensions(self.size));
-        let model = self.model.get_or_insert_with(|| Parser::new_with_callbacks(rows, columns, 0, Losses(false)).into());
+        let model =
+            self.model.get_or_insert_with(|| Parser::new_with_callbacks(rows, columns, 0, Losses(false)).into());
         while !self.backlog.is_empty() && start.elapsed() < time {
             let front = self.backlog.as_slices().0;
             let length = front.len().min(SLICE);

@@ -112,7 +112,8 @@ impl Device {
 
     /// Reads what is there without waiting. Nothing read is the end-of-file key.
     pub fn read<'a>(&self, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
-        let length = is_ready(self.as_fd(), PollFlags::POLLIN, PollTimeout::ZERO).then(|| read(&self.fd, buffer).ok())??;
+        let length =
+            is_ready(self.as_fd(), PollFlags::POLLIN, PollTimeout::ZERO).then(|| read(&self.fd, buffer).ok())??;
         Some(&buffer[..length])
     }
 

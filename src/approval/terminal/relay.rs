@@ -65,8 +65,24 @@ impl Relay {
         let (keyboard, pending, prompt, held) = Default::default();
         let (is_in_foreground, is_suspended, has_said_waiting) = Default::default();
         let (wanted_since, deaf_until, narrow_until) = Default::default();
-        Self { device, pty, queue, doorbell, orders, screen, keyboard, pending, prompt, held, is_in_foreground,
-            is_suspended, has_said_waiting, wanted_since, deaf_until, narrow_until }
+        Self {
+            device,
+            pty,
+            queue,
+            doorbell,
+            orders,
+            screen,
+            keyboard,
+            pending,
+            prompt,
+            held,
+            is_in_foreground,
+            is_suspended,
+            has_said_waiting,
+            wanted_since,
+            deaf_until,
+            narrow_until,
+        }
     }
 
     /// Returns when the run ends or the terminal hangs up. Dropping the pty then passes the hang-up on.
@@ -171,7 +187,9 @@ impl Relay {
     /// What was typed ahead has been echoed, and an end-of-file key among it would turn into a zero in raw mode.
     fn take_keyboard(&mut self) {
         let (mut line, was_cooked) = ([0; 4096], self.device.has_flag(LocalFlags::ICANON));
-        while let Some(line) = (was_cooked && self.pty.input.len() < CHUNK).then(|| self.device.read(&mut line)).flatten() {
+        while let Some(line) =
+            (was_cooked && self.pty.input.len() < CHUNK).then(|| self.device.read(&mut line)).flatten()
+        {
             self.pty.type_cooked(line, true);
         }
         self.device.make_raw();
