@@ -1,1 +1,174 @@
-fn main() {}
+//! Checks the data in `policies/` and turns it into forms that cost nothing until they are used.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use toml::{Table, Value};
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+const LEVELS: [&str; 3] = ["deny", "confirm", "ask"];
+const ENTRY_SETTINGS: [&str; 7] = ["class", "style", "subcommands", "verbs", "speaks", "setuid", "scratch"];
+const ENTRY_WORDS: [&str; 5] = ["values", "switches", "help", "dry", "uses"];
+const ENTRY_PATTERNS: [&str; 4] = ["read_only", "ordinary", "effects", "covers"];
+
+fn main() -> Result<()> {
+    println!("cargo::rerun-if-changed=policies");
+    let out = PathBuf::from(std::env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
+    for name in ["places", "credentials", "startup"] {
+        let path = PathBuf::from(format!("policies/{name}.toml"));
+        if path.exists() {
+            fs::write(out.join(format!("{name}.json")), serde_json::to_string(&read(&path)?)?)?;
+        }
+    }
+    fs::write(out.join("agents.json"), serde_json::to_string(&read_all("policies/agents")?)?)?;
+    index_commands(&out)
+}
+
+fn read(path: &Path) -> Result<Table> {
+    fs::read_to_string(path)?.parse().map_err(|error| format!("{}: {error}", path.display()).into())
+}
+
+/// The TOML files of a directory, by their stems.
+fn read_all(directory: &str) -> Result<BTreeMap<String, Table>> {
+    let mut tables = BTreeMap::new();
+    for item in fs::read_dir(directory).into_iter().flatten() {
+        let path = item?.path();
+        if let Some(stem) = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".toml")) {
+            tables.insert(stem.to_owned(), read(&path)?);
+        }
+    }
+    Ok(tables)
+}
+
+/// Writes each entry as JSON into one text, and a sorted index of names. The index holds offsets and no pointers,
+/// so the loader has nothing to relocate.
+fn index_commands(out: &Path) -> Result<()> {
+    let mut families = read_all("policies/commands")?;
+    let sources: Vec<_> = families
+        .keys()
+        .map(|family| format!("policies/commands/{family}.toml"))
+        .map(|path| format!("({path:?}, include_str!(concat!(env!(\"CARGO_MANIFEST_DIR\"), \"/{path}\")))"))
+        .collect();
+    let lists = Lists(families.remove("words").ok_or("policies/commands/words.toml is missing")?);
+    let (mut text, mut entries, mut names) = (String::new(), Vec::new(), BTreeMap::new());
+    for (family, table) in &families {
+        let source = format!("policies/commands/{family}.toml");
+        for (key, entry) in table {
+            let (its_names, mut entry) =
+                compile(key, entry, &lists).map_err(|error| format!("{source}: [{key}]: {error}"))?;
+            for name in its_names {
+                if names.insert(name.clone(), entries.len()).is_some() {
+                    return Err(format!("{source}: [{key}]: {name} has another entry").into());
+                }
+            }
+            entry.insert("source".into(), source.as_str().into());
+            entries.push(append(&mut text, &serde_json::to_string(&entry)?));
+        }
+    }
+    let names: Vec<_> = names.iter().map(|(name, entry)| (append(&mut text, name), entry)).collect();
+    let code = format!(
+        "static ENTRIES: [(u32, u32); {}] = {entries:?};\nstatic NAMES: [((u32, u32), u16); {}] = {names:?};\n\
+         static SOURCES: [(&str, &str); {}] = [{}];\nconst SWITCHES: &str = {:?};\nconst COMPILER_OUTPUT: &str = {:?};\n",
+        entries.len(),
+        names.len(),
+        sources.len(),
+        sources.join(", "),
+        lists.expand("@switches", " ")?,
+        lists.expand("@compiled", " ")?,
+    );
+    fs::write(out.join("commands.txt"), text)?;
+    Ok(fs::write(out.join("commands.rs"), code)?)
+}
+
+fn append(text: &mut String, piece: &str) -> (usize, usize) {
+    text.push_str(piece);
+    (text.len() - piece.len(), text.len())
+}
+
+/// An entry's names, and the entry with its word lists expanded, its rules in one list and its examples left out.
+fn compile(key: &str, entry: &Value, lists: &Lists) -> Result<(Vec<String>, Table)> {
+    let (mut names, mut compiled, mut rules) = (vec![key.to_owned()], Table::new(), Vec::new());
+    let entry = entry.as_table().ok_or("not a table")?;
+    let prefix = key.trim_start_matches('_').replace(' ', ".");
+    for level in LEVELS {
+        for (name, rule) in entry.get(level).map_or(Some(&Table::new()), Value::as_table).ok_or("not a table")? {
+            let mut rule = compile_rule(rule, lists).map_err(|error| format!("{level}.{name}: {error}"))?;
+            let id = if name == "itself" { prefix.clone() } else { format!("{prefix}.{name}") };
+            rule.extend([("id".into(), id.into()), ("level".into(), level.into())]);
+            rules.push(Value::Table(rule));
+        }
+    }
+    for (field, value) in entry {
+        let value = match field.as_str() {
+            "also" => {
+                let parent = key.split_once(' ').map_or(String::new(), |(parent, _)| format!("{parent} "));
+                names.extend(lists.words(value)?.iter().map(|name| format!("{parent}{name}")));
+                continue;
+            }
+            name if name == "harmless" || LEVELS.contains(&name) => continue,
+            name if ENTRY_SETTINGS.contains(&name) => value.clone(),
+            name if ENTRY_WORDS.contains(&name) => lists.words(value)?.into(),
+            name if ENTRY_PATTERNS.contains(&name) => lists.patterns(value)?,
+            name => return Err(format!("unknown key {name}").into()),
+        };
+        compiled.insert(field.clone(), value);
+    }
+    if !rules.is_empty() && !entry.contains_key("harmless") {
+        return Err("an entry with rules needs `harmless` examples".into());
+    }
+    compiled.insert("rules".into(), rules.into());
+    Ok((names, compiled))
+}
+
+fn compile_rule(rule: &Value, lists: &Lists) -> Result<Table> {
+    let rule = rule.as_table().ok_or("not a table")?;
+    if let Some(field) = ["reason", "match"].iter().find(|field| !rule.contains_key(**field)) {
+        return Err(format!("`{field}` is missing").into());
+    }
+    let mut compiled = Table::new();
+    for (field, value) in rule {
+        let value = match field.as_str() {
+            "match" => continue,
+            "reason" | "loses" => value.clone(),
+            "when" | "unless" => lists.patterns(value)?,
+            name => return Err(format!("unknown key {name}").into()),
+        };
+        compiled.insert(field.clone(), value);
+    }
+    Ok(compiled)
+}
+
+/// The named word lists of `words.toml`, which `@name` stands for.
+struct Lists(Table);
+
+impl Lists {
+    fn words(&self, value: &Value) -> Result<Vec<String>> {
+        let text = self.expand(value.as_str().ok_or("expected a string of words")?, " ")?;
+        Ok(text.split_whitespace().map(String::from).collect())
+    }
+
+    /// One pattern or several, as a list.
+    fn patterns(&self, value: &Value) -> Result<Value> {
+        let patterns = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        let expanded = patterns.iter().map(|pattern| self.expand(pattern.as_str().ok_or("expected a pattern")?, "|"));
+        Ok(expanded.collect::<Result<Vec<_>>>()?.into())
+    }
+
+    fn expand(&self, text: &str, separator: &str) -> Result<String> {
+        let mut pieces = text.split('@');
+        let mut expanded = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            let (name, rest) = piece.split_at(piece.find(|c: char| !c.is_ascii_lowercase()).unwrap_or(piece.len()));
+            if name.is_empty() {
+                expanded.push('@');
+            } else {
+                let list = self.0.get(name).ok_or_else(|| format!("no word list is named {name}"))?;
+                expanded += &self.words(list)?.join(separator);
+            }
+            expanded += rest;
+        }
+        Ok(expanded)
+    }
+}
