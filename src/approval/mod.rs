@@ -21,7 +21,6 @@ pub use terminal::rescue as rescue_terminal;
 use crate::gateway::{Answer, By, Gateway, Question};
 use crate::policy::Mode;
 use crate::request::Caller;
-use crate::text;
 use control::Server;
 use queue::Queue;
 use terminal::Console;
@@ -97,23 +96,10 @@ impl Desk {
         self.server.start().context("cannot serve the control socket")
     }
 
-    /// Whether a question could get an answer.
-    pub fn can_ask(&self) -> bool {
-        self.queue.closed_by().is_none()
-    }
-
     /// Blocks the calling thread until there is an answer. `settled` says whether another answer or a new mode has
     /// decided the request meanwhile; then the question is dropped and the result is `None`.
     pub fn ask(&self, question: &Question, caller: &dyn Caller, settled: &dyn Fn() -> bool) -> Option<Answer> {
         self.queue.ask(question, caller, settled)
-    }
-
-    /// Writes a message of guard's to stderr, after the question if one is on the screen.
-    pub fn tell(&self, message: impl ToString) {
-        let message = message.to_string();
-        if !self.console.as_ref().is_some_and(|console| console.tell(&message)) {
-            text::tell(message);
-        }
     }
 
     /// The terminal may have a new size, or a new foreground job.

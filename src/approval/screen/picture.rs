@@ -96,7 +96,8 @@ impl Picture {
             self.model.get_or_insert_with(|| Parser::new_with_callbacks(rows, columns, 0, Losses(false)).into());
         while !self.backlog.is_empty() && start.elapsed() < time {
             let front = self.backlog.as_slices().0;
-            let length = front.len().min(SLICE);
+            // The parser can lose a byte when the rest of a character comes together with further text.
+            let length = if front[0] & 0xc0 == 0x80 { 1 } else { front.len().min(SLICE) };
             model.process(&front[..length]);
             self.backlog.drain(..length);
         }

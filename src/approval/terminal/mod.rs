@@ -27,7 +27,6 @@ use relay::Relay;
 /// What other threads want of the relay. A sender in it is dropped when it has been carried out.
 enum Order {
     Refresh,
-    Tell(String),
     Suspend(mpsc::Sender<()>),
     Resume(mpsc::Sender<()>),
     Close,
@@ -73,22 +72,17 @@ impl Console {
         Ok(())
     }
 
-    /// Returns whether the relay is there to carry it out.
-    fn order(&self, order: Order) -> bool {
-        let is_sent = self.unstarted.lock().is_none() && self.orders.send(order).is_ok();
-        self.doorbell.ring();
-        is_sent
+    /// An order to a relay that is not running is dropped.
+    fn order(&self, order: Order) {
+        if self.unstarted.lock().is_none() && self.orders.send(order).is_ok() {
+            self.doorbell.ring();
+        }
     }
 
     fn order_and_wait(&self, order: fn(mpsc::Sender<()>) -> Order) {
         let (sender, done) = mpsc::channel();
         self.order(order(sender));
         let _ = done.recv();
-    }
-
-    /// Returns false if the message is not for this terminal.
-    pub fn tell(&self, message: &str) -> bool {
-        self.streams[2] && self.order(Order::Tell(message.to_owned()))
     }
 
     pub fn refresh(&self) {

@@ -15,8 +15,7 @@ use super::{Order, job};
 use crate::approval::doorbell::Doorbell;
 use crate::approval::queue::{Posted, Queue, refusal};
 use crate::approval::screen::{AgentScreen, Key, Keyboard};
-use crate::gateway::By;
-use crate::text;
+use crate::gateway::{Answer, By};
 
 const CHUNK: usize = 64 << 10;
 /// Output that waits for a question to end. Past this, writers wait too, as for a slow terminal.
@@ -144,7 +143,6 @@ impl Relay {
                     }
                     self.follow_size();
                 }
-                Order::Tell(message) => self.tell(&message),
                 Order::Suspend(_done) => {
                     self.show_all(buffer);
                     self.device.restore();
@@ -271,11 +269,6 @@ impl Relay {
         }
     }
 
-    fn tell(&mut self, message: &str) {
-        let lines: Vec<_> = message.lines().map(text::show).collect();
-        self.show(format!("guard: {}\r\n", lines.join("\r\n")).as_bytes());
-    }
-
     fn keep_time(&mut self, now: Instant) {
         self.deaf_until.take_if(|time| *time <= now);
         if self.narrow_until.take_if(|time| *time <= now).is_some() {
@@ -291,7 +284,7 @@ impl Relay {
         self.present(now);
     }
 
-    fn answer(&mut self, answer: crate::gateway::Answer) {
+    fn answer(&mut self, answer: Answer) {
         if let Some((queue, posted)) = self.queue.as_ref().zip(self.prompt.as_ref().and_then(Prompt::question)) {
             queue.answer(posted, answer);
             self.pending = queue.pending();
@@ -304,7 +297,7 @@ impl Relay {
             self.wanted_since = None;
             self.give_back();
             if !self.pending.is_empty() && !self.is_suspended && !std::mem::replace(&mut self.has_said_waiting, true) {
-                self.tell("a question is waiting: use `fg`, or `guard pending`");
+                self.show(b"guard: a question is waiting: use `fg`, or `guard pending`\r\n");
             }
             return;
         };
