@@ -19,6 +19,9 @@ pub trait Caller {
     /// Its process id.
     fn pid(&self) -> u32;
 
+    /// Its parent's process id.
+    fn parent(&self) -> u32;
+
     /// The process itself, then its ancestors within the run, nearest first.
     fn lineage(&self) -> Vec<Process>;
 
@@ -44,6 +47,10 @@ pub struct Nobody {
 
 impl Caller for Nobody {
     fn pid(&self) -> u32 {
+        0
+    }
+
+    fn parent(&self) -> u32 {
         0
     }
 

@@ -66,7 +66,12 @@ impl Session {
 
     /// Asks if `verdict` says so, and records the outcome.
     pub fn settle(&self, request: &Request, verdict: Verdict, caller: &dyn Caller) -> Result<(), Denial> {
-        self.conclude(request, self.ask(request, verdict, caller, &|| self.judge(request, caller)), caller)
+        self.conclude(request, self.ask(request, verdict, caller), caller)
+    }
+
+    /// The verdict as things stand now, without troubling hooks or models again.
+    pub fn judge_again(&self, request: &Request, earlier: &Verdict, caller: &dyn Caller) -> Verdict {
+        self.gateway.judge_again(request, earlier, caller)
     }
 
     /// Denies a request for a reason of guard's own, which no rule or mode can lift.
@@ -77,8 +82,7 @@ impl Session {
             findings: vec![own_finding(Level::Deny, id, reason.to_owned())],
             subjects: vec![request.clone()],
             reason: reason.to_owned(),
-            asked: false,
-            silent: false,
+            ..Verdict::default()
         };
         self.conclude(request, verdict, caller).err().unwrap_or(Denial { line: None })
     }
@@ -98,8 +102,7 @@ impl Session {
     pub fn decide_unkept(&self, edit: &Edit, error: &std::io::Error, caller: &dyn Caller) -> Result<(), Denial> {
         let request = Request::Edit(edit.clone());
         let finding = own_finding(Level::Confirm, "undo.not-kept", format!("it could not be undone: {error}"));
-        let judge = || self.gateway.judge_finding(&request, finding.clone(), caller);
-        self.conclude(&request, self.ask(&request, judge(), caller, &judge), caller)?;
+        self.settle(&request, self.gateway.judge_finding(&request, finding, caller), caller)?;
         self.journal.not_kept(edit);
         Ok(())
     }
@@ -112,16 +115,11 @@ impl Session {
     }
 
     /// Turns `Ask` into `Allow` or `Deny`.
-    fn ask(
-        &self,
-        request: &Request,
-        mut verdict: Verdict,
-        caller: &dyn Caller,
-        judge: &dyn Fn() -> Verdict,
-    ) -> Verdict {
+    fn ask(&self, request: &Request, mut verdict: Verdict, caller: &dyn Caller) -> Verdict {
         while verdict.decision == Decision::Ask {
             caller.will_wait();
             let question = self.gateway.question(request, &verdict, caller);
+            let judge = || self.judge_again(request, &verdict, caller);
             let Some(answer) = self.desk.ask(&question, caller, &|| judge().decision != Decision::Ask) else {
                 verdict = judge();
                 continue;

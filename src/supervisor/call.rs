@@ -322,6 +322,10 @@ impl Caller for Call<'_> {
         })
     }
 
+    fn parent(&self) -> u32 {
+        self.status().and_then(|status| status.number("PPid", 10)).map_or(0, |parent| parent as u32)
+    }
+
     fn lineage(&self) -> Vec<Process> {
         self.supervisor.processes.lineage(self.pid())
     }

@@ -7,8 +7,8 @@ use nix::errno::Errno;
 use super::call::Call;
 use super::located::{self, CHANGED, Located, retrying};
 use super::proc_access;
-use crate::gateway::Decision;
-use crate::request::{Edit, Op, Request};
+use crate::gateway::{Decision, Verdict};
+use crate::request::{Edit, Kind, Op, Request};
 use crate::sys::credentials::CAP_FOWNER;
 use crate::sys::fs::{self, Stat};
 
@@ -40,6 +40,13 @@ impl Change {
 pub struct Approvals {
     allowed: Vec<Request>,
     unkept: Option<Request>,
+    /// The verdict on a directory's move, whose entries may change while the tree is not held.
+    moved: Option<Verdict>,
+}
+
+fn moves_directory(request: &Request) -> bool {
+    let Request::Edit(Edit { file, source: Some(source), .. }) = request else { return false };
+    [file, source].iter().any(|end| end.kind() == Some(Kind::Directory))
 }
 
 /// How a change holds the tree.
@@ -118,11 +125,17 @@ impl Call<'_> {
         approvals: &mut Approvals,
         foresee: impl FnOnce() -> nix::Result<Option<T>>,
     ) -> nix::Result<Option<T>> {
-        if approvals.allowed.contains(request) {
-            return Ok(None);
-        }
         let held = self.holds_tree();
-        let verdict = self.judge(request);
+        let verdict = match &approvals.moved {
+            _ if !approvals.allowed.contains(request) => self.judge(request),
+            None => return Ok(None),
+            Some(earlier) => match self.supervisor.session.judge_again(request, earlier, self) {
+                now if now.decision == Decision::Deny => now,
+                now if now.subjects.iter().all(|subject| earlier.subjects.contains(subject)) => return Ok(None),
+                now => now,
+            },
+        };
+        approvals.moved = moves_directory(request).then(|| verdict.clone());
         if verdict.decision != Decision::Allow
             && let Some(result) = foresee()?
         {

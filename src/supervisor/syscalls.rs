@@ -5,6 +5,7 @@ use nix::errno::Errno;
 use super::call::{Call, Outcome, Reply};
 use super::filter::{Handler, Row, Test};
 use super::{Abilities, attributes, entries, exec, identity, net, open, signal};
+use crate::request::Caller;
 use crate::sys::fs::InodeFlags;
 
 pub fn rows(abilities: &Abilities) -> Vec<Row> {
@@ -163,8 +164,7 @@ fn ptrace(call: &Call) -> Outcome {
         return signal::only_within_run::<1>(call);
     }
     // It would make guard the tracer, which nothing would resume, and leave the process's execs unverified.
-    let parent = call.status()?.number("PPid", 10)? as u32;
-    super::proc_access::require_in_run(call, parent).map(|()| Reply::Continue).map_err(|_| Errno::EPERM)
+    super::proc_access::require_in_run(call, call.parent()).map(|()| Reply::Continue).map_err(|_| Errno::EPERM)
 }
 
 fn clone(call: &Call) -> Outcome {
