@@ -1,10 +1,22 @@
 //! Where a run takes place: the facts about this machine and workspace that verdicts depend on.
 
 mod created;
+mod directories;
+mod git;
+mod own;
+mod paths;
 
 use std::path::{Path, PathBuf};
 
+use anyhow::{Context, ensure};
+
 pub use created::Created;
+pub use directories::{path_in, program_on_path};
+pub use paths::{below, is_under, read_regular, resolve, resolve_where, trace};
+
+use self::git::{Repository, Snapshot};
+use self::own::Own;
+use crate::request::{Edit, File};
 
 /// The name of every run's control socket. No run may reach, move or link a file of this name.
 pub const CONTROL_SOCKET: &str = "guard-control.sock";
@@ -14,43 +26,112 @@ pub const CONTROL_SOCKET: &str = "guard-control.sock";
 pub struct Scene {
     pub cwd: PathBuf,
     pub home: Option<PathBuf>,
+    /// What relative rules and saved answers refer to. Whether the agent may change it is [`Self::in_workspace`].
     pub workspace: PathBuf,
+    /// False for a run that starts in `/` or HOME, which are too much to hand over unasked.
+    pub has_workspace: bool,
+    /// The git directories of the workspace's repository. Those of a linked worktree or a submodule lie outside it.
+    pub git_directories: Vec<PathBuf>,
     /// `$XDG_CONFIG_HOME/guard`.
     pub config_dir: Option<PathBuf>,
     /// `$XDG_STATE_HOME/guard`, or a private temporary directory where that cannot be written.
     pub state_dir: PathBuf,
     pub created: Created,
+    own: Own,
+    git: Snapshot,
 }
 
 impl Scene {
     /// Looks around, from the current directory and the environment.
     pub fn find(workspace: Option<&Path>) -> anyhow::Result<Self> {
-        // SKELETON
-        let cwd = std::env::current_dir()?;
-        let home = std::env::home_dir();
+        let cwd = std::env::current_dir().context("cannot find the current directory")?;
+        let home = std::env::home_dir().filter(|home| home.is_absolute());
+        let named = |variable, usual| path_in(variable).or_else(|| Some(home.as_ref()?.join(usual)));
+        let (config, state) = (named("XDG_CONFIG_HOME", ".config"), named("XDG_STATE_HOME", ".local/state"));
+        let mut scene = Self::at(cwd, home.as_deref(), workspace)?;
+        scene.config_dir = config.map(|config| scene.own.add(&config.join("guard")));
+        scene.state_dir = directories::usable_state(state.map(|state| scene.own.add(&state.join("guard"))));
+        scene.protect(&scene.state_dir);
+        // A later run may be started without the variables.
+        for usual in home.iter().flat_map(|home| [home.join(".config/guard"), home.join(".local/state/guard")]) {
+            scene.protect(&usual);
+        }
+        let invoked = std::env::args_os().next().and_then(|name| program_on_path(name.as_ref()));
+        std::env::current_exe().iter().chain(&invoked).for_each(|binary| scene.protect(binary));
+        Ok(scene)
+    }
+
+    /// The scene in the resolved directory `cwd`, with no directories of guard's own yet.
+    pub fn at(cwd: PathBuf, home: Option<&Path>, workspace: Option<&Path>) -> anyhow::Result<Self> {
+        // Containers give a user without an entry in /etc/passwd the home `/`.
+        let home = home.map(resolve).filter(|home| home.parent().is_some());
+        let is_too_wide = |directory: &Path| {
+            let holds_homes = |home: &PathBuf| home.parent() == Some(directory) && directory.ends_with("home");
+            directory.parent().is_none() || home.as_ref().is_some_and(|home| home == directory || holds_homes(home))
+        };
+        let chosen = workspace.map(|named| resolve(&cwd.join(named)));
+        if let Some(chosen) = &chosen {
+            ensure!(chosen.is_dir(), "the workspace {} is not a directory", chosen.display());
+            ensure!(chosen.parent().is_some(), "the workspace cannot be /; name the project's directory");
+        }
+        let repository = Repository::around(chosen.as_ref().unwrap_or(&cwd), is_too_wide);
+        let has_workspace = chosen.is_some() || !is_too_wide(&cwd);
+        let top = repository.as_ref().map(|repository| repository.top.clone());
+        let workspace = chosen.or_else(|| top.clone()).unwrap_or_else(|| cwd.clone());
         Ok(Self {
-            workspace: workspace.map_or_else(|| cwd.clone(), Path::to_owned),
-            config_dir: home.as_ref().map(|home| home.join(".config/guard")),
-            state_dir: home.clone().unwrap_or_else(std::env::temp_dir).join(".local/state/guard"),
+            git_directories: repository.as_ref().map(Repository::directories).unwrap_or_default(),
+            git: Snapshot::new(top.unwrap_or_else(|| workspace.clone()), repository),
+            config_dir: None,
+            state_dir: PathBuf::new(),
+            created: Created::default(),
+            own: Own::default(),
             cwd,
             home,
-            created: Created::default(),
+            workspace,
+            has_workspace,
         })
     }
 
-    /// Counts `path` (a file, or a directory with all in it) as guard's own: the agent cannot change it in any mode.
-    /// Call it while the run is being set up.
-    pub fn protect(&self, _path: &Path) {
-        // SKELETON
+    /// Whether `path` is the workspace or lies in it.
+    pub fn in_workspace(&self, path: &Path) -> bool {
+        let is_in_a_nearer_home =
+            |home: &PathBuf| home.as_os_str().len() > self.workspace.as_os_str().len() && is_under(path, home);
+        self.has_workspace && is_under(path, &self.workspace) && !self.home.as_ref().is_some_and(is_in_a_nearer_home)
     }
 
-    /// Whether git ignores `path`.
-    pub fn is_ignored(&self, _path: &Path, _is_directory: bool) -> bool {
-        false // SKELETON
+    /// Counts `path` (a file, or a directory with all in it) as guard's own: the agent cannot change it in any mode,
+    /// nor move the directories and links that lead to it. It need not exist.
+    pub fn protect(&self, path: &Path) {
+        self.own.add(&self.cwd.join(path));
     }
 
-    /// The paths under `path` (or `path` itself) that git tracks.
-    pub fn tracked(&self, _path: &Path) -> Vec<PathBuf> {
-        Vec::new() // SKELETON
+    /// Whether `file` is guard's own.
+    pub fn is_protected(&self, file: &File) -> bool {
+        self.own.holds(file)
+    }
+
+    /// Whether `path` is a directory or link on the way to one of guard's own files.
+    pub fn leads_to_protected(&self, path: &Path) -> bool {
+        self.own.is_reached_through(path)
+    }
+
+    /// Must see each change before it is made, so that git's view of the workspace stays the one from before the run.
+    pub fn before_change(&self, edit: &Edit) {
+        self.git.before_change(edit);
+    }
+
+    /// Whether git ignores `path`, by the rules from before the run.
+    pub fn is_ignored(&self, path: &Path, is_directory: bool) -> bool {
+        self.git.matches_ignore_rules(path, is_directory) && (is_directory || !self.is_tracked(path))
+    }
+
+    /// Whether git tracked the file `path` before the run.
+    pub fn is_tracked(&self, path: &Path) -> bool {
+        self.git.is_tracked(path)
+    }
+
+    /// The paths under `path` (or `path` itself) that git tracked before the run.
+    pub fn tracked(&self, path: &Path) -> Vec<PathBuf> {
+        self.git.tracked(path)
     }
 }

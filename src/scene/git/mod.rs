@@ -1,0 +1,169 @@
+//! What git ignored and tracked before the run.
+//!
+//! The agent can rewrite `.gitignore` and the index, and must not make the user's files look worthless, or a
+//! credential look public, by that. So each of these files is read when it is first needed or just before its first
+//! change, whichever comes first, and never again. A run that needs none of them reads none.
+
+mod ignore_rules;
+mod index;
+mod repository;
+mod tracked;
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::RwLock;
+use rustc_hash::FxHashMap;
+
+use self::ignore_rules::IgnoreRules;
+pub use self::repository::Repository;
+use self::tracked::Tracked;
+use super::below;
+use crate::request::{Edit, Op};
+
+/// In directories beyond this number, nothing counts as ignored, which can only cause a question.
+const MOST_DIRECTORIES: usize = 100_000;
+/// In repositories beyond this number, nothing counts as tracked. Each may hold a descriptor.
+const MOST_INDEXES: usize = 64;
+
+#[derive(Debug)]
+pub struct Snapshot {
+    top: PathBuf,
+    repository: Option<Repository>,
+    directories: RwLock<FxHashMap<Box<OsStr>, Arc<Directory>>>,
+    /// By git directory.
+    indexes: RwLock<FxHashMap<PathBuf, Arc<Tracked>>>,
+    /// The user's own ignore file, which holds in every repository.
+    global: OnceLock<IgnoreRules>,
+}
+
+#[derive(Debug)]
+struct Directory {
+    path: PathBuf,
+    parent: Option<Arc<Directory>>,
+    rules: IgnoreRules,
+    /// The repository that starts here, with its `info/exclude`.
+    repository: Option<(Repository, IgnoreRules)>,
+    is_ignored: OnceLock<bool>,
+}
+
+impl Directory {
+    /// Itself and those above it, up to the top of its repository.
+    fn upwards(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |below| below.parent.as_deref().filter(|_| below.repository.is_none()))
+    }
+}
+
+impl Snapshot {
+    pub fn new(top: PathBuf, repository: Option<Repository>) -> Self {
+        Self { top, repository, directories: RwLock::default(), indexes: RwLock::default(), global: OnceLock::new() }
+    }
+
+    pub fn before_change(&self, Edit { op, file, .. }: &Edit) {
+        let path = file.path.as_os_str().as_bytes();
+        let directory_before = |name: &str| Some(Path::new(OsStr::from_bytes(path.strip_suffix(name.as_bytes())?)));
+        if let Some(directory) = ["/.gitignore", "/.git", "/.git/info/exclude"].into_iter().find_map(directory_before) {
+            self.directory(directory);
+        }
+        let is_own =
+            |directory: &Path| self.repository.as_ref().is_some_and(|own| below(directory, &own.common).is_some());
+        if directory_before("/info/exclude").is_some_and(is_own) {
+            self.directory(&self.top);
+        }
+        let is_nested =
+            |directory: &Path| below(directory, &self.top).is_some_and(|inner| inner.iter().any(|name| name == ".git"));
+        let name = &path[memchr::memrchr(b'/', path).unwrap_or(0)..];
+        if (name == b"/index" || name.starts_with(b"/sharedindex."))
+            && let Some(directory) = file.path.parent().filter(|directory| is_own(directory) || is_nested(directory))
+            && let Some(tracked) = self.index(directory)
+            && !matches!(op, Op::Rename | Op::Unlink)
+        {
+            // Git replaces the file, and then the open descriptor is enough. This change is made in place.
+            tracked.names();
+        }
+    }
+
+    pub fn matches_ignore_rules(&self, path: &Path, is_directory: bool) -> bool {
+        let parent = path.parent().and_then(|parent| self.directory(parent));
+        parent.is_some_and(|parent| self.is_ignored_in(&parent, path, is_directory))
+    }
+
+    fn is_ignored_in(&self, parent: &Directory, path: &Path, is_directory: bool) -> bool {
+        let is_parent_ignored = || {
+            let above = parent.parent.as_deref();
+            above.is_some_and(|above| self.is_ignored_in(above, &parent.path, true))
+        };
+        if parent.repository.is_none() && *parent.is_ignored.get_or_init(is_parent_ignored) {
+            return true;
+        }
+        let verdict = parent.upwards().find_map(|directory| {
+            let inner = below(path, &directory.path)?;
+            directory.rules.ignores(inner, is_directory).or_else(|| {
+                let global = || self.global.get_or_init(IgnoreRules::global).ignores(inner, is_directory);
+                directory.repository.as_ref()?.1.ignores(inner, is_directory).or_else(global)
+            })
+        });
+        verdict == Some(true)
+    }
+
+    pub fn is_tracked(&self, path: &Path) -> bool {
+        self.index_for(path.parent().unwrap_or(path)).is_some_and(|(top, tracked)| {
+            below(path, &top).is_some_and(|inner| tracked.names().contains(inner.as_os_str().as_bytes()))
+        })
+    }
+
+    pub fn tracked(&self, path: &Path) -> Vec<PathBuf> {
+        let directory = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
+        let Some((top, tracked)) = self.index_for(directory) else { return Vec::new() };
+        let inner = below(path, &top).unwrap_or(path);
+        let names = tracked.names().starting_with(inner.as_os_str().as_bytes());
+        let names = names.map(|name| Path::new(OsStr::from_bytes(name)));
+        names.filter(|name| name.starts_with(inner)).map(|name| top.join(name)).collect()
+    }
+
+    /// The top of the work tree that `directory` lies in, and what is tracked there.
+    fn index_for(&self, directory: &Path) -> Option<(PathBuf, Arc<Tracked>)> {
+        let directory = self.directory(directory)?;
+        let (repository, _) = directory.upwards().last()?.repository.as_ref()?;
+        Some((repository.top.clone(), self.index(&repository.own)?))
+    }
+
+    fn index(&self, git_directory: &Path) -> Option<Arc<Tracked>> {
+        if let Some(known) = self.indexes.read().get(git_directory) {
+            return Some(known.clone());
+        }
+        let mut indexes = self.indexes.write();
+        let is_own = self.repository.as_ref().is_some_and(|own| own.own == git_directory);
+        let has_room = indexes.len() < MOST_INDEXES || is_own;
+        let open = || Arc::new(Tracked::open(git_directory));
+        has_room.then(|| indexes.entry(git_directory.to_owned()).or_insert_with(open).clone())
+    }
+
+    fn directory(&self, path: &Path) -> Option<Arc<Directory>> {
+        /// The functions that go up from a directory recurse.
+        const DEEPEST: usize = 128;
+        if let Some(known) = self.directories.read().get(path.as_os_str()) {
+            return Some(known.clone());
+        }
+        let parent = match below(path, &self.top)?.iter().count() {
+            0 => None,
+            DEEPEST.. => return None,
+            _ => Some(self.directory(path.parent()?)?),
+        };
+        // Held while the files are read, so that no change to them is let through meanwhile.
+        let mut directories = self.directories.write();
+        let has_room = directories.len() < MOST_DIRECTORIES;
+        let look = || {
+            let repository = if parent.is_some() { Repository::at(path) } else { self.repository.clone() };
+            let with_rules = |found: Repository| {
+                let rules = IgnoreRules::read(&found.common.join("info/exclude"));
+                (found, rules)
+            };
+            let (rules, repository) = (IgnoreRules::read(&path.join(".gitignore")), repository.map(with_rules));
+            Arc::new(Directory { path: path.to_owned(), parent, rules, repository, is_ignored: OnceLock::new() })
+        };
+        has_room.then(|| directories.entry(path.as_os_str().into()).or_insert_with(look).clone())
+    }
+}
