@@ -23,7 +23,22 @@ fn main() -> Result<()> {
         }
     }
     fs::write(out.join("agents.json"), serde_json::to_string(&read_all("policies/agents")?)?)?;
+    embed_files(&out)?;
     index_commands(&out)
+}
+
+/// Lists every file of `policies/` with its text, for `--policy NAME` and `guard policy show`.
+fn embed_files(out: &Path) -> Result<()> {
+    let (mut pending, mut files) = (vec![PathBuf::from("policies")], BTreeMap::new());
+    while let Some(path) = pending.pop() {
+        if path.is_dir() {
+            fs::read_dir(path)?.try_for_each(|item| item.map(|item| pending.push(item.path())))?;
+        } else if path.extension().is_some_and(|extension| extension == "toml" || extension == "list") {
+            files.insert(path.strip_prefix("policies")?.with_extension(""), fs::read_to_string(&path)?);
+        }
+    }
+    let files = Vec::from_iter(files);
+    Ok(fs::write(out.join("embedded.rs"), format!("static FILES: [(&str, &str); {}] = {files:?};", files.len()))?)
 }
 
 fn read(path: &Path) -> Result<Table> {

@@ -1,12 +1,166 @@
 //! `guard policy`.
 
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-// SKELETON: the whole file.
+use anyhow::{Context, ensure};
+
+use crate::policy::{self, Options, Policy, Profile, embedded};
+use crate::scene::Scene;
+use crate::text;
+
+const EXAMPLES: &str = "Examples:
+  guard policy show --policy node
+  guard policy show commands/git
+  guard policy import .claude/settings.json >.guard/policy.toml
+  guard policy forget 'egress(example.com:443)'";
+
+const DEFAULTS: &str = "Guard's defaults; `guard policy show NAME` prints one, `guard policy show defaults` all:";
+
+/// Show, check, trust and convert policies
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Print the merged policy with each rule's origin, or something from `guard policy list`
+    Show {
+        /// A built-in policy, a file of guard's data, or a directory of them
+        name: Option<String>,
+        /// Include the profile of this agent, such as claude
+        #[arg(long, value_name = "PROGRAM", conflicts_with = "name")]
+        agent: Option<OsString>,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// List the built-in policies, and the data that guard knows programs, paths and agents from
+    List,
+    /// Check a policy file, and what it extends
+    Validate {
+        file: String,
+        #[command(flatten)]
+        place: Place,
+    },
+    /// Let the workspace's .guard/ loosen the policy and run hooks, until its content changes
+    Trust {
+        /// Take trust back
+        #[arg(long)]
+        revoke: bool,
+        #[command(flatten)]
+        place: Place,
+    },
+    /// Remove a remembered "always" or "never"
+    Forget {
+        /// The rule, as `guard policy show` prints it
+        rule: String,
+        #[command(flatten)]
+        place: Place,
+    },
+    /// Print a policy made from Claude Code's or Axon's settings.json, or Goose's permission.yaml
+    Import {
+        file: PathBuf,
+    },
+    Suggest(super::suggest::Args),
+    /// Print the JSON schema of policy files, for editors
+    Schema,
+}
 
 #[derive(clap::Args)]
-pub struct Args {}
+struct Place {
+    /// The workspace [default: the enclosing git work tree, or the current directory]
+    #[arg(long, value_name = "DIR")]
+    workspace: Option<PathBuf>,
+}
 
-pub fn main(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("not built yet")
+impl Place {
+    fn scene(&self) -> anyhow::Result<Scene> {
+        Scene::find(self.workspace.as_deref())
+    }
+}
+
+pub fn main(args: Args) -> anyhow::Result<ExitCode> {
+    let output = match args.action {
+        Action::Suggest(args) => return super::suggest::main(args),
+        Action::Show { name: Some(name), .. } => show_data(&name)?,
+        Action::Show { agent, options, .. } => show_merged(agent, &options)?,
+        Action::List => list(),
+        Action::Validate { file, place } => validate(&file, &place.scene()?)?,
+        Action::Trust { revoke: false, place } => policy::trust(&place.scene()?)?
+            .iter()
+            .map(|file| format!("trusted {}\n", text::show(file.display())))
+            .collect(),
+        Action::Trust { revoke: true, place } => {
+            if policy::distrust(&place.scene()?)? { "no longer trusted\n" } else { "nothing was trusted\n" }.into()
+        }
+        Action::Forget { rule, place } => {
+            policy::forget(&rule, &place.scene()?)?;
+            format!("forgot {}\n", text::show(&rule))
+        }
+        Action::Import { file } => import(&file)?,
+        Action::Schema => policy::schema(),
+    };
+    io::stdout().write_all(output.as_bytes())?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn show_merged(agent: Option<OsString>, options: &Options) -> anyhow::Result<String> {
+    let scene = Scene::find(options.workspace.as_deref())?;
+    let find = |agent: OsString| {
+        Profile::of(std::slice::from_ref(&agent))
+            .with_context(|| format!("no profile is for {}; see `guard policy list`", agent.display()))
+    };
+    let policy = Policy::load(options, &scene, agent.map(find).transpose()?.as_ref())?;
+    policy.notices.iter().for_each(text::tell);
+    let (workspace, data) = (text::show(scene.workspace.display()), index(embedded::data(), "#"));
+    Ok(format!("# The policy for {workspace}\n{policy}\n# {DEFAULTS}\n{data}"))
+}
+
+fn show_data(name: &str) -> anyhow::Result<String> {
+    let name = name.trim_start_matches("policies/").trim_end_matches(".toml").trim_end_matches('/');
+    if let Some((_, text)) = embedded::built_in().chain(embedded::data()).find(|(known, _)| *known == name) {
+        return Ok(text.into());
+    }
+    let is_named = |known: &str| name == "defaults" || known.split('/').any(|part| part == name);
+    let found = embedded::data().filter(|(known, _)| is_named(known));
+    let text: String = found.map(|(name, text)| format!("# ---- {name} ----\n{text}\n")).collect();
+    ensure!(!text.is_empty(), "guard has nothing named `{name}`; see `guard policy list`, or use `--policy FILE`");
+    Ok(text)
+}
+
+/// One line for each embedded file: its name, and the first sentence of its opening comment.
+fn index(files: impl Iterator<Item = (&'static str, &'static str)>, margin: &str) -> String {
+    let line = |(name, text): (&str, &str)| {
+        let comment: Vec<_> = text.lines().map_while(|line| line.strip_prefix("# ")).collect();
+        let comment = comment.join(" ");
+        let about = comment.split(". ").next().unwrap_or_default().trim_end_matches('.');
+        format!("{margin}  {name:<24} {about}").trim_end().to_owned() + "\n"
+    };
+    files.map(line).collect()
+}
+
+fn list() -> String {
+    let (built_in, data) = (index(embedded::built_in(), ""), index(embedded::data(), ""));
+    format!("Built-in policies, for `--policy NAME` and `extends`:\n{built_in}\n{DEFAULTS}\n{data}")
+}
+
+fn validate(file: &str, scene: &Scene) -> anyhow::Result<String> {
+    let policy = Policy::validate(file, scene)?;
+    let [allow, ask, deny] = [&policy.allow, &policy.ask, &policy.deny].map(|set| set.entries().len());
+    Ok(format!(
+        "{} is valid (allow: {allow}, ask: {ask}, deny: {deny}, resolvers: {})\n",
+        text::show(file),
+        policy.resolvers.len()
+    ))
+}
+
+fn import(file: &Path) -> anyhow::Result<String> {
+    let imported = policy::import(file, &Scene::find(None)?)?;
+    imported.notes.iter().for_each(text::tell);
+    Ok(imported.to_toml())
 }

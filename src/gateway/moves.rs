@@ -7,10 +7,8 @@ use super::trial::Trial;
 use crate::inspect::{Finding, Level};
 use crate::request::{Edit, File, Kind, Op, Request};
 
-/// Past this many entries, a move is refused.
-const MOST_ENTRIES: usize = 2_000_000;
-/// A walk of more entries than this is slow enough to let the rest of the run go on.
-const QUICK_ENTRIES: usize = 256;
+/// Past this many entries, a move is refused. No file of the run changes during the walk, so it must end.
+const MOST_ENTRIES: usize = 1_000_000;
 /// Past this many entries that each need a question of their own, the move is refused.
 const MOST_SUBJECTS: usize = 1000;
 
@@ -66,9 +64,6 @@ impl Trial<'_> {
         for (count, entry) in walkdir::WalkDir::new(&directory.path).min_depth(1).into_iter().enumerate() {
             if self.verdict.decision == Decision::Deny {
                 return;
-            }
-            if count == QUICK_ENTRIES {
-                self.caller.will_wait();
             }
             if count == MOST_ENTRIES || self.verdict.subjects.len() > MOST_SUBJECTS {
                 return self.weigh_unseen(edit, "moves a directory with more entries than guard can judge");

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{anyhow, bail};
 
 use super::file::{PolicyFile, Source};
-use super::{BUILT_IN, hint};
+use super::{embedded, hint};
 use crate::scene::{self, Scene};
 
 /// The most files that one policy may bring in through `extends`.
@@ -48,7 +48,7 @@ impl<'a> Stack<'a> {
     }
 
     fn find(&self, name: &str, directory: &Path) -> anyhow::Result<(Source, Option<PathBuf>)> {
-        if let Some((name, text)) = BUILT_IN.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
+        if let Some((name, text)) = embedded::built_in().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
             return Ok((Source::new(format_args!("built-in policy {name}"), text.to_string()), None));
         }
         let path = self.locate(name, directory);
@@ -57,7 +57,7 @@ impl<'a> Stack<'a> {
             None if name.contains(['/', '.']) => bail!("there is no policy file {}", path.display()),
             None => bail!(
                 "`{name}` is no built-in policy and no file; {}",
-                hint::among(name, &BUILT_IN.map(|(name, _)| name))
+                hint::among(name, &Vec::from_iter(embedded::built_in().map(|(name, _)| name)))
             ),
         }
     }

@@ -7,19 +7,11 @@ use anyhow::{Context, bail};
 
 use super::layer::{Layer, Stack};
 use super::rule::Name;
-use super::{Answers, Entry, Mode, Options, Policy, Profile, Resolver, Rule, trust};
+use super::{Answers, Entry, List, Mode, Options, Policy, Profile, Resolver, Rule, trust};
 use crate::request::Tool;
 use crate::scene::Scene;
 
 const SYSTEM_FILE: &str = "/etc/guard/policy.toml";
-
-/// The list that a rule stands in.
-#[derive(Clone, Copy, PartialEq)]
-enum List {
-    Allow,
-    Ask,
-    Deny,
-}
 
 impl Policy {
     /// Loads every layer. `profile` is the launched agent's.
@@ -106,9 +98,7 @@ impl Policy {
 
     fn add_lists(&mut self, layer: &Layer, is_trusted: bool, scene: &Scene) -> anyhow::Result<()> {
         let Layer { source, file, hooks, .. } = layer;
-        for (list, texts) in
-            [(List::Allow, &file.rules.allow), (List::Ask, &file.rules.ask), (List::Deny, &file.rules.deny)]
-        {
+        for (list, texts) in List::ALL.into_iter().zip([&file.rules.allow, &file.rules.ask, &file.rules.deny]) {
             for text in texts {
                 let rule = Rule::parse(text.get_ref(), scene).map_err(|error| source.error(text.span(), error))?;
                 if is_trusted || list != List::Allow {
@@ -154,19 +144,12 @@ impl Policy {
 
     fn add_flags(&mut self, options: &Options, scene: &Scene) -> anyhow::Result<()> {
         self.mode = options.mode.unwrap_or(self.mode);
-        let flags = [
-            (List::Allow, "--allow", &options.allow),
-            (List::Ask, "--ask", &options.ask),
-            (List::Deny, "--deny", &options.deny),
-        ];
-        for (list, flag, texts) in flags {
+        for (list, texts) in List::ALL.into_iter().zip([&options.allow, &options.ask, &options.deny]) {
             for text in texts {
+                let flag: Arc<str> = format!("--{}", list.name()).into();
                 self.digest.update(flag.as_bytes()).update(text.as_bytes()).update(&[0]);
-                self.add_rule(
-                    list,
-                    Entry { rule: Rule::parse(text, scene).context(flag)?, source: flag.into(), line: None },
-                    scene,
-                );
+                let rule = Rule::parse(text, scene).context(flag.clone())?;
+                self.add_rule(list, Entry { rule, source: flag, line: None }, scene);
             }
         }
         Ok(())

@@ -1,9 +1,10 @@
 //! What the user allows: layers, rules, trust and remembered answers.
 
 mod answers;
-mod builtin;
+pub mod embedded;
 mod file;
 mod hint;
+mod import;
 pub mod interim; // INTERIM
 mod layer;
 mod load;
@@ -11,6 +12,7 @@ mod mode;
 mod profile;
 mod resolver;
 mod rule;
+mod show;
 mod store;
 mod trust;
 
@@ -18,8 +20,8 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 
 pub use answers::{Answers, forget};
-pub use builtin::BUILT_IN;
 pub use file::{Then, schema};
+pub use import::import;
 pub use mode::{Action, Mode, Row};
 pub use profile::Profile;
 pub use resolver::Resolver;
@@ -49,8 +51,28 @@ pub struct Options {
     pub workspace: Option<PathBuf>,
 }
 
+/// The list that a rule stands in.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum List {
+    Allow,
+    Ask,
+    Deny,
+}
+
+impl List {
+    const ALL: [Self; 3] = [Self::Allow, Self::Ask, Self::Deny];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Allow => "allow",
+            Self::Ask => "ask",
+            Self::Deny => "deny",
+        }
+    }
+}
+
 /// The `[records]` table. Only trusted layers can set it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 pub struct Records {
     /// Whether undo data is kept.
     pub undo: bool,

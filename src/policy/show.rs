@@ -1,0 +1,70 @@
+//! The merged policy as a policy file, with the origin of each rule.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::{Entry, List, Policy};
+use crate::text;
+
+/// A TOML array with one text a line, each with an optional comment. Nothing if it is empty.
+pub fn array(key: &str, items: impl Iterator<Item = (String, Option<String>)>) -> String {
+    let line = |(item, comment): (String, Option<String>)| {
+        let comment = comment.map(|comment| format!("  # {}", text::escape(&comment)));
+        format!("    {},{}\n", quoted(&item), comment.unwrap_or_default())
+    };
+    let lines: String = items.map(line).collect();
+    if lines.is_empty() { lines } else { format!("{key} = [\n{lines}]\n") }
+}
+
+/// A TOML string on one line, in which nothing acts on a terminal.
+pub fn quoted(text: &str) -> String {
+    let spell = |character: char| match character.to_string() {
+        plain if matches!(character, '"' | '\\') => format!("\\{plain}"),
+        plain if text::escape(&plain) == plain => plain,
+        _ => format!("\\U{:08X}", character as u32),
+    };
+    format!("\"{}\"", text.chars().map(spell).collect::<String>())
+}
+
+impl Display for Policy {
+    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        for layer in &self.layers {
+            writeln!(out, "# layer: {}", text::escape(layer))?;
+        }
+        writeln!(out, "mode = \"{}\"", self.mode)?;
+        out.write_str(&array("hooks", self.hook_files.iter().map(|path| (path.display().to_string(), None))))?;
+        writeln!(out, "\n[rules]")?;
+        for list in List::ALL {
+            let (written, saved) = match list {
+                List::Allow => ([self.needs.entries(), self.allow.entries()].concat(), self.answers.saved(true)),
+                List::Ask => (self.ask.entries().to_vec(), Vec::new()),
+                List::Deny => (self.deny.entries().to_vec(), self.answers.saved(false)),
+            };
+            let answer = if list == List::Allow { "remembered: always" } else { "remembered: never" };
+            let item = |entry: &Entry, origin: String| (text::mask(&entry.rule.to_string()).into_owned(), Some(origin));
+            let written = written.iter().map(|entry| item(entry, entry.origin()));
+            out.write_str(&array(list.name(), written.chain(saved.iter().map(|entry| item(entry, answer.into())))))?;
+        }
+        for resolver in &self.resolvers {
+            writeln!(out, "\n[[resolver]]  # {}\nid = {}", text::escape(&resolver.origin), quoted(&resolver.id))?;
+            writeln!(out, "tool = \"{}\"\nwhen = {}", resolver.tool.name(), resolver.conditions())?;
+            writeln!(
+                out,
+                "then = \"{}\"\nreason = {}",
+                format!("{:?}", resolver.then).to_lowercase(),
+                quoted(&resolver.reason)
+            )?;
+        }
+        writeln!(out, "\n[reads]\nwatch = {}", self.watch_reads)?;
+        if !self.removed_variables.is_empty() {
+            write!(
+                out,
+                "\n[env]\n{}",
+                array("remove", self.removed_variables.iter().map(|name| (name.to_string(), None)))
+            )?;
+        }
+        if let Some(model) = &self.model {
+            write!(out, "\n[model]\n{}", text::mask(&toml::to_string(model).map_err(|_| fmt::Error)?))?;
+        }
+        write!(out, "\n[records]\n{}", toml::to_string(&self.records).map_err(|_| fmt::Error)?)
+    }
+}
