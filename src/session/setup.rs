@@ -64,7 +64,7 @@ impl Session {
         let (argv, notice) = profile.map_or_else(|| (argv.to_vec(), None), |profile| profile.adjust(argv));
         policy.notices.iter().chain(&notice).for_each(text::tell);
 
-        let reports = Reports::prepare(settings.report.as_deref(), &scene)?;
+        let reports = Reports::prepare(settings.report.as_deref(), &argv, &scene)?;
         let context = Context::new(scene, policy)?;
         let (scene, policy) = (&context.scene, &context.policy);
         let run = Run::create(scene)?;

@@ -1,0 +1,92 @@
+//! A report as Markdown. Whatever the agent could have chosen stands in a code span, where no markup counts.
+
+use std::fmt::Write;
+
+use super::Report;
+use crate::audit::{Denial, Listener, Warning, clip, counted};
+
+const COMMAND_LENGTH: usize = 300;
+
+/// With `section_bytes`, each list ends before it grows longer than that.
+pub fn render(report: &Report, section_bytes: Option<usize>) -> String {
+    let headline = if report.denied == 0 { "nothing".into() } else { counted(report.denied, "request") };
+    let ending = match (report.status, report.signal) {
+        (Some(status), _) => format!("ended with status {status}"),
+        (None, signal) => format!("was ended by signal {}", signal.unwrap_or(0)),
+    };
+    let words = report.command.iter().map(String::as_str);
+    let command = code(&clip(&shlex::try_join(words).unwrap_or_default(), COMMAND_LENGTH));
+    let (seconds, files) = (report.seconds, counted(report.files_changed as u64, "file"));
+    let mut page =
+        format!("## guard: {headline} denied\n\n{command} {ending} after {seconds:.1} s, and changed {files}.\n");
+
+    let sections: [(_, Vec<_>); _] = [
+        ("Skipped: needed approval, and nobody answered", report.skipped.iter().map(denial).collect()),
+        ("Refused", report.refused.iter().map(denial).collect()),
+        ("Warnings", report.warnings.iter().map(warning).collect()),
+        ("Listening ports", report.listeners.iter().map(listener).collect()),
+    ];
+    let mut unlisted = report.unlisted_denials + report.unlisted_warnings;
+    for (title, items) in sections.iter().filter(|(_, items)| !items.is_empty()) {
+        let _ = write!(page, "\n### {title}\n\n");
+        let end = page.len().saturating_add(section_bytes.unwrap_or(usize::MAX));
+        for item in items {
+            if page.len() + item.len() <= end { page.push_str(item) } else { unlisted += 1 }
+        }
+    }
+    let rest = if unlisted > 0 { format!("{unlisted} more did not fit here. ") } else { String::new() };
+    format!("{page}\n{rest}The audit log of run {} has every decision: {}\n", report.run, code(&report.audit_log))
+}
+
+fn denial(denial: &Denial) -> String {
+    let mut item = item(&denial.what, denial.count);
+    if !denial.reason.is_empty() {
+        let _ = writeln!(item, "  - why: {}", code(&denial.reason));
+    }
+    if !denial.rules.is_empty() {
+        let rules: Vec<_> = denial.rules.iter().map(|rule| code(rule)).collect();
+        let _ = writeln!(item, "  - to allow: {}", rules.join(", "));
+    }
+    item
+}
+
+fn warning(warning: &Warning) -> String {
+    item(&warning.text, warning.count)
+}
+
+fn listener(listener: &Listener) -> String {
+    format!("- {}, {} to other machines\n", listener.port, if listener.open { "open" } else { "closed" })
+}
+
+fn item(text: &str, count: u64) -> String {
+    if count > 1 { format!("- {} ({count} times)\n", code(text)) } else { format!("- {}\n", code(text)) }
+}
+
+/// A code span around one line of text. Only a run of backticks as long as its fence could end it, and some
+/// renderers know no long fences, so runs in the text are broken up.
+fn code(text: &str) -> String {
+    if !text.is_empty() && !text.contains('`') {
+        return format!("`{text}`");
+    }
+    format!("`` {} ``", text.replace("``", r"`\u{60}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::code;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn no_text_ends_its_code_span(text in "[`\\\\a <]{0,12}") {
+            let span = code(&text);
+            let runs: Vec<_> = span.split(|c| c != '`').map(str::len).filter(|&length| length > 0).collect();
+            prop_assert!(runs.len() > 1 && span.starts_with('`') && span.ends_with('`'), "{span}");
+            prop_assert_eq!(runs[1..].iter().position(|&run| run == runs[0]), Some(runs.len() - 2));
+        }
+    }
+}
