@@ -92,8 +92,16 @@ impl Desk {
     }
 
     pub fn start(&self) -> anyhow::Result<()> {
-        self.console.as_ref().map_or(Ok(()), Console::start).context("cannot start the terminal's relay")?;
-        self.server.start().context("cannot serve the control socket")
+        self.console.as_ref().map_or(Ok(()), Console::start).context("cannot start the terminal's relay")
+    }
+
+    /// The control socket, until its first visitor. Call `attend_socket` when it becomes readable.
+    pub fn unattended_socket(&self) -> Option<BorrowedFd<'_>> {
+        self.server.unattended()
+    }
+
+    pub fn attend_socket(&self) {
+        self.server.attend();
     }
 
     /// Blocks the calling thread until there is an answer. `settled` says whether another answer or a new mode has

@@ -1,7 +1,7 @@
 //! The questions that wait for an answer, and the threads that wait with them.
 
 use std::hash::{Hash, Hasher};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
@@ -52,7 +52,7 @@ struct State {
     asked: u64,
     closed_by: Option<By>,
     last_news: Option<Instant>,
-    doorbells: Vec<Arc<Doorbell>>,
+    doorbells: Vec<Weak<Doorbell>>,
 }
 
 impl State {
@@ -79,7 +79,7 @@ impl State {
     /// Drops what nobody waits for, and tells the terminal and the socket.
     fn publish(&mut self) {
         self.entries.retain(|entry| entry.waiters > 0 || entry.watched);
-        self.doorbells.iter().for_each(|doorbell| doorbell.ring());
+        self.doorbells.iter().filter_map(Weak::upgrade).for_each(|doorbell| doorbell.ring());
     }
 }
 
@@ -99,7 +99,7 @@ impl Queue {
     /// A doorbell that rings whenever a question comes or goes.
     pub fn doorbell(&self) -> nix::Result<Arc<Doorbell>> {
         let doorbell = Arc::new(Doorbell::new()?);
-        self.state.lock().doorbells.push(doorbell.clone());
+        self.state.lock().doorbells.push(Arc::downgrade(&doorbell));
         Ok(doorbell)
     }
 

@@ -34,7 +34,7 @@ pub fn wait_for_agent(supervisor: &Supervisor, inbox: &Inbox) -> anyhow::Result<
             return Ok(status);
         }
         anyhow::ensure!(collected.any_left, "the agent's exit status was lost");
-        wait_for_signal(inbox, collected.look_again.then_some(1));
+        wait_for_signal(supervisor, inbox, collected.look_again.then_some(1));
         while let Some(received) = inbox.next() {
             pass_on(supervisor, received);
         }
@@ -86,13 +86,20 @@ pub fn end_survivors(supervisor: &Supervisor, inbox: &Inbox) {
                 warned.push(pid);
             }
         }
-        wait_for_signal(inbox, Some(20));
+        wait_for_signal(supervisor, inbox, Some(20));
         while inbox.next().is_some() {}
     }
 }
 
-fn wait_for_signal(inbox: &Inbox, milliseconds: Option<u8>) {
-    let _ = poll(&mut [PollFd::new(inbox.as_fd(), PollFlags::POLLIN)], PollTimeout::from(milliseconds));
+/// Meanwhile it watches the control socket, which most runs never need a thread for.
+fn wait_for_signal(supervisor: &Supervisor, inbox: &Inbox, milliseconds: Option<u8>) {
+    let desk = &supervisor.session.desk;
+    let watched = [inbox.as_fd()].into_iter().chain(desk.unattended_socket());
+    let mut fds: Vec<_> = watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+    let _ = poll(&mut fds, PollTimeout::from(milliseconds));
+    if fds.get(1).and_then(PollFd::any) == Some(true) {
+        desk.attend_socket();
+    }
 }
 
 struct Collected {

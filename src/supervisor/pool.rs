@@ -109,7 +109,8 @@ pub fn add_receiver(supervisor: &Arc<Supervisor>) -> std::io::Result<()> {
         return Ok(());
     }
     let supervisor = supervisor.clone();
-    let started = std::thread::Builder::new().stack_size(2 << 20).spawn(move || {
+    let name = crate::approval::control::SUPERVISOR_THREAD.into();
+    let started = std::thread::Builder::new().name(name).stack_size(2 << 20).spawn(move || {
         if let Err(errno) = supervisor.identities.shed_capabilities().and_then(|()| receive_calls(&supervisor)) {
             let _ = supervisor.pool.failure.set(errno);
             let _ = process::kill(supervisor.processes.agent as i32, libc::SIGKILL);

@@ -12,6 +12,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 pub use client::Client;
+pub use peer::SUPERVISOR_THREAD;
 pub(super) use server::Server;
 
 use crate::scene::CONTROL_SOCKET;

@@ -7,8 +7,8 @@ use nix::unistd::geteuid;
 
 use crate::sys::procfs::{self, Summary};
 
-/// The name of the thread that serves the socket. It marks a process as a supervisor, whatever its binary is called.
-pub const THREAD_NAME: &str = "guard-control";
+/// The name of the threads that serve an agent's calls. It marks a process as a supervisor, whatever its binary is called.
+pub const SUPERVISOR_THREAD: &str = "guard-calls";
 const MAX_ANCESTORS: usize = 4096;
 
 /// The client's process id, or why it is refused. The id is 0 for a client outside guard's PID namespace.
@@ -38,6 +38,6 @@ fn is_supervisor(pid: u32) -> bool {
     let mut threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     threads.any(|thread| {
         let name = procfs::read(pid, format_args!("task/{}/comm", thread.file_name().display()));
-        name.is_ok_and(|name| name.trim_ascii_end() == THREAD_NAME.as_bytes())
+        name.is_ok_and(|name| name.trim_ascii_end() == SUPERVISOR_THREAD.as_bytes())
     })
 }

@@ -1,7 +1,7 @@
-//! Serves a run's control socket, on one thread.
+//! Serves a run's control socket, on one thread that starts with the first visitor.
 
 use std::io::{self, ErrorKind};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,7 +14,6 @@ use nix::poll::PollFlags;
 use parking_lot::Mutex;
 
 use super::connection::Connection;
-use super::peer::THREAD_NAME;
 use super::protocol::{self, Call, MAX_MESSAGE, Reply, Ruling};
 use crate::approval::OnMode;
 use crate::approval::doorbell::Doorbell;
@@ -25,20 +24,20 @@ use crate::scene::CONTROL_SOCKET;
 
 /// Each one costs a descriptor that the supervisor may need.
 const MAX_CLIENTS: usize = 32;
+/// Out of descriptors or threads, a visitor stays in the backlog, and would wake its listener without end.
+const SHORTAGE_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Server {
     service: Arc<Service>,
     path: PathBuf,
-    thread: Mutex<Option<JoinHandle<()>>>,
+    thread: Mutex<Option<(JoinHandle<()>, Arc<Doorbell>)>>,
 }
 
 struct Service {
     listener: UnixListener,
-    doorbell: Arc<Doorbell>,
     queue: Arc<Queue>,
     gateway: Arc<Gateway>,
     on_mode: OnMode,
-    was_visited: AtomicBool,
     is_stopped: AtomicBool,
 }
 
@@ -46,22 +45,23 @@ impl Server {
     pub fn bind(directory: &Path, queue: &Arc<Queue>, gateway: &Arc<Gateway>, on_mode: OnMode) -> io::Result<Self> {
         let listener = super::at_socket(directory, |path| UnixListener::bind(path))?;
         listener.set_nonblocking(true)?;
-        let service = Service {
-            listener,
-            doorbell: queue.doorbell()?,
-            queue: queue.clone(),
-            gateway: gateway.clone(),
-            on_mode,
-            was_visited: false.into(),
-            is_stopped: false.into(),
-        };
+        let service =
+            Service { listener, queue: queue.clone(), gateway: gateway.clone(), on_mode, is_stopped: false.into() };
         Ok(Self { service: Arc::new(service), path: directory.join(CONTROL_SOCKET), thread: Mutex::new(None) })
     }
 
-    pub fn start(&self) -> io::Result<()> {
-        let service = self.service.clone();
-        *self.thread.lock() = Some(thread::Builder::new().name(THREAD_NAME.into()).spawn(move || service.serve())?);
-        Ok(())
+    /// The socket, for as long as no thread serves it.
+    pub fn unattended(&self) -> Option<BorrowedFd<'_>> {
+        self.thread.lock().is_none().then(|| self.service.listener.as_fd())
+    }
+
+    pub fn attend(&self) {
+        let start = || -> io::Result<_> {
+            let (service, doorbell) = (self.service.clone(), self.service.queue.doorbell()?);
+            let own = doorbell.clone();
+            Ok((thread::Builder::new().name("guard-control".into()).spawn(move || service.serve(&own))?, doorbell))
+        };
+        *self.thread.lock() = start().inspect_err(|_| thread::sleep(SHORTAGE_PAUSE)).ok();
     }
 
     pub fn stop(&self) {
@@ -69,21 +69,21 @@ impl Server {
             return;
         }
         let _ = std::fs::remove_file(&self.path);
-        self.service.doorbell.ring();
-        // The client whose answer ended the run is still owed its reply. Other runs need not wait for the thread.
-        if let Some(thread) = self.thread.lock().take().filter(|_| self.service.was_visited.load(Ordering::SeqCst)) {
+        // The client whose answer ended the run is still owed its reply.
+        if let Some((thread, doorbell)) = self.thread.lock().take() {
+            doorbell.ring();
             let _ = thread.join();
         }
     }
 }
 
 impl Service {
-    fn serve(&self) {
+    fn serve(&self, doorbell: &Doorbell) {
         let mut clients: Vec<Connection> = Vec::new();
         loop {
             let listener = (self.listener.as_fd(), PollFlags::POLLIN);
             let interests: Vec<_> = clients.iter().map(Connection::interest).chain([listener]).collect();
-            let (_, mut events) = self.doorbell.wait(&interests, None);
+            let (_, mut events) = doorbell.wait(&interests, None);
             let has_visitor = events.pop().is_some_and(|events| !events.is_empty());
             let is_stopped = self.is_stopped.load(Ordering::SeqCst);
             for (client, events) in clients.iter_mut().zip(events) {
@@ -105,7 +105,6 @@ impl Service {
     }
 
     fn accept(&self, clients: &mut Vec<Connection>) {
-        self.was_visited.store(true, Ordering::SeqCst);
         match self.listener.accept().map(|(stream, _)| Connection::new(stream)) {
             Ok(client) if client.is_over() => {}
             Ok(client) => {
@@ -116,8 +115,7 @@ impl Service {
                 clients.push(client);
             }
             Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-            // Out of descriptors: the visitor stays in the backlog, and would wake this thread without end.
-            Err(_) => thread::sleep(Duration::from_millis(100)),
+            Err(_) => thread::sleep(SHORTAGE_PAUSE),
         }
     }
 
