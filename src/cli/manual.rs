@@ -1,19 +1,52 @@
-//! `guard manual`.
+//! `guard completions` and `guard man`, both made from the command line's own definition.
 
+use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-// SKELETON: the whole file.
+use anyhow::Context;
+use clap::CommandFactory;
 
+use super::Cli;
+
+/// Print a shell's completion script
 #[derive(clap::Args)]
-pub struct CompletionsArgs {}
-
-pub fn completions(_args: CompletionsArgs) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("not built yet")
+#[command(after_help = "\
+Examples:
+  guard completions bash > ~/.local/share/bash-completion/completions/guard
+  guard completions zsh > ~/.zfunc/_guard
+  guard completions fish > ~/.config/fish/completions/guard.fish")]
+pub struct CompletionsArgs {
+    /// The shell to complete for
+    #[arg(ignore_case = true)]
+    shell: clap_complete::Shell,
 }
 
-#[derive(clap::Args)]
-pub struct ManArgs {}
+pub fn completions(args: CompletionsArgs) -> anyhow::Result<ExitCode> {
+    // The generator panics if it cannot write.
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut Cli::command(), "guard", &mut script);
+    std::io::stdout().write_all(&script)?;
+    Ok(ExitCode::SUCCESS)
+}
 
-pub fn man(_args: ManArgs) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("not built yet")
+/// Print the man page, or write one for each subcommand
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  guard man | man -l -
+  guard man ~/.local/share/man/man1")]
+pub struct ManArgs {
+    /// Write guard.1, guard-run.1 and the rest into this directory
+    directory: Option<PathBuf>,
+}
+
+pub fn man(args: ManArgs) -> anyhow::Result<ExitCode> {
+    match args.directory {
+        Some(directory) => std::fs::create_dir_all(&directory)
+            .and_then(|()| clap_mangen::generate_to(Cli::command(), &directory))
+            .with_context(|| format!("cannot write to {}", directory.display()))?,
+        None => clap_mangen::Man::new(Cli::command()).render(&mut std::io::stdout().lock())?,
+    }
+    Ok(ExitCode::SUCCESS)
 }

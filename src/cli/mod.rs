@@ -23,7 +23,19 @@ const FAILED: u8 = 125;
 
 /// Runs an AI agent, and judges each program that it starts, each file that it changes and each connection that it makes
 #[derive(Parser)]
-#[command(name = "guard", version, max_term_width = 100)]
+#[command(
+    name = "guard",
+    version,
+    max_term_width = 100,
+    after_help = "\
+Examples:
+  guard run -- claude                    run an agent, and ask before anything dangerous
+  guard check 'git push --force'         explain what guard would do, and run nothing
+  guard diff                             show what the last run changed
+  guard undo                             put it back
+  guard policy suggest                   turn the last run into a policy
+  guard doctor                           see whether guard works on this machine"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -45,11 +57,22 @@ enum Command {
     Doctor(doctor::Args),
     Completions(manual::CompletionsArgs),
     Man(manual::ManArgs),
+    #[command(hide = true)]
+    Probe(doctor::ProbeArgs),
 }
 
 /// Runs the `guard` command.
 pub fn main() -> ExitCode {
-    let (result, failure) = match Cli::parse().command {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            let _ = error.print();
+            // The program's own statuses must not be mistaken for a bad option of guard's.
+            let is_run = error.use_stderr() && std::env::args_os().nth(1).is_some_and(|word| word == "run");
+            return ExitCode::from(if is_run { FAILED } else { error.exit_code() as u8 });
+        }
+    };
+    let (result, failure) = match cli.command {
         Command::Run(args) => (run::main(args), FAILED),
         Command::Check(args) => (check::main(args), FAILED),
         Command::Pending(args) => (pending::main(args), 1),
@@ -64,6 +87,7 @@ pub fn main() -> ExitCode {
         Command::Doctor(args) => (doctor::main(args), 1),
         Command::Completions(args) => (manual::completions(args), 1),
         Command::Man(args) => (manual::man(args), 1),
+        Command::Probe(args) => (doctor::probe(args), 1),
     };
     result.unwrap_or_else(|error| {
         // A reader that has seen enough, such as `head`, is no failure.

@@ -42,16 +42,18 @@ impl Abilities {
     }
 }
 
+/// The kernel's release, and its first two numbers.
+pub fn kernel() -> anyhow::Result<(String, (u32, u32))> {
+    let release = nix::sys::utsname::uname()?.release().to_string_lossy().into_owned();
+    let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(|number| number.parse().unwrap_or(0));
+    let version = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
+    Ok((release, version))
+}
+
 /// Fails, naming the cause, where guard cannot work at all.
 pub fn check_support() -> anyhow::Result<()> {
-    let system = nix::sys::utsname::uname()?;
-    let release = system.release().to_string_lossy();
-    let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(|number| number.parse().unwrap_or(0));
-    let (major, minor) = OLDEST_KERNEL;
-    ensure!(
-        (numbers.next(), numbers.next()) >= (Some(major), Some(minor)),
-        "this kernel is Linux {release}, and guard needs {major}.{minor} or later"
-    );
+    let ((release, version), (major, minor)) = (kernel()?, OLDEST_KERNEL);
+    ensure!(version >= OLDEST_KERNEL, "this kernel is Linux {release}, and guard needs {major}.{minor} or later");
     ensure!(procfs::is_usable(), "guard needs /proc, mounted for its own PID namespace");
     ensure!(!super::launch::is_supervised(), "{}", super::launch::ALREADY_SUPERVISED);
     Ok(())

@@ -34,7 +34,7 @@ use std::sync::atomic::AtomicBool;
 use anyhow::Context;
 use parking_lot::RwLock;
 
-pub use abilities::{Abilities, check_support};
+pub use abilities::{Abilities, check_support, kernel};
 
 use crate::session::Session;
 use crate::sys::notify::Listener;

@@ -1,17 +1,20 @@
-//! Keeps the agent's text from acting on a terminal.
+//! Keeps the agent's text from acting on a terminal or a CI runner.
 
 use std::borrow::Cow;
 
+/// A CI runner takes this for the start of a command, anywhere in a line.
+const RUNNER_COMMAND: &str = "##[";
+
 /// Spells out control, bidirectional and invisible characters.
 pub fn escape(text: &str) -> Cow<'_, str> {
-    if !text.chars().any(is_active) {
+    if !text.chars().any(is_active) && !text.contains(RUNNER_COMMAND) {
         return text.into();
     }
     let mut escaped = String::with_capacity(text.len() + 16);
     for c in text.chars() {
         if is_active(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
     }
-    escaped.into()
+    escaped.replace(RUNNER_COMMAND, "#\\u{23}[").into()
 }
 
 fn is_active(c: char) -> bool {

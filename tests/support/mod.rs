@@ -63,6 +63,8 @@ pub struct World {
     pub env: Vec<(String, String)>,
     /// Who runs the commands, if not the tests' own user.
     pub user: Option<u32>,
+    /// What guard is started through.
+    launcher: Vec<String>,
 }
 
 impl World {
@@ -93,11 +95,46 @@ impl World {
             audit_file: root.join("records/audit.jsonl"),
             env: env.map(|(name, value)| (name.to_owned(), value)).into(),
             user,
+            launcher: Vec::new(),
             root,
             _directory: directory,
         };
         world.furnish();
         world
+    }
+
+    /// One world as it is, and one in which guard has neither `pidfd_getfd`, namespaces nor Landlock.
+    pub fn on_each_kernel() -> [Self; 2] {
+        let mut bare = Self::new();
+        let in_docker = [libc::SYS_pidfd_getfd, libc::SYS_kcmp, libc::SYS_unshare].map(|call| (call, libc::EPERM));
+        bare.refuse_syscalls(&[&in_docker[..], &[(libc::SYS_landlock_create_ruleset, libc::ENOSYS)]].concat());
+        [Self::new(), bare]
+    }
+
+    /// Has these syscalls fail with these errors in each later run of guard.
+    pub fn refuse_syscalls(&mut self, calls: &[(i64, i32)]) {
+        let words = calls.iter().flat_map(|(number, errno)| [number.to_string(), errno.to_string()]);
+        let program = self.compile("without", include_str!("without.c"));
+        self.launcher = [program].into_iter().chain(words).chain(["--".to_owned()]).collect();
+    }
+
+    /// Builds a C program, once for all worlds. Returns its path.
+    pub fn compile(&self, name: &str, source: &str) -> String {
+        let name = format!("{name}-{}-{}", std::env::consts::ARCH, &blake3::hash(source.as_bytes()).to_hex()[..8]);
+        let (program, fresh) = (base().join(&name), self.root.join(&name));
+        if !program.exists() {
+            let source = self.put(fresh.with_extension("c"), source);
+            let built = Command::new("gcc").args(["-O1", "-pthread", "-no-pie", &source, "-o"]).arg(&fresh).status();
+            assert!(built.expect("the tests need gcc").success());
+            fs::rename(fresh, &program).unwrap();
+        }
+        program.into_os_string().into_string().unwrap()
+    }
+
+    /// The command line that starts guard with `args`.
+    pub fn launched(&self, args: &[&str]) -> Vec<String> {
+        let own = [self.guard.to_str().unwrap()].into_iter().chain(args.iter().copied()).map(String::from);
+        self.launcher.iter().cloned().chain(own).collect()
     }
 
     fn furnish(&self) {
@@ -172,11 +209,11 @@ impl World {
     /// `guard run OPTIONS -- PROGRAM`, with the audit log in `audit_file` and nobody to ask unless the options say so.
     pub fn guarded(&self, program: &[impl AsRef<str>], options: &[&str]) -> Vec<String> {
         let _ = fs::remove_file(&self.audit_file);
-        let mut argv = vec![self.guard.to_str().unwrap(), "run", "--audit", self.audit_file.to_str().unwrap()];
+        let mut argv = vec!["run", "--audit", self.audit_file.to_str().unwrap()];
         argv.extend(options);
         argv.push("--");
         argv.extend(program.iter().map(AsRef::as_ref));
-        argv.into_iter().map(String::from).collect()
+        self.launched(&argv)
     }
 
     /// A command in the project, as the world's user, in a session of its own with no terminal, and with pipes.
@@ -231,7 +268,7 @@ impl World {
     }
 
     pub fn guard_with_input(&self, args: &[&str], input: &str) -> Outcome {
-        self.finish(self.start(&[&[self.guard.to_str().unwrap()], args].concat()), input)
+        self.finish(self.start(&self.launched(args)), input)
     }
 
     /// What `guard check` decides: "allow", "ask" or "deny".

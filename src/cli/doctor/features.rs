@@ -1,0 +1,94 @@
+//! What the kernel and the container offer, and what it costs to do without.
+
+use super::Check;
+use crate::policy::{Options, Policy};
+use crate::scene::Scene;
+use crate::supervisor::{self, Abilities};
+use crate::sys::credentials::CAP_SYS_PTRACE;
+use crate::sys::landlock::Landlock;
+
+pub fn kernel() -> Check {
+    match supervisor::check_support().and_then(|()| supervisor::kernel()) {
+        Ok((release, _)) => Check::ok("kernel", format_args!("Linux {release} on {}", std::env::consts::ARCH)),
+        Err(error) => Check::failed(
+            "kernel",
+            format_args!("{error:#}"),
+            "guard run cannot start",
+            "run guard on Linux 5.19 or later, with /proc mounted, and outside any other seccomp supervisor",
+        ),
+    }
+}
+
+pub fn optional() -> anyhow::Result<Vec<Check>> {
+    let abilities = Abilities::probe(true)?;
+    let mut checks = vec![landlock(abilities.landlock), descriptors(&abilities), wake_up()?];
+    checks.extend(abilities.privileged.then(|| capabilities(&abilities)));
+    Ok(checks)
+}
+
+fn landlock(landlock: Landlock) -> Check {
+    const NAME: &str = "Landlock";
+    let version = format!("version {}", landlock.0);
+    if !landlock.is_present() {
+        let cost = "the kernel does not back the filter up, so a crashing program can leave a core file unjudged";
+        Check::limited(
+            NAME,
+            "not available",
+            cost,
+            "add landlock to the kernel's lsm= list, or allow it in the container",
+        )
+    } else if landlock.stops_udp() {
+        Check::ok(NAME, version)
+    } else {
+        let cost = "the kernel backs the filter up for files, but not for every kind of socket";
+        Check::limited(NAME, version, cost, "use a kernel with Landlock version 10")
+    }
+}
+
+fn descriptors(abilities: &Abilities) -> Check {
+    const NAME: &str = "pidfd_getfd";
+    if abilities.pidfd_getfd {
+        return Check::ok(NAME, "guard can act on the agent's own sockets");
+    }
+    let cost =
+        "guard has to make each socket for the agent, which is slower; the threat model names what it cannot see";
+    Check::limited(NAME, "refused", cost, "docker run --cap-add SYS_PTRACE")
+}
+
+fn wake_up() -> anyhow::Result<Check> {
+    const NAME: &str = "wake-ups";
+    Ok(if supervisor::kernel()?.1 >= (6, 6) {
+        Check::ok(NAME, "caller and guard take turns on one CPU")
+    } else {
+        Check::limited(
+            NAME,
+            "not synchronous",
+            "each trapped call takes several times as long",
+            "use Linux 6.6 or later",
+        )
+    })
+}
+
+fn capabilities(abilities: &Abilities) -> Check {
+    const NAME: &str = "other users";
+    if abilities.capabilities.permitted & CAP_SYS_PTRACE != 0 {
+        return Check::ok(NAME, "guard can serve a program that drops its privileges");
+    }
+    let cost = "a program that changes its user, as apt-get does for downloads, is refused";
+    Check::limited(NAME, "guard lacks CAP_SYS_PTRACE", cost, "docker run --cap-add SYS_PTRACE")
+}
+
+pub fn policy() -> Check {
+    let loaded = Scene::find(None).and_then(|scene| Ok((Policy::load(&Options::default(), &scene, None)?, scene)));
+    match loaded {
+        Ok((policy, scene)) => {
+            Check::ok("policy", format_args!("mode {}; records go to {}", policy.mode, scene.state_dir.display()))
+        }
+        Err(error) => Check::failed(
+            "policy",
+            format!("{error:#}").lines().next().unwrap_or_default(),
+            "guard run will not start in this directory",
+            "guard policy show names the file and the line",
+        ),
+    }
+}
