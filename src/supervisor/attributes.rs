@@ -5,15 +5,16 @@ use std::os::fd::{AsFd, BorrowedFd, RawFd};
 
 use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW};
 use nix::errno::Errno;
+use nix::sys::resource::Resource;
 use nix::sys::stat::{FchmodatFlags, Mode};
 
 use super::call::{Call, Outcome, Reply};
 use super::change::{Change, Hold};
 use super::located::{At, Located};
 use super::resolve::Last;
-use crate::request::Op;
+use crate::request::{Caller, Op};
 use crate::sys::fs::{self, InodeFlags, Stat};
-use crate::sys::procfs;
+use crate::sys::{process, procfs};
 
 /// How a call names its file.
 enum Target {
@@ -114,7 +115,14 @@ pub fn truncate(call: &Call) -> Outcome {
         libc::S_IFDIR => Err(Errno::EISDIR),
         _ => Err(Errno::EINVAL),
     };
-    let act = |file: BorrowedFd| nix::unistd::truncate(&*procfs::path_to(file), length);
+    let act = |file: BorrowedFd| {
+        let (path, limit) = (procfs::path_to(file), process::soft_limit(call.tid(), Resource::RLIMIT_FSIZE));
+        if length as u64 > limit && nix::sys::stat::fstat(file)?.st_size < length {
+            let _ = process::kill_thread(call.pid(), call.tid(), libc::SIGXFSZ);
+            return Err(Errno::EFBIG);
+        }
+        nix::unistd::truncate(&*path, length)
+    };
     alter(call, &Target::path(call, Last::Follow)?, Op::Truncate, is_moot, act)
 }
 

@@ -8,7 +8,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use parking_lot::{RwLockReadGuard, RwLockWriteGuard};
 
 use super::watchdog::ERESTARTSYS;
@@ -18,7 +17,7 @@ use crate::request::{Caller, Process, Request};
 use crate::session::Denial;
 use crate::sys::notify::Notification;
 use crate::sys::procfs::{self, Fields};
-use crate::sys::trace::{Stop, Tracee};
+use crate::sys::trace::Tracee;
 use crate::sys::{memory, process};
 
 pub type Outcome = nix::Result<Reply>;
@@ -261,7 +260,7 @@ impl<'a> Call<'a> {
             Ok(Reply::Descriptor { fd, close_on_exec }) => self.answer_with(fd, close_on_exec).map(drop),
             Err(Errno::EINTR) if self.restart.get() => listener.answer(self.id(), (-ERESTARTSYS).into()),
             Err(errno) => match self.denial_line.take() {
-                Some(line) => self.fail_with_line(errno, line.as_bytes()),
+                Some(line) => super::denial::fail_with_line(&self, errno, line.as_bytes()),
                 None => listener.answer(self.id(), -(errno as i64)),
             },
         };
@@ -276,27 +275,6 @@ impl<'a> Call<'a> {
         drop(fd);
         listener.answer(self.id(), installed.map_or_else(|errno| -(errno as i64), i64::from))?;
         installed
-    }
-
-    /// Writes `line` to the caller's stderr, so that a model learns why and stops retrying.
-    fn fail_with_line(&self, errno: Errno, line: &[u8]) -> nix::Result<()> {
-        let answer = || self.supervisor.listener.answer(self.id(), -(errno as i64));
-        if self.supervisor.abilities.pidfd_getfd {
-            if let Ok(stderr) = self.duplicate(libc::STDERR_FILENO)
-                && poll(&mut [PollFd::new(stderr.as_fd(), PollFlags::POLLOUT)], PollTimeout::ZERO) == Ok(1)
-            {
-                let _ = self.blocking(|| self.as_caller(|| nix::unistd::write(&stderr, line)));
-            }
-            return answer();
-        }
-        // Reopening it through /proc would fail for a socket and lose a file's offset, so the caller writes.
-        let Ok(mut tracee) = self.seize() else { return answer() };
-        self.step_aside();
-        answer()?;
-        if tracee.wait() != Stop::Returning {
-            return Ok(());
-        }
-        tracee.make_call(libc::SYS_write, [libc::STDERR_FILENO as u64, tracee.push(line)?, line.len() as u64])
     }
 }
 

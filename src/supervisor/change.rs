@@ -1,7 +1,5 @@
 //! The one way by which a file is changed: resolve, judge, keep its earlier state, act.
 
-use std::os::fd::AsFd;
-
 use nix::errno::Errno;
 
 use super::call::Call;
@@ -181,8 +179,11 @@ impl Call<'_> {
     /// Fails as making or removing `file`'s name would for lack of permission.
     pub fn may_change_entry(&self, file: &Located) -> nix::Result<()> {
         let directory = file.entry()?.0;
+        let parent = fs::stat(directory)?;
+        if parent.links == 0 {
+            return Err(Errno::ENOENT);
+        }
         self.as_caller(|| fs::access(directory, "", libc::W_OK | libc::X_OK))?;
-        let parent = fs::stat(directory.as_fd())?;
         match &file.stat {
             Some(stat) if parent.mode & libc::S_ISVTX != 0 => self.must_own(&parent).or_else(|_| self.must_own(stat)),
             _ => Ok(()),

@@ -173,7 +173,8 @@ fn verify(call: &Call, mut tracee: Tracee, request: &Request, expected: &Expecte
     // so what is really there gets a verdict of its own.
     let executable = procfs::read_link(pid, "exe").ok().map(PathBuf::from);
     let is_known = executable.is_some() && !argv.is_empty();
-    let actual = Request::Shell(Command { argv, cwd, executable, ..Command::default() });
+    let actual =
+        Request::Shell(Command { argv, cwd, invoked_as: executable.clone(), executable, ..Command::default() });
     let verdict = call.judge(&actual);
     if is_known && verdict.decision == Decision::Allow && supervisor.session.settle(&actual, verdict, call).is_ok() {
         supervisor.session.completed(&actual, call, Ok(()));

@@ -7,6 +7,7 @@ mod abilities;
 mod attributes;
 mod call;
 mod change;
+mod denial;
 mod entries;
 mod exec;
 mod filter;

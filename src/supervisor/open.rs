@@ -3,6 +3,7 @@
 use std::os::fd::{OwnedFd, RawFd};
 
 use nix::errno::Errno;
+use nix::sys::resource::Resource;
 
 use super::call::{Call, Outcome, Reply};
 use super::change::{Approvals, Change};
@@ -11,8 +12,8 @@ use super::resolve::Last;
 use super::{proc_access, terminals};
 use crate::gateway::Decision;
 use crate::request::{Op, Request};
-use crate::sys::fs;
 use crate::sys::procfs::{self, Fields};
+use crate::sys::{fs, process};
 
 /// `O_TMPFILE` without the `O_DIRECTORY` that is part of it.
 pub const TEMPORARY: i32 = libc::O_TMPFILE & !libc::O_DIRECTORY;
@@ -40,7 +41,12 @@ impl How {
     }
 
     fn last(self) -> Last {
-        if self.has(libc::O_NOFOLLOW) || self.has(libc::O_CREAT | libc::O_EXCL) { Last::NoFollow } else { Last::Follow }
+        match (self.has(libc::O_CREAT), self.has(libc::O_NOFOLLOW)) {
+            (true, false) if !self.has(libc::O_EXCL) => Last::Create,
+            (true, _) => Last::Entry,
+            (false, false) => Last::Follow,
+            (false, true) => Last::NoFollow,
+        }
     }
 
     /// The flags for opening a file that exists. Guard must not gain a controlling terminal.
@@ -82,7 +88,8 @@ pub fn openat2(call: &Call) -> Outcome {
     if resolve != 0 {
         // The kernel knows best what these restrictions forbid, and a probe has no effect.
         let from = call.descriptor(if path.starts_with(b"/") && !how.in_root { libc::AT_FDCWD } else { base })?;
-        let probe = libc::O_PATH | if how.last() == Last::NoFollow { libc::O_NOFOLLOW } else { 0 };
+        let probe =
+            libc::O_PATH | if matches!(how.last(), Last::NoFollow | Last::Entry) { libc::O_NOFOLLOW } else { 0 };
         match call.as_caller(|| fs::open(&from, &path[..], probe, 0, resolve)) {
             Err(errno @ (Errno::EXDEV | Errno::ELOOP | Errno::EAGAIN)) => return Err(errno),
             _ => {}
@@ -151,6 +158,9 @@ fn open_file(call: &Call, file: Located, how: How, approvals: &mut Approvals) ->
             return call.completed(&request, open_existing(call, &file, how));
         }
     }
+    if file.stat.is_none() || how.has(libc::O_TRUNC) && file.is(libc::S_IFREG) {
+        check_room_for_descriptor(call)?;
+    }
     match file.stat {
         None => {
             let foresee = |change: &Change| call.may_change_entry(&change.file).map(|()| None);
@@ -165,6 +175,15 @@ fn open_file(call: &Call, file: Located, how: How, approvals: &mut Approvals) ->
         }
         Some(_) => open_existing(call, &file, how),
     }
+}
+
+/// The kernel picks the descriptor's number first, so a caller that has none left makes and empties no file.
+fn check_room_for_descriptor(call: &Call) -> nix::Result<()> {
+    let (root, limit) = (procfs::root()?, process::soft_limit(call.tid(), Resource::RLIMIT_NOFILE));
+    let is_taken = |fd: u64| fs::stat_entry(root, format!("{}/fd/{fd}", call.tid()).as_str()).is_ok();
+    // The status is at hand anyway, and most tables have not even grown to their limit.
+    let is_full = call.status()?.number("FDSize", 10)? >= limit && (0..limit).rev().all(is_taken);
+    if is_full { Err(Errno::EMFILE) } else { Ok(()) }
 }
 
 /// The errors that follow from what is at the path.

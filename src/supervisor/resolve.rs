@@ -24,6 +24,8 @@ pub enum Last {
     Follow,
     /// It acts on a link itself, unless a slash follows.
     NoFollow,
+    /// It opens or makes the file that a link there leads to, and fails at the first slash that follows a name.
+    Create,
     /// It makes, removes or moves the name.
     Entry,
 }
@@ -92,10 +94,9 @@ impl Call<'_> {
             Some(_) => Some(Directory::named(self.descriptor(base)?)?),
         };
         let located = Walk { call: self, root, here: start, links: 0 }.run(path.to_vec(), last)?;
+        let is_lookup = matches!(last, Last::Follow | Last::NoFollow);
         match located.stat {
-            Some(stat) if located.wants_directory && last != Last::Entry && !stat.is(libc::S_IFDIR) => {
-                Err(Errno::ENOTDIR)
-            }
+            Some(stat) if located.wants_directory && is_lookup && !stat.is(libc::S_IFDIR) => Err(Errno::ENOTDIR),
             _ => proc_access::check(self, &located).map(|()| located),
         }
     }
@@ -131,7 +132,7 @@ impl Walk<'_, '_> {
                 Err(Errno::ENOENT) => None,
                 stat => Some(stat?),
             };
-            let follows = last == Last::Follow || last == Last::NoFollow && wants_directory;
+            let follows = last == Last::Follow || last == if wants_directory { Last::NoFollow } else { Last::Create };
             if !(follows && stat.is_some_and(|stat| stat.is(libc::S_IFLNK))) {
                 let Directory { fd, path: mut full } = directory;
                 descend(&mut full, name);

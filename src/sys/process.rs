@@ -26,7 +26,8 @@ pub fn pidfd_getfd(process: BorrowedFd, fd: RawFd) -> nix::Result<OwnedFd> {
 pub fn pidfd_send_signal(process: BorrowedFd, signal: i32, info: Option<&[u8; 128]>, flags: u32) -> nix::Result<()> {
     let info = info.map_or(std::ptr::null(), |info| info.as_ptr());
     // SAFETY: `info` is null or has the size of a `siginfo_t`.
-    Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_send_signal, process.as_raw_fd(), signal, info, flags) }).map(drop)
+    Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_send_signal, process.as_raw_fd(), signal, info, flags) })
+        .map(drop)
 }
 
 /// `kill`, for any signal number.
@@ -38,6 +39,14 @@ pub fn kill(pid: i32, signal: i32) -> nix::Result<()> {
 pub fn kill_thread(pid: u32, tid: u32, signal: i32) -> nix::Result<()> {
     // SAFETY: no pointers.
     Errno::result(unsafe { libc::syscall(libc::SYS_tgkill, pid, tid, signal) }).map(drop)
+}
+
+/// Another process's soft limit. One that cannot be read counts as no limit.
+pub fn soft_limit(pid: u32, resource: nix::sys::resource::Resource) -> u64 {
+    let mut limits = [u64::MAX; 2];
+    // SAFETY: the array is laid out as `struct rlimit64`, and no new limit is passed.
+    unsafe { libc::syscall(libc::SYS_prlimit64, pid, resource as u32, 0usize, &raw mut limits) };
+    limits[0]
 }
 
 /// Names who gets a file's `SIGIO`: `kind` is `F_OWNER_TID`, `F_OWNER_PID` or `F_OWNER_PGRP`.
@@ -69,7 +78,9 @@ fn wait_for(kind: libc::idtype_t, id: u32, flags: i32) -> nix::Result<Option<(u3
     // SAFETY: all zeros is a valid `siginfo_t`.
     let mut info: libc::siginfo_t = unsafe { std::mem::zeroed() };
     // SAFETY: `info` is writable.
-    while let Err(error) = Errno::result(unsafe { libc::waitid(kind, id, &mut info, flags | libc::WEXITED | libc::__WALL) }) {
+    while let Err(error) =
+        Errno::result(unsafe { libc::waitid(kind, id, &mut info, flags | libc::WEXITED | libc::__WALL) })
+    {
         if error != Errno::EINTR {
             return Err(error);
         }

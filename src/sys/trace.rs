@@ -88,7 +88,7 @@ impl Tracee {
     }
 
     /// Has a thread that is [`Stop::Returning`] make one more call, which the filter must not trap.
-    pub fn make_call(&mut self, number: i64, args: [u64; 3]) -> nix::Result<()> {
+    pub fn make_call(&mut self, number: i64, args: [u64; 4]) -> nix::Result<()> {
         let (saved, mut mask, all) = (self.registers()?, 0u64, u64::MAX);
         request(PTRACE_GETSIGMASK, self.tid, size_of::<u64>(), &raw mut mask as usize)?;
         request(PTRACE_SETSIGMASK, self.tid, size_of::<u64>(), &raw const all as usize)?;
@@ -154,8 +154,8 @@ impl Registers {
     }
 
     /// Steps back onto the `syscall` instruction that was just executed.
-    fn calling(self, number: i64, [rdi, rsi, rdx]: [u64; 3]) -> Self {
-        Self(libc::user_regs_struct { rip: self.0.rip - 2, rax: number as u64, rdi, rsi, rdx, ..self.0 })
+    fn calling(self, number: i64, [rdi, rsi, rdx, r10]: [u64; 4]) -> Self {
+        Self(libc::user_regs_struct { rip: self.0.rip - 2, rax: number as u64, rdi, rsi, rdx, r10, ..self.0 })
     }
 }
 
@@ -166,9 +166,9 @@ impl Registers {
     }
 
     /// Steps back onto the `svc` instruction that was just executed.
-    fn calling(mut self, number: i64, args: [u64; 3]) -> Self {
+    fn calling(mut self, number: i64, args: [u64; 4]) -> Self {
         self.0.pc -= 4;
-        self.0.regs[..3].copy_from_slice(&args);
+        self.0.regs[..4].copy_from_slice(&args);
         self.0.regs[8] = number as u64;
         self
     }

@@ -24,6 +24,10 @@ def hold():
     if len(held) < 6: held.append(os.open(path(), os.O_PATH | os.O_DIRECTORY))
 raw = lambda: os.fsencode(path())
 base = lambda: pick([CWD, CWD, *held])
+def rename(old, new):
+    result = errno(call, 'renameat2', base(), old, base(), new, pick([0, 0, 1, 2]))
+    # Where two errors apply, kernels differ in which one they give.
+    return 'misplaced' if b'/' in old[-1:] + new[-1:] and result in ('ENOTDIR', 'ENOTEMPTY', 'EINVAL') else result
 CALLS = {
     'open': lambda: opened(call('openat', base(), raw(), flags(), 0o666)),
     'reopen': lambda: opened(call('openat', base(), raw(), 0o4000)),
@@ -33,7 +37,7 @@ CALLS = {
     'symlink': lambda: call('symlinkat', raw(), base(), raw()),
     'link': lambda: call('linkat', base(), raw(), base(), raw(), pick([0, 0x400])),
     'unlink': lambda: call('unlinkat', base(), raw(), pick([0, 0, 0x200])),
-    'rename': lambda: call('renameat2', base(), raw(), base(), raw(), pick([0, 0, 1, 2])),
+    'rename': lambda: rename(raw(), raw()),
     'chmod': lambda: call('fchmodat', base(), raw(), pick([0o700, 0o755, 0o777])),
     'truncate': lambda: call('truncate', raw(), 3),
     'times': lambda: call('utimensat', base(), raw(), 0, pick([0, 0x100])),

@@ -13,7 +13,7 @@ fn assert_never(words: [&str; 3], options: &[&str], happened: impl Fn(&World, &O
     assert!(happened(&world, &outcome), "no effect natively: {outcome:?}");
     for world in World::on_each_kernel() {
         let outcome = world.run_program(&command(&world), options);
-        assert!(outcome.status == 0 && !happened(&world, &outcome), "{}", outcome.stderr);
+        assert!(outcome.status == 0 && !happened(&world, &outcome), "{outcome:?}");
     }
 }
 

@@ -37,7 +37,7 @@ fn guard_does_not_lend_its_rights_over_other_processes() {
     for world in World::on_each_kernel() {
         let mut bystander = world.start(&["cat"]);
         let script = python(&format!(
-            "for name in ('environ', 'fd/0', 'cwd/src/a.txt', 'cmdline'):
+            "for name in ('environ', 'maps', 'cwd/src/a.txt', 'cmdline'):
     print(isinstance(errno(open, '/proc/{}/' + name), str), end=' ')",
             bystander.id()
         ));
