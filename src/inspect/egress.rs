@@ -1,16 +1,105 @@
-//! Judges destinations.
+//! Judges destinations, at the socket and as commands name them.
 
-use super::{Context, Finding, Inspector};
-use crate::request::{Caller, Request, Tool};
+use std::path::{Path, PathBuf};
+use std::sync::{LazyLock, OnceLock};
 
-// SKELETON: the whole file.
+use serde::Deserialize;
 
-pub struct EgressInspector;
+use super::{Context, Finding, Inspector, Level};
+use crate::policy::{Rule, is_private};
+use crate::request::{Caller, Destination, Direction, Peer, Protocol, Request, Tool};
+use crate::scene::{CONTROL_SOCKET, Scene};
+
+const SOURCE: &str = "policies/egress.toml";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Known {
+    name_services: Vec<PathBuf>,
+    confirm: Vec<Service>,
+}
+
+/// Something that leads out of the run.
+#[derive(Deserialize)]
+struct Service {
+    id: String,
+    reason: String,
+    #[serde(rename = "match")]
+    patterns: Vec<String>,
+    #[serde(default)]
+    variables: Vec<String>,
+}
+
+static KNOWN: LazyLock<Known> =
+    LazyLock::new(|| toml::from_str(include_str!("../../policies/egress.toml")).expect("a test reads this file"));
+
+/// Whether the service at this socket file would look names up where guard cannot see it.
+pub fn is_name_service(path: &Path) -> bool {
+    KNOWN.name_services.iter().any(|known| known == path)
+}
+
+pub struct EgressInspector {
+    context: Context,
+    /// The rules for Internet peers and for Unix sockets, each made when first needed.
+    rules: [OnceLock<Vec<(Rule, &'static Service)>>; 2],
+}
 
 impl EgressInspector {
-    pub fn new(_context: &Context) -> Self {
-        Self
+    pub fn new(context: &Context) -> Self {
+        Self { context: context.clone(), rules: Default::default() }
     }
+
+    fn service(&self, request: &Request, is_unix: bool) -> Option<Finding> {
+        let scene = &self.context.scene;
+        let of_service = |service: &'static Service| service.rules(is_unix, scene).map(move |rule| (rule, service));
+        let rules =
+            self.rules[usize::from(is_unix)].get_or_init(|| KNOWN.confirm.iter().flat_map(of_service).collect());
+        let (_, service) = rules.iter().find(|(rule, _)| rule.matches(request))?;
+        Some(Finding { source: Some(SOURCE.into()), ..Finding::new(Level::Confirm, &*service.id, &*service.reason) })
+    }
+}
+
+impl Service {
+    fn rules(&self, is_unix: bool, scene: &Scene) -> impl Iterator<Item = Rule> {
+        let patterns = self.patterns.iter().filter(move |pattern| pattern.starts_with("unix:") == is_unix);
+        let written = patterns.filter_map(|pattern| Rule::parse(&format!("egress({pattern})"), scene).ok());
+        let variables = self.variables.iter().filter(move |_| is_unix);
+        let named = variables.filter_map(|name| socket_in(&std::env::var(name).ok()?));
+        let named = named.map(|socket| Rule::exactly(&Request::Egress(Destination::Unix(socket)), scene));
+        written.chain(named).map(Rule::widened)
+    }
+}
+
+/// The socket in a variable's value: `/x`, `/x,81,0`, `unix:///x`, `unix:path=/x`, `unix:abstract=x` or `unix:@x`.
+fn socket_in(value: &str) -> Option<PathBuf> {
+    let value = value.split([',', ';']).next()?;
+    let value = value.strip_prefix("unix:").unwrap_or(value);
+    match value.strip_prefix("abstract=").or(value.strip_prefix('@')) {
+        Some(name) => Some(format!("@{name}").into()),
+        None => Path::new(value.strip_prefix("path=").unwrap_or(value)).canonicalize().ok(),
+    }
+}
+
+fn about_peer(peer: &Peer) -> Finding {
+    let (id, reason) = match (&peer.host, peer.address.map(|address| address.to_canonical())) {
+        (Some(host), Some(address)) if is_private(address) && !address.is_loopback() || is_rebound(host, address) => {
+            ("egress.private", format!("{host} leads to {address}, which is on this machine or its own network").into())
+        }
+        (_, Some(address)) if address.is_loopback() => {
+            ("egress.local", "it is a service on this machine, outside the run".into())
+        }
+        _ if peer.protocol == Protocol::Dns => ("egress.lookup", "looking a name up sends it off this machine".into()),
+        _ if peer.direction == Some(Direction::Upload) => {
+            ("egress.upload", "it sends data to a host that is not allowed".into())
+        }
+        (Some(_), _) => ("egress.host", "this host is not allowed".into()),
+        (None, _) => ("egress.address", std::borrow::Cow::from("this address is not allowed, and no lookup gave it")),
+    };
+    Finding::new(Level::Ask, id, reason)
+}
+
+fn is_rebound(host: &str, address: std::net::IpAddr) -> bool {
+    address.is_loopback() && host.rsplit('.').next() != Some("localhost")
 }
 
 impl Inspector for EgressInspector {
@@ -18,11 +107,21 @@ impl Inspector for EgressInspector {
         "egress"
     }
 
-    fn is_enabled(&self, _tool: Tool) -> bool {
-        true
+    fn is_enabled(&self, tool: Tool) -> bool {
+        tool == Tool::Egress
     }
 
-    fn inspect(&self, _request: &Request, _caller: &dyn Caller) -> anyhow::Result<Vec<Finding>> {
-        Ok(Vec::new())
+    fn inspect(&self, request: &Request, _caller: &dyn Caller) -> anyhow::Result<Vec<Finding>> {
+        let Request::Egress(destination) = request else { return Ok(Vec::new()) };
+        Ok(vec![match destination {
+            Destination::Listen(_) => return Ok(Vec::new()),
+            Destination::Unix(path) if path.ends_with(CONTROL_SOCKET) => {
+                Finding::new(Level::Deny, "egress.control", "guard's control socket cannot be used from inside a run")
+            }
+            Destination::Unix(_) => self.service(request, true).unwrap_or_else(|| {
+                Finding::new(Level::Ask, "egress.socket", "it is a socket of a program outside the run")
+            }),
+            Destination::Internet(peer) => self.service(request, false).unwrap_or_else(|| about_peer(peer)),
+        }])
     }
 }

@@ -1,0 +1,55 @@
+//! `connect`.
+
+use nix::errno::Errno;
+
+use super::route::{self, Purpose, Route};
+use super::socket::{Distant, Found, Kind, Socket};
+use crate::supervisor::call::{Call, Outcome, Reply};
+use crate::sys::socket as sys;
+use crate::sys::socket::diag::{self, state};
+
+pub fn connect(call: &Call) -> Outcome {
+    let socket = match call.socket(call.int(0))? {
+        Found::Held(socket) => socket,
+        Found::Distant(socket) => return Err(connect_again(call, socket)),
+    };
+    let route = route_of(call, &socket, &call.address(call.arg(1), call.int(2))?)?;
+    // The kernel's own connect tells the server which process is calling.
+    if route.is_own && socket.kind == Kind::UnixStream && call.supervisor.network.fence.confines_connect(call) {
+        return Ok(Reply::Continue);
+    }
+    let connect = || sys::connect(&socket, &route.address);
+    let is_stream = matches!(socket.kind, Kind::Tcp | Kind::UnixStream);
+    let result = if is_stream { call.act_on(&socket, connect) } else { call.as_caller(connect) };
+    if is_stream && matches!(result, Ok(()) | Err(Errno::EINPROGRESS)) {
+        call.release(&socket);
+    }
+    route.completed(call, result).map(|()| Reply::DONE)
+}
+
+/// The route for a connect, also for one that a send makes by `MSG_FASTOPEN`.
+pub fn route_of(call: &Call, socket: &Socket, address: &[u8]) -> nix::Result<Route> {
+    let state = || sys::option(socket, libc::IPPROTO_TCP, libc::TCP_INFO).map(|info| info.to_ne_bytes()[0]);
+    if socket.kind == Kind::Tcp
+        && super::address::family_of(address) == Some(socket.family)
+        && state()? != state::CLOSED
+    {
+        // The caller only asks how its earlier connect went, and the kernel ignores the address.
+        return Ok(Route::to(socket.encode(socket.nowhere())));
+    }
+    route::find(call, socket, address, Purpose::Connect)
+}
+
+/// Guard lets go of a stream socket once it connects, so that closing it ends the connection.
+fn connect_again(call: &Call, socket: Distant) -> Errno {
+    match socket.kind {
+        Kind::UnixStream => Errno::EISCONN,
+        Kind::Tcp => match diag::tcp_state(socket.id) {
+            Ok(state::SYN_SENT) => Errno::EALREADY,
+            Ok(state::CLOSED) => Errno::ECONNREFUSED,
+            Ok(_) => Errno::EISCONN,
+            Err(errno) => errno,
+        },
+        _ => call.refuse_distant(),
+    }
+}
