@@ -29,10 +29,9 @@ pub fn connect(call: &Call) -> Outcome {
 
 /// The route for a connect, also for one that a send makes by `MSG_FASTOPEN`.
 pub fn route_of(call: &Call, socket: &Socket, address: &[u8]) -> nix::Result<Route> {
-    let state = || sys::option(socket, libc::IPPROTO_TCP, libc::TCP_INFO).map(|info| info.to_ne_bytes()[0]);
     if socket.kind == Kind::Tcp
         && super::address::family_of(address) == Some(socket.family)
-        && state()? != state::CLOSED
+        && socket.tcp_state()? != state::CLOSED
     {
         // The caller only asks how its earlier connect went, and the kernel ignores the address.
         return Ok(Route::to(socket.encode(socket.nowhere())));

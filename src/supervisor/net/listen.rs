@@ -1,8 +1,10 @@
 //! `bind` and `listen`. Neither asks about a port, but other machines get through only where a rule says so.
 
 use std::net::SocketAddr;
+use std::os::fd::{AsFd, AsRawFd};
 
 use nix::errno::Errno;
+use nix::sys::socket::{Shutdown, shutdown};
 
 use super::address::{self, UnixName};
 use super::gate;
@@ -69,7 +71,7 @@ fn bind_udp(call: &Call, socket: &Socket, address: &[u8]) -> nix::Result<()> {
     if !is_shared {
         local.claim_port(socket, own.port());
     }
-    if is_server { set_gate(call, socket, own) } else { Ok(()) }
+    if is_server && !own.ip().is_loopback() && is_opened(call, own)? { gate::open(socket) } else { Ok(()) }
 }
 
 pub fn listen(call: &Call) -> Outcome {
@@ -94,21 +96,21 @@ pub fn listen(call: &Call) -> Outcome {
 
 fn listen_tcp(call: &Call, socket: &Socket, backlog: i32) -> nix::Result<()> {
     let (local, own) = (&call.supervisor.network.local, socket.with_port()?);
-    match sys::option(socket, libc::IPPROTO_TCP, libc::TCP_INFO)?.to_ne_bytes()[0] {
-        state::CLOSED => gate::close(socket)?,
-        // Only the backlog changes, unless the caller shuts it down meanwhile and it comes back on another port.
-        state::LISTENING if !sys::filter_of(socket, 1).is_ok_and(|filter| filter.is_empty()) => {}
-        // The user passed it in, open as it is.
-        state::LISTENING => return Ok(()),
-        _ => return Err(Errno::EINVAL),
-    }
-    // Before it listens, since a client may be trying already.
-    if !local.is_taken(socket.transport(), own) {
-        local.claim_port(socket, own.port());
+    if socket.tcp_state()? == state::CLOSED {
+        if !own.ip().is_loopback() && !is_opened(call, own)? {
+            gate::close_listener(socket, own.ip(), local)?;
+        }
+        // Before it listens, since a client may be trying already.
+        if !local.is_taken(socket.transport(), own) {
+            local.claim_port(socket, own.port());
+        }
     }
     call.as_caller(|| sys::listen(socket, backlog))?;
-    let own = socket.own_address()?;
-    set_gate(call, socket, own)
+    // A socket that another thread shuts down meanwhile loses its address, and the kernel picks a new one.
+    if socket.own_address()? != own {
+        return shutdown(socket.as_fd().as_raw_fd(), Shutdown::Both).and(Err(Errno::EINVAL));
+    }
+    Ok(())
 }
 
 /// Guard lets go of a socket once it listens, so the first backlog stays.
@@ -122,19 +124,15 @@ fn listen_again(call: &Call, socket: Distant) -> Outcome {
     }
 }
 
-/// Opens the port to other machines if a rule says so, and has the summary name it.
-fn set_gate(call: &Call, socket: &Socket, own: SocketAddr) -> nix::Result<()> {
-    if own.ip().is_loopback() {
-        return Ok(());
-    }
+/// Whether a rule opens the port to other machines. The summary names it either way.
+fn is_opened(call: &Call, own: SocketAddr) -> nix::Result<bool> {
     let request = Request::Egress(Destination::Listen(own.port()));
     let verdict = call.judge(&request);
     // A refusal keeps the port closed, and this machine can still use it.
     let is_open = verdict.decision == Decision::Allow && verdict.by == By::Rule;
     if is_open {
         call.settle(&request, verdict)?;
-        gate::open(socket)?;
     }
     call.supervisor.session.records.summary.listened(own.port(), is_open);
-    Ok(())
+    Ok(is_open)
 }

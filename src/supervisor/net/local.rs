@@ -12,7 +12,7 @@ use super::socket::{Id, Kind, Socket};
 use super::witness::Witness;
 use crate::sys::socket::diag::{self, Transport};
 
-const LOOPBACK_INTERFACE: u32 = 1;
+pub const LOOPBACK_INTERFACE: u32 = 1;
 /// How long the list of this machine's addresses is trusted.
 const FRESH: Duration = Duration::from_secs(1);
 /// How many sockets of the run are remembered for one port. With `SO_REUSEPORT` several share it.

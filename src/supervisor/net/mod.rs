@@ -116,7 +116,7 @@ fn creation(abilities: &Abilities) -> [Row; 2] {
     [socket, pair]
 }
 
-fn options() -> [Row; 3] {
+fn options() -> [Row; 4] {
     use libc::*;
     let option = |level: i32, name: i32| [Test::Is(1, level as u32), Test::Is(2, name as u32)];
     let any_of = |row: Row, level, names: &[i32]| names.iter().fold(row, |row, &name| row.when(option(level, name)));
@@ -130,6 +130,8 @@ fn options() -> [Row; 3] {
             SOL_SOCKET,
             &[SO_ATTACH_FILTER, SO_DETACH_FILTER, SO_ATTACH_BPF, SO_LOCK_FILTER],
         ),
+        // These keys are part of a listener's gate.
+        any_of(Row::refuse("setsockopt", Errno::EPERM), IPPROTO_TCP, &[TCP_MD5SIG, TCP_MD5SIG_EXT]),
         // Guard sends from a copy, so the caller would wait in vain to hear that its buffer is free.
         Row::refuse("setsockopt", Errno::EOPNOTSUPP).when(option(SOL_SOCKET, SO_ZEROCOPY)),
     ]

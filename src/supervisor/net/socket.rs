@@ -74,6 +74,10 @@ impl Socket {
         if self.kind == Kind::Tcp { Transport::Tcp } else { Transport::Udp }
     }
 
+    pub fn tcp_state(&self) -> nix::Result<u8> {
+        sys::option(self, libc::IPPROTO_TCP, libc::TCP_INFO).map(|info| info.to_ne_bytes()[0])
+    }
+
     pub fn blocks(&self) -> bool {
         fcntl(self, FcntlArg::F_GETFL).is_ok_and(|flags| flags & libc::O_NONBLOCK == 0)
     }

@@ -97,6 +97,15 @@ pub fn option(socket: impl AsFd, level: i32, name: i32) -> nix::Result<i32> {
     Ok(value)
 }
 
+/// Sets an option whose value holds no pointer.
+pub fn set_option(socket: impl AsFd, level: i32, name: i32, value: &[u8]) -> nix::Result<()> {
+    // SAFETY: the length is the value's.
+    Errno::result(unsafe {
+        libc::setsockopt(raw(&socket), level, name, value.as_ptr().cast(), value.len() as socklen_t)
+    })
+    .map(drop)
+}
+
 pub fn attach_filter(socket: impl AsFd, filter: &[sock_filter]) -> nix::Result<()> {
     let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut().cast() };
     let (pointer, length) = ((&raw const program).cast(), size_of_val(&program) as socklen_t);
