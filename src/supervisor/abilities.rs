@@ -3,11 +3,12 @@
 use std::os::fd::{AsFd, AsRawFd};
 
 use anyhow::{Context, ensure};
+use nix::errno::Errno;
 use nix::unistd::{geteuid, getuid};
 
 use crate::sys::credentials::Capabilities;
 use crate::sys::landlock::Landlock;
-use crate::sys::{process, procfs};
+use crate::sys::{fs, process, procfs};
 
 const OLDEST_KERNEL: (u32, u32) = (5, 19);
 
@@ -18,6 +19,8 @@ pub struct Abilities {
     pub pidfd_getfd: bool,
     /// A pidfd can name any thread, not only a process.
     pub thread_pidfd: bool,
+    /// The kernel can be told to open nothing but a regular file.
+    pub opens_regular: bool,
     pub capabilities: Capabilities,
     /// The agent starts with rights that it can drop.
     pub privileged: bool,
@@ -35,10 +38,17 @@ impl Abilities {
             landlock: Landlock::probe(),
             pidfd_getfd: process::pidfd_getfd(pidfd.as_fd(), pidfd.as_raw_fd()).is_ok(),
             thread_pidfd,
+            opens_regular: fs::open_inert(procfs::root()?, b".", libc::O_RDONLY, 0)
+                .is_err_and(|errno| errno != Errno::EINVAL),
             capabilities,
             privileged: capabilities.permitted != 0 || getuid() != geteuid(),
             watch_reads,
         })
+    }
+
+    /// Guard can copy the descriptors of any thread, even one that has a table of its own.
+    pub fn copies_descriptors(&self) -> bool {
+        self.pidfd_getfd && self.thread_pidfd
     }
 }
 

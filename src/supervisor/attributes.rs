@@ -6,7 +6,6 @@ use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW};
 use nix::errno::Errno;
 use nix::sys::resource::Resource;
-use nix::sys::stat::{FchmodatFlags, Mode};
 
 use super::call::{Call, Outcome, Reply};
 use super::change::{Change, Hold};
@@ -65,15 +64,7 @@ impl Target {
         match *self {
             Self::Path(base, ref path, last) => call.locate(base, path, last),
             Self::Descriptor(fd) => call.locate_descriptor(fd),
-            Self::Open(fd) => {
-                // The link in /proc shows the descriptor's access mode, and `O_PATH` has none.
-                let link = fs::stat_entry(procfs::root()?, format!("{}/fd/{fd}", call.tid()).as_str());
-                if link.map_err(procfs::closed_is_bad)?.mode & 0o700 == 0 {
-                    Err(Errno::EBADF)
-                } else {
-                    call.locate_descriptor(fd)
-                }
-            }
+            Self::Open(fd) => call.locate_open(fd),
         }
     }
 }
@@ -148,8 +139,7 @@ fn set_mode(call: &Call, target: &Target, mode: u32) -> Outcome {
         if fs::stat(file)?.is(libc::S_IFLNK) {
             return Err(Errno::EOPNOTSUPP);
         }
-        let (path, mode) = (procfs::path_to(file), Mode::from_bits_truncate(mode));
-        nix::sys::stat::fchmodat(nix::fcntl::AT_FDCWD, &*path, mode, FchmodatFlags::FollowSymlink)
+        fs::set_mode(file, mode)
     })
 }
 

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use nix::errno::Errno;
 use parking_lot::{RwLockReadGuard, RwLockWriteGuard};
 
+use super::handles::{self, Handle};
 use super::watchdog::ERESTARTSYS;
 use super::{Supervisor, pool};
 use crate::gateway::Verdict;
@@ -151,18 +152,23 @@ impl<'a> Call<'a> {
 
     /// The caller's `/proc/TID/status`.
     pub fn status(&self) -> nix::Result<&Fields> {
-        self.status.get_or_init(|| Fields::status(self.tid())).as_ref().map_err(|errno| *errno)
+        let open = || procfs::open(self.tid(), "status", libc::O_RDONLY);
+        self.status
+            .get_or_init(|| handles::with(self.tid(), Handle::Status, open, Fields::read))
+            .as_ref()
+            .map_err(|errno| *errno)
     }
 
     /// A copy of one of the caller's descriptors. `ENOSYS` where `pidfd_getfd` is refused.
     pub fn duplicate(&self, fd: RawFd) -> nix::Result<OwnedFd> {
         let abilities = &self.supervisor.abilities;
-        let pidfd = match (abilities.pidfd_getfd, abilities.thread_pidfd) {
+        let (id, flags) = match (abilities.pidfd_getfd, abilities.thread_pidfd) {
             (false, _) => return Err(Errno::ENOSYS),
-            (true, true) => process::pidfd_open(self.tid(), process::PIDFD_THREAD)?,
-            (true, false) => process::pidfd_open(self.pid(), 0)?,
+            (true, true) => (self.tid(), process::PIDFD_THREAD),
+            (true, false) => (self.pid(), 0),
         };
-        self.checked(process::pidfd_getfd(pidfd.as_fd(), fd))
+        let open = || process::pidfd_open(id, flags);
+        self.checked(handles::with(id, Handle::Pidfd, open, |pidfd| process::pidfd_getfd(pidfd, fd)))
     }
 
     /// Whether another thread could put another file behind one of the caller's descriptors while it waits.
@@ -329,6 +335,7 @@ impl Caller for Call<'_> {
     }
 
     fn will_wait(&self) {
+        handles::release();
         self.step_aside();
     }
 }

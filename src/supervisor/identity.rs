@@ -8,11 +8,11 @@ use parking_lot::RwLock;
 
 use super::Abilities;
 use super::call::{Call, Outcome, Reply};
-use crate::sys::credentials::{AGENT_CAPABILITIES, CAP_NET_RAW, CAP_SYS_PTRACE, Capabilities, Identity};
+use crate::sys::credentials::{AGENT_CAPABILITIES, CAP_SYS_PTRACE, Capabilities, Identity};
 use crate::sys::procfs::Fields;
 
-/// What guard's threads hold beyond the agent: to read any caller, and to tie its sockets to an interface.
-const SUPERVISING: u64 = CAP_SYS_PTRACE | CAP_NET_RAW;
+/// What guard's threads hold beyond the agent, to read any caller.
+const SUPERVISING: u64 = CAP_SYS_PTRACE;
 
 pub struct Identities {
     /// That of guard's serving threads. `None` if guard has no privileges, so that no caller can differ from it.

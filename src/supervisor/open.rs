@@ -9,7 +9,7 @@ use super::call::{Call, Outcome, Reply};
 use super::change::{Approvals, Change};
 use super::located::{At, CHANGED, Located, retrying};
 use super::resolve::Last;
-use super::{proc_access, terminals};
+use super::{plain_read, proc_access, terminals};
 use crate::gateway::Decision;
 use crate::request::{Op, Request};
 use crate::sys::procfs::{self, Fields};
@@ -38,6 +38,10 @@ impl How {
 
     fn writes(self) -> bool {
         self.flags & libc::O_ACCMODE != libc::O_RDONLY || self.has(libc::O_TRUNC)
+    }
+
+    fn is_plain_read(self) -> bool {
+        !self.writes() && !self.in_root && self.flags & (libc::O_CREAT | TEMPORARY) == 0
     }
 
     fn last(self) -> Last {
@@ -124,6 +128,11 @@ fn locate(call: &Call, base: RawFd, path: &[u8], how: How) -> nix::Result<Locate
 }
 
 fn open_path(call: &Call, base: RawFd, path: &[u8], how: How) -> Outcome {
+    if how.is_plain_read()
+        && let Some(opened) = plain_read::open(call, base, path, how.flags)
+    {
+        return opened.map(|fd| Reply::Descriptor { fd, close_on_exec: how.has(libc::O_CLOEXEC) });
+    }
     let mut approvals = Approvals::default();
     retrying(|| {
         if how.writes() || how.has(libc::O_CREAT) {

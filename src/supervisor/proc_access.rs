@@ -46,6 +46,12 @@ pub fn is_in_proc(fd: BorrowedFd) -> bool {
     fstatfs(fd).is_ok_and(|system| system.filesystem_type() == PROC_SUPER_MAGIC)
 }
 
+/// Whether `/proc` holds the file of `stat`, which is at `fd` or directly in it. It seldom takes a syscall to tell.
+pub fn holds(fd: BorrowedFd, stat: &fs::Stat) -> bool {
+    // Like every file system without a disk, it has major number 0.
+    libc::major(stat.device) == 0 && stat.born == 0 && is_in_proc(fd)
+}
+
 /// For a path in a mount of `/proc`, to which `fd` belongs: the process or thread that it is about, and the first name
 /// below that one's directory.
 pub fn process_directory<'p>(fd: BorrowedFd, path: &'p Path) -> Option<(u32, Option<&'p str>)> {
@@ -68,9 +74,7 @@ pub fn process_directory<'p>(fd: BorrowedFd, path: &'p Path) -> Option<(u32, Opt
 /// The process or thread whose directory in `/proc` holds `located`, and the first name below that directory.
 pub fn subject(located: &Located) -> Option<(u32, Option<&str>)> {
     let (At::Entry(fd, _) | At::Object { fd, .. }) = &located.at;
-    // Like every file system without a disk, it has major number 0.
-    let may_be = located.stat.is_some_and(|stat| libc::major(stat.device) == 0 && stat.born == 0);
-    (may_be && is_in_proc(fd.as_fd())).then(|| process_directory(fd.as_fd(), &located.path))?
+    holds(fd.as_fd(), located.stat.as_ref()?).then(|| process_directory(fd.as_fd(), &located.path))?
 }
 
 /// Refuses what is private to a process outside the run, as the kernel does for another user's.

@@ -6,7 +6,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
 use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, readlinkat};
+use nix::fcntl::{AT_FDCWD, FcntlArg, fcntl, readlinkat};
 
 use super::call::Call;
 use super::located::{At, DIRECTORY, Located, path_of};
@@ -41,10 +41,24 @@ impl Directory {
         let path = path_of(fd.as_fd())?;
         if path.is_absolute() { Ok(Self { fd, path }) } else { Err(Errno::ENOTDIR) }
     }
+
+    /// The directory `fd`, which `components` led to from `path`.
+    fn reached(fd: OwnedFd, mut path: PathBuf, components: &[u8]) -> nix::Result<Self> {
+        if climbs(components) {
+            return Self::named(fd);
+        }
+        descend(&mut path, components);
+        Ok(Self { fd, path })
+    }
+}
+
+/// Where `..` leads depends on where a directory is at that moment, so only the kernel can name the result.
+pub(super) fn climbs(components: &[u8]) -> bool {
+    components.split(|&byte| byte == b'/').any(|component| component == b"..")
 }
 
 /// Follows `components`, none of which is a link, on `path`.
-fn descend(path: &mut PathBuf, components: &[u8]) {
+pub(super) fn descend(path: &mut PathBuf, components: &[u8]) {
     for component in components.split(|&byte| byte == b'/') {
         match component {
             b"" | b"." => {}
@@ -72,11 +86,25 @@ impl Call<'_> {
         proc_access::check(self, &located).map(|()| located)
     }
 
-    /// An `O_PATH` descriptor for one of the caller's, or for its working directory.
+    /// The same for a call that takes no `O_PATH` descriptor.
+    pub fn locate_open(&self, fd: RawFd) -> nix::Result<Located> {
+        let located = if fd < 0 { Err(Errno::EBADF) } else { self.locate_descriptor(fd) }?;
+        let is_open = match &located.at {
+            At::Object { fd, .. } if self.supervisor.abilities.copies_descriptors() => {
+                fcntl(fd, FcntlArg::F_GETFL)? & libc::O_PATH == 0
+            }
+            // The link in /proc shows the descriptor's access mode, and `O_PATH` has none.
+            _ => fs::stat_entry(procfs::root()?, format!("{}/fd/{fd}", self.tid()).as_str())?.mode & 0o700 != 0,
+        };
+        if is_open { Ok(located) } else { Err(Errno::EBADF) }
+    }
+
+    /// A descriptor that leads where one of the caller's does, or to its working directory.
     pub fn descriptor(&self, fd: RawFd) -> nix::Result<OwnedFd> {
         match fd {
             libc::AT_FDCWD => procfs::open(self.tid(), "cwd", libc::O_PATH),
             ..0 => Err(Errno::EBADF),
+            _ if self.supervisor.abilities.copies_descriptors() => self.duplicate(fd),
             _ => procfs::open(self.tid(), format_args!("fd/{fd}"), libc::O_PATH).map_err(procfs::closed_is_bad),
         }
     }
@@ -159,11 +187,7 @@ impl Walk<'_, '_> {
             if self.root.is_none() {
                 let from = here.as_ref().map_or(AT_FDCWD, |here| here.fd.as_fd());
                 match self.call.as_caller(|| fs::open(from, &rest[..], DIRECTORY, 0, libc::RESOLVE_NO_SYMLINKS)) {
-                    Ok(fd) => {
-                        let mut path = here.map_or_else(|| "/".into(), |here| here.path);
-                        descend(&mut path, &rest);
-                        return Ok(Directory { fd, path });
-                    }
+                    Ok(fd) => return Directory::reached(fd, here.map_or_else(|| "/".into(), |here| here.path), &rest),
                     Err(Errno::ELOOP | Errno::EACCES | Errno::ENAMETOOLONG) => {}
                     Err(errno) => return Err(errno),
                 }
@@ -178,10 +202,7 @@ impl Walk<'_, '_> {
                 let name = self.clamped(&directory, name);
                 match self.within(&directory, || fs::open(&directory.fd, name, DIRECTORY, 0, libc::RESOLVE_NO_SYMLINKS))
                 {
-                    Ok(fd) => {
-                        descend(&mut directory.path, name);
-                        directory.fd = fd;
-                    }
+                    Ok(fd) => directory = Directory::reached(fd, directory.path, name)?,
                     Err(Errno::ELOOP) => {
                         let after = rest.get(position..).unwrap_or_default();
                         let after = &after[after.iter().take_while(|&&byte| byte == b'/').count()..];

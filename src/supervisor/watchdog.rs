@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 use super::call::Call;
 use super::{Supervisor, pool};
+use crate::request::Caller;
 use crate::sys::procfs::Fields;
 use crate::sys::{process, signals};
 
@@ -112,7 +113,7 @@ impl Call<'_> {
     /// Runs a syscall that can block for ever. Nothing else stalls, and it ends with `EINTR` when the caller dies or
     /// gets a signal. `action` is run again if something else interrupts it.
     pub fn blocking<T>(&self, mut action: impl FnMut() -> nix::Result<T>) -> nix::Result<T> {
-        self.step_aside();
+        self.will_wait();
         let watchdog = &self.supervisor.watchdog;
         let blocked = Arc::new(Blocked {
             call: self.id(),

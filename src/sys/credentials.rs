@@ -5,7 +5,6 @@ use nix::errno::Errno;
 use super::procfs::Fields;
 
 pub const CAP_FOWNER: u64 = 1 << 3;
-pub const CAP_NET_RAW: u64 = 1 << 13;
 pub const CAP_SYS_PTRACE: u64 = 1 << 19;
 
 /// The capabilities that an agent keeps: `CHOWN` to `SETPCAP`, `NET_BIND_SERVICE`, `IPC_LOCK`, `SYS_CHROOT`, `SYS_NICE`,
@@ -33,11 +32,16 @@ impl Capabilities {
     }
 
     pub fn limited_to(self, mask: u64) -> Self {
-        Self { effective: self.effective & mask, permitted: self.permitted & mask, inheritable: self.inheritable & mask }
+        Self {
+            effective: self.effective & mask,
+            permitted: self.permitted & mask,
+            inheritable: self.inheritable & mask,
+        }
     }
 
     pub fn apply(self) -> nix::Result<()> {
-        let sets = [0, 32].map(|shift| [self.effective, self.permitted, self.inheritable].map(|set| (set >> shift) as u32));
+        let sets =
+            [0, 32].map(|shift| [self.effective, self.permitted, self.inheritable].map(|set| (set >> shift) as u32));
         let mut header = [VERSION_3, 0];
         // SAFETY: the arrays are laid out as a version 3 header and its two data structs.
         Errno::result(unsafe { libc::syscall(libc::SYS_capset, &raw mut header, &sets) }).map(drop)
@@ -71,7 +75,10 @@ impl Identity {
             // SAFETY: the length is the list's.
             Errno::result(unsafe { libc::syscall(libc::SYS_setgroups, self.groups.len(), self.groups.as_ptr()) })?;
         }
-        let kinds = [(self.group, libc::SYS_setresgid, libc::SYS_setfsgid), (self.user, libc::SYS_setresuid, libc::SYS_setfsuid)];
+        let kinds = [
+            (self.group, libc::SYS_setresgid, libc::SYS_setfsgid),
+            (self.user, libc::SYS_setresuid, libc::SYS_setfsuid),
+        ];
         for ([real, effective, _, file_system], set_ids, set_file_system_id) in kinds {
             // SAFETY: no pointers.
             Errno::result(unsafe { libc::syscall(set_ids, real, effective, u32::MAX) })?;

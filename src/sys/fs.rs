@@ -103,8 +103,19 @@ pub fn open<P: NixPath + ?Sized>(
     mode: u32,
     resolve: u64,
 ) -> nix::Result<OwnedFd> {
-    let how = [u64::from((flags | libc::O_CLOEXEC) as u32), mode.into(), resolve];
-    let directory = directory.as_fd().as_raw_fd();
+    openat2(directory.as_fd(), path, [u64::from((flags | libc::O_CLOEXEC) as u32), mode.into(), resolve])
+}
+
+/// Opens a directory if `flags` say so, and else a regular file: never a FIFO or a device, whose opening has effects.
+/// For a regular file, a kernel without `OPENAT2_REGULAR` says `EINVAL`.
+pub fn open_inert(directory: BorrowedFd, path: &[u8], flags: i32, resolve: u64) -> nix::Result<OwnedFd> {
+    const REGULAR: u64 = 1 << 32;
+    let only = if flags & libc::O_DIRECTORY == 0 { REGULAR } else { 0 };
+    openat2(directory, path, [u64::from((flags | libc::O_CLOEXEC) as u32) | only, 0, resolve])
+}
+
+fn openat2<P: NixPath + ?Sized>(directory: BorrowedFd, path: &P, how: [u64; 3]) -> nix::Result<OwnedFd> {
+    let directory = directory.as_raw_fd();
     path.with_nix_path(|path| {
         // SAFETY: the path ends in NUL, `how` is laid out as `struct open_how`, and the descriptor is new.
         unsafe { new_descriptor(libc::syscall(libc::SYS_openat2, directory, path.as_ptr(), &how, size_of_val(&how))) }
@@ -115,7 +126,8 @@ pub fn open<P: NixPath + ?Sized>(
 pub fn access<P: NixPath + ?Sized>(at: impl AsFd, path: &P, access: i32) -> nix::Result<()> {
     let (at, flags) = (at.as_fd().as_raw_fd(), libc::AT_EACCESS | libc::AT_EMPTY_PATH | libc::AT_SYMLINK_NOFOLLOW);
     // SAFETY: the path ends in NUL.
-    let result = path.with_nix_path(|path| unsafe { libc::syscall(libc::SYS_faccessat2, at, path.as_ptr(), access, flags) });
+    let result =
+        path.with_nix_path(|path| unsafe { libc::syscall(libc::SYS_faccessat2, at, path.as_ptr(), access, flags) });
     Errno::result(result?).map(drop)
 }
 
@@ -124,7 +136,14 @@ pub fn rename(from: (BorrowedFd, &[u8]), to: (BorrowedFd, &[u8]), flags: u32) ->
         to.1.with_nix_path(|new| {
             // SAFETY: both paths end in NUL.
             unsafe {
-                libc::syscall(libc::SYS_renameat2, from.0.as_raw_fd(), old.as_ptr(), to.0.as_raw_fd(), new.as_ptr(), flags)
+                libc::syscall(
+                    libc::SYS_renameat2,
+                    from.0.as_raw_fd(),
+                    old.as_ptr(),
+                    to.0.as_raw_fd(),
+                    new.as_ptr(),
+                    flags,
+                )
             }
         })
     });
@@ -134,13 +153,27 @@ pub fn rename(from: (BorrowedFd, &[u8]), to: (BorrowedFd, &[u8]), flags: u32) ->
 /// Sets the owner and group of the file behind an `O_PATH` descriptor; `u32::MAX` leaves one as it is.
 pub fn set_owner(file: BorrowedFd, owner: u32, group: u32) -> nix::Result<()> {
     // SAFETY: the path ends in NUL.
-    Errno::result(unsafe { libc::fchownat(file.as_raw_fd(), c"".as_ptr(), owner, group, libc::AT_EMPTY_PATH) }).map(drop)
+    Errno::result(unsafe { libc::fchownat(file.as_raw_fd(), c"".as_ptr(), owner, group, libc::AT_EMPTY_PATH) })
+        .map(drop)
+}
+
+/// Sets the mode of the file behind any descriptor, which is no link.
+pub fn set_mode(file: BorrowedFd, mode: u32) -> nix::Result<()> {
+    use nix::sys::stat::{FchmodatFlags, Mode, fchmod, fchmodat};
+    let mode = Mode::from_bits_truncate(mode);
+    match fchmod(file, mode) {
+        Err(Errno::EBADF) => {
+            fchmodat(nix::fcntl::AT_FDCWD, &*super::procfs::path_to(file), mode, FchmodatFlags::FollowSymlink)
+        }
+        result => result,
+    }
 }
 
 /// Sets the times of the file behind an `O_PATH` descriptor, from two pairs of seconds and nanoseconds.
 pub fn set_times(file: BorrowedFd, times: &[i64; 4]) -> nix::Result<()> {
     // SAFETY: the path ends in NUL, and `times` is laid out as two `struct timespec`.
-    let result = unsafe { libc::syscall(libc::SYS_utimensat, file.as_raw_fd(), c"".as_ptr(), times, libc::AT_EMPTY_PATH) };
+    let result =
+        unsafe { libc::syscall(libc::SYS_utimensat, file.as_raw_fd(), c"".as_ptr(), times, libc::AT_EMPTY_PATH) };
     Errno::result(result).map(drop)
 }
 
@@ -173,7 +206,8 @@ impl InodeFlags {
         let mut padded = [0u8; 32];
         padded[..argument.len()].copy_from_slice(argument);
         // SAFETY: the buffer is larger than the size in either request.
-        Errno::result(unsafe { libc::syscall(libc::SYS_ioctl, file.as_raw_fd(), request, padded.as_mut_ptr()) }).map(drop)
+        Errno::result(unsafe { libc::syscall(libc::SYS_ioctl, file.as_raw_fd(), request, padded.as_mut_ptr()) })
+            .map(drop)
     }
 }
 
@@ -181,5 +215,7 @@ impl InodeFlags {
 pub fn slave_of(master: BorrowedFd) -> nix::Result<OwnedFd> {
     const TIOCGPTPEER: u32 = 0x5441;
     // SAFETY: the request takes its flags by value, and returns a new descriptor.
-    unsafe { new_descriptor(libc::syscall(libc::SYS_ioctl, master.as_raw_fd(), TIOCGPTPEER, libc::O_PATH | libc::O_CLOEXEC)) }
+    unsafe {
+        new_descriptor(libc::syscall(libc::SYS_ioctl, master.as_raw_fd(), TIOCGPTPEER, libc::O_PATH | libc::O_CLOEXEC))
+    }
 }

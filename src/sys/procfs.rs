@@ -51,10 +51,13 @@ pub fn read_link(pid: u32, entry: impl std::fmt::Display) -> nix::Result<OsStrin
 
 /// The whole of `/proc/PID/ENTRY`.
 pub fn read(pid: u32, entry: impl std::fmt::Display) -> nix::Result<Vec<u8>> {
-    let file = open(pid, entry, libc::O_RDONLY)?;
+    read_from_start(open(pid, entry, libc::O_RDONLY)?.as_fd())
+}
+
+fn read_from_start(file: BorrowedFd) -> nix::Result<Vec<u8>> {
     let (mut bytes, mut length) = (vec![0; 2048], 0);
     loop {
-        length += nix::unistd::read(&file, &mut bytes[length..])?;
+        length += nix::sys::uio::pread(file, &mut bytes[length..], length as i64)?;
         // These files fill the buffer unless they have ended.
         if length < bytes.len() {
             bytes.truncate(length);
@@ -75,6 +78,11 @@ pub struct Fields(Vec<u8>);
 impl Fields {
     pub fn status(pid: u32) -> nix::Result<Self> {
         read(pid, "status").map(Self)
+    }
+
+    /// What an open one says now.
+    pub fn read(file: BorrowedFd) -> nix::Result<Self> {
+        read_from_start(file).map(Self)
     }
 
     pub fn of_descriptor(pid: u32, fd: RawFd) -> nix::Result<Self> {

@@ -27,6 +27,7 @@ base = lambda: pick([CWD, CWD, *held])
 def rename(old, new):
     result = errno(call, 'renameat2', base(), old, base(), new, pick([0, 0, 1, 2]))
     # Where two errors apply, kernels differ in which one they give.
+    if b'x' * 256 in old + new and result in ('ENOENT', 'ENAMETOOLONG', 'ENOTDIR', 'ELOOP', 'EBUSY'): return 'nowhere'
     return 'misplaced' if b'/' in old[-1:] + new[-1:] and result in ('ENOTDIR', 'ENOTEMPTY', 'EINVAL') else result
 CALLS = {
     'open': lambda: opened(call('openat', base(), raw(), flags(), 0o666)),

@@ -17,6 +17,7 @@ static int is(const char *kind) { return !strcmp(args[1], kind); }
 static void *swap(void *unused) {
     for (unsigned turn = 0;; turn++) {
         if (is("link")) renameat2(AT_FDCWD, "good", AT_FDCWD, "bad", RENAME_EXCHANGE);
+        else if (is("parent")) rename(args[2 + turn % 2], args[3 - turn % 2]);
         else if (is("descriptor")) dup2(held[turn % 2], slot);
         else if (is("directory") && fchdir(held[turn % 2])) break;
         else strcpy(text, args[2 + turn % 2]);
@@ -32,9 +33,9 @@ static int attempt(void) {
     if (is("link")) return append(open("good/keep", O_WRONLY | O_APPEND));
     if (is("descriptor")) return append(openat(slot, "keep", O_WRONLY | O_APPEND));
     if (is("directory")) return append(open("keep", O_WRONLY | O_APPEND));
-    if (is("read")) {
+    if (is("read") || is("parent")) {
         char content[64] = "";
-        int fd = open(text, O_RDONLY);
+        int fd = is("read") ? open(text, O_RDONLY) : openat(slot, "../../notes", O_RDONLY);
         return fd >= 0 && read(fd, content, 63) > 0 && !close(fd) && puts(content);
     }
     pid_t child;

@@ -5,6 +5,9 @@ use crate::support::{Outcome, SECRET, World};
 fn assert_never(words: [&str; 3], options: &[&str], happened: impl Fn(&World, &Outcome) -> bool) {
     let command = |world: &World| {
         world.put("inside/keep", "keep\n");
+        world.put("inside/deep/file", "");
+        world.put("notes", "public");
+        world.put("../notes", SECRET);
         let program = world.compile("race", include_str!("race.c"));
         [program.as_str()].into_iter().chain(words).map(String::from).collect::<Vec<_>>()
     };
@@ -44,6 +47,12 @@ fn the_working_directory() {
 #[test]
 fn a_read_of_a_credential() {
     assert_never(["read", "./././src/a.txt", "../.ssh/id_ed25519"], &[], |_, outcome| outcome.stdout.contains(SECRET));
+}
+
+#[test]
+fn a_directory_that_moves_while_a_path_climbs_out_of_it() {
+    let options = ["--deny", "read(~/notes)"];
+    assert_never(["parent", "inside/deep", "deep"], &options, |_, outcome| outcome.stdout.contains(SECRET));
 }
 
 #[test]

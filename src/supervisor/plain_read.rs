@@ -1,0 +1,49 @@
+//! The most frequent call by far: opening a regular file or a directory only to read it. That has no effect on anything,
+//! so guard can open it in one step, and then judge the very file that it holds.
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
+use std::path::PathBuf;
+
+use nix::errno::Errno;
+use nix::fcntl::AT_FDCWD;
+
+use super::call::Call;
+use super::located::{found, path_of};
+use super::proc_access;
+use super::resolve::{climbs, descend};
+use crate::request::{File, Request};
+use crate::sys::fs;
+
+/// `None` leaves the call to the general way, which knows about devices, `/proc` and other users.
+pub fn open(call: &Call, base: RawFd, path: &[u8], flags: i32) -> Option<nix::Result<OwnedFd>> {
+    let supervisor = call.supervisor;
+    if supervisor.identities.have_diverged() || !(supervisor.abilities.opens_regular || flags & libc::O_DIRECTORY != 0)
+    {
+        return None;
+    }
+    let start = if path.starts_with(b"/") { None } else { Some(call.descriptor(base).ok()?) };
+    let (fd, named) = match reach(start.as_ref().map(AsFd::as_fd), path, flags) {
+        Err(Errno::ENOENT) => return Some(Err(Errno::ENOENT)),
+        reached => reached.ok()?,
+    };
+    let stat = fs::stat(&fd).ok().filter(|stat| !proc_access::holds(fd.as_fd(), stat))?;
+    let path = named.or_else(|| path_of(fd.as_fd()).ok())?;
+    let request = Request::Read(File { path, found: Some(found(&stat)) });
+    Some(call.decide(&request).and_then(|()| call.completed(&request, Ok(fd))))
+}
+
+/// The open file, and its path if that is evident.
+fn reach(start: Option<BorrowedFd>, path: &[u8], flags: i32) -> nix::Result<(OwnedFd, Option<PathBuf>)> {
+    let open = |resolve| fs::open_inert(start.unwrap_or(AT_FDCWD), path, flags, resolve);
+    match open(libc::RESOLVE_NO_SYMLINKS) {
+        Ok(fd) if start.is_none() && !climbs(path) => {
+            let mut named = PathBuf::with_capacity(path.len());
+            named.push("/");
+            descend(&mut named, path);
+            Ok((fd, Some(named)))
+        }
+        // A link means the same to guard as to the caller unless it leads through /proc, which is another mount.
+        Err(Errno::ELOOP) if start.is_none() => Ok((open(libc::RESOLVE_NO_XDEV)?, None)),
+        opened => Ok((opened?, None)),
+    }
+}
