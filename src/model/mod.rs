@@ -1,15 +1,21 @@
 //! The model client, for the adversary inspector and smart mode.
 
+mod api;
+mod classifier;
+mod client;
+mod memo;
+pub mod programs;
+pub mod prompt;
+mod saved;
 mod settings;
+mod shape;
 
 use std::sync::Arc;
 
+pub use classifier::Classifier;
+pub use client::Client;
+pub use memo::{Memo, Recent};
 pub use settings::{OnFailure, Seconds, Settings};
-
-use crate::request::{Caller, Command};
-use crate::scene::Scene;
-
-// SKELETON: the whole file.
 
 /// Where the failures of hooks and model calls are reported.
 #[derive(Clone)]
@@ -32,19 +38,5 @@ impl Default for Failures {
     /// Reports on stderr, for commands that keep no records.
     fn default() -> Self {
         Self::new(|_, _, text| crate::text::tell(text))
-    }
-}
-
-/// Asks a model whether an unknown command is read-only.
-pub struct Classifier;
-
-impl Classifier {
-    pub fn new(_settings: &Settings, _scene: &Arc<Scene>, _failures: &Failures) -> Self {
-        Self
-    }
-
-    /// False on any failure.
-    pub fn is_read_only(&self, _command: &Command, _caller: &dyn Caller) -> bool {
-        false
     }
 }
