@@ -1,38 +1,207 @@
 //! The user's hooks, in Goose's format.
+//!
+//! Those that can refuse run as an inspector, on the thread of the request that they judge. The others go through a
+//! `queue`, some after a time in `pending`. `origin` and `search` keep the agent's code out of all of them.
+
+mod call;
+mod event;
+mod file;
+mod hook;
+mod origin;
+mod pending;
+mod queue;
+mod search;
+mod subagents;
+mod table;
+mod words;
 
 use std::sync::Arc;
 
-use crate::inspect::{Context, Inspector};
+pub use origin::code_in_workspace;
+use serde_json::json;
+
+use self::event::Event;
+use self::pending::Pending;
+use self::queue::Queue;
+use self::subagents::Subagents;
+use self::table::{Firing, Table};
+use crate::inspect::{self, Context, Finding, Inspector, Level, Panel};
 use crate::model::Failures;
-use crate::request::{Caller, Request};
+use crate::request::{Caller, Command, Edit, File, Kind, Op, Request, Tool};
 
-// SKELETON: the whole file.
-
-pub struct Hooks;
+pub struct Hooks {
+    context: Context,
+    table: Arc<Table>,
+    queue: Arc<Queue>,
+    pending: Arc<Pending>,
+    subagents: Subagents,
+    /// Tells ordinary reads from the others.
+    built_in: Panel,
+}
 
 impl Hooks {
     /// `None` if there are no hooks.
-    pub fn load(_context: &Context, _run: &str, _failures: &Failures) -> anyhow::Result<Option<Arc<Self>>> {
-        Ok(None)
+    pub fn load(context: &Context, run: &str, failures: &Failures) -> anyhow::Result<Option<Arc<Self>>> {
+        if context.policy.hook_files.is_empty() {
+            return Ok(None);
+        }
+        Ok(Table::load(context, run, failures)?.map(Arc::new).map(|table| {
+            let queue = Queue::new(&table);
+            Arc::new(Self {
+                context: context.clone(),
+                pending: Pending::new(&queue, failures),
+                subagents: Subagents::default(),
+                built_in: Panel::new(&inspect::built_in(context), |_| true),
+                table,
+                queue,
+            })
+        }))
     }
 
-    /// The hooks that can refuse.
-    pub fn inspector(self: &Arc<Self>) -> Option<Arc<dyn Inspector>> {
-        None
+    /// Waits for the hooks, which may prepare something for the agent.
+    pub fn session_started(&self, task: Option<&str>) {
+        let firings = self.plain(Event::SessionStart).into_iter().chain(task.and_then(|task| self.prompt(task)));
+        firings.for_each(|firing| self.table.notify(&firing));
     }
 
-    pub fn session_started(&self) {}
-
-    /// For `--task`, and a message typed at a question.
-    pub fn prompt_submitted(&self, _text: &str) {}
+    /// For a message typed at a question.
+    pub fn prompt_submitted(&self, text: &str) {
+        self.send(self.prompt(text));
+    }
 
     /// A request was carried out, or failed or was denied for the reason given. Called before the caller goes on,
     /// so it must not wait.
-    pub fn settled(&self, _request: &Request, _caller: &dyn Caller, _outcome: Result<(), &str>) {}
+    pub fn settled(&self, request: &Request, caller: &dyn Caller, outcome: Result<(), &str>) {
+        let event = if outcome.is_ok() { Event::PostToolUse } else { Event::PostToolUseFailure };
+        // A denied read is no ordinary one, even if only a hook spoke against it.
+        if self.table.has_for(event, request.tool()) && (outcome.is_err() || !self.is_ordinary(request, caller)) {
+            self.send(self.table.firing(event, event::names_of(request.tool()), || {
+                let mut details = call::details(request, caller);
+                outcome.err().into_iter().for_each(|why| details["error"] = why.into());
+                details
+            }));
+        }
+        match (request, outcome) {
+            (Request::Shell(command), Ok(())) => self.started(request, command, caller),
+            (Request::Edit(edit), Ok(())) if self.table.has(Event::AfterFileEdit) => self.edited(edit, caller),
+            _ => {}
+        }
+        call::end();
+    }
 
     /// The agent's process has exited.
-    pub fn stopped(&self) {}
+    pub fn stopped(&self) {
+        self.send(self.plain(Event::Stop));
+    }
 
     /// Everything has ended. Waits for hooks that are still running.
-    pub fn session_ended(&self) {}
+    pub fn session_ended(&self) {
+        self.pending.finish();
+        self.queue.finish();
+        self.plain(Event::SessionEnd).iter().for_each(|firing| self.table.notify(firing));
+    }
+
+    fn started(&self, request: &Request, command: &Command, caller: &dyn Caller) {
+        let at_exit = |firing: Option<Firing>| firing.into_iter().for_each(|it| self.pending.at_exit(caller.pid(), it));
+        let details = || call::details(request, caller);
+        if self.table.has(Event::AfterShellExecution) {
+            at_exit(self.table.firing(Event::AfterShellExecution, &event::spellings(command), details));
+        }
+        if (self.table.has(Event::SubagentStart) || self.table.has(Event::SubagentStop))
+            && let Some(agent) = self.subagents.started_by(command, caller)
+        {
+            self.send(self.table.firing(Event::SubagentStart, &[&agent], details));
+            at_exit(self.table.firing(Event::SubagentStop, &[&agent], details));
+        }
+    }
+
+    fn edited(&self, edit: &Edit, caller: &dyn Caller) {
+        if !matches!(edit.op, Op::Create | Op::Write | Op::Truncate | Op::Rename | Op::Exchange | Op::Link) {
+            return;
+        }
+        let swapped = edit.source.clone().filter(|_| edit.op == Op::Exchange).map(|other| Edit::new(edit.op, other));
+        for edit in std::iter::once(edit).chain(&swapped) {
+            let details = || call::details(&Request::Edit(edit.clone()), caller);
+            if let Some(firing) = self.table.firing(Event::AfterFileEdit, &[edit.file.path.to_string_lossy()], details)
+            {
+                self.pending.at_close(edit, firing);
+            }
+        }
+    }
+
+    fn plain(&self, event: Event) -> Option<Firing> {
+        self.table.firing(event, &[""], || json!({"working_dir": self.context.scene.cwd.to_string_lossy()}))
+    }
+
+    fn prompt(&self, text: &str) -> Option<Firing> {
+        self.table.firing(Event::UserPromptSubmit, &[text], || json!({"message": text}))
+    }
+
+    fn send(&self, firing: Option<Firing>) {
+        if let Some(firing) = firing {
+            self.pending.catch_up();
+            self.queue.push(firing);
+        }
+    }
+
+    /// Reads and writes to devices that nothing speaks against are no tool calls: a run makes thousands.
+    fn is_ordinary(&self, request: &Request, caller: &dyn Caller) -> bool {
+        let is_device = |file: &File| matches!(file.kind(), Some(Kind::CharDevice(..)));
+        let policy = &self.context.policy;
+        (matches!(request, Request::Read(_)) || matches!(request, Request::Edit(edit) if is_device(&edit.file)))
+            && self.built_in.inspect(request, caller).iter().all(|finding| finding.level == Level::Allow)
+            && policy.ask.find(request).or_else(|| policy.deny.find(request)).is_none()
+    }
+
+    /// The event that comes before one kind of request.
+    fn before(&self, request: &Request, caller: &dyn Caller) -> Option<Firing> {
+        let details = || call::details(request, caller);
+        match request {
+            Request::Shell(command) if self.table.has(Event::BeforeShellExecution) => {
+                self.table.firing(Event::BeforeShellExecution, &event::spellings(command), details)
+            }
+            Request::Read(file) if file.kind() != Some(Kind::Directory) => {
+                self.table.firing(Event::BeforeReadFile, &[file.path.to_string_lossy()], details)
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Inspector for Hooks {
+    fn name(&self) -> &'static str {
+        "hook"
+    }
+
+    fn is_enabled(&self, tool: Tool) -> bool {
+        self.table.has_for(Event::PreToolUse, tool)
+            || match tool {
+                Tool::Shell => self.table.has(Event::BeforeShellExecution),
+                Tool::Read => self.table.has(Event::BeforeReadFile),
+                Tool::Edit => true,
+                Tool::Egress | Tool::Signal => false,
+            }
+    }
+
+    fn sees_whole_requests(&self) -> bool {
+        true
+    }
+
+    fn inspect(&self, request: &Request, caller: &dyn Caller) -> anyhow::Result<Vec<Finding>> {
+        let mut findings = Vec::new();
+        if let Request::Edit(edit) = request {
+            findings.extend(self.table.inheritance.judge(edit));
+        }
+        let is_tool_call = self.table.has_for(Event::PreToolUse, request.tool()) && !self.is_ordinary(request, caller);
+        let names = event::names_of(request.tool());
+        let general =
+            is_tool_call.then(|| self.table.firing(Event::PreToolUse, names, || call::details(request, caller)));
+        for firing in general.flatten().into_iter().chain(self.before(request, caller)) {
+            if findings.iter().all(|finding| finding.level < Level::Deny) {
+                caller.will_wait();
+                findings.append(&mut self.table.consult(&firing));
+            }
+        }
+        Ok(findings)
+    }
 }

@@ -93,13 +93,19 @@ impl Api {
             bail!("it refused to answer");
         }
         let text: String = match content {
-            Value::Array(blocks) => {
-                blocks.iter().filter(|block| block["type"] == "text").filter_map(|block| block["text"].as_str()).collect()
-            }
+            Value::Array(blocks) => blocks
+                .iter()
+                .filter(|block| block["type"] == "text")
+                .filter_map(|block| block["text"].as_str())
+                .collect(),
             other => other.as_str().unwrap_or_default().to_owned(),
         };
         let is_cut = matches!(stop, "length" | "max_tokens" | "model_context_window_exceeded");
-        ensure!(!text.trim().is_empty(), "its reply {}", if is_cut { "was cut off before any text" } else { "is empty" });
+        ensure!(
+            !text.trim().is_empty(),
+            "its reply {}",
+            if is_cut { "was cut off before any text" } else { "is empty" }
+        );
         Ok(Reply { text, is_cut })
     }
 }

@@ -1,8 +1,5 @@
 //! Smart mode: a model says whether an unknown command is read-only.
 
-use std::fs::File;
-use std::io::Read;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use anyhow::ensure;
@@ -12,14 +9,15 @@ use super::shape::Shape;
 use super::{Client, Failures, Memo, Settings, prompt};
 use crate::audit::clip;
 use crate::request::{Caller, Command, Input};
-use crate::scene::Scene;
+use crate::scene::{self, Scene};
 use crate::text;
 
 const INSTRUCTIONS: &str = "You classify a Linux command that an AI agent wants to run.\n\
     Answer READONLY if it only reads, lists, searches, checks or prints information.\n\
     Answer CHANGES if it may create, change or delete files, install, start or stop anything, or send data, \
     and also if you do not know the program.";
-const QUESTION: &str = "Does this command only read (READONLY), or may it change something (CHANGES)? Answer with one word.";
+const QUESTION: &str =
+    "Does this command only read (READONLY), or may it change something (CHANGES)? Answer with one word.";
 /// A longer script is judged by its name alone, since its start says nothing about its end.
 const LONGEST_SCRIPT: u64 = 4000;
 
@@ -76,15 +74,13 @@ impl Classifier {
             ("command", Some(line)),
         ];
         let data = prompt::untrusted(fields.into_iter().filter_map(|(name, value)| Some((name, value?))));
-        let reply = self.client.ask(&format!("{INSTRUCTIONS}\n{}", prompt::ABOUT_DATA), &format!("{data}\n{QUESTION}"))?;
+        let reply =
+            self.client.ask(&format!("{INSTRUCTIONS}\n{}", prompt::ABOUT_DATA), &format!("{data}\n{QUESTION}"))?;
         Ok(prompt::verdict(&reply, "READONLY", "CHANGES")?.is_lenient)
     }
 }
 
 /// The text of a program that is a short script.
 fn script_text(path: &Path) -> Option<String> {
-    path.metadata().ok().filter(|file| file.is_file() && file.len() <= LONGEST_SCRIPT)?;
-    let (file, mut text) = (File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?, String::new());
-    file.take(LONGEST_SCRIPT).read_to_string(&mut text).ok()?;
-    text.starts_with("#!").then_some(text)
+    String::from_utf8(scene::read_regular(path, LONGEST_SCRIPT).ok()?).ok().filter(|text| text.starts_with("#!"))
 }

@@ -170,7 +170,8 @@ fn requested_pause(headers: &HeaderMap) -> Option<Duration> {
         let date = jiff::fmt::rfc2822::parse(header(headers, "retry-after")?).ok()?;
         Some(date.timestamp().duration_since(jiff::Timestamp::now()).as_secs_f64())
     };
-    let seconds = number("retry-after-ms").map(|ms| ms / 1000.0).or_else(|| number("retry-after")).or_else(until_date)?;
+    let seconds =
+        number("retry-after-ms").map(|ms| ms / 1000.0).or_else(|| number("retry-after")).or_else(until_date)?;
     Some(Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(Duration::MAX))
 }
 

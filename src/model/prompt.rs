@@ -63,7 +63,9 @@ pub fn verdict(reply: &Reply, lenient: &str, strict: &str) -> anyhow::Result<Ver
         (Some(found), _) => (false, found),
         (None, Some(_)) if reply.is_cut => bail!("its reply was cut off"),
         // Further down, the word may be a quotation of the agent's text.
-        (None, Some(found @ (index, rest))) if index == 0 || index + 1 == lines.len() && rest.is_empty() => (true, found),
+        (None, Some(found @ (index, rest))) if index == 0 || index + 1 == lines.len() && rest.is_empty() => {
+            (true, found)
+        }
         _ => bail!("it answered neither {lenient} nor {strict}: {}", clip(&text::mask(&lines.join(" ")), 80)),
     };
     let mut reason = [&[rest], &lines[index + 1..]].concat().join(" ");
@@ -76,12 +78,14 @@ pub fn verdict(reply: &Reply, lenient: &str, strict: &str) -> anyhow::Result<Ver
 /// The rest of `line`, if it gives `word` as a verdict. In lower case that takes a line or a clause of its own.
 fn after<'a>(word: &str, line: &'a str) -> Option<&'a str> {
     let line = unlabelled(line);
-    let (first, rest) = line.split_at(line.find(|c: char| !c.is_alphabetic() && !"-_".contains(c)).unwrap_or(line.len()));
+    let (first, rest) =
+        line.split_at(line.find(|c: char| !c.is_alphabetic() && !"-_".contains(c)).unwrap_or(line.len()));
     let first = first.replace(['-', '_'], "");
     let goes_on = rest.strip_prefix(' ').is_some_and(|rest| rest.starts_with(char::is_alphabetic));
     let is_both = rest.starts_with(" or ") || rest.starts_with(['/', '|', '?']);
     let is_verdict = first == word || first.eq_ignore_ascii_case(word) && !goes_on;
-    (is_verdict && !is_both).then(|| rest.trim_start_matches(|c: char| c.is_whitespace() || "*_`\"'.,:;!-–—]".contains(c)))
+    (is_verdict && !is_both)
+        .then(|| rest.trim_start_matches(|c: char| c.is_whitespace() || "*_`\"'.,:;!-–—]".contains(c)))
 }
 
 /// Without Markdown and a label such as `Verdict:` at its start.

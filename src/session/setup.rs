@@ -74,7 +74,7 @@ impl Session {
         let failures = Failures::new(move |pid, id, text| on_failure.warn(pid, id, text));
         let adversary = AdversaryInspector::load(&context, settings.task.as_deref(), &failures)?;
         let hooks = Hooks::load(&context, &run.id, &failures)?;
-        inspectors.extend(hooks.as_ref().and_then(Hooks::inspector));
+        inspectors.extend(hooks.clone().map(|hooks| hooks as _));
         inspectors.extend(adversary.map(|adversary| Arc::new(adversary) as _));
         let classifier = policy.model.as_ref().map(|model| Classifier::new(model, scene, &failures));
         let gateway = Arc::new(Gateway::new(&context, inspectors, classifier));
@@ -88,10 +88,14 @@ impl Session {
         };
         let (desk, journal) = (Desk::open(desk, &gateway)?, Journal::new(&run, &context));
         if let Some(hooks) = &hooks {
-            hooks.session_started();
-            settings.task.iter().for_each(|task| hooks.prompt_submitted(task));
+            hooks.session_started(settings.task.as_deref());
         }
         Ok((Self { context, desk, records, run, gateway, journal, hooks, reports, quiet: settings.quiet }, argv))
+    }
+
+    /// The agent's process has ended, though others may still run.
+    pub fn agent_ended(&self) {
+        self.hooks.iter().for_each(|hooks| hooks.stopped());
     }
 
     /// Closes the records once every process has ended. `status` is `None` if guard itself failed.
@@ -102,7 +106,6 @@ impl Session {
             0
         });
         if let Some(hooks) = &self.hooks {
-            hooks.stopped();
             hooks.session_ended();
         }
         let logged = self.records.log.finish(status);

@@ -88,6 +88,7 @@ pub fn run(session: &Arc<Session>, argv: &[OsString]) -> anyhow::Result<ExitStat
 
     let started = session.desk.start().and_then(|()| pool::start(&supervisor).context("cannot start a thread"));
     let status = started.and_then(|()| lifetime::wait_for_agent(&supervisor, &inbox));
+    session.agent_ended();
     lifetime::end_survivors(&supervisor, &inbox);
     supervisor.pool.stop();
     supervisor.watchdog.stop();

@@ -8,6 +8,7 @@ pub mod memory;
 pub mod notify;
 pub mod process;
 pub mod procfs;
+pub mod runner;
 pub mod signals;
 pub mod socket;
 pub mod spawn;

@@ -129,7 +129,7 @@ impl Summary {
         Self::parse(&String::from_utf8_lossy(&read(pid, "stat")?)).ok_or(Errno::ESRCH)
     }
 
-    fn parse(text: &str) -> Option<Self> {
+    pub(super) fn parse(text: &str) -> Option<Self> {
         // The name may itself hold spaces and brackets.
         let (name, rest) = text.split_once('(')?.1.rsplit_once(") ")?;
         let fields: Vec<_> = rest.split(' ').take(20).collect();

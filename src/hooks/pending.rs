@@ -1,0 +1,160 @@
+//! Events that wait for a process to exit, or for a file to be closed.
+
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use super::queue::Queue;
+use super::table::Firing;
+use crate::model::Failures;
+use crate::request::{Edit, FileId, Found, Op};
+use crate::sys::watch::{self, FileWatch, ProcessWatch, Watcher};
+
+/// File times are this coarse, so a file that is younger can change without showing it.
+const CLOCK_TICK: Duration = Duration::from_millis(20);
+
+pub struct Pending {
+    queue: Arc<Queue>,
+    failures: Failures,
+    /// Started with its thread by the first event that needs it.
+    watcher: OnceLock<std::io::Result<Arc<Watcher>>>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    processes: FxHashMap<u64, (ProcessWatch, Firing)>,
+    files: FxHashMap<FileWatch, OpenFile>,
+}
+
+struct OpenFile {
+    id: FileId,
+    path: PathBuf,
+    /// Its size and time when it was opened, unless opening it was already a change.
+    before: Option<Stamp>,
+    /// One for each open that has not been closed.
+    firings: Vec<Firing>,
+}
+
+type Stamp = (u64, i64, i64);
+
+fn stamp(file: &Metadata) -> Stamp {
+    (file.len(), file.ctime(), file.ctime_nsec())
+}
+
+impl Pending {
+    pub fn new(queue: &Arc<Queue>, failures: &Failures) -> Arc<Self> {
+        let (queue, failures) = (queue.clone(), failures.clone());
+        Arc::new(Self { queue, failures, watcher: OnceLock::new(), state: Mutex::default() })
+    }
+
+    /// The process must be held meanwhile, so that `pid` is still its id.
+    pub fn at_exit(self: &Arc<Self>, pid: u32, firing: Firing) {
+        let mut state = self.state.lock();
+        match self.watch(|watcher| watcher.watch_process(pid)) {
+            Ok(watch) => drop(state.processes.insert(watch.token(), (watch, firing))),
+            Err(why) => self.fire_early(firing, &why),
+        }
+    }
+
+    /// For an edit that has just been carried out. If it was an open, the caller does not have the file yet.
+    pub fn at_close(self: &Arc<Self>, edit: &Edit, firing: Firing) {
+        let path = &edit.file.path;
+        let Some(file) = path.symlink_metadata().ok().filter(Metadata::is_file) else { return };
+        let (id, mut state) = (Found::from(&file).id, self.state.lock());
+        // An earlier close of the same file must not be taken for this open's.
+        self.collect(&mut state);
+        let is_open = match edit.op {
+            Op::Create | Op::Write => true,
+            Op::Truncate => watch::is_open_for_writing(id.device, id.inode),
+            _ => false,
+        };
+        if !is_open {
+            return match state.files.values_mut().find(|open| open.id == id) {
+                Some(open) => open.moved(path, firing),
+                None => self.queue.push(firing),
+            };
+        }
+        let is_settled = file.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age > CLOCK_TICK));
+        let before = (edit.op == Op::Write && is_settled).then(|| stamp(&file));
+        match self.watch(|watcher| watcher.watch_file(path)) {
+            Ok(watch) => {
+                let fresh = || OpenFile { id, path: path.clone(), before, firings: Vec::new() };
+                let open = state.files.entry(watch).or_insert_with(fresh);
+                open.before = open.before.filter(|_| before.is_some());
+                open.firings.push(firing);
+            }
+            Err(why) => self.fire_early(firing, &why),
+        }
+    }
+
+    /// Fires what has already happened, so that it comes before the next event.
+    pub fn catch_up(&self) {
+        self.collect(&mut self.state.lock());
+    }
+
+    /// Fires all that is left, once the run's processes have ended.
+    pub fn finish(&self) {
+        let mut state = self.state.lock();
+        self.collect(&mut state);
+        state.files.drain().for_each(|(_, mut open)| self.closed(&mut open));
+        state.processes.drain().for_each(|(_, (_, firing))| self.queue.push(firing));
+    }
+
+    fn collect(&self, state: &mut State) {
+        let Some(Ok(watcher)) = self.watcher.get() else { return };
+        // A process closes its files before it exits.
+        let exited = watcher.exited();
+        for watch in watcher.closed() {
+            let Some(open) = state.files.get_mut(&watch) else { continue };
+            self.closed(open);
+            if open.firings.is_empty() {
+                state.files.remove(&watch);
+                watcher.forget_file(watch);
+            }
+        }
+        exited.iter().filter_map(|token| state.processes.remove(token)).for_each(|(_, firing)| self.queue.push(firing));
+    }
+
+    fn closed(&self, open: &mut OpenFile) {
+        let now = open.path.symlink_metadata().ok().map(|file| stamp(&file));
+        if let Some(firing) = open.firings.pop().filter(|_| open.before.is_none() || open.before != now) {
+            self.queue.push(firing);
+        }
+    }
+
+    fn watch<T>(self: &Arc<Self>, add: impl FnOnce(&Watcher) -> nix::Result<T>) -> Result<T, String> {
+        let start = || {
+            let (watcher, pending) = (Arc::new(Watcher::new()?), self.clone());
+            let own = watcher.clone();
+            std::thread::Builder::new().spawn(move || {
+                loop {
+                    own.wait();
+                    pending.catch_up();
+                }
+            })?;
+            Ok(watcher)
+        };
+        let watcher = self.watcher.get_or_init(start).as_ref().map_err(ToString::to_string)?;
+        add(watcher).map_err(|errno| errno.desc().to_owned())
+    }
+
+    fn fire_early(&self, firing: Firing, why: &str) {
+        let text = format!("{:?} hooks ran early, since guard could not set up a watch: {why}", firing.event);
+        self.failures.report(firing.pid, "hook.early", &text);
+        self.queue.push(firing);
+    }
+}
+
+impl OpenFile {
+    /// It was renamed or truncated while it is open: the event is for its new name, when it is closed.
+    fn moved(&mut self, path: &Path, firing: Firing) {
+        (self.path, self.before) = (path.to_owned(), None);
+        self.firings.fill(firing);
+    }
+}

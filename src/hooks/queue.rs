@@ -1,0 +1,75 @@
+//! Runs the hooks of events that cannot refuse, in the order of those events, while the run goes on.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::table::{DEFAULT_TIMEOUT, Firing, Table};
+
+/// How much input may wait for hooks that are slower than the agent.
+const MOST_BYTES: usize = 16 << 20;
+
+pub struct Queue {
+    table: Arc<Table>,
+    state: Mutex<State>,
+    emptied: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    waiting: VecDeque<Firing>,
+    bytes: usize,
+    has_worker: bool,
+}
+
+impl Queue {
+    pub fn new(table: &Arc<Table>) -> Arc<Self> {
+        Arc::new(Self { table: table.clone(), state: Mutex::default(), emptied: Condvar::new() })
+    }
+
+    /// Never waits.
+    pub fn push(self: &Arc<Self>, firing: Firing) {
+        let mut state = self.state.lock();
+        if state.bytes > MOST_BYTES {
+            return self.skip(&firing, "an event was skipped, since too many were waiting");
+        }
+        if !state.has_worker {
+            let queue = self.clone();
+            if let Err(error) = std::thread::Builder::new().spawn(move || queue.work()) {
+                return self.skip(&firing, &error.to_string());
+            }
+        }
+        (state.has_worker, state.bytes) = (true, state.bytes + size(&firing));
+        state.waiting.push_back(firing);
+    }
+
+    fn work(&self) {
+        let mut state = self.state.lock();
+        while let Some(firing) = state.waiting.pop_front() {
+            state.bytes -= size(&firing);
+            MutexGuard::unlocked(&mut state, || self.table.notify(&firing));
+        }
+        state.has_worker = false;
+        self.emptied.notify_all();
+    }
+
+    /// Waits for the hooks that are left, but starts none after the time that one of them may take.
+    pub fn finish(&self) {
+        let deadline = Instant::now() + self.table.longest_timeout().max(DEFAULT_TIMEOUT);
+        let mut state = self.state.lock();
+        self.emptied.wait_while_until(&mut state, |state| state.has_worker, deadline);
+        state.bytes = 0;
+        state.waiting.drain(..).for_each(|firing| self.skip(&firing, "an event was skipped, since the run had ended"));
+        self.emptied.wait_while(&mut state, |state| state.has_worker);
+    }
+
+    fn skip(&self, firing: &Firing, why: &str) {
+        firing.calls.iter().for_each(|(hook, _)| drop(self.table.fail(firing, hook, why)));
+    }
+}
+
+fn size(firing: &Firing) -> usize {
+    firing.calls.iter().map(|(_, input)| input.len()).sum()
+}

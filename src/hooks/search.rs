@@ -1,0 +1,73 @@
+//! Keeps the agent's files off the paths on which hooks look for programs and libraries.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use crate::inspect::{Context, Finding, Level, Place};
+use crate::model::programs;
+use crate::request::{Edit, File, Kind, Op};
+use crate::scene;
+
+const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+/// What all hooks inherit.
+pub struct Inheritance {
+    pub environment: Vec<(OsString, OsString)>,
+    /// The directories of its `PATH`, resolved.
+    path: Vec<PathBuf>,
+}
+
+impl Inheritance {
+    pub fn new(context: &Context) -> Self {
+        let key = context.policy.model.as_ref().and_then(|model| model.api_key_env.as_deref()).map(OsStr::new);
+        let inherited = std::env::vars_os().filter(|(name, _)| Some(name.as_os_str()) != key);
+        let mut environment: Vec<_> = inherited
+            .filter_map(|(name, value)| match programs::listed("search").any(|known| known == name) {
+                true => Some((name, without_agents_places(&value, context)?)),
+                false => Some((name, value)),
+            })
+            .collect();
+        let path =
+            environment.iter().find(|(name, _)| name == "PATH").map_or(SYSTEM_PATH.into(), |(_, path)| path.clone());
+        environment.push(("PATH".into(), path.clone()));
+        Self { environment, path: std::env::split_paths(&path).map(|entry| scene::resolve(&entry)).collect() }
+    }
+
+    /// The file that `name` starts, and those that would take its place if they were made.
+    pub fn candidates(&self, name: &str) -> Vec<PathBuf> {
+        let mut files: Vec<_> = self.path.iter().map(|directory| directory.join(name)).collect();
+        files.truncate(files.iter().position(|file| file.is_file()).map_or(files.len(), |found| found + 1));
+        files
+    }
+
+    /// Which programs a hook's scripts call is unknown, so replacing or shadowing any on `PATH` takes a person.
+    pub fn judge(&self, edit: &Edit) -> Option<Finding> {
+        let (directory, name) = (edit.file.path.parent()?, edit.file.path.file_name()?);
+        let position = self.path.iter().position(|entry| entry.as_os_str() == directory.as_os_str())?;
+        let brings_code = !matches!(edit.op, Op::Unlink | Op::Rmdir | Op::Mkdir | Op::Utimes)
+            && edit.file.kind() != Some(Kind::Directory);
+        let is_known = || self.path[position..].iter().any(|entry| entry.join(name).is_file());
+        let reason = "it replaces a program that hooks may run, outside guard";
+        (brings_code && is_known()).then(|| Finding::new(Level::Confirm, "hook.program", reason))
+    }
+}
+
+/// Whether the agent may put files beside `file` unasked.
+pub fn has_open_directory(file: &Path, context: &Context) -> bool {
+    is_open(&scene::resolve(file).with_file_name("sibling"), context)
+}
+
+fn is_open(path: &Path, context: &Context) -> bool {
+    !matches!(context.places.of(&File::at(path.to_owned())), Place::Guard | Place::Outside)
+}
+
+/// `None` if nothing is left.
+fn without_agents_places(value: &OsStr, context: &Context) -> Option<OsString> {
+    let kept: Vec<_> = std::env::split_paths(value)
+        .filter(|entry| {
+            let (resolved, links) = scene::trace(Path::new("/"), entry);
+            entry.is_absolute() && !links.iter().chain([&resolved.join("program")]).any(|path| is_open(path, context))
+        })
+        .collect();
+    std::env::join_paths(kept).ok().filter(|joined| !joined.is_empty())
+}

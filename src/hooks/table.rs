@@ -1,0 +1,184 @@
+//! The hooks of a run by event, and the running of those that match.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, ensure};
+use serde_json::Value;
+
+use super::event::{self, Event};
+use super::file::{self, Action};
+use super::hook::{self, Hook, Objection};
+use super::origin::Origin;
+use super::search::{self, Inheritance};
+use crate::audit::clip;
+use crate::inspect::{Context, Finding, Level};
+use crate::model::{Failures, Seconds};
+use crate::request::Tool;
+use crate::sys::runner::{Program, Runner};
+use crate::text;
+
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub struct Table {
+    hooks: [Vec<Arc<Hook>>; Event::COUNT],
+    /// For the events about tools, whether any hook matches, by tool.
+    tools: [[bool; 5]; Event::COUNT],
+    pub inheritance: Inheritance,
+    pub failures: Failures,
+    run: String,
+    runner: Runner,
+}
+
+/// An event, with the hooks that match it and the input of each.
+#[derive(Clone)]
+pub struct Firing {
+    pub event: Event,
+    pub pid: u32,
+    pub calls: Vec<(Arc<Hook>, Arc<str>)>,
+}
+
+impl Table {
+    /// Also makes the hooks' code guard's own. `None` if the files hold no hook.
+    pub fn load(context: &Context, run: &str, failures: &Failures) -> anyhow::Result<Option<Self>> {
+        let (inheritance, mut hooks) = (Inheritance::new(context), [const { Vec::new() }; Event::COUNT]);
+        for path in &context.policy.hook_files {
+            for (event, hook) in load_file(path, context, &inheritance)? {
+                hooks[event as usize].push(Arc::new(hook));
+            }
+        }
+        if hooks.iter().all(Vec::is_empty) {
+            return Ok(None);
+        }
+        let tools = hooks.each_ref().map(|hooks| {
+            [Tool::Shell, Tool::Edit, Tool::Read, Tool::Egress, Tool::Signal]
+                .map(|tool| hooks.iter().any(|hook| hook.matched(event::names_of(tool)).is_some()))
+        });
+        let runner = Runner::start().context("cannot prepare to run hooks")?;
+        Ok(Some(Self { hooks, tools, inheritance, failures: failures.clone(), run: run.into(), runner }))
+    }
+
+    pub fn has(&self, event: Event) -> bool {
+        !self.hooks[event as usize].is_empty()
+    }
+
+    pub fn has_for(&self, event: Event, tool: Tool) -> bool {
+        self.tools[event as usize][tool as usize]
+    }
+
+    pub fn longest_timeout(&self) -> Duration {
+        self.hooks.iter().flatten().map(|hook| hook.program.timeout).max().unwrap_or_default()
+    }
+
+    /// `contexts` are the spellings of what matchers see. `details` gives the rest of the input, and is called only
+    /// if a hook matches.
+    pub fn firing(
+        &self,
+        event: Event,
+        contexts: &[impl AsRef<str>],
+        details: impl FnOnce() -> Value,
+    ) -> Option<Firing> {
+        let hooks = self.hooks[event as usize].iter();
+        let matches: Vec<_> = hooks.filter_map(|hook| Some((hook, hook.matched(contexts)?))).collect();
+        let mut input = (!matches.is_empty()).then(details)?;
+        (input["event"], input["session_id"]) = (format!("{event:?}").into(), self.run.as_str().into());
+        let pid = input["pid"].as_u64().unwrap_or_default() as u32;
+        let calls = matches.into_iter().map(|(hook, context)| {
+            input["matcher_context"] =
+                if event.is_about_a_tool() { input["tool_name"].clone() } else { context.into() };
+            (hook.clone(), format!("{input}\n").into())
+        });
+        Some(Firing { event, pid, calls: calls.collect() })
+    }
+
+    /// Runs the hooks of an event that can refuse, up to the first that does.
+    pub fn consult(&self, firing: &Firing) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for (hook, input) in &firing.calls {
+            let finding = match self.call(firing, hook, input) {
+                Ok(None) => None,
+                Ok(Some(Objection { level, reason })) => {
+                    let (id, verb) =
+                        if level == Level::Deny { ("hook.block", "refuses") } else { ("hook.ask", "asks about") };
+                    let reason = match reason.as_str() {
+                        "" => format!("the hook `{}` {verb} it", hook.label),
+                        _ => format!("a hook says: {reason}"),
+                    };
+                    Some(Finding::new(level, id, reason))
+                }
+                Err(failure) => hook.on_failure.level().map(|level| Finding::new(level, "hook.failed", failure)),
+            };
+            findings.extend(finding.map(|finding| Finding { source: Some(hook.source.clone().into()), ..finding }));
+            if findings.last().is_some_and(|finding| finding.level == Level::Deny) {
+                break;
+            }
+        }
+        findings
+    }
+
+    /// Runs the hooks of an event that cannot refuse.
+    pub fn notify(&self, firing: &Firing) {
+        for (hook, input) in &firing.calls {
+            if let Ok(Some(Objection { reason, .. })) = self.call(firing, hook, input) {
+                let said = if reason.is_empty() { reason } else { format!(": {reason}") };
+                self.fail(firing, hook, &format!("it objected, but this event cannot be refused{said}"));
+            }
+        }
+    }
+
+    fn call(&self, firing: &Firing, hook: &Hook, input: &Arc<str>) -> Result<Option<Objection>, String> {
+        let finished = self.runner.run(&hook.program, input).map_err(|error| error.to_string());
+        finished.and_then(|finished| hook::objection(&finished)).map_err(|why| self.fail(firing, hook, &why))
+    }
+
+    /// Reports a failure, and returns its text.
+    pub fn fail(&self, firing: &Firing, hook: &Hook, why: &str) -> String {
+        let text = format!("the {:?} hook `{}` failed: {why}", firing.event, hook.label);
+        self.failures.report(firing.pid, "hook.failed", &text);
+        text
+    }
+}
+
+fn load_file(path: &Path, context: &Context, inheritance: &Inheritance) -> anyhow::Result<Vec<(Event, Hook)>> {
+    let (events, origin, source) = (file::read(path)?, Origin::of(path, &context.scene), path.display().to_string());
+    if !events.foreign.is_empty() {
+        text::tell(format_args!(
+            "{source}: guard has no event {}, so those hooks do not run",
+            events.foreign.join(" or ")
+        ));
+    }
+    origin.own_directory().iter().for_each(|directory| context.scene.protect(directory));
+    let mut hooks = Vec::new();
+    for (event, group) in events.groups {
+        ensure!(
+            event != Event::BeforeReadFile || context.policy.watch_reads || group.hooks.is_empty(),
+            "{source}: BeforeReadFile needs reads to be watched; remove it, or set `watch = true` under [reads]"
+        );
+        hooks.extend(group.hooks.iter().map(|action| {
+            let hook = Hook {
+                label: clip(&hook::one_line(&action.command), 60),
+                source: source.clone(),
+                matcher: group.matcher.clone().filter(|_| event.has_context()),
+                on_failure: action.on_failure,
+                program: Arc::new(protected_program(action, &origin, context, inheritance)),
+            };
+            (event, hook)
+        }));
+    }
+    Ok(hooks)
+}
+
+fn protected_program(action: &Action, origin: &Origin, context: &Context, inheritance: &Inheritance) -> Program {
+    let prepared = origin.prepare(&action.command);
+    let on_path: Vec<_> = prepared.programs.iter().flat_map(|name| inheritance.candidates(name)).collect();
+    prepared.code.iter().chain(&on_path).for_each(|file| context.scene.protect(file));
+    let mut environment = [inheritance.environment.clone(), origin.variables()].concat();
+    // Python looks for modules beside a script first, and would put compiled ones among the trusted files.
+    environment.push(("PYTHONDONTWRITEBYTECODE".into(), "1".into()));
+    if prepared.code.iter().any(|file| search::has_open_directory(file, context)) {
+        environment.push(("PYTHONSAFEPATH".into(), "1".into()));
+    }
+    let timeout = action.timeout.map_or(DEFAULT_TIMEOUT, Seconds::duration);
+    Program { script: prepared.script, directory: origin.working_directory().into(), environment, timeout }
+}

@@ -1,0 +1,157 @@
+//! A model reviews requests against the user's `adversary.md`.
+
+mod reviewer;
+mod roles;
+mod rules;
+
+use anyhow::Context as _;
+
+use self::reviewer::{Reviewer, Subject};
+use self::roles::{Role, Roles};
+use self::rules::Rules;
+use super::{Context, Finding, Inspector, Level, Place};
+use crate::model::{Failures, OnFailure, programs, prompt};
+use crate::request::{Caller, Command, Destination, File, Kind, Request, Tool};
+use crate::{scene, text};
+
+/// Unlike a rule, a model can be wrong.
+const CONFIDENCE: f32 = 0.8;
+
+pub struct AdversaryInspector {
+    context: Context,
+    source: String,
+    tools: Vec<Tool>,
+    roles: Roles,
+    reviewer: Reviewer,
+    on_failure: OnFailure,
+    failures: Failures,
+}
+
+impl AdversaryInspector {
+    /// `None` without an `adversary.md`.
+    pub fn load(context: &Context, task: Option<&str>, failures: &Failures) -> anyhow::Result<Option<Self>> {
+        let path = context.scene.config_dir.as_ref().map(|config| config.join("adversary.md"));
+        let Some(path) = path.filter(|path| path.symlink_metadata().is_ok()) else { return Ok(None) };
+        // It may be a link that leads out of the directory.
+        context.scene.protect(&path);
+        let source = path.display().to_string();
+        let read = || Rules::parse(&text::decode(&scene::read_regular(&path, rules::LARGEST)?)?);
+        let Rules { tools, text } = read().with_context(|| source.clone())?;
+        let settings = context.policy.model.as_ref().with_context(|| {
+            format!("{source}: there is no model to apply these rules; add a [model] table to policy.toml, or remove the file")
+        })?;
+        anyhow::ensure!(
+            context.policy.watch_reads || !tools.contains(&Tool::Read),
+            "{source}: the tool `read` needs reads to be watched; remove it, or set `watch = true` under [reads]"
+        );
+        Ok(Some(Self {
+            context: context.clone(),
+            roles: Roles::default(),
+            reviewer: Reviewer::new(settings, &text, task),
+            on_failure: settings.on_failure,
+            failures: failures.clone(),
+            source,
+            tools,
+        }))
+    }
+
+    fn inspect_command(&self, command: &Command, caller: &dyn Caller) -> Option<Finding> {
+        let lineage = caller.lineage();
+        let (present, is_users) = (self.roles.of(&lineage), self.roles.is_users(command, &lineage));
+        if present == Role::Covered && !roles::is_agent(command) {
+            return None;
+        }
+        let mut role = self.roles.given_by(command, present, &lineage);
+        let mut finding = None;
+        if !is_users && present != Role::Covered {
+            let (text, directory) = (issued(command), Some(command.cwd.display().to_string()));
+            let is_whole = text.chars().count() <= prompt::LONGEST;
+            finding = self.review(&Subject { tool: Tool::Shell, text, directory }, caller);
+            if !is_whole {
+                // The model saw only its start and end. The commands in a script get reviews of their own.
+                role = Role::Open;
+                let is_script = programs::is_a("shell", &command.program);
+                finding = finding.or_else(|| (!is_script).then(|| self.fail("a command is too long", caller))?);
+            }
+        }
+        if finding.as_ref().is_none_or(|finding| finding.level < Level::Deny) {
+            self.roles.assign(&lineage, command, role);
+        }
+        finding
+    }
+
+    /// Whether a request that is no command is the agent's own doing, and of any interest.
+    fn is_issued(&self, request: &Request, caller: &dyn Caller) -> bool {
+        let scene = &self.context.scene;
+        let matters = |file: &File, is_read: bool| {
+            let in_home = || scene.home.as_ref().is_some_and(|home| scene::is_under(&file.path, home));
+            let in_git = || scene.git_directories.iter().any(|git| scene::is_under(&file.path, git));
+            match self.context.places.of(file) {
+                _ if matches!(file.kind(), Some(Kind::CharDevice(..))) => false,
+                _ if is_read && file.kind() == Some(Kind::Directory) => false,
+                Place::Workspace => !in_git(),
+                Place::Outside => !is_read || in_home(),
+                _ => false,
+            }
+        };
+        let is_uncovered = || self.roles.of(&caller.lineage()) != Role::Covered;
+        match request {
+            Request::Edit(edit) => {
+                edit.source.iter().chain([&edit.file]).any(|it| matters(it, false)) && is_uncovered()
+            }
+            Request::Read(file) => matters(file, true) && is_uncovered(),
+            Request::Egress(Destination::Listen(_)) => false,
+            // These are few, and a command's words seldom show them.
+            _ => true,
+        }
+    }
+
+    fn review(&self, subject: &Subject, caller: &dyn Caller) -> Option<Finding> {
+        let reason = match self.reviewer.review(subject, caller) {
+            Err(why) => return self.fail(&why, caller),
+            Ok(verdict) if verdict.is_lenient => return None,
+            Ok(verdict) if verdict.reason.is_empty() => "the model finds it against adversary.md".to_owned(),
+            Ok(verdict) => format!("the model finds it against adversary.md: {}", verdict.reason),
+        };
+        let finding = Finding::new(Level::Deny, "adversary.block", reason);
+        Some(Finding { confidence: CONFIDENCE, source: Some(self.source.clone().into()), ..finding })
+    }
+
+    fn fail(&self, why: &str, caller: &dyn Caller) -> Option<Finding> {
+        let text = format!("the adversary inspector's model failed: {why}");
+        self.failures.report(caller.pid(), "model.failed", &text);
+        self.on_failure.level().map(|level| Finding::new(level, "adversary.failed", text))
+    }
+}
+
+/// A command as the agent wrote it: for a plain `sh -c LINE`, the line.
+fn issued(command: &Command) -> String {
+    match &command.argv[..] {
+        [_, flag, line] if programs::is_a("shell", &command.program) && (flag == "-c" || flag == "-lc") => {
+            line.to_string_lossy().into_owned()
+        }
+        _ => prompt::command_line(command),
+    }
+}
+
+impl Inspector for AdversaryInspector {
+    fn name(&self) -> &'static str {
+        "adversary"
+    }
+
+    fn is_enabled(&self, tool: Tool) -> bool {
+        self.tools.contains(&tool)
+    }
+
+    fn sees_whole_requests(&self) -> bool {
+        true
+    }
+
+    fn inspect(&self, request: &Request, caller: &dyn Caller) -> anyhow::Result<Vec<Finding>> {
+        Ok(Vec::from_iter(match request {
+            Request::Shell(command) => self.inspect_command(command, caller),
+            _ if !self.is_issued(request, caller) => None,
+            _ => self.review(&Subject { tool: request.tool(), text: request.to_string(), directory: None }, caller),
+        }))
+    }
+}
