@@ -214,13 +214,15 @@ fn move_name(call: &Call, from: &Named, to: &Named, flags: u32) -> Outcome {
     let op = if flags == libc::RENAME_EXCHANGE { Op::Exchange } else { Op::Rename };
     let plan = || {
         let (source, file) = (from.entry(call)?, to.entry(call)?);
-        check_same_mount(source.entry()?.0, &file)?;
+        let (old_parent, new_parent) = (fs::stat(source.entry()?.0)?, fs::stat(file.entry()?.0)?);
         let is_directory = |file: &Located| file.is(libc::S_IFDIR);
         let slashed = if op == Op::Exchange { &file } else { &source };
         Err(match (&source.stat, &file.stat) {
+            _ if old_parent.mount != new_parent.mount => Errno::EXDEV,
             _ if is_dots(&source) => Errno::EBUSY,
             _ if is_dots(&file) && flags != libc::RENAME_NOREPLACE => Errno::EBUSY,
             (None, _) => Errno::ENOENT,
+            (_, None) if new_parent.links == 0 => Errno::ENOENT,
             (_, Some(_)) if flags == libc::RENAME_NOREPLACE => Errno::EEXIST,
             (_, None) if op == Op::Exchange => Errno::ENOENT,
             _ if source.wants_directory && !is_directory(&source) => Errno::ENOTDIR,
@@ -257,10 +259,6 @@ fn move_name(call: &Call, from: &Named, to: &Named, flags: u32) -> Outcome {
 
 /// Two names of one file: a rename succeeds and does nothing.
 const NOTHING_TO_DO: Errno = Errno::EALREADY;
-
-fn check_same_mount(source: impl AsFd, file: &Located) -> nix::Result<()> {
-    if fs::stat(source)?.mount == fs::stat(file.entry()?.0)?.mount { Ok(()) } else { Err(Errno::EXDEV) }
-}
 
 pub fn link(call: &Call) -> Outcome {
     add_name(call, &Named::plain(call, 0)?, &Named::plain(call, 1)?, 0)

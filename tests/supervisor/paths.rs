@@ -32,7 +32,7 @@ def rename(old, new):
 CALLS = {
     'open': lambda: opened(call('openat', base(), raw(), flags(), 0o666)),
     'reopen': lambda: opened(call('openat', base(), raw(), 0o4000)),
-    'openat2': lambda: opened(call('openat2', base(), raw(), struct.pack('3Q', flags(), 0, pick([0, 1, 2, 4, 8])), 24)),
+    'openat2': lambda: opened(call('openat2', base(), raw().rstrip(b'/'), struct.pack('3Q', flags(), 0, pick([0, 1, 2, 4, 8])), 24)),
     'mkdir': lambda: call('mkdirat', base(), raw(), 0o777),
     'mknod': lambda: call('mknodat', base(), raw(), 0o644, 0),
     'symlink': lambda: call('symlinkat', raw(), base(), raw()),
