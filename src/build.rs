@@ -61,11 +61,6 @@ fn read_all(directory: &str) -> Result<BTreeMap<String, Table>> {
 /// so the loader has nothing to relocate.
 fn index_commands(out: &Path) -> Result<()> {
     let mut families = read_all("policies/commands")?;
-    let sources: Vec<_> = families
-        .keys()
-        .map(|family| format!("policies/commands/{family}.toml"))
-        .map(|path| format!("({path:?}, include_str!(concat!(env!(\"CARGO_MANIFEST_DIR\"), \"/{path}\")))"))
-        .collect();
     let lists = Lists(families.remove("words").ok_or("policies/commands/words.toml is missing")?);
     let (mut text, mut entries, mut names) = (String::new(), Vec::new(), BTreeMap::new());
     for (family, table) in &families {
@@ -85,11 +80,9 @@ fn index_commands(out: &Path) -> Result<()> {
     let names: Vec<_> = names.iter().map(|(name, entry)| (append(&mut text, name), entry)).collect();
     let code = format!(
         "static ENTRIES: [(u32, u32); {}] = {entries:?};\nstatic NAMES: [((u32, u32), u16); {}] = {names:?};\n\
-         static SOURCES: [(&str, &str); {}] = [{}];\nconst SWITCHES: &str = {:?};\nconst COMPILER_OUTPUT: &str = {:?};\n",
+         const SWITCHES: &str = {:?};\nconst COMPILER_OUTPUT: &str = {:?};\n",
         entries.len(),
         names.len(),
-        sources.len(),
-        sources.join(", "),
         lists.expand("@switches", " ")?,
         lists.expand("@compiled", " ")?,
     );
@@ -134,6 +127,7 @@ fn compile(key: &str, entry: &Value, lists: &Lists) -> Result<(Vec<String>, Tabl
         return Err("an entry with rules needs `harmless` examples".into());
     }
     compiled.insert("rules".into(), rules.into());
+    compiled.extend([("name".into(), key.into()), ("is_shared".into(), key.starts_with('_').into())]);
     Ok((names, compiled))
 }
 

@@ -1,39 +1,55 @@
 //! What guard knows about programs: the data in `policies/commands/`, and the matching of commands against it.
 
+mod arguments;
+mod assessment;
+mod destination;
+mod effects;
+mod entry;
+mod git;
+mod index;
+mod invocation;
+mod pattern;
+mod situation;
+mod statement;
+#[cfg(test)]
+mod tests;
+
+pub use assessment::Hit;
+pub use effects::Effects;
+pub use entry::{Loss, Nature, Severity};
+pub use index::is_compiler_output;
+pub use invocation::Invocation;
+
 use crate::request::{Caller, Command, Request};
 use crate::scene::Scene;
 
-// SKELETON: the whole file.
-
 /// The position in `argv` of the first word after the program's global options: 3 for `git -C x push`.
-pub fn after_global_options(_command: &Command) -> usize {
-    1
+pub fn after_global_options(command: &Command) -> usize {
+    let entry = index::program(&command.program).filter(|entry| entry.style == entry::Style::Open);
+    entry.map_or(1, |entry| arguments::Arguments::leading(arguments::words(command), entry).1)
 }
 
 /// Whether the catalogue has an entry for this program.
-pub fn knows(_program: &str) -> bool {
-    false
+pub fn knows(program: &str) -> bool {
+    index::program(program).is_some()
 }
 
-/// What a command will go on to do, as far as its words show.
-#[derive(Debug, Default)]
-pub struct Effects {
-    /// Destinations that it names. They are judged with the command.
-    pub destinations: Vec<Request>,
-    /// Files that it names, to read or to change. `guard check` judges them; a run judges them at their own calls.
-    pub files: Vec<Request>,
-    /// What else an approval of it covers: its registry, the credential for its remote, what it needs to change.
-    pub needs: Vec<Request>,
-    /// Trees in which an approval of it covers changes, as for `rm -r`.
-    pub trees: Vec<std::path::PathBuf>,
+/// Whether the verdict on `command` can depend on what a script feeds to it, which its own exec does not show.
+pub fn judges_input(command: &Command) -> bool {
+    let is_fed = |rule: &entry::Rule| rule.when.iter().any(pattern::Pattern::asks_about_input);
+    let mut entries = invocation::entry_of(command).with_shared();
+    entries.any(|entry| entry.speaks.is_some() || entry.rules.iter().any(is_fed))
 }
 
 /// The destinations that `command` names. Asked for every exec, so it is quick for programs that name none.
-pub fn destinations(_command: &Command, _scene: &Scene, _caller: &dyn Caller) -> Vec<Request> {
-    Vec::new()
+pub fn destinations(command: &Command, scene: &Scene, caller: &dyn Caller) -> Vec<Request> {
+    if !index::program(&command.program).is_some_and(entry::Entry::may_name_destinations) {
+        return Vec::new();
+    }
+    Invocation::new(command, scene, caller).destinations()
 }
 
 /// All effects of `command`. Asked only under `guard check`, and where a question or a rule decides.
-pub fn effects(_command: &Command, _scene: &Scene, _caller: &dyn Caller) -> Effects {
-    Effects::default()
+pub fn effects(command: &Command, scene: &Scene, caller: &dyn Caller) -> Effects {
+    Invocation::new(command, scene, caller).effects()
 }

@@ -12,9 +12,10 @@ use anyhow::{Context, ensure};
 
 pub use created::Created;
 pub use directories::{path_in, program_on_path};
+pub use git::Repository;
 pub use paths::{below, is_under, read_regular, resolve, resolve_where, trace};
 
-use self::git::{Repository, Snapshot};
+use self::git::Snapshot;
 use self::own::Own;
 use crate::request::{Edit, File};
 

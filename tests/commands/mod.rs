@@ -1,1 +1,3 @@
-//! SKELETON
+//! What guard makes of commands.
+
+mod examples;

@@ -1,0 +1,146 @@
+//! What a git command's words leave to its repository: where that is, and where its remotes are.
+
+use std::path::{Path, PathBuf};
+
+use super::Invocation;
+use super::arguments::{Arguments, Word};
+use crate::scene::{self, Repository};
+
+const LARGEST_SETTINGS: u64 = 1 << 20;
+/// The most aliases that are expanded in a row.
+const MOST_ALIASES: usize = 8;
+
+/// Replaces the first of `words` by what `-c alias.NAME=...` makes of it. An alias from a file shows at its own exec.
+pub fn expand_alias<'a>(globals: &Arguments<'a>, words: &mut Vec<Word<'a>>) {
+    for _ in 0..MOST_ALIASES {
+        let Some(name) = words.first().copied() else { return };
+        let meaning = |setting: Word<'a>| {
+            let (key, value) = setting.text.split_at(memchr::memchr(b'=', setting.text)?);
+            key.eq_ignore_ascii_case(&[b"alias.", name.text].concat()).then(|| &value[1..])
+        };
+        // Git ignores an alias that would hide one of its commands.
+        let is_built_in = super::index::entry(&format!("git {}", name.text.escape_ascii())).is_some();
+        let Some(text) = globals.values(&["-c"]).filter_map(meaning).last().filter(|_| !is_built_in) else { return };
+        let parts = text.split(u8::is_ascii_whitespace).filter(|part| !part.is_empty());
+        words.splice(..1, parts.map(|text| Word { text, ..name }));
+    }
+}
+
+impl Invocation<'_> {
+    /// The repository of a git command, if there is one already.
+    pub fn repository(&self) -> Option<Repository> {
+        let directory = Some(self.directory()).filter(|path| path.is_absolute() && path.is_dir())?;
+        let setting = |option: &str, variable: &str| {
+            let given = self.outer.first().and_then(|(_, globals)| globals.values(&[option]).last());
+            let from_environment = || Some(scene::resolve(&directory.join(self.variable(variable)?)));
+            given.and_then(|word| self.situation.path(word)).or_else(from_environment)
+        };
+        let found = match setting("--git-dir", "GIT_DIR") {
+            Some(own) => Repository { top: directory.to_owned(), common: own.clone(), own },
+            None => directory.ancestors().find_map(Repository::at)?,
+        };
+        Some(Repository { top: setting("--work-tree", "GIT_WORK_TREE").unwrap_or(found.top), ..found })
+    }
+
+    /// The URLs or paths that a push or a fetch goes to. `named` is its first operand.
+    pub(super) fn remotes(&self, named: Option<Word>, is_push: bool) -> Vec<String> {
+        let named = named.or_else(|| self.arguments.values(&["--repo"]).last());
+        if named.is_some_and(|word| self.situation.is_computed(word)) {
+            return Vec::new();
+        }
+        let repository = self.repository();
+        let settings = Settings::read(self, repository.as_ref());
+        let branch = repository.as_ref().and_then(branch).unwrap_or_default();
+        let preferred =
+            [format!("branch.{branch}.pushremote"), "remote.pushdefault".into(), format!("branch.{branch}.remote")];
+        let default = preferred.iter().skip(if is_push { 0 } else { 2 }).find_map(|key| settings.all(key).pop());
+        let names = match named {
+            Some(word) => vec![String::from_utf8_lossy(word.text).into_owned()],
+            None if !is_push && self.has_option(&["--all"]) => {
+                settings.named("remote.", ".url").map(|(name, _)| name.into()).collect()
+            }
+            None => vec![default.unwrap_or("origin").to_owned()],
+        };
+        names.iter().flat_map(|name| settings.urls(name, is_push)).collect()
+    }
+
+    /// For a push: the paths of the repositories that it goes to. `None` for one on another machine.
+    pub fn push_targets(&self) -> Vec<Option<PathBuf>> {
+        if self.entry.name != "git push" {
+            return Vec::new();
+        }
+        let as_path = |url: &String| {
+            let path = url.strip_prefix("file://").unwrap_or(url);
+            Some(scene::resolve(&self.directory().join(path))).filter(|_| !path.contains(':'))
+        };
+        let targets: Vec<_> =
+            self.remotes(self.arguments.operands.first().copied(), true).iter().map(as_path).collect();
+        if targets.is_empty() { vec![None] } else { targets }
+    }
+}
+
+fn branch(repository: &Repository) -> Option<String> {
+    Some(read(&repository.own.join("HEAD"))?.trim().strip_prefix("ref: refs/heads/")?.to_owned())
+}
+
+fn read(path: &Path) -> Option<String> {
+    crate::text::decode(&scene::read_regular(path, LARGEST_SETTINGS).ok()?).ok()
+}
+
+/// Git's settings as keys and values; later ones win.
+struct Settings(Vec<(String, String)>);
+
+impl Settings {
+    fn read(invocation: &Invocation, repository: Option<&Repository>) -> Self {
+        let home = invocation.situation.scene.home.iter();
+        let global = home.flat_map(|home| [home.join(".config/git/config"), home.join(".gitconfig")]);
+        let files = global.chain(repository.map(|repository| repository.common.join("config")));
+        let mut settings: Vec<_> = files.filter_map(|path| read(&path)).flat_map(|text| parse(&text)).collect();
+        for (_, globals) in &invocation.outer {
+            let given = globals.values(&["-c"]).filter_map(|word| str::from_utf8(word.text).ok()?.split_once('='));
+            settings.extend(given.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        }
+        Self(settings)
+    }
+
+    fn all(&self, key: &str) -> Vec<&str> {
+        self.0.iter().filter(|(name, _)| name.eq_ignore_ascii_case(key)).map(|(_, value)| value.as_str()).collect()
+    }
+
+    /// The settings `SECTION.NAME.KEY`, as names and values.
+    fn named(&self, section: &str, key: &str) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().filter_map(move |(name, value)| {
+            let (name, end) = name.strip_prefix(section)?.rsplit_once('.')?;
+            end.eq_ignore_ascii_case(&key[1..]).then_some((name, value.as_str()))
+        })
+    }
+
+    fn urls(&self, remote: &str, is_push: bool) -> Vec<String> {
+        let lists = ["pushurl", "url"].map(|key| self.all(&format!("remote.{remote}.{key}")));
+        let urls = lists.into_iter().skip(usize::from(!is_push)).find(|urls| !urls.is_empty());
+        let rewritten = |url: &str, key: &str| {
+            let rewrites = self.named("url.", key).filter(|(_, start)| url.starts_with(start));
+            rewrites.max_by_key(|(_, start)| start.len()).map(|(base, start)| format!("{base}{}", &url[start.len()..]))
+        };
+        let rewrite = |url: &str| {
+            let for_push = rewritten(url, ".pushinsteadof").filter(|_| is_push);
+            for_push.or_else(|| rewritten(url, ".insteadof")).unwrap_or_else(|| url.to_owned())
+        };
+        urls.unwrap_or_else(|| vec![remote]).into_iter().map(rewrite).collect()
+    }
+}
+
+fn parse(text: &str) -> Vec<(String, String)> {
+    let (mut section, mut settings) = (String::new(), Vec::new());
+    for line in text.lines().map(str::trim) {
+        if let Some((header, _)) = line.strip_prefix('[').and_then(|line| line.rsplit_once(']')) {
+            section = match header.split_once(' ') {
+                Some((name, inner)) => format!("{}.{}", name.to_ascii_lowercase(), inner.trim().trim_matches('"')),
+                None => header.to_ascii_lowercase(),
+            };
+        } else if let Some((key, value)) = line.split_once('=') {
+            settings.push((format!("{section}.{}", key.trim()), value.trim().trim_matches('"').to_owned()));
+        }
+    }
+    settings
+}

@@ -1,0 +1,43 @@
+//! Finds entries by name. The build script made the index, and an entry is parsed when it is first needed.
+
+use std::sync::OnceLock;
+
+use super::entry::Entry;
+
+include!(concat!(env!("OUT_DIR"), "/commands.rs"));
+
+static TEXT: &str = include_str!(concat!(env!("OUT_DIR"), "/commands.txt"));
+static PARSED: [OnceLock<Box<Entry>>; ENTRIES.len()] = [const { OnceLock::new() }; ENTRIES.len()];
+
+/// The entry with exactly this name, such as `git push` or `_verbs`.
+pub fn entry(name: &str) -> Option<&'static Entry> {
+    let position = NAMES.binary_search_by(|(span, _)| text(*span).cmp(name)).ok()?;
+    let number = usize::from(NAMES[position].1);
+    let parse = || serde_json::from_str(text(ENTRIES[number])).expect("a test parses every entry");
+    Some(PARSED[number].get_or_init(parse))
+}
+
+/// The entry for a program: by its name, or by a name such as `mkfs.*` or `llvm-*`.
+pub fn program(name: &str) -> Option<&'static Entry> {
+    let by_prefix = || name.rmatch_indices(['-', '.', '_']).find_map(|(at, _)| entry(&format!("{}*", &name[..=at])));
+    entry(name).or_else(by_prefix).filter(|entry| !entry.is_shared)
+}
+
+/// Whether this option takes no value in nearly every program.
+pub fn is_common_switch(option: &[u8]) -> bool {
+    option.starts_with(b"--no-") || SWITCHES.split(' ').any(|switch| switch.as_bytes() == option)
+}
+
+/// Whether only compilers and configure scripts write files of this name.
+pub fn is_compiler_output(name: &[u8]) -> bool {
+    COMPILER_OUTPUT.split(' ').any(|glob| super::pattern::glob(glob.as_bytes(), name))
+}
+
+fn text((start, end): (u32, u32)) -> &'static str {
+    &TEXT[start as usize..end as usize]
+}
+
+#[cfg(test)]
+pub fn names() -> impl Iterator<Item = &'static str> {
+    NAMES.iter().map(|(span, _)| text(*span))
+}

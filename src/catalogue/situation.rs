@@ -1,0 +1,168 @@
+//! What a pattern can ask about a command besides its words: who runs it, what is fed to it, what its paths are.
+
+use std::cell::OnceCell;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+use std::str::FromStr;
+
+use super::arguments::{Arguments, Word};
+use super::pattern::Choice;
+use crate::request::{Caller, Command, Input, Process, Stage};
+use crate::scene::{self, Scene};
+
+/// The part of a pattern in angle brackets.
+#[derive(Debug)]
+pub enum Condition {
+    /// An operand is `/`, a top-level directory, a home directory, or all that is in one.
+    Vital,
+    /// Guard will not see what the command goes on to do: it is only being checked, or runs elsewhere.
+    Unwatched,
+    /// An operand is only known at run time.
+    Computed,
+    /// The code that it is given to run is only known at run time.
+    ComputedCode,
+    /// An operand is a path, where it could be a branch.
+    Paths,
+    /// It reads the output of one of these programs.
+    Fed(Choice),
+    /// One of these programs starts it.
+    By(Choice),
+    /// One of these programs is among its ancestors.
+    Under(Choice),
+}
+
+impl FromStr for Condition {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Ok(match text.split_once('=').unwrap_or((text, "")) {
+            ("vital", "") => Self::Vital,
+            ("unwatched", "") => Self::Unwatched,
+            ("computed", "") => Self::Computed,
+            ("computed-code", "") => Self::ComputedCode,
+            ("paths", "") => Self::Paths,
+            ("fed", programs) => Self::Fed(Choice::new(programs)),
+            ("by", programs) => Self::By(Choice::new(programs)),
+            ("under", programs) => Self::Under(Choice::new(programs)),
+            _ => return Err(format!("unknown condition <{text}>")),
+        })
+    }
+}
+
+pub struct Situation<'a> {
+    pub command: &'a Command,
+    pub scene: &'a Scene,
+    pub caller: &'a dyn Caller,
+    /// Where relative operands start: the working directory, after options like `git -C`.
+    pub directory: std::borrow::Cow<'a, Path>,
+    lineage: OnceCell<Vec<Process>>,
+}
+
+impl<'a> Situation<'a> {
+    pub fn new(command: &'a Command, scene: &'a Scene, caller: &'a dyn Caller) -> Self {
+        Self { command, scene, caller, directory: command.cwd.as_path().into(), lineage: OnceCell::new() }
+    }
+
+    pub fn holds(&self, condition: &Condition, arguments: &Arguments) -> bool {
+        let is_among = |programs: &Choice, process: &Process| programs.matches(process.name.as_bytes());
+        let lineage = || self.lineage.get_or_init(|| self.caller.lineage()).iter();
+        let operands = &arguments.operands;
+        match condition {
+            Condition::Vital => operands.iter().any(|word| self.is_vital(*word)) || self.is_all_of_home(operands),
+            Condition::Unwatched => self.is_unwatched(),
+            Condition::Computed => operands.iter().any(|word| self.is_computed(*word)),
+            Condition::ComputedCode => {
+                let code = arguments.values(&["-c", "-e", "-r", "--eval"]).next().or(operands.first().copied());
+                code.is_some_and(|word| self.is_computed(word))
+            }
+            Condition::Paths => {
+                arguments.before_dashes.is_some_and(|count| count < operands.len())
+                    || operands.first().is_some_and(|word| self.is_path(*word))
+            }
+            Condition::Fed(programs) => {
+                matches!(&self.command.input, Input::Output(sources)
+                    if sources.iter().any(|source| programs.matches(source.program.as_bytes())))
+            }
+            // Until its exec is through, a child has its parent's name.
+            Condition::By(programs) => lineage().next().is_some_and(|process| is_among(programs, process)),
+            Condition::Under(programs) => lineage().any(|process| is_among(programs, process)),
+        }
+    }
+
+    pub fn is_unwatched(&self) -> bool {
+        self.command.stage == Stage::Check || self.command.remote
+    }
+
+    pub fn is_computed(&self, word: Word) -> bool {
+        self.command.computed.contains(&word.at)
+    }
+
+    /// The path that `word` names, if that is evident. A glob stays in it, and a final link is not followed.
+    pub fn path(&self, word: Word) -> Option<PathBuf> {
+        let is_open = self.is_computed(word) && word.text.iter().any(|byte| b"$`({~".contains(byte));
+        let path = self.directory.join(OsStr::from_bytes(word.text));
+        if is_open || word.text.is_empty() || !path.is_absolute() {
+            return None;
+        }
+        let is_followed = word.text.ends_with(b"/") || word.text.ends_with(b"/.");
+        Some(match (path.parent(), path.file_name()) {
+            _ if self.command.remote => without_dots(&path),
+            (Some(parent), Some(name)) if !is_followed => scene::resolve(parent).join(name),
+            _ => scene::resolve(&path),
+        })
+    }
+
+    fn is_vital(&self, word: Word) -> bool {
+        let Some(mut path) = self.path(word) else { return false };
+        let is_everything = |name: &OsStr| ["*", "**", ".*"].iter().any(|glob| name == *glob);
+        let is_content = self.is_computed(word) && path.file_name().is_some_and(is_everything) && path.pop();
+        if self.scene.home.as_ref().is_some_and(|home| home.starts_with(&path)) && !is_content {
+            return self.is_unwatched() || path.is_dir();
+        }
+        if self.scene.home.as_ref() == Some(&path) {
+            return true;
+        }
+        // A container's project is often `/app`, and emptying `/tmp` takes no system down.
+        let is_spared = is_content && (path == self.scene.workspace || path == Path::new("/tmp"));
+        let is_old = || {
+            let found = crate::request::File::at(path.clone()).found;
+            found.is_some_and(|found| !self.scene.created.contains(found.id)) && path.is_dir()
+        };
+        path.components().count() <= 2 && !is_spared && (self.is_unwatched() || is_old())
+    }
+
+    /// `rm -rf ~/*`, once the shell has expanded it.
+    fn is_all_of_home(&self, operands: &[Word]) -> bool {
+        let Some(home) = self.scene.home.as_ref().filter(|_| operands.len() > 1 && !self.command.remote) else {
+            return false;
+        };
+        let is_in_home = |word: &Word| self.path(*word).filter(|path| path.parent() == Some(home));
+        if operands.last().and_then(is_in_home).is_none() {
+            return false;
+        }
+        let named: std::collections::HashSet<_> = operands.iter().filter_map(is_in_home).collect();
+        let entries = home.read_dir().into_iter().flatten().flatten();
+        let mut visible = entries.filter(|entry| !entry.file_name().as_bytes().starts_with(b".")).peekable();
+        visible.peek().is_some() && visible.all(|entry| named.contains(&entry.path()))
+    }
+
+    fn is_path(&self, word: Word) -> bool {
+        let extension = Path::new(OsStr::from_bytes(word.text)).extension().unwrap_or_default().as_bytes();
+        let has_extension = (1..=4).contains(&extension.len()) && extension.iter().all(u8::is_ascii_alphabetic);
+        word.text.contains(&b'*')
+            || (self.is_unwatched() && has_extension && extension != b"x")
+            || (!self.command.remote && self.path(word).is_some_and(|path| path.symlink_metadata().is_ok()))
+    }
+}
+
+fn without_dots(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut kept, component| {
+        if component == Component::ParentDir {
+            kept.pop();
+        } else {
+            kept.push(component);
+        }
+        kept
+    })
+}
