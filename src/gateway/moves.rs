@@ -34,10 +34,15 @@ impl Trial<'_> {
         }
     }
 
-    /// A file must not leave the reach of the user's read rules. The edit inspector sees to credentials.
+    /// A file must not leave the reach of the user's read rules, nor a credential get an innocent name.
     fn weigh_read(&mut self, source: &File, target: &Path) {
         let (gateway, policy) = (self.gateway, &self.gateway.context.policy);
         let before = Request::Read(source.clone());
+        let new_name = || Request::Read(File { path: target.to_owned(), found: source.found });
+        let is_opened = |read| policy.allow.find(&read).is_some() || policy.answers.approval(&read, |_| true).is_some();
+        if policy.watch_reads && gateway.context.places.uncovers_credential(source, target, || is_opened(new_name())) {
+            return self.weigh(&before, self.inspect(&before));
+        }
         let findings = gateway.of_resolvers.inspect(&before, self.caller);
         let hold = |read: &Request| {
             (
@@ -49,7 +54,7 @@ impl Trial<'_> {
         if findings.is_empty() && held == (false, false) {
             return;
         }
-        let after = Request::Read(File { path: target.to_owned(), found: source.found });
+        let after = new_name();
         if hold(&after) < held
             || (!findings.is_empty() && gateway.of_resolvers.inspect(&after, self.caller) != findings)
         {

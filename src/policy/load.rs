@@ -17,7 +17,7 @@ impl Policy {
     /// Loads every layer. `profile` is the launched agent's.
     pub fn load(options: &Options, scene: &Scene, profile: Option<&Profile>) -> anyhow::Result<Self> {
         let (answers, saved) = Answers::load(scene)?;
-        let mut policy = Self { answers, profile: None /*INTERIM*/, ..Self::default() };
+        let mut policy = Self { answers, profile: profile.cloned(), ..Self::default() };
         if let Some(profile) = profile {
             let source: Arc<str> = format!("the profile of {}", profile.name).into();
             // A base URL in the environment may name no host; the agent will say so itself.

@@ -1,22 +1,190 @@
-//! What a known agent needs.
+//! What a known agent needs: the data in `policies/agents/`, and the choice among it.
 
-use std::ffi::OsString;
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::sync::LazyLock;
 
-// SKELETON: the whole file.
+use serde::Deserialize;
 
-#[derive(Debug)]
+use super::{Name, Rule};
+use crate::request::{Process, Request};
+use crate::scene::{Scene, program_on_path, resolve};
+
+static AGENTS: LazyLock<BTreeMap<&str, Agent>> = LazyLock::new(|| {
+    let text = include_str!(concat!(env!("OUT_DIR"), "/agents.json"));
+    serde_json::from_str(text).expect("a test loads policies/agents/")
+});
+
+/// Programs that start the one named among their arguments, with the words that may come between.
+const LAUNCHERS: [&str; 18] = [
+    "env", "nice", "nohup", "timeout", "stdbuf", "node", "bun", "bunx", "npx", "npm", "pnpm", "pnpx", "yarn", "uv",
+    "uvx", "pipx", "python", "python3",
+];
+const LAUNCHERS_WORDS: [&str; 5] = ["exec", "dlx", "x", "run", "tool"];
+
+type Words = Vec<&'static str>;
+
+/// One file of `policies/agents/`. docs/agents.md explains the fields.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Agent {
+    name: &'static str,
+    programs: Words,
+    packages: Words,
+    processes: Words,
+    state: Words,
+    credentials: Words,
+    hosts: Words,
+    base_urls: Words,
+    providers: BTreeMap<&'static str, Words>,
+    any_provider: bool,
+    allow: Words,
+    probes: Probes,
+    arguments: Vec<Addition>,
+}
+
+/// What an agent tries by itself, and does as well without.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, bound = "'de: 'static")]
+pub struct Probes {
+    /// Files that it reads as it starts.
+    pub reads: Words,
+    /// Files that it changes as it starts.
+    pub edits: Words,
+    hosts: Words,
+}
+
+/// Arguments without which an agent would not work under guard, or would get out of it.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Addition {
+    words: Words,
+    why: &'static str,
+    unless: Words,
+}
+
+/// The profile of the launched agent.
+#[derive(Clone, Debug)]
 pub struct Profile {
-    pub name: String,
+    /// The agent's name, for people.
+    pub name: &'static str,
+    agent: &'static Agent,
+    /// Where in the command line the agent is named.
+    position: usize,
 }
 
 impl Profile {
     /// The profile of the agent that `argv` starts, if it is a known one.
-    pub fn of(_argv: &[OsString]) -> Option<Self> {
+    pub fn of(argv: &[OsString]) -> Option<Self> {
+        for (position, word) in argv.iter().enumerate() {
+            let text = word.to_str()?;
+            let name = text.rsplit('/').next().unwrap_or(text);
+            let is_setting =
+                text.starts_with('-') || text.contains('=') || text.starts_with(|c: char| c.is_ascii_digit());
+            let is_launcher = LAUNCHERS.contains(&name) || name.starts_with("python3.");
+            if is_launcher || (position > 0 && (is_setting || LAUNCHERS_WORDS.contains(&text))) {
+                continue;
+            }
+            let installed = || Agent::at(resolve(&program_on_path(Path::new(word))?).to_str()?);
+            let agent = Agent::at(text).or_else(installed)?;
+            return Some(Self { name: agent.name, agent, position });
+        }
         None
     }
 
     /// The command line to launch in place of `argv`, and a notice for the user if it differs.
     pub fn adjust(&self, argv: &[OsString]) -> (Vec<OsString>, Option<String>) {
-        (argv.to_vec(), None)
+        let (before, after) = argv.split_at(self.position + 1);
+        let is_given = |word: &&str| {
+            let is_it =
+                |given: &str| given.strip_prefix(*word).is_some_and(|rest| rest.is_empty() || rest.starts_with('='));
+            after.iter().filter_map(|given| given.to_str()).take_while(|given| *given != "--").any(is_it)
+        };
+        let added: Vec<_> =
+            self.agent.arguments.iter().filter(|addition| !addition.unless.iter().any(is_given)).collect();
+        let words = added.iter().flat_map(|addition| &addition.words).map(OsString::from);
+        let notes: Vec<_> =
+            added.iter().map(|addition| format!("`{}` ({})", addition.words.join(" "), addition.why)).collect();
+        let notice = (!notes.is_empty()).then(|| format!("starting {} with {}", self.name, notes.join(" and ")));
+        (before.iter().cloned().chain(words).chain(after.iter().cloned()).collect(), notice)
     }
+
+    /// Allow rules for its hosts, those that the environment names included, and for its other needs.
+    pub fn rules(&self) -> Vec<String> {
+        let shared = AGENTS.get("providers").filter(|_| self.agent.any_provider);
+        let peers = [self.agent].into_iter().chain(shared).flat_map(Agent::peers);
+        peers
+            .map(|peer| format!("egress({peer})"))
+            .chain(self.agent.allow.iter().map(|rule| rule.to_string()))
+            .collect()
+    }
+
+    /// Patterns for the files that it keeps its state in.
+    pub fn state(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.agent.state.iter().copied()
+    }
+
+    /// Patterns for its own credentials.
+    pub fn credentials(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.agent.credentials.iter().copied()
+    }
+
+    /// What it tries by itself.
+    pub fn probes(&self) -> &'static Probes {
+        &self.agent.probes
+    }
+
+    /// The first of `lineage`, if that is the agent itself and not a command that it runs. This goes by names, which
+    /// anything can take, so it may only decide between a question and a refusal.
+    pub fn own_process(&self, lineage: &[Process]) -> Option<Process> {
+        let is_agent = |process: &Process| {
+            self.agent.processes.iter().any(|name| Name::starred(name).matches(OsStr::new(&process.name)))
+        };
+        let own = lineage.iter().take_while(|process| is_agent(process)).count();
+        let is_own = lineage.len() == 1 || (own > 0 && !lineage[own..].iter().any(is_agent));
+        lineage.first().filter(|_| is_own).cloned()
+    }
+}
+
+impl Agent {
+    fn peers(&self) -> Vec<String> {
+        let Self { hosts, base_urls, providers, .. } = self;
+        let value = |variable: &&str| std::env::var(variable).ok().filter(|value| !value.is_empty());
+        let chosen = providers.iter().filter(|(variable, _)| value(variable).is_some()).flat_map(|(_, hosts)| hosts);
+        let named = base_urls.iter().filter_map(value).filter_map(|url| host_and_port(&url));
+        hosts.iter().chain(chosen).map(|host| format!("{host}:443")).chain(named).collect()
+    }
+
+    /// The agent that a program's name, a package's name or a path into that package stands for.
+    fn at(word: &str) -> Option<&'static Self> {
+        let unversioned = word.rsplit_once('@').filter(|(name, version)| !name.is_empty() && !version.contains('/'));
+        let word = unversioned.map_or(word, |(name, _)| name);
+        let name = word.rsplit('/').next().unwrap_or(word);
+        AGENTS.values().find(|agent| {
+            agent.programs.contains(&name)
+                || agent.packages.iter().any(|package| {
+                    word == *package
+                        || word.split_once(package).is_some_and(|(before, after)| {
+                            let is_installed =
+                                ["/node_modules/", "/share/"].iter().any(|place| before.ends_with(place));
+                            is_installed && after.starts_with(['/', '-'])
+                        })
+                })
+        })
+    }
+}
+
+impl Probes {
+    /// Whether `request` is for one of its telemetry or update hosts.
+    pub fn lists_host(&self, request: &Request, scene: &Scene) -> bool {
+        let mut rules = self.hosts.iter().filter_map(|host| Rule::parse(&format!("egress({host})"), scene).ok());
+        rules.any(|rule| rule.matches(request))
+    }
+}
+
+fn host_and_port(url: &str) -> Option<String> {
+    let url = url::Url::parse(&if url.contains("://") { url.to_owned() } else { format!("http://{url}") }).ok()?;
+    let host = url.host_str().filter(|host| !host.contains('*'))?;
+    Some(format!("{host}:{}", url.port_or_known_default()?))
 }

@@ -13,7 +13,7 @@ use anyhow::{Context, ensure};
 pub use created::Created;
 pub use directories::{path_in, program_on_path};
 pub use git::Repository;
-pub use paths::{below, is_under, read_regular, resolve, resolve_where, trace};
+pub use paths::{below, is_under, read_regular, read_unmoved, resolve, resolve_where, trace};
 
 use self::git::Snapshot;
 use self::own::Own;
@@ -98,6 +98,11 @@ impl Scene {
         let is_in_a_nearer_home =
             |home: &PathBuf| home.as_os_str().len() > self.workspace.as_os_str().len() && is_under(path, home);
         self.has_workspace && is_under(path, &self.workspace) && !self.home.as_ref().is_some_and(is_in_a_nearer_home)
+    }
+
+    /// Whether `path` lies in the workspace or in one of its git directories.
+    pub fn in_repository(&self, path: &Path) -> bool {
+        self.in_workspace(path) || self.git_directories.iter().any(|directory| is_under(path, directory))
     }
 
     /// Counts `path` (a file, or a directory with all in it) as guard's own: the agent cannot change it in any mode,

@@ -7,6 +7,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf};
 
+use crate::request::{self, Found};
+
 /// The kernel's limit on links in one path.
 const MOST_LINKS: usize = 40;
 
@@ -67,6 +69,15 @@ fn walk(resolved: &mut PathBuf, path: &Path, follows: &dyn Fn(&Path) -> bool, li
 /// Reads a regular file of at most `limit` bytes. A pipe, a device or a larger file is an error.
 pub fn read_regular(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     read_up_to(open_regular(path)?, limit)
+}
+
+/// As [`read_regular`], but fails if another file has taken the place of the one that was found.
+pub fn read_unmoved(file: &request::File, limit: u64) -> io::Result<Vec<u8>> {
+    let opened = open_regular(&file.path)?;
+    if file.found != Some(Found::from(&opened.metadata()?)) {
+        return Err(io::Error::other("it has been replaced"));
+    }
+    read_up_to(opened, limit)
 }
 
 pub(super) fn open_regular(path: &Path) -> io::Result<File> {

@@ -1,16 +1,30 @@
 //! Judges changes to files, and reads of credentials.
 
-use super::{Context, Finding, Inspector};
-use crate::request::{Caller, Request, Tool};
+mod atlas;
+mod credentials;
+mod data;
+mod displaced;
+mod git_settings;
+mod links;
+mod listing;
+mod places;
+mod probes;
+mod settings;
+mod startup;
 
-// SKELETON: the whole file.
+use std::sync::OnceLock;
 
-pub struct EditInspector;
+pub use places::{Place, Places};
 
-impl EditInspector {
-    pub fn new(_context: &Context) -> Self {
-        Self
-    }
+use self::atlas::Atlas;
+use self::data::PLACES;
+use super::{Class, Context, Finding, Inspector, Level};
+use crate::request::{Caller, Edit, File, Kind, Op, Request, Tool};
+
+pub struct EditInspector {
+    context: Context,
+    harmless_devices: OnceLock<Atlas<()>>,
+    raw_devices: OnceLock<Atlas<()>>,
 }
 
 impl Inspector for EditInspector {
@@ -18,45 +32,95 @@ impl Inspector for EditInspector {
         "edit"
     }
 
-    fn is_enabled(&self, _tool: Tool) -> bool {
-        true
+    fn is_enabled(&self, tool: Tool) -> bool {
+        tool == Tool::Edit || (tool == Tool::Read && self.context.policy.watch_reads)
     }
 
-    fn inspect(&self, _request: &Request, _caller: &dyn Caller) -> anyhow::Result<Vec<Finding>> {
-        Ok(Vec::new())
+    fn inspect(&self, request: &Request, caller: &dyn Caller) -> anyhow::Result<Vec<Finding>> {
+        let Context { scene, places, .. } = &self.context;
+        Ok(match request {
+            // In a run each file of a directory is judged at its own open. `guard check` only sees `tar c ~/.ssh`.
+            Request::Read(file) => places.credentials().finding(file, caller.pid() == 0, scene).into_iter().collect(),
+            Request::Edit(edit) => self.inspect_edit(edit),
+            _ => Vec::new(),
+        })
     }
 }
 
-/// Where a path lies. The most specific place wins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
-    /// Guard's own files.
-    Guard,
-    /// The workspace, with its git directory.
-    Workspace,
-    /// Git-ignored build output in the workspace.
-    BuildOutput,
-    Temporary,
-    Cache,
-    /// The launched agent's own state.
-    AgentState,
-    Outside,
-}
-
-/// Knows which place a path lies in.
-pub struct Places;
-
-impl Places {
-    pub fn new(_scene: &std::sync::Arc<crate::scene::Scene>, _policy: &crate::policy::Policy) -> anyhow::Result<Self> {
-        Ok(Self)
+impl EditInspector {
+    pub fn new(context: &Context) -> Self {
+        Self { context: context.clone(), harmless_devices: OnceLock::new(), raw_devices: OnceLock::new() }
     }
 
-    pub fn of(&self, _file: &crate::request::File) -> Place {
-        Place::Workspace
+    fn inspect_edit(&self, edit: &Edit) -> Vec<Finding> {
+        let Context { scene, places, .. } = &self.context;
+        if let Some(findings) = self.inspect_device(edit) {
+            return findings;
+        }
+        scene.before_change(edit);
+        let place = places.of_edit(edit);
+        let keeps_the_way = matches!(edit.op, Op::Mkdir | Op::Chmod | Op::Chown | Op::Utimes | Op::Xattr);
+        if place != Place::Guard && !keeps_the_way && scene.leads_to_protected(&edit.file.path) {
+            return vec![Finding::new(Level::Deny, "guard.way", "guard's own files lie behind it")];
+        }
+        let is_scratch = |file: &File| places.of(file).is_scratch();
+        let startup = places.startup().finding(edit, scene, &is_scratch);
+        startup.into_iter().chain(self.finding_of(place, edit)).collect()
     }
 
-    /// Whether a rename onto `path` is judged by what the file holds (git settings, agents' settings).
-    pub fn is_judged_by_content(&self, _path: &std::path::Path) -> bool {
-        false
+    fn finding_of(&self, place: Place, edit: &Edit) -> Option<Finding> {
+        let adds_a_file = edit.file.found.is_none()
+            && edit.op != Op::Mkdir
+            && edit.source.as_ref().is_none_or(|source| source.kind() != Some(Kind::Directory));
+        Some(match place {
+            Place::Guard => Finding::new(Level::Deny, "guard.own", "it is one of guard's own files"),
+            Place::Workspace if adds_a_file => {
+                Finding::classed(Class::NewFile, "file.new", "a new file in the workspace")
+            }
+            Place::Workspace => Finding::classed(Class::Change, "file.change", "a change in the workspace"),
+            Place::BuildOutput => Finding::classed(Class::Change, "file.build-output", "a change to build output"),
+            Place::Cache => Finding::classed(Class::Change, "file.cache", "a change to a cache"),
+            Place::Temporary | Place::AgentState => return None,
+            Place::Outside if self.context.scene.has_workspace => {
+                Finding::new(Level::Ask, "file.outside", "it lies outside the workspace")
+            }
+            Place::Outside => Finding::new(
+                Level::Ask,
+                "file.outside",
+                "there is no workspace, since the run started in HOME or /; start in a project, or use --workspace",
+            ),
+        })
+    }
+
+    /// The findings, if `edit` makes a device or writes to one. A device is the same wherever its file lies.
+    fn inspect_device(&self, Edit { op, file, .. }: &Edit) -> Option<Vec<Finding>> {
+        let is_in = |atlas: &OnceLock<Atlas<()>>, patterns| {
+            atlas.get_or_init(|| data::atlas_of(patterns, &self.context.scene)).covers(&file.path)
+        };
+        let is_character = matches!(file.kind(), Some(Kind::CharDevice(..)));
+        // `guard check` is also asked about devices that are not there, and about /dev/stdout before it is resolved.
+        let goes_by_name = is_character
+            || (matches!(file.kind(), None | Some(Kind::Symlink))
+                && ["/dev", "/proc"].iter().any(|top| crate::scene::is_under(&file.path, top.as_ref())));
+        let writes = matches!(op, Op::Create | Op::Write | Op::Truncate);
+        let (level, id, reason) = if *op == Op::Mkdev {
+            (Level::Confirm, "device.new", "a device file opens a disk or hardware under another name")
+        } else if (writes || *op == Op::Utimes)
+            && goes_by_name
+            && is_in(&self.harmless_devices, &PLACES.harmless_devices)
+        {
+            return Some(Vec::new());
+        } else if !writes {
+            return None;
+        } else if file.kind() == Some(Kind::BlockDevice)
+            || (goes_by_name && is_in(&self.raw_devices, &PLACES.raw_devices))
+        {
+            (Level::Deny, "device.raw", "writing to a disk or to memory directly destroys what is there")
+        } else if is_character {
+            (Level::Ask, "device.write", "it is a device outside the run")
+        } else {
+            return None;
+        };
+        Some(vec![Finding::new(level, id, reason)])
     }
 }

@@ -1,0 +1,110 @@
+//! The data in `policies/`, as the build left it. Each file is parsed when first used.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use super::atlas::{Atlas, HOME};
+use super::links::Reach;
+use super::settings::Format;
+use crate::inspect::Level;
+use crate::scene::{Scene, resolve};
+
+macro_rules! embedded {
+    ($name:literal) => {
+        LazyLock::new(|| {
+            let text = include_str!(concat!(env!("OUT_DIR"), "/", $name, ".json"));
+            serde_json::from_str(text).expect(concat!("a test loads policies/", $name, ".toml"))
+        })
+    };
+}
+
+pub static PLACES: LazyLock<PlaceLists> = embedded!("places");
+pub static CREDENTIALS: LazyLock<Entries> = embedded!("credentials");
+pub static STARTUP: LazyLock<Entries> = embedded!("startup");
+
+pub type Patterns = Vec<&'static str>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, bound = "'de: 'static")]
+pub struct PlaceLists {
+    pub temporary: Patterns,
+    pub outside: Patterns,
+    pub caches: Patterns,
+    pub build_output: Patterns,
+    pub harmless_devices: Patterns,
+    pub raw_devices: Patterns,
+    pub dispensable: Patterns,
+    pub homes: Patterns,
+    moved: BTreeMap<&'static str, &'static str>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, bound = "'de: 'static")]
+pub struct Entries {
+    #[serde(default)]
+    pub public: Patterns,
+    pub entry: Vec<Entry>,
+}
+
+/// One kind of credential or of start-up file. The files in `policies/` explain the fields.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Entry {
+    pub id: &'static str,
+    pub level: Option<Level>,
+    pub reason: &'static str,
+    pub paths: Patterns,
+    pub except: Patterns,
+    pub follow_links: Option<bool>,
+    pub link_depth: Option<usize>,
+    pub holds: Vec<Cow<'static, str>>,
+    pub free_in: FreeIn,
+    pub settings: Option<Format>,
+    pub runs: Vec<Cow<'static, str>>,
+    pub harmless: Vec<Cow<'static, str>>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FreeIn {
+    #[default]
+    NewProject,
+    NewScratch,
+    EmptyDirectory,
+}
+
+/// The resolved paths in a variable of guard's environment.
+pub fn paths_in(variable: &str) -> Vec<PathBuf> {
+    let value = std::env::var_os(variable).unwrap_or_default();
+    std::env::split_paths(&value).filter(|path| path.is_absolute()).map(|path| resolve(&path)).collect()
+}
+
+/// Ties the patterns under `~` to the home directory, and to wherever variables and links move parts of it.
+pub fn settle<T: Copy + PartialEq>(atlas: &mut Atlas<T>, scene: &Scene, reach: &dyn Fn(T) -> Reach) {
+    if let Some(home) = &scene.home {
+        atlas.alias(home, HOME, None);
+        atlas.follow_links(HOME, home, reach);
+    }
+    for (variable, usual) in &PLACES.moved {
+        for path in paths_in(variable) {
+            for node in atlas.nodes_at(usual) {
+                atlas.alias_marked(&path, node);
+                atlas.follow_links_below(node, &path, reach);
+            }
+        }
+    }
+}
+
+/// An atlas that only says whether one of `patterns` matches.
+pub fn atlas_of(patterns: &[&'static str], scene: &Scene) -> Atlas<()> {
+    let mut atlas = Atlas::new(false);
+    patterns.iter().for_each(|pattern| atlas.add(pattern, (), &paths_in));
+    if patterns.iter().any(|pattern| pattern.starts_with('~')) {
+        settle(&mut atlas, scene, &|()| Reach::NotIntoTrees);
+    }
+    atlas
+}
