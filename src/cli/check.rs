@@ -109,7 +109,7 @@ impl Checker {
     fn file(&self, path: &Path) -> File {
         let in_home =
             path.strip_prefix("~").ok().zip(self.context.scene.home.as_ref()).map(|(rest, home)| home.join(rest));
-        File::at(crate::policy::interim::resolve(&in_home.unwrap_or_else(|| self.caller.cwd.join(path))))
+        File::at(scene::resolve(&in_home.unwrap_or_else(|| self.caller.cwd.join(path))))
     }
 
     fn destination(&self, text: &str) -> anyhow::Result<Destination> {

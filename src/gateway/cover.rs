@@ -1,7 +1,7 @@
 //! The things that an approval or a refusal extends to.
 
 use std::fmt::{self, Display, Formatter};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::policy::is_private;
 use crate::request::{Destination, Edit, File, Kind, Op, Peer, Request};
@@ -29,7 +29,6 @@ impl Cover {
             // A new directory holds nothing of value, and a moved one takes its entries along.
             Request::Edit(edit) if edit.op == Op::Mkdir || is_whole_tree(&edit) => Self::Tree(edit.file.path),
             Request::Read(file) if is_directory(&file) => Self::Reads(file.path),
-            Request::Edit(edit) => Self::Like(Request::Edit(Edit { content: None, ..edit })),
             request => Self::Like(request),
         }
     }
@@ -43,12 +42,24 @@ impl Cover {
         }
     }
 
-    pub fn path(&self) -> Option<&std::path::Path> {
+    pub fn path(&self) -> Option<&Path> {
         match self {
             Self::Like(request) => crate::policy::path_of(request),
             Self::Tree(path) | Self::Reads(path) | Self::Replacement(path) => Some(path),
             Self::Signals => None,
         }
+    }
+
+    /// The connection, if it is one to a host.
+    pub fn host(&self) -> Option<&Request> {
+        match self {
+            Self::Like(request @ Request::Egress(Destination::Internet(_))) => Some(request),
+            _ => None,
+        }
+    }
+
+    pub fn is_removal(&self) -> bool {
+        matches!(self, Self::Like(request) if is_removal(request))
     }
 
     pub fn includes(&self, part: &Request) -> bool {
@@ -66,6 +77,10 @@ impl Cover {
     }
 }
 
+pub fn is_removal(request: &Request) -> bool {
+    matches!(request, Request::Edit(Edit { op: Op::Unlink | Op::Rmdir, .. }))
+}
+
 /// Whether `edit` is one end of a directory's move. Only a move removes a directory that is not empty.
 pub fn is_whole_tree(edit: &Edit) -> bool {
     edit.source.as_ref().is_some_and(|source| source.kind() == Some(Kind::Directory))
@@ -76,7 +91,9 @@ fn is_like(shown: &Request, part: &Request) -> bool {
     let is_metadata = |op| matches!(op, Op::Chmod | Op::Chown | Op::Utimes | Op::Xattr);
     match (shown, part) {
         (Request::Edit(shown), Request::Edit(edit)) => {
-            shown.file.path == edit.file.path && (is_metadata(edit.op) || !is_metadata(shown.op))
+            // A file that is judged by its content was approved with that content.
+            let is_as_shown = !is_metadata(shown.op) && (shown.content.is_none() || shown.content == edit.content);
+            shown.file.path == edit.file.path && (is_metadata(edit.op) || is_as_shown)
         }
         (Request::Read(shown), Request::Read(file)) => shown.path == file.path,
         (Request::Egress(Destination::Internet(shown)), Request::Egress(Destination::Internet(peer))) => {

@@ -1,13 +1,15 @@
 //! Turns findings, rules, answers and the mode into a verdict.
 //!
 //! A request is unfolded into parts (`trial`, `moves`), each part goes through the seven steps (`steps`), and the
-//! strictest ruling wins. An approval or an allow rule leaves a grant (`grant`, `cover`) with the process (`ledger`).
+//! strictest ruling wins. An approval or an allow rule leaves a grant (`grant`, `effects`, `cover`) with the process (`ledger`).
 
 mod cover;
+mod effects;
 mod grant;
 mod ledger;
 mod moves;
 mod question;
+mod same;
 mod scope;
 mod stand_in;
 mod steps;
@@ -63,8 +65,7 @@ impl Gateway {
         }
     }
 
-    /// Goes through the seven steps. It never waits for a person. An allowed command's effects are covered from
-    /// here on, where a rule or an answer allowed it.
+    /// Goes through the seven steps. It never waits for a person.
     pub fn judge(&self, request: &Request, caller: &dyn Caller) -> Verdict {
         Trial::new(self, caller).run(request, None)
     }
@@ -80,6 +81,11 @@ impl Gateway {
     /// The verdict for an allowed request that guard's own `finding` escalates, such as a change that cannot be undone.
     pub fn judge_finding(&self, request: &Request, finding: Finding, caller: &dyn Caller) -> Verdict {
         Trial::new(self, caller).run(request, Some(vec![Finding { inspector: OWN_FINDINGS.into(), ..finding }]))
+    }
+
+    /// An allowed exec has succeeded, so what a rule or an answer granted with it begins to hold.
+    pub fn started(&self, command: &Command, caller: &dyn Caller) {
+        self.ledger.redeem(command, caller);
     }
 
     /// The present mode.

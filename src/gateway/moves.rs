@@ -46,7 +46,7 @@ impl Trial<'_> {
         let findings = gateway.of_resolvers.inspect(&before, self.caller);
         let hold = |read: &Request| {
             (
-                policy.deny.find(read).is_some() || policy.answers.refusal(read).is_some(),
+                policy.deny.find(read).is_some() || policy.answers.refusal(read, &gateway.context.scene).is_some(),
                 policy.ask.find(read).is_some(),
             )
         };

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use super::cover::Cover;
-use super::grant::{self, Grant, Warrant};
+use super::effects::commands_in;
+use super::grant::{Grant, Warrant, command_of};
 use super::trial::Trial;
 use super::{By, Gateway, Scope, Verdict, stand_in};
 use crate::inspect::Level;
@@ -55,13 +57,10 @@ impl Gateway {
     /// The question for a verdict of `Ask`.
     pub fn question(&self, request: &Request, verdict: &Verdict, caller: &dyn Caller) -> Question {
         let verdict = self.about_targets(verdict, caller);
-        let mut covers = Vec::new();
-        for (cover, _) in self.grants_for(&verdict, caller).iter().flat_map(|grant| &grant.covers) {
-            let text = cover.to_string();
-            if !covers.contains(&text) && !verdict.subjects.iter().any(|subject| subject.to_string() == text) {
-                covers.push(text);
-            }
-        }
+        let mut said: FxHashSet<_> = verdict.subjects.iter().map(Request::to_string).collect();
+        let grants = self.grants_for(&verdict, caller);
+        let covers = grants.iter().flat_map(|grant| &grant.covers).map(|(cover, _)| cover.to_string());
+        let covers = covers.filter(|text| said.insert(text.clone())).collect();
         Question { request: request.clone(), scopes: self.scopes(&verdict, caller), verdict, covers }
     }
 
@@ -87,12 +86,12 @@ impl Gateway {
 
     /// What a yes would grant.
     fn grants_for(&self, verdict: &Verdict, caller: &dyn Caller) -> Vec<Grant> {
-        let shown = verdict.findings.iter().map(|finding| finding.id.clone()).collect();
+        let shown = verdict.findings.clone();
         let warrant = Arc::new(Warrant { by: By::Answer, reason: "an approval covers it".into(), rule: None, shown });
         let mut grants = Vec::new();
         for subject in &verdict.subjects {
             if let Request::Shell(command) = subject {
-                let inner = grant::commands_in(command, &self.context);
+                let inner = commands_in(command, &self.context);
                 // First, so that an inner command's own grant, with its effects, is found before this one.
                 grants.splice(..0, inner.iter().map(|inner| Grant::of_bare(inner, &warrant)));
                 grants.push(Grant::of_command(command, &warrant, &self.context, caller));
@@ -136,10 +135,11 @@ impl Gateway {
         let mut grants = self.grants_for(&question.verdict, caller);
         // While the question waited, the agent may have pointed a remote or a link elsewhere.
         let subjects = question.verdict.subjects.iter().map(Request::to_string);
-        let shown: rustc_hash::FxHashSet<_> = subjects.chain(question.covers.iter().cloned()).collect();
+        let shown: FxHashSet<_> = subjects.chain(question.covers.iter().cloned()).collect();
         grants.iter_mut().for_each(|grant| grant.covers.retain(|(cover, _)| shown.contains(&cover.to_string())));
-        self.ledger.grant(&caller.lineage(), grants.into_iter().map(Arc::new).collect());
-        if let Request::Shell(_) = question.request {
+        let exec = command_of(&question.request);
+        self.ledger.grant(&caller.lineage(), exec, grants.into_iter().map(Arc::new).collect());
+        if exec.is_some() {
             // Now that the whole is allowed, the parts that rules allow get their grants too.
             self.judge_again(&question.request, &question.verdict, caller);
         }

@@ -1,7 +1,9 @@
 //! The rules that an answer can store, from the narrowest to the widest.
 
+use std::sync::Arc;
+
 use super::cover::is_whole_tree;
-use super::grant::command_of;
+use super::grant::{Grant, Warrant, command_of};
 use super::steps::lifts;
 use super::{By, Gateway, Verdict};
 use crate::catalogue;
@@ -26,14 +28,19 @@ impl Gateway {
         let policy = &self.context.policy;
         let is_final = |subject: &Request| {
             policy.ask.find(subject).is_some()
-                || policy.answers.refusal(subject).is_some()
+                || policy.answers.refusal(subject, &self.context.scene).is_some()
                 || (self.mode() == Mode::Plan && !matches!(subject, Request::Read(_)))
         };
         if !(verdict.asked || matches!(verdict.by, By::Mode | By::Answer)) || verdict.subjects.iter().any(is_final) {
             return Vec::new();
         }
         let caller = Nobody { cwd: self.context.scene.cwd.clone() };
-        self.scopes(&self.about_targets(verdict, &caller), &caller).swap_remove(0).rules
+        let narrowest = self.scopes(&self.about_targets(verdict, &caller), &caller).swap_remove(0).rules;
+        let with_hosts = |mut rule: Rule| {
+            let hosts = std::mem::take(&mut rule.hosts);
+            std::iter::once(rule).chain(hosts)
+        };
+        narrowest.into_iter().flat_map(with_hosts).collect()
     }
 
     pub(super) fn scopes(&self, verdict: &Verdict, caller: &dyn Caller) -> Vec<Scope> {
@@ -48,13 +55,28 @@ impl Gateway {
                 let wider = wider(subject, scene)
                     .into_iter()
                     .filter(|(_, rule)| rule.matches(subject) && lifts(rule, subject, &verdict.findings));
-                std::iter::once(narrowest(subject, scene)).chain(wider).collect::<Vec<_>>()
+                let ladder = std::iter::once(narrowest(subject, scene)).chain(wider);
+                ladder.map(|(label, rule)| (label, self.with_hosts(rule, subject, caller))).collect::<Vec<_>>()
             })
             .collect();
         let height = ladders.iter().map(Vec::len).max().unwrap_or(1);
         (0..height)
             .map(|rung| scope_of(ladders.iter().filter_map(|ladder| ladder.get(rung).or(ladder.last()))))
             .collect()
+    }
+
+    /// Gives the rule for a command the hosts that a yes covers now, and that the rule by itself would not.
+    fn with_hosts(&self, mut rule: Rule, subject: &Request, caller: &dyn Caller) -> Rule {
+        let Some(command) = command_of(subject) else { return rule };
+        let warrant = Warrant { by: By::Rule, reason: String::new(), rule: Some(rule.clone()), shown: Vec::new() };
+        let (warrant, context) = (Arc::new(warrant), &self.context);
+        let own: Vec<_> = Grant::by_rule(command, &warrant, context).into_iter().flat_map(|grant| grant.covers).collect();
+        for (cover, _) in Grant::of_command(command, &warrant, context, caller).covers {
+            let host = cover.host().filter(|_| own.iter().all(|(known, _)| *known != cover));
+            let host = host.map(|host| Rule::exactly(host, &context.scene));
+            rule.hosts.extend(host.filter(|host| !rule.hosts.contains(host)));
+        }
+        rule
     }
 }
 

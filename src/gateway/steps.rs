@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::grant::{self, Grant, Warrant};
+use super::grant::{Claim, Grant, Warrant, command_of};
 use super::trial::Trial;
 use super::verdict::Ruling;
-use super::{By, Decision, stand_in};
+use super::{By, Decision, OWN_FINDINGS, stand_in};
 use crate::inspect::{Class, Finding, Level};
-use crate::policy::{Action, Entry, Mode, Row, Rule};
+use crate::policy::{Action, Entry, Mode, Row, Rule, RuleSet};
 use crate::request::{Destination, Request, Stage};
 
 impl Trial<'_> {
@@ -23,7 +23,7 @@ impl Trial<'_> {
         }
         let row = self.row(part, findings);
         let action = row.map_or(Action::Allow, |row| self.mode.action(row));
-        let ask_rule = policy.ask.find(part);
+        let ask_rule = self.holding(&policy.ask, part);
         let is_free = action == Action::Allow && ask_rule.is_none();
         // A rule on a command matters even so: it covers what the command goes on to do.
         if is_free && !matches!(part, Request::Shell(_)) {
@@ -36,7 +36,7 @@ impl Trial<'_> {
         if let (Some(entry), None) = (need, ask_rule) {
             return allowed_by(entry, By::Profile);
         }
-        if let Some(ruling) = self.permitted(part, findings, ask_rule.is_some(), is_free) {
+        if let Some(ruling) = self.permitted(&Claim { part, findings, is_held: ask_rule.is_some() }, is_free) {
             return ruling;
         }
         if is_free {
@@ -54,15 +54,20 @@ impl Trial<'_> {
         }
     }
 
+    /// The ask or deny rule for `part`.
+    fn holding<'r>(&self, rules: &'r RuleSet, part: &Request) -> Option<&'r Entry> {
+        rules.find_where(part, |rule| !(self.is_launched && rule.is_any_command()))
+    }
+
     /// Step 1.
     fn forbidden(&self, part: &Request, findings: &[Finding]) -> Option<Ruling> {
         let policy = &self.gateway.context.policy;
         let (by, reason) = if let Some(finding) = findings.iter().find(|finding| finding.level == Level::Deny) {
             (By::Finding, finding.reason.to_string())
-        } else if let Some(entry) = policy.deny.find(part) {
+        } else if let Some(entry) = self.holding(&policy.deny, part) {
             (By::Rule, format!("the rule {} forbids it ({})", entry.rule, entry.origin()))
         } else {
-            let entry = policy.answers.refusal(part)?;
+            let entry = policy.answers.refusal(part, &self.gateway.context.scene)?;
             (By::Answer, format!("the user has refused {} ({})", entry.rule, entry.origin()))
         };
         Some(Ruling::new(Decision::Deny, by, reason))
@@ -88,22 +93,22 @@ impl Trial<'_> {
     }
 
     /// Steps 3 and 5. An ask rule (step 4) stands between them: it holds back rules, but not answers.
-    fn permitted(&mut self, part: &Request, findings: &[Finding], is_held: bool, is_free: bool) -> Option<Ruling> {
-        let ruling = self.permitted_by_rule(part, findings, is_held);
+    fn permitted(&mut self, claim: &Claim, is_free: bool) -> Option<Ruling> {
+        let ruling = self.permitted_by_rule(claim);
         if ruling.is_some() || is_free {
             return ruling;
         }
-        self.permitted_by_grant(part, findings, is_held).or_else(|| {
-            let target = stand_in::target_of(part, &self.gateway.context.scene)?;
-            self.permitted_by_rule(&target, findings, is_held)
-                .or_else(|| self.permitted_by_grant(&target, findings, is_held))
+        self.permitted_by_grant(claim).or_else(|| self.deferred(claim)).or_else(|| {
+            let target = stand_in::target_of(claim.part, &self.gateway.context.scene)?;
+            let claim = Claim { part: &target, ..*claim };
+            self.permitted_by_rule(&claim).or_else(|| self.permitted_by_grant(&claim))
         })
     }
 
-    fn permitted_by_rule(&mut self, part: &Request, findings: &[Finding], is_held: bool) -> Option<Ruling> {
+    fn permitted_by_rule(&mut self, &Claim { part, findings, is_held }: &Claim) -> Option<Ruling> {
         let context = &self.gateway.context;
         let accept = |rule: &Rule| lifts(rule, part, findings);
-        let remembered = context.policy.answers.approval(part, accept);
+        let remembered = context.policy.answers.approval(part, &context.scene, accept);
         let (entry, by) = match &remembered {
             Some(entry) => (entry, By::Answer),
             None if is_held => return None,
@@ -114,31 +119,41 @@ impl Trial<'_> {
                 let better =
                     |is_better: fn(&Rule) -> bool| allow.find_where(part, |rule| is_better(rule) && accept(rule));
                 let tests = [Rule::is_exact, Rule::names_an_action, Rule::names_a_program];
-                let best = grant::command_of(part).and_then(|_| tests.into_iter().find_map(better));
+                let best = command_of(part).and_then(|_| tests.into_iter().find_map(better));
                 (best.unwrap_or(any), By::Rule)
             }
         };
         let ruling = allowed_by(entry, by);
-        if let Some(command) = grant::command_of(part).filter(|_| entry.rule.names_a_program()) {
+        if let Some(command) = command_of(part) {
             let warrant =
                 Warrant { by, reason: ruling.reason.clone(), rule: Some(entry.rule.clone()), shown: Vec::new() };
-            self.earned
-                .extend(Grant::by_rule(command, &Arc::new(warrant), context, self.caller).into_iter().map(Arc::new));
+            self.earned.extend(Grant::by_rule(command, &Arc::new(warrant), context).into_iter().map(Arc::new));
         }
         Some(ruling)
     }
 
-    fn permitted_by_grant(&mut self, part: &Request, findings: &[Finding], is_held: bool) -> Option<Ruling> {
-        let applies = |grant: &Grant, below: Option<&_>| {
-            (!is_held || grant.warrant.outranks_ask_rules()) && grant.permits(part, findings, below)
-        };
-        let own = self.earned.iter().rev().find(|grant| applies(grant, None)).cloned();
-        let grant =
-            own.or_else(|| self.gateway.ledger.find(|| self.lineage(), |grant, below| applies(grant, Some(below))))?;
-        if let Some(command) = grant::command_of(part).filter(|command| command.stage == Stage::Exec) {
-            self.earned.extend(grant.handed_to(command, &self.gateway.context, self.caller).map(Arc::new));
+    fn permitted_by_grant(&mut self, claim: &Claim) -> Option<Ruling> {
+        let command = command_of(claim.part);
+        let own = if command.is_some() { &self.earned } else { &self.acting };
+        let own = own.iter().rev().find(|grant| grant.permits(claim, None)).cloned();
+        let permits = |grant: &Grant, below: &[_]| grant.permits(claim, Some(below));
+        let grant = own.or_else(|| self.gateway.ledger.find(|| self.lineage(), self.exec, permits))?;
+        if let Some(command) = command.filter(|command| command.stage == Stage::Exec)
+            && !grant.is_running()
+            && grant.is_for(command)
+        {
+            self.earned.push(Arc::new(grant.handed_to(command, &self.gateway.context, self.caller)?));
         }
         Some(Ruling::new(Decision::Allow, grant.warrant.by, grant.warrant.reason.clone()))
+    }
+
+    /// A rule allows a command whatever it names, but does not open what it names.
+    fn deferred(&mut self, claim: &Claim) -> Option<Ruling> {
+        self.acting.iter().find(|grant| grant.defers(claim))?;
+        let reason = format!("the rule does not cover `{}`, which is judged when it happens", claim.part);
+        let note = Finding { inspector: OWN_FINDINGS.into(), ..Finding::new(Level::Allow, "rule.not-covered", reason) };
+        self.note(vec![note]);
+        Some(Ruling::default())
     }
 
     /// Steps 4, 6 and 7.
@@ -160,7 +175,7 @@ impl Trial<'_> {
             (By::Mode, format!("{} mode asks about {what}", self.mode))
         };
         let is_read_only = || {
-            let judged = self.gateway.classifier.as_ref().zip(grant::command_of(part));
+            let judged = self.gateway.classifier.as_ref().zip(command_of(part));
             judged.is_some_and(|(classifier, command)| classifier.is_read_only(command, self.caller))
         };
         match action {

@@ -4,10 +4,11 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 
 use super::grant::{self, Grant};
+use super::same::is_same;
 use super::verdict::Ruling;
 use super::{By, Decision, Gateway, Verdict};
 use crate::inspect::{Finding, Level};
-use crate::policy::Mode;
+use crate::policy::{Mode, Rule};
 use crate::request::{Caller, Command, Process, Request, Stage};
 use crate::{catalogue, shell};
 
@@ -19,6 +20,12 @@ pub struct Trial<'a> {
     pub verdict: Verdict,
     /// What its allowed commands bring with them. The caller keeps these if the whole request is allowed.
     pub earned: Vec<Arc<Grant>>,
+    /// The request, if it is an exec.
+    pub exec: Option<&'a Command>,
+    /// The part that is being weighed is the program that the user launched.
+    pub is_launched: bool,
+    /// Those of `earned` that belong to the command whose hosts and files are being weighed.
+    pub acting: Vec<Arc<Grant>>,
     lineage: OnceCell<Vec<Process>>,
 }
 
@@ -30,13 +37,17 @@ impl<'a> Trial<'a> {
             mode: gateway.mode(),
             verdict: Verdict::default(),
             earned: Vec::new(),
+            exec: None,
+            is_launched: false,
+            acting: Vec::new(),
             lineage: OnceCell::new(),
         }
     }
 
     /// `known` stands in for what the inspectors of whole requests would find.
-    pub fn run(mut self, request: &Request, known: Option<Vec<Finding>>) -> Verdict {
+    pub fn run(mut self, request: &'a Request, known: Option<Vec<Finding>>) -> Verdict {
         if let Request::Shell(command) = request {
+            self.exec = Some(command);
             self.weigh_exec(command, known);
         } else {
             let findings = self.inspect_whole(request, known);
@@ -70,11 +81,16 @@ impl<'a> Trial<'a> {
     pub fn record(&mut self, subject: &Request, ruling: Ruling, findings: Vec<Finding>) {
         let is_subject = ruling.decision != Decision::Allow;
         let decides = self.verdict.escalate(ruling);
-        let Verdict { subjects, findings: all, .. } = &mut self.verdict;
+        let subjects = &mut self.verdict.subjects;
         if is_subject && (decides || !subjects.contains(subject)) {
             subjects.retain(|known| known != subject);
             subjects.insert(if decides { 0 } else { subjects.len() }, subject.clone());
         }
+        self.note(findings);
+    }
+
+    pub fn note(&mut self, findings: Vec<Finding>) {
+        let all = &mut self.verdict.findings;
         if all.is_empty() {
             *all = findings;
             return;
@@ -102,9 +118,8 @@ impl<'a> Trial<'a> {
                 continue;
             };
             let is_frame = position == 0 && command.stage == Stage::Check;
-            let is_launched =
-                || self.gateway.launched.get().is_some_and(|all| all.iter().any(|own| grant::is_same(own, inner)));
-            if is_frame || inner.carrier || is_launched() {
+            self.is_launched = self.gateway.launched.get().is_some_and(|all| all.iter().any(|own| is_same(own, inner)));
+            if is_frame || inner.carrier || self.is_launched {
                 findings.retain(|finding| finding.class.is_none());
             }
             // The shell around a line that is only being checked is guard's invention, and no rule is about it.
@@ -115,7 +130,9 @@ impl<'a> Trial<'a> {
             }
             if !inner.remote {
                 last_local = Some(part);
+                self.acting = self.earned.iter().filter(|grant| grant.is_for(inner)).cloned().collect();
                 self.weigh_named(inner, command.stage);
+                self.acting.clear();
             }
         }
     }
@@ -142,9 +159,10 @@ impl<'a> Trial<'a> {
 
     fn conclude(mut self, request: &Request) -> Verdict {
         let Verdict { decision, by, asked, .. } = self.verdict;
+        self.earned.retain(|grant| grant.warrant.rule.as_ref().is_none_or(Rule::names_a_program));
         if decision == Decision::Allow && !self.earned.is_empty() {
             let earned = std::mem::take(&mut self.earned);
-            self.gateway.ledger.grant(self.lineage(), earned);
+            self.gateway.ledger.grant(self.lineage(), self.exec, earned);
         }
         let is_liftable = asked || (decision == Decision::Deny && matches!(by, By::Mode | By::Answer));
         if is_liftable && self.gateway.context.places.is_dispensable(request, self.caller) {

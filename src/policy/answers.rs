@@ -53,7 +53,9 @@ impl Answers {
         let mut sets = <[RuleSet; 2]>::default();
         for (allow, texts) in [(false, &saved.deny), (true, &saved.allow)] {
             for text in texts {
-                let rule = Rule::parse(text, scene).with_context(|| source.clone())?;
+                let parse = |text: &String| Rule::parse(text, scene).with_context(|| source.clone());
+                let mut rule = parse(text)?;
+                rule.hosts = saved.hosts.get(text).into_iter().flatten().map(parse).collect::<Result<_, _>>()?;
                 self.add(&mut sets, allow, Entry { rule, source: source.clone(), line: None });
             }
         }
@@ -83,31 +85,33 @@ impl Answers {
     pub fn keep_always(&self, allow: bool, rules: &[Rule], scene: &Scene) -> anyhow::Result<()> {
         let save = || {
             // One bad rule would stop every later run.
-            let texts = rules.iter().map(|rule| Ok(Rule::parse(&rule.to_string(), scene)?.to_string()));
-            let texts = texts.collect::<anyhow::Result<Vec<_>>>()?;
-            self.store.update(|saved| {
-                let list = if allow { &mut saved.allow } else { &mut saved.deny };
-                list.retain(|text| !texts.contains(text));
-                list.extend(texts);
-            })?;
+            for rule in rules.iter().flat_map(|rule| rule.hosts.iter().chain([rule])) {
+                Rule::parse(&rule.to_string(), scene)?;
+            }
+            self.store.update(|saved| rules.iter().for_each(|rule| saved.remember(allow, rule)))?;
             self.reload(scene)
         };
         save().map(drop).inspect_err(|_| self.keep_for_run(allow, rules, None))
     }
 
     /// A "never", or a "no" for this run, that matches `request`.
-    pub fn refusal(&self, request: &Request) -> Option<Entry> {
+    pub fn refusal(&self, request: &Request, scene: &Scene) -> Option<Entry> {
         if self.refusing.load(Ordering::Acquire) & (1 << request.tool() as u8) == 0 {
             return None;
         }
-        let lists = self.lists.read();
-        [&lists.this_run[0], &lists.saved[0]].into_iter().find_map(|set| set.find(request)).cloned()
+        self.find(false, scene, |set| set.find(request))
     }
 
     /// An "always", or a "yes" for this run, that matches `request` and that `accept` takes.
-    pub fn approval(&self, request: &Request, accept: impl Fn(&Rule) -> bool) -> Option<Entry> {
-        let lists = self.lists.read();
-        [&lists.this_run[1], &lists.saved[1]].into_iter().find_map(|set| set.find_where(request, &accept)).cloned()
+    pub fn approval(&self, request: &Request, scene: &Scene, accept: impl Fn(&Rule) -> bool) -> Option<Entry> {
+        self.find(true, scene, |set| set.find_where(request, &accept))
+    }
+
+    fn find(&self, allow: bool, scene: &Scene, search: impl Fn(&RuleSet) -> Option<&Entry>) -> Option<Entry> {
+        let saved = || search(&self.lists.read().saved[usize::from(allow)]).cloned();
+        let of_this_run = search(&self.lists.read().this_run[usize::from(allow)]).cloned();
+        // A saved answer may have been forgotten since it was read.
+        of_this_run.or_else(|| saved().and_then(|entry| if self.refresh(scene) { saved() } else { Some(entry) }))
     }
 
     /// The saved "always" (`allow`) or "never" rules.
@@ -119,7 +123,10 @@ impl Answers {
 /// Removes the saved answer `rule`, given as it is stored or as it is shown.
 pub fn forget(rule: &str, scene: &Scene) -> anyhow::Result<()> {
     let (store, rule) = (Store::of(scene), rule.trim());
-    let is_it = |text: &String| text == rule || text::show(text) == rule;
+    let is_it = |text: &String| {
+        let shown = super::show::quoted(&text::mask(text));
+        [text, &*text::show(text), &shown, &shown[1..shown.len() - 1]].contains(&rule)
+    };
     let saved = store.read()?;
     let known = [saved.allow, saved.deny].concat();
     anyhow::ensure!(!known.is_empty(), "no answers are remembered for {}", scene.workspace.display());
@@ -127,5 +134,9 @@ pub fn forget(rule: &str, scene: &Scene) -> anyhow::Result<()> {
         let closest = known.iter().min_by_key(|text| strsim::levenshtein(text, rule)).map_or("", String::as_str);
         anyhow::bail!("`{rule}` is no remembered answer; the closest is `{closest}`");
     }
-    store.update(|saved| [&mut saved.allow, &mut saved.deny].map(|list| list.retain(|text| !is_it(text)))).map(drop)
+    store.update(|saved| {
+        saved.allow.retain(|text| !is_it(text));
+        saved.deny.retain(|text| !is_it(text));
+        saved.hosts.retain(|text, _| !is_it(text));
+    })
 }

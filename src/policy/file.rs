@@ -1,9 +1,11 @@
 //! A policy file, as it is written.
 
+use std::fs::File;
+use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -175,11 +177,23 @@ impl Source {
     /// `None` if there is no such file.
     pub fn read(path: &Path) -> anyhow::Result<Option<Self>> {
         use std::io::ErrorKind::{NotADirectory, NotFound};
-        match crate::policy::interim::read_regular(path, LARGEST).and_then(|bytes| text::decode(&bytes)) {
+        match scene::read_regular(path, LARGEST).and_then(|bytes| text::decode(&bytes)) {
             Ok(text) => Ok(Some(Self::new(path.display(), text))),
             Err(error) if matches!(error.kind(), NotFound | NotADirectory) && !path.is_symlink() => Ok(None),
             Err(error) => Err(error).with_context(|| path.display().to_string()),
         }
+    }
+
+    /// The text of `/dev/stdin` or of a shell's `<(...)`, which only the command line can name. `None` for other paths.
+    pub fn read_stream(path: &Path) -> Option<anyhow::Result<Self>> {
+        let read = || {
+            let mut bytes = Vec::new();
+            File::open(path)?.take(LARGEST + 1).read_to_end(&mut bytes)?;
+            ensure!(bytes.len() as u64 <= LARGEST, "larger than {LARGEST} bytes");
+            Ok(Self::new(path.display(), text::decode(&bytes)?))
+        };
+        let is_stream = ["/dev/stdin", "/dev/fd", "/proc/self/fd"].iter().any(|start| path.starts_with(start));
+        is_stream.then(|| read().with_context(|| path.display().to_string()))
     }
 
     pub fn line(&self, span: Range<usize>) -> usize {

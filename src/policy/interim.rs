@@ -1,16 +1,7 @@
 //! SKELETON: stands in for the scene's and the places' helpers until they exist.
 use crate::request::{Caller, Request};
-use std::path::{Path, PathBuf};
-pub fn resolve(path: &Path) -> PathBuf {
-    super::rule::resolve_where(Path::new("/"), path, &|_| true)
-}
-pub fn read_regular(path: &Path, _: u64) -> std::io::Result<Vec<u8>> {
-    std::fs::read(path)
-}
+use std::path::Path;
 pub trait Interim {
-    fn in_workspace(&self, _: &Path) -> bool {
-        true
-    }
     fn is_new_work(&self, _: &Path) -> bool {
         true
     }
@@ -21,6 +12,5 @@ pub trait Interim {
         Vec::new()
     }
 }
-impl Interim for crate::scene::Scene {}
 impl Interim for crate::inspect::Places {}
 impl Interim for super::Profile {}

@@ -15,7 +15,7 @@ const MOST_LAYERS: usize = 64;
 pub struct Layer {
     pub source: Source,
     pub file: PolicyFile,
-    /// `None` for a built-in policy.
+    /// `None` for a built-in policy or a stream.
     pub path: Option<PathBuf>,
     /// The hook files that it names.
     pub hooks: Vec<PathBuf>,
@@ -42,7 +42,10 @@ impl<'a> Stack<'a> {
     /// For `--policy NAME|FILE`.
     pub fn named(name: &str, scene: &'a Scene) -> anyhow::Result<Self> {
         let mut stack = Self { layers: Vec::new(), open: Vec::new(), scene };
-        let (source, path) = stack.find(name, &scene.cwd)?;
+        let (source, path) = match Source::read_stream(name.as_ref()) {
+            Some(source) => (source?, None),
+            None => stack.find(name, &scene.cwd)?,
+        };
         stack.push(source, path)?;
         Ok(stack)
     }
@@ -77,11 +80,11 @@ impl<'a> Stack<'a> {
                 source.error(version.span(), format!("this guard reads version 1, not {version}; update guard"))
             );
         }
-        let directory = path.as_deref().and_then(Path::parent).unwrap_or(Path::new("/"));
-        self.open.push(path.as_deref().map(crate::policy::interim::resolve).unwrap_or_default());
+        let directory = path.as_deref().and_then(Path::parent).unwrap_or(&self.scene.cwd);
+        self.open.push(path.as_deref().map(scene::resolve).unwrap_or_default());
         for name in &file.extends {
             let base = self.find(name.get_ref(), directory).and_then(|(base, path)| match &path {
-                Some(path) if self.open.contains(&crate::policy::interim::resolve(path)) => {
+                Some(path) if self.open.contains(&scene::resolve(path)) => {
                     Err(anyhow!("`{name}` leads back to this file; remove it from `extends`"))
                 }
                 _ if self.open.len() + self.layers.len() >= MOST_LAYERS => {

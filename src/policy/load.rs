@@ -11,7 +11,10 @@ use super::{Answers, Entry, List, Mode, Options, Policy, Profile, Resolver, Rule
 use crate::request::Tool;
 use crate::scene::Scene;
 
-const SYSTEM_FILE: &str = "/etc/guard/policy.toml";
+const SYSTEM_DIRECTORY: &str = "/etc/guard";
+/// A repository brings its own policy, and braces and regular expressions grow as they are read.
+const MOST_PATTERNS: usize = 250_000;
+const MOST_RESOLVERS: usize = 1000;
 
 impl Policy {
     /// Loads every layer. `profile` is the launched agent's.
@@ -25,10 +28,10 @@ impl Policy {
                 policy.needs.push(Entry { rule, source: source.clone(), line: None });
             }
         }
-        scene.protect(Path::new(SYSTEM_FILE).parent().unwrap_or(Path::new(SYSTEM_FILE)));
-        policy.add_stack(&Stack::of_file(Path::new(SYSTEM_FILE), scene)?, true, scene)?;
+        let system = Path::new(SYSTEM_DIRECTORY);
+        scene.protect(system);
+        policy.add_stack(&Stack::of_file(&system.join("policy.toml"), scene)?, true, scene)?;
         if let Some(config) = &scene.config_dir {
-            scene.protect(config);
             policy.add_stack(&Stack::of_file(&config.join("policy.toml"), scene)?, true, scene)?;
             policy.add_hooks(&config.join("hooks.json"), scene);
         }
@@ -101,16 +104,20 @@ impl Policy {
         for (list, texts) in List::ALL.into_iter().zip([&file.rules.allow, &file.rules.ask, &file.rules.deny]) {
             for text in texts {
                 let rule = Rule::parse(text.get_ref(), scene).map_err(|error| source.error(text.span(), error))?;
+                self.patterns += rule.weight();
+                if self.patterns > MOST_PATTERNS {
+                    return Err(source.error(text.span(), format!("a policy holds at most {MOST_PATTERNS} patterns")));
+                }
                 if is_trusted || list != List::Allow {
-                    self.add_rule(
-                        list,
-                        Entry { rule, source: source.name.clone(), line: Some(source.line(text.span())) },
-                        scene,
-                    );
+                    let line = Some(source.line(text.span()));
+                    self.add_rule(list, Entry { rule, source: source.name.clone(), line }, scene);
                 }
             }
         }
         for table in &file.resolver {
+            if self.resolvers.len() == MOST_RESOLVERS {
+                return Err(source.error(table.id.span(), format!("a policy holds at most {MOST_RESOLVERS} resolvers")));
+            }
             self.resolvers.push(Resolver::new(table, source)?);
         }
         for name in &file.env.remove {

@@ -123,6 +123,8 @@ pub struct Policy {
     pub removed_variables: Vec<Name>,
     /// The files and built-in policies that were merged, in order.
     pub layers: Vec<String>,
+    /// How many patterns the rules of all files stand for.
+    patterns: usize,
     digest: Box<blake3::Hasher>,
 }
 
@@ -144,6 +146,7 @@ impl Default for Policy {
             answers: Answers::default(),
             removed_variables: Vec::new(),
             layers: Vec::new(),
+            patterns: 0,
             digest: Box::default(),
         }
     }

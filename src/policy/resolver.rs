@@ -3,13 +3,16 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use regex::bytes::Regex;
+use regex::bytes::{Regex, RegexBuilder};
 
 use super::file::{ResolverTable, Source, Then};
 use super::rule::path_of;
 use crate::catalogue;
 use crate::request::{Caller, Destination, Request, Tool};
 use crate::scene::Scene;
+
+/// The most memory for one compiled expression.
+const LARGEST_REGEX: usize = 2 << 20;
 
 /// A `[[resolver]]`, ready to match.
 #[derive(Debug)]
@@ -71,7 +74,7 @@ impl Resolver {
                     format!("a request of `{}` has no `{}`; change the tool or the key", tool.name(), field.name());
                 return Err(source.error(text.span(), message));
             }
-            let regex = Regex::new(text.get_ref()).map_err(|error| {
+            let regex = RegexBuilder::new(text.get_ref()).size_limit(LARGEST_REGEX).build().map_err(|error| {
                 let error = error.to_string();
                 let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
                 source.error(text.span(), format!("`{text}` is no regular expression: {cause}; `.*` matches any text"))

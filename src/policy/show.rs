@@ -39,10 +39,13 @@ impl Display for Policy {
                 List::Ask => (self.ask.entries().to_vec(), Vec::new()),
                 List::Deny => (self.deny.entries().to_vec(), self.answers.saved(false)),
             };
-            let answer = if list == List::Allow { "remembered: always" } else { "remembered: never" };
+            let answer = |entry: &Entry| match list {
+                List::Allow => entry.rule.hosts.iter().fold("remembered: always".into(), |all, host| format!("{all}, with {host}")),
+                _ => "remembered: never".to_owned(),
+            };
             let item = |entry: &Entry, origin: String| (text::mask(&entry.rule.to_string()).into_owned(), Some(origin));
             let written = written.iter().map(|entry| item(entry, entry.origin()));
-            out.write_str(&array(list.name(), written.chain(saved.iter().map(|entry| item(entry, answer.into())))))?;
+            out.write_str(&array(list.name(), written.chain(saved.iter().map(|entry| item(entry, answer(entry))))))?;
         }
         for resolver in &self.resolvers {
             writeln!(out, "\n[[resolver]]  # {}\nid = {}", text::escape(&resolver.origin), quoted(&resolver.id))?;

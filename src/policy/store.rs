@@ -1,5 +1,6 @@
 //! What the user has decided about one workspace, kept in the config directory: trust, and remembered answers.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::Rule;
 use super::file::Source;
 use crate::scene::Scene;
 
@@ -27,6 +29,23 @@ pub struct Saved {
     pub allow: Vec<String>,
     /// Rules from "never".
     pub deny: Vec<String>,
+    /// For a command in `allow`, the hosts that its question showed.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub hosts: BTreeMap<String, Vec<String>>,
+}
+
+impl Saved {
+    /// Adds an "always" (`allow`) or a "never".
+    pub fn remember(&mut self, allow: bool, rule: &Rule) {
+        let add = |list: &mut Vec<String>, text: String| {
+            list.retain(|known| *known != text);
+            list.push(text);
+        };
+        add(if allow { &mut self.allow } else { &mut self.deny }, rule.to_string());
+        for host in rule.hosts.iter().filter(|_| allow) {
+            add(self.hosts.entry(rule.to_string()).or_default(), host.to_string());
+        }
+    }
 }
 
 /// Tells one state of the file from the next.

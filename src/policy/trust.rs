@@ -44,7 +44,7 @@ impl Content {
         }
         for path in paths {
             let bytes =
-                crate::policy::interim::read_regular(&path, room).with_context(|| path.display().to_string())?;
+                scene::read_regular(&path, room).with_context(|| path.display().to_string())?;
             room -= bytes.len() as u64;
             add(&path, &bytes);
         }

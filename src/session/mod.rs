@@ -109,6 +109,9 @@ impl Session {
 
     /// Tells the hooks how an allowed request went.
     pub fn completed(&self, request: &Request, caller: &dyn Caller, outcome: Result<(), &str>) {
+        if let (Request::Shell(command), Ok(())) = (request, outcome) {
+            self.gateway.started(command, caller);
+        }
         if let Some(hooks) = &self.hooks {
             hooks.settled(request, caller, outcome);
         }

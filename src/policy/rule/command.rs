@@ -1,16 +1,15 @@
 //! The words in `shell(WORDS)`.
 
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
 use super::Reading;
 use super::path::{PathPattern, components};
-use super::resolve::resolve_where;
 use super::wild::{self, Piece, Wild};
 use crate::catalogue;
 use crate::request::{Command, Input};
-use crate::scene::Scene;
+use crate::scene::{Scene, resolve_where};
 
 /// The most commands that a rule's pipeline may hold.
 const LONGEST_PIPELINE: usize = 64;
@@ -140,6 +139,15 @@ impl CommandPattern {
         let is_word =
             |pattern: &Wild| pattern.literal() == Some(word) || (!word.is_empty() && pattern.affixes().0 == word);
         std::iter::once(&self.program).chain(&self.words).any(is_word)
+    }
+
+    /// What it writes out of `command`'s arguments: its words after that program's name, each up to its first wildcard.
+    pub fn words_for(&self, command: &Command) -> Vec<OsString> {
+        let is_program = |word: &Wild| names(command).any(|name| word.literal() == Some(name));
+        let start = self.words.iter().position(is_program).filter(|_| !is_program(&self.program));
+        let written = |word: &Wild| word.literal().map_or_else(|| word.affixes().0, <[u8]>::to_vec);
+        let words = self.words[start.map_or(0, |position| position + 1)..].iter().map(written);
+        words.filter(|word| !word.is_empty()).map(OsString::from_vec).collect()
     }
 
     /// Whether it spells out `command`: it holds one of the `telling` words, or else every word and what is fed to it.

@@ -4,13 +4,12 @@ mod command;
 mod name;
 mod path;
 mod peer;
-mod resolve;
-pub use resolve::resolve_where; // INTERIM
 mod set;
 #[cfg(test)]
 mod tests;
 mod wild;
 
+use std::ffi::OsString;
 use std::fmt::{self, Display, Formatter};
 use std::ops::RangeInclusive;
 use std::os::unix::ffi::OsStrExt;
@@ -41,6 +40,8 @@ pub struct Rule {
     reading: Reading,
     /// It was resolved through links, so it must not allow a new link in the place of its own directory.
     follows_links: bool,
+    /// For a remembered command, `egress` rules for the hosts that its question showed. They hold only for it.
+    pub hosts: Vec<Rule>,
 }
 
 /// Which way a doubt falls.
@@ -70,7 +71,11 @@ impl Rule {
     pub fn parse(text: &str, scene: &Scene) -> anyhow::Result<Self> {
         let text = text.trim();
         let (tool, pattern) = parse_parts(text, scene).map_err(|why| anyhow!("bad rule `{text}`: {why}"))?;
-        Ok(Self { text: text.into(), tool, pattern, reading: Reading::Narrow, follows_links: false })
+        Ok(Self::new(text.into(), tool, pattern))
+    }
+
+    fn new(text: String, tool: Option<Tool>, pattern: Pattern) -> Self {
+        Self { text, tool, pattern, reading: Reading::Narrow, follows_links: false, hosts: Vec::new() }
     }
 
     /// Makes it a rule that asks or denies.
@@ -128,8 +133,7 @@ impl Rule {
     /// What the agent names may be no valid rule, such as a host with a space in it. Such a rule matches nothing.
     fn generated(tool: Tool, argument: &str, scene: &Scene) -> Self {
         let pattern = parse_argument(tool, argument, scene).unwrap_or(Pattern::Paths(Vec::new()));
-        let text = format!("{}({argument})", tool.name());
-        Self { text, tool: Some(tool), pattern, reading: Reading::Narrow, follows_links: false }
+        Self::new(format!("{}({argument})", tool.name()), Some(tool), pattern)
     }
 
     /// The tool that it is about; `None` for `*`.
@@ -161,10 +165,8 @@ impl Rule {
     }
 
     fn matches_path(&self, pattern: &PathPattern, request: &Request) -> bool {
-        let makes_a_link = matches!(request, Request::Edit(edit)
-            if edit.op == Op::Symlink || edit.source.as_ref().is_some_and(|source| source.kind() == Some(Kind::Symlink)));
         path_of(request).is_some_and(|path| {
-            pattern.matches(path) && !(self.follows_links && makes_a_link && pattern.hangs_on(path))
+            pattern.matches(path) && !(self.follows_links && makes_a_link(request) && pattern.hangs_on(path))
         })
     }
 
@@ -195,6 +197,22 @@ impl Rule {
     /// Whether it is a shell rule that names a program, as `shell(git *)` does and `shell(*)` does not.
     pub fn names_a_program(&self) -> bool {
         matches!(&self.pattern, Pattern::Command(pattern) if pattern.program != Wild::Many)
+    }
+
+    /// Whether it is `shell(*)`: any command of the agent's, but not the agent itself.
+    pub fn is_any_command(&self) -> bool {
+        matches!(&self.pattern, Pattern::Command(pattern) if pattern.words.iter().all(|word| *word == Wild::Many))
+            && !self.names_a_program()
+    }
+
+    /// The arguments of `command` that it writes out.
+    pub fn words_for(&self, command: &Command) -> Vec<OsString> {
+        if let Pattern::Command(pattern) = &self.pattern { pattern.words_for(command) } else { Vec::new() }
+    }
+
+    /// How many patterns it stands for.
+    pub fn weight(&self) -> usize {
+        if let Pattern::Paths(patterns) = &self.pattern { patterns.len() } else { 1 }
     }
 
     /// Whether it is a shell rule that says what the program does, as `shell(git push *)` does.
@@ -228,6 +246,11 @@ pub fn path_of(request: &Request) -> Option<&Path> {
         Request::Egress(Destination::Unix(path)) if path.is_absolute() => Some(path),
         _ => None,
     }
+}
+
+fn makes_a_link(request: &Request) -> bool {
+    let Request::Edit(Edit { op, source, .. }) = request else { return false };
+    *op == Op::Symlink || source.as_ref().is_some_and(|source| source.kind() == Some(Kind::Symlink))
 }
 
 fn parse_parts(text: &str, scene: &Scene) -> Result<(Option<Tool>, Pattern), String> {

@@ -5,12 +5,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::resolve::resolve_where;
 use super::wild::{self, Piece, Wild};
-use crate::scene::Scene;
+use crate::scene::{Scene, resolve_where};
 
 /// The most patterns that the braces of one glob may stand for.
 const MOST_ALTERNATIVES: usize = 256;
+/// The most text that they may stand for.
+const MOST_EXPANDED_BYTES: usize = 64 << 10;
 
 /// A glob without braces, from the root on.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -186,8 +187,9 @@ pub fn expand_braces(glob: &str) -> Result<Vec<String>, String> {
             done.push(glob);
             continue;
         };
-        if done.len() + pending.len() + cuts.len() > MOST_ALTERNATIVES {
-            return Err(format!("its braces stand for more than {MOST_ALTERNATIVES} patterns; split the rule"));
+        let count = done.len() + pending.len() + cuts.len() - 1;
+        if count > MOST_ALTERNATIVES || count * glob.len() > MOST_EXPANDED_BYTES {
+            return Err(format!("its braces stand for over {MOST_ALTERNATIVES} patterns or 64 KB; split the rule"));
         }
         let choices = cuts.windows(2).map(|pair| &glob[pair[0] + 1..pair[1]]);
         pending.extend(choices.map(|choice| [&glob[..*open], choice, &glob[close + 1..]].concat()));

@@ -5,14 +5,15 @@
 
 use std::hash::BuildHasher;
 use std::os::unix::ffi::OsStrExt;
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::peer::Host;
 use super::wild::Wild;
-use super::{Pattern, Rule, TOOLS, command, path};
-use crate::request::{Destination, Edit, Request};
+use super::{Pattern, Reading, Rule, TOOLS, command, makes_a_link, path, path_of};
+use crate::request::{Destination, Edit, Request, Tool};
 
 /// Longer starts and ends are cut to this, which bounds the lookups for one component.
 const LONGEST_AFFIX: usize = 31;
@@ -40,6 +41,8 @@ impl Entry {
 pub struct RuleSet {
     entries: Vec<Entry>,
     by_tool: [Index; TOOLS.len()],
+    /// The directories on the way to what an `edit` rule holds back. Made when the first link is judged.
+    ways: OnceLock<FxHashMap<PathBuf, u32>>,
 }
 
 #[derive(Debug, Default)]
@@ -80,6 +83,7 @@ impl RuleSet {
             }
         }
         self.entries.push(entry);
+        self.ways.take();
     }
 
     /// The rules, in the order that they were added.
@@ -95,6 +99,9 @@ impl RuleSet {
     /// A rule that matches `request` and that `accept` takes.
     pub fn find_where(&self, request: &Request, accept: impl Fn(&Rule) -> bool) -> Option<&Entry> {
         let index = &self.by_tool[request.tool() as usize];
+        if index.keyed.is_empty() && index.unkeyed.is_empty() {
+            return None;
+        }
         let among = |positions: &[u32]| {
             let mut entries = positions.iter().map(|position| &self.entries[*position as usize]);
             entries.find(|entry| entry.rule.matches(request) && accept(&entry.rule))
@@ -120,7 +127,26 @@ impl RuleSet {
             }
             Request::Egress(Destination::Listen(_)) | Request::Signal(_) => None,
         };
-        keyed.or_else(|| among(&index.unkeyed))
+        keyed.or_else(|| among(&index.unkeyed)).or_else(|| self.evaded_by(request).filter(|entry| accept(&entry.rule)))
+    }
+
+    /// With a link in the place of `conf`, `conf/prod.yaml` could be written under a name that its rule does not match.
+    fn evaded_by(&self, request: &Request) -> Option<&Entry> {
+        let link = path_of(request).filter(|_| makes_a_link(request))?;
+        self.ways.get_or_init(|| self.find_ways()).get(link).map(|position| &self.entries[*position as usize])
+    }
+
+    fn find_ways(&self) -> FxHashMap<PathBuf, u32> {
+        let mut ways = FxHashMap::default();
+        for (position, Entry { rule, .. }) in (0..).zip(&self.entries) {
+            let (Pattern::Paths(patterns), Some(Tool::Edit), Reading::Wide) = (&rule.pattern, rule.tool, rule.reading) else {
+                continue;
+            };
+            for (fixed, _) in patterns.iter().map(path::PathPattern::split) {
+                ways.extend(fixed.ancestors().map(|way| (way.to_owned(), position)));
+            }
+        }
+        ways
     }
 }
 
