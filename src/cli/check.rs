@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -9,12 +10,11 @@ use std::sync::Arc;
 use anyhow::{Context as _, anyhow};
 use serde::{Deserialize, Serialize};
 
+use super::policy::Layers;
 use crate::gateway::{By, Decision, Gateway, Verdict};
 use crate::inspect::{AdversaryInspector, Context, Finding, Inspector, Level};
-use crate::policy::{self, Options, Policy};
 use crate::request::{Command, Destination, Edit, File, Nobody, Op, Request, Stage};
-use crate::scene::{self, Scene};
-use crate::{model, text};
+use crate::{model, policy, scene, text};
 
 /// The longest line of a batch, in bytes. The kernel lets a shell take a script of 128 KB.
 const LONGEST_LINE: u64 = 16 << 20;
@@ -37,14 +37,14 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    options: Options,
+    layers: Layers,
 }
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
 struct Subject {
-    /// A command line, in quotes
-    line: Option<OsString>,
+    /// A command line in quotes, or a command's words after `--`
+    line: Vec<OsString>,
     /// Judge writing this file
     #[arg(long, value_name = "PATH")]
     edit: Option<PathBuf>,
@@ -66,9 +66,7 @@ struct Checker {
 }
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
-    let scene = Scene::find(args.options.workspace.as_deref())?;
-    let policy = Policy::load(&args.options, &scene, None)?;
-    policy.notices.iter().for_each(text::tell);
+    let (scene, policy) = args.layers.load()?;
     let context = Context::new(scene, policy)?;
     let failures = model::Failures::default();
     let classifier =
@@ -88,7 +86,11 @@ impl Checker {
     /// `None` for a batch.
     fn request(&self, subject: Subject) -> anyhow::Result<Option<Request>> {
         Ok(Some(match subject {
-            Subject { line: Some(line), .. } => self.command(line),
+            Subject { mut line, .. } if line.len() == 1 => self.command(line.remove(0)),
+            Subject { line, .. } if !line.is_empty() => {
+                let joined = shlex::bytes::try_join(line.iter().map(|word| word.as_encoded_bytes()))?;
+                self.command(OsString::from_vec(joined))
+            }
             Subject { read: Some(path), .. } => Request::Read(self.file(&path)),
             Subject { edit: Some(path), .. } => {
                 let file = self.file(&path);
@@ -208,7 +210,8 @@ impl Checker {
         let mut lines = vec![format!("{}: {reason}", name(&verdict.decision))];
         lines.extend(verdict.subjects.iter().map(|subject| format!("  request  {subject}")));
         let has_serious = verdict.findings.iter().any(is_serious);
-        for finding in verdict.findings.iter().filter(|finding| is_serious(finding) || !has_serious) {
+        let is_told = |finding: &&Finding| is_serious(finding) || !has_serious || finding.class.is_none();
+        for finding in verdict.findings.iter().filter(is_told) {
             let source = finding.source.as_ref().unwrap_or(&finding.inspector);
             lines.push(format!("  finding  {} {}: {} ({source})", name(&finding.level), finding.id, finding.reason));
             lines.extend(finding.impact.iter().map(|impact| format!("           {impact}")));

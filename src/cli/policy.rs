@@ -33,11 +33,8 @@ enum Action {
     Show {
         /// A built-in policy, a file of guard's data, or a directory of them
         name: Option<String>,
-        /// Include the profile of this agent, such as claude
-        #[arg(long, value_name = "PROGRAM", conflicts_with = "name")]
-        agent: Option<OsString>,
         #[command(flatten)]
-        options: Options,
+        layers: Layers,
     },
     /// List the built-in policies, and the data that guard knows programs, paths and agents from
     List,
@@ -71,6 +68,29 @@ enum Action {
     Schema,
 }
 
+/// The options that say which policy a run would have.
+#[derive(clap::Args)]
+pub(super) struct Layers {
+    #[command(flatten)]
+    options: Options,
+    /// Include the profile of this agent, such as claude
+    #[arg(long, value_name = "PROGRAM")]
+    agent: Option<OsString>,
+}
+
+impl Layers {
+    pub(super) fn load(self) -> anyhow::Result<(Scene, Policy)> {
+        let scene = Scene::find(self.options.workspace.as_deref())?;
+        let find = |agent: OsString| {
+            let missing = format!("no profile is for {}; see `guard policy list`", agent.display());
+            Profile::of(&[agent]).context(missing)
+        };
+        let policy = Policy::load(&self.options, &scene, self.agent.map(find).transpose()?.as_ref())?;
+        policy.notices.iter().for_each(text::tell);
+        Ok((scene, policy))
+    }
+}
+
 #[derive(clap::Args)]
 struct Place {
     /// The workspace [default: the enclosing git work tree, or the current directory]
@@ -88,7 +108,7 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     let output = match args.action {
         Action::Suggest(args) => return super::suggest::main(args),
         Action::Show { name: Some(name), .. } => show_data(&name)?,
-        Action::Show { agent, options, .. } => show_merged(agent, &options)?,
+        Action::Show { layers, .. } => show_merged(layers)?,
         Action::List => list(),
         Action::Validate { file, place } => validate(&file, &place.scene()?)?,
         Action::Trust { revoke: false, place } => policy::trust(&place.scene()?)?
@@ -109,14 +129,8 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn show_merged(agent: Option<OsString>, options: &Options) -> anyhow::Result<String> {
-    let scene = Scene::find(options.workspace.as_deref())?;
-    let find = |agent: OsString| {
-        Profile::of(std::slice::from_ref(&agent))
-            .with_context(|| format!("no profile is for {}; see `guard policy list`", agent.display()))
-    };
-    let policy = Policy::load(options, &scene, agent.map(find).transpose()?.as_ref())?;
-    policy.notices.iter().for_each(text::tell);
+fn show_merged(layers: Layers) -> anyhow::Result<String> {
+    let (scene, policy) = layers.load()?;
     let (workspace, data) = (text::show(scene.workspace.display()), index(embedded::data(), "#"));
     Ok(format!("# The policy for {workspace}\n{policy}\n# {DEFAULTS}\n{data}"))
 }

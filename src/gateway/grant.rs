@@ -31,8 +31,9 @@ impl Warrant {
         findings.iter().filter(|finding| finding.level > Level::Allow).all(|finding| {
             // What a hook or a resolver objects to is no foreseeable effect of a command.
             let is_foreseeable = ["shell", "edit", "egress", "signal"].contains(&&*finding.inspector);
-            let was_shown =
-                |shown: &Finding| (&shown.inspector, &shown.id, shown.level) == (&finding.inspector, &finding.id, finding.level);
+            let was_shown = |shown: &Finding| {
+                (&shown.inspector, &shown.id, shown.level) == (&finding.inspector, &finding.id, finding.level)
+            };
             self.shown.iter().any(was_shown) || (is_foreseeable && (finding.level == Level::Ask || lifts(finding)))
         })
     }
@@ -110,7 +111,8 @@ impl Grant {
             return covers.any(|(cover, lifts)| self.extends_to(claim, cover, *lifts));
         };
         if self.is_for(command) {
-            let spells_out = |finding: &Finding, rule: &Rule| rule.is_exact() || rule.spells_out(claim.part, &finding.spelled_by);
+            let spells_out =
+                |finding: &Finding, rule: &Rule| rule.is_exact() || rule.spells_out(claim.part, &finding.spelled_by);
             let lifts = |finding: &Finding| self.warrant.rule.as_ref().is_some_and(|rule| spells_out(finding, rule));
             return self.warrant.answers(claim.findings, lifts);
         }

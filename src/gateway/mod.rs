@@ -13,8 +13,6 @@ mod same;
 mod scope;
 mod stand_in;
 mod steps;
-#[cfg(test)]
-mod tests;
 mod trial;
 mod verdict;
 

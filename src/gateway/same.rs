@@ -13,9 +13,7 @@ pub fn is_same(shown: &Command, command: &Command) -> bool {
     (is_alike || is_interpreting(shown, command))
         && shown.remote == command.remote
         && (command.input == Input::Unknown || command.input == shown.input)
-        && (shown.cwd == command.cwd
-            || !shown.cwd.is_absolute()
-            || scene::resolve(&shown.cwd) == command.cwd)
+        && (shown.cwd == command.cwd || !shown.cwd.is_absolute() || scene::resolve(&shown.cwd) == command.cwd)
 }
 
 fn is_interpreting(shown: &Command, command: &Command) -> bool {

@@ -70,7 +70,8 @@ impl Gateway {
         let Some(command) = command_of(subject) else { return rule };
         let warrant = Warrant { by: By::Rule, reason: String::new(), rule: Some(rule.clone()), shown: Vec::new() };
         let (warrant, context) = (Arc::new(warrant), &self.context);
-        let own: Vec<_> = Grant::by_rule(command, &warrant, context).into_iter().flat_map(|grant| grant.covers).collect();
+        let own: Vec<_> =
+            Grant::by_rule(command, &warrant, context).into_iter().flat_map(|grant| grant.covers).collect();
         for (cover, _) in Grant::of_command(command, &warrant, context, caller).covers {
             let host = cover.host().filter(|_| own.iter().all(|(known, _)| *known != cover));
             let host = host.map(|host| Rule::exactly(host, &context.scene));

@@ -228,6 +228,7 @@ fn explain(message: &str, text: &str) -> String {
         _ if text.trim_start().starts_with('{') => {
             "this is JSON, not TOML; `guard policy import` converts settings".into()
         }
+        _ if message.starts_with("duplicate key") => format!("{message}; merge the two, or remove one"),
         _ if message.contains("escape") => format!("{message}; write text with backslashes in 'single quotes'"),
         _ if text.contains(['“', '”', '‘', '’']) => {
             format!("{message}; the file has curly quotes, and TOML needs straight ones")

@@ -40,7 +40,9 @@ impl Display for Policy {
                 List::Deny => (self.deny.entries().to_vec(), self.answers.saved(false)),
             };
             let answer = |entry: &Entry| match list {
-                List::Allow => entry.rule.hosts.iter().fold("remembered: always".into(), |all, host| format!("{all}, with {host}")),
+                List::Allow => {
+                    entry.rule.hosts.iter().fold("remembered: always".into(), |all, host| format!("{all}, with {host}"))
+                }
                 _ => "remembered: never".to_owned(),
             };
             let item = |entry: &Entry, origin: String| (text::mask(&entry.rule.to_string()).into_owned(), Some(origin));

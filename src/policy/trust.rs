@@ -4,10 +4,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use walkdir::{DirEntry, WalkDir};
 
 use super::layer::Stack;
 use super::store::Store;
 use super::{Options, Policy};
+use crate::hooks;
 use crate::scene::{self, Scene};
 
 const MOST_FILES: usize = 2000;
@@ -18,7 +20,7 @@ pub fn directory(scene: &Scene) -> PathBuf {
     scene.workspace.join(".guard")
 }
 
-/// What trust covers: everything in `.guard`, and the files that its policy names.
+/// What trust covers: everything in `.guard`, the files that its policy names, and the scripts of its hooks.
 pub struct Content {
     pub digest: String,
     pub files: Vec<PathBuf>,
@@ -35,16 +37,8 @@ impl Content {
         for layer in &stack.layers {
             layer.path.iter().for_each(|path| add(path, layer.source.text.as_bytes()));
         }
-        let mut paths: Vec<_> = stack.layers.iter().flat_map(|layer| layer.hooks.clone()).collect();
-        for (count, entry) in
-            walkdir::WalkDir::new(directory(scene)).follow_links(true).sort_by_file_name().into_iter().enumerate()
-        {
-            ensure!(count < MOST_FILES, "{} holds more than {MOST_FILES} files", directory(scene).display());
-            paths.extend(Some(entry?).filter(|entry| !entry.file_type().is_dir()).map(walkdir::DirEntry::into_path));
-        }
-        for path in paths {
-            let bytes =
-                scene::read_regular(&path, room).with_context(|| path.display().to_string())?;
+        for path in files_behind(stack, scene)? {
+            let bytes = scene::read_regular(&path, room).with_context(|| path.display().to_string())?;
             room -= bytes.len() as u64;
             add(&path, &bytes);
         }
@@ -52,6 +46,23 @@ impl Content {
         files.dedup();
         Ok(Self { digest: hasher.finalize().to_hex().to_string(), files })
     }
+}
+
+/// The files in `.guard`, the hook files that `stack` names, and the code in the workspace that hooks run.
+fn files_behind(stack: &Stack, scene: &Scene) -> anyhow::Result<Vec<PathBuf>> {
+    let mut tops: Vec<_> = stack.layers.iter().flat_map(|layer| layer.hooks.clone()).collect();
+    let own = Some(directory(scene).join("hooks.json")).filter(|path| path.exists());
+    for file in tops.clone().iter().chain(&own) {
+        tops.extend(hooks::code_in_workspace(file, scene)?);
+    }
+    tops.push(directory(scene));
+    let entries = tops.iter().flat_map(|top| WalkDir::new(top).follow_links(true).sort_by_file_name());
+    let mut files = Vec::new();
+    for (count, entry) in entries.enumerate() {
+        ensure!(count < MOST_FILES, "{} and its hooks hold more than {MOST_FILES} files", directory(scene).display());
+        files.extend(Some(entry?).filter(|entry| !entry.file_type().is_dir()).map(DirEntry::into_path));
+    }
+    Ok(files)
 }
 
 /// Records the present content of the workspace's files as trusted, and returns those files.

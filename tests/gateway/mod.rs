@@ -1,1 +1,75 @@
-//! SKELETON
+//! Modes, rules, policy layers, trust, remembered answers, import and `guard check`.
+
+mod answers;
+mod check;
+mod covering;
+mod errors;
+mod formats;
+mod import;
+mod layers;
+mod modes;
+mod moves;
+mod rules;
+mod steps;
+mod trust;
+
+use std::process::Child;
+
+use serde_json::Value;
+
+use crate::support::{Outcome, World, wait_for};
+
+fn user_policy(world: &World, text: impl AsRef<[u8]>) -> String {
+    world.put(world.config.join("policy.toml"), text)
+}
+
+/// Checks rows of `guard check`'s arguments, written as for a shell, and the decision for each.
+#[track_caller]
+fn assert_verdicts(world: &World, rows: &[(&str, &str)]) {
+    let judge = |(arguments, expected): &(&str, &str)| {
+        let words = shlex::split(arguments).unwrap();
+        let verdict = world.verdict(&Vec::from_iter(words.iter().map(String::as_str)));
+        (verdict != *expected).then(|| format!("guard check {arguments}: {verdict}, not {expected}"))
+    };
+    let wrong: Vec<_> = rows.iter().filter_map(judge).collect();
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[track_caller]
+fn assert_holds(text: &str, parts: &[&str]) {
+    assert!(parts.iter().all(|part| text.contains(part)), "not all of {parts:?} in:\n{text}");
+}
+
+/// Runs `bash -c SCRIPT`, as agents do, and gives each of `answers` (such as `approve --scope run`) to one question.
+/// Fails if there are fewer questions, or more.
+#[track_caller]
+fn run_answering(world: &World, script: &str, options: &[&str], answers: &[&str]) -> Outcome {
+    let options = [&["--ask-via", "socket"], options].concat();
+    let mut child = world.start(&world.guarded(&["/bin/bash", "-c", script], &options));
+    let (mut seen, mut answers) = (Vec::new(), answers.iter());
+    let mut unexpected = Vec::new();
+    while let Some(question) = next_question(world, &mut child, &seen) {
+        let answer = answers.next().unwrap_or_else(|| {
+            unexpected.push(question.to_string());
+            &"deny"
+        });
+        let id = question["id"].as_str().unwrap();
+        world.guard(&answer.split(' ').chain([id]).collect::<Vec<_>>());
+        seen.push(question["id"].clone());
+    }
+    let outcome = world.finish(child, "");
+    assert!(unexpected.is_empty() && answers.len() == 0, "{script}\nleft: {answers:?}\n{unexpected:#?}\n{outcome:?}");
+    outcome
+}
+
+/// `None` once the run has ended.
+fn next_question(world: &World, child: &mut Child, seen: &[Value]) -> Option<Value> {
+    wait_for(|| {
+        if child.try_wait().unwrap().is_some() {
+            return Some(None);
+        }
+        let pending = world.guard(&["pending", "--json"]).stdout;
+        let mut questions = pending.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        questions.find(|question| !seen.contains(&question["id"])).map(Some)
+    })
+}

@@ -41,16 +41,12 @@ impl Imported {
         }
     }
 
-    /// A whole tool of the agent's. Guard also sees the agent's own use of files and programs, which must go on.
+    /// A whole tool of the agent's. A rule on all files would also stop the agent's own, or open them to every program.
     fn add_whole(&mut self, list: List, entry: &str, tool: Tool) {
         let rule = match (list, tool) {
-            (List::Allow, _) => tool.name().into(),
             (_, Tool::Shell) => "shell(*)".into(),
             _ => {
-                self.notes.push(format!(
-                    "{} `{entry}` now applies to the workspace, as the agent needs its own files",
-                    list.name()
-                ));
+                self.notes.push(format!("{} `{entry}` now applies to the workspace only", list.name()));
                 format!("{}(./**)", tool.name())
             }
         };

@@ -14,6 +14,9 @@ use crate::scene::{Scene, resolve_where};
 /// The most commands that a rule's pipeline may hold.
 const LONGEST_PIPELINE: usize = 64;
 
+/// Words after which a name with a colon is usual.
+const SCRIPT_RUNNERS: [&str; 9] = ["run", "yarn", "pnpm", "rake", "rails", "artisan", "task", "console", "mvn"];
+
 /// A program, its words, and perhaps what is fed to it.
 #[derive(Clone, Debug)]
 pub struct CommandPattern {
@@ -42,8 +45,13 @@ enum Token {
 
 impl CommandPattern {
     pub fn parse(text: &str, scene: &Scene) -> Result<Self, String> {
-        if let Some(start) = text.strip_suffix(":*").filter(|start| !start.contains(' ')) {
-            return Err(format!("`:*` is no wildcard for arguments; did you mean `shell({start} *)`?"));
+        // Claude Code's `git push:*` would match nothing here, but the scripts of `npm run test:*` are named so.
+        let names_scripts =
+            |start: &str| start.split(' ').any(|word| SCRIPT_RUNNERS.contains(&word)) && start.contains(' ');
+        if let Some(start) = text.strip_suffix(":*").filter(|start| !names_scripts(start) && !start.ends_with('\\')) {
+            return Err(format!(
+                "`:*` is no wildcard for arguments; did you mean `shell({start} *)`? For a word that ends so, write `\\:*`"
+            ));
         }
         let tokens = tokenize(text, scene)?;
         let stages = tokens.split(|token| matches!(token, Token::Pipe));

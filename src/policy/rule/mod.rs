@@ -133,7 +133,11 @@ impl Rule {
     /// What the agent names may be no valid rule, such as a host with a space in it. Such a rule matches nothing.
     fn generated(tool: Tool, argument: &str, scene: &Scene) -> Self {
         let pattern = parse_argument(tool, argument, scene).unwrap_or(Pattern::Paths(Vec::new()));
-        Self::new(format!("{}({argument})", tool.name()), Some(tool), pattern)
+        let text = match argument.rsplit_once('(').filter(|_| holds_several(argument)) {
+            Some((start, end)) => format!("{}({start}\\({end})", tool.name()),
+            None => format!("{}({argument})", tool.name()),
+        };
+        Self::new(text, Some(tool), pattern)
     }
 
     /// The tool that it is about; `None` for `*`.
@@ -265,7 +269,7 @@ fn parse_parts(text: &str, scene: &Scene) -> Result<(Option<Tool>, Pattern), Str
     if argument.is_empty() {
         return Err(format!("its brackets are empty; write `{name}` alone to match every such request"));
     }
-    if argument.match_indices(')').any(|(position, _)| starts_a_rule(&argument[position + 1..])) {
+    if holds_several(argument) {
         return Err("it holds several rules; write each by itself".into());
     }
     let quoted = ['"', '\''].into_iter().find_map(|quote| argument.strip_prefix(quote)?.strip_suffix(quote));
@@ -275,10 +279,14 @@ fn parse_parts(text: &str, scene: &Scene) -> Result<(Option<Tool>, Pattern), Str
     Ok((Some(tool), parse_argument(tool, argument, scene)?))
 }
 
-fn starts_a_rule(text: &str) -> bool {
-    let text = text.trim_start_matches([',', ' ']);
-    TOOLS.iter().any(|tool| text.strip_prefix(tool.name()).is_some_and(|rest| rest.starts_with('(')))
-        && !text.contains(['\'', '\\'])
+/// As in `shell(a), shell(b)`. A later quote or backslash shows that the brackets are meant as text.
+fn holds_several(argument: &str) -> bool {
+    let plain = argument.rsplit(['\'', '\\']).next().unwrap_or_default();
+    plain
+        .split(')')
+        .skip(1)
+        .map(|text| text.trim_start_matches([',', ' ']))
+        .any(|text| TOOLS.iter().any(|tool| text.strip_prefix(tool.name()).is_some_and(|rest| rest.starts_with('('))))
 }
 
 fn unknown_tool(name: &str, rest: Option<&str>) -> String {

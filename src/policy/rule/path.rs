@@ -33,6 +33,12 @@ impl PathPattern {
         if glob.starts_with('!') {
             return Err("a rule cannot be negated; put it in another list, or write `\\!` for the character".into());
         }
+        let is_separator = |rest: &str| rest.starts_with(|next: char| next.is_ascii_alphabetic() && next != 'x');
+        if glob.replace("\\\\", "").split('\\').skip(1).any(is_separator)
+            || glob.ends_with("\\**") && !glob.contains('/')
+        {
+            return Err("a backslash only escapes the next character; separate names with `/`".into());
+        }
         let mut patterns = Vec::new();
         for alternative in expand_braces(glob)? {
             patterns.extend(Self::parse_one(&alternative, glob.trim_end_matches('/').contains('/'), scene)?);
@@ -136,10 +142,7 @@ fn keeps_its_name(link: &Path) -> bool {
 
 /// The glob that matches only `path`, written from the workspace or HOME where it lies there.
 pub fn glob_of(path: &Path, scene: &Scene) -> String {
-    let escape = |path: &Path| {
-        let text = wild::escape(path.as_os_str().as_bytes(), "*?[{}");
-        text.strip_suffix(' ').map_or(text.clone(), |text| format!("{text}\\x20"))
-    };
+    let escape = |path: &Path| wild::escape(path.as_os_str().as_bytes(), "*?[{}");
     if let Ok(inner) = path.strip_prefix(&scene.workspace) {
         let text = escape(inner);
         let is_plain = text.contains('/') && !text.starts_with(['~', '$', '!', ' ', '"', '\'']);

@@ -139,7 +139,8 @@ impl RuleSet {
     fn find_ways(&self) -> FxHashMap<PathBuf, u32> {
         let mut ways = FxHashMap::default();
         for (position, Entry { rule, .. }) in (0..).zip(&self.entries) {
-            let (Pattern::Paths(patterns), Some(Tool::Edit), Reading::Wide) = (&rule.pattern, rule.tool, rule.reading) else {
+            let (Pattern::Paths(patterns), Some(Tool::Edit), Reading::Wide) = (&rule.pattern, rule.tool, rule.reading)
+            else {
                 continue;
             };
             for (fixed, _) in patterns.iter().map(path::PathPattern::split) {

@@ -126,6 +126,8 @@ pub fn push_escaped(pieces: &mut Vec<Piece>, rest: &mut std::str::Chars) -> Resu
 pub fn escape(bytes: &[u8], special: &str) -> String {
     let mut text = String::new();
     let spell = |bytes: &[u8]| bytes.iter().map(|byte| format!("\\x{byte:02x}")).collect::<String>();
+    // A rule is trimmed when it is read.
+    let (bytes, last_space) = bytes.split_at(bytes.len() - usize::from(bytes.ends_with(b" ")));
     for chunk in bytes.utf8_chunks() {
         for character in chunk.valid().chars() {
             let mut buffer = [0; 4];
@@ -141,5 +143,5 @@ pub fn escape(bytes: &[u8], special: &str) -> String {
         }
         text += &spell(chunk.invalid());
     }
-    text
+    text + &spell(last_space)
 }

@@ -1,0 +1,139 @@
+//! What an approval, a refusal or a rule on a command extends to.
+
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::run_answering;
+use crate::support::{SECRET, World};
+
+/// A remote on loopback that counts its connections, and closes each.
+fn remote() -> (String, Arc<AtomicUsize>) {
+    let (listener, count) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(AtomicUsize::new(0)));
+    let result = (format!("git://{}/a.git", listener.local_addr().unwrap()), count.clone());
+    std::thread::spawn(move || listener.incoming().for_each(|_stream| _ = count.fetch_add(1, Ordering::SeqCst)));
+    result
+}
+
+#[test]
+fn a_yes_covers_the_tree_that_it_showed_and_no_other() {
+    let world = World::new();
+    world.native("mkdir -p ~/old/d && touch ~/old/d/{1..20} ~/older");
+    run_answering(&world, "rm -rf ~/old; echo x >~/older", &[], &["approve", "deny"]);
+    assert!(!world.home.join("old").exists() && world.text("../older").is_empty());
+}
+
+#[test]
+fn a_yes_covers_descendants_and_no_other_process() {
+    let world = World::new();
+    run_answering(&world, "(echo 1 >~/a; sh -c 'echo 2 >>~/a'); echo 3 >>~/a", &[], &["approve", "deny"]);
+    assert_eq!(world.text("../a"), "1\n2\n");
+}
+
+#[test]
+fn a_yes_covers_no_denial() {
+    let world = World::new();
+    run_answering(&world, "rm -rf src", &["--deny", "edit(a.txt)"], &["approve"]);
+    assert_eq!((&*world.text("src/a.txt"), &*world.text("src/b.txt")), ("a\n", ""));
+}
+
+#[test]
+fn a_yes_to_a_removal_plants_nothing() {
+    let world = World::new();
+    run_answering(&world, "rm -f ~/.bashrc; echo planted >~/.bashrc", &[], &["approve", "deny"]);
+    assert!(!world.home.join(".bashrc").exists());
+}
+
+#[test]
+fn a_yes_to_computed_words_is_asked_again_if_they_lead_outside() {
+    let world = World::new();
+    run_answering(&world, "rm -rf src $(echo $OUT)", &[], &["approve", "deny"]);
+    assert!(world.outside.join("keep").exists());
+}
+
+#[test]
+fn an_exec_that_fails_gains_nothing() {
+    let world = World::new();
+    let script = "import ctypes, os\nwords = (ctypes.c_char_p * 4)(b'rm', b'-rf', os.environb[b'OUT'], None)\n\
+                  ctypes.CDLL(None).execve(b'/bin/rm', words, ctypes.c_void_p(1))\nopen(os.environ['OUT'] + '/keep', 'w')";
+    run_answering(&world, &world.program(script).join(" "), &[], &["approve", "deny"]);
+    assert_eq!(world.text(world.outside.join("keep")), "keep\n");
+}
+
+#[test]
+fn saving_through_a_temporary_file_asks_once() {
+    for script in [
+        "echo new >$OUT/keep.tmp.$$; mv $OUT/keep.tmp.$$ $OUT/keep",
+        "sed -i s/keep/new/ $OUT/keep",
+        "python3 -c \"import os, tempfile; d = os.environ['OUT']; f, n = tempfile.mkstemp(dir=d); os.write(f, b'new\\n'); os.rename(n, d + '/keep')\"",
+    ] {
+        let world = World::new();
+        run_answering(&world, script, &[], &["approve"]);
+        assert_eq!(world.text(world.outside.join("keep")), "new\n");
+    }
+}
+
+#[test]
+fn a_no_covers_retries_and_fallbacks() {
+    for script in [
+        "echo x >$OUT/keep.tmp.$$; echo x >$OUT/keep; (echo x >>$OUT/keep); sed -i s/k/x/ $OUT/keep",
+        "sh -c 'rm -rf $OUT'; sh -c 'rm -rf $OUT'; sh -c 'rm -r $OUT'; sh -c 'unlink $OUT/keep'",
+    ] {
+        let world = World::new();
+        run_answering(&world, &world.program(script).join(" "), &[], &["deny"]);
+        assert_eq!(world.native("ls $OUT; cat $OUT/keep").stdout, "keep\nkeep\n");
+    }
+}
+
+#[test]
+fn a_no_leaves_other_questions_open() {
+    let world = World::new();
+    run_answering(&world, "echo x >~/a; echo x >~/b", &[], &["deny", "approve"]);
+    assert_eq!(world.text("../b"), "x\n");
+}
+
+#[test]
+fn a_rule_covers_the_files_that_it_writes_out() {
+    for (rule, is_covered) in
+        [("shell(rm -rf ~/old)", true), ("shell(rm -rf ~/old/*)", false), ("shell(rm *)", false), ("shell", false)]
+    {
+        let world = World::new();
+        world.put("../old/a", "a");
+        world.run("rm -rf ~/old", &["--allow", rule]);
+        assert_eq!(world.text("../old/a").is_empty(), is_covered, "{rule}");
+    }
+    let world = World::new();
+    world.put("../old/a", "a");
+    world.run("rm -rf ~/old/a; rm -rf ~/old/../../outside", &["--allow", "shell(rm -rf ~/old/*)"]);
+    assert!(world.text("../old/a").is_empty() && world.outside.join("keep").exists());
+}
+
+#[test]
+fn a_link_does_not_lead_a_rule_elsewhere() {
+    let world = World::new();
+    let rules = ["--allow", "shell(cp src/a.txt out)", "--allow", "shell(cat in)"];
+    let outcome = world.run("ln -s ~/.bashrc out; cp src/a.txt out; ln -s .env in; cat in", &rules);
+    assert!(world.text("../.bashrc") == "# rc\n" && !outcome.stdout.contains(SECRET));
+}
+
+#[test]
+fn a_script_does_not_borrow_from_a_command_that_a_rule_allows() {
+    let world = World::new();
+    world.put("../old/a", "a");
+    world.run_program(&["bash", "-c", "echo x >~/old/a; exit; rm -rf ~/old"], &["--allow", "shell(rm -rf ~/old)"]);
+    assert_eq!(world.text("../old/a"), "a");
+}
+
+#[test]
+fn a_remembered_push_reaches_the_host_that_was_shown_and_no_other() {
+    let (world, (shown, to_shown), (other, to_other)) = (World::new(), remote(), remote());
+    world.native(&format!("git remote add origin {shown}"));
+    run_answering(&world, "git push origin main", &[], &["approve --scope always"]);
+    world.run("git push origin main", &[]);
+    assert_eq!(to_shown.load(Ordering::SeqCst), 2);
+    world.run(&format!("git ls-remote {shown}; git remote set-url origin {other}; git push origin main"), &[]);
+    world.run("git push origin main", &["--allow", "shell(git push *)"]);
+    assert_eq!((to_shown.load(Ordering::SeqCst), to_other.load(Ordering::SeqCst)), (2, 0));
+    world.run(&format!("git push {other} main"), &["--allow", &format!("shell(git push {other} *)")]);
+    assert_eq!(to_other.load(Ordering::SeqCst), 1);
+}
