@@ -2,11 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Invocation;
 use super::arguments::{Arguments, Word};
+use super::{Invocation, read_text};
 use crate::scene::{self, Repository};
 
-const LARGEST_SETTINGS: u64 = 1 << 20;
 /// The most aliases that are expanded in a row.
 const MOST_ALIASES: usize = 8;
 
@@ -80,11 +79,7 @@ impl Invocation<'_> {
 }
 
 fn branch(repository: &Repository) -> Option<String> {
-    Some(read(&repository.own.join("HEAD"))?.trim().strip_prefix("ref: refs/heads/")?.to_owned())
-}
-
-fn read(path: &Path) -> Option<String> {
-    crate::text::decode(&scene::read_regular(path, LARGEST_SETTINGS).ok()?).ok()
+    Some(read_text(&repository.own.join("HEAD"))?.trim().strip_prefix("ref: refs/heads/")?.to_owned())
 }
 
 /// Git's settings as keys and values; later ones win.
@@ -95,7 +90,7 @@ impl Settings {
         let home = invocation.situation.scene.home.iter();
         let global = home.flat_map(|home| [home.join(".config/git/config"), home.join(".gitconfig")]);
         let files = global.chain(repository.map(|repository| repository.common.join("config")));
-        let mut settings: Vec<_> = files.filter_map(|path| read(&path)).flat_map(|text| parse(&text)).collect();
+        let mut settings: Vec<_> = files.filter_map(|path| read_text(&path)).flat_map(|text| parse(&text)).collect();
         for (_, globals) in &invocation.outer {
             let given = globals.values(&["-c"]).filter_map(|word| str::from_utf8(word.text).ok()?.split_once('='));
             settings.extend(given.map(|(key, value)| (key.to_owned(), value.to_owned())));

@@ -2,7 +2,6 @@
 
 mod arguments;
 mod assessment;
-mod destination;
 mod effects;
 mod entry;
 mod git;
@@ -52,4 +51,11 @@ pub fn destinations(command: &Command, scene: &Scene, caller: &dyn Caller) -> Ve
 /// All effects of `command`. Asked only under `guard check`, and where a question or a rule decides.
 pub fn effects(command: &Command, scene: &Scene, caller: &dyn Caller) -> Effects {
     Invocation::new(command, scene, caller).effects()
+}
+
+/// The text of a settings file or a script, unless it is huge or no regular file.
+fn read_text(path: &std::path::Path) -> Option<String> {
+    const LARGEST: u64 = 8 << 20;
+    let bytes = crate::scene::read_regular(path, LARGEST).ok()?;
+    Some(crate::text::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned()))
 }

@@ -16,6 +16,8 @@ use crate::scene::{self, Scene};
 pub enum Condition {
     /// An operand is `/`, a top-level directory, a home directory, or all that is in one.
     Vital,
+    /// The last operand is such a place.
+    VitalTarget,
     /// Guard will not see what the command goes on to do: it is only being checked, or runs elsewhere.
     Unwatched,
     /// An operand is only known at run time.
@@ -38,6 +40,7 @@ impl FromStr for Condition {
     fn from_str(text: &str) -> Result<Self, String> {
         Ok(match text.split_once('=').unwrap_or((text, "")) {
             ("vital", "") => Self::Vital,
+            ("vital-target", "") => Self::VitalTarget,
             ("unwatched", "") => Self::Unwatched,
             ("computed", "") => Self::Computed,
             ("computed-code", "") => Self::ComputedCode,
@@ -70,6 +73,7 @@ impl<'a> Situation<'a> {
         let operands = &arguments.operands;
         match condition {
             Condition::Vital => operands.iter().any(|word| self.is_vital(*word)) || self.is_all_of_home(operands),
+            Condition::VitalTarget => operands.last().is_some_and(|word| self.is_vital(*word)),
             Condition::Unwatched => self.is_unwatched(),
             Condition::Computed => operands.iter().any(|word| self.is_computed(*word)),
             Condition::ComputedCode => {

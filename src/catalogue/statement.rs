@@ -5,10 +5,7 @@ use std::borrow::Cow;
 use super::Invocation;
 use super::arguments::{Arguments, Word};
 use crate::request::Input;
-use crate::scene;
 
-/// A larger script is not read.
-const LARGEST_SCRIPT: u64 = 8 << 20;
 const SCRIPT_ENDINGS: [&[u8]; 5] = [b".sql", b".cql", b".js", b".redis", b".cypher"];
 
 impl Invocation<'_> {
@@ -45,8 +42,7 @@ impl Invocation<'_> {
         if self.situation.command.remote {
             return None;
         }
-        let bytes = scene::read_regular(path, LARGEST_SCRIPT).ok()?;
-        Some(crate::text::decode(&bytes).map_or(bytes, String::into_bytes).into())
+        Some(super::read_text(path)?.into_bytes().into())
     }
 }
 

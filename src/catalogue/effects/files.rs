@@ -1,0 +1,86 @@
+//! The files that a command's words name.
+
+use std::path::PathBuf;
+
+use super::effect::{Action, Effect};
+use super::peers::remote_peer;
+use super::{Effects, writing};
+use crate::catalogue::Invocation;
+use crate::catalogue::arguments::Word;
+use crate::request::{Direction, Edit, File, FileId, Found, Kind, Op, Request, Stage};
+use crate::scene;
+
+impl Invocation<'_> {
+    /// Whether the entry says which of the words are the paths that it removes or overwrites.
+    pub fn names_its_victims(&self) -> bool {
+        self.entry.effects.iter().any(Effect::is_harmful)
+    }
+
+    /// The paths that it removes or overwrites. `None` for one that is not evident.
+    pub fn victims(&self) -> Vec<Option<PathBuf>> {
+        let mut words: Vec<_> = self.selections(Effect::is_harmful).flat_map(|(_, words)| words).collect();
+        words.sort_by_key(|word| word.at);
+        words.dedup_by_key(|word| word.at);
+        let is_copy = self.entry.effects.iter().any(|effect| effect.action == Action::To);
+        let is_evident = |word: &Word| {
+            !self.situation.is_computed(*word) && !(is_copy && remote_peer(*word, Direction::Upload).is_some())
+        };
+        words.into_iter().map(|word| Some(word).filter(is_evident).and_then(|word| self.situation.path(word))).collect()
+    }
+
+    /// `sources` gathers what is read or moved, for a later `place`.
+    pub(super) fn add_file(&self, action: Action, word: Word, sources: &mut Vec<(Op, File)>, effects: &mut Effects) {
+        let word = match action {
+            Action::Attach => match memchr::memchr2(b'@', b'<', word.text) {
+                Some(at) => {
+                    Word { text: word.text[at + 1..].split(|byte| *byte == b';').next().unwrap_or_default(), ..word }
+                }
+                None => return,
+            },
+            Action::From | Action::To if remote_peer(word, Direction::Both).is_some() => return,
+            _ => word,
+        };
+        let Some(path) = self.situation.path(word).filter(|_| word.text != b"-") else { return };
+        let followed = || scene::resolve(&path);
+        match action {
+            Action::Read | Action::Attach | Action::From => {
+                sources.push((Op::Write, File { path: path.clone(), found: None }));
+                effects.files.push(Request::Read(self.existing(followed())));
+            }
+            Action::Write => effects.files.push(writing(followed())),
+            Action::Chmod => effects.files.push(Request::Edit(Edit::new(Op::Chmod, self.existing(followed())))),
+            Action::Remove if self.entry.effects.iter().any(|effect| effect.action == Action::Place) => {
+                sources.push((Op::Rename, self.existing(path)));
+            }
+            Action::Remove => {
+                let file = self.existing(path);
+                let op = if file.kind() == Some(Kind::Directory) { Op::Rmdir } else { Op::Unlink };
+                effects.files.push(Request::Edit(Edit::new(op, file)));
+            }
+            Action::Place | Action::To => {
+                let is_directory = word.text.ends_with(b"/") || path.is_dir();
+                if sources.is_empty() {
+                    effects.files.push(writing(path.clone()));
+                }
+                for (op, source) in sources.drain(..) {
+                    let name = source.path.file_name().filter(|_| is_directory);
+                    let target = name.map_or_else(|| path.clone(), |name| followed().join(name));
+                    effects.trees.extend(source.path.is_dir().then(|| target.clone()));
+                    effects.files.push(match op {
+                        Op::Rename => Request::Edit(Edit { source: Some(source), ..Edit::new(op, File::at(target)) }),
+                        _ => writing(scene::resolve(&target)),
+                    });
+                }
+            }
+            Action::Tree => effects.trees.push(path),
+            _ => {}
+        }
+    }
+
+    /// The file at `path`. Under `guard check`, an operand counts as existing.
+    fn existing(&self, path: PathBuf) -> File {
+        let file = File::at(path);
+        let assumed = Found { kind: Kind::Regular, id: FileId::default() };
+        File { found: file.found.or((self.situation.command.stage == Stage::Check).then_some(assumed)), ..file }
+    }
+}

@@ -1,0 +1,73 @@
+//! What a command will go on to do, as far as its words show: the `effects` and `covers` of an entry.
+
+mod address;
+mod effect;
+mod files;
+mod needs;
+mod peers;
+
+use std::path::PathBuf;
+
+use self::effect::Action;
+pub use self::effect::Effect;
+pub use self::needs::Cover;
+use super::Invocation;
+use super::arguments::Word;
+use super::pattern::Pattern;
+use crate::request::{Destination, Edit, File, Op, Peer, Request};
+
+/// What a command will go on to do, as far as its words show.
+#[derive(Debug, Default)]
+pub struct Effects {
+    /// Destinations that it names. They are judged with the command.
+    pub destinations: Vec<Request>,
+    /// Files that it names, to read or to change. `guard check` judges them; a run judges them at their own calls.
+    pub files: Vec<Request>,
+    /// What else an approval of it covers: its registry, the credential for its remote, what it needs to change.
+    pub needs: Vec<Request>,
+    /// Trees in which an approval of it covers changes, as for `rm -r`.
+    pub trees: Vec<PathBuf>,
+    /// Other programs that it runs as steps of its own.
+    pub helpers: Vec<String>,
+    /// Whether sending signals is what it is for.
+    pub signals: bool,
+}
+
+impl<'a> Invocation<'a> {
+    pub(super) fn destinations(&self) -> Vec<Request> {
+        // A server that the same script starts is not listening yet, so a run judges local ports at the socket.
+        let is_judged = |peer: &Peer| self.situation.is_unwatched() || !address::is_loopback(peer);
+        self.peers().into_iter().filter(is_judged).map(egress).collect()
+    }
+
+    pub(super) fn effects(&self) -> Effects {
+        let mut effects =
+            Effects { destinations: self.peers().into_iter().map(egress).collect(), ..Effects::default() };
+        let mut sources = Vec::new();
+        for (action, words) in self.selections(|_| true) {
+            words.into_iter().for_each(|word| self.add_file(action, word, &mut sources, &mut effects));
+        }
+        for cover in self.entry.with_shared().flat_map(|entry| &entry.covers) {
+            cover.add_to(&mut effects, self.situation.scene);
+        }
+        effects
+    }
+
+    /// The effects that apply, each with its words.
+    fn selections(&self, is_wanted: impl Fn(&Effect) -> bool) -> impl Iterator<Item = (Action, Vec<Word<'a>>)> {
+        let holds = |pattern: &Pattern| pattern.find(&self.arguments, &self.situation).is_some();
+        let effects = self.entry.with_shared().flat_map(|entry| &entry.effects);
+        effects
+            .filter(move |effect| is_wanted(effect) && effect.condition.as_ref().is_none_or(holds) && !self.is_idle())
+            .map(|effect| (effect.action, effect.selector.select(&self.arguments)))
+    }
+}
+
+fn egress(peer: Peer) -> Request {
+    Request::Egress(Destination::Internet(peer))
+}
+
+fn writing(path: PathBuf) -> Request {
+    let file = File::at(path);
+    Request::Edit(Edit::new(if file.found.is_some() { Op::Write } else { Op::Create }, file))
+}
