@@ -284,6 +284,15 @@ impl<'a> Call<'a> {
     }
 }
 
+/// The names and values in an environment.
+pub(super) fn variables(entries: &[OsString]) -> Vec<(OsString, OsString)> {
+    let split = |entry: &OsString| {
+        let (name, value) = entry.as_bytes().split_at(memchr::memchr(b'=', entry.as_bytes())?);
+        Some((OsStr::from_bytes(name).to_owned(), OsStr::from_bytes(&value[1..]).to_owned()))
+    };
+    entries.iter().filter_map(split).collect()
+}
+
 fn errno_for(request: &Request) -> Errno {
     if matches!(request, Request::Shell(_)) { Errno::EPERM } else { Errno::EACCES }
 }
@@ -319,15 +328,10 @@ impl Caller for Call<'_> {
     }
 
     fn environment(&self) -> Vec<(OsString, OsString)> {
-        let entries = match self.new_environment.get() {
+        variables(&match self.new_environment.get() {
             Some(address) => super::exec::read_strings(self, address).unwrap_or_default(),
             None => super::exec::split_strings(&procfs::read(self.tid(), "environ").unwrap_or_default()),
-        };
-        let split = |entry: &OsString| {
-            let (name, value) = entry.as_bytes().split_at(memchr::memchr(b'=', entry.as_bytes())?);
-            Some((OsStr::from_bytes(name).to_owned(), OsStr::from_bytes(&value[1..]).to_owned()))
-        };
-        entries.iter().filter_map(split).collect()
+        })
     }
 
     fn is_waiting(&self) -> bool {

@@ -233,7 +233,7 @@ mod tests {
         "read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek close close_range dup dup2 dup3 \
          sendfile splice tee vmsplice copy_file_range ftruncate fallocate fsync fdatasync sync syncfs sync_file_range \
          flock readahead fadvise64 cachestat getdents getdents64 io_setup io_destroy io_submit io_cancel io_getevents \
-         io_pgetevents recvfrom recvmsg recvmmsg shutdown getsockname getpeername getsockopt accept accept4",
+         io_pgetevents recvmmsg shutdown getsockname getsockopt accept accept4",
         // They read metadata, or move the process's own directory.
         "stat lstat fstat newfstatat fstatat statx statfs fstatfs ustat access faccessat faccessat2 readlink readlinkat \
          getxattr lgetxattr fgetxattr getxattrat listxattr llistxattr flistxattr listxattrat file_getattr \

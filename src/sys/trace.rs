@@ -37,6 +37,11 @@ fn request(request: impl Into<i64>, tid: u32, address: usize, data: usize) -> ni
     Errno::result(unsafe { libc::syscall(libc::SYS_ptrace, request.into(), tid, address, data) }).map(drop)
 }
 
+/// Keeps a thread from running code of its own until the calling thread ends.
+pub fn halt(tid: u32) -> nix::Result<()> {
+    request(libc::PTRACE_SEIZE, tid, 0, 0).and_then(|()| request(libc::PTRACE_INTERRUPT, tid, 0, 0))
+}
+
 impl Tracee {
     /// Seizes a thread that waits in a trapped call. Once answered, it stops before it runs any code of its own.
     pub fn seize(tid: u32, own_child: u32) -> nix::Result<Self> {

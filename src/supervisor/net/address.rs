@@ -70,6 +70,11 @@ pub fn loopback(like: IpAddr) -> IpAddr {
     if like.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() }
 }
 
+/// An unspecified address, as a destination, is this machine.
+pub fn specified(address: IpAddr) -> IpAddr {
+    if address.is_unspecified() { loopback(address) } else { address }
+}
+
 /// What the address of a Unix socket names.
 #[derive(Debug, PartialEq, Eq)]
 pub enum UnixName<'a> {

@@ -15,8 +15,11 @@ pub fn connect(call: &Call) -> Outcome {
     };
     let route = route_of(call, &socket, &call.address(call.arg(1), call.int(2))?)?;
     // The kernel's own connect tells the server which process is calling.
-    if route.is_own && socket.kind == Kind::UnixStream && call.supervisor.network.fence.confines_connect(call) {
-        return Ok(Reply::Continue);
+    if route.is_own
+        && socket.kind == Kind::UnixStream
+        && let Some(reply) = call.supervisor.network.fence.let_connect_through(call)
+    {
+        return Ok(reply);
     }
     let connect = || sys::connect(&socket, &route.address);
     let is_stream = matches!(socket.kind, Kind::Tcp | Kind::UnixStream);

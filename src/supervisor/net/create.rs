@@ -6,7 +6,7 @@ use std::sync::Arc;
 use nix::errno::Errno;
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, socketpair};
 
-use super::socket::{Found, Kind, Socket};
+use super::socket::{Kind, Socket};
 use crate::supervisor::call::{Call, Outcome, Reply};
 use crate::sys::socket as sys;
 
@@ -51,9 +51,12 @@ fn hand_over(call: &Call, fd: OwnedFd) -> nix::Result<RawFd> {
     if supervisor.abilities.pidfd_getfd {
         return install();
     }
-    network.attendant.rouse(supervisor)?;
     network.copies.keep(socket.id(), fd);
-    let number = install().inspect_err(|_| network.copies.release(socket.id()))?;
+    let number = network
+        .attendant
+        .rouse(supervisor)
+        .and_then(|()| install())
+        .inspect_err(|_| network.copies.release(socket.id()))?;
     network.copies.get(socket.id(), call.tid(), number);
     Ok(number)
 }
@@ -77,11 +80,7 @@ pub fn pair(call: &Call) -> Outcome {
 
 /// The filter of an Internet socket is guard's, and to the run it looks locked.
 pub fn set_filter(call: &Call) -> Outcome {
-    let kind = match call.socket(call.int(0))? {
-        Found::Held(socket) => socket.kind,
-        Found::Distant(socket) => socket.kind,
-    };
-    match kind {
+    match call.socket(call.int(0))?.kind() {
         Kind::Tcp | Kind::Udp | Kind::Other => Err(Errno::EPERM),
         // On these a filter only spares the program messages that it would skip itself.
         _ if call.can_swap_descriptors() => Ok(Reply::DONE),

@@ -4,19 +4,23 @@
 //! descriptor. That is harmless unless the run has a *loose* socket: a datagram socket that Landlock does not keep
 //! from sending to an address. Guard makes those itself, so it knows whether one exists.
 
+use nix::errno::Errno;
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 
 use super::socket::{Kind, Socket};
+use super::threads;
 use super::witness::Witness;
 use crate::supervisor::Abilities;
-use crate::supervisor::call::Call;
+use crate::supervisor::call::{Call, Reply};
 use crate::sys::landlock::Landlock;
 
 pub struct Fence {
     landlock: Landlock,
     loose: Witness,
     state: Mutex<State>,
+    /// Threads that were let through before a loose socket was made. It is handed over once they have begun.
+    awaited: Mutex<Vec<u32>>,
 }
 
 #[derive(Default)]
@@ -29,7 +33,12 @@ struct State {
 
 impl Fence {
     pub fn new(abilities: &Abilities) -> Self {
-        Self { landlock: abilities.landlock, loose: Witness::default(), state: Mutex::default() }
+        Self {
+            landlock: abilities.landlock,
+            loose: Witness::default(),
+            state: Mutex::default(),
+            awaited: Mutex::default(),
+        }
     }
 
     pub fn is_loose(&self, kind: Kind) -> bool {
@@ -41,30 +50,42 @@ impl Fence {
     }
 
     /// Takes note of a socket before the run gets it.
-    pub fn note_new(&self, _call: &Call, socket: &Socket) -> nix::Result<()> {
+    pub fn note_new(&self, call: &Call, socket: &Socket) -> nix::Result<()> {
         if !self.is_loose(socket.kind) {
             return Ok(());
         }
-        let mut state = self.state.lock();
-        self.loose.watch(socket)?;
-        state.may_be_loose = true;
+        let mut awaited = self.awaited.lock();
+        {
+            let mut state = self.state.lock();
+            self.loose.watch(socket)?;
+            state.may_be_loose = true;
+            awaited.extend(state.let_through.drain());
+        }
+        while let Some(&thread) = awaited.last() {
+            if thread != call.tid() && !threads::wait_until_begun(thread) {
+                return Err(Errno::ENOBUFS);
+            }
+            awaited.pop();
+        }
         Ok(())
     }
 
-    /// Whether no send that the kernel carries out can reach an address. If so, the call must be let through.
-    pub fn confines_send(&self, call: &Call) -> bool {
+    /// Lets the kernel carry a send out, if it could not reach an address that way.
+    pub fn let_send_through(&self, call: &Call) -> Option<Reply> {
         let mut state = self.state.lock();
         if state.may_be_loose && !self.loose.alive().is_ok_and(|alive| alive.is_empty()) {
-            return false;
+            return None;
         }
         state.may_be_loose = false;
         state.let_through.insert(call.tid());
-        true
+        // Under the lock, since a thread that still waits for its answer would look as if it had begun.
+        let _ = call.supervisor.listener.resume(call.id());
+        Some(Reply::Sent)
     }
 
-    /// Whether a connect that the kernel carries out can only reach a Unix socket of the run. Landlock takes a socket
-    /// that guard made for an outsider's.
-    pub fn confines_connect(&self, call: &Call) -> bool {
-        self.landlock.stops_udp() && call.supervisor.abilities.pidfd_getfd && self.confines_send(call)
+    /// Lets the kernel carry a connect out, if it could only reach a Unix socket of the run that way. Landlock takes a
+    /// socket that guard made for an outsider's.
+    pub fn let_connect_through(&self, call: &Call) -> Option<Reply> {
+        (self.landlock.stops_udp() && call.supervisor.abilities.pidfd_getfd).then(|| self.let_send_through(call))?
     }
 }

@@ -1,33 +1,103 @@
-//! Where an Internet address leads, and whether the run may go there.
+//! Where a connect or a send to an Internet address goes: there, to guard, or nowhere.
 
 use std::net::SocketAddr;
 
-use super::address;
+use nix::errno::Errno;
+
+use super::clearance::{Attempt, Clearance, Refusal};
+use super::detour::{self, Errand};
+use super::flows::Flow;
 use super::local::Listener;
+use super::names::DNS_PORT;
+use super::origin::Asker;
 use super::route::{Purpose, Route};
 use super::socket::{Kind, Socket};
-use crate::gateway::Decision;
-use crate::request::{Destination, Peer, Protocol, Request};
+use super::{address, gate};
 use crate::supervisor::call::Call;
 
-pub fn route(call: &Call, socket: &Socket, mut target: SocketAddr, _purpose: Purpose) -> nix::Result<Route> {
-    let local = &call.supervisor.network.local;
-    if target.ip().is_unspecified() {
-        target.set_ip(address::loopback(target.ip()));
+pub fn route(call: &Call, socket: &Socket, named: SocketAddr, purpose: Purpose) -> nix::Result<Route> {
+    let network = &call.supervisor.network;
+    let (is_tcp, connects) = (socket.kind == Kind::Tcp, purpose == Purpose::Connect);
+    // A peer is judged once for each socket, as it is for a connection.
+    if !connects && let Some(actual) = network.flows.actual(socket.id(), named) {
+        return Ok(Route::to(socket.encode(actual)));
     }
+    let mut target = named;
+    if named.ip().is_unspecified() {
+        let own = socket.own_address()?.ip();
+        target.set_ip(address::specified(if own.is_ipv4() == named.is_ipv4() { own } else { named.ip() }));
+    }
+    if socket.kind == Kind::Udp && socket.own_address()?.port() == 0 {
+        network.local.claim_port(socket, socket.with_port()?.port());
+    }
+
+    let (mut request, mut is_judged) = (None, false);
+    let mut errand = standing_errand(call, socket, target);
+    if errand.is_none() {
+        let may_refuse = !(connects && socket.kind == Kind::Udp);
+        let attempt = Attempt { asker: Asker::of(call), socket, may_refuse };
+        // The C library connects to port 0 to sort a name's addresses.
+        let cleared = if !may_refuse && target.port() == 0 { Ok(Clearance::Undecided) } else { attempt.clear(target) };
+        match cleared.map_err(|refusal| errno_for(call, refusal))? {
+            Clearance::Own(own) => target = own,
+            Clearance::Allowed(allowed, asked) => {
+                // An answer that comes after the caller's death applies to nothing.
+                call.checked(Ok(()))?;
+                (target, request, is_judged) = (allowed, Some(asked), true);
+                errand = errand_after_verdict(call, socket, target);
+            }
+            Clearance::Undecided => errand = Some(Errand::Hold(target)),
+            Clearance::Nobody if is_tcp => return Ok(Route::to(socket.encode(socket.nowhere()))),
+            Clearance::Nobody => return Ok(Route { is_void: true, ..Route::to(Vec::new()) }),
+        }
+    }
+
+    let flow = match errand {
+        Some(errand) => detour::open(call, socket, named, errand)?,
+        // The kernel too shows this machine's real address for an unspecified one.
+        None if is_tcp || named.ip().is_unspecified() => Flow::direct(target, target),
+        None => Flow::direct(named, target),
+    };
+    let actual = flow.actual;
     if socket.kind == Kind::Udp {
-        local.claim_port(socket, socket.with_port()?.port());
+        gate::admit(socket, actual.ip(), connects)?;
     }
-    if local.has_used(socket.transport(), target.port()) && local.listener(socket, target) == Listener::Own {
-        return Ok(Route::to(socket.encode(target)));
+    if flow.is_disguised() || is_judged && !connects {
+        network.flows.add(call, socket, flow)?;
     }
-    let protocol = if socket.kind == Kind::Tcp { Protocol::Tcp } else { Protocol::Udp };
-    let peer = Peer { address: Some(target.ip()), port: Some(target.port()), protocol, ..Peer::default() };
-    let request = Request::Egress(Destination::Internet(peer));
-    let verdict = call.judge(&request);
-    if verdict.decision != Decision::Allow && local.listener(socket, target) == Listener::Nobody {
-        return Ok(Route::to(socket.encode(socket.nowhere())));
+    Ok(Route { request, ..Route::to(socket.encode(actual)) })
+}
+
+pub fn errno_for(call: &Call, refusal: Refusal) -> Errno {
+    match refusal {
+        Refusal::Denied(denial) => call.deny(denial, Errno::EACCES),
+        Refusal::Failed(errno) => errno,
     }
-    call.settle(&request, verdict)?;
-    Ok(Route { request: Some(request), ..Route::to(socket.encode(target)) })
+}
+
+/// This machine's resolver and proxy need no rule, since guard judges what they are asked for.
+fn standing_errand(call: &Call, socket: &Socket, target: SocketAddr) -> Option<Errand> {
+    let network = &call.supervisor.network;
+    let errand = match socket.kind {
+        Kind::Tcp | Kind::Udp if network.names.is_resolver(target) => Errand::Resolve(target),
+        Kind::Tcp if network.proxies.is_at(target, &network.names) => Errand::Proxy(target),
+        _ => return None,
+    };
+    match network.local.listener(socket, target) {
+        Listener::Own => None,
+        // Docker's resolver has no listener of its own: the firewall takes it to another port.
+        Listener::Nobody if matches!(errand, Errand::Proxy(_)) => None,
+        _ => Some(errand),
+    }
+}
+
+/// Being allowed to reach a resolver is not being allowed to look up any name.
+fn errand_after_verdict(call: &Call, socket: &Socket, target: SocketAddr) -> Option<Errand> {
+    match socket.kind {
+        Kind::Tcp | Kind::Udp if target.port() == DNS_PORT => Some(Errand::Resolve(target)),
+        Kind::Tcp if call.supervisor.network.proxies.is_at(target, &call.supervisor.network.names) => {
+            Some(Errand::Proxy(target))
+        }
+        _ => None,
+    }
 }

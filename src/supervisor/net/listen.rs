@@ -96,7 +96,10 @@ pub fn listen(call: &Call) -> Outcome {
 
 fn listen_tcp(call: &Call, socket: &Socket, backlog: i32) -> nix::Result<()> {
     let (local, own) = (&call.supervisor.network.local, socket.with_port()?);
-    if socket.tcp_state()? == state::CLOSED {
+    let state = socket.tcp_state()?;
+    if ![state::CLOSED, state::LISTENING].contains(&state) {
+        return Err(Errno::EINVAL);
+    } else if state == state::CLOSED {
         if !own.ip().is_loopback() && !is_opened(call, own)? {
             gate::close_listener(socket, own.ip(), local)?;
         }

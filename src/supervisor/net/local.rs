@@ -80,7 +80,7 @@ impl Local {
     /// Whether a program outside the run takes in what comes to `address`. A socket that joins it there, by
     /// `SO_REUSEPORT` or `SO_REUSEADDR`, does not make the port the run's own.
     pub fn is_taken(&self, transport: Transport, address: SocketAddr) -> bool {
-        let ip = if address.ip().is_unspecified() { address::loopback(address.ip()) } else { address.ip() };
+        let ip = address::specified(address.ip());
         self.listener_between(transport, (ip, 0).into(), (ip, address.port()).into()) == Listener::Stranger
     }
 

@@ -5,19 +5,28 @@
 
 mod address;
 mod attendant;
+mod clearance;
 mod connect;
 mod copies;
 mod create;
+mod detour;
 mod fence;
+mod flows;
 mod gate;
+mod held;
 mod holders;
 mod internet;
 mod listen;
 mod local;
 mod message;
+mod names;
+mod origin;
+mod proxy;
+mod receive;
 mod route;
 mod send;
 mod socket;
+mod threads;
 mod unix;
 mod witness;
 
@@ -35,7 +44,10 @@ pub struct Network {
     attendant: attendant::Attendant,
     copies: copies::Copies,
     fence: fence::Fence,
+    flows: flows::Flows,
     local: local::Local,
+    names: names::Names,
+    proxies: proxy::Proxies,
 }
 
 impl Network {
@@ -44,13 +56,16 @@ impl Network {
             attendant: Default::default(),
             copies: Default::default(),
             fence: fence::Fence::new(abilities),
+            flows: Default::default(),
             local: Default::default(),
+            names: Default::default(),
+            proxies: Default::default(),
         }
     }
 
     /// Every process of the run has ended.
     pub fn stop(&self) {
-        self.attendant.stop();
+        self.attendant.stop(&self.flows);
     }
 }
 
@@ -79,6 +94,10 @@ pub fn rows(abilities: &Abilities) -> Vec<Row> {
         Row::trap("sendto", send::to).when([Test::NotNull(4)]),
         Row::trap("sendmsg", send::message),
         Row::trap("sendmmsg", send::messages),
+        Row::trap("getpeername", receive::peer_name),
+        Row::trap("recvfrom", receive::from).when([Test::NotNull(4)]),
+        // Resolvers pass no flags, and most other users of the call do.
+        Row::trap("recvmsg", receive::message).when([Test::Is(2, 0)]),
     ];
     [&creation(abilities)[..], &calls, &options()].concat()
 }

@@ -16,13 +16,15 @@ pub struct Route {
     pub request: Option<Request>,
     /// It leads to a Unix socket that the run itself has bound.
     pub is_own: bool,
+    /// Nothing listens there, so a datagram is lost.
+    pub is_void: bool,
     /// The socket file that `address` goes by.
     pub _pinned: Option<OwnedFd>,
 }
 
 impl Route {
     pub fn to(address: Vec<u8>) -> Self {
-        Self { address, request: None, is_own: false, _pinned: None }
+        Self { address, request: None, is_own: false, is_void: false, _pinned: None }
     }
 
     /// Tells the hooks how it went, and passes the result on.

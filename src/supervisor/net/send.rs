@@ -2,10 +2,10 @@
 
 use nix::errno::Errno;
 
-use super::connect;
 use super::message::{Control, Data, HEADER_SIZE, Header, MOST_PARTS, Span};
 use super::route::{self, Purpose, Route};
 use super::socket::{Found, Kind, Socket};
+use super::{connect, threads};
 use crate::request::Caller;
 use crate::supervisor::call::{Call, Outcome, Reply};
 use crate::sys::{process, socket as sys};
@@ -98,20 +98,28 @@ fn choose(call: &Call, headers: &[Header], flags: i32) -> nix::Result<Sender> {
     let connects = flags & libc::MSG_FASTOPEN != 0;
     let has_address = headers.is_empty() || headers.iter().any(Header::has_address);
     let passes_descriptors = !can_duplicate && note_passed(call, headers)?;
-    if !connects && !has_address && fence.confines_send(call) {
-        return Ok(Sender::Kernel(Reply::Continue));
+    let let_through = || (!connects).then(|| fence.let_send_through(call)).flatten().map(Sender::Kernel);
+    if !has_address && let Some(sender) = let_through() {
+        return Ok(sender);
     }
     let found = call.socket(call.int(0))?;
-    let kind = match &found {
-        Found::Held(socket) => socket.kind,
-        Found::Distant(socket) => socket.kind,
-    };
-    let ignores_address = !kind.takes_addresses() && !(connects && kind == Kind::Tcp);
+    let kind = found.kind();
+    let ignores_address = !kind.takes_addresses() && !connects;
+    if ignores_address
+        && has_address
+        && let Some(sender) = let_through()
+    {
+        return Ok(sender);
+    }
     match found {
         _ if ignores_address && !call.can_swap_descriptors() => Ok(Sender::Kernel(Reply::Continue)),
         Found::Held(socket) if !passes_descriptors => Ok(Sender::Guard(socket)),
-        _ if connects && kind == Kind::Tcp => Err(Errno::EISCONN),
-        _ if ignores_address || kind == Kind::UnixDatagram && !has_address => Ok(Sender::Kernel(Reply::Continue)),
+        _ if connects => Err(Errno::EISCONN),
+        // Only the caller can pass its descriptors here. The threat model says what that leaves open.
+        _ if ignores_address || kind == Kind::UnixDatagram && !has_address => match call.can_swap_descriptors() {
+            true => threads::let_through_alone(call, found.id(), flags).map(Sender::Kernel),
+            false => Ok(Sender::Kernel(Reply::Continue)),
+        },
         _ => Err(call.refuse_distant()),
     }
 }
@@ -138,6 +146,7 @@ fn send(call: &Call, socket: &Socket, message: &Message, flags: i32) -> nix::Res
     };
     let is_stream = sys::option(socket, libc::SOL_SOCKET, libc::SO_TYPE)? == libc::SOCK_STREAM;
     let result = match message.data.len() {
+        length if route.is_void => Ok(length),
         _ if is_stream => send_stream(call, socket, &route.address, message, flags),
         ..=LONGEST_MESSAGE => send_piece(
             call,

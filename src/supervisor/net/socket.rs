@@ -87,7 +87,11 @@ impl Socket {
         address::decode(&sys::own_address(self)?, self.family)
     }
 
-    /// The same, after giving it a port as its first send or listen would.
+    pub fn peer_address(&self) -> nix::Result<SocketAddr> {
+        address::decode(&sys::peer_address(self)?, self.family)
+    }
+
+    /// Its own address, after giving it a port as its first send or listen would.
     pub fn with_port(&self) -> nix::Result<SocketAddr> {
         let own = self.own_address()?;
         if own.port() != 0 {
@@ -127,10 +131,28 @@ pub enum Found {
     Distant(Distant),
 }
 
+impl Found {
+    pub fn id(&self) -> Id {
+        match self {
+            Self::Held(socket) => socket.id(),
+            Self::Distant(socket) => socket.id,
+        }
+    }
+
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Held(socket) => socket.kind,
+            Self::Distant(socket) => socket.kind,
+        }
+    }
+}
+
 /// What `/proc` says about a socket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Distant {
     pub id: Id,
+    /// Only known for an Internet socket.
+    pub family: i32,
     /// Sockets for sequenced packets pass for datagram sockets here.
     pub kind: Kind,
 }
@@ -144,13 +166,15 @@ impl Call<'_> {
         if let Some(copy) = self.supervisor.network.copies.get(id, self.tid(), fd) {
             return Socket::new(copy).map(Found::Held);
         }
-        let kind = match sys::protocol_name(&file)?.trim_end_matches("v6") {
+        let name = sys::protocol_name(&file)?;
+        let family = if name.ends_with("v6") { libc::AF_INET6 } else { libc::AF_INET };
+        let kind = match name.trim_end_matches("v6") {
             "TCP" => Kind::Tcp,
             "UNIX-STREAM" => Kind::UnixStream,
             "UNIX" => Kind::UnixDatagram,
             _ => Kind::Other,
         };
-        Ok(Found::Distant(Distant { id, kind }))
+        Ok(Found::Distant(Distant { id, family, kind }))
     }
 
     /// An `O_PATH` descriptor for one of the caller's sockets, and that socket's id.

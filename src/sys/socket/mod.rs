@@ -37,11 +37,18 @@ pub fn listen(socket: impl AsFd, backlog: i32) -> nix::Result<()> {
     Errno::result(unsafe { libc::listen(raw(&socket), backlog) }).map(drop)
 }
 
-/// The address that `socket` is bound to.
 pub fn own_address(socket: impl AsFd) -> nix::Result<Vec<u8>> {
+    address_by(libc::SYS_getsockname, socket)
+}
+
+pub fn peer_address(socket: impl AsFd) -> nix::Result<Vec<u8>> {
+    address_by(libc::SYS_getpeername, socket)
+}
+
+fn address_by(call: libc::c_long, socket: impl AsFd) -> nix::Result<Vec<u8>> {
     let (mut address, mut length) = (vec![0u8; LONGEST_ADDRESS], LONGEST_ADDRESS as socklen_t);
     // SAFETY: the length is the buffer's.
-    Errno::result(unsafe { libc::getsockname(raw(&socket), address.as_mut_ptr().cast(), &mut length) })?;
+    Errno::result(unsafe { libc::syscall(call, raw(&socket), address.as_mut_ptr(), &raw mut length) })?;
     address.truncate(length as usize);
     Ok(address)
 }
