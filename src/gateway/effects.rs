@@ -28,8 +28,8 @@ impl Grant {
             _ => (cover, Lifts::Always),
         }));
         grant.covers.extend(effects.needs.into_iter().map(|need| (Cover::of_need(need), Lifts::WhileRunning)));
-        //INTERIM grant.covers.extend(effects.signals.then_some((Cover::Signals, Lifts::Never)));
-        //INTERIM grant.helpers = effects.helpers;
+        grant.covers.extend(effects.signals.then_some((Cover::Signals, Lifts::Never)));
+        grant.helpers = effects.helpers;
         grant.keep_needs_if(is_installed(command, context));
         grant
     }

@@ -39,7 +39,10 @@ impl Trial<'_> {
         let (gateway, policy) = (self.gateway, &self.gateway.context.policy);
         let before = Request::Read(source.clone());
         let new_name = || Request::Read(File { path: target.to_owned(), found: source.found });
-        let is_opened = |read| policy.allow.find(&read).is_some() || policy.answers.approval(&read, |_| true).is_some();
+        let is_opened = |read| {
+            policy.allow.find(&read).is_some()
+                || policy.answers.approval(&read, &gateway.context.scene, |_| true).is_some()
+        };
         if policy.watch_reads && gateway.context.places.uncovers_credential(source, target, || is_opened(new_name())) {
             return self.weigh(&before, self.inspect(&before));
         }

@@ -7,8 +7,8 @@ use super::trial::Trial;
 use super::verdict::Ruling;
 use super::{By, Decision, OWN_FINDINGS, stand_in};
 use crate::inspect::{Class, Finding, Level};
-use crate::policy::{Action, Entry, Mode, Row, Rule, RuleSet};
-use crate::request::{Destination, Request, Stage};
+use crate::policy::{Action, Entry, Mode, Row, Rule, RuleSet, path_of};
+use crate::request::{Destination, Op, Request, Stage};
 
 impl Trial<'_> {
     pub(super) fn rule_on(&mut self, part: &Request, findings: &[Finding]) -> Ruling {
@@ -82,14 +82,19 @@ impl Trial<'_> {
                 (Class::Ordinary, _) => Row::Ordinary,
                 (Class::Unknown, _) => Row::Unknown,
                 // Only this mode needs to know whether git ignores the file, which takes time to find out.
-                (Class::NewFile, Request::Edit(edit))
-                    if self.mode != Mode::Manual || self.gateway.context.places.is_new_work(&edit.file.path) =>
-                {
-                    Row::NewFile
-                }
+                (Class::NewFile, _) if self.mode != Mode::Manual || self.is_new_work(part) => Row::NewFile,
                 (Class::Change | Class::NewFile, _) => Row::Change,
             },
         })
+    }
+
+    /// Not what git ignores, nor the temporary file through which an existing one is saved.
+    fn is_new_work(&self, part: &Request) -> bool {
+        let context = &self.gateway.context;
+        let saves_another =
+            || matches!(stand_in::target_of(part, &context.scene), Some(Request::Edit(edit)) if edit.op == Op::Write);
+        path_of(part).is_some_and(|path| context.places.is_new_work(path) && !stand_in::is_anonymous(path))
+            && !saves_another()
     }
 
     /// Steps 3 and 5. An ask rule (step 4) stands between them: it holds back rules, but not answers.
@@ -199,4 +204,3 @@ fn allowed_by(entry: &Entry, by: By) -> Ruling {
     let kind = if by == By::Answer { "remembered answer" } else { "rule" };
     Ruling::new(Decision::Allow, by, format!("the {kind} {} allows it ({})", entry.rule, entry.origin()))
 }
-use crate::policy::interim::Interim; // INTERIM

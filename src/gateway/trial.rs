@@ -182,4 +182,3 @@ fn launched(parts: &[Request]) -> Vec<Command> {
     let words = commands().next().map_or(&[][..], |first| &first.argv);
     commands().filter(|command| words.ends_with(&command.argv)).cloned().collect()
 }
-use crate::policy::interim::Interim; // INTERIM

@@ -187,4 +187,3 @@ impl Policy {
         Ok(())
     }
 }
-use crate::policy::interim::Interim; // INTERIM

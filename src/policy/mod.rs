@@ -5,7 +5,6 @@ pub mod embedded;
 mod file;
 mod hint;
 mod import;
-pub mod interim; // INTERIM
 mod layer;
 mod load;
 mod mode;

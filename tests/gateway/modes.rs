@@ -66,3 +66,13 @@ fn modes_that_never_wait_deny_even_with_someone_to_ask() {
         assert!(world.audit().iter().any(|record| record["decision"] == "deny" && record["asked"] == true));
     }
 }
+
+#[test]
+fn manual_mode_lets_a_file_be_saved_through_a_temporary_one() {
+    let world = World::new();
+    let script = "sed -i s/a/x/ src/a.txt; echo y >src/b.txt.tmp.$$; mv src/b.txt.tmp.$$ src/b.txt";
+    assert_eq!(world.run(script, &["--mode", "manual"]).status, 0);
+    world.assert_quiet();
+    world.run("echo z >src/b.txt.tmp; mv src/b.txt.tmp src/c.txt", &["--mode", "manual"]);
+    assert_eq!(world.text("src/c.txt"), "");
+}
