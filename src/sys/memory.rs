@@ -1,6 +1,9 @@
 //! Another process's memory.
 
+use std::fs::File;
 use std::io::{IoSlice, IoSliceMut};
+use std::os::unix::fs::FileExt;
+use std::sync::LazyLock;
 
 use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
@@ -9,15 +12,31 @@ use nix::unistd::Pid;
 /// Mappings start and end at multiples of this, whatever the page size.
 const CHUNK: u64 = 4096;
 
+/// Docker before version 23 refuses the direct calls. The file in `/proc` is slower, and needs the same rights.
+static HAS_DIRECT_CALLS: LazyLock<bool> = LazyLock::new(|| process_vm_readv(Pid::this(), &mut [], &[]).is_ok());
+
 /// Fills `buffer` from `address`, or fails as a syscall would.
 pub fn read(tid: u32, address: u64, buffer: &mut [u8]) -> nix::Result<()> {
+    if !*HAS_DIRECT_CALLS {
+        return open(tid, libc::O_RDONLY)?.read_exact_at(buffer, address).map_err(|_| Errno::EFAULT);
+    }
     let remote = [RemoteIoVec { base: address as usize, len: buffer.len() }];
     whole(process_vm_readv(Pid::from_raw(tid as i32), &mut [IoSliceMut::new(buffer)], &remote)?, remote[0].len)
 }
 
 pub fn write(tid: u32, address: u64, bytes: &[u8]) -> nix::Result<()> {
+    if !*HAS_DIRECT_CALLS {
+        return open(tid, libc::O_WRONLY)?.write_all_at(bytes, address).map_err(|_| Errno::EFAULT);
+    }
     let remote = [RemoteIoVec { base: address as usize, len: bytes.len() }];
     whole(process_vm_writev(Pid::from_raw(tid as i32), &[IoSlice::new(bytes)], &remote)?, bytes.len())
+}
+
+fn open(tid: u32, access: i32) -> nix::Result<File> {
+    super::procfs::open(tid, "mem", access).map(File::from).map_err(|errno| match errno {
+        Errno::EACCES => Errno::EPERM,
+        errno => errno,
+    })
 }
 
 fn whole(copied: usize, wanted: usize) -> nix::Result<()> {

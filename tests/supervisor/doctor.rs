@@ -31,7 +31,7 @@ fn every_round_trip_works_and_what_is_missing_has_a_cost_and_a_fix() {
 
 #[test]
 fn it_fails_where_the_filter_is_taken_but_calls_cannot_be_served() {
-    for refused in [libc::SYS_ioctl, libc::SYS_ptrace, libc::SYS_process_vm_readv] {
+    for refused in [libc::SYS_ioctl, libc::SYS_ptrace] {
         let mut world = World::new();
         world.refuse_syscalls(&[(refused, libc::EPERM)]);
         let (status, checks) = examine(&world);

@@ -66,6 +66,15 @@ fn a_kernel_without_seccomp_names_the_cause() {
 }
 
 #[test]
+fn an_old_docker_that_refuses_to_copy_memory_is_no_obstacle() {
+    let mut world = World::new();
+    let refused = [libc::SYS_process_vm_readv, libc::SYS_process_vm_writev, libc::SYS_pidfd_getfd];
+    world.refuse_syscalls(&refused.map(|call| (call, libc::EPERM)));
+    let outcome = world.run("cp src/a.txt copy; cat copy; unlink $OUT/keep 2>&1", &[]);
+    assert!(outcome.stdout.starts_with("a\nguard: denied: "), "{outcome:?}");
+}
+
+#[test]
 fn closed_streams_and_few_descriptors_are_no_obstacle() {
     let world = World::new();
     let guard = world.guard.display();

@@ -112,7 +112,7 @@ impl Bench {
                 name,
                 format_args!("{error:#}"),
                 "calls of this kind fail under guard",
-                "let guard use seccomp with its ioctls, ptrace, process_vm_readv, pidfd_open and openat2, \
+                "let guard use seccomp with its ioctls, ptrace, pidfd_open and openat2, \
                  and keep kernel.yama.ptrace_scope at 0 or 1",
             ),
         }
