@@ -61,7 +61,7 @@ fn a_refused_exec_fails_with_eperm_and_says_why() {
 
 #[test]
 fn the_end_of_a_long_command_line_is_judged() {
-    let script = "import subprocess\nsubprocess.run(['rm', '-rf', *['x' * 200] * 5000, 'src'])";
+    let script = "import subprocess\nsubprocess.run(['/bin/rm', '-rf', *['x' * 200] * 5000, 'src'])";
     let world = World::new();
     world.run(script, &[]);
     assert_eq!((world.text("src/new.txt").as_str(), world.denied("shell").len()), ("work\n", 1));

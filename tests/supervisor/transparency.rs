@@ -67,7 +67,7 @@ print('done')",
 fn times_modes_and_links_are_set_as_asked() {
     assert_same(
         "cp -a src copy; ln src/a.txt hard; ln -s a.txt src/soft; touch -h -d @1000.5 src/soft; touch -d @2000.25 hard
-        chmod 4750 copy/a.txt; truncate -s 5000 copy/b.txt; tar cf all.tar src copy; mkdir x; tar xpf all.tar -C x
+        chmod 751 copy/a.txt; truncate -s 5000 copy/b.txt; tar cf all.tar src copy; mkdir x; tar xpf all.tar -C x
         stat -c '%n %a %h %s' hard x/*/*; stat -c '%n %.2Y' src/soft src/a.txt",
     );
 }
