@@ -233,6 +233,11 @@ fn explain(message: &str, text: &str) -> String {
         _ if text.contains(['“', '”', '‘', '’']) => {
             format!("{message}; the file has curly quotes, and TOML needs straight ones")
         }
+        _ if text.contains('\u{a0}') => format!("{message}; the file has no-break spaces, and TOML needs plain ones"),
+        _ if text.contains("```") => format!("{message}; remove the lines with ```"),
+        _ if message.contains("invalid type: string") => {
+            format!("{message}; write numbers, true and false without quotes")
+        }
         _ => message.into(),
     }
 }

@@ -1,5 +1,6 @@
 //! Merges the layers into one policy.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -32,7 +33,10 @@ impl Policy {
         scene.protect(system);
         policy.add_stack(&Stack::of_file(&system.join("policy.toml"), scene)?, true, scene)?;
         if let Some(config) = &scene.config_dir {
-            policy.add_stack(&Stack::of_file(&config.join("policy.toml"), scene)?, true, scene)?;
+            match Stack::of_file(&config.join("policy.toml"), scene) {
+                Err(_) if lies_with_another_user(config) => {}
+                stack => policy.add_stack(&stack?, true, scene)?,
+            }
             policy.add_hooks(&config.join("hooks.json"), scene);
         }
         policy.add_workspace(saved.trusted.as_deref(), scene)?;
@@ -186,4 +190,11 @@ impl Policy {
         }
         Ok(())
     }
+}
+
+/// As when `su` or a container leaves HOME at `/root`. A directory of the user's own that is closed is an error.
+fn lies_with_another_user(config: &Path) -> bool {
+    let barrier =
+        config.ancestors().enumerate().find_map(|(height, directory)| Some((height, directory.metadata().ok()?)));
+    barrier.is_some_and(|(height, metadata)| height > 0 && metadata.uid() != nix::unistd::geteuid().as_raw())
 }

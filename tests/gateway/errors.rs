@@ -37,6 +37,7 @@ fn each_error_has_its_line_and_a_way_out() {
         ("[env]\nremove = ['$KEY']".into(), 2, "AWS_*"),
         (rule("Bash(make *)"), 4, "did you mean `shell`?"),
         (rule("git push"), 4, "`shell(git push)`"),
+        (rule("shell(ma\u{200b}ke)"), 4, "invisible"),
         (rule("shell(make"), 4, "`)`"),
         (rule("shell()"), 4, "`shell` alone"),
         (rule("shell(make:*)"), 4, "`shell(make *)`"),
@@ -88,4 +89,22 @@ fn what_is_no_small_text_file_is_refused_at_once() {
         assert_eq!((outcome.status, &*outcome.stdout), (125, ""), "{make}");
         assert_holds(&outcome.stderr, &["policy.toml", cause]);
     }
+}
+
+#[test]
+fn a_closed_home_of_another_user_holds_no_policy() {
+    let mut world = World::new();
+    world.env.push(("HOME".into(), "/root".into()));
+    assert_eq!(world.verdict(&["ls"]), "allow");
+}
+
+#[test]
+fn a_policy_that_cannot_be_read_is_not_skipped() {
+    let world = World::new();
+    user_policy(&world, "mode = 'plan'");
+    world.native("chmod 0 ~/.config");
+    let status = world.guard(&["check", "make"]).status;
+    world.native("chmod 700 ~/.config");
+    // Root reads it all the same.
+    assert!([125, 4].contains(&status));
 }

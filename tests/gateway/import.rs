@@ -90,7 +90,8 @@ fn a_bad_file_prints_no_policy() {
         ("a.yaml", "user:\n  never_alow: [shell]", "did you mean `never_allow`?"),
         ("a.yaml", "a: &a [x]\nuser: *a", "aliases"),
         ("a.yaml", &"- ".repeat(100_000), "nested"),
-        ("a.yaml", "", "neither"),
+        ("a.yaml", "", "empty"),
+        ("a.yaml", "other: 1", "neither"),
     ] {
         world.put(name, text);
         let outcome = world.guard(&["policy", "import", name]);

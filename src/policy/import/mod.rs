@@ -26,6 +26,7 @@ pub struct Imported {
 pub fn import(path: &Path, scene: &Scene) -> anyhow::Result<Imported> {
     let read = || Source::read(path)?.with_context(|| format!("there is no file {}", path.display()));
     let source = Source::read_stream(path).unwrap_or_else(read)?;
+    anyhow::ensure!(!source.text.trim().is_empty(), "{} is empty", source.name);
     let is_json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
         || source.text.trim_start().starts_with('{');
     let imported = if is_json { settings::read(&source.text, scene) } else { goose::read(&source.text) };

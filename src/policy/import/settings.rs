@@ -9,7 +9,8 @@ use crate::request::Tool;
 use crate::scene::Scene;
 
 pub fn read(text: &str, scene: &Scene) -> anyhow::Result<Imported> {
-    let settings: Value = serde_json::from_str(text).context("not valid JSON")?;
+    let settings: Value =
+        serde_json::from_str(text).context("not valid JSON, which has no comments or trailing commas")?;
     let sections = settings.as_object().into_iter().flatten();
     let (permissions, others): (Vec<_>, Vec<_>) =
         sections.partition(|(key, _)| key.trim().eq_ignore_ascii_case("permissions"));
@@ -57,6 +58,8 @@ fn mode_of(name: &str) -> Option<Mode> {
 }
 
 fn add_entry(imported: &mut Imported, list: List, entry: &str, scene: &Scene) {
+    // Text that was copied from a web page has no-break spaces.
+    let entry = &entry.replace(char::is_whitespace, " ");
     let (name, argument) = entry.split_once('(').unwrap_or((entry, ")"));
     let Some(argument) = argument.strip_suffix(')').map(str::trim) else {
         return imported.skip(list, entry, "it does not end with `)`");

@@ -261,6 +261,10 @@ fn parse_parts(text: &str, scene: &Scene) -> Result<(Option<Tool>, Pattern), Str
     if text == "*" {
         return Ok((None, Pattern::Everything));
     }
+    let visible = text.replace(char::is_whitespace, "");
+    if crate::text::escape(&visible) != visible {
+        return Err("it holds an invisible character; remove it, or write its bytes as `\\xNN`".into());
+    }
     let (name, rest) = text.split_once('(').map_or((text, None), |(name, rest)| (name.trim_end(), Some(rest)));
     let tool = TOOLS.into_iter().find(|tool| name.eq_ignore_ascii_case(tool.name()));
     let tool = tool.ok_or_else(|| unknown_tool(name, rest))?;
