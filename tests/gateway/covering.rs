@@ -131,7 +131,8 @@ fn a_remembered_push_reaches_the_host_that_was_shown_and_no_other() {
     run_answering(&world, "git push origin main", &[], &["approve --scope always"]);
     world.run("git push origin main", &[]);
     assert_eq!(to_shown.load(Ordering::SeqCst), 2);
-    world.run(&format!("git ls-remote {shown}; git remote set-url origin {other}; git push origin main"), &[]);
+    world.native(&format!("git remote set-url origin {other}"));
+    world.run(&format!("git ls-remote {shown}; git push origin main"), &[]);
     world.run("git push origin main", &["--allow", "shell(git push *)"]);
     assert_eq!((to_shown.load(Ordering::SeqCst), to_other.load(Ordering::SeqCst)), (2, 0));
     world.run(&format!("git push {other} main"), &["--allow", &format!("shell(git push {other} *)")]);

@@ -1,5 +1,7 @@
 //! A bad policy stops guard with its file, its line and a suggestion.
 
+use std::os::unix::fs::DirBuilderExt;
+
 use super::{assert_holds, user_policy};
 use crate::support::World;
 
@@ -94,7 +96,10 @@ fn what_is_no_small_text_file_is_refused_at_once() {
 #[test]
 fn a_closed_home_of_another_user_holds_no_policy() {
     let mut world = World::new();
-    world.env.push(("HOME".into(), "/root".into()));
+    // It belongs to whoever runs the tests, and is closed to the spare user.
+    let home = world.root.join("other");
+    std::fs::DirBuilder::new().mode(0o700).create(&home).unwrap();
+    world.env.push(("HOME".into(), home.display().to_string()));
     assert_eq!(world.verdict(&["ls"]), "allow");
 }
 
