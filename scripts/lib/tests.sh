@@ -1,0 +1,32 @@
+# shellcheck shell=bash
+# What the scripts that run the tests in another environment share. They start in the repository's root.
+
+die() {
+    echo "${0##*/}: $*" >&2
+    exit 2
+}
+
+# need PACKAGES PROGRAM...: stops unless the programs are there.
+need() {
+    local program
+    for program in "${@:2}"; do
+        command -v "$program" >/dev/null || die "no $program; on Debian: apt-get install $1"
+    done
+}
+
+# build_tests DIRECTORY [CARGO OPTION]...: leaves guard and the black-box tests in DIRECTORY, as `guard` and `tests`.
+build_tests() {
+    cargo test --test guard --no-run --message-format=json-render-diagnostics "${@:2}" | python3 -c '
+import json, shutil, sys
+for message in map(json.loads, sys.stdin):
+    if message.get("executable"):
+        shutil.copy(message["executable"], sys.argv[1] + ("/tests" if message["profile"]["test"] else "/guard"))
+' "$1"
+}
+
+# scratch_directory: sets `scratch` to a directory that any user can enter, and that goes when the script ends.
+scratch_directory() {
+    scratch=$(mktemp -d -p /var/tmp guard-tests.XXXXXX)
+    trap 'rm -rf --one-file-system "$scratch"' EXIT
+    chmod 755 "$scratch"
+}

@@ -1,0 +1,84 @@
+# shellcheck shell=bash
+# Runs the black-box tests in a virtual machine with Debian 12: Linux 6.1, with Yama at 1.
+
+# shellcheck source=scripts/lib/tests.sh
+source scripts/lib/tests.sh
+
+readonly CACHE=$PWD/target/vm
+# What the tests run, besides Debian's essential packages.
+readonly GUEST_PACKAGES=busybox-static,curl,gcc,git,iproute2,kmod,libc6-dev,make,mawk,mount,netbase,procps,python3,strace
+
+# debian_tree NAME OPTION...: unpacks packages into $CACHE/NAME, once. None of their scripts runs.
+debian_tree() {
+    local tree=$CACHE/$1 stamp=$CACHE/$1.options
+    [[ -f $stamp && $(<"$stamp") == "${*:2}" ]] && return
+    need mmdebstrap mmdebstrap
+    mkdir -p "$CACHE"
+    rm -rf --one-file-system "$tree" "$stamp"
+    mmdebstrap --quiet --variant=extract --skip=check/qemu "${@:2}" bookworm "$tree"
+    echo "${*:2}" >"$stamp"
+}
+
+# furnish ROOT: does what installing the packages would have done, as far as the tests need it.
+furnish() {
+    local root=$1 directory
+    for directory in bin sbin lib lib64; do
+        [[ -d $root/$directory && ! -L $root/$directory ]] || continue
+        mkdir -p "$root/usr/$directory"
+        cp -alfn "$root/$directory/." "$root/usr/$directory"
+        rm -rf "${root:?}/$directory"
+        ln -s "usr/$directory" "$root/$directory"
+    done
+    cp "$root/usr/share/base-passwd/passwd.master" "$root/etc/passwd"
+    cp "$root/usr/share/base-passwd/group.master" "$root/etc/group"
+    cp "$root/usr/share/libc-bin/nsswitch.conf" "$root/etc"
+    printf '127.0.0.1 localhost guest\n::1 localhost\n' >"$root/etc/hosts"
+    echo 'nameserver 127.0.0.1' >"$root/etc/resolv.conf"
+    ln -s mawk "$root/usr/bin/awk"
+    ln -s gcc "$root/usr/bin/cc"
+    ln -s which.debianutils "$root/usr/bin/which"
+    mkdir -p "$root"/{srv,opt/guard} "$root$PWD"
+    git ls-files -z | tar --null -T - -c | tar -x -C "$root$PWD"
+}
+
+# guest_init [TEST ARGUMENT]...: prints the machine's first program.
+guest_init() {
+    cat <<INIT
+#!/bin/bash
+export PATH=/usr/sbin:/usr/bin HOME=/root LANG=C.UTF-8 GUARD_TEST_BINARY=/opt/guard/guard
+export GUARD_TEST_USER=${GUARD_TEST_USER:-}
+mount -t proc proc /proc; mount -t sysfs sys /sys; mount -t devtmpfs dev /dev 2>/dev/null
+mkdir -p /dev/pts /dev/shm; mount -t devpts -o gid=5,mode=620 pts /dev/pts; mount -t tmpfs shm /dev/shm
+ln -s /proc/self/fd /dev/fd; ln -s fd/0 /dev/stdin; ln -s fd/1 /dev/stdout; ln -s fd/2 /dev/stderr
+ldconfig; hostname guest; ip link set lo up; ulimit -n 65536
+echo 1 >/proc/sys/kernel/yama/ptrace_scope
+echo "\$(uname -srvm), ptrace_scope \$(</proc/sys/kernel/yama/ptrace_scope)"
+cd ${PWD@Q} && /opt/guard/guard doctor </dev/null | cat
+/opt/guard/tests ${*@Q} </dev/null 2>&1 | cat
+echo "the tests ended with status \${PIPESTATUS[0]}"
+echo b >/proc/sysrq-trigger
+INIT
+}
+
+# test_in_vm ARCHITECTURE CONSOLE 'QEMU COMMAND' [TEST ARGUMENT]...: runs what build_tests left in $scratch.
+test_in_vm() {
+    local architecture=$1 console=$2 root=$scratch/root qemu
+    read -ra qemu <<<"$3"
+    need e2fsprogs mkfs.ext4
+    # The cloud kernel has its disk driver built in, and so needs no initial RAM disk.
+    debian_tree "$architecture" --architectures="$architecture" --include="$GUEST_PACKAGES,linux-image-cloud-$architecture" \
+        --include='?essential'
+    cp -a --reflink=auto "$CACHE/$architecture" "$root"
+    furnish "$root"
+    mv "$scratch"/{guard,tests} "$root/opt/guard"
+    guest_init "${@:4}" >"$root/init"
+    chmod +x "$root/init"
+    mkfs.ext4 -q -d "$root" "$scratch/disk" 8G >/dev/null
+
+    "${qemu[@]}" -smp "$(nproc)" -m 4G -nodefaults -display none -serial stdio -no-reboot -nic none \
+        -drive "file=$scratch/disk,format=raw,if=none,id=disk,cache=unsafe" -device nvme,drive=disk,serial=guard \
+        -kernel "$root"/boot/vmlinuz-* </dev/null \
+        -append "root=/dev/nvme0n1 rootwait rw init=/init console=$console quiet panic=-1 mitigations=off" |
+        tee "$scratch/log"
+    grep -q '^the tests ended with status 0' "$scratch/log"
+}
