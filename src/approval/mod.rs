@@ -7,7 +7,7 @@ mod queue;
 mod screen;
 mod terminal;
 
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, RawFd};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -58,14 +58,14 @@ pub struct Settings {
 pub struct AgentTerminal<'a> {
     /// The pty's slave: the controlling terminal of the agent's session.
     pub device: BorrowedFd<'a>,
-    /// Which of stdin, stdout and stderr it replaces.
-    pub streams: [bool; 3],
+    /// The descriptors that it replaces: all that lead to the user's terminal.
+    pub streams: &'a [RawFd],
 }
 
 /// A run's link to its user.
 pub struct Desk {
     queue: Arc<Queue>,
-    server: Server,
+    server: Option<Server>,
     console: Option<Console>,
 }
 
@@ -83,7 +83,13 @@ impl Desk {
             _ => {}
         }
         let server = Server::bind(&directory, &queue, gateway, on_mode)
-            .with_context(|| format!("cannot make the control socket in {}", directory.display()))?;
+            .with_context(|| format!("cannot make the control socket in {}", directory.display()));
+        // Some file systems hold no sockets, and most runs can do without.
+        let server = if via == AskVia::Socket {
+            Some(server?)
+        } else {
+            server.inspect_err(|error| crate::text::tell(format_args!("{error:#}"))).ok()
+        };
         Ok(Self { queue, server, console })
     }
 
@@ -97,11 +103,11 @@ impl Desk {
 
     /// The control socket, until its first visitor. Call `attend_socket` when it becomes readable.
     pub fn unattended_socket(&self) -> Option<BorrowedFd<'_>> {
-        self.server.unattended()
+        self.server.as_ref()?.unattended()
     }
 
     pub fn attend_socket(&self) {
-        self.server.attend();
+        self.server.iter().for_each(Server::attend);
     }
 
     /// Blocks the calling thread until there is an answer. `settled` says whether another answer or a new mode has
@@ -133,7 +139,7 @@ impl Desk {
     /// Withdraws all questions, shows the agent's last output, and restores the terminal.
     pub fn close(&self) {
         self.queue.close(By::Withdrawn);
-        self.server.stop();
+        self.server.iter().for_each(Server::stop);
         self.console.iter().for_each(Console::close);
     }
 }

@@ -189,7 +189,7 @@ impl Queue {
         }
         let bytes: usize = state.entries.iter().map(|entry| entry.posted.line.len()).sum();
         if state.entries.len() >= MAX_QUESTIONS || bytes > MAX_BYTES {
-            return Err(Answer { message: Some("too many questions are waiting".into()), ..refusal(By::Nobody) });
+            return Err(refusal(By::Nobody));
         }
         let posted = Arc::new(Posted { card, line, fingerprint, deadline });
         state.entries.push(Entry {

@@ -25,8 +25,8 @@ pub struct Plan<'a> {
     pub environment: &'a [CString],
     pub filter: &'a [sock_filter],
     pub ruleset: Option<BorrowedFd<'a>>,
-    /// The agent's own terminal, and which of the standard streams it replaces.
-    pub terminal: Option<(BorrowedFd<'a>, [bool; 3])>,
+    /// The agent's own terminal, and the descriptors that it replaces.
+    pub terminal: Option<(BorrowedFd<'a>, &'a [i32])>,
 }
 
 /// A step that can fail.
@@ -138,7 +138,7 @@ fn become_agent(
     // SAFETY: this is the child's own copy, and nothing uses it.
     unsafe { libc::close(listener) };
     if let Some((terminal, streams)) = plan.terminal {
-        for stream in (0..3).filter(|&stream| streams[stream as usize]) {
+        for &stream in streams {
             // SAFETY: the program is about to be replaced, so nothing here relies on the old stream.
             Errno::result(unsafe { libc::dup2(terminal.as_raw_fd(), stream) }).map_err(at(Step::Descriptors))?;
         }

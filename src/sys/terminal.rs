@@ -1,6 +1,6 @@
 //! Terminal calls that nix lacks.
 
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, open};
@@ -26,6 +26,20 @@ pub fn open_master() -> nix::Result<OwnedFd> {
 pub fn open_slave(master: impl AsFd, flags: OFlag) -> nix::Result<OwnedFd> {
     // SAFETY: the request takes its flags by value, and returns a new descriptor.
     unsafe { new_descriptor(libc::ioctl(master.as_fd().as_raw_fd(), libc::TIOCGPTPEER, flags.bits()).into()) }
+}
+
+/// The descriptors of this terminal that a child would inherit, by whatever name they were opened.
+pub fn inherited_descriptors(terminal: impl AsFd) -> std::io::Result<Vec<RawFd>> {
+    let device_of = |fd: RawFd| {
+        let mut device: libc::c_uint = 0;
+        // SAFETY: the request fills in one `unsigned int`, and only a terminal is asked.
+        (unsafe { libc::isatty(fd) == 1 && libc::ioctl(fd, libc::TIOCGDEV, &mut device) == 0 }).then_some(device)
+    };
+    // SAFETY: this only reads a flag, and fails for a number that is not open.
+    let is_inherited = |fd: RawFd| unsafe { libc::fcntl(fd, libc::F_GETFD) } == 0;
+    let device = device_of(terminal.as_fd().as_raw_fd()).ok_or(Errno::ENOTTY)?;
+    let all = std::fs::read_dir("/proc/self/fd")?.flatten().filter_map(|fd| fd.file_name().to_str()?.parse().ok());
+    Ok(all.filter(|&fd| is_inherited(fd) && device_of(fd) == Some(device)).collect())
 }
 
 pub fn size(terminal: impl AsFd) -> nix::Result<Winsize> {

@@ -60,9 +60,10 @@ fn a_message_reaches_the_agent() {
     let world = World::new();
     let mut terminal = Terminal::run(&world, "rm -rf src 2>why", &[]);
     terminal.answer("m");
-    terminal.send("use git rm\r");
+    let message = format!("use git rm{}", ", please".repeat(61));
+    terminal.send(format!("{message}\r"));
     terminal.end();
-    assert!(world.text("why").contains("use git rm") && has_sources(&world));
+    assert!(world.text("why").contains(&message) && has_sources(&world));
 }
 
 #[test]

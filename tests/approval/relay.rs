@@ -109,3 +109,14 @@ fn a_hang_up_reaches_the_agent_and_refuses_its_questions() {
     assert!(super::has_sources(&world));
     assert_eq!(super::asked(&world), ["deny by nobody"]);
 }
+
+#[test]
+fn the_agent_has_no_way_to_the_terminal_that_questions_are_on() {
+    let world = World::new();
+    let script = "tty; tty <&7; tty <&8; echo forged >$REAL || echo refused; exec <$REAL || echo refused";
+    let line = "export REAL=$(tty); echo $REAL; $RUN 7>&1 8</dev/tty 2>/dev/null";
+    let mut terminal = Terminal::shell(&world, script, line);
+    terminal.end();
+    let lines = terminal.history();
+    assert!(lines[0] != lines[1] && lines[2..4] == [&*lines[1]; 2] && lines[4..6] == ["refused"; 2], "{lines:?}");
+}

@@ -7,13 +7,13 @@ use crate::support::{SECRET, World};
 /// Draws, asks at the key `1`, writes `later` at the file `go`, and reports its keys at `q`.
 fn user_interface(drawing: &str, later: &str) -> String {
     format!(
-        r"import os, subprocess, threading, time, tty
+        r"import os, threading, time, tty
 def go_on():
     while not os.path.exists('go'): time.sleep(0.02)
     os.write(1, {later}); open('written', 'w')
 threading.Thread(target=go_on, daemon=True).start()
 tty.setraw(0); os.write(1, {drawing}); os.read(0, 1)
-subprocess.run(['rm', '-rf', 'src'], stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+os.system('rm -rf src </dev/null 2>&1')
 keys = b''
 while not keys.endswith(b'q'): keys += os.read(0, 99)
 open('keys', 'wb').write(keys)"

@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -23,7 +24,9 @@ impl FrontEnd {
     fn connect(world: &World) -> Self {
         let directory = File::open(socket_of(world).parent().unwrap()).unwrap();
         let path = format!("/proc/self/fd/{}/guard-control.sock", directory.as_raw_fd());
-        Self(BufReader::new(wait_for(|| UnixStream::connect(&path).ok())))
+        let stream = wait_for(|| UnixStream::connect(&path).ok());
+        stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        Self(BufReader::new(stream))
     }
 
     fn call(&mut self, call: impl std::fmt::Display) -> Value {
@@ -82,7 +85,7 @@ fn bad_calls_and_slow_clients_change_nothing() {
         (json!({"op": "allow", "id": id}).to_string(), "unknown variant"),
         (json!({"op": "approve", "id": id, "scoop": "run"}).to_string(), "unknown field"),
         (json!({"op": "approve", "id": id, "scope": "run", "choice": 99}).to_string(), "choices"),
-        (json!({"op": "deny", "id": id, "message": "x".repeat(2001)}).to_string(), "at most"),
+        (json!({"op": "deny", "id": id, "message": "x".repeat(501)}).to_string(), "at most"),
         (json!({"op": "mode", "mode": "fast"}).to_string(), "no mode"),
         ("[".repeat(70_000), "longer than"),
     ] {

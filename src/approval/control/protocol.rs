@@ -10,7 +10,7 @@ use crate::text;
 
 pub const VERSION: u32 = 1;
 /// The longest message that goes with a refusal, in characters.
-pub const MAX_MESSAGE: usize = 2000;
+pub const MAX_MESSAGE: usize = 500;
 
 /// What a client asks for.
 #[derive(Debug, Serialize, Deserialize)]

@@ -101,6 +101,7 @@ impl Dialog {
             self.chosen = Some((Answer { allow, lifetime, scope, message: None, by: By::User }, now + AFTERTHOUGHT));
         };
         match key {
+            Key::Typed(capital @ 'A'..='Z') => return self.command(Key::Typed(capital.to_ascii_lowercase()), now),
             Key::Typed('y') => choose(true, Lifetime::Once),
             Key::Typed('r') => choose(true, Lifetime::Run),
             Key::Typed('a') => choose(true, Lifetime::Always),

@@ -134,7 +134,7 @@ impl Dialog {
         match (&self.view, self.scroll) {
             (View::Message(_), _) => "Enter says no with this message, Esc goes back".into(),
             (View::Choices, _) => "Pick with a digit or the arrows, then r, a or v".into(),
-            _ if self.was_hasty => "Pause for half a second, then press one key".into(),
+            _ if self.was_hasty => "Pause for half a second, then press one of these keys".into(),
             (_, Some(first)) => format!("Lines {} to {} of {needed}; the arrows scroll", first + 1, first + room),
             _ if needed > room => "Shortened: the down arrow shows it in full".into(),
             _ => String::new(),

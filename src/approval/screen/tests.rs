@@ -48,6 +48,7 @@ fn play(script: &[(u64, &str)]) -> (Option<Answer>, String) {
 #[test]
 fn only_one_key_after_a_pause_answers() {
     assert!(play(&[(600, "y")]).0.unwrap().allow);
+    assert!(!play(&[(600, "N")]).0.unwrap().allow);
     assert!(play(&[(600, "y"), (80, "\r")]).0.unwrap().allow);
     for script in [
         &[(400, "y")][..],

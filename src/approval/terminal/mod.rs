@@ -7,7 +7,7 @@ mod pty;
 mod relay;
 
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::sync::{Arc, Weak, mpsc};
 use std::thread::{self, JoinHandle};
 
@@ -37,7 +37,7 @@ pub struct Console {
     slave: Arc<OwnedFd>,
     /// Closing it hangs the agent's terminal up, so only the relay keeps it open.
     master: Weak<OwnedFd>,
-    streams: [bool; 3],
+    streams: Vec<RawFd>,
     orders: mpsc::Sender<Order>,
     doorbell: Arc<Doorbell>,
     unstarted: Mutex<Option<Relay>>,
@@ -53,7 +53,7 @@ impl Console {
         Ok(Some(Self {
             slave: pty.slave.clone(),
             master: Arc::downgrade(&pty.master),
-            streams: device.streams,
+            streams: terminal::inherited_descriptors(&device)?,
             orders,
             unstarted: Mutex::new(Some(Relay::new(device, pty, asks.then(|| queue.clone()), doorbell.clone(), inbox))),
             doorbell,
@@ -62,7 +62,7 @@ impl Console {
     }
 
     pub fn agent_terminal(&self) -> AgentTerminal<'_> {
-        AgentTerminal { device: self.slave.as_fd(), streams: self.streams }
+        AgentTerminal { device: self.slave.as_fd(), streams: &self.streams }
     }
 
     pub fn start(&self) -> io::Result<()> {
