@@ -172,7 +172,7 @@ impl Policy {
             List::Ask => (&mut self.ask, entry.rule.widened()),
             List::Deny => (&mut self.deny, entry.rule.widened()),
         };
-        set.push(Entry { rule: rule.through_links(scene), ..entry });
+        set.push(Entry { rule: rule.through_links(scene, &mut self.missing), ..entry });
     }
 
     /// A rule that could never apply would leave the user believing in it.

@@ -124,6 +124,7 @@ pub struct Policy {
     pub layers: Vec<String>,
     /// How many patterns the rules of all files stand for.
     patterns: usize,
+    missing: rule::Missing,
     digest: Box<blake3::Hasher>,
 }
 
@@ -146,6 +147,7 @@ impl Default for Policy {
             removed_variables: Vec::new(),
             layers: Vec::new(),
             patterns: 0,
+            missing: rule::Missing::default(),
             digest: Box::default(),
         }
     }

@@ -5,7 +5,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
 use super::Reading;
-use super::path::{PathPattern, components};
+use super::path::{Missing, PathPattern, components};
 use super::wild::{self, Piece, Wild};
 use crate::catalogue;
 use crate::request::{Command, Input};
@@ -87,7 +87,8 @@ impl CommandPattern {
         };
         let as_glob = |piece: &Piece| if let Piece::Byte(byte) = piece { as_glob_byte(*byte) } else { "*".into() };
         let mut location = PathPattern::parse(&pieces.iter().map(as_glob).collect::<String>(), scene)?;
-        location.extend(location.first().and_then(|pattern| pattern.through_links(scene, true)));
+        location
+            .extend(location.first().and_then(|pattern| pattern.through_links(scene, true, &mut Missing::default())));
         Ok(Self { program: Wild::new(pieces[slash + 1..].to_vec()), location, words, feed })
     }
 

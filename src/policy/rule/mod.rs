@@ -20,6 +20,7 @@ use anyhow::anyhow;
 use self::command::CommandPattern;
 pub use self::command::names;
 pub use self::name::Name;
+pub use self::path::Missing;
 use self::path::PathPattern;
 use self::peer::PeerPattern;
 pub use self::peer::{is_private, parse_peer};
@@ -87,10 +88,11 @@ impl Rule {
     }
 
     /// Makes it also match where the links in its paths lead, for a rule that a person wrote.
-    pub fn through_links(mut self, scene: &Scene) -> Self {
+    pub fn through_links(mut self, scene: &Scene, missing: &mut Missing) -> Self {
         if let Pattern::Paths(patterns) = &mut self.pattern {
             let wary = self.reading == Reading::Narrow;
-            let resolved: Vec<_> = patterns.iter().filter_map(|pattern| pattern.through_links(scene, wary)).collect();
+            let resolved: Vec<_> =
+                patterns.iter().filter_map(|pattern| pattern.through_links(scene, wary, missing)).collect();
             patterns.extend(resolved);
             self.follows_links = wary;
         }
@@ -261,8 +263,7 @@ fn parse_parts(text: &str, scene: &Scene) -> Result<(Option<Tool>, Pattern), Str
     if text == "*" {
         return Ok((None, Pattern::Everything));
     }
-    let visible = text.replace(char::is_whitespace, "");
-    if crate::text::escape(&visible) != visible {
+    if text.split_whitespace().any(|word| crate::text::escape(word) != word) {
         return Err("it holds an invisible character; remove it, or write its bytes as `\\xNN`".into());
     }
     let (name, rest) = text.split_once('(').map_or((text, None), |(name, rest)| (name.trim_end(), Some(rest)));

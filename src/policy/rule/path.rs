@@ -1,12 +1,15 @@
 //! The glob in `edit(GLOB)`, `read(GLOB)` and `egress(unix:GLOB)`.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::{OsStr, OsString};
+use std::io::ErrorKind;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use rustc_hash::FxHashSet;
+
 use super::wild::{self, Piece, Wild};
-use crate::scene::{Scene, resolve_where};
+use crate::scene::{Scene, is_under, resolve_where};
 
 /// The most patterns that the braces of one glob may stand for.
 const MOST_ALTERNATIVES: usize = 256;
@@ -24,6 +27,10 @@ pub fn components(path: &Path) -> impl Iterator<Item = &[u8]> + Clone {
     path.as_os_str().as_bytes().split(|byte| *byte == b'/').filter(|name| !name.is_empty())
 }
 
+fn literally(path: &Path) -> impl Iterator<Item = Wild> {
+    components(path).map(|name| Wild::Literal(name.to_vec()))
+}
+
 impl PathPattern {
     /// The patterns that `glob` stands for.
     pub fn parse(glob: &str, scene: &Scene) -> Result<Vec<Self>, String> {
@@ -33,13 +40,10 @@ impl PathPattern {
         if glob.starts_with('!') {
             return Err("a rule cannot be negated; put it in another list, or write `\\!` for the character".into());
         }
-        let is_separator = |rest: &str| rest.starts_with(|next: char| next.is_ascii_alphabetic() && next != 'x');
-        if glob.replace("\\\\", "").split('\\').skip(1).any(is_separator)
-            || glob.ends_with("\\**") && !glob.contains('/')
-        {
+        if glob.contains('\\') && is_from_windows(glob) {
             return Err("a backslash only escapes the next character; separate names with `/`".into());
         }
-        let mut patterns = Vec::new();
+        let mut patterns = Vec::with_capacity(1);
         for alternative in expand_braces(glob)? {
             patterns.extend(Self::parse_one(&alternative, glob.trim_end_matches('/').contains('/'), scene)?);
             // Web frameworks name directories `[id]`, and people paste such paths as they are.
@@ -59,7 +63,8 @@ impl PathPattern {
             _ => (Some(&*scene.workspace), glob),
         };
         let Some(base) = base else { return Ok(None) };
-        let mut segments = Self::literally(base).segments;
+        let mut segments = Vec::with_capacity(components(base).count() + rest.split('/').count() + 2);
+        segments.extend(literally(base));
         if !is_anchored && !matches!(glob.trim_end_matches('/'), "~" | "" | "." | "..") {
             segments.push(Wild::Many);
         }
@@ -78,18 +83,19 @@ impl PathPattern {
         Ok(Some(Self { segments }))
     }
 
-    fn literally(path: &Path) -> Self {
-        Self { segments: components(path).map(|name| Wild::Literal(name.to_vec())).collect() }
-    }
-
     pub fn matches(&self, path: &Path) -> bool {
         wild::matches_all(&self.segments, components(path))
     }
 
     /// The directory or file before the first wildcard, and the segments after it.
     pub fn split(&self) -> (PathBuf, &[Wild]) {
-        let fixed = self.segments.iter().map_while(Wild::literal).map(OsStr::from_bytes);
-        (std::iter::once(OsStr::new("/")).chain(fixed.clone()).collect(), &self.segments[fixed.count()..])
+        let (names, mut path) = (self.segments.iter().map_while(Wild::literal), Vec::with_capacity(128));
+        for name in names.clone() {
+            path.push(b'/');
+            path.extend_from_slice(name);
+        }
+        let fixed = if path.is_empty() { "/".into() } else { OsString::from_vec(path).into() };
+        (fixed, &self.segments[names.count()..])
     }
 
     /// Whether `path` is the directory in which the wildcards begin, or one on the way to it.
@@ -107,16 +113,19 @@ impl PathPattern {
 
     /// The same pattern with the links in its fixed part followed, if there are any. With `wary`, a link that an
     /// agent may have left in an earlier run is not followed, since it would point the rule at something else.
-    pub fn through_links(&self, scene: &Scene, wary: bool) -> Option<Self> {
+    pub fn through_links(&self, scene: &Scene, wary: bool, missing: &mut Missing) -> Option<Self> {
         let (fixed, rest) = self.split();
         let follows = |link: &Path| {
             let is_whole_rule = rest.is_empty() && link == fixed;
             !wary || (!is_in_reach(link, scene) && (!is_whole_rule || keeps_its_name(link)))
         };
         let known = [Some(&scene.workspace), scene.home.as_ref()].into_iter().flatten();
-        let base = known.map(PathBuf::as_path).find(|base| fixed.starts_with(base)).unwrap_or(Path::new("/"));
+        let base = known.map(PathBuf::as_path).find(|base| is_under(&fixed, base)).unwrap_or(Path::new("/"));
+        if !missing.meets_a_link(base, &fixed) {
+            return None;
+        }
         let resolved = resolve_where(base, fixed.strip_prefix(base).ok()?, &follows);
-        (resolved != fixed).then(|| Self { segments: [&Self::literally(&resolved).segments, rest].concat() })
+        (resolved != fixed).then(|| Self { segments: literally(&resolved).chain(rest.iter().cloned()).collect() })
     }
 
     /// Whether it names what it matches: by its name, by the start of it as in `.env*`, or by one of `directories`.
@@ -124,6 +133,38 @@ impl PathPattern {
         let names_it = |last: &Wild| last.literal().is_some() || last.affixes().0.len() >= 3;
         self.segments.last().is_none_or(names_it)
             || directories.iter().any(|directory| directory.starts_with('/') && self.split().0.starts_with(directory))
+    }
+}
+
+/// `src\config` or `src\**`.
+fn is_from_windows(glob: &str) -> bool {
+    let is_name = |rest: &str| rest.starts_with(|next: char| next.is_ascii_alphabetic() && next != 'x');
+    glob.replace("\\\\", "").split('\\').skip(1).any(is_name) || (glob.ends_with("\\**") && !glob.contains('/'))
+}
+
+/// The directories that were found missing while a policy was read. Many rules lie under few of them.
+#[derive(Debug, Default)]
+pub struct Missing(FxHashSet<Vec<u8>>);
+
+impl Missing {
+    /// Whether there is a link on the way from `base` to `path`.
+    fn meets_a_link(&mut self, base: &Path, path: &Path) -> bool {
+        let path = path.as_os_str().as_bytes();
+        let ends = memchr::memchr_iter(b'/', path).chain([path.len()]).filter(|end| *end > base.as_os_str().len());
+        for way in ends.map(|end| &path[..end]) {
+            if self.0.contains(way) {
+                return false;
+            }
+            match Path::new(OsStr::from_bytes(way)).read_link() {
+                Ok(_) => return true,
+                Err(error) if error.kind() == ErrorKind::InvalidInput => {}
+                Err(_) => {
+                    self.0.insert(way.to_vec());
+                    return false;
+                }
+            }
+        }
+        false
     }
 }
 
@@ -156,7 +197,10 @@ pub fn glob_of(path: &Path, scene: &Scene) -> String {
 
 /// A pattern for one name.
 pub fn parse_name(name: &str) -> Result<Wild, String> {
-    let (mut pieces, mut rest) = (Vec::new(), name.chars());
+    if !name.bytes().any(|byte| b"\\*?[".contains(&byte)) {
+        return Ok(Wild::Literal(name.into()));
+    }
+    let (mut pieces, mut rest) = (Vec::with_capacity(name.len()), name.chars());
     while let Some(character) = rest.next() {
         match character {
             '\\' => wild::push_escaped(&mut pieces, &mut rest)?,

@@ -166,7 +166,8 @@ impl Index {
                 ((!start.is_empty()).then_some(Key::Start(start)), (!end.is_empty()).then_some(Key::End(end)));
             [token.literal().map(Key::Whole), start, end].into_iter().flatten()
         });
-        let Some(key) = keys.min_by_key(|key| self.bucket(*key).len()) else {
+        let load = |key: &Key| self.bucket(*key).len();
+        let Some(key) = keys.clone().find(|key| load(key) == 0).or_else(|| keys.min_by_key(load)) else {
             return self.unkeyed.push(position);
         };
         match key {
