@@ -1,8 +1,7 @@
 //! Writes the fields of a record as JSON, by hand: this runs for every change to a file.
 
 use std::borrow::Cow;
-use std::ffi::{OsStr, OsString};
-use std::fmt::Write as _;
+use std::ffi::OsString;
 use std::io::Write as _;
 use std::path::Path;
 
@@ -10,7 +9,7 @@ use serde::Serialize;
 
 use crate::gateway::Verdict;
 use crate::request::{Destination, Request};
-use crate::text;
+use crate::text::{self, spell};
 
 /// The members of a JSON object, without its braces. Every string is masked on its way in.
 pub struct Fields(pub Vec<u8>);
@@ -158,21 +157,6 @@ impl Fields {
         }
         self.0.push(b'"');
     }
-}
-
-/// A name as text, with each byte that is not UTF-8 spelled `\xNN`.
-pub fn spell(name: &OsStr) -> Cow<'_, str> {
-    if let Some(text) = name.to_str() {
-        return text.into();
-    }
-    let mut text = String::new();
-    for chunk in name.as_encoded_bytes().utf8_chunks() {
-        text.push_str(chunk.valid());
-        for byte in chunk.invalid() {
-            let _ = write!(text, "\\x{byte:02x}");
-        }
-    }
-    text.into()
 }
 
 /// A request's `tool` and `input`, as its record has them.

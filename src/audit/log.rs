@@ -144,18 +144,26 @@ impl Log {
 
     /// Writes the last record, then prunes old runs if that is due. `status` is `None` if guard itself failed.
     pub fn finish(&self, status: Option<ExitStatus>) -> io::Result<()> {
+        let closed = self.close(status);
+        prune::if_due(&self.run, &self.retention);
+        closed
+    }
+
+    /// Only writes the last record.
+    pub fn close(&self, status: Option<ExitStatus>) -> io::Result<()> {
         let closed = self.shared.chain.lock().close(status);
         self.shared.has_waiting_records.notify_one();
-        prune::if_due(&self.run, &self.retention);
         closed
     }
 
     /// The nearest ancestor that has a record of its own: a subshell has none.
     fn parent_of(&self, caller: &dyn Caller) -> Option<u32> {
-        let lineage = caller.lineage();
+        let mut parent = Some(caller.parent()).filter(|&parent| parent != std::process::id());
+        if parent.is_some_and(|parent| !self.programs.lock().contains(&parent)) {
+            let (lineage, programs) = (caller.lineage(), self.programs.lock());
+            parent = lineage.iter().skip(1).map(|process| process.pid).find(|pid| programs.contains(pid)).or(parent);
+        }
         let mut programs = self.programs.lock();
-        let mut ancestors = lineage.iter().skip(1).map(|process| process.pid);
-        let parent = ancestors.clone().find(|pid| programs.contains(pid)).or(ancestors.next());
         if programs.len() >= PROGRAMS_LIMIT {
             programs.clear();
             programs.extend(parent);

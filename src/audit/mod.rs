@@ -1,6 +1,7 @@
 //! What a run leaves behind: its directory, its audit log and its summary.
 
 mod encode;
+mod entry;
 mod log;
 mod prune;
 mod run;
@@ -8,6 +9,7 @@ mod sink;
 mod summary;
 
 pub use encode::describe;
+pub use entry::{Entry, command_line, elapsed};
 pub use log::Log;
-pub use run::Run;
-pub use summary::{Denial, Ending, Listener, Summary, Tally, Warning, clip, counted};
+pub use run::{Run, UndoSize};
+pub use summary::{Denial, Ending, Listener, Summary, Warning, clip, counted};

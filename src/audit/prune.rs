@@ -65,10 +65,9 @@ fn prune(runs: &Path, current: &Run, retention: &Records) -> io::Result<()> {
 
 fn size_of(run: &Run) -> u64 {
     let on_disk = |metadata: fs::Metadata| metadata.blocks() * 512;
-    let noted = || fs::read_to_string(run.undo_size_path()).ok()?.parse::<u64>().ok();
     let walked = || {
         let files = walkdir::WalkDir::new(run.undo_path()).into_iter().flatten();
         files.filter_map(|file| file.path().symlink_metadata().ok()).map(on_disk).sum()
     };
-    run.log_path().metadata().map_or(0, on_disk) + noted().unwrap_or_else(walked)
+    run.log_path().metadata().map_or(0, on_disk) + run.undo_size().map_or_else(walked, |size| size.bytes)
 }

@@ -2,15 +2,16 @@
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::hash::{BuildHasher, RandomState};
-use std::io::{self, BufRead, BufReader, ErrorKind};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use jiff::Timestamp;
 
-use super::encode;
+use super::Entry;
 use crate::scene::Scene;
+use crate::text;
 
 /// Directories sort by the time in their names.
 const TIME_FORMAT: &str = "%Y%m%dT%H%M%S%.6f";
@@ -21,6 +22,13 @@ pub struct Run {
     pub id: String,
     pub directory: PathBuf,
     pub started: Timestamp,
+}
+
+/// How much undo data a run that has ended keeps, and for how many changed files.
+#[derive(Clone, Copy, Debug)]
+pub struct UndoSize {
+    pub bytes: u64,
+    pub files: usize,
 }
 
 impl Run {
@@ -37,6 +45,12 @@ impl Run {
     pub fn all(scene: &Scene) -> anyhow::Result<Vec<Self>> {
         let directory = runs_in(scene);
         Self::all_in(&directory).with_context(|| format!("cannot list the runs in {}", directory.display()))
+    }
+
+    /// The runs that began after this one, newest first.
+    pub fn later_ones(&self) -> io::Result<Vec<Self>> {
+        let all = Self::all_in(self.directory.parent().unwrap_or(&self.directory))?;
+        Ok(all.into_iter().take_while(|run| run.started > self.started).collect())
     }
 
     pub(super) fn all_in(directory: &Path) -> io::Result<Vec<Self>> {
@@ -57,11 +71,11 @@ impl Run {
         Some(Self { id: id.into(), started: format!("{time}Z").parse().ok()?, directory })
     }
 
-    /// The run whose id is or starts with `id`; without one, the latest in this workspace.
+    /// The run whose id is or starts with `id`; without one, the latest in this workspace that is no undo.
     pub fn find(scene: &Scene, id: Option<&str>) -> anyhow::Result<Self> {
         let mut runs = Self::all(scene)?.into_iter();
         let Some(id) = id else {
-            let latest = runs.find(|run| run.is_in(scene));
+            let latest = runs.find(|run| run.is_in(scene) && !run.is_undo());
             let workspace = scene.workspace.display();
             return latest.with_context(|| format!("no run in {workspace} yet; `guard runs --all` lists every run"));
         };
@@ -81,9 +95,24 @@ impl Run {
         self.directory.join("undo")
     }
 
-    /// Holds the size of the undo data in bytes, once the run has ended, so that pruning need not measure it.
-    pub fn undo_size_path(&self) -> PathBuf {
-        self.directory.join("undo/size")
+    /// In a run that is the work of `guard undo`: which of the files that it left stand for which earlier states.
+    pub fn restored_path(&self) -> PathBuf {
+        self.directory.join("undo/restored")
+    }
+
+    pub fn is_undo(&self) -> bool {
+        self.restored_path().exists()
+    }
+
+    /// Spares pruning and `guard runs` the measuring. They can do without it.
+    pub fn note_undo_size(&self, UndoSize { bytes, files }: UndoSize) {
+        let _ = fs::write(self.undo_path().join("size"), format!("{bytes} {files}\n"));
+    }
+
+    pub fn undo_size(&self) -> Option<UndoSize> {
+        let text = fs::read_to_string(self.undo_path().join("size")).ok()?;
+        let (bytes, files) = text.strip_suffix('\n')?.split_once(' ')?;
+        Some(UndoSize { bytes: bytes.parse().ok()?, files: files.parse().ok()? })
     }
 
     /// Whether its guard is still running, and so holds the lock on its log.
@@ -93,9 +122,24 @@ impl Run {
 
     /// Whether it ran in the scene's workspace.
     pub fn is_in(&self, scene: &Scene) -> bool {
-        let first = File::open(self.log_path()).ok().and_then(|log| BufReader::new(log).lines().next()?.ok());
-        let first = first.and_then(|line| serde_json::from_str::<serde_json::Value>(&line).ok());
-        first.is_some_and(|first| first["workspace"] == *crate::text::mask(&encode::spell(scene.workspace.as_ref())))
+        let own = text::spell(scene.workspace.as_ref());
+        // Which values are masked depends on the environment, which may have been another.
+        self.first_record().and_then(|first| first.workspace).is_some_and(|its| its == own || its == text::mask(&own))
+    }
+
+    pub fn first_record(&self) -> Option<Entry> {
+        Entry::parse(&BufReader::new(File::open(self.log_path()).ok()?).split(b'\n').next()?.ok()?).ok()
+    }
+
+    /// The record that says how it ended, if there is one.
+    pub fn last_record(&self) -> Option<Entry> {
+        const LONGEST: u64 = 1024;
+        let (mut log, mut tail) = (File::open(self.log_path()).ok()?, Vec::new());
+        log.seek(SeekFrom::Start(log.metadata().ok()?.len().saturating_sub(LONGEST))).ok()?;
+        log.take(LONGEST).read_to_end(&mut tail).ok()?;
+        Entry::parse(tail.trim_ascii_end().rsplit(|&byte| byte == b'\n').next()?)
+            .ok()
+            .filter(|last| last.is_event("end"))
     }
 }
 

@@ -184,9 +184,10 @@ impl Tally {
 
 impl Denial {
     fn render(&self, out: &mut String) {
-        let _ = writeln!(out, "  {}{}", clip(&self.what, PRINTED_LENGTH), times(self.count));
+        // No line starts with the agent's text, where a CI runner would look for a command.
+        let _ = writeln!(out, "  - {}{}", clip(&self.what, PRINTED_LENGTH), times(self.count));
         if !self.reason.is_empty() {
-            let _ = writeln!(out, "      {}", clip(&self.reason, PRINTED_LENGTH));
+            let _ = writeln!(out, "      why: {}", clip(&self.reason, PRINTED_LENGTH));
         }
         if !self.rules.is_empty() {
             let flags = self.rules.iter().map(|rule| format!("--allow '{}'", rule.replace('\'', r"'\''")));

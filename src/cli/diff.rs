@@ -1,12 +1,142 @@
 //! `guard diff`.
 
+use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
-// SKELETON: the whole file.
+use anstyle::AnsiColor;
+use unicode_width::UnicodeWidthStr;
 
+use super::chosen::Chosen;
+use super::output::{Output, short};
+use crate::audit::counted;
+use crate::inspect::Context;
+use crate::policy::Policy;
+use crate::scene::Scene;
+use crate::text;
+use crate::undo::{Change, Patch, Survey};
+
+/// The widest column of names, and the longest bar, of `--stat`.
+const NAME_COLUMNS: usize = 60;
+const BAR_COLUMNS: usize = 30;
+
+/// Show what a run did to files: each as it was before the run, against what it is now
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "\
+Examples:
+  guard diff
+  guard diff --stat
+  guard diff 3f9a --path src
+  guard diff --raw >agent.patch")]
+pub struct Args {
+    #[command(flatten)]
+    chosen: Chosen,
+    /// List the files, with the number of changed lines in each
+    #[arg(long)]
+    stat: bool,
+    /// Print lines as they are, with secrets and control characters, so that `git apply` can use them
+    #[arg(long)]
+    raw: bool,
+    /// Print straight to the terminal
+    #[arg(long)]
+    no_pager: bool,
+}
 
-pub fn main(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("not built yet")
+pub fn main(args: Args) -> anyhow::Result<ExitCode> {
+    let (scene, run, selection) = args.chosen.find()?;
+    let Context { scene, places, .. } = Context::new(scene, Policy::default())?;
+    let survey = Survey::of(&run)?;
+    let is_asked_for = |change: &Change| {
+        selection.0.iter().any(|top| in_git_directory(top, &scene).is_some() && change.path().starts_with(top))
+    };
+    let (hidden, changes): (Vec<_>, Vec<_>) = survey
+        .changes(&selection)
+        .into_iter()
+        .partition(|change| is_bookkeeping(change.path(), &scene) && !is_asked_for(change));
+    let is_secret = |change: &Change| change.old.iter().chain(&change.new).any(|side| places.is_credential(&side.path));
+    let mut patches = changes
+        .iter()
+        .filter_map(|change| Some((change, survey.patch(change, args.raw, is_secret(change))?)))
+        .peekable();
+    if patches.peek().is_some() {
+        let mut out = Output::open(!args.no_pager);
+        let colours = out.colours;
+        if args.stat {
+            write_stat(&mut out, patches, &scene)?;
+        } else {
+            patches
+                .try_for_each(|(_, patch)| patch.write(&mut out, &scene.workspace, &|style| colours.paint(style)))?;
+        }
+        out.flush()?;
+    } else if hidden.is_empty() {
+        text::tell(format_args!("no file{} differs from what it was before run {}", args.chosen.place(), run.id));
+    }
+    if !hidden.is_empty() {
+        let files = counted(hidden.len() as u64, "file");
+        text::tell(format_args!("not shown: {files} of git's own; to see: guard diff {} --path .git", run.id));
+    }
+    let mut status = ExitCode::SUCCESS;
+    for (path, errno) in survey.closed_directories() {
+        text::tell(format_args!("cannot look into {}: {}", short(&path, &scene), errno.desc()));
+        status = ExitCode::FAILURE;
+    }
+    Ok(status)
+}
+
+/// The rest of `path`, if it lies in a git directory.
+fn in_git_directory<'a>(path: &'a Path, scene: &Scene) -> Option<&'a Path> {
+    let is_git_directory =
+        |top: &&Path| top.ends_with(".git") || scene.git_directories.iter().any(|known| known == top);
+    path.strip_prefix(path.ancestors().find(is_git_directory)?).ok()
+}
+
+/// Git's objects, references and logs, which git shows better. Its settings and hooks are worth a look.
+pub fn is_bookkeeping(path: &Path, scene: &Scene) -> bool {
+    in_git_directory(path, scene).and_then(|inner| inner.iter().next()?.to_str()).is_some_and(|name| {
+        ["objects", "refs", "logs", "index", "packed-refs"].contains(&name)
+            || name.ends_with("HEAD")
+            || name.ends_with("MSG")
+    })
+}
+
+fn write_stat<'a>(
+    out: &mut Output,
+    patches: impl Iterator<Item = (&'a Change, Patch<'a>)>,
+    scene: &Scene,
+) -> io::Result<()> {
+    let row = |(change, patch): (&Change, Patch)| {
+        let name = short(change.path(), scene);
+        let name = match (&change.old, &change.new) {
+            (Some(old), _) if change.is_renamed => format!("{} => {name}", short(&old.path, scene)),
+            (None, _) => name + " (new)",
+            (_, None) => name + " (gone)",
+            _ => name,
+        };
+        (name, patch.counts())
+    };
+    let rows: Vec<_> = patches.map(row).collect();
+    let counts = || rows.iter().filter_map(|(_, counts)| *counts);
+    let columns = rows.iter().map(|(name, _)| name.width()).max().unwrap_or(0).min(NAME_COLUMNS);
+    let most = counts().map(|(added, removed)| added + removed).max().unwrap_or(0);
+    let [green, red] = [AnsiColor::Green, AnsiColor::Red].map(|colour| out.colours.paint(colour.on_default()));
+    let (digits, bar) = (most.to_string().len(), |lines: usize| (lines * BAR_COLUMNS).div_ceil(most.max(BAR_COLUMNS)));
+    for (name, counts) in &rows {
+        // The name does not start the line, where a CI runner would look for a command.
+        write!(out, "- {name}{:1$} | ", "", columns.saturating_sub(name.width()))?;
+        match *counts {
+            Some((0, 0)) => writeln!(out, "{:digits$}", 0)?,
+            Some((added, removed)) => {
+                let (plus, minus) = ("+".repeat(bar(added)), "-".repeat(bar(removed)));
+                writeln!(out, "{:digits$} {green}{plus}{green:#}{red}{minus}{red:#}", added + removed)?;
+            }
+            None => writeln!(out, "not shown by line")?,
+        }
+    }
+    let (added, removed) = counts().fold((0, 0), |sum, (added, removed)| (sum.0 + added, sum.1 + removed));
+    writeln!(
+        out,
+        "{} changed, {} added, {removed} removed",
+        counted(rows.len() as u64, "file"),
+        counted(added as u64, "line")
+    )
 }

@@ -2,11 +2,13 @@
 
 mod answer;
 mod check;
+mod chosen;
 mod diff;
 mod doctor;
 mod log;
 mod manual;
 mod mode;
+mod output;
 mod pending;
 mod policy;
 mod run;

@@ -1,12 +1,125 @@
 //! `guard runs`.
 
+use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-// SKELETON: the whole file.
+use anstyle::Style;
+use jiff::tz::TimeZone;
+use serde::Serialize;
 
+use super::output::{Output, short};
+use crate::audit::{Run, clip, command_line, elapsed};
+use crate::scene::Scene;
+use crate::text;
+
+/// List the runs in this workspace, the latest first
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Examples:\n  guard runs\n  guard runs --all --json")]
+pub struct Args {
+    /// List the runs of every workspace
+    #[arg(long)]
+    all: bool,
+    /// Print one JSON object for each run
+    #[arg(long)]
+    json: bool,
+    /// The workspace [default: the enclosing git work tree, or the current directory]
+    #[arg(long, value_name = "DIR")]
+    workspace: Option<PathBuf>,
+    /// Print straight to the terminal
+    #[arg(long)]
+    no_pager: bool,
+}
 
-pub fn main(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("not built yet")
+/// What is not known of a run that is live, or whose guard was killed, is `None`.
+#[derive(Serialize)]
+struct Row {
+    id: String,
+    started: String,
+    seconds: Option<f64>,
+    /// `running`, `ended` or `cut-off`.
+    state: &'static str,
+    status: Option<i32>,
+    signal: Option<i32>,
+    questions: Option<u64>,
+    denials: Option<u64>,
+    files_changed: Option<usize>,
+    workspace: String,
+    argv: Vec<String>,
+    directory: String,
+}
+
+pub fn main(args: Args) -> anyhow::Result<ExitCode> {
+    let scene = Scene::find(args.workspace.as_deref())?;
+    let runs = Run::all(&scene)?;
+    let mut rows =
+        runs.iter().filter(|run| args.all || run.is_in(&scene)).filter_map(|run| Some((run, Row::of(run)?))).peekable();
+    if rows.peek().is_none() {
+        text::tell(if args.all {
+            "no runs yet"
+        } else {
+            "no runs in this workspace yet; `guard runs --all` lists every run"
+        });
+        return Ok(ExitCode::SUCCESS);
+    }
+    let (mut out, zone) = (Output::open(!args.json && !args.no_pager), TimeZone::system());
+    if !args.json {
+        let (bold, last) =
+            (out.colours.paint(Style::new().bold()), if args.all { "WORKSPACE: COMMAND" } else { "COMMAND" });
+        writeln!(out, "{bold}RUN       STARTED              TOOK  ENDED      DENIED   FILES  {last}{bold:#}")?;
+    }
+    for (run, row) in rows {
+        if args.json {
+            writeln!(out, "{}", serde_json::to_string(&row)?)?;
+            continue;
+        }
+        let ended = match (row.status, row.signal) {
+            (Some(status), _) => format!("status {status}"),
+            (_, Some(signal)) => format!("signal {signal}"),
+            _ if row.state == "ended" => "failed".into(),
+            _ => row.state.replace('-', " "),
+        };
+        let known = |value: Option<String>| value.unwrap_or_else(|| "-".into());
+        let (denials, files) = (
+            known(row.denials.map(|count| count.to_string())),
+            known(row.files_changed.map(|count| count.to_string())),
+        );
+        let (started, took) =
+            (zone.to_datetime(run.started).strftime("%Y-%m-%d %H:%M").to_string(), known(row.seconds.map(elapsed)));
+        let place = if args.all { short(row.workspace.as_ref(), &scene) + ": " } else { String::new() };
+        let command = clip(&command_line(&row.argv), 60);
+        writeln!(out, "{}  {started}  {took:>7}  {ended:10} {denials:>6}  {files:>6}  {place}{command}", row.id)?;
+    }
+    out.flush()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Row {
+    /// `None` for a run that never got as far as its first record.
+    fn of(run: &Run) -> Option<Self> {
+        // In this order, so that a run that ends meanwhile does not seem cut off.
+        let (is_live, first, last) = (run.is_live(), run.first_record()?, run.last_record());
+        let (last, size) = (last.as_ref(), run.undo_size());
+        let ended = last.and_then(|last| last.ts.parse::<jiff::Timestamp>().ok());
+        Some(Self {
+            id: run.id.clone(),
+            started: format!("{:.3}", run.started),
+            seconds: ended.map(|ended| ended.duration_since(run.started).as_millis().max(0) as f64 / 1000.0),
+            state: if last.is_some() {
+                "ended"
+            } else if is_live {
+                "running"
+            } else {
+                "cut-off"
+            },
+            status: last.and_then(|last| last.status),
+            signal: last.and_then(|last| last.signal),
+            questions: last.and_then(|last| last.questions),
+            denials: last.and_then(|last| last.denials),
+            files_changed: size.map(|size| size.files).or(last.filter(|_| !run.undo_path().exists()).map(|_| 0)),
+            workspace: first.workspace?,
+            argv: first.input.argv,
+            directory: text::spell(run.directory.as_os_str()).into_owned(),
+        })
+    }
 }

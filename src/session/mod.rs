@@ -94,7 +94,7 @@ impl Session {
     }
 
     /// Keeps the undo data for an allowed edit.
-    pub fn keep(&self, edit: &Edit, file: Spot, source: Option<Spot>) -> std::io::Result<Kept<'_>> {
+    pub fn keep<'a>(&'a self, edit: &'a Edit, file: Spot, source: Option<Spot>) -> std::io::Result<Kept<'a>> {
         self.journal.keep(edit, file, source)
     }
 

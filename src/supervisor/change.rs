@@ -97,7 +97,7 @@ impl Call<'_> {
                 }
                 session.decide_unkept(edit, &error, self).map_err(|denial| self.deny(denial, Errno::EACCES))?;
                 approvals.unkept = Some(request.clone());
-                approvals.allowed.push(request);
+                approvals.allowed.push(request.clone());
                 return self.checked(Err(CHANGED));
             }
         };
@@ -108,7 +108,7 @@ impl Call<'_> {
                 self.note_origin(change);
             }
             Err(CHANGED) => {
-                approvals.allowed.push(request);
+                approvals.allowed.push(request.clone());
                 return result;
             }
             Err(_) => drop(kept),

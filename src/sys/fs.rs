@@ -45,31 +45,74 @@ struct RawStat {
     group: u32,
     mode: u16,
     inode: u64,
-    _sizes_and_access_time: [u64; 5],
-    born_seconds: i64,
-    born_nanoseconds: u32,
-    _other_times: [u64; 4],
+    size: u64,
+    blocks: u64,
+    _attributes_mask: u64,
+    _accessed: RawTime,
+    born: RawTime,
+    changed: RawTime,
+    modified: RawTime,
     special: [u32; 2],
     device: [u32; 2],
     mount: u64,
     _rest: [u64; 13],
 }
 
+#[repr(C)]
+#[derive(Default)]
+struct RawTime {
+    seconds: i64,
+    nanoseconds: u32,
+}
+
+impl RawTime {
+    fn since_1970(&self) -> i64 {
+        self.seconds.saturating_mul(1_000_000_000).saturating_add(self.nanoseconds.into())
+    }
+}
+
 const _: () = assert!(size_of::<RawStat>() == 256);
 
+/// What changes as a file is written. Times are nanoseconds since 1970.
+pub struct Usage {
+    pub size: u64,
+    /// The bytes that it takes on disk.
+    pub allocated: u64,
+    pub modified: i64,
+    pub changed: i64,
+}
+
+/// Does not follow a final link. An empty path names `at` itself.
+pub fn stat_with_usage<P: NixPath + ?Sized>(at: impl AsFd, path: &P) -> nix::Result<(Stat, Usage)> {
+    const TIMES_AND_SIZES: u32 = 0x6c0;
+    let flags = libc::AT_SYMLINK_NOFOLLOW | libc::AT_NO_AUTOMOUNT | libc::AT_EMPTY_PATH;
+    let (stat, raw) = statx_with(at.as_fd(), path, flags, TIMES_AND_SIZES)?;
+    let (modified, changed) = (raw.modified.since_1970(), raw.changed.since_1970());
+    Ok((stat, Usage { size: raw.size, allocated: raw.blocks.saturating_mul(512), modified, changed }))
+}
+
+/// Leaving the other times out spares the file a fine-grained timestamp at its next write.
 fn statx<P: NixPath + ?Sized>(directory: BorrowedFd, path: &P, flags: i32) -> nix::Result<Stat> {
-    // Leaving the other times out spares the file a fine-grained timestamp at its next write.
+    statx_with(directory, path, flags, 0).map(|(stat, _)| stat)
+}
+
+fn statx_with<P: NixPath + ?Sized>(
+    directory: BorrowedFd,
+    path: &P,
+    flags: i32,
+    more: u32,
+) -> nix::Result<(Stat, RawStat)> {
     const TYPE_TO_GROUP: u32 = 0x1f;
     const INODE: u32 = 0x100;
     const BIRTH: u32 = 0x800;
     const MOUNT: u32 = 0x1000;
-    let (mut raw, mask) = (RawStat::default(), TYPE_TO_GROUP | INODE | BIRTH | MOUNT);
+    let (mut raw, mask) = (RawStat::default(), TYPE_TO_GROUP | INODE | BIRTH | MOUNT | more);
     Errno::result(path.with_nix_path(|path| {
         // SAFETY: the path ends in NUL, and `raw` has the size of the kernel's struct.
         unsafe { libc::syscall(libc::SYS_statx, directory.as_raw_fd(), path.as_ptr(), flags, mask, &raw mut raw) }
     })?)?;
-    let seconds = u64::try_from(raw.born_seconds).ok().filter(|_| raw.mask & BIRTH != 0);
-    Ok(Stat {
+    let seconds = u64::try_from(raw.born.seconds).ok().filter(|_| raw.mask & BIRTH != 0);
+    let stat = Stat {
         mode: raw.mode.into(),
         links: raw.links,
         owner: raw.owner,
@@ -78,8 +121,9 @@ fn statx<P: NixPath + ?Sized>(directory: BorrowedFd, path: &P, flags: i32) -> ni
         inode: raw.inode,
         special: libc::makedev(raw.special[0], raw.special[1]),
         mount: raw.mount,
-        born: seconds.map_or(0, |s| s.wrapping_mul(1_000_000_000).wrapping_add(raw.born_nanoseconds.into())),
-    })
+        born: seconds.map_or(0, |s| s.wrapping_mul(1_000_000_000).wrapping_add(raw.born.nanoseconds.into())),
+    };
+    Ok((stat, raw))
 }
 
 pub fn stat(fd: impl AsFd) -> nix::Result<Stat> {

@@ -2,12 +2,14 @@
 
 mod escape;
 mod mask;
+mod spell;
 
 use std::io;
 use std::path::Path;
 
 pub use escape::escape;
 pub use mask::{MASK, mask, mask_words};
+pub use spell::spell;
 
 /// The agent's text, fit for a terminal or a report: secrets masked, control characters escaped.
 pub fn show(text: impl ToString) -> String {

@@ -1,50 +1,28 @@
 //! Keeps each file's earlier state, and puts it back.
+//!
+//! During a run, the `journal` writes a `record` of each change to a `tape`, follows the names in a `tree`, and puts
+//! what would be lost in the `store`. Afterwards the tape is read as a `history`, and a `survey` compares that with
+//! the files as they are now. From there come the list of `changes` and its `patch`, and a `plan` to `restore`.
 
-use std::ffi::OsStr;
-use std::os::fd::BorrowedFd;
+mod changes;
+mod hands;
+mod history;
+mod journal;
+mod patch;
+mod plan;
+mod reach;
+mod record;
+mod restore;
+mod stamp;
+mod store;
+mod survey;
+mod tape;
+mod tree;
 
-use crate::audit::Run;
-use crate::inspect::Context;
-use crate::request::Edit;
-
-// SKELETON: the whole file.
-
-/// Where a file is, as descriptors, so that no path is resolved twice.
-#[derive(Clone, Copy)]
-pub enum Spot<'a> {
-    /// A name in a directory (an `O_PATH` descriptor).
-    Entry(BorrowedFd<'a>, &'a OsStr),
-    /// The file itself (an `O_PATH` descriptor), where the caller gave a descriptor.
-    Object(BorrowedFd<'a>),
-}
-
-/// The undo data of a live run.
-pub struct Journal;
-
-/// A change whose earlier state is kept, and that is about to be tried.
-pub struct Kept<'a>(&'a Journal);
-
-impl Journal {
-    /// Starts no thread, and touches no file until the first change.
-    pub fn new(_run: &Run, _context: &Context) -> Self {
-        Self
-    }
-
-    /// Keeps what `edit` is about to change. `source` goes with `edit.source`. An error becomes a question.
-    pub fn keep(&self, _edit: &Edit, _file: Spot, _source: Option<Spot>) -> std::io::Result<Kept<'_>> {
-        Ok(Kept(self))
-    }
-
-    /// The user let `edit` go ahead although it could not be kept.
-    pub fn not_kept(&self, _edit: &Edit) {}
-
-    /// Closes the journal once every process has ended, and says how many files changed.
-    pub fn finish(&self) -> std::io::Result<usize> {
-        Ok(0)
-    }
-}
-
-impl Kept<'_> {
-    /// The change was made. Dropping it instead means that the change failed.
-    pub fn done(self) {}
-}
+pub use changes::{Change, Selection};
+pub use journal::{Journal, Kept};
+pub use patch::Patch;
+pub use plan::{Obstacle, Plan, Verb};
+pub use reach::Spot;
+pub use restore::{Report, Undo};
+pub use survey::Survey;

@@ -1,0 +1,148 @@
+//! A record of the audit log, read back.
+
+use serde::Deserialize;
+
+use crate::gateway::By;
+use crate::inspect::Level;
+use crate::request::{Command, Destination, Edit, File, Op, Peer, Process, Request, Signal};
+use crate::text;
+
+/// One line of a log. Its text is masked, but not escaped.
+#[derive(Debug, Deserialize)]
+pub struct Entry {
+    pub seq: u64,
+    pub ts: String,
+    pub run: String,
+    pub pid: u32,
+    /// For a command: the nearest ancestor that has started a program.
+    pub parent: Option<u32>,
+    pub tool: String,
+    /// For the tool `run`: `start`, `note` or `end`.
+    pub event: Option<String>,
+    pub input: Input,
+    pub decision: String,
+    pub asked: bool,
+    pub by: By,
+    #[serde(default)]
+    pub reason: String,
+    #[serde(default)]
+    pub silent: bool,
+    pub findings: Vec<Found>,
+    pub version: Option<u32>,
+    pub mode: Option<String>,
+    pub workspace: Option<String>,
+    pub status: Option<i32>,
+    pub signal: Option<i32>,
+    pub questions: Option<u64>,
+    pub denials: Option<u64>,
+    /// The parts that were denied or asked about, where they are not the request itself.
+    #[serde(default)]
+    pub subjects: Vec<Subject>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Subject {
+    pub tool: String,
+    pub input: Input,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Found {
+    pub level: Level,
+    pub reason: String,
+}
+
+/// The fields of all tools' inputs.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Input {
+    pub argv: Vec<String>,
+    pub cwd: String,
+    pub executable: Option<String>,
+    pub op: String,
+    pub path: String,
+    pub source: Option<String>,
+    pub host: Option<String>,
+    pub address: Option<std::net::IpAddr>,
+    pub port: Option<u16>,
+    pub protocol: String,
+    pub signal: i32,
+    pub pid: u32,
+    pub name: String,
+    pub id: String,
+    pub text: String,
+}
+
+impl Entry {
+    pub fn parse(line: &[u8]) -> serde_json::Result<Self> {
+        serde_json::from_slice(line)
+    }
+
+    pub fn is_denied(&self) -> bool {
+        self.decision == "deny"
+    }
+
+    pub fn is_event(&self, event: &str) -> bool {
+        self.event.as_deref() == Some(event)
+    }
+
+    /// The request that it is about, with nothing known of its files; `None` for a record about the run.
+    pub fn request(&self) -> Option<Request> {
+        self.input.request(&self.tool)
+    }
+}
+
+impl Input {
+    pub fn request(&self, tool: &str) -> Option<Request> {
+        let file = |path: &str| File { path: path.into(), found: None };
+        Some(match (tool, self.protocol.as_str()) {
+            ("shell", _) => Request::Shell(Command {
+                argv: self.argv.iter().map(Into::into).collect(),
+                cwd: self.cwd.as_str().into(),
+                executable: self.executable.as_ref().map(Into::into),
+                ..Command::default()
+            }),
+            ("edit", _) => Request::Edit(Edit {
+                source: self.source.as_deref().map(file),
+                ..Edit::new(named::<Op>(&self.op)?, file(&self.path))
+            }),
+            ("read", _) => Request::Read(file(&self.path)),
+            ("egress", "unix") => Request::Egress(Destination::Unix(self.path.as_str().into())),
+            ("egress", "listen") => Request::Egress(Destination::Listen(self.port?)),
+            ("egress", protocol) => {
+                let (host, protocol) = (self.host.clone(), named(protocol)?);
+                Request::Egress(Destination::Internet(Peer {
+                    host,
+                    address: self.address,
+                    port: self.port,
+                    protocol,
+                    ..Peer::default()
+                }))
+            }
+            ("signal", _) => Request::Signal(Signal {
+                number: self.signal,
+                target: Process { pid: self.pid, started: 0, name: self.name.clone() },
+            }),
+            _ => return None,
+        })
+    }
+}
+
+/// The variant that has this name in records.
+fn named<'a, T: Deserialize<'a>>(name: &'a str) -> Option<T> {
+    T::deserialize(serde::de::value::BorrowedStrDeserializer::<serde::de::value::Error>::new(name)).ok()
+}
+
+/// A recorded command, quoted as for a shell and fit for a terminal.
+pub fn command_line(argv: &[String]) -> String {
+    text::show(Command { argv: argv.iter().map(Into::into).collect(), ..Command::default() })
+}
+
+/// "0.4s", "3m07s", "2h05m".
+pub fn elapsed(seconds: f64) -> String {
+    match seconds as u64 {
+        ..60 => format!("{seconds:.1}s"),
+        whole @ ..3600 => format!("{}m{:02}s", whole / 60, whole % 60),
+        whole => format!("{}h{:02}m", whole / 3600, whole / 60 % 60),
+    }
+}

@@ -1,0 +1,189 @@
+//! A run's journal, read back.
+
+use std::ffi::OsStr;
+use std::io::{self, BufRead, BufReader, Cursor};
+
+use rustc_hash::FxHashMap;
+
+use super::reach::{Reach, Spot};
+use super::record::Record;
+use super::stamp::{Identity, Stamp};
+use super::store::{Form, Store};
+use super::tape;
+use super::tree::{Knowledge, NodeId, Original, Tree};
+use crate::audit::Run;
+
+/// If guard was killed, a file that changed up to this many nanoseconds after its last sign of life is the run's work.
+const GRACE: i64 = 100_000_000;
+
+pub struct History {
+    /// The names as the run left them.
+    pub tree: Tree,
+    /// What each node was when the run ended; nothing if guard was killed.
+    left: FxHashMap<NodeId, Stamp>,
+    /// The identity that each node had when it was last renamed.
+    moved: FxHashMap<NodeId, Identity>,
+    /// What changed after this time is not the run's work.
+    end: i64,
+    /// The run wrote build output.
+    pub has_built: bool,
+    /// An undo has begun on it before.
+    pub is_undone: bool,
+    /// The node that an undo was writing when it was cut off.
+    pub half_written: Option<NodeId>,
+    /// For each file that a later undo left, what it was then and the state that it stands for; the latest first.
+    stand_ins: Vec<FxHashMap<Identity, (Stamp, Stamp)>>,
+    /// The run's own, then those of later undos, to which a file may have passed.
+    stores: Vec<Store>,
+}
+
+impl History {
+    pub fn read(run: &Run, is_live: bool) -> anyhow::Result<Self> {
+        let progress = std::fs::read_to_string(Store::progress_path(run)).ok();
+        let mut history = Self {
+            tree: Tree::new(),
+            left: FxHashMap::default(),
+            moved: FxHashMap::default(),
+            end: i64::MAX,
+            has_built: false,
+            is_undone: progress.is_some(),
+            half_written: progress.and_then(|node| node.trim().parse().ok()),
+            stand_ins: Vec::new(),
+            stores: Store::open(run).into_iter().collect(),
+        };
+        let time = tape::read(&Store::journal_path(run), !is_live, was_made, |record| history.apply(record))?;
+        if let Some(time) = time.filter(|_| !is_live) {
+            history.end = time.saturating_add(GRACE);
+        }
+        for undo in run.later_ones()?.iter().filter(|later| later.is_undo()) {
+            let mut stand_ins = FxHashMap::default();
+            tape::read(
+                &undo.restored_path(),
+                false,
+                |_| false,
+                |record| {
+                    if let Record::Restored { now, was } = *record {
+                        stand_ins.insert(now.identity(), (now, was));
+                    }
+                },
+            )?;
+            history.stand_ins.push(stand_ins);
+            history.stores.extend(Store::open(undo));
+        }
+        Ok(history)
+    }
+
+    fn apply(&mut self, record: &Record) {
+        let node_at = |tree: &Tree, path| if let Knowledge::Holds(node) = tree.look(path) { Some(node) } else { None };
+        self.tree.apply(record);
+        match *record {
+            Record::Left(path, Some(stamp)) => self.left.extend(node_at(&self.tree, path).map(|node| (node, stamp))),
+            Record::Moved { to, id, .. } => {
+                let original = node_at(&self.tree, to).filter(|&node| self.tree[node].home.is_some());
+                self.moved.extend(original.map(|node| (node, (id.inode, id.born))));
+            }
+            Record::Ended { has_built } => self.has_built = has_built,
+            _ => {}
+        }
+    }
+
+    /// `found`, then each earlier state that it stands for, as far as it has not changed since an undo left it.
+    pub fn states_of(&self, found: Stamp) -> impl Iterator<Item = Stamp> {
+        let earlier = self.stand_ins.iter().scan(found, |state, stand_ins| {
+            let is_untouched =
+                |now: &Stamp| now.looks_like(state) && (now.changed == state.changed || now.is_directory());
+            let was = stand_ins.get(&state.identity()).filter(|(now, _)| is_untouched(now)).map(|&(_, was)| was);
+            Some(was.inspect(|was| *state = *was))
+        });
+        std::iter::once(found).chain(earlier.flatten())
+    }
+
+    /// The identities by which `node`, which is from before the run, is known.
+    pub fn identities_of(&self, node: NodeId) -> impl Iterator<Item = Identity> {
+        let first = self.tree.original_of(node).map(|original| original.was.identity());
+        [first, self.moved.get(&node).copied(), self.left.get(&node).map(Stamp::identity)].into_iter().flatten()
+    }
+
+    /// Whether `found` is the very file that `node` is a name of, whatever it holds by now.
+    pub fn is_same_file(&self, node: NodeId, found: Stamp) -> bool {
+        self.tree.original_of(node).is_some_and(|original| original.was.kind() == found.kind())
+            && self.states_of(found).any(|state| self.identities_of(node).any(|known| known == state.identity()))
+    }
+
+    /// Whether `found` is `node` as the run left it.
+    pub fn is_as_left(&self, node: NodeId, found: Stamp) -> bool {
+        self.half_written == Some(node)
+            || self.states_of(found).any(|state| match self.left.get(&node) {
+                // An undo has to open up a directory that the run locked.
+                Some(left) if state.is_directory() => {
+                    state.looks_like(left) || state.looks_like(&Stamp { mode: left.mode | 0o700, ..*left })
+                }
+                // Renaming or linking a file counts as a change of its status, and an undo does both.
+                Some(left) => state.looks_like(left) && (state.changed == left.changed || self.is_undone),
+                None if state.is_directory() => true,
+                None => state.changed <= self.end || self.is_undone && state.modified <= self.end,
+            })
+    }
+
+    /// The store that has `original` in this form.
+    pub fn store_of(&self, original: &Original, form: Form) -> Option<&Store> {
+        let name = form.name(original.was.id);
+        let stores = if form == Form::Link { self.stores.len() } else { original.is_copied.into() };
+        self.stores.iter().take(stores).find(|store| Stamp::of(store.spot(&name)).is_ok())
+    }
+
+    /// What `original` held before the run, if that is kept: its bytes, or where it led.
+    pub fn content_of(&self, original: &Original) -> Option<io::Result<Content>> {
+        [(Form::Copy, libc::S_IFREG), (Form::Link, original.was.kind())].into_iter().find_map(|(form, kind)| {
+            let name: &OsStr = &form.name(original.was.id);
+            let store = self.store_of(original, form).filter(|_| form == Form::Copy || !original.is_waived)?;
+            Some(content(store.spot(name), kind))
+        })
+    }
+
+    /// Whether the file at `spot` holds what `original` did; `None` if that is not kept.
+    pub fn has_content_of(&self, original: &Original, spot: Spot, found: Stamp) -> Option<bool> {
+        let kept = self.content_of(original)?;
+        let compare = || are_equal(kept?, content(spot, found.kind())?);
+        Some(
+            found.kind() == original.was.kind()
+                && (found.size == original.was.size || !original.was.has_content())
+                && compare().unwrap_or(false),
+        )
+    }
+}
+
+pub type Content = Box<dyn BufRead>;
+
+/// A regular file's bytes, or where a link leads. Other files hold nothing.
+pub fn content(spot: Spot, kind: u32) -> io::Result<Content> {
+    Ok(match kind {
+        libc::S_IFREG => Box::new(BufReader::with_capacity(1 << 16, spot.read()?)),
+        libc::S_IFLNK => Box::new(Cursor::new(spot.target()?)),
+        _ => Box::new(io::empty()),
+    })
+}
+
+pub fn are_equal(mut one: Content, mut other: Content) -> io::Result<bool> {
+    loop {
+        let (left, right) = (one.fill_buf()?, other.fill_buf()?);
+        let length = left.len().min(right.len());
+        if length == 0 || left[..length] != right[..length] {
+            return Ok(left.is_empty() && right.is_empty());
+        }
+        one.consume(length);
+        other.consume(length);
+    }
+}
+
+/// Whether a change was made that guard announced just before it was killed.
+fn was_made(record: &Record) -> bool {
+    let found = |path| Reach::default().stamp(path).ok().flatten();
+    match *record {
+        Record::Made { path, .. } => found(path).is_some(),
+        Record::Removed(path, id) | Record::Moved { from: path, id, .. } => {
+            found(path).is_none_or(|found| found.identity() != (id.inode, id.born))
+        }
+        _ => false,
+    }
+}

@@ -1,0 +1,57 @@
+//! The end of a journal: what the run left, so that later work can be told from it.
+
+use std::io;
+use std::sync::atomic::Ordering;
+
+use super::Journal;
+use crate::audit::UndoSize;
+use crate::undo::reach::Reach;
+use crate::undo::record::Record;
+use crate::undo::stamp::Stamp;
+use crate::undo::tape::Fate;
+use crate::undo::tree::{NodeId, ROOT, Tree};
+
+impl Journal {
+    /// Closes the journal once every process has ended, and says how many files changed.
+    pub fn finish(&self) -> io::Result<usize> {
+        let notes = &mut *self.notes.lock();
+        let Some(mut tape) = notes.tape.take() else { return Ok(0) };
+        if std::mem::replace(&mut notes.has_lost_track, true) {
+            return Err(io::Error::other("it ends at a rename that could not be recorded"));
+        }
+        let (tree, mut reach) = (&notes.tree, Reach::default());
+        let mut files = tree.ids().filter(|&node| is_simply_gone(tree, node)).count();
+        for directory in tree.walk(ROOT, |slot| slot.now.filter(|&node| tree[node].is_directory)) {
+            let mut path = tree.path(directory);
+            for (name, node) in tree[directory].slots.iter().filter_map(|(name, slot)| Some((name, slot.now?))) {
+                path.push(&**name);
+                let is_on_the_way = tree[node].home.is_some() && tree[node].original.is_none();
+                // What cannot be looked at is later judged by its times.
+                if !is_on_the_way && let Ok(left) = reach.stamp(&path) {
+                    tape.append(&Record::Left(&path, left), Fate::Done)?;
+                    files += usize::from(counts(tree, node, left));
+                }
+                path.pop();
+            }
+        }
+        tape.tick();
+        tape.append(&Record::Ended { has_built: self.has_built.load(Ordering::Relaxed) }, Fate::Done)?;
+        self.run.note_undo_size(UndoSize { bytes: self.used.load(Ordering::Relaxed) + tape.size(), files });
+        Ok(files)
+    }
+}
+
+/// Removed, with nothing new in its place. A directory counts only if nothing in it does.
+fn is_simply_gone(tree: &Tree, node: NodeId) -> bool {
+    let is_replaced = |home| tree.slot(home).now.is_some_and(|new| tree[new].home.is_none() && !tree[new].is_directory);
+    tree[node].at.is_none()
+        && tree[node].slots.is_empty()
+        && tree[node].home.as_ref().is_some_and(|home| !is_replaced(home))
+}
+
+fn counts(tree: &Tree, node: NodeId, left: Option<Stamp>) -> bool {
+    match tree.original_of(node) {
+        Some(original) => tree[node].at != tree[node].home || !left.is_some_and(|left| left.looks_like(&original.was)),
+        None => left.is_some() && tree[node].slots.is_empty(),
+    }
+}

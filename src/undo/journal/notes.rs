@@ -1,0 +1,131 @@
+//! What a live journal knows: its tape, and the tree that the tape so far adds up to.
+
+use std::io;
+use std::path::Path;
+
+use rustc_hash::FxHashSet;
+
+use crate::audit::Run;
+use crate::request::{Edit, File, FileId, Kind, Op};
+use crate::undo::reach::Spot;
+use crate::undo::record::Record;
+use crate::undo::stamp::Stamp;
+use crate::undo::store::Store;
+use crate::undo::tape::{Fate, Mark, Tape};
+use crate::undo::tree::{Knowledge, Original, OriginalId, Tree};
+
+/// The most names that one run follows. It bounds guard's memory.
+const MOST_NAMES: usize = 4_000_000;
+
+pub struct Notes {
+    run: Run,
+    pub tree: Tree,
+    pub tape: Option<Tape>,
+    /// Files that may change without being kept.
+    waived: FxHashSet<FileId>,
+    /// The user has let a rename go ahead that the tape had no room for.
+    may_miss_a_move: bool,
+    /// It then went ahead, so the tree no longer says where things are.
+    pub has_lost_track: bool,
+}
+
+impl Notes {
+    pub fn new(run: &Run) -> Self {
+        let (tree, waived) = (Tree::new(), FxHashSet::default());
+        Self { run: run.clone(), tree, tape: None, waived, may_miss_a_move: false, has_lost_track: false }
+    }
+
+    /// Whether `file` matters wherever it lies: it has come from a place that is kept, or has a name there too.
+    pub fn follows(&self, file: &File) -> bool {
+        self.tree.look(&file.path) != Knowledge::Nothing
+            || file.found.is_some_and(|found| self.tree.original_with(found.id).is_some())
+    }
+
+    pub fn is_from_before(&self, path: &Path) -> bool {
+        matches!(self.tree.look(path), Knowledge::Holds(node) if self.tree[node].home.is_some())
+    }
+
+    /// Whether the run made all that is at and under `path`.
+    pub fn is_all_new(&self, path: &Path) -> bool {
+        let Knowledge::Holds(top) = self.tree.look(path) else { return false };
+        self.tree.walk(top, |slot| slot.now).into_iter().all(|node| self.tree[node].home.is_none())
+    }
+
+    pub fn with<T>(&mut self, original: OriginalId, action: impl FnOnce(&mut Original) -> T) -> T {
+        action(&mut self.tree.originals[original as usize])
+    }
+
+    /// Adds the existing `file` to the tree if need be, and says which file from before the run it is.
+    pub fn meet(&mut self, file: &File, spot: Spot, is_new: impl Fn(FileId) -> bool) -> io::Result<Option<OriginalId>> {
+        let Some(found) = file.found else { return Ok(None) };
+        let made = Record::Made { path: &file.path, is_directory: found.kind == Kind::Directory };
+        let mut original = self.tree.original_with(found.id);
+        match (self.tree.look(&file.path), spot) {
+            (Knowledge::Holds(node), _) if self.tree[node].home.is_none() => {}
+            (Knowledge::Holds(node), _) if self.tree[node].original.is_some() => {
+                original = original.or(self.tree[node].original)
+            }
+            // A descriptor's path is the name that it was opened by, which may be gone.
+            (Knowledge::Vacant, Spot::Object(_)) => {}
+            // Somebody else has filled a name that the run emptied. Its state from before the run is kept already.
+            (Knowledge::Vacant, _) => self.write(&made)?,
+            (Knowledge::Displaced | Knowledge::Nothing, _) if original.is_none() && is_new(found.id) => {
+                self.write(&made)?
+            }
+            _ => {
+                let was = Stamp::of(spot)?;
+                self.write(&Record::Seen(&file.path, was))?;
+                original = self.tree.original_with(was.id);
+            }
+        }
+        if let Some(original) = original.filter(|_| self.waived.contains(&found.id)) {
+            let id = self.with(original, |original| original.was.id);
+            self.write(&Record::Waived(id))?;
+            self.waived.remove(&found.id);
+        }
+        Ok(original)
+    }
+
+    pub fn waive(&mut self, edit: &Edit) {
+        if matches!(edit.op, Op::Write | Op::Truncate | Op::Unlink | Op::Rename) {
+            self.waived.extend(edit.file.found.map(|found| found.id));
+        }
+        self.may_miss_a_move = matches!(edit.op, Op::Rename | Op::Exchange);
+    }
+
+    /// Records something that is so already.
+    pub fn write(&mut self, record: &Record) -> io::Result<()> {
+        self.append(record, Fate::Done).map(|_| self.tree.apply(record))
+    }
+
+    /// Records a change that is about to be tried. Without a record, only notes the time.
+    pub fn announce<'a>(&mut self, record: Option<Record<'a>>) -> io::Result<Option<(Record<'a>, Mark)>> {
+        let pending =
+            record.map(|record| self.append(&record, Fate::Pending).map(|mark| (record, mark))).transpose()?;
+        self.may_miss_a_move &= !matches!(pending, Some((Record::Moved { .. }, _)));
+        if !self.has_lost_track {
+            self.tape.iter_mut().for_each(Tape::tick);
+        }
+        Ok(pending)
+    }
+
+    fn append(&mut self, record: &Record, fate: Fate) -> io::Result<Mark> {
+        if self.has_lost_track {
+            return Err(io::Error::other("the undo data ends at a rename that could not be recorded"));
+        }
+        let appended = self.try_to_append(record, fate);
+        self.has_lost_track = appended.is_err() && self.may_miss_a_move;
+        appended.map_err(|error| io::Error::other(format!("the undo data cannot be written: {error}")))
+    }
+
+    fn try_to_append(&mut self, record: &Record, fate: Fate) -> io::Result<Mark> {
+        if self.tree.ids().len() > MOST_NAMES && matches!(record, Record::Seen(..) | Record::Made { .. }) {
+            return Err(io::Error::other(format!("it follows no more than {MOST_NAMES} names")));
+        }
+        let tape = match &mut self.tape {
+            Some(tape) => tape,
+            none => none.insert(Store::create(&self.run).and_then(|_| Tape::create(&Store::journal_path(&self.run)))?),
+        };
+        tape.append(record, fate)
+    }
+}

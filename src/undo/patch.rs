@@ -1,0 +1,235 @@
+//! A change as a unified diff, in git's dialect.
+
+use std::borrow::Cow;
+use std::io::{self, Read, Write};
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anstyle::{AnsiColor, Style};
+use similar::{Algorithm, DiffOp, DiffTag};
+
+use super::changes::{Change, Side};
+use super::history::are_equal;
+use super::reach::Reach;
+use super::survey::Survey;
+use crate::text;
+
+/// A larger file is compared, but not line by line.
+const LARGEST: u64 = 16 << 20;
+/// After this, a longer diff than the shortest will do.
+const PATIENCE: Duration = Duration::from_secs(2);
+const CONTEXT: usize = 3;
+
+/// What differs in a file's content.
+enum Body {
+    Same,
+    Lines([Vec<u8>; 2], Vec<DiffOp>),
+    Binary,
+    /// Why the lines are not shown.
+    Withheld(String),
+}
+
+pub struct Patch<'a> {
+    change: &'a Change,
+    body: Body,
+    /// Bytes are shown as they are: nothing is masked, escaped or decoded.
+    is_raw: bool,
+}
+
+impl Survey {
+    /// `None` if the file has been replaced by its equal. With `is_secret`, its lines are withheld.
+    pub fn patch<'a>(&self, change: &'a Change, is_raw: bool, is_secret: bool) -> Option<Patch<'a>> {
+        let body = self.compare(change, is_raw).unwrap_or_else(|error| Body::Withheld(error.to_string()));
+        let holds_key = |bytes: &Vec<u8>| memchr::memmem::find(bytes, b"PRIVATE KEY-----").is_some();
+        let body = match body {
+            Body::Lines(sides, _) if !is_raw && (is_secret || sides.iter().any(holds_key)) => {
+                Body::Withheld("it holds credentials; --raw shows them".into())
+            }
+            body => body,
+        };
+        let is_in_place = change.old.as_ref().zip(change.new.as_ref()).is_some_and(|(old, new)| {
+            old.stamp.has_access_of(&new.stamp) && !change.is_renamed && !change.has_other_access
+        });
+        (!is_in_place || !matches!(body, Body::Same)).then_some(Patch { change, body, is_raw })
+    }
+
+    fn compare(&self, change: &Change, is_raw: bool) -> io::Result<Body> {
+        if !change.may_differ_in_content {
+            return Ok(Body::Same);
+        }
+        let [mut old, mut new] = self.contents(change, &mut Reach::default())?;
+        let sizes = [&change.old, &change.new]
+            .map(|side| side.as_ref().filter(|side| side.stamp.has_content()).map_or(0, |side| side.stamp.size));
+        if sizes.iter().any(|&size| size > LARGEST) {
+            let is_same = sizes[0] == sizes[1] && are_equal(old, new)?;
+            return Ok(if is_same {
+                Body::Same
+            } else {
+                Body::Withheld(format!("it is larger than {} MB", LARGEST >> 20))
+            });
+        }
+        let mut sides = [Vec::new(), Vec::new()];
+        old.by_ref().take(LARGEST).read_to_end(&mut sides[0])?;
+        new.by_ref().take(LARGEST).read_to_end(&mut sides[1])?;
+        if sides[0] == sides[1] {
+            return Ok(Body::Same);
+        }
+        let is_wide = |bytes: &[u8]| !is_raw && (bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff"));
+        let sides = sides
+            .map(|bytes| if is_wide(&bytes) { text::decode(&bytes).map_or(bytes, String::into_bytes) } else { bytes });
+        if sides.iter().any(|bytes| bytes.contains(&0)) {
+            return Ok(Body::Binary);
+        }
+        if sides[0] == sides[1] {
+            return Ok(Body::Withheld("only its encoding differs".into()));
+        }
+        let ops = similar::capture_diff_slices_deadline(
+            Algorithm::Myers,
+            &lines(&sides[0]),
+            &lines(&sides[1]),
+            Some(Instant::now() + PATIENCE),
+        );
+        Ok(Body::Lines(sides, ops))
+    }
+}
+
+impl Patch<'_> {
+    /// The lines that were added and removed; `None` if it is not shown line by line.
+    pub fn counts(&self) -> Option<(usize, usize)> {
+        match &self.body {
+            Body::Same => Some((0, 0)),
+            Body::Lines(_, ops) => {
+                let changed = ops.iter().filter(|op| op.tag() != DiffTag::Equal);
+                Some(changed.fold((0, 0), |(added, removed), op| {
+                    (added + op.new_range().len(), removed + op.old_range().len())
+                }))
+            }
+            Body::Binary | Body::Withheld(_) => None,
+        }
+    }
+
+    /// Paths are given from `top`. `paint` drops styles where they are not wanted.
+    pub fn write(&self, out: &mut dyn Write, top: &Path, paint: &dyn Fn(Style) -> Style) -> io::Result<()> {
+        let (change, bold) = (self.change, paint(Style::new().bold()));
+        let name = |prefix, side: &Side| quoted(prefix, side, top);
+        let (Some(old), Some(new)) =
+            (change.old.as_ref().or(change.new.as_ref()), change.new.as_ref().or(change.old.as_ref()))
+        else {
+            return Ok(());
+        };
+        // A file that was changed in a renamed directory is listed under its new name, after the directory.
+        let from = if change.is_renamed || change.new.is_none() { old } else { new };
+        let mut header = vec![format!("diff --git {} {}", name("a/", from), name("b/", new))];
+        match (&change.old, &change.new) {
+            (None, _) => header.push(format!("new file mode {:06o}", new.stamp.mode)),
+            (_, None) => header.push(format!("deleted file mode {:06o}", old.stamp.mode)),
+            _ if old.stamp.mode != new.stamp.mode => {
+                header.extend([format!("old mode {:06o}", old.stamp.mode), format!("new mode {:06o}", new.stamp.mode)]);
+            }
+            _ => {}
+        }
+        if change.is_renamed {
+            header.extend([format!("rename from {}", name("", old)), format!("rename to {}", name("", new))]);
+        }
+        let sides = [change.old.as_ref().map(|_| name("a/", from)), change.new.as_ref().map(|new| name("b/", new))];
+        let [before, after] = sides.map(|side| side.unwrap_or_else(|| "/dev/null".into()));
+        if let Body::Lines(..) = self.body {
+            // `patch` takes a name to end at a space, unless a tab ends it.
+            let end = |name: &str| if name.contains(' ') { "\t" } else { "" };
+            header.extend([format!("--- {before}{}", end(&before)), format!("+++ {after}{}", end(&after))]);
+        }
+        header.iter().try_for_each(|line| writeln!(out, "{bold}{line}{bold:#}"))?;
+        match &self.body {
+            Body::Lines(sides, ops) => self.write_hunks(out, sides, ops, paint)?,
+            Body::Binary => writeln!(out, "Binary files {before} and {after} differ")?,
+            Body::Withheld(why) => writeln!(out, "Content not shown: {}", text::show(why))?,
+            Body::Same => {}
+        }
+        let owners = [old, new].map(|side| format!("{}:{}", side.stamp.owner, side.stamp.group));
+        if owners[0] != owners[1] {
+            writeln!(out, "Owner changed from {} to {}", owners[0], owners[1])?;
+        } else if change.has_other_access && old.stamp.mode == new.stamp.mode {
+            writeln!(out, "Extended attributes changed")?;
+        }
+        if change.is_later {
+            let note = paint(AnsiColor::Yellow.on_default());
+            writeln!(out, "{note}Changed after the run; this shows the file as it is now{note:#}")?;
+        }
+        Ok(())
+    }
+
+    fn write_hunks(
+        &self,
+        out: &mut dyn Write,
+        sides: &[Vec<u8>; 2],
+        ops: &[DiffOp],
+        paint: &dyn Fn(Style) -> Style,
+    ) -> io::Result<()> {
+        let (old, new) = (lines(&sides[0]), lines(&sides[1]));
+        let [cyan, red, green] =
+            [AnsiColor::Cyan, AnsiColor::Red, AnsiColor::Green].map(|colour| paint(colour.on_default()));
+        for hunk in similar::group_diff_ops(ops.to_vec(), CONTEXT) {
+            let span = |side: fn(&DiffOp) -> Range<usize>| {
+                let start = hunk.iter().map(side).find(|range| !range.is_empty()).map(|range| range.start + 1);
+                match hunk.iter().map(|op| side(op).len()).sum() {
+                    1usize => start.unwrap_or(0).to_string(),
+                    length => format!("{},{length}", start.unwrap_or(0)),
+                }
+            };
+            writeln!(out, "{cyan}@@ -{} +{} @@{cyan:#}", span(DiffOp::old_range), span(DiffOp::new_range))?;
+            for op in &hunk {
+                if op.tag() == DiffTag::Equal {
+                    self.write_lines(out, ' ', Style::new(), &old[op.old_range()])?;
+                } else {
+                    self.write_lines(out, '-', red, &old[op.old_range()])?;
+                    self.write_lines(out, '+', green, &new[op.new_range()])?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn write_lines(&self, out: &mut dyn Write, sign: char, style: Style, lines: &[&[u8]]) -> io::Result<()> {
+        for line in lines {
+            let content = line.strip_suffix(b"\n").unwrap_or(line);
+            write!(out, "{style}{sign}")?;
+            out.write_all(&if self.is_raw { content.into() } else { harmless(content, sign) })?;
+            writeln!(out, "{style:#}{}", if line.ends_with(b"\n") { "" } else { "\n\\ No newline at end of file" })?;
+        }
+        Ok(())
+    }
+}
+
+fn lines(bytes: &[u8]) -> Vec<&[u8]> {
+    bytes.split_inclusive(|&byte| byte == b'\n').collect()
+}
+
+/// Tabs stay, and so does the carriage return of a CRLF file: before a line break it can hide nothing.
+fn harmless(line: &[u8], sign: char) -> Cow<'_, [u8]> {
+    let (line, end) = line.strip_suffix(b"\r").map_or((line, ""), |line| (line, "\r"));
+    let spelled = text::spell(std::ffi::OsStr::from_bytes(line));
+    let masked = text::mask(&spelled);
+    let shown = masked.split('\t').map(text::escape).collect::<Vec<_>>().join("\t") + end;
+    // A CI runner takes a line that starts with blanks and `::` for a command.
+    let is_command = sign == ' ' && shown.trim_start().starts_with("::");
+    if is_command { shown.replacen("::", ":\\u{3a}", 1) } else { shown }.into_bytes().into()
+}
+
+/// A path as git writes it: in quotes with C's escapes if it holds anything unusual.
+fn quoted(prefix: &str, side: &Side, top: &Path) -> String {
+    let inner = side.path.strip_prefix(top).ok().filter(|inner| !inner.as_os_str().is_empty());
+    let (prefix, path) = inner.map_or(("", &*side.path), |inner| (prefix, inner));
+    match path.to_str().filter(|path| text::escape(path) == *path && !path.contains(['"', '\\'])) {
+        Some(plain) => format!("{prefix}{plain}"),
+        None => {
+            let spell = |&byte: &u8| match byte {
+                b'"' | b'\\' => format!("\\{}", byte as char),
+                b' '..=b'~' if byte != b'#' => (byte as char).to_string(),
+                _ => format!("\\{byte:03o}"),
+            };
+            format!("\"{prefix}{}\"", path.as_os_str().as_bytes().iter().map(spell).collect::<String>())
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! A run's undo directory: its journal, and the files that it keeps, each named after the file's identity.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{DirBuilder, File};
+use std::io::{self, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, AtFlags};
+use nix::unistd::{UnlinkatFlags, linkat, unlinkat};
+
+use super::reach::Spot;
+use super::stamp::Stamp;
+use crate::audit::Run;
+use crate::request::FileId;
+use crate::sys::{fs, keep};
+
+/// How a file is kept.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    /// The removed file itself, under one more name.
+    Link,
+    /// A regular file that only its owner can read, with the content or with a link's target.
+    Copy,
+}
+
+impl Form {
+    pub fn name(self, FileId { device, inode, born }: FileId) -> OsString {
+        format!("{inode:x}-{born:x}-{device:x}{}", if self == Self::Copy { ".copy" } else { "" }).into()
+    }
+}
+
+pub struct Store(OwnedFd);
+
+impl Store {
+    pub fn journal_path(run: &Run) -> PathBuf {
+        run.undo_path().join("journal")
+    }
+
+    /// In a run that an undo has begun on: the node that it is writing.
+    pub fn progress_path(run: &Run) -> PathBuf {
+        run.undo_path().join("progress")
+    }
+
+    pub fn create(run: &Run) -> io::Result<Self> {
+        DirBuilder::new().mode(0o700).recursive(true).create(run.undo_path())?;
+        Ok(Self::open(run)?)
+    }
+
+    pub fn open(run: &Run) -> nix::Result<Self> {
+        fs::open(AT_FDCWD, &run.undo_path(), libc::O_PATH | libc::O_DIRECTORY, 0, 0).map(Self)
+    }
+
+    pub fn spot<'a>(&'a self, name: &'a OsStr) -> Spot<'a> {
+        Spot::Entry(self.0.as_fd(), name)
+    }
+
+    pub fn link(&self, file: Spot, id: FileId) -> nix::Result<()> {
+        let Spot::Entry(directory, name) = file else { return Err(Errno::EXDEV) };
+        linkat(directory, name, &self.0, &*Form::Link.name(id), AtFlags::empty())
+    }
+
+    /// Gives the file that is kept by link a name again.
+    pub fn link_back(&self, id: FileId, directory: BorrowedFd, name: &OsStr) -> nix::Result<()> {
+        linkat(&self.0, &*Form::Link.name(id), directory, name, AtFlags::empty())
+    }
+
+    /// Keeps the content that `file` has now. Unless the file system can share its blocks, `afford` is asked for the
+    /// space first.
+    pub fn copy(&self, file: Spot, id: FileId, afford: impl FnOnce(u64) -> io::Result<()>) -> io::Result<()> {
+        let flags = libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC;
+        let (stamp, copy) = (Stamp::of(file)?, File::from(fs::open(&self.0, &*Form::Copy.name(id), flags, 0o600, 0)?));
+        let fill = move || {
+            if stamp.kind() == libc::S_IFLNK {
+                return (&copy).write_all(&file.target()?);
+            }
+            let original = file.read()?;
+            if stamp.size == 0 || keep::reflink(&original, &copy) {
+                return Ok(());
+            }
+            afford(stamp.allocated)?;
+            keep::copy_sparsely(&original, &copy, stamp.size)
+        };
+        fill().inspect_err(|_| self.remove(Form::Copy, id))
+    }
+
+    pub fn remove(&self, form: Form, id: FileId) {
+        let _ = unlinkat(&self.0, &*form.name(id), UnlinkatFlags::NoRemoveDir);
+    }
+}

@@ -1,0 +1,138 @@
+//! The file that holds a journal's records. It is written through a mapping, so a record costs no syscall and is in
+//! the file however guard ends.
+//!
+//! It starts with `MAGIC`, a version byte and the time of the latest change. Each record is a [`Fate`], a length of
+//! four bytes, and the record's own bytes. The fate is written last, so a zero in its place ends the tape.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, BufReader, ErrorKind, Read};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use anyhow::{Context, bail, ensure};
+
+use super::record::Record;
+use super::stamp;
+use crate::sys::keep::Window;
+
+const MAGIC: &[u8; 15] = b"guard undo data";
+const VERSION: u8 = 1;
+const TIME_AT: usize = 16;
+const HEADER: usize = 24;
+const FIRST_WINDOW: usize = 16 << 10;
+const LARGEST_WINDOW: u64 = 1 << 20;
+const LARGEST_RECORD: usize = 16 << 20;
+
+/// What became of the change that a record announces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    Pending = 1,
+    Done = 2,
+    Failed = 3,
+}
+
+pub struct Tape {
+    file: File,
+    header: Arc<Window>,
+    window: Arc<Window>,
+    /// Where in the file the window starts, and where the next record goes.
+    start: u64,
+    end: u64,
+    scratch: Vec<u8>,
+}
+
+/// Where a record's fate is written.
+pub struct Mark(Arc<Window>, usize);
+
+impl Mark {
+    pub fn set(&self, fate: Fate) {
+        self.0.bytes()[self.1].store(fate as u8, Ordering::Release);
+    }
+}
+
+impl Tape {
+    pub fn create(path: &Path) -> io::Result<Self> {
+        let file = OpenOptions::new().read(true).write(true).create(true).truncate(true).mode(0o600).open(path)?;
+        file.write_all_at(&[&MAGIC[..], &[VERSION], &stamp::now().to_le_bytes()].concat(), 0)?;
+        let window = Arc::new(Window::map(&file, 0, FIRST_WINDOW)?);
+        Ok(Self { file, header: window.clone(), window, start: 0, end: HEADER as u64, scratch: Vec::new() })
+    }
+
+    pub fn append(&mut self, record: &Record, fate: Fate) -> io::Result<Mark> {
+        self.scratch.clear();
+        record.encode(&mut self.scratch);
+        if self.scratch.len() > LARGEST_RECORD {
+            return Err(io::Error::other("its name or its attributes are too long to record"));
+        }
+        let next = self.end + 5 + self.scratch.len() as u64;
+        if next > self.start + self.window.bytes().len() as u64 {
+            let start = self.end - self.end % Window::ALIGNMENT;
+            let length = next - start + next.min(LARGEST_WINDOW);
+            (self.window, self.start) = (Arc::new(Window::map(&self.file, start, length as usize)?), start);
+        }
+        let mark = Mark(self.window.clone(), (self.end - self.start) as usize);
+        self.window.write(mark.1 + 1, &(self.scratch.len() as u32).to_le_bytes());
+        self.window.write(mark.1 + 5, &self.scratch);
+        mark.set(fate);
+        self.end = next;
+        Ok(mark)
+    }
+
+    /// Notes that the run is changing a file now. If guard is killed, that tells the run's work from later work.
+    pub fn tick(&mut self) {
+        self.header.write_number(TIME_AT, stamp::now());
+    }
+
+    /// The bytes that it takes on disk.
+    pub fn size(&self) -> u64 {
+        self.start + self.window.bytes().len() as u64
+    }
+}
+
+/// Calls `visit` for each record that did not fail, and returns the time of the latest change. `settle` says whether
+/// a pending change was made; with `for_good`, its answer is written down.
+pub fn read(
+    path: &Path,
+    for_good: bool,
+    mut settle: impl FnMut(&Record) -> bool,
+    mut visit: impl FnMut(&Record),
+) -> anyhow::Result<Option<i64>> {
+    let file = match OpenOptions::new().read(true).write(for_good).open(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        file => file.with_context(|| format!("cannot read the undo data {}", path.display()))?,
+    };
+    let (mut input, mut header, name) = (BufReader::with_capacity(1 << 16, &file), [0; HEADER], path.display());
+    if !fill(&mut input, &mut header)? {
+        return Ok(None);
+    }
+    ensure!(header.starts_with(MAGIC), "{name} is not guard's undo data");
+    let version = header[MAGIC.len()];
+    ensure!(version == VERSION, "{name}: this guard reads version {VERSION}, not {version}; update guard");
+    let (mut at, mut head, mut bytes) = (HEADER as u64, [0; 5], Vec::new());
+    while fill(&mut input, &mut head)? {
+        let [fate @ 1..=u8::MAX, length @ ..] = head else { break };
+        bytes.resize((u32::from_le_bytes(length) as usize).min(LARGEST_RECORD), 0);
+        let is_whole = fate <= Fate::Failed as u8 && fill(&mut input, &mut bytes)?;
+        let Some(record) = Record::decode(&bytes).filter(|_| is_whole) else { bail!("{name} is damaged at byte {at}") };
+        let is_pending = fate == Fate::Pending as u8;
+        let was_made = if is_pending { settle(&record) } else { fate == Fate::Done as u8 };
+        if is_pending && for_good {
+            file.write_all_at(&[if was_made { Fate::Done } else { Fate::Failed } as u8], at)?;
+        }
+        if was_made {
+            visit(&record);
+        }
+        at += 5 + bytes.len() as u64;
+    }
+    Ok(header.last_chunk().copied().map(i64::from_le_bytes))
+}
+
+/// False at the end of the file.
+fn fill(input: &mut impl Read, buffer: &mut [u8]) -> io::Result<bool> {
+    match input.read_exact(buffer) {
+        Err(error) if error.kind() == ErrorKind::UnexpectedEof => Ok(false),
+        result => result.map(|()| true),
+    }
+}

@@ -1,0 +1,308 @@
+//! The names that a run touched, with what each held before the run and what it holds now. A renamed directory takes
+//! its part of the tree along, so a rename costs the same however much lies under it.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::ops::{Index, IndexMut};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::record::Record;
+use super::stamp::Stamp;
+use crate::request::FileId;
+use crate::sys::keep::Attributes;
+
+pub type NodeId = u32;
+pub type OriginalId = u32;
+pub const ROOT: NodeId = 0;
+
+/// A name in a directory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Name(pub NodeId, pub Arc<OsStr>);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Slot {
+    pub before: Option<NodeId>,
+    pub now: Option<NodeId>,
+}
+
+/// A directory, or one name of a file.
+#[derive(Debug, Default)]
+pub struct Node {
+    /// Where it was before the run; `None` if the run made it.
+    pub home: Option<Name>,
+    /// Where it is; `None` if it is gone.
+    pub at: Option<Name>,
+    /// `None` if the run made it, and for a directory that is only on the way to something.
+    pub original: Option<OriginalId>,
+    pub is_directory: bool,
+    pub slots: BTreeMap<Arc<OsStr>, Slot>,
+}
+
+/// A file from before the run, under however many names.
+#[derive(Debug, Default)]
+pub struct Original {
+    pub was: Stamp,
+    /// Its extended attributes, once it may have changed in place.
+    pub altered: Option<Attributes>,
+    pub is_copied: bool,
+    pub is_waived: bool,
+    /// The store has a link to it. Only a live run knows.
+    pub is_linked: bool,
+}
+
+/// What the tree knows about a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Knowledge {
+    Holds(NodeId),
+    /// The run emptied it, or a name on the way to it.
+    Vacant,
+    /// Nothing, but the run made or moved a directory on the way to it.
+    Displaced,
+    Nothing,
+}
+
+pub struct Tree {
+    nodes: Vec<Node>,
+    unused: Vec<NodeId>,
+    pub originals: Vec<Original>,
+    by_id: FxHashMap<FileId, OriginalId>,
+}
+
+impl Tree {
+    pub fn new() -> Self {
+        let top = Some(Name(ROOT, OsStr::new("").into()));
+        let root = Node { home: top.clone(), at: top, is_directory: true, ..Node::default() };
+        Self { nodes: vec![root], unused: Vec::new(), originals: Vec::new(), by_id: FxHashMap::default() }
+    }
+
+    /// Some of them may be out of use, with neither a home nor a place.
+    pub fn ids(&self) -> std::ops::Range<NodeId> {
+        ROOT..self.nodes.len() as NodeId
+    }
+
+    pub fn look(&self, path: &Path) -> Knowledge {
+        let (mut node, mut is_displaced) = (ROOT, false);
+        for name in names_in(path) {
+            match self[node].slots.get(name) {
+                Some(&Slot { before, now: Some(now) }) => {
+                    (node, is_displaced) = (now, is_displaced || before != Some(now))
+                }
+                Some(_) => return Knowledge::Vacant,
+                None if is_displaced => return Knowledge::Displaced,
+                None => return Knowledge::Nothing,
+            }
+        }
+        Knowledge::Holds(node)
+    }
+
+    pub fn original_with(&self, id: FileId) -> Option<OriginalId> {
+        self.by_id.get(&id).copied()
+    }
+
+    pub fn original_of(&self, node: NodeId) -> Option<&Original> {
+        self[node].original.map(|original| &self.originals[original as usize])
+    }
+
+    pub fn slot(&self, Name(directory, name): &Name) -> Slot {
+        self[*directory].slots.get(name).copied().unwrap_or_default()
+    }
+
+    /// Where `node` is now. For one that is gone, where it would come back.
+    pub fn path(&self, node: NodeId) -> PathBuf {
+        self.path_by(node, |node| node.at.as_ref().or(node.home.as_ref()))
+    }
+
+    /// Where `node` was before the run.
+    pub fn home_path(&self, node: NodeId) -> PathBuf {
+        self.path_by(node, |node| node.home.as_ref().or(node.at.as_ref()))
+    }
+
+    fn path_by(&self, mut node: NodeId, name_of: impl Fn(&Node) -> Option<&Name>) -> PathBuf {
+        let mut names = Vec::new();
+        // The limit ends a circle, as when a directory has moved into one that was in it and is now gone.
+        while let Some(Name(parent, name)) =
+            name_of(&self[node]).filter(|_| node != ROOT && names.len() < self.nodes.len())
+        {
+            names.push(&**name);
+            node = *parent;
+        }
+        std::iter::once(OsStr::new("/")).chain(names.into_iter().rev()).collect()
+    }
+
+    /// `top` and all under it, by the given side of each slot, in the order of their paths.
+    pub fn walk(&self, top: NodeId, side: impl Fn(&Slot) -> Option<NodeId>) -> Vec<NodeId> {
+        let (mut found, mut waiting) = (Vec::new(), vec![top]);
+        while let Some(node) = waiting.pop() {
+            found.push(node);
+            waiting.extend(self[node].slots.values().rev().filter_map(&side));
+        }
+        found
+    }
+
+    pub fn apply(&mut self, record: &Record) {
+        match *record {
+            Record::Seen(path, was) => self.see(path, was),
+            Record::Altered(id, ref attributes) => {
+                self.update(id, |original| original.altered = Some(attributes.clone()))
+            }
+            Record::Copied(id) => self.update(id, |original| original.is_copied = true),
+            Record::Waived(id) => self.update(id, |original| original.is_waived = true),
+            Record::Made { path, is_directory } => self.make(path, is_directory),
+            Record::Removed(path, _) | Record::Left(path, None) => {
+                if let Knowledge::Holds(node @ 1..) = self.look(path) {
+                    self.discard(node);
+                }
+            }
+            Record::Moved { from, to, is_exchange, .. } => self.rename(from, to, is_exchange),
+            Record::Left(..) | Record::Ended { .. } | Record::Restored { .. } => {}
+        }
+    }
+
+    fn update(&mut self, id: FileId, change: impl FnOnce(&mut Original)) {
+        if let Some(original) = self.original_with(id) {
+            change(&mut self.originals[original as usize]);
+        }
+    }
+
+    fn see(&mut self, path: &Path, was: Stamp) {
+        let node = names_in(path).fold(ROOT, |directory, name| self.enter(directory, name, true));
+        let original = *self.by_id.entry(was.id).or_insert_with(|| {
+            self.originals.push(Original { was, ..Original::default() });
+            self.originals.len() as OriginalId - 1
+        });
+        if self[node].home.is_some() && self[node].original.is_none() {
+            (self[node].original, self[node].is_directory) = (Some(original), was.is_directory());
+        }
+    }
+
+    /// What `name` holds, which exists. With `must_last`, something from before the run lies at or under it.
+    fn enter(&mut self, directory: NodeId, name: &OsStr, must_last: bool) -> NodeId {
+        let slot = self[directory].slots.get(name).copied().unwrap_or_default();
+        let node = slot.now.unwrap_or_else(|| {
+            // Somebody else has put it there, if the run had emptied the name.
+            let node = self.add(true);
+            self.arrive(node, Name(directory, name.into()))
+        });
+        // So too if the run made a directory and somebody else put a file in it: that directory has to stay.
+        if (must_last || slot.now.is_none()) && slot.before.is_none() && self[node].home.is_none() {
+            self[node].home = self[node].at.clone();
+            self[directory].slots.get_mut(name).into_iter().for_each(|slot| slot.before = Some(node));
+        }
+        node
+    }
+
+    /// The last name of `path`; none for `/`.
+    fn name_for(&mut self, path: &Path) -> Option<Name> {
+        let mut names = names_in(path);
+        let last = names.next_back()?;
+        Some(Name(names.fold(ROOT, |directory, name| self.enter(directory, name, false)), last.into()))
+    }
+
+    fn make(&mut self, path: &Path, is_directory: bool) {
+        let Some(name) = self.name_for(path) else { return };
+        // The name is taken only if somebody else has emptied it meanwhile.
+        match self.slot(&name).now {
+            Some(old) if is_directory && self[old].is_directory => return,
+            Some(old) => self.discard(old),
+            None => {}
+        }
+        let node = self.add(is_directory);
+        self.arrive(node, name);
+    }
+
+    fn rename(&mut self, from: &Path, to: &Path, is_exchange: bool) {
+        let Knowledge::Holds(node @ 1..) = self.look(from) else { return };
+        let Some(new) = self.name_for(to).filter(|_| !to.starts_with(from)) else { return };
+        let (other, old) = (self.slot(&new).now, self.detach(node));
+        match (other, old) {
+            (Some(other), Some(old)) if is_exchange && !from.starts_with(to) => {
+                self.detach(other);
+                self.arrive(other, old);
+            }
+            (Some(other), _) => self.discard(other),
+            (None, _) => {}
+        }
+        self.arrive(node, new);
+    }
+
+    /// Puts `node` at an empty name. A new directory in the place of a removed one goes on as that one, so that what
+    /// is in them is compared name by name. Returns the node that is there now.
+    fn arrive(&mut self, node: NodeId, name: Name) -> NodeId {
+        let (mut next, mut waiting, mut first) = (Some((node, name)), Vec::new(), None);
+        while let Some((mut node, name)) = next {
+            let is_new_directory = self[node].is_directory && self[node].home.is_none();
+            if let Some(old) = self
+                .slot(&name)
+                .before
+                .filter(|&old| is_new_directory && self[old].is_directory && self[old].at.is_none())
+            {
+                let slots = std::mem::take(&mut self[node]).slots;
+                waiting.extend(slots.into_iter().filter_map(|(name, slot)| Some((slot.now?, Name(old, name)))));
+                self.unused.push(std::mem::replace(&mut node, old));
+            }
+            self.attach(node, name);
+            first.get_or_insert(node);
+            next = waiting.pop();
+        }
+        first.unwrap_or(node)
+    }
+
+    pub fn add(&mut self, is_directory: bool) -> NodeId {
+        let node = self.unused.pop().unwrap_or_else(|| {
+            self.nodes.push(Node::default());
+            self.nodes.len() as NodeId - 1
+        });
+        self[node].is_directory = is_directory;
+        node
+    }
+
+    pub fn attach(&mut self, node: NodeId, name: Name) {
+        self[name.0].slots.entry(name.1.clone()).or_default().now = Some(node);
+        self[node].at = Some(name);
+    }
+
+    /// Returns where it was.
+    pub fn detach(&mut self, node: NodeId) -> Option<Name> {
+        let name = self[node].at.take()?;
+        if let std::collections::btree_map::Entry::Occupied(mut slot) = self[name.0].slots.entry(name.1.clone()) {
+            slot.get_mut().now = None;
+            if slot.get().before.is_none() {
+                slot.remove();
+            }
+        }
+        Some(name)
+    }
+
+    /// What the run made and removed again leaves no trace, so a busy run's tree does not grow.
+    fn discard(&mut self, top: NodeId) {
+        for node in self.walk(top, |slot| slot.now).into_iter().rev() {
+            self.detach(node);
+            if self[node].home.is_none() && self[node].slots.is_empty() {
+                self[node] = Node::default();
+                self.unused.push(node);
+            }
+        }
+    }
+}
+
+impl Index<NodeId> for Tree {
+    type Output = Node;
+
+    fn index(&self, node: NodeId) -> &Node {
+        &self.nodes[node as usize]
+    }
+}
+
+impl IndexMut<NodeId> for Tree {
+    fn index_mut(&mut self, node: NodeId) -> &mut Node {
+        &mut self.nodes[node as usize]
+    }
+}
+
+fn names_in(path: &Path) -> impl DoubleEndedIterator<Item = &OsStr> {
+    path.as_os_str().as_bytes().split(|&byte| byte == b'/').filter(|name| !name.is_empty()).map(OsStr::from_bytes)
+}
