@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
 
+#[path = "shell/build.rs"]
+mod shell;
+
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 const LEVELS: [&str; 3] = ["deny", "confirm", "ask"];
@@ -24,6 +27,7 @@ fn main() -> Result<()> {
     }
     fs::write(out.join("agents.json"), serde_json::to_string(&read_all("policies/agents")?)?)?;
     embed_files(&out)?;
+    shell::index(&out)?;
     index_commands(&out)
 }
 

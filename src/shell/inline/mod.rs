@@ -1,0 +1,159 @@
+//! Finds what inline code in another language plainly does: the trees that it removes and the commands that it runs.
+//! It reads calls and simple expressions. What else the code does is judged at its system calls.
+
+mod expression;
+mod language;
+mod tokens;
+
+use memchr::memmem;
+
+use super::value::Value;
+use expression::{Evaluator, expressions, is_one_of};
+pub use language::Language;
+use tokens::Token;
+
+/// How many tokens of a call's arguments are read, how many calls and assignments, and how deeply nested code.
+const LONGEST_CALL: usize = 128;
+const MOST_STATEMENTS: usize = 1024;
+const MOST_LEVELS: usize = 2;
+
+pub enum Deed {
+    Script(Value),
+    /// It has at least one word.
+    Command(Vec<Value>),
+    RemoveTree(Value),
+    Remove(Value),
+    ForkBomb,
+}
+
+struct Reader<'a> {
+    evaluator: Evaluator<'a>,
+    /// The modules of `Language::imported` that the code mentions, with their calls.
+    imported: Vec<&'a super::data::Words>,
+    makes_temporaries: bool,
+    level: usize,
+}
+
+pub fn deeds(language: &str, code: &[u8], home: &Value) -> Vec<Deed> {
+    Language::of(language).map(|language| read(language, code, home, 0)).unwrap_or_default()
+}
+
+fn read(language: &Language, code: &[u8], home: &Value, level: usize) -> Vec<Deed> {
+    let tokens = tokens::split(language, code);
+    let mentions = |word: &[u8]| memmem::find(code, word).is_some();
+    let mut reader = Reader {
+        evaluator: Evaluator { language, home, variables: Default::default() },
+        imported: language
+            .imported
+            .iter()
+            .filter(|(module, _)| mentions(module.as_bytes()))
+            .map(|(_, calls)| calls)
+            .collect(),
+        makes_temporaries: language.temporary.iter().any(mentions),
+        level,
+    };
+    let mut deeds = Vec::from_iter(is_bomb(language, &tokens).then_some(Deed::ForkBomb));
+    let mut assignments = 0..MOST_STATEMENTS;
+    for position in 0..tokens.len() {
+        let (before, rest) = (tokens[..position].last(), &tokens[position..tokens.len().min(position + LONGEST_CALL)]);
+        match rest {
+            _ if deeds.len() >= MOST_STATEMENTS => break,
+            [Token::Command(script), ..] => deeds.push(Deed::Script(script.clone())),
+            [Token::Sign(b'|'), Token::Text(script), ..]
+            | [Token::Text(script), Token::Sign(b'|'), Token::Name(b"getline"), ..]
+                if language.pipes && !before.is_some_and(|before| before.is(b'|')) =>
+            {
+                deeds.push(Deed::Script(script.clone()));
+            }
+            [Token::Name(name), Token::Sign(b'='), value @ ..] if !value.first().is_some_and(|next| next.is(b'=')) => {
+                // A keyword argument is no variable.
+                if !before.is_some_and(|before| before.is(b',') || before.is(b'(')) {
+                    reader.assign(name, value, assignments.next().is_some());
+                }
+            }
+            [Token::Name(b"for"), Token::Name(name), ..] => reader.assign(name, &[], false),
+            [Token::Name(name), arguments @ ..]
+                if !matches!(before, Some(Token::Name(b"def" | b"function" | b"sub" | b"import"))) =>
+            {
+                deeds.extend(reader.call(name, arguments));
+            }
+            _ => {}
+        }
+    }
+    deeds
+}
+
+impl<'a> Reader<'a> {
+    fn assign(&mut self, name: &'a [u8], tokens: &[Token], is_read: bool) {
+        let values =
+            expressions(tokens, false).first().filter(|_| is_read).map(|value| self.evaluator.values(value, 0));
+        match values
+            .filter(|values| values.iter().map(|value| value.text.len()).sum::<usize>() <= expression::LONGEST_VALUE)
+        {
+            Some(values) => self.evaluator.variables.insert(name, values),
+            None => self.evaluator.variables.remove(name),
+        };
+    }
+
+    fn call(&self, name: &[u8], tokens: &[Token]) -> Vec<Deed> {
+        let language = self.evaluator.language;
+        let is = |names| is_one_of(name, names);
+        let arguments = || match tokens {
+            [Token::Sign(b'('), inside @ ..] => expressions(inside, true),
+            // Perl, Ruby and Lua need no parentheses.
+            [Token::Text(_) | Token::Name(_), ..] => expressions(tokens, false),
+            _ => Vec::new(),
+        };
+        let first = || arguments().first().map(|tokens| self.evaluator.values(tokens, 0)).unwrap_or_default();
+        let paths =
+            || first().into_iter().filter(|path| !(path.text.is_empty() || path.is_computed && self.makes_temporaries));
+        let is_recursive = |token: &Token| matches!(token, Token::Name(b"recursive"));
+        if is(&language.runs) || is(&language.runs_named) || self.imported.iter().copied().any(is) {
+            Vec::from_iter(self.command(&arguments(), is(&language.runs_named)))
+        } else if is(&language.removes_trees)
+            || (is(&language.removes_if_recursive) && arguments().into_iter().flatten().any(is_recursive))
+        {
+            paths().map(Deed::RemoveTree).collect()
+        } else if is(&language.removes) || is(&language.removes_if_recursive) {
+            paths().filter(|path| !path.is_computed).map(Deed::Remove).collect()
+        } else if is(&language.evaluates)
+            && self.level < MOST_LEVELS
+            && matches!(arguments().first(), Some([Token::Text(_)]))
+        {
+            first().iter().flat_map(|code| read(language, &code.text, self.evaluator.home, self.level + 1)).collect()
+        } else {
+            Vec::new()
+        }
+    }
+
+    fn command(&self, arguments: &[&[Token]], is_named: bool) -> Option<Deed> {
+        let (first, others) = arguments.split_first()?;
+        let is_word = |tokens: &&&[Token]| matches!(tokens, [Token::Text(_) | Token::Sign(b'['), ..]);
+        let mut words = self.evaluator.values(first, 0);
+        let others: Vec<_> =
+            others.iter().take_while(is_word).flat_map(|tokens| self.evaluator.values(tokens, 0)).collect();
+        // The second argument of `popen` is a mode.
+        if !matches!(&others[..], [mode] if matches!(&mode.text[..], b"r" | b"w")) {
+            words.extend(others.into_iter().skip(usize::from(is_named)));
+        }
+        let has_text = arguments.iter().copied().flatten().any(|token| matches!(token, Token::Text(_)));
+        match &words[..] {
+            [] => None,
+            [only] if only.is_computed && !has_text => None,
+            [script] => Some(Deed::Script(script.clone())),
+            _ => Some(Deed::Command(words)),
+        }
+    }
+}
+
+fn is_bomb(language: &Language, tokens: &[Token]) -> bool {
+    let mut squeezed = Vec::new();
+    for token in tokens.iter().filter(|_| !language.bombs.is_empty()) {
+        match token {
+            Token::Name(name) => squeezed.extend(*name),
+            Token::Sign(sign) if *sign != b'\n' => squeezed.push(*sign),
+            _ => {}
+        }
+    }
+    language.bombs.iter().any(|bomb| memmem::find(&squeezed, bomb).is_some())
+}

@@ -1,0 +1,129 @@
+//! The commands that a shell runs by itself, and what they change in it.
+
+use super::Walker;
+use super::scope::{self, PARAMETERS};
+use crate::shell::identity::PROGRAMS;
+use crate::shell::syntax::{self, Part, Word};
+use crate::shell::value::{Stream, Value};
+use crate::shell::wrappers::{Cargo, Code, Load, Wrapper};
+
+impl Walker<'_> {
+    pub(super) fn builtin(&mut self, words: &[Value], input: &Stream) -> Stream {
+        let (name, arguments) = (&words[0].text[..], &words[1..]);
+        let program = String::from_utf8_lossy(name).into_owned();
+        let operands = operands(arguments);
+        let code = match name {
+            b"eval" => Some(Code::Text(Value::joined(operands, b" "))),
+            b"source" | b"." => Some(Code::in_file(operands.first())),
+            _ => None,
+        };
+        let load = match code {
+            Some(code) => Some(Load { cargo: vec![Cargo::Script { code, parameters: Vec::new() }], ..Load::default() }),
+            None => Wrapper::of(&program).map(|wrapper| wrapper.load(words, input)),
+        };
+        let mut call = self.call_of(words, program, input, load.as_ref());
+        call.is_carrier = true;
+        // A run has no exec for a builtin. These also exist as programs, so that a rule about them seems to apply.
+        call.is_shown &= self.setting.is_thorough || matches!(name, b"echo" | b"printf" | b"kill");
+        let output = self.report(&call, input);
+        match load.as_ref().and_then(|load| load.cargo.first()) {
+            Some(Cargo::Script { code, .. }) => self.code(code, input),
+            Some(Cargo::Command(words)) if name == b"exec" => {
+                let output = self.program(words, input, self.stage);
+                self.is_cut_short = true;
+                output
+            }
+            Some(Cargo::Command(words)) => self.within(|_| {}, |walker| walker.builtin_or_program(words, input)),
+            _ => {
+                self.change_state(name, arguments, input);
+                output
+            }
+        }
+    }
+
+    fn change_state(&mut self, name: &[u8], arguments: &[Value], input: &Stream) {
+        let operands = operands(arguments);
+        match name {
+            b"cd" | b"pushd" | b"popd" => {
+                let variable = match operands.first() {
+                    None if name == b"cd" => self.values_of(b"HOME"),
+                    Some(target) if target.text == b"-" => self.values_of(b"OLDPWD"),
+                    target => target.map(|target| vec![target.clone()]),
+                };
+                self.scope
+                    .change_directory(&variable.and_then(|mut values| values.pop()).unwrap_or(Value::computed("")));
+            }
+            b"export" | b"declare" | b"typeset" | b"local" | b"readonly" => {
+                let exports = name == b"export" || arguments.first().is_some_and(|option| option.text == b"-x");
+                operands.iter().for_each(|assignment| self.assign(assignment, exports));
+            }
+            b"unset" => names(operands).for_each(|name| self.scope.set(name, Vec::new())),
+            b"read" | b"readarray" | b"mapfile" | b"getopts" => self.read(arguments, input),
+            b"printf" if arguments.first().is_some_and(|option| option.text == b"-v") => {
+                self.read(&operands[..operands.len().min(1)], input)
+            }
+            b"set"
+                if arguments.first().is_some_and(|first| first.text == b"--" || operands.len() == arguments.len()) =>
+            {
+                self.scope.set(PARAMETERS, operands.to_vec());
+            }
+            b"shift" => {
+                let rest = |values: Vec<Value>| Some(values.get(1..)?.to_vec()).filter(|_| !values[0].is_computed);
+                let shifted = self.values_of(PARAMETERS).filter(|_| operands.is_empty()).and_then(rest);
+                self.scope.set(PARAMETERS, shifted.unwrap_or_else(|| vec![scope::unknown(PARAMETERS)]));
+            }
+            b"trap" if operands.len() > 1 => self.later(&operands[0]),
+            // `|| exit 1` is how a script fails, which it is not expected to.
+            b"exit" if self.setting.doubts > 0 && operands.first().is_none_or(|status| status.text != b"0") => {}
+            b"exit" | b"return" | b"break" | b"continue" => self.is_cut_short = true,
+            _ => {}
+        }
+    }
+
+    /// Sets each variable that `arguments` name to something from `input`.
+    pub(super) fn read(&mut self, arguments: &[Value], input: &Stream) {
+        for name in names(arguments) {
+            self.scope.set(name, vec![Value { sources: input.sources.clone(), ..scope::unknown(name) }]);
+        }
+    }
+
+    pub(super) fn assign_word(&mut self, word: &Word, exports: bool, input: &Stream) {
+        if let [Part::Bare(start), Part::Array(items)] = &word[..]
+            && let (name, b"=") = start.split_at(syntax::name_length(start))
+        {
+            let values = self.fields_of_all(items, input);
+            return self.scope.set(name, values);
+        }
+        let assignment = self.whole(word, input);
+        self.assign(&assignment, exports);
+    }
+
+    /// `assignment` is `name=value`, `name+=value`, `name[index]=value` or a bare name.
+    pub(super) fn assign(&mut self, assignment: &Value, exports: bool) {
+        let (name, rest) = assignment.text.split_at(syntax::name_length(&assignment.text));
+        let value = match rest {
+            _ if name.is_empty() => return,
+            [b'=', value @ ..] => assignment.with_text(value),
+            [b'+', b'=', more @ ..] if let Some([old]) = self.values_of(name).as_deref() => {
+                Value::joined([old, &assignment.with_text(more)], b"")
+            }
+            [] if let Some([old]) = self.values_of(name).as_deref() => old.clone(),
+            _ => Value { sources: assignment.sources.clone(), ..scope::unknown(name) },
+        };
+        if exports && self.setting.is_thorough && !value.is_computed && PROGRAMS.command_variables.has(name) {
+            self.later(&value);
+        }
+        if exports { self.scope.export(name, vec![value]) } else { self.scope.set(name, vec![value]) }
+    }
+}
+
+/// The arguments after the leading options.
+fn operands(arguments: &[Value]) -> &[Value] {
+    let is_option = |word: &&Value| matches!(&word.text[..], [b'-' | b'+', _, ..]) && word.text != b"--";
+    let rest = &arguments[arguments.iter().take_while(is_option).count()..];
+    if rest.first().is_some_and(|first| first.text == b"--") { &rest[1..] } else { rest }
+}
+
+fn names(words: &[Value]) -> impl Iterator<Item = &[u8]> {
+    words.iter().map(|word| &word.text[..syntax::name_length(&word.text)]).filter(|name| !name.is_empty())
+}

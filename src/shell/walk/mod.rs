@@ -1,0 +1,176 @@
+//! Follows a script as a shell would, without running anything, and notes what it comes across.
+
+mod braces;
+mod builtins;
+mod cargo;
+mod command;
+mod expand;
+mod flow;
+mod output;
+mod redirect;
+mod scope;
+
+use std::path::{Path, PathBuf};
+
+use rustc_hash::FxHashMap;
+
+use super::identity;
+use super::value::{Stream, Value};
+use super::wrappers::{Cargo, Wrapper};
+use crate::request::{Command, Request, Stage};
+use crate::scene::Scene;
+use scope::Scope;
+
+/// How deeply statements, substitutions, scripts and wrappers may nest, all counted together.
+pub const MOST_LEVELS: usize = 64;
+/// How many commands and redirections of one exec are judged.
+pub const MOST_PARTS: usize = 4096;
+/// How many bytes may be parsed, expanded and copied for one exec, besides a few copies of its own arguments.
+const MOST_BYTES: usize = 4 << 20;
+/// What a word or a statement counts for, besides its text.
+const OVERHEAD: usize = 16;
+
+pub struct Walker<'a> {
+    /// The directory of the exec.
+    start: &'a Path,
+    /// The stage of the commands that are found: `Check` or `Foreseen`.
+    stage: Stage,
+    parts: Vec<Request>,
+    bytes_left: usize,
+    is_past_limit: bool,
+    setting: Setting,
+    scope: Scope,
+    /// The functions being run, and the setting in which each was called.
+    calls: Vec<(Vec<u8>, Setting)>,
+    /// Words that stand for an operand of `xargs` and its kin.
+    marks: Vec<Vec<u8>>,
+    /// What the script has written to files, under `guard check`.
+    written: FxHashMap<PathBuf, Stream>,
+    /// The latest command is one that is run to find something out.
+    was_test: bool,
+    /// An `exit`, `return` or the like may have skipped what follows.
+    is_cut_short: bool,
+}
+
+/// The circumstances of the statement at hand.
+#[derive(Clone, Copy, Default)]
+struct Setting {
+    level: usize,
+    /// How many conditions it runs under.
+    doubts: usize,
+    /// How many pipelines and background jobs it runs in.
+    forks: usize,
+    /// Something in the script reads its output.
+    is_captured: bool,
+    /// It counts even if it is conditional or computed.
+    is_thorough: bool,
+    /// No exec of its own will show it.
+    is_unseen: bool,
+    is_remote: bool,
+}
+
+impl Walker<'_> {
+    /// `command`, which is a wrapper or a script, and what it runs.
+    pub fn unfold(mut command: Command, scene: &Scene) -> Vec<Request> {
+        let (start, stage) = (command.cwd.clone(), command.stage);
+        let words: Vec<_> = command.argv.iter().map(Value::from).collect();
+        let mut walker = Walker {
+            start: &start,
+            stage: if stage == Stage::Check { stage } else { Stage::Foreseen },
+            parts: Vec::new(),
+            bytes_left: MOST_BYTES + 8 * size_of_words(&words),
+            is_past_limit: false,
+            setting: Setting { is_thorough: stage == Stage::Check, is_remote: command.remote, ..Setting::default() },
+            scope: Scope::new(&start, scene.home.as_deref()),
+            calls: Vec::new(),
+            marks: Vec::new(),
+            written: FxHashMap::default(),
+            was_test: false,
+            is_cut_short: false,
+        };
+        let input = Stream::default();
+        let interpreter = interpreter_words(&command);
+        let load =
+            Wrapper::of(&command.program).filter(|_| !words.is_empty()).map(|wrapper| wrapper.load(&words, &input));
+        let is_genuine = || !command.executable.as_ref().is_some_and(|file| identity::is_doubtful(file, scene));
+        command.carrier = load.as_ref().is_some_and(|load| load.only_carries) && is_genuine();
+        walker.parts.push(Request::Shell(command));
+        if let Some(load) = load {
+            walker.carry(load, &input, stage, true);
+        }
+        if !interpreter.is_empty() {
+            walker.interpreter(&interpreter, stage);
+        }
+        walker.parts
+    }
+
+    /// The program of a `#!` line. The script answers for an interpreter, but not for `#!/bin/rm -r`.
+    fn interpreter(&mut self, words: &[Value], stage: Stage) {
+        let input = Stream::default();
+        let program = identity::of_word(words[0].as_path(), Some(self.start));
+        let load = Wrapper::of(&program).map(|wrapper| wrapper.load(words, &input));
+        let command = Command { carrier: load.is_some(), ..self.describe(words, program, stage) };
+        self.parts.push(Request::Shell(command));
+        if let Some(mut load) = load {
+            // `python /usr/bin/pip` would only name the script again.
+            load.cargo.retain(|cargo| !matches!(cargo, Cargo::Module(inner) if inner[0].text == words[1].text));
+            load.when = load.when.at_most_maybe();
+            self.carry(load, &input, stage, true);
+        }
+    }
+
+    /// Walks something one level further in, in a changed setting.
+    fn within<T: Default>(&mut self, change: impl FnOnce(&mut Setting), walk: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.setting;
+        change(&mut self.setting);
+        self.setting.level += 1;
+        let walked = if self.setting.level <= MOST_LEVELS { walk(self) } else { self.give_up() };
+        self.setting = outer;
+        walked
+    }
+
+    /// Takes `bytes` from what is left, and says whether the walk may go on.
+    fn spend(&mut self, bytes: usize) -> bool {
+        self.bytes_left = self.bytes_left.saturating_sub(bytes + OVERHEAD);
+        self.bytes_left > 0 || self.give_up()
+    }
+
+    fn note(&mut self, part: Request) {
+        if self.parts.len() >= MOST_PARTS {
+            self.bytes_left = 0;
+            self.give_up()
+        } else if self.parts.last() != Some(&part) {
+            self.parts.push(part);
+        }
+    }
+
+    /// What lies past a limit is left to its own exec. If there will be none, the catalogue gets to object.
+    fn give_up<T: Default>(&mut self) -> T {
+        if self.setting.is_unseen && !std::mem::replace(&mut self.is_past_limit, true) {
+            self.parts.push(self.notion("past-limits"));
+        }
+        T::default()
+    }
+
+    /// A command that stands for something that a script is, such as `fork-bomb`.
+    fn notion(&self, name: &str) -> Request {
+        Request::Shell(self.describe(&[Value::literal(name)], name.into(), self.stage))
+    }
+
+    /// Whether the statement at hand will evidently run, and in a known directory.
+    fn is_evident(&self) -> bool {
+        self.setting.doubts == 0 && !self.is_cut_short && self.scope.directory().is_some()
+    }
+}
+
+fn size_of_words(words: &[Value]) -> usize {
+    words.iter().map(|word| word.text.len() + OVERHEAD).sum()
+}
+
+/// The words with which the kernel starts a script's interpreter.
+fn interpreter_words(command: &Command) -> Vec<Value> {
+    let Some(script) = command.invoked_as.clone().filter(|_| !command.interpreter.is_empty()) else {
+        return Vec::new();
+    };
+    command.interpreter.iter().chain([&script.into()]).chain(command.argv.iter().skip(1)).map(Value::from).collect()
+}
