@@ -1,4 +1,13 @@
 //! Runs an unmodified program under a seccomp supervisor that judges each exec, file change and connection.
+//!
+//! [`Guard`] does what `guard run` does, with [`Settings`] for its options. An [`Inspector`] adds judgement of your
+//! own: it is shown each [`request::Request`], and returns [`Finding`]s that can make a verdict stricter.
+//!
+//! ```no_run
+#![doc = include_str!("../docs/examples/frozen_migrations.rs")]
+//! ```
+
+#![warn(missing_docs)]
 
 mod approval;
 mod audit;
@@ -11,7 +20,7 @@ mod library;
 mod model;
 mod policy;
 mod report;
-mod request;
+pub mod request;
 mod scene;
 mod session;
 mod shell;
@@ -20,3 +29,10 @@ mod supervisor;
 mod sys;
 mod text;
 mod undo;
+
+pub use anyhow::{Error, Result};
+pub use approval::AskVia;
+pub use inspect::{Class, Finding, Inspector, Level};
+pub use library::{Guard, Outcome};
+pub use policy::{Mode, Options as PolicyOptions};
+pub use session::Settings;

@@ -121,8 +121,9 @@ impl Table {
     pub fn notify(&self, firing: &Firing) {
         for (hook, input) in &firing.calls {
             if let Ok(Some(Objection { reason, .. })) = self.call(firing, hook, input) {
-                let said = if reason.is_empty() { reason } else { format!(": {reason}") };
-                self.fail(firing, hook, &format!("it objected, but this event cannot be refused{said}"));
+                let reason = if reason.is_empty() { "this event cannot be refused" } else { &reason };
+                let text = format!("the {:?} hook `{}` objects: {reason}", firing.event, hook.label);
+                self.failures.report(firing.pid, "hook.objected", &text);
             }
         }
     }

@@ -1,1 +1,55 @@
-//! SKELETON
+//! Hooks, the adversary inspector, smart mode and the library.
+
+mod adversary;
+mod client;
+mod events;
+mod examples;
+mod failures;
+mod hook_files;
+mod integrity;
+mod refusals;
+mod server;
+mod smart;
+
+use serde_json::{Value, json};
+
+use crate::support::{Outcome, World};
+
+/// The text of a `hooks.json` with one group of hooks for each of `events`.
+fn hook_file(events: &[&str], matcher: &str, hooks: Value) -> String {
+    let groups = events.iter().map(|event| (event.to_string(), json!([{"matcher": matcher, "hooks": hooks}])));
+    json!({"hooks": Value::Object(groups.collect())}).to_string()
+}
+
+fn set_hooks(world: &World, events: &[&str], matcher: &str, hooks: Value) {
+    world.put(world.config.join("hooks.json"), hook_file(events, matcher, hooks));
+}
+
+/// A world with one hook in the user's `hooks.json`.
+fn with_hook(events: &[&str], matcher: &str, command: &str) -> World {
+    let world = World::new();
+    set_hooks(&world, events, matcher, json!([{"type": "command", "command": command}]));
+    world
+}
+
+/// A hook's command that keeps its input for [`recorded`].
+const RECORD: &str = "cat >>$OUT/events";
+
+fn recorded(world: &World) -> Vec<Value> {
+    world.text(world.outside.join("events")).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// One field of each recorded event.
+fn recorded_field(world: &World, field: &str) -> Vec<String> {
+    recorded(world).iter().map(|event| event[field].as_str().unwrap().to_owned()).collect()
+}
+
+/// A line of shell that waits for a file, without an exec for hooks to see.
+fn until_exists(path: &str) -> String {
+    format!("until [ -e {path} ]; do read -t 0.02 <> <(:); done")
+}
+
+#[track_caller]
+fn assert_says(outcome: &Outcome, text: &str) {
+    assert!(outcome.stderr.contains(text), "no `{text}` in {outcome:#?}");
+}
