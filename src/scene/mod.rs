@@ -6,16 +6,17 @@ mod git;
 mod own;
 mod paths;
 
+use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
 pub use created::Created;
 pub use directories::{path_in, program_on_path};
-pub use git::Repository;
+pub use git::{NamedFiles, Repository, read_git_settings};
 pub use paths::{below, is_under, read_regular, read_unmoved, resolve, resolve_where, trace};
 
-use self::git::Snapshot;
+use self::git::{Snapshot, Stamp};
 use self::own::Own;
 use crate::request::{Edit, File};
 
@@ -81,7 +82,7 @@ impl Scene {
         let workspace = chosen.or_else(|| top.clone()).unwrap_or_else(|| cwd.clone());
         Ok(Self {
             git_directories: repository.as_ref().map(Repository::directories).unwrap_or_default(),
-            git: Snapshot::new(top.unwrap_or_else(|| workspace.clone()), repository),
+            git: Snapshot::new(top.unwrap_or_else(|| workspace.clone()), repository, home.clone()),
             config_dir: None,
             state_dir: PathBuf::new(),
             created: Created::default(),
@@ -133,7 +134,17 @@ impl Scene {
 
     /// Whether git tracked the file `path` before the run.
     pub fn is_tracked(&self, path: &Path) -> bool {
-        self.git.is_tracked(path)
+        self.git.stamp(path).is_some()
+    }
+
+    /// Whether git has the content of the file `path`: it is tracked, and has not changed since git last looked.
+    pub fn is_restorable(&self, path: &Path, metadata: &Metadata) -> bool {
+        self.git.stamp(path) == Some(Stamp::from(metadata))
+    }
+
+    /// The hooks and further settings that git's settings named before the run.
+    pub fn named_by_git(&self) -> &NamedFiles {
+        self.git.named()
     }
 
     /// The paths under `path` (or `path` itself) that git tracked before the run.

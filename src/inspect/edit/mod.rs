@@ -4,7 +4,6 @@ mod atlas;
 mod credentials;
 mod data;
 mod displaced;
-mod git_settings;
 mod links;
 mod listing;
 mod places;

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::data::Entry;
-use super::git_settings;
 use crate::policy::Name;
+use crate::scene::read_git_settings;
 
 /// Keys repeat their parents' names, so a small file can spell out far more text. Past this it counts as unreadable.
 const MOST_TEXT: usize = 64 << 20;
@@ -23,7 +23,7 @@ pub enum Format {
 }
 
 /// Takes each key with its value. `None` stops the reading.
-pub type Sink<'a> = &'a mut dyn FnMut(&str, &str) -> Option<()>;
+type Sink<'a> = &'a mut dyn FnMut(&str, &str) -> Option<()>;
 
 pub enum Comparison {
     Harmless,
@@ -66,7 +66,7 @@ fn commands_in(entry: &Entry, format: Format, content: &[u8]) -> Option<BTreeSet
     let content = content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content);
     match format {
         _ if content.trim_ascii().is_empty() => {}
-        Format::Git => git_settings::read(content, &mut sink)?,
+        Format::Git => read_git_settings(content, &mut sink)?,
         Format::Json => flatten(&serde_json::from_slice(content).ok()?, &mut String::new(), &mut sink)?,
         Format::Toml => flatten(&toml::from_slice(content).ok()?, &mut String::new(), &mut sink)?,
     }

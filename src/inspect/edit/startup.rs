@@ -4,7 +4,6 @@ use std::path::Path;
 
 use super::atlas::{Extent, Hit, cut};
 use super::data::{self, Entry, FreeIn, STARTUP};
-use super::git_settings::Named;
 use super::listing::Listing;
 use super::settings::{self, Comparison};
 use crate::inspect::Finding;
@@ -18,7 +17,7 @@ type IsScratch<'a> = &'a dyn Fn(&File) -> bool;
 
 impl Startup {
     pub fn new(scene: &Scene) -> Self {
-        let named = Named::find(scene);
+        let named = scene.named_by_git();
         let variable = |name: &str| {
             let mut paths = match name {
                 "GIT_DIRS" => scene.git_directories.clone(),

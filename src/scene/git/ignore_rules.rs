@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::sync::OnceLock;
 
-use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use crate::scene::{read_regular, resolve};
+use crate::scene::read_regular;
 
 /// A larger file ignores nothing.
 const LARGEST: u64 = 256 << 10;
@@ -23,11 +23,6 @@ impl IgnoreRules {
         let is_regular = path.symlink_metadata().is_ok_and(|found| found.is_file());
         let text = is_regular.then(|| read_regular(path, LARGEST).ok()).flatten();
         Self { text: text.unwrap_or_default(), compiled: OnceLock::new() }
-    }
-
-    /// The file that `core.excludesFile` names, or `~/.config/git/ignore`.
-    pub fn global() -> Self {
-        Self::read(&gitconfig_excludes_path().map(|path| resolve(&path)).unwrap_or_default())
     }
 
     /// What the last rule that matches says about `inner`, a path from the file's directory.

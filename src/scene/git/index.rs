@@ -1,6 +1,8 @@
 //! Reads the names in git's index file, versions 2 to 4, as `gitformat-index(5)` describes it.
 
+use std::fs::Metadata;
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 
 /// Version 4 stores only what a name adds to the one before, so a small file can hold huge names.
 const MOST_NAME_BYTES: usize = 256 << 20;
@@ -14,7 +16,30 @@ const LENGTH_BITS: u16 = 0x0fff;
 #[derive(Debug, Default)]
 pub struct Index {
     text: Vec<u8>,
-    names: Vec<Range<u32>>,
+    entries: Vec<Entry>,
+}
+
+#[derive(Debug)]
+struct Entry {
+    /// Where in the text its name is.
+    name: Range<u32>,
+    stamp: Stamp,
+}
+
+impl Entry {
+    fn name<'a>(&self, text: &'a [u8]) -> &'a [u8] {
+        &text[self.name.start as usize..self.name.end as usize]
+    }
+}
+
+/// A file's time of change, in seconds and nanoseconds, and its size, each cut to 32 bits as git stores them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp([u32; 3]);
+
+impl From<&Metadata> for Stamp {
+    fn from(metadata: &Metadata) -> Self {
+        Self([metadata.mtime() as u32, metadata.mtime_nsec() as u32, metadata.len() as u32])
+    }
 }
 
 impl Index {
@@ -22,29 +47,27 @@ impl Index {
     pub fn parse<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Self {
         let mut index = Self::default();
         for part in parts {
-            let (bytes, names) = (index.text.len(), index.names.len());
+            let (bytes, entries) = (index.text.len(), index.entries.len());
             for hash_size in HASH_SIZES {
                 if index.add(part, hash_size).is_some() {
                     break;
                 }
                 index.text.truncate(bytes);
-                index.names.truncate(names);
+                index.entries.truncate(entries);
             }
         }
-        let Self { text, names } = &mut index;
-        names.sort_by(|one, other| slice(text, one).cmp(slice(text, other)));
-        names.dedup_by(|one, other| slice(text, one) == slice(text, other));
+        let Self { text, entries } = &mut index;
+        entries.sort_by(|one, other| one.name(text).cmp(other.name(text)));
+        entries.dedup_by(|one, other| one.name(text) == other.name(text));
         index
     }
 
     fn add(&mut self, bytes: &[u8], hash_size: usize) -> Option<()> {
-        let (&[version, count], mut rest) = bytes
-            .strip_prefix(b"DIRC")?
-            .split_at_checked(8)
-            .and_then(|(head, rest)| Some((<&[[u8; 4]; 2]>::try_from(head.as_chunks().0).ok()?, rest)))?;
-        let version = Some(u32::from_be_bytes(version)).filter(|version| (2..=4).contains(version))?;
+        let version = number(bytes, 4).filter(|version| bytes.starts_with(b"DIRC") && (2..=4).contains(version))?;
+        let mut rest = bytes.get(12..)?;
         let mut name = Vec::new();
-        for _ in 0..u32::from_be_bytes(count) {
+        for _ in 0..number(bytes, 8)? {
+            let stamp = Stamp([number(rest, 8)?, number(rest, 12)?, number(rest, 36)?]);
             let flags = u16::from_be_bytes(*rest.get(STAT_SIZE + hash_size..)?.first_chunk()?);
             let head = STAT_SIZE + hash_size + if flags & HAS_MORE_FLAGS == 0 { 2 } else { 4 };
             rest = rest.get(head..)?;
@@ -58,7 +81,8 @@ impl Index {
                 return None;
             }
             if !name.is_empty() {
-                self.names.push(self.text.len() as u32..(self.text.len() + name.len()) as u32);
+                let range = self.text.len() as u32..(self.text.len() + name.len()) as u32;
+                self.entries.push(Entry { name: range, stamp });
                 self.text.extend_from_slice(&name);
             }
         }
@@ -67,17 +91,21 @@ impl Index {
 
     /// The names that start with `prefix`.
     pub fn starting_with<'a>(&'a self, prefix: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
-        let first = self.names.partition_point(|name| slice(&self.text, name) < prefix);
-        self.names[first..].iter().map(|name| slice(&self.text, name)).take_while(move |name| name.starts_with(prefix))
+        let names = self.from(prefix).iter().map(|entry| entry.name(&self.text));
+        names.take_while(move |name| name.starts_with(prefix))
     }
 
-    pub fn contains(&self, name: &[u8]) -> bool {
-        self.starting_with(name).next() == Some(name)
+    pub fn stamp(&self, name: &[u8]) -> Option<Stamp> {
+        self.from(name).first().filter(|entry| entry.name(&self.text) == name).map(|entry| entry.stamp)
+    }
+
+    fn from(&self, name: &[u8]) -> &[Entry] {
+        &self.entries[self.entries.partition_point(|entry| entry.name(&self.text) < name)..]
     }
 }
 
-fn slice<'a>(text: &'a [u8], range: &Range<u32>) -> &'a [u8] {
-    &text[range.start as usize..range.end as usize]
+fn number(bytes: &[u8], at: usize) -> Option<u32> {
+    Some(u32::from_be_bytes(*bytes.get(at..)?.first_chunk()?))
 }
 
 /// Git's variable-length number: seven bits a byte, and each further byte adds one first.

@@ -7,6 +7,7 @@
 mod ignore_rules;
 mod index;
 mod repository;
+mod settings;
 mod tracked;
 
 use std::ffi::OsStr;
@@ -18,9 +19,11 @@ use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 
 use self::ignore_rules::IgnoreRules;
+pub use self::index::Stamp;
 pub use self::repository::Repository;
+pub use self::settings::{NamedFiles, read_git_settings};
 use self::tracked::Tracked;
-use super::below;
+use super::{below, resolve};
 use crate::request::{Edit, Op};
 
 /// In directories beyond this number, nothing counts as ignored, which can only cause a question.
@@ -35,6 +38,8 @@ pub struct Snapshot {
     directories: RwLock<FxHashMap<Box<OsStr>, Arc<Directory>>>,
     /// By git directory.
     indexes: RwLock<FxHashMap<PathBuf, Arc<Tracked>>>,
+    home: Option<PathBuf>,
+    named: OnceLock<NamedFiles>,
     /// The user's own ignore file, which holds in every repository.
     global: OnceLock<IgnoreRules>,
 }
@@ -57,11 +62,25 @@ impl Directory {
 }
 
 impl Snapshot {
-    pub fn new(top: PathBuf, repository: Option<Repository>) -> Self {
-        Self { top, repository, directories: RwLock::default(), indexes: RwLock::default(), global: OnceLock::new() }
+    pub fn new(top: PathBuf, repository: Option<Repository>, home: Option<PathBuf>) -> Self {
+        let (directories, indexes, named, global) = Default::default();
+        Self { top, repository, directories, indexes, home, named, global }
+    }
+
+    pub fn named(&self) -> &NamedFiles {
+        let directories = || self.repository.as_ref().map(Repository::directories).unwrap_or_default();
+        self.named.get_or_init(|| NamedFiles::find(self.home.as_deref(), &self.top, &directories()))
+    }
+
+    fn global(&self) -> &IgnoreRules {
+        self.global
+            .get_or_init(|| IgnoreRules::read(&self.named().excludes.as_deref().map(resolve).unwrap_or_default()))
     }
 
     pub fn before_change(&self, Edit { op, file, .. }: &Edit) {
+        if self.named().excludes.as_ref().is_some_and(|excludes| excludes.as_os_str() == file.path) {
+            self.global();
+        }
         let path = file.path.as_os_str().as_bytes();
         let directory_before = |name: &str| Some(Path::new(OsStr::from_bytes(path.strip_suffix(name.as_bytes())?)));
         if let Some(directory) = ["/.gitignore", "/.git", "/.git/info/exclude"].into_iter().find_map(directory_before) {
@@ -101,17 +120,17 @@ impl Snapshot {
         let verdict = parent.upwards().find_map(|directory| {
             let inner = below(path, &directory.path)?;
             directory.rules.ignores(inner, is_directory).or_else(|| {
-                let global = || self.global.get_or_init(IgnoreRules::global).ignores(inner, is_directory);
+                let global = || self.global().ignores(inner, is_directory);
                 directory.repository.as_ref()?.1.ignores(inner, is_directory).or_else(global)
             })
         });
         verdict == Some(true)
     }
 
-    pub fn is_tracked(&self, path: &Path) -> bool {
-        self.index_for(path.parent().unwrap_or(path)).is_some_and(|(top, tracked)| {
-            below(path, &top).is_some_and(|inner| tracked.names().contains(inner.as_os_str().as_bytes()))
-        })
+    /// What the index says about the file `path`, if it is tracked.
+    pub fn stamp(&self, path: &Path) -> Option<Stamp> {
+        let (top, tracked) = self.index_for(path.parent()?)?;
+        tracked.names().stamp(below(path, &top)?.as_os_str().as_bytes())
     }
 
     pub fn tracked(&self, path: &Path) -> Vec<PathBuf> {

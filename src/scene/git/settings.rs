@@ -2,13 +2,57 @@
 
 use std::path::{Path, PathBuf};
 
-use super::settings::{LARGEST, Sink};
-use crate::scene::{Scene, path_in, read_regular, resolve};
+use crate::scene::{path_in, read_regular, resolve};
 
 /// Includes can form a loop.
 const MOST_FILES: usize = 32;
+/// A larger file names nothing.
+const LARGEST: u64 = 16 << 20;
 
-pub fn read(content: &[u8], sink: Sink) -> Option<()> {
+/// The files that the user's and the workspace's settings name, under whatever condition.
+#[derive(Debug, Default)]
+pub struct NamedFiles {
+    pub hooks: Vec<PathBuf>,
+    pub includes: Vec<PathBuf>,
+    /// The user's own ignore rules.
+    pub excludes: Option<PathBuf>,
+}
+
+impl NamedFiles {
+    pub(super) fn find(home: Option<&Path>, top: &Path, git_directories: &[PathBuf]) -> Self {
+        let in_home = |rest: &str| home.map(|home| home.join(rest));
+        let config = path_in("XDG_CONFIG_HOME").or_else(|| in_home(".config")).map(|config| config.join("git"));
+        let in_config = |name: &str| config.as_ref().map(|config| config.join(name));
+        let users = [in_config("config"), in_home(".gitconfig"), path_in("GIT_CONFIG_GLOBAL")].into_iter().flatten();
+        let own = git_directories.iter().flat_map(|git| [git.join("config"), git.join("config.worktree")]);
+        let mut pending: Vec<_> = users.chain(own).collect();
+        pending.reverse();
+        let mut named = Self { excludes: in_config("ignore"), ..Self::default() };
+        while let Some(file) = pending.pop() {
+            let from = |base: &Path, value: &str| {
+                resolve(&value.strip_prefix("~/").and_then(in_home).unwrap_or_else(|| base.join(value)))
+            };
+            read_git_settings(&read_regular(&file, LARGEST).unwrap_or_default(), &mut |key, value| {
+                match key {
+                    _ if value.is_empty() || named.hooks.len() + named.includes.len() >= MOST_FILES => {}
+                    "core.hookspath" => named.hooks.push(from(top, value)),
+                    "core.excludesfile" => named.excludes = Some(from(top, value)),
+                    _ if key.starts_with("include") && key.ends_with(".path") => {
+                        named.includes.push(from(file.parent()?, value));
+                        pending.extend(named.includes.last().cloned());
+                    }
+                    _ => {}
+                }
+                Some(())
+            });
+        }
+        named
+    }
+}
+
+/// Gives `sink` each key, with its section and name in lower case, and its value. Returns `None` at malformed text, or
+/// when `sink` does.
+pub fn read_git_settings(content: &[u8], sink: &mut dyn FnMut(&str, &str) -> Option<()>) -> Option<()> {
     let text = String::from_utf8_lossy(content).replace("\r\n", "\n");
     if text.contains('\0') {
         return None;
@@ -85,37 +129,4 @@ fn take_value(rest: &mut &str) -> Option<String> {
     }
     *rest = characters.as_str();
     (!is_quoted).then(|| value.trim_matches([' ', '\t']).to_owned())
-}
-
-/// The further places that the user's and the workspace's settings have git run things from.
-#[derive(Default)]
-pub struct Named {
-    pub hooks: Vec<PathBuf>,
-    pub includes: Vec<PathBuf>,
-}
-
-impl Named {
-    pub fn find(scene: &Scene) -> Self {
-        let in_home = |rest: &str| scene.home.as_ref().map(|home| home.join(rest));
-        let config = path_in("XDG_CONFIG_HOME").or_else(|| in_home(".config")).map(|config| config.join("git/config"));
-        let users = [path_in("GIT_CONFIG_GLOBAL"), in_home(".gitconfig"), config].into_iter().flatten();
-        let own = scene.git_directories.iter().flat_map(|git| [git.join("config"), git.join("config.worktree")]);
-        let (mut pending, mut named): (Vec<_>, _) = (users.chain(own).collect(), Self::default());
-        for _ in 0..MOST_FILES {
-            let Some(file) = pending.pop() else { break };
-            let from = |base: &Path, value: &str| {
-                resolve(&value.strip_prefix("~/").and_then(in_home).unwrap_or_else(|| base.join(value)))
-            };
-            read(&read_regular(&file, LARGEST).unwrap_or_default(), &mut |key, value| {
-                if key == "core.hookspath" && !value.is_empty() {
-                    named.hooks.push(from(&scene.workspace, value));
-                } else if key.starts_with("include") && key.ends_with(".path") {
-                    named.includes.push(from(file.parent()?, value));
-                    pending.extend(named.includes.last().cloned());
-                }
-                (named.hooks.len() + named.includes.len() < MOST_FILES).then_some(())
-            });
-        }
-        named
-    }
 }
