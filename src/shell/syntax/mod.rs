@@ -22,6 +22,13 @@ pub struct Script<'a> {
     pub is_too_deep: bool,
 }
 
+impl Script<'_> {
+    pub fn is_one_word(&self) -> bool {
+        let [Step { pipeline, .. }] = &self.steps[..] else { return false };
+        matches!(&pipeline[..], [Statement { body: Body::Simple { words, .. }, redirects }] if words.len() == 1 && redirects.is_empty())
+    }
+}
+
 /// Parses a script that may nest `depth` levels.
 pub fn script(text: &[u8], depth: usize) -> Script<'_> {
     let mut parser = Parser::new(text, depth);

@@ -1,6 +1,8 @@
 //! In these tests, commands are joined by "; ", a computed word is in `<>`, and `@` marks what runs elsewhere.
 
 mod examples;
+mod properties;
+mod scripts;
 
 use std::ffi::OsString;
 use std::sync::LazyLock;

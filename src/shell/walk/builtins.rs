@@ -7,6 +7,8 @@ use crate::shell::syntax::{self, Part, Word};
 use crate::shell::value::{Stream, Value};
 use crate::shell::wrappers::{Cargo, Code, Load, Wrapper};
 
+const DIRECTORY_STACK: &[u8] = b"DIRSTACK";
+
 impl Walker<'_> {
     pub(super) fn builtin(&mut self, words: &[Value], input: &Stream) -> Stream {
         let (name, arguments) = (&words[0].text[..], &words[1..]);
@@ -44,15 +46,7 @@ impl Walker<'_> {
     fn change_state(&mut self, name: &[u8], arguments: &[Value], input: &Stream) {
         let operands = operands(arguments);
         match name {
-            b"cd" | b"pushd" | b"popd" => {
-                let variable = match operands.first() {
-                    None if name == b"cd" => self.values_of(b"HOME"),
-                    Some(target) if target.text == b"-" => self.values_of(b"OLDPWD"),
-                    target => target.map(|target| vec![target.clone()]),
-                };
-                self.scope
-                    .change_directory(&variable.and_then(|mut values| values.pop()).unwrap_or(Value::computed("")));
-            }
+            b"cd" | b"pushd" | b"popd" => self.change_directory(name, operands.first()),
             b"export" | b"declare" | b"typeset" | b"local" | b"readonly" => {
                 let exports = name == b"export" || arguments.first().is_some_and(|option| option.text == b"-x");
                 operands.iter().for_each(|assignment| self.assign(assignment, exports));
@@ -80,8 +74,24 @@ impl Walker<'_> {
         }
     }
 
+    fn change_directory(&mut self, builtin: &[u8], operand: Option<&Value>) {
+        let mut stack = self.values_of(DIRECTORY_STACK).unwrap_or_default();
+        let mut variable = |name: &[u8]| self.values_of(name)?.pop();
+        let target = match (builtin, operand) {
+            (b"popd", _) => stack.pop(),
+            (b"cd", None) => variable(b"HOME"),
+            (_, Some(target)) if target.text == b"-" => variable(b"OLDPWD"),
+            (_, target) => target.cloned(),
+        };
+        if builtin == b"pushd" {
+            stack.push(variable(b"PWD").unwrap_or_else(|| scope::unknown(b"PWD")));
+        }
+        self.scope.set(DIRECTORY_STACK, stack);
+        self.scope.change_directory(&target.unwrap_or_else(|| scope::unknown(b"PWD")));
+    }
+
     /// Sets each variable that `arguments` name to something from `input`.
-    pub(super) fn read(&mut self, arguments: &[Value], input: &Stream) {
+    fn read(&mut self, arguments: &[Value], input: &Stream) {
         for name in names(arguments) {
             self.scope.set(name, vec![Value { sources: input.sources.clone(), ..scope::unknown(name) }]);
         }

@@ -33,27 +33,16 @@ impl Walker<'_> {
             return Stream::empty();
         };
         let is_test = name.is_computed || PROGRAMS.tests.has(&name.text);
-        let output = if assignments.is_empty() {
-            self.function_or_command(&values, input)
-        } else {
-            self.subshell(|walker| {
-                assignments.iter().for_each(|word| walker.assign_word(word, true, input));
-                walker.function_or_command(&values, input)
-            })
+        let before = self.scope.mark();
+        assignments.iter().for_each(|word| self.assign_word(word, true, input));
+        let assigned = self.scope.mark();
+        let output = match name.known().and_then(|name| self.scope.function(name)) {
+            Some(source) => self.call(&source[0], &values, input),
+            None => self.builtin_or_program(&values, input),
         };
-        // What `read` sets outlasts the `IFS=` before it.
-        if !assignments.is_empty() && values[0].text == b"read" {
-            self.read(&values[1..], input);
-        }
+        self.scope.withdraw(before, assigned);
         self.was_test |= is_test;
         output
-    }
-
-    fn function_or_command(&mut self, words: &[Value], input: &Stream) -> Stream {
-        match words[0].known().and_then(|name| self.scope.function(name)) {
-            Some(source) => self.call(&source[0], words, input),
-            None => self.builtin_or_program(words, input),
-        }
     }
 
     pub(super) fn builtin_or_program(&mut self, words: &[Value], input: &Stream) -> Stream {
@@ -111,8 +100,11 @@ impl Walker<'_> {
 
     /// Whether all that a wrapper does will be judged. A check, unlike a run, cannot wait for a script's execs.
     fn is_read_through(&self, load: &Load, input: &Stream) -> bool {
-        let is_unread =
-            |code: &Code| matches!(code, Code::File(_)) || matches!(code, Code::Input if input.text.is_none());
+        let is_unread = |code: &Code| match code {
+            Code::Text(text) => text.is_computed,
+            Code::File(_) => true,
+            Code::Input => input.text.as_ref().is_none_or(|text| text.is_computed),
+        };
         load.only_carries && !(self.setting.is_thorough && load.cargo.iter().filter_map(Cargo::code).any(is_unread))
     }
 
@@ -128,7 +120,10 @@ impl Walker<'_> {
         if call.is_shown || (is_fed && catalogue::judges_input(&command)) {
             // Whether one that may not run is read-only, ordinary or unknown can wait for its exec.
             let carrier = call.is_carrier || !call.is_shown;
-            let inputs = self.inputs(call, input);
+            let mut inputs = self.inputs(call, input);
+            if inputs.len() > 1 && !catalogue::judges_input(&command) {
+                inputs.pop();
+            }
             for input in if inputs.is_empty() { vec![command.input.clone()] } else { inputs } {
                 self.note(Request::Shell(Command { input, carrier, ..command.clone() }));
             }

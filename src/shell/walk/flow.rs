@@ -18,7 +18,10 @@ impl Walker<'_> {
         if script.is_too_deep {
             self.give_up::<()>();
         }
-        if script.is_sound && !code.is_computed {
+        if code.is_computed && script.is_one_word() {
+            // Nothing of it is known, as in `eval "$x"`.
+            Stream::default()
+        } else if script.is_sound && !code.is_computed {
             self.within(|_| {}, |walker| walker.steps(&script.steps, input))
         } else {
             self.maybe(|walker| walker.steps(&script.steps, input))

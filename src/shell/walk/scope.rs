@@ -120,13 +120,26 @@ impl Scope {
 
     /// Takes back all changes since `mark`, as the end of a subshell does.
     pub fn restore(&mut self, mark: Mark) {
-        for (name, replaced) in self.history.drain(mark.changes..).rev() {
-            match replaced {
-                Some(variable) => self.variables.insert(name, variable),
-                None => self.variables.remove(&name),
-            };
+        for (name, earlier) in self.history.split_off(mark.changes).into_iter().rev() {
+            self.replace(name, earlier);
         }
         (self.shell, self.first_local) = (mark.shell, mark.first_local);
+    }
+
+    /// Takes back the changes between two marks, as for the assignments before a command.
+    pub fn withdraw(&mut self, from: Mark, to: Mark) {
+        for position in (from.changes..to.changes).rev() {
+            let (name, earlier) = self.history[position].clone();
+            let replaced = self.replace(Rc::clone(&name), earlier);
+            self.history.push((name, replaced));
+        }
+    }
+
+    fn replace(&mut self, name: Rc<[u8]>, variable: Option<Variable>) -> Option<Variable> {
+        match variable {
+            Some(variable) => self.variables.insert(name, variable),
+            None => self.variables.remove(&name),
+        }
     }
 
     /// The changes since `mark` may or may not have happened. A function counts as defined.
