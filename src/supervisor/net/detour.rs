@@ -92,12 +92,8 @@ fn accept(listener: TcpListener, client: SocketAddr) -> Option<TcpStream> {
     }
 }
 
-fn has_event(fd: impl AsFd, events: PollFlags) -> bool {
-    poll(&mut [PollFd::new(fd.as_fd(), events)], PollTimeout::ZERO) == Ok(1)
-}
-
 fn serve_stream(supervisor: &Supervisor, origin: Origin, errand: Errand, stream: &TcpStream) {
-    let waits = || !has_event(stream, PollFlags::from_bits_retain(libc::POLLRDHUP));
+    let waits = || supervisor.network.flows.has(origin.socket);
     let asker = Asker { supervisor, caller: &origin.caller(supervisor, &waits) };
     // Whatever goes wrong, the client sees its connection end.
     let _ = match errand {
@@ -128,7 +124,7 @@ impl Mailbox {
     }
 
     pub fn has_mail(&self) -> bool {
-        has_event(&self.socket, PollFlags::POLLIN)
+        poll(&mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(1)
     }
 
     pub fn next(&self) -> Option<Vec<u8>> {

@@ -91,6 +91,11 @@ impl Flows {
         mailboxes.any(|mailbox| mailbox.is_holding() && mailbox.has_mail())
     }
 
+    /// True until a moment after the run has closed the socket.
+    pub fn has(&self, socket: Id) -> bool {
+        self.by_socket.read().contains_key(&socket)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.by_socket.read().is_empty()
     }

@@ -13,6 +13,7 @@ use crate::gateway::Verdict;
 use crate::request::{Caller, Process, Request};
 use crate::session::Denial;
 use crate::supervisor::call::{Call, variables};
+use crate::supervisor::processes::Membership;
 use crate::supervisor::{Supervisor, exec};
 use crate::sys::procfs::{self, Summary};
 use crate::sys::{fs, process};
@@ -61,7 +62,7 @@ impl<'a> Asker<'a> {
                 .then(|| procfs::reopen(path, libc::O_WRONLY | libc::O_NONBLOCK | libc::O_NOCTTY, 0).ok())?
         };
         if let (Some(line), Some(stderr)) = (&denial.line, duplicate().ok().or_else(reopen))
-            && self.caller.is_waiting()
+            && self.supervisor.processes.membership(pid) == Ok(Membership::InRun)
             && poll(&mut [PollFd::new(stderr.as_fd(), PollFlags::POLLOUT)], PollTimeout::ZERO) == Ok(1)
         {
             let _ = nix::unistd::write(stderr, line.as_bytes());

@@ -10,13 +10,14 @@ use super::address::{self, UnixName};
 use super::local::Listener;
 use super::route::Route;
 use super::socket::Socket;
-use crate::gateway::Decision;
-use crate::inspect::is_name_service;
+use crate::gateway::{By, Decision, Verdict};
+use crate::inspect::{Level, is_name_service};
 use crate::request::{Destination, Request};
-use crate::scene::CONTROL_SOCKET;
+use crate::scene::{self, CONTROL_SOCKET};
 use crate::supervisor::call::Call;
 use crate::supervisor::located::{self, Located, retrying};
 use crate::supervisor::resolve::Last;
+use crate::sys::socket::diag;
 use crate::sys::{procfs, socket as sys};
 
 pub fn route(call: &Call, socket: &Socket, address: &[u8]) -> nix::Result<Route> {
@@ -51,13 +52,32 @@ fn to_file(call: &Call, path: &[u8]) -> nix::Result<Route> {
     if is_name_service(&file.path) {
         return Err(Errno::ECONNREFUSED);
     }
-    let request = Request::Egress(Destination::Unix(file.path));
-    let verdict = call.judge(&request);
+    let (request, verdict) = judge_file(call, file)?;
     if verdict.decision != Decision::Allow {
         check_is_served(call, &route.address)?;
     }
     call.settle(&request, verdict)?;
     Ok(Route { request: Some(request), ..route })
+}
+
+/// A rename or a link does not make a Docker socket an ordinary one: the name that its server gave it counts too.
+fn judge_file(call: &Call, file: Located) -> nix::Result<(Request, Verdict)> {
+    let judge = |path| {
+        let request = Request::Egress(Destination::Unix(path));
+        let verdict = call.judge(&request);
+        (request, verdict)
+    };
+    let is_grave = |(_, verdict): &(Request, Verdict)| {
+        verdict.decision == Decision::Deny && !verdict.asked && verdict.by == By::Rule
+            || verdict.findings.iter().any(|finding| finding.level >= Level::Confirm)
+    };
+    let (inode, by_path) = (file.existing()?.inode, judge(file.path.clone()));
+    if is_grave(&by_path) {
+        return Ok(by_path);
+    }
+    let names = diag::names_of_file(inode).unwrap_or_default().into_iter().filter(|name| name.is_absolute());
+    let others = names.map(|name| scene::resolve(&name)).filter(|name| *name != file.path);
+    Ok(others.map(judge).find(is_grave).unwrap_or(by_path))
 }
 
 fn pin(call: &Call, path: &[u8]) -> nix::Result<(Located, OwnedFd)> {

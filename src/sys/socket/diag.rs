@@ -1,7 +1,10 @@
 //! Which socket of this machine would get a connection or a datagram.
 
+use std::ffi::OsStr;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use nix::errno::Errno;
@@ -58,19 +61,15 @@ fn is_supported(transport: Transport) -> bool {
 
 fn ask(transport: Transport, ends: [SocketAddr; 2], interface: u32, flags: i32) -> nix::Result<[u8; 512]> {
     thread_local! {
-        static CHANNEL: nix::Result<OwnedFd> = super::create(libc::AF_NETLINK, libc::SOCK_DGRAM, libc::NETLINK_SOCK_DIAG);
+        static CHANNEL: nix::Result<OwnedFd> = open_channel();
     }
     let family = if ends[0].is_ipv4() { libc::AF_INET } else { libc::AF_INET6 };
     let octets = |end: SocketAddr| match end.ip() {
         IpAddr::V4(address) => (u128::from(address.to_bits()) << 96).to_be_bytes(),
         IpAddr::V6(address) => address.octets(),
     };
-    // A `nlmsghdr` and a `struct inet_diag_req_v2`, with no states to list and no cookie.
-    let request: [&[u8]; 11] = [
-        &72u32.to_ne_bytes(),
-        &BY_FAMILY.to_ne_bytes(),
-        &((libc::NLM_F_REQUEST | flags) as u16).to_ne_bytes(),
-        &[0; 8],
+    // A `struct inet_diag_req_v2`, with no states to list and no cookie.
+    let request: [&[u8]; 7] = [
         &[family as u8, transport as u8, 0, 0, 0, 0, 0, 0],
         &ends[0].port().to_be_bytes(),
         &ends[1].port().to_be_bytes(),
@@ -82,13 +81,57 @@ fn ask(transport: Transport, ends: [SocketAddr; 2], interface: u32, flags: i32) 
     let mut reply = [0; 512];
     CHANNEL.with(|channel| {
         let channel = channel.as_ref().map_err(|errno| *errno)?;
-        nix::unistd::write(channel, &request.concat())?;
+        submit(channel, flags, &request.concat())?;
         super::receive(channel, &mut reply, 0, libc::MSG_DONTWAIT)
     })?;
     match (u16::from_ne_bytes([reply[4], reply[5]]), number(&reply, HEADER)? as i32) {
         (BY_FAMILY, _) | (_, 0) => Ok(reply),
         (_, error) => Err(Errno::from_raw(-error)),
     }
+}
+
+fn open_channel() -> nix::Result<OwnedFd> {
+    super::create(libc::AF_NETLINK, libc::SOCK_DGRAM, libc::NETLINK_SOCK_DIAG)
+}
+
+fn submit(channel: &OwnedFd, flags: i32, request: &[u8]) -> nix::Result<usize> {
+    let (length, flags) = ((HEADER + request.len()) as u32, (libc::NLM_F_REQUEST | flags) as u16);
+    let message = [&length.to_ne_bytes()[..], &BY_FAMILY.to_ne_bytes(), &flags.to_ne_bytes(), &[0; 8], request];
+    nix::unistd::write(channel, &message.concat())
+}
+
+/// The paths that listening Unix sockets were bound to, whose files have this inode number.
+pub fn names_of_file(inode: u64) -> nix::Result<Vec<PathBuf>> {
+    const SHOW_NAME_AND_FILE: u32 = 3;
+    const ATTRIBUTES: usize = HEADER + 16;
+    let (channel, mut buffer, mut names) = (open_channel()?, vec![0; 32 << 10], Vec::new());
+    // A `struct unix_diag_req`.
+    let request = [libc::AF_UNIX as u32, 1 << state::LISTENING, 0, SHOW_NAME_AND_FILE, 0, 0].map(u32::to_le_bytes);
+    submit(&channel, libc::NLM_F_DUMP, request.as_flattened())?;
+    loop {
+        let length = super::receive(&channel, &mut buffer, 0, libc::MSG_DONTWAIT)?.length;
+        for message in records(&buffer[..length], u32::MAX) {
+            if message.get(4..6) != Some(&BY_FAMILY.to_ne_bytes()) {
+                return Ok(names);
+            }
+            // The name comes first, then the file.
+            let mut values = records(message.get(ATTRIBUTES..).unwrap_or_default(), 0xffff).map(|record| &record[4..]);
+            if let (Some(name), Some(file)) = (values.next(), values.next())
+                && number(file, 0) == Ok(inode as u32)
+            {
+                names.extend(name.split(|&byte| byte == 0).next().map(|name| OsStr::from_bytes(name).into()));
+            }
+        }
+    }
+}
+
+/// Splits netlink messages or attributes, which start with their length in the bits of `mask`.
+fn records(mut bytes: &[u8], mask: u32) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let record = bytes.get(..(number(bytes, 0).ok()? & mask).max(4) as usize)?;
+        bytes = bytes.get(record.len().next_multiple_of(4)..).unwrap_or_default();
+        Some(record)
+    })
 }
 
 fn number(reply: &[u8], offset: usize) -> nix::Result<u32> {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use hickory_proto::op::{Edns, Message, MessageType, OpCode, Query, ResponseCode};
 use hickory_proto::rr::rdata::PTR;
 use hickory_proto::rr::{self, DNSClass, RData, Record, RecordType};
+use hickory_proto::serialize::binary::{BinEncodable, BinEncoder};
 
 use super::system::own_name;
 use super::upstream::{self, Found};
@@ -68,8 +69,15 @@ fn reply(asker: Asker, server: SocketAddr, bytes: &[u8], over_tcp: bool) -> Opti
     if request.edns.is_some() {
         reply.edns.insert(Edns::new()).set_max_payload(USUAL_PAYLOAD);
     }
-    let whole = reply.to_vec().ok()?;
-    if over_tcp || whole.len() <= request.max_payload().into() { Some(whole) } else { reply.truncate().to_vec().ok() }
+    let room = if over_tcp { u16::MAX } else { request.max_payload() };
+    // What fits stays in a reply that is cut short, for clients that do not ask again over TCP.
+    let mut bytes = Vec::new();
+    let mut encoder = BinEncoder::new(&mut bytes);
+    encoder.set_max_size(room);
+    reply.emit(&mut encoder).ok()?;
+    let length = encoder.offset();
+    bytes.truncate(length);
+    Some(bytes)
 }
 
 struct Lookup<'a> {
