@@ -50,12 +50,12 @@ export GUARD_TEST_USER=${GUARD_TEST_USER:-}
 mount -t proc proc /proc; mount -t sysfs sys /sys; mount -t devtmpfs dev /dev 2>/dev/null
 mkdir -p /dev/pts /dev/shm; mount -t devpts -o gid=5,mode=620 pts /dev/pts; mount -t tmpfs shm /dev/shm
 ln -s /proc/self/fd /dev/fd; ln -s fd/0 /dev/stdin; ln -s fd/1 /dev/stdout; ln -s fd/2 /dev/stderr
-ldconfig; hostname guest; ip link set lo up; ulimit -n 65536
+ldconfig; depmod; hostname guest; ip link set lo up; ulimit -n 65536
 echo 1 >/proc/sys/kernel/yama/ptrace_scope
 echo "\$(uname -srvm), ptrace_scope \$(</proc/sys/kernel/yama/ptrace_scope)"
 cd ${PWD@Q} && /opt/guard/guard doctor </dev/null | cat
 /opt/guard/tests ${*@Q} </dev/null 2>&1 | cat
-echo "the tests ended with status \${PIPESTATUS[0]}"
+sleep 1
 echo b >/proc/sysrq-trigger
 INIT
 }
@@ -80,5 +80,5 @@ test_in_vm() {
         -kernel "$root"/boot/vmlinuz-* </dev/null \
         -append "root=/dev/nvme0n1 rootwait rw init=/init console=$console quiet panic=-1 mitigations=off" |
         tee "$scratch/log"
-    grep -q '^the tests ended with status 0' "$scratch/log"
+    grep -q '^test result: ok. [1-9]' "$scratch/log"
 }
