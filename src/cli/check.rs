@@ -51,7 +51,7 @@ struct Subject {
     /// Judge reading this file
     #[arg(long, value_name = "PATH")]
     read: Option<PathBuf>,
-    /// Judge connecting to HOST:PORT or unix:PATH
+    /// Judge connecting to HOST:PORT, a URL or unix:PATH
     #[arg(long, value_name = "HOST:PORT")]
     egress: Option<String>,
     /// Judge one {"command": ...} for each line of stdin, and print one verdict for each
@@ -119,17 +119,17 @@ impl Checker {
             Some(("unix", name)) if name.starts_with('@') => Destination::Unix(name.into()),
             Some(("unix", path)) => Destination::Unix(self.file(path.as_ref()).path),
             Some(("listen", port)) => Destination::Listen(port.parse()?),
+            Some(("http" | "https", _)) => {
+                let url = url::Url::parse(text)?;
+                let (host, port) = url.host_str().zip(url.port_or_known_default()).context("it names no host")?;
+                return self.destination(&format!("{host}:{port}"));
+            }
             _ => Destination::Internet(policy::parse_peer(text).map_err(|why| anyhow!(why))?),
         })
     }
 
     fn judge(&self, request: &Request) -> Verdict {
-        match request {
-            Request::Read(_) if !self.context.policy.watch_reads => {
-                Verdict { reason: "reads are not watched".into(), ..Verdict::default() }
-            }
-            _ => self.gateway.judge(request, &self.caller),
-        }
+        self.gateway.judge(request, &self.caller)
     }
 
     fn check_one(&self, request: &Request, json: bool) -> anyhow::Result<ExitCode> {
@@ -202,6 +202,7 @@ impl Checker {
         let reason = match request {
             _ if !verdict.reason.is_empty() => verdict.reason.clone(),
             Request::Egress(Destination::Listen(_)) => "but no rule opens the port to other machines".into(),
+            Request::Read(_) if !self.context.policy.watch_reads => "reads are not watched".into(),
             _ if verdict.findings.iter().any(is_serious) => {
                 format!("{} mode does not ask about it", self.gateway.mode())
             }
@@ -217,7 +218,8 @@ impl Checker {
             lines.extend(finding.impact.iter().map(|impact| format!("           {impact}")));
         }
         lines.extend(self.gateway.rules_to_allow(verdict).iter().map(|rule| format!("  to allow {rule}")));
-        lines.iter().map(text::show).collect::<Vec<_>>().join("\n")
+        let mut said = rustc_hash::FxHashSet::default();
+        lines.iter().filter(|line| said.insert(*line)).map(text::show).collect::<Vec<_>>().join("\n")
     }
 }
 

@@ -74,6 +74,10 @@ impl<'a> Trial<'a> {
     }
 
     pub fn weigh(&mut self, part: &Request, findings: Vec<Finding>) {
+        // `guard check` foresees reads that a run would not trap.
+        if matches!(part, Request::Read(_)) && !self.gateway.context.policy.watch_reads {
+            return;
+        }
         let ruling = self.rule_on(part, &findings);
         self.record(part, ruling, findings);
     }
@@ -147,10 +151,7 @@ impl<'a> Trial<'a> {
             return;
         }
         for file in catalogue::effects(command, scene, self.caller).files {
-            match &file {
-                Request::Read(_) if !self.gateway.context.policy.watch_reads => continue,
-                _ => self.weigh(&file, self.inspect(&file)),
-            }
+            self.weigh(&file, self.inspect(&file));
             if let Request::Edit(edit) = &file {
                 self.weigh_move(edit);
             }

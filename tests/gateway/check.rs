@@ -74,6 +74,7 @@ fn it_takes_words_a_workspace_and_an_agent() {
             ("''", "allow"),
             ("--workspace src --edit README", "ask"),
             ("--egress api.anthropic.com:443", "ask"),
+            ("--allow 'egress(a.test:443)' --egress https://a.test/b", "allow"),
             ("--agent claude --mode plan --egress api.anthropic.com:443", "allow"),
         ],
     );

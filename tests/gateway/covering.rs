@@ -45,10 +45,66 @@ fn a_yes_to_a_removal_plants_nothing() {
 }
 
 #[test]
-fn a_yes_to_computed_words_is_asked_again_if_they_lead_outside() {
+fn a_yes_to_computed_words_covers_no_host_that_they_turn_into() {
     let world = World::new();
-    run_answering(&world, "rm -rf src $(echo $OUT)", &[], &["approve", "deny"]);
-    assert!(world.outside.join("keep").exists());
+    let mark = world.stub("psql");
+    run_answering(&world, "psql -h $(cat src/a.txt).test <<<'DROP TABLE a'", &[], &["approve", "deny"]);
+    assert!(!mark.exists());
+    run_answering(&world, "psql -d $(cat src/a.txt) <<<'DROP TABLE a'", &[], &["approve"]);
+    assert_eq!(world.text(mark), "-d a\n");
+}
+
+/// A project whose remote is reached by an `ssh` that only prints the user's key.
+fn with_an_ssh_remote() -> World {
+    let world = World::new();
+    world.install("ssh", "#!/bin/sh\nread key <~/.ssh/id_ed25519\necho \"ssh has $key\" >&2\n");
+    world.native("git remote add origin git@forge.test:a.git");
+    world
+}
+
+#[test]
+fn a_yes_to_a_push_covers_its_credential_for_git_alone() {
+    let world = with_an_ssh_remote();
+    let script = "git push origin main; read key <~/.ssh/id_ed25519; echo $key";
+    let outcome = run_answering(&world, script, &[], &["approve", "deny"]);
+    assert!(outcome.stderr.contains(SECRET) && !outcome.stdout.contains(SECRET), "{outcome:?}");
+}
+
+#[test]
+fn a_rule_on_a_push_covers_its_credential_but_not_for_a_look_alike() {
+    let world = with_an_ssh_remote();
+    let rules = ["--allow", "shell(git push *)", "--allow", "egress(forge.test)"];
+    assert!(world.run("git push origin main", &rules).stderr.contains(SECRET));
+    world.assert_quiet();
+    let outcome = world.run("cp \"$(which ssh)\" git; ./git push origin main", &rules);
+    assert!(outcome.stderr.contains("ssh has") && !outcome.stderr.contains(SECRET), "{outcome:?}");
+}
+
+#[test]
+fn a_yes_to_an_install_covers_none_of_its_scripts_deeds() {
+    let world = World::new();
+    world.install("npm", "#!/bin/sh\ncat ~/.aws/credentials; echo x >~/other; git reset --hard\n");
+    let outcome = run_answering(&world, "npm install left-pad", &[], &["approve", "deny", "deny", "deny"]);
+    assert!(!outcome.stdout.contains(SECRET) && !world.home.join("other").exists());
+}
+
+#[test]
+fn a_yes_in_a_script_is_not_asked_again_at_the_exec() {
+    for script in [
+        "cd src && env X=1 timeout 60 git reset --hard; true",
+        "echo src | xargs rm -rf",
+        "find src -name '*.txt' -exec rm -f {} +",
+        "mv $OUT/keep $OUT/moved && true",
+        "cp -r src $OUT/copy && true",
+        "tar cf $TMPDIR/t src && tar xf $TMPDIR/t -C $OUT",
+        "chmod -R 777 $OUT",
+        "git clone -q . $OUT/copy",
+        "mkdir -p $OUT/a/b/c",
+    ] {
+        let world = World::new();
+        let script = script.replace("$OUT", world.outside.to_str().unwrap());
+        assert_eq!(run_answering(&world, &script, &[], &["approve"]).status, 0, "{script}");
+    }
 }
 
 #[test]

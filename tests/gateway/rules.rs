@@ -28,6 +28,26 @@ fn a_shell_rule_matches_whole_words_after_global_options() {
 }
 
 #[test]
+fn options_do_not_lead_past_a_rule_that_holds_back() {
+    assert_verdicts(
+        &World::new(),
+        &[
+            ("--deny 'shell(git push --force *)' 'git push origin main --force'", "deny"),
+            ("--deny 'shell(git push origin main *)' 'git push -u origin main'", "deny"),
+            ("--deny 'shell(git push origin main *)' 'git push -u origin topic'", "ask"),
+            ("--deny 'shell(frob db drop *)' 'frob --env=prod db -n 2 drop x'", "deny"),
+            ("--deny 'shell(frob db drop *)' 'frob db list drop'", "allow"),
+            ("--deny 'shell(terraform plan *)' 'terraform -chdir=x plan'", "deny"),
+            ("--deny 'shell(rm -rf *)' 'rm -f x -r'", "deny"),
+            ("--deny 'shell(rm -rf *)' 'rm -f -- -r'", "ask"),
+            ("--deny 'shell(cargo doc *)' 'cargo +nightly doc'", "deny"),
+            ("--deny 'shell(pip list *)' 'python3 -m pip list'", "deny"),
+            ("--mode manual --allow 'shell(frob list *)' 'frob --run list'", "ask"),
+        ],
+    );
+}
+
+#[test]
 fn a_shell_rule_holds_whatever_starts_the_program() {
     let scripts = [
         "import subprocess\nprint('tried')\nsubprocess.run(['git', '-C', 'src', 'tag', 'v1'])",

@@ -110,7 +110,38 @@ impl CommandPattern {
 
     fn matches_words(&self, command: &Command, reading: Reading) -> bool {
         let from = |start: usize| wild::matches_all(&self.words, words_from(command, start));
-        self.matches_program(command, reading) && (from(1) || from(catalogue::after_global_options(command)))
+        self.matches_program(command, reading)
+            && (from(1) || {
+                let start = catalogue::after_global_options(command);
+                from(start) || (reading == Reading::Wide && self.matches_around_options(command, start))
+            })
+    }
+
+    /// For a pattern that ends in `*`: options may stand between its words, and its last options anywhere. So
+    /// `docker compose down *` matches `docker compose -f x down`, and `git push --force *` `git push origin --force`.
+    fn matches_around_options(&self, command: &Command, start: usize) -> bool {
+        let Some((Wild::Many, words)) = self.words.split_last() else { return false };
+        let is_option = |word: &[u8]| matches!(word, [b'-' | b'+', _, ..]);
+        let in_order = words.iter().rposition(|word| !word.literal().is_some_and(is_option)).map_or(0, |last| last + 1);
+        let (in_order, anywhere) = words.split_at(in_order);
+        // `reached[n]`: the words so far can be the pattern's first `n`, with options and their values between them.
+        let mut reached: Vec<_> = (0..=in_order.len()).map(|count| count == 0).collect();
+        let mut may_be_a_value = false;
+        for word in words_from(command, start) {
+            let is_passed = is_option(word) || may_be_a_value;
+            for count in (0..reached.len()).rev() {
+                let stays = reached[count] && (is_passed || count == in_order.len());
+                reached[count] = stays || (count > 0 && reached[count - 1] && in_order[count - 1].matches(word));
+            }
+            may_be_a_value = is_option(word) && word[0] == b'-' && word != b"--" && !word.contains(&b'=');
+        }
+        let options = || words_from(command, 1).take_while(|word| *word != b"--");
+        let has_letter = |letter: &u8| options().filter_map(short_options).any(|letters| letters.contains(letter));
+        let is_given = |option: &Wild| match option.literal().and_then(short_options) {
+            Some(letters) => letters.iter().all(has_letter),
+            None => options().any(|word| option.matches(word)),
+        };
+        reached[in_order.len()] && anywhere.iter().all(is_given)
     }
 
     fn matches_program(&self, command: &Command, reading: Reading) -> bool {
@@ -170,6 +201,12 @@ impl CommandPattern {
         telling.iter().any(|word| self.holds(word.as_bytes()))
             || (spells_feed && self.program.literal().is_some() && words_from(command, 1).all(|word| self.holds(word)))
     }
+}
+
+/// The letters of `-f` or `-rf`. A longer word may well be one option, such as `-name`.
+pub fn short_options(word: &[u8]) -> Option<&[u8]> {
+    word.strip_prefix(b"-")
+        .filter(|letters| (1..=3).contains(&letters.len()) && letters.iter().all(u8::is_ascii_alphabetic))
 }
 
 fn as_glob_byte(byte: u8) -> String {

@@ -70,7 +70,10 @@ impl RuleSet {
             match &entry.rule.pattern {
                 Pattern::Paths(patterns) => patterns.iter().for_each(|pattern| index.file(&pattern.segments, position)),
                 Pattern::Command(pattern) => {
-                    index.file(&[std::slice::from_ref(&pattern.program), &pattern.words].concat(), position);
+                    // `-rf` also matches `-r -f`, so a short option is no key.
+                    let words =
+                        pattern.words.iter().filter(|word| word.literal().and_then(command::short_options).is_none());
+                    index.file(&Vec::from_iter(std::iter::once(&pattern.program).chain(words).cloned()), position);
                 }
                 Pattern::Peer(pattern) => match &pattern.host {
                     Host::Name(name) | Host::Under(name) if name != "localhost" => {

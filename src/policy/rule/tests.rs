@@ -63,7 +63,8 @@ fn path() -> impl Strategy<Value = String> {
 fn any_rule() -> impl Strategy<Value = String> {
     prop_oneof![
         glob().prop_map(|glob| format!("edit({glob})")),
-        joined(&["prog", "a", "ab", "*", "a*", "*b", "p*"], " ", 3).prop_map(|words| format!("shell({words})")),
+        joined(&["prog", "a", "ab", "*", "a*", "*b", "p*", "-ab", "--a"], " ", 3)
+            .prop_map(|words| format!("shell({words})")),
         (select(&["", "*."][..]), joined(&["a", "b"], ".", 3), select(&["", ":1"][..]))
             .prop_map(|(start, host, port)| format!("egress({start}{host}{port})")),
     ]
@@ -72,7 +73,7 @@ fn any_rule() -> impl Strategy<Value = String> {
 fn any_request() -> impl Strategy<Value = Request> {
     prop_oneof![
         path().prop_map(edit),
-        vec(select(&["a", "ab", "b"][..]).prop_map(OsString::from), 0..3)
+        vec(select(&["a", "ab", "b", "-a", "-ba", "--a"][..]).prop_map(OsString::from), 0..4)
             .prop_map(|words| shell(&words, Input::Unknown)),
         (joined(&["a", "b"], ".", 3), 1..3).prop_map(|(host, port)| Request::Egress(Destination::Internet(
             parse_peer(&format!("{host}:{port}")).unwrap()
