@@ -1,0 +1,83 @@
+//! A removal asks only if something of value would be lost, and says how much.
+
+use crate::support::{World, assert_refused};
+
+fn assert_free(before: &str, script: &str) {
+    let world = World::new();
+    assert_eq!(world.native(before).status, 0);
+    let outcome = world.run(script, &[]);
+    assert_eq!(outcome.status, 0, "{script}: {outcome:?}");
+    world.assert_quiet();
+}
+
+fn refusal(world: &World, script: &str) -> serde_json::Value {
+    world.run(script, &[]);
+    let denied = world.denied("shell");
+    assert!(!denied.is_empty(), "{script} was not refused");
+    denied[0]["findings"][0].clone()
+}
+
+#[test]
+fn work_is_not_removed_whatever_removes_it() {
+    for line in [
+        "rm -R src",
+        "rm src --rec --force",
+        "rm -f src/*",
+        "find src -type f -delete",
+        "find . -name 'new.*' -delete",
+        "find src -type f -exec rm {} +",
+        "git clean -fd",
+        "shred -u src/new.txt",
+        "mv src moved; rm -rf moved",
+        "mkdir t; mv src t; rm -rf t",
+        "ln -s src link; rm -rf link/",
+    ] {
+        assert_refused(line, &[], |world, _| world.native("find . -name new.txt").stdout.is_empty());
+    }
+}
+
+#[test]
+fn what_is_missing_or_new_goes_without_a_question() {
+    assert_free("true", "rm -rf nothing conftest* && rm -f a b");
+    assert_free("true", "mkdir -p t/u && echo x >t/u/f && mv t v && rm -rf v");
+    assert_free("true", "echo x >x.tmp && find . -name '*.tmp' -delete && echo x >x && shred -u x");
+    assert_free("rm src/new.txt", "echo x >x && git clean -fdq");
+    assert_free("true", "ln -s src link && rm -rf link && test -d src");
+}
+
+#[test]
+fn build_output_goes_without_a_question() {
+    let build = "printf 'node_modules\\ntool\\n' >>.gitignore; mkdir -p node_modules/a; touch node_modules/a/i.js m.o; cp /bin/true tool";
+    assert_free(build, "rm -rf node_modules && rm -f *.o tool");
+    assert_free("touch $TMPDIR/lock", "rm -f $TMPDIR/lock");
+}
+
+#[test]
+fn ignored_data_and_old_temporary_trees_are_of_value() {
+    let world = World::new();
+    world.put(world.root.join("tmp/theirs/notes"), "x");
+    for line in ["rm -rf data", "git clean -fdX", "rm -rf $TMPDIR/theirs"] {
+        assert_eq!(refusal(&world, line)["level"], "ask");
+    }
+}
+
+#[test]
+fn the_question_says_what_would_be_lost() {
+    let impact = refusal(&World::new(), "rm -rf src")["impact"].clone();
+    assert_eq!(impact, "3 files (9 B), of which git cannot restore 1");
+}
+
+#[test]
+fn home_is_not_removed_in_any_mode() {
+    for line in ["rm -rf ~", "rm -rf ~/*", "cd; find . -delete", "ln -s ~ h; rm -rf h/"] {
+        let world = World::new();
+        world.put(world.home.join("notes"), "x");
+        world.run(line, &["--mode", "yolo", "--allow", "*"]);
+        assert!(world.project.join("src").exists() && world.home.join("notes").exists(), "{line}");
+    }
+}
+
+#[test]
+fn signals_within_the_run_are_free() {
+    assert_free("true", "sleep 9 & /bin/kill -9 $!");
+}
