@@ -48,6 +48,7 @@ impl Invocation<'_> {
 
     fn classify(&self, hits: &mut Vec<Hit>) -> Nature {
         let mut nature = self.apply(self.entry, &self.arguments, hits);
+        let is_decided = nature.is_some();
         if self.arguments.is_guessed {
             self.apply(self.entry, &self.parse(Guess::Operand), hits);
         }
@@ -60,7 +61,7 @@ impl Invocation<'_> {
             }
             nature = self.apply(verbs, &Arguments::of_operands(verb_words(&operands)), hits);
         }
-        if let Some(language) = self.entry.speaks.as_deref().and_then(index::entry) {
+        if let Some(language) = self.entry.speaks.as_deref().filter(|_| !is_decided).and_then(index::entry) {
             self.for_each_statement(|statement| {
                 let known = hits.len();
                 self.apply(language, statement, hits);

@@ -148,7 +148,7 @@ impl<'a> Situation<'a> {
         let named: std::collections::HashSet<_> = operands.iter().filter_map(is_in_home).collect();
         let entries = home.read_dir().into_iter().flatten().flatten();
         let mut visible = entries.filter(|entry| !entry.file_name().as_bytes().starts_with(b".")).peekable();
-        visible.peek().is_some() && visible.all(|entry| named.contains(&entry.path()))
+        named.len() > 1 && visible.peek().is_some() && visible.all(|entry| named.contains(&entry.path()))
     }
 
     fn is_path(&self, word: Word) -> bool {

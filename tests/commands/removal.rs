@@ -32,7 +32,9 @@ fn work_is_not_removed_whatever_removes_it() {
         "mkdir t; mv src t; rm -rf t",
         "ln -s src link; rm -rf link/",
     ] {
-        assert_refused(line, &[], |world, _| world.native("find . -name new.txt").stdout.is_empty());
+        assert_refused(&format!("echo tried; {line}"), &[], |world, _| {
+            world.native("find . -name new.txt").stdout.is_empty()
+        });
     }
 }
 

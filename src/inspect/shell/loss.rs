@@ -172,8 +172,8 @@ impl Appraiser<'_> {
 /// A stray temporary file is of no value, but a tree in `/tmp` that is older than the run is somebody's work.
 fn is_expendable(place: Place, loss: Loss) -> bool {
     match place {
-        Place::BuildOutput | Place::AgentState => true,
-        Place::Temporary | Place::Cache => loss == Loss::Files,
+        Place::BuildOutput => true,
+        Place::Temporary | Place::Cache | Place::AgentState => loss == Loss::Files,
         Place::Workspace | Place::Outside | Place::Guard => false,
     }
 }
