@@ -112,8 +112,13 @@ impl Blocked {
 impl Call<'_> {
     /// Runs a syscall that can block for ever. Nothing else stalls, and it ends with `EINTR` when the caller dies or
     /// gets a signal. `action` is run again if something else interrupts it.
-    pub fn blocking<T>(&self, mut action: impl FnMut() -> nix::Result<T>) -> nix::Result<T> {
+    pub fn blocking<T>(&self, action: impl FnMut() -> nix::Result<T>) -> nix::Result<T> {
         self.will_wait();
+        self.interruptible(action)
+    }
+
+    /// The same for a syscall that seldom blocks. If it does, other calls can wait for a tick.
+    pub fn interruptible<T>(&self, mut action: impl FnMut() -> nix::Result<T>) -> nix::Result<T> {
         let watchdog = &self.supervisor.watchdog;
         let blocked = Arc::new(Blocked {
             call: self.id(),

@@ -2,6 +2,7 @@
 
 use nix::errno::Errno;
 
+use super::address;
 use super::route::{self, Purpose, Route};
 use super::socket::{Distant, Found, Kind, Socket};
 use crate::supervisor::call::{Call, Outcome, Reply};
@@ -22,9 +23,16 @@ pub fn connect(call: &Call) -> Outcome {
         return Ok(reply);
     }
     let connect = || sys::connect(&socket, &route.address);
-    let is_stream = matches!(socket.kind, Kind::Tcp | Kind::UnixStream);
-    let result = if is_stream { call.act_on(&socket, connect) } else { call.as_caller(connect) };
-    if is_stream && matches!(result, Ok(()) | Err(Errno::EINPROGRESS)) {
+    let has_connections = matches!(socket.kind, Kind::Tcp | Kind::UnixStream);
+    let is_near = socket.kind == Kind::UnixStream
+        || address::decode(&route.address, socket.family).is_ok_and(|peer| peer.ip().is_loopback());
+    let result = match (has_connections, is_near) {
+        (false, _) => call.as_caller(connect),
+        // It waits only for a server whose queue is full.
+        (true, true) => call.interruptible(|| call.as_caller(connect)),
+        (true, false) => call.act_on(&socket, connect),
+    };
+    if has_connections && matches!(result, Ok(()) | Err(Errno::EINPROGRESS)) {
         call.release(&socket);
     }
     route.completed(call, result).map(|()| Reply::DONE)
@@ -33,7 +41,7 @@ pub fn connect(call: &Call) -> Outcome {
 /// The route for a connect, also for one that a send makes by `MSG_FASTOPEN`.
 pub fn route_of(call: &Call, socket: &Socket, address: &[u8]) -> nix::Result<Route> {
     if socket.kind == Kind::Tcp
-        && super::address::family_of(address) == Some(socket.family)
+        && address::family_of(address) == Some(socket.family)
         && socket.tcp_state()? != state::CLOSED
     {
         // The caller only asks how its earlier connect went, and the kernel ignores the address.

@@ -7,6 +7,7 @@ use super::clearance::{Attempt, Clearance, Refusal};
 use super::detour::{Errand, Mailbox, socket_for};
 use super::flows::Flow;
 use super::gate;
+use super::local::Listener;
 use super::names::DNS_PORT;
 use super::origin::Asker;
 use super::socket::Socket;
@@ -33,8 +34,15 @@ pub fn settle(supervisor: &Supervisor, mailbox: &Mailbox, errand: Errand) {
             let socket = Some(socket).filter(is_still_held).or_else(|| stand_in(peer));
             socket.map(|socket| release(supervisor, mailbox, &socket, target, peer));
         }
-        // Something may listen there by the next datagram.
-        Ok(Clearance::Nobody | Clearance::Undecided) | Err(Refusal::Failed(_)) => refuse(mailbox, held()),
+        // A datagram that is sent once the run listens there must not be dropped with the earlier ones.
+        Ok(Clearance::Nobody) => {
+            let local = &supervisor.network.local;
+            let _stays_closed = local.binding.lock();
+            if local.listener(&socket, target) != Listener::Own {
+                refuse(mailbox, held());
+            }
+        }
+        Ok(Clearance::Undecided) | Err(Refusal::Failed(_)) => refuse(mailbox, held()),
         Err(Refusal::Denied(denial)) => {
             *mailbox.errand.lock() = Errand::Discard;
             asker.tell(&denial);

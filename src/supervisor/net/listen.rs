@@ -66,11 +66,13 @@ fn bind_udp(call: &Call, socket: &Socket, address: &[u8]) -> nix::Result<()> {
     }
     let is_shared = is_server && local.is_taken(socket.transport(), wanted);
     gate::close(socket)?;
+    let binding = local.binding.lock();
     bind_address(call, socket, address)?;
     let own = socket.own_address()?;
     if !is_shared {
         local.claim_port(socket, own.port());
     }
+    drop(binding);
     if is_server && !own.ip().is_loopback() && is_opened(call, own)? { gate::open(socket) } else { Ok(()) }
 }
 

@@ -26,18 +26,22 @@ pub enum Listener {
     Stranger,
 }
 
+/// This machine's addresses, each with the index of its interface.
+type Interfaces = Vec<(IpAddr, u32)>;
+
 #[derive(Default)]
 pub struct Local {
     ports: RwLock<FxHashMap<(Transport, u16), Vec<Id>>>,
     /// Stream and datagram sockets have separate abstract names, so the key holds the type.
     abstract_names: Mutex<FxHashMap<(i32, Vec<u8>), Id>>,
     named: Witness,
-    interfaces: Mutex<Option<(Instant, Vec<(IpAddr, u32)>)>>,
+    interfaces: Mutex<Option<(Instant, Interfaces)>>,
+    /// Held from binding a UDP socket until its port is claimed, and by whoever needs a closed port to stay closed.
+    pub binding: Mutex<()>,
 }
 
 impl Local {
-    /// This machine's addresses, each with the index of its interface.
-    pub fn addresses(&self) -> Vec<(IpAddr, u32)> {
+    pub fn addresses(&self) -> Interfaces {
         let mut interfaces = self.interfaces.lock();
         interfaces.take_if(|(read, _)| read.elapsed() > FRESH);
         interfaces.get_or_insert_with(|| (Instant::now(), read_interfaces())).1.clone()
@@ -100,13 +104,13 @@ impl Local {
             let alive = self.named.alive()?;
             names.retain(|_, id| alive.contains(id));
         }
-        names.insert((type_of(socket), name.to_vec()), socket.id());
+        names.insert((socket.style, name.to_vec()), socket.id());
         Ok(())
     }
 
     /// Who has the abstract `name`, among the sockets that `socket` could reach.
     pub fn owner_of_name(&self, socket: &Socket, name: &[u8]) -> Listener {
-        let id = self.abstract_names.lock().get(&(type_of(socket), name.to_vec())).copied();
+        let id = self.abstract_names.lock().get(&(socket.style, name.to_vec())).copied();
         if id.is_some_and(|id| self.named.alive().is_ok_and(|alive| alive.contains(&id))) {
             return Listener::Own;
         }
@@ -120,11 +124,7 @@ impl Local {
     }
 }
 
-fn type_of(socket: &Socket) -> i32 {
-    crate::sys::socket::option(socket, libc::SOL_SOCKET, libc::SO_TYPE).unwrap_or(0)
-}
-
-fn read_interfaces() -> Vec<(IpAddr, u32)> {
+fn read_interfaces() -> Interfaces {
     let with_index = |interface: nix::ifaddrs::InterfaceAddress| {
         let address = interface.address?;
         let v4 = address.as_sockaddr_in().map(|v4| v4.ip().into());

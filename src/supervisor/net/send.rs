@@ -144,7 +144,7 @@ fn send(call: &Call, socket: &Socket, message: &Message, flags: i32) -> nix::Res
         Kind::Tcp | Kind::UnixStream => Route::to(message.address.clone()),
         _ => route::find(call, socket, &message.address, Purpose::Send)?,
     };
-    let is_stream = sys::option(socket, libc::SOL_SOCKET, libc::SO_TYPE)? == libc::SOCK_STREAM;
+    let is_stream = socket.style == libc::SOCK_STREAM;
     let result = match message.data.len() {
         length if route.is_void => Ok(length),
         _ if is_stream => send_stream(call, socket, &route.address, message, flags),

@@ -55,15 +55,17 @@ pub struct Socket {
     fd: Arc<OwnedFd>,
     pub family: i32,
     pub kind: Kind,
+    /// `SOCK_STREAM`, `SOCK_DGRAM` and so on.
+    pub style: i32,
     id: OnceCell<Id>,
 }
 
 impl Socket {
     pub fn new(fd: Arc<OwnedFd>) -> nix::Result<Self> {
         let option = |name| sys::option(&fd, libc::SOL_SOCKET, name);
-        let family = option(libc::SO_DOMAIN)?;
-        let kind = Kind::of(family, option(libc::SO_TYPE)?, option(libc::SO_PROTOCOL)?);
-        Ok(Self { fd, family, kind, id: OnceCell::new() })
+        let (family, style) = (option(libc::SO_DOMAIN)?, option(libc::SO_TYPE)?);
+        let kind = Kind::of(family, style, option(libc::SO_PROTOCOL)?);
+        Ok(Self { fd, family, kind, style, id: OnceCell::new() })
     }
 
     pub fn id(&self) -> Id {

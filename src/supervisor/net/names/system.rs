@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr, SocketAddrV6};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::net::if_::if_nametoindex;
 use parking_lot::Mutex;
@@ -27,27 +27,34 @@ pub struct System {
 
 impl System {
     pub fn settings(&self) -> Arc<Settings> {
-        self.settings.get("/etc/resolv.conf", Settings::parse)
+        self.settings.get("/etc/resolv.conf", Settings::parse, Duration::ZERO)
     }
 
     pub fn hosts(&self) -> Arc<Hosts> {
-        self.hosts.get("/etc/hosts", parse_hosts)
+        // Every connect needs it, and a look at the file costs as much as the verdict.
+        self.hosts.get("/etc/hosts", parse_hosts, Duration::from_millis(20))
     }
 }
 
 /// What a file said, read again when it changes, as it does when a laptop moves.
 #[derive(Default)]
-struct Parsed<T>(Mutex<Option<(Stamp, Arc<T>)>>);
+struct Parsed<T>(Mutex<Option<(Instant, Stamp, Arc<T>)>>);
 
 type Stamp = Option<(u64, u64, i64, i64)>;
 
 impl<T> Parsed<T> {
-    fn get(&self, path: &str, parse: fn(&str) -> T) -> Arc<T> {
-        let stamp = std::fs::metadata(path).ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()));
+    fn get(&self, path: &str, parse: fn(&str) -> T, trusted_for: Duration) -> Arc<T> {
         let mut parsed = self.0.lock();
-        parsed.take_if(|(earlier, _)| *earlier != stamp);
+        if let Some((_, _, content)) = parsed.as_ref().filter(|(looked, ..)| looked.elapsed() < trusted_for) {
+            return content.clone();
+        }
+        let stamp = std::fs::metadata(path).ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()));
         let read = || crate::scene::read_regular(Path::new(path), LARGEST_FILE).unwrap_or_default();
-        parsed.get_or_insert_with(|| (stamp, Arc::new(parse(&String::from_utf8_lossy(&read()))))).1.clone()
+        let content = match parsed.take() {
+            Some((_, earlier, content)) if earlier == stamp => content,
+            _ => Arc::new(parse(&String::from_utf8_lossy(&read()))),
+        };
+        parsed.insert((Instant::now(), stamp, content)).2.clone()
     }
 }
 
