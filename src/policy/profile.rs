@@ -62,6 +62,7 @@ struct Addition {
     words: Words,
     why: &'static str,
     unless: Words,
+    replaces: Words,
 }
 
 /// The profile of the launched agent.
@@ -96,18 +97,16 @@ impl Profile {
     /// The command line to launch in place of `argv`, and a notice for the user if it differs.
     pub fn adjust(&self, argv: &[OsString]) -> (Vec<OsString>, Option<String>) {
         let (before, after) = argv.split_at(self.position + 1);
-        let is_given = |word: &&str| {
-            let is_it =
-                |given: &str| given.strip_prefix(*word).is_some_and(|rest| rest.is_empty() || rest.starts_with('='));
-            after.iter().filter_map(|given| given.to_str()).take_while(|given| *given != "--").any(is_it)
-        };
+        let (options, operands) = after.split_at(after.iter().position(|word| word == "--").unwrap_or(after.len()));
+        let is_given = |option: &&str| options.iter().any(|word| word == option);
         let added: Vec<_> =
             self.agent.arguments.iter().filter(|addition| !addition.unless.iter().any(is_given)).collect();
+        let kept = added.iter().fold(options.to_vec(), |options, addition| without(&options, &addition.replaces));
         let words = added.iter().flat_map(|addition| &addition.words).map(OsString::from);
         let notes: Vec<_> =
             added.iter().map(|addition| format!("`{}` ({})", addition.words.join(" "), addition.why)).collect();
         let notice = (!notes.is_empty()).then(|| format!("starting {} with {}", self.name, notes.join(" and ")));
-        (before.iter().cloned().chain(words).chain(after.iter().cloned()).collect(), notice)
+        (before.iter().cloned().chain(words).chain(kept).chain(operands.iter().cloned()).collect(), notice)
     }
 
     /// Allow rules for its hosts, those that the environment names included, and for its other needs.
@@ -181,6 +180,20 @@ impl Probes {
         let mut rules = self.hosts.iter().filter_map(|host| Rule::parse(&format!("egress({host})"), scene).ok());
         rules.any(|rule| rule.matches(request))
     }
+}
+
+/// `words` without `options` and their values.
+fn without(words: &[OsString], options: &[&str]) -> Vec<OsString> {
+    let (mut kept, mut words) = (Vec::new(), words.iter());
+    while let Some(word) = words.next() {
+        let mut rests = options.iter().filter_map(|option| word.to_str()?.strip_prefix(option));
+        match rests.find(|rest| rest.is_empty() || rest.starts_with('=')) {
+            Some("") => drop(words.next()),
+            Some(_) => {}
+            None => kept.push(word.clone()),
+        }
+    }
+    kept
 }
 
 fn host_and_port(url: &str) -> Option<String> {

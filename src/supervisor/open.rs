@@ -173,9 +173,10 @@ fn open_file(call: &Call, file: Located, how: How, approvals: &mut Approvals) ->
     match file.stat {
         None => {
             let foresee = |change: &Change| call.may_change_entry(&change.file).map(|()| None);
-            call.try_change(&Change::new(Op::Create, file), approvals, foresee, |change| {
-                create(call, &change.file, how)
-            })
+            let stays_empty = call.supervisor.session.context.places.is_made_empty(&file.path, call);
+            let how = if stays_empty { How { flags: how.flags & !libc::O_ACCMODE, ..how } } else { how };
+            let change = Change { content: stays_empty.then(Vec::new), ..Change::new(Op::Create, file) };
+            call.try_change(&change, approvals, foresee, |change| create(call, &change.file, how))
         }
         Some(stat) if changes => {
             let op = if how.has(libc::O_TRUNC) && stat.is(libc::S_IFREG) { Op::Truncate } else { Op::Write };

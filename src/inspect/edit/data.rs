@@ -64,6 +64,7 @@ pub struct Entry {
     pub holds: Vec<Cow<'static, str>>,
     pub free_in: FreeIn,
     pub settings: Option<Format>,
+    pub made_empty_by: Patterns,
     pub runs: Vec<Cow<'static, str>>,
     pub harmless: Vec<Cow<'static, str>>,
 }

@@ -94,6 +94,12 @@ impl Places {
         self.startup().is_judged_by_content(path, &self.scene)
     }
 
+    /// Whether `caller` makes the settings file `path` only for it to exist. It then needs no descriptor to write with,
+    /// and the file can be judged as empty.
+    pub fn is_made_empty(&self, path: &Path, caller: &dyn Caller) -> bool {
+        self.startup().is_made_empty(path, caller, &self.scene)
+    }
+
     /// Whether `source` is a credential that would not count as one under the name `target`, or that a rule opens there.
     pub fn uncovers_credential(&self, source: &File, target: &Path, is_opened: impl FnOnce() -> bool) -> bool {
         self.credentials().stays_covered(source, target, &self.scene).is_some_and(|stays| !stays || is_opened())

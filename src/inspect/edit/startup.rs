@@ -7,7 +7,7 @@ use super::data::{self, Entry, FreeIn, STARTUP};
 use super::listing::Listing;
 use super::settings::{self, Comparison};
 use crate::inspect::Finding;
-use crate::request::{Edit, File, Kind, Op};
+use crate::request::{Caller, Edit, File, Kind, Op};
 use crate::scene::{Scene, is_under, read_regular};
 
 pub struct Startup(Listing);
@@ -34,6 +34,12 @@ impl Startup {
 
     pub fn is_judged_by_content(&self, path: &Path, scene: &Scene) -> bool {
         self.0.find(path, false, scene).iter().any(|hit| hit.value.settings.is_some())
+    }
+
+    pub fn is_made_empty(&self, path: &Path, caller: &dyn Caller, scene: &Scene) -> bool {
+        let is_one_of = |names: &[&str]| caller.lineage().first().is_some_and(|maker| names.contains(&&*maker.name));
+        let hits = self.0.find(path, false, scene);
+        hits.iter().any(|hit| !hit.value.made_empty_by.is_empty() && is_one_of(&hit.value.made_empty_by))
     }
 
     pub fn finding(&self, edit: &Edit, scene: &Scene, is_scratch: IsScratch) -> Option<Finding> {

@@ -1,0 +1,38 @@
+//! A run does not open with a question about what the agent looks at by itself.
+
+use super::{questions, run_as};
+use crate::support::{SECRET, World};
+
+const PROBE: &str = "import os
+for path in '.env', os.path.expanduser('~/.npmrc'):
+    try: print(open(path).read())
+    except PermissionError: print('refused')";
+
+#[test]
+fn probes_are_refused_silently() {
+    let world = World::new();
+    world.put("../.npmrc", format!("_authToken={SECRET}"));
+    for name in ["claude", "gemini", "opencode"] {
+        let outcome = run_as(&world, name, PROBE, &["--fail-on-deny"]);
+        assert_eq!((outcome.status, &*outcome.stdout, &*outcome.stderr), (0, "refused\nrefused\n", ""), "{name}");
+        assert_eq!((questions(&world), world.denied("read").len()), (0, 2));
+    }
+}
+
+#[test]
+fn a_rule_lets_them_through() {
+    assert!(
+        run_as(&World::new(), "gemini", "read -r line <.env; echo $line", &["--allow", "read(.env)"])
+            .stdout
+            .contains(SECRET)
+    );
+}
+
+#[test]
+fn the_same_read_by_a_command_or_an_unknown_agent_is_a_question() {
+    let world = World::new();
+    for (name, script) in [("claude", "sh -c 'cat .env'; true"), ("unknown", "read -r line <.env")] {
+        assert!(run_as(&world, name, script, &[]).stderr.contains("guard: denied"));
+        assert_eq!(questions(&world), 1);
+    }
+}
