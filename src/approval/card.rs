@@ -91,7 +91,7 @@ impl Card {
             ("what", self.what.clone()),
             ("why", self.why.clone()),
             ("loses", self.impact.clone()),
-            ("also", self.covers.clone()),
+            ("covers", self.covers.clone()),
             ("who", vec![self.who()]),
         ];
         facts.into_iter().filter(|(_, paragraphs)| !paragraphs.is_empty()).collect()

@@ -124,7 +124,7 @@ impl Dialog {
                 let (label, style) = if is_chosen { ("     >", Style::new().bold()) } else { ("", Style::new()) };
                 fields.push(field(label, style, &[format!("{} {choice}", position + 1)]));
             } else if is_chosen {
-                fields.push(field("r a v", Style::new(), &[choice.to_string()]));
+                fields.push(field("scope", Style::new(), &[choice.to_string()]));
             }
         }
         fields

@@ -74,9 +74,10 @@ impl Stage {
             out.extend(b"\x1b[2J");
             self.drawn.clear();
         }
-        let (dim, above) = (Style::new().dimmed(), size.rows.saturating_sub(panel.len() + 1).min(self.backdrop.len()));
-        let backdrop = self.backdrop[self.backdrop.len() - above..].iter();
-        let backdrop = backdrop.map(|row| format!("{dim}{}{dim:#}", clip(&escape(row), size.columns)));
+        let (dim, backdrop) =
+            (Style::new().dimmed(), squeeze(&self.backdrop, size.rows.saturating_sub(panel.len() + 1)));
+        let above = backdrop.len();
+        let backdrop = backdrop.into_iter().map(|row| format!("{dim}{}{dim:#}", clip(&escape(row), size.columns)));
         let lines: Vec<_> = backdrop.chain((above > 0).then(String::new)).chain(panel).collect();
         for row in (0..lines.len().max(self.drawn.len())).filter(|&row| lines.get(row) != self.drawn.get(row)) {
             let _ = write!(out, "\x1b[{}H\x1b[2K{}", row + 1, lines.get(row).map_or("", String::as_str));
@@ -121,4 +122,17 @@ impl Stage {
         }
         out.extend(agent.unfinished());
     }
+}
+
+/// At most `room` of `rows`. Repeated blank rows go first, since an interface keeps its talk above a gap; then the top.
+fn squeeze(rows: &[String], room: usize) -> Vec<&str> {
+    let (mut kept, mut excess) = (Vec::<&str>::new(), rows.len().saturating_sub(room));
+    for row in rows {
+        if excess > 0 && row.trim().is_empty() && kept.last().is_none_or(|last| last.trim().is_empty()) {
+            excess -= 1;
+        } else {
+            kept.push(row);
+        }
+    }
+    kept.split_off(excess)
 }
