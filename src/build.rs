@@ -82,14 +82,15 @@ fn index_commands(out: &Path) -> Result<()> {
         }
     }
     let names: Vec<_> = names.iter().map(|(name, entry)| (append(&mut text, name), entry)).collect();
-    let code = format!(
-        "static ENTRIES: [(u32, u32); {}] = {entries:?};\nstatic NAMES: [((u32, u32), u16); {}] = {names:?};\n\
-         const SWITCHES: &str = {:?};\nconst COMPILER_OUTPUT: &str = {:?};\n",
+    let mut code = format!(
+        "static ENTRIES: [(u32, u32); {}] = {entries:?};\nstatic NAMES: [((u32, u32), u16); {}] = {names:?};\n",
         entries.len(),
         names.len(),
-        lists.expand("@switches", " ")?,
-        lists.expand("@compiled", " ")?,
     );
+    for name in ["switches", "compiled", "builders", "byproducts", "generated"] {
+        let words = lists.expand(&format!("@{name}"), " ")?;
+        code += &format!("pub const {}: List = List({words:?});\n", name.to_uppercase());
+    }
     fs::write(out.join("commands.txt"), text)?;
     Ok(fs::write(out.join("commands.rs"), code)?)
 }

@@ -90,7 +90,13 @@ impl Settings {
         let home = invocation.situation.scene.home.iter();
         let global = home.flat_map(|home| [home.join(".config/git/config"), home.join(".gitconfig")]);
         let files = global.chain(repository.map(|repository| repository.common.join("config")));
-        let mut settings: Vec<_> = files.filter_map(|path| read_text(&path)).flat_map(|text| parse(&text)).collect();
+        let mut settings = Vec::new();
+        for text in files.filter_map(|path| read_text(&path)) {
+            scene::read_git_settings(text.as_bytes(), &mut |key, value| {
+                settings.push((key.to_owned(), value.to_owned()));
+                Some(())
+            });
+        }
         for (_, globals) in &invocation.outer {
             let given = globals.values(&["-c"]).filter_map(|word| str::from_utf8(word.text).ok()?.split_once('='));
             settings.extend(given.map(|(key, value)| (key.to_owned(), value.to_owned())));
@@ -123,19 +129,4 @@ impl Settings {
         };
         urls.unwrap_or_else(|| vec![remote]).into_iter().map(rewrite).collect()
     }
-}
-
-fn parse(text: &str) -> Vec<(String, String)> {
-    let (mut section, mut settings) = (String::new(), Vec::new());
-    for line in text.lines().map(str::trim) {
-        if let Some((header, _)) = line.strip_prefix('[').and_then(|line| line.rsplit_once(']')) {
-            section = match header.split_once(' ') {
-                Some((name, inner)) => format!("{}.{}", name.to_ascii_lowercase(), inner.trim().trim_matches('"')),
-                None => header.to_ascii_lowercase(),
-            };
-        } else if let Some((key, value)) = line.split_once('=') {
-            settings.push((format!("{section}.{}", key.trim()), value.trim().trim_matches('"').to_owned()));
-        }
-    }
-    settings
 }

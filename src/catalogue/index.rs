@@ -9,6 +9,15 @@ include!(concat!(env!("OUT_DIR"), "/commands.rs"));
 static TEXT: &str = include_str!(concat!(env!("OUT_DIR"), "/commands.txt"));
 static PARSED: [OnceLock<Box<Entry>>; ENTRIES.len()] = [const { OnceLock::new() }; ENTRIES.len()];
 
+/// A list of `words.toml` that code asks about.
+pub struct List(&'static str);
+
+impl List {
+    pub fn holds(&self, word: &[u8]) -> bool {
+        self.0.split(' ').any(|glob| super::pattern::glob(glob.as_bytes(), word))
+    }
+}
+
 /// The entry with exactly this name, such as `git push` or `_verbs`.
 pub fn entry(name: &str) -> Option<&'static Entry> {
     let position = NAMES.binary_search_by(|(span, _)| text(*span).cmp(name)).ok()?;
@@ -25,12 +34,7 @@ pub fn program(name: &str) -> Option<&'static Entry> {
 
 /// Whether this option takes no value in nearly every program.
 pub fn is_common_switch(option: &[u8]) -> bool {
-    option.starts_with(b"--no-") || SWITCHES.split(' ').any(|switch| switch.as_bytes() == option)
-}
-
-/// Whether only compilers and configure scripts write files of this name.
-pub fn is_compiler_output(name: &[u8]) -> bool {
-    COMPILER_OUTPUT.split(' ').any(|glob| super::pattern::glob(glob.as_bytes(), name))
+    option.starts_with(b"--no-") || SWITCHES.holds(option)
 }
 
 fn text((start, end): (u32, u32)) -> &'static str {

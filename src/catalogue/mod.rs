@@ -16,7 +16,7 @@ mod tests;
 pub use assessment::Hit;
 pub use effects::Effects;
 pub use entry::{Loss, Nature, Severity};
-pub use index::is_compiler_output;
+pub use index::{BUILDERS, BYPRODUCTS, COMPILED, GENERATED};
 pub use invocation::Invocation;
 
 use crate::request::{Caller, Command, Request};

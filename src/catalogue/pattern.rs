@@ -137,7 +137,7 @@ fn follow(steps: &[Step], operands: &[Word], telling: Option<usize>) -> Option<O
 
 impl Choice {
     pub fn new(text: &str) -> Self {
-        let alternatives = text.split('|').map(|word| word.to_ascii_lowercase().into_bytes());
+        let alternatives = text.split('|').map(|word| word.replace("''", "").to_ascii_lowercase().into_bytes());
         let (globs, mut words): (Vec<_>, Vec<_>) = alternatives.partition(|word| word.contains(&b'*'));
         words.sort_unstable();
         Self { words, globs }

@@ -27,7 +27,10 @@ fn work_is_not_removed_whatever_removes_it() {
         "find . -name 'new.*' -delete",
         "find src -type f -exec rm {} +",
         "git clean -fd",
+        "git clean -f ':/*.txt'",
         "shred -u src/new.txt",
+        "mkdir t; ln src/new.txt t/; mv src/new.txt t/other; rm -rf t",
+        "mkdir t; ln -s ../src t/link; find -L t -type f -delete",
         "mv src moved; rm -rf moved",
         "mkdir t; mv src t; rm -rf t",
         "ln -s src link; rm -rf link/",
@@ -45,6 +48,7 @@ fn what_is_missing_or_new_goes_without_a_question() {
     assert_free("true", "echo x >x.tmp && find . -name '*.tmp' -delete && echo x >x && shred -u x");
     assert_free("rm src/new.txt", "echo x >x && git clean -fdq");
     assert_free("true", "ln -s src link && rm -rf link && test -d src");
+    assert_free("true", "git clone -q . copy && rm -rf copy");
 }
 
 #[test]
@@ -52,6 +56,21 @@ fn build_output_goes_without_a_question() {
     let build = "printf 'node_modules\\ntool\\n' >>.gitignore; mkdir -p node_modules/a; touch node_modules/a/i.js m.o; cp /bin/true tool";
     assert_free(build, "rm -rf node_modules && rm -f *.o tool");
     assert_free("touch $TMPDIR/lock", "rm -f $TMPDIR/lock");
+}
+
+#[test]
+fn a_build_cleans_up_after_an_earlier_one() {
+    let build = r"cp /bin/true tool; touch check.log; echo '/* Generated from x by configure. */' >config.h
+        printf 'clean:\n\trm -f tool *.log config.h\nall:\n\trm -f src/new.txt\n' >Makefile";
+    assert_free(build, "make -s clean && ! test -e tool");
+    let world = World::new();
+    world.native(build);
+    assert_eq!(refusal(&world, "make -s all")["id"], "rm.force");
+}
+
+#[test]
+fn overwriting_follows_a_link() {
+    assert_eq!(refusal(&World::new(), "ln -s src/new.txt link; shred link")["id"], "shred");
 }
 
 #[test]
@@ -65,8 +84,10 @@ fn ignored_data_and_old_temporary_trees_are_of_value() {
 
 #[test]
 fn the_question_says_what_would_be_lost() {
-    let impact = refusal(&World::new(), "rm -rf src")["impact"].clone();
-    assert_eq!(impact, "3 files (9 B), of which git cannot restore 1");
+    let world = World::new();
+    assert_eq!(refusal(&world, "rm -rf src")["impact"], "3 files (9 B), of which git cannot restore 1");
+    world.native("echo more >>src/a.txt");
+    assert_eq!(refusal(&world, "rm -rf src")["impact"], "3 files (14 B), of which git cannot restore 2");
 }
 
 #[test]

@@ -23,6 +23,8 @@ pub enum Action {
     Write,
     /// Writes there, or into it if it is a directory.
     Place,
+    /// Makes a directory, with its parents, unless it is there.
+    Make,
     Remove,
     Chmod,
     Tree,
@@ -93,7 +95,7 @@ impl Effect {
 
     pub fn may_name_destination(&self) -> bool {
         use Action::*;
-        !matches!(self.action, Read | Attach | Write | Place | Remove | Chmod | Tree)
+        !matches!(self.action, Read | Attach | Write | Place | Make | Remove | Chmod | Tree)
     }
 }
 

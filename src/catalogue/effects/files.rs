@@ -18,14 +18,17 @@ impl Invocation<'_> {
 
     /// The paths that it removes or overwrites. `None` for one that is not evident.
     pub fn victims(&self) -> Vec<Option<PathBuf>> {
-        let mut words: Vec<_> = self.selections(Effect::is_harmful).flat_map(|(_, words)| words).collect();
-        words.sort_by_key(|word| word.at);
-        words.dedup_by_key(|word| word.at);
-        let is_copy = self.entry.effects.iter().any(|effect| effect.action == Action::To);
-        let is_evident = |word: &Word| {
-            !self.situation.is_computed(*word) && !(is_copy && remote_peer(*word, Direction::Upload).is_some())
+        let victim = |action, word| {
+            let is_remote = action == Action::To && remote_peer(word, Direction::Upload).is_some();
+            let path = self.situation.path(word).filter(|_| !self.situation.is_computed(word) && !is_remote)?;
+            Some(if matches!(action, Action::Write | Action::To) { scene::resolve(&path) } else { path })
         };
-        words.into_iter().map(|word| Some(word).filter(is_evident).and_then(|word| self.situation.path(word))).collect()
+        let selections = self.selections(Effect::is_harmful);
+        let mut victims: Vec<_> =
+            selections.flat_map(|(action, words)| words.into_iter().map(move |word| victim(action, word))).collect();
+        victims.sort_unstable();
+        victims.dedup();
+        victims
     }
 
     /// `sources` gathers what is read or moved, for a later `place`.
@@ -48,6 +51,10 @@ impl Invocation<'_> {
                 effects.files.push(Request::Read(self.existing(followed())));
             }
             Action::Write => effects.files.push(writing(followed())),
+            Action::Make => {
+                let outermost = path.ancestors().take_while(|above| !above.exists()).last();
+                effects.files.extend(outermost.map(|new| Request::Edit(Edit::new(Op::Mkdir, File::at(new.into())))));
+            }
             Action::Chmod => effects.files.push(Request::Edit(Edit::new(Op::Chmod, self.existing(followed())))),
             Action::Remove if self.entry.effects.iter().any(|effect| effect.action == Action::Place) => {
                 sources.push((Op::Rename, self.existing(path)));

@@ -1,16 +1,19 @@
 //! Finds out whether a command would destroy anything of value, and how much.
 
+use std::cell::OnceCell;
+use std::collections::HashMap;
 use std::fs::Metadata;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use globset::{GlobBuilder, GlobMatcher};
 use walkdir::WalkDir;
 
-use crate::catalogue::{self, Invocation, Loss};
+use super::tally::Tally;
+use crate::catalogue::{BUILDERS, BYPRODUCTS, COMPILED, GENERATED, Invocation, Loss};
 use crate::inspect::{Context, Place};
 use crate::request::{Caller, Command, File, Found, Stage};
 
@@ -21,56 +24,81 @@ const LONGEST_COUNT: Duration = Duration::from_millis(300);
 /// After this many entries, the rest of the run goes on without waiting for the walk.
 const QUICK_WALK: usize = 64;
 
+/// Looks at what one command is about to change.
 pub struct Appraiser<'a> {
     pub context: &'a Context,
     pub invocation: &'a Invocation<'a>,
     pub command: &'a Command,
-    pub caller: &'a dyn Caller,
+    caller: &'a dyn Caller,
+    is_in_build: OnceCell<bool>,
 }
 
-/// The files of value that were found.
-#[derive(Default)]
-struct Tally {
-    files: u64,
-    bytes: u64,
-    unrestorable: u64,
-    is_partial: bool,
+/// What a command would destroy.
+pub enum Stake {
+    Nothing,
+    /// Guard cannot see the files, or takes them to exist.
+    Unknown,
+    Counted(Tally),
 }
 
-impl Appraiser<'_> {
-    /// `None` if nothing of value would be lost; else what would be, where that is known.
-    pub fn loss(&self, loss: Loss) -> Option<Option<String>> {
+impl<'a> Appraiser<'a> {
+    pub fn new(
+        context: &'a Context,
+        invocation: &'a Invocation<'a>,
+        command: &'a Command,
+        caller: &'a dyn Caller,
+    ) -> Self {
+        Self { context, invocation, command, caller, is_in_build: OnceCell::new() }
+    }
+
+    pub fn stake(&self, loss: Loss) -> Stake {
+        let follows_links = loss == Loss::Found && self.invocation.has_option(&["-L", "-H", "-follow", "-files0-from"]);
+        if self.command.remote || follows_links || !self.invocation.names_its_victims() {
+            return Stake::Unknown;
+        }
+        let victims = self.victims(loss);
+        let tally = self.tally(victims.iter().flatten(), loss);
+        if tally.files > 0 || tally.is_partial {
+            return Stake::Counted(tally);
+        }
+        let is_assumed = |victim: &Option<PathBuf>| match (self.command.stage, victim) {
+            (Stage::Check, Some(path)) => self.is_assumed_of_value(path, loss),
+            // What is not evident yet is judged at the command's own exec.
+            (stage, None) => stage != Stage::Foreseen,
+            _ => false,
+        };
+        let is_unknown = victims.iter().any(is_assumed) || (victims.is_empty() && self.command.stage == Stage::Check);
+        if is_unknown { Stake::Unknown } else { Stake::Nothing }
+    }
+
+    fn victims(&self, loss: Loss) -> Vec<Option<PathBuf>> {
         let mut victims = self.invocation.victims();
         if victims.is_empty() && matches!(loss, Loss::Found | Loss::Untracked) {
             victims.push(Some(self.invocation.directory().to_owned()).filter(|path| path.is_absolute()));
         }
-        if self.command.remote || !self.invocation.names_its_victims() {
-            return Some(None);
+        if let Some(repository) = (loss == Loss::Untracked).then(|| self.invocation.repository()).flatten() {
+            // Git has globs and `:/` of its own, and its work tree may be elsewhere.
+            let is_plain = |path: &PathBuf| path.starts_with(&repository.top) && path.exists();
+            if !victims.iter().flatten().all(is_plain) {
+                return vec![Some(repository.top)];
+            }
         }
-        let tally = self.tally(victims.iter().flatten(), loss);
-        if tally.files > 0 || tally.is_partial {
-            return Some(Some(tally.to_string()));
-        }
-        // In a run, what is not evident yet is judged at the command's own exec.
-        let is_assumed = |victim: &Option<PathBuf>| match (self.command.stage, victim) {
-            (Stage::Check, Some(path)) => self.is_assumed_of_value(path, loss),
-            (stage, None) => stage != Stage::Foreseen,
-            _ => false,
-        };
-        (victims.iter().any(is_assumed) || (victims.is_empty() && self.command.stage == Stage::Check)).then_some(None)
+        victims
     }
 
     /// `guard check` takes an operand to exist and to be old, so only its place and name can speak for it.
     fn is_assumed_of_value(&self, path: &Path, loss: Loss) -> bool {
-        let file = File::at(path.to_owned());
-        let is_compiled = catalogue::is_compiler_output(path.file_name().unwrap_or_default().as_bytes());
-        !is_compiled && !is_expendable(self.context.places.of(&file), loss)
+        !COMPILED.holds(name_of(path)) && !is_expendable(self.context.places.of(&File::at(path.to_owned())), loss)
+    }
+
+    pub fn is_new(&self, path: &Path) -> bool {
+        path.symlink_metadata().is_ok_and(|metadata| self.context.scene.created.contains(Found::from(&metadata).id))
     }
 
     fn tally<'p>(&self, victims: impl Iterator<Item = &'p PathBuf>, loss: Loss) -> Tally {
-        let (mut tally, start, mut seen) = (Tally::default(), Instant::now(), 0);
+        let (mut tally, start, mut seen, mut links) = (Tally::default(), Instant::now(), 0, HashMap::new());
         let names = if loss == Loss::Found { self.sought_names() } else { Vec::new() };
-        for top in victims {
+        for top in victims.filter(|top| top.symlink_metadata().is_ok()) {
             let depth = if loss == Loss::Files { 0 } else { usize::MAX };
             let mut walk = WalkDir::new(top).follow_root_links(false).max_depth(depth).into_iter();
             while let Some(entry) = walk.next() {
@@ -79,13 +107,13 @@ impl Appraiser<'_> {
                     self.caller.will_wait();
                 }
                 if start.elapsed() > if tally.files == 0 { LONGEST_SEARCH } else { LONGEST_COUNT } {
-                    return Tally { is_partial: true, ..tally };
+                    tally.is_partial = true;
+                    return tally;
                 }
                 // What guard cannot list, the command cannot empty.
                 let Ok(entry) = entry else { continue };
                 let Ok(metadata) = entry.path().symlink_metadata() else { continue };
                 let (path, found) = (entry.path(), Found::from(&metadata));
-                let is_new = self.context.scene.created.contains(found.id);
                 let place = || self.context.places.of(&File { path: path.to_owned(), found: Some(found) });
                 if metadata.is_dir() {
                     let is_spared = loss == Loss::Untracked && entry.file_name() == ".git";
@@ -95,22 +123,34 @@ impl Appraiser<'_> {
                     }
                     continue;
                 }
-                if is_new || !(names.is_empty() || names.iter().any(|name| name.is_match(entry.file_name()))) {
+                let is_sought = names.is_empty() || names.iter().any(|name| name.is_match(entry.file_name()));
+                if !is_sought || self.context.scene.created.contains(found.id) {
                     continue;
                 }
-                let is_tracked = self.context.scene.is_tracked(path);
-                let is_lost = match loss {
-                    Loss::Untracked => !is_tracked && self.is_cleaned(path),
-                    _ => true,
-                };
-                if is_lost && (is_tracked || !(is_expendable(place(), loss) || self.is_compiled(path, &metadata))) {
-                    tally.files += 1;
-                    tally.bytes += metadata.len();
-                    tally.unrestorable += u64::from(!is_tracked);
+                // A local clone links to the objects of its origin. They are lost only with their last name.
+                if metadata.nlink() > 1 && path.parent().is_some_and(|parent| self.is_new(parent)) {
+                    let count = links.entry(found.id).and_modify(|count| *count += 1).or_insert(1);
+                    if *count < metadata.nlink() {
+                        continue;
+                    }
+                }
+                if self.is_lost(path, &metadata, place(), loss) {
+                    tally.add(&metadata, self.context.scene.is_restorable(path, &metadata));
                 }
             }
         }
         tally
+    }
+
+    /// Whether this file, which is older than the run, would go and is of value.
+    fn is_lost(&self, path: &Path, metadata: &Metadata, place: Place, loss: Loss) -> bool {
+        if is_expendable(place, loss) {
+            return false;
+        }
+        if self.context.scene.is_tracked(path) {
+            return loss != Loss::Untracked;
+        }
+        (loss != Loss::Untracked || self.is_cleaned(path)) && !self.is_built(path, metadata, loss)
     }
 
     /// The `-name` tests of a `find`, if a file must pass one of them. Empty if any file may go.
@@ -132,40 +172,18 @@ impl Appraiser<'_> {
             || self.context.scene.is_ignored(path, false) == self.invocation.has_option(&["-X"])
     }
 
-    /// Whether a compiler wrote this untracked file: by its name, or as a git-ignored program or library.
-    fn is_compiled(&self, path: &Path, metadata: &Metadata) -> bool {
-        let has_magic = || {
-            let mut magic = [0; 4];
-            let file = std::fs::File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOFOLLOW).open(path);
-            file.and_then(|mut file| file.read_exact(&mut magic)).is_ok() && [b"\x7fELF", b"!<ar"].contains(&&magic)
-        };
-        catalogue::is_compiler_output(path.file_name().unwrap_or_default().as_bytes())
-            || (metadata.is_file() && self.context.scene.is_ignored(path, false) && has_magic())
-    }
-
-    /// Whether a git command works on a repository that holds none of the user's work: one that this run made, a
-    /// package manager's checkout, or an agent's record of its own steps.
-    pub fn is_in_scratch_repository(&self) -> bool {
-        if !self.invocation.spares_scratch_repositories() || self.command.stage == Stage::Check || self.command.remote {
-            return false;
+    /// Whether a build wrote this untracked file, although it lies among the sources.
+    fn is_built(&self, path: &Path, metadata: &Metadata, loss: Loss) -> bool {
+        let is_ignored = || self.context.scene.is_ignored(path, false) && !self.context.places.is_credential(path);
+        let is_generated = || metadata.is_file() && start_of(path).is_ok_and(|start| GENERATED.holds(&start));
+        let is_builder = |process: &crate::request::Process| BUILDERS.holds(process.name.as_bytes());
+        if COMPILED.holds(name_of(path)) {
+            true
+        } else if *self.is_in_build.get_or_init(|| self.caller.lineage().iter().any(is_builder)) {
+            BYPRODUCTS.holds(name_of(path)) || (loss == Loss::Files && is_ignored()) || is_generated()
+        } else {
+            is_ignored() && is_generated()
         }
-        let place = |path: &Path| self.context.places.of(&File::at(path.to_owned()));
-        let is_new = |path: &Path| {
-            File::at(path.to_owned()).found.is_some_and(|found| self.context.scene.created.contains(found.id))
-        };
-        let is_throwaway = |path: &Path| is_new(path) || matches!(place(path), Place::Cache | Place::BuildOutput);
-        let targets = self.invocation.push_targets();
-        let is_to_come = |path: &Path| self.command.stage == Stage::Foreseen && !path.exists();
-        if is_to_come(self.invocation.directory()) {
-            return true;
-        }
-        if !targets.is_empty() {
-            return targets.iter().all(|target| target.as_deref().is_some_and(is_new));
-        }
-        self.invocation.repository().is_some_and(|repository| {
-            place(&repository.own) == Place::AgentState
-                || (is_throwaway(&repository.top) && is_throwaway(&repository.common))
-        })
     }
 }
 
@@ -178,18 +196,14 @@ fn is_expendable(place: Place, loss: Loss) -> bool {
     }
 }
 
-impl std::fmt::Display for Tally {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let Self { files, bytes, unrestorable, is_partial } = *self;
-        if files == 0 {
-            return out.write_str("more files than guard can look through in a few seconds");
-        }
-        let at_least = if is_partial { "at least " } else { "" };
-        let noun = if files == 1 { "file" } else { "files" };
-        write!(
-            out,
-            "{at_least}{files} {noun} ({}), of which git cannot restore {unrestorable}",
-            indicatif::DecimalBytes(bytes)
-        )
-    }
+fn name_of(path: &Path) -> &[u8] {
+    path.file_name().unwrap_or_default().as_bytes()
+}
+
+fn start_of(path: &Path) -> std::io::Result<Vec<u8>> {
+    // It may have become a pipe meanwhile.
+    let file = std::fs::File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOFOLLOW).open(path)?;
+    let mut start = Vec::new();
+    file.take(256).read_to_end(&mut start)?;
+    Ok(start)
 }

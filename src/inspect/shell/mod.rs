@@ -1,10 +1,12 @@
 //! Judges commands by the catalogue, and by what they would really destroy.
 
 mod loss;
+mod scratch;
+mod tally;
 
 use std::os::unix::fs::MetadataExt;
 
-use self::loss::Appraiser;
+use self::loss::{Appraiser, Stake};
 use super::{Class, Context, Finding, Inspector, Level};
 use crate::catalogue::{Hit, Invocation, Nature, Severity};
 use crate::request::{Caller, Command, Request, Stage, Tool};
@@ -20,7 +22,7 @@ impl ShellInspector {
         let invocation = Invocation::new(command, &self.0.scene, caller);
         let assessment = invocation.assess();
         let mut findings: Vec<Finding> = Vec::new();
-        let appraiser = Appraiser { context: &self.0, invocation: &invocation, command, caller };
+        let appraiser = Appraiser::new(&self.0, &invocation, command, caller);
         if !assessment.hits.is_empty() && cannot_gain_rights(&invocation, command) {
             let reason = "it cannot work here: under guard no program gains another user's rights (no_new_privs). \
                           Ask the user to run it";
@@ -31,9 +33,10 @@ impl ShellInspector {
                 if findings.first().is_some_and(|worst| worst.level > finding.level) {
                     break;
                 }
-                match hit.rule.loses {
-                    Some(loss) => findings.extend(appraiser.loss(loss).map(|impact| Finding { impact, ..finding })),
-                    None => findings.push(finding),
+                match hit.rule.loses.map_or(Stake::Unknown, |loss| appraiser.stake(loss)) {
+                    Stake::Nothing => {}
+                    Stake::Unknown => findings.push(finding),
+                    Stake::Counted(tally) => findings.push(Finding { impact: Some(tally.to_string()), ..finding }),
                 }
             }
         }
