@@ -24,6 +24,7 @@ pub mod request;
 mod scene;
 mod session;
 mod shell;
+mod suggest;
 mod supervisor;
 #[allow(unsafe_code)]
 mod sys;

@@ -1,6 +1,8 @@
 //! Writes the fields of a record as JSON, by hand: this runs for every change to a file.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::io::Write as _;
 use std::path::Path;
@@ -8,7 +10,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use crate::gateway::Verdict;
-use crate::request::{Destination, Request};
+use crate::request::{Destination, Kind, Request};
 use crate::text::{self, spell};
 
 /// The members of a JSON object, without its braces. Every string is masked on its way in.
@@ -30,6 +32,39 @@ impl Fields {
     pub fn text(&mut self, name: &str, text: &str) -> &mut Self {
         self.name(name);
         self.string(&text::mask(text));
+        self
+    }
+
+    /// Text that is part of the program holds no secret, and most findings' is.
+    #[expect(clippy::ptr_arg, reason = "whether it is borrowed is what matters")]
+    fn wording(&mut self, name: &str, text: &Cow<'static, str>) -> &mut Self {
+        match text {
+            Cow::Borrowed(fixed) => {
+                self.name(name);
+                self.string(fixed);
+                self
+            }
+            Cow::Owned(text) => self.repeated_text(name, text),
+        }
+    }
+
+    /// For text that tends to be the same in one record after another, such as the rule that allows a whole tree.
+    fn repeated_text(&mut self, name: &str, text: &str) -> &mut Self {
+        const REMEMBERED: usize = 4;
+        const LONGEST: usize = 1024;
+        thread_local!(static RECENT: RefCell<VecDeque<(String, Vec<u8>)>> = const { RefCell::new(VecDeque::new()) });
+        self.name(name);
+        RECENT.with_borrow_mut(|recent| match recent.iter().find(|(known, _)| known == text) {
+            Some((_, encoded)) => self.0.extend_from_slice(encoded),
+            None => {
+                let start = self.0.len();
+                self.string(&text::mask(text));
+                if text.len() <= LONGEST {
+                    recent.truncate(REMEMBERED - 1);
+                    recent.push_front((text.into(), self.0[start..].to_vec()));
+                }
+            }
+        });
         self
     }
 
@@ -61,6 +96,9 @@ impl Fields {
                 input.plain("op", edit.op).path("path", &edit.file.path);
                 if let Some(source) = &edit.source {
                     input.path("source", &source.path);
+                    if [source, &edit.file].iter().any(|end| end.kind() == Some(Kind::Directory)) {
+                        input.plain("directory", true);
+                    }
                 }
             }
             Request::Read(file) => _ = input.plain("op", "read").path("path", &file.path),
@@ -82,7 +120,7 @@ impl Fields {
     pub fn verdict(&mut self, request: &Request, verdict: &Verdict) -> &mut Self {
         self.plain("decision", verdict.decision).plain("asked", verdict.asked).plain("by", verdict.by);
         if !verdict.reason.is_empty() {
-            self.text("reason", &verdict.reason);
+            self.repeated_text("reason", &verdict.reason);
         }
         if verdict.silent {
             self.plain("silent", true);
@@ -92,8 +130,8 @@ impl Fields {
         }
         self.list("findings", &verdict.findings, |list, finding| {
             list.braces(|fields| {
-                fields.plain("inspector", &finding.inspector).text("id", &finding.id).plain("level", finding.level);
-                fields.text("reason", &finding.reason);
+                fields.wording("inspector", &finding.inspector).wording("id", &finding.id);
+                fields.plain("level", finding.level).wording("reason", &finding.reason);
                 if finding.confidence < 1.0 {
                     fields.plain("confidence", finding.confidence);
                 }
@@ -134,7 +172,7 @@ impl Fields {
 
     /// Escapes more than JSON asks for, so that the log is safe to `cat`.
     fn string(&mut self, text: &str) {
-        let is_plain = |byte: u8| matches!(byte, b' '..=b'~') & (byte != b'"') & (byte != b'\\');
+        let is_plain = |byte: u8| matches!(byte, b' '..=b'~') & (byte != b'"') & (byte != b'\\') & (byte != b'#');
         self.0.push(b'"');
         if text.bytes().fold(true, |all, byte| all & is_plain(byte)) {
             self.0.extend_from_slice(text.as_bytes());
@@ -143,6 +181,8 @@ impl Fields {
                 match c {
                     '"' | '\\' => self.0.extend_from_slice(&[b'\\', c as u8]),
                     '\n' => self.0.extend_from_slice(b"\\n"),
+                    // A CI runner takes `##[` for a command, and the log may go to stderr.
+                    '[' if self.0.ends_with(b"##") => self.0.extend_from_slice(b"\\u005b"),
                     ' '..='~' => self.0.push(c as u8),
                     _ => match text::escape(c.encode_utf8(&mut [0; 4])) {
                         Cow::Borrowed(harmless) => self.0.extend_from_slice(harmless.as_bytes()),

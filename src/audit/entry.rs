@@ -10,7 +10,6 @@ use crate::text;
 /// One line of a log. Its text is masked, but not escaped.
 #[derive(Debug, Deserialize)]
 pub struct Entry {
-    pub seq: u64,
     pub ts: String,
     pub run: String,
     pub pid: u32,
@@ -35,6 +34,7 @@ pub struct Entry {
     pub signal: Option<i32>,
     pub questions: Option<u64>,
     pub denials: Option<u64>,
+    pub seal: Option<String>,
     /// The parts that were denied or asked about, where they are not the request itself.
     #[serde(default)]
     pub subjects: Vec<Subject>,
@@ -48,6 +48,8 @@ pub struct Subject {
 
 #[derive(Debug, Deserialize)]
 pub struct Found {
+    pub inspector: String,
+    pub id: String,
     pub level: Level,
     pub reason: String,
 }
@@ -62,6 +64,8 @@ pub struct Input {
     pub op: String,
     pub path: String,
     pub source: Option<String>,
+    /// What is renamed is a directory.
+    pub directory: bool,
     pub host: Option<String>,
     pub address: Option<std::net::IpAddr>,
     pub port: Option<u16>,
@@ -80,6 +84,16 @@ impl Entry {
 
     pub fn is_denied(&self) -> bool {
         self.decision == "deny"
+    }
+
+    /// Whether an inspector had something against it.
+    pub fn is_serious(&self) -> bool {
+        self.findings.iter().any(|found| found.level > Level::Allow)
+    }
+
+    /// Whether it was allowed with nothing against it.
+    pub fn is_quiet(&self) -> bool {
+        !self.is_denied() && !self.asked && !self.is_serious()
     }
 
     pub fn is_event(&self, event: &str) -> bool {

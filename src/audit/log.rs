@@ -28,7 +28,7 @@ pub const NO_HASH: Hash = [b'0'; 32];
 /// What comes before the last record's hash of itself.
 pub const SEAL: &[u8] = br#","seal":""#;
 
-/// Only a quietly allowed change to a file waits in memory, and for no longer or more than this.
+/// Only a change or a connection that was allowed without a question waits in memory, and for no longer or more than this.
 const DELAY: Duration = Duration::from_millis(50);
 const BUFFER_SIZE: usize = 32 * 1024;
 /// How many processes are remembered as parents.
@@ -104,15 +104,15 @@ impl Log {
         Ok(Self { shared, run: run.clone(), retention: policy.records.clone(), programs: Mutex::default() })
     }
 
-    /// Records a final verdict (`Allow` or `Deny`), unless it allows an ordinary read or a harmless device. All but a
-    /// quietly allowed edit is in the file when this returns. On an error the request is denied.
+    /// Records a final verdict (`Allow` or `Deny`), unless it allows an ordinary read or a harmless device. All but an
+    /// edit or a connection that needed no question is in the file when this returns. On an error the request is denied.
     pub fn record(&self, request: &Request, verdict: &Verdict, caller: &dyn Caller) -> io::Result<()> {
         let is_allowed = verdict.decision == Decision::Allow;
         let is_quiet = is_allowed && !verdict.asked && verdict.findings.iter().all(|found| found.level == Level::Allow);
         let can_wait = match request {
             Request::Read(_) if is_quiet && verdict.by != By::Answer => return Ok(()),
             Request::Edit(edit) if is_quiet && matches!(edit.file.kind(), Some(Kind::CharDevice(..))) => return Ok(()),
-            Request::Edit(_) => is_allowed && !verdict.asked,
+            Request::Edit(_) | Request::Egress(_) => is_allowed && !verdict.asked,
             _ => false,
         };
         let mut fields = Fields::new();
@@ -229,8 +229,8 @@ impl Chain {
 
     /// Writes the buffer. What could not be written stays in it.
     fn flush(&mut self) -> io::Result<()> {
-        let results: Vec<_> = self.sinks.iter_mut().map(|sink| sink.take(&self.buffer)).collect();
-        if let Some(error) = results.into_iter().find_map(Result::err) {
+        // One file that is full does not keep the records from the other.
+        if let Err(error) = self.sinks.iter_mut().map(|sink| sink.take(&self.buffer)).fold(Ok(()), Result::and) {
             self.outage.get_or_insert_default();
             return Err(error);
         }

@@ -4,12 +4,16 @@ mod encode;
 mod entry;
 mod log;
 mod prune;
+mod reader;
 mod run;
 mod sink;
 mod summary;
+mod verify;
 
 pub use encode::describe;
 pub use entry::{Entry, command_line, elapsed};
 pub use log::Log;
+pub use reader::Reader;
 pub use run::{Run, UndoSize};
 pub use summary::{Denial, Ending, Listener, Summary, Warning, clip, counted};
+pub use verify::verify;

@@ -2,7 +2,6 @@
 
 use std::fmt::Write as _;
 use std::io::Write as _;
-use std::process::ExitStatus;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -74,7 +73,6 @@ pub struct Warning {
 
 /// How a run ended.
 pub struct Ending {
-    pub status: ExitStatus,
     pub files_changed: usize,
     pub quiet: bool,
 }

@@ -22,7 +22,7 @@ use std::sync::{Arc, OnceLock};
 use clap::ValueEnum;
 
 use self::ledger::Ledger;
-pub use self::question::{Answer, Lifetime, Question};
+pub use self::question::{APPROVAL_COVERS_IT, Answer, Lifetime, Question};
 pub use self::scope::Scope;
 use self::trial::Trial;
 pub use self::verdict::{By, Decision, Verdict};

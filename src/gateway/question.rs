@@ -13,6 +13,9 @@ use super::{By, Gateway, Scope, Verdict, stand_in};
 use crate::inspect::Level;
 use crate::request::{Caller, Op, Request};
 
+/// The reason in the verdict on what an approved request goes on to do.
+pub const APPROVAL_COVERS_IT: &str = "an approval covers it";
+
 /// How long an answer holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -87,7 +90,7 @@ impl Gateway {
     /// What a yes would grant.
     fn grants_for(&self, verdict: &Verdict, caller: &dyn Caller) -> Vec<Grant> {
         let shown = verdict.findings.clone();
-        let warrant = Arc::new(Warrant { by: By::Answer, reason: "an approval covers it".into(), rule: None, shown });
+        let warrant = Arc::new(Warrant { by: By::Answer, reason: APPROVAL_COVERS_IT.into(), rule: None, shown });
         let mut grants = Vec::new();
         for subject in &verdict.subjects {
             if let Request::Shell(command) = subject {

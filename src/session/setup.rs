@@ -110,7 +110,7 @@ impl Session {
         }
         let logged = self.records.log.finish(status);
         if let Some(status) = status {
-            self.records.summary.publish(&self.run, &Ending { status, files_changed, quiet: self.quiet });
+            self.records.summary.publish(&self.run, &Ending { files_changed, quiet: self.quiet });
             self.reports.write(&self.run, &self.records.summary, status, files_changed)?;
         }
         logged.map_err(|error| anyhow::anyhow!("the audit log could not be closed: {error}"))

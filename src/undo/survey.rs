@@ -179,8 +179,7 @@ impl Survey {
         };
         if let Some(original) = history.tree.original_of(node) {
             let was = original.was;
-            let is_restored = history.states_of(stamp).skip(1).any(|state| state == was);
-            if let Some(attributes) = original.altered.as_ref().filter(|_| !is_restored)
+            if let Some(attributes) = &original.altered
                 && let Ok(spot) = reach.spot(path)
             {
                 sight.has_other_content = match (original.is_copied, original.is_waived) {
@@ -189,7 +188,8 @@ impl Survey {
                 };
                 sight.has_other_access =
                     !stamp.has_access_of(&was) || spot.attributes().is_ok_and(|now| now != *attributes);
-                sight.has_other_time = !stamp.is_directory() && stamp.modified != was.modified;
+                sight.has_other_time =
+                    !stamp.is_directory() && history.states_of(stamp).all(|state| state.modified != was.modified);
             } else if history.half_written == Some(node) {
                 sight.has_other_access = true;
             }

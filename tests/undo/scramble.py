@@ -71,7 +71,7 @@ class Scrambler:
             *[lambda: os.mkdir(self.place())] * 3,
             *[lambda: os.unlink(self.existing())] * 2,
             lambda: os.rmdir(self.existing()),
-            lambda: shutil.rmtree(self.existing()),
+            lambda: shutil.rmtree(self.existing() + "/"),
             lambda: os.link(self.existing(), self.place(), follow_symlinks=False),
             lambda: os.symlink(self.random.choice(NAMES), self.place()),
             lambda: os.mkfifo(self.place()),

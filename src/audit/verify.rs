@@ -1,0 +1,66 @@
+//! Checks a log's hash chain.
+
+use anyhow::{bail, ensure};
+use rustc_hash::FxHashMap;
+use serde::Deserialize;
+
+use super::Reader;
+use super::log::{Hash, NO_HASH, SEAL, hash};
+
+/// One run's records, as far as they have been found sound. A file from `--audit` may hold several runs.
+pub struct Chain {
+    pub run: String,
+    pub records: u64,
+    /// The hash in the last record, which depends on every byte before it. `None` until the run has ended.
+    pub seal: Option<String>,
+    previous: Hash,
+}
+
+#[derive(Deserialize)]
+struct Link<'a> {
+    seq: u64,
+    run: &'a str,
+    prev: &'a str,
+    seal: Option<&'a str>,
+}
+
+/// Reads all of `log`. The error names the first record that is changed, missing or out of place.
+pub fn verify(log: &mut Reader) -> anyhow::Result<Vec<Chain>> {
+    let (mut chains, mut positions) = (Vec::<Chain>::new(), FxHashMap::<String, usize>::default());
+    while log.advance()? {
+        let (line, place) = (log.line(), || log.place());
+        let link = serde_json::from_slice::<Link>(line).ok().filter(|link| link.seq > 0 || log.entry().is_ok());
+        let Some(Link { seq, run, prev, seal }) = link else {
+            log.entry()?;
+            bail!("{}: this record has been changed", place());
+        };
+        let position = positions.get(run).copied().unwrap_or_else(|| {
+            positions.insert(run.into(), chains.len());
+            chains.push(Chain { run: run.into(), records: 0, seal: None, previous: NO_HASH });
+            chains.len() - 1
+        });
+        let chain = &mut chains[position];
+        ensure!(chain.seal.is_none(), "{}: a record follows the last of run {run}", place());
+        ensure!(
+            seq == chain.records,
+            "{}: record {} of run {run} is missing; this is record {seq}",
+            place(),
+            chain.records
+        );
+        ensure!(
+            prev.as_bytes() == chain.previous,
+            "{}: this record, or the one before it in its run, has been changed",
+            place()
+        );
+        if let Some(seal) = seal {
+            let sealed = line.strip_suffix(&[SEAL, seal.as_bytes(), b"\"}"].concat()[..]);
+            ensure!(
+                sealed.is_some_and(|sealed| hash(sealed) == seal.as_bytes()),
+                "{}: this record has been changed",
+                place()
+            );
+        }
+        (chain.records, chain.previous, chain.seal) = (seq + 1, hash(line), seal.map(String::from));
+    }
+    Ok(chains)
+}
