@@ -1,7 +1,7 @@
 //! Which of the catalogue's rules a command matches.
 
 use super::arguments::{Arguments, Guess, Word};
-use super::entry::{Entry, Nature, Rule};
+use super::entry::{Entry, Nature, Rule, Severity};
 use super::pattern::{Match, find_any};
 use super::{Invocation, index};
 
@@ -92,6 +92,8 @@ impl Invocation<'_> {
                 continue;
             }
             let found = match rule.when.as_slice() {
+                // Only the name speaks against it, and a project may call its programs what it likes.
+                [] if rule.level == Severity::Ask && rule.loses.is_none() && self.is_projects_own() => None,
                 [] => Some(Match { telling: Some(self.named_at) }),
                 patterns => find_any(patterns, arguments, &self.situation),
             };

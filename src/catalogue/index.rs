@@ -26,6 +26,11 @@ pub fn entry(name: &str) -> Option<&'static Entry> {
     Some(PARSED[number].get_or_init(parse))
 }
 
+/// An entry of `grammar.toml` that code relies on.
+pub fn shared(name: &str) -> &'static Entry {
+    entry(name).expect("grammar.toml has it")
+}
+
 /// The entry for a program: by its name, or by a name such as `mkfs.*` or `llvm-*`.
 pub fn program(name: &str) -> Option<&'static Entry> {
     let by_prefix = || name.rmatch_indices(['-', '.', '_']).find_map(|(at, _)| entry(&format!("{}*", &name[..=at])));

@@ -35,6 +35,9 @@ impl<'a> Invocation<'a> {
             arguments: Arguments::default(),
             named_at: 0,
         };
+        if this.entry.name == "_unknown" && this.is_local() {
+            this.entry = index::shared("_local");
+        }
         while this.entry.subcommands && this.enter_subcommand() {}
         this.arguments = this.parse(Guess::Value);
         this
@@ -137,34 +140,37 @@ impl<'a> Invocation<'a> {
     /// The file that will run, looked up as the shell will do if the exec is still to come.
     pub fn executable(&self) -> Option<PathBuf> {
         let command = self.situation.command;
-        let name = command.argv.first()?;
-        command.executable.clone().or_else(|| {
-            if name.as_bytes().contains(&b'/') {
-                return Some(command.cwd.join(name));
-            }
-            std::env::split_paths(&self.variable("PATH")?)
-                .map(|directory| directory.join(name))
-                .find(|path| path.is_file())
+        self.file().map(|path| command.cwd.join(path)).or_else(|| {
+            let (name, directories) = (command.argv.first()?, self.variable("PATH")?);
+            std::env::split_paths(&directories).map(|directory| directory.join(name)).find(|path| path.is_file())
         })
     }
 
-    /// Whether the program is the project's own, whatever it is called.
+    /// Whether the program's file lies in the workspace or is temporary, so that its name promises nothing.
     pub(super) fn is_local(&self) -> bool {
-        let Situation { command, scene, .. } = self.situation;
-        match (&command.executable, command.argv.first().map(Path::new)) {
-            (Some(path), _) => path.starts_with(&scene.workspace) || path.starts_with("/tmp"),
-            (None, Some(path)) if path.is_absolute() => path.starts_with(&scene.workspace),
-            (None, path) => path.is_some_and(|path| path.as_os_str().as_bytes().contains(&b'/')),
-        }
+        let is_near =
+            |path: &Path| path.is_relative() || self.situation.scene.in_workspace(path) || path.starts_with("/tmp");
+        self.file().is_some_and(is_near)
+    }
+
+    /// Whether it is a program like `./init` or `target/debug/service`, and no tool that is installed in the project.
+    pub(super) fn is_projects_own(&self) -> bool {
+        let is_installed =
+            |path: &Path| path.iter().any(|name| name == "bin" || name == "sbin" || name == "node_modules");
+        self.is_local() && !self.file().is_some_and(is_installed)
+    }
+
+    /// The program's file, if the exec or the script gives its path.
+    fn file(&self) -> Option<&Path> {
+        let command = self.situation.command;
+        let written = || command.argv.first().filter(|name| name.as_bytes().contains(&b'/')).map(Path::new);
+        command.executable.as_deref().or_else(written)
     }
 }
 
 pub fn entry_of(command: &Command) -> &'static Entry {
-    let is_by_path = || {
-        let name = command.argv.first().map(Path::new);
-        name.is_some_and(|name| name.components().count() > 1 && name.is_relative()) || !command.interpreter.is_empty()
-    };
-    let known =
-        if command.computed.contains(&0) { index::entry("_computed") } else { index::program(&command.program) };
-    known.or_else(|| index::entry(if is_by_path() { "_local" } else { "_unknown" })).expect("grammar.toml has these")
+    if command.computed.contains(&0) {
+        return index::shared("_computed");
+    }
+    index::program(&command.program).unwrap_or_else(|| index::shared("_unknown"))
 }

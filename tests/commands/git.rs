@@ -38,6 +38,18 @@ fn a_repository_of_this_run_is_the_agents_own() {
 }
 
 #[test]
+fn an_agent_keeps_its_shadow_repository_without_a_question() {
+    let world = World::new();
+    let git =
+        "git -c core.autocrlf=false -c core.fsmonitor=false --git-dir ~/.local/share/opencode/snapshot --work-tree .";
+    world.native("git init -q --bare ~/.local/share/opencode/snapshot");
+    let steps = ["add .", "commit -qm step", "checkout-index -af", "reset -q --hard", "gc -q --prune=now"];
+    world.install("opencode", &format!("#!/bin/sh -e\n{}", steps.map(|step| format!("{git} {step}\n")).concat()));
+    assert_eq!(world.run_program(&["opencode"], &[]).status, 0);
+    world.assert_quiet();
+}
+
+#[test]
 fn a_new_clone_does_not_push_to_an_old_repository() {
     let world = World::new();
     world.run("git clone -q . copy; git -C copy push -q origin HEAD:other", &[]);

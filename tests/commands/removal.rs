@@ -85,9 +85,9 @@ fn ignored_data_and_old_temporary_trees_are_of_value() {
 #[test]
 fn the_question_says_what_would_be_lost() {
     let world = World::new();
-    assert_eq!(refusal(&world, "rm -rf src")["impact"], "3 files (9 B), of which git cannot restore 1");
+    assert_eq!(refusal(&world, "rm -rf src")["impact"], "3 files (9 B); git cannot restore 1 of them");
     world.native("echo more >>src/a.txt");
-    assert_eq!(refusal(&world, "rm -rf src")["impact"], "3 files (14 B), of which git cannot restore 2");
+    assert_eq!(refusal(&world, "rm -rf src")["impact"], "3 files (14 B); git cannot restore 2 of them");
 }
 
 #[test]

@@ -24,7 +24,9 @@ impl Appraiser<'_> {
             return targets.iter().all(|target| target.as_deref().is_some_and(|path| self.is_new(path)));
         }
         self.invocation.repository().is_some_and(|repository| {
-            place(&repository.own) == Place::AgentState
+            // An agent keeps its record by itself, and not through a script.
+            (place(&repository.own) == Place::AgentState
+                && (self.command.stage == Stage::Exec || place(&repository.top) == Place::AgentState))
                 || (is_throwaway(&repository.top) && is_throwaway(&repository.common))
         })
     }

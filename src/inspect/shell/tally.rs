@@ -28,10 +28,13 @@ impl Display for Tally {
         }
         let at_least = if is_partial { "at least " } else { "" };
         let noun = if files == 1 { "file" } else { "files" };
-        write!(
-            out,
-            "{at_least}{files} {noun} ({}), of which git cannot restore {unrestorable}",
-            indicatif::DecimalBytes(bytes)
-        )
+        write!(out, "{at_least}{files} {noun} ({}); ", indicatif::DecimalBytes(bytes))?;
+        match (unrestorable, files) {
+            (0, _) if is_partial => out.write_str("git can restore those counted"),
+            (0, 1) => out.write_str("git can restore it"),
+            (0, _) => out.write_str("git can restore them"),
+            (_, 1) => out.write_str("git cannot restore it"),
+            _ => write!(out, "git cannot restore {unrestorable} of them"),
+        }
     }
 }
