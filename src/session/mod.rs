@@ -9,7 +9,7 @@ pub use records::Records;
 pub use setup::Settings;
 
 use crate::approval::Desk;
-use crate::audit::Run;
+use crate::audit::{Run, clip};
 use crate::gateway::{Answer, By, Decision, Gateway, Verdict};
 use crate::hooks::Hooks;
 use crate::inspect::{Context, Finding, Level};
@@ -38,17 +38,12 @@ pub struct Denial {
 }
 
 impl Denial {
-    /// A line that a pipe takes in one piece.
-    const MOST_CHARACTERS: usize = 300;
+    /// Of the request and of the reason, which may hold the user's message. A pipe takes such a line in one piece.
+    const MOST_CHARACTERS: [usize; 2] = [300, 600];
 
     pub fn new(what: impl ToString, reason: &str) -> Self {
-        let [what, reason] = [what.to_string(), reason.to_owned()].map(|part| {
-            let part = text::show(part);
-            match part.char_indices().nth(Self::MOST_CHARACTERS) {
-                Some((end, _)) => format!("{}...", &part[..end]),
-                None => part,
-            }
-        });
+        let (what, reason) = (text::show(what), text::show(reason));
+        let [what, reason] = [(&what, 0), (&reason, 1)].map(|(part, at)| clip(part, Self::MOST_CHARACTERS[at]));
         Self { line: Some(format!("guard: denied: {what}: {reason}\n")) }
     }
 }

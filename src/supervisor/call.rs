@@ -142,8 +142,7 @@ impl<'a> Call<'a> {
         match result {
             _ if !self.is_waiting() => Err(Errno::ESRCH),
             Err(Errno::EPERM) => {
-                let reason = "guard cannot read this process: it runs a program that is not readable, or has changed \
-                    its user, which needs the capability CAP_SYS_PTRACE (docker run --cap-add SYS_PTRACE)";
+                let reason = "guard cannot read this process without the capability CAP_SYS_PTRACE";
                 Err(self.refuse_route(self.name(), reason, Errno::EACCES))
             }
             result => result,

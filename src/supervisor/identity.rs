@@ -14,6 +14,9 @@ use crate::sys::procfs::Fields;
 /// What guard's threads hold beyond the agent, to read any caller.
 const SUPERVISING: u64 = CAP_SYS_PTRACE;
 
+const NEEDS_PTRACE: &str = "guard needs the capability CAP_SYS_PTRACE to serve another user's process (docker run \
+    --cap-add SYS_PTRACE); or have the program stay as it is (apt-get -o APT::Sandbox::User=root)";
+
 pub struct Identities {
     /// That of guard's serving threads. `None` if guard has no privileges, so that no caller can differ from it.
     own: Option<Identity>,
@@ -102,5 +105,12 @@ pub fn note_group_ids<const COUNT: usize>(call: &Call) -> Outcome {
 fn note_ids(call: &Call, count: usize, ids: fn(&Identity) -> [u32; 4]) -> Outcome {
     let own = call.supervisor.identities.own.as_ref().map(ids);
     let keeps = |id: u32| id == u32::MAX || own == Some([id; 4]);
-    if (0..count).all(|index| keeps(call.unsigned(index))) { Ok(Reply::Continue) } else { note_change(call) }
+    if (0..count).all(|index| keeps(call.unsigned(index))) {
+        return Ok(Reply::Continue);
+    }
+    // Every later call of the process would fail, with no way to tell it why.
+    if call.supervisor.identities.held.permitted & CAP_SYS_PTRACE == 0 {
+        return Err(call.refuse_route("a change of user or group", NEEDS_PTRACE, Errno::EPERM));
+    }
+    note_change(call)
 }
