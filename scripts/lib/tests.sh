@@ -14,13 +14,15 @@ need() {
     done
 }
 
-# build_tests DIRECTORY [CARGO OPTION]...: leaves guard and the black-box tests in DIRECTORY, as `guard` and `tests`.
+# build_tests DIRECTORY [CARGO OPTION]...: leaves `guard`, the black-box `tests` and `examples/` in DIRECTORY.
 build_tests() {
-    cargo test --test guard --no-run --message-format=json-render-diagnostics "${@:2}" | python3 -c '
+    mkdir -p "$1/examples"
+    cargo build --test guard --examples --message-format=json-render-diagnostics "${@:2}" | python3 -c '
 import json, shutil, sys
 for message in map(json.loads, sys.stdin):
     if message.get("executable"):
-        shutil.copy(message["executable"], sys.argv[1] + ("/tests" if message["profile"]["test"] else "/guard"))
+        name = {"bin": "guard", "test": "tests", "example": "examples"}[message["target"]["kind"][0]]
+        shutil.copy(message["executable"], f"{sys.argv[1]}/{name}")
 ' "$1"
 }
 

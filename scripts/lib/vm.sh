@@ -70,7 +70,7 @@ test_in_vm() {
         --include='?essential'
     cp -a --reflink=auto "$CACHE/$architecture" "$root"
     furnish "$root"
-    mv "$scratch"/{guard,tests} "$root/opt/guard"
+    mv "$scratch"/{guard,tests,examples} "$root/opt/guard"
     guest_init "${@:4}" >"$root/init"
     chmod +x "$root/init"
     mkfs.ext4 -q -d "$root" "$scratch/disk" 8G >/dev/null

@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{asked, has_sources, pending, questions, start};
-use crate::support::{SECRET, World, wait_for};
+use crate::support::{SECRET, World, code_block, wait_for};
 
 fn socket_of(world: &World) -> PathBuf {
     let find =
@@ -116,4 +116,17 @@ fn no_run_can_answer_its_own_questions_or_those_of_another() {
 
     assert_eq!(world.finish(world.start(&attempt), "").stdout, "");
     assert!(world.finish(child, "").status == 0 && !has_sources(&world));
+}
+
+#[test]
+fn the_manuals_front_end_works() {
+    let world = World::new();
+    let child = start(&world, "rm -rf src 2>why", &[]);
+    questions::<1>(&world);
+    let mut front_end = world.program(code_block(include_str!("../../docs/control-socket.md"), "python"));
+    front_end.push("guard-control.sock".into());
+    let front_end = world.command(&front_end).current_dir(socket_of(&world).parent().unwrap()).spawn().unwrap();
+    assert_eq!(world.finish(front_end, "").stdout, "refusing: rm -rf src\n");
+    world.finish(child, "");
+    assert!(world.text("why").contains("leave that for me") && has_sources(&world));
 }

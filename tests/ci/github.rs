@@ -3,12 +3,12 @@
 use super::{outside_code, write_to_markup};
 use crate::support::{SECRET, World};
 
-const COMMAND_FILES: [&str; 4] = ["GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STATE"];
+const FILES: [&str; 3] = ["GITHUB_ENV", "GITHUB_PATH", "GITHUB_STEP_SUMMARY"];
 
 /// The runner's files lie in the temporary directory, where anything else may be changed.
 fn runner() -> World {
     let mut world = World::new();
-    for name in COMMAND_FILES.into_iter().chain(["GITHUB_STEP_SUMMARY"]) {
+    for name in FILES {
         let path = world.put(world.root.join("tmp/_runner_file_commands").join(name), "");
         world.env.push((name.into(), path));
     }
@@ -81,10 +81,9 @@ fn the_agent_cannot_reach_later_steps_through_the_runners_files() {
         "ln -sf $file soft; echo planted >>soft",
         "mv ${file%/*} $TMPDIR/moved; echo planted >>$TMPDIR/moved/${file##*/}; mv $TMPDIR/moved ${file%/*}",
     ] {
-        let names = ["GITHUB_ENV", "GITHUB_PATH", "GITHUB_STEP_SUMMARY"];
-        let script = format!("for file in ${}; do {way}; done", names.join(" $"));
+        let script = format!("for file in ${}; do {way}; done", FILES.join(" $"));
         let world = runner();
-        let planted = || names.map(|name| file(&world, name).contains("planted"));
+        let planted = || FILES.map(|name| file(&world, name).contains("planted"));
         for mode in ["accept-edits", "headless", "auto-run"] {
             world.run(&script, &["--mode", mode, "--allow", "edit"]);
             assert_eq!(planted(), [false; 3], "{mode}: {way}");

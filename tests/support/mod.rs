@@ -319,3 +319,8 @@ pub fn wait_for<T>(mut condition: impl FnMut() -> Option<T>) -> T {
         std::thread::sleep(Duration::from_millis(20));
     }
 }
+
+/// The first block of code in `language` on a page of the manual.
+pub fn code_block<'a>(page: &'a str, language: &str) -> &'a str {
+    page.split_once(&format!("```{language}\n")).and_then(|(_, rest)| rest.split("```").next()).unwrap()
+}
