@@ -14,6 +14,6 @@ fn write_to_markup() -> String {
 
 /// What a Markdown page has outside its code spans.
 fn outside_code(page: &str) -> String {
-    let span = regex::Regex::new("`` (?:[^`\n]|`[^`\n])*? ``|`[^`\n]+`").unwrap();
+    let span = regex::Regex::new("``.*?``|`[^`\n]+`").unwrap();
     span.replace_all(page, "").into_owned()
 }

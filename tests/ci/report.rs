@@ -93,7 +93,6 @@ fn the_agent_can_neither_redirect_nor_spoil_the_report() {
         "mkdir other; ln -s $OUT/keep other/report.md; rm -rf out; mv -T other out",
         "rm out/report.md; mkfifo out/report.md",
         "rm out/report.md; mkdir -p out/report.md",
-        "chmod 0 out/report.md out",
     ] {
         for earlier in [None, Some("out/other"), Some("out/report.md")] {
             let world = World::new();
@@ -103,6 +102,15 @@ fn the_agent_can_neither_redirect_nor_spoil_the_report() {
             assert!(world.text(world.outside.join("keep")) == "keep\n" && !world.outside.join("report.md").exists());
         }
     }
+}
+
+#[test]
+fn a_report_that_was_locked_out_fails_the_run() {
+    let world = World::new();
+    let outcome = world.run("chmod a-w src", &["--report", "src/report.md"]);
+    // Nothing locks root out.
+    assert!(outcome.status == 125 || world.text("src/report.md").starts_with("## guard"), "{outcome:?}");
+    world.native("chmod u+w src");
 }
 
 #[test]
