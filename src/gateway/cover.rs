@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use crate::policy::is_private;
 use crate::request::{Destination, Edit, File, Kind, Op, Peer, Request};
@@ -15,8 +16,8 @@ pub enum Cover {
     Tree(PathBuf),
     /// Reads in this directory.
     Reads(PathBuf),
-    /// Renaming this temporary file onto a file beside it.
-    Replacement(PathBuf),
+    /// Renaming this temporary file onto one file beside it: the first that is tried.
+    Replacement(PathBuf, Arc<OnceLock<PathBuf>>),
     /// Signals to any process.
     Signals,
 }
@@ -45,7 +46,7 @@ impl Cover {
     pub fn path(&self) -> Option<&Path> {
         match self {
             Self::Like(request) => crate::policy::path_of(request),
-            Self::Tree(path) | Self::Reads(path) | Self::Replacement(path) => Some(path),
+            Self::Tree(path) | Self::Reads(path) | Self::Replacement(path, _) => Some(path),
             Self::Signals => None,
         }
     }
@@ -68,8 +69,13 @@ impl Cover {
             (Self::Tree(top), Request::Edit(Edit { file, .. })) | (Self::Reads(top), Request::Read(file)) => {
                 file.path.starts_with(top)
             }
-            (Self::Replacement(temporary), Request::Edit(Edit { op: Op::Rename, file, source: Some(source), .. })) => {
-                source.path == *temporary && file.path.parent() == temporary.parent()
+            (
+                Self::Replacement(temporary, target),
+                Request::Edit(Edit { op: Op::Rename, file, source: Some(source), .. }),
+            ) => {
+                source.path == *temporary
+                    && file.path.parent() == temporary.parent()
+                    && *target.get_or_init(|| file.path.clone()) == file.path
             }
             (Self::Signals, Request::Signal(_)) => true,
             _ => false,
@@ -133,8 +139,8 @@ impl Display for Cover {
             Self::Like(request) => request.fmt(out),
             Self::Tree(top) => write!(out, "change {} and what is in it", top.display()),
             Self::Reads(top) => write!(out, "read what is in {}", top.display()),
-            Self::Replacement(path) => {
-                write!(out, "put it in the place of a file in {}", path.parent().unwrap_or(path).display())
+            Self::Replacement(path, _) => {
+                write!(out, "put it in the place of one file in {}", path.parent().unwrap_or(path).display())
             }
             Self::Signals => out.write_str("send its signals"),
         }

@@ -102,7 +102,7 @@ impl Gateway {
             }
             let replacement = match subject {
                 Request::Edit(edit) if edit.op == Op::Create && stand_in::is_anonymous(&edit.file.path) => {
-                    Some(Cover::Replacement(edit.file.path.clone()))
+                    Some(Cover::Replacement(edit.file.path.clone(), Arc::default()))
                 }
                 _ => None,
             };

@@ -1,6 +1,7 @@
 //! One request on its way through the gateway: unfolding it into parts, and adding up their rulings.
 
 use std::cell::OnceCell;
+use std::ffi::OsString;
 use std::sync::Arc;
 
 use super::grant::{self, Grant};
@@ -177,9 +178,13 @@ impl<'a> Trial<'a> {
     }
 }
 
-/// The launched command, and the program in `env X=1 PROGRAM` or `npx PROGRAM`.
+/// The launched command, and the program in `env X=1 PROGRAM` or `npx PROGRAM`, but not in `sh -c SCRIPT`.
 fn launched(parts: &[Request]) -> Vec<Command> {
     let commands = || parts.iter().filter_map(grant::command_of);
     let words = commands().next().map_or(&[][..], |first| &first.argv);
-    commands().filter(|command| words.ends_with(&command.argv)).cloned().collect()
+    let takes_a_script = |word: &OsString| matches!(word.as_encoded_bytes(), [b'-', .., b'c']);
+    let is_last = |command: &&Command| {
+        words.strip_suffix(&command.argv[..]).is_some_and(|before| !before.last().is_some_and(takes_a_script))
+    };
+    commands().filter(is_last).cloned().collect()
 }

@@ -5,10 +5,11 @@ use std::sync::atomic::{AtomicU8, Ordering};
 
 use anyhow::Context;
 use parking_lot::RwLock;
+use rustc_hash::FxHashMap;
 
-use super::store::{Saved, Stamp, Store};
+use super::store::{Saved, Stamp, Store, digest_of};
 use super::{Entry, Rule, RuleSet};
-use crate::request::Request;
+use crate::request::{Request, Tool};
 use crate::scene::Scene;
 use crate::text;
 
@@ -26,8 +27,24 @@ struct Lists {
     /// Each pair holds what is refused, then what is allowed.
     this_run: [RuleSet; 2],
     saved: [RuleSet; 2],
+    /// The saved answers to commands with secrets, by their digests.
+    masked: FxHashMap<String, Entry>,
     stamp: Stamp,
 }
+
+impl Lists {
+    fn find_saved(&self, allow: bool, request: &Request, scene: &Scene, accept: &Accept) -> Option<Entry> {
+        self.saved[usize::from(allow)].find_where(request, accept).cloned().or_else(|| {
+            let mut rule =
+                (!self.masked.is_empty() && request.tool() == Tool::Shell).then(|| Rule::exactly(request, scene))?;
+            let entry = self.masked.get(&digest_of(allow, &rule))?;
+            rule.hosts.clone_from(&entry.rule.hosts);
+            Some(Entry { rule, ..entry.clone() })
+        })
+    }
+}
+
+type Accept<'a> = dyn Fn(&Rule) -> bool + 'a;
 
 impl Answers {
     /// Also returns the file's content.
@@ -50,16 +67,19 @@ impl Answers {
         let mut lists = self.lists.write();
         let (stamp, saved) = (self.store.stamp(), self.store.read()?);
         let source: Arc<str> = self.store.path.clone().unwrap_or_default().display().to_string().into();
-        let mut sets = <[RuleSet; 2]>::default();
+        let (mut sets, mut masked) = (<[RuleSet; 2]>::default(), FxHashMap::default());
         for (allow, texts) in [(false, &saved.deny), (true, &saved.allow)] {
             for text in texts {
                 let parse = |text: &String| Rule::parse(text, scene).with_context(|| source.clone());
-                let mut rule = parse(text)?;
+                let digests = saved.digests.get(text);
+                let mut rule = if digests.is_some() { Rule::masked(text) } else { parse(text)? };
                 rule.hosts = saved.hosts.get(text).into_iter().flatten().map(parse).collect::<Result<_, _>>()?;
-                self.add(&mut sets, allow, Entry { rule, source: source.clone(), line: None });
+                let entry = Entry { rule, source: source.clone(), line: None };
+                masked.extend(digests.into_iter().flatten().map(|digest| (digest.clone(), entry.clone())));
+                self.add(&mut sets, allow, entry);
             }
         }
-        (lists.saved, lists.stamp) = (sets, stamp);
+        (lists.saved, lists.masked, lists.stamp) = (sets, masked, stamp);
         Ok(Some(saved))
     }
 
@@ -99,17 +119,17 @@ impl Answers {
         if self.refusing.load(Ordering::Acquire) & (1 << request.tool() as u8) == 0 {
             return None;
         }
-        self.find(false, scene, |set| set.find(request))
+        self.find(false, request, scene, &|_| true)
     }
 
     /// An "always", or a "yes" for this run, that matches `request` and that `accept` takes.
     pub fn approval(&self, request: &Request, scene: &Scene, accept: impl Fn(&Rule) -> bool) -> Option<Entry> {
-        self.find(true, scene, |set| set.find_where(request, &accept))
+        self.find(true, request, scene, &accept)
     }
 
-    fn find(&self, allow: bool, scene: &Scene, search: impl Fn(&RuleSet) -> Option<&Entry>) -> Option<Entry> {
-        let saved = || search(&self.lists.read().saved[usize::from(allow)]).cloned();
-        let of_this_run = search(&self.lists.read().this_run[usize::from(allow)]).cloned();
+    fn find(&self, allow: bool, request: &Request, scene: &Scene, accept: &Accept) -> Option<Entry> {
+        let saved = || self.lists.read().find_saved(allow, request, scene, accept);
+        let of_this_run = self.lists.read().this_run[usize::from(allow)].find_where(request, accept).cloned();
         // A saved answer may have been forgotten since it was read.
         of_this_run.or_else(|| saved().and_then(|entry| if self.refresh(scene) { saved() } else { Some(entry) }))
     }
@@ -138,5 +158,6 @@ pub fn forget(rule: &str, scene: &Scene) -> anyhow::Result<()> {
         saved.allow.retain(|text| !is_it(text));
         saved.deny.retain(|text| !is_it(text));
         saved.hosts.retain(|text, _| !is_it(text));
+        saved.digests.retain(|text, _| !is_it(text));
     })
 }

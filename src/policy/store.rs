@@ -12,7 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Rule;
 use super::file::Source;
+use crate::request::Tool;
 use crate::scene::Scene;
+use crate::text;
 
 const VERSION: u32 = 1;
 
@@ -32,6 +34,9 @@ pub struct Saved {
     /// For a command in `allow`, the hosts that its question showed.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub hosts: BTreeMap<String, Vec<String>>,
+    /// A command with a secret in it is listed masked, and recognised by these digests.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub digests: BTreeMap<String, Vec<String>>,
 }
 
 impl Saved {
@@ -41,11 +46,21 @@ impl Saved {
             list.retain(|known| *known != text);
             list.push(text);
         };
-        add(if allow { &mut self.allow } else { &mut self.deny }, rule.to_string());
+        let mut text = rule.to_string();
+        if rule.tool() == Some(Tool::Shell) && rule.is_exact() && text::mask(&text) != text {
+            text = text::mask(&text).into_owned();
+            add(self.digests.entry(text.clone()).or_default(), digest_of(allow, rule));
+        }
+        add(if allow { &mut self.allow } else { &mut self.deny }, text.clone());
         for host in rule.hosts.iter().filter(|_| allow) {
-            add(self.hosts.entry(rule.to_string()).or_default(), host.to_string());
+            add(self.hosts.entry(text.clone()).or_default(), host.to_string());
         }
     }
+}
+
+/// Stands for an answer whose rule is not stored.
+pub fn digest_of(allow: bool, rule: &Rule) -> String {
+    blake3::hash(format!("{allow} {rule}").as_bytes()).to_hex().to_string()
 }
 
 /// Tells one state of the file from the next.

@@ -1,7 +1,7 @@
 //! Answers that last: for the run, always and never.
 
 use super::{assert_holds, assert_verdicts, run_answering};
-use crate::support::{World, wait_for};
+use crate::support::{SECRET, World, wait_for};
 
 #[test]
 fn an_answer_for_the_run_holds_for_other_processes_and_ends_with_it() {
@@ -37,6 +37,19 @@ fn always_for_a_command_is_for_its_words() {
     let world = World::new();
     run_answering(&world, "git reset --hard", &[], &["approve --scope always"]);
     assert_verdicts(&world, &[("'git reset --hard'", "allow"), ("'git reset --hard HEAD~9'", "ask")]);
+}
+
+#[test]
+fn a_secret_in_a_remembered_command_is_not_saved() {
+    let world = World::new();
+    world.stub("psql");
+    let line = |secret: &str| format!("psql postgres://u:{secret}@/db -c 'DROP TABLE a'");
+    run_answering(&world, &line(SECRET), &[], &["approve --scope always"]);
+    assert_eq!(world.native(&format!("grep -r {SECRET} ~/.config")).status, 1);
+    assert_eq!([SECRET, "another-secret"].map(|secret| world.verdict(&[&line(secret)])), ["allow", "ask"]);
+    let shown = world.guard(&["policy", "show"]).stdout.parse::<toml::Table>().unwrap();
+    assert_eq!(world.guard(&["policy", "forget", shown["rules"]["allow"][0].as_str().unwrap()]).status, 0);
+    assert_eq!(world.verdict(&[&line(SECRET)]), "ask");
 }
 
 #[test]

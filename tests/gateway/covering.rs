@@ -130,6 +130,24 @@ fn saving_through_a_temporary_file_asks_once() {
 }
 
 #[test]
+fn a_nameless_temporary_file_replaces_one_file_only() {
+    let world = World::new();
+    let script = "import os\nos.chdir(os.environ['OUT'])\nfor name in 'keep', 'other':\n open('sedAb12Cd', 'w'); os.rename('sedAb12Cd', name)";
+    run_answering(&world, &world.program(script).join(" "), &[], &["approve", "deny"]);
+    assert!(!world.outside.join("other").exists());
+}
+
+#[test]
+fn what_runs_elsewhere_is_asked_and_remembered_with_its_carrier() {
+    let world = World::new();
+    let mark = world.stub("ssh");
+    let script = "ssh host.test 'git reset --hard' && true";
+    run_answering(&world, script, &[], &["approve --scope always"]);
+    run_answering(&world, script, &[], &[]);
+    assert!(world.text(mark).lines().count() == 2 && world.verdict(&["git reset --hard"]) == "ask");
+}
+
+#[test]
 fn a_no_covers_retries_and_fallbacks() {
     for script in [
         "echo x >$OUT/keep.tmp.$$; echo x >$OUT/keep; (echo x >>$OUT/keep); sed -i s/k/x/ $OUT/keep",

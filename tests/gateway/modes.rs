@@ -54,7 +54,9 @@ fn the_launched_program_and_a_carrying_shell_are_never_unknown() {
     let agent = world.install("agent", "#!/bin/sh\nbash -c 'ls src/a.txt'\nhelper\n");
     assert_eq!(world.run_program(&[&agent], &["--mode", "manual"]).stdout, "src/a.txt\n");
     assert!(!mark.exists() && world.denied("shell").len() == 1);
-    world.run_program(&[agent], &[]);
+    world.run_program(&["bash", "-c", "helper"], &["--mode", "manual"]);
+    assert!(!mark.exists());
+    world.run_program(&["env", "A=1", "helper"], &["--mode", "manual"]);
     assert!(mark.exists());
 }
 

@@ -142,6 +142,11 @@ impl Rule {
         Self::new(text, Some(tool), pattern)
     }
 
+    /// A rule on a command that is only shown, and matches nothing.
+    pub fn masked(text: &str) -> Self {
+        Self::new(text.into(), Some(Tool::Shell), Pattern::Paths(Vec::new()))
+    }
+
     /// The tool that it is about; `None` for `*`.
     pub fn tool(&self) -> Option<Tool> {
         self.tool
