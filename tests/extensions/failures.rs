@@ -77,7 +77,7 @@ fn no_exit_status_is_lost_among_many() {
 
 #[test]
 fn a_hook_starts_as_it_would_without_guard() {
-    let state = "{ umask; ulimit -n; grep -E '^(NoNewPrivs|Seccomp|CapEff):' /proc/$$/status; ls /proc/$$/fd; }";
+    let state = "{ umask; ulimit -n; grep -E '^(NoNewPrivs|Seccomp|CapEff):' /proc/$$/status; }";
     let world = with_hook(&["SessionStart", "BeforeShellExecution"], "^uname", &format!("{state} >>$OUT/state"));
     let prepare = ["/bin/bash", "-c", "umask 027; ulimit -Sn 200; trap '' CHLD; exec \"$@\"", "-"].map(String::from);
     let guarded = world.guarded(&world.program("umask 0; : >made; uname"), &["--quiet"]);

@@ -44,9 +44,9 @@ fn recorded_field(world: &World, field: &str) -> Vec<String> {
     recorded(world).iter().map(|event| event[field].as_str().unwrap().to_owned()).collect()
 }
 
-/// A line of shell that waits for a file, without an exec for hooks to see.
+/// A line of shell that waits for a file.
 fn until_exists(path: &str) -> String {
-    format!("until [ -e {path} ]; do read -t 0.02 <> <(:); done")
+    format!("until [ -e {path} ]; do sleep 0.05; done")
 }
 
 #[track_caller]
