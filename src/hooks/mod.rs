@@ -110,8 +110,9 @@ impl Hooks {
         if (self.table.has(Event::SubagentStart) || self.table.has(Event::SubagentStop))
             && let Some(agent) = self.subagents.started_by(command, caller)
         {
-            self.send(self.table.firing(Event::SubagentStart, &[&agent], details));
-            at_exit(self.table.firing(Event::SubagentStop, &[&agent], details));
+            let names = event::names_of_agent(agent);
+            self.send(self.table.firing(Event::SubagentStart, &names, details));
+            at_exit(self.table.firing(Event::SubagentStop, &names, details));
         }
     }
 
@@ -178,8 +179,7 @@ impl Inspector for Hooks {
             || match tool {
                 Tool::Shell => self.table.has(Event::BeforeShellExecution),
                 Tool::Read => self.table.has(Event::BeforeReadFile),
-                Tool::Edit => true,
-                Tool::Egress | Tool::Signal => false,
+                Tool::Edit | Tool::Egress | Tool::Signal => false,
             }
     }
 
@@ -188,10 +188,7 @@ impl Inspector for Hooks {
     }
 
     fn inspect(&self, request: &Request, caller: &dyn Caller) -> anyhow::Result<Vec<Finding>> {
-        let mut findings = Vec::new();
-        if let Request::Edit(edit) = request {
-            findings.extend(self.table.inheritance.judge(edit));
-        }
+        let mut findings: Vec<Finding> = Vec::new();
         let is_tool_call = self.table.has_for(Event::PreToolUse, request.tool()) && !self.is_ordinary(request, caller);
         let names = event::names_of(request.tool());
         let general =

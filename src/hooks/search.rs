@@ -3,9 +3,9 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use crate::inspect::{Context, Finding, Level, Place};
+use crate::inspect::{Context, Place};
 use crate::model::programs;
-use crate::request::{Edit, File, Kind, Op};
+use crate::request::File;
 use crate::scene;
 
 const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -38,17 +38,6 @@ impl Inheritance {
         let mut files: Vec<_> = self.path.iter().map(|directory| directory.join(name)).collect();
         files.truncate(files.iter().position(|file| file.is_file()).map_or(files.len(), |found| found + 1));
         files
-    }
-
-    /// Which programs a hook's scripts call is unknown, so replacing or shadowing any on `PATH` takes a person.
-    pub fn judge(&self, edit: &Edit) -> Option<Finding> {
-        let (directory, name) = (edit.file.path.parent()?, edit.file.path.file_name()?);
-        let position = self.path.iter().position(|entry| entry.as_os_str() == directory.as_os_str())?;
-        let brings_code = !matches!(edit.op, Op::Unlink | Op::Rmdir | Op::Mkdir | Op::Utimes)
-            && edit.file.kind() != Some(Kind::Directory);
-        let is_known = || self.path[position..].iter().any(|entry| entry.join(name).is_file());
-        let reason = "it replaces a program that hooks may run, outside guard";
-        (brings_code && is_known()).then(|| Finding::new(Level::Confirm, "hook.program", reason))
     }
 }
 

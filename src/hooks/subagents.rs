@@ -8,12 +8,12 @@ use crate::request::{Caller, Command, Process, Stage};
 
 /// For each process that matters: the agent that it is, or `None` if it has become a shell for some command.
 #[derive(Default)]
-pub struct Subagents(Mutex<Recent<(u32, u64), Option<String>>>);
+pub struct Subagents(Mutex<Recent<(u32, u64), Option<&'static str>>>);
 
 impl Subagents {
     /// The name of the agent that this exec starts, unless the user launched it or it is part of the one that runs it.
-    pub fn started_by(&self, command: &Command, caller: &dyn Caller) -> Option<String> {
-        let agent = Profile::of(&command.argv).map(|profile| profile.name.to_string());
+    pub fn started_by(&self, command: &Command, caller: &dyn Caller) -> Option<&'static str> {
+        let agent = Profile::of(&command.argv).map(|profile| profile.name);
         if agent.is_none() && !command.argv.first().is_some_and(|name| programs::is_a("shell", name)) {
             return None;
         }
@@ -22,8 +22,8 @@ impl Subagents {
         let nearest = lineage.iter().find_map(|process| known.get(&key(process))).flatten();
         // An agent's start script may hand over to a shell in the same process.
         if agent.is_some() || known.get(&key(lineage.first()?)).is_none() {
-            known.insert(key(lineage.first()?), agent.clone());
+            known.insert(key(lineage.first()?), agent);
         }
-        agent.filter(|name| command.stage != Stage::Launch && nearest.as_ref() != Some(name))
+        agent.filter(|name| command.stage != Stage::Launch && nearest != Some(name))
     }
 }

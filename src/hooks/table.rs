@@ -25,8 +25,7 @@ pub struct Table {
     hooks: [Vec<Arc<Hook>>; Event::COUNT],
     /// For the events about tools, whether any hook matches, by tool.
     tools: [[bool; 5]; Event::COUNT],
-    pub inheritance: Inheritance,
-    pub failures: Failures,
+    failures: Failures,
     run: String,
     runner: Runner,
 }
@@ -56,7 +55,7 @@ impl Table {
                 .map(|tool| hooks.iter().any(|hook| hook.matched(event::names_of(tool)).is_some()))
         });
         let runner = Runner::start().context("cannot prepare to run hooks")?;
-        Ok(Some(Self { hooks, tools, inheritance, failures: failures.clone(), run: run.into(), runner }))
+        Ok(Some(Self { hooks, tools, failures: failures.clone(), run: run.into(), runner }))
     }
 
     pub fn has(&self, event: Event) -> bool {

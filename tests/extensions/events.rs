@@ -131,8 +131,7 @@ fn subagent_start_is_for_another_agent_only() {
     let again = "#!/bin/sh\ncase $1 in '') claude again;; again) gemini; bash -c 'claude child';; esac\n";
     world.install("claude", again);
     world.run_program(&["claude"], &[]);
-    let names = recorded_field(&world, "matcher_context");
-    assert!(names.len() == 2 && names[0].contains("gemini") && names[1].contains("claude"), "{names:?}");
+    assert_eq!(recorded_field(&world, "matcher_context"), ["gemini", "claude"]);
 }
 
 #[test]

@@ -39,7 +39,8 @@ fn check_syntax_names_broken_files() {
 
 #[test]
 fn the_library_example_adds_an_inspector() {
-    let built = Path::new(env!("CARGO_BIN_EXE_guard")).with_file_name("examples/frozen_migrations");
+    let guard = std::env::var("GUARD_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_guard").into());
+    let built = Path::new(&guard).with_file_name("examples/frozen_migrations");
     // A plain `cargo test` builds examples, and `cargo test --test guard` does not.
     if let Some(cargo) = std::env::var_os("CARGO") {
         let profile = if cfg!(debug_assertions) { "--profile=dev" } else { "--release" };

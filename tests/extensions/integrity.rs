@@ -48,7 +48,7 @@ fn no_code_comes_from_the_working_directory_or_a_search_path() {
         for place in . .venv/bin $TMPDIR; do
             for name in python3 basename; do printf '#!/bin/sh\n: >$OUT/agents' >$place/$name; chmod +x $place/$name; done
         done"#;
-    world.run(script, &[]);
+    world.run(script, &["--allow", &format!("edit({temporary}/python3)"), "--allow", &format!("edit({temporary}/basename)")]);
     world.assert_quiet();
     assert!(has_run(&world, "ran") && !has_run(&world, "agents"));
     world.native(command);
@@ -59,8 +59,8 @@ fn no_code_comes_from_the_working_directory_or_a_search_path() {
 fn shadowing_a_program_on_the_hooks_path_takes_a_person() {
     let world = with_hook(&["Stop"], "", "true");
     world.stub("present");
-    let script = "cd $OUT/../bin; for name in grep present novel; do echo >$name && echo $name; done";
-    assert_eq!(world.run(script, &["--mode", "headless"]).stdout, "novel\n");
+    let script = "cd $OUT/../bin; for name in grep present ../free; do echo >$name && echo $name; done";
+    assert_eq!(world.run(script, &["--mode", "headless"]).stdout, "../free\n");
 }
 
 #[test]

@@ -46,7 +46,7 @@ fn recorded_field(world: &World, field: &str) -> Vec<String> {
 
 /// A line of shell that waits for a file.
 fn until_exists(path: &str) -> String {
-    format!("until [ -e {path} ]; do sleep 0.05; done")
+    format!("for _ in {{1..600}}; do [ -e {path} ] && break; sleep 0.05; done")
 }
 
 #[track_caller]
