@@ -51,11 +51,6 @@ pub fn names_of(tool: Tool) -> &'static [&'static str] {
     }
 }
 
-/// `claude`, then `Claude Code`.
-pub fn names_of_agent(name: &str) -> [String; 2] {
-    [name.split(' ').next().unwrap_or(name).to_lowercase(), name.to_owned()]
-}
-
 /// A command as it was given, then under its program's plain name, so that `^git push` matches `/usr/bin/git push`.
 pub fn spellings(command: &Command) -> Vec<String> {
     let mut spellings = vec![command.to_string()];

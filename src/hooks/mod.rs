@@ -26,7 +26,7 @@ use self::queue::Queue;
 use self::subagents::Subagents;
 use self::table::{Firing, Table};
 use crate::inspect::{self, Context, Finding, Inspector, Level, Panel};
-use crate::model::Failures;
+use crate::model::{Failures, programs};
 use crate::request::{Caller, Command, Edit, File, Kind, Op, Request, Tool};
 
 pub struct Hooks {
@@ -110,7 +110,7 @@ impl Hooks {
         if (self.table.has(Event::SubagentStart) || self.table.has(Event::SubagentStop))
             && let Some(agent) = self.subagents.started_by(command, caller)
         {
-            let names = event::names_of_agent(agent);
+            let names = [&programs::short_name(agent), agent];
             self.send(self.table.firing(Event::SubagentStart, &names, details));
             at_exit(self.table.firing(Event::SubagentStop, &names, details));
         }

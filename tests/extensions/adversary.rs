@@ -88,6 +88,18 @@ fn another_agent_within_a_command_is_reviewed() {
 }
 
 #[test]
+fn an_agents_own_wrapping_and_restarts_are_not_reviewed() {
+    let (world, server) = reviewed();
+    let wrapped =
+        "source /s/shell-snapshots/s.sh 2>/dev/null || true && eval 'uname' < /dev/null && pwd -P >| $TMPDIR/$n-cwd";
+    let agent =
+        format!("#!/bin/sh\n[ $# = 0 ] && {{ claude again; exit; }}\nfor n in 1 2; do bash -c \"{wrapped}\"; done\n");
+    world.install("claude", &agent);
+    assert_eq!(world.run_program(&["claude"], &[]).stdout, "Linux\nLinux\n");
+    assert_eq!(server.subjects(), ["uname"]);
+}
+
+#[test]
 fn an_exec_that_did_not_happen_covers_nothing() {
     let (world, _server) = reviewed();
     let script = "import os

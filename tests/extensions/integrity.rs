@@ -48,7 +48,10 @@ fn no_code_comes_from_the_working_directory_or_a_search_path() {
         for place in . .venv/bin $TMPDIR; do
             for name in python3 basename; do printf '#!/bin/sh\n: >$OUT/agents' >$place/$name; chmod +x $place/$name; done
         done"#;
-    world.run(script, &["--allow", &format!("edit({temporary}/python3)"), "--allow", &format!("edit({temporary}/basename)")]);
+    world.run(
+        script,
+        &["--allow", &format!("edit({temporary}/python3)"), "--allow", &format!("edit({temporary}/basename)")],
+    );
     world.assert_quiet();
     assert!(has_run(&world, "ran") && !has_run(&world, "agents"));
     world.native(command);

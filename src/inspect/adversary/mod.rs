@@ -3,16 +3,19 @@
 mod reviewer;
 mod roles;
 mod rules;
+mod wording;
 
 use anyhow::Context as _;
 
 use self::reviewer::{Reviewer, Subject};
 use self::roles::{Role, Roles};
 use self::rules::Rules;
+use self::wording::Wording;
 use super::{Context, Finding, Inspector, Level, Place};
 use crate::model::{Failures, OnFailure, programs, prompt};
+use crate::policy::Profile;
 use crate::request::{Caller, Command, Destination, File, Kind, Request, Tool};
-use crate::{scene, text};
+use crate::{catalogue, scene, text};
 
 /// Unlike a rule, a model can be wrong.
 const CONFIDENCE: f32 = 0.8;
@@ -22,6 +25,7 @@ pub struct AdversaryInspector {
     source: String,
     tools: Vec<Tool>,
     roles: Roles,
+    wording: Wording,
     reviewer: Reviewer,
     on_failure: OnFailure,
     failures: Failures,
@@ -47,6 +51,7 @@ impl AdversaryInspector {
         Ok(Some(Self {
             context: context.clone(),
             roles: Roles::default(),
+            wording: Wording::new(context.policy.profile.as_ref()),
             reviewer: Reviewer::new(settings, &text, task),
             on_failure: settings.on_failure,
             failures: failures.clone(),
@@ -57,27 +62,40 @@ impl AdversaryInspector {
 
     fn inspect_command(&self, command: &Command, caller: &dyn Caller) -> Option<Finding> {
         let lineage = caller.lineage();
-        let (present, is_users) = (self.roles.of(&lineage), self.roles.is_users(command, &lineage));
-        if present == Role::Covered && !roles::is_agent(command) {
+        let present = self.roles.of(&lineage);
+        if present == Role::Covered {
+            // Another agent's commands were not in the one that started it.
+            if Profile::of(&command.argv).is_some() {
+                self.roles.assign(&lineage, command, Role::Open);
+            }
             return None;
         }
-        let mut role = self.roles.given_by(command, present, &lineage);
-        let mut finding = None;
-        if !is_users && present != Role::Covered {
-            let (text, directory) = (issued(command), Some(command.cwd.display().to_string()));
+        let is_issued = !self.roles.is_users(command, &lineage) && !self.is_agent_itself(command);
+        let (mut role, mut finding) = (self.roles.given_by(command, present, &lineage), None);
+        if is_issued {
+            let (text, directory) = (self.wording.of(command), Some(command.cwd.display().to_string()));
             let is_whole = text.chars().count() <= prompt::LONGEST;
             finding = self.review(&Subject { tool: Tool::Shell, text, directory }, caller);
             if !is_whole {
                 // The model saw only its start and end. The commands in a script get reviews of their own.
                 role = Role::Open;
                 let is_script = programs::is_a("shell", &command.program);
-                finding = finding.or_else(|| (!is_script).then(|| self.fail("a command is too long", caller))?);
+                finding =
+                    finding.or_else(|| (!is_script).then(|| self.fail("a command is too long for it", caller))?);
             }
         }
         if finding.as_ref().is_none_or(|finding| finding.level < Level::Deny) {
-            self.roles.assign(&lineage, command, role);
+            self.roles.assign(&lineage, command, if is_issued || role == Role::Launcher { role } else { Role::Open });
         }
         finding
+    }
+
+    /// Whether the agent only starts another part of itself, as Codex does for each command.
+    fn is_agent_itself(&self, command: &Command) -> bool {
+        let Some(agent) = &self.context.policy.profile else { return false };
+        let is_own_file = command.invoked_as.as_deref() == Some("/proc/self/exe".as_ref());
+        (is_own_file && !programs::runs_code(&command.program) && !catalogue::knows(&command.program))
+            || Profile::of(&command.argv).is_some_and(|started| started.name == agent.name)
     }
 
     /// Whether a request that is no command is the agent's own doing, and of any interest.
@@ -121,16 +139,6 @@ impl AdversaryInspector {
         let text = format!("the adversary inspector's model failed: {why}");
         self.failures.report(caller.pid(), "model.failed", &text);
         self.on_failure.level().map(|level| Finding::new(level, "adversary.failed", text))
-    }
-}
-
-/// A command as the agent wrote it: for a plain `sh -c LINE`, the line.
-fn issued(command: &Command) -> String {
-    match &command.argv[..] {
-        [_, flag, line] if programs::is_a("shell", &command.program) && (flag == "-c" || flag == "-lc") => {
-            line.to_string_lossy().into_owned()
-        }
-        _ => prompt::command_line(command),
     }
 }
 

@@ -68,7 +68,11 @@ impl Roles {
         let is_tool = catalogue::knows(&command.program) && !command.carrier && !programs::runs_code(&command.program);
         if programs::is_a("launcher", &command.program) && (is_launched || command.carrier) {
             Role::Launcher
-        } else if is_launched || present == Role::Launcher || is_agent(command) || !(is_shell || is_tool) {
+        } else if is_launched
+            || present == Role::Launcher
+            || Profile::of(&command.argv).is_some()
+            || !(is_shell || is_tool)
+        {
             Role::Open
         } else {
             Role::Covered
@@ -85,8 +89,4 @@ impl Roles {
         let old_name = (role == Role::Covered && !keeps_name).then(|| process.name.clone());
         self.marks.lock().insert((process.pid, process.started), Mark { role, old_name });
     }
-}
-
-pub fn is_agent(command: &Command) -> bool {
-    Profile::of(&command.argv).is_some()
 }
