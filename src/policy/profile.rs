@@ -39,7 +39,6 @@ struct Agent {
     base_urls: Words,
     providers: BTreeMap<&'static str, Words>,
     any_provider: bool,
-    allow: Words,
     probes: Probes,
     arguments: Vec<Addition>,
 }
@@ -109,14 +108,11 @@ impl Profile {
         (before.iter().cloned().chain(words).chain(kept).chain(operands.iter().cloned()).collect(), notice)
     }
 
-    /// Allow rules for its hosts, those that the environment names included, and for its other needs.
+    /// Allow rules for its hosts, those that the environment names included.
     pub fn rules(&self) -> Vec<String> {
         let shared = AGENTS.get("providers").filter(|_| self.agent.any_provider);
         let peers = [self.agent].into_iter().chain(shared).flat_map(Agent::peers);
-        peers
-            .map(|peer| format!("egress({peer})"))
-            .chain(self.agent.allow.iter().map(|rule| rule.to_string()))
-            .collect()
+        peers.map(|peer| format!("egress({peer})")).collect()
     }
 
     /// Patterns for the files that it keeps its state in.
@@ -200,4 +196,26 @@ fn host_and_port(url: &str) -> Option<String> {
     let url = url::Url::parse(&if url.contains("://") { url.to_owned() } else { format!("http://{url}") }).ok()?;
     let host = url.host_str().filter(|host| !host.contains('*'))?;
     Some(format!("{host}:{}", url.port_or_known_default()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::request::{Destination, Peer};
+
+    #[test]
+    fn every_profiles_rules_parse_and_no_probe_is_an_api_host() {
+        let scene = Scene::at("/".into(), None, None).unwrap();
+        let lookup = |host: &str| {
+            let host = Some(host.replace('*', "x"));
+            Request::Egress(Destination::Internet(Peer { host, port: Some(443), ..Peer::default() }))
+        };
+        for agent in AGENTS.values() {
+            let rules = Profile { name: agent.name, agent, position: 0 }.rules();
+            let rules: Vec<_> = rules.iter().map(|rule| Rule::parse(rule, &scene).unwrap()).collect();
+            for probe in agent.probes.hosts.iter().map(|host| lookup(host)) {
+                assert!(agent.probes.lists_host(&probe, &scene) && !rules.iter().any(|rule| rule.matches(&probe)));
+            }
+        }
+    }
 }

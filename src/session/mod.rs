@@ -82,6 +82,12 @@ impl Session {
         self.conclude(request, verdict, caller).err().unwrap_or(Denial { line: None })
     }
 
+    /// Whether `request` starts a shell, or the like, that carries commands for a known agent.
+    pub fn is_agents_shell(&self, request: &Request) -> bool {
+        let (Request::Shell(command), Some(_)) = (request, &self.context.policy.profile) else { return false };
+        matches!(crate::shell::unfold(command, &self.context.scene).first(), Some(Request::Shell(own)) if own.carrier)
+    }
+
     /// Denies a call that is no tool request.
     pub fn refuse_route(&self, what: &str, reason: &str, caller: &dyn Caller) -> Denial {
         self.records.warn(caller.pid(), "route.refused", &format!("refused {what}: {reason}"));

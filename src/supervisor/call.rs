@@ -54,7 +54,7 @@ pub struct Call<'a> {
     tree: RefCell<Option<TreeLock<'a>>>,
     stepped_aside: Cell<bool>,
     restart: Cell<bool>,
-    denial_line: Cell<Option<String>>,
+    pub(super) denial_line: Cell<Option<String>>,
 }
 
 impl<'a> Call<'a> {

@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use super::call::Call;
+use super::call::{Call, Outcome, Reply};
 use crate::sys::memory;
 use crate::sys::trace::{Stop, Tracee};
 
@@ -22,9 +22,24 @@ pub fn fail_with_line(call: &Call, errno: Errno, line: &[u8]) -> nix::Result<()>
     }
     // Reopening it through /proc would fail for a socket and lose a file's offset, so the caller writes.
     let Ok(mut tracee) = call.seize() else { return answer() };
+    have_written(call, &mut tracee, errno, line)
+}
+
+/// Ends a caller whose exec was refused as a shell ends that cannot run its command. Agents drop the stderr of a
+/// process that they could not start, and show the model that of one that failed.
+pub fn end_with_line(call: &Call, errno: Errno) -> Outcome {
+    const CANNOT_RUN: u64 = 126;
+    let mut tracee = call.seize().map_err(|_| errno)?;
+    if have_written(call, &mut tracee, errno, call.denial_line.take().unwrap_or_default().as_bytes()).is_ok() {
+        let _ = tracee.make_call(libc::SYS_exit_group, [CANNOT_RUN, 0, 0, 0]);
+    }
+    Ok(Reply::Sent)
+}
+
+fn have_written(call: &Call, tracee: &mut Tracee, errno: Errno, line: &[u8]) -> nix::Result<()> {
     call.step_aside();
-    answer()?;
-    if tracee.wait() == Stop::Returning && has_room(&mut tracee)? {
+    call.supervisor.listener.answer(call.id(), -(errno as i64))?;
+    if tracee.wait() == Stop::Returning && has_room(tracee)? {
         tracee.make_call(libc::SYS_write, [libc::STDERR_FILENO as u64, tracee.push(line)?, line.len() as u64, 0])?;
     }
     Ok(())

@@ -78,7 +78,10 @@ fn exec(call: &Call, base: RawFd, first: usize, flags: i32) -> Outcome {
         stage: if is_launch { Stage::Launch } else { Stage::Exec },
         ..Command::default()
     });
-    call.decide(&request)?;
+    if let Err(errno) = call.decide(&request) {
+        let is_tool_call = !is_launch && supervisor.session.is_agents_shell(&request);
+        return if is_tool_call { super::denial::end_with_line(call, errno) } else { Err(errno) };
+    }
     // Asked while the calling thread still exists.
     let pid = call.pid();
     match call.seize() {

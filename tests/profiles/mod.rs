@@ -3,6 +3,7 @@
 mod choice;
 mod hosts;
 mod probes;
+mod refusals;
 mod state;
 
 use crate::support::{Outcome, World};

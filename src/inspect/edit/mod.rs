@@ -10,6 +10,8 @@ mod places;
 mod probes;
 mod settings;
 mod startup;
+#[cfg(test)]
+mod tests;
 
 use std::sync::OnceLock;
 

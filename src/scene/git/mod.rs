@@ -8,6 +8,8 @@ mod ignore_rules;
 mod index;
 mod repository;
 mod settings;
+#[cfg(test)]
+mod tests;
 mod tracked;
 
 use std::ffi::OsStr;
