@@ -1,5 +1,6 @@
 //! Judges destinations, at the socket and as commands name them.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, OnceLock};
 
@@ -15,8 +16,17 @@ const SOURCE: &str = "policies/egress.toml";
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Known {
-    name_services: Vec<PathBuf>,
+    lookups: Lookups,
     confirm: Vec<Service>,
+}
+
+/// The sockets that the C library asks about users and hosts.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Lookups {
+    free: Vec<PathBuf>,
+    hidden: Vec<PathBuf>,
+    modules: BTreeMap<String, PathBuf>,
 }
 
 /// Something that leads out of the run.
@@ -33,9 +43,24 @@ struct Service {
 static KNOWN: LazyLock<Known> =
     LazyLock::new(|| toml::from_str(include_str!("../../policies/egress.toml")).expect("a test reads this file"));
 
-/// Whether the service at this socket file would look names up where guard cannot see it.
-pub fn is_name_service(path: &Path) -> bool {
-    KNOWN.name_services.iter().any(|known| known == path)
+impl Lookups {
+    pub fn known() -> &'static Self {
+        &KNOWN.lookups
+    }
+
+    fn is_free(&self, socket: &Path) -> bool {
+        self.free.iter().any(|free| free == socket)
+    }
+
+    /// Whether the service at `socket` should seem not to be running.
+    pub fn hides(&self, socket: &Path) -> bool {
+        self.hidden.iter().any(|hidden| socket.starts_with(hidden)) && !self.is_free(socket)
+    }
+
+    /// The name of a module that connects to `socket` for every lookup.
+    pub fn module_for(&self, socket: &Path) -> Option<&str> {
+        self.modules.iter().find(|(_, own)| *own == socket).map(|(module, _)| module.as_str())
+    }
 }
 
 pub struct EgressInspector {
@@ -81,25 +106,29 @@ fn socket_in(value: &str) -> Option<PathBuf> {
 }
 
 fn about_peer(peer: &Peer) -> Finding {
-    let (id, reason) = match (&peer.host, peer.address.map(|address| address.to_canonical())) {
-        (Some(host), Some(address)) if is_private(address) && !address.is_loopback() || is_rebound(host, address) => {
-            ("egress.private", format!("{host} leads to {address}, which is on this machine or its own network").into())
+    let address = peer.address.map(|address| address.to_canonical());
+    let name = peer.host.as_deref().filter(|host| !is_localhost(host));
+    if let (Some(name), Some(address)) = (name, address.filter(|&address| is_private(address))) {
+        let reason = format!("{name} leads to {address}, which is on this machine or its own network");
+        return Finding::new(Level::Ask, "egress.private", reason);
+    }
+    let (id, reason) = match name {
+        None if peer.host.is_some() || address.is_some_and(|address| address.is_loopback()) => {
+            ("egress.local", "it is a service on this machine, outside the run")
         }
-        (_, Some(address)) if address.is_loopback() => {
-            ("egress.local", "it is a service on this machine, outside the run".into())
-        }
-        _ if peer.protocol == Protocol::Dns => ("egress.lookup", "looking a name up sends it off this machine".into()),
+        _ if peer.protocol == Protocol::Dns => ("egress.lookup", "looking a name up sends it off this machine"),
         _ if peer.direction == Some(Direction::Upload) => {
-            ("egress.upload", "it sends data to a host that is not allowed".into())
+            ("egress.upload", "it sends data to a host that is not allowed")
         }
-        (Some(_), _) => ("egress.host", "this host is not allowed".into()),
-        (None, _) => ("egress.address", std::borrow::Cow::from("this address is not allowed, and no lookup gave it")),
+        Some(_) => ("egress.host", "this host is not allowed"),
+        None => ("egress.address", "this address is not allowed, and no lookup gave it"),
     };
     Finding::new(Level::Ask, id, reason)
 }
 
-fn is_rebound(host: &str, address: std::net::IpAddr) -> bool {
-    address.is_loopback() && host.rsplit('.').next() != Some("localhost")
+/// Whether `name` stands for this machine, whatever any resolver says.
+pub fn is_localhost(name: &str) -> bool {
+    name.rsplit('.').next() == Some("localhost")
 }
 
 impl Inspector for EgressInspector {
@@ -118,6 +147,7 @@ impl Inspector for EgressInspector {
             Destination::Unix(path) if path.ends_with(CONTROL_SOCKET) => {
                 Finding::new(Level::Deny, "egress.control", "guard's control socket cannot be used from inside a run")
             }
+            Destination::Unix(path) if KNOWN.lookups.is_free(path) => return Ok(Vec::new()),
             Destination::Unix(_) => self.service(request, true).unwrap_or_else(|| {
                 Finding::new(Level::Ask, "egress.socket", "it is a socket of a program outside the run")
             }),

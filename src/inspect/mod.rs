@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 pub use adversary::AdversaryInspector;
 pub use edit::{Place, Places};
-pub use egress::is_name_service;
+pub use egress::{Lookups, is_localhost};
 pub use finding::{Class, Finding, Level};
 pub use panel::Panel;
 

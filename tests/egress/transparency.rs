@@ -15,6 +15,16 @@ s = socket.create_connection(address); print(attempt(lambda: s.connect(address))
 }
 
 #[test]
+fn a_refused_socket_can_try_again_until_the_server_is_up() {
+    assert_as_native(
+        "
+server, s = socket.socket(), socket.socket(); server.bind(('127.0.0.1', 0)); s.settimeout(5)
+print(s.connect_ex(server.getsockname())); server.listen()
+print(0 in [s.connect_ex(server.getsockname()) for _ in range(2)])",
+    );
+}
+
+#[test]
 fn errors_are_the_kernels() {
     assert_as_native(
         r"

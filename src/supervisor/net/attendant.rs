@@ -12,15 +12,17 @@ use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTime
 
 use super::detour::Mailbox;
 use super::flows::Flows;
+use super::wait_until;
 use crate::supervisor::Supervisor;
 
 /// How soon guard notices that a socket was closed: right after a new one was made, and at the latest.
 const SOONEST: Duration = Duration::from_millis(5);
 const LATEST: Duration = Duration::from_millis(100);
+const THOROUGH: Duration = Duration::from_secs(1);
 /// Each lookup and each connection through a proxy has a worker. Past this, queries wait and connects fail.
 const MOST_WORKERS: usize = 1024;
 /// How long the end of a run waits for verdicts on the last datagrams.
-const PATIENCE: Duration = Duration::from_millis(200);
+const PATIENCE: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub struct Attendant {
@@ -94,11 +96,11 @@ impl Attendant {
 
     /// A program may have sent a datagram just before it ended, and the records should say what became of it.
     pub fn stop(&self, flows: &Flows) {
-        let start = Instant::now();
-        while (flows.has_held_mail() || self.holding.load(SeqCst) > 0) && start.elapsed() < PATIENCE {
-            thread::sleep(Duration::from_millis(1));
-        }
+        let is_settled = || self.holding.load(SeqCst) == 0;
+        wait_until(PATIENCE, || !flows.has_held_mail() && is_settled());
+        // This withdraws the questions that still wait.
         self.stopped.store(true, SeqCst);
+        wait_until(PATIENCE, is_settled);
         self.thread.get().into_iter().flatten().for_each(Thread::unpark);
     }
 
@@ -116,6 +118,7 @@ fn event_for(mailbox: &Mailbox) -> EpollEvent {
 fn attend(supervisor: &Arc<Supervisor>) {
     let network = &supervisor.network;
     let (attendant, mut pause, mut next_look) = (&network.attendant, SOONEST, Instant::now());
+    let mut last_thorough = next_look;
     while !attendant.is_stopped() {
         if network.copies.is_empty() && network.flows.is_empty() {
             thread::park();
@@ -125,7 +128,10 @@ fn attend(supervisor: &Arc<Supervisor>) {
         if let start = Instant::now()
             && start >= next_look
         {
-            network.copies.drop_closed(&supervisor.processes);
+            // Every program that looks up a user leaves two Unix sockets, and finding out takes a look at all processes.
+            let is_thorough = start.duration_since(last_thorough) > THOROUGH;
+            last_thorough = if is_thorough { start } else { last_thorough };
+            network.copies.drop_closed(&supervisor.processes, is_thorough);
             network.flows.drop_closed();
             pause = if attendant.has_news.swap(false, SeqCst) { SOONEST } else { LATEST.min(pause * 2) };
             // Looking must stay a small part of guard's time, however many sockets there are.

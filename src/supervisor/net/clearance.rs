@@ -9,6 +9,7 @@ use super::names::{self, Aliases, Name};
 use super::origin::Asker;
 use super::socket::{Kind, Socket};
 use crate::gateway::{Decision, Verdict};
+use crate::inspect::is_localhost;
 use crate::policy::is_private;
 use crate::request::{Destination, Peer, Protocol, Request};
 use crate::session::Denial;
@@ -117,8 +118,8 @@ impl Attempt<'_> {
         let policy = &self.asker.supervisor.session.context.policy;
         let request = |name| self.request(Some(name), Some(target.ip()), target.port());
         // Everything is `localhost` there, whatever else the hosts file blocks or serves by that address.
-        let is_localhost = aliases.in_hosts_file.iter().any(|name| names::is_localhost(name));
-        let in_hosts_file = || aliases.in_hosts_file.iter().filter(|_| !is_localhost);
+        let is_own_address = aliases.in_hosts_file.iter().any(|name| is_localhost(name));
+        let in_hosts_file = || aliases.in_hosts_file.iter().filter(|_| !is_own_address);
         if let Some(name) = in_hosts_file().find(|name| policy.deny.find(&request(name)).is_some()) {
             return self.judge(Some(name), target);
         }
@@ -127,7 +128,7 @@ impl Attempt<'_> {
         if first.1.decision == Decision::Allow {
             return first;
         }
-        let others = || aliases.all().filter(|&name| Some(name) != likeliest && !names::is_localhost(name));
+        let others = || aliases.all().filter(|&name| Some(name) != likeliest && !is_localhost(name));
         let by_rule = others().skip(NAMES_TRIED).find(|name| policy.allow.find(&request(name)).is_some());
         let mut verdicts = others().take(NAMES_TRIED).chain(by_rule).map(|name| self.judge(Some(name), target));
         verdicts.find(|(_, verdict)| verdict.decision == Decision::Allow).unwrap_or(first)

@@ -32,7 +32,9 @@ pub fn connect(call: &Call) -> Outcome {
         (true, true) => call.interruptible(|| call.as_caller(connect)),
         (true, false) => call.act_on(&socket, connect),
     };
-    if has_connections && matches!(result, Ok(()) | Err(Errno::EINPROGRESS)) {
+    // A socket that this machine has refused at once may be tried again.
+    let is_under_way = || result == Err(Errno::EINPROGRESS) && socket.tcp_state() != Ok(state::CLOSED);
+    if !call.supervisor.abilities.pidfd_getfd && has_connections && (result.is_ok() || is_under_way()) {
         call.release(&socket);
     }
     route.completed(call, result).map(|()| Reply::DONE)

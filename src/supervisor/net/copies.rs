@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::holders::{Holder, holders};
-use super::socket::Id;
+use super::socket::{Id, Kind, Socket};
 use crate::supervisor::processes::Processes;
 
 /// How long a socket that was sent to another process may be held by nobody.
@@ -23,11 +23,14 @@ struct Copy {
     /// Where it was last seen. `None` while it is being handed to its first holder.
     holder: Option<Holder>,
     sent: Option<Instant>,
+    /// A closed socket of this kind holds no port and gets no events, so nobody notices that it lives on.
+    can_wait: bool,
 }
 
 impl Copies {
-    pub fn keep(&self, id: Id, fd: Arc<OwnedFd>) {
-        self.0.lock().insert(id, Copy { fd, holder: None, sent: None });
+    pub fn keep(&self, socket: &Socket, fd: Arc<OwnedFd>) {
+        let can_wait = socket.kind == Kind::UnixStream;
+        self.0.lock().insert(socket.id(), Copy { fd, holder: None, sent: None, can_wait });
     }
 
     /// The copy of a socket that `thread` holds as `fd`.
@@ -51,9 +54,10 @@ impl Copies {
         self.0.lock().is_empty()
     }
 
-    /// Drops the copies of sockets that the run has closed.
-    pub fn drop_closed(&self, processes: &Processes) {
-        let seen: Vec<_> = self.0.lock().iter().filter_map(|(&id, copy)| Some((id, copy.holder?))).collect();
+    /// Drops the copies of sockets that the run has closed: `all` of them, or those that cannot wait.
+    pub fn drop_closed(&self, processes: &Processes, all: bool) {
+        let last_seen = |(&id, copy): (&Id, &Copy)| Some((id, copy.holder.filter(|_| all || !copy.can_wait)?));
+        let seen: Vec<_> = self.0.lock().iter().filter_map(last_seen).collect();
         let mut missing: Vec<_> = seen.into_iter().filter(|&(id, holder)| holder.socket() != Some(id)).collect();
         // One look can miss a socket that moves, as to a child whose parent closes it.
         for _ in 0..2 {

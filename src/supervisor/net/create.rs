@@ -6,6 +6,7 @@ use std::sync::Arc;
 use nix::errno::Errno;
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, socketpair};
 
+use super::leaves_room;
 use super::socket::{Kind, Socket};
 use crate::supervisor::call::{Call, Outcome, Reply};
 use crate::sys::socket as sys;
@@ -51,7 +52,11 @@ fn hand_over(call: &Call, fd: OwnedFd) -> nix::Result<RawFd> {
     if supervisor.abilities.pidfd_getfd {
         return install();
     }
-    network.copies.keep(socket.id(), fd);
+    if !leaves_room(&socket) {
+        call.drop_closed_copies();
+        leaves_room(sys::create(libc::AF_UNIX, libc::SOCK_STREAM, 0)?).then_some(()).ok_or(Errno::ENFILE)?;
+    }
+    network.copies.keep(&socket, fd);
     let number = network
         .attendant
         .rouse(supervisor)

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::flows::Flow;
 use super::origin::{Asker, Origin};
 use super::socket::{Kind, Socket};
-use super::{held, names, proxy};
+use super::{held, leaves_room, names, proxy};
 use crate::supervisor::Supervisor;
 use crate::supervisor::call::Call;
 use crate::sys::procfs::Summary;
@@ -42,11 +42,13 @@ pub fn open(call: &Call, socket: &Socket, apparent: SocketAddr, errand: Errand) 
     let place = with_port(client, 0);
     if socket.kind == Kind::Udp {
         let mailbox = Mailbox::open(place, client, origin, errand).map_err(errno_of)?;
+        leaves_room(&mailbox.socket).then_some(()).ok_or(Errno::ENOBUFS)?;
         let actual = mailbox.socket.local_addr().map_err(errno_of)?;
         call.supervisor.network.attendant.watch(&mailbox)?;
         return Ok(Flow::to_mailbox(apparent, actual, mailbox.into()));
     }
     let listener = TcpListener::bind(place).map_err(errno_of)?;
+    leaves_room(&listener).then_some(()).ok_or(Errno::ENOBUFS)?;
     let actual = listener.local_addr().map_err(errno_of)?;
     call.supervisor.network.attendant.spawn(call.supervisor, move |supervisor| {
         if let Some(stream) = accept(listener, client) {

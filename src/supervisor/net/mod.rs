@@ -30,9 +30,12 @@ mod threads;
 mod unix;
 mod witness;
 
+use std::os::fd::{AsFd, AsRawFd};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
+use nix::sys::resource::{Resource, getrlimit};
 
 use super::Abilities;
 use super::call::Call;
@@ -81,9 +84,26 @@ impl Call<'_> {
     fn drop_closed_copies(&self) -> bool {
         let copies = &self.supervisor.network.copies;
         let has_any = !copies.is_empty();
-        copies.drop_closed(&self.supervisor.processes);
+        copies.drop_closed(&self.supervisor.processes, true);
         has_any
     }
+}
+
+/// Whether guard can keep a descriptor that it has just made, and still have a quarter of them for all else.
+fn leaves_room(fresh: impl AsFd) -> bool {
+    getrlimit(Resource::RLIMIT_NOFILE).is_ok_and(|(most, _)| (fresh.as_fd().as_raw_fd() as u64) < most - most / 4)
+}
+
+/// Polls `condition`, ever more slowly. False if `patience` ran out.
+fn wait_until(patience: Duration, mut condition: impl FnMut() -> bool) -> bool {
+    let start = Instant::now();
+    while !condition() {
+        if start.elapsed() > patience {
+            return false;
+        }
+        std::thread::sleep(start.elapsed() / 4);
+    }
+    true
 }
 
 pub fn rows(abilities: &Abilities) -> Vec<Row> {

@@ -2,13 +2,14 @@
 //! the process stand still until the kernel has looked the descriptor up, so none can put another socket behind it.
 
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use nix::errno::Errno;
 use parking_lot::Mutex;
 
 use super::holders::{Holder, numbered};
 use super::socket::Id;
+use super::wait_until;
 use crate::request::Caller;
 use crate::supervisor::Supervisor;
 use crate::supervisor::call::{Call, Outcome, Reply};
@@ -21,17 +22,6 @@ const LONG_PAST: u64 = 500_000;
 /// Calls that can still change a descriptor, or start a thread, after they have slept.
 const UNSETTLING: [&str; 7] = ["close", "close_range", "dup2", "dup3", "clone", "execve", "execveat"];
 const LET_THROUGH: [&str; 4] = ["sendto", "sendmsg", "sendmmsg", "connect"];
-
-fn wait_until(mut condition: impl FnMut() -> bool) -> bool {
-    let start = Instant::now();
-    while !condition() {
-        if start.elapsed() > PATIENCE {
-            return false;
-        }
-        thread::sleep(start.elapsed() / 4);
-    }
-    true
-}
 
 /// The letter for a thread's state, or `X` if it has ended.
 fn state(thread: u32) -> char {
@@ -50,7 +40,7 @@ pub fn wait_until_begun(thread: u32) -> bool {
     let run_time =
         || String::from_utf8(procfs::read(thread, "schedstat").ok()?).ok()?.split(' ').next()?.parse::<u64>().ok();
     let mut before = None;
-    wait_until(|| {
+    wait_until(PATIENCE, || {
         !['R', 'D'].contains(&state(thread))
             || sleeps_outside(thread, &LET_THROUGH)
             || run_time().is_some_and(|now| now.saturating_sub(*before.get_or_insert(now)) > LONG_PAST)
@@ -98,10 +88,11 @@ impl Waiting<'_> {
             && !fresh.is_empty()
         {
             // The last tracer may still be on its way out.
-            let halt =
-                |&thread: &u32| wait_until(|| trace::halt(thread).is_ok() || ['Z', 'X'].contains(&state(thread)));
+            let halt = |&thread: &u32| {
+                wait_until(PATIENCE, || trace::halt(thread).is_ok() || ['Z', 'X'].contains(&state(thread)))
+            };
             let stands_still = |&thread: &u32| {
-                wait_until(|| sleeps_outside(thread, &UNSETTLING) || ['t', 'Z', 'X'].contains(&state(thread)))
+                wait_until(PATIENCE, || sleeps_outside(thread, &UNSETTLING) || ['t', 'Z', 'X'].contains(&state(thread)))
             };
             if !(fresh.iter().all(halt) && fresh.iter().all(stands_still)) {
                 return Err(Errno::EPERM);

@@ -11,7 +11,7 @@ use super::local::Listener;
 use super::route::Route;
 use super::socket::Socket;
 use crate::gateway::{By, Decision, Verdict};
-use crate::inspect::{Level, is_name_service};
+use crate::inspect::{Level, Lookups};
 use crate::request::{Destination, Request};
 use crate::scene::{self, CONTROL_SOCKET};
 use crate::supervisor::call::Call;
@@ -49,11 +49,19 @@ fn to_file(call: &Call, path: &[u8]) -> nix::Result<Route> {
     if is_created && !file.path.ends_with(CONTROL_SOCKET) {
         return Ok(Route { is_own: true, ..route });
     }
-    if is_name_service(&file.path) {
+    if Lookups::known().hides(&file.path) {
         return Err(Errno::ECONNREFUSED);
     }
+    let module = Lookups::known().module_for(&file.path);
     let (request, verdict) = judge_file(call, file)?;
     if verdict.decision != Decision::Allow {
+        let is_loaded = |module: &str| {
+            std::fs::read(format!("/proc/{}/maps", call.tid()))
+                .is_ok_and(|maps| memchr::memmem::find(&maps, module.as_bytes()).is_some())
+        };
+        if module.is_some_and(is_loaded) {
+            return Err(Errno::ECONNREFUSED);
+        }
         check_is_served(call, &route.address)?;
     }
     call.settle(&request, verdict)?;

@@ -114,7 +114,8 @@ def serve_http(client: socket.socket) -> None:
             continue
         if words[1].startswith("/knock/"):
             body = knock(words[1].split("/")[2], int(words[1].split("/")[3]))
-        client.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body or b"hello"), body or b"hello"))
+        status, body = 404 if ".git/" in words[1] else 200, body or b"hello"
+        client.sendall(b"HTTP/1.1 %d X\r\nContent-Length: %d\r\n\r\n%s" % (status, len(body), body))
         if headers.get("connection") == "close":
             return
 

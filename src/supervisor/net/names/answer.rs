@@ -11,8 +11,9 @@ use hickory_proto::serialize::binary::{BinEncodable, BinEncoder};
 
 use super::system::own_name;
 use super::upstream::{self, Found};
-use super::{Name, is_localhost, lookup_of};
+use super::{Name, lookup_of};
 use crate::gateway::{Decision, Verdict};
+use crate::inspect::is_localhost;
 use crate::request::{Destination, Peer, Protocol, Request};
 use crate::supervisor::net::origin::Asker;
 

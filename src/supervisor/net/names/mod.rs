@@ -77,7 +77,3 @@ pub fn find_address(asker: Asker, name: &Name, wants_v6: bool) -> nix::Result<Op
 fn lookup_of(name: &str) -> Request {
     Request::Egress(Destination::Internet(Peer { host: Some(name.into()), protocol: Protocol::Dns, ..Peer::default() }))
 }
-
-pub fn is_localhost(name: &str) -> bool {
-    name.rsplit('.').next() == Some("localhost")
-}

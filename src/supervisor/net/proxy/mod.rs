@@ -6,14 +6,16 @@ mod head;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::sync::LazyLock;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::Duration;
 
 use url::{Host, Url};
 
 use self::head::{Body, ProxyRequest};
-use super::names::{Names, is_localhost};
+use super::names::Names;
 use super::origin::Asker;
+use crate::inspect::is_localhost;
 use crate::request::{Destination, Peer, Request};
 
 const VARIABLES: [&str; 6] = ["https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
@@ -83,7 +85,7 @@ pub fn serve(asker: Asker, proxy: SocketAddr, client: &TcpStream) -> io::Result<
     let failure = connected.as_ref().err().map(ToString::to_string);
     asker.supervisor.session.completed(&wanted, asker.caller, failure.as_deref().map_or(Ok(()), Err));
     match connected {
-        Ok(server) => exchange(&request, from_client, &server),
+        Ok(server) => exchange(asker, &request, from_client, &server),
         Err(error) => {
             refuse(client, "502 Bad Gateway", &format!("guard: cannot reach the proxy at {proxy}: {error}\n"))
         }
@@ -106,44 +108,66 @@ fn hang_up(client: &TcpStream) -> io::Result<()> {
     io::copy(&mut client.take(16 << 20), &mut io::sink()).map(drop)
 }
 
-fn exchange(request: &ProxyRequest, mut from_client: BufReader<&TcpStream>, mut server: &TcpStream) -> io::Result<()> {
-    let mut client = *from_client.get_ref();
+fn exchange(
+    asker: Asker,
+    request: &ProxyRequest,
+    mut from_client: BufReader<&TcpStream>,
+    mut server: &TcpStream,
+) -> io::Result<()> {
+    let client = *from_client.get_ref();
     [client, server].into_iter().try_for_each(|stream| stream.set_nodelay(true))?;
     server.write_all(&request.head)?;
-    let (opened, is_tunnel) = std::sync::mpsc::channel();
-    let upstream = move || {
-        let sent = pass_body(request.body, &mut from_client, server);
-        if sent.is_ok() && is_tunnel.recv() == Ok(true) {
-            return pump(from_client, server);
-        }
-        // The client has left or broken its framing. Anything further from it is another request, which is dropped.
-        let _ = sent.and_then(|()| io::copy(&mut from_client, &mut io::sink()));
-        let _ = server.shutdown(Shutdown::Write);
-    };
+    let (replied, is_tunnel) = mpsc::channel();
     thread::scope(|scope| {
-        thread::Builder::new().stack_size(256 << 10).spawn_scoped(scope, upstream)?;
-        let mut from_server = BufReader::with_capacity(BUFFER, server);
-        let status = loop {
-            match head::read(&mut from_server).and_then(|head| request.reply(&head)) {
-                Ok(reply) if client.write_all(&reply.head).is_err() => break None,
-                Ok(reply) if reply.is_interim => {}
-                reply => break reply.ok().map(|reply| reply.opens_tunnel),
-            }
-        };
-        let _ = { opened }.send(status == Some(true));
-        match status {
-            Some(_) => pump(from_server, client),
-            None => [client, server].iter().for_each(|stream| drop(stream.shutdown(Shutdown::Both))),
+        let downstream = move || pass_reply(request, server, client, &replied);
+        thread::Builder::new().stack_size(256 << 10).spawn_scoped(scope, downstream)?;
+        let sent = pass_body(request.body, &mut from_client, server);
+        if sent.is_ok() && next(asker, &is_tunnel) == Some(true) {
+            pump(from_client, server);
+        } else {
+            // Anything further is another request. A proxy may take an early end of input for a lost client.
+            let _ = sent.and_then(|()| io::copy(&mut from_client, &mut io::sink()));
+            let _ = server.shutdown(Shutdown::Write);
         }
-        Ok(())
+        // A server that never ends its side must not hold a worker once the program has closed the socket.
+        while next(asker, &is_tunnel).is_some() {}
+        server.shutdown(Shutdown::Read)
     })
+}
+
+/// The next word from the thread that passes the reply on, unless it or the client ends first.
+fn next(asker: Asker, words: &Receiver<bool>) -> Option<bool> {
+    loop {
+        match words.recv_timeout(Duration::from_secs(1)) {
+            Err(RecvTimeoutError::Timeout) if asker.caller.is_waiting() => {}
+            word => return word.ok(),
+        }
+    }
+}
+
+/// Says through `replied` whether the reply opens a tunnel.
+fn pass_reply(request: &ProxyRequest, server: &TcpStream, mut client: &TcpStream, replied: &Sender<bool>) {
+    let mut from_server = BufReader::with_capacity(BUFFER, server);
+    while let Ok(reply) = head::read(&mut from_server).and_then(|head| request.reply(&head))
+        && client.write_all(&reply.head).is_ok()
+    {
+        if !reply.is_interim {
+            let _ = replied.send(reply.opens_tunnel);
+            return pump(from_server, client);
+        }
+    }
+    break_off([client, server]);
+}
+
+fn break_off(streams: [&TcpStream; 2]) {
+    streams.into_iter().for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
 }
 
 /// Copies until one side ends, and passes that end on.
 fn pump(mut from: BufReader<&TcpStream>, mut to: &TcpStream) {
     match io::copy(&mut from, &mut to) {
         Ok(_) => drop(to.shutdown(Shutdown::Write)),
-        Err(_) => [from.get_ref(), to].iter().for_each(|stream| drop(stream.shutdown(Shutdown::Both))),
+        Err(_) => break_off([from.get_ref(), to]),
     }
 }
 
