@@ -87,28 +87,25 @@ impl Card {
 
     /// All but the choices, as labels with their paragraphs.
     pub fn facts(&self) -> Vec<(&'static str, Vec<String>)> {
+        let is_command = self.request.get("tool").is_some_and(|tool| tool == "shell");
+        let what = self.what.iter().map(|what| if is_command { what.clone() } else { with_tilde(what) });
         let facts = [
-            ("what", self.what.clone()),
+            ("what", what.collect()),
             ("why", self.why.clone()),
             ("loses", self.impact.clone()),
-            ("covers", self.covers.clone()),
+            ("covers", by_verb(self.covers.iter().map(|cover| with_tilde(cover)))),
             ("who", vec![self.who()]),
         ];
         facts.into_iter().filter(|(_, paragraphs)| !paragraphs.is_empty()).collect()
     }
 
     fn who(&self) -> String {
-        let home = std::env::home_dir().filter(|home| home.parent().is_some());
-        let place = match home.and_then(|home| Path::new(&self.cwd).strip_prefix(home).ok()) {
-            Some(rest) if rest.as_os_str().is_empty() => "~".to_owned(),
-            Some(rest) => format!("~/{}", rest.display()),
-            None => self.cwd.clone(),
-        };
+        let place = with_tilde(&format!("in {}", self.cwd));
         let mut names: Vec<_> = self.processes.iter().rev().map(|process| process.name.as_str()).collect();
         names.dedup();
         match self.processes.first() {
-            Some(asker) => format!("{} (pid {}) in {place}", names.join(" > "), asker.pid),
-            None => format!("in {place}"),
+            Some(asker) => format!("{} (pid {}) {place}", names.join(" > "), asker.pid),
+            None => place,
         }
     }
 }
@@ -118,6 +115,29 @@ impl std::fmt::Display for Choice {
         out.write_str(&self.label)?;
         if self.rules.is_empty() { Ok(()) } else { write!(out, ": {}", self.rules.join(", ")) }
     }
+}
+
+/// Shortens the first path in a phrase such as "read /home/u/x", if it lies in the home directory.
+fn with_tilde(phrase: &str) -> String {
+    let shortened = || {
+        let (words, path) = phrase.split_at(phrase.find(" /")? + 1);
+        let home = std::env::home_dir().filter(|home| home.parent().is_some())?;
+        let rest = path.strip_prefix(home.to_str()?.trim_end_matches('/'))?;
+        (rest.is_empty() || rest.starts_with('/')).then(|| format!("{words}~{rest}"))
+    };
+    shortened().unwrap_or_else(|| phrase.to_owned())
+}
+
+/// Joins neighbours that start with the same word: "read a" and "read b" become "read a, b".
+fn by_verb(phrases: impl Iterator<Item = String>) -> Vec<String> {
+    let mut joined = Vec::<String>::new();
+    for phrase in phrases {
+        match joined.last_mut().zip(phrase.split_once(' ')) {
+            Some((last, (verb, rest))) if last.split(' ').next() == Some(verb) => last.extend([", ", rest]),
+            _ => joined.push(phrase),
+        }
+    }
+    joined
 }
 
 /// What the answer decides.
@@ -157,4 +177,15 @@ fn shown(finding: &Finding) -> Finding {
 fn distinct(texts: impl Iterator<Item = String>) -> Vec<String> {
     let mut seen = std::collections::HashSet::new();
     texts.filter(|text| seen.insert(text.clone())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_is_covered_is_grouped_by_its_verb() {
+        let phrases = ["read /a", "read /b", "connect to c:22", "read /d"].map(String::from);
+        assert_eq!(by_verb(phrases.into_iter()), ["read /a, /b", "connect to c:22", "read /d"]);
+    }
 }

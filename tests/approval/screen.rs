@@ -154,3 +154,13 @@ fn a_question_leaves_the_screen_when_it_is_answered_elsewhere_or_its_caller_dies
     terminal.send("y\r");
     assert!(terminal.end() == 0 && has_sources(&world) && !world.project.join("data").exists());
 }
+
+#[test]
+fn only_a_path_in_the_home_directory_is_shortened() {
+    let world = World::new();
+    let mut terminal = Terminal::run(&world, "echo >~/new; echo >$HOME-sibling", &[]);
+    terminal.expect("create ~/new");
+    terminal.answer("n");
+    terminal.expect("-sibling");
+    assert!(!terminal.text().contains("~-sibling"), "{}", terminal.text());
+}
