@@ -12,7 +12,7 @@ const MOST_LEVELS: usize = 8;
 pub const LONGEST_VALUE: usize = 1024;
 
 pub struct Evaluator<'a> {
-    pub language: &'a Language,
+    pub language: &'static Language,
     pub home: &'a Value,
     pub variables: FxHashMap<&'a [u8], Vec<Value>>,
 }
@@ -49,7 +49,8 @@ impl Evaluator<'_> {
     /// One value, or the items of a list.
     pub fn values(&self, tokens: &[Token], level: usize) -> Vec<Value> {
         match &tokens[tokens.iter().take_while(|token| token.is(b'\n')).count()..] {
-            [Token::Sign(b'['), items @ ..] => {
+            [Token::Name(_), Token::Sign(b'='), value @ ..] if level == 0 => self.values(value, 1),
+            [Token::Sign(b'[' | b'('), items @ ..] => {
                 expressions(items, true).iter().map(|item| self.value(item, level + 1)).collect()
             }
             [Token::Name(name)] if let Some(values) = self.variables.get(name) => values.clone(),

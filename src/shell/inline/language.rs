@@ -13,6 +13,8 @@ pub struct Language {
     /// What starts a comment that lasts to the end of its line.
     pub comment: String,
     pub backquotes: Backquotes,
+    /// What turns the text in the brackets after it into a command.
+    pub command_quote: Option<String>,
     /// What starts an expression inside double quotes.
     pub interpolates: Option<String>,
     /// `| "command"` and `"command" |` run it.
@@ -28,6 +30,8 @@ pub struct Language {
     /// Calls that remove a tree if their options mention `recursive`, and else a file.
     pub removes_if_recursive: Words,
     pub removes: Words,
+    /// Calls that read a file, if they are given no mode that writes.
+    pub reads: Words,
     /// Calls that take more code.
     pub evaluates: Words,
 
@@ -43,6 +47,8 @@ pub struct Language {
     pub temporary: Words,
     /// Fork bombs, without their blanks.
     pub bombs: Words,
+    /// Entries of `policies/commands/scripts.toml`. Code is one if it has a name from each of its lists.
+    pub signs: BTreeMap<String, Vec<Words>>,
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]

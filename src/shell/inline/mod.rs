@@ -6,7 +6,9 @@ mod language;
 mod tokens;
 
 use memchr::memmem;
+use rustc_hash::FxHashMap;
 
+use super::data::Words;
 use super::value::Value;
 use expression::{Evaluator, expressions, is_one_of};
 pub use language::Language;
@@ -23,13 +25,17 @@ pub enum Deed {
     Command(Vec<Value>),
     RemoveTree(Value),
     Remove(Value),
-    ForkBomb,
+    Read(Value),
+    /// The name of a catalogue entry that says what the code is, such as `fork-bomb`.
+    Notion(&'static str),
 }
 
 struct Reader<'a> {
     evaluator: Evaluator<'a>,
     /// The modules of `Language::imported` that the code mentions, with their calls.
-    imported: Vec<&'a super::data::Words>,
+    imported: Vec<&'a Words>,
+    /// What `import a as b` has renamed.
+    aliases: FxHashMap<&'a [u8], &'a [u8]>,
     makes_temporaries: bool,
     level: usize,
 }
@@ -38,7 +44,7 @@ pub fn deeds(language: &str, code: &[u8], home: &Value) -> Vec<Deed> {
     Language::of(language).map(|language| read(language, code, home, 0)).unwrap_or_default()
 }
 
-fn read(language: &Language, code: &[u8], home: &Value, level: usize) -> Vec<Deed> {
+fn read(language: &'static Language, code: &[u8], home: &Value, level: usize) -> Vec<Deed> {
     let tokens = tokens::split(language, code);
     let mentions = |word: &[u8]| memmem::find(code, word).is_some();
     let mut reader = Reader {
@@ -49,10 +55,14 @@ fn read(language: &Language, code: &[u8], home: &Value, level: usize) -> Vec<Dee
             .filter(|(module, _)| mentions(module.as_bytes()))
             .map(|(_, calls)| calls)
             .collect(),
+        aliases: FxHashMap::default(),
         makes_temporaries: language.temporary.iter().any(mentions),
         level,
     };
-    let mut deeds = Vec::from_iter(is_bomb(language, &tokens).then_some(Deed::ForkBomb));
+    let mut deeds = Vec::from_iter(is_bomb(language, &tokens).then_some(Deed::Notion("fork-bomb")));
+    let signs =
+        language.signs.iter().filter(|(_, lists)| lists.iter().all(|names| has_one_of(language, &tokens, names)));
+    deeds.extend(signs.map(|(notion, _)| Deed::Notion(notion)));
     let mut assignments = 0..MOST_STATEMENTS;
     for position in 0..tokens.len() {
         let (before, rest) = (tokens[..position].last(), &tokens[position..tokens.len().min(position + LONGEST_CALL)]);
@@ -71,6 +81,7 @@ fn read(language: &Language, code: &[u8], home: &Value, level: usize) -> Vec<Dee
                     reader.assign(name, value, assignments.next().is_some());
                 }
             }
+            [Token::Name(name), Token::Name(b"as"), Token::Name(alias), ..] => _ = reader.aliases.insert(alias, name),
             [Token::Name(b"for"), Token::Name(name), ..] => reader.assign(name, &[], false),
             [Token::Name(name), arguments @ ..]
                 if !matches!(before, Some(Token::Name(b"def" | b"function" | b"sub" | b"import"))) =>
@@ -97,6 +108,7 @@ impl<'a> Reader<'a> {
 
     fn call(&self, name: &[u8], tokens: &[Token]) -> Vec<Deed> {
         let language = self.evaluator.language;
+        let name = self.aliases.get(name).unwrap_or(&name);
         let is = |names| is_one_of(name, names);
         let arguments = || match tokens {
             [Token::Sign(b'('), inside @ ..] => expressions(inside, true),
@@ -116,6 +128,8 @@ impl<'a> Reader<'a> {
             paths().map(Deed::RemoveTree).collect()
         } else if is(&language.removes) || is(&language.removes_if_recursive) {
             paths().filter(|path| !path.is_computed).map(Deed::Remove).collect()
+        } else if is(&language.reads) && !arguments().iter().skip(1).any(|mode| is_writing_mode(mode)) {
+            paths().filter(|path| !path.is_computed).map(Deed::Read).collect()
         } else if is(&language.evaluates)
             && self.level < MOST_LEVELS
             && matches!(arguments().first(), Some([Token::Text(_)]))
@@ -144,6 +158,21 @@ impl<'a> Reader<'a> {
             _ => Some(Deed::Command(words)),
         }
     }
+}
+
+fn is_writing_mode(tokens: &[Token]) -> bool {
+    matches!(tokens.last(), Some(Token::Text(mode)) if matches!(mode.text.first(), Some(b'w' | b'a' | b'x')))
+}
+
+fn has_one_of(language: &Language, tokens: &[Token], names: &Words) -> bool {
+    tokens.iter().enumerate().any(|(position, token)| match token {
+        // `model.eval()` evaluates no code.
+        Token::Name(name) if is_one_of(name, &language.evaluates) => {
+            names.has(name) && !tokens[..position].last().is_some_and(|before| before.is(b'.'))
+        }
+        Token::Name(name) => is_one_of(name, names),
+        _ => false,
+    })
 }
 
 fn is_bomb(language: &Language, tokens: &[Token]) -> bool {

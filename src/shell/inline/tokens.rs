@@ -31,6 +31,9 @@ pub fn split<'a>(language: &Language, mut code: &'a [u8]) -> Vec<Token<'a>> {
             |byte: &u8| b"'\"".contains(byte) || (*byte == b'`' && language.backquotes != Backquotes::Nothing);
         let length = if code.starts_with(language.comment.as_bytes()) {
             memchr::memchr(b'\n', code).unwrap_or(code.len())
+        } else if let Some((token, length)) = quoted_command(language, code) {
+            tokens.push(token);
+            length
         } else if is_prefix && code.get(name.len()).is_some_and(is_quote) {
             let (token, length) = string(language, name, &code[name.len()..]);
             tokens.push(token);
@@ -52,6 +55,14 @@ fn name_length(code: &[u8]) -> usize {
     let goes_on =
         |at: &usize| is_letter(&code[*at]) || (*at > 0 && code[*at] == b'.' && code.get(at + 1).is_some_and(is_letter));
     (0..code.len()).take_while(goes_on).count()
+}
+
+/// `qx{..}` or `%x(..)`, and its length.
+fn quoted_command<'a>(language: &Language, code: &[u8]) -> Option<(Token<'a>, usize)> {
+    let (open, inside) = code.strip_prefix(language.command_quote.as_ref()?.as_bytes())?.split_first()?;
+    let close = b")}]/"[memchr::memchr(*open, b"({[/")?];
+    let length = memchr::memchr(close, inside).unwrap_or(inside.len());
+    Some((Token::Command(Value::literal(&inside[..length])), code.len() - inside.len() + length))
 }
 
 /// The string that `code` starts with, and its length there. `prefix` is as in Python.

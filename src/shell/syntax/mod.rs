@@ -76,6 +76,7 @@ pub enum Body<'a> {
         words: Vec<Word<'a>>,
         head: Vec<Step<'a>>,
         branches: Vec<Vec<Step<'a>>>,
+        is_loop: bool,
     },
     /// Without `items`, it goes over the positional parameters.
     For {

@@ -115,16 +115,21 @@ impl<'a> Parser<'a> {
             branches.push(self.list());
         }
         self.expect_keyword("fi");
-        Body::Choice { words: Vec::new(), head, branches }
+        Body::Choice { words: Vec::new(), head, branches, is_loop: false }
     }
 
     fn repetition(&mut self) -> Body<'a> {
-        Body::Choice { words: Vec::new(), head: self.list(), branches: vec![self.loop_body()] }
+        Body::Choice { words: Vec::new(), head: self.list(), branches: vec![self.loop_body()], is_loop: true }
     }
 
     fn iteration(&mut self) -> Body<'a> {
         if self.rest().starts_with(b"((") {
-            return Body::Choice { words: vec![self.arithmetic()], head: Vec::new(), branches: vec![self.loop_body()] };
+            return Body::Choice {
+                words: vec![self.arithmetic()],
+                head: Vec::new(),
+                branches: vec![self.loop_body()],
+                is_loop: true,
+            };
         }
         let name = self.take(name_length(self.rest()));
         self.skip_lines();
@@ -162,7 +167,7 @@ impl<'a> Parser<'a> {
             self.skip_lines();
         }
         self.expect_keyword("esac");
-        Body::Choice { words, head: Vec::new(), branches }
+        Body::Choice { words, head: Vec::new(), branches, is_loop: false }
     }
 
     fn test(&mut self) -> Body<'a> {

@@ -28,6 +28,8 @@ fn a_run_foresees_what_will_evidently_run() {
         ("(exit); a; exec b; c", "a; b"),
         ("f() { a \"$1\"; }; g() { b; }; f x", "a x"),
         ("f() { [ x ] && return; a; }; f; b", "b"),
+        ("f() { exit 0; }; a; f; b", "a"),
+        ("while a; do break; done; b; for x in 1 2; do c $x; d && break; done; e", "a; b; c 1; d; e"),
         ("trap a EXIT; b", "b"),
         ("cd \"$X\" && a; cd /; b", "b"),
         ("env X=$Y a; timeout $T b", "a; b"),
@@ -99,6 +101,13 @@ fn disguises_are_seen_through() {
         "export c=rm; sh -c '$c -r x'",
         "env c=rm sh -c '$c -r x'",
         "builtin command eval exec rm -r x",
+        "c=/x/rm.sh; c=${c##*/}; ${c%.*} -r x",
+        "c=xRMx; c=${c:1:2}; ${c,,} -r x",
+        "c=r_m_; ${c//_} -r x",
+        "printf -v c 'rm -r'; $c x",
+        "read -r c <<< 'rm -r'; $c x",
+        "exec 3<<< 'rm -r x'; sh <&3",
+        "sh /dev/fd/3 3<<< 'rm -r x'",
         "ls() { rm -r \"$@\"; }; ls x",
     ];
     for stage in [Stage::Check, Stage::Exec] {
@@ -115,7 +124,9 @@ fn home_globs_and_variables_of_other_shells() {
         ("a \"$HOME\"/* ${HOME:?}/ '*' [ab] [ x://y?z --b=*", "a </home/u/*> /home/u/ * <[ab]> [ x://y?z --b=*"),
         ("a {1..100} {} {a} x{08..10}", "a <{1..100}> {} {a} x08 x09 x10"),
         ("x=1; sh -c 'a $x'; (y=2); b $y; z=3 true; c $z", "sh -c 'a $x'; a <$x>; b <$y>; c <$z>"),
-        ("x=1; read x; a $x", "a <$x>"),
+        ("x=1; read x; a $x \"$(<y)\"", "a <$x> <$(<y)>"),
+        ("a ${x:-1} ${x:-$y} ${x%.c}", "a 1 <${x:-$y}> <${x%.c}>"),
+        ("alias a='a -l' b=c; a 1", "a -l 1"),
         ("ssh h 'a ~ $HOME'", "ssh h 'a ~ $HOME'; @a <~> <$HOME>"),
     ];
     assert_all(cases, |script| programs(script, Stage::Check));

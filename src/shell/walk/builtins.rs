@@ -1,7 +1,7 @@
 //! The commands that a shell runs by itself, and what they change in it.
 
-use super::Walker;
 use super::scope::{self, PARAMETERS};
+use super::{Jump, Walker, output};
 use crate::shell::identity::PROGRAMS;
 use crate::shell::syntax::{self, Part, Word};
 use crate::shell::value::{Stream, Value};
@@ -26,13 +26,13 @@ impl Walker<'_> {
         let mut call = self.call_of(words, program, input, load.as_ref());
         call.is_carrier = true;
         // A run has no exec for a builtin. These also exist as programs, so that a rule about them seems to apply.
-        call.is_shown &= self.setting.is_thorough || matches!(name, b"echo" | b"printf" | b"kill");
+        call.is_shown &= self.is_thorough() || matches!(name, b"echo" | b"printf" | b"kill");
         let output = self.report(&call, input);
         match load.as_ref().and_then(|load| load.cargo.first()) {
             Some(Cargo::Script { code, .. }) => self.code(code, input),
             Some(Cargo::Command(words)) if name == b"exec" => {
                 let output = self.program(words, input, self.stage);
-                self.is_cut_short = true;
+                self.jump = Jump::OutOfShell;
                 output
             }
             Some(Cargo::Command(words)) => self.within(|_| {}, |walker| walker.builtin_or_program(words, input)),
@@ -53,13 +53,20 @@ impl Walker<'_> {
             }
             b"unset" => names(operands).for_each(|name| self.scope.set(name, Vec::new())),
             b"read" | b"readarray" | b"mapfile" | b"getopts" => self.read(arguments, input),
-            b"printf" if arguments.first().is_some_and(|option| option.text == b"-v") => {
-                self.read(&operands[..operands.len().min(1)], input)
-            }
-            b"set"
-                if arguments.first().is_some_and(|first| first.text == b"--" || operands.len() == arguments.len()) =>
+            b"printf"
+                if let [option, name, rest @ ..] = arguments
+                    && option.text == b"-v" =>
             {
-                self.scope.set(PARAMETERS, operands.to_vec());
+                let text = output::printf(rest).filter(|text| self.spend(text.text.len()));
+                self.assign(&Value::joined([name, &text.unwrap_or_else(|| scope::unknown(&name.text))], b"="), false);
+            }
+            // Few shells expand aliases in a script.
+            b"alias" if self.is_thorough() => operands.iter().for_each(|definition| self.alias(definition)),
+            b"set" if !operands.is_empty() && operands.len() == arguments.len() => {
+                self.scope.set(PARAMETERS, operands.to_vec())
+            }
+            b"set" if let Some(end) = arguments.iter().position(|word| word.text == b"--") => {
+                self.scope.set(PARAMETERS, arguments[end + 1..].to_vec());
             }
             b"shift" => {
                 let rest = |values: Vec<Value>| Some(values.get(1..)?.to_vec()).filter(|_| !values[0].is_computed);
@@ -69,7 +76,9 @@ impl Walker<'_> {
             b"trap" if operands.len() > 1 => self.later(&operands[0]),
             // `|| exit 1` is how a script fails, which it is not expected to.
             b"exit" if self.setting.doubts > 0 && operands.first().is_none_or(|status| status.text != b"0") => {}
-            b"exit" | b"return" | b"break" | b"continue" => self.is_cut_short = true,
+            b"exit" => self.jump = Jump::OutOfShell,
+            b"return" => self.jump = self.jump.max(Jump::OutOfFunction),
+            b"break" | b"continue" => self.jump = self.jump.max(Jump::OutOfLoop),
             _ => {}
         }
     }
@@ -90,10 +99,20 @@ impl Walker<'_> {
         self.scope.change_directory(&target.unwrap_or_else(|| scope::unknown(b"PWD")));
     }
 
+    fn alias(&mut self, definition: &Value) {
+        if let Some(end) = memchr::memchr(b'=', &definition.text) {
+            self.scope
+                .define(&definition.text[..end], &[b"command ", &definition.text[end + 1..], b" \"$@\""].concat());
+        }
+    }
+
     /// Sets each variable that `arguments` name to something from `input`.
     fn read(&mut self, arguments: &[Value], input: &Stream) {
+        let text = input.text.as_ref().filter(|text| names(arguments).count() == 1 && self.spend(text.text.len()));
+        let line = text.map(|text| text.with_text(text.text.trim_ascii())).filter(|line| !line.text.contains(&b'\n'));
         for name in names(arguments) {
-            self.scope.set(name, vec![Value { sources: input.sources.clone(), ..scope::unknown(name) }]);
+            let unknown = || Value { sources: input.sources.clone(), ..scope::unknown(name) };
+            self.scope.set(name, vec![line.clone().unwrap_or_else(unknown)]);
         }
     }
 
@@ -120,7 +139,7 @@ impl Walker<'_> {
             [] if let Some([old]) = self.values_of(name).as_deref() => old.clone(),
             _ => Value { sources: assignment.sources.clone(), ..scope::unknown(name) },
         };
-        if exports && self.setting.is_thorough && !value.is_computed && PROGRAMS.command_variables.has(name) {
+        if exports && self.is_thorough() && !value.is_computed && PROGRAMS.command_variables.has(name) {
             self.later(&value);
         }
         if exports { self.scope.export(name, vec![value]) } else { self.scope.set(name, vec![value]) }

@@ -1,7 +1,7 @@
 //! Walks what a wrapper carries.
 
 use super::scope::{self, PARAMETERS};
-use super::{Setting, Walker};
+use super::{Regard, Setting, Walker};
 use crate::request::Stage;
 use crate::shell::inline::{self, Deed};
 use crate::shell::value::{Stream, Value};
@@ -17,7 +17,9 @@ impl Walker<'_> {
         let is_unseen = matches!(load.when, When::Itself | When::Unseen | When::Remote);
         let change = |setting: &mut Setting| {
             setting.doubts += usize::from(load.when == When::Maybe || load.marks.is_some());
-            setting.is_thorough |= is_shown && matches!(load.when, When::Unseen | When::Remote);
+            if is_shown && matches!(load.when, When::Unseen | When::Remote) {
+                setting.regard = Regard::All;
+            }
             setting.is_unseen = setting.is_remote || (is_shown && is_unseen);
             setting.is_remote |= load.when == When::Remote;
         };
@@ -75,7 +77,10 @@ impl Walker<'_> {
     pub(super) fn code(&mut self, code: &Code, input: &Stream) -> Stream {
         let (text, input) = match code {
             Code::Text(text) => return self.script(text, input),
-            Code::File(file) => (self.content_of(file).and_then(|content| content.text), input),
+            Code::File(file) => {
+                self.open(file, None);
+                (self.content_of(file).and_then(|content| content.text), input)
+            }
             Code::Input => (input.text.clone(), &Stream::default()),
         };
         text.map(|text| self.script(&text, input)).unwrap_or_default()
@@ -105,14 +110,14 @@ impl Walker<'_> {
                 Deed::Command(words) => _ = self.program(&words, &input, stage),
                 // No exec will show it, so it counts even if its path is computed.
                 Deed::RemoveTree(path) => {
-                    let is_sure = self.setting.doubts == 0 || !path.is_computed;
                     self.within(
-                        |setting| setting.is_thorough |= is_sure,
+                        |setting| setting.regard = Regard::All,
                         |walker| remove(walker, &["rm", "-r", "--"], path),
                     );
                 }
                 Deed::Remove(path) => _ = self.maybe(|walker| remove(walker, &["rm", "--"], path)),
-                Deed::ForkBomb => self.note(self.notion("fork-bomb")),
+                Deed::Read(path) => _ = self.open(&path, None),
+                Deed::Notion(name) => self.note(self.notion(name)),
             }
         }
     }

@@ -30,7 +30,12 @@ impl Walker<'_> {
         self.was_test = false;
         let Some(name) = values.first() else {
             assignments.iter().for_each(|word| self.assign_word(word, false, input));
-            return Stream::empty();
+            // `$(<file)` is the file's text.
+            return if assignments.is_empty() {
+                Stream { sources: input.sources.clone(), ..Stream::default() }
+            } else {
+                Stream::empty()
+            };
         };
         let is_test = name.is_computed || PROGRAMS.tests.has(&name.text);
         let before = self.scope.mark();
@@ -65,10 +70,11 @@ impl Walker<'_> {
             None => Wrapper::of(&program).map(|wrapper| wrapper.load(words, input)),
         };
         let mut call = self.call_of(words, program, input, load.as_ref());
-        call.stage = stage;
+        // A check takes operands to predate the run, which what `mktemp` makes does not.
+        call.stage = if output::are_temporary(&words[1..]) && stage == Stage::Check { Stage::Foreseen } else { stage };
         call.is_carrier = load.as_ref().is_some_and(|load| self.is_read_through(load, input));
         // The command in `if ..; then ssh host <<EOF` shows at no exec.
-        call.is_shown |= input.is_evident() && load.as_ref().is_some_and(Load::hides_input);
+        call.is_shown |= input.is_evident() && self.minds_input() && load.as_ref().is_some_and(Load::hides_input);
         let mut output = self.report(&call, input);
         if let Some(load) = load {
             let only_carries = load.only_carries;
@@ -94,7 +100,7 @@ impl Walker<'_> {
             Some(Code::Text(code) | Code::File(code)) => fed.extend(&code.sources),
             _ => words.iter().for_each(|word| fed.extend(&word.sources)),
         }
-        let is_shown = self.setting.is_thorough || (self.is_evident() && words.iter().all(|word| !word.is_computed));
+        let is_shown = self.is_thorough() || (self.is_evident() && words.iter().all(|word| !word.is_computed));
         Call { words, program, stage: self.stage, is_carrier: false, is_shown, fed }
     }
 
@@ -105,13 +111,13 @@ impl Walker<'_> {
             Code::File(_) => true,
             Code::Input => input.text.as_ref().is_none_or(|text| text.is_computed),
         };
-        load.only_carries && !(self.setting.is_thorough && load.cargo.iter().filter_map(Cargo::code).any(is_unread))
+        load.only_carries && !(self.is_thorough() && load.cargo.iter().filter_map(Cargo::code).any(is_unread))
     }
 
     /// Notes a command if it is to be shown, or if its verdict depends on input that its own exec will not show.
     /// Returns its output.
     pub(super) fn report(&mut self, call: &Call, input: &Stream) -> Stream {
-        let is_fed = input.is_evident() || !call.fed.is_empty();
+        let is_fed = (input.is_evident() || !call.fed.is_empty()) && self.minds_input();
         if !(call.is_shown || is_fed || self.setting.is_captured) {
             return Stream::default();
         }
@@ -155,7 +161,7 @@ impl Walker<'_> {
 
     pub(super) fn describe(&self, words: &[Value], program: String, stage: Stage) -> Command {
         // A program that is running already has no exec to say which file it is.
-        let is_running = stage != self.stage && words[0].text.contains(&b'/');
+        let is_running = matches!(stage, Stage::Exec | Stage::Launch) && words[0].text.contains(&b'/');
         // What a substitution has decoded is known, but the script does not show it.
         let is_computed = |position: &usize| words[*position].is_computed || !words[*position].sources.is_empty();
         Command {

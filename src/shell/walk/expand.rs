@@ -6,7 +6,8 @@ use memchr::memmem;
 
 use super::braces::{self, Piece};
 use super::scope::PARAMETERS;
-use super::{Walker, size_of_words};
+use super::{OVERHEAD, Walker, modifiers, size_of_words};
+use crate::request::Stage;
 use crate::shell::syntax::{self, Expansion, Part, Word};
 use crate::shell::value::{Stream, Value};
 
@@ -155,7 +156,7 @@ impl Walker<'_> {
                 Some(_) => fields.current().append(&Value { is_computed: true, ..value.clone() }),
                 None => fields.push_split(value, BLANKS),
             }
-            self.spend(value.text.iter().filter(|byte| !byte.is_ascii_alphabetic()).count() * super::OVERHEAD);
+            self.spend(value.text.iter().filter(|byte| !byte.is_ascii_alphabetic()).count() * OVERHEAD);
         }
     }
 
@@ -167,7 +168,10 @@ impl Walker<'_> {
             Expansion::Backquoted(code) => self.capture(|walker| walker.script(&Value::literal(&code[..]), input)),
             // It is walked with the output of its statement.
             Expansion::Consumer(_) => return None,
-            Expansion::Opaque(word) => return self.unused(word, input),
+            Expansion::Opaque(word) => {
+                self.unused(word, input);
+                return None;
+            }
         };
         if let Expansion::Producer(_) = kind {
             let sources = output.as_value(source).sources;
@@ -186,28 +190,29 @@ impl Walker<'_> {
     }
 
     /// Walks the substitutions in a word whose value will not be known.
-    fn unused(&mut self, word: &Word, input: &Stream) -> Option<Vec<Value>> {
+    fn unused(&mut self, word: &Word, input: &Stream) {
         if word.iter().any(|part| matches!(part, Part::Expansion { .. })) {
             self.maybe(|walker| Stream::of(walker.whole(word, input)));
         }
-        None
     }
 
     fn variable(&mut self, name: &[u8], index: Option<&[u8]>, rest: &Word, input: &Stream) -> Option<Vec<Value>> {
         let values = self.selected(name, index);
-        let Some((first, others)) = rest.split_first() else { return values };
-        let is_known = |values: &Vec<Value>| values.iter().all(|value| !value.is_computed);
-        let (Some(values), Part::Bare(operator)) = (values.filter(is_known), first) else {
-            return self.unused(rest, input);
-        };
-        let is_set = values.iter().any(|value| !value.text.is_empty());
-        match operator.strip_prefix(b":").unwrap_or(operator) {
-            [b'-' | b'=' | b'?', ..] if is_set => Some(values),
-            [b'-', default @ ..] if operator.starts_with(b":") && others.is_empty() && !default.starts_with(b"~") => {
-                Some(vec![Value::literal(default)])
-            }
-            _ => self.unused(rest, input),
+        if rest.is_empty() {
+            return values;
         }
+        self.unused(rest, input);
+        let [Part::Bare(modifier)] = &rest[..] else { return None };
+        let text = match values.as_deref() {
+            Some([value]) if !value.is_computed => Some(&value.text[..]),
+            // A check takes a variable that the script has not set to have its default.
+            None if self.stage == Stage::Check && modifier.starts_with(b":-") => None,
+            _ => return None,
+        };
+        let is_unset = self.scope.get(name).is_some_and(|values| values.is_empty());
+        let modified = modifiers::apply(text.filter(|_| !is_unset), modifier)?;
+        self.spend(modified.len() + text.map_or(0, |text| text.len() * OVERHEAD))
+            .then(|| vec![Value::literal(modified)])
     }
 
     /// One value, but any number for `$@` and `${name[@]}`.

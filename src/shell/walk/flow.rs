@@ -1,7 +1,7 @@
 //! Lists, pipelines, conditions, loops and functions.
 
 use super::scope::{self, PARAMETERS};
-use super::{MOST_LEVELS, Walker};
+use super::{Jump, MOST_LEVELS, Walker};
 use crate::shell::syntax::{self, Body, Gate, Statement, Step, Word};
 use crate::shell::value::{Stream, Value};
 
@@ -38,10 +38,10 @@ impl Walker<'_> {
 
     /// Walks what cannot change the shell that starts it.
     pub(super) fn subshell(&mut self, walk: impl FnOnce(&mut Self) -> Stream) -> Stream {
-        let (mark, was_cut_short) = (self.scope.mark(), self.is_cut_short);
+        let (mark, jump) = (self.scope.mark(), self.jump);
         let output = walk(self);
         self.scope.restore(mark);
-        self.is_cut_short = was_cut_short;
+        self.jump = jump;
         output
     }
 
@@ -82,12 +82,12 @@ impl Walker<'_> {
     }
 
     fn body(&mut self, body: &Body, input: &Stream) -> Stream {
-        let mut output = Stream::empty();
+        let (mut output, jump) = (Stream::empty(), self.jump);
         match body {
             Body::Simple { assignments, words } => return self.simple(assignments, words, input),
             Body::Group(steps) => return self.steps(steps, input),
             Body::Subshell(steps) => return self.subshell(|walker| walker.steps(steps, input)),
-            Body::Choice { words, head, branches } => {
+            Body::Choice { words, head, branches, .. } => {
                 self.fields_of_all(words, input);
                 output = self.steps(head, input);
                 for branch in branches {
@@ -101,6 +101,9 @@ impl Walker<'_> {
                     self.scope.define(name, source);
                 }
             }
+        }
+        if self.jump == Jump::OutOfLoop && matches!(body, Body::For { .. } | Body::Choice { is_loop: true, .. }) {
+            self.jump = jump;
         }
         self.was_test = matches!(body, Body::Test(_));
         output
@@ -130,16 +133,16 @@ impl Walker<'_> {
     pub(super) fn call(&mut self, source: &Value, words: &[Value], input: &Stream) -> Stream {
         if let Some((_, outer)) = self.calls.iter().find(|(name, _)| *name == words[0].text) {
             // Nothing ends this recursion, and each round starts further processes.
-            if self.setting.forks > outer.forks && self.setting.doubts == outer.doubts && !self.is_cut_short {
+            if self.setting.forks > outer.forks && self.setting.doubts == outer.doubts && self.jump == Jump::None {
                 self.note(self.notion("fork-bomb"));
             }
             return Stream::default();
         }
         let (mark, parameters) = (self.scope.mark(), self.values_of(PARAMETERS));
-        let was_cut_short = std::mem::take(&mut self.is_cut_short);
+        let jump = std::mem::replace(&mut self.jump, Jump::None);
         self.scope.set(PARAMETERS, words[1..].to_vec());
         let output = self.within(
-            |setting| setting.doubts += usize::from(was_cut_short),
+            |setting| setting.doubts += usize::from(jump != Jump::None),
             |walker| {
                 walker.calls.push((words[0].text.clone(), walker.setting));
                 let output = walker.script(source, input);
@@ -150,7 +153,7 @@ impl Walker<'_> {
         // Its variables may have been local.
         self.scope.blur(mark);
         self.scope.set(PARAMETERS, parameters.unwrap_or_else(|| vec![scope::unknown(PARAMETERS)]));
-        self.is_cut_short = was_cut_short;
+        self.jump = if self.jump == Jump::OutOfShell { self.jump } else { jump };
         output
     }
 }

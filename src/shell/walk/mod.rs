@@ -6,6 +6,7 @@ mod cargo;
 mod command;
 mod expand;
 mod flow;
+mod modifiers;
 mod output;
 mod redirect;
 mod scope;
@@ -16,9 +17,9 @@ use rustc_hash::FxHashMap;
 
 use super::identity;
 use super::value::{Stream, Value};
-use super::wrappers::{Cargo, Wrapper};
+use super::wrappers::{Cargo, Code, Load, When, Wrapper};
 use crate::request::{Command, Request, Stage};
-use crate::scene::Scene;
+use crate::scene::{self, Scene};
 use scope::Scope;
 
 /// How deeply statements, substitutions, scripts and wrappers may nest, all counted together.
@@ -27,10 +28,13 @@ pub const MOST_LEVELS: usize = 64;
 pub const MOST_PARTS: usize = 4096;
 /// How many bytes may be parsed, expanded and copied for one exec, besides a few copies of its own arguments.
 const MOST_BYTES: usize = 4 << 20;
+/// The largest script file that is read. Generated ones, such as `configure`, are far larger.
+const LONGEST_FILE: u64 = 16 << 10;
 /// What a word or a statement counts for, besides its text.
 const OVERHEAD: usize = 16;
 
 pub struct Walker<'a> {
+    scene: &'a Scene,
     /// The directory of the exec.
     start: &'a Path,
     /// The stage of the commands that are found: `Check` or `Foreseen`.
@@ -48,8 +52,16 @@ pub struct Walker<'a> {
     written: FxHashMap<PathBuf, Stream>,
     /// The latest command is one that is run to find something out.
     was_test: bool,
-    /// An `exit`, `return` or the like may have skipped what follows.
-    is_cut_short: bool,
+    jump: Jump,
+}
+
+/// How much of what follows an `exit`, `return` or `break` may have skipped.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Jump {
+    None,
+    OutOfLoop,
+    OutOfFunction,
+    OutOfShell,
 }
 
 /// The circumstances of the statement at hand.
@@ -62,11 +74,21 @@ struct Setting {
     forks: usize,
     /// Something in the script reads its output.
     is_captured: bool,
-    /// It counts even if it is conditional or computed.
-    is_thorough: bool,
+    regard: Regard,
     /// No exec of its own will show it.
     is_unseen: bool,
     is_remote: bool,
+}
+
+/// Which commands are noted.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Regard {
+    /// Those that will evidently run with input that no exec shows. This is how a script's file is read.
+    Fed,
+    /// Those that will evidently run, and any with input that no exec shows.
+    #[default]
+    Evident,
+    All,
 }
 
 impl Walker<'_> {
@@ -75,18 +97,23 @@ impl Walker<'_> {
         let (start, stage) = (command.cwd.clone(), command.stage);
         let words: Vec<_> = command.argv.iter().map(Value::from).collect();
         let mut walker = Walker {
+            scene,
             start: &start,
             stage: if stage == Stage::Check { stage } else { Stage::Foreseen },
             parts: Vec::new(),
             bytes_left: MOST_BYTES + 8 * size_of_words(&words),
             is_past_limit: false,
-            setting: Setting { is_thorough: stage == Stage::Check, is_remote: command.remote, ..Setting::default() },
+            setting: Setting {
+                regard: if stage == Stage::Check { Regard::All } else { Regard::Evident },
+                is_remote: command.remote,
+                ..Setting::default()
+            },
             scope: Scope::new(&start, scene.home.as_deref()),
             calls: Vec::new(),
             marks: Vec::new(),
             written: FxHashMap::default(),
             was_test: false,
-            is_cut_short: false,
+            jump: Jump::None,
         };
         let input = Stream::default();
         let interpreter = interpreter_words(&command);
@@ -96,7 +123,7 @@ impl Walker<'_> {
         command.carrier = load.as_ref().is_some_and(|load| load.only_carries) && is_genuine();
         walker.parts.push(Request::Shell(command));
         if let Some(load) = load {
-            walker.carry(load, &input, stage, true);
+            walker.carry_own(load, stage);
         }
         if !interpreter.is_empty() {
             walker.interpreter(&interpreter, stage);
@@ -115,8 +142,26 @@ impl Walker<'_> {
             // `python /usr/bin/pip` would only name the script again.
             load.cargo.retain(|cargo| !matches!(cargo, Cargo::Module(inner) if inner[0].text == words[1].text));
             load.when = load.when.at_most_maybe();
-            self.carry(load, &input, stage, true);
+            self.carry_own(load, stage);
         }
+    }
+
+    /// What the exec itself carries. Of a shell script in a file, that is only what its own execs will not show.
+    fn carry_own(&mut self, mut load: Load, stage: Stage) {
+        let mut regard = self.setting.regard;
+        if let [Cargo::Script { code, .. }] = &mut load.cargo[..]
+            && let Code::File(name) = code
+            && let Some(text) = self.script_file(name)
+        {
+            (*code, regard, load.when) = (Code::Text(Value::literal(text)), Regard::Fed, When::Surely);
+        }
+        self.within(|setting| setting.regard = regard, |walker| walker.carry(load, &Stream::default(), stage, true));
+    }
+
+    /// The text of a small script that the agent can have written.
+    fn script_file(&self, name: &Value) -> Option<Vec<u8>> {
+        let path = self.local_path(name)?.canonicalize().ok().filter(|path| identity::is_doubtful(path, self.scene))?;
+        scene::read_regular(&path, LONGEST_FILE).ok()
     }
 
     /// Walks something one level further in, in a changed setting.
@@ -159,7 +204,20 @@ impl Walker<'_> {
 
     /// Whether the statement at hand will evidently run, and in a known directory.
     fn is_evident(&self) -> bool {
-        self.setting.doubts == 0 && !self.is_cut_short && self.scope.directory().is_some()
+        self.setting.regard != Regard::Fed && self.is_sure() && self.scope.directory().is_some()
+    }
+
+    fn is_sure(&self) -> bool {
+        self.setting.doubts == 0 && self.jump == Jump::None
+    }
+
+    /// Whether the statement at hand counts if it has input that no exec shows.
+    fn minds_input(&self) -> bool {
+        self.setting.regard != Regard::Fed || self.is_sure()
+    }
+
+    fn is_thorough(&self) -> bool {
+        self.setting.regard == Regard::All
     }
 }
 

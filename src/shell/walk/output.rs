@@ -16,6 +16,16 @@ use crate::shell::value::{Stream, Value};
 /// A format is used again for each further argument, so its output could grow as their product.
 const LONGEST_OUTPUT: usize = 1 << 18;
 
+/// Stands for what `mktemp` makes, under `guard check`.
+const TEMPORARY: &[u8] = b"/tmp/tmp.XXXXXXXXXX";
+
+/// Whether there are operands, and `mktemp` made them all.
+pub fn are_temporary(arguments: &[Value]) -> bool {
+    let mut operands = arguments.iter().filter(|word| !word.text.starts_with(b"-")).peekable();
+    let is_inside = |word: &Value| word.text.starts_with(TEMPORARY) && !word.text.windows(2).any(|pair| pair == b"..");
+    operands.peek().is_some() && operands.all(is_inside)
+}
+
 pub fn of(call: &Call, input: &Stream, directory: Option<&Path>) -> Stream {
     let arguments = &call.words[1..];
     let options: Vec<_> = arguments.iter().take(3).map(|word| &word.text[..]).collect();
@@ -23,12 +33,13 @@ pub fn of(call: &Call, input: &Stream, directory: Option<&Path>) -> Stream {
     let (text, is_decoded) = match (call.program.as_str(), &options[..]) {
         ("echo", _) => (Some(echo(arguments)), false),
         ("printf", _) => (printf(arguments), false),
-        ("true" | ":" | "cd" | "export" | "set", [_, ..]) | ("true" | ":", []) => (Some(Value::default()), false),
+        ("true" | ":", _) => (Some(Value::default()), false),
         ("pwd", []) => (directory.map(|directory| line(directory.as_os_str().as_bytes())), false),
         ("which", [name]) | ("command", [b"-v", name]) if call.stage == Stage::Check => {
             let path = scene::program_on_path(OsStr::from_bytes(name).as_ref());
             (path.map(|path| line(path.as_os_str().as_bytes())), false)
         }
+        ("mktemp", [] | [b"-d"]) if call.stage == Stage::Check => (Some(line(TEMPORARY)), false),
         ("cat", [] | [b"-"]) | ("tee", _) => (input.text.clone(), input.is_decoded),
         ("base64", [b"-d" | b"-D" | b"-di" | b"--decode"]) => (decoded(input, from_base64), true),
         ("xxd", [b"-r", b"-p"] | [b"-p", b"-r"]) => (decoded(input, from_hex), true),
@@ -51,7 +62,7 @@ fn echo(arguments: &[Value]) -> Value {
 }
 
 /// Knows `%s`, `%b`, `%d` and `%%`.
-fn printf(arguments: &[Value]) -> Option<Value> {
+pub fn printf(arguments: &[Value]) -> Option<Value> {
     let (format, mut rest) = arguments[usize::from(arguments.first()?.text == b"--")..].split_first()?;
     let (template, mut text) = (unescape(format.known().filter(|format| *format != b"-v")?), format.with_text(""));
     loop {

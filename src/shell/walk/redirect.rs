@@ -61,23 +61,36 @@ impl Walker<'_> {
                 Stream::of(text)
             }
             Target::Heredoc(heredoc) => Stream::of(self.heredoc(heredoc, input)),
-            Target::Write { word, .. } | Target::Copy(word) => {
+            Target::Copy(word) if redirect.descriptor == 0 => {
+                let number = self.target(word, input);
+                self.content_of(&number.with_text([b"/dev/fd/", &number.text[..]].concat())).unwrap_or_default()
+            }
+            Target::Copy(word) => {
                 let target = self.target(word, input);
-                let is_descriptor = matches!(redirect.target, Target::Copy(_))
-                    && (redirect.descriptor != 1
-                        || target.is_computed
-                        || target.text.iter().all(|byte| b"0123456789-".contains(byte)));
-                let truncates = !matches!(redirect.target, Target::Write { truncates: false, .. });
-                let path = if is_descriptor { None } else { self.open(&target, Some(truncates)) };
-                if redirect.descriptor == 1 && !is_descriptor && !is_own_descriptor(target.as_path()) {
-                    plumbing.is_diverted = true;
-                    plumbing.file = path.filter(|_| self.stage == Stage::Check).map(|path| (path, truncates));
+                let is_file = target.known().is_some_and(|name| !name.iter().all(|byte| b"0123456789-".contains(byte)));
+                if is_file && redirect.descriptor == 1 {
+                    self.divert(1, &target, true, plumbing);
                 }
                 return;
+            }
+            Target::Write { word, truncates } => {
+                let target = self.target(word, input);
+                return self.divert(redirect.descriptor, &target, *truncates, plumbing);
             }
         };
         if redirect.descriptor == 0 {
             plumbing.input = Some(fed);
+        } else {
+            let name = format!("/dev/fd/{}", redirect.descriptor);
+            self.scope.export(name.as_bytes(), vec![Value { content: Some(fed.into()), ..Value::default() }]);
+        }
+    }
+
+    fn divert(&mut self, descriptor: u32, target: &Value, truncates: bool, plumbing: &mut Plumbing) {
+        let path = self.open(target, Some(truncates));
+        if descriptor == 1 && !is_own_descriptor(target.as_path()) {
+            plumbing.is_diverted = true;
+            plumbing.file = path.filter(|_| self.stage == Stage::Check).map(|path| (path, truncates));
         }
     }
 
@@ -100,7 +113,8 @@ impl Walker<'_> {
 
     /// What the script itself has put into the file that `name` names.
     pub(super) fn content_of(&mut self, name: &Value) -> Option<Stream> {
-        let content = match &name.content {
+        let opened = name.text.starts_with(b"/dev/fd/").then(|| self.scope.get(&name.text)).flatten();
+        let content = match &opened.as_ref().and_then(|opened| opened.first()).unwrap_or(name).content {
             Some(content) => content,
             None if self.written.is_empty() => return None,
             None => self.written.get(&self.local_path(name)?)?,
@@ -115,7 +129,7 @@ impl Walker<'_> {
     }
 
     /// Notes the opening of a file, for reading unless `truncates` is given. A run judges it when it happens.
-    fn open(&mut self, name: &Value, truncates: Option<bool>) -> Option<PathBuf> {
+    pub(super) fn open(&mut self, name: &Value, truncates: Option<bool>) -> Option<PathBuf> {
         if self.stage == Stage::Check
             && let Some(peer) = peer_in(name)
         {

@@ -1,4 +1,4 @@
-//! A script's variables, functions and directory, with a way back to an earlier state.
+//! A script's variables, functions, open descriptors and directory, with a way back to an earlier state.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
