@@ -29,6 +29,7 @@ pub static PROGRAMS: LazyLock<Programs> = LazyLock::new(|| data::read(data::PROG
 pub struct Programs {
     system_directories: Vec<PathBuf>,
     pub builtins: Words,
+    pub bookkeeping: Words,
     pub tests: Words,
     embedded: Words,
     versioned: Words,

@@ -43,8 +43,9 @@ fn the_wrapper_needs_no_rule_of_its_own() {
     for (agent, script) in wrapped("cd src && cat 'a.txt'") {
         for options in [&["--mode", "plan"][..], &["--mode", "allow-list", "--allow", "shell(cat *)"]] {
             let world = World::new();
-            assert_eq!(run(&world, &script, options), "a\n", "{agent}");
+            let printed = run(&world, &script, options);
             world.assert_quiet();
+            assert_eq!(printed, "a\n", "{agent}");
         }
     }
 }

@@ -16,7 +16,12 @@ fn examples(table: &toml::Value) -> impl Iterator<Item = (&str, &str)> {
 fn each_wrapper_carries_what_its_examples_say() {
     data::WRAPPERS.iter().for_each(|json| drop(data::read::<Wrapper>(json)));
     let wrappers: Table = include_str!("../../../policies/wrappers.toml").parse().unwrap();
-    assert_all(wrappers.values().flat_map(examples), |line| show(&in_script(line, Stage::Check)[1..]));
+    assert_all(wrappers.values().flat_map(examples), |line| {
+        let mut commands = in_script(line, Stage::Check);
+        // The wrapper itself comes first, unless it is `command`.
+        commands.drain(..usize::from(!line.starts_with("command ")));
+        show(&commands)
+    });
 }
 
 #[test]

@@ -17,6 +17,7 @@ fn a_run_foresees_what_will_evidently_run() {
         ("a || b; c", "a; c"),
         ("a || true && b", "a; b"),
         ("[ -d x ] && a && b; test x || exit 1; c", "c"),
+        ("builtin test x && a; command -v b && b; command c && d", "c; d"),
         ("[[ -d x ]] && a; ((1)) && b; ! c && d", "c"),
         ("if a; then b; elif c; then d; else e; fi; f", "a; f"),
         ("while a; do b; done; case $(c) in x) d;; esac", "a; c"),

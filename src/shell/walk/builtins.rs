@@ -26,7 +26,8 @@ impl Walker<'_> {
         let mut call = self.call_of(words, program, input, load.as_ref());
         call.is_carrier = true;
         // A run has no exec for a builtin. These also exist as programs, so that a rule about them seems to apply.
-        call.is_shown &= self.is_thorough() || matches!(name, b"echo" | b"printf" | b"kill");
+        call.is_shown &=
+            matches!(name, b"echo" | b"printf" | b"kill") || (self.is_thorough() && !PROGRAMS.bookkeeping.has(name));
         let output = self.report(&call, input);
         match load.as_ref().and_then(|load| load.cargo.first()) {
             Some(Cargo::Script { code, .. }) => self.code(code, input),

@@ -37,7 +37,6 @@ impl Walker<'_> {
                 Stream::empty()
             };
         };
-        let is_test = name.is_computed || PROGRAMS.tests.has(&name.text);
         let before = self.scope.mark();
         assignments.iter().for_each(|word| self.assign_word(word, true, input));
         let assigned = self.scope.mark();
@@ -46,11 +45,12 @@ impl Walker<'_> {
             None => self.builtin_or_program(&values, input),
         };
         self.scope.withdraw(before, assigned);
-        self.was_test |= is_test;
         output
     }
 
     pub(super) fn builtin_or_program(&mut self, words: &[Value], input: &Stream) -> Stream {
+        // What it carries, if anything, has the last word.
+        self.was_test = words[0].known().is_none_or(|name| PROGRAMS.tests.has(name));
         if words[0].known().is_some_and(|name| PROGRAMS.builtins.has(name)) {
             self.builtin(words, input)
         } else {

@@ -24,6 +24,8 @@ pub struct Wrapper {
     pub packages: bool,
     /// Without a command, it starts a shell that reads its input.
     pub interactive: bool,
+    /// As a subcommand, it is itself the command's first word.
+    pub is_command: bool,
     /// Words that may stand before a subcommand.
     pub nests: Words,
 

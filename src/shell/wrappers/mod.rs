@@ -86,7 +86,8 @@ impl Wrapper {
 
     fn descend<'a>(&'static self, words: &'a [Value]) -> Option<(&'static Self, &'a [Value])> {
         let (word, rest) = words.split_first()?;
-        Some((if self.nests.has(&word.text) { self } else { self.subcommand(&word.text)? }, rest))
+        let next = if self.nests.has(&word.text) { self } else { self.subcommand(&word.text)? };
+        Some((next, if next.is_command { words } else { rest }))
     }
 
     fn read_settings(&self, name: &Value, arguments: &Arguments, load: &mut Load) {
