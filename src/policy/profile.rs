@@ -47,10 +47,11 @@ struct Agent {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, bound = "'de: 'static")]
 pub struct Probes {
-    /// Files that it reads as it starts.
-    pub reads: Words,
-    /// Files that it changes as it starts.
-    pub edits: Words,
+    /// Files that it reads or changes as it starts.
+    pub at_start: Words,
+    /// Files that it changes at any time, as when it updates itself.
+    pub chores: Words,
+    helpers: Words,
     hosts: Words,
 }
 
@@ -130,16 +131,23 @@ impl Profile {
         &self.agent.probes
     }
 
-    /// The first of `lineage`, if that is the agent itself and not a command that it runs. This goes by names, which
+    /// Whether the first of `lineage` is the agent itself, and not a command that it runs. This goes by names, which
     /// anything can take, so it may only decide between a question and a refusal.
-    pub fn own_process(&self, lineage: &[Process]) -> Option<Process> {
-        let is_agent = |process: &Process| {
-            self.agent.processes.iter().any(|name| Name::starred(name).matches(OsStr::new(&process.name)))
-        };
+    pub fn is_agent_itself(&self, lineage: &[Process]) -> bool {
+        let is_agent = |process: &Process| is_among(process, &self.agent.processes);
         let own = lineage.iter().take_while(|process| is_agent(process)).count();
-        let is_own = lineage.len() == 1 || (own > 0 && !lineage[own..].iter().any(is_agent));
-        lineage.first().filter(|_| is_own).cloned()
+        lineage.len() == 1 || (own > 0 && !lineage[own..].iter().any(is_agent))
     }
+
+    /// Whether the first of `lineage` is a program that the agent runs for its own purposes.
+    pub fn is_helper(&self, lineage: &[Process]) -> bool {
+        let helpers = &self.agent.probes.helpers;
+        lineage.split_first().is_some_and(|(first, above)| is_among(first, helpers) && self.is_agent_itself(above))
+    }
+}
+
+fn is_among(process: &Process, names: &[&str]) -> bool {
+    names.iter().any(|name| Name::starred(name).matches(OsStr::new(&process.name)))
 }
 
 impl Agent {
