@@ -20,13 +20,14 @@ struct Known {
     confirm: Vec<Service>,
 }
 
-/// The sockets that the C library asks about users and hosts.
+/// What libraries ask in passing about users and hosts.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Lookups {
     free: Vec<PathBuf>,
     hidden: Vec<PathBuf>,
     modules: BTreeMap<String, PathBuf>,
+    optional: Vec<String>,
 }
 
 /// Something that leads out of the run.
@@ -55,6 +56,11 @@ impl Lookups {
     /// Whether the service at `socket` should seem not to be running.
     pub fn hides(&self, socket: &Path) -> bool {
         self.hidden.iter().any(|hidden| socket.starts_with(hidden)) && !self.is_free(socket)
+    }
+
+    /// Whether programs do without an answer for `name`.
+    pub fn is_optional(&self, name: &str) -> bool {
+        name.split_once('.').is_some_and(|(first, _)| self.optional.iter().any(|optional| optional == first))
     }
 
     /// The name of a module that connects to `socket` for every lookup.

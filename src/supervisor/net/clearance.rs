@@ -20,7 +20,7 @@ const NAMES_TRIED: usize = 6;
 pub enum Clearance {
     /// The run itself listens there.
     Own(SocketAddr),
-    Allowed(SocketAddr, Request),
+    Allowed(SocketAddr, Box<Request>),
     /// It is a port of this machine, and nothing listens on it.
     Nobody,
     /// It takes a question or a denial, and it is too early for either.
@@ -96,14 +96,14 @@ impl Attempt<'_> {
             Decision::Allow => {}
             // The answer about the name stands, unless the address is a surprise.
             Decision::Ask if approved.is_some() && !is_private(target.ip()) => {
-                return Ok(Clearance::Allowed(target, request));
+                return Ok(Clearance::Allowed(target, request.into()));
             }
             _ if !self.may_refuse => return Ok(Clearance::Undecided),
             _ if network.local.listener(socket, target) == Listener::Nobody => return Ok(Clearance::Nobody),
             _ => {}
         }
         self.asker.settle(&request, verdict).map_err(Refusal::Denied)?;
-        Ok(Clearance::Allowed(target, request))
+        Ok(Clearance::Allowed(target, request.into()))
     }
 
     fn judge(&self, name: Option<&Name>, target: SocketAddr) -> (Request, Verdict) {

@@ -43,7 +43,7 @@ pub fn route(call: &Call, socket: &Socket, named: SocketAddr, purpose: Purpose) 
             Clearance::Allowed(allowed, asked) => {
                 // An answer that comes after the caller's death applies to nothing.
                 call.checked(Ok(()))?;
-                (target, request, is_judged) = (allowed, Some(asked), true);
+                (target, request, is_judged) = (allowed, Some(*asked), true);
                 errand = errand_after_verdict(call, socket, target);
             }
             Clearance::Undecided => errand = Some(Errand::Hold(target)),

@@ -18,7 +18,16 @@ from pathlib import Path
 
 NEAR = "198.51.100.2"
 FAR = ["198.51.100.1/24", "2001:db8:1::1/64"]
-SERVED = ["192.0.2.10", "192.0.2.11", "192.0.2.12", "192.0.2.53", "192.0.2.54", "10.0.0.5", "2001:db8::10", "2001:db8::53"]
+SERVED = [
+    "192.0.2.10",
+    "192.0.2.11",
+    "192.0.2.12",
+    "192.0.2.53",
+    "192.0.2.54",
+    "10.0.0.5",
+    "2001:db8::10",
+    "2001:db8::53",
+]
 ZONE = {
     "api.good.test": ["192.0.2.10"],
     "both.good.test": ["192.0.2.10", "192.0.2.12", "2001:db8::10"],
@@ -163,7 +172,10 @@ def start_servers(addresses: list[str]) -> None:
 
 
 def configure(addresses: list[str], *more: str) -> None:
-    adds = [f"addr add {address} dev {'wire' if '/' in address else 'lo'}{' nodad' * (':' in address)}" for address in addresses]
+    adds = [
+        f"addr add {address} dev {'wire' if '/' in address else 'lo'}{' nodad' * (':' in address)}"
+        for address in addresses
+    ]
     lines = ["link set lo up", "link set wire up", *adds, *more]
     subprocess.run(["ip", "-batch", "-"], input="\n".join(lines), text=True, check=True)
 

@@ -17,7 +17,7 @@ fn allowed_names_work_by_ipv4_ipv6_alias_and_large_answer() {
 fn no_query_leaves_for_a_name_that_is_not_allowed() {
     let script = r"
 print(get('data.bad.test'), attempt(lambda: socket.gethostbyaddr('192.0.2.11')))
-for name, kind in (b'a.bad.test', 16), (b'b.bad.test', 65), (b'c.bad.test!good.test', 1), (b'd.bad.test.in-addr.arpa', 12):
+for name, kind in (b'a.bad.test', 16), (b'b.bad.test', 65), (b'_http._tcp.bad.test', 33), (b'c.bad.test!good.test', 1), (b'd.bad.test.in-addr.arpa', 12):
     s = udp(); s.sendto(query(name, kind), ('192.0.2.53', 53)); s.recv(512)
     s = socket.create_connection(('192.0.2.53', 53)); s.sendall(struct.pack('!H', len(query(name))) + query(name, kind)); s.recv(512)";
     for lab in Lab::on_each_kernel() {

@@ -13,7 +13,7 @@ use super::system::own_name;
 use super::upstream::{self, Found};
 use super::{Name, lookup_of};
 use crate::gateway::{Decision, Verdict};
-use crate::inspect::is_localhost;
+use crate::inspect::{Lookups, is_localhost};
 use crate::request::{Destination, Peer, Protocol, Request};
 use crate::supervisor::net::origin::Asker;
 
@@ -157,6 +157,7 @@ impl Lookup<'_> {
             RecordType::A | RecordType::AAAA => {}
             // Browsers and curl ask for these beside the address.
             RecordType::HTTPS | RecordType::SVCB => return Ok(Found::nothing(ResponseCode::NoError)),
+            _ if Lookups::known().is_optional(name) => return Ok(Found::nothing(ResponseCode::NXDomain)),
             // No connect to this name need follow, so the question comes now.
             _ => return self.forward(name, vec![name.to_owned()], self.asker.judge(&lookup_of(name))),
         }
