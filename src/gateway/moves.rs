@@ -6,6 +6,7 @@ use super::Decision;
 use super::trial::Trial;
 use crate::inspect::{Finding, Level};
 use crate::request::{Edit, File, Kind, Op, Request};
+use crate::scene::below;
 
 /// Past this many entries, a move is refused. No file of the run changes during the walk, so it must end.
 const MOST_ENTRIES: usize = 1_000_000;
@@ -86,7 +87,7 @@ impl Trial<'_> {
                     continue;
                 }
             };
-            let new = target.join(old.path.strip_prefix(&directory.path).unwrap_or(&old.path));
+            let new = target.join(below(&old.path, &directory.path).unwrap_or(&old.path));
             self.weigh_read(&old, &new);
             self.weigh_entry(removal(&old));
             self.weigh_entry(Edit {
