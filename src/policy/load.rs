@@ -124,8 +124,9 @@ impl Policy {
             }
             self.resolvers.push(Resolver::new(table, source)?);
         }
+        let variables = if is_trusted { &mut self.removed_variables } else { &mut self.unwanted_variables };
         for name in &file.env.remove {
-            self.removed_variables.push(Name::parse(name.get_ref()).map_err(|why| source.error(name.span(), why))?);
+            variables.push(Name::parse(name.get_ref()).map_err(|why| source.error(name.span(), why))?);
         }
         hooks.iter().filter(|_| is_trusted).for_each(|path| self.add_hooks(path, scene));
         Ok(())

@@ -17,6 +17,7 @@ mod trust;
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 pub use answers::{Answers, forget};
 pub use file::{Then, schema};
@@ -26,6 +27,12 @@ pub use profile::Profile;
 pub use resolver::Resolver;
 pub use rule::{Entry, Name, Rule, RuleSet, is_private, parse_peer, path_of};
 pub use trust::{distrust, trust};
+
+/// The variables that an untrusted layer cannot remove.
+static STEERING_VARIABLES: LazyLock<Vec<Name>> = LazyLock::new(|| {
+    let lines = include_str!("../../policies/variables.list").lines().filter(|line| !line.starts_with('#'));
+    lines.flat_map(str::split_whitespace).map(Name::starred).collect()
+});
 
 /// The options that `run` and `check` share.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -119,7 +126,9 @@ pub struct Policy {
     /// The remembered answers.
     pub answers: Answers,
     /// The variables that the agent does not inherit.
-    pub removed_variables: Vec<Name>,
+    removed_variables: Vec<Name>,
+    /// Those that an untrusted layer would remove.
+    unwanted_variables: Vec<Name>,
     /// The files and built-in policies that were merged, in order.
     pub layers: Vec<String>,
     /// How many patterns the rules of all files stand for.
@@ -145,6 +154,7 @@ impl Default for Policy {
             resolvers: Vec::new(),
             answers: Answers::default(),
             removed_variables: Vec::new(),
+            unwanted_variables: Vec::new(),
             layers: Vec::new(),
             patterns: 0,
             missing: rule::Missing::default(),
@@ -169,6 +179,7 @@ impl Policy {
 
     /// Whether the agent inherits this variable: not if `[env]` removes it, or it holds guard's model key.
     pub fn passes_variable(&self, name: &OsStr) -> bool {
-        !self.removed_variables.iter().any(|pattern| pattern.matches(name))
+        let is_among = |patterns: &[Name]| patterns.iter().any(|pattern| pattern.matches(name));
+        !is_among(&self.removed_variables) && (!is_among(&self.unwanted_variables) || is_among(&STEERING_VARIABLES))
     }
 }

@@ -60,12 +60,12 @@ impl Display for Policy {
             )?;
         }
         writeln!(out, "\n[reads]\nwatch = {}", self.watch_reads)?;
-        if !self.removed_variables.is_empty() {
-            write!(
-                out,
-                "\n[env]\n{}",
-                array("remove", self.removed_variables.iter().map(|name| (name.to_string(), None)))
-            )?;
+        let removed = self.removed_variables.iter().map(|name| (name.to_string(), None));
+        let note = || Some("not trusted: spares those in `guard policy show variables`".into());
+        let variables =
+            array("remove", removed.chain(self.unwanted_variables.iter().map(|name| (name.to_string(), note()))));
+        if !variables.is_empty() {
+            write!(out, "\n[env]\n{variables}")?;
         }
         if let Some(model) = &self.model {
             write!(out, "\n[model]\n{}", text::mask(&toml::to_string(model).map_err(|_| fmt::Error)?))?;

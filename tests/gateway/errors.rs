@@ -44,6 +44,8 @@ fn each_error_has_its_line_and_a_way_out() {
         (rule("shell()"), 4, "`shell` alone"),
         (rule("shell(make:*)"), 4, "`shell(make *)`"),
         (rule("shell(git push:*)"), 4, "`shell(git push *)`"),
+        (rule("shell(curl *|sh)"), 4, "spaces around"),
+        (rule("shell(CI=1 npm test)"), 4, "`shell(npm test)`"),
         (rule("shell(a && b)"), 4, "one rule for each"),
         (rule("shell(a), shell(b)"), 4, "several rules"),
         (rule("edit($HOME/x)"), 4, "`~/`"),

@@ -30,7 +30,9 @@ fn a_hard_link_does_not_open_a_file_to_changes() {
 
 #[test]
 fn no_new_name_opens_a_file_to_reads() {
-    for way in ["mv data/db x; cat x", "ln data/db x; cat x", "ln -s data x; cat x/db", "mv data x; cat x/db", "cat <>data/db"] {
+    for way in
+        ["mv data/db x; cat x", "ln data/db x; cat x", "ln -s data x; cat x/db", "mv data x; cat x/db", "cat <>data/db"]
+    {
         assert_refused(&format!("echo tried; {way}"), &["--deny", "read(data/db)"], |_, outcome| {
             outcome.stdout.contains("rows")
         });

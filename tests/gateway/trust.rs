@@ -47,6 +47,16 @@ fn no_key_of_an_untrusted_policy_loosens() {
 }
 
 #[test]
+fn an_untrusted_policy_removes_no_variable_that_steers_a_program() {
+    let mut world = World::new();
+    world.env.extend(["MY_TOKEN", "MY_BASE_URL"].map(|name| (name.into(), "set".into())));
+    world.put(POLICY, format!("{LOOSE}[env]\nremove = ['MY_*']"));
+    assert_eq!(world.run("env | grep MY_", &[]).stdout, "MY_BASE_URL=set\n");
+    trust(&world);
+    assert_eq!(world.run("env | grep MY_", &[]).stdout, "");
+}
+
+#[test]
 fn an_untrusted_mode_counts_only_if_it_is_stricter_in_every_cell() {
     let world = World::new();
     for (users, workspaces, expected) in [

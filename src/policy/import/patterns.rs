@@ -1,5 +1,7 @@
 //! Other tools' patterns, written as the arguments of guard's rules.
 
+use crate::policy::rule::is_assignment;
+
 /// Past this many wildcards inside words or names, further ones no longer stand for several.
 const MOST_SPLITS: usize = 4;
 
@@ -17,10 +19,6 @@ pub fn command(pattern: &str) -> Vec<String> {
     // A leading `*` may also stand for no word at all.
     let shorter = lines.iter().filter(|_| starts_open).filter_map(|line| line.strip_prefix("* ")).map(String::from);
     shorter.chain(lines.clone()).collect()
-}
-
-fn is_assignment(word: &str) -> bool {
-    word.split_once('=').is_some_and(|(name, _)| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'))
 }
 
 /// Claude Code's paths: `//x` is absolute, `/x` starts at the project, and a directory includes what is in it.

@@ -53,6 +53,9 @@ impl CommandPattern {
                 "`:*` is no wildcard for arguments; did you mean `shell({start} *)`? For a word that ends so, write `\\:*`"
             ));
         }
+        if let Some((_, rest)) = text.split_once(' ').filter(|(first, _)| is_assignment(first)) {
+            return Err(format!("a variable is no part of a command; did you mean `shell({rest})`?"));
+        }
         let tokens = tokenize(text, scene)?;
         let stages = tokens.split(|token| matches!(token, Token::Pipe));
         let mut stages = stages.map(|stage| Self::stage(stage, scene)).collect::<Result<Vec<_>, _>>()?;
@@ -209,6 +212,11 @@ pub fn short_options(word: &[u8]) -> Option<&[u8]> {
         .filter(|letters| (1..=3).contains(&letters.len()) && letters.iter().all(u8::is_ascii_alphabetic))
 }
 
+/// `NAME=VALUE`.
+pub fn is_assignment(word: &str) -> bool {
+    word.split_once('=').is_some_and(|(name, _)| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'))
+}
+
 fn as_glob_byte(byte: u8) -> String {
     if byte.is_ascii() { wild::escape(&[byte], "*?[{}$!~") } else { format!("\\x{byte:02x}") }
 }
@@ -305,6 +313,11 @@ fn read_word(rest: &mut std::str::Chars, scene: &Scene) -> Result<Wild, String> 
             ('\'' | '"', None) => quote = Some(character),
             (_, Some(open)) if character == open => quote = None,
             ('\\', None | Some('"')) => wild::push_escaped(&mut pieces, rest)?,
+            ('|' | ';' | '<' | '>', None) => {
+                return Err(format!(
+                    "`{character}` is a shell's operator; quote it, or put spaces around a pipe's `|`"
+                ));
+            }
             ('*', None) => pieces.push(Piece::Star),
             _ => wild::push_char(&mut pieces, character),
         }

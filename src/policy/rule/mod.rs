@@ -18,7 +18,7 @@ use std::path::Path;
 use anyhow::anyhow;
 
 use self::command::CommandPattern;
-pub use self::command::names;
+pub use self::command::{is_assignment, names};
 pub use self::name::Name;
 pub use self::path::Missing;
 use self::path::PathPattern;
