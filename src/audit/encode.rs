@@ -125,7 +125,11 @@ impl Fields {
         if verdict.silent {
             self.plain("silent", true);
         }
-        if verdict.subjects.iter().any(|subject| subject != request) {
+        let is_the_request = |subject: &Request| match (subject, request) {
+            (Request::Shell(part), Request::Shell(whole)) => part.argv == whole.argv,
+            _ => subject == request,
+        };
+        if !verdict.subjects.iter().all(is_the_request) {
             self.list("subjects", &verdict.subjects, |list, subject| list.braces(|fields| _ = fields.request(subject)));
         }
         self.list("findings", &verdict.findings, |list, finding| {

@@ -1,5 +1,10 @@
 //! The rules that a recorded command needs. A rule on a command is never wider than that command.
 
+use std::ffi::OsStr;
+use std::hash::BuildHasher;
+
+use rustc_hash::FxBuildHasher;
+
 use super::Needs;
 use crate::audit::Entry;
 use crate::gateway::{Decision, Verdict};
@@ -10,7 +15,17 @@ use crate::text;
 /// Stands for a masked secret while the command is judged, and becomes a wildcard in its rule.
 const SECRET: &str = "GUARDxMASKEDxSECRET";
 
+pub type Digest = u64;
+
+fn digest(argv: &[impl AsRef<OsStr>]) -> Digest {
+    FxBuildHasher.hash_one(argv.iter().map(AsRef::as_ref).collect::<Vec<_>>())
+}
+
 impl Needs {
+    pub(super) fn note_exec(&mut self, entry: &Entry, is_notable: bool) {
+        *self.ran_quietly.entry(digest(&entry.input.argv)).or_insert(true) &= !is_notable;
+    }
+
     pub(super) fn add_command(&mut self, mut command: Command, entry: &Entry) {
         for word in &mut command.argv {
             *word = word.to_string_lossy().replace(text::MASK, SECRET).into();
@@ -34,7 +49,20 @@ impl Needs {
         if verdict.decision == Decision::Allow || verdict.subjects.is_empty() {
             return;
         }
-        for rule in self.gateway.rules_to_allow(&verdict).iter().map(ToString::to_string) {
+        self.commands.push(verdict);
+    }
+
+    /// A part of a script that later ran with nothing against it, as `rm -r` of what the run made does, needs no rule.
+    pub(super) fn add_rules_for_commands(&mut self) {
+        let mut rules = Vec::new();
+        for mut verdict in std::mem::take(&mut self.commands) {
+            let is_harmless = |part: &Request| matches!(part, Request::Shell(part) if self.ran_quietly.get(&digest(&part.argv)) == Some(&true));
+            verdict.subjects.retain(|part| !is_harmless(part));
+            if !verdict.subjects.is_empty() {
+                rules.extend(self.gateway.rules_to_allow(&verdict));
+            }
+        }
+        for rule in rules.iter().map(ToString::to_string) {
             // Within quotes a star would stand for itself.
             let mut pieces = rule
                 .split('\'')

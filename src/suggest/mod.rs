@@ -13,7 +13,7 @@ use std::path::Path;
 
 use anyhow::{Context as _, ensure};
 use clap::ValueEnum;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::paths::Paths;
 use crate::audit::{Entry, Reader, counted};
@@ -36,6 +36,10 @@ struct Needs {
     context: Context,
     gateway: Gateway,
     rules: BTreeSet<String>,
+    /// The verdicts on the commands that need a rule.
+    commands: Vec<Verdict>,
+    /// For each command that was run, whether there was never anything against it.
+    ran_quietly: FxHashMap<commands::Digest, bool>,
     edits: Paths,
     reads: Paths,
     /// Those without a port come last: a rule for the host and a port covers the lookup too.
@@ -59,6 +63,9 @@ impl Suggestion {
                 entry.is_denied() && entry.asked && !matches!(entry.by, By::User | By::Answer | By::Withdrawn);
             let is_notable =
                 entry.is_serious() || is_strict || entry.by == By::Rule && entry.input.protocol == "listen";
+            if entry.tool == "shell" {
+                needs.note_exec(&entry, is_notable);
+            }
             if is_unanswered && !with_unanswered {
                 unanswered += 1;
             } else if (is_unanswered || !entry.is_denied())
@@ -113,6 +120,8 @@ impl Needs {
             gateway: Gateway::new(&context, Vec::new(), None),
             context,
             rules: BTreeSet::new(),
+            commands: Vec::new(),
+            ran_quietly: FxHashMap::default(),
             edits: Paths::default(),
             reads: Paths::default(),
             lookups: Vec::new(),
@@ -196,6 +205,7 @@ impl Needs {
     }
 
     fn policy(mut self, first: &Entry) -> String {
+        self.add_rules_for_commands();
         let (scene, mode) = (&self.context.scene, self.gateway.mode());
         self.rules.extend(
             self.lookups.iter().filter(|(host, _)| !self.hosts.contains(host)).map(|(_, rule)| rule.to_string()),

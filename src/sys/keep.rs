@@ -1,13 +1,16 @@
-//! What undo data needs of the kernel: a file mapped for writing, exact copies, and extended attributes.
+//! What undo data needs of the kernel: a file mapped for writing, the time of a death, exact copies, and extended attributes.
 
 use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
+use std::mem::MaybeUninit;
 use std::num::NonZeroUsize;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicI64, AtomicU8, Ordering};
+use std::sync::mpsc;
 
 use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, fallocate};
@@ -67,6 +70,44 @@ impl Drop for Window {
     fn drop(&mut self) {
         // SAFETY: this is the whole mapping, and no borrow of it outlives `self`.
         let _ = unsafe { munmap(self.start.cast(), self.length) };
+    }
+}
+
+/// Has the kernel set a file's time when this process dies, be it by `SIGKILL`. A sleeping thread holds a robust
+/// mutex that lies in the file, and the kernel writes to such a mutex when its holder dies.
+pub struct Lifeline {
+    _wakes_holder_when_dropped: mpsc::Sender<()>,
+}
+
+impl Lifeline {
+    /// The file's time stays at 1970 where the file system takes no notice of that write.
+    pub fn tie(path: &Path) -> io::Result<Self> {
+        let (path, (sender, receiver)) = (path.to_owned(), mpsc::channel());
+        let hold = move || -> io::Result<()> {
+            let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(path)?;
+            let window = Window::map(&file, 0, size_of::<libc::pthread_mutex_t>())?;
+            let (mutex, mut settings) = (window.start.as_ptr().cast(), MaybeUninit::uninit());
+            // SAFETY: the settings are initialised before they are used. The mapping is aligned for a mutex and as
+            // large, nothing else uses it, and it outlives the lock.
+            let is_held = unsafe {
+                libc::pthread_mutexattr_init(settings.as_mut_ptr()) == 0
+                    && libc::pthread_mutexattr_setpshared(settings.as_mut_ptr(), libc::PTHREAD_PROCESS_SHARED) == 0
+                    && libc::pthread_mutexattr_setrobust(settings.as_mut_ptr(), libc::PTHREAD_MUTEX_ROBUST) == 0
+                    && libc::pthread_mutex_init(mutex, settings.as_ptr()) == 0
+                    && libc::pthread_mutex_lock(mutex) == 0
+            };
+            // SAFETY: a shared file keeps its content. The kernel's write is now a page fault, which is what sets the time.
+            unsafe { libc::madvise(mutex.cast(), window.length, libc::MADV_DONTNEED) };
+            let reset = file.set_modified(std::time::UNIX_EPOCH);
+            if is_held {
+                let _ = receiver.recv();
+                // SAFETY: this thread holds the mutex, and its mapping is still there.
+                unsafe { libc::pthread_mutex_unlock(mutex) };
+            }
+            reset
+        };
+        std::thread::Builder::new().name("lifeline".into()).stack_size(128 << 10).spawn(hold)?;
+        Ok(Self { _wakes_holder_when_dropped: sender })
     }
 }
 

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::history::{self, Content};
+use super::content::Content;
 use super::reach::Reach;
 use super::stamp::Stamp;
 use super::survey::Survey;
@@ -104,9 +104,9 @@ impl Survey {
             let kept = self.tree().original_of(side.node).and_then(|original| self.history.content_of(original));
             kept.unwrap_or_else(|| Err(io::Error::other("its earlier content was not kept")))
         });
-        let new =
-            change.new.as_ref().filter(holds).map(|side| history::content(reach.spot(&side.path)?, side.stamp.kind()));
-        let or_nothing = |content: Option<io::Result<Content>>| content.unwrap_or_else(|| Ok(Box::new(io::empty())));
+        let new = change.new.as_ref().filter(holds).map(|side| Content::of(reach.spot(&side.path)?, side.stamp.kind()));
+        let or_nothing =
+            |content: Option<io::Result<Content>>| content.unwrap_or_else(|| Ok(Content::Bytes(Vec::new())));
         Ok([or_nothing(old)?, or_nothing(new)?])
     }
 }

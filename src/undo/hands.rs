@@ -1,7 +1,7 @@
 //! The single changes that an undo makes. None follows a link or replaces a name, and each goes through a journal.
 
 use std::ffi::{CString, OsStr};
-use std::io::{self, Read};
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -115,11 +115,7 @@ impl Hands {
             let content =
                 || history.content_of(original).unwrap_or_else(|| Err(io::Error::other("its content was not kept")));
             Ok(match was.kind() {
-                libc::S_IFLNK => {
-                    let mut target = Vec::new();
-                    content()?.read_to_end(&mut target)?;
-                    symlinkat(&target[..], directory, name)
-                }
+                libc::S_IFLNK => symlinkat(&content()?.into_bytes(libc::PATH_MAX as u64)?[..], directory, name),
                 libc::S_IFREG => {
                     content().map(|_| mknodat(directory, name, SFlag::S_IFREG, Mode::S_IRUSR | Mode::S_IWUSR, 0))?
                 }

@@ -1,10 +1,11 @@
 //! A run's journal, read back.
 
 use std::ffi::OsStr;
-use std::io::{self, BufRead, BufReader, Cursor};
+use std::io;
 
 use rustc_hash::FxHashMap;
 
+use super::content::Content;
 use super::reach::{Reach, Spot};
 use super::record::Record;
 use super::stamp::{Identity, Stamp};
@@ -13,8 +14,10 @@ use super::tape;
 use super::tree::{Knowledge, NodeId, Original, Tree};
 use crate::audit::Run;
 
-/// If guard was killed, a file that changed up to this many nanoseconds after its last sign of life is the run's work.
-const GRACE: i64 = 100_000_000;
+/// If guard was killed, a file that changed up to this many nanoseconds after its death is still the run's work,
+const AFTER_DEATH: i64 = 10_000_000;
+/// or up to this many after its last change, where the time of its death is not known.
+const AFTER_LAST_CHANGE: i64 = 100_000_000;
 
 pub struct History {
     /// The names as the run left them.
@@ -25,6 +28,7 @@ pub struct History {
     moved: FxHashMap<NodeId, Identity>,
     /// What changed after this time is not the run's work.
     end: i64,
+    has_ended: bool,
     /// The run wrote build output.
     pub has_built: bool,
     /// An undo has begun on it before.
@@ -45,6 +49,7 @@ impl History {
             left: FxHashMap::default(),
             moved: FxHashMap::default(),
             end: i64::MAX,
+            has_ended: false,
             has_built: false,
             is_undone: progress.is_some(),
             half_written: progress.and_then(|node| node.trim().parse().ok()),
@@ -53,7 +58,10 @@ impl History {
         };
         let time = tape::read(&Store::journal_path(run), !is_live, was_made, |record| history.apply(record))?;
         if let Some(time) = time.filter(|_| !is_live) {
-            history.end = time.saturating_add(GRACE);
+            let death = Reach::default().stamp(&Store::lifeline_path(run)).ok().flatten().map(|stamp| stamp.modified);
+            // Files get their times from a clock that lags a little.
+            let end = death.map(|death| death.saturating_add(AFTER_DEATH)).filter(|&end| end > time);
+            history.end = if history.has_ended { time } else { end.unwrap_or(time.saturating_add(AFTER_LAST_CHANGE)) };
         }
         for undo in run.later_ones()?.iter().filter(|later| later.is_undo()) {
             let mut stand_ins = FxHashMap::default();
@@ -82,7 +90,7 @@ impl History {
                 let original = node_at(&self.tree, to).filter(|&node| self.tree[node].home.is_some());
                 self.moved.extend(original.map(|node| (node, (id.inode, id.born))));
             }
-            Record::Ended { has_built } => self.has_built = has_built,
+            Record::Ended { has_built } => (self.has_built, self.has_ended) = (has_built, true),
             _ => {}
         }
     }
@@ -119,10 +127,19 @@ impl History {
                     state.looks_like(left) || state.looks_like(&Stamp { mode: left.mode | 0o700, ..*left })
                 }
                 // Renaming or linking a file counts as a change of its status, and an undo does both.
-                Some(left) => state.looks_like(left) && (state.changed == left.changed || self.is_undone),
-                None if state.is_directory() => true,
+                Some(left) => {
+                    state.looks_like(left) && (state.changed == left.changed || self.is_undone || !state.has_content())
+                }
+                None if !state.has_content() => true,
                 None => state.changed <= self.end || self.is_undone && state.modified <= self.end,
             })
+    }
+
+    /// Whether the removed `original` lives on under a name that the run never saw, and has been written since.
+    pub fn is_written_elsewhere(&self, original: &Original) -> bool {
+        let name = Form::Link.name(original.was.id);
+        let kept = self.store_of(original, Form::Link).and_then(|store| Stamp::of(store.spot(&name)).ok());
+        kept.is_some_and(|kept| kept.links > 1 && kept.modified > self.end && kept.modified != original.was.modified)
     }
 
     /// The store that has `original` in this form.
@@ -137,42 +154,19 @@ impl History {
         [(Form::Copy, libc::S_IFREG), (Form::Link, original.was.kind())].into_iter().find_map(|(form, kind)| {
             let name: &OsStr = &form.name(original.was.id);
             let store = self.store_of(original, form).filter(|_| form == Form::Copy || !original.is_waived)?;
-            Some(content(store.spot(name), kind))
+            Some(Content::of(store.spot(name), kind))
         })
     }
 
     /// Whether the file at `spot` holds what `original` did; `None` if that is not kept.
     pub fn has_content_of(&self, original: &Original, spot: Spot, found: Stamp) -> Option<bool> {
         let kept = self.content_of(original)?;
-        let compare = || are_equal(kept?, content(spot, found.kind())?);
+        let compare = || kept?.is_equal_to(&Content::of(spot, found.kind())?);
         Some(
             found.kind() == original.was.kind()
                 && (found.size == original.was.size || !original.was.has_content())
                 && compare().unwrap_or(false),
         )
-    }
-}
-
-pub type Content = Box<dyn BufRead>;
-
-/// A regular file's bytes, or where a link leads. Other files hold nothing.
-pub fn content(spot: Spot, kind: u32) -> io::Result<Content> {
-    Ok(match kind {
-        libc::S_IFREG => Box::new(BufReader::with_capacity(1 << 16, spot.read()?)),
-        libc::S_IFLNK => Box::new(Cursor::new(spot.target()?)),
-        _ => Box::new(io::empty()),
-    })
-}
-
-pub fn are_equal(mut one: Content, mut other: Content) -> io::Result<bool> {
-    loop {
-        let (left, right) = (one.fill_buf()?, other.fill_buf()?);
-        let length = left.len().min(right.len());
-        if length == 0 || left[..length] != right[..length] {
-            return Ok(left.is_empty() && right.is_empty());
-        }
-        one.consume(length);
-        other.consume(length);
     }
 }
 

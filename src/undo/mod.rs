@@ -2,9 +2,11 @@
 //!
 //! During a run, the `journal` writes a `record` of each change to a `tape`, follows the names in a `tree`, and puts
 //! what would be lost in the `store`. Afterwards the tape is read as a `history`, and a `survey` compares that with
-//! the files as they are now. From there come the list of `changes` and its `patch`, and a `plan` to `restore`.
+//! the files as they are now. From there come the list of `changes` and its `patch`, and a `plan` to `restore` the files,
+//! which `work` carries out with the single changes in `hands`.
 
 mod changes;
+mod content;
 mod hands;
 mod history;
 mod journal;
@@ -17,7 +19,10 @@ mod stamp;
 mod store;
 mod survey;
 mod tape;
+#[cfg(test)]
+mod tests;
 mod tree;
+mod work;
 
 pub use changes::{Change, Selection};
 pub use journal::{Journal, Kept};

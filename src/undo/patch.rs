@@ -1,7 +1,7 @@
 //! A change as a unified diff, in git's dialect.
 
 use std::borrow::Cow;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -11,7 +11,6 @@ use anstyle::{AnsiColor, Style};
 use similar::{Algorithm, DiffOp, DiffTag};
 
 use super::changes::{Change, Side};
-use super::history::are_equal;
 use super::reach::Reach;
 use super::survey::Survey;
 use crate::text;
@@ -59,20 +58,18 @@ impl Survey {
         if !change.may_differ_in_content {
             return Ok(Body::Same);
         }
-        let [mut old, mut new] = self.contents(change, &mut Reach::default())?;
+        let [old, new] = self.contents(change, &mut Reach::default())?;
         let sizes = [&change.old, &change.new]
             .map(|side| side.as_ref().filter(|side| side.stamp.has_content()).map_or(0, |side| side.stamp.size));
         if sizes.iter().any(|&size| size > LARGEST) {
-            let is_same = sizes[0] == sizes[1] && are_equal(old, new)?;
+            let is_same = sizes[0] == sizes[1] && old.is_equal_to(&new)?;
             return Ok(if is_same {
                 Body::Same
             } else {
                 Body::Withheld(format!("it is larger than {} MB", LARGEST >> 20))
             });
         }
-        let mut sides = [Vec::new(), Vec::new()];
-        old.by_ref().take(LARGEST).read_to_end(&mut sides[0])?;
-        new.by_ref().take(LARGEST).read_to_end(&mut sides[1])?;
+        let sides = [old.into_bytes(LARGEST)?, new.into_bytes(LARGEST)?];
         if sides[0] == sides[1] {
             return Ok(Body::Same);
         }

@@ -118,7 +118,19 @@ impl Plan {
             })
         };
         let replaced = || tree.slot(tree[node].at.as_ref()?).before.filter(|&old| tree[old].at.is_none());
-        if !force && sight.is_some_and(|sight| sight.is_later) {
+        // Putting back one name of a file puts back what all its names hold.
+        let is_later_elsewhere = || {
+            let survivor = tree[node].original.and_then(|id| survey.sights.get(self.survivors.get(&id)?));
+            tree.original_of(node).filter(|original| verb == Verb::Recreate && original.altered.is_some()).is_some_and(
+                |original| {
+                    survivor.map_or_else(
+                        || history.is_written_elsewhere(original),
+                        |other| other.is_later && other.differs(),
+                    )
+                },
+            )
+        };
+        if !force && (sight.is_some_and(|sight| sight.is_later) || is_later_elsewhere()) {
             Some(Obstacle::ChangedLater)
         } else if !force && survey.vanished.contains(&node) && history.half_written != Some(node) {
             let is_replaced = tree[node].home.as_ref().is_some_and(|home| tree.slot(home).now.is_some());

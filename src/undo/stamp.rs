@@ -63,9 +63,10 @@ impl Stamp {
         (self.mode, self.owner, self.group) == (other.mode, other.owner, other.group)
     }
 
-    /// Whether nothing but the time of its last status change tells it from `other`.
+    /// Whether nothing but the time of its last status change tells it from `other`. The times of a directory or a pipe
+    /// change with mere use.
     pub fn looks_like(&self, other: &Self) -> bool {
-        self.has_access_of(other) && (self.is_directory() || (self.size, self.modified) == (other.size, other.modified))
+        self.has_access_of(other) && (!self.has_content() || (self.size, self.modified) == (other.size, other.modified))
     }
 }
 

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags};
+use nix::sys::statvfs::fstatvfs;
 use nix::unistd::{UnlinkatFlags, linkat, unlinkat};
 
 use super::reach::Spot;
@@ -16,6 +17,9 @@ use super::stamp::Stamp;
 use crate::audit::Run;
 use crate::request::FileId;
 use crate::sys::{fs, keep};
+
+/// What a large copy leaves free on the disk.
+const RESERVE: u64 = 1 << 20;
 
 /// How a file is kept.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,6 +41,11 @@ pub struct Store(OwnedFd);
 impl Store {
     pub fn journal_path(run: &Run) -> PathBuf {
         run.undo_path().join("journal")
+    }
+
+    /// Its time is that of guard's death, if guard was killed.
+    pub fn lifeline_path(run: &Run) -> PathBuf {
+        run.undo_path().join("lifeline")
     }
 
     /// In a run that an undo has begun on: the node that it is writing.
@@ -79,6 +88,11 @@ impl Store {
             let original = file.read()?;
             if stamp.size == 0 || keep::reflink(&original, &copy) {
                 return Ok(());
+            }
+            // A copy that cannot fit would fill the disk on its way to failing, and the audit log needs room too.
+            let free = || fstatvfs(&self.0).map(|disk| disk.blocks_available().saturating_mul(disk.fragment_size()));
+            if stamp.allocated > RESERVE && free().is_ok_and(|free| free < stamp.allocated + RESERVE) {
+                return Err(Errno::ENOSPC.into());
             }
             afford(stamp.allocated)?;
             keep::copy_sparsely(&original, &copy, stamp.size)

@@ -117,7 +117,8 @@ impl Survey {
     fn take_slots(&mut self, directory: NodeId) -> Vec<(Name, Slot)> {
         let slots = &mut self.history.tree[directory].slots;
         let taken = slots.iter().map(|(name, slot)| (Name(directory, name.clone()), *slot)).collect();
-        slots.retain(|_, slot| (slot.now = None, slot.before.is_some()).1);
+        slots.retain(|_, slot| slot.before.is_some());
+        slots.values_mut().for_each(|slot| slot.now = None);
         taken
     }
 
@@ -188,8 +189,10 @@ impl Survey {
                 };
                 sight.has_other_access =
                     !stamp.has_access_of(&was) || spot.attributes().is_ok_and(|now| now != *attributes);
-                sight.has_other_time =
-                    !stamp.is_directory() && history.states_of(stamp).all(|state| state.modified != was.modified);
+                // Content that somebody has put back since is not worth a conflict over its time.
+                sight.has_other_time = !sight.is_later
+                    && stamp.has_content()
+                    && history.states_of(stamp).all(|state| state.modified != was.modified);
             } else if history.half_written == Some(node) {
                 sight.has_other_access = true;
             }

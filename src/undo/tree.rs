@@ -169,7 +169,7 @@ impl Tree {
     }
 
     fn see(&mut self, path: &Path, was: Stamp) {
-        let node = names_in(path).fold(ROOT, |directory, name| self.enter(directory, name, true));
+        let node = names_in(path).fold(ROOT, |directory, name| self.enter(directory, name));
         let original = *self.by_id.entry(was.id).or_insert_with(|| {
             self.originals.push(Original { was, ..Original::default() });
             self.originals.len() as OriginalId - 1
@@ -179,18 +179,23 @@ impl Tree {
         }
     }
 
-    /// What `name` holds, which exists. With `must_last`, something from before the run lies at or under it.
-    fn enter(&mut self, directory: NodeId, name: &OsStr, must_last: bool) -> NodeId {
+    /// What `name` holds, which exists.
+    fn enter(&mut self, directory: NodeId, name: &OsStr) -> NodeId {
         let slot = self[directory].slots.get(name).copied().unwrap_or_default();
-        let node = slot.now.unwrap_or_else(|| {
-            // Somebody else has put it there, if the run had emptied the name.
-            let node = self.add(true);
-            self.arrive(node, Name(directory, name.into()))
-        });
-        // So too if the run made a directory and somebody else put a file in it: that directory has to stay.
-        if (must_last || slot.now.is_none()) && slot.before.is_none() && self[node].home.is_none() {
-            self[node].home = self[node].at.clone();
-            self[directory].slots.get_mut(name).into_iter().for_each(|slot| slot.before = Some(node));
+        if let Some(node) = slot.now {
+            return node;
+        }
+        // If the run had emptied the name, somebody else has filled it. Otherwise this is from before the run.
+        let new = self.add(true);
+        let node = self.arrive(new, Name(directory, name.into()));
+        // A directory that the run made has to stay, once somebody else has put something in it.
+        let mut lasting = node;
+        while let Some(at) =
+            self[lasting].at.clone().filter(|at| self[lasting].home.is_none() && self.slot(at).before.is_none())
+        {
+            self[at.0].slots.entry(at.1.clone()).or_default().before = Some(lasting);
+            self[lasting].home = Some(at.clone());
+            lasting = at.0;
         }
         node
     }
@@ -199,7 +204,7 @@ impl Tree {
     fn name_for(&mut self, path: &Path) -> Option<Name> {
         let mut names = names_in(path);
         let last = names.next_back()?;
-        Some(Name(names.fold(ROOT, |directory, name| self.enter(directory, name, false)), last.into()))
+        Some(Name(names.fold(ROOT, |directory, name| self.enter(directory, name)), last.into()))
     }
 
     fn make(&mut self, path: &Path, is_directory: bool) {

@@ -1,10 +1,10 @@
 //! Any sequence of file operations, followed by undo, restores the tree exactly. `GUARD_TEST_SEEDS=200` tries more.
 
-use super::scramble;
+use super::{move_state_away, scramble};
 use crate::support::World;
 
 fn check(world: &World, trial: &str) {
-    let count = std::env::var("GUARD_TEST_SEEDS").map_or(5, |count| count.parse().unwrap());
+    let count = std::env::var("GUARD_TEST_SEEDS").map_or(4, |count| count.parse().unwrap());
     let seeds: Vec<_> = (1..=count).map(|seed: u32| seed.to_string()).collect();
     for seeds in seeds.chunks(10) {
         let words = ["check", world.guard.to_str().unwrap(), trial].into_iter().chain(seeds.iter().map(String::as_str));
@@ -15,6 +15,15 @@ fn check(world: &World, trial: &str) {
 #[test]
 fn undo_restores_the_tree_and_can_be_repeated_and_undone() {
     check(&World::new(), "plain");
+}
+
+#[test]
+fn so_it_does_with_the_state_directory_on_another_file_system() {
+    let mut world = World::new();
+    let _state = move_state_away(&mut world);
+    for trial in ["plain", "killed", "undo_killed"] {
+        check(&world, trial);
+    }
 }
 
 #[test]

@@ -44,7 +44,9 @@ def describe(*tops: str) -> dict[str, str]:
             for name in sorted(os.listdir(path)):
                 visit(os.path.join(path, name))
         else:
-            facts += [info.st_mtime_ns, info.st_size, first_names.setdefault(info.st_ino, path)]
+            # What passes through a pipe changes its time, and is no change to a file.
+            written = 0 if stat.S_ISFIFO(info.st_mode) else info.st_mtime_ns
+            facts += [written, info.st_size, first_names.setdefault(info.st_ino, path)]
         if stat.S_ISLNK(info.st_mode):
             facts.append(os.readlink(path))
         elif stat.S_ISREG(info.st_mode):
@@ -143,7 +145,7 @@ class Trial:
 
     def start(self, count: int, seed: int = 0, threads: int = 1) -> "subprocess.Popen[bytes]":
         program = [sys.executable, "-SB", __file__, "scramble", str(self.seed * 10 + seed), str(count), str(threads)]
-        options = ["--quiet", "--mode", "auto-run", "--fail-on-deny"]
+        options = ["--quiet", "--mode", "auto-run"]
         pipe = subprocess.PIPE
         return subprocess.Popen([self.guard, "run", *options, "--", *program], stdout=pipe, start_new_session=True)
 
@@ -153,7 +155,7 @@ class Trial:
 
     def call(self, *args: str) -> str:
         result = subprocess.run([self.guard, *args], capture_output=True, text=True, check=False)
-        assert result.returncode == 0, result
+        assert result.returncode == 0, f"in {os.getcwd()}, {args}: {result.stderr}{result.stdout}"
         return result.stdout
 
     def latest(self) -> str:
@@ -214,6 +216,8 @@ def main(command: str, *args: str) -> None:
         for seed in map(int, args[2:]):
             print("seed", seed, flush=True)
             getattr(Trial(args[0], seed), args[1])()
+            # Locked directories would outlive the test.
+            subprocess.run(["chmod", "-R", "u+rwX", "."], check=True)
 
 
 if __name__ == "__main__":

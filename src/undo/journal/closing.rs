@@ -19,6 +19,7 @@ impl Journal {
         if std::mem::replace(&mut notes.has_lost_track, true) {
             return Err(io::Error::other("it ends at a rename that could not be recorded"));
         }
+        notes.lifeline = None;
         let (tree, mut reach) = (&notes.tree, Reach::default());
         let mut files = tree.ids().filter(|&node| is_simply_gone(tree, node)).count();
         for directory in tree.walk(ROOT, |slot| slot.now.filter(|&node| tree[node].is_directory)) {

@@ -3,11 +3,13 @@
 use std::io;
 use std::path::Path;
 
+use nix::errno::Errno;
 use rustc_hash::FxHashSet;
 
 use crate::audit::Run;
 use crate::request::{Edit, File, FileId, Kind, Op};
-use crate::undo::reach::Spot;
+use crate::sys::keep::Lifeline;
+use crate::undo::reach::{Reach, Spot};
 use crate::undo::record::Record;
 use crate::undo::stamp::Stamp;
 use crate::undo::store::Store;
@@ -21,6 +23,8 @@ pub struct Notes {
     run: Run,
     pub tree: Tree,
     pub tape: Option<Tape>,
+    /// Without it, the time of the last change has to do.
+    pub lifeline: Option<Lifeline>,
     /// Files that may change without being kept.
     waived: FxHashSet<FileId>,
     /// The user has let a rename go ahead that the tape had no room for.
@@ -32,7 +36,15 @@ pub struct Notes {
 impl Notes {
     pub fn new(run: &Run) -> Self {
         let (tree, waived) = (Tree::new(), FxHashSet::default());
-        Self { run: run.clone(), tree, tape: None, waived, may_miss_a_move: false, has_lost_track: false }
+        Self {
+            run: run.clone(),
+            tree,
+            tape: None,
+            lifeline: None,
+            waived,
+            may_miss_a_move: false,
+            has_lost_track: false,
+        }
     }
 
     /// Whether `file` matters wherever it lies: it has come from a place that is kept, or has a name there too.
@@ -60,23 +72,25 @@ impl Notes {
         let Some(found) = file.found else { return Ok(None) };
         let made = Record::Made { path: &file.path, is_directory: found.kind == Kind::Directory };
         let mut original = self.tree.original_with(found.id);
-        match (self.tree.look(&file.path), spot) {
-            (Knowledge::Holds(node), _) if self.tree[node].home.is_none() => {}
-            (Knowledge::Holds(node), _) if self.tree[node].original.is_some() => {
-                original = original.or(self.tree[node].original)
-            }
-            // A descriptor's path is the name that it was opened by, which may be gone.
-            (Knowledge::Vacant, Spot::Object(_)) => {}
-            // Somebody else has filled a name that the run emptied. Its state from before the run is kept already.
-            (Knowledge::Vacant, _) => self.write(&made)?,
-            (Knowledge::Displaced | Knowledge::Nothing, _) if original.is_none() && is_new(found.id) => {
-                self.write(&made)?
-            }
-            _ => {
-                let was = Stamp::of(spot)?;
-                self.write(&Record::Seen(&file.path, was))?;
-                original = self.tree.original_with(was.id);
-            }
+        let knowledge = self.tree.look(&file.path);
+        let node = if let Knowledge::Holds(node) = knowledge { Some(&self.tree[node]) } else { None };
+        let (is_made, own) = node.map_or((false, None), |node| (node.home.is_none(), node.original));
+        let may_be_stale = matches!(spot, Spot::Object(_)) || original.is_some() || knowledge == Knowledge::Vacant;
+        if is_made && original.is_none() || own.is_some() && own == original {
+            // The usual cases, which cost no syscall.
+        } else if may_be_stale && !is_named(file, spot, found.id) {
+            // A descriptor still leads to its file, whatever has become of the name.
+            original = original.filter(|_| matches!(spot, Spot::Object(_)));
+        } else if own.is_some() {
+            // An overlay has copied it up, or somebody else has replaced it. Its first state is what counts.
+            original = original.or(own);
+        } else if knowledge == Knowledge::Vacant || node.is_none() && original.is_none() && is_new(found.id) {
+            // Somebody else has filled a name that the run emptied, or the run has made it out of sight.
+            self.write(&made)?;
+        } else if !is_made {
+            let was = Stamp::of(spot)?;
+            self.write(&Record::Seen(&file.path, was))?;
+            original = self.tree.original_with(was.id);
         }
         if let Some(original) = original.filter(|_| self.waived.contains(&found.id)) {
             let id = self.with(original, |original| original.was.id);
@@ -124,8 +138,22 @@ impl Notes {
         }
         let tape = match &mut self.tape {
             Some(tape) => tape,
-            none => none.insert(Store::create(&self.run).and_then(|_| Tape::create(&Store::journal_path(&self.run)))?),
+            none => {
+                let tape = Store::create(&self.run).and_then(|_| Tape::create(&Store::journal_path(&self.run)))?;
+                self.lifeline = Lifeline::tie(&Store::lifeline_path(&self.run)).ok();
+                none.insert(tape)
+            }
         };
         tape.append(record, fate)
     }
+}
+
+/// Whether `file`'s path still leads to the file that was found there. Another thread may have removed that name.
+fn is_named(file: &File, spot: Spot, id: FileId) -> bool {
+    let found = match spot {
+        Spot::Entry(..) => Stamp::of(spot).map(Some),
+        Spot::Object(_) => Reach::default().stamp(&file.path),
+    };
+    // Where a directory on the way is closed, the kernel's name for the descriptor has to do.
+    found.map_or_else(|errno| errno == Errno::EACCES, |found| found.is_some_and(|found| found.id.inode == id.inode))
 }

@@ -1,0 +1,273 @@
+//! Carries out a plan, in an order in which each step is possible.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use nix::errno::Errno;
+use rustc_hash::{FxHashMap, FxHashSet};
+use walkdir::WalkDir;
+
+use super::hands::Hands;
+use super::plan::{Plan, Verb};
+use super::record::Record;
+use super::store::Form;
+use super::survey::parking_for;
+use super::tape::{Fate, Tape};
+use super::tree::{Name, NodeId, Original, ROOT, Tree};
+
+/// Hears how many steps of how many are done, and says whether to go on.
+pub type Progress<'a> = &'a mut dyn FnMut(usize, usize) -> bool;
+
+/// A plan that is being carried out. Its tree follows each step.
+pub struct Work<'a> {
+    plan: Plan,
+    pub hands: Hands,
+    /// Names the node that is being written.
+    marker: File,
+    progress: Progress<'a>,
+    pub failures: Vec<(PathBuf, io::Error)>,
+    done: FxHashSet<NodeId>,
+    pub is_stopped: bool,
+    workspace: &'a Path,
+    /// A name for each file in the workspace, once that is needed.
+    names: Option<FxHashMap<u64, PathBuf>>,
+}
+
+impl<'a> Work<'a> {
+    pub fn new(plan: Plan, hands: Hands, marker: File, workspace: &'a Path, progress: Progress<'a>) -> Self {
+        let (failures, done) = (Vec::new(), FxHashSet::default());
+        Self { plan, hands, marker, progress, failures, done, is_stopped: false, workspace, names: None }
+    }
+
+    fn tree(&self) -> &Tree {
+        self.plan.survey.tree()
+    }
+
+    /// The nodes of `order` that have one of `verbs` to do and pass `test`.
+    fn due(&self, order: &[NodeId], verbs: &[Verb], test: impl Fn(&Tree, NodeId) -> bool) -> Vec<NodeId> {
+        let is_due = |node: &NodeId| self.plan.steps.get(node).is_some_and(|verb| verbs.contains(verb));
+        order.iter().copied().filter(is_due).filter(|&node| test(self.tree(), node)).collect()
+    }
+
+    /// It can stop between any two files, but not while directories are on the move.
+    pub fn take_steps(&mut self) {
+        let (present, earlier) = (self.tree().walk(ROOT, |slot| slot.now), self.tree().walk(ROOT, |slot| slot.before));
+        let is_directory = |tree: &Tree, node: NodeId| tree[node].is_directory;
+        let putting_back = [Verb::Recreate, Verb::MoveBack, Verb::Revert];
+        for &node in present.iter().filter(|&&node| is_directory(self.tree(), node)).collect::<Vec<_>>() {
+            let is_locked = self.plan.survey.sights.get(&node).is_some_and(|sight| sight.stamp.mode & 0o700 != 0o700);
+            if is_locked && has_mode_from_run(self.tree(), node) {
+                // If this fails, so do the steps that needed it.
+                let _ = self.hands.open_up(&self.plan.survey.tree().path(node));
+            }
+        }
+        // A file that has replaced another goes only just before that one comes back.
+        let is_extra = |tree: &Tree, node: NodeId| {
+            let replaced = tree[node].at.as_ref().and_then(|at| tree.slot(at).before);
+            !tree[node].is_directory && !replaced.is_some_and(|old| self.plan.steps.contains_key(&old))
+        };
+        for node in self.due(&present, &[Verb::Remove], is_extra) {
+            if self.goes_on() {
+                self.step(node, Self::remove);
+            }
+        }
+        if !self.goes_on() {
+            return;
+        }
+        for node in self.due(&present, &[Verb::MoveBack], |_, _| true) {
+            self.attempt(node, Self::move_home_or_aside);
+        }
+        for node in self.due(&present, &[Verb::Remove], is_directory).into_iter().rev() {
+            self.step(node, Self::remove);
+        }
+        for node in self.due(&earlier, &[Verb::Recreate, Verb::MoveBack], |tree, node| tree[node].at != tree[node].home)
+        {
+            if self.tree()[node].at.is_some() {
+                self.attempt(node, Self::move_home);
+            } else if self.tree()[node].is_directory {
+                self.attempt(node, Self::recreate);
+            }
+        }
+        for node in self.due(&earlier, &putting_back, |tree, node| !tree[node].is_directory) {
+            if self.goes_on() {
+                self.step(node, Self::restore_file);
+            }
+        }
+        for node in self
+            .due(&earlier, &putting_back, |tree, node| tree[node].is_directory && tree[node].at.is_some())
+            .into_iter()
+            .rev()
+        {
+            // A directory stays open for the rest of an undo that was stopped.
+            let is_needed_open =
+                self.tree().original_of(node).is_some_and(|original| original.was.mode & 0o700 != 0o700);
+            if !(self.is_stopped && is_needed_open) {
+                self.step(node, Self::repair);
+            }
+        }
+    }
+
+    fn goes_on(&mut self) -> bool {
+        self.is_stopped = self.is_stopped || !(self.progress)(self.done.len(), self.plan.steps.len());
+        !self.is_stopped
+    }
+
+    fn attempt(&mut self, node: NodeId, action: impl FnOnce(&mut Self, NodeId) -> io::Result<()>) -> bool {
+        action(self, node).map_err(|error| self.failures.push((self.tree().path(node), error))).is_ok()
+    }
+
+    /// The last thing that is done for `node`.
+    fn step(&mut self, node: NodeId, action: impl FnOnce(&mut Self, NodeId) -> io::Result<()>) {
+        if self.attempt(node, action) {
+            self.done.insert(node);
+        }
+    }
+
+    fn remove(&mut self, node: NodeId) -> io::Result<()> {
+        self.hands.remove(&self.plan.survey.tree().path(node))?;
+        self.plan.survey.history.tree.detach(node);
+        Ok(())
+    }
+
+    /// Clears `node`'s home of a file that is to go, and returns it with its path.
+    fn vacate(&mut self, node: NodeId) -> io::Result<(Name, PathBuf)> {
+        let tree = self.tree();
+        let home = tree[node].home.clone().filter(|home| tree[home.0].at.is_some()).ok_or(Errno::ENOENT)?;
+        let path = tree.path(home.0).join(&*home.1);
+        match tree.slot(&home).now {
+            _ if tree[node].at.is_some() && path.starts_with(tree.path(node)) => return Err(Errno::EEXIST.into()),
+            Some(other) if !tree[other].is_directory && self.plan.steps.get(&other) == Some(&Verb::Remove) => {
+                self.remove(other)?;
+                self.done.insert(other);
+            }
+            Some(_) => return Err(Errno::EEXIST.into()),
+            None => {}
+        }
+        Ok((home, path))
+    }
+
+    fn move_home(&mut self, node: NodeId) -> io::Result<()> {
+        let (home, _) = self.vacate(node)?;
+        self.move_to(node, home)
+    }
+
+    fn move_home_or_aside(&mut self, node: NodeId) -> io::Result<()> {
+        let parking = parking_for(self.tree(), node).ok_or(Errno::ENOENT)?;
+        match self.vacate(node) {
+            Ok((home, _)) => self.move_to(node, home),
+            Err(error) if !matches!(error.kind(), io::ErrorKind::AlreadyExists | io::ErrorKind::NotFound) => Err(error),
+            Err(_) if self.tree()[node].at.as_ref() == Some(&parking) => Ok(()),
+            Err(_) => self.move_to(node, parking),
+        }
+    }
+
+    fn move_to(&mut self, node: NodeId, name: Name) -> io::Result<()> {
+        let tree = &mut self.plan.survey.history.tree;
+        self.hands.rename(&tree.path(node), &tree.path(name.0).join(&*name.1))?;
+        tree.detach(node);
+        tree.attach(node, name);
+        Ok(())
+    }
+
+    fn restore_file(&mut self, node: NodeId) -> io::Result<()> {
+        self.marker.write_all_at(format!("{node:<10}").as_bytes(), 0)?;
+        if self.tree()[node].at.is_none() {
+            self.recreate(node)?;
+        }
+        let repaired = self.repair(node);
+        // The marker has to go on naming a file that is half written.
+        self.is_stopped |= self.hands.is_half_written;
+        repaired
+    }
+
+    fn recreate(&mut self, node: NodeId) -> io::Result<()> {
+        let (home, path) = self.vacate(node)?;
+        let survivor = self.other_name_of(node);
+        let (history, id) = (&self.plan.survey.history, self.tree()[node].original);
+        match history.tree.original_of(node) {
+            Some(original) if !history.tree[node].is_directory => {
+                self.hands.bring_back(&path, original, survivor.as_deref(), history)?;
+                self.plan.survivors.extend(id.map(|id| (id, node)));
+            }
+            original => self.hands.make_directory(&path, if original.is_some() { 0o700 } else { 0o777 })?,
+        }
+        self.plan.survey.history.tree.attach(node, home);
+        Ok(())
+    }
+
+    /// A name that the file of the removed `node` still has.
+    fn other_name_of(&mut self, node: NodeId) -> Option<PathBuf> {
+        let history = &self.plan.survey.history;
+        if let Some(&survivor) = self.plan.survivors.get(&history.tree[node].original?) {
+            return Some(history.tree.path(survivor));
+        }
+        // A copy does not know the names that the run never touched, so they are looked for.
+        let is_copy = |original: &&Original| original.is_copied && history.store_of(original, Form::Link).is_none();
+        let was = history.tree.original_of(node).filter(|original| original.was.links > 1).filter(is_copy)?.was;
+        let path = self.names.get_or_insert_with(|| names_by_inode(self.workspace)).get(&was.id.inode)?;
+        self.hands
+            .stamp(path)
+            .is_ok_and(|found| found.identity() == was.identity() && found.looks_like(&was))
+            .then(|| path.clone())
+    }
+
+    fn repair(&mut self, node: NodeId) -> io::Result<()> {
+        let history = &self.plan.survey.history;
+        let Some(original) = history.tree.original_of(node) else { return Ok(()) };
+        let is_back = self.plan.steps.get(&node) == Some(&Verb::Recreate);
+        self.hands.repair(&history.tree.path(node), original, is_back, history)
+    }
+
+    /// Lets go of the links to files that are back, and notes what the files now stand for.
+    pub fn tidy_up(&mut self, mut restored: Tape) -> io::Result<()> {
+        if !self.hands.is_half_written {
+            self.marker.set_len(0)?;
+        }
+        let (survey, tree) = (&self.plan.survey, self.plan.survey.tree());
+        let missing: FxHashSet<_> =
+            tree.ids().filter(|&node| tree[node].at.is_none()).filter_map(|node| tree[node].original).collect();
+        let is_as_it_was = |node: &NodeId| {
+            let is_untouched = survey.sights.get(node).is_some_and(|sight| !sight.is_later && !sight.differs());
+            self.done.contains(node) || is_untouched
+        };
+        let present = tree.walk(ROOT, |slot| slot.now);
+        for &node in &present {
+            let Some(original) =
+                tree.original_of(node).filter(|_| !tree[node].original.is_some_and(|id| missing.contains(&id)))
+            else {
+                continue;
+            };
+            if let Some(store) = survey.history.store_of(original, Form::Link).filter(|_| !tree[node].is_directory)
+                && self.hands.stamp(&tree.path(node)).is_ok_and(|now| now.identity() == original.was.identity())
+            {
+                store.remove(Form::Link, original.was.id);
+            }
+        }
+        for &node in present.iter().rev().filter(|&&node| tree[node].is_directory) {
+            let has_its_mode =
+                self.done.contains(&node) && tree.original_of(node).is_some_and(|original| original.altered.is_some());
+            if let Some(sight) = survey.sights.get(&node).filter(|_| !has_its_mode) {
+                self.hands.lock_again(&tree.path(node), sight.stamp)?;
+            }
+        }
+        for node in present.into_iter().filter(is_as_it_was) {
+            if let (Some(original), Ok(now)) = (tree.original_of(node), self.hands.stamp(&tree.path(node))) {
+                restored.append(&Record::Restored { now, was: original.was }, Fate::Done)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether the run made the directory or set its mode. Any other that is locked, its owner has locked.
+pub fn has_mode_from_run(tree: &Tree, node: NodeId) -> bool {
+    tree[node].home.is_none() || tree.original_of(node).is_some_and(|original| original.altered.is_some())
+}
+
+fn names_by_inode(top: &Path) -> FxHashMap<u64, PathBuf> {
+    let files =
+        WalkDir::new(top).same_file_system(true).into_iter().flatten().filter(|file| !file.file_type().is_dir());
+    files.filter_map(|file| Some((file.path().symlink_metadata().ok()?.ino(), file.into_path()))).collect()
+}

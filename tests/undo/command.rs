@@ -1,0 +1,64 @@
+//! `guard undo` as a person uses it.
+
+use super::{assert_state, damage, state, succeed, undo};
+use crate::support::{Outcome, World};
+
+fn on_terminal(world: &World, typed: &str) -> Outcome {
+    let line = format!("{} undo", world.guard.display());
+    world.finish(world.start(&["script", "-qec", &line, "/dev/null"]), typed)
+}
+
+#[test]
+fn it_shows_what_it_would_do_and_changes_nothing_without_a_yes() {
+    let world = World::new();
+    let before = state(&world);
+    let ran = damage(&world, "sed -i s/a/x/ src/a.txt; rm src/b.txt; mv data moved; echo x >$'new\\e[2J'");
+    assert!(ran.stderr.contains("4 files changed"), "{ran:?}");
+    let after = state(&world);
+    let preview = succeed(world.guard(&["undo", "--dry-run"])).stdout;
+    let steps =
+        ["  move    moved/ back to data", "  remove  new\\u{1b}[2J", "  revert  src/a.txt", "  restore src/b.txt"];
+    assert_eq!(preview.lines().skip(1).collect::<Vec<_>>(), steps);
+    let unasked = world.guard_with_input(&["undo"], "y\n");
+    assert!(unasked.status == 1 && unasked.stderr.contains("--yes"), "{unasked:?}");
+    for answer in ["n\n", "\n"] {
+        assert_eq!(on_terminal(&world, answer).status, 1);
+    }
+    assert_state(&world, &after, "not yet");
+    succeed(on_terminal(&world, "y\n"));
+    assert_state(&world, &before, "undone");
+}
+
+#[test]
+fn paths_are_undone_by_their_old_or_new_names_and_the_rest_later() {
+    let world = World::new();
+    let before = state(&world);
+    damage(
+        &world,
+        "echo x >src/a.txt; echo x >src/b.txt; mv src/new.txt moved; rm -r data; mkdir -p n/m; echo x >n/m/f",
+    );
+    let in_src =
+        format!("cd src && {} undo --yes --path a.txt --path ../data/db --path new.txt", world.guard.display());
+    succeed(world.native(&in_src));
+    let texts = ["src/a.txt", "data/db", "src/new.txt", "src/b.txt", "n/m/f"].map(|path| world.text(path));
+    assert_eq!(texts, ["a\n", "rows\n", "work\n", "x\n", "x\n"]);
+    assert!(succeed(undo(&world, &["--path", "nowhere"])).stderr.contains("nothing to undo"));
+    succeed(undo(&world, &[]));
+    assert_state(&world, &before, "");
+}
+
+#[test]
+fn it_finishes_when_nobody_reads_its_output() {
+    let world = World::new();
+    damage(&world, "echo x >src/a.txt");
+    succeed(world.native(&format!("{} undo --yes >/dev/full", world.guard.display())));
+    assert_eq!(world.text("src/a.txt"), "a\n");
+}
+
+#[test]
+fn an_unknown_run_is_named() {
+    let world = World::new();
+    assert!(undo(&world, &[]).stderr.contains("no run in"));
+    let outcome = undo(&world, &["../x"]);
+    assert!(outcome.status == 1 && outcome.stderr.contains("no run `../x`"), "{outcome:?}");
+}
