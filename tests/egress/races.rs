@@ -6,14 +6,13 @@ use crate::support::World;
 
 /// `arrived` says whether anything has reached `port` since it was last asked.
 fn assert_never_arrives(kind: &str, port: u16, arrived: impl Fn() -> bool) {
-    let mut without_landlock = World::new();
-    without_landlock.refuse_syscalls(&[(libc::SYS_landlock_create_ruleset, libc::ENOSYS)]);
-    let program = [without_landlock.compile("socket-race", include_str!("race.c")), kind.into(), port.to_string()];
-    for world in World::on_each_kernel().iter().chain([&without_landlock]) {
+    let native = World::new();
+    let program = [native.compile("socket-race", include_str!("race.c")), kind.into(), port.to_string()];
+    for world in super::on_every_kernel() {
         assert_eq!(world.run_program(&program, &["--quiet"]).stdout, "tried\n");
         assert!(!arrived());
     }
-    without_landlock.finish(without_landlock.start(&program), "");
+    native.finish(native.start(&program), "");
     assert!(arrived());
 }
 
