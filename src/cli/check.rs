@@ -214,7 +214,8 @@ impl Checker {
         let is_told = |finding: &&Finding| is_serious(finding) || !has_serious || finding.class.is_none();
         for finding in verdict.findings.iter().filter(is_told) {
             let source = finding.source.as_ref().unwrap_or(&finding.inspector);
-            lines.push(format!("  finding  {} {}: {} ({source})", name(&finding.level), finding.id, finding.reason));
+            let label = if verdict.decision == Decision::Allow && is_serious(finding) { "lifted " } else { "finding" };
+            lines.push(format!("  {label}  {} {}: {} ({source})", name(&finding.level), finding.id, finding.reason));
             lines.extend(finding.impact.iter().map(|impact| format!("           {impact}")));
         }
         lines.extend(self.gateway.rules_to_allow(verdict).iter().map(|rule| format!("  to allow {rule}")));
