@@ -53,13 +53,21 @@ pub fn of_exec(command: &Command) -> String {
     of_file(original.unwrap_or(file), called, first)
 }
 
-/// The program that a script's first word will start.
-pub fn of_word(word: &Path, cwd: Option<&Path>) -> String {
-    let is_elsewhere = word.as_os_str().as_bytes().contains(&b'/') && !is_in_system(word);
-    match cwd.filter(|_| is_elsewhere).and_then(|cwd| cwd.join(word).canonicalize().ok()) {
+/// The program that a script's first word will start. `path` is where it leads, if it is a path on this machine.
+pub fn of_word(word: &Path, path: Option<&Path>) -> String {
+    match path.filter(|path| !is_in_system(path)).and_then(real_file) {
         Some(file) => of_file(original_of(&file).unwrap_or(&file), word, word),
         None => of_name(word),
     }
+}
+
+/// `path` with its links followed, unless it means something else to guard than to the process that names it.
+pub fn real_file(path: &Path) -> Option<PathBuf> {
+    (!is_per_process(path)).then(|| path.canonicalize().ok())?
+}
+
+fn is_per_process(path: &Path) -> bool {
+    path.starts_with("/proc") || (path.starts_with("/dev") && !path.starts_with("/dev/shm"))
 }
 
 /// Whether an interpreter's operand is a known program, as in `python /usr/bin/pip3`.
@@ -101,7 +109,7 @@ fn of_file(file: &Path, called: &Path, first: &Path) -> String {
         real
     } else if PROGRAMS.embedded.has(&claimed) {
         claimed
-    } else if called.starts_with("/proc") || called.starts_with("/dev") {
+    } else if is_per_process(called) {
         real
     } else {
         linked

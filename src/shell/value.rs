@@ -52,6 +52,11 @@ impl Value {
         self.content.clone_from(&other.content);
     }
 
+    /// Roughly how many bytes it takes to copy and to merge.
+    pub fn size(&self) -> usize {
+        self.text.len() + self.sources.size()
+    }
+
     pub fn known(&self) -> Option<&[u8]> {
         (!self.is_computed).then_some(&self.text)
     }
@@ -82,6 +87,11 @@ impl Sources {
 
     pub fn extend(&mut self, other: &Self) {
         other.0.iter().for_each(|command| self.push(command));
+    }
+
+    /// Merging two lists compares each of one with each of the other.
+    pub fn size(&self) -> usize {
+        self.0.len().pow(2)
     }
 
     pub fn is_empty(&self) -> bool {

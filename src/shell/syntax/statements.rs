@@ -29,7 +29,8 @@ impl<'a> Parser<'a> {
                 steps.push(self.step(gate));
             }
             if self.eat("&") {
-                steps[first..].iter_mut().for_each(|step| step.in_background = true);
+                let job = Statement { body: Body::Subshell(steps.split_off(first)), redirects: Vec::new() };
+                steps.push(Step { gate: Gate::Always, is_negated: false, in_background: true, pipeline: vec![job] });
             } else if !self.is_at_end_of_list() && !self.eat(";") && self.peek() != Some(b'\n') {
                 self.is_sound = false;
                 self.take(usize::from(self.at == start));
@@ -49,7 +50,7 @@ impl<'a> Parser<'a> {
     }
 
     fn step(&mut self, gate: Gate) -> Step<'a> {
-        let mut step = Step { gate, is_negated: false, in_background: false, pipeline: Vec::new() };
+        let mut step = Step { gate, is_negated: false, in_background: false, pipeline: Vec::with_capacity(1) };
         loop {
             match self.keyword() {
                 b"!" => step.is_negated = true,

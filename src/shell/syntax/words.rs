@@ -13,7 +13,8 @@ fn is_special(byte: u8) -> bool {
 impl<'a> Parser<'a> {
     /// The next word; empty at a delimiter.
     pub fn word(&mut self) -> Word<'a> {
-        let mut parts = Vec::new();
+        // Most words have one part, and a long script's unused capacity costs page faults.
+        let mut parts = Vec::with_capacity(usize::from(self.peek().is_some_and(|byte| !is_delimiter(byte))));
         loop {
             match (self.rest(), parts.last()) {
                 ([b'<' | b'>', b'(', ..], _) => self.expansion(&mut parts, false),

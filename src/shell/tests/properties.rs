@@ -7,10 +7,10 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::{commands, in_script};
-use crate::request::Stage;
-use crate::shell::syntax;
+use super::{SCENE, commands, in_script};
+use crate::request::{Command, Stage};
 use crate::shell::walk::{MOST_LEVELS, MOST_PARTS};
+use crate::shell::{syntax, unfold};
 
 const SYNTAX: &str = r#"a x x= x+= x=( $x "$x" ${x ${x:- ${x[@]} $@ $1 $( $(( ( (( ) )) { } {a,b} , .. ` ' " \ $' $" < > << <<- <<< <( >( >&
     & && | || ; ;; ! # ~ * [ ] [[ ]] if then elif else fi for in do done while case esac function f() f eval sh -c - -- cd
@@ -199,6 +199,8 @@ fn padding_hides_nothing_that_no_exec_will_show() {
     let padded =
         commands(["busybox", "rm", "-r"].map(OsString::from).into_iter().chain(padding).collect(), Stage::Exec);
     assert_eq!(padded[1].program, "rm");
+    let lost = Command { argv: ["busybox", "rm"].map(OsString::from).into(), ..Command::default() };
+    assert_eq!(unfold(&lost, &SCENE).len(), 2, "a directory that guard cannot name");
     let nested = commands(["busybox"; 100].into_iter().chain(["rm"]).map(OsString::from).collect(), Stage::Exec);
     assert_eq!(nested.last().unwrap().program, "past-limits");
     let remote = commands(vec!["ssh".into(), "h".into(), ("( ".repeat(100) + "rm").into()], Stage::Exec);

@@ -142,6 +142,7 @@ fn the_directory_is_followed() {
         ("cd /x; cd -; a", "/home/u/p"),
         ("(cd /x); cd /y | b; cd /z & a", "/home/u/p"),
         ("cd /x || exit; env -C y sh -c a", "/x/y"),
+        ("cd /x && a &", "/x"),
         ("X=1 cd /x; a", "/x"),
         ("pushd /x; popd; a", "/home/u/p"),
         ("if b; then cd /x; fi; a", ""),

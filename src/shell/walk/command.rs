@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::rc::Rc;
 
-use super::{Walker, output, size_of_words};
+use super::{OVERHEAD, Walker, output, size_of_words};
 use crate::catalogue;
 use crate::request::{Command, Input, Request, Stage};
 use crate::shell::identity::{self, PROGRAMS};
@@ -60,12 +60,14 @@ impl Walker<'_> {
 
     /// `words` must not be empty.
     pub(super) fn program(&mut self, words: &[Value], input: &Stream, stage: Stage) -> Stream {
-        if !self.spend(size_of_words(words)) {
+        // Following a path costs system calls.
+        let path = words[0].text.contains(&b'/').then(|| self.local_path(&words[0])).flatten();
+        if !self.spend(size_of_words(words) + path.as_ref().map_or(0, |path| path.as_os_str().len() * OVERHEAD)) {
             return Stream::default();
         }
-        let directory = self.scope.directory().filter(|_| !self.setting.is_remote);
-        let program = words[0].known().map(|_| identity::of_word(words[0].as_path(), directory)).unwrap_or_default();
-        let load = match self.content_of(&words[0]).filter(|_| words[0].text.contains(&b'/')) {
+        let program =
+            words[0].known().map(|_| identity::of_word(words[0].as_path(), path.as_deref())).unwrap_or_default();
+        let load = match path.and_then(|_| self.content_of(&words[0])) {
             Some(_) => Some(Load::of_script(words)),
             None => Wrapper::of(&program).map(|wrapper| wrapper.load(words, input)),
         };
@@ -73,6 +75,7 @@ impl Walker<'_> {
         // A check takes operands to predate the run, which what `mktemp` makes does not.
         call.stage = if output::are_temporary(&words[1..]) && stage == Stage::Check { Stage::Foreseen } else { stage };
         call.is_carrier = load.as_ref().is_some_and(|load| self.is_read_through(load, input));
+        call.is_shown |= is_running(stage);
         // The command in `if ..; then ssh host <<EOF` shows at no exec.
         call.is_shown |= input.is_evident() && self.minds_input() && load.as_ref().is_some_and(Load::hides_input);
         let mut output = self.report(&call, input);
@@ -100,6 +103,7 @@ impl Walker<'_> {
             Some(Code::Text(code) | Code::File(code)) => fed.extend(&code.sources),
             _ => words.iter().for_each(|word| fed.extend(&word.sources)),
         }
+        self.spend(fed.size());
         let is_shown = self.is_thorough() || (self.is_evident() && words.iter().all(|word| !word.is_computed));
         Call { words, program, stage: self.stage, is_carrier: false, is_shown, fed }
     }
@@ -152,7 +156,7 @@ impl Walker<'_> {
         let is_spelled_out = text.is_some_and(|text| text.sources.is_empty())
             && !input.is_decoded
             && call.words.iter().all(|word| word.sources.is_empty());
-        let size = call.fed.commands().flat_map(|source| &source.argv).map(|word| word.len() + super::OVERHEAD).sum();
+        let size = call.fed.commands().flat_map(|source| &source.argv).map(|word| word.len() + OVERHEAD).sum();
         if !is_spelled_out && !call.fed.is_empty() && self.spend(size) {
             inputs.push(Input::Output(call.fed.commands().cloned().collect()));
         }
@@ -161,13 +165,13 @@ impl Walker<'_> {
 
     pub(super) fn describe(&self, words: &[Value], program: String, stage: Stage) -> Command {
         // A program that is running already has no exec to say which file it is.
-        let is_running = matches!(stage, Stage::Exec | Stage::Launch) && words[0].text.contains(&b'/');
+        let has_file = is_running(stage) && words[0].text.contains(&b'/');
         // What a substitution has decoded is known, but the script does not show it.
         let is_computed = |position: &usize| words[*position].is_computed || !words[*position].sources.is_empty();
         Command {
             argv: words.iter().map(|word| OsString::from_vec(word.text.clone())).collect(),
             cwd: self.scope.directory().map(Into::into).unwrap_or_default(),
-            executable: is_running.then(|| self.local_path(&words[0])?.canonicalize().ok()).flatten(),
+            executable: has_file.then(|| identity::real_file(&self.local_path(&words[0])?)).flatten(),
             stage,
             program,
             computed: (0..words.len()).filter(is_computed).collect(),
@@ -175,4 +179,9 @@ impl Walker<'_> {
             ..Command::default()
         }
     }
+}
+
+/// Whether a command of this stage is part of the exec itself, as `rm` is of `busybox rm`.
+fn is_running(stage: Stage) -> bool {
+    matches!(stage, Stage::Exec | Stage::Launch)
 }

@@ -235,7 +235,7 @@ impl Walker<'_> {
         let values = self.scope.get(name)?;
         // A computed word may stand for any number of them.
         let value = values.iter().take(position).find(|value| value.is_computed).or(values.get(position));
-        self.spend(position.min(values.len()) + value.map_or(0, |value| value.text.len()))
+        self.spend(position.min(values.len()) + value.map_or(0, Value::size))
             .then(|| vec![value.cloned().unwrap_or_default()])
     }
 }

@@ -134,7 +134,7 @@ impl Walker<'_> {
     /// The program of a `#!` line. The script answers for an interpreter, but not for `#!/bin/rm -r`.
     fn interpreter(&mut self, words: &[Value], stage: Stage) {
         let input = Stream::default();
-        let program = identity::of_word(words[0].as_path(), Some(self.start));
+        let program = identity::of_word(words[0].as_path(), self.local_path(&words[0]).as_deref());
         let load = Wrapper::of(&program).map(|wrapper| wrapper.load(words, &input));
         let command = Command { carrier: load.is_some(), ..self.describe(words, program, stage) };
         self.parts.push(Request::Shell(command));
@@ -160,7 +160,8 @@ impl Walker<'_> {
 
     /// The text of a small script that the agent can have written.
     fn script_file(&self, name: &Value) -> Option<Vec<u8>> {
-        let path = self.local_path(name)?.canonicalize().ok().filter(|path| identity::is_doubtful(path, self.scene))?;
+        let path =
+            identity::real_file(&self.local_path(name)?).filter(|path| identity::is_doubtful(path, self.scene))?;
         scene::read_regular(&path, LONGEST_FILE).ok()
     }
 
@@ -222,7 +223,7 @@ impl Walker<'_> {
 }
 
 fn size_of_words(words: &[Value]) -> usize {
-    words.iter().map(|word| word.text.len() + OVERHEAD).sum()
+    words.iter().map(|word| word.size() + OVERHEAD).sum()
 }
 
 /// The words with which the kernel starts a script's interpreter.

@@ -1,6 +1,6 @@
 //! Redirections: what they feed to a statement, and the files and sockets that they open.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::{MOST_LEVELS, Walker};
 use crate::request::{Destination, Edit, File, Op, Peer, Protocol, Request, Stage};
@@ -52,7 +52,7 @@ impl Walker<'_> {
         let fed = match &redirect.target {
             Target::Read(word) => {
                 let target = self.target(word, input);
-                let path = self.open(&target, None).filter(|path| path != "/dev/null");
+                let path = self.open(&target, None);
                 self.content_of(&target).unwrap_or(Stream { file: path, ..Stream::default() })
             }
             Target::HereString(word) => {
@@ -88,7 +88,7 @@ impl Walker<'_> {
 
     fn divert(&mut self, descriptor: u32, target: &Value, truncates: bool, plumbing: &mut Plumbing) {
         let path = self.open(target, Some(truncates));
-        if descriptor == 1 && !is_own_descriptor(target.as_path()) {
+        if descriptor == 1 && !is_own_descriptor(target) {
             plumbing.is_diverted = true;
             plumbing.file = path.filter(|_| self.stage == Stage::Check).map(|path| (path, truncates));
         }
@@ -136,7 +136,10 @@ impl Walker<'_> {
             self.note(Request::Egress(Destination::Internet(peer)));
             return None;
         }
-        let path = self.local_path(name).filter(|path| !is_own_descriptor(path))?;
+        if name.text == b"/dev/null" || is_own_descriptor(name) {
+            return None;
+        }
+        let path = self.local_path(name)?;
         if self.stage == Stage::Check && self.spend(path.as_os_str().len() * super::OVERHEAD) {
             let file = File::at(scene::resolve(&path));
             self.note(match truncates {
@@ -163,8 +166,13 @@ fn consumers<'a>(statement: &'a Statement<'a>) -> Vec<&'a [Step<'a>]> {
     words.iter().chain(targets).flatten().filter_map(steps).collect()
 }
 
-fn is_own_descriptor(path: &Path) -> bool {
-    ["/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|own| path.starts_with(own))
+fn is_own_descriptor(name: &Value) -> bool {
+    matches!(&name.text[..], b"/dev/stdin" | b"/dev/stdout" | b"/dev/stderr")
+        || name
+            .text
+            .strip_prefix(b"/dev/fd/")
+            .or(name.text.strip_prefix(b"/proc/self/fd/"))
+            .is_some_and(|number| number.iter().all(u8::is_ascii_digit))
 }
 
 /// The peer that bash connects to for `/dev/tcp/HOST/PORT`.

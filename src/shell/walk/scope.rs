@@ -17,6 +17,7 @@ pub struct Scope {
     variables: FxHashMap<Rc<[u8]>, Variable>,
     /// Each change, with what it replaced.
     history: Vec<(Rc<[u8]>, Option<Variable>)>,
+    has_functions: bool,
     /// How many shells deep the walk is.
     shell: usize,
     /// The first of those shells that runs on the same machine.
@@ -75,10 +76,11 @@ impl Scope {
 
     /// The text of a function's body.
     pub fn function(&self, name: &[u8]) -> Option<Rc<[Value]>> {
-        self.get(&[name, b"()"].concat())
+        self.has_functions.then(|| self.get(&[name, b"()"].concat()))?
     }
 
     pub fn define(&mut self, name: &[u8], source: &[u8]) {
+        self.has_functions = true;
         self.export(&[name, b"()"].concat(), vec![Value::literal(source)]);
     }
 

@@ -22,6 +22,8 @@ pub struct Wrapper {
     pub assignments: bool,
     /// The command's name is a package's, perhaps with a scope and a version.
     pub packages: bool,
+    /// The command's name is that of one of its own parts, whatever directory is written before it.
+    pub applets: bool,
     /// Without a command, it starts a shell that reads its input.
     pub interactive: bool,
     /// As a subcommand, it is itself the command's first word.
@@ -49,6 +51,8 @@ pub struct Wrapper {
     pub script: Words,
     /// Options whose value is the first words of the command.
     pub split: Words,
+    /// Options whose value is the command's `argv[0]`, where no exec will show that.
+    pub renames: Words,
     /// Options that make a `line` of a `command`.
     pub shell: Words,
     /// Options that make a `command` of a `line`.
@@ -159,8 +163,10 @@ impl Wrapper {
 
     /// The lists of options that take a value.
     pub fn valued(&self) -> impl Iterator<Item = &Words> {
-        let Self { values, directory, script, split, settings, code, .. } = self;
+        let Self { values, directory, script, split, renames, settings, code, .. } = self;
         let replace = self.each.as_ref().map(|each| &each.replace);
-        [values, directory, script, split, &settings.option, &code.options, &code.module].into_iter().chain(replace)
+        [values, directory, script, split, renames, &settings.option, &code.options, &code.module]
+            .into_iter()
+            .chain(replace)
     }
 }

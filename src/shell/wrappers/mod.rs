@@ -146,8 +146,16 @@ impl Wrapper {
         } else if words.first().is_some_and(|word| word.text.starts_with(b"-")) {
             return;
         }
-        if let Some(name) = words.first_mut().filter(|_| self.packages) {
-            name.text = program_of_package(&name.text).to_vec();
+        match words.first_mut() {
+            Some(name) if self.packages => name.text = program_of_package(&name.text).to_vec(),
+            Some(name) if self.applets => {
+                _ = name.text.drain(..memchr::memrchr(b'/', &name.text).map_or(0, |at| at + 1))
+            }
+            _ => {}
+        }
+        // The file may be one that goes by its `argv[0]`.
+        if let Some((name, [_, others @ ..])) = arguments.values(&self.renames).last().map(|name| (name, &words[..])) {
+            load.cargo.push(Cargo::Command([std::slice::from_ref(name), others].concat()));
         }
         let is_line = arguments.has(&self.shell) || (self.runs == Runs::Line && !arguments.has(&self.verbatim));
         let commands = match &self.each {
