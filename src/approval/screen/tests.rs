@@ -188,7 +188,7 @@ proptest! {
 
     #[test]
     fn no_output_and_no_size_is_a_reason_to_panic(
-        output in "(\x1b\\[\\??[0-9]{0,3};?[0-9]{0,2}[@-z]|\x1b[78McD]|[\n\t\x08a漢\u{301}\u{fe0f}❤]){0,60}",
+        output in "(\x1b\\[\\??([0-9]{0,3}|65535);?[0-9]{0,2}[@-z]|\x1b[78McD]|[\n\t\x08a漢\u{301}\u{fe0f}❤]){0,60}",
         rows in 1..5usize,
         columns in 1..5usize,
     ) {
