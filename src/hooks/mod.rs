@@ -94,10 +94,16 @@ impl Hooks {
         self.send(self.plain(Event::Stop));
     }
 
-    /// Everything has ended. Waits for hooks that are still running.
-    pub fn session_ended(&self) {
+    /// Every process has ended. Waits for the hooks of earlier events, which may still change files.
+    pub fn catch_up(&self) {
         self.pending.finish();
         self.queue.finish();
+        // What is left judges requests that nobody waits for any more.
+        self.table.abandon();
+    }
+
+    /// Waits for the hooks.
+    pub fn session_ended(&self) {
         self.plain(Event::SessionEnd).iter().for_each(|firing| self.table.notify(firing));
     }
 
@@ -195,8 +201,7 @@ impl Inspector for Hooks {
             is_tool_call.then(|| self.table.firing(Event::PreToolUse, names, || call::details(request, caller)));
         for firing in general.flatten().into_iter().chain(self.before(request, caller)) {
             if findings.iter().all(|finding| finding.level < Level::Deny) {
-                caller.will_wait();
-                findings.append(&mut self.table.consult(&firing));
+                findings.append(&mut self.table.consult(&firing, caller));
             }
         }
         Ok(findings)

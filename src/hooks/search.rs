@@ -13,7 +13,7 @@ const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 /// What all hooks inherit.
 pub struct Inheritance {
     pub environment: Vec<(OsString, OsString)>,
-    /// The directories of its `PATH`, resolved.
+    /// The directories of its `PATH`.
     path: Vec<PathBuf>,
 }
 
@@ -30,14 +30,12 @@ impl Inheritance {
         let path =
             environment.iter().find(|(name, _)| name == "PATH").map_or(SYSTEM_PATH.into(), |(_, path)| path.clone());
         environment.push(("PATH".into(), path.clone()));
-        Self { environment, path: std::env::split_paths(&path).map(|entry| scene::resolve(&entry)).collect() }
+        Self { environment, path: std::env::split_paths(&path).collect() }
     }
 
-    /// The file that `name` starts, and those that would take its place if they were made.
-    pub fn candidates(&self, name: &str) -> Vec<PathBuf> {
-        let mut files: Vec<_> = self.path.iter().map(|directory| directory.join(name)).collect();
-        files.truncate(files.iter().position(|file| file.is_file()).map_or(files.len(), |found| found + 1));
-        files
+    /// The file that `name` starts. To put another before it takes a person, as any change on `PATH` does.
+    pub fn program(&self, name: &str) -> Option<PathBuf> {
+        self.path.iter().map(|directory| directory.join(name)).find(|file| file.is_file())
     }
 }
 

@@ -15,7 +15,7 @@ use super::search::{self, Inheritance};
 use crate::audit::clip;
 use crate::inspect::{Context, Finding, Level};
 use crate::model::{Failures, Seconds};
-use crate::request::Tool;
+use crate::request::{Caller, Tool};
 use crate::sys::runner::{Program, Runner};
 use crate::text;
 
@@ -91,9 +91,15 @@ impl Table {
         Some(Firing { event, pid, calls: calls.collect() })
     }
 
+    /// Kills the hooks that are still running.
+    pub fn abandon(&self) {
+        self.runner.abandon();
+    }
+
     /// Runs the hooks of an event that can refuse, up to the first that does.
-    pub fn consult(&self, firing: &Firing) -> Vec<Finding> {
+    pub fn consult(&self, firing: &Firing, caller: &dyn Caller) -> Vec<Finding> {
         let mut findings = Vec::new();
+        caller.will_wait();
         for (hook, input) in &firing.calls {
             let finding = match self.call(firing, hook, input) {
                 Ok(None) => None,
@@ -171,7 +177,7 @@ fn load_file(path: &Path, context: &Context, inheritance: &Inheritance) -> anyho
 
 fn protected_program(action: &Action, origin: &Origin, context: &Context, inheritance: &Inheritance) -> Program {
     let prepared = origin.prepare(&action.command);
-    let on_path: Vec<_> = prepared.programs.iter().flat_map(|name| inheritance.candidates(name)).collect();
+    let on_path: Vec<_> = prepared.programs.iter().filter_map(|name| inheritance.program(name)).collect();
     prepared.code.iter().chain(&on_path).for_each(|file| context.scene.protect(file));
     let mut environment = [inheritance.environment.clone(), origin.variables()].concat();
     // Python looks for modules beside a script first, and would put compiled ones among the trusted files.

@@ -101,6 +101,7 @@ impl Session {
     /// Closes the records once every process has ended. `status` is `None` if guard itself failed.
     pub fn close(&self, status: Option<ExitStatus>) -> anyhow::Result<()> {
         self.desk.close();
+        self.hooks.iter().for_each(|hooks| hooks.catch_up());
         let files_changed = self.journal.finish().unwrap_or_else(|error| {
             self.records.warn(0, "undo.not-closed", &format!("the undo data could not be closed: {error}"));
             0

@@ -11,16 +11,18 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::prctl;
 use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use nix::sys::stat::{Mode, umask};
+use parking_lot::RwLock;
 
 use super::process;
 use super::procfs::{self, Summary};
@@ -42,9 +44,20 @@ pub struct Finished {
     pub stderr: Vec<u8>,
 }
 
-type Job = (Arc<Program>, Arc<str>, mpsc::Sender<io::Result<Finished>>);
+struct Job {
+    program: Arc<Program>,
+    input: Arc<str>,
+    is_abandoned: Arc<AtomicBool>,
+}
 
-pub struct Runner(mpsc::Sender<Job>);
+type Order = (Job, mpsc::Sender<io::Result<Finished>>);
+
+pub struct Runner {
+    orders: mpsc::Sender<Order>,
+    is_abandoned: Arc<AtomicBool>,
+    /// Shared by all programs that are running.
+    running: RwLock<()>,
+}
 
 /// What guard was started with, and changes as it supervises.
 #[derive(Clone, Copy)]
@@ -60,29 +73,36 @@ impl Runner {
         let (open_files, mask) = (getrlimit(Resource::RLIMIT_NOFILE)?, umask(Mode::S_IRWXG | Mode::S_IRWXO));
         umask(mask);
         let blocked = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
-        let (inherited, (sender, jobs)) = (Inherited { blocked, umask: mask, open_files }, mpsc::channel());
+        let (inherited, (orders, jobs)) = (Inherited { blocked, umask: mask, open_files }, mpsc::channel());
         let started = std::thread::Builder::new().spawn(move || serve(&jobs, inherited));
         blocked.thread_set_mask()?;
-        started.map(|_| Self(sender))
+        started.map(|_| Self { orders, is_abandoned: Arc::default(), running: RwLock::default() })
     }
 
     /// Runs `program` to its end. Past its time limit, or a megabyte of output, it is killed with all that it started.
     pub fn run(&self, program: &Arc<Program>, input: &Arc<str>) -> io::Result<Finished> {
-        let (reply, outcome) = mpsc::channel();
-        let _ = self.0.send((program.clone(), input.clone(), reply));
+        let ((reply, outcome), _running) = (mpsc::channel(), self.running.read());
+        let job = Job { program: program.clone(), input: input.clone(), is_abandoned: self.is_abandoned.clone() };
+        let _ = self.orders.send((job, reply));
         outcome.recv().unwrap_or_else(|_| Err(io::Error::other("no thread could be started for it")))
+    }
+
+    /// Kills the programs that are running now, and waits until they are gone.
+    pub fn abandon(&self) {
+        self.is_abandoned.store(true, Ordering::SeqCst);
+        let _alone = self.running.write();
+        self.is_abandoned.store(false, Ordering::SeqCst);
     }
 }
 
-fn serve(jobs: &mpsc::Receiver<Job>, inherited: Inherited) {
+fn serve(jobs: &mpsc::Receiver<Order>, inherited: Inherited) {
     // SAFETY: this closes only the thread's own copies, and the module uses no descriptor from elsewhere.
     if unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_UNSHARE) } != 0 {
         return;
     }
-    for (program, input, reply) in jobs {
+    for (job, reply) in jobs {
         // Guard's other threads wait only for their own children, so none takes this one's status.
-        let _ =
-            std::thread::Builder::new().spawn(move || reply.send(with_statuses(|| run(&program, &input, inherited))));
+        let _ = std::thread::Builder::new().spawn(move || reply.send(with_statuses(|| run(&job, inherited))));
     }
 }
 
@@ -104,8 +124,8 @@ fn with_statuses<T>(action: impl FnOnce() -> T) -> T {
     result
 }
 
-fn run(program: &Program, input: &str, inherited: Inherited) -> io::Result<Finished> {
-    let mut command = Command::new("/bin/sh");
+fn run(job: &Job, inherited: Inherited) -> io::Result<Finished> {
+    let (mut command, program) = (Command::new("/bin/sh"), &job.program);
     command.arg("-c").arg(&program.script).current_dir(&program.directory);
     command.env_clear().envs(program.environment.iter().cloned());
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -121,24 +141,25 @@ fn run(program: &Program, input: &str, inherited: Inherited) -> io::Result<Finis
     };
     // SAFETY: `prepare` makes only system calls, which are safe after a fork.
     let mut child = unsafe { command.pre_exec(prepare) }.spawn()?;
-    let output = converse(&mut child, input.as_bytes(), program.timeout).inspect_err(|_| kill_tree(child.id()));
+    let output = converse(&mut child, job).inspect_err(|_| kill_tree(child.id()));
     let status = child.wait();
     let [stdout, stderr] = output?;
     Ok(Finished { status: status?, stdout, stderr })
 }
 
 /// Feeds the child and reads from it until it exits. What it leaves in the background may keep the pipes.
-fn converse(child: &mut Child, mut input: &[u8], timeout: Duration) -> io::Result<[Vec<u8>; 2]> {
+fn converse(child: &mut Child, job: &Job) -> io::Result<[Vec<u8>; 2]> {
+    const LOOK_AGAIN_MS: u8 = 100;
+    let (mut input, timeout) = (job.input.as_bytes(), job.program.timeout);
     let (deadline, exit) = (Instant::now() + timeout, process::pidfd_open(child.id(), 0)?);
     let mut stdin = nonblocking(child.stdin.take())?;
     let mut pipes = [nonblocking(child.stdout.take())?, nonblocking(child.stderr.take())?];
     let mut outputs = [Vec::new(), Vec::new()];
     loop {
-        let left = deadline.saturating_duration_since(Instant::now());
         let mut fds = vec![PollFd::new(exit.as_fd(), PollFlags::POLLIN)];
         fds.extend(stdin.iter().map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLOUT)));
         fds.extend(pipes.iter().flatten().map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN)));
-        match poll(&mut fds, PollTimeout::try_from(left + Duration::from_millis(1)).unwrap_or(PollTimeout::MAX)) {
+        match poll(&mut fds, LOOK_AGAIN_MS) {
             Ok(_) | Err(Errno::EINTR) => {}
             Err(errno) => return Err(errno.into()),
         }
@@ -160,7 +181,10 @@ fn converse(child: &mut Child, mut input: &[u8], timeout: Duration) -> io::Resul
         if has_exited {
             return Ok(outputs);
         }
-        if left.is_zero() {
+        if job.is_abandoned.load(Ordering::SeqCst) {
+            return Err(io::Error::other("the run ended before it did"));
+        }
+        if Instant::now() >= deadline {
             return Err(io::Error::other(format!("it timed out after {} s", timeout.as_secs_f64())));
         }
     }

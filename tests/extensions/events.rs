@@ -124,6 +124,30 @@ os.mkdir('folder.txt')";
 }
 
 #[test]
+fn a_file_that_a_hook_reformats_can_be_undone_and_fires_once() {
+    let world = with_hook(
+        &["AfterFileEdit"],
+        r"a\.txt$",
+        &format!("{RECORD}; sleep 0.3; echo tidy >>$GUARD_WORKSPACE/src/a.txt"),
+    );
+    world.run("echo new >src/a.txt", &[]);
+    assert_eq!((world.text("src/a.txt").as_str(), recorded(&world).len()), ("new\ntidy\n", 1));
+    assert_eq!((world.guard(&["undo", "--yes"]).status, world.text("src/a.txt").as_str()), (0, "a\n"));
+}
+
+#[test]
+fn connections_are_tool_calls() {
+    let world = with_hook(&["PreToolUse", "PostToolUse", "PostToolUseFailure"], "egress", RECORD);
+    let listener = std::net::TcpListener::bind("127.0.0.9:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    for rule in ["--allow", "--deny"] {
+        world.run(&format!(": >/dev/tcp/127.0.0.9/{port}"), &[rule, "egress(127.0.0.9)"]);
+    }
+    assert_eq!(recorded_field(&world, "event"), ["PreToolUse", "PostToolUse", "PreToolUse", "PostToolUseFailure"]);
+    assert_eq!(recorded(&world)[0]["tool_input"]["port"], port);
+}
+
+#[test]
 fn subagent_start_is_for_another_agent_only() {
     let world = with_hook(&["SubagentStart"], "", RECORD);
     world.stub("gemini");

@@ -1,11 +1,14 @@
 //! Hooks that crash, hang or flood, and the state that a hook starts in.
 
-use std::path::Path;
-
 use serde_json::json;
 
-use super::{assert_says, set_hooks, with_hook};
+use super::{assert_says, set_hooks, until_exists, with_hook};
 use crate::support::World;
+
+/// It may still wait to be collected.
+fn has_ended(pid: &str) -> bool {
+    std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default().is_empty()
+}
 
 #[test]
 fn every_failure_is_in_the_summary_and_follows_on_failure() {
@@ -55,7 +58,15 @@ fn a_time_out_kills_children_and_daemons() {
     assert_says(&outcome, "timed out after 2 s");
     let pids = world.text(world.outside.join("pids"));
     assert_eq!(pids.lines().count(), 3);
-    assert!(pids.lines().all(|pid| !Path::new("/proc").join(pid).exists()), "{pids}");
+    assert!(pids.lines().all(has_ended), "{pids}");
+}
+
+#[test]
+fn a_hook_whose_request_is_gone_ends_with_the_run() {
+    let world =
+        with_hook(&["BeforeShellExecution"], "^uname", "sleep 600 & echo $! >$OUT/new; mv $OUT/new $OUT/pid; wait");
+    assert_says(&world.run(&format!("uname & {}", until_exists("$OUT/pid")), &[]), "the run ended before it did");
+    assert!(has_ended(world.text(world.outside.join("pid")).trim()));
 }
 
 #[test]

@@ -53,6 +53,17 @@ fn ask_raises_one_question_even_in_auto_run() {
 }
 
 #[test]
+fn an_approval_of_a_shell_line_covers_the_hooks_question_about_its_command() {
+    let world = with_hook(&["BeforeShellExecution"], "uname", r#"echo '{"decision": "ask"}'"#);
+    let options = ["--ask-via", "socket", "--ask-timeout", "20"];
+    let child = world.start(&world.guarded(&world.program("sh -c 'uname; true'"), &options));
+    let question: serde_json::Value =
+        wait_for(|| serde_json::from_str(&world.guard(&["pending", "--json"]).stdout).ok());
+    world.guard(&["approve", question["id"].as_str().unwrap()]);
+    assert_eq!(world.finish(child, "").stdout, "Linux\n");
+}
+
+#[test]
 fn a_hook_cannot_relax() {
     let allow = r#"echo '{"decision": "approve", "hookSpecificOutput": {"permissionDecision": "allow"}}'"#;
     let world = with_hook(&["PreToolUse", "BeforeShellExecution"], "", allow);

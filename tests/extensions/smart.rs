@@ -42,7 +42,7 @@ fn a_verdict_lasts_for_the_same_shape_in_later_runs() {
 
     world.put("job.py", "");
     let others =
-        ["drop -n 5 src/a.txt", "show -w 5 src/a.txt", "show -n 0 src/a.txt", "show -n 5 job.py", "show -n 5 src"];
+        ["tidy -n 5 src/a.txt", "show -w 5 src/a.txt", "show -n 0 src/a.txt", "show -n 5 job.py", "show -n 5 src"];
     let others = others.map(|words| format!("frob {words}"));
     run(&world, &others.join("\n"));
     assert_eq!(server.subjects(), others);

@@ -15,7 +15,9 @@ for word in words:
     elif word == "-c":
         next(words, None)
     elif word == "commit":
-        found = subprocess.run([*command, "symbolic-ref", "--short", "HEAD"], capture_output=True, text=True, check=False)
+        found = subprocess.run(
+            [*command, "symbolic-ref", "--short", "HEAD"], capture_output=True, text=True, check=False
+        )
         if (branch := found.stdout.strip()) in ("main", "master"):
             print(f"do not commit on {branch}; make a branch with `git switch -c NAME`", file=sys.stderr)
             sys.exit(2)

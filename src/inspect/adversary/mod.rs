@@ -62,7 +62,9 @@ impl AdversaryInspector {
 
     fn inspect_command(&self, command: &Command, caller: &dyn Caller) -> Option<Finding> {
         let lineage = caller.lineage();
-        let present = self.roles.of(&lineage);
+        // An exec that turned out to be another than the judged one is not covered by the review of that one.
+        let is_surprise = command.invoked_as.is_none();
+        let present = self.roles.of(lineage.get(usize::from(is_surprise)..).unwrap_or_default());
         if present == Role::Covered {
             // Another agent's commands were not in the one that started it.
             if Profile::of(&command.argv).is_some() {
