@@ -5,6 +5,7 @@ mod setup;
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 pub use records::Records;
 pub use setup::Settings;
 
@@ -28,6 +29,8 @@ pub struct Session {
     hooks: Option<Arc<Hooks>>,
     reports: Reports,
     quiet: bool,
+    /// The process and the line of the latest refused exec.
+    refused_exec: Mutex<(u32, Option<String>)>,
 }
 
 /// A request that must fail.
@@ -157,8 +160,18 @@ impl Session {
         if verdict.silent || verdict.by == By::Withdrawn {
             return Err(Denial { line: None });
         }
+        let denial = Denial::new(subject, &verdict.reason);
+        if matches!(request, Request::Shell(_)) && self.is_retry(caller, &denial) {
+            return Err(Denial { line: None });
+        }
         self.records.summary.denied(request, &verdict, &self.gateway.rules_to_allow(&verdict));
-        Err(Denial::new(subject, &verdict.reason))
+        Err(denial)
+    }
+
+    /// After a refusal, a search of `PATH` tries the same program in the next directory.
+    fn is_retry(&self, caller: &dyn Caller, denial: &Denial) -> bool {
+        let now = (caller.pid(), denial.line.clone());
+        std::mem::replace(&mut *self.refused_exec.lock(), now.clone()) == now
     }
 }
 

@@ -90,7 +90,8 @@ impl Session {
         if let Some(hooks) = &hooks {
             hooks.session_started(settings.task.as_deref());
         }
-        Ok((Self { context, desk, records, run, gateway, journal, hooks, reports, quiet: settings.quiet }, argv))
+        let (quiet, refused_exec) = (settings.quiet, Default::default());
+        Ok((Self { context, desk, records, run, gateway, journal, hooks, reports, quiet, refused_exec }, argv))
     }
 
     /// The agent's process has ended, though others may still run.

@@ -77,10 +77,9 @@ pub fn collect(pid: u32) {
 fn wait_for(kind: libc::idtype_t, id: u32, flags: i32) -> nix::Result<Option<(u32, Event)>> {
     // SAFETY: all zeros is a valid `siginfo_t`.
     let mut info: libc::siginfo_t = unsafe { std::mem::zeroed() };
+    let flags = flags | libc::WEXITED | libc::__WALL;
     // SAFETY: `info` is writable.
-    while let Err(error) =
-        Errno::result(unsafe { libc::waitid(kind, id, &mut info, flags | libc::WEXITED | libc::__WALL) })
-    {
+    while let Err(error) = Errno::result(unsafe { libc::waitid(kind, id, &mut info, flags) }) {
         if error != Errno::EINTR {
             return Err(error);
         }

@@ -60,6 +60,13 @@ fn a_refused_exec_fails_with_eperm_and_says_why() {
 }
 
 #[test]
+fn a_search_of_path_is_told_once() {
+    let outcome =
+        World::new().run("echo cat src/a.txt | PATH=/usr/bin:/usr/bin/. dash", &["--deny", "shell(cat *)", "--quiet"]);
+    assert_eq!(outcome.stderr.matches("guard: denied").count(), 1, "{outcome:?}");
+}
+
+#[test]
 fn the_end_of_a_long_command_line_is_judged() {
     let script = "import subprocess\nsubprocess.run(['/bin/rm', '-rf', *['x' * 200] * 5000, 'src'])";
     let world = World::new();
