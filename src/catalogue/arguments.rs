@@ -5,7 +5,6 @@ use std::os::unix::ffi::OsStrExt;
 
 use super::entry::{Entry, Style};
 use super::index;
-use super::pattern::glob;
 use crate::request::Command;
 
 /// A word, or part of one.
@@ -120,7 +119,8 @@ impl<'a> Arguments<'a> {
                 self.before_dashes = Some(self.operands.len());
                 return;
             }
-            let is_single = |option: &String| option.len() > 2 && glob(option.as_bytes(), name_and_value(word).0);
+            let (name, _) = name_and_value(word);
+            let is_single = |option: &String| option.len() > 2 && option.as_bytes() == name;
             let is_whole = word.text.starts_with(b"--")
                 || entry.style == Style::Go
                 || entry.values.iter().chain(&entry.switches).any(is_single);

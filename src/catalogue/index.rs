@@ -20,7 +20,9 @@ impl List {
 
 /// The entry with exactly this name, such as `git push` or `_verbs`.
 pub fn entry(name: &str) -> Option<&'static Entry> {
-    let position = NAMES.binary_search_by(|(span, _)| text(*span).cmp(name)).ok()?;
+    let position = NAMES
+        .binary_search_by(|(span, _)| TEXT.as_bytes()[span.0 as usize..span.1 as usize].cmp(name.as_bytes()))
+        .ok()?;
     let number = usize::from(NAMES[position].1);
     let parse = || serde_json::from_str(text(ENTRIES[number])).expect("a test parses every entry");
     Some(PARSED[number].get_or_init(parse))
@@ -39,7 +41,10 @@ pub fn program(name: &str) -> Option<&'static Entry> {
 
 /// Whether this option takes no value in nearly every program.
 pub fn is_common_switch(option: &[u8]) -> bool {
-    option.starts_with(b"--no-") || SWITCHES.holds(option)
+    let list = SWITCHES.0.as_bytes();
+    let is_edge = |at: Option<usize>| at.and_then(|at| list.get(at)).is_none_or(|byte| *byte == b' ');
+    let is_whole = |start: usize| is_edge(start.checked_sub(1)) && is_edge(Some(start + option.len()));
+    option.starts_with(b"--no-") || memchr::memmem::find_iter(list, option).any(is_whole)
 }
 
 fn text((start, end): (u32, u32)) -> &'static str {

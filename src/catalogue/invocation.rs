@@ -76,15 +76,16 @@ impl<'a> Invocation<'a> {
     fn asks_for_help(&self) -> bool {
         let Arguments { flags, operands, .. } = &self.arguments;
         let is_open = matches!(self.entry.style, Style::Open | Style::Go);
-        // Some builds of a GNU tool take whatever follows an operand for an operand.
-        let is_heeded = |at| is_open || !self.outer.is_empty() || operands.first().is_none_or(|word| at < word.at);
+        // What follows an operand may be meant for another program, and some builds of `rm` take it for a file.
+        let trusts_all = (is_open || self.named_at > 0) && !self.entry.dry.as_ref().is_some_and(Vec::is_empty);
+        let is_heeded = |at| trusts_all || operands.first().is_none_or(|word| at < word.at);
         let is_last = |at| self.words.last().is_some_and(|word| word.at == at && word.text == b"-h");
         flags.iter().filter(|flag| !flag.is_off()).any(|flag| {
             let is_bare = operands.is_empty() && flag.value.is_none();
             let is_listed = flag.is_any(&self.entry.values) || flag.is_any(&self.entry.switches);
             (flag.name.text == b"help" && is_heeded(flag.name.at))
                 || (is_bare && (flag.name.text == b"version" || flag.is_any(&self.entry.help)))
-                || (is_open && !is_listed && is_last(flag.name.at))
+                || (is_open && !is_listed && is_last(flag.name.at) && is_heeded(flag.name.at))
         }) || (is_open && self.words.first().is_some_and(|word| word.text == b"help"))
     }
 

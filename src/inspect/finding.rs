@@ -47,7 +47,7 @@ pub struct Finding {
     pub reason: Cow<'static, str>,
     /// From 0 to 1.
     pub confidence: f32,
-    /// What would be lost, such as "12 files (3 MB), of which git cannot restore 2".
+    /// What would be lost, such as "12 files (3 MB); git cannot restore 2 of them".
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub impact: Option<String>,
     /// The file that it comes from, such as `policies/commands/git.toml`.
