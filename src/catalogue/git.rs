@@ -9,6 +9,9 @@ use crate::scene::{self, Repository};
 /// The most aliases that are expanded in a row.
 const MOST_ALIASES: usize = 8;
 
+/// Further remotes, and further URLs of one, are judged at the socket.
+const MOST_REMOTES: usize = 16;
+
 /// Replaces the first of `words` by what `-c alias.NAME=...` makes of it. An alias from a file shows at its own exec.
 pub fn expand_alias<'a>(globals: &Arguments<'a>, words: &mut Vec<Word<'a>>) {
     for _ in 0..MOST_ALIASES {
@@ -60,7 +63,7 @@ impl Invocation<'_> {
             }
             None => vec![default.unwrap_or("origin").to_owned()],
         };
-        names.iter().flat_map(|name| settings.urls(name, is_push)).collect()
+        names.iter().take(MOST_REMOTES).flat_map(|name| settings.urls(name, is_push)).collect()
     }
 
     /// For a push: the paths of the repositories that it goes to. `None` for one on another machine.
@@ -127,6 +130,6 @@ impl Settings {
             let for_push = rewritten(url, ".pushinsteadof").filter(|_| is_push);
             for_push.or_else(|| rewritten(url, ".insteadof")).unwrap_or_else(|| url.to_owned())
         };
-        urls.unwrap_or_else(|| vec![remote]).into_iter().map(rewrite).collect()
+        urls.unwrap_or_else(|| vec![remote]).into_iter().take(MOST_REMOTES).map(rewrite).collect()
     }
 }

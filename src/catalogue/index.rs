@@ -35,7 +35,8 @@ pub fn shared(name: &str) -> &'static Entry {
 
 /// The entry for a program: by its name, or by a name such as `mkfs.*` or `llvm-*`.
 pub fn program(name: &str) -> Option<&'static Entry> {
-    let by_prefix = || name.rmatch_indices(['-', '.', '_']).find_map(|(at, _)| entry(&format!("{}*", &name[..=at])));
+    let by_prefix =
+        || name.match_indices(['-', '.', '_']).take(3).find_map(|(at, _)| entry(&format!("{}*", &name[..=at])));
     entry(name).or_else(by_prefix).filter(|entry| !entry.is_shared)
 }
 

@@ -11,6 +11,9 @@ use super::{git, index};
 use crate::request::{Caller, Command};
 use crate::scene::Scene;
 
+/// With more words than this, the rest of the run goes on without waiting for their paths to be looked up.
+const MOST_QUICK_WORDS: usize = 256;
+
 /// One command as the catalogue reads it.
 pub struct Invocation<'a> {
     pub(super) situation: Situation<'a>,
@@ -27,6 +30,9 @@ pub struct Invocation<'a> {
 
 impl<'a> Invocation<'a> {
     pub fn new(command: &'a Command, scene: &'a Scene, caller: &'a dyn Caller) -> Self {
+        if command.argv.len() > MOST_QUICK_WORDS {
+            caller.will_wait();
+        }
         let mut this = Self {
             situation: Situation::new(command, scene, caller),
             entry: entry_of(command),
@@ -54,7 +60,8 @@ impl<'a> Invocation<'a> {
         if self.entry.name == "git" {
             git::expand_alias(&globals, &mut rest);
             for directory in globals.values(&["-C"]).filter(|word| !word.text.is_empty()) {
-                self.situation.directory = self.situation.path(directory).unwrap_or_default().into();
+                self.situation.directory =
+                    self.situation.path(directory).map(|path| crate::scene::resolve(&path)).unwrap_or_default().into();
             }
         }
         let name = rest.first().and_then(|word| str::from_utf8(word.text).ok());

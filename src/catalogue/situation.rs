@@ -105,15 +105,20 @@ impl<'a> Situation<'a> {
     /// The path that `word` names, if that is evident. A glob stays in it, and a final link is not followed.
     pub fn path(&self, word: Word) -> Option<PathBuf> {
         let is_open = self.is_computed(word) && word.text.iter().any(|byte| b"$`({~".contains(byte));
-        let path = self.directory.join(OsStr::from_bytes(word.text));
-        if is_open || word.text.is_empty() || !path.is_absolute() {
+        let written = Path::new(OsStr::from_bytes(word.text));
+        if is_open || word.text.is_empty() || !(written.is_absolute() || self.directory.is_absolute()) {
             return None;
         }
         let is_followed = word.text.ends_with(b"/") || word.text.ends_with(b"/.");
-        Some(match (path.parent(), path.file_name()) {
-            _ if self.command.remote => without_dots(&path),
-            (Some(parent), Some(name)) if !is_followed => scene::resolve(parent).join(name),
-            _ => scene::resolve(&path),
+        let resolve = |path: &Path| match self.command.stage {
+            // The kernel has named the directory, so a bare name costs no system call.
+            Stage::Exec => scene::trace(&self.directory, path).0,
+            _ => scene::resolve(&self.directory.join(path)),
+        };
+        Some(match (written.parent(), written.file_name()) {
+            _ if self.command.remote => without_dots(&self.directory.join(written)),
+            (Some(parent), Some(name)) if !is_followed => resolve(parent).join(name),
+            _ => resolve(written),
         })
     }
 

@@ -1,48 +1,49 @@
 //! The statements that a database client is given: in its words, on its input, or in a file.
 
-use std::borrow::Cow;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 
-use super::Invocation;
-use super::arguments::{Arguments, Word};
+use super::arguments::{self, Arguments, Word};
+use super::{Invocation, read_text};
 use crate::request::Input;
 
 const SCRIPT_ENDINGS: [&[u8]; 5] = [b".sql", b".cql", b".js", b".redis", b".cypher"];
+/// Further scripts of one command are not read.
+const MOST_SCRIPTS: usize = 16;
+/// A longer statement is judged in pieces.
+const MOST_WORDS: usize = 4096;
 
 impl Invocation<'_> {
     /// Calls `visit` with the words of each statement, as operands.
     pub(super) fn for_each_statement(&self, mut visit: impl FnMut(&Arguments)) {
+        let command = self.situation.command;
         let values = self.arguments.flags.iter().filter_map(|flag| flag.value);
-        let words = values.chain(self.arguments.operands.iter().copied());
-        let mut texts: Vec<_> = words.flat_map(|word| self.text_of(word)).collect();
-        match &self.situation.command.input {
-            Input::Text(text) => texts.push(text.as_bytes().into()),
-            Input::File(path) => texts.extend(self.script(&self.directory().join(path))),
+        let mut words: Vec<_> = values.chain(self.arguments.operands.iter().copied()).map(|word| word.text).collect();
+        let mut scripts = Vec::new();
+        let mut read = |text: &[u8]| split(text, |words| visit(&Arguments::of_operands(words)));
+        match &command.input {
+            Input::Text(text) => read(text.as_bytes()),
+            Input::File(path) => scripts.push(path.as_os_str()),
             Input::Output(sources) => {
                 // `cat drop.sql | psql` and `echo "DROP TABLE $name" | psql`.
                 let printing = sources.iter().filter(|source| ["cat", "echo", "printf"].contains(&&*source.program));
-                let words = printing.flat_map(super::arguments::words);
-                texts.extend(words.flat_map(|word| self.text_of(Word { at: 0, ..word })));
+                words.extend(printing.flat_map(arguments::words).map(|word| word.text));
             }
             Input::Unknown => {}
         }
-        for text in &texts {
-            split(text, |words| visit(&Arguments::of_operands(words)));
+        for word in words {
+            if word.iter().any(|byte| b" \t\n(".contains(byte)) {
+                read(word);
+            }
+            if SCRIPT_ENDINGS.iter().any(|ending| word.ends_with(ending)) {
+                scripts.push(OsStr::from_bytes(word));
+            }
         }
-    }
-
-    fn text_of<'w>(&self, word: Word<'w>) -> Option<Cow<'w, [u8]>> {
-        let is_script = SCRIPT_ENDINGS.iter().any(|ending| word.text.ends_with(ending)) && !word.text.contains(&b' ');
-        if is_script {
-            return self.script(&self.situation.path(word)?);
+        let paths = scripts.into_iter().take(MOST_SCRIPTS).map(|name| self.directory().join(name));
+        for path in paths.filter(|path| path.is_absolute() && !command.remote) {
+            self.situation.caller.will_wait();
+            read(read_text(&path).unwrap_or_default().as_bytes());
         }
-        Some(word.text).filter(|text| text.iter().any(|byte| b" \t\n(".contains(byte))).map(Cow::from)
-    }
-
-    fn script(&self, path: &std::path::Path) -> Option<Cow<'static, [u8]>> {
-        if self.situation.command.remote {
-            return None;
-        }
-        Some(super::read_text(path)?.into_bytes().into())
     }
 }
 
@@ -65,7 +66,8 @@ fn split<'a>(text: &'a [u8], mut visit: impl FnMut(Vec<Word<'a>>)) {
         };
         if is_word {
             words.push(Word { text: &rest[..length], at: 0 });
-        } else if *first == b';' {
+        }
+        if *first == b';' || words.len() == MOST_WORDS {
             visit(std::mem::take(&mut words));
         }
         rest = &rest[length..];

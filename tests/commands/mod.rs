@@ -1,5 +1,6 @@
 //! What guard makes of commands.
 
+mod databases;
 mod destinations;
 mod examples;
 mod git;
