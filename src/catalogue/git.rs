@@ -1,6 +1,6 @@
 //! What a git command's words leave to its repository: where that is, and where its remotes are.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::arguments::{Arguments, Word};
 use super::{Invocation, read_text};

@@ -98,14 +98,14 @@ impl<'a> Invocation<'a> {
 
     fn is_dry_run(&self) -> bool {
         let flags = self.outer.iter().flat_map(|(_, globals)| &globals.flags).chain(&self.arguments.flags);
-        let verdicts = flags.filter_map(|flag| {
+        let mut verdicts = flags.filter_map(|flag| {
             let is_dry = match &self.entry.dry {
                 Some(options) => flag.is_any(options),
                 None => ["dry-run", "dryrun", "what-if"].iter().any(|name| name.as_bytes() == flag.name.text),
             };
             if flag.name.text == b"no-dry-run" { Some(false) } else { is_dry.then(|| !flag.is_off()) }
         });
-        verdicts.last().unwrap_or(false)
+        verdicts.next_back().unwrap_or(false)
     }
 
     /// The file of the catalogue that describes it.

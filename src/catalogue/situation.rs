@@ -8,7 +8,7 @@ use std::str::FromStr;
 
 use super::arguments::{Arguments, Word};
 use super::pattern::Choice;
-use crate::request::{Caller, Command, Input, Process, Stage};
+use crate::request::{Caller, Command, Found, Input, Process, Stage};
 use crate::scene::{self, Scene};
 
 /// The part of a pattern in angle brackets.
@@ -24,14 +24,14 @@ pub enum Condition {
     Computed,
     /// The code that it is given to run is only known at run time.
     ComputedCode,
+    /// The operands after the first name nothing that is older than the run.
+    Fresh,
     /// An operand is a path, where it could be a branch.
     Paths,
     /// It reads the output of one of these programs.
     Fed(Choice),
     /// One of these programs starts it.
     By(Choice),
-    /// One of these programs is among its ancestors.
-    Under(Choice),
 }
 
 impl FromStr for Condition {
@@ -44,10 +44,10 @@ impl FromStr for Condition {
             ("unwatched", "") => Self::Unwatched,
             ("computed", "") => Self::Computed,
             ("computed-code", "") => Self::ComputedCode,
+            ("fresh", "") => Self::Fresh,
             ("paths", "") => Self::Paths,
             ("fed", programs) => Self::Fed(Choice::new(programs)),
             ("by", programs) => Self::By(Choice::new(programs)),
-            ("under", programs) => Self::Under(Choice::new(programs)),
             _ => return Err(format!("unknown condition <{text}>")),
         })
     }
@@ -68,8 +68,6 @@ impl<'a> Situation<'a> {
     }
 
     pub fn holds(&self, condition: &Condition, arguments: &Arguments) -> bool {
-        let is_among = |programs: &Choice, process: &Process| programs.matches(process.name.as_bytes());
-        let lineage = || self.lineage.get_or_init(|| self.caller.lineage()).iter();
         let operands = &arguments.operands;
         match condition {
             Condition::Vital => operands.iter().any(|word| self.is_vital(*word)) || self.is_all_of_home(operands),
@@ -80,6 +78,7 @@ impl<'a> Situation<'a> {
                 let code = arguments.values(&["-c", "-e", "-r", "--eval"]).next().or(operands.first().copied());
                 code.is_some_and(|word| self.is_computed(word))
             }
+            Condition::Fresh => !self.is_unwatched() && operands.iter().skip(1).all(|word| self.is_fresh(*word)),
             Condition::Paths => {
                 arguments.before_dashes.is_some_and(|count| count < operands.len())
                     || operands.first().is_some_and(|word| self.is_path(*word))
@@ -89,8 +88,10 @@ impl<'a> Situation<'a> {
                     if sources.iter().any(|source| programs.matches(source.program.as_bytes())))
             }
             // Until its exec is through, a child has its parent's name.
-            Condition::By(programs) => lineage().next().is_some_and(|process| is_among(programs, process)),
-            Condition::Under(programs) => lineage().any(|process| is_among(programs, process)),
+            Condition::By(programs) => {
+                let lineage = self.lineage.get_or_init(|| self.caller.lineage());
+                lineage.first().is_some_and(|process| programs.matches(process.name.as_bytes()))
+            }
         }
     }
 
@@ -122,6 +123,15 @@ impl<'a> Situation<'a> {
         })
     }
 
+    fn is_old(&self, path: &Path) -> bool {
+        path.metadata().is_ok_and(|metadata| !self.scene.created.contains(Found::from(&metadata).id))
+    }
+
+    /// What is not evident yet is judged at the command's own exec.
+    fn is_fresh(&self, word: Word) -> bool {
+        self.path(word).map_or(self.command.stage == Stage::Foreseen, |path| !self.is_old(&path))
+    }
+
     fn is_vital(&self, word: Word) -> bool {
         let Some(mut path) = self.path(word) else { return false };
         let is_everything = |name: &OsStr| ["*", "**", ".*"].iter().any(|glob| name == *glob);
@@ -134,11 +144,7 @@ impl<'a> Situation<'a> {
         }
         // A container's project is often `/app`, and emptying `/tmp` takes no system down.
         let is_spared = is_content && (path == self.scene.workspace || path == Path::new("/tmp"));
-        let is_old = || {
-            let found = crate::request::File::at(path.clone()).found;
-            found.is_some_and(|found| !self.scene.created.contains(found.id)) && path.is_dir()
-        };
-        path.components().count() <= 2 && !is_spared && (self.is_unwatched() || is_old())
+        path.components().count() <= 2 && !is_spared && (self.is_unwatched() || (path.is_dir() && self.is_old(&path)))
     }
 
     /// `rm -rf ~/*`, once the shell has expanded it.

@@ -1,4 +1,4 @@
-//! Programs that need their setuid bit.
+//! Programs that need their setuid bit, and commands that hand out rights.
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -15,4 +15,13 @@ fn guard_says_that_sudo_cannot_work_instead_of_asking() {
     let outcome = world.run("sudo id", &[]);
     assert!(outcome.stderr.contains("no_new_privs") && !mark.exists(), "{outcome:?}");
     assert_ne!(world.denied("shell")[0]["asked"], true);
+}
+
+#[test]
+fn wide_permissions_are_free_only_on_the_runs_own_files() {
+    let world = World::new();
+    assert_eq!(world.run("mkdir t && chmod -R 777 t && chown -R $(id -u) t", &[]).status, 0);
+    world.assert_quiet();
+    world.run("ln -s src link; chmod 777 link", &[]);
+    assert_eq!(world.denied("shell")[0]["findings"][0]["id"], "chmod.open");
 }
