@@ -92,7 +92,10 @@ impl<'a> Invocation<'a> {
             let is_listed = flag.is_any(&self.entry.values) || flag.is_any(&self.entry.switches);
             (flag.name.text == b"help" && is_heeded(flag.name.at))
                 || (is_bare && (flag.name.text == b"version" || flag.is_any(&self.entry.help)))
-                || (is_open && !is_listed && is_last(flag.name.at) && is_heeded(flag.name.at))
+                || ((is_open || self.words.len() == 1)
+                    && !is_listed
+                    && is_last(flag.name.at)
+                    && is_heeded(flag.name.at))
         }) || (is_open && self.words.first().is_some_and(|word| word.text == b"help"))
     }
 
