@@ -51,8 +51,8 @@ impl Scene {
         let named = |variable, usual| path_in(variable).or_else(|| Some(home.as_ref()?.join(usual)));
         let (config, state) = (named("XDG_CONFIG_HOME", ".config"), named("XDG_STATE_HOME", ".local/state"));
         let mut scene = Self::at(cwd, home.as_deref(), workspace)?;
-        scene.config_dir = config.map(|config| scene.own.add(&config.join("guard")));
-        scene.state_dir = directories::usable_state(state.map(|state| scene.own.add(&state.join("guard"))));
+        scene.config_dir = config.map(|config| scene.add_own(&config.join("guard")));
+        scene.state_dir = directories::usable_state(state.map(|state| scene.add_own(&state.join("guard"))));
         scene.protect(&scene.state_dir);
         // A later run may be started without the variables.
         for usual in home.iter().flat_map(|home| [home.join(".config/guard"), home.join(".local/state/guard")]) {
@@ -109,7 +109,14 @@ impl Scene {
     /// Counts `path` (a file, or a directory with all in it) as guard's own: the agent cannot change it in any mode,
     /// nor move the directories and links that lead to it. It need not exist.
     pub fn protect(&self, path: &Path) {
-        self.own.add(&self.cwd.join(path));
+        self.add_own(&self.cwd.join(path));
+    }
+
+    fn add_own(&self, path: &Path) -> PathBuf {
+        let mut resolved = [&self.workspace].into_iter().chain(&self.home);
+        let inner = resolved.find_map(|base| Some((&**base, path.strip_prefix(base).ok()?)));
+        let (base, rest) = inner.unwrap_or(("/".as_ref(), path.strip_prefix("/").unwrap_or(path)));
+        self.own.add(base, rest)
     }
 
     /// Whether `file` is guard's own.

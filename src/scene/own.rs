@@ -19,13 +19,13 @@ struct Lists {
 }
 
 impl Own {
-    /// Adds the absolute `path`, and returns it resolved.
-    pub fn add(&self, path: &Path) -> PathBuf {
+    /// Adds `path`, which starts from the resolved directory `base`, and returns it resolved.
+    pub fn add(&self, base: &Path, path: &Path) -> PathBuf {
         let mut lists = self.0.write();
-        if lists.trees.iter().any(|tree| tree == path) {
-            return path.to_owned();
+        if let Some(known) = lists.trees.iter().find(|tree| below(tree, base) == Some(path)) {
+            return known.clone();
         }
-        let (resolved, mut links) = trace(Path::new("/"), path);
+        let (resolved, mut links) = trace(base, path);
         let file = File::at(resolved);
         // A policy that is a link to /dev/null does not make that guard's.
         if !matches!(file.kind(), Some(Kind::CharDevice(..)))

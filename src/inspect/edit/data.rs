@@ -60,7 +60,7 @@ pub struct Entry {
     pub paths: Patterns,
     pub except: Patterns,
     pub follow_links: Option<bool>,
-    pub link_depth: Option<usize>,
+    pub link_depth: usize,
     pub holds: Vec<Cow<'static, str>>,
     pub free_in: FreeIn,
     pub settings: Option<Format>,

@@ -9,9 +9,6 @@ use super::links::Reach;
 use crate::inspect::{Finding, Level};
 use crate::scene::{Scene, is_under};
 
-/// How many levels of a tree are searched for links, unless an entry says otherwise.
-const LINK_DEPTH: usize = 2;
-
 pub struct Listing {
     entries: &'static Entries,
     source: &'static str,
@@ -33,7 +30,7 @@ impl Listing {
         }
         let reach = |position: usize| match &entries.entry[position] {
             Entry { follow_links: Some(false), .. } => Reach::Nowhere,
-            Entry { link_depth, .. } => Reach::Levels(link_depth.unwrap_or(LINK_DEPTH)),
+            Entry { link_depth, .. } => Reach::Levels(*link_depth),
         };
         data::settle(&mut paths, scene, &reach);
         PLACES.homes.iter().for_each(|homes| paths.add_homes(homes));

@@ -40,12 +40,24 @@ impl Inspector for EditInspector {
     fn inspect(&self, request: &Request, caller: &dyn Caller) -> anyhow::Result<Vec<Finding>> {
         let Context { scene, places, .. } = &self.context;
         Ok(match request {
+            Request::Read(file) if is_the_loaders(file) => Vec::new(),
             // In a run each file of a directory is judged at its own open. `guard check` only sees `tar c ~/.ssh`.
             Request::Read(file) => places.credentials().finding(file, caller.pid() == 0, scene).into_iter().collect(),
             Request::Edit(edit) => self.inspect_edit(edit),
             _ => Vec::new(),
         })
     }
+}
+
+/// Every program reads these, and a run that reads nothing else need not lay out the credentials.
+fn is_the_loaders(file: &File) -> bool {
+    let path = file.path.as_os_str().as_encoded_bytes();
+    let is_library = || {
+        path.ends_with(b".so")
+            || file.path.file_name().is_some_and(|name| name.as_encoded_bytes().windows(4).any(|part| part == b".so."))
+    };
+    file.kind() == Some(Kind::Regular)
+        && (path == b"/etc/ld.so.cache" || (path.starts_with(b"/usr/lib") && is_library()))
 }
 
 impl EditInspector {

@@ -99,9 +99,9 @@ impl Snapshot {
         if (name == b"/index" || name.starts_with(b"/sharedindex."))
             && let Some(directory) = file.path.parent().filter(|directory| is_own(directory) || is_nested(directory))
             && let Some(tracked) = self.index(directory)
-            && !matches!(op, Op::Rename | Op::Unlink)
+            && *op != Op::Rename
         {
-            // Git replaces the file, and then the open descriptor is enough. This change is made in place.
+            // Git replaces the file, and then the open descriptor is enough. Any other change can reach what that reads.
             tracked.names();
         }
     }
