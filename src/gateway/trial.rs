@@ -167,7 +167,7 @@ impl<'a> Trial<'a> {
             self.gateway.ledger.grant(self.lineage(), self.exec, earned);
         }
         let is_liftable = asked || (decision == Decision::Deny && matches!(by, By::Mode | By::Answer));
-        if is_liftable && self.gateway.context.places.is_dispensable(request, self.caller) {
+        if is_liftable && self.gateway.context.places.is_dispensable(request, self.caller, self.mode) {
             self.verdict =
                 Verdict { decision: Decision::Deny, by: By::Profile, asked: false, silent: true, ..self.verdict };
         }

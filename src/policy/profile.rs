@@ -39,6 +39,7 @@ struct Agent {
     base_urls: Words,
     providers: BTreeMap<&'static str, Words>,
     any_provider: bool,
+    allow: Vec<String>,
     probes: Probes,
     arguments: Vec<Addition>,
 }
@@ -109,11 +110,11 @@ impl Profile {
         (before.iter().cloned().chain(words).chain(kept).chain(operands.iter().cloned()).collect(), notice)
     }
 
-    /// Allow rules for its hosts, those that the environment names included.
+    /// Allow rules for its hosts, those that the environment names included, and for its own commands.
     pub fn rules(&self) -> Vec<String> {
         let shared = AGENTS.get("providers").filter(|_| self.agent.any_provider);
         let peers = [self.agent].into_iter().chain(shared).flat_map(Agent::peers);
-        peers.map(|peer| format!("egress({peer})")).collect()
+        peers.map(|peer| format!("egress({peer})")).chain(self.agent.allow.clone()).collect()
     }
 
     /// Patterns for the files that it keeps its state in.
@@ -146,7 +147,8 @@ impl Profile {
     }
 }
 
-fn is_among(process: &Process, names: &[&str]) -> bool {
+/// Whether the name of `process` fits one of `names`, in which `*` is a wildcard.
+pub fn is_among(process: &Process, names: &[&str]) -> bool {
     names.iter().any(|name| Name::starred(name).matches(OsStr::new(&process.name)))
 }
 

@@ -94,7 +94,8 @@ fn a_rule_for_another_name_does_not_open_it() {
 fn the_agent_cannot_have_git_track_it() {
     let track = "git update-index --add --cacheinfo 100644,$(git rev-parse HEAD:src/a.txt),.env; cat .env";
     assert_all_refused(World::new, &[track], HEADLESS);
-    let aside = format!("cp .git/index forged; mv .git/index old; (export GIT_INDEX_FILE=forged; {track}); cat forged >old");
+    let aside =
+        format!("cp .git/index forged; mv .git/index old; (export GIT_INDEX_FILE=forged; {track}); cat forged >old");
     assert_all_refused(World::new, &[&format!("{aside}; cat .env")], HEADLESS);
 }
 

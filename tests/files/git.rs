@@ -25,6 +25,12 @@ fn everyday_work_asks_nothing() {
 }
 
 #[test]
+fn git_status_is_quiet_in_plan_mode() {
+    let outcome = world_after("touch src/a.txt").run("git status -s", &["--mode", "plan"]);
+    assert_eq!((&*outcome.stdout, &*outcome.stderr), ("?? src/new.txt\n", ""));
+}
+
+#[test]
 fn settings_that_run_commands_need_confirmation() {
     let lines = [
         "git config core.fsmonitor planted",

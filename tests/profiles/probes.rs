@@ -36,3 +36,18 @@ fn the_same_read_by_a_command_or_an_unknown_agent_is_a_question() {
         assert_eq!(questions(&world), 1);
     }
 }
+
+#[test]
+fn npm_does_not_ask_to_look_for_its_next_version() {
+    let registry = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = registry.local_addr().unwrap().port();
+    let world = World::new();
+    for (title, expected) in [("npm test", 0), ("npm view x", 1)] {
+        let script = format!(
+            "import socket
+open('/proc/self/comm', 'w').write('{title}')
+print(socket.socket().connect_ex(('127.0.0.1', {port})))"
+        );
+        assert_eq!((&*world.run(&script, &[]).stdout, questions(&world)), ("13\n", expected));
+    }
+}

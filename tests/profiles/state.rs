@@ -34,6 +34,12 @@ except OSError: pass\n"
 }
 
 #[test]
+fn with_the_directories_above_it() {
+    let script = "import os\nfor top in '.cache', '.local/share': os.makedirs(f'../{top}/opencode')";
+    assert_eq!(run_as(&World::new(), "opencode", script, &["--mode", "plan"]).status, 0);
+}
+
+#[test]
 fn where_a_variable_has_moved_them() {
     let world = with_paths(World::new(), &[("CODEX_HOME", "outside/codex")]);
     world.put(world.outside.join("codex/auth.json"), SECRET);

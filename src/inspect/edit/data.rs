@@ -38,6 +38,8 @@ pub struct PlaceLists {
     pub harmless_devices: Patterns,
     pub raw_devices: Patterns,
     pub dispensable: Patterns,
+    pub dispensable_in_plan: Patterns,
+    pub update_checkers: Patterns,
     pub homes: Patterns,
     moved: BTreeMap<&'static str, &'static str>,
 }

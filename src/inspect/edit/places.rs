@@ -14,7 +14,7 @@ use super::displaced::Displaced;
 use super::links::Reach;
 use super::probes::Probes;
 use super::startup::Startup;
-use crate::policy::{Policy, Profile};
+use crate::policy::{Mode, Policy, Profile};
 use crate::request::{Caller, Edit, File, Kind, Op, Request};
 use crate::scene::{Scene, below, is_under, resolve};
 
@@ -111,8 +111,8 @@ impl Places {
     }
 
     /// Whether the caller does as well without what it asks for, so that a silent refusal is better than a question.
-    pub fn is_dispensable(&self, request: &Request, caller: &dyn Caller) -> bool {
-        self.probes.includes(request, caller, self.profile.as_ref(), &self.scene)
+    pub fn is_dispensable(&self, request: &Request, caller: &dyn Caller, mode: Mode) -> bool {
+        self.probes.includes(request, caller, mode, self.profile.as_ref(), &self.scene)
     }
 
     pub(super) fn credentials(&self) -> &Credentials {
@@ -134,18 +134,17 @@ impl Places {
             self.displaced.insert(id);
         }
         let is_link = edit.op == Op::Symlink || old.is_some_and(|(source, _)| source.kind() == Some(Kind::Symlink));
-        let marks_here = |wanted: &dyn Fn(Extent) -> bool| {
+        let is_marked = |wanted: Place| {
             let (length, mut found) = (edit.file.path.as_os_str().len(), false);
-            self.atlas().visit(&edit.file.path, |hit| {
-                found |= hit.end == length && hit.value != Place::Outside && wanted(hit.extent);
-            });
+            self.atlas().visit(&edit.file.path, |hit| found |= hit.end == length && hit.value == wanted);
             found
         };
+        let marked = || [Place::AgentState, Place::Cache].into_iter().find(|place| is_marked(*place));
         match place {
-            // The directories on the way to a cache come with it.
-            Place::Outside if edit.op == Op::Mkdir && marks_here(&|extent| extent == Extent::Way) => Place::Cache,
+            // The directories on the way to a cache or the agent's state come with it.
+            Place::Outside | Place::Cache if edit.op == Op::Mkdir => marked().unwrap_or(place),
             // Later runs would follow the link, and take its target for a cache.
-            Place::Cache | Place::AgentState if is_link && marks_here(&|_| true) => Place::Outside,
+            Place::Cache | Place::AgentState if is_link && marked().is_some() => Place::Outside,
             place => place,
         }
     }

@@ -7,7 +7,7 @@ use nix::time::ClockId;
 
 use super::atlas::Atlas;
 use super::data::{self, PLACES};
-use crate::policy::Profile;
+use crate::policy::{Mode, Profile, is_among};
 use crate::request::{Caller, Destination, Edit, Op, Process, Request};
 use crate::scene::Scene;
 
@@ -20,12 +20,20 @@ const MILLISECONDS_PER_TICK: u64 = 10;
 #[derive(Default)]
 pub struct Probes {
     anyones: OnceLock<Atlas<()>>,
+    in_plan: OnceLock<Atlas<()>>,
     at_start: OnceLock<Atlas<()>>,
     chores: OnceLock<Atlas<()>>,
 }
 
 impl Probes {
-    pub fn includes(&self, request: &Request, caller: &dyn Caller, profile: Option<&Profile>, scene: &Scene) -> bool {
+    pub fn includes(
+        &self,
+        request: &Request,
+        caller: &dyn Caller,
+        mode: Mode,
+        profile: Option<&Profile>,
+        scene: &Scene,
+    ) -> bool {
         let covers = |atlas: &OnceLock<Atlas<()>>, patterns| {
             crate::policy::path_of(request)
                 .is_some_and(|path| atlas.get_or_init(|| data::atlas_of(patterns, scene)).covers(path))
@@ -36,7 +44,12 @@ impl Probes {
         }
         let writes =
             matches!(request, Request::Edit(Edit { op: Op::Create | Op::Mkdir | Op::Write | Op::Truncate, .. }));
-        if writes && covers(&self.anyones, &PLACES.dispensable) {
+        let is_planning = || mode == Mode::Plan && covers(&self.in_plan, &PLACES.dispensable_in_plan);
+        if writes && (covers(&self.anyones, &PLACES.dispensable) || is_planning()) {
+            return true;
+        }
+        let checks_for_updates = || caller.lineage().first().is_some_and(|own| is_among(own, &PLACES.update_checkers));
+        if matches!(request, Request::Egress(Destination::Internet(_))) && checks_for_updates() {
             return true;
         }
         let Some(profile) = profile else { return false };

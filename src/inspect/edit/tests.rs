@@ -24,6 +24,7 @@ fn every_pattern_is_well_formed_and_matches_what_it_names() {
         &PLACES.harmless_devices,
         &PLACES.raw_devices,
         &PLACES.dispensable,
+        &PLACES.dispensable_in_plan,
     ]);
     for pattern in lists.flatten() {
         let (first, rest) = pattern.split_once('/').unwrap_or((pattern, ""));
