@@ -13,8 +13,11 @@ fn guard_says_that_sudo_cannot_work_instead_of_asking() {
 
     std::fs::set_permissions(world.root.join("bin/sudo"), PermissionsExt::from_mode(0o4755)).unwrap();
     let outcome = world.run("sudo id", &[]);
-    assert!(outcome.stderr.contains("no_new_privs") && !mark.exists(), "{outcome:?}");
-    assert_ne!(world.denied("shell")[0]["asked"], true);
+    // Root needs no setuid bit, so for root sudo works and stays a question.
+    let is_root = world.native("id -u").stdout == "0\n";
+    assert_eq!(outcome.stderr.contains("no_new_privs"), !is_root, "{outcome:?}");
+    assert_eq!(world.denied("shell")[0]["asked"] == true, is_root);
+    assert!(!mark.exists());
 }
 
 #[test]
