@@ -38,9 +38,8 @@ const PROGRAMS_LIMIT: usize = 50_000;
 pub type Hash = [u8; 32];
 
 pub fn hash(line: &[u8]) -> Hash {
-    let mut short = NO_HASH;
-    short.copy_from_slice(&blake3::hash(line).to_hex().as_bytes()[..NO_HASH.len()]);
-    short
+    let hash = blake3::hash(line);
+    std::array::from_fn(|at| b"0123456789abcdef"[usize::from(hash.as_bytes()[at / 2] >> (4 - at % 2 * 4)) & 15])
 }
 
 /// The audit log of a live run.

@@ -161,7 +161,9 @@ fn perform(undo: &Undo, plan: Plan, scene: &Scene) -> anyhow::Result<(Report, Op
 fn tell_obstacles(obstacles: &[(PathBuf, Obstacle)], scene: &Scene, is_forced: bool) {
     tell_some(obstacles, |(path, obstacle)| format!("leaving {}: {}", short(path, scene), obstacle.reason()));
     if !is_forced
-        && obstacles.iter().any(|(_, obstacle)| matches!(obstacle, Obstacle::ChangedLater | Obstacle::RemovedLater))
+        && obstacles.iter().any(|(_, obstacle)| {
+            matches!(obstacle, Obstacle::ChangedLater | Obstacle::RemovedLater | Obstacle::RepositoryMovedOn)
+        })
     {
         text::tell("--force reverts later changes too, and keeps what it replaces");
     }

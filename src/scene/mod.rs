@@ -13,7 +13,7 @@ use anyhow::{Context, ensure};
 
 pub use created::Created;
 pub use directories::{path_in, program_on_path};
-pub use git::{NamedFiles, Repository, read_git_settings};
+pub use git::{NamedFiles, Repository, read_git_settings, staged_digest};
 pub use paths::{below, is_under, read_regular, read_unmoved, resolve, resolve_where, trace};
 
 use self::git::{Snapshot, Stamp};

@@ -15,6 +15,7 @@ use rustc_hash::FxHashMap;
 use super::Journal;
 use super::history::History;
 use super::reach::{Reach, Spot};
+use super::repository;
 use super::stamp::{Identity, Stamp};
 use super::store::{Form, Store};
 use super::tree::Original;
@@ -137,7 +138,8 @@ impl Hands {
             is_stale = true;
         }
         // What was built from the run's version must not look newer than this one.
-        let is_touched = is_stale && history.has_built && was.kind() == libc::S_IFREG;
+        let is_touched =
+            is_stale && history.has_built && was.kind() == libc::S_IFREG && repository::around(path).is_none();
         if original.altered.is_none() && !is_new && !is_touched {
             return Ok(());
         }

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::content::Content;
 use super::reach::{Reach, Spot};
 use super::record::Record;
+use super::repository;
 use super::stamp::{Identity, Stamp};
 use super::store::{Form, Store};
 use super::tape;
@@ -24,6 +25,8 @@ pub struct History {
     pub tree: Tree,
     /// What each node was when the run ended; nothing if guard was killed.
     left: FxHashMap<NodeId, Stamp>,
+    /// The git indexes that have staged what the run left staged, as they are now.
+    refreshed: FxHashMap<NodeId, Stamp>,
     /// The identity that each node had when it was last renamed.
     moved: FxHashMap<NodeId, Identity>,
     /// What changed after this time is not the run's work.
@@ -47,6 +50,7 @@ impl History {
         let mut history = Self {
             tree: Tree::new(),
             left: FxHashMap::default(),
+            refreshed: FxHashMap::default(),
             moved: FxHashMap::default(),
             end: i64::MAX,
             has_ended: false,
@@ -90,6 +94,12 @@ impl History {
                 let original = node_at(&self.tree, to).filter(|&node| self.tree[node].home.is_some());
                 self.moved.extend(original.map(|node| (node, (id.inode, id.born))));
             }
+            Record::Staged(path, digest) => {
+                let mut reach = Reach::default();
+                let is_refreshed = repository::staged(path, &mut reach) == Some(digest);
+                let now = reach.stamp(path).ok().flatten().filter(|_| is_refreshed);
+                self.refreshed.extend(node_at(&self.tree, path).zip(now));
+            }
             Record::Ended { has_built } => (self.has_built, self.has_ended) = (has_built, true),
             _ => {}
         }
@@ -121,6 +131,7 @@ impl History {
     /// Whether `found` is `node` as the run left it.
     pub fn is_as_left(&self, node: NodeId, found: Stamp) -> bool {
         self.half_written == Some(node)
+            || self.refreshed.get(&node) == Some(&found)
             || self.states_of(found).any(|state| match self.left.get(&node) {
                 // An undo has to open up a directory that the run locked.
                 Some(left) if state.is_directory() => {
@@ -133,6 +144,11 @@ impl History {
                 None if !state.has_content() => true,
                 None => state.changed <= self.end || self.is_undone && state.modified <= self.end,
             })
+    }
+
+    /// Whether somebody other than an undo has written `found` since the run.
+    pub fn is_written_later(&self, found: Stamp) -> bool {
+        self.states_of(found).all(|state| state.modified > self.end)
     }
 
     /// Whether the removed `original` lives on under a name that the run never saw, and has been written since.

@@ -14,6 +14,7 @@ mod patch;
 mod plan;
 mod reach;
 mod record;
+mod repository;
 mod restore;
 mod stamp;
 mod store;

@@ -6,9 +6,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::changes::Selection;
 use super::reach::{Reach, Spot};
+use super::repository::{self, Since};
 use super::store::Form;
 use super::survey::Survey;
-use super::tree::{NodeId, OriginalId, ROOT};
+use super::tree::{Knowledge, NodeId, OriginalId, ROOT};
 
 /// What is done to one name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +33,7 @@ pub enum Obstacle {
     NameTaken,
     DirectoryGone,
     HoldsOtherFiles,
+    RepositoryMovedOn,
 }
 
 impl Obstacle {
@@ -43,6 +45,7 @@ impl Obstacle {
             Self::NameTaken => "something else has its name now",
             Self::DirectoryGone => "its directory is gone",
             Self::HoldsOtherFiles => "it holds files that stay",
+            Self::RepositoryMovedOn => "the repository has moved on since the run",
         }
     }
 }
@@ -74,6 +77,7 @@ impl Plan {
                 None => plan.add(node, verb, force),
             }
         }
+        plan.spare_repositories(force);
         plan.drop_what_is_blocked(&nodes);
         plan
     }
@@ -156,6 +160,33 @@ impl Plan {
                 break;
             }
             node = parent;
+        }
+    }
+
+    /// A repository with later commits stays as a whole. One that has been used at all keeps its objects, even by force.
+    fn spare_repositories(&mut self, force: bool) {
+        let (survey, tree) = (&self.survey, self.survey.tree());
+        let mut known = FxHashMap::<PathBuf, (NodeId, Since)>::default();
+        let mut look_up = |node| {
+            let path = tree.path(node);
+            let top = repository::around(&path)?;
+            let Knowledge::Holds(top_node) = tree.look(top) else { return None };
+            let (_, since) = *known.entry(top.to_owned()).or_insert_with(|| match survey.since_the_run(top) {
+                // Half of a repository that the run made would be of no use.
+                Since::Used if tree[top_node].home.is_none() => (top_node, Since::MovedOn),
+                since => (top_node, since),
+            });
+            Some((since, repository::is_object(&path, top)))
+        };
+        self.steps.retain(|&node, verb| match look_up(node) {
+            Some((Since::MovedOn, _)) if !force => false,
+            Some((Since::Used | Since::MovedOn, true)) => *verb != Verb::Remove,
+            _ => true,
+        });
+        if !force {
+            self.obstacles.retain(|&(node, _)| !matches!(look_up(node), Some((Since::MovedOn, _))));
+            let moved_on = known.into_values().filter(|&(_, since)| since == Since::MovedOn);
+            self.obstacles.extend(moved_on.map(|(top, _)| (top, Obstacle::RepositoryMovedOn)));
         }
     }
 

@@ -34,6 +34,8 @@ pub enum Record<'a> {
     },
     /// What the run left at a name.
     Left(&'a Path, Option<Stamp>),
+    /// What the git index that the run left has staged.
+    Staged(&'a Path, u64),
     /// The run is over, and has said what it left.
     Ended {
         has_built: bool,
@@ -63,6 +65,7 @@ impl<'a> Record<'a> {
             }
             Self::Left(path, Some(stamp)) => out.byte(b'L').path(path).stamp(stamp),
             Self::Left(path, None) => out.byte(b'G').path(path),
+            Self::Staged(path, digest) => out.byte(b'I').path(path).large(*digest),
             Self::Ended { has_built } => out.byte(b'E').byte((*has_built).into()),
             Self::Restored { now, was } => out.byte(b'R').stamp(now).stamp(was),
         };
@@ -81,6 +84,7 @@ impl<'a> Record<'a> {
             [b'M'] => Self::Moved { from: from.path()?, to: from.path()?, id: from.id()?, is_exchange: from.flag()? },
             [b'L'] => Self::Left(from.path()?, Some(from.stamp()?)),
             [b'G'] => Self::Left(from.path()?, None),
+            [b'I'] => Self::Staged(from.path()?, from.large()?),
             [b'E'] => Self::Ended { has_built: from.flag()? },
             [b'R'] => Self::Restored { now: from.stamp()?, was: from.stamp()? },
             _ => return None,

@@ -26,6 +26,7 @@ fn records() -> Vec<Record<'static>> {
         Record::Removed(other, ID),
         Record::Left(one, Some(STAMP)),
         Record::Left(other, None),
+        Record::Staged(one, 11),
         Record::Ended { has_built: true },
         Record::Restored { now: STAMP, was: STAMP },
     ]

@@ -158,7 +158,7 @@ impl Tree {
                 }
             }
             Record::Moved { from, to, is_exchange, .. } => self.rename(from, to, is_exchange),
-            Record::Left(..) | Record::Ended { .. } | Record::Restored { .. } => {}
+            Record::Left(..) | Record::Staged(..) | Record::Ended { .. } | Record::Restored { .. } => {}
         }
     }
 

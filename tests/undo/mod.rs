@@ -6,6 +6,7 @@ mod kinds;
 mod later_work;
 mod limits;
 mod property;
+mod repository;
 
 use crate::support::{Outcome, World};
 

@@ -1,8 +1,8 @@
 """Random file operations, and the check that undo takes them back.
 
-    scramble.py describe DIRECTORY...      prints all that a change could alter
-    scramble.py scramble SEED COUNT JOBS   changes the files under the current directory
-    scramble.py check GUARD TRIAL SEED...  runs one trial for each seed, in directories of its own
+scramble.py describe DIRECTORY...      prints all that a change could alter
+scramble.py scramble SEED COUNT JOBS   changes the files under the current directory
+scramble.py check GUARD TRIAL SEED...  runs one trial for each seed, in directories of its own
 """
 
 import contextlib
@@ -24,7 +24,7 @@ from collections.abc import Callable
 
 NAMES = ["a", "b", "c", "d e", os.fsdecode(b"\xff\n")]
 FILE_MODES = [0o644, 0o600, 0o755, 0o444, 0o4755]
-DIRECTORY_MODES = [0o755, 0o755, 0o700, 0o2775, 0o555, 0o000]
+DIRECTORY_MODES = [0o755, 0o755, 0o700, 0o2775, 0o555]
 AT_FDCWD, RENAME_EXCHANGE = -100, 2
 LIBC = ctypes.CDLL(None)
 
@@ -67,6 +67,8 @@ class Scrambler:
     def __init__(self, seed: int) -> None:
         self.random = random.Random(seed)
         self.held: list[int] = []
+        # What is there before a run can be listed: undo may have to look for a file's other names.
+        self.directory_modes = DIRECTORY_MODES if seed < 0 else [*DIRECTORY_MODES, 0o000]
         self.operations: list[Callable[[], object]] = [
             *[self.write] * 4,
             *[self.rename] * 4,
@@ -118,7 +120,7 @@ class Scrambler:
 
     def change_mode(self) -> None:
         path = self.existing()
-        os.chmod(path, self.random.choice(DIRECTORY_MODES if os.path.isdir(path) else FILE_MODES))
+        os.chmod(path, self.random.choice(self.directory_modes if os.path.isdir(path) else FILE_MODES))
 
     def write_mapped(self) -> None:
         with open(os.open(self.existing(), os.O_RDWR), "r+b", buffering=0) as file:

@@ -63,30 +63,15 @@ impl Index {
     }
 
     fn add(&mut self, bytes: &[u8], hash_size: usize) -> Option<()> {
-        let version = number(bytes, 4).filter(|version| bytes.starts_with(b"DIRC") && (2..=4).contains(version))?;
-        let mut rest = bytes.get(12..)?;
-        let mut name = Vec::new();
-        for _ in 0..number(bytes, 8)? {
-            let stamp = Stamp([number(rest, 8)?, number(rest, 12)?, number(rest, 36)?]);
-            let flags = u16::from_be_bytes(*rest.get(STAT_SIZE + hash_size..)?.first_chunk()?);
-            let head = STAT_SIZE + hash_size + if flags & HAS_MORE_FLAGS == 0 { 2 } else { 4 };
-            rest = rest.get(head..)?;
-            let kept = if version == 4 { name.len().checked_sub(take_number(&mut rest)?)? } else { 0 };
-            let length = memchr::memchr(0, rest)?;
-            name.truncate(kept);
-            name.extend_from_slice(&rest[..length]);
-            rest = rest.get(if version == 4 { length + 1 } else { (head + length + 8) / 8 * 8 - head }..)?;
-            let is_stated_length = name.len().min(LENGTH_BITS.into()) == usize::from(flags & LENGTH_BITS);
-            if !is_stated_length || self.text.len() + name.len() > MOST_NAME_BYTES {
-                return None;
-            }
+        visit_entries(bytes, hash_size, |name, head| {
             if !name.is_empty() {
                 let range = self.text.len() as u32..(self.text.len() + name.len()) as u32;
+                let stamp = Stamp([number(head, 8)?, number(head, 12)?, number(head, 36)?]);
                 self.entries.push(Entry { name: range, stamp });
-                self.text.extend_from_slice(&name);
+                self.text.extend_from_slice(name);
             }
-        }
-        Some(())
+            Some(())
+        })
     }
 
     /// The names that start with `prefix`.
@@ -102,6 +87,41 @@ impl Index {
     fn from(&self, name: &[u8]) -> &[Entry] {
         &self.entries[self.entries.partition_point(|entry| entry.name(&self.text) < name)..]
     }
+}
+
+/// A digest of what an index has staged: names, modes and objects, but not what it remembers of the files' times.
+pub fn staged_digest(bytes: &[u8]) -> Option<u64> {
+    const MODE: Range<usize> = 24..28;
+    HASH_SIZES.into_iter().find_map(|hash_size| {
+        let mut digest = blake3::Hasher::new();
+        visit_entries(bytes, hash_size, |name, head| {
+            digest.update(&head[MODE]).update(&head[STAT_SIZE..]).update(name);
+            Some(())
+        })?;
+        digest.finalize().as_bytes().first_chunk().copied().map(u64::from_le_bytes)
+    })
+}
+
+/// Calls `visit` with each entry's name, and the fields before it.
+fn visit_entries(bytes: &[u8], hash_size: usize, mut visit: impl FnMut(&[u8], &[u8]) -> Option<()>) -> Option<()> {
+    let version = number(bytes, 4).filter(|version| bytes.starts_with(b"DIRC") && (2..=4).contains(version))?;
+    let (mut rest, mut name, mut name_bytes) = (bytes.get(12..)?, Vec::new(), 0);
+    for _ in 0..number(bytes, 8)? {
+        let flags = u16::from_be_bytes(*rest.get(STAT_SIZE + hash_size..)?.first_chunk()?);
+        let head = rest.split_off(..STAT_SIZE + hash_size + if flags & HAS_MORE_FLAGS == 0 { 2 } else { 4 })?;
+        let kept = if version == 4 { name.len().checked_sub(take_number(&mut rest)?)? } else { 0 };
+        let length = memchr::memchr(0, rest)?;
+        name.truncate(kept);
+        name.extend_from_slice(&rest[..length]);
+        rest = rest.get(if version == 4 { length + 1 } else { (head.len() + length + 8) / 8 * 8 - head.len() }..)?;
+        name_bytes += name.len();
+        let is_stated_length = name.len().min(LENGTH_BITS.into()) == usize::from(flags & LENGTH_BITS);
+        if !is_stated_length || name_bytes > MOST_NAME_BYTES {
+            return None;
+        }
+        visit(&name, head)?;
+    }
+    Some(())
 }
 
 fn number(bytes: &[u8], at: usize) -> Option<u32> {

@@ -21,7 +21,7 @@ use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 
 use self::ignore_rules::IgnoreRules;
-pub use self::index::Stamp;
+pub use self::index::{Stamp, staged_digest};
 pub use self::repository::Repository;
 pub use self::settings::{NamedFiles, read_git_settings};
 use self::tracked::Tracked;

@@ -7,6 +7,7 @@ use super::Journal;
 use crate::audit::UndoSize;
 use crate::undo::reach::Reach;
 use crate::undo::record::Record;
+use crate::undo::repository;
 use crate::undo::stamp::Stamp;
 use crate::undo::tape::Fate;
 use crate::undo::tree::{NodeId, ROOT, Tree};
@@ -30,6 +31,9 @@ impl Journal {
                 // What cannot be looked at is later judged by its times.
                 if !is_on_the_way && let Ok(left) = reach.stamp(&path) {
                     tape.append(&Record::Left(&path, left), Fate::Done)?;
+                    if let Some(digest) = repository::staged(&path, &mut reach) {
+                        tape.append(&Record::Staged(&path, digest), Fate::Done)?;
+                    }
                     files += usize::from(counts(tree, node, left));
                 }
                 path.pop();
