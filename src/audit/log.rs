@@ -8,6 +8,7 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
 use jiff::Timestamp;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustc_hash::FxHashSet;
@@ -89,16 +90,25 @@ impl Log {
         scene: &Scene,
         policy: &Policy,
     ) -> anyhow::Result<Self> {
-        let chosen = path.map(|path| Sink::chosen(path, scene)).transpose();
         // A run that never began is not worth listing.
-        let chosen = chosen.inspect_err(|_| _ = std::fs::remove_dir(&run.directory))?;
+        Self::begin(run, path, argv, scene, policy).inspect_err(|_| _ = std::fs::remove_dir_all(&run.directory))
+    }
+
+    fn begin(
+        run: &Run,
+        path: Option<&Path>,
+        argv: &[OsString],
+        scene: &Scene,
+        policy: &Policy,
+    ) -> anyhow::Result<Self> {
+        let chosen = path.map(|path| Sink::chosen(path, scene)).transpose()?;
         let sinks = [Sink::own(run.log_path())?].into_iter().chain(chosen).collect();
         let mut chain = Chain { sinks, run: run.id.clone(), previous: NO_HASH, ..Chain::default() };
         let mut fields = event(std::process::id(), "start", |input| _ = input.argv(argv).path("cwd", &scene.cwd));
         fields.plain("version", VERSION).plain("guard", env!("CARGO_PKG_VERSION")).plain("policy", policy.hash());
         fields.plain("mode", policy.mode).path("workspace", &scene.workspace);
         chain.append(&fields, false);
-        chain.flush()?;
+        chain.flush().context("cannot write the audit log")?;
         let shared = Arc::new(Shared { chain: Mutex::new(chain), has_waiting_records: Condvar::new() });
         Ok(Self { shared, run: run.clone(), retention: policy.records.clone(), programs: Mutex::default() })
     }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 
 use super::log::VERSION;
+use super::sink::OPENING;
 use super::{Entry, Run};
 use crate::scene::Scene;
 
@@ -76,6 +77,16 @@ impl Reader {
     /// The present line, without what an editor may add. After the last whole line, what is left of the file.
     pub fn line(&self) -> &[u8] {
         self.line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&self.line).trim_ascii()
+    }
+
+    /// Whether the line looks like a verdict's record, in harmless characters, so that it can be passed on unparsed.
+    pub fn is_plain_decision(&self) -> bool {
+        let line = self.line();
+        let is_plain = line.iter().fold(true, |all, byte| all & matches!(byte, b' '..=b'~'));
+        is_plain
+            && line.starts_with(OPENING)
+            && line.ends_with(b"\"}")
+            && memchr::memmem::find(line, br#""event""#).is_none()
     }
 
     pub fn entry(&self) -> anyhow::Result<Entry> {

@@ -56,8 +56,7 @@ impl Sink {
                 }
                 failure => {
                     let error = failure.err().unwrap_or(ErrorKind::WriteZero.into());
-                    let message = format!("cannot write the audit log {}: {error}", self.path.display());
-                    return Err(io::Error::other(message));
+                    return Err(io::Error::other(format!("{}: {error}", self.path.display())));
                 }
             }
         }

@@ -12,6 +12,7 @@ use walkdir::WalkDir;
 use super::hands::Hands;
 use super::plan::{Plan, Verb};
 use super::record::Record;
+use super::stamp::Stamp;
 use super::store::Form;
 use super::survey::parking_for;
 use super::tape::{Fate, Tape};
@@ -240,7 +241,8 @@ impl<'a> Work<'a> {
                 continue;
             };
             if let Some(store) = survey.history.store_of(original, Form::Link).filter(|_| !tree[node].is_directory)
-                && self.hands.stamp(&tree.path(node)).is_ok_and(|now| now.identity() == original.was.identity())
+                && let Ok(kept) = Stamp::of(store.spot(&Form::Link.name(original.was.id)))
+                && self.hands.stamp(&tree.path(node)).is_ok_and(|now| now.identity() == kept.identity())
             {
                 store.remove(Form::Link, original.was.id);
             }

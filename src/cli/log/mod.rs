@@ -92,6 +92,10 @@ fn list(
             if log.number > 1 && !args.filter.may_pass(log.line()) {
                 continue;
             }
+            if args.json && args.filter.is_empty() && log.is_plain_decision() {
+                out.write_all(log.line()).and_then(|()| out.write_all(b"\n"))?;
+                continue;
+            }
             let entry = log.entry()?;
             if entry.is_event("start") {
                 timeline.begin(&entry);
