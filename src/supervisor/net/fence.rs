@@ -4,6 +4,8 @@
 //! descriptor. That is harmless unless the run has a *loose* socket: a datagram socket that Landlock does not keep
 //! from sending to an address. Guard makes those itself, so it knows whether one exists.
 
+use std::time::{Duration, Instant};
+
 use nix::errno::Errno;
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
@@ -15,6 +17,9 @@ use crate::supervisor::Abilities;
 use crate::supervisor::call::{Call, Reply};
 use crate::sys::landlock::Landlock;
 
+/// Listing the loose sockets takes longer than a send.
+const LOOK_AGAIN: Duration = Duration::from_millis(5);
+
 pub struct Fence {
     landlock: Landlock,
     loose: Witness,
@@ -25,8 +30,8 @@ pub struct Fence {
 
 #[derive(Default)]
 struct State {
-    /// A loose socket was made, and guard has not yet seen that none is left.
-    may_be_loose: bool,
+    /// When guard last knew of a loose socket, unless it has seen since that none is left.
+    was_loose: Option<Instant>,
     /// Threads whose call was let through while there was none. The kernel may not have begun that call yet.
     let_through: FxHashSet<u32>,
 }
@@ -58,7 +63,7 @@ impl Fence {
         {
             let mut state = self.state.lock();
             self.loose.watch(socket)?;
-            state.may_be_loose = true;
+            state.was_loose = Some(Instant::now());
             awaited.extend(state.let_through.drain());
         }
         while let Some(&thread) = awaited.last() {
@@ -73,10 +78,12 @@ impl Fence {
     /// Lets the kernel carry a send out, if it could not reach an address that way.
     pub fn let_send_through(&self, call: &Call) -> Option<Reply> {
         let mut state = self.state.lock();
-        if state.may_be_loose && !self.loose.alive().is_ok_and(|alive| alive.is_empty()) {
+        if state.was_loose.is_some_and(|when| when.elapsed() > LOOK_AGAIN) {
+            state.was_loose = (!self.loose.alive().is_ok_and(|alive| alive.is_empty())).then(Instant::now);
+        }
+        if state.was_loose.is_some() {
             return None;
         }
-        state.may_be_loose = false;
         state.let_through.insert(call.tid());
         // Under the lock, since a thread that still waits for its answer would look as if it had begun.
         let _ = call.supervisor.listener.resume(call.id());
