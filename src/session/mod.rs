@@ -57,11 +57,6 @@ impl Session {
         self.gateway.judge(request, caller)
     }
 
-    /// Judges, asks if need be, and records.
-    pub fn decide(&self, request: &Request, caller: &dyn Caller) -> Result<(), Denial> {
-        self.settle(request, self.judge(request, caller), caller)
-    }
-
     /// Asks if `verdict` says so, and records the outcome.
     pub fn settle(&self, request: &Request, verdict: Verdict, caller: &dyn Caller) -> Result<(), Denial> {
         self.conclude(request, self.ask(request, verdict, caller), caller)

@@ -5,6 +5,7 @@ use nix::errno::Errno;
 use super::call::Call;
 use super::located::{self, CHANGED, Located, retrying};
 use super::proc_access;
+use super::processes::Membership;
 use crate::gateway::{Decision, Verdict};
 use crate::request::{Edit, Kind, Op, Request};
 use crate::sys::credentials::CAP_FOWNER;
@@ -80,10 +81,15 @@ impl Call<'_> {
         foresee: impl Fn(&Change) -> nix::Result<Option<T>>,
         act: impl Fn(&Change) -> nix::Result<T>,
     ) -> nix::Result<T> {
-        if self.is_free(&change.file) {
+        let (file, process) = (&change.file, proc_access::membership_of(self, &change.file));
+        // No one outside the run can see these changes.
+        if file.is_nameless() || self.is_own_terminal(file) || process == Some(Membership::InRun) {
             return act(change);
         }
         let request = change.request();
+        if process == Some(Membership::Guard) {
+            return Err(self.refuse(&request, "guard.process", "it is guard's own process"));
+        }
         if let Some(result) = self.approve(&request, approvals, || foresee(change))? {
             return Ok(result);
         }
@@ -145,13 +151,6 @@ impl Call<'_> {
             return Err(CHANGED);
         }
         Ok(None)
-    }
-
-    /// Changes that no one outside the run can see.
-    fn is_free(&self, file: &Located) -> bool {
-        let is_own_process =
-            || proc_access::subject(file).is_some_and(|(id, _)| proc_access::require_in_run(self, id).is_ok());
-        file.is_nameless() || self.is_own_terminal(file) || is_own_process()
     }
 
     /// Keeps track of which files hold nothing from before the run.

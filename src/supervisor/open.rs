@@ -94,9 +94,9 @@ pub fn openat2(call: &Call) -> Outcome {
         let from = call.descriptor(if path.starts_with(b"/") && !how.in_root { libc::AT_FDCWD } else { base })?;
         let probe =
             libc::O_PATH | if matches!(how.last(), Last::NoFollow | Last::Entry) { libc::O_NOFOLLOW } else { 0 };
-        match call.as_caller(|| fs::open(&from, &path[..], probe, 0, resolve)) {
-            Err(errno @ (Errno::EXDEV | Errno::ELOOP | Errno::EAGAIN)) => return Err(errno),
-            _ => {}
+        let probed = call.as_caller(|| fs::open(&from, &path[..], probe, 0, resolve));
+        if let Err(errno @ (Errno::EXDEV | Errno::ELOOP | Errno::EAGAIN)) = probed {
+            return Err(errno);
         }
     }
     if how.has(libc::O_PATH) {

@@ -86,14 +86,20 @@ pub fn check(call: &Call, located: &Located) -> nix::Result<()> {
 }
 
 pub fn require_in_run(call: &Call, id: u32) -> nix::Result<()> {
-    if is_caller(call, id) {
-        return Ok(());
-    }
-    match call.supervisor.processes.membership(id) {
+    match membership(call, id) {
         Ok(Membership::InRun) => Ok(()),
         Ok(Membership::Guard | Membership::Outside) => Err(Errno::EACCES),
         Err(_) => Err(Errno::ENOENT),
     }
+}
+
+pub fn membership(call: &Call, id: u32) -> nix::Result<Membership> {
+    if is_caller(call, id) { Ok(Membership::InRun) } else { call.supervisor.processes.membership(id) }
+}
+
+/// That of the process whose directory in `/proc` holds `located`.
+pub fn membership_of(call: &Call, located: &Located) -> Option<Membership> {
+    membership(call, subject(located)?.0).ok()
 }
 
 /// Whether `id` is a thread of the caller's process.

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use nix::errno::Errno;
 
 use super::call::{Call, Outcome, Reply};
-use super::proc_access;
+use super::proc_access::{self, membership};
 use super::processes::Membership;
 use crate::request::{Process, Request, Signal};
 use crate::sys::process;
@@ -14,10 +14,6 @@ use crate::sys::procfs::{self, Fields, Summary};
 
 const HIGHEST_SIGNAL: i32 = 64;
 const PIDFD_SIGNAL_PROCESS_GROUP: u32 = 1 << 2;
-
-fn membership(call: &Call, id: u32) -> nix::Result<Membership> {
-    if proc_access::is_caller(call, id) { Ok(Membership::InRun) } else { call.supervisor.processes.membership(id) }
-}
 
 pub fn kill(call: &Call) -> Outcome {
     let signal = call.int(1);

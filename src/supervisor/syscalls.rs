@@ -131,7 +131,7 @@ fn processes(abilities: &Abilities) -> Vec<Row> {
         Row::trap("rt_tgsigqueueinfo", signal::kill_thread).only_if(unscoped),
         Row::trap("fcntl", signal::fcntl_set_owner).when_any(1, [libc::F_SETOWN as u32, F_SETOWN_EX]).only_if(unscoped),
         Row::trap("ptrace", ptrace)
-            .when_any(0, [libc::PTRACE_TRACEME as u32, libc::PTRACE_ATTACH as u32, libc::PTRACE_SEIZE as u32]),
+            .when_any(0, [libc::PTRACE_TRACEME as _, libc::PTRACE_ATTACH as _, libc::PTRACE_SEIZE as _]),
         another("process_vm_readv").only_if(untraced),
         another("process_vm_writev").only_if(untraced),
         another("migrate_pages").only_if(untraced),

@@ -138,7 +138,7 @@ pub fn hand_over(call: &Call, fd: OwnedFd, device: &Stat, flags: i32) -> Outcome
             && tracee.wait() == Stop::Returning
         {
             // It fails if the terminal is another session's, and so would the open have left it alone.
-            let _ = tracee.make_call(libc::SYS_ioctl, [installed as u64, libc::TIOCSCTTY as u64, 0, 0]);
+            let _ = tracee.make_call(libc::SYS_ioctl, [installed as u64, libc::TIOCSCTTY as _, 0, 0]);
         }
         return Ok(Reply::Sent);
     }

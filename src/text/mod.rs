@@ -5,7 +5,6 @@ mod mask;
 mod spell;
 
 use std::io;
-use std::path::Path;
 
 pub use escape::escape;
 pub use mask::{MASK, mask, mask_words};
@@ -14,11 +13,6 @@ pub use spell::spell;
 /// The agent's text, fit for a terminal or a report: secrets masked, control characters escaped.
 pub fn show(text: impl ToString) -> String {
     escape(&mask(&text.to_string())).into_owned()
-}
-
-/// Reads a file that a person saved.
-pub fn read(path: &Path) -> io::Result<String> {
-    decode(&std::fs::read(path)?)
 }
 
 /// Decodes UTF-8, or whatever a byte order mark names.
