@@ -26,7 +26,9 @@ impl Startup {
                 _ => data::paths_in(name),
             };
             // A project's `.venv/bin` is on PATH because its programs are meant to be run.
-            paths.retain(|path| !(name == "PATH" && scene.in_workspace(path)) && !is_under(&scene.workspace, path));
+            paths.retain(|path| name != "PATH" || !scene.in_workspace(path));
+            // Nor may a variable turn the whole workspace into a start-up directory.
+            paths.retain(|path| !is_under(&scene.workspace, path));
             paths
         };
         Self(Listing::new(&STARTUP, "policies/startup.toml", scene, &variable))
