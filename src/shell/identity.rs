@@ -167,21 +167,16 @@ fn original_of(file: &Path) -> Option<&'static Path> {
     let candidates = BY_SIZE[BY_SIZE.partition_point(|(known, _)| *known < size)..].iter();
     let mut candidates = candidates.take_while(|(known, _)| *known == size).map(|(_, path)| path.as_path()).peekable();
     let own = candidates.peek().and_then(|_| head(file))?;
-    candidates.find(|path| head(path).as_ref() == Some(&own))
+    candidates.find(|path| is_known(&of_name(path)) && head(path).as_ref() == Some(&own))
 }
 
-/// The known programs of the system directories, by size.
+/// The programs of the system directories, by size.
 fn system_programs() -> Vec<(u64, PathBuf)> {
     let directories = PROGRAMS.system_directories.iter().filter(|directory| !directory.is_symlink());
     let entries = directories.flat_map(fs::read_dir).flatten().flatten();
-    let known = entries.filter(|entry| is_known(&of_name(entry.file_name().as_ref())));
-    let mut programs: Vec<_> = known
-        .filter_map(|entry| {
-            let metadata = entry.metadata().ok().filter(fs::Metadata::is_file)?;
-            Some((metadata.len(), entry.path()))
-        })
-        .collect();
-    programs.sort_unstable();
+    let files = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()));
+    let mut programs: Vec<_> = files.filter_map(|file| Some((file.metadata().ok()?.len(), file.path()))).collect();
+    programs.sort_by_key(|(size, _)| *size);
     programs
 }
 

@@ -75,11 +75,11 @@ fn read(language: &'static Language, code: &[u8], home: &Value, level: usize) ->
             {
                 deeds.push(Deed::Script(script.clone()));
             }
-            [Token::Name(name), Token::Sign(b'='), value @ ..] if !value.first().is_some_and(|next| next.is(b'=')) => {
-                // A keyword argument is no variable.
-                if !before.is_some_and(|before| before.is(b',') || before.is(b'(')) {
-                    reader.assign(name, value, assignments.next().is_some());
-                }
+            // Neither a comparison nor a keyword argument sets a variable.
+            [_, Token::Sign(b'='), Token::Sign(b'='), ..] => {}
+            [_, Token::Sign(b'='), ..] if matches!(before, Some(Token::Sign(b',' | b'('))) => {}
+            [Token::Name(name), Token::Sign(b'='), value @ ..] => {
+                reader.assign(name, value, assignments.next().is_some())
             }
             [Token::Name(name), Token::Name(b"as"), Token::Name(alias), ..] => _ = reader.aliases.insert(alias, name),
             [Token::Name(b"for"), Token::Name(name), ..] => reader.assign(name, &[], false),

@@ -168,13 +168,13 @@ fn what_no_single_exec_shows_is_found_even_if_it_is_conditional() {
         ("curl u >/dev/null | sh", ""),
     ];
     let fed = |script: &str| {
-        let feeds = in_script(script, Stage::Exec).into_iter().filter_map(|command| match command.input {
+        let mut feeds = in_script(script, Stage::Exec).into_iter().filter_map(|command| match command.input {
             Input::Output(sources) => {
                 Some(sources.iter().fold(format!("{} <", command.program), |text, source| text + " " + &source.program))
             }
             _ => None,
         });
-        feeds.last().unwrap_or_default()
+        feeds.next_back().unwrap_or_default()
     };
     assert_all(cases, fed);
 }

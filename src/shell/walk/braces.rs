@@ -48,7 +48,9 @@ pub fn expand<'a>(word: &'a Word<'a>) -> Option<Vec<Vec<Piece<'a>>>> {
     }
     let (mut pending, mut words) = (vec![pieces], Vec::new());
     while let Some(pieces) = pending.pop() {
-        match (0..pieces.len()).find_map(|open| Some((open, group_at(&pieces[open..])?))) {
+        // Bash leaves a leading `{}` alone, for the sake of `find`.
+        let start = usize::from(matches!(&pieces[..], [open, close, ..] if open.is(b'{') && close.is(b'}')));
+        match (start..pieces.len()).find_map(|open| Some((open, group_at(&pieces[open..])?))) {
             Some((open, (length, choices))) => {
                 let (before, after) = (&pieces[..open], &pieces[open + length..]);
                 pending.extend(choices.iter().rev().map(|choice| [before, choice, after].concat()));
@@ -80,9 +82,8 @@ fn group_at<'a>(pieces: &[Piece<'a>]) -> Option<(usize, Vec<Vec<Piece<'a>>>)> {
             return Some((position + 1, cuts.windows(2).map(|cut| pieces[cut[0] + 1..cut[1]].to_vec()).collect()));
         } else if piece.is(b'{') {
             depth += 1;
-        } else if piece.is(b'}') && (depth > 0 || position == 1) {
-            // A word may hold `{}`, as those of `find` do.
-            depth = usize::checked_sub(depth, 1)?;
+        } else if piece.is(b'}') && depth > 0 {
+            depth -= 1;
         }
     }
     None
