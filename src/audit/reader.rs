@@ -1,7 +1,7 @@
 //! Reading a log line by line, however long it is, and while it grows.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
+use std::io::{BufRead, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -117,7 +117,7 @@ impl Reader {
     }
 
     pub fn can_go_back(&mut self) -> bool {
-        self.input.get_mut().seek(SeekFrom::Current(0)).is_ok()
+        self.input.get_mut().stream_position().is_ok()
     }
 
     /// The file and the present line, for a message.

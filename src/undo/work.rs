@@ -208,10 +208,8 @@ impl<'a> Work<'a> {
         let is_copy = |original: &&Original| original.is_copied && history.store_of(original, Form::Link).is_none();
         let was = history.tree.original_of(node).filter(|original| original.was.links > 1).filter(is_copy)?.was;
         let path = self.names.get_or_insert_with(|| names_by_inode(self.workspace)).get(&was.id.inode)?;
-        self.hands
-            .stamp(path)
-            .is_ok_and(|found| found.identity() == was.identity() && found.looks_like(&was))
-            .then(|| path.clone())
+        let found = self.hands.stamp(path).ok().filter(|found| found.identity() == was.identity())?;
+        (found.looks_like(&was) || !history.is_written_later(found)).then(|| path.clone())
     }
 
     fn repair(&mut self, node: NodeId) -> io::Result<()> {

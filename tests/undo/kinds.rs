@@ -24,6 +24,7 @@ const CASES: &[(&str, &str)] = &[
     ("", "touch -r src/a.txt $TMPDIR/t; echo z >src/a.txt; touch -r $TMPDIR/t src/a.txt"),
     ("ln src/a.txt twin", "echo x >twin"),
     ("ln src/a.txt twin", "rm twin"),
+    ("ln src/a.txt twin", "exec 3<twin; rm twin; echo x >/proc/self/fd/3"),
     ("ln src/a.txt twin", "rm twin; echo x >src/a.txt"),
     ("ln src/a.txt twin", "rm twin src/a.txt"),
     ("ln -s a.txt src/l; ln -s /nowhere dangling; mkfifo pipe", "ln -sfn b.txt src/l; rm dangling pipe"),

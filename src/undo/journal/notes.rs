@@ -3,12 +3,12 @@
 use std::io;
 use std::path::Path;
 
-use nix::errno::Errno;
 use rustc_hash::FxHashSet;
 
 use crate::audit::Run;
 use crate::request::{Edit, File, FileId, Kind, Op};
 use crate::sys::keep::Lifeline;
+use crate::sys::procfs;
 use crate::undo::reach::{Reach, Spot};
 use crate::undo::record::Record;
 use crate::undo::stamp::Stamp;
@@ -150,10 +150,11 @@ impl Notes {
 
 /// Whether `file`'s path still leads to the file that was found there. Another thread may have removed that name.
 fn is_named(file: &File, spot: Spot, id: FileId) -> bool {
-    let found = match spot {
-        Spot::Entry(..) => Stamp::of(spot).map(Some),
-        Spot::Object(_) => Reach::default().stamp(&file.path),
-    };
-    // Where a directory on the way is closed, the kernel's name for the descriptor has to do.
-    found.map_or_else(|errno| errno == Errno::EACCES, |found| found.is_some_and(|found| found.id.inode == id.inode))
+    let is_it = |found: Stamp| found.id.inode == id.inode;
+    let Spot::Object(object) = spot else { return Stamp::of(spot).is_ok_and(is_it) };
+    match Reach::default().stamp(&file.path) {
+        Ok(found) => found.is_some_and(is_it),
+        // A directory on the way is closed. The kernel's name for the descriptor is marked if it is gone.
+        Err(_) => procfs::name_of(object).is_ok_and(|name| name == file.path),
+    }
 }
