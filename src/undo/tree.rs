@@ -226,7 +226,13 @@ impl Tree {
         match (other, old) {
             (Some(other), Some(old)) if is_exchange && !from.starts_with(to) => {
                 self.detach(other);
-                self.arrive(other, old);
+                // What is from before the run goes first, so that it is not taken for removed.
+                let mut moves = [(node, new), (other, old)];
+                moves.sort_by_key(|&(node, _)| self[node].home.is_none());
+                for (node, name) in moves {
+                    self.arrive(node, name);
+                }
+                return;
             }
             (Some(other), _) => self.discard(other),
             (None, _) => {}

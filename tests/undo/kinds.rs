@@ -16,6 +16,7 @@ const CASES: &[(&str, &str)] = &[
     ("", "git add -A; git commit -qm x; git reset -q --hard HEAD~; git clean -qfdx -e .env; git gc -q"),
     ("", "mv src t; mv data src; mv t data; mv data/a.txt a; mv data/b.txt data/a.txt; mv a data/b.txt"),
     ("mkdir -p p/q; echo f >p/q/f", "mv p/q q; mv p q/p; echo g >q/f"),
+    ("", "import ctypes, os\nos.mkdir('new'); ctypes.CDLL(None).renameat2(-100, b'src', -100, b'new', 2)"),
     ("", "cp -r src new; echo x >new/a.txt; rm -r src; mv new src"),
     ("", "rm -r src; echo file >src; rm data/db; mkdir -p data/db/deep"),
     ("", "echo x >$OUT/keep; echo y >$OUT/new; mv src/a.txt $OUT/"),
