@@ -131,6 +131,7 @@ impl History {
     /// Whether `found` is `node` as the run left it.
     pub fn is_as_left(&self, node: NodeId, found: Stamp) -> bool {
         self.half_written == Some(node)
+            || self.is_undone_by_another_name(found)
             || self.refreshed.get(&node) == Some(&found)
             || self.states_of(found).any(|state| match self.left.get(&node) {
                 // An undo has to open up a directory that the run locked.
@@ -144,6 +145,15 @@ impl History {
                 None if !state.has_content() => true,
                 None => state.changed <= self.end || self.is_undone && state.modified <= self.end,
             })
+    }
+
+    /// Whether an earlier undo has put back, or was putting back, the file `found` under one of its other names.
+    fn is_undone_by_another_name(&self, found: Stamp) -> bool {
+        self.tree.original_with(found.id).filter(|_| self.is_undone).is_some_and(|original| {
+            let is_half_written = |node| self.tree.ids().contains(&node) && self.tree[node].original == Some(original);
+            found.looks_like(&self.tree.originals[original as usize].was)
+                || self.half_written.is_some_and(is_half_written)
+        })
     }
 
     /// Whether somebody other than an undo has written `found` since the run.

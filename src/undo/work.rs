@@ -221,7 +221,8 @@ impl<'a> Work<'a> {
 
     /// Lets go of the links to files that are back, and notes what the files now stand for.
     pub fn tidy_up(&mut self, mut restored: Tape) -> io::Result<()> {
-        if !self.hands.is_half_written {
+        let inherited = self.plan.survey.history.half_written.filter(|node| self.plan.steps.contains_key(node));
+        if !self.hands.is_half_written && inherited.is_none_or(|node| self.done.contains(&node)) {
             self.marker.set_len(0)?;
         }
         let (survey, tree) = (&self.plan.survey, self.plan.survey.tree());
