@@ -88,7 +88,9 @@ fn harmless_word() -> impl Strategy<Value = String> {
         "é",
         ",",
     ];
-    prop::collection::vec(select(pieces.to_vec()), 1..4).prop_map(|pieces| pieces.concat())
+    prop::collection::vec(select(pieces.to_vec()), 1..4)
+        .prop_map(|pieces| pieces.concat())
+        .prop_filter("bash takes an escaped blank before {} for the start of a word", |word| !word.contains("\\ {}"))
 }
 
 proptest! {

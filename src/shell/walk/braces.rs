@@ -46,19 +46,21 @@ pub fn expand<'a>(word: &'a Word<'a>) -> Option<Vec<Vec<Piece<'a>>>> {
             return None;
         }
     }
-    let (mut pending, mut words) = (vec![pieces], Vec::new());
-    while let Some(pieces) = pending.pop() {
-        // Bash leaves a leading `{}` alone, for the sake of `find`.
-        let start = usize::from(matches!(&pieces[..], [open, close, ..] if open.is(b'{') && close.is(b'}')));
-        match (start..pieces.len()).find_map(|open| Some((open, group_at(&pieces[open..])?))) {
-            Some((open, (length, choices))) => {
-                let (before, after) = (&pieces[..open], &pieces[open + length..]);
-                pending.extend(choices.iter().rev().map(|choice| [before, choice, after].concat()));
+    combinations(&pieces)
+}
+
+fn combinations<'a>(pieces: &[Piece<'a>]) -> Option<Vec<Vec<Piece<'a>>>> {
+    // Bash leaves a leading `{}` alone, for the sake of `find`.
+    let start = usize::from(matches!(pieces, [open, close, ..] if open.is(b'{') && close.is(b'}')));
+    let first = (start..pieces.len()).find_map(|open| Some((open, group_at(&pieces[open..])?)));
+    let Some((open, (length, choices))) = first else { return Some(vec![pieces.to_vec()]) };
+    let (ends, mut words) = (combinations(&pieces[open + length..])?, Vec::new());
+    for choice in &choices {
+        for middle in combinations(choice)? {
+            words.extend(ends.iter().map(|end| [&pieces[..open], &middle, end].concat()));
+            if words.len() > MOST_WORDS {
+                return None;
             }
-            None => words.push(pieces),
-        }
-        if pending.len() + words.len() > MOST_WORDS {
-            return None;
         }
     }
     Some(words)
