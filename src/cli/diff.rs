@@ -49,10 +49,9 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     let is_asked_for = |change: &Change| {
         selection.0.iter().any(|top| in_git_directory(top, &scene).is_some() && change.path().starts_with(top))
     };
-    let (hidden, changes): (Vec<_>, Vec<_>) = survey
-        .changes(&selection)
-        .into_iter()
-        .partition(|change| is_bookkeeping(change.path(), &scene) && !is_asked_for(change));
+    let mut changes = survey.changes(&selection);
+    let hidden =
+        changes.extract_if(.., |change| is_bookkeeping(change.path(), &scene) && !is_asked_for(change)).count();
     let is_secret = |change: &Change| change.old.iter().chain(&change.new).any(|side| places.is_credential(&side.path));
     let mut patches = changes
         .iter()
@@ -68,11 +67,11 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
                 .try_for_each(|(_, patch)| patch.write(&mut out, &scene.workspace, &|style| colours.paint(style)))?;
         }
         out.flush()?;
-    } else if hidden.is_empty() {
+    } else if hidden == 0 {
         text::tell(format_args!("no file{} differs from what it was before run {}", args.chosen.place(), run.id));
     }
-    if !hidden.is_empty() {
-        let files = counted(hidden.len() as u64, "file");
+    if hidden > 0 {
+        let files = counted(hidden as u64, "file");
         text::tell(format_args!("not shown: {files} of git's own; to see: guard diff {} --path .git", run.id));
     }
     let mut status = ExitCode::SUCCESS;

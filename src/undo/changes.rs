@@ -57,7 +57,9 @@ impl Survey {
         let old = tree.walk(ROOT, |slot| slot.before).into_iter().filter_map(|node| self.change_to(node));
         let is_selected = |change: &Change| change.old.iter().chain(&change.new).any(|side| selection.has(&side.path));
         let mut changes: Vec<_> = old.chain(added).filter(is_selected).collect();
-        changes.sort_by(|one, other| one.path().as_os_str().cmp(other.path().as_os_str()));
+        // In place, to spare memory. Of two changes at one path, the removal comes first.
+        let order = |one: &Change, other: &Change| one.path().as_os_str().cmp(other.path().as_os_str());
+        changes.sort_unstable_by(|one, other| order(one, other).then(one.new.is_some().cmp(&other.new.is_some())));
         changes
     }
 
