@@ -14,8 +14,11 @@ mod audit;
 mod catalogue;
 pub mod cli;
 mod gateway;
+mod hook_file;
 mod hooks;
 mod inspect;
+#[cfg(test)]
+mod layers;
 mod library;
 mod model;
 mod policy;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::gateway::Question;
 use crate::inspect::{Finding, Level};
 use crate::request::{Caller, Request};
-use crate::text::{mask_words, show};
+use crate::text::{escape, show};
 
 /// Secrets are masked everywhere in it. Outside `request`, control characters are spelled out too.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -50,7 +50,7 @@ pub struct Choice {
 impl Card {
     pub(super) fn new(question: &Question, caller: &dyn Caller, run: &str, timeout: Option<Duration>) -> Self {
         let verdict = &question.verdict;
-        let findings: Vec<_> = verdict.findings.iter().map(shown).collect();
+        let findings: Vec<_> = verdict.findings.iter().map(Finding::shown).collect();
         let mut serious: Vec<_> = findings.iter().filter(|finding| finding.level > Level::Allow).collect();
         serious.sort_by_key(|finding| std::cmp::Reverse(finding.level));
         let mut why = distinct(serious.iter().map(|finding| finding.reason.to_string()));
@@ -68,7 +68,7 @@ impl Card {
             id: String::new(),
             run: run.to_owned(),
             request: serde_json::from_value(crate::audit::describe(&question.request)).unwrap_or_default(),
-            what: distinct(subjects(question).iter().map(in_words)),
+            what: distinct(subjects(question).iter().map(|subject| escape(&subject.masked()).into_owned())),
             why,
             impact: distinct(serious.iter().filter_map(|finding| finding.impact.clone())),
             covers: distinct(question.covers.iter().map(show)),
@@ -154,24 +154,6 @@ fn directory(question: &Question) -> Option<&Path> {
         Request::Shell(command) if command.cwd.is_absolute() => Some(command.cwd.as_path()),
         _ => None,
     })
-}
-
-fn in_words(request: &Request) -> String {
-    let Request::Shell(command) = request else { return show(request) };
-    // Word by word, since an option can make the next word a secret.
-    let words: Vec<_> = command.argv.iter().map(|word| word.to_string_lossy()).collect();
-    let mut masked = command.clone();
-    masked.argv = mask_words(&words).into_iter().map(Into::into).collect();
-    crate::text::escape(&masked.to_string()).into_owned()
-}
-
-fn shown(finding: &Finding) -> Finding {
-    Finding {
-        id: show(&finding.id).into(),
-        reason: show(&finding.reason).into(),
-        impact: finding.impact.as_ref().map(show),
-        ..finding.clone()
-    }
 }
 
 fn distinct(texts: impl Iterator<Item = String>) -> Vec<String> {

@@ -152,11 +152,4 @@ pub fn command_line(argv: &[String]) -> String {
     text::show(Command { argv: argv.iter().map(Into::into).collect(), ..Command::default() })
 }
 
-/// "0.4s", "3m07s", "2h05m".
-pub fn elapsed(seconds: f64) -> String {
-    match seconds as u64 {
-        ..60 => format!("{seconds:.1}s"),
-        whole @ ..3600 => format!("{}m{:02}s", whole / 60, whole % 60),
-        whole => format!("{}h{:02}m", whole / 3600, whole / 60 % 60),
-    }
-}
+

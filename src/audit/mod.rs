@@ -11,9 +11,9 @@ mod summary;
 mod verify;
 
 pub use encode::describe;
-pub use entry::{Entry, command_line, elapsed};
+pub use entry::{Entry, command_line};
 pub use log::Log;
 pub use reader::Reader;
 pub use run::{Run, UndoSize};
-pub use summary::{Denial, Ending, Listener, Summary, Warning, clip, counted};
+pub use summary::{Denial, Ending, Listener, Summary, Warning};
 pub use verify::verify;

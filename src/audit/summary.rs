@@ -11,7 +11,7 @@ use super::Run;
 use crate::gateway::{By, Verdict};
 use crate::policy::Rule;
 use crate::request::{Request, Tool};
-use crate::text;
+use crate::text::{self, clip, counted, times};
 
 /// How many different denials, warnings and ports are kept. The audit log has them all.
 const KEPT: usize = 1000;
@@ -83,9 +83,9 @@ impl Summary {
         if verdict.silent {
             return;
         }
-        let subjects: Vec<_> = verdict.subjects.iter().map(Request::to_string).collect();
+        let subjects: Vec<_> = verdict.subjects.iter().map(Request::masked).collect();
         let is_about_parts = !subjects.is_empty() && request.tool() == Tool::Shell;
-        let what = kept(if is_about_parts { subjects.join("; ") } else { request.to_string() });
+        let what = kept(if is_about_parts { subjects.join("; ") } else { request.masked() });
         let unanswered = verdict.asked && !matches!(verdict.by, By::User | By::Answer);
         let Gathered { tally, positions } = &mut *self.0.lock();
         if let Some(&position) = positions.get(&(what.clone(), unanswered)) {
@@ -194,25 +194,6 @@ impl Denial {
     }
 }
 
-/// "1 file", "2 files".
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-/// At most `length` characters. It is the middle that goes, since a wrapped command has its point at the end.
-pub fn clip(text: &str, length: usize) -> String {
-    let count = text.chars().count();
-    if count <= length {
-        return text.into();
-    }
-    let head = length / 2;
-    text.chars().take(head).chain(['…']).chain(text.chars().skip(count - (length - head).saturating_sub(1))).collect()
-}
-
 fn kept(text: impl ToString) -> String {
     clip(&text::show(text), KEPT_LENGTH)
-}
-
-fn times(count: u64) -> String {
-    if count > 1 { format!(" ({count} times)") } else { String::new() }
 }

@@ -14,7 +14,7 @@ pub struct List(&'static str);
 
 impl List {
     pub fn holds(&self, word: &[u8]) -> bool {
-        self.0.split(' ').any(|glob| super::pattern::glob(glob.as_bytes(), word))
+        self.0.split(' ').any(|glob| crate::text::fits(glob, word))
     }
 }
 

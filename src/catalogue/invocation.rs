@@ -145,15 +145,14 @@ impl<'a> Invocation<'a> {
     }
 
     pub(super) fn variable(&self, name: &str) -> Option<OsString> {
-        self.situation.caller.environment().into_iter().find(|(key, _)| key == name).map(|(_, value)| value)
+        self.situation.caller.variable(name)
     }
 
     /// The file that will run, looked up as the shell will do if the exec is still to come.
     pub fn executable(&self) -> Option<PathBuf> {
         let command = self.situation.command;
         self.file().map(|path| command.cwd.join(path)).or_else(|| {
-            let (name, directories) = (command.argv.first()?, self.variable("PATH")?);
-            std::env::split_paths(&directories).map(|directory| directory.join(name)).find(|path| path.is_file())
+            crate::scene::find_program(command.argv.first()?, &command.cwd, self.variable("PATH").as_deref())
         })
     }
 

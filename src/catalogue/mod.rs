@@ -7,6 +7,7 @@ mod entry;
 mod git;
 mod index;
 mod invocation;
+pub mod kinds;
 mod pattern;
 mod situation;
 mod statement;

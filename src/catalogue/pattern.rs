@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use super::arguments::{Arguments, Word};
 use super::situation::{Condition, Situation};
+use crate::text;
 
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "String")]
@@ -146,29 +147,10 @@ impl Choice {
     pub fn matches(&self, text: &[u8]) -> bool {
         let lowered = || text.iter().map(u8::to_ascii_lowercase);
         self.words.binary_search_by(|word| word.iter().copied().cmp(lowered())).is_ok()
-            || self.globs.iter().any(|pattern| glob_by(pattern, text, <[u8]>::eq_ignore_ascii_case))
+            || self.globs.iter().any(|pattern| text::fits_by(pattern, text, <[u8]>::eq_ignore_ascii_case))
     }
 
     fn is_any(&self) -> bool {
         self.globs.iter().any(|glob| glob == b"*")
     }
-}
-
-/// Whether `text` matches `pattern`, in which `*` stands for anything.
-pub fn glob(pattern: &[u8], text: &[u8]) -> bool {
-    glob_by(pattern, text, <[u8]>::eq)
-}
-
-fn glob_by(pattern: &[u8], text: &[u8], is_same: impl Fn(&[u8], &[u8]) -> bool) -> bool {
-    let mut pieces = pattern.split(|byte| *byte == b'*');
-    let first = pieces.next().unwrap_or_default();
-    let Some((_, mut rest)) = text.split_at_checked(first.len()).filter(|(start, _)| is_same(start, first)) else {
-        return false;
-    };
-    let Some(last) = pieces.next_back() else { return rest.is_empty() };
-    for piece in pieces.filter(|piece| !piece.is_empty()) {
-        let Some(at) = rest.windows(piece.len()).position(|window| is_same(window, piece)) else { return false };
-        rest = &rest[at + piece.len()..];
-    }
-    rest.len().checked_sub(last.len()).is_some_and(|start| is_same(&rest[start..], last))
 }

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use super::arguments::{Arguments, Word};
@@ -117,7 +117,7 @@ impl<'a> Situation<'a> {
             _ => scene::resolve(&self.directory.join(path)),
         };
         Some(match (written.parent(), written.file_name()) {
-            _ if self.command.remote => without_dots(&self.directory.join(written)),
+            _ if self.command.remote => scene::join_as_written(&self.directory, written),
             (Some(parent), Some(name)) if !is_followed => resolve(parent).join(name),
             _ => resolve(written),
         })
@@ -171,13 +171,4 @@ impl<'a> Situation<'a> {
     }
 }
 
-fn without_dots(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut kept, component| {
-        if component == Component::ParentDir {
-            kept.pop();
-        } else {
-            kept.push(component);
-        }
-        kept
-    })
-}
+

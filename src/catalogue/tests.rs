@@ -3,7 +3,6 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
-use super::pattern::glob;
 use super::{Invocation, index};
 use crate::request::{Command, Nobody, Stage};
 use crate::scene::Scene;
@@ -45,7 +44,7 @@ proptest! {
     #[test]
     fn a_glob_matches_as_its_regex_does(pattern in "[ab*]{0,6}", text in "[ab]{0,8}") {
         let regex = regex::Regex::new(&format!("^{}$", pattern.replace('*', ".*"))).unwrap();
-        prop_assert_eq!(glob(pattern.as_bytes(), text.as_bytes()), regex.is_match(&text));
+        prop_assert_eq!(crate::text::fits(&pattern, &text), regex.is_match(&text));
     }
 
     #[test]

@@ -109,9 +109,7 @@ impl Checker {
     }
 
     fn file(&self, path: &Path) -> File {
-        let in_home =
-            path.strip_prefix("~").ok().zip(self.context.scene.home.as_ref()).map(|(rest, home)| home.join(rest));
-        File::at(scene::resolve(&in_home.unwrap_or_else(|| self.caller.cwd.join(path))))
+        File::at(scene::resolve(&self.context.scene.locate(&self.caller.cwd, path)))
     }
 
     fn destination(&self, text: &str) -> anyhow::Result<Destination> {
@@ -134,9 +132,9 @@ impl Checker {
 
     fn check_one(&self, request: &Request, json: bool) -> anyhow::Result<ExitCode> {
         let verdict = self.judge(request);
-        let text = if json { self.as_json(&verdict)? } else { self.explain(request, &verdict) };
+        let text = if json { as_json(&verdict) } else { self.explain(request, &verdict) + "\n" };
         // The status is the verdict, even for a reader that has gone.
-        writeln!(io::stdout(), "{text}")
+        write!(io::stdout(), "{text}")
             .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
         Ok(ExitCode::from(match verdict.decision {
             Decision::Allow => 0,
@@ -171,29 +169,10 @@ impl Checker {
                     Verdict { decision: Decision::Deny, by: By::Guard, reason, ..Verdict::default() }
                 }
             };
-            writeln!(output, "{}", self.as_json(&verdict)?)?;
+            output.write_all(as_json(&verdict).as_bytes())?;
         }
         output.flush()?;
         Ok(ExitCode::SUCCESS)
-    }
-
-    fn as_json(&self, verdict: &Verdict) -> serde_json::Result<String> {
-        #[derive(Serialize)]
-        struct Output {
-            decision: Decision,
-            findings: Vec<Finding>,
-            by: By,
-            reason: String,
-            subjects: Vec<String>,
-        }
-        let masked = |finding: &Finding| Finding { reason: text::show(&finding.reason).into(), ..finding.clone() };
-        serde_json::to_string(&Output {
-            decision: verdict.decision,
-            findings: verdict.findings.iter().map(masked).collect(),
-            by: verdict.by,
-            reason: text::show(&verdict.reason),
-            subjects: verdict.subjects.iter().map(text::show).collect(),
-        })
     }
 
     fn explain(&self, request: &Request, verdict: &Verdict) -> String {
@@ -209,7 +188,7 @@ impl Checker {
             _ => format!("nothing speaks against it in {} mode", self.gateway.mode()),
         };
         let mut lines = vec![format!("{}: {reason}", name(&verdict.decision))];
-        lines.extend(verdict.subjects.iter().map(|subject| format!("  request  {subject}")));
+        lines.extend(verdict.subjects.iter().map(|subject| format!("  request  {}", subject.masked())));
         let has_serious = verdict.findings.iter().any(is_serious);
         let is_told = |finding: &&Finding| is_serious(finding) || !has_serious || finding.class.is_none();
         for finding in verdict.findings.iter().filter(is_told) {
@@ -222,6 +201,24 @@ impl Checker {
         let mut said = rustc_hash::FxHashSet::default();
         lines.iter().filter(|line| said.insert(*line)).map(text::show).collect::<Vec<_>>().join("\n")
     }
+}
+
+fn as_json(verdict: &Verdict) -> String {
+    #[derive(Serialize)]
+    struct Output {
+        decision: Decision,
+        findings: Vec<Finding>,
+        by: By,
+        reason: String,
+        subjects: Vec<String>,
+    }
+    text::json_line(&Output {
+        decision: verdict.decision,
+        findings: verdict.findings.iter().map(Finding::shown).collect(),
+        by: verdict.by,
+        reason: text::show(&verdict.reason),
+        subjects: verdict.subjects.iter().map(|subject| text::escape(&subject.masked()).into_owned()).collect(),
+    })
 }
 
 /// `None` for a blank line.

@@ -9,11 +9,10 @@ use unicode_width::UnicodeWidthStr;
 
 use super::chosen::Chosen;
 use super::output::{Output, short};
-use crate::audit::counted;
 use crate::inspect::Context;
 use crate::policy::Policy;
 use crate::scene::Scene;
-use crate::text;
+use crate::text::{self, counted};
 use crate::undo::{Change, Patch, Survey};
 
 /// The widest column of names, and the longest bar, of `--stat`.
@@ -68,7 +67,7 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
         }
         out.flush()?;
     } else if hidden == 0 {
-        text::tell(format_args!("no file{} differs from what it was before run {}", args.chosen.place(), run.id));
+        text::tell(format_args!("no file{} differs from what it was before run {}", args.chosen.limit(), run.id));
     }
     if hidden > 0 {
         let files = counted(hidden as u64, "file");

@@ -10,6 +10,7 @@ mod manual;
 mod mode;
 mod output;
 mod pending;
+mod place;
 mod policy;
 mod run;
 mod runs;

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 
+use super::place::Place;
 use crate::policy::{self, Options, Policy, Profile, embedded};
 use crate::scene::Scene;
 use crate::text;
@@ -88,19 +89,6 @@ impl Layers {
         let policy = Policy::load(&self.options, &scene, self.agent.map(find).transpose()?.as_ref())?;
         policy.notices.iter().for_each(text::tell);
         Ok((scene, policy))
-    }
-}
-
-#[derive(clap::Args)]
-struct Place {
-    /// The workspace [default: the enclosing git work tree, or the current directory]
-    #[arg(long, value_name = "DIR")]
-    workspace: Option<PathBuf>,
-}
-
-impl Place {
-    fn scene(&self) -> anyhow::Result<Scene> {
-        Scene::find(self.workspace.as_deref())
     }
 }
 

@@ -1,7 +1,7 @@
 //! `guard runs`.
 
 use std::io::Write;
-use std::path::PathBuf;
+
 use std::process::ExitCode;
 
 use anstyle::Style;
@@ -9,9 +9,10 @@ use jiff::tz::TimeZone;
 use serde::Serialize;
 
 use super::output::{Output, short};
-use crate::audit::{Run, clip, command_line, elapsed};
-use crate::scene::Scene;
-use crate::text;
+use crate::audit::{Run, command_line};
+
+use super::place::Place;
+use crate::text::{self, clip, elapsed};
 
 /// List the runs in this workspace, the latest first
 #[derive(clap::Args)]
@@ -23,9 +24,8 @@ pub struct Args {
     /// Print one JSON object for each run
     #[arg(long)]
     json: bool,
-    /// The workspace [default: the enclosing git work tree, or the current directory]
-    #[arg(long, value_name = "DIR")]
-    workspace: Option<PathBuf>,
+    #[command(flatten)]
+    place: Place,
     /// Print straight to the terminal
     #[arg(long)]
     no_pager: bool,
@@ -50,7 +50,7 @@ struct Row {
 }
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
-    let scene = Scene::find(args.workspace.as_deref())?;
+    let scene = args.place.scene()?;
     let runs = Run::all(&scene)?;
     let mut rows =
         runs.iter().filter(|run| args.all || run.is_in(&scene)).filter_map(|run| Some((run, Row::of(run)?))).peekable();
@@ -70,7 +70,7 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     }
     for (run, row) in rows {
         if args.json {
-            writeln!(out, "{}", serde_json::to_string(&row)?)?;
+            out.write_all(text::json_line(&row).as_bytes())?;
             continue;
         }
         let ended = match (row.status, row.signal) {

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use crate::audit::Reader;
-use crate::scene::Scene;
+
+use super::place::Place;
 use crate::suggest::Suggestion;
 use crate::text;
 
@@ -22,13 +23,12 @@ pub struct Args {
     /// Also allow what was denied because nobody answered
     #[arg(long)]
     denied: bool,
-    /// The workspace [default: the enclosing git work tree, or the current directory]
-    #[arg(long, value_name = "DIR")]
-    workspace: Option<PathBuf>,
+    #[command(flatten)]
+    place: Place,
 }
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
-    let scene = Scene::find(args.workspace.as_deref())?;
+    let scene = args.place.scene()?;
     let suggestion = Suggestion::from_log(&mut Reader::find(&scene, args.source.as_deref())?, &scene, args.denied)?;
     io::stdout().write_all(suggestion.policy.as_bytes())?;
     suggestion.remarks.iter().for_each(text::tell);

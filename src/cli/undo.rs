@@ -13,10 +13,9 @@ use nix::sys::signal::Signal;
 use super::chosen::Chosen;
 use super::diff::is_bookkeeping;
 use super::output::{Output, short};
-use crate::audit::counted;
 use crate::scene::Scene;
 use crate::sys::signals::{self, Inbox};
-use crate::text;
+use crate::text::{self, counted};
 use crate::undo::{Obstacle, Plan, Report, Undo, Verb};
 
 /// How many steps, and how many problems, are listed.
@@ -63,7 +62,7 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
         if !has_work && obstacles.is_empty() {
             text::tell(format_args!(
                 "nothing to undo: no file{} differs from what it was before run {}",
-                args.chosen.place(),
+                args.chosen.limit(),
                 run.id
             ));
         }

@@ -64,7 +64,7 @@ impl Grant {
         let (scene, words) = (&context.scene, rule.words_for(command));
         let mut grant = Self::of_command(command, warrant, context, &Nobody { cwd: command.cwd.clone() });
         let base = if scene.in_workspace(&command.cwd) { &command.cwd } else { &scene.workspace };
-        let written: Vec<_> = words.iter().map(|word| scene::resolve_where(base, word.as_ref(), &|_| false)).collect();
+        let written: Vec<_> = words.iter().map(|word| scene::join_as_written(base, word.as_ref())).collect();
         let fixed_hosts = std::cell::LazyCell::new(|| {
             let argv = command.argv.iter().take(1).chain(&words).cloned().collect();
             let bare = Command { argv, cwd: "/".into(), program: command.program.clone(), ..Command::default() };
@@ -142,7 +142,6 @@ fn is_outside(path: &Path, context: &Context) -> bool {
 fn is_installed(command: &Command, context: &Context) -> bool {
     command.executable.as_ref().is_none_or(|path| {
         let file = File::at(path.clone());
-        context.places.of(&file) == Place::Outside
-            && !file.found.is_some_and(|found| context.scene.created.contains(found.id))
+        context.places.of(&file) == Place::Outside && !context.scene.is_new(&file)
     })
 }

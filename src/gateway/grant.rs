@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::By;
 use super::cover::Cover;
 use super::same::is_same;
-use crate::inspect::{Finding, Level};
+use crate::inspect::{self, Finding, Level};
 use crate::policy::Rule;
 use crate::request::{Command, Process, Request, Stage};
 
@@ -30,7 +30,7 @@ impl Warrant {
     fn answers(&self, findings: &[Finding], lifts: impl Fn(&Finding) -> bool) -> bool {
         findings.iter().filter(|finding| finding.level > Level::Allow).all(|finding| {
             // What a hook or a resolver objects to is no foreseeable effect of a command.
-            let is_foreseeable = ["shell", "edit", "egress", "signal"].contains(&&*finding.inspector);
+            let is_foreseeable = inspect::is_guards_own(&finding.inspector);
             let was_shown = |shown: &Finding| {
                 (&shown.inspector, &shown.id, shown.level) == (&finding.inspector, &finding.id, finding.level)
             };

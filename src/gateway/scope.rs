@@ -97,7 +97,7 @@ fn scope_of<'a>(choices: impl Iterator<Item = &'a Choice>) -> Scope {
 fn narrowest(subject: &Request, scene: &Scene) -> Choice {
     let label = match subject {
         Request::Edit(edit) if is_whole_tree(edit) => {
-            return ("this directory", Rule::edits_under(&edit.file.path, scene));
+            return ("this directory", Rule::under(subject.tool(), &edit.file.path, scene));
         }
         Request::Shell(_) => "this command",
         Request::Edit(_) | Request::Read(_) => "this file",

@@ -155,7 +155,7 @@ impl Trial<'_> {
     /// A rule allows a command whatever it names, but does not open what it names.
     fn deferred(&mut self, claim: &Claim) -> Option<Ruling> {
         self.acting.iter().find(|grant| grant.defers(claim))?;
-        let reason = format!("the rule does not cover `{}`, which is judged when it happens", claim.part);
+        let reason = format!("the rule does not cover `{}`, which is judged when it happens", claim.part.masked());
         let note = Finding { inspector: OWN_FINDINGS.into(), ..Finding::new(Level::Allow, "rule.not-covered", reason) };
         self.note(vec![note]);
         Some(Ruling::default())

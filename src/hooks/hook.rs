@@ -6,11 +6,10 @@ use std::sync::Arc;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::audit::clip;
 use crate::inspect::Level;
 use crate::model::OnFailure;
 use crate::sys::runner::{Finished, Program};
-use crate::text;
+use crate::text::{self, clip};
 
 pub struct Hook {
     /// The start of its command, for messages.

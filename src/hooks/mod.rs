@@ -1,32 +1,30 @@
 //! The user's hooks, in Goose's format.
 //!
 //! Those that can refuse run as an inspector, on the thread of the request that they judge. The others go through a
-//! `queue`, some after a time in `pending`. `origin` and `search` keep the agent's code out of all of them.
+//! `queue`, some after a time in `pending`. `search` keeps the agent's code off their search paths.
 
 mod call;
-mod event;
-mod file;
+mod context;
 mod hook;
-mod origin;
+
 mod pending;
 mod queue;
 mod search;
 mod subagents;
 mod table;
-mod words;
 
 use std::sync::Arc;
 
-pub use origin::code_in_workspace;
 use serde_json::json;
 
-use self::event::Event;
 use self::pending::Pending;
 use self::queue::Queue;
 use self::subagents::Subagents;
 use self::table::{Firing, Table};
+use crate::catalogue::kinds;
+use crate::hook_file::Event;
 use crate::inspect::{self, Context, Finding, Inspector, Level, Panel};
-use crate::model::{Failures, programs};
+use crate::model::Failures;
 use crate::request::{Caller, Command, Edit, File, Kind, Op, Request, Tool};
 
 pub struct Hooks {
@@ -75,7 +73,7 @@ impl Hooks {
         let event = if outcome.is_ok() { Event::PostToolUse } else { Event::PostToolUseFailure };
         // A denied read is no ordinary one, even if only a hook spoke against it.
         if self.table.has_for(event, request.tool()) && (outcome.is_err() || !self.is_ordinary(request, caller)) {
-            self.send(self.table.firing(event, event::names_of(request.tool()), || {
+            self.send(self.table.firing(event, context::names_of(request.tool()), || {
                 let mut details = call::details(request, caller);
                 outcome.err().into_iter().for_each(|why| details["error"] = why.into());
                 details
@@ -111,12 +109,12 @@ impl Hooks {
         let at_exit = |firing: Option<Firing>| firing.into_iter().for_each(|it| self.pending.at_exit(caller.pid(), it));
         let details = || call::details(request, caller);
         if self.table.has(Event::AfterShellExecution) {
-            at_exit(self.table.firing(Event::AfterShellExecution, &event::spellings(command), details));
+            at_exit(self.table.firing(Event::AfterShellExecution, &context::spellings(command), details));
         }
         if (self.table.has(Event::SubagentStart) || self.table.has(Event::SubagentStop))
             && let Some(agent) = self.subagents.started_by(command, caller)
         {
-            let names = [&programs::short_name(agent), agent];
+            let names = [&kinds::short_name(agent), agent];
             self.send(self.table.firing(Event::SubagentStart, &names, details));
             at_exit(self.table.firing(Event::SubagentStop, &names, details));
         }
@@ -165,7 +163,7 @@ impl Hooks {
         let details = || call::details(request, caller);
         match request {
             Request::Shell(command) if self.table.has(Event::BeforeShellExecution) => {
-                self.table.firing(Event::BeforeShellExecution, &event::spellings(command), details)
+                self.table.firing(Event::BeforeShellExecution, &context::spellings(command), details)
             }
             Request::Read(file) if file.kind() != Some(Kind::Directory) => {
                 self.table.firing(Event::BeforeReadFile, &[file.path.to_string_lossy()], details)
@@ -196,7 +194,7 @@ impl Inspector for Hooks {
     fn inspect(&self, request: &Request, caller: &dyn Caller) -> anyhow::Result<Vec<Finding>> {
         let mut findings: Vec<Finding> = Vec::new();
         let is_tool_call = self.table.has_for(Event::PreToolUse, request.tool()) && !self.is_ordinary(request, caller);
-        let names = event::names_of(request.tool());
+        let names = context::names_of(request.tool());
         let general =
             is_tool_call.then(|| self.table.firing(Event::PreToolUse, names, || call::details(request, caller)));
         for firing in general.flatten().into_iter().chain(self.before(request, caller)) {

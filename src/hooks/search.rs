@@ -3,8 +3,8 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
+use crate::catalogue::kinds;
 use crate::inspect::{Context, Place};
-use crate::model::programs;
 use crate::request::File;
 use crate::scene;
 
@@ -13,8 +13,8 @@ const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 /// What all hooks inherit.
 pub struct Inheritance {
     pub environment: Vec<(OsString, OsString)>,
-    /// The directories of its `PATH`.
-    path: Vec<PathBuf>,
+    /// Its `PATH`.
+    path: OsString,
 }
 
 impl Inheritance {
@@ -22,7 +22,7 @@ impl Inheritance {
         let key = context.policy.model.as_ref().and_then(|model| model.api_key_env.as_deref()).map(OsStr::new);
         let inherited = std::env::vars_os().filter(|(name, _)| Some(name.as_os_str()) != key);
         let mut environment: Vec<_> = inherited
-            .filter_map(|(name, value)| match programs::listed("search").any(|known| known == name) {
+            .filter_map(|(name, value)| match kinds::listed("search").any(|known| known == name) {
                 true => Some((name, without_agents_places(&value, context)?)),
                 false => Some((name, value)),
             })
@@ -30,12 +30,12 @@ impl Inheritance {
         let path =
             environment.iter().find(|(name, _)| name == "PATH").map_or(SYSTEM_PATH.into(), |(_, path)| path.clone());
         environment.push(("PATH".into(), path.clone()));
-        Self { environment, path: std::env::split_paths(&path).collect() }
+        Self { environment, path }
     }
 
     /// The file that `name` starts. To put another before it takes a person, as any change on `PATH` does.
     pub fn program(&self, name: &str) -> Option<PathBuf> {
-        self.path.iter().map(|directory| directory.join(name)).find(|file| file.is_file())
+        scene::find_program(name.as_ref(), Path::new("/"), Some(&self.path))
     }
 }
 

@@ -2,7 +2,8 @@
 
 use parking_lot::Mutex;
 
-use crate::model::{Recent, programs};
+use crate::catalogue::kinds;
+use crate::model::Recent;
 use crate::policy::Profile;
 use crate::request::{Caller, Command, Process, Stage};
 
@@ -14,7 +15,7 @@ impl Subagents {
     /// The name of the agent that this exec starts, unless the user launched it or it is part of the one that runs it.
     pub fn started_by(&self, command: &Command, caller: &dyn Caller) -> Option<&'static str> {
         let agent = Profile::of(&command.argv).map(|profile| profile.name);
-        if agent.is_none() && !command.argv.first().is_some_and(|name| programs::is_a("shell", name)) {
+        if agent.is_none() && !command.argv.first().is_some_and(|name| kinds::is_a("shell", name)) {
             return None;
         }
         let (lineage, key) = (caller.lineage(), |process: &Process| (process.pid, process.started));

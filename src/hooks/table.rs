@@ -7,24 +7,23 @@ use std::time::Duration;
 use anyhow::{Context as _, ensure};
 use serde_json::Value;
 
-use super::event::{self, Event};
-use super::file::{self, Action};
+use super::context::names_of;
 use super::hook::{self, Hook, Objection};
-use super::origin::Origin;
 use super::search::{self, Inheritance};
-use crate::audit::clip;
+use crate::hook_file::{self, Action, Event, Origin};
 use crate::inspect::{Context, Finding, Level};
 use crate::model::{Failures, Seconds};
+use crate::policy::NEEDS_READS;
 use crate::request::{Caller, Tool};
 use crate::sys::runner::{Program, Runner};
-use crate::text;
+use crate::text::{self, clip};
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Table {
     hooks: [Vec<Arc<Hook>>; Event::COUNT],
     /// For the events about tools, whether any hook matches, by tool.
-    tools: [[bool; 5]; Event::COUNT],
+    tools: [[bool; Tool::ALL.len()]; Event::COUNT],
     failures: Failures,
     run: String,
     runner: Runner,
@@ -50,10 +49,9 @@ impl Table {
         if hooks.iter().all(Vec::is_empty) {
             return Ok(None);
         }
-        let tools = hooks.each_ref().map(|hooks| {
-            [Tool::Shell, Tool::Edit, Tool::Read, Tool::Egress, Tool::Signal]
-                .map(|tool| hooks.iter().any(|hook| hook.matched(event::names_of(tool)).is_some()))
-        });
+        let tools = hooks
+            .each_ref()
+            .map(|hooks| Tool::ALL.map(|tool| hooks.iter().any(|hook| hook.matched(names_of(tool)).is_some())));
         let runner = Runner::start().context("cannot prepare to run hooks")?;
         Ok(Some(Self { hooks, tools, failures: failures.clone(), run: run.into(), runner }))
     }
@@ -112,7 +110,9 @@ impl Table {
                     };
                     Some(Finding::new(level, id, reason))
                 }
-                Err(failure) => hook.on_failure.level().map(|level| Finding::new(level, "hook.failed", failure)),
+                Err(failure) => {
+                    Level::of_failure(hook.on_failure).map(|level| Finding::new(level, "hook.failed", failure))
+                }
             };
             findings.extend(finding.map(|finding| Finding { source: Some(hook.source.clone().into()), ..finding }));
             if findings.last().is_some_and(|finding| finding.level == Level::Deny) {
@@ -147,7 +147,8 @@ impl Table {
 }
 
 fn load_file(path: &Path, context: &Context, inheritance: &Inheritance) -> anyhow::Result<Vec<(Event, Hook)>> {
-    let (events, origin, source) = (file::read(path)?, Origin::of(path, &context.scene), path.display().to_string());
+    let (events, origin, source) =
+        (hook_file::read(path)?, Origin::of(path, &context.scene), path.display().to_string());
     if !events.foreign.is_empty() {
         text::tell(format_args!(
             "{source}: guard has no event {}, so those hooks do not run",
@@ -159,7 +160,7 @@ fn load_file(path: &Path, context: &Context, inheritance: &Inheritance) -> anyho
     for (event, group) in events.groups {
         ensure!(
             event != Event::BeforeReadFile || context.policy.watch_reads || group.hooks.is_empty(),
-            "{source}: BeforeReadFile needs reads to be watched; remove it, or set `watch = true` under [reads]"
+            "{source}: BeforeReadFile {NEEDS_READS}"
         );
         hooks.extend(group.hooks.iter().map(|action| {
             let hook = Hook {

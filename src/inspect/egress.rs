@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::{Context, Finding, Inspector, Level};
 use crate::policy::{Rule, is_private};
-use crate::request::{Caller, Destination, Direction, Peer, Protocol, Request, Tool};
+use crate::request::{Caller, Destination, Direction, Peer, Protocol, Request, Tool, is_localhost};
 use crate::scene::{CONTROL_SOCKET, Scene};
 
 const SOURCE: &str = "policies/egress.toml";
@@ -130,11 +130,6 @@ fn about_peer(peer: &Peer) -> Finding {
         None => ("egress.address", "this address is not allowed, and no lookup gave it"),
     };
     Finding::new(Level::Ask, id, reason)
-}
-
-/// Whether `name` stands for this machine, whatever any resolver says.
-pub fn is_localhost(name: &str) -> bool {
-    name.rsplit('.').next() == Some("localhost")
 }
 
 impl Inspector for EgressInspector {

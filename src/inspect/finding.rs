@@ -4,6 +4,9 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::OnFailure;
+use crate::text::show;
+
 /// How serious a finding is. The highest level of all findings counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -16,6 +19,17 @@ pub enum Level {
     Confirm,
     /// Refused in every mode.
     Deny,
+}
+
+impl Level {
+    /// The level of the finding that a hook's or a model's failure becomes.
+    pub(crate) fn of_failure(on_failure: OnFailure) -> Option<Self> {
+        match on_failure {
+            OnFailure::Allow => None,
+            OnFailure::Ask => Some(Self::Confirm),
+            OnFailure::Block => Some(Self::Deny),
+        }
+    }
 }
 
 /// The row of the modes' table for a request that nothing speaks against. A request with no class is free in every
@@ -75,6 +89,12 @@ impl Finding {
             class: None,
             spelled_by: Vec::new(),
         }
+    }
+
+    /// With its text fit for a terminal.
+    pub(crate) fn shown(&self) -> Self {
+        let (id, reason) = (show(&self.id).into(), show(&self.reason).into());
+        Self { id, reason, impact: self.impact.as_ref().map(show), ..self.clone() }
     }
 
     /// An `allow` finding that leaves the verdict to the mode.

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 pub use adversary::AdversaryInspector;
 pub use edit::{Place, Places};
-pub use egress::{Lookups, is_localhost};
+pub use egress::Lookups;
 pub use finding::{Class, Finding, Level};
 pub use panel::Panel;
 
@@ -63,4 +63,9 @@ pub fn built_in(context: &Context) -> Vec<Arc<dyn Inspector>> {
         Arc::new(egress::EgressInspector::new(context)),
         Arc::new(signal::SignalInspector),
     ]
+}
+
+/// Whether the inspector of this name judges by guard's own data, and not by a resolver, a hook or a model.
+pub fn is_guards_own(inspector: &str) -> bool {
+    ["shell", "edit", "egress", "signal"].contains(&inspector)
 }

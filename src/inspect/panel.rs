@@ -7,12 +7,12 @@ use super::{Finding, Inspector, Level};
 use crate::request::{Caller, Request, Tool};
 
 /// Inspectors, sorted by the tools that they want to see.
-pub struct Panel([Vec<Arc<dyn Inspector>>; 5]);
+pub struct Panel([Vec<Arc<dyn Inspector>>; Tool::ALL.len()]);
 
 impl Panel {
     /// The panel of those `inspectors` that `belongs` takes.
     pub fn new(inspectors: &[Arc<dyn Inspector>], belongs: impl Fn(&dyn Inspector) -> bool) -> Self {
-        Self([Tool::Shell, Tool::Edit, Tool::Read, Tool::Egress, Tool::Signal].map(|tool| {
+        Self(Tool::ALL.map(|tool| {
             inspectors
                 .iter()
                 .filter(|inspector| belongs(&***inspector) && inspector.is_enabled(tool))

@@ -7,10 +7,9 @@ use anyhow::ensure;
 use super::saved::Saved;
 use super::shape::Shape;
 use super::{Client, Failures, Memo, Settings, prompt};
-use crate::audit::clip;
 use crate::request::{Caller, Command, Input};
 use crate::scene::{self, Scene};
-use crate::text;
+use crate::text::clip;
 
 const INSTRUCTIONS: &str = "You classify a Linux command that an AI agent wants to run.\n\
     Answer READONLY if it only reads, lists, searches, checks or prints information.\n\
@@ -52,10 +51,10 @@ impl Classifier {
         if let Some(verdict) = shape.is_lasting.then(|| self.saved.get(&key)).flatten() {
             return Ok(verdict);
         }
-        let line = prompt::command_line(command);
+        let line = command.masked();
         let verdict = self.ask(command, &line, shape.file.as_deref())?;
         if shape.is_lasting
-            && let Err(error) = self.saved.add(key, verdict, clip(&text::mask(&line), 120))
+            && let Err(error) = self.saved.add(key, verdict, clip(&line, 120))
         {
             self.failures.report(0, "model.not-saved", &format!("smart mode's verdicts cannot be saved: {error}"));
         }

@@ -11,8 +11,7 @@ use url::{Host, Url};
 
 use super::Settings;
 use super::api::{self, Refused, Reply};
-use crate::audit::clip;
-use crate::text;
+use crate::text::{self, clip};
 
 /// As in both vendors' own clients.
 const RETRIES: u32 = 2;

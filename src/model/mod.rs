@@ -4,7 +4,7 @@ mod api;
 mod classifier;
 mod client;
 mod memo;
-pub mod programs;
+
 pub mod prompt;
 mod saved;
 mod settings;

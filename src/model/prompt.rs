@@ -5,9 +5,8 @@ use std::fmt::Write as _;
 use anyhow::{bail, ensure};
 
 use super::api::Reply;
-use crate::audit::clip;
-use crate::request::Command;
-use crate::text;
+
+use crate::text::{self, clip};
 
 /// The most characters of one request that a model is shown.
 pub const LONGEST: usize = 12_000;
@@ -37,13 +36,6 @@ fn quote(value: &str) -> String {
         }
     }
     text::escape(&quoted).into_owned()
-}
-
-/// A command in one line, with the secrets masked that only their place among the words gives away.
-pub fn command_line(command: &Command) -> String {
-    let words: Vec<_> = command.argv.iter().map(|word| word.to_string_lossy()).collect();
-    let argv = text::mask_words(&words).into_iter().map(Into::into).collect();
-    Command { argv, computed: command.computed.clone(), ..Command::default() }.to_string()
 }
 
 /// Which of two words a model answered with.

@@ -6,8 +6,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::inspect::Level;
-
 /// The model that the adversary inspector and smart mode ask.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -56,17 +54,6 @@ pub enum OnFailure {
     Ask,
     /// It is denied.
     Block,
-}
-
-impl OnFailure {
-    /// The level of the finding that a failure becomes.
-    pub fn level(self) -> Option<Level> {
-        match self {
-            Self::Allow => None,
-            Self::Ask => Some(Level::Confirm),
-            Self::Block => Some(Level::Deny),
-        }
-    }
 }
 
 /// An `http` or `https` URL.

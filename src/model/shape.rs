@@ -5,8 +5,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::programs;
+use crate::catalogue::kinds;
 use crate::request::{Caller, Command, Input};
+use crate::scene::find_program;
 
 pub struct Shape {
     pub key: blake3::Hash,
@@ -20,8 +21,9 @@ impl Shape {
     /// `None` for an interpreter that gets its code from somewhere that guard cannot see.
     pub fn of(command: &Command, caller: &dyn Caller) -> Option<Self> {
         let (name, arguments) = command.argv.split_first()?;
-        let file = command.executable.clone().or_else(|| find_program(name, &command.cwd, caller));
-        let runs_code = programs::runs_code(&command.program) || file.as_ref().is_some_and(programs::runs_code);
+        let on_path = || find_program(name, &command.cwd, caller.variable("PATH").as_deref())?.canonicalize().ok();
+        let file = command.executable.clone().or_else(on_path);
+        let runs_code = kinds::runs_code(&command.program) || file.as_ref().is_some_and(kinds::runs_code);
         let input = if let Input::Text(text) = &command.input { Some(text) } else { None };
         let reads_code = arguments.iter().all(|word| word.as_bytes().starts_with(b"-"))
             || arguments.iter().any(|word| ["-", "-s", "-i", "/dev/stdin"].iter().any(|stdin| word == *stdin));
@@ -64,18 +66,8 @@ fn placeholder(word: &OsStr, path: &Path) -> Option<String> {
         return word.contains('/').then(|| "directory".into());
     }
     let extension = path.extension()?.to_str()?;
-    let is_document = programs::listed("document").any(|known| known == extension) && metadata.mode() & 0o111 == 0;
+    let is_document = kinds::listed("document").any(|known| known == extension) && metadata.mode() & 0o111 == 0;
     (metadata.is_file() && is_document).then(|| format!("file.{extension}"))
-}
-
-/// The file that a command in a script will run.
-fn find_program(name: &OsStr, cwd: &Path, caller: &dyn Caller) -> Option<PathBuf> {
-    if name.as_bytes().contains(&b'/') {
-        return cwd.join(name).canonicalize().ok();
-    }
-    let (_, path) = caller.environment().into_iter().find(|(variable, _)| variable == "PATH")?;
-    let is_program = |file: &PathBuf| file.metadata().is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0);
-    std::env::split_paths(&path).map(|directory| cwd.join(directory).join(name)).find(is_program)?.canonicalize().ok()
 }
 
 #[derive(Default)]

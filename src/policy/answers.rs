@@ -144,7 +144,7 @@ impl Answers {
 pub fn forget(rule: &str, scene: &Scene) -> anyhow::Result<()> {
     let (store, rule) = (Store::of(scene), rule.trim());
     let is_it = |text: &String| {
-        let shown = super::show::quoted(&text::mask(text));
+        let shown = text::toml_string(&text::mask(text));
         [text, &*text::show(text), &shown, &shown[1..shown.len() - 1]].contains(&rule)
     };
     let saved = store.read()?;

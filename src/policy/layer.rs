@@ -54,7 +54,7 @@ impl<'a> Stack<'a> {
         if let Some((name, text)) = embedded::built_in().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
             return Ok((Source::new(format_args!("built-in policy {name}"), text.to_string()), None));
         }
-        let path = self.locate(name, directory);
+        let path = self.scene.locate(directory, name.as_ref());
         match Source::read(&path)? {
             Some(source) => Ok((source, Some(path))),
             None if name.contains(['/', '.']) => bail!("there is no policy file {}", path.display()),
@@ -63,11 +63,6 @@ impl<'a> Stack<'a> {
                 hint::among(name, &Vec::from_iter(embedded::built_in().map(|(name, _)| name)))
             ),
         }
-    }
-
-    fn locate(&self, name: &str, directory: &Path) -> PathBuf {
-        let in_home = name.strip_prefix("~/").zip(self.scene.home.as_ref()).map(|(rest, home)| home.join(rest));
-        in_home.unwrap_or_else(|| directory.join(name)).components().collect()
     }
 
     fn push(&mut self, source: Source, path: Option<PathBuf>) -> anyhow::Result<()> {
@@ -96,7 +91,7 @@ impl<'a> Stack<'a> {
             self.push(base, path)?;
         }
         self.open.pop();
-        let hook = |name: &toml::Spanned<String>| match self.locate(name.get_ref(), directory) {
+        let hook = |name: &toml::Spanned<String>| match self.scene.locate(directory, name.get_ref().as_ref()) {
             path if path.is_file() => Ok(path),
             path => Err(source.error(name.span(), format!("there is no hook file {}", path.display()))),
         };

@@ -8,7 +8,7 @@ use anyhow::{Context, bail};
 
 use super::layer::{Layer, Stack};
 use super::rule::Name;
-use super::{Answers, Entry, List, Mode, Options, Policy, Profile, Resolver, Rule, trust};
+use super::{Answers, Entry, List, Mode, NEEDS_READS, Options, Policy, Profile, Resolver, Rule, trust};
 use crate::request::Tool;
 use crate::scene::Scene;
 
@@ -122,7 +122,7 @@ impl Policy {
             if self.resolvers.len() == MOST_RESOLVERS {
                 return Err(source.error(table.id.span(), format!("a policy holds at most {MOST_RESOLVERS} resolvers")));
             }
-            self.resolvers.push(Resolver::new(table, source)?);
+            self.resolvers.push(Resolver::new(table, source, &mut self.regex_bytes)?);
         }
         let variables = if is_trusted { &mut self.removed_variables } else { &mut self.unwanted_variables };
         for name in &file.env.remove {
@@ -178,16 +178,15 @@ impl Policy {
 
     /// A rule that could never apply would leave the user believing in it.
     fn check_reads(&self) -> anyhow::Result<()> {
-        const ADVICE: &str = "needs reads to be watched; remove it, or set `watch = true` under [reads]";
         if self.watch_reads {
             return Ok(());
         }
         let mut entries = [&self.deny, &self.ask, &self.allow].into_iter().flat_map(|set| set.entries());
         if let Some(entry) = entries.find(|entry| entry.rule.tool() == Some(Tool::Read)) {
-            bail!("{}: the rule `{}` {ADVICE}", entry.origin(), entry.rule);
+            bail!("{}: the rule `{}` {NEEDS_READS}", entry.origin(), entry.rule);
         }
         if let Some(resolver) = self.resolvers.iter().find(|resolver| resolver.tool == Tool::Read) {
-            bail!("{}: the resolver `{}` {ADVICE}", resolver.origin, resolver.id);
+            bail!("{}: the resolver `{}` {NEEDS_READS}", resolver.origin, resolver.id);
         }
         Ok(())
     }

@@ -17,7 +17,6 @@ mod trust;
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
-use std::sync::LazyLock;
 
 pub use answers::{Answers, forget};
 pub use file::{Then, schema};
@@ -28,11 +27,8 @@ pub use resolver::Resolver;
 pub use rule::{Entry, Name, Rule, RuleSet, is_private, parse_peer, path_of};
 pub use trust::{distrust, trust};
 
-/// The variables that an untrusted layer cannot remove.
-static STEERING_VARIABLES: LazyLock<Vec<Name>> = LazyLock::new(|| {
-    let lines = include_str!("../../policies/variables.list").lines().filter(|line| !line.starts_with('#'));
-    lines.flat_map(str::split_whitespace).map(Name::starred).collect()
-});
+/// What to say of a rule, a hook or a review that could never apply.
+pub const NEEDS_READS: &str = "needs reads to be watched; remove it, or set `watch = true` under [reads]";
 
 /// The options that `run` and `check` share.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -133,6 +129,8 @@ pub struct Policy {
     pub layers: Vec<String>,
     /// How many patterns the rules of all files stand for.
     patterns: usize,
+    /// How much memory the resolvers' expressions may take.
+    regex_bytes: usize,
     missing: rule::Missing,
     digest: Box<blake3::Hasher>,
 }
@@ -157,6 +155,7 @@ impl Default for Policy {
             unwanted_variables: Vec::new(),
             layers: Vec::new(),
             patterns: 0,
+            regex_bytes: 0,
             missing: rule::Missing::default(),
             digest: Box::default(),
         }
@@ -180,6 +179,12 @@ impl Policy {
     /// Whether the agent inherits this variable: not if `[env]` removes it, or it holds guard's model key.
     pub fn passes_variable(&self, name: &OsStr) -> bool {
         let is_among = |patterns: &[Name]| patterns.iter().any(|pattern| pattern.matches(name));
-        !is_among(&self.removed_variables) && (!is_among(&self.unwanted_variables) || is_among(&STEERING_VARIABLES))
+        !is_among(&self.removed_variables) && (!is_among(&self.unwanted_variables) || steers_programs(name))
     }
+}
+
+/// Whether the loss of this variable can loosen something, so that an untrusted layer must not remove it.
+fn steers_programs(variable: &OsStr) -> bool {
+    let lines = include_str!("../../policies/variables.list").lines().filter(|line| !line.starts_with('#'));
+    lines.flat_map(str::split_whitespace).any(|pattern| crate::text::fits(pattern, variable.as_encoded_bytes()))
 }

@@ -1,15 +1,16 @@
 //! What a known agent needs: the data in `policies/agents/`, and the choice among it.
 
 use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::Path;
 use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use super::{Name, Rule};
+use super::Rule;
 use crate::request::{Process, Request};
 use crate::scene::{Scene, program_on_path, resolve};
+use crate::text;
 
 static AGENTS: LazyLock<BTreeMap<&str, Agent>> = LazyLock::new(|| {
     let text = include_str!(concat!(env!("OUT_DIR"), "/agents.json"));
@@ -149,7 +150,7 @@ impl Profile {
 
 /// Whether the name of `process` fits one of `names`, in which `*` is a wildcard.
 pub fn is_among(process: &Process, names: &[&str]) -> bool {
-    names.iter().any(|name| Name::starred(name).matches(OsStr::new(&process.name)))
+    names.iter().any(|name| text::fits(name, &process.name))
 }
 
 impl Agent {

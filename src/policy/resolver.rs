@@ -7,12 +7,14 @@ use regex::bytes::{Regex, RegexBuilder};
 
 use super::file::{ResolverTable, Source, Then};
 use super::rule::path_of;
-use crate::catalogue;
 use crate::request::{Caller, Destination, Request, Tool};
 use crate::scene::Scene;
+use crate::{catalogue, text};
 
-/// The most memory for one compiled expression.
-const LARGEST_REGEX: usize = 2 << 20;
+/// The sizes that an expression is allowed in turn. The `regex` crate does not tell how large one has become.
+const REGEX_SIZES: [usize; 4] = [4 << 10, 32 << 10, 256 << 10, 2 << 20];
+/// For all resolvers of a policy together, since a repository brings its own.
+const MOST_REGEX_BYTES: usize = 64 << 20;
 
 /// A `[[resolver]]`, ready to match.
 #[derive(Debug)]
@@ -56,7 +58,8 @@ impl Field {
 }
 
 impl Resolver {
-    pub(super) fn new(table: &ResolverTable, source: &Source) -> anyhow::Result<Self> {
+    /// Adds the size of its expressions to `used`.
+    pub(super) fn new(table: &ResolverTable, source: &Source, used: &mut usize) -> anyhow::Result<Self> {
         let (when, tool) = (&table.when, table.tool);
         // Those that read /proc come last, so that they are seldom tried.
         let written = [
@@ -74,11 +77,17 @@ impl Resolver {
                     format!("a request of `{}` has no `{}`; change the tool or the key", tool.name(), field.name());
                 return Err(source.error(text.span(), message));
             }
-            let regex = RegexBuilder::new(text.get_ref()).size_limit(LARGEST_REGEX).build().map_err(|error| {
+            let (regex, size) = compile(text.get_ref()).map_err(|error| {
                 let error = error.to_string();
                 let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
                 source.error(text.span(), format!("`{text}` is no regular expression: {cause}; `.*` matches any text"))
             })?;
+            *used += size;
+            if *used > MOST_REGEX_BYTES {
+                let message =
+                    "the resolvers' expressions take too much memory; `[a-zA-Z0-9_]` is far smaller than `\\w`";
+                return Err(source.error(text.span(), message));
+            }
             conditions.push((field, regex));
         }
         let id = table.id.get_ref().clone();
@@ -96,9 +105,16 @@ impl Resolver {
     /// Its conditions, as a policy would write them.
     pub fn conditions(&self) -> String {
         let condition =
-            |(field, regex): &(Field, Regex)| format!("{} = {}", field.name(), toml::Value::from(regex.as_str()));
+            |(field, regex): &(Field, Regex)| format!("{} = {}", field.name(), text::toml_string(regex.as_str()));
         format!("{{ {} }}", self.conditions.iter().map(condition).collect::<Vec<_>>().join(", "))
     }
+}
+
+/// The expression, and the most memory that it takes.
+fn compile(pattern: &str) -> Result<(Regex, usize), regex::Error> {
+    let [smaller @ .., largest] = REGEX_SIZES;
+    let within = |size| RegexBuilder::new(pattern).size_limit(size).build().map(|regex| (regex, size));
+    smaller.into_iter().find_map(|size| within(size).ok()).map_or_else(|| within(largest), Ok)
 }
 
 fn holds(field: Field, regex: &Regex, request: &Request, caller: &dyn Caller, scene: &Scene) -> bool {

@@ -3,26 +3,16 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::{Entry, List, Policy};
-use crate::text;
+use crate::text::{self, toml_string};
 
 /// A TOML array with one text a line, each with an optional comment. Nothing if it is empty.
 pub fn array(key: &str, items: impl Iterator<Item = (String, Option<String>)>) -> String {
     let line = |(item, comment): (String, Option<String>)| {
         let comment = comment.map(|comment| format!("  # {}", text::escape(&comment)));
-        format!("    {},{}\n", quoted(&item), comment.unwrap_or_default())
+        format!("    {},{}\n", toml_string(&item), comment.unwrap_or_default())
     };
     let lines: String = items.map(line).collect();
     if lines.is_empty() { lines } else { format!("{key} = [\n{lines}]\n") }
-}
-
-/// A TOML string on one line, in which nothing acts on a terminal.
-pub fn quoted(text: &str) -> String {
-    let spell = |character: char| match character.to_string() {
-        plain if matches!(character, '"' | '\\') => format!("\\{plain}"),
-        plain if text::escape(&plain) == plain => plain,
-        _ => format!("\\U{:08X}", character as u32),
-    };
-    format!("\"{}\"", text.chars().map(spell).collect::<String>())
 }
 
 impl Display for Policy {
@@ -50,13 +40,13 @@ impl Display for Policy {
             out.write_str(&array(list.name(), written.chain(saved.iter().map(|entry| item(entry, answer(entry))))))?;
         }
         for resolver in &self.resolvers {
-            writeln!(out, "\n[[resolver]]  # {}\nid = {}", text::escape(&resolver.origin), quoted(&resolver.id))?;
+            writeln!(out, "\n[[resolver]]  # {}\nid = {}", text::escape(&resolver.origin), toml_string(&resolver.id))?;
             writeln!(out, "tool = \"{}\"\nwhen = {}", resolver.tool.name(), resolver.conditions())?;
             writeln!(
                 out,
                 "then = \"{}\"\nreason = {}",
                 format!("{:?}", resolver.then).to_lowercase(),
-                quoted(&resolver.reason)
+                toml_string(&resolver.reason)
             )?;
         }
         writeln!(out, "\n[reads]\nwatch = {}", self.watch_reads)?;

@@ -9,7 +9,7 @@ use walkdir::{DirEntry, WalkDir};
 use super::layer::Stack;
 use super::store::Store;
 use super::{Options, Policy};
-use crate::hooks;
+use crate::hook_file;
 use crate::scene::{self, Scene};
 
 const MOST_FILES: usize = 2000;
@@ -53,7 +53,7 @@ fn files_behind(stack: &Stack, scene: &Scene) -> anyhow::Result<Vec<PathBuf>> {
     let mut tops: Vec<_> = stack.layers.iter().flat_map(|layer| layer.hooks.clone()).collect();
     let own = Some(directory(scene).join("hooks.json")).filter(|path| path.exists());
     for file in tops.clone().iter().chain(&own) {
-        tops.extend(hooks::code_in_workspace(file, scene)?);
+        tops.extend(hook_file::code_in_workspace(file, scene)?);
     }
     tops.push(directory(scene));
     let entries = tops.iter().flat_map(|top| WalkDir::new(top).follow_links(true).sort_by_file_name());

@@ -7,9 +7,9 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use super::{Report, markdown};
-use crate::audit::{Denial, clip, counted};
+use crate::audit::Denial;
 use crate::scene::Scene;
-use crate::text;
+use crate::text::{self, clip, counted};
 
 /// GitHub shows no more warnings of one step.
 const MAX_ANNOTATIONS: usize = 10;

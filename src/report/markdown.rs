@@ -3,7 +3,8 @@
 use std::fmt::Write;
 
 use super::Report;
-use crate::audit::{Denial, Listener, Warning, clip, counted};
+use crate::audit::{Denial, Listener, Warning};
+use crate::text::{clip, counted, times};
 
 const COMMAND_LENGTH: usize = 300;
 
@@ -59,7 +60,7 @@ fn listener(listener: &Listener) -> String {
 }
 
 fn item(text: &str, count: u64) -> String {
-    if count > 1 { format!("- {} ({count} times)\n", code(text)) } else { format!("- {}\n", code(text)) }
+    format!("- {}{}\n", code(text), times(count))
 }
 
 /// A code span around one line of text. Only a run of backticks as long as its fence could end it, and some

@@ -31,6 +31,10 @@ pub trait Caller {
     /// Its environment; for an exec, the new program's.
     fn environment(&self) -> Vec<(OsString, OsString)>;
 
+    /// One variable of that environment.
+    fn variable(&self, name: &str) -> Option<OsString> {
+        self.environment().into_iter().find(|(key, _)| key == name).map(|(_, value)| value)
+    }
     /// Whether its call is still waiting for a verdict.
     fn is_waiting(&self) -> bool;
 

@@ -1,9 +1,29 @@
-//! A request in one line, for people. The text is the agent's: pass it through `text::show` before it is shown.
+//! A request in one line, for people. The text is the agent's: mask and escape it before it is shown.
 
 use std::fmt::{self, Display, Formatter};
 use std::net::IpAddr;
 
 use super::{Command, Destination, Edit, Op, Peer, Request};
+use crate::text;
+
+impl Request {
+    /// In one line, with its secrets masked. It still has to be escaped.
+    pub(crate) fn masked(&self) -> String {
+        match self {
+            Self::Shell(command) => command.masked(),
+            _ => text::mask(&self.to_string()).into_owned(),
+        }
+    }
+}
+
+impl Command {
+    /// Masked before it is quoted, since only its words show where a secret ends.
+    pub(crate) fn masked(&self) -> String {
+        let words: Vec<_> = self.argv.iter().map(|word| word.to_string_lossy()).collect();
+        let argv = text::mask_words(&words).into_iter().map(Into::into).collect();
+        Self { argv, computed: self.computed.clone(), ..Self::default() }.to_string()
+    }
+}
 
 impl Display for Request {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {

@@ -31,6 +31,9 @@ pub enum Tool {
 }
 
 impl Tool {
+    /// Each tool, at the position that `as usize` gives.
+    pub const ALL: [Self; 5] = [Self::Shell, Self::Edit, Self::Read, Self::Egress, Self::Signal];
+
     /// The name used in rules and records.
     pub fn name(self) -> &'static str {
         match self {
@@ -294,6 +297,11 @@ pub struct Peer {
     pub protocol: Protocol,
     /// Which way data flows, for a peer that a command names.
     pub direction: Option<Direction>,
+}
+
+/// Whether `name` stands for this machine, whatever any resolver says.
+pub(crate) fn is_localhost(name: &str) -> bool {
+    name.rsplit('.').next() == Some("localhost")
 }
 
 /// How a peer is reached.

@@ -1,5 +1,6 @@
 //! Places that the environment names.
 
+use std::ffi::OsStr;
 use std::fs::DirBuilder;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
@@ -15,14 +16,18 @@ pub fn path_in(variable: &str) -> Option<PathBuf> {
     std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute())
 }
 
-/// The file that a shell would start for `name`, with its links still in it.
-pub fn program_on_path(name: &Path) -> Option<PathBuf> {
-    if name.as_os_str().as_bytes().contains(&b'/') {
-        return std::path::absolute(name).ok();
+/// The file that a shell in `cwd` would start for `name`, with its links still in it. `search` is its `PATH`.
+pub fn find_program(name: &OsStr, cwd: &Path, search: Option<&OsStr>) -> Option<PathBuf> {
+    if name.as_bytes().contains(&b'/') {
+        return Some(cwd.join(name));
     }
     let is_program = |path: &PathBuf| access(path, AccessFlags::X_OK).is_ok() && path.is_file();
-    let found = std::env::split_paths(&std::env::var_os("PATH")?).map(|place| place.join(name)).find(is_program)?;
-    std::path::absolute(found).ok()
+    std::env::split_paths(search?).map(|place| cwd.join(place).join(name)).find(is_program)
+}
+
+/// As [`find_program`], from guard's own directory and `PATH`.
+pub fn program_on_path(name: &Path) -> Option<PathBuf> {
+    std::path::absolute(find_program(name.as_ref(), Path::new(""), std::env::var_os("PATH").as_deref())?).ok()
 }
 
 /// `preferred` if guard can write there, else a private temporary directory.

@@ -12,9 +12,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 
 pub use created::Created;
-pub use directories::{path_in, program_on_path};
+pub use directories::{find_program, path_in, program_on_path};
 pub use git::{NamedFiles, Repository, read_git_settings, staged_digest};
-pub use paths::{below, is_under, read_regular, read_unmoved, resolve, resolve_where, trace};
+pub use paths::{
+    below, is_under, join_as_written, read_regular, read_start, read_unmoved, resolve, resolve_where, trace,
+};
 
 use self::git::{Snapshot, Stamp};
 use self::own::Own;
@@ -104,6 +106,17 @@ impl Scene {
     /// Whether `path` lies in the workspace or in one of its git directories.
     pub fn in_repository(&self, path: &Path) -> bool {
         self.in_workspace(path) || self.git_directories.iter().any(|directory| is_under(path, directory))
+    }
+
+    /// A path as a person writes it: from `directory`, or from HOME after `~`.
+    pub fn locate(&self, directory: &Path, path: &Path) -> PathBuf {
+        let in_home = path.strip_prefix("~").ok().zip(self.home.as_ref()).map(|(rest, home)| home.join(rest));
+        in_home.unwrap_or_else(|| directory.join(path)).components().collect()
+    }
+
+    /// Whether this run made `file`.
+    pub fn is_new(&self, file: &File) -> bool {
+        file.found.is_some_and(|found| self.created.contains(found.id))
     }
 
     /// Counts `path` (a file, or a directory with all in it) as guard's own: the agent cannot change it in any mode,

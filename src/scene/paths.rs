@@ -45,6 +45,18 @@ pub fn resolve_where(base: &Path, path: &Path, follows: &dyn Fn(&Path) -> bool) 
     resolved
 }
 
+/// `path` from `base`, by its text alone: `..` takes a name off, even if that is a link's.
+pub fn join_as_written(base: &Path, path: &Path) -> PathBuf {
+    base.components().chain(path.components()).fold(PathBuf::new(), |mut joined, component| {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => drop(joined.pop()),
+            _ => joined.push(component),
+        }
+        joined
+    })
+}
+
 fn walk(resolved: &mut PathBuf, path: &Path, follows: &dyn Fn(&Path) -> bool, links: &mut Vec<PathBuf>) {
     for component in path.components() {
         match component {
@@ -78,6 +90,12 @@ pub fn read_unmoved(file: &request::File, limit: u64) -> io::Result<Vec<u8>> {
         return Err(io::Error::other("it has been replaced"));
     }
     read_up_to(opened, limit)
+}
+
+/// The first `length` bytes of a regular file.
+pub fn read_start(path: &Path, length: u64) -> io::Result<Vec<u8>> {
+    let mut start = Vec::with_capacity(length as usize);
+    open_regular(path)?.take(length).read_to_end(&mut start).map(|_| start)
 }
 
 pub(super) fn open_regular(path: &Path) -> io::Result<File> {

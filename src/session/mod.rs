@@ -10,13 +10,13 @@ pub use records::Records;
 pub use setup::Settings;
 
 use crate::approval::Desk;
-use crate::audit::{Run, clip};
+use crate::audit::Run;
 use crate::gateway::{Answer, By, Decision, Gateway, Verdict};
 use crate::hooks::Hooks;
 use crate::inspect::{Context, Finding, Level};
 use crate::report::Reports;
 use crate::request::{Caller, Edit, Request};
-use crate::text;
+use crate::text::{self, clip};
 use crate::undo::{Journal, Kept, Spot};
 
 pub struct Session {
@@ -146,7 +146,7 @@ impl Session {
         if let Err(error) = self.records.log.record(request, &verdict, caller) {
             let reason = format!("the audit log cannot be written: {error}");
             self.records.summary.warn(&reason);
-            return Err(Denial::new(subject, &reason));
+            return Err(Denial::new(subject.masked(), &reason));
         }
         if verdict.decision == Decision::Allow {
             return Ok(());
@@ -155,7 +155,7 @@ impl Session {
         if verdict.silent || verdict.by == By::Withdrawn {
             return Err(Denial { line: None });
         }
-        let denial = Denial::new(subject, &verdict.reason);
+        let denial = Denial::new(subject.masked(), &verdict.reason);
         if matches!(request, Request::Shell(_)) && self.is_retry(caller, &denial) {
             return Err(Denial { line: None });
         }

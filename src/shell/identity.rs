@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::fs::{self, OpenOptions};
-use std::io::Read;
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -16,7 +15,8 @@ use super::data::{self, Words};
 use super::wrappers::Wrapper;
 use crate::catalogue;
 use crate::request::{Command, File, Stage};
-use crate::scene::Scene;
+use crate::scene::{Scene, read_start};
+use crate::text::fits;
 
 /// How much of two files of one size is compared. A program's headers and build id lie within it.
 const HEAD: u64 = 4096;
@@ -74,7 +74,7 @@ fn is_per_process(path: &Path) -> bool {
 pub fn is_installed_script(path: &Path) -> bool {
     let directory = path.parent().and_then(Path::file_name).unwrap_or_default();
     let is_installed = matches!(directory.as_bytes(), b"bin" | b".bin" | b"sbin");
-    (is_installed && is_known(&of_name(path))) || PROGRAMS.files.keys().any(|file| fits(file, &base_name(path)))
+    (is_installed && is_known(&of_name(path))) || PROGRAMS.files.keys().any(|file| fits(file, &*base_name(path)))
 }
 
 /// `push` for git under the name `git-push`.
@@ -132,14 +132,6 @@ fn base_name(path: &Path) -> std::borrow::Cow<'_, str> {
     String::from_utf8_lossy(path.as_os_str().as_bytes().rsplit(|byte| *byte == b'/').next().unwrap_or_default())
 }
 
-/// Whether `name` fits a pattern with at most one `*`.
-fn fits(pattern: &str, name: &str) -> bool {
-    match pattern.split_once('*') {
-        Some((start, end)) => name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
-        None => pattern == name,
-    }
-}
-
 fn is_known(program: &str) -> bool {
     Wrapper::of(program).is_some() || PROGRAMS.multi_call.contains_key(program) || catalogue::knows(program)
 }
@@ -166,8 +158,8 @@ fn original_of(file: &Path) -> Option<&'static Path> {
     let size = fs::metadata(file).ok()?.len();
     let candidates = BY_SIZE[BY_SIZE.partition_point(|(known, _)| *known < size)..].iter();
     let mut candidates = candidates.take_while(|(known, _)| *known == size).map(|(_, path)| path.as_path()).peekable();
-    let own = candidates.peek().and_then(|_| head(file))?;
-    candidates.find(|path| is_known(&of_name(path)) && head(path).as_ref() == Some(&own))
+    let own = candidates.peek().and_then(|_| read_start(file, HEAD).ok())?;
+    candidates.find(|path| is_known(&of_name(path)) && read_start(path, HEAD).is_ok_and(|head| head == own))
 }
 
 /// The programs of the system directories, by size.
@@ -178,12 +170,4 @@ fn system_programs() -> Vec<(u64, PathBuf)> {
     let mut programs: Vec<_> = files.filter_map(|file| Some((file.metadata().ok()?.len(), file.path()))).collect();
     programs.sort_by_key(|(size, _)| *size);
     programs
-}
-
-fn head(path: &Path) -> Option<Vec<u8>> {
-    // The agent can have put a FIFO there by now.
-    let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path).ok()?;
-    let mut head = Vec::with_capacity(HEAD as usize);
-    file.metadata().ok().filter(fs::Metadata::is_file)?;
-    file.take(HEAD).read_to_end(&mut head).ok().map(|_| head)
 }

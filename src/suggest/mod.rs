@@ -16,13 +16,13 @@ use clap::ValueEnum;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::paths::Paths;
-use crate::audit::{Entry, Reader, counted};
+use crate::audit::{Entry, Reader};
 use crate::gateway::{APPROVAL_COVERS_IT, By, Decision, Gateway, Verdict};
-use crate::inspect::{Context, Level};
+use crate::inspect::{self, Context, Level};
 use crate::policy::{Mode, Options, Policy, Profile, Rule};
 use crate::request::{Destination, Edit, File, FileId, Found, Kind, Nobody, Op, Request, Tool};
 use crate::scene::Scene;
-use crate::text;
+use crate::text::{self, counted};
 
 pub struct Suggestion {
     /// The text of a policy file.
@@ -136,9 +136,8 @@ impl Needs {
     }
 
     fn add(&mut self, request: Request, entry: &Entry) {
-        if entry.findings.iter().any(|found| {
-            found.level > Level::Allow && !["shell", "edit", "egress", "signal"].contains(&&*found.inspector)
-        }) && entry.asked
+        if entry.findings.iter().any(|found| found.level > Level::Allow && !inspect::is_guards_own(&found.inspector))
+            && entry.asked
         {
             self.beyond_rules.insert(format!("{request} ({})", entry.reason));
         }
@@ -221,20 +220,8 @@ impl Needs {
         }
         policy.push_str("\n[rules]\nallow = [\n");
         for rule in self.rules.iter().filter(|rule| Rule::parse(rule, scene).is_ok()) {
-            let _ = writeln!(policy, "  \"{}\",", quoted(rule));
+            let _ = writeln!(policy, "  {},", text::toml_string(rule));
         }
         policy + "]\n"
     }
-}
-
-/// The inside of a TOML string that is also safe on a terminal.
-fn quoted(rule: &str) -> String {
-    let spell = |character: char| match character {
-        '"' | '\\' => format!("\\{character}"),
-        _ if character != '#' && text::escape(character.encode_utf8(&mut [0; 4])).chars().count() == 1 => {
-            character.into()
-        }
-        _ => format!("\\U{:08X}", character as u32),
-    };
-    rule.chars().map(spell).collect()
 }

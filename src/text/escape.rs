@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 /// A CI runner takes this for the start of a command, anywhere in a line.
-const RUNNER_COMMAND: &str = "##[";
+pub(super) const RUNNER_COMMAND: &str = "##[";
 
 /// Spells out control, bidirectional and invisible characters.
 pub fn escape(text: &str) -> Cow<'_, str> {
@@ -17,7 +17,7 @@ pub fn escape(text: &str) -> Cow<'_, str> {
     escaped.replace(RUNNER_COMMAND, "#\\u{23}[").into()
 }
 
-fn is_active(c: char) -> bool {
+pub(super) fn is_active(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{ad}' | '\u{61c}' | '\u{180e}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}')
         || matches!(c, '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{fff9}'..='\u{fffb}' | '\u{e0000}'..='\u{e007f}')

@@ -2,13 +2,19 @@
 
 mod escape;
 mod mask;
+mod phrase;
+mod quote;
 mod spell;
+mod wildcard;
 
 use std::io;
 
 pub use escape::escape;
 pub use mask::{MASK, mask, mask_words};
+pub use phrase::{clip, counted, elapsed, times};
+pub use quote::{inert_json, json_line, toml_string};
 pub use spell::spell;
+pub use wildcard::{fits, fits_by};
 
 /// The agent's text, fit for a terminal or a report: secrets masked, control characters escaped.
 pub fn show(text: impl ToString) -> String {
@@ -25,6 +31,7 @@ pub fn decode(bytes: &[u8]) -> io::Result<String> {
 
 /// Writes a message of guard's to stderr. A closed stderr is no reason to stop.
 pub fn tell(message: impl ToString) {
-    let lines: Vec<_> = message.to_string().lines().map(show).collect();
-    let _ = io::Write::write_all(&mut io::stderr(), format!("guard: {}\n", lines.join("\n")).as_bytes());
+    // Each line gets the prefix, since the message may quote text that holds a line break.
+    let lines: String = message.to_string().lines().map(|line| format!("guard: {}\n", show(line))).collect();
+    let _ = io::Write::write_all(&mut io::stderr(), lines.as_bytes());
 }

@@ -51,5 +51,5 @@ fn until_exists(path: &str) -> String {
 
 #[track_caller]
 fn assert_says(outcome: &Outcome, text: &str) {
-    assert!(outcome.stderr.contains(text), "no `{text}` in {outcome:#?}");
+    crate::support::assert_holds(&outcome.stderr, &[text]);
 }

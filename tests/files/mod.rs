@@ -40,8 +40,7 @@ pub fn assert_all_free(world: &World, lines: &[&str], options: &[&str]) {
 #[track_caller]
 pub fn world_after(script: &str) -> World {
     let world = World::new();
-    let outcome = world.native(&format!("set -e\n{script}"));
-    assert_eq!(outcome.status, 0, "{outcome:?}");
+    world.native(&format!("set -e\n{script}")).succeeded();
     world
 }
 

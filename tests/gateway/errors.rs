@@ -115,3 +115,11 @@ fn a_policy_that_cannot_be_read_is_not_skipped() {
     // Root reads it all the same.
     assert!([125, 4].contains(&status));
 }
+
+#[test]
+fn a_repositorys_expressions_cannot_take_all_memory() {
+    let world = World::new();
+    let resolver = "[[resolver]]\nid = 'a'\ntool = 'shell'\nthen = 'ask'\nwhen = { args = '\\w{9}' }\n";
+    world.put(".guard/policy.toml", resolver.repeat(1000));
+    assert_holds(&world.guard(&["check", "ls"]).stderr, &["policy.toml:", "too much memory"]);
+}

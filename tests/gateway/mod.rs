@@ -17,7 +17,7 @@ use std::process::Child;
 
 use serde_json::Value;
 
-use crate::support::{Outcome, World, wait_for};
+use crate::support::{Outcome, World, assert_holds, wait_for};
 
 fn user_policy(world: &World, text: impl AsRef<[u8]>) -> String {
     world.put(world.config.join("policy.toml"), text)
@@ -33,11 +33,6 @@ fn assert_verdicts(world: &World, rows: &[(&str, &str)]) {
     };
     let wrong: Vec<_> = rows.iter().filter_map(judge).collect();
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
-}
-
-#[track_caller]
-fn assert_holds(text: &str, parts: &[&str]) {
-    assert!(parts.iter().all(|part| text.contains(part)), "not all of {parts:?} in:\n{text}");
 }
 
 /// Runs `bash -c SCRIPT`, as agents do, and gives each of `answers` (such as `approve --scope run`) to one question.

@@ -1,6 +1,7 @@
 //! The audit log, the closing summary, and the commands that read them.
 
 mod audit;
+mod inert;
 mod log;
 mod retention;
 mod runs;
@@ -16,9 +17,7 @@ const FIXTURE: &str = include_str!("audit-v1.jsonl");
 /// What a subcommand prints, which must succeed.
 #[track_caller]
 fn output(world: &World, args: &[&str]) -> String {
-    let outcome = world.guard(args);
-    assert_eq!(outcome.status, 0, "{outcome:?}");
-    outcome.stdout
+    world.guard(args).succeeded().stdout
 }
 
 /// The runs in the workspace, the latest first.

@@ -46,6 +46,15 @@ pub struct Outcome {
     pub stderr: String,
 }
 
+impl Outcome {
+    /// Checks that the status is 0.
+    #[track_caller]
+    pub fn succeeded(self) -> Self {
+        assert_eq!(self.status, 0, "{self:?}");
+        self
+    }
+}
+
 /// A home with credentials, a git project in it (`src/a.txt` and `src/b.txt` committed, `src/new.txt` not, `.env` and
 /// `data/` ignored), and a directory outside both (`$OUT`, with the file `keep`).
 pub struct World {
@@ -159,8 +168,7 @@ impl World {
         ] {
             self.put(self.root.join(path), text);
         }
-        let made = self.native("git init -q && git add . && git commit -qm start && echo work >src/new.txt");
-        assert_eq!(made.status, 0, "{made:?}");
+        self.native("git init -q && git add . && git commit -qm start && echo work >src/new.txt").succeeded();
     }
 
     /// Writes a file, relative to the project, with its directories. Returns its path.
@@ -305,6 +313,11 @@ pub fn assert_refused(script: &str, options: &[&str], happened: impl Fn(&World, 
         assert!(outcome.stdout.contains("tried"), "did not start: {outcome:?}");
         assert_eq!(happened(&world, &outcome), !guarded, "guarded: {guarded}\n{script}\n{outcome:?}");
     }
+}
+
+#[track_caller]
+pub fn assert_holds(text: &str, parts: &[&str]) {
+    assert!(parts.iter().all(|part| text.contains(part)), "not all of {parts:?} in:\n{text}");
 }
 
 /// Polls until `condition` gives something.

@@ -1,6 +1,6 @@
 //! `guard undo` as a person uses it.
 
-use super::{assert_state, damage, state, succeed, undo};
+use super::{assert_state, damage, state, undo};
 use crate::support::{Outcome, World};
 
 fn on_terminal(world: &World, typed: &str) -> Outcome {
@@ -15,7 +15,7 @@ fn it_shows_what_it_would_do_and_changes_nothing_without_a_yes() {
     let ran = damage(&world, "sed -i s/a/x/ src/a.txt; rm src/b.txt; mv data moved; echo x >$'new\\e[2J'");
     assert!(ran.stderr.contains("4 files changed"), "{ran:?}");
     let after = state(&world);
-    let preview = succeed(world.guard(&["undo", "--dry-run"])).stdout;
+    let preview = world.guard(&["undo", "--dry-run"]).succeeded().stdout;
     let steps =
         ["  move    moved/ back to data", "  remove  new\\u{1b}[2J", "  revert  src/a.txt", "  restore src/b.txt"];
     assert_eq!(preview.lines().skip(1).collect::<Vec<_>>(), steps);
@@ -25,7 +25,7 @@ fn it_shows_what_it_would_do_and_changes_nothing_without_a_yes() {
         assert_eq!(on_terminal(&world, answer).status, 1);
     }
     assert_state(&world, &after, "not yet");
-    succeed(on_terminal(&world, "y\n"));
+    on_terminal(&world, "y\n").succeeded();
     assert_state(&world, &before, "undone");
 }
 
@@ -39,11 +39,11 @@ fn paths_are_undone_by_their_old_or_new_names_and_the_rest_later() {
     );
     let in_src =
         format!("cd src && {} undo --yes --path a.txt --path ../data/db --path new.txt", world.guard.display());
-    succeed(world.native(&in_src));
+    world.native(&in_src).succeeded();
     let texts = ["src/a.txt", "data/db", "src/new.txt", "src/b.txt", "n/m/f"].map(|path| world.text(path));
     assert_eq!(texts, ["a\n", "rows\n", "work\n", "x\n", "x\n"]);
-    assert!(succeed(undo(&world, &["--path", "nowhere"])).stderr.contains("nothing to undo"));
-    succeed(undo(&world, &[]));
+    assert!(undo(&world, &["--path", "nowhere"]).succeeded().stderr.contains("nothing to undo"));
+    undo(&world, &[]).succeeded();
     assert_state(&world, &before, "");
 }
 
@@ -51,7 +51,7 @@ fn paths_are_undone_by_their_old_or_new_names_and_the_rest_later() {
 fn it_finishes_when_nobody_reads_its_output() {
     let world = World::new();
     damage(&world, "echo x >src/a.txt");
-    succeed(world.native(&format!("{} undo --yes >/dev/full", world.guard.display())));
+    world.native(&format!("{} undo --yes >/dev/full", world.guard.display())).succeeded();
     assert_eq!(world.text("src/a.txt"), "a\n");
 }
 

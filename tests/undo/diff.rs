@@ -1,23 +1,24 @@
 //! `guard diff`.
 
-use super::{damage, succeed};
+use super::damage;
 use crate::support::{SECRET, World};
 
 fn diff(world: &World, more: &[&str]) -> String {
-    succeed(world.guard(&[&["diff"], more].concat())).stdout
+    world.guard(&[&["diff"], more].concat()).succeeded().stdout
 }
 
 #[test]
 fn it_is_a_patch_that_git_can_apply() {
     let world = World::new();
-    succeed(
-        world.native("seq 100 >long; printf 'a\\r\\nb' >'dos file'; ln -s a link; git add -A; git commit -qm more"),
-    );
+
+    world
+        .native("seq 100 >long; printf 'a\\r\\nb' >'dos file'; ln -s a link; git add -A; git commit -qm more")
+        .succeeded();
     let script =
         "sed -i -e 10d -e '50s/.*/\\tx/' long; printf 'a\\r\\nc\\r\\n' >'dos file'; ln -sfn b link; chmod +x src/a.txt
         mv src/b.txt b; echo more >>b; rm src/new.txt; echo new >$'odd\\e\"name'; : >empty";
     damage(&world, script);
-    succeed(world.finish(world.start(&["git", "apply", "-R"]), &diff(&world, &["--raw"])));
+    world.finish(world.start(&["git", "apply", "-R"]), &diff(&world, &["--raw"])).succeeded();
     assert_eq!(world.native("git status --short").stdout, "");
 }
 
@@ -43,7 +44,7 @@ fn the_agents_text_stays_text_and_secrets_stay_hidden() {
         "printf 'x\\e[2J\\rhidden\\xff\\n' >$'n\\e[1m'; echo 'key {key}' >>src/a.txt; echo more >>.env
         printf -- '-----BEGIN PRIVATE KEY-----\\nMIIEvQIBADANBgkq\\n' >notes"
     );
-    succeed(world.run(&script, &["--allow", "edit(.env)", "--fail-on-deny"]));
+    world.run(&script, &["--allow", "edit(.env)", "--fail-on-deny"]).succeeded();
     let shown = diff(&world, &[]) + &diff(&world, &["--stat"]);
     assert!(shown.contains(r"+x\u{1b}[2J\rhidden\xff") && shown.contains("+key ghp_***"), "{shown}");
     assert!(["\x1b", "\r", &key, SECRET, "MIIEvQ"].iter().all(|text| !shown.contains(text)), "{shown}");
@@ -56,7 +57,7 @@ fn on_a_terminal_it_is_coloured_and_paged() {
     damage(&world, "echo x >src/a.txt");
     let shown = |settings: &str| {
         let line = format!("{settings} PAGER='sed s/^/paged:/' {} diff", world.guard.display());
-        succeed(world.finish(world.start(&["script", "-qec", &line, "/dev/null"]), "")).stdout
+        world.finish(world.start(&["script", "-qec", &line, "/dev/null"]), "").succeeded().stdout
     };
     assert!(shown("").contains("paged:\x1b[32m+x"));
     assert!(shown("NO_COLOR=1").contains("paged:+x"));
@@ -67,7 +68,7 @@ fn gits_bookkeeping_is_counted_and_later_work_is_marked() {
     let world = World::new();
     damage(&world, "echo x >src/a.txt; git commit -qam x");
     world.put("src/a.txt", "mine\n");
-    let outcome = succeed(world.guard(&["diff"]));
+    let outcome = world.guard(&["diff"]).succeeded();
     assert!(!outcome.stdout.contains(".git/") && outcome.stderr.contains("of git's own"), "{outcome:?}");
     assert!(outcome.stdout.contains("Changed after the run"));
     assert!(diff(&world, &["--path", ".git/refs"]).contains("refs/heads/main"));

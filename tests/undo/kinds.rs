@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::MetadataExt;
 
-use super::{assert_state, damage, move_state_away, state, succeed, undo};
+use super::{assert_state, damage, move_state_away, state, undo};
 use crate::support::World;
 
 /// What is there before, and what the run does.
@@ -47,7 +47,7 @@ fn check(cases: &[(&str, &str)], is_state_away: bool) {
     for (setup, script) in cases {
         let mut world = World::new();
         let _state = is_state_away.then(|| move_state_away(&mut world));
-        succeed(world.native(setup));
+        world.native(setup).succeeded();
         let before = state(&world);
         damage(&world, script);
         assert_ne!(state(&world), before, "{script}");
@@ -73,7 +73,7 @@ fn a_removed_file_comes_back_as_itself_with_no_name_to_spare() {
     let identity = || world.project.join("src/new.txt").metadata().map(|file| (file.ino(), file.nlink())).unwrap();
     let before = identity();
     damage(&world, "rm src/new.txt");
-    succeed(undo(&world, &[]));
+    undo(&world, &[]).succeeded();
     assert_eq!(identity(), before);
 }
 
@@ -88,9 +88,9 @@ fn a_removal_that_fails_leaves_no_link_behind() {
 #[test]
 fn a_sparse_file_stays_sparse() {
     let world = World::new();
-    succeed(world.native("truncate -s 200G holes; echo end >>holes"));
+    world.native("truncate -s 200G holes; echo end >>holes").succeeded();
     damage(&world, "printf END | dd of=holes bs=1G seek=200 conv=notrunc status=none");
-    succeed(undo(&world, &[]));
+    undo(&world, &[]).succeeded();
     assert_eq!(world.native("tail -c 4 holes").stdout, "end\n");
     let file = world.project.join("holes").metadata().unwrap();
     assert!(file.len() == (200 << 30) + 4 && file.blocks() < 1024, "{file:?}");
@@ -100,9 +100,9 @@ fn a_sparse_file_stays_sparse() {
 fn paths_past_the_kernels_limit_are_undone() {
     let world = World::new();
     let descend = "import os\nfor _ in range(30):\n    os.makedirs('d' * 200, exist_ok=True); os.chdir('d' * 200)\n";
-    succeed(world.native(&format!("{descend}open('f', 'w').write('old')")));
+    world.native(&format!("{descend}open('f', 'w').write('old')")).succeeded();
     damage(&world, &format!("{descend}open('f', 'w').write('new'); os.mkdir('e')"));
-    succeed(undo(&world, &[]));
+    undo(&world, &[]).succeeded();
     assert_eq!(world.native(&format!("{descend}print(open('f').read(), os.listdir())")).stdout, "old ['f']\n");
 }
 
@@ -111,7 +111,7 @@ fn temporary_files_and_build_output_are_left_alone() {
     let world = World::new();
     let outcome = damage(&world, "echo x >$TMPDIR/t; echo x >main.o; echo x >/dev/null; mkdir d; rmdir d");
     assert_eq!(outcome.stderr, "");
-    assert!(succeed(undo(&world, &[])).stderr.contains("nothing to undo"));
+    assert!(undo(&world, &[]).succeeded().stderr.contains("nothing to undo"));
     assert_eq!(world.text("main.o"), "x\n");
 }
 
@@ -119,16 +119,16 @@ fn temporary_files_and_build_output_are_left_alone() {
 fn a_file_that_is_renamed_to_look_like_build_output_is_still_kept() {
     let world = World::new();
     damage(&world, "mv src/new.txt x.o; echo x >x.o; rm x.o");
-    succeed(undo(&world, &[]));
+    undo(&world, &[]).succeeded();
     assert_eq!(world.text("src/new.txt"), "work\n");
 }
 
 #[test]
 fn what_was_built_from_an_undone_file_is_built_again() {
     let world = World::new();
-    succeed(world.native("touch -d 2020-01-01 src/a.txt src/b.txt"));
+    world.native("touch -d 2020-01-01 src/a.txt src/b.txt").succeeded();
     damage(&world, "echo x >src/a.txt; sed -i s/b/x/ src/b.txt; cat src/*.txt >main.o; touch -d '1 second ago' main.o");
-    succeed(undo(&world, &[]));
-    succeed(world.native("[ src/a.txt -nt main.o -a src/b.txt -nt main.o ]"));
-    assert!(succeed(undo(&world, &[])).stderr.contains("nothing to undo"));
+    undo(&world, &[]).succeeded();
+    world.native("[ src/a.txt -nt main.o -a src/b.txt -nt main.o ]").succeeded();
+    assert!(undo(&world, &[]).succeeded().stderr.contains("nothing to undo"));
 }

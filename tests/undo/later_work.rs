@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::time::Duration;
 
-use super::{assert_state, damage, state, succeed, undo};
+use super::{assert_state, damage, state, undo};
 use crate::support::World;
 
 #[test]
@@ -21,7 +21,7 @@ fn what_changed_after_the_run_stays_and_force_keeps_it() {
         let world = World::new();
         let before = state(&world);
         damage(&world, &format!("{script}; echo x >src/b.txt"));
-        succeed(world.native(later));
+        world.native(later).succeeded();
         let without_b = || state(&world).lines().filter(|line| !line.contains("b.txt")).collect::<Vec<_>>().join("\n");
         let mine = without_b();
         let outcome = undo(&world, &[]);
@@ -29,9 +29,9 @@ fn what_changed_after_the_run_stays_and_force_keeps_it() {
         assert_eq!((without_b(), world.text("src/b.txt")), (mine, "b\n".into()), "{script}; {later}");
 
         let partly_undone = state(&world);
-        let forced = succeed(undo(&world, &["--force"]));
+        let forced = undo(&world, &["--force"]).succeeded();
         assert_state(&world, &before, later);
-        succeed(undo(&world, &[forced.stderr.split_whitespace().last().unwrap()]));
+        undo(&world, &[forced.stderr.split_whitespace().last().unwrap()]).succeeded();
         assert_state(&world, &partly_undone, later);
     }
 }
@@ -39,7 +39,7 @@ fn what_changed_after_the_run_stays_and_force_keeps_it() {
 #[test]
 fn later_work_under_a_files_other_name_stays() {
     let world = World::new();
-    succeed(world.native("ln src/a.txt twin"));
+    world.native("ln src/a.txt twin").succeeded();
     damage(&world, "echo x >src/a.txt; rm src/a.txt");
     std::thread::sleep(Duration::from_millis(150));
     world.put("twin", "mine\n");
@@ -50,7 +50,7 @@ fn later_work_under_a_files_other_name_stays() {
 fn a_file_that_the_run_never_touched_stays_even_by_force() {
     let world = World::new();
     damage(&world, "mkdir -p new/deep; echo x >new/deep/theirs; mv data moved");
-    succeed(world.native("echo mine >new/deep/mine; echo mine >moved/mine"));
+    world.native("echo mine >new/deep/mine; echo mine >moved/mine").succeeded();
     let outcome = undo(&world, &["--force"]);
     assert!(outcome.status == 1 && outcome.stderr.contains("new/deep: it holds files that stay"), "{outcome:?}");
     assert_eq!(
@@ -63,8 +63,8 @@ fn a_file_that_the_run_never_touched_stays_even_by_force() {
 fn a_file_that_the_user_has_put_back_is_no_conflict() {
     let world = World::new();
     damage(&world, "rm src/a.txt; echo x >src/b.txt; echo x >new");
-    succeed(world.native("git checkout -q src; rm new"));
-    succeed(undo(&world, &[]));
+    world.native("git checkout -q src; rm new").succeeded();
+    undo(&world, &[]).succeeded();
 }
 
 #[test]
@@ -72,7 +72,7 @@ fn a_link_in_a_directorys_place_is_not_followed() {
     let world = World::new();
     world.put(world.outside.join("a.txt"), "theirs\n");
     damage(&world, "echo x >src/a.txt; rm src/b.txt; echo x >src/keep");
-    succeed(world.native("mv src aside; ln -s $OUT src"));
+    world.native("mv src aside; ln -s $OUT src").succeeded();
     let before = world.native("ls -l --full-time $OUT; cat $OUT/*").stdout;
     assert_eq!(undo(&world, &[]).status, 1);
     undo(&world, &["--force"]);
@@ -87,7 +87,7 @@ fn links_that_the_run_left_in_place_of_files_are_removed_and_not_written_through
         &world,
         "echo x >src/a.txt; ln -sf $OUT/keep src/a.txt; echo x >src/b.txt; ln -f $OUT/keep src/b.txt; rm -r data; ln -s $OUT data",
     );
-    succeed(undo(&world, &[]));
+    undo(&world, &[]).succeeded();
     assert_state(&world, &before, "");
 }
 
@@ -120,9 +120,9 @@ fn runs_side_by_side_are_undone_each_by_itself() {
         );
         world.start(&world.launched(&["run", "--", "bash", "-c", &script]))
     };
-    let [first, second] = [start("a"), start("b")].map(|run| succeed(world.finish(run, "")).stderr);
+    let [first, second] = [start("a"), start("b")].map(|run| world.finish(run, "").succeeded().stderr);
     undo(&world, &[first.split_whitespace().last().unwrap()]);
     assert_eq!(["src/a.txt", "both/a", "src/b.txt", "both/b"].map(|path| world.text(path)), ["a\n", "", "x\n", "x\n"]);
-    succeed(undo(&world, &[second.split_whitespace().last().unwrap()]));
+    undo(&world, &[second.split_whitespace().last().unwrap()]).succeeded();
     assert_eq!(world.text("src/b.txt"), "b\n");
 }

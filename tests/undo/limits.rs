@@ -1,6 +1,6 @@
 //! What cannot be kept becomes a question, and what is kept is out of the agent's reach.
 
-use super::{succeed, undo};
+use super::undo;
 use crate::support::{SECRET, World};
 
 fn with_large_file() -> (World, String) {
@@ -30,8 +30,8 @@ fn after_a_yes_undo_says_what_it_cannot_bring_back_and_leaves_the_replacement() 
     let run = world.start(&world.guarded(&program, &["--policy", &policy, "--ask-via", "socket"]));
     let question: serde_json::Value =
         crate::support::wait_for(|| serde_json::from_str(&world.guard(&["pending", "--json"]).stdout).ok());
-    succeed(world.guard(&["approve", question["id"].as_str().unwrap()]));
-    succeed(world.finish(run, ""));
+    world.guard(&["approve", question["id"].as_str().unwrap()]).succeeded();
+    world.finish(run, "").succeeded();
     let outcome = undo(&world, &[]);
     assert!(outcome.status == 1 && outcome.stderr.contains("large: its earlier state was not kept"), "{outcome:?}");
     assert_eq!([world.text("large"), world.text("src/a.txt")], ["small\n", "a\n"]);
@@ -51,14 +51,14 @@ fn a_copy_that_cannot_be_written_stops_the_change() {
 fn saving_one_file_again_and_again_keeps_it_once() {
     let (world, policy) = with_large_file();
     let script = "for i in 1 2 3 4; do cp large t; mv t src/a.txt; echo $i >>src/a.txt; done";
-    succeed(world.run(script, &["--policy", &policy, "--fail-on-deny"]));
+    world.run(script, &["--policy", &policy, "--fail-on-deny"]).succeeded();
 }
 
 #[test]
 fn it_can_be_turned_off() {
     let world = World::new();
     let policy = world.put(world.root.join("off.toml"), "[records]\nundo = false\n");
-    succeed(world.run("echo x >src/a.txt", &["--policy", &policy]));
+    world.run("echo x >src/a.txt", &["--policy", &policy]).succeeded();
     undo(&world, &[]);
     assert_eq!(world.text("src/a.txt"), "x\n");
 }
@@ -66,8 +66,8 @@ fn it_can_be_turned_off() {
 #[test]
 fn the_agent_cannot_get_at_the_copy_of_a_credential() {
     let world = World::new();
-    let first = succeed(world.run("echo x >.env", &["--allow", "edit(.env)", "--fail-on-deny"]));
-    let copies = succeed(world.native(&format!("grep -rl {SECRET} ~/.local/state/guard"))).stdout;
+    let first = world.run("echo x >.env", &["--allow", "edit(.env)", "--fail-on-deny"]).succeeded();
+    let copies = world.native(&format!("grep -rl {SECRET} ~/.local/state/guard")).succeeded().stdout;
     assert_eq!(world.native(&format!("stat -c %a {} ~/.local/state/guard/runs/*", copies.trim())).stdout, "600\n700\n");
     let (copy, guard, run) = (copies.trim(), world.guard.display(), first.stderr.split_whitespace().last().unwrap());
     let script =

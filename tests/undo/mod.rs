@@ -31,16 +31,10 @@ fn assert_state(world: &World, wanted: &str, context: &str) {
     assert!(found == wanted, "{context}\nwanted:\n{}\nfound:\n{}", only_in(wanted, &found), only_in(&found, wanted));
 }
 
-#[track_caller]
-fn succeed(outcome: Outcome) -> Outcome {
-    assert_eq!(outcome.status, 0, "{outcome:?}");
-    outcome
-}
-
 /// Runs a script that asks about nothing but what needs confirmation.
 #[track_caller]
 fn damage(world: &World, script: &str) -> Outcome {
-    succeed(world.run(script, &["--mode", "auto-run", "--fail-on-deny"]))
+    world.run(script, &["--mode", "auto-run", "--fail-on-deny"]).succeeded()
 }
 
 fn undo(world: &World, more: &[&str]) -> Outcome {

@@ -1,15 +1,15 @@
 //! Undo leaves no git repository broken.
 
-use super::{damage, succeed, undo};
+use super::{damage, undo};
 use crate::support::World;
 
 /// Undoes a run that committed, after `later`. Returns the status, and the subjects of the commits that are left.
 fn undo_after(later: &str, options: &[&str]) -> (i32, String) {
     let world = World::new();
     damage(&world, "echo x >src/a.txt; git commit -qam theirs");
-    succeed(world.native(&format!("sleep 0.05; {later}")));
+    world.native(&format!("sleep 0.05; {later}")).succeeded();
     let status = undo(&world, options).status;
-    succeed(world.native("git fsck --no-dangling && git diff --cached"));
+    world.native("git fsck --no-dangling && git diff --cached").succeeded();
     assert_eq!(world.text("src/a.txt"), "a\n");
     (status, world.native("git log --all --format=%s | sort | xargs").stdout)
 }
@@ -36,7 +36,7 @@ fn a_run_that_is_undone_after_a_later_one_takes_its_commit_along() {
     let world = World::new();
     let first = damage(&world, "echo x >src/a.txt; git commit -qam one; echo >main.o").stderr;
     damage(&world, "echo y >src/a.txt; git commit -qam two; echo >main.o");
-    succeed(undo(&world, &[]));
-    succeed(undo(&world, &[first.split_whitespace().last().unwrap()]));
+    undo(&world, &[]).succeeded();
+    undo(&world, &[first.split_whitespace().last().unwrap()]).succeeded();
     assert_eq!(world.native("git log --format=%s; git status -s").stdout, "start\n?? src/new.txt\n");
 }

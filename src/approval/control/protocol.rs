@@ -1,6 +1,5 @@
 //! What goes over the control socket: one JSON object a line.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -65,18 +64,9 @@ pub fn run_of(question_id: &str) -> Option<&str> {
     question_id.rsplit_once('-').map(|(run, _)| run)
 }
 
-/// A line of JSON that is also safe to print on a terminal.
+/// One line for the socket, which clients may print as it is.
 pub fn line(value: &impl Serialize) -> Arc<str> {
-    let json = serde_json::to_string(value).unwrap_or_default();
-    let mut line = String::with_capacity(json.len() + 1);
-    for c in json.chars() {
-        if c.is_ascii_graphic() || text::escape(c.encode_utf8(&mut [0; 4])).len() == c.len_utf8() {
-            line.push(c);
-        } else {
-            c.encode_utf16(&mut [0; 2]).iter().for_each(|unit| _ = write!(line, "\\u{unit:04x}"));
-        }
-    }
-    (line + "\n").into()
+    text::json_line(value).into()
 }
 
 #[cfg(test)]

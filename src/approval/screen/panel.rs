@@ -4,7 +4,7 @@ use anstyle::{AnsiColor, Style};
 
 use super::Size;
 use super::dialog::{Dialog, View};
-use super::wrap::{clip, width, wrap};
+use super::wrap::{cut, width, wrap};
 use crate::approval::Card;
 use crate::text::escape;
 
@@ -52,12 +52,12 @@ impl Field {
         let text = self.lines.concat();
         if rows > 2 {
             let head = (rows - 1) / 2;
-            self.lines.splice(head..=head + hidden, [clip(&format!("... {} more lines ...", hidden + 1), columns)]);
+            self.lines.splice(head..=head + hidden, [cut(&format!("... {} more lines ...", hidden + 1), columns)]);
         } else {
             let half = columns.saturating_sub(5) / 2;
             let [head, tail] = if rows == 2 { [columns.saturating_sub(4), columns] } else { [half, half] };
-            let tail: String = clip(&text.chars().rev().take(tail).collect::<String>(), tail).chars().rev().collect();
-            let head = clip(&text, head) + " ...";
+            let tail: String = cut(&text.chars().rev().take(tail).collect::<String>(), tail).chars().rev().collect();
+            let head = cut(&text, head) + " ...";
             self.lines = if rows == 2 { vec![head, tail] } else { vec![format!("{head} {tail}")] };
         }
     }
@@ -92,7 +92,7 @@ impl Dialog {
             looks.paint(accent, &label) + &looks.paint(field.style, line)
         });
 
-        let note = looks.paint(accent, &format!(" {}", clip(&self.note(needed, room), columns - 1)));
+        let note = looks.paint(accent, &format!(" {}", cut(&self.note(needed, room), columns - 1)));
         let title = title(card, waiting, needed > room && !has_note, columns, looks);
         let mut lines = vec![looks.paint(accent.bold(), &title)];
         lines.extend(body.chain(has_note.then_some(note)).chain(footer));
@@ -177,6 +177,6 @@ fn title(card: &Card, waiting: usize, is_shortened: bool, columns: usize, looks:
         card.timeout.map(|seconds| format!("no after {seconds} s")),
     ];
     let parts: Vec<_> = parts.into_iter().flatten().collect();
-    let title = clip(&format!("{rule}{rule} {} ", parts.join(&format!(" {rule}{rule} "))), columns);
+    let title = cut(&format!("{rule}{rule} {} ", parts.join(&format!(" {rule}{rule} "))), columns);
     format!("{title}{}", rule.repeat(columns.saturating_sub(width(&title))))
 }

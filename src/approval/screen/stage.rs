@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anstyle::Style;
 
-use super::wrap::clip;
+use super::wrap::cut;
 use super::{AgentScreen, INTERRUPT_SEQUENCE, Size};
 use crate::text::escape;
 
@@ -77,7 +77,7 @@ impl Stage {
         let (dim, backdrop) =
             (Style::new().dimmed(), squeeze(&self.backdrop, size.rows.saturating_sub(panel.len() + 1)));
         let above = backdrop.len();
-        let backdrop = backdrop.into_iter().map(|row| format!("{dim}{}{dim:#}", clip(&escape(row), size.columns)));
+        let backdrop = backdrop.into_iter().map(|row| format!("{dim}{}{dim:#}", cut(&escape(row), size.columns)));
         let lines: Vec<_> = backdrop.chain((above > 0).then(String::new)).chain(panel).collect();
         for row in (0..lines.len().max(self.drawn.len())).filter(|&row| lines.get(row) != self.drawn.get(row)) {
             let _ = write!(out, "\x1b[{}H\x1b[2K{}", row + 1, lines.get(row).map_or("", String::as_str));

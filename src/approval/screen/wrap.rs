@@ -12,7 +12,7 @@ pub fn width(text: &str) -> usize {
 }
 
 /// The beginning of `text`, as far as it fits in `limit` cells.
-pub fn clip(text: &str, limit: usize) -> String {
+pub fn cut(text: &str, limit: usize) -> String {
     text[..fitting(text, limit)].to_owned()
 }
 

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use crate::request::{Direction, Peer};
+use crate::request::{Direction, Peer, is_localhost};
 
 const BUCKET_SCHEMES: [&str; 9] = ["s3", "s3a", "gs", "gcs", "az", "abfs", "b2", "oss", "r2"];
 
@@ -79,5 +79,5 @@ pub fn of_authority(text: &str, default_port: Option<u16>, direction: Direction)
 /// Whether `peer` is this machine.
 pub fn is_loopback(peer: &Peer) -> bool {
     peer.address.is_some_and(|address| address.is_loopback() || address.is_unspecified())
-        || peer.host.as_deref().is_some_and(|host| host == "localhost" || host.ends_with(".localhost"))
+        || peer.host.as_deref().is_some_and(is_localhost)
 }

@@ -3,9 +3,9 @@
 use super::address;
 use super::effect::{Action, Effect};
 use crate::catalogue::arguments::Word;
-use crate::catalogue::pattern::glob;
 use crate::catalogue::{Invocation, read_text};
 use crate::request::{Direction, Peer};
+use crate::text::fits;
 
 /// Further peers of one command are judged at the socket.
 const MOST_PEERS: usize = 64;
@@ -53,7 +53,7 @@ fn ssh_setting<'a>(settings: &'a str, host: &str, key: &str) -> Option<&'a str> 
     for (name, value) in settings.lines().filter_map(|line| line.trim().split_once([' ', '\t', '='])) {
         let value = value.trim_matches([' ', '\t', '=', '"']);
         if name.eq_ignore_ascii_case("host") || name.eq_ignore_ascii_case("match") {
-            applies = value.split_whitespace().any(|name| glob(name.to_ascii_lowercase().as_bytes(), host.as_bytes()));
+            applies = value.split_whitespace().any(|name| fits(name.to_ascii_lowercase(), host.as_bytes()));
         } else if applies && name.eq_ignore_ascii_case(key) {
             return Some(value);
         }

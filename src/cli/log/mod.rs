@@ -14,9 +14,10 @@ use anyhow::{bail, ensure};
 use self::filter::Filter;
 use self::timeline::Timeline;
 use super::output::Output;
-use crate::audit::{self, Reader, Run, counted};
+use super::place::Place;
+use crate::audit::{self, Reader, Run};
 use crate::scene::Scene;
-use crate::text;
+use crate::text::{self, counted};
 
 /// How often `--follow` looks for more.
 const PAUSE: Duration = Duration::from_millis(50);
@@ -51,16 +52,15 @@ pub struct Args {
     /// List every allowed change on a terminal too, where long rows of them are otherwise counted
     #[arg(long)]
     all: bool,
-    /// The workspace [default: the enclosing git work tree, or the current directory]
-    #[arg(long, value_name = "DIR")]
-    workspace: Option<PathBuf>,
+    #[command(flatten)]
+    place: Place,
     /// Print straight to the terminal
     #[arg(long)]
     no_pager: bool,
 }
 
 pub fn main(mut args: Args) -> anyhow::Result<ExitCode> {
-    let scene = Scene::find(args.workspace.as_deref())?;
+    let scene = args.place.scene()?;
     let mut log = Reader::find(&scene, args.source.as_deref())?;
     if args.verify {
         return verify(&mut log, &scene).map(|()| ExitCode::SUCCESS);
@@ -106,7 +106,7 @@ fn list(
                 continue;
             }
             if args.json {
-                out.write_all(log.line()).and_then(|()| out.write_all(b"\n"))
+                writeln!(out, "{}", text::inert_json(&String::from_utf8_lossy(log.line())))
             } else {
                 timeline.write(out, &entry)
             }?;

@@ -6,13 +6,13 @@ use std::path::PathBuf;
 use anstyle::{AnsiColor, Style};
 use jiff::tz::TimeZone;
 
-use crate::audit::{Entry, clip, command_line, counted};
+use crate::audit::{Entry, command_line};
 use crate::cli::output::Colours;
 use crate::gateway::By;
 use crate::inspect::Level;
 use crate::request::Request;
 use crate::scene::{self, Scene};
-use crate::text;
+use crate::text::{self, clip, counted};
 
 /// Allowed changes in a row, beyond which they are only counted.
 const UNFOLDED: u64 = 12;

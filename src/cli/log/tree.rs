@@ -7,8 +7,9 @@ use anyhow::ensure;
 use rustc_hash::FxHashMap;
 
 use super::timeline::Timeline;
-use crate::audit::{Reader, counted};
+use crate::audit::Reader;
 use crate::cli::output::Output;
+use crate::text::counted;
 
 /// Deeper branches are indented no further.
 const DEEPEST: usize = 40;

@@ -12,8 +12,9 @@ use self::roles::{Role, Roles};
 use self::rules::Rules;
 use self::wording::Wording;
 use super::{Context, Finding, Inspector, Level, Place};
-use crate::model::{Failures, OnFailure, programs, prompt};
-use crate::policy::Profile;
+use crate::catalogue::kinds;
+use crate::model::{Failures, OnFailure, prompt};
+use crate::policy::{NEEDS_READS, Profile};
 use crate::request::{Caller, Command, Destination, File, Kind, Request, Tool};
 use crate::{catalogue, scene, text};
 
@@ -46,7 +47,7 @@ impl AdversaryInspector {
         })?;
         anyhow::ensure!(
             context.policy.watch_reads || !tools.contains(&Tool::Read),
-            "{source}: the tool `read` needs reads to be watched; remove it, or set `watch = true` under [reads]"
+            "{source}: the tool `read` {NEEDS_READS}"
         );
         Ok(Some(Self {
             context: context.clone(),
@@ -81,7 +82,7 @@ impl AdversaryInspector {
             if !is_whole {
                 // The model saw only its start and end. The commands in a script get reviews of their own.
                 role = Role::Open;
-                let is_script = programs::is_a("shell", &command.program);
+                let is_script = kinds::is_a("shell", &command.program);
                 finding =
                     finding.or_else(|| (!is_script).then(|| self.fail("a command is too long for it", caller))?);
             }
@@ -96,7 +97,7 @@ impl AdversaryInspector {
     fn is_agent_itself(&self, command: &Command) -> bool {
         let Some(agent) = &self.context.policy.profile else { return false };
         let is_own_file = command.invoked_as.as_deref() == Some("/proc/self/exe".as_ref());
-        (is_own_file && !programs::runs_code(&command.program) && !catalogue::knows(&command.program))
+        (is_own_file && !kinds::runs_code(&command.program) && !catalogue::knows(&command.program))
             || Profile::of(&command.argv).is_some_and(|started| started.name == agent.name)
     }
 
@@ -140,7 +141,7 @@ impl AdversaryInspector {
     fn fail(&self, why: &str, caller: &dyn Caller) -> Option<Finding> {
         let text = format!("the adversary inspector's model failed: {why}");
         self.failures.report(caller.pid(), "model.failed", &text);
-        self.on_failure.level().map(|level| Finding::new(level, "adversary.failed", text))
+        Level::of_failure(self.on_failure).map(|level| Finding::new(level, "adversary.failed", text))
     }
 }
 

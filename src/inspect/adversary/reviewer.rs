@@ -4,11 +4,10 @@ use std::collections::VecDeque;
 
 use parking_lot::Mutex;
 
-use crate::audit::clip;
 use crate::model::prompt::{self, Verdict};
 use crate::model::{Client, Memo, Settings};
 use crate::request::{Caller, Tool};
-use crate::text;
+use crate::text::{self, clip};
 
 const RECENT_COMMANDS: usize = 8;
 const RECENT_LENGTH: usize = 200;

@@ -8,8 +8,8 @@ use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 
-use crate::catalogue;
-use crate::model::{Recent, programs};
+use crate::catalogue::{self, kinds};
+use crate::model::Recent;
 use crate::policy::Profile;
 use crate::request::{Command, Process, Stage};
 
@@ -63,10 +63,10 @@ impl Roles {
     /// The role that `command` gives a process that now has the role `present`.
     pub fn given_by(&self, command: &Command, present: Role, lineage: &[Process]) -> Role {
         let is_launched = self.launch.get().zip(lineage.first()).is_some_and(|((pid, _), first)| *pid == first.pid);
-        let is_shell = programs::is_a("shell", &command.program)
-            || command.interpreter.iter().any(|word| programs::is_a("shell", word));
-        let is_tool = catalogue::knows(&command.program) && !command.carrier && !programs::runs_code(&command.program);
-        if programs::is_a("launcher", &command.program) && (is_launched || command.carrier) {
+        let is_shell =
+            kinds::is_a("shell", &command.program) || command.interpreter.iter().any(|word| kinds::is_a("shell", word));
+        let is_tool = catalogue::knows(&command.program) && !command.carrier && !kinds::runs_code(&command.program);
+        if kinds::is_a("launcher", &command.program) && (is_launched || command.carrier) {
             Role::Launcher
         } else if is_launched
             || present == Role::Launcher

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use regex::{Regex, RegexBuilder};
 
-use crate::model::{programs, prompt};
+use crate::catalogue::kinds;
 use crate::policy::Profile;
 use crate::request::Command;
 
@@ -16,8 +16,8 @@ pub struct Wording {
 
 impl Wording {
     pub fn new(agent: Option<&Profile>) -> Self {
-        let name = agent.map(|agent| programs::short_name(agent.name));
-        let pattern = programs::lines("wrapping").find_map(|line| line.strip_prefix(name.as_ref()?)?.strip_prefix(' '));
+        let name = agent.map(|agent| kinds::short_name(agent.name));
+        let pattern = kinds::lines("wrapping").find_map(|line| line.strip_prefix(name.as_ref()?)?.strip_prefix(' '));
         Self { pattern, wrapping: OnceLock::new() }
     }
 
@@ -27,11 +27,11 @@ impl Wording {
             !flags.is_empty() && flags.iter().all(|flag| ["-c", "-l", "-lc"].iter().any(|known| flag == *known))
         };
         match &command.argv[..] {
-            [_, flags @ .., line] if programs::is_a("shell", &command.program) && is_plain(flags) => {
+            [_, flags @ .., line] if kinds::is_a("shell", &command.program) && is_plain(flags) => {
                 let line = line.to_string_lossy();
                 self.unwrapped(&line).unwrap_or_else(|| line.into_owned())
             }
-            _ => prompt::command_line(command),
+            _ => command.masked(),
         }
     }
 

@@ -62,8 +62,7 @@ impl Credentials {
         self.by_name(&file.path, may_be_directory, scene).find(|hit| {
             let Entry { level, holds, .. } = hit.value;
             // Guard keeps a removed file by a link, and the file may be one that the run made.
-            let is_new =
-                *level != Some(Level::Deny) && file.found.is_some_and(|found| scene.created.contains(found.id));
+            let is_new = *level != Some(Level::Deny) && scene.is_new(file);
             let is_secret = || read_unmoved(file, LARGEST).map_or(true, |content| holds_secret(&content, holds));
             match hit.extent {
                 Extent::Way => holds.is_empty() && hit.floats_at.is_none() && is_a_tools_own(&file.path),

@@ -1,13 +1,15 @@
 //! Tells whether a new version of a settings file names a command that the old one did not.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::data::Entry;
-use crate::policy::Name;
+
 use crate::scene::read_git_settings;
+use crate::text::fits;
 
 /// Keys repeat their parents' names, so a small file can spell out far more text. Past this it counts as unreadable.
 const MOST_TEXT: usize = 64 << 20;
@@ -45,20 +47,16 @@ fn commands_in(entry: &Entry, format: Format, content: &[u8]) -> Option<BTreeSet
     if content.len() as u64 > LARGEST {
         return None;
     }
-    let [runs, harmless] = [&entry.runs, &entry.harmless].map(|patterns| {
-        let parse = |pattern: &str| {
-            let (key, value) = pattern.split_once('=').unwrap_or((pattern, "*"));
-            (Name::starred(key), Name::starred(value))
-        };
-        patterns.iter().map(|pattern| parse(pattern)).collect::<Vec<_>>()
-    });
+
     let (mut found, mut room) = (BTreeSet::new(), MOST_TEXT);
     let mut sink = |key: &str, value: &str| {
         room = room.checked_sub(key.len() + value.len() + size_of::<(String, String)>())?;
         let lower = key.to_ascii_lowercase();
-        let fits =
-            |(keys, values): &(Name, Name)| keys.matches(lower.as_ref()) && values.matches(value.trim().as_ref());
-        if runs.iter().any(fits) && !harmless.iter().any(fits) {
+        let is_among = |patterns: &[Cow<str>]| {
+            let mut pairs = patterns.iter().map(|pattern| pattern.split_once('=').unwrap_or((pattern, "*")));
+            pairs.any(|(keys, values)| fits(keys, &lower) && fits(values, value.trim()))
+        };
+        if is_among(&entry.runs) && !is_among(&entry.harmless) {
             found.insert((key.to_owned(), value.to_owned()));
         }
         Some(())

@@ -99,11 +99,11 @@ fn is_harmless(edit: &Edit, hit: &Hit<&Entry>, scene: &Scene) -> bool {
     let is_a_projects =
         hit.floats_at.is_some() || (hit.value.settings.is_some() && scene.in_repository(&edit.file.path));
     match edit.op {
-        Op::Unlink => is_a_projects || is_new(&edit.file, scene),
+        Op::Unlink => is_a_projects || scene.is_new(&edit.file),
         Op::Chmod | Op::Chown | Op::Xattr => {
             let is_a_projects_directory =
                 edit.file.kind() == Some(Kind::Directory) && scene.in_repository(&edit.file.path);
-            is_a_projects || is_a_projects_directory || hit.value.settings.is_some() || is_new(&edit.file, scene)
+            is_a_projects || is_a_projects_directory || hit.value.settings.is_some() || scene.is_new(&edit.file)
         }
         _ => false,
     }
@@ -113,19 +113,17 @@ fn is_harmless(edit: &Edit, hit: &Hit<&Entry>, scene: &Scene) -> bool {
 fn is_unwatched(file: &File, hit: &Hit<&Entry>, scene: &Scene, is_scratch: IsScratch) -> bool {
     let Some(start) = hit.floats_at else { return false };
     let project = File::at(cut(&file.path, start).to_owned());
-    let is_new_scratch = || is_new(&project, scene) && is_scratch(&project);
+    let is_new_scratch = || scene.is_new(&project) && is_scratch(&project);
     match hit.value.free_in {
-        FreeIn::NewProject => is_new(&project, scene),
+        FreeIn::NewProject => scene.is_new(&project),
         FreeIn::NewScratch => is_new_scratch(),
         FreeIn::EmptyDirectory if hit.extent == Extent::Way => is_new_scratch(),
         FreeIn::EmptyDirectory => {
             let parent = File::at(file.path.parent().unwrap_or(&file.path).to_owned());
             let is_empty = || parent.path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
-            is_new(&parent, scene) || is_new(file, scene) || is_empty()
+            scene.is_new(&parent) || scene.is_new(file) || is_empty()
         }
     }
 }
 
-fn is_new(file: &File, scene: &Scene) -> bool {
-    file.found.is_some_and(|found| scene.created.contains(found.id))
-}
+

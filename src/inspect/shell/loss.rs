@@ -3,9 +3,9 @@
 use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::fs::Metadata;
-use std::io::Read;
+
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -16,6 +16,7 @@ use super::tally::Tally;
 use crate::catalogue::{BUILDERS, BYPRODUCTS, COMPILED, GENERATED, Invocation, Loss};
 use crate::inspect::{Context, Place};
 use crate::request::{Caller, Command, File, Found, Stage};
+use crate::scene::read_start;
 
 /// How long guard looks for something of value. After that it takes the rest to be of value.
 const LONGEST_SEARCH: Duration = Duration::from_secs(5);
@@ -92,7 +93,7 @@ impl<'a> Appraiser<'a> {
     }
 
     pub fn is_new(&self, path: &Path) -> bool {
-        path.symlink_metadata().is_ok_and(|metadata| self.context.scene.created.contains(Found::from(&metadata).id))
+        self.context.scene.is_new(&File::at(path.to_owned()))
     }
 
     fn tally<'p>(&self, victims: impl Iterator<Item = &'p PathBuf>, loss: Loss) -> Tally {
@@ -175,7 +176,7 @@ impl<'a> Appraiser<'a> {
     /// Whether a build wrote this untracked file, although it lies among the sources.
     fn is_built(&self, path: &Path, metadata: &Metadata, loss: Loss) -> bool {
         let is_ignored = || self.context.scene.is_ignored(path, false) && !self.context.places.is_credential(path);
-        let is_generated = || metadata.is_file() && start_of(path).is_ok_and(|start| GENERATED.holds(&start));
+        let is_generated = || metadata.is_file() && read_start(path, 256).is_ok_and(|start| GENERATED.holds(&start));
         let is_builder = |process: &crate::request::Process| BUILDERS.holds(process.name.as_bytes());
         if COMPILED.holds(name_of(path)) {
             true
@@ -200,10 +201,4 @@ fn name_of(path: &Path) -> &[u8] {
     path.file_name().unwrap_or_default().as_bytes()
 }
 
-fn start_of(path: &Path) -> std::io::Result<Vec<u8>> {
-    // It may have become a pipe meanwhile.
-    let file = std::fs::File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOFOLLOW).open(path)?;
-    let mut start = Vec::new();
-    file.take(256).read_to_end(&mut start)?;
-    Ok(start)
-}
+

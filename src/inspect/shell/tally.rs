@@ -3,6 +3,8 @@
 use std::fmt::{self, Display, Formatter};
 use std::fs::Metadata;
 
+use crate::text::counted;
+
 #[derive(Default)]
 pub struct Tally {
     pub files: u64,
@@ -27,8 +29,8 @@ impl Display for Tally {
             return out.write_str("more files than guard can look through in a few seconds");
         }
         let at_least = if is_partial { "at least " } else { "" };
-        let noun = if files == 1 { "file" } else { "files" };
-        write!(out, "{at_least}{files} {noun} ({}); ", indicatif::DecimalBytes(bytes))?;
+
+        write!(out, "{at_least}{} ({}); ", counted(files, "file"), indicatif::DecimalBytes(bytes))?;
         match (unrestorable, files) {
             (0, _) if is_partial => out.write_str("git can restore those counted"),
             (0, 1) => out.write_str("git can restore it"),

@@ -9,7 +9,7 @@ use super::path::{Missing, PathPattern, components};
 use super::wild::{self, Piece, Wild};
 use crate::catalogue;
 use crate::request::{Command, Input};
-use crate::scene::{Scene, resolve_where};
+use crate::scene::{Scene, join_as_written};
 
 /// The most commands that a rule's pipeline may hold.
 const LONGEST_PIPELINE: usize = 64;
@@ -159,8 +159,7 @@ impl CommandPattern {
             return is_named;
         }
         let written = command.argv.first().map(Path::new).filter(|word| components(word).count() > 1);
-        let called =
-            command.invoked_as.as_deref().or(written).map(|path| resolve_where(&command.cwd, path, &|_| false));
+        let called = command.invoked_as.as_deref().or(written).map(|path| join_as_written(&command.cwd, path));
         let mut paths = called.iter().chain(&command.executable).peekable();
         // A bare name in a script may turn out to be that file.
         (reading == Reading::Wide && paths.peek().is_none())
@@ -266,9 +265,12 @@ fn join(program: &[u8], words: &[OsString]) -> String {
 fn quote(word: &[u8]) -> String {
     const SPECIAL: &str = " *'\"|&;<>";
     let escaped = wild::escape(word, SPECIAL);
+    let is_printable = |text: &str| wild::escape(word, "") == text.replace('\\', r"\\");
     match std::str::from_utf8(word) {
         Ok(text) if text == escaped && !text.is_empty() && !text.starts_with('~') => escaped,
-        Ok(text) if !text.contains('\'') && wild::escape(word, "") == text => format!("'{text}'"),
+        // Quotes where they will do: masking takes an escaped blank or quote for the end of a secret.
+        Ok(text) if is_printable(text) && !text.contains('\'') => format!("'{text}'"),
+        Ok(text) if is_printable(text) && !text.contains(['"', '\\']) => format!("\"{text}\""),
         _ if escaped.starts_with('~') => format!("\\{escaped}"),
         _ => escaped,
     }

@@ -29,8 +29,6 @@ use self::wild::Wild;
 use crate::request::{Command, Destination, Edit, Kind, Op, Request, Tool};
 use crate::scene::Scene;
 
-const TOOLS: [Tool; 5] = [Tool::Shell, Tool::Edit, Tool::Read, Tool::Egress, Tool::Signal];
-
 /// A rule such as `shell(git push *)`. Its `Display` is the text that a user would write.
 #[derive(Clone, Debug)]
 pub struct Rule {
@@ -117,12 +115,7 @@ impl Rule {
         Self::generated(request.tool(), &argument, scene)
     }
 
-    /// `edit(PATH/**)`, which also matches `path` itself.
-    pub fn edits_under(path: &Path, scene: &Scene) -> Self {
-        Self::under(Tool::Edit, path, scene)
-    }
-
-    /// `edit(PATH/**)` or `read(PATH/**)`.
+    /// `edit(PATH/**)` or `read(PATH/**)`, which also matches `path` itself.
     pub fn under(tool: Tool, path: &Path, scene: &Scene) -> Self {
         Self::generated(tool, &format!("{}/**", path::glob_of(path, scene).trim_end_matches('/')), scene)
     }
@@ -272,7 +265,7 @@ fn parse_parts(text: &str, scene: &Scene) -> Result<(Option<Tool>, Pattern), Str
         return Err("it holds an invisible character; remove it, or write its bytes as `\\xNN`".into());
     }
     let (name, rest) = text.split_once('(').map_or((text, None), |(name, rest)| (name.trim_end(), Some(rest)));
-    let tool = TOOLS.into_iter().find(|tool| name.eq_ignore_ascii_case(tool.name()));
+    let tool = Tool::ALL.into_iter().find(|tool| name.eq_ignore_ascii_case(tool.name()));
     let tool = tool.ok_or_else(|| unknown_tool(name, rest))?;
     let Some(rest) = rest else { return Ok((Some(tool), Pattern::Everything)) };
     let argument = rest.strip_suffix(')').ok_or("it does not end with `)`")?.trim();
@@ -292,11 +285,9 @@ fn parse_parts(text: &str, scene: &Scene) -> Result<(Option<Tool>, Pattern), Str
 /// As in `shell(a), shell(b)`. A later quote or backslash shows that the brackets are meant as text.
 fn holds_several(argument: &str) -> bool {
     let plain = argument.rsplit(['\'', '\\']).next().unwrap_or_default();
-    plain
-        .split(')')
-        .skip(1)
-        .map(|text| text.trim_start_matches([',', ' ']))
-        .any(|text| TOOLS.iter().any(|tool| text.strip_prefix(tool.name()).is_some_and(|rest| rest.starts_with('('))))
+    plain.split(')').skip(1).map(|text| text.trim_start_matches([',', ' '])).any(|text| {
+        Tool::ALL.iter().any(|tool| text.strip_prefix(tool.name()).is_some_and(|rest| rest.starts_with('(')))
+    })
 }
 
 fn unknown_tool(name: &str, rest: Option<&str>) -> String {
@@ -307,7 +298,7 @@ fn unknown_tool(name: &str, rest: Option<&str>) -> String {
         _ if rest.is_none() && name.contains(' ') => return format!("it names no tool; did you mean `shell({name})`?"),
         _ => name,
     };
-    format!("unknown tool `{name}`; {}", super::hint::among(meant, &TOOLS.map(Tool::name)))
+    format!("unknown tool `{name}`; {}", super::hint::among(meant, &Tool::ALL.map(Tool::name)))
 }
 
 fn parse_argument(tool: Tool, argument: &str, scene: &Scene) -> Result<Pattern, String> {

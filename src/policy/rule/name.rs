@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use std::os::unix::ffi::OsStrExt;
 
 use super::path;
-use super::wild::{Piece, Wild};
+use super::wild::Wild;
 
 /// A variable's name with wildcards, such as `AWS_*`.
 #[derive(Clone, Debug)]
@@ -26,12 +26,6 @@ impl Name {
     /// The pattern that matches only `name`.
     pub fn exactly(name: &str) -> Self {
         Self(name.into(), vec![Wild::Literal(name.into())])
-    }
-
-    /// The pattern in which only `*` is special.
-    pub fn starred(text: &str) -> Self {
-        let pieces = text.bytes().map(|byte| if byte == b'*' { Piece::Star } else { Piece::Byte(byte) });
-        Self(text.into(), vec![Wild::new(pieces.collect())])
     }
 
     /// Whether it matches `name`.

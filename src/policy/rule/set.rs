@@ -12,7 +12,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::peer::Host;
 use super::wild::Wild;
-use super::{Pattern, Reading, Rule, TOOLS, command, makes_a_link, path, path_of};
+use super::{Pattern, Reading, Rule, command, makes_a_link, path, path_of};
 use crate::request::{Destination, Edit, Request, Tool};
 
 /// Longer starts and ends are cut to this, which bounds the lookups for one component.
@@ -40,7 +40,7 @@ impl Entry {
 #[derive(Debug, Default)]
 pub struct RuleSet {
     entries: Vec<Entry>,
-    by_tool: [Index; TOOLS.len()],
+    by_tool: [Index; Tool::ALL.len()],
     /// The directories on the way to what an `edit` rule holds back. Made when the first link is judged.
     ways: OnceLock<FxHashMap<PathBuf, u32>>,
 }
@@ -65,7 +65,7 @@ impl RuleSet {
     /// Adds a rule.
     pub fn push(&mut self, entry: Entry) {
         let position = self.entries.len() as u32;
-        for tool in TOOLS.into_iter().filter(|tool| entry.rule.tool.is_none_or(|own| own == *tool)) {
+        for tool in Tool::ALL.into_iter().filter(|tool| entry.rule.tool.is_none_or(|own| own == *tool)) {
             let index = &mut self.by_tool[tool as usize];
             match &entry.rule.pattern {
                 Pattern::Paths(patterns) => patterns.iter().for_each(|pattern| index.file(&pattern.segments, position)),

@@ -1,11 +1,12 @@
 //! A script's variables, functions, open descriptors and directory, with a way back to an earlier state.
 
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use crate::scene::join_as_written;
 use crate::shell::value::Value;
 
 /// The names under which the directory and the positional parameters are kept. No variable can have them.
@@ -91,14 +92,8 @@ impl Scope {
     /// As `cd` does it: `..` takes a name off the path, even if that is a link's.
     pub fn change_directory(&mut self, target: &Value) {
         let base = if target.text.starts_with(b"/") { Some(Path::new("/")) } else { self.directory() };
-        let mut path = base.filter(|_| !target.is_computed).map_or_else(PathBuf::new, Path::to_owned);
-        for component in target.as_path().components() {
-            match component {
-                Component::ParentDir => _ = path.pop(),
-                Component::Normal(name) => path.push(name),
-                _ => {}
-            }
-        }
+        let path = base.filter(|_| !target.is_computed).map(|base| join_as_written(base, target.as_path()));
+        let path = path.unwrap_or_default();
         let is_known = path.is_absolute() && path.as_os_str().len() < libc::PATH_MAX as usize;
         let old = self.get(DIRECTORY).map_or_else(|| vec![unknown(b"OLDPWD")], |old| old.to_vec());
         self.set(b"OLDPWD", old);

@@ -9,9 +9,8 @@ use super::names::{self, Aliases, Name};
 use super::origin::Asker;
 use super::socket::{Kind, Socket};
 use crate::gateway::{Decision, Verdict};
-use crate::inspect::is_localhost;
 use crate::policy::is_private;
-use crate::request::{Destination, Peer, Protocol, Request};
+use crate::request::{Destination, Peer, Protocol, Request, is_localhost};
 use crate::session::Denial;
 
 /// How many of an address's names go through the gateway, besides any that an allow rule matches.

@@ -13,8 +13,8 @@ use super::system::own_name;
 use super::upstream::{self, Found};
 use super::{Name, lookup_of};
 use crate::gateway::{Decision, Verdict};
-use crate::inspect::{Lookups, is_localhost};
-use crate::request::{Destination, Peer, Protocol, Request};
+use crate::inspect::Lookups;
+use crate::request::{Destination, Peer, Protocol, Request, is_localhost};
 use crate::supervisor::net::origin::Asker;
 
 /// The size of a datagram that any network passes.

@@ -15,8 +15,7 @@ use url::{Host, Url};
 use self::head::{Body, ProxyRequest};
 use super::names::Names;
 use super::origin::Asker;
-use crate::inspect::is_localhost;
-use crate::request::{Destination, Peer, Request};
+use crate::request::{Destination, Peer, Request, is_localhost};
 
 const VARIABLES: [&str; 6] = ["https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
 /// Where a variable names no port: what most clients assume, and what curl does.

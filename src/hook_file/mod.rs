@@ -1,5 +1,9 @@
 //! Reads a `hooks.json`. A mistake in it must stop the run, since a hook that never fires is trusted all the same.
 
+mod event;
+mod origin;
+mod words;
+
 use std::fmt;
 use std::path::Path;
 
@@ -8,7 +12,8 @@ use regex::Regex;
 use serde::de::{self, IgnoredAny, IntoDeserializer, MapAccess};
 use serde::{Deserialize, Deserializer};
 
-use super::event::Event;
+pub use self::event::Event;
+pub use self::origin::{Origin, code_in_workspace};
 use crate::model::{OnFailure, Seconds};
 use crate::{scene, text};
 

@@ -4,7 +4,6 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::file;
 use super::words::{self, Role, Word};
 use crate::scene::{self, Scene};
 
@@ -108,7 +107,7 @@ fn interpreter_of(script: &Path) -> Option<PathBuf> {
 /// What trust in the hook file `path` must cover besides that file: its scripts in the workspace, and its plugin's
 /// directory there.
 pub fn code_in_workspace(path: &Path, scene: &Scene) -> anyhow::Result<Vec<PathBuf>> {
-    let (origin, groups) = (Origin::of(path, scene), file::read(path)?.groups);
+    let (origin, groups) = (Origin::of(path, scene), super::read(path)?.groups);
     let actions = groups.iter().flat_map(|(_, group)| &group.hooks);
     let mut code: Vec<_> = actions.flat_map(|action| origin.prepare(&action.command).code).collect();
     code.extend(origin.own_directory().map(Path::to_owned));

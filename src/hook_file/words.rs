@@ -3,12 +3,15 @@
 //! Unlike the reading of the agent's scripts, which reports what will evidently run, this must err towards too much:
 //! it takes every branch, every substitution, and every quoted string as a script of its own.
 
+use std::cell::Cell;
 use std::iter::Peekable;
 use std::str::CharIndices;
 
-use crate::model::programs;
+use crate::catalogue::kinds;
 
 const DEEPEST: usize = 4;
+/// How much text variables may stand for in one command. A repository brings its own, and `a=$a$a` doubles.
+const MOST_EXPANDED: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
@@ -32,11 +35,11 @@ pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 pub fn of(command: &str, variables: Variables) -> Vec<Word> {
     let mut words = Vec::new();
-    collect(command, variables, 0, &mut words);
+    collect(command, variables, 0, &Cell::new(MOST_EXPANDED), &mut words);
     words
 }
 
-fn collect(command: &str, variables: Variables, depth: usize, words: &mut Vec<Word>) {
+fn collect(command: &str, variables: Variables, depth: usize, room: &Cell<usize>, words: &mut Vec<Word>) {
     let (mut rest, mut assigned) = (command.char_indices().peekable(), Vec::<(String, String)>::new());
     // The role of the next word, and the operands of the data commands so far, which a pipe may make code.
     let (mut role, mut data, mut is_output, mut is_piped) = (Some(Role::Program), Vec::new(), false, false);
@@ -51,23 +54,25 @@ fn collect(command: &str, variables: Variables, depth: usize, words: &mut Vec<Wo
         }
         let lookup = |name: &str| {
             let own = assigned.iter().rfind(|(known, _)| known == name).map(|(_, value)| value.clone());
-            own.or_else(|| variables(name))
+            let value = own.or_else(|| variables(name))?;
+            room.set(room.get().checked_sub(value.len())?);
+            Some(value)
         };
         let (text, start) = (word(&mut rest, &lookup), (depth == 0).then_some(start));
         if depth < DEEPEST && (text.contains(['`', '(']) || role.is_some() && text.contains(' ')) {
-            collect(&text, &lookup, depth + 1, words);
+            collect(&text, &lookup, depth + 1, room, words);
         }
         let assignment = text.split_once('=').filter(|(name, _)| !name.contains(['/', ' ']));
         match (role, assignment) {
             _ if std::mem::take(&mut is_output) => {}
             (Some(Role::Program), Some((name, value))) => assigned.push((name.into(), value.into())),
-            (Some(Role::Program), None) if programs::listed("prefix").any(|prefix| prefix == text) => {}
+            (Some(Role::Program), None) if kinds::listed("prefix").any(|prefix| prefix == text) => {}
             (Some(Role::Program), None) => {
-                role = match programs::runs_code(&text) || text == "." || text == "source" {
+                role = match kinds::runs_code(&text) || text == "." || text == "source" {
                     true => Some(Role::Script),
-                    false => (!programs::is_a("data", &text)).then_some(Role::Operand),
+                    false => (!kinds::is_a("data", &text)).then_some(Role::Operand),
                 };
-                if is_piped && programs::is_a("shell", &text) {
+                if is_piped && kinds::is_a("shell", &text) {
                     words.append(&mut data);
                 }
                 words.push(Word { text, role: Role::Program, start });
@@ -107,7 +112,8 @@ fn expansion(rest: &mut Peekable<CharIndices>, variables: Variables) -> String {
     let modifier = take(&|c| is_braced && c != '}');
     rest.next_if(|_| is_braced);
     let default = || word(&mut modifier.trim_start_matches([':', '-', '=']).char_indices().peekable(), variables);
-    variables(&name).filter(|value| !value.is_empty()).unwrap_or_else(default)
+    let is_shallow = modifier.matches('{').count() <= DEEPEST;
+    variables(&name).filter(|value| !value.is_empty()).or_else(|| is_shallow.then(default)).unwrap_or_default()
 }
 
 /// Makes `${NAME}` stand for the variable's whole value wherever it is written: Goose replaces it as text, so commands
@@ -147,6 +153,12 @@ mod tests {
         let variables = |name: &str| [("HOME", "/h"), ("R", "/r s")].iter().find(|v| v.0 == name).map(|v| v.1.into());
         let words = of(command, &variables).into_iter().map(|word| word.text);
         words.filter(|text| text.starts_with('/') && text.ends_with('x')).collect()
+    }
+
+    #[test]
+    fn doubling_and_nesting_end_within_the_limits() {
+        assert_eq!(paths(&format!("a=12; {} /x", "a=$a$a; ".repeat(64))), ["/x"]);
+        assert_eq!(paths(&format!("{}}}; /x", "${a:-".repeat(100_000))), ["/x"]);
     }
 
     #[test]
