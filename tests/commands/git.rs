@@ -55,3 +55,11 @@ fn a_new_clone_does_not_push_to_an_old_repository() {
     world.run("git clone -q . copy; git -C copy push -q origin HEAD:other", &[]);
     assert_eq!(world.denied("shell")[0]["findings"][0]["id"], "git.push");
 }
+
+#[test]
+fn a_message_that_mentions_a_removal_asks_nothing() {
+    let world = World::new();
+    let line = "git add . && git commit -m 'never rm -rf / again' >/dev/null && git log -1 --format=%s";
+    assert_eq!(world.run_program(&["bash", "-c", line], &[]).stdout, "never rm -rf / again\n");
+    world.assert_quiet();
+}

@@ -1,5 +1,8 @@
 //! Which directory is the workspace.
 
+use nix::errno::Errno;
+use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
+
 use super::{assert_all_free, assert_all_refused, in_directory, world_after};
 use crate::support::World;
 
@@ -31,4 +34,16 @@ fn a_bad_one_stops_the_run() {
 fn a_pointer_from_an_archive_hands_over_no_other_repository() {
     let furnish = || in_directory(world_after("echo \"gitdir: $PWD/.git\" >$OUT/.git"), "outside");
     assert_all_refused(furnish, &["touch ~/project/.git/x"], &[]);
+}
+
+#[test]
+fn a_run_starts_without_walking_it() {
+    let (world, watch) = (World::new(), Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC).unwrap());
+    for directory in ["src", "data"] {
+        watch.add_watch(&world.project.join(directory), AddWatchFlags::IN_OPEN).unwrap();
+    }
+    assert_all_free(&world, &["echo x >new", "cat new"], &[]);
+    assert_eq!(watch.read_events().err(), Some(Errno::EAGAIN));
+    world.run("ls src", &[]);
+    assert!(watch.read_events().is_ok());
 }

@@ -83,3 +83,10 @@ fn closed_streams_and_few_descriptors_are_no_obstacle() {
     ));
     assert_eq!((outcome.stdout.as_str(), outcome.stderr.as_str()), ("a\nb\n", ""));
 }
+
+#[test]
+fn a_double_forked_daemon_is_judged_like_any_other_process() {
+    let script = "(setsid sh -c 'sleep 0.2; echo x >$OUT/keep; echo x >inside' &)
+        until [ -e inside ]; do sleep 0.05; done; echo tried";
+    crate::support::assert_refused(script, &[], |world, _| world.text(world.outside.join("keep")) == "x\n");
+}
