@@ -88,13 +88,13 @@ impl Trial<'_> {
         })
     }
 
-    /// Not what git ignores, nor the temporary file through which an existing one is saved.
+    /// Not what git ignores or already tracks, nor the temporary file through which an existing one is saved.
     fn is_new_work(&self, part: &Request) -> bool {
         let context = &self.gateway.context;
         let saves_another =
             || matches!(stand_in::target_of(part, &context.scene), Some(Request::Edit(edit)) if edit.op == Op::Write);
-        path_of(part).is_some_and(|path| context.places.is_new_work(path) && !stand_in::is_anonymous(path))
-            && !saves_another()
+        let is_new = |path| context.places.is_new_work(path) && !context.scene.is_tracked(path);
+        path_of(part).is_some_and(|path| is_new(path) && !stand_in::is_anonymous(path)) && !saves_another()
     }
 
     /// Steps 3 and 5. An ask rule (step 4) stands between them: it holds back rules, but not answers.

@@ -78,3 +78,12 @@ fn manual_mode_lets_a_file_be_saved_through_a_temporary_one() {
     world.run("echo z >src/b.txt.tmp; mv src/b.txt.tmp src/c.txt", &["--mode", "manual"]);
     assert_eq!(world.text("src/c.txt"), "");
 }
+
+#[test]
+fn manual_mode_lets_git_write_a_tracked_file_anew() {
+    let world = World::new();
+    world.native("git switch -qc other && echo other >src/a.txt && git commit -qam other").succeeded();
+    world.run("git switch -q main", &["--mode", "manual"]).succeeded();
+    world.assert_quiet();
+    assert_eq!(world.text("src/a.txt"), "a\n");
+}
