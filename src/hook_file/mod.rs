@@ -73,6 +73,9 @@ pub fn read(path: &Path) -> anyhow::Result<Events> {
     let file: File = serde_json::from_str(&text).map_err(|error| {
         let message = error.to_string();
         let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
+        let cause = cause
+            .replace("expected f64", "expected seconds, without quotes")
+            .replace("unknown variant", "unknown value");
         let kind = if error.is_data() { "" } else { "not valid JSON: " };
         anyhow!("{}:{}: {kind}{cause}", path.display(), error.line())
     })?;

@@ -1,7 +1,7 @@
 //! Events that wait for a process to exit, or for a file to be closed.
 
 use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
+
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -13,6 +13,7 @@ use super::queue::Queue;
 use super::table::Firing;
 use crate::model::Failures;
 use crate::request::{Edit, FileId, Found, Op};
+use crate::scene::Revision;
 use crate::sys::watch::{self, FileWatch, ProcessWatch, Watcher};
 
 /// File times are this coarse, so a file that is younger can change without showing it.
@@ -35,16 +36,10 @@ struct State {
 struct OpenFile {
     id: FileId,
     path: PathBuf,
-    /// Its size and time when it was opened, unless opening it was already a change.
-    before: Option<Stamp>,
+    /// Its state when it was opened, unless opening it was already a change.
+    before: Option<Revision>,
     /// One for each open that has not been closed.
     firings: Vec<Firing>,
-}
-
-type Stamp = (u64, i64, i64);
-
-fn stamp(file: &Metadata) -> Stamp {
-    (file.len(), file.ctime(), file.ctime_nsec())
 }
 
 impl Pending {
@@ -81,7 +76,7 @@ impl Pending {
             };
         }
         let is_settled = file.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age > CLOCK_TICK));
-        let before = (edit.op == Op::Write && is_settled).then(|| stamp(&file));
+        let before = (edit.op == Op::Write && is_settled).then(|| Revision::of(&file));
         match self.watch(|watcher| watcher.watch_file(path)) {
             Ok(watch) => {
                 let fresh = || OpenFile { id, path: path.clone(), before, firings: Vec::new() };
@@ -122,7 +117,7 @@ impl Pending {
     }
 
     fn closed(&self, open: &mut OpenFile) {
-        let now = open.path.symlink_metadata().ok().map(|file| stamp(&file));
+        let now = open.path.symlink_metadata().ok().map(|file| Revision::of(&file));
         if let Some(firing) = open.firings.pop().filter(|_| open.before.is_none() || open.before != now) {
             self.queue.push(firing);
         }

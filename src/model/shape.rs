@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use crate::catalogue::kinds;
 use crate::request::{Caller, Command, Input};
-use crate::scene::find_program;
+use crate::scene::{Revision, find_program};
 
 pub struct Shape {
     pub key: blake3::Hash,
@@ -78,10 +78,9 @@ impl Key {
         self.0.update(kind.as_bytes()).update(blake3::hash(value.as_ref().as_bytes()).as_bytes());
     }
 
-    /// No program can set a file's change time, so this differs after any change.
     fn add_file(&mut self, path: &Path) {
         if let Some(file) = path.metadata().ok().filter(std::fs::Metadata::is_file) {
-            self.add("file", format!("{} {} {} {}", file.ino(), file.len(), file.ctime(), file.ctime_nsec()));
+            self.add("file", OsStr::from_bytes(&Revision::of(&file).to_bytes()));
         }
     }
 }

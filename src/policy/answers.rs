@@ -7,10 +7,10 @@ use anyhow::Context;
 use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 
-use super::store::{Saved, Stamp, Store, digest_of};
+use super::store::{Saved, Store, digest_of};
 use super::{Entry, Rule, RuleSet};
 use crate::request::{Request, Tool};
-use crate::scene::Scene;
+use crate::scene::{Revision, Scene};
 use crate::text;
 
 /// The rules that answers have left.
@@ -29,7 +29,7 @@ struct Lists {
     saved: [RuleSet; 2],
     /// The saved answers to commands with secrets, by their digests.
     masked: FxHashMap<String, Entry>,
-    stamp: Stamp,
+    revision: Option<Revision>,
 }
 
 impl Lists {
@@ -61,11 +61,11 @@ impl Answers {
     }
 
     fn reload(&self, scene: &Scene) -> anyhow::Result<Option<Saved>> {
-        if self.store.stamp() == self.lists.read().stamp {
+        if self.store.revision() == self.lists.read().revision {
             return Ok(None);
         }
         let mut lists = self.lists.write();
-        let (stamp, saved) = (self.store.stamp(), self.store.read()?);
+        let (revision, saved) = (self.store.revision(), self.store.read()?);
         let source: Arc<str> = self.store.path.clone().unwrap_or_default().display().to_string().into();
         let (mut sets, mut masked) = (<[RuleSet; 2]>::default(), FxHashMap::default());
         for (allow, texts) in [(false, &saved.deny), (true, &saved.allow)] {
@@ -79,7 +79,7 @@ impl Answers {
                 self.add(&mut sets, allow, entry);
             }
         }
-        (lists.saved, lists.masked, lists.stamp) = (sets, masked, stamp);
+        (lists.saved, lists.masked, lists.revision) = (sets, masked, revision);
         Ok(Some(saved))
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::Rule;
 use super::file::Source;
 use crate::request::Tool;
-use crate::scene::Scene;
+use crate::scene::{Revision, Scene};
 use crate::text;
 
 const VERSION: u32 = 1;
@@ -63,9 +63,6 @@ pub fn digest_of(allow: bool, rule: &Rule) -> String {
     blake3::hash(format!("{allow} {rule}").as_bytes()).to_hex().to_string()
 }
 
-/// Tells one state of the file from the next.
-pub type Stamp = Option<(u64, u64, i64, i64)>;
-
 /// A workspace's file.
 #[derive(Debug, Default)]
 pub struct Store {
@@ -81,9 +78,8 @@ impl Store {
         Self { path, workspace: scene.workspace.clone() }
     }
 
-    pub fn stamp(&self) -> Stamp {
-        let metadata = self.path.as_ref()?.metadata().ok()?;
-        Some((metadata.ino(), metadata.len(), metadata.mtime(), metadata.mtime_nsec()))
+    pub fn revision(&self) -> Option<Revision> {
+        Some(Revision::of(&self.path.as_ref()?.metadata().ok()?))
     }
 
     pub fn read(&self) -> anyhow::Result<Saved> {

@@ -5,6 +5,7 @@ mod directories;
 mod git;
 mod own;
 mod paths;
+mod revision;
 
 use std::fs::Metadata;
 use std::path::{Path, PathBuf};
@@ -17,6 +18,7 @@ pub use git::{NamedFiles, Repository, read_git_settings, staged_digest};
 pub use paths::{
     below, is_under, join_as_written, read_regular, read_start, read_unmoved, resolve, resolve_where, trace,
 };
+pub use revision::Revision;
 
 use self::git::{Snapshot, Stamp};
 use self::own::Own;

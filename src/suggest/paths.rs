@@ -80,9 +80,8 @@ impl Paths {
     /// For `path`, which is this node, and all under it.
     fn globs(&self, path: &Path, scene: &Scene) -> Vec<Glob> {
         // HOME, `~/.config`, `/etc` and the like hold what many programs depend on.
-        let is_in_home = |home: &PathBuf| {
-            home.starts_with(path) || path.strip_prefix(home).is_ok_and(|inner| is_shared_in_home(inner))
-        };
+        let is_in_home =
+            |home: &PathBuf| home.starts_with(path) || path.strip_prefix(home).is_ok_and(is_shared_in_home);
         let is_shared = path.iter().count() <= 2 || scene.home.as_ref().is_some_and(is_in_home);
         let is_on_the_way = self.children.len() == 1 && self.children.values().all(|child| child.is_whole);
         if self.is_whole && !is_shared && !is_on_the_way {

@@ -80,7 +80,7 @@ pub fn run(session: &Arc<Session>, argv: &[OsString]) -> anyhow::Result<ExitStat
         watchdog: watchdog::Watchdog::default(),
         processes: processes::Processes::new(child.agent, child.leader),
         terminals: terminals::Terminals::new(session),
-        network: net::Network::new(session, &abilities),
+        network: net::Network::new(&abilities),
         tree: RwLock::new(()),
         launched: AtomicBool::new(false),
         abilities,

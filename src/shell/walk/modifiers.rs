@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::text::fits;
+
 /// Trimming tries each length, so it is kept to short texts.
 const LONGEST_TEXT: usize = 512;
 
@@ -24,16 +26,16 @@ pub fn apply(value: Option<&[u8]>, modifier: &[u8]) -> Option<Vec<u8>> {
         b",," => text.to_ascii_lowercase(),
         b"^^" => text.to_ascii_uppercase(),
         [b'#', b'#', pattern @ ..] => {
-            without_start(Glob::new(pattern).map(|glob| (0..=all).rfind(|at| glob.fits(&text[..*at])))?)
+            without_start(simple(pattern).map(|glob| (0..=all).rfind(|at| fits(glob, &text[..*at])))?)
         }
         [b'#', pattern @ ..] => {
-            without_start(Glob::new(pattern).map(|glob| (0..=all).find(|at| glob.fits(&text[..*at])))?)
+            without_start(simple(pattern).map(|glob| (0..=all).find(|at| fits(glob, &text[..*at])))?)
         }
         [b'%', b'%', pattern @ ..] => {
-            without_end(Glob::new(pattern).map(|glob| (0..=all).find(|at| glob.fits(&text[*at..])))?)
+            without_end(simple(pattern).map(|glob| (0..=all).find(|at| fits(glob, &text[*at..])))?)
         }
         [b'%', pattern @ ..] => {
-            without_end(Glob::new(pattern).map(|glob| (0..=all).rfind(|at| glob.fits(&text[*at..])))?)
+            without_end(simple(pattern).map(|glob| (0..=all).rfind(|at| fits(glob, &text[*at..])))?)
         }
         [b'/', b'/', rule @ ..] => replaced(text, rule, usize::MAX)?,
         [b'/', rule @ ..] => replaced(text, rule, 1)?,
@@ -42,22 +44,10 @@ pub fn apply(value: Option<&[u8]>, modifier: &[u8]) -> Option<Vec<u8>> {
     })
 }
 
-/// A pattern with at most one `*`, and no other wildcard.
-struct Glob<'a> {
-    start: &'a [u8],
-    end: Option<&'a [u8]>,
-}
-
-impl<'a> Glob<'a> {
-    fn new(pattern: &'a [u8]) -> Option<Self> {
-        let mut halves = pattern.split(|byte| *byte == b'*');
-        let glob = Self { start: halves.next()?, end: halves.next() };
-        (halves.next().is_none() && !pattern.iter().any(|byte| b"?[(~".contains(byte))).then_some(glob)
-    }
-
-    fn fits(&self, text: &[u8]) -> bool {
-        text.strip_prefix(self.start).is_some_and(|rest| self.end.map_or(rest.is_empty(), |end| rest.ends_with(end)))
-    }
+/// `pattern`, if it has at most one `*`, and no other wildcard.
+fn simple(pattern: &[u8]) -> Option<&[u8]> {
+    let is_simple = memchr::memchr_iter(b'*', pattern).count() <= 1;
+    (is_simple && !pattern.iter().any(|byte| b"?[(~".contains(byte))).then_some(pattern)
 }
 
 /// `rule` is `old/new`, in plain text.

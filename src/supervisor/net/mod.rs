@@ -31,7 +31,7 @@ mod unix;
 mod witness;
 
 use std::os::fd::{AsFd, AsRawFd};
-use std::sync::Arc;
+
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
@@ -40,7 +40,6 @@ use nix::sys::resource::{Resource, getrlimit};
 use super::Abilities;
 use super::call::Call;
 use super::filter::{Row, Test};
-use crate::session::Session;
 
 /// What guard knows about the run's sockets. Nothing in it is opened, read or started before a socket needs it.
 pub struct Network {
@@ -54,7 +53,7 @@ pub struct Network {
 }
 
 impl Network {
-    pub fn new(_session: &Arc<Session>, abilities: &Abilities) -> Self {
+    pub fn new(abilities: &Abilities) -> Self {
         Self {
             attendant: Default::default(),
             copies: Default::default(),

@@ -1,6 +1,8 @@
 //! Where the address of a Unix socket leads, and whether the run may go there.
 
 use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 
@@ -56,8 +58,10 @@ fn to_file(call: &Call, path: &[u8]) -> nix::Result<Route> {
     let (request, verdict) = judge_file(call, file)?;
     if verdict.decision != Decision::Allow {
         let is_loaded = |module: &str| {
-            std::fs::read(format!("/proc/{}/maps", call.tid()))
-                .is_ok_and(|maps| memchr::memmem::find(&maps, module.as_bytes()).is_some())
+            // Line by line, since a process can make its list hundreds of megabytes long.
+            let maps = File::open(format!("/proc/{}/maps", call.tid())).map(BufReader::new);
+            let mut lines = maps.into_iter().flat_map(|maps| maps.split(b'\n')).map_while(Result::ok);
+            lines.any(|line| memchr::memmem::find(&line, module.as_bytes()).is_some())
         };
         if module.is_some_and(is_loaded) {
             return Err(Errno::ECONNREFUSED);

@@ -1,7 +1,7 @@
 //! This machine's settings for names: `/etc/resolv.conf` and `/etc/hosts`.
 
 use std::net::{IpAddr, SocketAddr, SocketAddrV6};
-use std::os::unix::fs::MetadataExt;
+
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,6 +12,7 @@ use resolv_conf::{Config, ScopedIp};
 use rustc_hash::FxHashMap;
 
 use super::{DNS_PORT, Name};
+use crate::scene::{Revision, read_regular};
 
 /// Lists that block advertisers reach tens of megabytes.
 const LARGEST_FILE: u64 = 64 << 20;
@@ -38,9 +39,10 @@ impl System {
 
 /// What a file said, read again when it changes, as it does when a laptop moves.
 #[derive(Default)]
-struct Parsed<T>(Mutex<Option<(Instant, Stamp, Arc<T>)>>);
+struct Parsed<T>(Mutex<Option<Look<T>>>);
 
-type Stamp = Option<(u64, u64, i64, i64)>;
+/// When the file was looked at, its state then, and what it said.
+type Look<T> = (Instant, Option<Revision>, Arc<T>);
 
 impl<T> Parsed<T> {
     fn get(&self, path: &str, parse: fn(&str) -> T, trusted_for: Duration) -> Arc<T> {
@@ -48,13 +50,13 @@ impl<T> Parsed<T> {
         if let Some((_, _, content)) = parsed.as_ref().filter(|(looked, ..)| looked.elapsed() < trusted_for) {
             return content.clone();
         }
-        let stamp = std::fs::metadata(path).ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()));
-        let read = || crate::scene::read_regular(Path::new(path), LARGEST_FILE).unwrap_or_default();
+        let revision = std::fs::metadata(path).ok().map(|file| Revision::of(&file));
+        let read = || read_regular(Path::new(path), LARGEST_FILE).unwrap_or_default();
         let content = match parsed.take() {
-            Some((_, earlier, content)) if earlier == stamp => content,
+            Some((_, earlier, content)) if earlier == revision => content,
             _ => Arc::new(parse(&String::from_utf8_lossy(&read()))),
         };
-        parsed.insert((Instant::now(), stamp, content)).2.clone()
+        parsed.insert((Instant::now(), revision, content)).2.clone()
     }
 }
 
