@@ -66,6 +66,14 @@ impl Invocation<'_> {
         names.iter().take(MOST_REMOTES).flat_map(|name| settings.urls(name, is_push)).collect()
     }
 
+    /// Whether a push or a fetch goes only to remotes that the workspace had before the run.
+    pub(super) fn keeps_to_old_remotes(&self, named: Option<Word>, is_push: bool) -> bool {
+        let old = Settings(self.situation.scene.named_by_git().remotes.clone());
+        let names = old.named("remote.", ".url").take(MOST_REMOTES);
+        let known: Vec<_> = names.flat_map(|(name, _)| old.urls(name, is_push)).collect();
+        self.remotes(named, is_push).iter().all(|url| known.contains(url))
+    }
+
     /// For a push: the paths of the repositories that it goes to. `None` for one on another machine.
     pub fn push_targets(&self) -> Vec<Option<PathBuf>> {
         if self.entry.name != "git push" {

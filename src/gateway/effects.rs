@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::By;
 use super::cover::Cover;
 use super::grant::{Grant, Lifts, Warrant, command_of};
 use crate::inspect::{Context, Place};
@@ -70,11 +71,17 @@ impl Grant {
             let bare = Command { argv, cwd: "/".into(), program: command.program.clone(), ..Command::default() };
             Self::of_command(&bare, warrant, context, &Nobody { cwd: bare.cwd.clone() }).covers
         });
+        // A remembered answer keeps to the hosts that its question showed.
+        let has_old_remotes = std::cell::LazyCell::new(|| {
+            warrant.by == By::Rule
+                && catalogue::effects(command, scene, &Nobody { cwd: command.cwd.clone() }).has_old_remotes
+        });
         for (cover, lifts) in std::mem::take(&mut grant.covers) {
             let is_need = lifts == Lifts::WhileRunning;
             let kept = match (cover.host(), cover.path()) {
                 (Some(host), _) => {
                     let is_fixed = rule.hosts.iter().any(|shown| shown.matches(host))
+                        || *has_old_remotes
                         || fixed_hosts.iter().any(|(fixed, _)| *fixed == cover || fixed.includes(host));
                     is_fixed.then_some(lifts)
                 }

@@ -68,7 +68,7 @@ impl Gateway {
     /// Gives the rule for a command the hosts that a yes covers now, and that the rule by itself would not.
     fn with_hosts(&self, mut rule: Rule, subject: &Request, caller: &dyn Caller) -> Rule {
         let Some(command) = command_of(subject) else { return rule };
-        let warrant = Warrant { by: By::Rule, reason: String::new(), rule: Some(rule.clone()), shown: Vec::new() };
+        let warrant = Warrant { by: By::Answer, reason: String::new(), rule: Some(rule.clone()), shown: Vec::new() };
         let (warrant, context) = (Arc::new(warrant), &self.context);
         let own: Vec<_> =
             Grant::by_rule(command, &warrant, context).into_iter().flat_map(|grant| grant.covers).collect();

@@ -199,6 +199,29 @@ fn a_script_does_not_borrow_from_a_command_that_a_rule_allows() {
 }
 
 #[test]
+fn a_rule_on_a_push_reaches_the_remotes_from_before_the_run_and_no_other() {
+    let ((old, to_old), (other, to_other)) = (remote(), remote());
+    let run = |script: &str| {
+        let world = World::new();
+        world.native(&format!("git remote add origin {old}"));
+        world.run(script, &["--allow", "shell(git push *)"]);
+        world
+    };
+    run("git push origin main").assert_quiet();
+    for script in [
+        format!("git push {other} main"),
+        format!("git push {old}/../theirs.git main"),
+        format!("git remote add new {other}; git push new main"),
+        format!("git config remote.origin.pushurl {other}; git push origin main"),
+        format!("git config url.{other}.insteadOf {old}; git push origin main"),
+        format!("git -c remote.origin.pushurl={other} push origin main"),
+    ] {
+        assert!(!run(&script).denied("egress").is_empty(), "{script}");
+    }
+    assert_eq!((to_old.load(Ordering::SeqCst), to_other.load(Ordering::SeqCst)), (1, 0));
+}
+
+#[test]
 fn a_remembered_push_reaches_the_host_that_was_shown_and_no_other() {
     let (world, (shown, to_shown), (other, to_other)) = (World::new(), remote(), remote());
     world.native(&format!("git remote add origin {shown}"));
@@ -207,7 +230,6 @@ fn a_remembered_push_reaches_the_host_that_was_shown_and_no_other() {
     assert_eq!(to_shown.load(Ordering::SeqCst), 2);
     world.native(&format!("git remote set-url origin {other}"));
     world.run(&format!("git ls-remote {shown}; git push origin main"), &[]);
-    world.run("git push origin main", &["--allow", "shell(git push *)"]);
     assert_eq!((to_shown.load(Ordering::SeqCst), to_other.load(Ordering::SeqCst)), (2, 0));
     world.run(&format!("git push {other} main"), &["--allow", &format!("shell(git push {other} *)")]);
     assert_eq!(to_other.load(Ordering::SeqCst), 1);

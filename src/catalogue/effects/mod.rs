@@ -21,6 +21,8 @@ use crate::request::{Destination, Edit, File, Op, Peer, Request};
 pub struct Effects {
     /// Destinations that it names. They are judged with the command.
     pub destinations: Vec<Request>,
+    /// Whether those are git remotes that the workspace had before the run.
+    pub has_old_remotes: bool,
     /// Files that it names, to read or to change. `guard check` judges them; a run judges them at their own calls.
     pub files: Vec<Request>,
     /// What else an approval of it covers: its registry, the credential for its remote, what it needs to change.
@@ -45,6 +47,9 @@ impl<'a> Invocation<'a> {
             Effects { destinations: self.peers().into_iter().map(egress).collect(), ..Effects::default() };
         let mut sources = Vec::new();
         for (action, words) in self.selections(|_| true) {
+            if let Action::GitFetch | Action::GitPush = action {
+                effects.has_old_remotes = self.keeps_to_old_remotes(words.first().copied(), action == Action::GitPush);
+            }
             words.into_iter().for_each(|word| self.add_file(action, word, &mut sources, &mut effects));
         }
         for cover in self.entry.with_shared().flat_map(|entry| &entry.covers) {

@@ -9,13 +9,15 @@ const MOST_FILES: usize = 32;
 /// A larger file names nothing.
 const LARGEST: u64 = 16 << 20;
 
-/// The files that the user's and the workspace's settings name, under whatever condition.
+/// The files and remotes that the user's and the workspace's settings name, under whatever condition.
 #[derive(Debug, Default)]
 pub struct NamedFiles {
     pub hooks: Vec<PathBuf>,
     pub includes: Vec<PathBuf>,
     /// The user's own ignore rules.
     pub excludes: Option<PathBuf>,
+    /// The settings that say where remotes are, as keys and values.
+    pub remotes: Vec<(String, String)>,
 }
 
 impl NamedFiles {
@@ -35,6 +37,9 @@ impl NamedFiles {
             read_git_settings(&read_regular(&file, LARGEST).unwrap_or_default(), &mut |key, value| {
                 match key {
                     _ if value.is_empty() || named.hooks.len() + named.includes.len() >= MOST_FILES => {}
+                    _ if key.starts_with("remote.") || key.starts_with("url.") => {
+                        named.remotes.push((key.to_owned(), value.to_owned()));
+                    }
                     "core.hookspath" => named.hooks.push(from(top, value)),
                     "core.excludesfile" => named.excludes = Some(from(top, value)),
                     _ if key.starts_with("include") && key.ends_with(".path") => {
