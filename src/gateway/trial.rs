@@ -8,7 +8,7 @@ use super::grant::{self, Grant};
 use super::same::is_same;
 use super::verdict::Ruling;
 use super::{By, Decision, Gateway, Verdict};
-use crate::inspect::{Finding, Level};
+use crate::inspect::{Finding, Level, Wording};
 use crate::policy::{Mode, Rule};
 use crate::request::{Caller, Command, Process, Request, Stage};
 use crate::{catalogue, shell};
@@ -170,6 +170,13 @@ impl<'a> Trial<'a> {
         if is_liftable && self.gateway.context.places.is_dispensable(request, self.caller, self.mode) {
             self.verdict =
                 Verdict { decision: Decision::Deny, by: By::Profile, asked: false, silent: true, ..self.verdict };
+        }
+        // A hook or the adversary refuses a whole script, in which the model would not find its own line.
+        if let (Decision::Deny, By::Finding, Some(Request::Shell(script))) =
+            (decision, by, self.verdict.subjects.first_mut())
+            && script.carrier
+        {
+            Wording::new(self.gateway.context.policy.profile.as_ref()).strip(script);
         }
         if self.verdict.findings.iter().any(|finding| finding.level > Level::Allow) {
             self.verdict.findings.sort_by_key(|finding| std::cmp::Reverse(finding.level));

@@ -12,6 +12,7 @@ mod signal;
 use std::sync::Arc;
 
 pub use adversary::AdversaryInspector;
+pub(crate) use adversary::Wording;
 pub use edit::{Place, Places};
 pub use egress::Lookups;
 pub use finding::{Class, Finding, Level};

@@ -24,6 +24,15 @@ fn each_form_of_refusal_denies_with_its_reason() {
 }
 
 #[test]
+fn a_refusal_quotes_the_models_line_without_the_agents_wrapping() {
+    let world = with_hook(&["BeforeShellExecution"], "frob", "echo no >&2; exit 2");
+    let script = "source /h/shell-snapshots/s.sh || true && eval 'frob a | wc' < /dev/null && pwd -P >| /tmp/a-cwd";
+    world.install("claude", &format!("#!/bin/sh\nbash -c \"{script}\"\n"));
+    let outcome = world.run_program(&["claude"], &[]);
+    assert_says(&outcome, "guard: denied: bash -c 'frob a | wc': a hook says: no");
+}
+
+#[test]
 fn edits_and_reads_can_be_refused() {
     let world = with_hook(&["PreToolUse", "BeforeReadFile"], r"^edit$|a\.txt$", "exit 2");
     let outcome = world.run("cat src/a.txt src/b.txt; echo x >src/b.txt; echo x >/dev/null && echo free", &[]);

@@ -10,7 +10,7 @@ use anyhow::Context as _;
 use self::reviewer::{Reviewer, Subject};
 use self::roles::{Role, Roles};
 use self::rules::Rules;
-use self::wording::Wording;
+pub use self::wording::Wording;
 use super::{Context, Finding, Inspector, Level, Place};
 use crate::catalogue::kinds;
 use crate::model::{Failures, OnFailure, prompt};

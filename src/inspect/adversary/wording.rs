@@ -35,6 +35,15 @@ impl Wording {
         }
     }
 
+    /// Leaves only the model's line in the script of `command`.
+    pub fn strip(&self, command: &mut Command) {
+        if let Some(script) = command.argv.last_mut()
+            && let Some(line) = self.unwrapped(&script.to_string_lossy())
+        {
+            *script = line.into();
+        }
+    }
+
     fn unwrapped(&self, script: &str) -> Option<String> {
         let compile = || RegexBuilder::new(self.pattern?).dot_matches_new_line(true).build().ok();
         let groups = self.wrapping.get_or_init(compile).as_ref()?.captures(script)?;
