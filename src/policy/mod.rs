@@ -22,7 +22,7 @@ pub use answers::{Answers, forget};
 pub use file::{Then, schema};
 pub use import::import;
 pub use mode::{Action, Mode, Row};
-pub use profile::{Profile, is_among};
+pub use profile::Profile;
 pub use resolver::Resolver;
 pub use rule::{Entry, Name, Rule, RuleSet, is_private, parse_peer, path_of};
 pub use trust::{distrust, trust};

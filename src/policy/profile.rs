@@ -149,7 +149,7 @@ impl Profile {
 }
 
 /// Whether the name of `process` fits one of `names`, in which `*` is a wildcard.
-pub fn is_among(process: &Process, names: &[&str]) -> bool {
+fn is_among(process: &Process, names: &[&str]) -> bool {
     names.iter().any(|name| text::fits(name, &process.name))
 }
 

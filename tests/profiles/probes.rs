@@ -38,16 +38,21 @@ fn the_same_read_by_a_command_or_an_unknown_agent_is_a_question() {
 }
 
 #[test]
-fn npm_does_not_ask_to_look_for_its_next_version() {
+fn a_package_manager_does_not_ask_to_look_for_its_next_version() {
     let registry = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let port = registry.local_addr().unwrap().port();
     let world = World::new();
-    for (title, expected) in [("npm test", 0), ("npm view x", 1)] {
-        let script = format!(
-            "import socket
-open('/proc/self/comm', 'w').write('{title}')
-print(socket.socket().connect_ex(('127.0.0.1', {port})))"
-        );
-        assert_eq!((&*world.run(&script, &[]).stdout, questions(&world)), ("13\n", expected));
+    world.put("node_modules/.bin/tsc", "");
+    let connect = format!("import socket; print(socket.socket().connect_ex(('127.0.0.1', {port})))");
+    for (title, expected) in [
+        ("npm test", 0),
+        ("npm view x", 1),
+        ("npm exec tsc", 0),
+        ("npm exec absent", 1),
+        ("python3 -m pip list --format=json", 0),
+        ("python3 /v/bin/pip list --outdated", 1),
+    ] {
+        let script = format!("PYTHONHOME=/usr exec -a '{title}' /usr/bin/python3 <<<\"{connect}\"");
+        assert_eq!((&*world.run(&script, &[]).stdout, questions(&world)), ("13\n", expected), "{title}");
     }
 }

@@ -7,15 +7,18 @@ use nix::time::ClockId;
 
 use super::atlas::Atlas;
 use super::data::{self, PLACES};
-use crate::policy::{Mode, Profile, is_among};
+use crate::policy::{Mode, Profile};
 use crate::request::{Caller, Destination, Edit, Op, Process, Request};
-use crate::scene::Scene;
+use crate::scene::{Scene, read_regular};
+use crate::text;
 
 /// How long a process of the agent counts as starting up. A later read of `.env` is the model's doing, and the user may
 /// want to allow it.
 const START_UP: Duration = Duration::from_secs(30);
 /// The unit of a process's start time, on every architecture that guard runs on.
 const MILLISECONDS_PER_TICK: u64 = 10;
+/// A command with a longer line is no mere look for updates.
+const LONGEST_LINE: u64 = 64 << 10;
 
 #[derive(Default)]
 pub struct Probes {
@@ -48,8 +51,7 @@ impl Probes {
         if writes && (covers(&self.anyones, &PLACES.dispensable) || is_planning()) {
             return true;
         }
-        let checks_for_updates = || caller.lineage().first().is_some_and(|own| is_among(own, &PLACES.update_checkers));
-        if matches!(request, Request::Egress(Destination::Internet(_))) && checks_for_updates() {
+        if matches!(request, Request::Egress(Destination::Internet(_))) && checks_for_updates(caller) {
             return true;
         }
         let Some(profile) = profile else { return false };
@@ -65,6 +67,21 @@ impl Probes {
             _ => false,
         }
     }
+}
+
+/// Whether the caller's command needs no network, except to look for a newer version of its program.
+fn checks_for_updates(caller: &dyn Caller) -> bool {
+    let words = read_regular(format!("/proc/{}/cmdline", caller.pid()).as_ref(), LONGEST_LINE).unwrap_or_default();
+    let line = String::from_utf8_lossy(&words).replace('\0', " ");
+    let line = line.trim_end();
+    let fits = |pattern: &str| text::fits(pattern, line);
+    let (exceptions, commands): (Vec<&str>, Vec<&str>) =
+        PLACES.update_checkers.iter().partition(|pattern| pattern.starts_with('!'));
+    // `npx` fetches only what is not installed.
+    let is_installed =
+        |tool: &str| caller.cwd().ancestors().any(|top| top.join("node_modules/.bin").join(tool).is_file());
+    (commands.into_iter().any(fits) && !exceptions.iter().any(|pattern| fits(&pattern[1..])))
+        || line.strip_prefix("npm exec ").and_then(|rest| rest.split(' ').next()).is_some_and(is_installed)
 }
 
 fn is_starting(process: &Process) -> bool {
