@@ -58,6 +58,40 @@ fn build_output_goes_without_a_question() {
     assert_free("touch $TMPDIR/lock", "rm -f $TMPDIR/lock");
 }
 
+/// The sleep lets the clock that stamps files move on.
+const ENVIRONMENT: &str =
+    "mkdir -p py311/lib; touch py311/pyvenv.cfg py311/lib/m.py; echo '*' >py311/.gitignore; sleep 0.05";
+
+#[test]
+fn a_tree_that_its_tool_has_marked_goes_without_a_question() {
+    assert_free(ENVIRONMENT, "rm -rf py311");
+    assert_free("echo tgt >>.gitignore; mkdir tgt; touch tgt/CACHEDIR.TAG tgt/x; sleep 0.05", "rm -rf tgt");
+    for line in
+        ["touch data/pyvenv.cfg; rm -rf data", "mv py311/pyvenv.cfg data; rm -rf data", "mv src py311; rm -rf py311"]
+    {
+        let world = World::new();
+        world.native(ENVIRONMENT);
+        assert_eq!(refusal(&world, line)["id"], "rm.recursive");
+    }
+}
+
+#[test]
+fn the_backup_of_a_file_that_was_saved_in_this_run_goes_without_a_question() {
+    assert_free("true", "sed -i.bak s/a/b/ src/*.txt && rm -f src/*.bak");
+    let world = World::new();
+    world.native("echo work >notes.bak; sleep 0.05");
+    for line in ["touch notes; rm -f notes.bak", "mv src/new.txt src/new.txt.bak; rm -f src/new.txt.bak"] {
+        assert_eq!(refusal(&world, line)["id"], "rm.force");
+    }
+}
+
+#[test]
+fn what_is_denied_here_needs_confirmation_on_another_machine() {
+    let world = World::new();
+    assert_eq!(world.verdict(&["--mode", "yolo", "ssh h rm -rf /data"]), "ask");
+    assert_eq!(world.verdict(&["--allow", "shell(ssh h rm -rf /data)", "ssh h rm -rf /data"]), "allow");
+}
+
 #[test]
 fn a_build_cleans_up_after_an_earlier_one() {
     let build = r"cp /bin/true tool; touch check.log; echo '/* Generated from x by configure. */' >config.h

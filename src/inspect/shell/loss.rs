@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::fs::Metadata;
 
 use std::os::unix::ffi::OsStrExt;
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use globset::{GlobBuilder, GlobMatcher};
+use nix::sys::time::TimeSpec;
 use walkdir::WalkDir;
 
 use super::tally::Tally;
@@ -24,6 +26,9 @@ const LONGEST_SEARCH: Duration = Duration::from_secs(5);
 const LONGEST_COUNT: Duration = Duration::from_millis(300);
 /// After this many entries, the rest of the run goes on without waiting for the walk.
 const QUICK_WALK: usize = 64;
+/// Files by which tools mark a directory that they can make again.
+const TREE_MARKS: [&str; 3] = ["pyvenv.cfg", "CACHEDIR.TAG", "CMakeCache.txt"];
+const BACKUP_ENDINGS: [&str; 5] = [".bak", ".orig", ".old", ".backup", "~"];
 
 /// Looks at what one command is about to change.
 pub struct Appraiser<'a> {
@@ -99,6 +104,7 @@ impl<'a> Appraiser<'a> {
     fn tally<'p>(&self, victims: impl Iterator<Item = &'p PathBuf>, loss: Loss) -> Tally {
         let (mut tally, start, mut seen, mut links) = (Tally::default(), Instant::now(), 0, HashMap::new());
         let names = if loss == Loss::Found { self.sought_names() } else { Vec::new() };
+        let mut generated: Option<PathBuf> = None;
         for top in victims.filter(|top| top.symlink_metadata().is_ok()) {
             let depth = if loss == Loss::Files { 0 } else { usize::MAX };
             let mut walk = WalkDir::new(top).follow_root_links(false).max_depth(depth).into_iter();
@@ -116,10 +122,17 @@ impl<'a> Appraiser<'a> {
                 let Ok(metadata) = entry.path().symlink_metadata() else { continue };
                 let (path, found) = (entry.path(), Found::from(&metadata));
                 let place = || self.context.places.of(&File { path: path.to_owned(), found: Some(found) });
+                let is_in_generated = generated.as_ref().is_some_and(|tree| path.starts_with(tree));
                 if metadata.is_dir() {
                     let is_spared = loss == Loss::Untracked && entry.file_name() == ".git";
+                    if !is_in_generated && self.is_generated_tree(path) {
+                        generated = Some(path.to_owned());
+                    } else if is_in_generated && self.is_moved_directory(&metadata) {
+                        generated = None;
+                    }
                     // While there is time, build output is searched for work that was moved into it.
-                    if depth > 0 && (is_spared || (start.elapsed() > LONGEST_COUNT && is_expendable(place(), loss))) {
+                    let is_output = || (is_in_generated && generated.is_some()) || is_expendable(place(), loss);
+                    if depth > 0 && (is_spared || (start.elapsed() > LONGEST_COUNT && is_output())) {
                         walk.skip_current_dir();
                     }
                     continue;
@@ -135,7 +148,8 @@ impl<'a> Appraiser<'a> {
                         continue;
                     }
                 }
-                if self.is_lost(path, &metadata, place(), loss) {
+                let is_generated = is_in_generated && self.is_unmoved(&metadata);
+                if !is_generated && self.is_lost(path, &metadata, place(), loss) {
                     tally.add(&metadata, self.context.scene.is_restorable(path, &metadata));
                 }
             }
@@ -143,9 +157,39 @@ impl<'a> Appraiser<'a> {
         tally
     }
 
+    /// Whether a tool has marked this git-ignored directory as its own, as it does a virtualenv of any name.
+    fn is_generated_tree(&self, path: &Path) -> bool {
+        let is_marked = |name: &&str| path.join(name).symlink_metadata().is_ok_and(|mark| self.is_unmoved(&mark));
+        let scene = &self.context.scene;
+        // Some of these directories ignore themselves, by a `.gitignore` of their own.
+        let is_ignored = |mark: &str| scene.is_ignored(&path.join(mark), false) && scene.tracked(path).is_empty();
+        TREE_MARKS.into_iter().find(is_marked).is_some_and(is_ignored)
+            && !path.parent().is_some_and(|above| scene.is_ignored(above, true))
+    }
+
+    /// Whether the file lay there before the run. Making, moving and linking it all set its change time.
+    fn is_unmoved(&self, metadata: &Metadata) -> bool {
+        changed_at(metadata) < self.context.scene.created.since
+    }
+
+    /// A new entry sets both of a directory's times, and a move only one.
+    fn is_moved_directory(&self, metadata: &Metadata) -> bool {
+        !self.is_unmoved(metadata) && changed_at(metadata) != TimeSpec::new(metadata.mtime(), metadata.mtime_nsec())
+    }
+
+    /// Whether this is what `sed -i.bak` or an editor left behind when it saved a file in this run.
+    fn is_fresh_backup(&self, path: &Path) -> bool {
+        let original = |ending: &str| path.as_os_str().as_bytes().strip_suffix(ending.as_bytes());
+        BACKUP_ENDINGS
+            .into_iter()
+            .find_map(original)
+            .is_some_and(|saved| self.is_new(OsStr::from_bytes(saved).as_ref()))
+    }
+
     /// Whether this file, which is older than the run, would go and is of value.
     fn is_lost(&self, path: &Path, metadata: &Metadata, place: Place, loss: Loss) -> bool {
-        if is_expendable(place, loss) {
+        let is_backup = || place == Place::Workspace && !self.is_unmoved(metadata) && self.is_fresh_backup(path);
+        if is_expendable(place, loss) || is_backup() {
             return false;
         }
         if self.context.scene.is_tracked(path) {
@@ -195,6 +239,10 @@ fn is_expendable(place: Place, loss: Loss) -> bool {
         Place::Temporary | Place::Cache | Place::AgentState => loss == Loss::Files,
         Place::Workspace | Place::Outside | Place::Guard => false,
     }
+}
+
+fn changed_at(metadata: &Metadata) -> TimeSpec {
+    TimeSpec::new(metadata.ctime(), metadata.ctime_nsec())
 }
 
 fn name_of(path: &Path) -> &[u8] {

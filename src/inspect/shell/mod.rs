@@ -29,7 +29,7 @@ impl ShellInspector {
             findings.push(Finding::new(Level::Deny, "privilege.unavailable", reason));
         } else if !assessment.hits.is_empty() && !appraiser.is_in_scratch_repository() {
             for hit in assessment.hits {
-                let finding = finding_for(&hit);
+                let finding = finding_for(&hit, command);
                 if findings.first().is_some_and(|worst| worst.level > finding.level) {
                     break;
                 }
@@ -61,10 +61,12 @@ impl Inspector for ShellInspector {
     }
 }
 
-fn finding_for(hit: &Hit) -> Finding {
+fn finding_for(hit: &Hit, command: &Command) -> Finding {
     let level = match hit.rule.level {
         Severity::Ask => Level::Ask,
         Severity::Confirm => Level::Confirm,
+        // Only the user knows what `/data` or `/dev/sdb` is on another machine.
+        Severity::Deny if command.remote => Level::Confirm,
         Severity::Deny => Level::Deny,
     };
     Finding {
