@@ -8,6 +8,8 @@ use crate::scene::{path_in, read_regular, resolve};
 const MOST_FILES: usize = 32;
 /// A larger file names nothing.
 const LARGEST: u64 = 16 << 20;
+/// Each key repeats its section's name, so a small file can spell out far more text than it holds.
+const MOST_TEXT: usize = 16 << 20;
 
 /// The files and remotes that the user's and the workspace's settings name, under whatever condition.
 #[derive(Debug, Default)]
@@ -55,14 +57,15 @@ impl NamedFiles {
     }
 }
 
-/// Gives `sink` each key, with its section and name in lower case, and its value. Returns `None` at malformed text, or
-/// when `sink` does.
+/// Gives `sink` each key, with its section and name in lower case, and its value. Returns `None` at malformed text,
+/// past [`MOST_TEXT`], or when `sink` does.
 pub fn read_git_settings(content: &[u8], sink: &mut dyn FnMut(&str, &str) -> Option<()>) -> Option<()> {
     let text = String::from_utf8_lossy(content).replace("\r\n", "\n");
     if text.contains('\0') {
         return None;
     }
     let (mut rest, mut section) = (text.trim_start_matches('\u{feff}'), String::new());
+    let mut room = MOST_TEXT;
     loop {
         rest = rest.trim_start_matches([' ', '\t', '\r', '\n']);
         match rest.chars().next() {
@@ -77,6 +80,7 @@ pub fn read_git_settings(content: &[u8], sink: &mut dyn FnMut(&str, &str) -> Opt
                     Some('=') => take_value(&mut rest)?,
                     Some(_) => return None,
                 };
+                room = room.checked_sub(section.len() + name.len() + value.len() + size_of::<(String, String)>())?;
                 sink(&format!("{section}.{name}"), &value)?;
             }
         }

@@ -54,3 +54,13 @@ proptest! {
         prop_assert!(Index::parse([&bytes[..]]).starting_with(b"").count() <= 2);
     }
 }
+
+#[test]
+fn a_long_section_name_is_not_repeated_without_end() {
+    let (text, mut bytes) = (format!("[a \"{}\"]\n{}", "x".repeat(100_000), "k\n".repeat(100_000)), 0);
+    let read = super::read_git_settings(text.as_bytes(), &mut |key, _| {
+        bytes += key.len();
+        Some(())
+    });
+    assert!(read.is_none() && bytes <= 16 << 20);
+}
