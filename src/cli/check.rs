@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::policy::Layers;
 use crate::gateway::{By, Decision, Gateway, Verdict};
 use crate::inspect::{AdversaryInspector, Context, Finding, Inspector, Level};
-use crate::request::{Command, Destination, Edit, File, Nobody, Op, Request, Stage};
+use crate::request::{Command, Destination, Edit, File, Nobody, Request, Stage};
 use crate::{model, policy, scene, text};
 
 /// The longest line of a batch, in bytes. The kernel lets a shell take a script of 128 KB.
@@ -92,10 +92,7 @@ impl Checker {
                 self.command(OsString::from_vec(joined))
             }
             Subject { read: Some(path), .. } => Request::Read(self.file(&path)),
-            Subject { edit: Some(path), .. } => {
-                let file = self.file(&path);
-                Request::Edit(Edit::new(if file.found.is_some() { Op::Write } else { Op::Create }, file))
-            }
+            Subject { edit: Some(path), .. } => Request::Edit(Edit::writing(self.file(&path))),
             Subject { egress: Some(text), .. } => {
                 Request::Egress(self.destination(&text).with_context(|| format!("--egress {text}"))?)
             }

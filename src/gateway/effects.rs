@@ -135,7 +135,7 @@ pub fn commands_in(command: &Command, context: &Context) -> Vec<Command> {
 /// A move changes its old name too.
 fn with_old_name(request: Request) -> impl Iterator<Item = Request> {
     let old = match &request {
-        Request::Edit(Edit { op: Op::Rename, source: Some(source), .. }) => Some(super::moves::removal(source)),
+        Request::Edit(Edit { op: Op::Rename, source: Some(source), .. }) => Some(Edit::removing(source.clone())),
         _ => None,
     };
     std::iter::once(request).chain(old.map(Request::Edit))

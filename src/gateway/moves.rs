@@ -24,7 +24,7 @@ impl Trial<'_> {
             }
             // The file can be changed through its new name from then on.
             Op::Link => Edit::new(Op::Write, source.clone()),
-            _ => removal(source),
+            _ => Edit::removing(source.clone()),
         };
         let old_name = Request::Edit(old_name);
         self.weigh(&old_name, self.inspect(&old_name));
@@ -89,7 +89,7 @@ impl Trial<'_> {
             };
             let new = target.join(below(&old.path, &directory.path).unwrap_or(&old.path));
             self.weigh_read(&old, &new);
-            self.weigh_entry(removal(&old));
+            self.weigh_entry(Edit::removing(old.clone()));
             self.weigh_entry(Edit {
                 op: Op::Rename,
                 file: File { path: new, found: None },
@@ -131,6 +131,4 @@ impl Trial<'_> {
     }
 }
 
-pub fn removal(file: &File) -> Edit {
-    Edit::new(if file.kind() == Some(Kind::Directory) { Op::Rmdir } else { Op::Unlink }, file.clone())
-}
+

@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::request::{Edit, File, Op, Request};
+use crate::request::{Edit, File, Request};
 use crate::scene::Scene;
 
 /// Endings that mark a temporary file by themselves.
@@ -17,8 +17,7 @@ pub fn target_of(part: &Request, scene: &Scene) -> Option<Request> {
     if file.found.is_some_and(|found| !scene.created.contains(found.id)) {
         return None;
     }
-    let target = File::at(stands_for(&file.path)?);
-    Some(Request::Edit(Edit::new(if target.found.is_some() { Op::Write } else { Op::Create }, target)))
+    Some(Request::Edit(Edit::writing(File::at(stands_for(&file.path)?))))
 }
 
 fn stands_for(path: &Path) -> Option<PathBuf> {

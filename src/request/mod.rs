@@ -227,6 +227,16 @@ pub struct Edit {
 }
 
 impl Edit {
+    /// Writing `file`, whether or not it exists.
+    pub(crate) fn writing(file: File) -> Self {
+        Self::new(if file.found.is_some() { Op::Write } else { Op::Create }, file)
+    }
+
+    /// Removing `file`, whether or not it is a directory.
+    pub(crate) fn removing(file: File) -> Self {
+        Self::new(if file.kind() == Some(Kind::Directory) { Op::Rmdir } else { Op::Unlink }, file)
+    }
+
     /// A change that involves one name.
     pub fn new(op: Op, file: File) -> Self {
         Self { op, file, source: None, content: None }

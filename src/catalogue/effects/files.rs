@@ -59,11 +59,7 @@ impl Invocation<'_> {
             Action::Remove if self.entry.effects.iter().any(|effect| effect.action == Action::Place) => {
                 sources.push((Op::Rename, self.existing(path)));
             }
-            Action::Remove => {
-                let file = self.existing(path);
-                let op = if file.kind() == Some(Kind::Directory) { Op::Rmdir } else { Op::Unlink };
-                effects.files.push(Request::Edit(Edit::new(op, file)));
-            }
+            Action::Remove => effects.files.push(Request::Edit(Edit::removing(self.existing(path)))),
             Action::Place | Action::To => {
                 let is_directory = word.text.ends_with(b"/") || path.is_dir();
                 if sources.is_empty() {

@@ -14,7 +14,7 @@ pub use self::needs::Cover;
 use super::Invocation;
 use super::arguments::Word;
 use super::pattern::Pattern;
-use crate::request::{Destination, Edit, File, Op, Peer, Request};
+use crate::request::{Destination, Edit, File, Peer, Request};
 
 /// What a command will go on to do, as far as its words show.
 #[derive(Debug, Default)]
@@ -73,6 +73,5 @@ fn egress(peer: Peer) -> Request {
 }
 
 fn writing(path: PathBuf) -> Request {
-    let file = File::at(path);
-    Request::Edit(Edit::new(if file.found.is_some() { Op::Write } else { Op::Create }, file))
+    Request::Edit(Edit::writing(File::at(path)))
 }
