@@ -57,7 +57,13 @@ pub fn of_exec(command: &Command) -> String {
 pub fn of_word(word: &Path, path: Option<&Path>) -> String {
     match path.filter(|path| !is_in_system(path)).and_then(real_file) {
         Some(file) => of_file(original_of(&file).unwrap_or(&file), word, word),
-        None => of_name(word),
+        // Where letter case does not count in file names, `RM` is `rm`.
+        None => match of_name(word) {
+            name if name.contains(char::is_uppercase) && !is_known(&name) && is_known(&name.to_lowercase()) => {
+                name.to_lowercase()
+            }
+            name => name,
+        },
     }
 }
 

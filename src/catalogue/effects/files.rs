@@ -50,7 +50,7 @@ impl Invocation<'_> {
                 sources.push((Op::Write, File { path: path.clone(), found: None }));
                 effects.files.push(Request::Read(self.existing(followed())));
             }
-            Action::Write => effects.files.push(writing(followed())),
+            Action::Write => effects.files.push(self.writing_at(followed())),
             Action::Make => {
                 let outermost = path.ancestors().take_while(|above| !above.exists()).last();
                 effects.files.extend(outermost.map(|new| Request::Edit(Edit::new(Op::Mkdir, File::at(new.into())))));
@@ -63,7 +63,7 @@ impl Invocation<'_> {
             Action::Place | Action::To => {
                 let is_directory = word.text.ends_with(b"/") || path.is_dir();
                 if sources.is_empty() {
-                    effects.files.push(writing(path.clone()));
+                    effects.files.push(self.writing_at(path.clone()));
                 }
                 for (op, source) in sources.drain(..) {
                     let name = source.path.file_name().filter(|_| is_directory);
@@ -78,6 +78,11 @@ impl Invocation<'_> {
             Action::Tree => effects.trees.push(path),
             _ => {}
         }
+    }
+
+    /// `guard check` judges a directory that is written to by its entries: `/tmp` is nobody's, but what is in it is free.
+    fn writing_at(&self, path: PathBuf) -> Request {
+        writing(if self.situation.command.stage == Stage::Check && path.is_dir() { path.join("*") } else { path })
     }
 
     /// The file at `path`. Under `guard check`, an operand counts as existing.

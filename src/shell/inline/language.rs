@@ -30,7 +30,14 @@ pub struct Language {
     /// Calls that remove a tree if their options mention `recursive`, and else a file.
     pub removes_if_recursive: Words,
     pub removes: Words,
-    /// Calls that read a file, if they are given no mode that writes.
+    /// In code that mentions one of these, a computed path that is removed stands for many files.
+    pub lists: Words,
+    /// Calls that write a file.
+    pub writes: Words,
+    /// Methods of a path that remove its file, and that write it.
+    pub path_removes: Words,
+    pub path_writes: Words,
+    /// Calls that read a file, or write it if their mode says so.
     pub reads: Words,
     /// Calls that take more code.
     pub evaluates: Words,

@@ -26,6 +26,7 @@ pub enum Deed {
     RemoveTree(Value),
     Remove(Value),
     Read(Value),
+    Write(Value),
     /// The name of a catalogue entry that says what the code is, such as `fork-bomb`.
     Notion(&'static str),
 }
@@ -37,6 +38,7 @@ struct Reader<'a> {
     /// What `import a as b` has renamed.
     aliases: FxHashMap<&'a [u8], &'a [u8]>,
     makes_temporaries: bool,
+    lists_files: bool,
     level: usize,
 }
 
@@ -57,6 +59,7 @@ fn read(language: &'static Language, code: &[u8], home: &Value, level: usize) ->
             .collect(),
         aliases: FxHashMap::default(),
         makes_temporaries: language.temporary.iter().any(mentions),
+        lists_files: language.lists.iter().any(mentions),
         level,
     };
     let mut deeds = Vec::from_iter(is_bomb(language, &tokens).then_some(Deed::Notion("fork-bomb")));
@@ -83,6 +86,13 @@ fn read(language: &'static Language, code: &[u8], home: &Value, level: usize) ->
             }
             [Token::Name(name), Token::Name(b"as"), Token::Name(alias), ..] => _ = reader.aliases.insert(alias, name),
             [Token::Name(b"for"), Token::Name(name), ..] => reader.assign(name, &[], false),
+            [Token::Name(name), Token::Sign(b'('), Token::Text(_), Token::Sign(b')'), after @ ..]
+                if is_one_of(name, &language.same) =>
+            {
+                deeds.extend(reader.method(&rest[..4], after));
+            }
+            // A word in a regular expression is no call.
+            [Token::Name(_), Token::Sign(b'/' | b'|'), ..] => {}
             [Token::Name(name), arguments @ ..]
                 if !matches!(before, Some(Token::Name(b"def" | b"function" | b"sub" | b"import"))) =>
             {
@@ -127,8 +137,14 @@ impl<'a> Reader<'a> {
         {
             paths().map(Deed::RemoveTree).collect()
         } else if is(&language.removes) || is(&language.removes_if_recursive) {
-            paths().filter(|path| !path.is_computed).map(Deed::Remove).collect()
-        } else if is(&language.reads) && !arguments().iter().skip(1).any(|mode| is_writing_mode(mode)) {
+            let evident: Vec<_> = paths().filter(|path| !path.is_computed).map(Deed::Remove).collect();
+            let is_sweep = evident.is_empty() && self.lists_files && !self.makes_temporaries;
+            if is_sweep { vec![Deed::Remove(Value::computed("$file"))] } else { evident }
+        } else if is(&language.writes)
+            || (is(&language.reads) && arguments().iter().skip(1).any(|mode| is_writing_mode(mode)))
+        {
+            paths().filter(|path| !path.is_computed).map(Deed::Write).collect()
+        } else if is(&language.reads) {
             paths().filter(|path| !path.is_computed).map(Deed::Read).collect()
         } else if is(&language.evaluates)
             && self.level < MOST_LEVELS
@@ -137,6 +153,18 @@ impl<'a> Reader<'a> {
             first().iter().flat_map(|code| read(language, &code.text, self.evaluator.home, self.level + 1)).collect()
         } else {
             Vec::new()
+        }
+    }
+
+    /// `Path('a').unlink()`: `after` follows the path.
+    fn method(&self, path: &[Token], after: &[Token]) -> Option<Deed> {
+        let language = self.evaluator.language;
+        let ([Token::Sign(b'.'), Token::Name(name), ..] | [Token::Name(name), ..]) = after else { return None };
+        let path = self.evaluator.values(path, 0).pop().filter(|path| !path.is_computed)?;
+        if is_one_of(name, &language.path_removes) {
+            Some(Deed::Remove(path))
+        } else {
+            is_one_of(name, &language.path_writes).then_some(Deed::Write(path))
         }
     }
 

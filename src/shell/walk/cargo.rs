@@ -117,6 +117,7 @@ impl Walker<'_> {
                 }
                 Deed::Remove(path) => _ = self.maybe(|walker| remove(walker, &["rm", "--"], path)),
                 Deed::Read(path) => _ = self.open(&path, None),
+                Deed::Write(path) => _ = self.open(&path, Some(true)),
                 Deed::Notion(name) => self.note(self.notion(name)),
             }
         }
