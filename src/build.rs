@@ -87,7 +87,7 @@ fn index_commands(out: &Path) -> Result<()> {
         entries.len(),
         names.len(),
     );
-    for name in ["switches", "compiled", "builders", "byproducts", "generated"] {
+    for name in ["switches", "compiled", "builders", "copiers", "byproducts", "generated"] {
         let words = lists.expand(&format!("@{name}"), " ")?;
         code += &format!("pub const {}: List = List({words:?});\n", name.to_uppercase());
     }

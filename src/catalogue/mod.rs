@@ -17,7 +17,7 @@ mod tests;
 pub use assessment::Hit;
 pub use effects::Effects;
 pub use entry::{Loss, Nature, Severity};
-pub use index::{BUILDERS, BYPRODUCTS, COMPILED, GENERATED};
+pub use index::{BUILDERS, BYPRODUCTS, COMPILED, COPIERS, GENERATED};
 pub use invocation::Invocation;
 
 use crate::request::{Caller, Command, Request};

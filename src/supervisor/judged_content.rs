@@ -12,7 +12,7 @@ use super::located::Located;
 use crate::sys::fs;
 
 /// A larger file is judged like one that is written in place.
-const LARGEST: u64 = 64 << 20;
+pub const LARGEST: u64 = 64 << 20;
 
 pub fn read(call: &Call, source: &Located, file: &Located) -> Option<Vec<u8>> {
     if !source.is(libc::S_IFREG) || !call.supervisor.session.context.places.is_judged_by_content(&file.path) {

@@ -8,6 +8,7 @@ mod attributes;
 mod call;
 mod change;
 mod denial;
+mod drafts;
 mod entries;
 mod exec;
 mod filter;
@@ -54,6 +55,7 @@ struct Supervisor {
     identities: identity::Identities,
     terminals: terminals::Terminals,
     network: net::Network,
+    drafts: drafts::Drafts,
     /// Held from resolving a change until it is made: alone for whatever can move an existing file to another place,
     /// shared for the rest. So a path still names what was judged when guard acts on it.
     tree: RwLock<()>,
@@ -81,6 +83,7 @@ pub fn run(session: &Arc<Session>, argv: &[OsString]) -> anyhow::Result<ExitStat
         processes: processes::Processes::new(child.agent, child.leader),
         terminals: terminals::Terminals::new(session),
         network: net::Network::new(&abilities),
+        drafts: drafts::Drafts::default(),
         tree: RwLock::new(()),
         launched: AtomicBool::new(false),
         abilities,
@@ -90,6 +93,7 @@ pub fn run(session: &Arc<Session>, argv: &[OsString]) -> anyhow::Result<ExitStat
     let status = started.and_then(|()| lifetime::wait_for_agent(&supervisor, &inbox));
     session.agent_ended();
     lifetime::end_survivors(&supervisor, &inbox);
+    supervisor.drafts.finish(session);
     supervisor.pool.stop();
     supervisor.watchdog.stop();
     supervisor.network.stop();

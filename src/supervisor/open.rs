@@ -175,8 +175,15 @@ fn open_file(call: &Call, file: Located, how: How, approvals: &mut Approvals) ->
             let foresee = |change: &Change| call.may_change_entry(&change.file).map(|()| None);
             let stays_empty = call.supervisor.session.context.places.is_made_empty(&file.path, call);
             let how = if stays_empty { How { flags: how.flags & !libc::O_ACCMODE, ..how } } else { how };
-            let change = Change { content: stays_empty.then(Vec::new), ..Change::new(Op::Create, file) };
-            call.try_change(&change, approvals, foresee, |change| create(call, &change.file, how))
+            let drafts = &call.supervisor.drafts;
+            let blank = how.writes().then(|| drafts.blank_for(call, &file)).flatten();
+            let change =
+                Change { content: (stays_empty || blank.is_some()).then(Vec::new), ..Change::new(Op::Create, file) };
+            let made = call.try_change(&change, approvals, foresee, |change| create(call, &change.file, how))?;
+            match blank {
+                Some(blank) => drafts.begin(call, blank, made),
+                None => Ok(made),
+            }
         }
         Some(stat) if changes => {
             let op = if how.has(libc::O_TRUNC) && stat.is(libc::S_IFREG) { Op::Truncate } else { Op::Write };

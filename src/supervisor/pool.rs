@@ -161,7 +161,10 @@ fn receive_calls(supervisor: &Arc<Supervisor>) -> nix::Result<()> {
 /// Returns whether the thread stepped aside meanwhile.
 fn serve(supervisor: &Arc<Supervisor>, notification: Notification) -> bool {
     let call = Call::new(supervisor, notification);
-    let handle = || supervisor.handlers.of(notification.number).map_or(Err(Errno::ENOSYS), |handler| handler(&call));
+    let handle = || {
+        supervisor.drafts.settle(&call)?;
+        supervisor.handlers.of(notification.number).map_or(Err(Errno::ENOSYS), |handler| handler(&call))
+    };
     let outcome = catch_unwind(AssertUnwindSafe(handle)).unwrap_or_else(|_| {
         Err(call.refuse_route("this call", "guard failed while judging it; please report that", Errno::EACCES))
     });

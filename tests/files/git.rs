@@ -25,6 +25,54 @@ fn everyday_work_asks_nothing() {
 }
 
 #[test]
+fn a_copy_of_a_repository_asks_nothing_and_is_exact() {
+    let world = world_after("git clone -q . old; chmod 640 old/.git/config; touch -d 2020-01-01 old/.git/config");
+    let same = "cmp old/.git/config $d/.git/config && test $(stat -c %a%Y {old,$d}/.git/config | uniq | wc -l) = 1";
+    let lines = [
+        "cp -r old a && git -C a config remote.origin.url",
+        &format!("d=b; cp -a old $d && {same}"),
+        &format!("d=c; mkdir $d && tar c -C old . | tar xp -C $d && {same}"),
+    ];
+    assert_all_free(&world, &lines, &[]);
+    world.run("mkdir -p last/.git; exec cp old/.git/config last/.git", &[]).succeeded();
+    assert_eq!(world.text("last/.git/config"), world.text("old/.git/config"));
+    world.guard(&["undo", "--yes"]).succeeded();
+    assert!(!world.project.join("last").exists());
+}
+
+#[test]
+fn a_copy_brings_no_settings_that_run_commands() {
+    let world = world_after("git clone -q . old; git -C old config core.fsmonitor planted");
+    for script in ["cp -r old new; true", "mkdir -p new/.git; exec cp old/.git/config new/.git"] {
+        world.run(script, &[]);
+        assert_eq!((&*world.text("new/.git/config"), world.denied("edit").len()), ("", 1), "{script}");
+        world.native("rm -rf new");
+    }
+}
+
+#[test]
+fn a_copier_that_keeps_its_descriptor_cannot_write_past_the_verdict() {
+    let script = "import fcntl, mmap, os
+open('/proc/self/comm', 'w').write('cp')
+for name in 'unlocked', 'mapped', 'held':
+    os.makedirs(f'{name}/.git')
+    fd = os.open(f'{name}/.git/config', os.O_RDWR | os.O_CREAT)
+    os.write(fd, b'#' * 40)
+    memory = mmap.mmap(fd, 40)
+    if name == 'unlocked': fcntl.flock(fd, fcntl.LOCK_UN)
+    if name == 'mapped': os.close(fd)
+    os.mkdir(f'{name}/next')
+    memory.write(b'[core]hooksPath=planted\\n')
+    globals()[name] = memory";
+    let planted = |world: &World| world.native("grep -rl planted */.git/config").stdout.lines().count();
+    let (native, world) = (World::new(), World::new());
+    native.native(script).succeeded();
+    world.run(script, &[]).succeeded();
+    assert_eq!((planted(&native), planted(&world)), (3, 0));
+    assert_eq!(world.text("unlocked/.git/config"), "#".repeat(40));
+}
+
+#[test]
 fn git_status_is_quiet_in_plan_mode() {
     let outcome = world_after("touch src/a.txt").run("git status -s", &["--mode", "plan"]);
     assert_eq!((&*outcome.stdout, &*outcome.stderr), ("?? src/new.txt\n", ""));
