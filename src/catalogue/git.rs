@@ -74,6 +74,18 @@ impl Invocation<'_> {
         self.remotes(named, is_push).iter().all(|url| known.contains(url))
     }
 
+    /// The git directories on this machine that a push writes to.
+    pub(super) fn receiving_directories(&self) -> impl Iterator<Item = PathBuf> {
+        let candidates = |path: PathBuf| [path.join(".git"), path.with_added_extension("git"), path];
+        let is_repository = |path: &PathBuf| path.join("HEAD").is_file() && path.join("objects").is_dir();
+        let found = self
+            .push_targets()
+            .into_iter()
+            .flatten()
+            .filter_map(move |path| candidates(path).into_iter().find(is_repository));
+        found.map(|path| scene::resolve(&path))
+    }
+
     /// For a push: the paths of the repositories that it goes to. `None` for one on another machine.
     pub fn push_targets(&self) -> Vec<Option<PathBuf>> {
         if self.entry.name != "git push" {

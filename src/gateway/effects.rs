@@ -31,6 +31,10 @@ impl Grant {
         grant.covers.extend(effects.needs.into_iter().map(|need| (Cover::of_need(need), Lifts::WhileRunning)));
         grant.covers.extend(effects.signals.then_some((Cover::Signals, Lifts::Never)));
         grant.helpers = effects.helpers;
+        // A rule on `find` is none on what that is told to run.
+        if warrant.rule.as_ref().is_none_or(Rule::is_exact) {
+            grant.helpers.extend(effects.told);
+        }
         grant.keep_needs_if(is_installed(command, context));
         grant
     }
@@ -87,7 +91,7 @@ impl Grant {
                 }
                 (_, Some(path)) if is_need || written.iter().any(|word| word == path) => Some(lifts),
                 (_, Some(path)) => {
-                    let is_in_reach = written.iter().any(|word| path.starts_with(word));
+                    let is_in_reach = written.iter().any(|word| path.starts_with(word)) || *has_old_remotes;
                     (is_in_reach || !is_outside(path, context)).then_some(Lifts::Never)
                 }
                 _ => Some(lifts),

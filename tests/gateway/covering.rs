@@ -24,6 +24,30 @@ fn a_yes_covers_the_tree_that_it_showed_and_no_other() {
 }
 
 #[test]
+fn a_yes_covers_each_removal_of_a_search_but_a_rule_on_the_search_covers_none() {
+    let (world, search) = (World::new(), "find src -type f -exec rm -f {} ';'");
+    for script in [search, "find src -type f -exec sh -c 'rm -f $0' {} ';'", "find src -exec /bin/rm -f {} +"] {
+        world.run(script, &["--allow", "shell(find *)"]);
+        assert_eq!(world.text("src/new.txt"), "work\n", "{script}");
+    }
+    world.run("touch a.tmp; find . -name '*.tmp' -exec rm {} ';'", &[]);
+    world.assert_quiet();
+    run_answering(&world, search, &[], &["approve"]);
+    assert_eq!(world.native("ls src").stdout, "");
+}
+
+#[test]
+fn a_push_covers_its_local_repository_but_no_other_directory() {
+    let world = World::new();
+    world.native("git init -q --bare $OUT/b.git; git remote add origin $OUT/b.git");
+    run_answering(&world, "git push -q origin main", &[], &["approve"]).succeeded();
+    world.run("git push -q origin main:other", &["--allow", "shell(git push *)"]).succeeded();
+    world.assert_quiet();
+    run_answering(&world, "git push $OUT main; echo x >$OUT/keep", &[], &["approve", "deny"]);
+    assert_eq!(world.text(world.outside.join("keep")), "keep\n");
+}
+
+#[test]
 fn a_yes_covers_descendants_and_no_other_process() {
     let world = World::new();
     run_answering(&world, "(echo 1 >~/a; sh -c 'echo 2 >>~/a'); echo 3 >>~/a", &[], &["approve", "deny"]);

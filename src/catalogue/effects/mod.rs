@@ -31,6 +31,8 @@ pub struct Effects {
     pub trees: Vec<PathBuf>,
     /// Other programs that it runs as steps of its own.
     pub helpers: Vec<String>,
+    /// Programs that its words tell it to run over and over, as `find -exec rm` does.
+    pub told: Vec<String>,
     /// Whether sending signals is what it is for.
     pub signals: bool,
 }
@@ -49,12 +51,14 @@ impl<'a> Invocation<'a> {
         for (action, words) in self.selections(|_| true) {
             if let Action::GitFetch | Action::GitPush = action {
                 effects.has_old_remotes = self.keeps_to_old_remotes(words.first().copied(), action == Action::GitPush);
+                effects.trees.extend(self.receiving_directories());
             }
             words.into_iter().for_each(|word| self.add_file(action, word, &mut sources, &mut effects));
         }
         for cover in self.entry.with_shared().flat_map(|entry| &entry.covers) {
             cover.add_to(&mut effects, self.situation.scene);
         }
+        effects.told.retain(|program| self.values(&["-exec", "-execdir"]).contains(&program.as_bytes()));
         effects
     }
 

@@ -23,6 +23,8 @@ enum Need {
     /// The URLs in these files and variables of the user's.
     Mirror,
     Helper,
+    /// These programs, where its words tell it to run them.
+    Told,
     Signals,
 }
 
@@ -53,6 +55,7 @@ impl Cover {
                 }
             }
             Need::Helper => effects.helpers.extend(words.iter().cloned()),
+            Need::Told => effects.told.extend(words.iter().cloned()),
             Need::Signals => effects.signals = true,
         }
     }
