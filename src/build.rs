@@ -19,16 +19,24 @@ const ENTRY_PATTERNS: [&str; 4] = ["read_only", "ordinary", "effects", "covers"]
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=policies");
     let out = PathBuf::from(std::env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
+    link_for_a_quick_start()?;
     for name in ["places", "credentials", "startup"] {
-        let path = PathBuf::from(format!("policies/{name}.toml"));
-        if path.exists() {
-            fs::write(out.join(format!("{name}.json")), serde_json::to_string(&read(&path)?)?)?;
-        }
+        let table = read(Path::new(&format!("policies/{name}.toml")))?;
+        fs::write(out.join(format!("{name}.json")), serde_json::to_string(&table)?)?;
     }
     fs::write(out.join("agents.json"), serde_json::to_string(&read_all("policies/agents")?)?)?;
     embed_files(&out)?;
     shell::index(&out)?;
     index_commands(&out)
+}
+
+/// Relocating 30,000 pointers and loading libgcc_s would take a fifth of the time that guard needs to start.
+fn link_for_a_quick_start() -> Result<()> {
+    if std::env::var("CARGO_CFG_TARGET_ENV")? == "gnu" && !std::env::var("CARGO_CFG_TARGET_FEATURE")?.contains("crt-static") {
+        println!("cargo::rustc-link-arg-bins=-no-pie");
+        println!("cargo::rustc-link-arg-bins=-Wl,--push-state,--whole-archive,-l:libgcc_eh.a,--pop-state");
+    }
+    Ok(())
 }
 
 /// Lists every file of `policies/` with its text, for `--policy NAME` and `guard policy show`.

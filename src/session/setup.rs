@@ -1,7 +1,7 @@
 //! The start and the end of a run.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
@@ -92,6 +92,14 @@ impl Session {
         }
         let (quiet, refused_exec) = (settings.quiet, Default::default());
         Ok((Self { context, desk, records, run, gateway, journal, hooks, reports, quiet, refused_exec }, argv))
+    }
+
+    /// Lays out what the first calls of every program need.
+    pub fn warm_up(&self) {
+        if self.context.policy.watch_reads {
+            self.context.places.is_credential(Path::new("/"));
+        }
+        text::mask("");
     }
 
     /// The agent's process has ended, though others may still run.

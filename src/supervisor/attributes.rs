@@ -5,6 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd, RawFd};
 
 use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW};
 use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::resource::Resource;
 
 use super::call::{Call, Outcome, Reply};
@@ -222,6 +223,13 @@ fn target_of_times(call: &Call, flags: i32) -> nix::Result<Target> {
 }
 
 fn set_times(call: &Call, target: &Target, times: [i64; 4]) -> Outcome {
+    // A descriptor for writing was judged when it was opened, and each write through it changes the times anyway.
+    if let Target::Open(fd) = *target
+        && let Ok(file) = call.duplicate(fd)
+        && matches!(fcntl(&file, FcntlArg::F_GETFL)? & libc::O_ACCMODE, libc::O_WRONLY | libc::O_RDWR)
+    {
+        return call.as_caller(|| fs::set_times(file.as_fd(), &times)).map(|()| Reply::DONE);
+    }
     let is_moot = |file: &Located, stat: &Stat| match call.must_own(stat) {
         Err(_) if [times[1], times[3]] == [libc::UTIME_NOW; 2] => must_be_writable(call, file),
         owned => owned.map(|()| false),

@@ -306,7 +306,8 @@ impl Caller for Call<'_> {
         *self.pid.get_or_init(|| {
             // Signal 0 tests a guess for a fraction of what reading /proc costs.
             let is_right = |&pid: &u32| matches!(process::kill_thread(pid, self.tid(), 0), Ok(()) | Err(Errno::EPERM));
-            let guessed = [self.tid(), LAST_PROCESS.get()].into_iter().find(is_right);
+            let guess = || [self.tid(), LAST_PROCESS.get()].into_iter().find(is_right);
+            let guessed = self.status.get().map_or_else(guess, |_| None);
             let looked_up = || self.status().and_then(|status| status.number("Tgid", 10)).ok().map(|pid| pid as u32);
             let pid = guessed.or_else(looked_up).unwrap_or(self.tid());
             LAST_PROCESS.set(pid);

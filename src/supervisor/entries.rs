@@ -248,9 +248,11 @@ fn move_name(call: &Call, from: &Named, to: &Named, flags: u32) -> Outcome {
     };
     let moved = call.change(Hold::Alone, plan, foresee, |Change { file, source, content, .. }| {
         let source = source.as_ref().ok_or(Errno::EINVAL)?;
+        let rename = || call.as_caller(|| fs::rename(source.entry()?, file.entry()?, flags));
         match content {
             Some(content) => judged_content::install(call, content, source, file, flags),
-            None => call.as_caller(|| fs::rename(source.entry()?, file.entry()?, flags)),
+            None if source.is(libc::S_IFREG) && !file.is(libc::S_IFDIR) => rename(),
+            None => call.supervisor.names.changing(rename),
         }
         .map(|()| Reply::DONE)
     });

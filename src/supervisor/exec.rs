@@ -152,7 +152,9 @@ fn interpreter_line(header: &[u8]) -> Vec<OsString> {
 fn verify(call: &Call, mut tracee: Tracee, request: &Request, expected: &Expected) -> Outcome {
     let (supervisor, Request::Shell(judged)) = (call.supervisor, request) else { return Err(Errno::EINVAL) };
     // An exec takes as long as many other calls, and those should not wait for it.
-    call.step_aside();
+    if supervisor.pool.is_crowded() {
+        call.step_aside();
+    }
     let _ = supervisor.listener.resume(call.id());
     if tracee.wait() != Stop::NewProgram {
         supervisor.session.completed(request, call, Err("the exec failed"));

@@ -54,15 +54,15 @@ pub fn start(
 
     // So that daemons stay descendants: guard can then read them under Yama, and end them with the run.
     prctl::set_child_subreaper(true).context("cannot become a subreaper")?;
-    let (child, listener) = spawn::spawn(&Plan {
+    let plan = Plan {
         program: &c_string(program.as_os_str())?,
         argv: &argv.iter().map(|word| c_string(word)).collect::<Result<Vec<_>, _>>()?,
         environment: &environment.collect::<Result<Vec<_>, _>>()?,
         filter,
         ruleset: ruleset.as_ref().map(AsFd::as_fd),
         terminal: session.desk.agent_terminal().map(|terminal| (terminal.device, terminal.streams)),
-    })
-    .map_err(describe)?;
+    };
+    let (child, listener) = spawn::spawn(&plan, || session.warm_up()).map_err(describe)?;
 
     // Only now, so that the agent inherits neither. It is still waiting in its first exec.
     prctl::set_dumpable(false).context("cannot protect guard's memory")?;

@@ -2,12 +2,14 @@
 
 use std::os::fd::AsFd;
 use std::process::ExitStatus;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::Signal;
 
 use super::Supervisor;
+use super::watchdog::TICK;
 use crate::session::Session;
 use crate::sys::process::{self, Event};
 use crate::sys::signals::{self, Inbox, Received};
@@ -27,14 +29,19 @@ pub fn catch_signals(session: &Session) -> nix::Result<Inbox> {
     Inbox::catch(&caught)
 }
 
-pub fn wait_for_agent(supervisor: &Supervisor, inbox: &Inbox) -> anyhow::Result<ExitStatus> {
+pub fn wait_for_agent(supervisor: &Arc<Supervisor>, inbox: &Inbox) -> anyhow::Result<ExitStatus> {
+    let mut is_young = true;
     loop {
         let collected = collect_children(supervisor.processes.leader);
         if let Some(status) = collected.leader {
             return Ok(status);
         }
         anyhow::ensure!(collected.any_left, "the agent's exit status was lost");
-        wait_for_signal(supervisor, inbox, collected.look_again.then_some(1));
+        if !is_young {
+            supervisor.watchdog.begin_duty(supervisor);
+        }
+        let patience = std::mem::take(&mut is_young).then_some(TICK.as_millis() as u8);
+        wait_for_signal(supervisor, inbox, collected.look_again.then_some(1).or(patience));
         while let Some(received) = inbox.next() {
             pass_on(supervisor, received);
         }
@@ -69,10 +76,11 @@ fn pass_on(supervisor: &Supervisor, Received { signal, sender }: Received) {
     };
 }
 
-pub fn end_survivors(supervisor: &Supervisor, inbox: &Inbox) {
+pub fn end_survivors(supervisor: &Arc<Supervisor>, inbox: &Inbox) {
     let start = Instant::now();
     let mut warned = Vec::new();
     while collect_children(supervisor.processes.leader).any_left && start.elapsed() < GRACE + PATIENCE {
+        supervisor.watchdog.begin_duty(supervisor);
         let survivors = supervisor.processes.all_in_run();
         // Whatever is left is guard's own, such as a hook.
         if survivors.is_empty() && supervisor.processes.all_in_run().is_empty() {

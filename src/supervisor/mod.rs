@@ -18,6 +18,7 @@ mod judged_content;
 mod launch;
 mod lifetime;
 mod located;
+mod names;
 mod net;
 mod open;
 mod plain_read;
@@ -54,6 +55,7 @@ struct Supervisor {
     processes: processes::Processes,
     identities: identity::Identities,
     terminals: terminals::Terminals,
+    names: names::Names,
     network: net::Network,
     drafts: drafts::Drafts,
     /// Held from resolving a change until it is made: alone for whatever can move an existing file to another place,
@@ -82,6 +84,7 @@ pub fn run(session: &Arc<Session>, argv: &[OsString]) -> anyhow::Result<ExitStat
         watchdog: watchdog::Watchdog::default(),
         processes: processes::Processes::new(child.agent, child.leader),
         terminals: terminals::Terminals::new(session),
+        names: names::Names::default(),
         network: net::Network::new(&abilities),
         drafts: drafts::Drafts::default(),
         tree: RwLock::new(()),

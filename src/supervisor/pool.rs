@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -14,8 +14,9 @@ use super::call::Call;
 use crate::sys::notify::Notification;
 use crate::sys::process;
 
-/// The kernel wakes every thread that waits to receive, so more than this only costs time.
-const RECEIVERS: usize = 2;
+/// For this many calls after callers have taken turns, a second thread receives. The kernel wakes every thread that
+/// waits to receive, so a lone caller is better off with one, and more than two only cost time.
+const CROWDED_CALLS: u64 = 200;
 /// One thread for each call that blocks. Past this, further calls wait for a thread.
 const MOST_THREADS: usize = 4096;
 /// How long a thread that is not needed stays around.
@@ -29,6 +30,10 @@ pub struct Pool {
     /// How many of those there should be at most.
     cores: usize,
     received: AtomicU64,
+    /// The callers of the last two calls.
+    callers: [AtomicU32; 2],
+    /// The value of `received` up to which the run counts as crowded.
+    crowded_until: AtomicU64,
     spares: Mutex<Spares>,
     spare_wanted: Condvar,
     stopped: AtomicBool,
@@ -53,6 +58,8 @@ impl Pool {
             working: 0.into(),
             cores,
             received: 0.into(),
+            callers: Default::default(),
+            crowded_until: 0.into(),
             spares: Mutex::default(),
             spare_wanted: Condvar::new(),
             stopped: false.into(),
@@ -77,9 +84,24 @@ impl Pool {
         (self.received.load(SeqCst), self.receiving.load(SeqCst) > 0)
     }
 
+    /// Whether several callers seem to be at work at once.
+    pub fn is_crowded(&self) -> bool {
+        self.received.load(SeqCst) < self.crowded_until.load(SeqCst)
+    }
+
+    fn count_call(&self, caller: u32) {
+        let received = self.received.fetch_add(1, SeqCst);
+        let last = self.callers[0].swap(caller, SeqCst);
+        let before = self.callers[1].swap(last, SeqCst);
+        if caller != last && last != before && before != 0 {
+            self.crowded_until.store(received + CROWDED_CALLS, SeqCst);
+        }
+    }
+
     /// Returns when this thread should receive again, or false if it should end.
     fn rest(&self) -> bool {
-        if self.receiving.try_update(SeqCst, SeqCst, |count| (count < RECEIVERS).then_some(count + 1)).is_ok() {
+        let wanted = 1 + usize::from(self.is_crowded());
+        if self.receiving.try_update(SeqCst, SeqCst, |count| (count < wanted).then_some(count + 1)).is_ok() {
             return true;
         }
         let mut spares = self.spares.lock();
@@ -142,9 +164,10 @@ fn receive_calls(supervisor: &Arc<Supervisor>) -> nix::Result<()> {
             Err(Errno::ENOENT | Errno::EINTR) => continue,
             Err(errno) => return Err(errno),
         };
-        pool.received.fetch_add(1, SeqCst);
+        pool.count_call(notification.tid);
         let working = pool.working.fetch_add(1, SeqCst) + 1;
-        if pool.receiving.fetch_sub(1, SeqCst) == 1 && (working >= pool.cores || add_receiver(supervisor).is_err()) {
+        let can_grow = working < pool.cores && pool.is_crowded();
+        if pool.receiving.fetch_sub(1, SeqCst) == 1 && !(can_grow && add_receiver(supervisor).is_ok()) {
             // Any call can block unannounced, as on a file system that a process of the run serves.
             supervisor.watchdog.rouse(supervisor);
         }

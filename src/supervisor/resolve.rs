@@ -16,6 +16,8 @@ use crate::sys::{fs, procfs};
 
 /// As in the kernel.
 const MOST_LINKS: u32 = 40;
+/// The mode of a directory such as `/tmp`.
+const SHARED: u32 = libc::S_ISVTX | libc::S_IWOTH;
 
 /// What a call does with the last component of its path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,7 +40,10 @@ struct Directory {
 
 impl Directory {
     fn named(fd: OwnedFd) -> nix::Result<Self> {
-        let path = path_of(fd.as_fd())?;
+        Self::at(path_of(fd.as_fd())?, fd)
+    }
+
+    fn at(path: PathBuf, fd: OwnedFd) -> nix::Result<Self> {
         if path.is_absolute() { Ok(Self { fd, path }) } else { Err(Errno::ENOTDIR) }
     }
 
@@ -119,7 +124,10 @@ impl Call<'_> {
         let start = match path.first() {
             None => return Err(Errno::ENOENT),
             Some(b'/') => None,
-            Some(_) => Some(Directory::named(self.descriptor(base)?)?),
+            Some(_) => {
+                let fd = self.descriptor(base)?;
+                Some(Directory::at(self.supervisor.names.of(fd.as_fd())?, fd)?)
+            }
         };
         let located = Walk { call: self, root, here: start, links: 0 }.run(path.to_vec(), last)?;
         let is_lookup = matches!(last, Last::Follow | Last::NoFollow);
@@ -186,8 +194,15 @@ impl Walk<'_, '_> {
             }
             if self.root.is_none() {
                 let from = here.as_ref().map_or(AT_FDCWD, |here| here.fd.as_fd());
-                match self.call.as_caller(|| fs::open(from, &rest[..], DIRECTORY, 0, libc::RESOLVE_NO_SYMLINKS)) {
+                let open = |resolve| self.call.as_caller(|| fs::open(from, &rest[..], DIRECTORY, 0, resolve));
+                match open(libc::RESOLVE_NO_SYMLINKS) {
                     Ok(fd) => return Directory::reached(fd, here.map_or_else(|| "/".into(), |here| here.path), &rest),
+                    // A link means the same to guard as to the caller unless it leads through /proc, which is another mount.
+                    Err(Errno::ELOOP) if here.is_none() => match open(libc::RESOLVE_NO_XDEV) {
+                        Ok(fd) => return Directory::named(fd),
+                        Err(Errno::ENOENT) => return Err(Errno::ENOENT),
+                        Err(_) => {}
+                    },
                     Err(Errno::ELOOP | Errno::EACCES | Errno::ENAMETOOLONG) => {}
                     Err(errno) => return Err(errno),
                 }
@@ -252,8 +267,8 @@ impl Walk<'_, '_> {
         if self.links > MOST_LINKS {
             return Err(Errno::ELOOP);
         }
-        let fd = directory.fd.as_fd();
-        if proc_access::is_in_proc(fd) {
+        let (fd, stat) = (directory.fd.as_fd(), fs::stat(&directory.fd)?);
+        if proc_access::holds(fd, &stat) {
             match (proc_access::process_directory(fd, &directory.path), name) {
                 (None, b"self") => return Ok(Link::Text(self.call.pid().to_string().into())),
                 (None, b"thread-self") => {
@@ -267,7 +282,7 @@ impl Walk<'_, '_> {
                     return Located::object(file, number.map(|number| (id, number))).map(Link::File);
                 }
             }
-        } else {
+        } else if stat.mode & SHARED == SHARED {
             self.check_may_follow(fd, name)?;
         }
         match readlinkat(fd, name) {
@@ -281,10 +296,6 @@ impl Walk<'_, '_> {
 
     /// `fs.protected_symlinks` keeps a process from following a stranger's link in a directory such as `/tmp`.
     fn check_may_follow(&self, directory: BorrowedFd, name: &[u8]) -> nix::Result<()> {
-        const SHARED: u32 = libc::S_ISVTX | libc::S_IWOTH;
-        if fs::stat(directory)?.mode & SHARED != SHARED {
-            return Ok(());
-        }
         match self.call.as_caller(|| fs::stat_following(directory, name)) {
             Err(Errno::EACCES) => Err(Errno::EACCES),
             _ => Ok(()),

@@ -16,13 +16,14 @@ use crate::request::Caller;
 use crate::sys::procfs::Fields;
 use crate::sys::{process, signals};
 
-const TICK: Duration = Duration::from_millis(10);
+pub const TICK: Duration = Duration::from_millis(10);
 /// The kernel's own result for an interrupted call. It becomes `EINTR` or a restart, as the handler's flags say.
 pub const ERESTARTSYS: i32 = 512;
 
 #[derive(Default)]
 pub struct Watchdog {
     thread: OnceLock<Option<Thread>>,
+    is_on_duty: AtomicBool,
     awake: AtomicBool,
     stopped: AtomicBool,
     blocked: Mutex<Vec<Arc<Blocked>>>,
@@ -40,8 +41,14 @@ struct Blocked {
 }
 
 impl Watchdog {
+    /// For when the run has lasted a tick. A shorter one is spared the thread.
+    pub fn begin_duty(&self, supervisor: &Arc<Supervisor>) {
+        self.is_on_duty.store(true, SeqCst);
+        self.rouse(supervisor);
+    }
+
     pub fn rouse(&self, supervisor: &Arc<Supervisor>) {
-        if self.awake.load(SeqCst) || self.awake.swap(true, SeqCst) {
+        if !self.is_on_duty.load(SeqCst) || self.awake.load(SeqCst) || self.awake.swap(true, SeqCst) {
             return;
         }
         let supervisor = supervisor.clone();

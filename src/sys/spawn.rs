@@ -75,8 +75,8 @@ fn read_report(reports: &OwnedFd) -> Option<Result<Report, Failure>> {
     })
 }
 
-/// Returns the child and its filter's listener.
-pub fn spawn(plan: &Plan) -> Result<(Child, OwnedFd), Failure> {
+/// Returns the child and its filter's listener. `meanwhile` runs while the kernel compiles the filter for the child.
+pub fn spawn(plan: &Plan, meanwhile: impl FnOnce()) -> Result<(Child, OwnedFd), Failure> {
     let failed = |errno| (Step::Fork, errno);
     let pointers = |strings: &[CString]| -> Vec<*const c_char> {
         strings.iter().map(|string| string.as_ptr()).chain([std::ptr::null()]).collect()
@@ -90,6 +90,7 @@ pub fn spawn(plan: &Plan) -> Result<(Child, OwnedFd), Failure> {
     };
 
     let child = process::pidfd_open(leader, 0).map_err(failed)?;
+    meanwhile();
     let mut fds = [reports.as_fd(), child.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
     while poll(&mut fds, PollTimeout::NONE) == Err(Errno::EINTR) {}
     let [agent, listener] = read_report(&reports).unwrap_or(Err(failed(Errno::ECHILD)))?;
