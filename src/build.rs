@@ -32,7 +32,9 @@ fn main() -> Result<()> {
 
 /// Relocating 30,000 pointers and loading libgcc_s would take a fifth of the time that guard needs to start.
 fn link_for_a_quick_start() -> Result<()> {
-    if std::env::var("CARGO_CFG_TARGET_ENV")? == "gnu" && !std::env::var("CARGO_CFG_TARGET_FEATURE")?.contains("crt-static") {
+    if std::env::var("CARGO_CFG_TARGET_ENV")? == "gnu"
+        && !std::env::var("CARGO_CFG_TARGET_FEATURE")?.contains("crt-static")
+    {
         println!("cargo::rustc-link-arg-bins=-no-pie");
         println!("cargo::rustc-link-arg-bins=-Wl,--push-state,--whole-archive,-l:libgcc_eh.a,--pop-state");
     }

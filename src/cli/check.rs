@@ -67,7 +67,7 @@ struct Checker {
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     let (scene, policy) = args.layers.load()?;
-    let context = Context::new(scene, policy)?;
+    let context = Context::new(scene, policy);
     let failures = model::Failures::default();
     let classifier =
         context.policy.model.as_ref().map(|settings| model::Classifier::new(settings, &context.scene, &failures));

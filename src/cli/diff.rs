@@ -43,7 +43,7 @@ pub struct Args {
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     let (scene, run, selection) = args.chosen.find()?;
-    let Context { scene, places, .. } = Context::new(scene, Policy::default())?;
+    let Context { scene, places, .. } = Context::new(scene, Policy::default());
     let survey = Survey::of(&run)?;
     let is_asked_for = |change: &Change| {
         selection.0.iter().any(|top| in_git_directory(top, &scene).is_some() && change.path().starts_with(top))

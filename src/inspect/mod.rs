@@ -49,9 +49,9 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(scene: Scene, policy: Policy) -> anyhow::Result<Self> {
+    pub fn new(scene: Scene, policy: Policy) -> Self {
         let (scene, policy) = (Arc::new(scene), Arc::new(policy));
-        Ok(Self { places: Arc::new(Places::new(&scene, &policy)?), scene, policy })
+        Self { places: Arc::new(Places::new(&scene, &policy)), scene, policy }
     }
 }
 

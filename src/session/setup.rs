@@ -65,7 +65,7 @@ impl Session {
         policy.notices.iter().chain(&notice).for_each(text::tell);
 
         let reports = Reports::prepare(settings.report.as_deref(), &argv, &scene)?;
-        let context = Context::new(scene, policy)?;
+        let context = Context::new(scene, policy);
         let (scene, policy) = (&context.scene, &context.policy);
         let run = Run::create(scene)?;
         let log = Log::create(&run, settings.audit.as_deref(), &argv, scene, policy)?;

@@ -115,7 +115,7 @@ impl Needs {
         let argv: Vec<OsString> = first.input.argv.iter().map(Into::into).collect();
         let policy =
             Policy::load(&Options { mode: Some(mode), ..Options::default() }, &scene, Profile::of(&argv).as_ref())?;
-        let context = Context::new(scene, policy)?;
+        let context = Context::new(scene, policy);
         Ok(Self {
             gateway: Gateway::new(&context, Vec::new(), None),
             context,

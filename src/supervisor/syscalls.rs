@@ -276,11 +276,11 @@ mod tests {
 
     #[test]
     fn every_syscall_of_both_architectures_is_classified_once() {
-        let x86 = syscalls::x86_64::Sysno::iter().map(|call| (call.name(), call.id()));
-        let arm = syscalls::aarch64::Sysno::iter().map(|call| (call.name(), call.id()));
         // The crate lists some calls for aarch64 that only 32-bit machines have.
-        let is_real = |&(_, number): &(&str, i32)| number as u32 <= HIGHEST_REVIEWED && !(403..=423).contains(&number);
-        let all: BTreeSet<_> = x86.chain(arm).filter(is_real).map(|(name, _)| name).collect();
+        let numbers = || (0..=HIGHEST_REVIEWED as usize).filter(|number| !(403..=423).contains(number));
+        let x86 = numbers().filter_map(syscalls::x86_64::Sysno::new).map(|call| call.name());
+        let arm = numbers().filter_map(syscalls::aarch64::Sysno::new).map(|call| call.name());
+        let all: BTreeSet<_> = x86.chain(arm).collect();
         let (table, harmless) =
             (in_table(), HARMLESS.iter().flat_map(|group| group.split_whitespace()).collect::<BTreeSet<_>>());
         let unclassified: Vec<_> =

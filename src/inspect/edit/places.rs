@@ -59,8 +59,8 @@ pub struct Places {
 }
 
 impl Places {
-    pub fn new(scene: &Arc<Scene>, policy: &Policy) -> anyhow::Result<Self> {
-        Ok(Self {
+    pub fn new(scene: &Arc<Scene>, policy: &Policy) -> Self {
+        Self {
             scene: scene.clone(),
             profile: policy.profile.clone(),
             places: OnceLock::new(),
@@ -70,7 +70,7 @@ impl Places {
             credentials: OnceLock::new(),
             startup: OnceLock::new(),
             probes: Probes::default(),
-        })
+        }
     }
 
     pub fn of(&self, file: &File) -> Place {
