@@ -48,6 +48,8 @@ impl Guard {
         let session = Arc::new(session);
         let status = supervisor::run(&session, &argv);
         let closed = session.close(status.as_ref().ok().copied());
+        // Freeing the tables piece by piece would only delay the exit.
+        std::mem::forget(session.context.clone());
         let status = status?;
         closed.map(|()| Outcome { status, denied: session.records.summary.has_denials() })
     }

@@ -94,12 +94,13 @@ impl Session {
         Ok((Self { context, desk, records, run, gateway, journal, hooks, reports, quiet, refused_exec }, argv))
     }
 
-    /// Lays out what the first calls of every program need.
+    /// Lays out what the first read needs, on a thread of its own while the program starts.
     pub fn warm_up(&self) {
         if self.context.policy.watch_reads {
-            self.context.places.is_credential(Path::new("/"));
+            let places = self.context.places.clone();
+            // Without a thread, the first read does it.
+            let _ = std::thread::Builder::new().spawn(move || places.is_credential(Path::new("/")));
         }
-        text::mask("");
     }
 
     /// The agent's process has ended, though others may still run.
