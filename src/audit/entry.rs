@@ -151,5 +151,3 @@ fn named<'a, T: Deserialize<'a>>(name: &'a str) -> Option<T> {
 pub fn command_line(argv: &[String]) -> String {
     text::show(Command { argv: argv.iter().map(Into::into).collect(), ..Command::default() })
 }
-
-

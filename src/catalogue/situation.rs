@@ -170,5 +170,3 @@ impl<'a> Situation<'a> {
             || (!self.command.remote && self.path(word).is_some_and(|path| path.symlink_metadata().is_ok()))
     }
 }
-
-

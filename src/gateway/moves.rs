@@ -130,5 +130,3 @@ impl Trial<'_> {
         self.weigh(&Request::Edit(edit.clone()), vec![finding]);
     }
 }
-
-

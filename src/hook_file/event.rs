@@ -34,4 +34,3 @@ impl Event {
         matches!(self, Self::PreToolUse | Self::PostToolUse | Self::PostToolUseFailure)
     }
 }
-

@@ -27,4 +27,3 @@ pub fn spellings(command: &Command) -> Vec<String> {
     }
     spellings
 }
-

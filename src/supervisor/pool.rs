@@ -7,10 +7,11 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use nix::errno::Errno;
+use nix::sys::resource::Resource;
 use parking_lot::{Condvar, Mutex};
 
-use super::Supervisor;
 use super::call::Call;
+use super::{Supervisor, handles};
 use crate::sys::notify::Notification;
 use crate::sys::process;
 
@@ -19,6 +20,8 @@ use crate::sys::process;
 const CROWDED_CALLS: u64 = 200;
 /// One thread for each call that blocks. Past this, further calls wait for a thread.
 const MOST_THREADS: usize = 4096;
+/// With a lower limit on descriptors, guard serves one call at a time unless it blocks, and keeps no handles.
+const AMPLE_DESCRIPTORS: u64 = 1024;
 /// How long a thread that is not needed stays around.
 const LINGER: Duration = Duration::from_secs(2);
 
@@ -29,6 +32,7 @@ pub struct Pool {
     working: AtomicUsize,
     /// How many of those there should be at most.
     cores: usize,
+    is_frugal: bool,
     received: AtomicU64,
     /// The callers of the last two calls.
     callers: [AtomicU32; 2],
@@ -57,6 +61,7 @@ impl Pool {
             receiving: 0.into(),
             working: 0.into(),
             cores,
+            is_frugal: process::soft_limit(0, Resource::RLIMIT_NOFILE) < AMPLE_DESCRIPTORS,
             received: 0.into(),
             callers: Default::default(),
             crowded_until: 0.into(),
@@ -84,9 +89,9 @@ impl Pool {
         (self.received.load(SeqCst), self.receiving.load(SeqCst) > 0)
     }
 
-    /// Whether several callers seem to be at work at once.
+    /// Whether several callers seem to be at work at once, and guard can afford to serve them so.
     pub fn is_crowded(&self) -> bool {
-        self.received.load(SeqCst) < self.crowded_until.load(SeqCst)
+        !self.is_frugal && self.received.load(SeqCst) < self.crowded_until.load(SeqCst)
     }
 
     fn count_call(&self, caller: u32) {
@@ -100,10 +105,14 @@ impl Pool {
 
     /// Returns when this thread should receive again, or false if it should end.
     fn rest(&self) -> bool {
+        if self.is_frugal {
+            handles::release();
+        }
         let wanted = 1 + usize::from(self.is_crowded());
         if self.receiving.try_update(SeqCst, SeqCst, |count| (count < wanted).then_some(count + 1)).is_ok() {
             return true;
         }
+        handles::release();
         let mut spares = self.spares.lock();
         spares.parked += 1;
         self.spare_wanted.wait_while_for(&mut spares, |spares| spares.called == 0, LINGER);

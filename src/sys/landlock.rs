@@ -65,14 +65,17 @@ impl Landlock {
             when(self.has_scopes(), SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS),
         ];
         // SAFETY: `handled` is laid out as `struct landlock_ruleset_attr`, and the descriptor is new.
-        let ruleset =
-            unsafe { new_descriptor(libc::syscall(libc::SYS_landlock_create_ruleset, &handled, size_of_val(&handled), 0)) }?;
+        let ruleset = unsafe {
+            new_descriptor(libc::syscall(libc::SYS_landlock_create_ruleset, &handled, size_of_val(&handled), 0))
+        }?;
         // `openpty` gets its slave by an ioctl on the master, which Landlock counts as an open.
         if let Ok(terminals) = fs::open(AT_FDCWD, "/dev/pts", libc::O_PATH, 0, 0) {
             const PATH_BENEATH: u32 = 1;
             let rule = [WRITE_FILE, terminals.as_raw_fd() as u64];
             // SAFETY: on a little-endian machine `rule` starts with a `struct landlock_path_beneath_attr`.
-            Errno::result(unsafe { libc::syscall(libc::SYS_landlock_add_rule, ruleset.as_raw_fd(), PATH_BENEATH, &rule, 0) })?;
+            Errno::result(unsafe {
+                libc::syscall(libc::SYS_landlock_add_rule, ruleset.as_raw_fd(), PATH_BENEATH, &rule, 0)
+            })?;
         }
         Ok(Some(ruleset))
     }

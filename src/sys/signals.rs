@@ -68,7 +68,8 @@ impl Inbox {
         let flags = SaFlags::SA_RESTART | SaFlags::SA_NOCLDSTOP;
         let caught = signals.iter().map(|&signal| (signal, SigHandler::SigAction(deliver), flags));
         // Caught and not ignored, so that hooks do not inherit it. A write past the size limit then just fails.
-        let quiet = [INTERRUPT, Signal::SIGXFSZ].map(|signal| (signal, SigHandler::Handler(interrupt), SaFlags::empty()));
+        let quiet =
+            [INTERRUPT, Signal::SIGXFSZ].map(|signal| (signal, SigHandler::Handler(interrupt), SaFlags::empty()));
         let mut handled = SigSet::empty();
         for (signal, handler, flags) in caught.chain(quiet) {
             // SAFETY: both handlers make only calls that are safe in a handler.

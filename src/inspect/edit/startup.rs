@@ -125,5 +125,3 @@ fn is_unwatched(file: &File, hit: &Hit<&Entry>, scene: &Scene, is_scratch: IsScr
         }
     }
 }
-
-

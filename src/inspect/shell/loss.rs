@@ -248,5 +248,3 @@ fn changed_at(metadata: &Metadata) -> TimeSpec {
 fn name_of(path: &Path) -> &[u8] {
     path.file_name().unwrap_or_default().as_bytes()
 }
-
-
