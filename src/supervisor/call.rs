@@ -72,6 +72,13 @@ impl<'a> Call<'a> {
         }
     }
 
+    /// Lets go of everything, so that the handler can run again.
+    pub(super) fn start_over(&mut self) {
+        self.unlock_tree();
+        self.status.take();
+        handles::release();
+    }
+
     pub fn id(&self) -> u64 {
         self.notification.id
     }

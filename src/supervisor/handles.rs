@@ -46,4 +46,5 @@ pub fn with<T>(
 /// For a thread that is about to wait: hundreds may, and descriptors are limited.
 pub fn release() {
     KEPT.take();
+    super::names::release();
 }

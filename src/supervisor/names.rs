@@ -31,6 +31,10 @@ thread_local! {
     static LAST: RefCell<Option<Name>> = const { RefCell::new(None) };
 }
 
+pub fn release() {
+    LAST.take();
+}
+
 impl Names {
     pub fn of(&self, directory: BorrowedFd) -> nix::Result<PathBuf> {
         let (stat, moves, now) = (fs::stat(directory)?, self.moves.load(Ordering::SeqCst), Instant::now());

@@ -10,7 +10,7 @@ use nix::errno::Errno;
 use nix::sys::resource::Resource;
 use parking_lot::{Condvar, Mutex};
 
-use super::call::Call;
+use super::call::{Call, Outcome};
 use super::{Supervisor, handles};
 use crate::sys::notify::Notification;
 use crate::sys::process;
@@ -192,13 +192,26 @@ fn receive_calls(supervisor: &Arc<Supervisor>) -> nix::Result<()> {
 
 /// Returns whether the thread stepped aside meanwhile.
 fn serve(supervisor: &Arc<Supervisor>, notification: Notification) -> bool {
-    let call = Call::new(supervisor, notification);
-    let handle = || {
-        supervisor.drafts.settle(&call)?;
-        supervisor.handlers.of(notification.number).map_or(Err(Errno::ENOSYS), |handler| handler(&call))
-    };
-    let outcome = catch_unwind(AssertUnwindSafe(handle)).unwrap_or_else(|_| {
-        Err(call.refuse_route("this call", "guard failed while judging it; please report that", Errno::EACCES))
-    });
+    let mut call = Call::new(supervisor, notification);
+    let mut outcome = handle(&call, notification.number);
+    // It may be guard that has run out, and other calls will soon give theirs back.
+    for _ in 0..if supervisor.pool.is_frugal { 100 } else { 0 } {
+        if !matches!(outcome, Err(Errno::EMFILE)) {
+            break;
+        }
+        call.start_over();
+        std::thread::sleep(Duration::from_millis(2));
+        outcome = handle(&call, notification.number);
+    }
     call.finish(outcome)
+}
+
+fn handle(call: &Call, number: i32) -> Outcome {
+    let run = || {
+        call.supervisor.drafts.settle(call)?;
+        call.supervisor.handlers.of(number).map_or(Err(Errno::ENOSYS), |handler| handler(call))
+    };
+    catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| {
+        Err(call.refuse_route("this call", "guard failed while judging it; please report that", Errno::EACCES))
+    })
 }

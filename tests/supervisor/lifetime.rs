@@ -77,7 +77,8 @@ fn an_old_docker_that_refuses_to_copy_memory_is_no_obstacle() {
 #[test]
 fn many_processes_share_few_descriptors() {
     let world = World::new();
-    let work = "for i in {1..30}; do (for j in {1..5}; do /bin/echo $j >$i-$j; done) & done; wait";
+    let work =
+        "for i in {1..30}; do (for j in {1..5}; do /bin/echo $j >$i-$j; : >$OUT/keep; done 2>/dev/null) & done; wait";
     let outcome = world
         .native(&format!("ulimit -n 40; {} run --quiet -- bash -c '{work}'; cat *-? | wc -l", world.guard.display()));
     assert_eq!((outcome.stdout.as_str(), outcome.stderr.as_str()), ("150\n", ""));
