@@ -10,7 +10,7 @@ use nix::errno::Errno;
 use nix::sys::resource::Resource;
 use parking_lot::{Condvar, Mutex};
 
-use super::call::{Call, Outcome};
+use super::call::{Call, Outcome, Reply};
 use super::{Supervisor, handles};
 use crate::sys::notify::Notification;
 use crate::sys::process;
@@ -18,6 +18,9 @@ use crate::sys::process;
 /// For this many calls after callers have taken turns, a second thread receives. The kernel wakes every thread that
 /// waits to receive, so a lone caller is better off with one, and more than two only cost time.
 const CROWDED_CALLS: u64 = 200;
+/// So many descriptors in a row count the same: with a second thread at hand, the kernel stops moving the caller to an
+/// idle CPU for each.
+const BUSY_STREAK: u32 = 8;
 /// One thread for each call that blocks. Past this, further calls wait for a thread.
 const MOST_THREADS: usize = 4096;
 /// With a lower limit on descriptors, guard serves one call at a time unless it blocks, and keeps no handles.
@@ -38,6 +41,8 @@ pub struct Pool {
     callers: [AtomicU32; 2],
     /// The value of `received` up to which the run counts as crowded.
     crowded_until: AtomicU64,
+    /// How many of the latest calls were answered with a descriptor.
+    streak: AtomicU32,
     spares: Mutex<Spares>,
     spare_wanted: Condvar,
     stopped: AtomicBool,
@@ -65,6 +70,7 @@ impl Pool {
             received: 0.into(),
             callers: Default::default(),
             crowded_until: 0.into(),
+            streak: 0.into(),
             spares: Mutex::default(),
             spare_wanted: Condvar::new(),
             stopped: false.into(),
@@ -100,6 +106,14 @@ impl Pool {
         let before = self.callers[1].swap(last, SeqCst);
         if caller != last && last != before && before != 0 {
             self.crowded_until.store(received + CROWDED_CALLS, SeqCst);
+        }
+    }
+
+    fn count_answer(&self, outcome: &Outcome) {
+        if !matches!(outcome, Ok(Reply::Descriptor { .. })) {
+            self.streak.store(0, SeqCst);
+        } else if self.streak.fetch_add(1, SeqCst) >= BUSY_STREAK {
+            self.crowded_until.store(self.received.load(SeqCst) + CROWDED_CALLS, SeqCst);
         }
     }
 
@@ -203,6 +217,7 @@ fn serve(supervisor: &Arc<Supervisor>, notification: Notification) -> bool {
         std::thread::sleep(Duration::from_millis(2));
         outcome = handle(&call, notification.number);
     }
+    supervisor.pool.count_answer(&outcome);
     call.finish(outcome)
 }
 
