@@ -172,8 +172,8 @@ pub fn add_receiver(supervisor: &Arc<Supervisor>) -> std::io::Result<()> {
 /// The calling thread is about to wait for something slow.
 pub fn step_aside(supervisor: &Arc<Supervisor>) {
     supervisor.pool.working.fetch_sub(1, SeqCst);
-    if supervisor.pool.receiving.load(SeqCst) == 0 {
-        // If no thread can be had now, the watchdog tries again.
+    if supervisor.pool.receiving.load(SeqCst) == 0 && !supervisor.pool.is_frugal {
+        // If no thread is started now, the watchdog starts one once calls have stalled.
         let _ = add_receiver(supervisor);
     }
 }

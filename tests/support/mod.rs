@@ -226,7 +226,9 @@ impl World {
 
     /// A command in the project, as the world's user, in a session of its own with no terminal, and with pipes.
     pub fn command(&self, argv: &[impl AsRef<OsStr>]) -> Command {
-        let mut command = Command::new("/usr/bin/setsid");
+        // Started in the background, the tests themselves would pass on an ignored Ctrl-C.
+        let mut command = Command::new("/usr/bin/env");
+        command.args(["--default-signal", "/usr/bin/setsid"]);
         command.args(argv).current_dir(&self.project).env_clear().envs(self.env.iter().cloned());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         if let Some(user) = self.user {
