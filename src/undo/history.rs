@@ -13,6 +13,7 @@ use super::stamp::{Identity, Stamp};
 use super::store::{Form, Store};
 use super::tape;
 use super::tree::{Knowledge, NodeId, Original, Tree};
+use super::unfinished::Unfinished;
 use crate::audit::Run;
 
 /// If guard was killed, a file that changed up to this many nanoseconds after its death is still the run's work,
@@ -36,8 +37,8 @@ pub struct History {
     pub has_built: bool,
     /// An undo has begun on it before.
     pub is_undone: bool,
-    /// The node that an undo was writing when it was cut off.
-    pub half_written: Option<NodeId>,
+    /// The nodes that undos were writing when they were cut off.
+    pub half_written: Vec<NodeId>,
     /// For each file that a later undo left, what it was then and the state that it stands for; the latest first.
     stand_ins: Vec<FxHashMap<Identity, (Stamp, Stamp)>>,
     /// The run's own, then those of later undos, to which a file may have passed.
@@ -46,7 +47,7 @@ pub struct History {
 
 impl History {
     pub fn read(run: &Run, is_live: bool) -> anyhow::Result<Self> {
-        let progress = std::fs::read_to_string(Store::progress_path(run)).ok();
+        let progress = Unfinished::read(run);
         let mut history = Self {
             tree: Tree::new(),
             left: FxHashMap::default(),
@@ -56,7 +57,7 @@ impl History {
             has_ended: false,
             has_built: false,
             is_undone: progress.is_some(),
-            half_written: progress.and_then(|node| node.trim().parse().ok()),
+            half_written: progress.unwrap_or_default(),
             stand_ins: Vec::new(),
             stores: Store::open(run).into_iter().collect(),
         };
@@ -128,9 +129,22 @@ impl History {
             && self.states_of(found).any(|state| self.identities_of(node).any(|known| known == state.identity()))
     }
 
+    /// Whether an undo has made the directory `found` for the node `before`, in the place where the run left `now`.
+    pub fn is_made_again(&self, before: NodeId, now: NodeId, found: Stamp) -> bool {
+        let is_the_runs = |state: Stamp| match self.left.get(&now) {
+            Some(left) => state.identity() == left.identity(),
+            None => !self.is_born_later(state),
+        };
+        self.is_undone && (self.is_same_file(before, found) || !self.states_of(found).any(is_the_runs))
+    }
+
+    fn is_born_later(&self, state: Stamp) -> bool {
+        state.id.born as i64 > self.end
+    }
+
     /// Whether `found` is `node` as the run left it.
     pub fn is_as_left(&self, node: NodeId, found: Stamp) -> bool {
-        self.half_written == Some(node)
+        self.half_written.contains(&node)
             || self.is_undone_by_another_name(found)
             || self.refreshed.get(&node) == Some(&found)
             || self.states_of(found).any(|state| match self.left.get(&node) {
@@ -142,6 +156,7 @@ impl History {
                 Some(left) => {
                     state.looks_like(left) && (state.changed == left.changed || self.is_undone || !state.has_content())
                 }
+                None if self.tree[node].home.is_some() && !state.is_directory() && self.is_born_later(state) => false,
                 None if !state.has_content() => true,
                 None => state.changed <= self.end || self.is_undone && state.modified <= self.end,
             })
@@ -152,7 +167,7 @@ impl History {
         self.tree.original_with(found.id).filter(|_| self.is_undone).is_some_and(|original| {
             let is_half_written = |node| self.tree.ids().contains(&node) && self.tree[node].original == Some(original);
             found.looks_like(&self.tree.originals[original as usize].was)
-                || self.half_written.is_some_and(is_half_written)
+                || self.half_written.iter().copied().any(is_half_written)
         })
     }
 

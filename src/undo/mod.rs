@@ -23,6 +23,7 @@ mod tape;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod unfinished;
 mod work;
 
 pub use changes::{Change, Selection};

@@ -136,7 +136,7 @@ impl Plan {
         };
         if !force && (sight.is_some_and(|sight| sight.is_later) || is_later_elsewhere()) {
             Some(Obstacle::ChangedLater)
-        } else if !force && survey.vanished.contains(&node) && history.half_written != Some(node) {
+        } else if !force && survey.vanished.contains(&node) && !history.half_written.contains(&node) {
             let is_replaced = tree[node].home.as_ref().is_some_and(|home| tree.slot(home).now.is_some());
             Some(if is_replaced { Obstacle::ChangedLater } else { Obstacle::RemovedLater })
         } else {

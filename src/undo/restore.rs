@@ -16,6 +16,7 @@ use super::plan::{Obstacle, Plan};
 use super::store::Store;
 use super::survey::Survey;
 use super::tape::Tape;
+use super::unfinished::Unfinished;
 use super::work::{Progress, Work, has_mode_from_run};
 use crate::audit::{Log, Run};
 use crate::policy::Policy;
@@ -77,10 +78,10 @@ impl Undo {
         while open_up(&plan.survey, &mut hands) {
             plan = self.plan()?;
         }
-        let marker = File::options().write(true).create(true).truncate(false).open(Store::progress_path(&self.run))?;
+        let unfinished = Unfinished::open(&self.run)?;
         let obstacles = plan.obstacles();
         let mut failures: Vec<_> = plan.survey.closed_directories().map(|(path, errno)| (path, errno.into())).collect();
-        let mut work = Work::new(plan, hands, marker, &scene.workspace, progress);
+        let mut work = Work::new(plan, hands, unfinished, &scene.workspace, progress);
         work.take_steps();
         work.tidy_up(restored)?;
         failures.append(&mut work.failures);

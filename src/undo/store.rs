@@ -48,7 +48,7 @@ impl Store {
         run.undo_path().join("lifeline")
     }
 
-    /// In a run that an undo has begun on: the node that it is writing.
+    /// In a run that an undo has begun on: the nodes that it has not finished.
     pub fn progress_path(run: &Run) -> PathBuf {
         run.undo_path().join("progress")
     }

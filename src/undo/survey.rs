@@ -126,7 +126,10 @@ impl Survey {
         let tree = self.tree();
         let is_free = |&node: &NodeId| tree[node].is_directory && tree[node].at.is_none();
         // If the run removed what was here, then only an undo has put a directory back.
-        let is_back = |node: &NodeId| !self.vanished.contains(node) && slot.now.is_none_or(|now| !is_free(&now));
+        let is_back = |&node: &NodeId| {
+            !self.vanished.contains(&node)
+                && slot.now.filter(is_free).is_none_or(|now| self.history.is_made_again(node, now, found))
+        };
         let node = slot.before.filter(is_back).filter(is_free).or(slot.now.filter(is_free));
         let path = tree.path(name.0).join(&*name.1);
         let node = node.unwrap_or_else(|| self.stranger(true));
@@ -144,7 +147,7 @@ impl Survey {
         };
         let is_same_kind = |node| tree.original_of(node).is_none_or(|original| original.was.kind() == found.kind());
         let node = before
-            .filter(|&node| history.is_same_file(node, found) || history.half_written == Some(node) && !is_as_left)
+            .filter(|&node| history.is_same_file(node, found) || history.half_written.contains(&node) && !is_as_left)
             .or(now
                 .filter(is_free)
                 .filter(|&node| is_as_left && is_same_kind(node) || history.is_same_file(node, found)))
@@ -169,7 +172,8 @@ impl Survey {
     fn place(&mut self, node: NodeId, name: Name, stamp: Stamp, reach: &mut Reach, path: &Path) -> NodeId {
         self.history.tree.attach(node, name);
         let (history, was_left) = (&self.history, self.vanished.remove(&node));
-        let is_unchanged = if was_left { history.is_as_left(node, stamp) } else { history.half_written == Some(node) };
+        let is_unchanged =
+            if was_left { history.is_as_left(node, stamp) } else { history.half_written.contains(&node) };
         let is_own = is_unchanged || stamp.is_directory() && history.tree[node].home.is_none() && was_left;
         let mut sight = Sight {
             stamp,
@@ -193,11 +197,12 @@ impl Survey {
                 sight.has_other_time = !sight.is_later
                     && stamp.has_content()
                     && history.states_of(stamp).all(|state| state.modified != was.modified);
-            } else if history.half_written == Some(node) {
+            } else if history.half_written.contains(&node) {
                 sight.has_other_access = true;
             }
-            // An undo that was cut off has made the directory again, but not yet given it its mode.
-            sight.is_later &= !(stamp.is_directory() && !was_left && history.is_undone && stamp.mode & 0o777 == 0o700);
+            // An undo that was cut off has made the directory again or opened it up, and not given it its mode.
+            let is_left_open = !was_left && stamp.mode & 0o777 == 0o700 || stamp.mode == was.mode | 0o700;
+            sight.is_later &= !(stamp.is_directory() && history.is_undone && is_left_open);
         }
         self.sights.insert(node, sight);
         node

@@ -1,8 +1,6 @@
 //! Carries out a plan, in an order in which each step is possible.
 
-use std::fs::File;
 use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
@@ -10,13 +8,16 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use walkdir::WalkDir;
 
 use super::hands::Hands;
+use super::history::History;
 use super::plan::{Plan, Verb};
+use super::reach::Reach;
 use super::record::Record;
-use super::stamp::Stamp;
+use super::stamp::{Identity, Stamp};
 use super::store::Form;
 use super::survey::parking_for;
 use super::tape::{Fate, Tape};
 use super::tree::{Name, NodeId, Original, ROOT, Tree};
+use super::unfinished::Unfinished;
 
 /// Hears how many steps of how many are done, and says whether to go on.
 pub type Progress<'a> = &'a mut dyn FnMut(usize, usize) -> bool;
@@ -25,21 +26,20 @@ pub type Progress<'a> = &'a mut dyn FnMut(usize, usize) -> bool;
 pub struct Work<'a> {
     plan: Plan,
     pub hands: Hands,
-    /// Names the node that is being written.
-    marker: File,
+    unfinished: Unfinished,
     progress: Progress<'a>,
     pub failures: Vec<(PathBuf, io::Error)>,
     done: FxHashSet<NodeId>,
     pub is_stopped: bool,
     workspace: &'a Path,
     /// A name for each file in the workspace, once that is needed.
-    names: Option<FxHashMap<u64, PathBuf>>,
+    names: Option<FxHashMap<Identity, PathBuf>>,
 }
 
 impl<'a> Work<'a> {
-    pub fn new(plan: Plan, hands: Hands, marker: File, workspace: &'a Path, progress: Progress<'a>) -> Self {
+    pub fn new(plan: Plan, hands: Hands, unfinished: Unfinished, workspace: &'a Path, progress: Progress<'a>) -> Self {
         let (failures, done) = (Vec::new(), FxHashSet::default());
-        Self { plan, hands, marker, progress, failures, done, is_stopped: false, workspace, names: None }
+        Self { plan, hands, unfinished, progress, failures, done, is_stopped: false, workspace, names: None }
     }
 
     fn tree(&self) -> &Tree {
@@ -173,14 +173,16 @@ impl<'a> Work<'a> {
     }
 
     fn restore_file(&mut self, node: NodeId) -> io::Result<()> {
-        self.marker.write_all_at(format!("{node:<10}").as_bytes(), 0)?;
-        if self.tree()[node].at.is_none() {
-            self.recreate(node)?;
+        self.unfinished.begin(node)?;
+        let recreated = if self.tree()[node].at.is_none() { self.recreate(node) } else { Ok(()) };
+        let restored = recreated.and_then(|()| self.repair(node));
+        if self.hands.is_half_written {
+            // Whatever cut the write short, such as a full disk, would do the same to the next file.
+            self.is_stopped = true;
+        } else if restored.is_ok() || !self.plan.survey.history.half_written.contains(&node) {
+            self.unfinished.finish(node);
         }
-        let repaired = self.repair(node);
-        // The marker has to go on naming a file that is half written.
-        self.is_stopped |= self.hands.is_half_written;
-        repaired
+        restored
     }
 
     fn recreate(&mut self, node: NodeId) -> io::Result<()> {
@@ -205,10 +207,12 @@ impl<'a> Work<'a> {
             return Some(history.tree.path(survivor));
         }
         // A copy does not know the names that the run never touched, so they are looked for.
-        let is_copy = |original: &&Original| original.is_copied && history.store_of(original, Form::Link).is_none();
+        let is_copy =
+            |original: &&Original| !original.was.is_directory() && history.store_of(original, Form::Link).is_none();
         let was = history.tree.original_of(node).filter(|original| original.was.links > 1).filter(is_copy)?.was;
-        let path = self.names.get_or_insert_with(|| names_by_inode(self.workspace)).get(&was.id.inode)?;
-        let found = self.hands.stamp(path).ok().filter(|found| found.identity() == was.identity())?;
+        let path = self.names.get_or_insert_with(|| names_in(self.workspace, history)).get(&was.identity())?;
+        let is_it = |found: &Stamp| history.states_of(*found).any(|state| state.identity() == was.identity());
+        let found = self.hands.stamp(path).ok().filter(is_it)?;
         (found.looks_like(&was) || !history.is_written_later(found)).then(|| path.clone())
     }
 
@@ -221,11 +225,8 @@ impl<'a> Work<'a> {
 
     /// Lets go of the links to files that are back, and notes what the files now stand for.
     pub fn tidy_up(&mut self, mut restored: Tape) -> io::Result<()> {
-        let inherited = self.plan.survey.history.half_written.filter(|node| self.plan.steps.contains_key(node));
-        if !self.hands.is_half_written && inherited.is_none_or(|node| self.done.contains(&node)) {
-            self.marker.set_len(0)?;
-        }
         let (survey, tree) = (&self.plan.survey, self.plan.survey.tree());
+        self.unfinished.close(|node| survey.sights.get(&node).is_some_and(|sight| !sight.differs()))?;
         let missing: FxHashSet<_> =
             tree.ids().filter(|&node| tree[node].at.is_none()).filter_map(|node| tree[node].original).collect();
         let is_as_it_was = |node: &NodeId| {
@@ -267,8 +268,13 @@ pub fn has_mode_from_run(tree: &Tree, node: NodeId) -> bool {
     tree[node].home.is_none() || tree.original_of(node).is_some_and(|original| original.altered.is_some())
 }
 
-fn names_by_inode(top: &Path) -> FxHashMap<u64, PathBuf> {
-    let files =
-        WalkDir::new(top).same_file_system(true).into_iter().flatten().filter(|file| !file.file_type().is_dir());
-    files.filter_map(|file| Some((file.path().symlink_metadata().ok()?.ino(), file.into_path()))).collect()
+/// A name for each file under `top`, and for each earlier file that an undo has made it stand for.
+fn names_in(top: &Path, history: &History) -> FxHashMap<Identity, PathBuf> {
+    let (mut names, mut reach) = (FxHashMap::default(), Reach::default());
+    for file in WalkDir::new(top).same_file_system(true).into_iter().flatten() {
+        let found = reach.stamp(file.path()).ok().flatten().filter(|found| !found.is_directory());
+        let states = found.into_iter().flat_map(|found| history.states_of(found));
+        names.extend(states.map(|state| (state.identity(), file.path().to_owned())));
+    }
+    names
 }

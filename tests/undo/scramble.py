@@ -26,6 +26,8 @@ NAMES = ["a", "b", "c", "d e", os.fsdecode(b"\xff\n")]
 FILE_MODES = [0o644, 0o600, 0o755, 0o444, 0o4755]
 DIRECTORY_MODES = [0o755, 0o755, 0o700, 0o2775, 0o555]
 AT_FDCWD, RENAME_EXCHANGE = -100, 2
+# Each is a step that an undo can be cut off before.
+UNDO_CALLS = ["pwrite64", "mknodat", "mkdirat", "linkat", "unlinkat", "renameat2", "lseek", "fchmodat", "utimensat"]
 LIBC = ctypes.CDLL(None)
 
 
@@ -186,23 +188,33 @@ class Trial:
     def threads(self) -> None:
         self.undo_to(self.before, self.run(100, threads=4))
 
-    def killed(self) -> None:
+    def kill_run(self) -> None:
         process = self.start(1_000_000)
         assert process.stdout and process.stdout.readline()
         time.sleep(self.random.random() / 5)
         os.killpg(process.pid, signal.SIGKILL)
         process.communicate()
+
+    def killed(self) -> None:
+        self.kill_run()
         self.undo_to(self.before)
+
+    def both_killed(self) -> None:
+        self.kill_run()
+        self.kill_undos()
 
     def undo_killed(self) -> None:
         self.run(150)
-        for _ in range(4):
-            process = subprocess.Popen([self.guard, "undo", "--yes"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
-            assert process.stdout
-            process.stdout.readline()
-            time.sleep(self.random.random() / 200)
-            process.send_signal(self.random.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGTERM]))
-            process.communicate()
+        self.kill_undos()
+
+    def kill_undos(self) -> None:
+        for _ in range(6):
+            # At a chosen syscall and not after a chosen time, so that a seed always does the same.
+            call, ending = self.random.choice(UNDO_CALLS), self.random.choice(["KILL", "KILL", "TERM"])
+            inject = f"inject={call}:signal={ending}:when={self.random.randrange(1, 5)}"
+            command = ["strace", "-qqq", "-o", "/dev/null", "-e", call, "-e", inject, self.guard, "undo", "--yes"]
+            status = subprocess.run(command, capture_output=True, check=False).returncode
+            assert status in (0, 1, -signal.SIGKILL, -signal.SIGTERM), (command, status)
         self.undo_to(self.before)
 
 
