@@ -1,5 +1,6 @@
 //! What a run leaves behind: its directory, its audit log and its summary.
 
+mod chain;
 mod encode;
 mod entry;
 mod log;
@@ -9,6 +10,7 @@ mod run;
 mod sink;
 mod summary;
 mod verify;
+mod writer;
 
 pub use encode::describe;
 pub use entry::{Entry, command_line};

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
-use super::log::VERSION;
+use super::chain::VERSION;
 use super::sink::OPENING;
 use super::{Entry, Run};
 use crate::scene::Scene;

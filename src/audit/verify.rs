@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
 use super::Reader;
-use super::log::{Hash, NO_HASH, SEAL, hash};
+use super::chain::{Hash, NO_HASH, SEAL, hash};
 
 /// One run's records, as far as they have been found sound. A file from `--audit` may hold several runs.
 pub struct Chain {

@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::ffi::{OsStr, OsString};
-use std::os::fd::{AsFd, OwnedFd, RawFd};
+use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,7 +11,6 @@ use nix::errno::Errno;
 use parking_lot::{RwLockReadGuard, RwLockWriteGuard};
 
 use super::handles::{self, Handle};
-use super::watchdog::ERESTARTSYS;
 use super::{Supervisor, pool};
 use crate::gateway::Verdict;
 use crate::request::{Caller, Process, Request};
@@ -53,7 +52,7 @@ pub struct Call<'a> {
     pub(super) new_environment: Cell<Option<u64>>,
     tree: RefCell<Option<TreeLock<'a>>>,
     stepped_aside: Cell<bool>,
-    restart: Cell<bool>,
+    pub(super) restart: Cell<bool>,
     pub(super) denial_line: Cell<Option<String>>,
 }
 
@@ -165,6 +164,11 @@ impl<'a> Call<'a> {
             .map_err(|errno| *errno)
     }
 
+    /// Whether the status has been read, and shows no other thread.
+    pub(super) fn is_known_to_be_alone(&self) -> bool {
+        matches!(self.status.get(), Some(Ok(status)) if status.number("Threads", 10) == Ok(1))
+    }
+
     /// A copy of one of the caller's descriptors. `ENOSYS` where `pidfd_getfd` is refused.
     pub fn duplicate(&self, fd: RawFd) -> nix::Result<OwnedFd> {
         let abilities = &self.supervisor.abilities;
@@ -173,8 +177,12 @@ impl<'a> Call<'a> {
             (true, true) => (self.tid(), process::PIDFD_THREAD),
             (true, false) => (self.pid(), 0),
         };
-        let open = || process::pidfd_open(id, flags);
-        self.checked(handles::with(id, Handle::Pidfd, open, |pidfd| process::pidfd_getfd(pidfd, fd)))
+        // A handle from an earlier call cannot be another thread's, so only a new one needs the check.
+        let open = || self.checked(process::pidfd_open(id, flags));
+        match handles::with(id, Handle::Pidfd, open, |pidfd| process::pidfd_getfd(pidfd, fd)) {
+            Err(errno) => self.checked(Err(errno)),
+            copy => copy,
+        }
     }
 
     /// Whether another thread could put another file behind one of the caller's descriptors while it waits.
@@ -249,6 +257,10 @@ impl<'a> Call<'a> {
         }
     }
 
+    pub(super) fn has_stepped_aside(&self) -> bool {
+        self.stepped_aside.get()
+    }
+
     /// Whether an `EINTR` should restart the call if the signal's handler asks for that.
     pub fn restart_if_interrupted(&self, restart: bool) {
         self.restart.set(restart);
@@ -258,35 +270,6 @@ impl<'a> Call<'a> {
     pub(super) fn seize(&self) -> nix::Result<Tracee> {
         self.checked(Ok(()))?;
         Tracee::seize(self.tid(), self.supervisor.processes.leader)
-    }
-
-    /// Answers the call. Returns whether the thread stepped aside.
-    pub(super) fn finish(self, outcome: Outcome) -> bool {
-        self.unlock_tree();
-        let listener = &self.supervisor.listener;
-        // Sending fails only if the caller has died.
-        let _ = match outcome {
-            Ok(Reply::Sent) => Ok(()),
-            Ok(Reply::Continue) => listener.resume(self.id()),
-            Ok(Reply::Value(value)) => listener.answer(self.id(), value),
-            Ok(Reply::Descriptor { fd, close_on_exec }) => self.answer_with(fd, close_on_exec).map(drop),
-            Err(Errno::EINTR) if self.restart.get() => listener.answer(self.id(), (-ERESTARTSYS).into()),
-            Err(errno) => match self.denial_line.take() {
-                Some(line) => super::denial::fail_with_line(&self, errno, line.as_bytes()),
-                None => listener.answer(self.id(), -(errno as i64)),
-            },
-        };
-        self.stepped_aside.get()
-    }
-
-    /// Answers with a copy of `fd`, and returns the number that the caller has it under.
-    pub(super) fn answer_with(&self, fd: OwnedFd, close_on_exec: bool) -> nix::Result<RawFd> {
-        let listener = &self.supervisor.listener;
-        let installed = listener.install(self.id(), fd.as_fd(), None, close_on_exec);
-        // Before the caller goes on: guard's copy would hold a lock, a FIFO or a "text file busy" too long.
-        drop(fd);
-        listener.answer(self.id(), installed.map_or_else(|errno| -(errno as i64), i64::from))?;
-        installed
     }
 }
 

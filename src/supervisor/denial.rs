@@ -11,7 +11,7 @@ use crate::sys::memory;
 use crate::sys::trace::{Stop, Tracee};
 
 pub fn fail_with_line(call: &Call, errno: Errno, line: &[u8]) -> nix::Result<()> {
-    let answer = || call.supervisor.listener.answer(call.id(), -(errno as i64));
+    let answer = || call.answer(Err(errno));
     if call.supervisor.abilities.pidfd_getfd {
         if let Ok(stderr) = call.duplicate(libc::STDERR_FILENO)
             && poll(&mut [PollFd::new(stderr.as_fd(), PollFlags::POLLOUT)], PollTimeout::ZERO) == Ok(1)
@@ -38,7 +38,7 @@ pub fn end_with_line(call: &Call, errno: Errno) -> Outcome {
 
 fn have_written(call: &Call, tracee: &mut Tracee, errno: Errno, line: &[u8]) -> nix::Result<()> {
     call.step_aside();
-    call.supervisor.listener.answer(call.id(), -(errno as i64))?;
+    call.answer(Err(errno))?;
     if tracee.wait() == Stop::Returning && has_room(tracee)? {
         tracee.make_call(libc::SYS_write, [libc::STDERR_FILENO as u64, tracee.push(line)?, line.len() as u64, 0])?;
     }

@@ -155,7 +155,7 @@ fn verify(call: &Call, mut tracee: Tracee, request: &Request, expected: &Expecte
     if supervisor.pool.is_crowded() {
         call.step_aside();
     }
-    let _ = supervisor.listener.resume(call.id());
+    let _ = call.resume();
     if tracee.wait() != Stop::NewProgram {
         supervisor.session.completed(request, call, Err("the exec failed"));
         return Ok(Reply::Sent);

@@ -69,10 +69,7 @@ pub fn start(
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
 
-    let listener = Listener::new(listener);
-    // An older kernel is only slower.
-    let _ = listener.wake_synchronously();
-    Ok(Started::Child(child, listener))
+    Ok(Started::Child(child, Listener::new(listener)))
 }
 
 /// As a shell would: the first executable file of that name on `PATH`, or failing that the first file.

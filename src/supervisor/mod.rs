@@ -25,10 +25,12 @@ mod plain_read;
 mod pool;
 mod proc_access;
 mod processes;
+mod reply;
 mod resolve;
 mod signal;
 mod syscalls;
 mod terminals;
+mod traffic;
 mod watchdog;
 
 use std::ffi::OsString;

@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -11,16 +11,11 @@ use nix::sys::resource::Resource;
 use parking_lot::{Condvar, Mutex};
 
 use super::call::{Call, Outcome, Reply};
+use super::traffic::Traffic;
 use super::{Supervisor, handles};
 use crate::sys::notify::Notification;
 use crate::sys::process;
 
-/// For this many calls after callers have taken turns, a second thread receives. The kernel wakes every thread that
-/// waits to receive, so a lone caller is better off with one, and more than two only cost time.
-const CROWDED_CALLS: u64 = 200;
-/// So many descriptors in a row count the same: with a second thread at hand, the kernel stops moving the caller to an
-/// idle CPU for each.
-const BUSY_STREAK: u32 = 8;
 /// One thread for each call that blocks. Past this, further calls wait for a thread.
 const MOST_THREADS: usize = 4096;
 /// With a lower limit on descriptors, guard serves one call at a time unless it blocks, and keeps no handles.
@@ -36,13 +31,7 @@ pub struct Pool {
     /// How many of those there should be at most.
     cores: usize,
     is_frugal: bool,
-    received: AtomicU64,
-    /// The callers of the last two calls.
-    callers: [AtomicU32; 2],
-    /// The value of `received` up to which the run counts as crowded.
-    crowded_until: AtomicU64,
-    /// How many of the latest calls were answered with a descriptor.
-    streak: AtomicU32,
+    pub traffic: Traffic,
     spares: Mutex<Spares>,
     spare_wanted: Condvar,
     stopped: AtomicBool,
@@ -67,10 +56,7 @@ impl Pool {
             working: 0.into(),
             cores,
             is_frugal: process::soft_limit(0, Resource::RLIMIT_NOFILE) < AMPLE_DESCRIPTORS,
-            received: 0.into(),
-            callers: Default::default(),
-            crowded_until: 0.into(),
-            streak: 0.into(),
+            traffic: Traffic::default(),
             spares: Mutex::default(),
             spare_wanted: Condvar::new(),
             stopped: false.into(),
@@ -92,29 +78,16 @@ impl Pool {
 
     /// How many calls were received, and whether a thread is ready for the next.
     pub fn progress(&self) -> (u64, bool) {
-        (self.received.load(SeqCst), self.receiving.load(SeqCst) > 0)
+        (self.traffic.received(), self.receiving.load(SeqCst) > 0)
     }
 
     /// Whether several callers seem to be at work at once, and guard can afford to serve them so.
     pub fn is_crowded(&self) -> bool {
-        !self.is_frugal && self.received.load(SeqCst) < self.crowded_until.load(SeqCst)
+        !self.is_frugal && self.traffic.is_crowded()
     }
 
-    fn count_call(&self, caller: u32) {
-        let received = self.received.fetch_add(1, SeqCst);
-        let last = self.callers[0].swap(caller, SeqCst);
-        let before = self.callers[1].swap(last, SeqCst);
-        if caller != last && last != before && before != 0 {
-            self.crowded_until.store(received + CROWDED_CALLS, SeqCst);
-        }
-    }
-
-    fn count_answer(&self, outcome: &Outcome) {
-        if !matches!(outcome, Ok(Reply::Descriptor { .. })) {
-            self.streak.store(0, SeqCst);
-        } else if self.streak.fetch_add(1, SeqCst) >= BUSY_STREAK {
-            self.crowded_until.store(self.received.load(SeqCst) + CROWDED_CALLS, SeqCst);
-        }
+    pub fn has_other_cores(&self) -> bool {
+        self.cores > 1
     }
 
     /// Returns when this thread should receive again, or false if it should end.
@@ -187,7 +160,7 @@ fn receive_calls(supervisor: &Arc<Supervisor>) -> nix::Result<()> {
             Err(Errno::ENOENT | Errno::EINTR) => continue,
             Err(errno) => return Err(errno),
         };
-        pool.count_call(notification.tid);
+        pool.traffic.count_call(notification.tid);
         let working = pool.working.fetch_add(1, SeqCst) + 1;
         let can_grow = working < pool.cores && pool.is_crowded();
         if pool.receiving.fetch_sub(1, SeqCst) == 1 && !(can_grow && add_receiver(supervisor).is_ok()) {
@@ -217,8 +190,9 @@ fn serve(supervisor: &Arc<Supervisor>, notification: Notification) -> bool {
         std::thread::sleep(Duration::from_millis(2));
         outcome = handle(&call, notification.number);
     }
-    supervisor.pool.count_answer(&outcome);
-    call.finish(outcome)
+    supervisor.pool.traffic.count_answer(matches!(outcome, Ok(Reply::Descriptor { .. })));
+    call.finish(outcome);
+    call.has_stepped_aside()
 }
 
 fn handle(call: &Call, number: i32) -> Outcome {

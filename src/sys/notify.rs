@@ -5,6 +5,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::{ioctl_readwrite, ioctl_write_int_bad, ioctl_write_ptr, request_code_write};
+use parking_lot::Mutex;
 
 const SYNC_WAKE_UP: libc::c_int = 1;
 
@@ -24,18 +25,33 @@ pub struct Notification {
     pub args: [u64; 6],
 }
 
+/// Where a caller wakes when its call is answered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wake {
+    /// On this CPU, which is quickest.
+    Here,
+    /// Where the scheduler likes, which is its own CPU if that is idle.
+    Anywhere,
+}
+
 #[derive(Debug)]
-pub struct Listener(OwnedFd);
+pub struct Listener {
+    fd: OwnedFd,
+    /// How many answers with [`Wake::Anywhere`] are under way, since the kernel has one switch for all. `None` before
+    /// Linux 6.6, where every wake-up is of that kind.
+    scattering: Option<Mutex<u32>>,
+}
 
 impl Listener {
     pub fn new(fd: OwnedFd) -> Self {
-        Self(fd)
+        let listener = Self { fd, scattering: None };
+        Self { scattering: listener.set_wake(Wake::Here).ok().map(|()| Mutex::new(0)), ..listener }
     }
 
-    /// Has caller and supervisor wake each other on the current CPU. Fails before Linux 6.6.
-    pub fn wake_synchronously(&self) -> nix::Result<()> {
+    fn set_wake(&self, wake: Wake) -> nix::Result<()> {
+        let flags = if wake == Wake::Here { SYNC_WAKE_UP } else { 0 };
         // SAFETY: the request takes its flags by value.
-        unsafe { set_flags(self.0.as_raw_fd(), SYNC_WAKE_UP) }.map(drop)
+        uninterrupted(|| unsafe { set_flags(self.fd.as_raw_fd(), flags) }).map(drop)
     }
 
     /// Waits for the next call. `ENOENT` means that it was withdrawn, or that no process is left.
@@ -43,37 +59,50 @@ impl Listener {
         let data = libc::seccomp_data { nr: 0, arch: 0, instruction_pointer: 0, args: [0; 6] };
         let mut raw = libc::seccomp_notif { id: 0, pid: 0, flags: 0, data };
         // SAFETY: `raw` is zeroed, as the kernel demands, and has the size that the request names.
-        unsafe { receive(self.0.as_raw_fd(), &mut raw) }?;
+        unsafe { receive(self.fd.as_raw_fd(), &mut raw) }?;
         Ok(Notification { id: raw.id, tid: raw.pid, number: raw.data.nr, args: raw.data.args })
     }
 
     /// Whether every process under the filter has ended.
     pub fn is_deserted(&self) -> bool {
-        let mut fds = [PollFd::new(self.0.as_fd(), PollFlags::empty())];
+        let mut fds = [PollFd::new(self.fd.as_fd(), PollFlags::empty())];
         poll(&mut fds, PollTimeout::ZERO) == Ok(1) && fds[0].revents().is_some_and(|e| e.contains(PollFlags::POLLHUP))
     }
 
     /// Whether the call still waits, so that its thread id still names its thread.
     pub fn is_waiting(&self, id: u64) -> bool {
         // SAFETY: the kernel only reads the id.
-        uninterrupted(|| unsafe { id_valid(self.0.as_raw_fd(), &id) }).is_ok()
+        uninterrupted(|| unsafe { id_valid(self.fd.as_raw_fd(), &id) }).is_ok()
     }
 
     /// Ends the call with a value, or with a negated errno.
-    pub fn answer(&self, id: u64, result: i64) -> nix::Result<()> {
+    pub fn answer(&self, id: u64, result: i64, wake: Wake) -> nix::Result<()> {
         let (val, error) = if result < 0 { (0, result as i32) } else { (result, 0) };
-        self.send(libc::seccomp_notif_resp { id, val, error, flags: 0 })
+        self.send(libc::seccomp_notif_resp { id, val, error, flags: 0 }, wake)
     }
 
     /// Lets the kernel carry the call out.
-    pub fn resume(&self, id: u64) -> nix::Result<()> {
+    pub fn resume(&self, id: u64, wake: Wake) -> nix::Result<()> {
         let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
-        self.send(libc::seccomp_notif_resp { id, val: 0, error: 0, flags })
+        self.send(libc::seccomp_notif_resp { id, val: 0, error: 0, flags }, wake)
     }
 
-    fn send(&self, mut response: libc::seccomp_notif_resp) -> nix::Result<()> {
+    fn send(&self, mut response: libc::seccomp_notif_resp, wake: Wake) -> nix::Result<()> {
+        let count = |step: i32| {
+            let Some(mut count) = self.scattering.as_ref().filter(|_| wake == Wake::Anywhere).map(Mutex::lock) else {
+                return;
+            };
+            let before = *count;
+            *count = before.wrapping_add_signed(step);
+            if before == 0 || *count == 0 {
+                let _ = self.set_wake(if before == 0 { Wake::Anywhere } else { Wake::Here });
+            }
+        };
+        count(1);
         // SAFETY: `response` has the size that the request names.
-        uninterrupted(|| unsafe { send(self.0.as_raw_fd(), &mut response) }).map(drop)
+        let sent = uninterrupted(|| unsafe { send(self.fd.as_raw_fd(), &mut response) });
+        count(-1);
+        sent.map(drop)
     }
 
     /// Gives the caller a copy of `fd`, under the number `at` or the lowest free one. The call goes on waiting.
@@ -86,7 +115,7 @@ impl Listener {
             newfd_flags: if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
         };
         // SAFETY: the kernel only reads `request`.
-        uninterrupted(|| unsafe { add_fd(self.0.as_raw_fd(), &request) })
+        uninterrupted(|| unsafe { add_fd(self.fd.as_raw_fd(), &request) })
     }
 }
 

@@ -3,8 +3,11 @@
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::sync::LazyLock;
 
 use nix::errno::Errno;
+use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+use nix::unistd::Pid;
 
 use super::new_descriptor;
 
@@ -47,6 +50,29 @@ pub fn soft_limit(pid: u32, resource: nix::sys::resource::Resource) -> u64 {
     // SAFETY: the array is laid out as `struct rlimit64`, and no new limit is passed.
     unsafe { libc::syscall(libc::SYS_prlimit64, pid, resource as u32, 0usize, &raw mut limits) };
     limits[0]
+}
+
+/// Runs `action` while the waiting thread `tid` can wake on no CPU but this one, if it may run here at all.
+pub fn while_on_this_cpu<T>(tid: u32, action: impl FnOnce() -> T) -> T {
+    fn set_of(cpus: impl IntoIterator<Item = usize>) -> CpuSet {
+        let mut set = CpuSet::new();
+        cpus.into_iter().for_each(|cpu| _ = set.set(cpu));
+        set
+    }
+    static ANY: LazyLock<CpuSet> = LazyLock::new(|| set_of(0..CpuSet::count()));
+    let thread = Pid::from_raw(tid as i32);
+    let hold = || {
+        let (own, cpu) = (sched_getaffinity(thread).ok()?, sched_getcpu().ok()?);
+        (own.is_set(cpu) == Ok(true) && sched_setaffinity(thread, &set_of([cpu])).is_ok()).then_some(own)
+    };
+    let (held, result) = (hold(), action());
+    // A thread that had no wish of its own must go on following its cpuset when that grows.
+    if let Some(own) = held
+        && sched_setaffinity(thread, &ANY).and_then(|()| sched_getaffinity(thread)) != Ok(own)
+    {
+        let _ = sched_setaffinity(thread, &own);
+    }
+    result
 }
 
 /// Names who gets a file's `SIGIO`: `kind` is `F_OWNER_TID`, `F_OWNER_PID` or `F_OWNER_PGRP`.

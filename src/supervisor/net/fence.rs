@@ -86,7 +86,7 @@ impl Fence {
         }
         state.let_through.insert(call.tid());
         // Under the lock, since a thread that still waits for its answer would look as if it had begun.
-        let _ = call.supervisor.listener.resume(call.id());
+        let _ = call.resume();
         Some(Reply::Sent)
     }
 

@@ -13,6 +13,7 @@ use super::wait_until;
 use crate::request::Caller;
 use crate::supervisor::Supervisor;
 use crate::supervisor::call::{Call, Outcome, Reply};
+use crate::sys::notify::Wake;
 use crate::sys::procfs::{self, Fields};
 use crate::sys::trace;
 
@@ -107,7 +108,7 @@ impl Waiting<'_> {
         if flags & libc::MSG_DONTWAIT != 0 || info.number("flags", 8)? as i32 & libc::O_NONBLOCK != 0 {
             let _ = trace::halt(self.thread);
         }
-        self.supervisor.listener.resume(self.call)?;
+        self.supervisor.listener.resume(self.call, Wake::Here)?;
         while !wait_until_begun(self.thread) {}
         Ok(())
     }

@@ -1,0 +1,91 @@
+//! Gets records into the chain, in order. Those that may wait are encoded and hashed by a thread of their own.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use parking_lot::{Condvar, Mutex};
+
+use super::chain::Chain;
+use super::encode::Fields;
+use crate::gateway::Verdict;
+use crate::request::Request;
+
+/// A record waits no longer than this, and only until so many do.
+const DELAY: Duration = Duration::from_millis(50);
+const BATCH: usize = 256;
+/// If the thread falls this far behind, callers do its work.
+const MOST_WAITING: usize = 4 * BATCH;
+
+pub struct Writer {
+    /// Locked before `backlog`.
+    chain: Mutex<Chain>,
+    backlog: Mutex<Backlog>,
+    has_work: Condvar,
+}
+
+#[derive(Default)]
+struct Backlog {
+    records: Vec<(Timestamp, u32, Request, Verdict)>,
+    has_thread: bool,
+    /// The log could not be written, which each request must learn at once.
+    has_outage: bool,
+    is_closed: bool,
+}
+
+impl Writer {
+    pub fn new(chain: Chain) -> Arc<Self> {
+        Arc::new(Self { chain: Mutex::new(chain), backlog: Mutex::default(), has_work: Condvar::new() })
+    }
+
+    /// Says whether the verdict on a request of process `pid` will be written soon.
+    pub fn defer(self: &Arc<Self>, pid: u32, request: &Request, verdict: &Verdict) -> bool {
+        let mut backlog = self.backlog.lock();
+        if !backlog.has_thread {
+            let writer = Arc::clone(self);
+            backlog.has_thread = std::thread::Builder::new().name("audit".into()).spawn(move || writer.run()).is_ok();
+        }
+        if !backlog.has_thread || backlog.has_outage || backlog.is_closed || backlog.records.len() >= MOST_WAITING {
+            return false;
+        }
+        backlog.records.push((Timestamp::now(), pid, request.clone(), verdict.clone()));
+        if [1, BATCH].contains(&backlog.records.len()) {
+            self.has_work.notify_one();
+        }
+        true
+    }
+
+    /// Runs `action` on the chain, with all that was waiting in its buffer.
+    pub fn with_chain(&self, action: impl FnOnce(&mut Chain) -> io::Result<()>) -> io::Result<()> {
+        let mut chain = self.chain.lock();
+        let waiting = std::mem::take(&mut self.backlog.lock().records);
+        for (time, pid, request, verdict) in waiting {
+            chain.append(Fields::new().plain("pid", pid).request(&request).verdict(&request, &verdict), time);
+        }
+        let result = action(&mut chain);
+        self.backlog.lock().has_outage = chain.has_outage();
+        result
+    }
+
+    /// From now on nothing waits.
+    pub fn stop(&self) {
+        self.backlog.lock().is_closed = true;
+        self.has_work.notify_one();
+    }
+
+    fn run(&self) {
+        loop {
+            let mut backlog = self.backlog.lock();
+            let holds_under = |count| move |backlog: &mut Backlog| backlog.records.len() < count && !backlog.is_closed;
+            self.has_work.wait_while(&mut backlog, holds_under(1));
+            self.has_work.wait_while_for(&mut backlog, holds_under(BATCH), DELAY);
+            if backlog.is_closed {
+                return;
+            }
+            drop(backlog);
+            // The records stay in the buffer, and the next request meets the error.
+            let _ = self.with_chain(Chain::flush);
+        }
+    }
+}
