@@ -64,18 +64,28 @@ enum Command {
     Probe(doctor::ProbeArgs),
 }
 
+/// Describing the other subcommands would take a tenth of the time that a run needs to start.
+#[derive(Parser)]
+enum OnlyRun {
+    Run(run::Args),
+}
+
 /// Runs the `guard` command.
 pub fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
-        Ok(cli) => cli,
+    let is_run = std::env::args_os().nth(1).is_some_and(|word| word == "run");
+    let parsed = match is_run.then(OnlyRun::try_parse) {
+        Some(Ok(OnlyRun::Run(args))) => Ok(Command::Run(args)),
+        _ => Cli::try_parse().map(|cli| cli.command),
+    };
+    let command = match parsed {
+        Ok(command) => command,
         Err(error) => {
             let _ = error.print();
             // The program's own statuses must not be mistaken for a bad option of guard's.
-            let is_run = error.use_stderr() && std::env::args_os().nth(1).is_some_and(|word| word == "run");
-            return ExitCode::from(if is_run { FAILED } else { error.exit_code() as u8 });
+            return ExitCode::from(if is_run && error.use_stderr() { FAILED } else { error.exit_code() as u8 });
         }
     };
-    let (result, failure) = match cli.command {
+    let (result, failure) = match command {
         Command::Run(args) => (run::main(args), FAILED),
         Command::Check(args) => (check::main(args), FAILED),
         Command::Pending(args) => (pending::main(args), 1),

@@ -1,7 +1,7 @@
 //! The start and the end of a run.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,9 +15,10 @@ use crate::inspect::{AdversaryInspector, Context, Inspector};
 use crate::model::{Classifier, Failures};
 use crate::policy::{self, Policy, Profile};
 use crate::report::Reports;
-use crate::scene::Scene;
-use crate::text;
+use crate::request::{Command, Nobody, Request, Stage};
+use crate::scene::{Scene, resolve};
 use crate::undo::Journal;
+use crate::{catalogue, shell, text};
 
 /// The options of `guard run`.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -94,12 +95,17 @@ impl Session {
         Ok((Self { context, desk, records, run, gateway, journal, hooks, reports, quiet, refused_exec }, argv))
     }
 
-    /// Lays out what the first read needs, on a thread of its own while the program starts.
-    pub fn warm_up(&self) {
-        if self.context.policy.watch_reads {
-            let places = self.context.places.clone();
-            // Without a thread, the first read does it.
-            let _ = std::thread::Builder::new().spawn(move || places.is_credential(Path::new("/")));
+    /// Loads what judging the launch of `argv` will need, and decides nothing.
+    pub fn prepare_for_launch(&self, argv: &[OsString], program: PathBuf) {
+        let (scene, cwd) = (&self.context.scene, &self.context.scene.cwd);
+        let (executable, invoked_as) = (Some(resolve(&cwd.join(&program))), Some(program));
+        let (argv, nobody) = (argv.to_vec(), Nobody { cwd: cwd.clone() });
+        let launch =
+            Command { argv, cwd: cwd.clone(), invoked_as, executable, stage: Stage::Launch, ..Command::default() };
+        for part in shell::unfold(&launch, scene) {
+            if let Request::Shell(command) = part {
+                catalogue::destinations(&command, scene, &nobody);
+            }
         }
     }
 

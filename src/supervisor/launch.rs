@@ -4,7 +4,7 @@ use std::ffi::{CString, OsStr, OsString};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
 use anyhow::{Context, anyhow};
@@ -26,26 +26,19 @@ const NOT_FOUND: i32 = 127;
 pub const ALREADY_SUPERVISED: &str = "another seccomp supervisor already watches this process, and the kernel allows \
     only one: guard cannot run inside guard, or under WSL2 with mirrored networking";
 
-pub enum Started {
-    Child(Child, Listener),
-    NotFound(ExitStatus),
-}
-
 /// Asked before anything is written, since under another guard those writes would be denied with a stranger message.
 pub fn is_supervised() -> bool {
     spawn::probe_listener() == Errno::EBUSY
 }
 
-pub fn start(
+/// `meanwhile` runs after the fork, while the kernel compiles the filter.
+pub fn start<T>(
     session: &Session,
-    argv: &[OsString],
+    (program, argv): (&Path, &[OsString]),
     filter: &[sock_filter],
     abilities: &Abilities,
-) -> anyhow::Result<Started> {
-    let Some(program) = find_program(&argv[0]) else {
-        text::tell(format_args!("{}: command not found", argv[0].display()));
-        return Ok(Started::NotFound(exited(NOT_FOUND)));
-    };
+    meanwhile: impl FnOnce() -> T,
+) -> anyhow::Result<(Child, Listener, T)> {
     let c_string = |text: &OsStr| CString::new(text.as_bytes()).context("an argument holds a NUL byte");
     let environment = std::env::vars_os()
         .filter(|(name, _)| session.context.policy.passes_variable(name))
@@ -62,18 +55,18 @@ pub fn start(
         ruleset: ruleset.as_ref().map(AsFd::as_fd),
         terminal: session.desk.agent_terminal().map(|terminal| (terminal.device, terminal.streams)),
     };
-    let (child, listener) = spawn::spawn(&plan, || session.warm_up()).map_err(describe)?;
+    let (child, listener, prepared) = spawn::spawn(&plan, meanwhile).map_err(describe)?;
 
     // Only now, so that the agent inherits neither. It is still waiting in its first exec.
     prctl::set_dumpable(false).context("cannot protect guard's memory")?;
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
 
-    Ok(Started::Child(child, Listener::new(listener)))
+    Ok((child, Listener::new(listener), prepared))
 }
 
 /// As a shell would: the first executable file of that name on `PATH`, or failing that the first file.
-fn find_program(name: &OsStr) -> Option<PathBuf> {
+pub fn find_program(name: &OsStr) -> Option<PathBuf> {
     if name.as_bytes().contains(&b'/') {
         return Some(name.into());
     }
@@ -97,6 +90,12 @@ fn describe((step, errno): Failure) -> anyhow::Error {
         (Step::Exec, _) => "cannot run the program",
     };
     anyhow!("{what}: {}", errno.desc())
+}
+
+/// The status for a program that does not exist, after saying so.
+pub fn explain_absence(name: &OsStr) -> ExitStatus {
+    text::tell(format_args!("{}: command not found", name.display()));
+    exited(NOT_FOUND)
 }
 
 /// The status for a program that never started, after saying why.

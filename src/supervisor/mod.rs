@@ -69,14 +69,18 @@ struct Supervisor {
 
 /// Runs `argv` under the filter until it and all its descendants have ended.
 pub fn run(session: &Arc<Session>, argv: &[OsString]) -> anyhow::Result<ExitStatus> {
+    let Some(program) = launch::find_program(&argv[0]) else { return Ok(launch::explain_absence(&argv[0])) };
     let abilities = Abilities::probe(session.context.policy.watch_reads)?;
-    let (program, handlers) = filter::compile(syscalls::rows(&abilities))?;
+    let (filter, handlers) = filter::compile(syscalls::rows(&abilities))?;
     let identities = identity::Identities::new(&abilities)?;
-    let (child, listener) = match launch::start(session, argv, &program, &abilities)? {
-        launch::Started::Child(child, listener) => (child, listener),
-        launch::Started::NotFound(status) => return Ok(status),
+    let prepare = || -> anyhow::Result<_> {
+        let inbox = lifetime::catch_signals(session).context("cannot handle signals")?;
+        let (session, argv, program) = (session.clone(), argv.to_vec(), program.clone());
+        let first = pool::FirstThread::start(move || session.prepare_for_launch(&argv, program));
+        Ok((inbox, first.context("cannot start a thread")?))
     };
-    let inbox = lifetime::catch_signals(session).context("cannot handle signals")?;
+    let (child, listener, prepared) = launch::start(session, (&program, argv), &filter, &abilities, prepare)?;
+    let (inbox, first_thread) = prepared?;
     let supervisor = Arc::new(Supervisor {
         session: session.clone(),
         listener,
@@ -94,8 +98,10 @@ pub fn run(session: &Arc<Session>, argv: &[OsString]) -> anyhow::Result<ExitStat
         abilities,
     });
 
-    let started = session.desk.start().and_then(|()| pool::start(&supervisor).context("cannot start a thread"));
-    let status = started.and_then(|()| lifetime::wait_for_agent(&supervisor, &inbox));
+    let status = session.desk.start().and_then(|()| {
+        first_thread.serve(&supervisor);
+        lifetime::wait_for_agent(&supervisor, &inbox)
+    });
     session.agent_ended();
     lifetime::end_survivors(&supervisor, &inbox);
     supervisor.drafts.finish(session);

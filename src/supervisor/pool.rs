@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::Duration;
 
 use nix::errno::Errno;
@@ -52,12 +52,12 @@ impl Pool {
         let cores =
             cpus.map_or(1, |cpus| (0..nix::sched::CpuSet::count()).filter(|&cpu| cpus.is_set(cpu) == Ok(true)).count());
         Self {
-            receiving: 0.into(),
+            receiving: 1.into(),
             working: 0.into(),
             cores,
             is_frugal: process::soft_limit(0, Resource::RLIMIT_NOFILE) < AMPLE_DESCRIPTORS,
             traffic: Traffic::default(),
-            spares: Mutex::default(),
+            spares: Mutex::new(Spares { threads: 1, ..Spares::default() }),
             spare_wanted: Condvar::new(),
             stopped: false.into(),
             failure: OnceLock::new(),
@@ -109,8 +109,36 @@ impl Pool {
     }
 }
 
-pub fn start(supervisor: &Arc<Supervisor>) -> std::io::Result<()> {
-    add_receiver(supervisor)
+/// A thread that starts before there is a supervisor. A new pool counts it as receiving.
+pub struct FirstThread(mpsc::SyncSender<Arc<Supervisor>>);
+
+impl FirstThread {
+    pub fn start(prepare: impl FnOnce() + Send + 'static) -> std::io::Result<Self> {
+        let (sender, receiver) = mpsc::sync_channel(1);
+        let body = move || {
+            // The call itself will meet the same fault, and be refused.
+            let _ = catch_unwind(AssertUnwindSafe(prepare));
+            receiver.recv().iter().for_each(work);
+        };
+        spawn(body).map(|()| Self(sender))
+    }
+
+    pub fn serve(self, supervisor: &Arc<Supervisor>) {
+        let _ = self.0.send(supervisor.clone());
+    }
+}
+
+fn spawn(body: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+    let name = crate::approval::control::SUPERVISOR_THREAD.into();
+    std::thread::Builder::new().name(name).stack_size(2 << 20).spawn(body).map(drop)
+}
+
+fn work(supervisor: &Arc<Supervisor>) {
+    if let Err(errno) = supervisor.identities.shed_capabilities().and_then(|()| receive_calls(supervisor)) {
+        let _ = supervisor.pool.failure.set(errno);
+        let _ = process::kill(supervisor.processes.agent as i32, libc::SIGKILL);
+    }
+    supervisor.pool.spares.lock().threads -= 1;
 }
 
 /// Calls up a parked thread, or starts a new one.
@@ -127,19 +155,12 @@ pub fn add_receiver(supervisor: &Arc<Supervisor>) -> std::io::Result<()> {
         return Ok(());
     }
     let supervisor = supervisor.clone();
-    let name = crate::approval::control::SUPERVISOR_THREAD.into();
-    let started = std::thread::Builder::new().name(name).stack_size(2 << 20).spawn(move || {
-        if let Err(errno) = supervisor.identities.shed_capabilities().and_then(|()| receive_calls(&supervisor)) {
-            let _ = supervisor.pool.failure.set(errno);
-            let _ = process::kill(supervisor.processes.agent as i32, libc::SIGKILL);
-        }
-        supervisor.pool.spares.lock().threads -= 1;
-    });
+    let started = spawn(move || work(&supervisor));
     match started {
-        Ok(_) => spares.threads += 1,
+        Ok(()) => spares.threads += 1,
         Err(_) => drop(pool.receiving.fetch_sub(1, SeqCst)),
     }
-    started.map(drop)
+    started
 }
 
 /// The calling thread is about to wait for something slow.

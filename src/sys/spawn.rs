@@ -76,7 +76,7 @@ fn read_report(reports: &OwnedFd) -> Option<Result<Report, Failure>> {
 }
 
 /// Returns the child and its filter's listener. `meanwhile` runs while the kernel compiles the filter for the child.
-pub fn spawn(plan: &Plan, meanwhile: impl FnOnce()) -> Result<(Child, OwnedFd), Failure> {
+pub fn spawn<T>(plan: &Plan, meanwhile: impl FnOnce() -> T) -> Result<(Child, OwnedFd, T), Failure> {
     let failed = |errno| (Step::Fork, errno);
     let pointers = |strings: &[CString]| -> Vec<*const c_char> {
         strings.iter().map(|string| string.as_ptr()).chain([std::ptr::null()]).collect()
@@ -90,13 +90,13 @@ pub fn spawn(plan: &Plan, meanwhile: impl FnOnce()) -> Result<(Child, OwnedFd), 
     };
 
     let child = process::pidfd_open(leader, 0).map_err(failed)?;
-    meanwhile();
+    let prepared = meanwhile();
     let mut fds = [reports.as_fd(), child.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
     while poll(&mut fds, PollTimeout::NONE) == Err(Errno::EINTR) {}
     let [agent, listener] = read_report(&reports).unwrap_or(Err(failed(Errno::ECHILD)))?;
     // SAFETY: the child made this descriptor in the shared table, and has a table of its own by now.
     let listener = unsafe { new_descriptor(listener.into()) }.map_err(failed)?;
-    Ok((Child { agent: agent as u32, leader, reports }, listener))
+    Ok((Child { agent: agent as u32, leader, reports }, listener, prepared))
 }
 
 /// Returns `None` in the child, which dies with its parent.
