@@ -49,11 +49,10 @@ impl AgentScreen {
     /// Takes note of output on its way to the terminal.
     pub fn follow(&mut self, output: &[u8]) {
         let Self { size, scanner, modes, picture, character } = self;
-        scanner.feed(output, |token| {
+        scanner.feed_output(output, |token| {
             let was_alternate = modes.is_alternate();
             let drawn = match token {
                 Token::Text(text) => return picture.push(text),
-                Token::Control(sequence @ [_, _, b'0'..=b'9', .., b'm']) => return picture.push(sequence),
                 Token::String(string) => {
                     modes.follow_string(string);
                     return if is_drawn(string) {

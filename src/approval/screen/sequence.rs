@@ -60,6 +60,21 @@ impl Scanner {
         }
     }
 
+    /// As `feed`, but sequences that only draw stay within their text, which is much quicker.
+    pub fn feed_output(&mut self, mut bytes: &[u8], mut take: impl FnMut(Token)) {
+        while !bytes.is_empty() {
+            if self.state == State::Text {
+                let (drawing, rest) = bytes.split_at(drawing_length(bytes));
+                take(Token::Text(drawing));
+                bytes = rest;
+            }
+            if let Some((&byte, rest)) = bytes.split_first() {
+                self.step(byte, &mut take);
+                bytes = rest;
+            }
+        }
+    }
+
     fn step(&mut self, byte: u8, take: &mut impl FnMut(Token)) {
         if self.state == State::Terminator && byte != b'\\' {
             self.begin();
@@ -91,6 +106,15 @@ impl Scanner {
         self.sequence.push(ESC);
         self.state = State::Escape;
     }
+}
+
+/// How far `bytes` hold only text, and whole sequences that colour it, move the cursor or erase.
+fn drawing_length(bytes: &[u8]) -> usize {
+    let only_draws = |sequence: &[u8]| {
+        let end = sequence.strip_prefix(b"[").and_then(|rest| rest.iter().find(|byte| !matches!(byte, b'0'..=b';')));
+        matches!(end, Some(b'A'..=b'Z' | b'm'))
+    };
+    memchr::memchr_iter(ESC, bytes).find(|&at| !only_draws(&bytes[at + 1..])).unwrap_or(bytes.len())
 }
 
 /// The numbers in the middle of a control sequence. One that is left out is 0.
@@ -136,6 +160,29 @@ mod tests {
         fn where_a_read_ends_makes_no_difference(stream in "[\x1b\x07\x18\\[\\]\\\\P;1m(é]{0,40}", cut in 0..80usize) {
             let (first, second) = stream.as_bytes().split_at(cut.min(stream.len()));
             prop_assert_eq!(sequences(&[first, second]), sequences(&[stream.as_bytes()]));
+        }
+
+        #[test]
+        fn the_quick_way_misses_no_sequence_that_does_more_than_draw(
+            stream in "(\x1b|\x1b\\[|[\x07\x18\\]\\\\P;1?mhHé]){0,30}",
+            cut in 0..80usize,
+        ) {
+            let (first, second) = stream.as_bytes().split_at(cut.min(stream.len()));
+            let [slow, quick] = [false, true].map(|is_quick| {
+                let (mut scanner, mut all, mut telling) = (Scanner::default(), Vec::new(), Vec::new());
+                let mut take = |token: Token| {
+                    let (Token::Text(bytes) | Token::Escape(bytes) | Token::Control(bytes) | Token::String(bytes)) = token;
+                    all.extend(bytes.iter().copied());
+                    if token != Token::Text(bytes) && drawing_length(bytes) < bytes.len() {
+                        telling.push(bytes.to_vec());
+                    }
+                };
+                for chunk in [first, second] {
+                    if is_quick { scanner.feed_output(chunk, &mut take) } else { scanner.feed(chunk, &mut take) }
+                }
+                (all, telling, scanner.unfinished().to_vec())
+            });
+            prop_assert_eq!(slow, quick);
         }
     }
 }

@@ -18,8 +18,6 @@ use crate::sys::terminal;
 
 /// The flags by which a program shows that it wants more than lines: single keys, or a password.
 const LINE_MODE: LocalFlags = LocalFlags::ICANON.union(LocalFlags::ECHO);
-/// A shorter read means that the agent has no more for now.
-const BULK: usize = 512;
 
 pub struct Pty {
     pub master: Arc<OwnedFd>,
@@ -89,14 +87,8 @@ impl Pty {
 
     /// Reads the agent's output without waiting.
     pub fn read<'a>(&mut self, buffer: &'a mut [u8]) -> &'a [u8] {
-        let mut filled = 0;
-        while let Ok(length) = read(&self.master, &mut buffer[filled..]) {
-            filled += length;
-            if length < BULK {
-                break;
-            }
-        }
-        let output = &buffer[..filled];
+        let length = read(&self.master, buffer).unwrap_or(0);
+        let output = &buffer[..length];
         let common = output.iter().zip(&self.echo).take_while(|(output, echo)| output == echo).count();
         if common < output.len().min(self.echo.len()) {
             self.echo.clear();

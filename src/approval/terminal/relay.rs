@@ -18,13 +18,17 @@ use crate::approval::screen::{AgentScreen, Key, Keyboard};
 use crate::gateway::{Answer, By};
 
 const CHUNK: usize = 64 << 10;
+/// A shorter read means that the agent has no more for now.
+const BULK: usize = 512;
 /// Output that waits for a question to end. Past this, writers wait too, as for a slow terminal.
 const MAX_HELD: usize = 16 << 20;
 /// How often to look for what no event tells: `fg`, or that the agent now reads what was typed.
 const GLANCE: Duration = Duration::from_millis(250);
 /// How long a question waits for a better moment: the end of a frame, or the last answer to settle it.
 const GRACE: Duration = Duration::from_millis(100);
-/// Output that has paused this long leaves time for the screen model.
+/// Output that has paused this long leaves time for the screen model. A nearer deadline costs time to set.
+const PAUSE: Duration = Duration::from_millis(10);
+/// Between the model's turns from then on.
 const LULL: Duration = Duration::from_millis(1);
 const INTERRUPT_KEY: char = '\x03';
 const SUSPEND_KEY: char = '\x1a';
@@ -88,8 +92,10 @@ impl Relay {
     pub fn run(mut self) {
         let buffer = &mut vec![0; CHUNK];
         self.follow_job();
+        let mut had_output = false;
         loop {
-            let (rang, [device, master]) = self.wait();
+            let (rang, [device, master]) = self.wait(if had_output { PAUSE } else { LULL });
+            had_output = master.contains(PollFlags::POLLIN);
             if device.intersects(PollFlags::POLLHUP | PollFlags::POLLERR) || (rang && !self.obey(buffer)) {
                 return;
             }
@@ -97,7 +103,7 @@ impl Relay {
             if device.contains(PollFlags::POLLIN) {
                 self.take_input(buffer);
             }
-            if master.contains(PollFlags::POLLIN) {
+            if had_output {
                 self.take_output(buffer);
             } else if self.screen.has_work() && device.is_empty() {
                 self.screen.work_a_little();
@@ -107,7 +113,7 @@ impl Relay {
         }
     }
 
-    fn wait(&self) -> (bool, [PollFlags; 2]) {
+    fn wait(&self, before_work: Duration) -> (bool, [PollFlags; 2]) {
         let when = |condition: bool, flags| if condition { flags } else { PollFlags::empty() };
         let has_room = self.pty.input.len() < CHUNK || self.prompt.is_some();
         let listens = self.is_in_foreground && self.deaf_until.is_none() && has_room;
@@ -119,7 +125,7 @@ impl Relay {
         interests.extend(self.pty.watch().map(|watch| (watch, PollFlags::POLLIN)));
         let deadlines = [
             (!self.is_in_foreground).then(|| Instant::now() + GLANCE),
-            self.screen.has_work().then(|| Instant::now() + LULL),
+            self.screen.has_work().then(|| Instant::now() + before_work),
             self.wanted_since.map(|since| since + GRACE),
             self.prompt.as_ref().and_then(Prompt::deadline),
             self.keyboard.deadline(),
@@ -244,11 +250,17 @@ impl Relay {
         self.prompt.iter_mut().for_each(|prompt| prompt.draw(self.pending.len(), &self.device));
     }
 
-    /// Returns how much there was.
+    /// Returns how much there was. Each piece goes on at once, so that the terminal and the agent both keep working.
     fn take_output(&mut self, buffer: &mut [u8]) -> usize {
-        let output = self.pty.read(buffer);
-        self.show(output);
-        output.len()
+        let mut taken = 0;
+        loop {
+            let output = self.pty.read(buffer);
+            self.show(output);
+            taken += output.len();
+            if output.len() < BULK || taken >= CHUNK {
+                return taken;
+            }
+        }
     }
 
     fn show(&mut self, output: &[u8]) {
