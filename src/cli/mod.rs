@@ -12,6 +12,7 @@ mod output;
 mod pending;
 mod place;
 mod policy;
+mod progress;
 mod run;
 mod runs;
 mod suggest;

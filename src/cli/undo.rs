@@ -3,16 +3,15 @@
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
 
 use anstyle::AnsiColor;
 use anyhow::bail;
-use indicatif::{ProgressBar, ProgressStyle};
 use nix::sys::signal::Signal;
 
 use super::chosen::Chosen;
 use super::diff::is_bookkeeping;
 use super::output::{Output, short};
+use super::progress::Progress;
 use crate::scene::Scene;
 use crate::sys::signals::{self, Inbox};
 use crate::text::{self, counted};
@@ -20,8 +19,6 @@ use crate::undo::{Obstacle, Plan, Report, Undo, Verb};
 
 /// How many steps, and how many problems, are listed.
 const LISTED: usize = 40;
-/// An undo that takes longer shows its progress.
-const QUICK: Duration = Duration::from_millis(300);
 
 /// Put back the files that a run changed, and remove those that it made
 #[derive(clap::Args)]
@@ -143,17 +140,12 @@ fn confirm() -> anyhow::Result<bool> {
 /// Also returns the signal that stopped it.
 fn perform(undo: &Undo, plan: Plan, scene: &Scene) -> anyhow::Result<(Report, Option<i32>)> {
     let inbox = Inbox::catch(&[Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP])?;
-    let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} files, {eta} left")?;
-    let (bar, start, mut signal) = (ProgressBar::no_length().with_style(style), Instant::now(), None);
+    let (mut progress, mut signal) = (Progress::start(), None);
     let report = undo.perform(plan, scene, &mut |done, all| {
-        if start.elapsed() > QUICK {
-            bar.set_length(all as u64);
-            bar.set_position(done as u64);
-        }
+        progress.show(done, all);
         signal = inbox.next().map(|received| received.signal);
         signal.is_none()
     });
-    bar.finish_and_clear();
     Ok((report?, signal))
 }
 

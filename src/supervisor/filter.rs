@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use nix::errno::Errno;
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
-    sock_filter,
 };
 use syscalls::Sysno;
 
+use super::bpf::{JUMP, RETURN, branch, load, statement, tighten};
 use super::call::{Call, Outcome};
 
 pub type Handler = fn(&Call) -> Outcome;
@@ -115,22 +115,6 @@ const ARCHITECTURE_AT: u32 = 4;
 const ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
 const ABSENT: u32 = libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32;
 
-const RETURN: u16 = (libc::BPF_RET | libc::BPF_K) as u16;
-const JUMP: u16 = (libc::BPF_JMP | libc::BPF_JA) as u16;
-
-fn statement(code: u16, k: u32) -> sock_filter {
-    sock_filter { code, jt: 0, jf: 0, k }
-}
-
-fn load(offset: u32) -> sock_filter {
-    statement((libc::BPF_LD | libc::BPF_W | libc::BPF_ABS) as u16, offset)
-}
-
-/// Skips `skipped` instructions if the comparison with `k` holds.
-fn branch(comparison: u32, k: u32, skipped: u8) -> sock_filter {
-    sock_filter { code: (libc::BPF_JMP | comparison | libc::BPF_K) as u16, jt: skipped, jf: 0, k }
-}
-
 /// Most syscalls get their action from a binary search on their number. The kernel runs a new filter for every number
 /// to learn which it always allows, so a plain list would slow each start down.
 pub fn compile(rows: Vec<Row>) -> anyhow::Result<(BpfProgram, Handlers)> {
@@ -162,7 +146,7 @@ pub fn compile(rows: Vec<Row>) -> anyhow::Result<(BpfProgram, Handlers)> {
     ranges.dedup_by_key(|&mut (_, action)| action);
     let check_architecture = [load(ARCHITECTURE_AT), branch(libc::BPF_JEQ, ARCHITECTURE, 1), statement(RETURN, ABSENT)];
     let program = [&check_architecture[..], &[load(NUMBER_AT)], &search(&ranges, 0)?, &by_arguments(rules)?].concat();
-    Ok((program, handlers))
+    Ok((tighten(&program), handlers))
 }
 
 /// The first of some consecutive syscall numbers, and their action.

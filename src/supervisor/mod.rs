@@ -5,6 +5,7 @@
 
 mod abilities;
 mod attributes;
+mod bpf;
 mod call;
 mod change;
 mod denial;

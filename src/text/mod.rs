@@ -11,7 +11,7 @@ use std::io;
 
 pub use escape::escape;
 pub use mask::{MASK, mask, mask_words};
-pub use phrase::{clip, counted, elapsed, times};
+pub use phrase::{clip, counted, elapsed, size, times};
 pub use quote::{inert_json, json_line, toml_string};
 pub use spell::spell;
 pub use wildcard::{fits, fits_by};

@@ -10,6 +10,14 @@ pub fn times(count: u64) -> String {
     if count > 1 { format!(" ({count} times)") } else { String::new() }
 }
 
+/// "12 B", "3.40 MB".
+pub fn size(bytes: u64) -> String {
+    match bytes.checked_ilog(1000).unwrap_or(0) {
+        0 => format!("{bytes} B"),
+        power => format!("{:.2} {}B", bytes as f64 / 1000u64.pow(power) as f64, &"kMGTPE"[power as usize - 1..][..1]),
+    }
+}
+
 /// "0.4s", "3m07s", "2h05m".
 pub fn elapsed(seconds: f64) -> String {
     match seconds as u64 {

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 use std::fs::Metadata;
 
-use crate::text::counted;
+use crate::text::{counted, size};
 
 #[derive(Default)]
 pub struct Tally {
@@ -29,8 +29,7 @@ impl Display for Tally {
             return out.write_str("more files than guard can look through in a few seconds");
         }
         let at_least = if is_partial { "at least " } else { "" };
-
-        write!(out, "{at_least}{} ({}); ", counted(files, "file"), indicatif::DecimalBytes(bytes))?;
+        write!(out, "{at_least}{} ({}); ", counted(files, "file"), size(bytes))?;
         match (unrestorable, files) {
             (0, _) if is_partial => out.write_str("git can restore those counted"),
             (0, 1) => out.write_str("git can restore it"),

@@ -4,28 +4,24 @@ use std::hash::{BuildHasher, RandomState};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use ipnet::IpNet;
-use libc::{
-    BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, SKF_AD_HATYPE, SKF_AD_OFF, SKF_AD_PROTOCOL, SKF_NET_OFF,
-};
+use libc::{BPF_JEQ, SKF_AD_HATYPE, SKF_AD_OFF, SKF_AD_PROTOCOL, SKF_NET_OFF};
 use seccompiler::sock_filter;
 
 use super::local::{LOOPBACK_INTERFACE, Local};
 use super::socket::Socket;
+use crate::supervisor::bpf::{RETURN, branch, load, statement};
 use crate::sys::socket as sys;
 
 /// Past this many instructions, a socket forgets the peers that it was first to send to.
 const LONGEST: usize = 512;
-const ACCEPT: sock_filter = sock_filter { code: (BPF_RET | BPF_K) as u16, jt: 0, jf: 0, k: u32::MAX };
-const DROP: sock_filter = sock_filter { k: 0, ..ACCEPT };
+const ACCEPT: sock_filter = statement(RETURN, u32::MAX);
+const DROP: sock_filter = statement(RETURN, 0);
 
 /// Accepts a packet in which each of these offsets has its value, and goes on otherwise.
 fn clause(tests: &[(i32, u32)]) -> Vec<sock_filter> {
     let test = |(index, &(offset, value)): (usize, &(i32, u32))| {
         let to_next_clause = 2 * (tests.len() - index) as u8 - 1;
-        [
-            sock_filter { code: (BPF_LD | BPF_W | BPF_ABS) as u16, jt: 0, jf: 0, k: offset as u32 },
-            sock_filter { code: (BPF_JMP | BPF_JEQ | BPF_K) as u16, jt: 0, jf: to_next_clause, k: value },
-        ]
+        [load(offset as u32), sock_filter { jf: to_next_clause, ..branch(BPF_JEQ, value, 0) }]
     };
     tests.iter().enumerate().flat_map(test).chain([ACCEPT]).collect()
 }
