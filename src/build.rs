@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use toml::{Table, Value};
 
@@ -19,7 +20,7 @@ const ENTRY_PATTERNS: [&str; 4] = ["read_only", "ordinary", "effects", "covers"]
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=policies");
     let out = PathBuf::from(std::env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
-    link_for_a_quick_start()?;
+    link_for_a_quick_start(&out)?;
     for name in ["places", "credentials", "startup"] {
         let table = read(Path::new(&format!("policies/{name}.toml")))?;
         fs::write(out.join(format!("{name}.json")), serde_json::to_string(&table)?)?;
@@ -30,13 +31,23 @@ fn main() -> Result<()> {
     index_commands(&out)
 }
 
-/// Relocating 30,000 pointers and loading libgcc_s would take a fifth of the time that guard needs to start.
-fn link_for_a_quick_start() -> Result<()> {
-    if std::env::var("CARGO_CFG_TARGET_ENV")? == "gnu"
-        && !std::env::var("CARGO_CFG_TARGET_FEATURE")?.contains("crt-static")
-    {
-        println!("cargo::rustc-link-arg-bins=-no-pie");
-        println!("cargo::rustc-link-arg-bins=-Wl,--push-state,--whole-archive,-l:libgcc_eh.a,--pop-state");
+/// Loading libraries and relocating 30,000 pointers would take a third of the time that guard needs to start.
+fn link_for_a_quick_start(out: &Path) -> Result<()> {
+    let variable = std::env::var;
+    if variable("CARGO_CFG_TARGET_ENV")? != "gnu" || variable("CARGO_CFG_TARGET_FEATURE")?.contains("crt-static") {
+        return Ok(());
+    }
+    println!("cargo::rustc-link-arg-bins=-no-pie");
+    let linker = variable("RUSTC_LINKER").unwrap_or_else(|_| "cc".into());
+    // It repeats the bare name of a file that it does not have.
+    let has_archive = Command::new(linker).arg("-print-file-name=libc.a").output()?.stdout.starts_with(b"/");
+    if has_archive {
+        // A package cannot ask for `crt-static`. So the shared libraries that rustc names are scripts that name archives.
+        for name in ["c", "m", "gcc_s"] {
+            fs::write(out.join(format!("lib{name}.so")), "GROUP(-l:libc.a -l:libm.a -l:libgcc_eh.a -l:libgcc.a)")?;
+        }
+        println!("cargo::rustc-link-arg-bins=-L{}", out.display());
+        println!("cargo::rustc-link-arg-bins=-static");
     }
     Ok(())
 }
