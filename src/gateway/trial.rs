@@ -122,6 +122,7 @@ impl<'a> Trial<'a> {
                 self.weigh(part, findings);
                 continue;
             };
+            self.verdict.is_carrier |= position == 0 && inner.carrier;
             let is_frame = position == 0 && command.stage == Stage::Check;
             self.is_launched = self.gateway.launched.get().is_some_and(|all| all.iter().any(|own| is_same(own, inner)));
             if is_frame || inner.carrier || self.is_launched {

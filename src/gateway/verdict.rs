@@ -67,6 +67,8 @@ pub struct Verdict {
     pub reason: String,
     /// A denial that the caller is not told about and the summary leaves out: an agent's start-up probe.
     pub silent: bool,
+    /// The request starts a shell, or the like, that only carries commands.
+    pub is_carrier: bool,
 }
 
 /// The decision on one part of a request.

@@ -41,12 +41,13 @@ pub struct Denial {
 }
 
 impl Denial {
-    /// Of the request and of the reason, which may hold the user's message. A pipe takes such a line in one piece.
-    const MOST_CHARACTERS: [usize; 2] = [300, 600];
+    /// A pipe takes a line with both in one piece. The reason may hold the user's message.
+    const LONGEST_REQUEST: usize = 300;
+    const LONGEST_REASON: usize = 600;
 
     pub fn new(what: impl ToString, reason: &str) -> Self {
-        let (what, reason) = (text::show(what), text::show(reason));
-        let [what, reason] = [(&what, 0), (&reason, 1)].map(|(part, at)| clip(part, Self::MOST_CHARACTERS[at]));
+        let what = clip(&text::show(what), Self::LONGEST_REQUEST);
+        let reason = clip(&text::show(reason), Self::LONGEST_REASON);
         Self { line: Some(format!("guard: denied: {what}: {reason}\n")) }
     }
 }
@@ -78,12 +79,6 @@ impl Session {
             ..Verdict::default()
         };
         self.conclude(request, verdict, caller).err().unwrap_or(Denial { line: None })
-    }
-
-    /// Whether `request` starts a shell, or the like, that carries commands for a known agent.
-    pub fn is_agents_shell(&self, request: &Request) -> bool {
-        let (Request::Shell(command), Some(_)) = (request, &self.context.policy.profile) else { return false };
-        matches!(crate::shell::unfold(command, &self.context.scene).first(), Some(Request::Shell(own)) if own.carrier)
     }
 
     /// Denies a call that is no tool request.

@@ -164,9 +164,12 @@ impl<'a> Call<'a> {
             .map_err(|errno| *errno)
     }
 
-    /// Whether the status has been read, and shows no other thread.
-    pub(super) fn is_known_to_be_alone(&self) -> bool {
-        matches!(self.status.get(), Some(Ok(status)) if status.number("Threads", 10) == Ok(1))
+    /// Whether the caller is the only thread of its process.
+    pub(super) fn is_alone(&self) -> bool {
+        match self.status.get() {
+            Some(Ok(status)) => status.number("Threads", 10) == Ok(1),
+            _ => !self.can_swap_descriptors(),
+        }
     }
 
     /// A copy of one of the caller's descriptors. `ENOSYS` where `pidfd_getfd` is refused.

@@ -78,8 +78,9 @@ fn exec(call: &Call, base: RawFd, first: usize, flags: i32) -> Outcome {
         stage: if is_launch { Stage::Launch } else { Stage::Exec },
         ..Command::default()
     });
-    if let Err(errno) = call.decide(&request) {
-        let is_tool_call = !is_launch && supervisor.session.is_agents_shell(&request);
+    let verdict = call.judge(&request);
+    let is_tool_call = verdict.is_carrier && !is_launch && supervisor.session.context.policy.profile.is_some();
+    if let Err(errno) = call.settle(&request, verdict) {
         return if is_tool_call { super::denial::end_with_line(call, errno) } else { Err(errno) };
     }
     // Asked while the calling thread still exists.

@@ -10,7 +10,7 @@ use nix::fcntl::AT_FDCWD;
 use super::call::Call;
 use super::located::{found, path_of};
 use super::proc_access;
-use super::resolve::{climbs, descend};
+use super::resolve::{Links, climbs, descend, in_one_step};
 use crate::request::{File, Request};
 use crate::sys::fs;
 
@@ -35,15 +35,12 @@ pub fn open(call: &Call, base: RawFd, path: &[u8], flags: i32) -> Option<nix::Re
 /// The open file, and its path if that is evident.
 fn reach(start: Option<BorrowedFd>, path: &[u8], flags: i32) -> nix::Result<(OwnedFd, Option<PathBuf>)> {
     let open = |resolve| fs::open_inert(start.unwrap_or(AT_FDCWD), path, flags, resolve);
-    match open(libc::RESOLVE_NO_SYMLINKS) {
-        Ok(fd) if start.is_none() && !climbs(path) => {
-            let mut named = PathBuf::with_capacity(path.len());
-            named.push("/");
-            descend(&mut named, path);
-            Ok((fd, Some(named)))
-        }
-        // A link means the same to guard as to the caller unless it leads through /proc, which is another mount.
-        Err(Errno::ELOOP) if start.is_none() => Ok((open(libc::RESOLVE_NO_XDEV)?, None)),
-        opened => Ok((opened?, None)),
-    }
+    let (fd, links) = in_one_step(start.is_none(), open)?;
+    let named = (matches!(links, Links::None) && start.is_none() && !climbs(path)).then(|| {
+        let mut named = PathBuf::with_capacity(path.len());
+        named.push("/");
+        descend(&mut named, path);
+        named
+    });
+    Ok((fd, named))
 }

@@ -86,8 +86,9 @@ impl Pool {
         !self.is_frugal && self.traffic.is_crowded()
     }
 
-    pub fn has_other_cores(&self) -> bool {
-        self.cores > 1
+    /// Whether the kernel is likely to move a caller to an idle CPU as it gives it a descriptor.
+    pub fn would_move_caller(&self) -> bool {
+        self.cores > 1 && !self.traffic.is_parallel() && !self.traffic.is_reading()
     }
 
     /// Returns when this thread should receive again, or false if it should end.
@@ -211,7 +212,7 @@ fn serve(supervisor: &Arc<Supervisor>, notification: Notification) -> bool {
         std::thread::sleep(Duration::from_millis(2));
         outcome = handle(&call, notification.number);
     }
-    supervisor.pool.traffic.count_answer(matches!(outcome, Ok(Reply::Descriptor { .. })));
+    supervisor.pool.traffic.count_answer(matches!(outcome, Ok(Reply::Descriptor { .. })) && !call.holds_tree());
     call.finish(outcome);
     call.has_stepped_aside()
 }

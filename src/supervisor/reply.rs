@@ -39,8 +39,7 @@ impl Call<'_> {
         let install = || self.supervisor.listener.install(self.id(), fd.as_fd(), None, close_on_exec);
         // The kernel would move the caller to an idle CPU just to take the descriptor. A caller with other threads is
         // left alone, since those could see that it is held.
-        let is_held =
-            self.wake() == Wake::Here && self.supervisor.pool.has_other_cores() && self.is_known_to_be_alone();
+        let is_held = self.supervisor.pool.would_move_caller() && self.is_alone();
         let installed = if is_held { process::while_on_this_cpu(self.tid(), install) } else { install() };
         // Before the caller goes on: guard's copy would hold a lock, a FIFO or a "text file busy" too long.
         drop(fd);

@@ -57,6 +57,27 @@ impl Directory {
     }
 }
 
+pub(super) enum Links {
+    None,
+    Followed,
+}
+
+/// Has the kernel `open` a path under restrictions that make it mean the same to guard as to the caller. `ELOOP` leaves
+/// the path to a walk.
+pub(super) fn in_one_step(
+    is_absolute: bool,
+    open: impl Fn(u64) -> nix::Result<OwnedFd>,
+) -> nix::Result<(OwnedFd, Links)> {
+    match open(libc::RESOLVE_NO_SYMLINKS) {
+        // Only a link that leads through /proc can differ, and that is another mount.
+        Err(Errno::ELOOP) if is_absolute => match open(libc::RESOLVE_NO_XDEV) {
+            Ok(fd) => Ok((fd, Links::Followed)),
+            Err(errno) => Err(if errno == Errno::ENOENT { errno } else { Errno::ELOOP }),
+        },
+        opened => opened.map(|fd| (fd, Links::None)),
+    }
+}
+
 /// Where `..` leads depends on where a directory is at that moment, so only the kernel can name the result.
 pub(super) fn climbs(components: &[u8]) -> bool {
     components.split(|&byte| byte == b'/').any(|component| component == b"..")
@@ -195,14 +216,11 @@ impl Walk<'_, '_> {
             if self.root.is_none() {
                 let from = here.as_ref().map_or(AT_FDCWD, |here| here.fd.as_fd());
                 let open = |resolve| self.call.as_caller(|| fs::open(from, &rest[..], DIRECTORY, 0, resolve));
-                match open(libc::RESOLVE_NO_SYMLINKS) {
-                    Ok(fd) => return Directory::reached(fd, here.map_or_else(|| "/".into(), |here| here.path), &rest),
-                    // A link means the same to guard as to the caller unless it leads through /proc, which is another mount.
-                    Err(Errno::ELOOP) if here.is_none() => match open(libc::RESOLVE_NO_XDEV) {
-                        Ok(fd) => return Directory::named(fd),
-                        Err(Errno::ENOENT) => return Err(Errno::ENOENT),
-                        Err(_) => {}
-                    },
+                match in_one_step(here.is_none(), open) {
+                    Ok((fd, Links::Followed)) => return Directory::named(fd),
+                    Ok((fd, Links::None)) => {
+                        return Directory::reached(fd, here.map_or_else(|| "/".into(), |here| here.path), &rest);
+                    }
                     Err(Errno::ELOOP | Errno::EACCES | Errno::ENAMETOOLONG) => {}
                     Err(errno) => return Err(errno),
                 }

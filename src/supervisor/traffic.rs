@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 /// For how many calls a sign of a crowd counts.
 const MEMORY: u64 = 200;
-/// So many descriptors in a row count as a crowd: with a second thread at hand, the kernel stops moving the caller to
+/// So many opens for reading in a row count as a crowd: with a second thread at hand, the kernel stops moving the caller to
 /// an idle CPU for each.
 const BUSY_STREAK: u32 = 8;
 
@@ -17,7 +17,7 @@ pub struct Traffic {
     /// The values of `received` up to which the run counts as crowded, and as parallel.
     crowded_until: AtomicU64,
     parallel_until: AtomicU64,
-    /// How many of the latest calls were answered with a descriptor.
+    /// How many of the latest calls opened a file for reading.
     streak: AtomicU32,
 }
 
@@ -37,6 +37,10 @@ impl Traffic {
         self.received() < self.parallel_until.load(Relaxed)
     }
 
+    pub fn is_reading(&self) -> bool {
+        self.streak.load(Relaxed) > BUSY_STREAK
+    }
+
     pub fn count_call(&self, caller: u32) {
         let until = self.received.fetch_add(1, Relaxed) + MEMORY;
         let last = self.callers[0].swap(caller, Relaxed);
@@ -49,8 +53,8 @@ impl Traffic {
         }
     }
 
-    pub fn count_answer(&self, is_descriptor: bool) {
-        if !is_descriptor {
+    pub fn count_answer(&self, is_read: bool) {
+        if !is_read {
             self.streak.store(0, Relaxed);
         } else if self.streak.fetch_add(1, Relaxed) >= BUSY_STREAK {
             self.crowded_until.store(self.received() + MEMORY, Relaxed);

@@ -69,7 +69,19 @@ fn read_from_start(file: BorrowedFd) -> nix::Result<Vec<u8>> {
 
 /// The ids of all processes.
 pub fn processes() -> impl Iterator<Item = u32> {
-    std::fs::read_dir("/proc").into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+    numbers_in("/proc".into())
+}
+
+/// The entries of a directory in `/proc/PID`, such as `task` or `fd`.
+pub fn numbered(pid: u32, directory: &str) -> impl Iterator<Item = u32> + use<> {
+    numbers_in(format!("/proc/{pid}/{directory}"))
+}
+
+fn numbers_in(directory: String) -> impl Iterator<Item = u32> {
+    std::fs::read_dir(directory)
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
 }
 
 /// A file of `Key: value` lines: `status`, or one in `fdinfo`.

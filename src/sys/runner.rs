@@ -200,6 +200,7 @@ fn nonblocking(pipe: Option<impl Into<OwnedFd>>) -> io::Result<Option<File>> {
 fn kill_tree(root: u32) {
     const PATIENCE: Duration = Duration::from_secs(2);
     let is_live_child = |pid: &u32| {
+        // This thread has closed its copy of the descriptors that `Summary::of` reads through.
         let text = std::fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
         Summary::parse(&String::from_utf8_lossy(&text)).is_some_and(|found| found.parent == root && !found.is_zombie)
     };

@@ -35,9 +35,8 @@ pub fn admit(stream: &UnixStream) -> Result<u32, &'static str> {
 }
 
 fn is_supervisor(pid: u32) -> bool {
-    let mut threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    threads.any(|thread| {
-        let name = procfs::read(pid, format_args!("task/{}/comm", thread.file_name().display()));
+    procfs::numbered(pid, "task").any(|thread| {
+        let name = procfs::read(pid, format_args!("task/{thread}/comm"));
         name.is_ok_and(|name| name.trim_ascii_end() == SUPERVISOR_THREAD.as_bytes())
     })
 }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::socket::Id;
 use crate::supervisor::processes::Processes;
-use crate::sys::procfs;
+use crate::sys::procfs::{self, numbered};
 
 /// A descriptor of a thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,12 +21,6 @@ impl Holder {
         let link = procfs::read_link(self.thread, format_args!("fd/{}", self.fd)).ok()?;
         link.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
     }
-}
-
-/// The entries of a directory in `/proc/PID` that are numbers.
-pub fn numbered(pid: u32, directory: &str) -> impl Iterator<Item = u32> + use<> {
-    let entries = std::fs::read_dir(format!("/proc/{pid}/{directory}")).into_iter().flatten();
-    entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
 }
 
 /// One holder for each socket of the run.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use nix::errno::Errno;
 use parking_lot::Mutex;
 
-use super::holders::{Holder, numbered};
+use super::holders::Holder;
 use super::socket::Id;
 use super::wait_until;
 use crate::request::Caller;
@@ -85,7 +85,8 @@ impl Waiting<'_> {
         }
         let mut halted = vec![self.thread];
         // A thread may start another before it stops.
-        while let fresh = numbered(self.pid, "task").filter(|thread| !halted.contains(thread)).collect::<Vec<_>>()
+        while let fresh =
+            procfs::numbered(self.pid, "task").filter(|thread| !halted.contains(thread)).collect::<Vec<_>>()
             && !fresh.is_empty()
         {
             // The last tracer may still be on its way out.
