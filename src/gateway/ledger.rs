@@ -134,7 +134,7 @@ impl Ledger {
         let is_recent = |refusal: &&Refusal| refusal.at.elapsed() < RETRY_WINDOW;
         self.refusals.lock().back().filter(is_recent)?;
         let mut ends = changes_of(part, caller, scene);
-        ends.extend(stand_in::target_of(part, scene));
+        ends.extend(stand_in::target_of(part, caller, scene));
         let is_retry = |subject: &Request| match (subject, part) {
             (Request::Shell(shown), Request::Shell(command)) => is_same(shown, command),
             (Request::Edit(shown), Request::Edit(edit)) => {

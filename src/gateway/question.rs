@@ -71,7 +71,7 @@ impl Gateway {
     pub(super) fn about_targets(&self, verdict: &Verdict, caller: &dyn Caller) -> Verdict {
         let mut verdict = verdict.clone();
         for subject in &mut verdict.subjects {
-            let Some(target) = stand_in::target_of(subject, &self.context.scene) else { continue };
+            let Some(target) = stand_in::target_of(subject, caller, &self.context.scene) else { continue };
             let mut trial = Trial::new(self, caller);
             trial.weigh(&target, trial.inspect(&target));
             if trial.verdict.asked {

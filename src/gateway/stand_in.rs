@@ -1,23 +1,42 @@
 //! Temporary files that stand in for another. Programs save `F` by writing `F.tmp.812` and renaming it, and that is
 //! one intent.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use crate::request::{Edit, File, Request};
-use crate::scene::Scene;
+use crate::request::{Caller, Edit, File, Request};
+use crate::scene::{Scene, resolve};
 
 /// Endings that mark a temporary file by themselves.
 const SURE: [&str; 2] = ["tmp", "temp"];
 /// Endings that mark one only beside an existing file: `Cargo.lock` stands in for nothing.
-const LIKELY: [&str; 8] = ["lock", "new", "swp", "swx", "part", "partial", "bak", "pending"];
+const LIKELY: [&str; 9] = ["lock", "new", "swp", "swx", "swpx", "part", "partial", "bak", "pending"];
+/// What editors and SQLite put after the name of an existing file, with no dot.
+const ATTACHED: [&str; 4] = ["~", "-journal", "-wal", "-shm"];
+/// Prefixes, and how many random characters follow: those of `sed -i`, `perl -i` and `ln -f`, and those of libraries.
+const OF_EDITORS: [(&str, usize); 3] = [("sed", 6), ("XX", 6), ("Cu", 6)];
+const OF_LIBRARIES: [(&str, usize); 5] = [("tmp", 6), ("tmp.", 6), ("tmp", 8), ("tmp.", 10), ("goutputstream-", 6)];
 
 /// The write to the file that `part`'s file stands in for. Only a file that this run makes can be a stand-in.
-pub fn target_of(part: &Request, scene: &Scene) -> Option<Request> {
+pub fn target_of(part: &Request, caller: &dyn Caller, scene: &Scene) -> Option<Request> {
     let Request::Edit(Edit { file, .. }) = part else { return None };
     if file.found.is_some_and(|found| !scene.created.contains(found.id)) {
         return None;
     }
-    Some(Request::Edit(Edit::writing(File::at(stands_for(&file.path)?))))
+    let target = stands_for(&file.path).or_else(|| named_beside(&file.path, caller))?;
+    Some(Request::Edit(Edit::writing(File::at(target))))
+}
+
+/// For the temporary file of `sed -i` and its like, the last file beside it that the caller's arguments name.
+fn named_beside(temporary: &Path, caller: &dyn Caller) -> Option<PathBuf> {
+    const MOST_ARGUMENTS: usize = 64;
+    let cwd = is_named_by(temporary, &OF_EDITORS).then(|| caller.cwd())?;
+    let beside = |word: OsString| {
+        let named = (!word.as_encoded_bytes().starts_with(b"-")).then(|| cwd.join(word))?;
+        let file = temporary.with_file_name(named.file_name()?);
+        (!file.is_dir() && file.parent()? == resolve(named.parent()?)).then_some(file)
+    };
+    caller.arguments().into_iter().skip(1).rev().take(MOST_ARGUMENTS).find_map(beside)
 }
 
 fn stands_for(path: &Path) -> Option<PathBuf> {
@@ -28,7 +47,7 @@ fn stands_for(path: &Path) -> Option<PathBuf> {
             .map(|name| path.with_file_name(name))
             .find(|path| path.symlink_metadata().is_ok_and(|found| !found.is_dir()))
     };
-    if let Some(stem) = name.strip_suffix('~') {
+    if let Some(stem) = ATTACHED.into_iter().find_map(|ending| name.strip_suffix(ending)) {
         return existing(stem);
     }
     let (mut stem, mut is_sure) = (name, false);
@@ -65,12 +84,16 @@ fn looks_random(text: &str) -> bool {
 pub fn is_anonymous(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let name = name.trim_start_matches('.');
-    let is_made_by = |(prefix, length): (&str, usize)| name.starts_with(prefix) && name.len() == prefix.len() + length;
-    [("sed", 6), ("XX", 6), ("tmp", 6), ("tmp.", 6), ("tmp", 8), ("tmp.", 10), ("goutputstream-", 6)]
-        .into_iter()
-        .any(is_made_by)
+    is_named_by(path, &OF_EDITORS)
+        || is_named_by(path, &OF_LIBRARIES)
         || SURE
             .into_iter()
             .any(|marker| name.strip_prefix(marker).is_some_and(|rest| looks_random(rest.trim_start_matches('.'))))
         || (name.starts_with("tmp") && name.ends_with(".tmp"))
+}
+
+fn is_named_by(path: &Path, makers: &[(&str, usize)]) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let name = name.trim_start_matches('.');
+    makers.iter().any(|(prefix, length)| name.starts_with(prefix) && name.len() == prefix.len() + length)
 }

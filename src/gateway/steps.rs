@@ -91,8 +91,7 @@ impl Trial<'_> {
     /// Not what git ignores or already tracks, nor the temporary file through which an existing one is saved.
     fn is_new_work(&self, part: &Request) -> bool {
         let context = &self.gateway.context;
-        let saves_another =
-            || matches!(stand_in::target_of(part, &context.scene), Some(Request::Edit(edit)) if edit.op == Op::Write);
+        let saves_another = || matches!(stand_in::target_of(part, self.caller, &context.scene), Some(Request::Edit(edit)) if edit.op == Op::Write);
         let is_new = |path| context.places.is_new_work(path) && !context.scene.is_tracked(path);
         path_of(part).is_some_and(|path| is_new(path) && !stand_in::is_anonymous(path)) && !saves_another()
     }
@@ -104,7 +103,7 @@ impl Trial<'_> {
             return ruling;
         }
         self.permitted_by_grant(claim).or_else(|| self.deferred(claim)).or_else(|| {
-            let target = stand_in::target_of(claim.part, &self.gateway.context.scene)?;
+            let target = stand_in::target_of(claim.part, self.caller, &self.gateway.context.scene)?;
             let claim = Claim { part: &target, ..*claim };
             self.permitted_by_rule(&claim).or_else(|| self.permitted_by_grant(&claim))
         })

@@ -28,6 +28,11 @@ pub trait Caller {
     /// Its working directory.
     fn cwd(&self) -> PathBuf;
 
+    /// The arguments of the program that it runs, which that program can rewrite.
+    fn arguments(&self) -> Vec<OsString> {
+        Vec::new()
+    }
+
     /// Its environment; for an exec, the new program's.
     fn environment(&self) -> Vec<(OsString, OsString)>;
 
@@ -35,6 +40,7 @@ pub trait Caller {
     fn variable(&self, name: &str) -> Option<OsString> {
         self.environment().into_iter().find(|(key, _)| key == name).map(|(_, value)| value)
     }
+
     /// Whether its call is still waiting for a verdict.
     fn is_waiting(&self) -> bool;
 

@@ -320,6 +320,10 @@ impl Caller for Call<'_> {
         procfs::read_link(self.tid(), "cwd").unwrap_or_default().into()
     }
 
+    fn arguments(&self) -> Vec<OsString> {
+        super::exec::split_strings(&procfs::read(self.tid(), "cmdline").unwrap_or_default())
+    }
+
     fn environment(&self) -> Vec<(OsString, OsString)> {
         variables(&match self.new_environment.get() {
             Some(address) => super::exec::read_strings(self, address).unwrap_or_default(),

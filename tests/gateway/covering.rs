@@ -145,12 +145,27 @@ fn saving_through_a_temporary_file_asks_once() {
     for script in [
         "echo new >$OUT/keep.tmp.$$; mv $OUT/keep.tmp.$$ $OUT/keep",
         "sed -i s/keep/new/ $OUT/keep",
+        "cd $OUT; sed -i.bak s/keep/new/ keep",
+        "echo new >target; ln -sf $PWD/target $OUT/keep",
+        "python3 -c \"import os; p = os.environ['OUT'] + '/keep'; [open(p + end, 'w').write('new\\n') for end in ('', '-journal', '-wal')]\"",
         "python3 -c \"import os, tempfile; d = os.environ['OUT']; f, n = tempfile.mkstemp(dir=d); os.write(f, b'new\\n'); os.rename(n, d + '/keep')\"",
     ] {
         let world = World::new();
         run_answering(&world, script, &[], &["approve"]);
         assert_eq!(world.text(world.outside.join("keep")), "new\n");
     }
+}
+
+#[test]
+fn an_edit_in_place_is_a_request_about_the_file_that_it_names() {
+    let world = World::new();
+    run_answering(&world, "sed -i s/rc/new/ ~/.bashrc", &[], &["approve"]);
+    assert_eq!(world.text("../.bashrc"), "# new\n");
+    world.native("echo a >~/a; echo a >~/b");
+    world.run("sed -i s/a/new/ ~/a", &["--allow", "edit(~/a)"]).succeeded();
+    world.assert_quiet();
+    world.run("sed -i s/a/x/ ~/b ~/a", &["--allow", "edit(~/a)"]);
+    assert_eq!(world.text("../b"), "a\n");
 }
 
 #[test]

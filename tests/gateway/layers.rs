@@ -24,6 +24,21 @@ fn the_last_layer_sets_a_value_and_lists_add_up() {
 }
 
 #[test]
+fn the_systems_policy_comes_before_the_users() {
+    let world = World::new();
+    world.put("etc/guard/policy.toml", "mode = 'plan'\n[rules]\ndeny = ['shell(pwd)']");
+    let decisions = || {
+        let checks = "for line in make pwd; do $0 check $line >/dev/null; echo $?; done";
+        let script = format!("mount --bind etc /etc && {checks}");
+        let argv = ["unshare", "--map-root-user", "--mount", "sh", "-c", &script, world.guard.to_str().unwrap()];
+        world.finish(world.start(&argv), "").succeeded().stdout
+    };
+    assert_eq!(decisions(), "4\n4\n");
+    user_policy(&world, "mode = 'auto-run'\n[rules]\nallow = ['shell(pwd)']");
+    assert_eq!(decisions(), "0\n4\n");
+}
+
+#[test]
 fn extends_finds_files_beside_the_policy_and_comes_first() {
     let world = World::new();
     user_policy(&world, "mode = 'manual'\nextends = ['team/base.toml', 'rust']");

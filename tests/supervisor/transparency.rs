@@ -38,6 +38,25 @@ print(errno(os.open, 'never', os.O_CREAT), os.path.exists('never'))",
 }
 
 #[test]
+fn a_caller_keeps_the_cpus_that_it_may_run_on() {
+    assert_same(&python(
+        "import sys, threading
+def work(cpus):
+    for number in range(200):
+        open(f'made{number % 9}', 'w').close(); open('src/a.txt').close()
+        assert os.sched_getaffinity(0) == cpus
+def watch():
+    while not done:
+        seen.add(frozenset(os.sched_getaffinity(os.getpid())))
+cpus = os.sched_getaffinity(0)
+for chosen in cpus, {min(cpus)}, {max(cpus)}, cpus:
+    os.sched_setaffinity(0, chosen); work(chosen)
+done, seen, watcher = False, {frozenset(cpus)}, threading.Thread(target=watch)
+sys.setswitchinterval(1e-5); watcher.start(); work(cpus); done = True; print(len(seen))",
+    ));
+}
+
+#[test]
 fn proc_self_is_the_callers() {
     assert_same(
         "sh -c 'cat /proc/self/comm /proc/thread-self/comm; grep -c /grep /proc/self/maps; head -c 20 /proc/self/cmdline'

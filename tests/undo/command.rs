@@ -1,7 +1,7 @@
 //! `guard undo` as a person uses it.
 
 use super::{assert_state, damage, state, undo};
-use crate::support::{Outcome, World};
+use crate::support::{Outcome, World, assert_holds};
 
 fn on_terminal(world: &World, typed: &str) -> Outcome {
     let line = format!("{} undo", world.guard.display());
@@ -45,6 +45,16 @@ fn paths_are_undone_by_their_old_or_new_names_and_the_rest_later() {
     assert!(undo(&world, &["--path", "nowhere"]).succeeded().stderr.contains("nothing to undo"));
     undo(&world, &[]).succeeded();
     assert_state(&world, &before, "");
+}
+
+#[test]
+fn a_long_undo_shows_its_progress_and_then_clears_it() {
+    let world = World::new();
+    damage(&world, "touch made{1..6}");
+    let slowly = "strace -qqq -o /dev/null -e unlinkat -e inject=unlinkat:delay_enter=150ms";
+    let line = format!("{slowly} {} undo --yes", world.guard.display());
+    let shown = world.finish(world.start(&["script", "-qec", &line, "/dev/null"]), "").succeeded().stdout;
+    assert_holds(&shown, &["█░", " 5/6 files", "\r\x1b[Kguard: reverted 6 files"]);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use super::atlas::Atlas;
 use super::data::{self, PLACES};
 use crate::policy::{Mode, Profile};
 use crate::request::{Caller, Destination, Edit, Op, Process, Request};
-use crate::scene::{Scene, read_regular};
+use crate::scene::Scene;
 use crate::text;
 
 /// How long a process of the agent counts as starting up. A later read of `.env` is the model's doing, and the user may
@@ -18,7 +18,7 @@ const START_UP: Duration = Duration::from_secs(30);
 /// The unit of a process's start time, on every architecture that guard runs on.
 const MILLISECONDS_PER_TICK: u64 = 10;
 /// A command with a longer line is no mere look for updates.
-const LONGEST_LINE: u64 = 64 << 10;
+const LONGEST_LINE: usize = 64 << 10;
 
 #[derive(Default)]
 pub struct Probes {
@@ -71,8 +71,8 @@ impl Probes {
 
 /// Whether the caller's command needs no network, except to look for a newer version of its program.
 fn checks_for_updates(caller: &dyn Caller) -> bool {
-    let words = read_regular(format!("/proc/{}/cmdline", caller.pid()).as_ref(), LONGEST_LINE).unwrap_or_default();
-    let line = String::from_utf8_lossy(&words).replace('\0', " ");
+    let words = Some(caller.arguments().join(" ".as_ref())).filter(|words| words.len() <= LONGEST_LINE);
+    let line = words.as_deref().unwrap_or_default().to_string_lossy();
     let line = line.trim_end();
     let fits = |pattern: &str| text::fits(pattern, line);
     let (exceptions, commands): (Vec<&str>, Vec<&str>) =
