@@ -9,7 +9,7 @@ use std::path::Path;
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags};
 use nix::sys::stat::{FchmodatFlags, Mode, SFlag, fchmodat, mkdirat, mknodat};
-use nix::unistd::{UnlinkatFlags, linkat, symlinkat, unlinkat};
+use nix::unistd::{UnlinkatFlags, geteuid, linkat, symlinkat, unlinkat};
 use rustc_hash::FxHashMap;
 
 use super::Journal;
@@ -73,21 +73,36 @@ impl Hands {
     }
 
     pub fn rename(&mut self, from: &Path, to: &Path) -> io::Result<()> {
+        self.give_name(Op::Rename, from, to, |old, new| {
+            let rename = |flags| fs::rename((old.0, old.1.as_bytes()), (new.0, new.1.as_bytes()), flags);
+            rename(libc::RENAME_NOREPLACE).or_else(|errno| if errno == Errno::EINVAL { rename(0) } else { Err(errno) })
+        })
+    }
+
+    fn link(&mut self, from: &Path, to: &Path) -> io::Result<()> {
+        self.give_name(Op::Link, from, to, |old, new| linkat(old.0, old.1, new.0, new.1, AtFlags::empty()))
+    }
+
+    /// Keeps the file at `from`, then acts on its name and on the free name `to`.
+    fn give_name(
+        &mut self,
+        op: Op,
+        from: &Path,
+        to: &Path,
+        act: impl FnOnce((BorrowedFd, &OsStr), (BorrowedFd, &OsStr)) -> nix::Result<()>,
+    ) -> io::Result<()> {
         // Both are opened afresh, since a directory on the way may have moved.
         self.reach.forget();
         let mut reaches = [Reach::default(), Reach::default()];
         let [old, new] = &mut reaches;
         let (old, new) = (old.entry(from)?, new.entry(to)?);
         let (source, spot) = (Spot::Entry(old.0, old.1), Spot::Entry(new.0, new.1));
-        let edit = Edit { source: Some(file_at(from, source)), ..Edit::new(Op::Rename, file_at(to, spot)) };
+        let edit = Edit { source: Some(file_at(from, source)), ..Edit::new(op, file_at(to, spot)) };
         if edit.file.found.is_some() {
             return Err(Errno::EEXIST.into());
         }
         let kept = self.journal.keep(&edit, spot, Some(source))?;
-        let rename = |flags| fs::rename((old.0, old.1.as_bytes()), (new.0, new.1.as_bytes()), flags);
-        rename(libc::RENAME_NOREPLACE).or_else(|errno| if errno == Errno::EINVAL { rename(0) } else { Err(errno) })?;
-        kept.done();
-        Ok(())
+        Ok(act(old, new).map(|()| kept.done())?)
     }
 
     /// Gives a removed file its name again: as the very file if it still exists, in the store or at `survivor`, and
@@ -100,17 +115,12 @@ impl Hands {
         history: &History,
     ) -> io::Result<()> {
         let was = original.was;
-        let link = |directory: BorrowedFd, name: &OsStr| match (survivor, history.store_of(original, Form::Link)) {
-            (Some(survivor), _) => {
-                let mut reach = Reach::default();
-                let (from, old) = reach.entry(survivor)?;
-                linkat(from, old, directory, name, AtFlags::empty())
-            }
-            (None, Some(store)) => store.link_back(was.id, directory, name),
-            (None, None) => Err(Errno::ENOENT),
-        };
+        if survivor.is_some_and(|survivor| self.link(survivor, path).is_ok()) {
+            return Ok(());
+        }
         self.change(Op::Create, path, |directory, name| {
-            if link(directory, name).is_ok() {
+            let kept = history.store_of(original, Form::Link);
+            if kept.is_some_and(|store| store.link_back(was.id, directory, name).is_ok()) {
                 return Ok(());
             }
             let content =
@@ -228,7 +238,7 @@ fn set_attributes(file: BorrowedFd, original: &Original) -> io::Result<()> {
             |name: &CString| !name.as_bytes().starts_with(b"security.s") && wanted.iter().all(|(kept, _)| kept != name);
         let removed = now
             .iter()
-            .filter(|(name, _)| is_extra(name) && was.mode & 0o400 != 0)
+            .filter(|(name, _)| is_extra(name) && (was.mode & 0o400 != 0 || geteuid().is_root()))
             .map(|(name, _)| fs::remove_xattr(&path, name));
         let set = wanted
             .iter()

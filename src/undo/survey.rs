@@ -39,6 +39,8 @@ pub struct Survey {
     moved: FxHashSet<NodeId>,
     /// What the run left, and is gone now.
     pub(super) vanished: FxHashSet<NodeId>,
+    /// Names that the run left, and that were found as other names of the same file.
+    stood_in_for: Vec<NodeId>,
     /// What lies at a touched name, and has come there since the run.
     pub(super) strangers: FxHashSet<NodeId>,
     /// The directories that could not be looked into.
@@ -72,10 +74,12 @@ impl Survey {
             sights: FxHashMap::default(),
             moved,
             vanished,
+            stood_in_for: Vec::new(),
             strangers: FxHashSet::default(),
             closed: Vec::new(),
         };
         survey.look_around(&by_identity);
+        survey.stood_in_for.iter().for_each(|node| _ = survey.vanished.remove(node));
         survey
     }
 
@@ -98,7 +102,7 @@ impl Survey {
                     Ok(Some(found)) if found.is_directory() => {
                         let known = self.history.states_of(found).find_map(|state| by_identity.get(&state.identity()));
                         match known.filter(|&&node| self.tree()[node].at.is_none()) {
-                            Some(&node) => waiting.push(self.place(node, name, found, &mut reach, &path)),
+                            Some(&node) => waiting.push(self.place(node, name, found, false, (&mut reach, &path))),
                             None => doubts.push_back((name, slot, found)),
                         }
                     }
@@ -133,7 +137,7 @@ impl Survey {
         let node = slot.before.filter(is_back).filter(is_free).or(slot.now.filter(is_free));
         let path = tree.path(name.0).join(&*name.1);
         let node = node.unwrap_or_else(|| self.stranger(true));
-        self.place(node, name, found, reach, &path)
+        self.place(node, name, found, false, (reach, &path))
     }
 
     fn tell_file(&mut self, name: Name, slot: Slot, found: Stamp, reach: &mut Reach, path: &Path) {
@@ -153,14 +157,15 @@ impl Survey {
                 .filter(|&node| is_as_left && is_same_kind(node) || history.is_same_file(node, found)))
             .or_else(|| before.filter(|&node| tree.original_of(node).is_some_and(&mut is_put_back)))
             .or(now.filter(is_free).filter(|&node| tree[node].home.is_none()));
+        // A file with several names may have been found at another of them already,
         let is_spare_name = node.is_none() && is_as_left;
-        // A file with several names may have been found at another of them already.
+        // and the run may have put one of them in the place of another.
+        let displaced =
+            now.filter(|&now| is_as_left && node.is_some_and(|node| node != now && history.is_same_file(node, found)));
+        self.stood_in_for.extend(displaced);
         let node =
             node.unwrap_or_else(|| if is_spare_name { self.history.tree.add(false) } else { self.stranger(false) });
-        self.place(node, name, found, reach, path);
-        if is_spare_name {
-            self.sights.entry(node).and_modify(|sight| sight.is_later = false);
-        }
+        self.place(node, name, found, is_spare_name || displaced.is_some(), (reach, path));
     }
 
     fn stranger(&mut self, is_directory: bool) -> NodeId {
@@ -169,12 +174,21 @@ impl Survey {
         node
     }
 
-    fn place(&mut self, node: NodeId, name: Name, stamp: Stamp, reach: &mut Reach, path: &Path) -> NodeId {
+    /// `is_as_left` says that the run left this very file here, although as another node.
+    fn place(
+        &mut self,
+        node: NodeId,
+        name: Name,
+        stamp: Stamp,
+        is_as_left: bool,
+        (reach, path): (&mut Reach, &Path),
+    ) -> NodeId {
         self.history.tree.attach(node, name);
         let (history, was_left) = (&self.history, self.vanished.remove(&node));
         let is_unchanged =
             if was_left { history.is_as_left(node, stamp) } else { history.half_written.contains(&node) };
-        let is_own = is_unchanged || stamp.is_directory() && history.tree[node].home.is_none() && was_left;
+        let is_own =
+            is_as_left || is_unchanged || stamp.is_directory() && history.tree[node].home.is_none() && was_left;
         let mut sight = Sight {
             stamp,
             is_later: !is_own,

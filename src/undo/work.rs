@@ -206,10 +206,12 @@ impl<'a> Work<'a> {
         if let Some(&survivor) = self.plan.survivors.get(&history.tree[node].original?) {
             return Some(history.tree.path(survivor));
         }
-        // A copy does not know the names that the run never touched, so they are looked for.
-        let is_copy =
-            |original: &&Original| !original.was.is_directory() && history.store_of(original, Form::Link).is_none();
-        let was = history.tree.original_of(node).filter(|original| original.was.links > 1).filter(is_copy)?.was;
+        // The names that the run never touched are looked for: to link to, or to keep what they hold before it is reverted.
+        let is_worth_it = |original: &&Original| {
+            let has_names = original.was.links > 1 && !original.was.is_directory();
+            has_names && (original.altered.is_some() || history.store_of(original, Form::Link).is_none())
+        };
+        let was = history.tree.original_of(node).filter(is_worth_it)?.was;
         let path = self.names.get_or_insert_with(|| names_in(self.workspace, history)).get(&was.identity())?;
         let is_it = |found: &Stamp| history.states_of(*found).any(|state| state.identity() == was.identity());
         let found = self.hands.stamp(path).ok().filter(is_it)?;

@@ -132,3 +132,32 @@ fn what_was_built_from_an_undone_file_is_built_again() {
     world.native("[ src/a.txt -nt main.o -a src/b.txt -nt main.o ]").succeeded();
     assert!(undo(&world, &[]).succeeded().stderr.contains("nothing to undo"));
 }
+
+#[test]
+fn what_an_undo_reverts_through_a_name_that_it_brings_back_is_kept() {
+    for script in ["rm twin; echo x >src/a.txt", "echo x >twin; rm twin"] {
+        let world = World::new();
+        world.native("ln src/a.txt twin").succeeded();
+        damage(&world, script);
+        let after = state(&world);
+        let said = undo(&world, &[]).succeeded().stderr;
+        undo(&world, &[said.split_whitespace().last().unwrap()]).succeeded();
+        assert_state(&world, &after, script);
+    }
+}
+
+#[test]
+fn one_name_of_a_file_can_take_the_place_of_another() {
+    for script in ["rm p; mv q p", "mv p z; mv q p", "mv p a; mv q p", "ln p t; rm p; mv t p", "rm q; ln p q"] {
+        for then in ["", "; echo more >>p"] {
+            let world = World::new();
+            world.native("echo old >p; ln p q").succeeded();
+            let before = state(&world);
+            damage(&world, &format!("{script}{then}"));
+            for _ in 0..2 {
+                undo(&world, &[]).succeeded();
+                assert_state(&world, &before, script);
+            }
+        }
+    }
+}
