@@ -76,7 +76,7 @@ impl Undo {
         let (log, mut hands) = (Log::create(&run, None, &argv, scene, &Policy::default())?, Hands::new(&run));
         // What lies in a directory that the run locked shows only once that is open.
         while open_up(&plan.survey, &mut hands) {
-            plan = self.plan()?;
+            plan = self.plan()?.after(&plan);
         }
         let unfinished = Unfinished::open(&self.run)?;
         let obstacles = plan.obstacles();

@@ -36,6 +36,7 @@ const CASES: &[(&str, &str)] = &[
     ("", "mkdir -p $TMPDIR/d/e; echo x >$TMPDIR/d/e/f; mv $TMPDIR/d staged; echo y >$TMPDIR/f; mv $TMPDIR/f src/a.txt"),
     ("", "ln src/a.txt l; exec 3<l; rm l; echo x >/proc/self/fd/3"),
     ("", "mkdir -p ro/deep; echo x >ro/deep/f; chmod -R a-w ro; echo x >src/a.txt; chmod 400 src/a.txt; chmod 0 src"),
+    ("chmod 700 src", "chmod 0 src"),
     ("chmod 555 src", "chmod u+w src; rm src/a.txt; chmod u-w src"),
     (
         "python3 -c \"import os; [os.setxattr(f, 'user.a', b'1') for f in ('src', 'src/a.txt', 'data', 'data/db')]\"",
