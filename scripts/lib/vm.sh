@@ -5,6 +5,8 @@
 source scripts/lib/tests.sh
 
 readonly CACHE=$PWD/target/vm
+# Emulation wants an optimised guard, but not the minutes that the last few percent take to build.
+export CARGO_PROFILE_RELEASE_LTO=off
 # What the tests run, besides Debian's essential packages.
 readonly GUEST_PACKAGES=busybox-static,curl,gcc,git,iproute2,kmod,libc6-dev,make,mawk,mount,netbase,procps,python3,strace
 
@@ -37,6 +39,7 @@ furnish() {
     ln -s mawk "$root/usr/bin/awk"
     ln -s gcc "$root/usr/bin/cc"
     ln -s which.debianutils "$root/usr/bin/which"
+    /usr/bin/python3 -m compileall -q -j 0 -s "$root" -p / "$root"/usr/lib/python3.*
     mkdir -p "$root"/{srv,opt/guard} "$root$PWD"
     git ls-files -z | tar --null -T - -c | tar -x -C "$root$PWD"
 }
@@ -75,10 +78,11 @@ test_in_vm() {
     chmod +x "$root/init"
     mkfs.ext4 -q -d "$root" "$scratch/disk" 8G >/dev/null
 
+    # With programs at fixed addresses, qemu translates each only once.
     "${qemu[@]}" -smp "$(nproc)" -m 4G -nodefaults -display none -serial stdio -no-reboot -nic none \
         -drive "file=$scratch/disk,format=raw,if=none,id=disk,cache=unsafe" -device nvme,drive=disk,serial=guard \
         -kernel "$root"/boot/vmlinuz-* </dev/null \
-        -append "root=/dev/nvme0n1 rootwait rw init=/init console=$console quiet panic=-1 mitigations=off" |
+        -append "root=/dev/nvme0n1 rootwait rw init=/init console=$console quiet panic=-1 mitigations=off norandmaps init_on_alloc=0" |
         tee "$scratch/log"
     grep -q '^test result: ok. [1-9]' "$scratch/log"
 }
