@@ -107,7 +107,8 @@ print(ctypes.CDLL(None).sendmmsg(client.fileno(), messages, 2, 0), messages[56],
 server.sendto(b'reply', server.recvfrom(9)[1]); print(client.recvfrom(9) == (b'reply', address))
 server.close(); time.sleep(0.3)
 early.connect(address); early.send(b'lost'); print(attempt(lambda: early.recv(9)), client.sendto(b'lost', address))
-server = udp(); server.bind(address); early.send(b'late'); print(server.recvfrom(9) == (b'late', early.getsockname()))",
+server = udp(); server.bind(address); early.send(b'late')
+data, source = server.recvfrom(9); print(data, source == early.getsockname())",
     );
 }
 
