@@ -64,6 +64,8 @@ struct Supervisor {
     /// Held from resolving a change until it is made: alone for whatever can move an existing file to another place,
     /// shared for the rest. So a path still names what was judged when guard acts on it.
     tree: RwLock<()>,
+    /// Shared while a caller is held on one CPU.
+    may_hold_callers: RwLock<bool>,
     /// The program that the user named has started.
     launched: AtomicBool,
 }
@@ -95,6 +97,7 @@ pub fn run(session: &Arc<Session>, argv: &[OsString]) -> anyhow::Result<ExitStat
         network: net::Network::new(&abilities),
         drafts: drafts::Drafts::default(),
         tree: RwLock::new(()),
+        may_hold_callers: RwLock::new(true),
         launched: AtomicBool::new(false),
         abilities,
     });

@@ -6,8 +6,17 @@ use nix::errno::Errno;
 
 use super::call::{Call, Outcome, Reply};
 use super::watchdog::ERESTARTSYS;
+use super::{proc_access, signal};
 use crate::sys::notify::Wake;
 use crate::sys::process;
+
+/// `sched_setaffinity` for another thread. If that one were being held, the end of the hold would take the change back.
+pub fn set_affinity(call: &Call) -> Outcome {
+    if !proc_access::is_caller(call, call.unsigned(0)) {
+        *call.supervisor.may_hold_callers.write() = false;
+    }
+    signal::only_within_run::<0>(call)
+}
 
 impl Call<'_> {
     pub(super) fn finish(&self, outcome: Outcome) {
@@ -37,14 +46,21 @@ impl Call<'_> {
     /// Answers with a copy of `fd`, and returns the number that the caller has it under.
     pub(super) fn answer_with(&self, fd: OwnedFd, close_on_exec: bool) -> nix::Result<RawFd> {
         let install = || self.supervisor.listener.install(self.id(), fd.as_fd(), None, close_on_exec);
-        // The kernel would move the caller to an idle CPU just to take the descriptor. A caller with other threads is
-        // left alone, since those could see that it is held.
-        let is_held = self.supervisor.pool.would_move_caller() && self.is_alone();
-        let installed = if is_held { process::while_on_this_cpu(self.tid(), install) } else { install() };
+        let installed = self.holding_caller(install);
         // Before the caller goes on: guard's copy would hold a lock, a FIFO or a "text file busy" too long.
         drop(fd);
         self.answer(installed.map(i64::from))?;
         installed
+    }
+
+    /// Keeps the caller on this CPU meanwhile, where the kernel would move it to an idle one just to take a descriptor.
+    /// A caller with other threads is left alone, since those could see its affinity change.
+    fn holding_caller<T>(&self, action: impl FnOnce() -> T) -> T {
+        let is_worth_it = self.supervisor.pool.would_move_caller() && self.is_alone();
+        match is_worth_it.then(|| self.supervisor.may_hold_callers.read()) {
+            Some(may) if *may => process::while_on_this_cpu(self.tid(), action),
+            _ => action(),
+        }
     }
 
     /// Callers that run side by side would otherwise end up on one CPU, while the others idle.

@@ -4,7 +4,7 @@ use nix::errno::Errno;
 
 use super::call::{Call, Outcome, Reply};
 use super::filter::{Handler, Row, Test};
-use super::{Abilities, attributes, entries, exec, identity, net, open, signal};
+use super::{Abilities, attributes, entries, exec, identity, net, open, reply, signal};
 use crate::request::Caller;
 use crate::sys::fs::InodeFlags;
 
@@ -140,7 +140,7 @@ fn processes(abilities: &Abilities) -> Vec<Row> {
         Row::refuse("process_madvise", Errno::EPERM).only_if(untraced),
         Row::trap("perf_event_open", signal::only_within_run::<1>).when([Test::IsNot(1, 0)]),
         Row::trap("prlimit64", signal::only_within_run::<0>).when([Test::IsNot(0, 0), Test::NotNull(2)]),
-        another("sched_setaffinity"),
+        Row::trap("sched_setaffinity", reply::set_affinity).when([Test::IsNot(0, 0)]),
         another("sched_setattr"),
         another("sched_setparam"),
         another("sched_setscheduler"),

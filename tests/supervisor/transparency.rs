@@ -57,6 +57,18 @@ sys.setswitchinterval(1e-5); watcher.start(); work(cpus); done = True; print(len
 }
 
 #[test]
+fn a_parent_can_choose_the_cpus_of_a_busy_child() {
+    assert_same(&python(
+        "import subprocess, time
+child, cpus = subprocess.Popen(['sh', '-c', 'while :; do : >$TMPDIR/busy; done']), os.sched_getaffinity(0)
+for chosen in [{min(cpus)}, {max(cpus)}, cpus] * 50:
+    os.sched_setaffinity(child.pid, chosen); time.sleep(0.001)
+    assert os.sched_getaffinity(child.pid) == chosen
+child.kill(); print(child.wait())",
+    ));
+}
+
+#[test]
 fn proc_self_is_the_callers() {
     assert_same(
         "sh -c 'cat /proc/self/comm /proc/thread-self/comm; grep -c /grep /proc/self/maps; head -c 20 /proc/self/cmdline'
