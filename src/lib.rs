@@ -13,6 +13,8 @@ mod approval;
 mod audit;
 mod catalogue;
 pub mod cli;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod gateway;
 mod hook_file;
 mod hooks;

@@ -4,7 +4,7 @@ mod card;
 pub mod control;
 mod doorbell;
 mod queue;
-mod screen;
+pub mod screen;
 mod terminal;
 
 use std::os::fd::{BorrowedFd, RawFd};

@@ -1,0 +1,73 @@
+//! What `scripts/fuzz` feeds: each parser that reads what an agent, or a repository, has written.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::sync::LazyLock;
+use std::time::Instant;
+
+use crate::approval::screen::{AgentScreen, Keyboard, Size};
+use crate::gateway::{Decision, Gateway};
+use crate::hook_file::Origin;
+use crate::inspect::Context;
+use crate::policy::{Policy, Rule};
+use crate::request::{Command, File, Nobody, Request, Stage};
+use crate::scene::{self, Scene};
+use crate::text;
+
+static SURROUNDINGS: LazyLock<(Context, Gateway)> = LazyLock::new(|| {
+    let context = Context::new(Scene::find(None).expect("a directory to work in"), Policy::default());
+    let gateway = Gateway::new(&context, Vec::new(), None);
+    (context, gateway)
+});
+
+/// The first byte chooses the parser. Nothing may panic, hang or take much memory.
+pub fn feed(input: &[u8]) {
+    let Some((choice, bytes)) = input.split_first() else { return };
+    let (scene, text) = (&SURROUNDINGS.0.scene, String::from_utf8_lossy(bytes));
+    match choice {
+        b'r' => match_rule(&text, scene),
+        b'm' => assert!(!text::show(&text).contains('\x1b')),
+        b'g' => _ = scene::read_git_settings(bytes, &mut |_, _| Some(())),
+        b'i' => _ = scene::staged_digest(bytes),
+        b'h' => _ = Origin::of("hooks.json".as_ref(), scene).prepare(&text),
+        b't' => follow_terminal(bytes),
+        b'e' => judge(bytes, Stage::Exec),
+        _ => judge(bytes, Stage::Check),
+    }
+}
+
+fn shell(script: &[u8], stage: Stage) -> Request {
+    let argv = vec!["bash".into(), "-c".into(), OsString::from_vec(script.to_vec())];
+    Request::Shell(Command { argv, cwd: SURROUNDINGS.0.scene.cwd.clone(), stage, ..Command::default() })
+}
+
+/// Nothing is run.
+fn judge(script: &[u8], stage: Stage) {
+    let ((context, gateway), request) = (&*SURROUNDINGS, shell(script, stage));
+    let caller = Nobody { cwd: context.scene.cwd.clone() };
+    let verdict = gateway.judge(&request, &caller);
+    assert!(verdict.findings.iter().all(|finding| finding.id != "inspector.failed"));
+    if verdict.decision == Decision::Ask {
+        assert!(!gateway.question(&request, &verdict, &caller).scopes.is_empty());
+    }
+}
+
+/// A rule, then a line that it is tried on.
+fn match_rule(text: &str, scene: &Scene) {
+    let (rule, subject) = text.split_once('\n').unwrap_or((text, ""));
+    let Ok(rule) = Rule::parse(rule, scene) else { return };
+    let read = Request::Read(File { path: scene::join_as_written(&scene.cwd, subject.as_ref()), found: None });
+    let Request::Shell(script) = shell(subject.as_bytes(), Stage::Check) else { return };
+    crate::shell::unfold(&script, scene).iter().chain([&read]).for_each(|request| _ = rule.matches(request));
+}
+
+fn follow_terminal(bytes: &[u8]) {
+    let (mut screen, mut keyboard) = (AgentScreen::new(Size { rows: 5, columns: 12 }), Keyboard::default());
+    for (index, piece) in bytes.chunks(7).enumerate() {
+        screen.follow(piece);
+        screen.work_a_little();
+        keyboard.sort(piece, index % 2 == 0, Instant::now(), &mut Vec::new());
+    }
+    screen.resize(Size { rows: 2, columns: 3 });
+    screen.tidy_up();
+}
