@@ -106,6 +106,12 @@ impl History {
         }
     }
 
+    /// Frees what only a survey needs to tell the nodes apart.
+    pub fn end_survey(&mut self) {
+        (self.left, self.refreshed, self.moved) = Default::default();
+        self.tree.forget_identities();
+    }
+
     /// `found`, then each earlier state that it stands for, as far as it has not changed since an undo left it.
     pub fn states_of(&self, found: Stamp) -> impl Iterator<Item = Stamp> {
         let earlier = self.stand_ins.iter().scan(found, |state, stand_ins| {

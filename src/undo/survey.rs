@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use nix::errno::Errno;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::history::History;
 use super::reach::Reach;
@@ -69,9 +69,10 @@ impl Survey {
             }
         }
         history.tree.ids().skip(1).for_each(|node| history.tree[node].at = None);
+        let sights = FxHashMap::with_capacity_and_hasher(history.tree.ids().len(), FxBuildHasher);
         let mut survey = Self {
             history,
-            sights: FxHashMap::default(),
+            sights,
             moved,
             vanished,
             stood_in_for: Vec::new(),
@@ -80,6 +81,7 @@ impl Survey {
         };
         survey.look_around(&by_identity);
         survey.stood_in_for.iter().for_each(|node| _ = survey.vanished.remove(node));
+        survey.history.end_survey();
         survey
     }
 

@@ -103,6 +103,11 @@ impl Tree {
         self.by_id.get(&id).copied()
     }
 
+    /// `original_with` finds nothing from now on.
+    pub fn forget_identities(&mut self) {
+        self.by_id = FxHashMap::default();
+    }
+
     pub fn original_of(&self, node: NodeId) -> Option<&Original> {
         self[node].original.map(|original| &self.originals[original as usize])
     }
@@ -130,7 +135,10 @@ impl Tree {
             names.push(&**name);
             node = *parent;
         }
-        std::iter::once(OsStr::new("/")).chain(names.into_iter().rev()).collect()
+        // Of the exact size, since a list of changes holds very many.
+        let mut path = PathBuf::with_capacity(names.iter().map(|name| name.len() + 1).sum());
+        path.extend(std::iter::once(OsStr::new("/")).chain(names.into_iter().rev()));
+        path
     }
 
     /// `top` and all under it, by the given side of each slot, in the order of their paths.
