@@ -128,6 +128,7 @@ impl Client {
 }
 
 fn agent(endpoint: &Url) -> ureq::Agent {
+    crate::sys::names::use_only_built_in_sources();
     // A redirect would take the key and the commands to a server that the user did not name.
     let mut config = ureq::Agent::config_builder()
         .http_status_as_error(false)

@@ -51,7 +51,7 @@ impl Scene {
     /// Looks around, from the current directory and the environment.
     pub fn find(workspace: Option<&Path>) -> anyhow::Result<Self> {
         let cwd = std::env::current_dir().context("cannot find the current directory")?;
-        let home = std::env::home_dir().filter(|home| home.is_absolute());
+        let home = crate::sys::names::home_directory().filter(|home| home.is_absolute());
         let named = |variable, usual| path_in(variable).or_else(|| Some(home.as_ref()?.join(usual)));
         let (config, state) = (named("XDG_CONFIG_HOME", ".config"), named("XDG_STATE_HOME", ".local/state"));
         let mut scene = Self::at(cwd, home.as_deref(), workspace)?;

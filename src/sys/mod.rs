@@ -5,6 +5,7 @@ pub mod fs;
 pub mod keep;
 pub mod landlock;
 pub mod memory;
+pub mod names;
 pub mod notify;
 pub mod process;
 pub mod procfs;

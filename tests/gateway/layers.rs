@@ -39,6 +39,13 @@ fn the_systems_policy_comes_before_the_users() {
 }
 
 #[test]
+fn a_user_needs_neither_a_home_nor_an_account() {
+    let mut world = World::new();
+    world.env.retain(|(name, _)| name != "HOME");
+    assert_eq!(world.verdict(&["--deny", "shell(pwd)", "pwd"]), "deny");
+}
+
+#[test]
 fn extends_finds_files_beside_the_policy_and_comes_first() {
     let world = World::new();
     user_policy(&world, "mode = 'manual'\nextends = ['team/base.toml', 'rust']");
