@@ -91,7 +91,8 @@ impl Trial<'_> {
     /// Not what git ignores or already tracks, nor the temporary file through which an existing one is saved.
     fn is_new_work(&self, part: &Request) -> bool {
         let context = &self.gateway.context;
-        let saves_another = || matches!(stand_in::target_of(part, self.caller, &context.scene), Some(Request::Edit(edit)) if edit.op == Op::Write);
+        let target = || stand_in::target_of(part, self.caller, &context.scene);
+        let saves_another = || matches!(target(), Some(Request::Edit(edit)) if edit.op == Op::Write);
         let is_new = |path| context.places.is_new_work(path) && !context.scene.is_tracked(path);
         path_of(part).is_some_and(|path| is_new(path) && !stand_in::is_anonymous(path)) && !saves_another()
     }

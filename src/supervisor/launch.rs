@@ -34,7 +34,8 @@ pub fn is_supervised() -> bool {
 /// `meanwhile` runs after the fork, while the kernel compiles the filter.
 pub fn start<T>(
     session: &Session,
-    (program, argv): (&Path, &[OsString]),
+    program: &Path,
+    argv: &[OsString],
     filter: &[sock_filter],
     abilities: &Abilities,
     meanwhile: impl FnOnce() -> T,

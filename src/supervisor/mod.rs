@@ -82,7 +82,7 @@ pub fn run(session: &Arc<Session>, argv: &[OsString]) -> anyhow::Result<ExitStat
         let first = pool::FirstThread::start(move || session.prepare_for_launch(&argv, program));
         Ok((inbox, first.context("cannot start a thread")?))
     };
-    let (child, listener, prepared) = launch::start(session, (&program, argv), &filter, &abilities, prepare)?;
+    let (child, listener, prepared) = launch::start(session, &program, argv, &filter, &abilities, prepare)?;
     let (inbox, first_thread) = prepared?;
     let supervisor = Arc::new(Supervisor {
         session: session.clone(),

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 /// For how many calls a sign of a crowd counts.
 const MEMORY: u64 = 200;
-/// So many opens for reading in a row count as a crowd: with a second thread at hand, the kernel stops moving the caller to
-/// an idle CPU for each.
+/// So many opens for reading in a row count as a crowd: with a second thread at hand, the kernel stops moving the
+/// caller to an idle CPU for each.
 const BUSY_STREAK: u32 = 8;
 
 #[derive(Default)]

@@ -230,9 +230,8 @@ impl Plan {
 
     /// A directory that was opened up since the `earlier` plan may only seem to have its mode back.
     pub(super) fn after(mut self, earlier: &Self) -> Self {
-        for (&node, _) in earlier.steps.iter().filter(|(node, _)| earlier.survey.closed.iter().any(|it| it.0 == **node))
-        {
-            if earlier.survey.tree()[node].home.is_some() {
+        for &(node, _) in &earlier.survey.closed {
+            if earlier.steps.contains_key(&node) && earlier.survey.tree()[node].home.is_some() {
                 self.steps.entry(node).or_insert(Verb::Revert);
             }
         }
