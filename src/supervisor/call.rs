@@ -12,7 +12,7 @@ use parking_lot::{RwLockReadGuard, RwLockWriteGuard};
 
 use super::handles::{self, Handle};
 use super::{Supervisor, pool};
-use crate::gateway::Verdict;
+use crate::gateway::{Decision, Verdict};
 use crate::request::{Caller, Process, Request};
 use crate::session::Denial;
 use crate::sys::notify::Notification;
@@ -204,6 +204,9 @@ impl<'a> Call<'a> {
     }
 
     pub fn settle(&self, request: &Request, verdict: Verdict) -> nix::Result<()> {
+        if verdict.decision != Decision::Allow && self.died_while_judged() {
+            return Err(Errno::ESRCH);
+        }
         self.supervisor
             .session
             .settle(request, verdict, self)
@@ -212,13 +215,24 @@ impl<'a> Call<'a> {
         if self.stepped_aside.get() { self.checked(Ok(())) } else { Ok(()) }
     }
 
+    /// What `/proc` says of a dying process is no ground for a refusal. One by a hook or a model stands.
+    fn died_while_judged(&self) -> bool {
+        !self.stepped_aside.get() && !self.is_waiting()
+    }
+
     /// Denies a request in every mode, and returns the errno for that.
     pub fn refuse(&self, request: &Request, id: &'static str, reason: &str) -> Errno {
+        if self.died_while_judged() {
+            return Errno::ESRCH;
+        }
         self.deny(self.supervisor.session.refuse(request, id, reason, self), errno_for(request))
     }
 
     /// Denies a call that is no tool request, and returns `errno`.
     pub fn refuse_route(&self, what: &str, reason: &str, errno: Errno) -> Errno {
+        if self.died_while_judged() {
+            return Errno::ESRCH;
+        }
         self.deny(self.supervisor.session.refuse_route(what, reason, self), errno)
     }
 

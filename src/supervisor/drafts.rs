@@ -74,7 +74,11 @@ impl Drafts {
             let verdict = call.judge(&request);
             // A question must not hold up the rest of the run.
             let _held = (verdict.decision == Decision::Allow).then_some(open);
-            let filled = call.settle(&request, verdict).and_then(|()| draft.fill(&request).map_err(|_| Errno::EIO));
+            // The verdict is on the draft, so it holds even if this caller has died.
+            let settled = call.supervisor.session.settle(&request, verdict, call);
+            let filled = settled
+                .map_err(|denial| call.deny(denial, Errno::EACCES))
+                .and_then(|()| draft.fill(&request).map_err(|_| Errno::EIO));
             if filled.is_err() && draft.copier == call.pid() {
                 return filled;
             }

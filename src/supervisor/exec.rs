@@ -182,10 +182,15 @@ fn verify(call: &Call, mut tracee: Tracee, request: &Request, expected: &Expecte
     let actual =
         Request::Shell(Command { argv, cwd, invoked_as: executable.clone(), executable, ..Command::default() });
     let verdict = call.judge(&actual);
+    // It was killed meanwhile, and `/proc` had nothing true left to say.
+    if !tracee.is_held() {
+        return Ok(Reply::Sent);
+    }
     if is_known && verdict.decision == Decision::Allow && supervisor.session.settle(&actual, verdict, call).is_ok() {
         supervisor.session.completed(&actual, call, Ok(()));
     } else {
-        call.refuse(&actual, "exec.changed", "the command changed after it was judged, so guard ended it");
+        let reason = "the command changed after it was judged, so guard ended it";
+        supervisor.session.refuse(&actual, "exec.changed", reason, call);
         tracee.kill();
     }
     Ok(Reply::Sent)

@@ -80,6 +80,11 @@ impl Tracee {
         *self.stop.insert(stop)
     }
 
+    /// False once the thread has been killed, even if it has not ended yet.
+    pub fn is_held(&self) -> bool {
+        self.registers().err() != Some(Errno::ESRCH)
+    }
+
     pub fn kill(mut self) {
         let _ = process::kill(self.tid as i32, libc::SIGKILL);
         while self.wait() != Stop::Ended {}

@@ -73,3 +73,17 @@ for turn in range(150):
 print('done')",
     ));
 }
+
+#[test]
+fn callers_killed_while_their_exec_is_verified() {
+    assert_same(&python(
+        "for turn in range(400):
+    if not (child := os.fork()): os.execv('/bin/sleep', ['sleep', '99'])
+    name = os.open(f'/proc/{child}/comm', os.O_RDONLY)
+    while os.pread(name, 9, 0) != b'sleep\\n': pass
+    for _ in range(turn % 80): os.pread(name, 9, 0)
+    os.kill(child, 9); os.close(name)
+    assert os.waitpid(child, 0)[1] == 9
+print('done')",
+    ));
+}
