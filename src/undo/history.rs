@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::io;
+use std::path::Path;
 
 use rustc_hash::FxHashMap;
 
@@ -11,8 +12,8 @@ use super::record::Record;
 use super::repository;
 use super::stamp::{Identity, Stamp};
 use super::store::{Form, Store};
-use super::tape;
-use super::tree::{Knowledge, NodeId, Original, Tree};
+use super::tape::{self, Extent, Fate, Tape};
+use super::tree::{Knowledge, NodeId, Original, ROOT, Tree};
 use super::unfinished::Unfinished;
 use crate::audit::Run;
 
@@ -24,7 +25,7 @@ const AFTER_LAST_CHANGE: i64 = 100_000_000;
 pub struct History {
     /// The names as the run left them.
     pub tree: Tree,
-    /// What each node was when the run ended; nothing if guard was killed.
+    /// What each node was when the run ended. If guard was killed, the first undo notes that.
     left: FxHashMap<NodeId, Stamp>,
     /// The git indexes that have staged what the run left staged, as they are now.
     refreshed: FxHashMap<NodeId, Stamp>,
@@ -33,6 +34,8 @@ pub struct History {
     /// What changed after this time is not the run's work.
     end: i64,
     has_ended: bool,
+    /// Where the journal ends, if guard was killed and no undo has begun.
+    loose_end: Option<u64>,
     /// The run wrote build output.
     pub has_built: bool,
     /// An undo has begun on it before.
@@ -55,14 +58,16 @@ impl History {
             moved: FxHashMap::default(),
             end: i64::MAX,
             has_ended: false,
+            loose_end: None,
             has_built: false,
             is_undone: progress.is_some(),
             half_written: progress.unwrap_or_default(),
             stand_ins: Vec::new(),
             stores: Store::open(run).into_iter().collect(),
         };
-        let time = tape::read(&Store::journal_path(run), !is_live, was_made, |record| history.apply(record))?;
-        if let Some(time) = time.filter(|_| !is_live) {
+        let extent = tape::read(&Store::journal_path(run), !is_live, was_made, |record| history.apply(record))?;
+        if let Some(Extent { time, end }) = extent.filter(|_| !is_live) {
+            history.loose_end = (!history.has_ended && !history.is_undone).then_some(end);
             let death = Reach::default().stamp(&Store::lifeline_path(run)).ok().flatten().map(|stamp| stamp.modified);
             // Files get their times from a clock that lags a little.
             let end = death.map(|death| death.saturating_add(AFTER_DEATH)).filter(|&end| end > time);
@@ -84,6 +89,20 @@ impl History {
             history.stores.extend(Store::open(undo));
         }
         Ok(history)
+    }
+
+    /// Notes what a killed run left, as its guard would have. Times tell that from later work only until an undo has
+    /// touched the files.
+    pub fn tie_off(&self, run: &Run) -> io::Result<()> {
+        let Some(end) = self.loose_end else { return Ok(()) };
+        let mut tape = Tape::resume(&Store::journal_path(run), end)?;
+        look_at_all(&self.tree, |node, path, found, _| {
+            let is_the_runs = |found| !self.is_born_later(found) && self.is_as_left(node, found);
+            if !self.left.contains_key(&node) && found.is_some_and(is_the_runs) {
+                tape.append(&Record::Left(path, found), Fate::Done)?;
+            }
+            Ok(())
+        })
     }
 
     fn apply(&mut self, record: &Record) {
@@ -150,8 +169,7 @@ impl History {
 
     /// Whether `found` is `node` as the run left it.
     pub fn is_as_left(&self, node: NodeId, found: Stamp) -> bool {
-        self.half_written.contains(&node)
-            || self.is_undone_by_another_name(found)
+        self.is_undone_by_another_name(found)
             || self.refreshed.get(&node) == Some(&found)
             || self.states_of(found).any(|state| match self.left.get(&node) {
                 // An undo has to open up a directory that the run locked.
@@ -215,6 +233,27 @@ impl History {
                 && compare().unwrap_or(false),
         )
     }
+}
+
+/// Calls `visit` with what is now at each name that a run has touched and not emptied. What cannot be looked at is
+/// left out, and is later judged by its times.
+pub fn look_at_all(
+    tree: &Tree,
+    mut visit: impl FnMut(NodeId, &Path, Option<Stamp>, &mut Reach) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut reach = Reach::default();
+    for directory in tree.walk(ROOT, |slot| slot.now.filter(|&node| tree[node].is_directory)) {
+        let mut path = tree.path(directory);
+        for (name, node) in tree[directory].slots.iter().filter_map(|(name, slot)| Some((name, slot.now?))) {
+            path.push(&**name);
+            let is_on_the_way = tree[node].home.is_some() && tree[node].original.is_none();
+            if !is_on_the_way && let Ok(found) = reach.stamp(&path) {
+                visit(node, &path, found, &mut reach)?;
+            }
+            path.pop();
+        }
+    }
+    Ok(())
 }
 
 /// Whether a change was made that guard announced just before it was killed.

@@ -64,7 +64,10 @@ impl Undo {
 
     /// What would be done to the files as they are now.
     pub fn plan(&self) -> anyhow::Result<Plan> {
-        Ok(Plan::new(Survey::take(History::read(&self.run, false)?), &self.selection, self.force))
+        let history = History::read(&self.run, false)?;
+        // A preview has to work on a full disk too, where an undo will not begin.
+        let _ = history.tie_off(&self.run);
+        Ok(Plan::new(Survey::take(history), &self.selection, self.force))
     }
 
     pub fn perform(&self, mut plan: Plan, scene: &Scene, progress: Progress) -> anyhow::Result<Report> {

@@ -146,19 +146,23 @@ impl Survey {
         let (history, tree) = (&self.history, self.tree());
         let is_free = |&node: &NodeId| !tree[node].is_directory && tree[node].at.is_none();
         let (before, now) = (slot.before.filter(is_free), slot.now.filter(|&node| !tree[node].is_directory));
-        let is_as_left = now.is_some_and(|now| history.is_as_left(now, found));
+        // An undo writes a file only once it is home, so what lies where the run left it is another.
+        let is_half_written = |node| slot.before == Some(node) && history.half_written.contains(&node);
+        let is_as_left = now.is_some_and(|now| is_half_written(now) || history.is_as_left(now, found));
         let mut is_put_back = |original: &Original| {
             let is_equal = reach.spot(path).ok().and_then(|spot| history.has_content_of(original, spot, found));
             is_equal.unwrap_or(found.looks_like(&original.was)) && found.has_access_of(&original.was)
         };
         let is_same_kind = |node| tree.original_of(node).is_none_or(|original| original.was.kind() == found.kind());
+        let fits = |node| is_as_left && is_same_kind(node);
+        // What an undo has put back can have the size and time of the file that the run had moved over it.
+        let may_have_left = |node: NodeId| history.is_undone && tree[node].home.is_some();
+        let now_free = now.filter(is_free);
         let node = before
-            .filter(|&node| history.is_same_file(node, found) || history.half_written.contains(&node) && !is_as_left)
-            .or(now
-                .filter(is_free)
-                .filter(|&node| is_as_left && is_same_kind(node) || history.is_same_file(node, found)))
+            .filter(|&node| history.is_same_file(node, found) || is_half_written(node) && !is_as_left)
+            .or(now_free.filter(|&node| fits(node) && !may_have_left(node) || history.is_same_file(node, found)))
             .or_else(|| before.filter(|&node| tree.original_of(node).is_some_and(&mut is_put_back)))
-            .or(now.filter(is_free).filter(|&node| tree[node].home.is_none()));
+            .or(now_free.filter(|&node| fits(node) || tree[node].home.is_none()));
         // A file with several names may have been found at another of them already,
         let is_spare_name = node.is_none() && is_as_left;
         // and the run may have put one of them in the place of another.
@@ -187,8 +191,7 @@ impl Survey {
     ) -> NodeId {
         self.history.tree.attach(node, name);
         let (history, was_left) = (&self.history, self.vanished.remove(&node));
-        let is_unchanged =
-            if was_left { history.is_as_left(node, stamp) } else { history.half_written.contains(&node) };
+        let is_unchanged = history.half_written.contains(&node) || was_left && history.is_as_left(node, stamp);
         let is_own =
             is_as_left || is_unchanged || stamp.is_directory() && history.tree[node].home.is_none() && was_left;
         let mut sight = Sight {

@@ -56,8 +56,19 @@ impl Tape {
     pub fn create(path: &Path) -> io::Result<Self> {
         let file = OpenOptions::new().read(true).write(true).create(true).truncate(true).mode(0o600).open(path)?;
         file.write_all_at(&[&MAGIC[..], &[VERSION], &stamp::now().to_le_bytes()].concat(), 0)?;
+        Self::ending_at(file, HEADER as u64)
+    }
+
+    /// Goes on with a tape that was read up to `end`. What follows there may be half a record, and is dropped.
+    pub fn resume(path: &Path, end: u64) -> io::Result<Self> {
+        let file = OpenOptions::new().read(true).write(true).open(path)?;
+        file.set_len(end)?;
+        Self::ending_at(file, end)
+    }
+
+    fn ending_at(file: File, end: u64) -> io::Result<Self> {
         let window = Arc::new(Window::map(&file, 0, FIRST_WINDOW)?);
-        Ok(Self { file, header: window.clone(), window, start: 0, end: HEADER as u64, scratch: Vec::new() })
+        Ok(Self { file, header: window.clone(), window, start: 0, end, scratch: Vec::new() })
     }
 
     pub fn append(&mut self, record: &Record, fate: Fate) -> io::Result<Mark> {
@@ -91,14 +102,22 @@ impl Tape {
     }
 }
 
-/// Calls `visit` for each record that did not fail, and returns the time of the latest change. `settle` says whether
-/// a pending change was made; with `for_good`, its answer is written down.
+/// How far a tape goes.
+pub struct Extent {
+    /// The time of the latest change.
+    pub time: i64,
+    /// Where the next record would go.
+    pub end: u64,
+}
+
+/// Calls `visit` for each record that did not fail. `settle` says whether a pending change was made; with `for_good`,
+/// its answer is written down.
 pub fn read(
     path: &Path,
     for_good: bool,
     mut settle: impl FnMut(&Record) -> bool,
     mut visit: impl FnMut(&Record),
-) -> anyhow::Result<Option<i64>> {
+) -> anyhow::Result<Option<Extent>> {
     let file = match OpenOptions::new().read(true).write(for_good).open(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         file => file.with_context(|| format!("cannot read the undo data {}", path.display()))?,
@@ -126,7 +145,7 @@ pub fn read(
         }
         at += 5 + bytes.len() as u64;
     }
-    Ok(header.last_chunk().copied().map(i64::from_le_bytes))
+    Ok(header.last_chunk().map(|&time| Extent { time: i64::from_le_bytes(time), end: at }))
 }
 
 /// False at the end of the file.

@@ -188,16 +188,26 @@ class Trial:
     def threads(self) -> None:
         self.undo_to(self.before, self.run(100, threads=4))
 
-    def killed(self) -> None:
+    def kill_run(self) -> None:
         process = self.start(1_000_000)
         assert process.stdout and process.stdout.readline()
         time.sleep(self.random.random() / 5)
         os.killpg(process.pid, signal.SIGKILL)
         process.communicate()
+
+    def killed(self) -> None:
+        self.kill_run()
         self.undo_to(self.before)
+
+    def both_killed(self) -> None:
+        self.kill_run()
+        self.kill_undos()
 
     def undo_killed(self) -> None:
         self.run(150)
+        self.kill_undos()
+
+    def kill_undos(self) -> None:
         for _ in range(6):
             # At a chosen syscall and not after a chosen time, so that a seed always does the same.
             call, ending = self.random.choice(UNDO_CALLS), self.random.choice(["KILL", "KILL", "TERM"])

@@ -5,12 +5,12 @@ use std::sync::atomic::Ordering;
 
 use super::Journal;
 use crate::audit::UndoSize;
-use crate::undo::reach::Reach;
+use crate::undo::history::look_at_all;
 use crate::undo::record::Record;
 use crate::undo::repository;
 use crate::undo::stamp::Stamp;
 use crate::undo::tape::Fate;
-use crate::undo::tree::{NodeId, ROOT, Tree};
+use crate::undo::tree::{NodeId, Tree};
 
 impl Journal {
     /// Closes the journal once every process has ended, and says how many files changed.
@@ -21,24 +21,16 @@ impl Journal {
             return Err(io::Error::other("it ends at a rename that could not be recorded"));
         }
         notes.lifeline = None;
-        let (tree, mut reach) = (&notes.tree, Reach::default());
+        let tree = &notes.tree;
         let mut files = tree.ids().filter(|&node| is_simply_gone(tree, node)).count();
-        for directory in tree.walk(ROOT, |slot| slot.now.filter(|&node| tree[node].is_directory)) {
-            let mut path = tree.path(directory);
-            for (name, node) in tree[directory].slots.iter().filter_map(|(name, slot)| Some((name, slot.now?))) {
-                path.push(&**name);
-                let is_on_the_way = tree[node].home.is_some() && tree[node].original.is_none();
-                // What cannot be looked at is later judged by its times.
-                if !is_on_the_way && let Ok(left) = reach.stamp(&path) {
-                    tape.append(&Record::Left(&path, left), Fate::Done)?;
-                    if let Some(digest) = repository::staged(&path, &mut reach) {
-                        tape.append(&Record::Staged(&path, digest), Fate::Done)?;
-                    }
-                    files += usize::from(counts(tree, node, left));
-                }
-                path.pop();
+        look_at_all(tree, |node, path, left, reach| {
+            tape.append(&Record::Left(path, left), Fate::Done)?;
+            if let Some(digest) = repository::staged(path, reach) {
+                tape.append(&Record::Staged(path, digest), Fate::Done)?;
             }
-        }
+            files += usize::from(counts(tree, node, left));
+            Ok(())
+        })?;
         tape.tick();
         tape.append(&Record::Ended { has_built: self.has_built.load(Ordering::Relaxed) }, Fate::Done)?;
         self.run.note_undo_size(UndoSize { bytes: self.used.load(Ordering::Relaxed) + tape.size(), files });
