@@ -41,6 +41,14 @@ impl Guard {
     /// Call this once, from the main thread of a process that has no other children. The process becomes the
     /// supervisor: it handles and forwards signals, collects orphans, and stops being dumpable.
     pub fn run(self, command: impl IntoIterator<Item = impl Into<OsString>>) -> anyhow::Result<Outcome> {
+        self.run_to_the_end(command).map(|(outcome, _)| outcome)
+    }
+
+    /// Also returns the closed session, for a caller that is about to exit and need not free it.
+    pub(crate) fn run_to_the_end(
+        self,
+        command: impl IntoIterator<Item = impl Into<OsString>>,
+    ) -> anyhow::Result<(Outcome, Arc<Session>)> {
         let argv: Vec<OsString> = command.into_iter().map(Into::into).collect();
         anyhow::ensure!(!argv.is_empty(), "no program to run");
         supervisor::check_support()?;
@@ -48,9 +56,7 @@ impl Guard {
         let session = Arc::new(session);
         let status = supervisor::run(&session, &argv);
         let closed = session.close(status.as_ref().ok().copied());
-        // Freeing the tables piece by piece would only delay the exit.
-        std::mem::forget(session.context.clone());
         let status = status?;
-        closed.map(|()| Outcome { status, denied: session.records.summary.has_denials() })
+        closed.map(|()| (Outcome { status, denied: session.records.summary.has_denials() }, session))
     }
 }

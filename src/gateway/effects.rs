@@ -9,19 +9,23 @@ use std::sync::Arc;
 use super::By;
 use super::cover::Cover;
 use super::grant::{Grant, Lifts, Warrant, command_of};
+use crate::catalogue::{self, Effects};
 use crate::inspect::{Context, Place};
 use crate::policy::Rule;
 use crate::request::{Caller, Command, Edit, File, Nobody, Op, Request, Stage};
-use crate::{catalogue, scene, shell};
+use crate::{scene, shell};
 
 impl Grant {
     /// `command` with all its effects.
     pub fn of_command(command: &Command, warrant: &Arc<Warrant>, context: &Context, caller: &dyn Caller) -> Self {
+        Self::with_effects(command, catalogue::effects(command, &context.scene, caller), warrant, context)
+    }
+
+    fn with_effects(command: &Command, effects: Effects, warrant: &Arc<Warrant>, context: &Context) -> Self {
         let mut grant = Self::of_bare(command, warrant);
         if command.remote {
             return grant;
         }
-        let effects = catalogue::effects(command, &context.scene, caller);
         let named = effects.destinations.into_iter().chain(effects.files.into_iter().flat_map(with_old_name));
         let named = named.map(Cover::of).chain(effects.trees.into_iter().map(Cover::Tree));
         grant.covers.extend(named.map(|cover| match cover {
@@ -67,7 +71,10 @@ impl Grant {
     /// these may lead the grant to a further host, or to a further file outside the workspace.
     fn within_rule(command: &Command, rule: &Rule, warrant: &Arc<Warrant>, context: &Context) -> Self {
         let (scene, words) = (&context.scene, rule.words_for(command));
-        let mut grant = Self::of_command(command, warrant, context, &Nobody { cwd: command.cwd.clone() });
+        let effects = catalogue::effects(command, scene, &Nobody { cwd: command.cwd.clone() });
+        // A remembered answer keeps to the hosts that its question showed.
+        let has_old_remotes = effects.has_old_remotes && warrant.by == By::Rule;
+        let mut grant = Self::with_effects(command, effects, warrant, context);
         let base = if scene.in_workspace(&command.cwd) { &command.cwd } else { &scene.workspace };
         let written: Vec<_> = words.iter().map(|word| scene::join_as_written(base, word.as_ref())).collect();
         let fixed_hosts = std::cell::LazyCell::new(|| {
@@ -75,23 +82,18 @@ impl Grant {
             let bare = Command { argv, cwd: "/".into(), program: command.program.clone(), ..Command::default() };
             Self::of_command(&bare, warrant, context, &Nobody { cwd: bare.cwd.clone() }).covers
         });
-        // A remembered answer keeps to the hosts that its question showed.
-        let has_old_remotes = std::cell::LazyCell::new(|| {
-            warrant.by == By::Rule
-                && catalogue::effects(command, scene, &Nobody { cwd: command.cwd.clone() }).has_old_remotes
-        });
         for (cover, lifts) in std::mem::take(&mut grant.covers) {
             let is_need = lifts == Lifts::WhileRunning;
             let kept = match (cover.host(), cover.path()) {
                 (Some(host), _) => {
                     let is_fixed = rule.hosts.iter().any(|shown| shown.matches(host))
-                        || *has_old_remotes
+                        || has_old_remotes
                         || fixed_hosts.iter().any(|(fixed, _)| *fixed == cover || fixed.includes(host));
                     is_fixed.then_some(lifts)
                 }
                 (_, Some(path)) if is_need || written.iter().any(|word| word == path) => Some(lifts),
                 (_, Some(path)) => {
-                    let is_in_reach = written.iter().any(|word| path.starts_with(word)) || *has_old_remotes;
+                    let is_in_reach = written.iter().any(|word| path.starts_with(word)) || has_old_remotes;
                     (is_in_reach || !is_outside(path, context)).then_some(Lifts::Never)
                 }
                 _ => Some(lifts),

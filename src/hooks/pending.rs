@@ -1,7 +1,6 @@
 //! Events that wait for a process to exit, or for a file to be closed.
 
 use std::fs::Metadata;
-
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;

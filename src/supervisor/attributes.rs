@@ -137,7 +137,7 @@ pub fn fchmodat2(call: &Call) -> Outcome {
 fn set_mode(call: &Call, target: &Target, mode: u32) -> Outcome {
     let is_moot = |_: &Located, stat: &Stat| call.must_own(stat).map(|()| (stat.mode ^ mode) & 0o7777 == 0);
     alter(call, target, Op::Chmod, is_moot, |file| {
-        if fs::stat(file)?.is(libc::S_IFLNK) {
+        if !matches!(target, Target::Open(_)) && fs::stat(file)?.is(libc::S_IFLNK) {
             return Err(Errno::EOPNOTSUPP);
         }
         fs::set_mode(file, mode)

@@ -31,7 +31,6 @@ mod unix;
 mod witness;
 
 use std::os::fd::{AsFd, AsRawFd};
-
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;

@@ -1,7 +1,6 @@
 //! This machine's settings for names: `/etc/resolv.conf` and `/etc/hosts`.
 
 use std::net::{IpAddr, SocketAddr, SocketAddrV6};
-
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
