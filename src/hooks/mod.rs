@@ -6,7 +6,6 @@
 mod call;
 mod context;
 mod hook;
-
 mod pending;
 mod queue;
 mod search;

@@ -114,10 +114,15 @@ impl Session {
         self.hooks.iter().for_each(|hooks| hooks.stopped());
     }
 
-    /// Closes the records once every process has ended. `status` is `None` if guard itself failed.
-    pub fn close(&self, status: Option<ExitStatus>) -> anyhow::Result<()> {
+    /// Every process has ended, so no question needs an answer and no request a hook's opinion.
+    pub fn stop_waiting(&self) {
         self.desk.close();
         self.hooks.iter().for_each(|hooks| hooks.catch_up());
+    }
+
+    /// Closes the records once every process has ended. `status` is `None` if guard itself failed.
+    pub fn close(&self, status: Option<ExitStatus>) -> anyhow::Result<()> {
+        self.stop_waiting();
         let files_changed = self.journal.finish().unwrap_or_else(|error| {
             self.records.warn(0, "undo.not-closed", &format!("the undo data could not be closed: {error}"));
             0

@@ -22,6 +22,7 @@ mod located;
 mod names;
 mod net;
 mod open;
+mod patience;
 mod plain_read;
 mod pool;
 mod proc_access;
@@ -109,9 +110,10 @@ pub fn run(session: &Arc<Session>, argv: &[OsString]) -> anyhow::Result<ExitStat
     session.agent_ended();
     lifetime::end_survivors(&supervisor, &inbox);
     supervisor.drafts.finish(session);
+    supervisor.network.stop();
+    session.stop_waiting();
     supervisor.pool.stop();
     supervisor.watchdog.stop();
-    supervisor.network.stop();
     supervisor.pool.failure()?;
     Ok(launch::explain_failure(&child, argv).unwrap_or(status?))
 }

@@ -11,6 +11,7 @@ use nix::sys::resource::Resource;
 use parking_lot::{Condvar, Mutex};
 
 use super::call::{Call, Outcome, Reply};
+use super::patience::wait_until;
 use super::traffic::Traffic;
 use super::{Supervisor, handles};
 use crate::sys::notify::Notification;
@@ -22,6 +23,8 @@ const MOST_THREADS: usize = 4096;
 const AMPLE_DESCRIPTORS: u64 = 1024;
 /// How long a thread that is not needed stays around.
 const LINGER: Duration = Duration::from_secs(2);
+/// How long the end of a run waits for a call that is stuck, as in a dead file system or with a slow model.
+const LAST_CALLS: Duration = Duration::from_secs(2);
 
 pub struct Pool {
     /// Threads that wait for a call, or are on their way there.
@@ -30,6 +33,8 @@ pub struct Pool {
     working: AtomicUsize,
     /// How many of those there should be at most.
     cores: usize,
+    /// Calls that may still record or change something.
+    undecided: AtomicUsize,
     is_frugal: bool,
     pub traffic: Traffic,
     spares: Mutex<Spares>,
@@ -55,6 +60,7 @@ impl Pool {
             receiving: 1.into(),
             working: 0.into(),
             cores,
+            undecided: 0.into(),
             is_frugal: process::soft_limit(0, Resource::RLIMIT_NOFILE) < AMPLE_DESCRIPTORS,
             traffic: Traffic::default(),
             spares: Mutex::new(Spares { threads: 1, ..Spares::default() }),
@@ -64,8 +70,10 @@ impl Pool {
         }
     }
 
+    /// Waits for the calls whose callers have died, so that what they did is in the records.
     pub fn stop(&self) {
         self.stopped.store(true, SeqCst);
+        wait_until(LAST_CALLS, || self.undecided.load(SeqCst) == 0);
     }
 
     /// Why calls could not be received, if so.
@@ -201,6 +209,7 @@ fn receive_calls(supervisor: &Arc<Supervisor>) -> nix::Result<()> {
 
 /// Returns whether the thread stepped aside meanwhile.
 fn serve(supervisor: &Arc<Supervisor>, notification: Notification) -> bool {
+    supervisor.pool.undecided.fetch_add(1, SeqCst);
     let mut call = Call::new(supervisor, notification);
     let mut outcome = handle(&call, notification.number);
     // It may be guard that has run out, and other calls will soon give theirs back.
@@ -212,6 +221,7 @@ fn serve(supervisor: &Arc<Supervisor>, notification: Notification) -> bool {
         std::thread::sleep(Duration::from_millis(2));
         outcome = handle(&call, notification.number);
     }
+    supervisor.pool.undecided.fetch_sub(1, SeqCst);
     supervisor.pool.traffic.count_answer(matches!(outcome, Ok(Reply::Descriptor { .. })) && !call.holds_tree());
     call.finish(outcome);
     call.has_stepped_aside()

@@ -12,8 +12,8 @@ use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTime
 
 use super::detour::Mailbox;
 use super::flows::Flows;
-use super::wait_until;
 use crate::supervisor::Supervisor;
+use crate::supervisor::patience::wait_until;
 
 /// How soon guard notices that a socket was closed: right after a new one was made, and at the latest.
 const SOONEST: Duration = Duration::from_millis(5);

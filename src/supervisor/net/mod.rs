@@ -31,7 +31,6 @@ mod unix;
 mod witness;
 
 use std::os::fd::{AsFd, AsRawFd};
-use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit};
@@ -90,18 +89,6 @@ impl Call<'_> {
 /// Whether guard can keep a descriptor that it has just made, and still have a quarter of them for all else.
 fn leaves_room(fresh: impl AsFd) -> bool {
     getrlimit(Resource::RLIMIT_NOFILE).is_ok_and(|(most, _)| (fresh.as_fd().as_raw_fd() as u64) < most - most / 4)
-}
-
-/// Polls `condition`, ever more slowly. False if `patience` ran out.
-fn wait_until(patience: Duration, mut condition: impl FnMut() -> bool) -> bool {
-    let start = Instant::now();
-    while !condition() {
-        if start.elapsed() > patience {
-            return false;
-        }
-        std::thread::sleep(start.elapsed() / 4);
-    }
-    true
 }
 
 pub fn rows(abilities: &Abilities) -> Vec<Row> {

@@ -9,10 +9,10 @@ use parking_lot::Mutex;
 
 use super::holders::Holder;
 use super::socket::Id;
-use super::wait_until;
 use crate::request::Caller;
 use crate::supervisor::Supervisor;
 use crate::supervisor::call::{Call, Outcome, Reply};
+use crate::supervisor::patience::wait_until;
 use crate::sys::notify::Wake;
 use crate::sys::procfs::{self, Fields};
 use crate::sys::trace;
