@@ -42,7 +42,10 @@ impl Inspector for EditInspector {
         Ok(match request {
             Request::Read(file) if is_the_loaders(file) => Vec::new(),
             // In a run each file of a directory is judged at its own open. `guard check` only sees `tar c ~/.ssh`.
-            Request::Read(file) => places.credentials().finding(file, caller.pid() == 0, scene).into_iter().collect(),
+            Request::Read(file) => {
+                let with_contents = file.kind() != Some(Kind::Regular) && caller.pid() == 0;
+                places.credentials().finding(file, with_contents, scene).into_iter().collect()
+            }
             Request::Edit(edit) => self.inspect_edit(edit),
             _ => Vec::new(),
         })
