@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::process::ExitStatus;
 use std::sync::Arc;
 
-use crate::inspect::Inspector;
+use crate::inspect::{Context, Inspector};
 use crate::session::{Session, Settings};
 use crate::supervisor;
 
@@ -44,11 +44,11 @@ impl Guard {
         self.run_to_the_end(command).map(|(outcome, _)| outcome)
     }
 
-    /// Also returns the closed session, for a caller that is about to exit and need not free it.
+    /// Also returns the run's tables, for a caller that is about to exit and need not free it.
     pub(crate) fn run_to_the_end(
         self,
         command: impl IntoIterator<Item = impl Into<OsString>>,
-    ) -> anyhow::Result<(Outcome, Arc<Session>)> {
+    ) -> anyhow::Result<(Outcome, Context)> {
         let argv: Vec<OsString> = command.into_iter().map(Into::into).collect();
         anyhow::ensure!(!argv.is_empty(), "no program to run");
         supervisor::check_support()?;
@@ -57,6 +57,6 @@ impl Guard {
         let status = supervisor::run(&session, &argv);
         let closed = session.close(status.as_ref().ok().copied());
         let status = status?;
-        closed.map(|()| (Outcome { status, denied: session.records.summary.has_denials() }, session))
+        closed.map(|()| (Outcome { status, denied: session.records.summary.has_denials() }, session.context.clone()))
     }
 }

@@ -31,10 +31,9 @@ pub struct Args {
 }
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
-    let (outcome, session) = Guard::new(args.settings).run_to_the_end(args.command)?;
+    let (outcome, context) = Guard::new(args.settings).run_to_the_end(args.command)?;
     // Freeing the tables piece by piece would only delay the exit.
-    std::mem::forget(session.context.clone());
-    drop(session);
+    std::mem::forget(context);
     if let Some(signal) = outcome.status.signal() {
         signals::die_by(signal);
         return Ok(ExitCode::from(128 + signal as u8));
