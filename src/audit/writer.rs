@@ -25,9 +25,13 @@ pub struct Writer {
     has_work: Condvar,
 }
 
+type Waiting = (Timestamp, u32, Request, Verdict);
+
 #[derive(Default)]
 struct Backlog {
-    records: Vec<(Timestamp, u32, Request, Verdict)>,
+    records: Vec<Waiting>,
+    /// Written records, freed one for each that is added: the allocator is slow when another thread does it.
+    spent: Vec<Waiting>,
     has_thread: bool,
     /// The log could not be written, which each request must learn at once.
     has_outage: bool,
@@ -49,6 +53,7 @@ impl Writer {
         if !backlog.has_thread || backlog.has_outage || backlog.is_closed || backlog.records.len() >= MOST_WAITING {
             return false;
         }
+        backlog.spent.pop();
         backlog.records.push((Timestamp::now(), pid, request.clone(), verdict.clone()));
         if [1, BATCH].contains(&backlog.records.len()) {
             self.has_work.notify_one();
@@ -59,12 +64,17 @@ impl Writer {
     /// Runs `action` on the chain, with all that was waiting in its buffer.
     pub fn with_chain(&self, action: impl FnOnce(&mut Chain) -> io::Result<()>) -> io::Result<()> {
         let mut chain = self.chain.lock();
-        let waiting = std::mem::take(&mut self.backlog.lock().records);
-        for (time, pid, request, verdict) in waiting {
-            chain.append(Fields::new().plain("pid", pid).request(&request).verdict(&request, &verdict), time);
+        let mut waiting = std::mem::take(&mut self.backlog.lock().records);
+        for (time, pid, request, verdict) in &waiting {
+            chain.append(Fields::new().plain("pid", pid).request(request).verdict(request, verdict), *time);
         }
-        let result = action(&mut chain);
-        self.backlog.lock().has_outage = chain.has_outage();
+        let (result, mut backlog) = (action(&mut chain), self.backlog.lock());
+        backlog.has_outage = chain.has_outage();
+        backlog.spent.append(&mut waiting);
+        if backlog.records.capacity() < waiting.capacity() {
+            waiting.append(&mut backlog.records);
+            backlog.records = waiting;
+        }
         result
     }
 

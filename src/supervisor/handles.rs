@@ -5,6 +5,8 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use nix::errno::Errno;
 
+use crate::sys::procfs::{self, Fields};
+
 /// How many callers each serving thread remembers.
 const CALLERS: usize = 4;
 
@@ -41,6 +43,11 @@ pub fn with<T>(
         kept.push((id, handle, fd));
     });
     result
+}
+
+/// What `/proc/TID/status` says now.
+pub fn status(tid: u32) -> nix::Result<Fields> {
+    with(tid, Handle::Status, || procfs::open(tid, "status", libc::O_RDONLY), Fields::read)
 }
 
 /// For a thread that is about to wait: hundreds may, and descriptors are limited.

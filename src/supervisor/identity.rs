@@ -70,7 +70,7 @@ impl Call<'_> {
     /// Runs `action`, which makes a file and must not block, with the caller's rights and umask. The kernel applies
     /// the mask itself, because a directory's default ACL overrides it.
     pub fn creating<T>(&self, action: impl FnOnce() -> nix::Result<T>) -> nix::Result<T> {
-        let wanted = self.status()?.number("Umask", 8)? as u32;
+        let wanted = self.maker()?.umask;
         let lock = &self.supervisor.identities.umask;
         if let own = lock.read()
             && *own == wanted

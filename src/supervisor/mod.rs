@@ -19,6 +19,7 @@ mod judged_content;
 mod launch;
 mod lifetime;
 mod located;
+mod maker;
 mod names;
 mod net;
 mod open;
@@ -29,6 +30,7 @@ mod proc_access;
 mod processes;
 mod reply;
 mod resolve;
+mod scout;
 mod signal;
 mod syscalls;
 mod terminals;
@@ -56,6 +58,7 @@ struct Supervisor {
     handlers: filter::Handlers,
     pool: pool::Pool,
     watchdog: watchdog::Watchdog,
+    scout: scout::Scout,
     processes: processes::Processes,
     identities: identity::Identities,
     terminals: terminals::Terminals,
@@ -92,6 +95,7 @@ pub fn run(session: &Arc<Session>, argv: &[OsString]) -> anyhow::Result<ExitStat
         identities,
         pool: pool::Pool::new(),
         watchdog: watchdog::Watchdog::default(),
+        scout: scout::Scout::default(),
         processes: processes::Processes::new(child.agent, child.leader),
         terminals: terminals::Terminals::new(session),
         names: names::Names::default(),
@@ -114,6 +118,7 @@ pub fn run(session: &Arc<Session>, argv: &[OsString]) -> anyhow::Result<ExitStat
     session.stop_waiting();
     supervisor.pool.stop();
     supervisor.watchdog.stop();
+    supervisor.scout.stop();
     supervisor.pool.failure()?;
     Ok(launch::explain_failure(&child, argv).unwrap_or(status?))
 }

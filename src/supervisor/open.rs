@@ -3,7 +3,6 @@
 use std::os::fd::{OwnedFd, RawFd};
 
 use nix::errno::Errno;
-use nix::sys::resource::Resource;
 
 use super::call::{Call, Outcome, Reply};
 use super::change::{Approvals, Change};
@@ -12,8 +11,8 @@ use super::resolve::Last;
 use super::{plain_read, proc_access, terminals};
 use crate::gateway::Decision;
 use crate::request::{Op, Request};
+use crate::sys::fs;
 use crate::sys::procfs::{self, Fields};
-use crate::sys::{fs, process};
 
 /// `O_TMPFILE` without the `O_DIRECTORY` that is part of it.
 pub const TEMPORARY: i32 = libc::O_TMPFILE & !libc::O_DIRECTORY;
@@ -73,6 +72,9 @@ pub fn openat(call: &Call) -> Outcome {
 
 fn open_legacy(call: &Call, base: RawFd, path: usize, flags: i32, mode: u32) -> Outcome {
     let how = How { flags: flags & KNOWN_FLAGS, mode: mode & 0o7777, in_root: false };
+    if how.has(libc::O_CREAT) {
+        call.expect_to_make();
+    }
     if how.flags & (libc::O_CREAT | TEMPORARY) != 0 && how.flags & (libc::O_DIRECTORY | TEMPORARY) != 0 {
         check_arguments(how.flags, how.mode, 0)?;
     }
@@ -167,12 +169,12 @@ fn open_file(call: &Call, file: Located, how: How, approvals: &mut Approvals) ->
             return call.completed(&request, open_existing(call, &file, how));
         }
     }
-    if file.stat.is_none() || how.has(libc::O_TRUNC) && file.is(libc::S_IFREG) {
-        check_room_for_descriptor(call)?;
-    }
     match file.stat {
         None => {
-            let foresee = |change: &Change| call.may_change_entry(&change.file).map(|()| None);
+            let foresee = |change: &Change| {
+                call.check_room_for_descriptor()?;
+                call.may_change_entry(&change.file).map(|()| None)
+            };
             let stays_empty = call.supervisor.session.context.places.is_made_empty(&file.path, call);
             let how = if stays_empty { How { flags: how.flags & !libc::O_ACCMODE, ..how } } else { how };
             let drafts = &call.supervisor.drafts;
@@ -187,20 +189,14 @@ fn open_file(call: &Call, file: Located, how: How, approvals: &mut Approvals) ->
         }
         Some(stat) if changes => {
             let op = if how.has(libc::O_TRUNC) && stat.is(libc::S_IFREG) { Op::Truncate } else { Op::Write };
+            if op == Op::Truncate {
+                call.check_room_for_descriptor()?;
+            }
             let foresee = |change: &Change| call.as_caller(|| change.file.access(libc::W_OK)).map(|()| None);
             call.try_change(&Change::new(op, file), approvals, foresee, |change| open_existing(call, &change.file, how))
         }
         Some(_) => open_existing(call, &file, how),
     }
-}
-
-/// The kernel picks the descriptor's number first, so a caller that has none left makes and empties no file.
-fn check_room_for_descriptor(call: &Call) -> nix::Result<()> {
-    let (root, limit) = (procfs::root()?, process::soft_limit(call.tid(), Resource::RLIMIT_NOFILE));
-    let is_taken = |fd: u64| fs::stat_entry(root, format!("{}/fd/{fd}", call.tid()).as_str()).is_ok();
-    // The status is at hand anyway, and most tables have not even grown to their limit.
-    let is_full = call.status()?.number("FDSize", 10)? >= limit && (0..limit).rev().all(is_taken);
-    if is_full { Err(Errno::EMFILE) } else { Ok(()) }
 }
 
 /// The errors that follow from what is at the path.
@@ -252,6 +248,7 @@ fn open_existing(call: &Call, file: &Located, how: How) -> nix::Result<OwnedFd> 
 
 fn create(call: &Call, file: &Located, how: How) -> nix::Result<OwnedFd> {
     let (directory, name) = file.entry()?;
+    call.check_room_for_descriptor()?;
     match call.creating(|| fs::open(directory, name, how.flags | libc::O_EXCL, how.mode, 0)) {
         Err(Errno::EEXIST) if !how.has(libc::O_EXCL) => Err(CHANGED),
         result => result,

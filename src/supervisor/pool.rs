@@ -95,8 +95,12 @@ impl Pool {
     }
 
     /// Whether the kernel is likely to move a caller to an idle CPU as it gives it a descriptor.
-    pub fn would_move_caller(&self) -> bool {
-        self.cores > 1 && !self.traffic.is_parallel() && !self.traffic.is_reading()
+    pub fn would_move_caller(&self, is_scout_out: bool) -> bool {
+        self.cores > 1 + usize::from(is_scout_out) && !self.traffic.is_parallel() && !self.traffic.is_reading()
+    }
+
+    pub fn may_have_spare_cpu(&self) -> bool {
+        self.cores > 1 && !self.is_frugal && !self.traffic.is_parallel()
     }
 
     /// Returns when this thread should receive again, or false if it should end.

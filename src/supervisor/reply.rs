@@ -56,7 +56,7 @@ impl Call<'_> {
     /// Keeps the caller on this CPU meanwhile, where the kernel would move it to an idle one just to take a descriptor.
     /// A caller with other threads is left alone, since those could see its affinity change.
     fn holding_caller<T>(&self, action: impl FnOnce() -> T) -> T {
-        let is_worth_it = self.supervisor.pool.would_move_caller() && self.is_alone();
+        let is_worth_it = self.supervisor.pool.would_move_caller(self.supervisor.scout.is_out()) && self.is_alone();
         match is_worth_it.then(|| self.supervisor.may_hold_callers.read()) {
             Some(may) if *may => process::while_on_this_cpu(self.tid(), action),
             _ => action(),

@@ -17,6 +17,7 @@ pub struct Stat {
     pub group: u32,
     pub device: u64,
     pub inode: u64,
+    pub size: u64,
     /// The device that a device file stands for.
     pub special: u64,
     pub mount: u64,
@@ -75,7 +76,6 @@ const _: () = assert!(size_of::<RawStat>() == 256);
 
 /// What changes as a file is written. Times are nanoseconds since 1970.
 pub struct Usage {
-    pub size: u64,
     /// The bytes that it takes on disk.
     pub allocated: u64,
     pub modified: i64,
@@ -84,11 +84,11 @@ pub struct Usage {
 
 /// Does not follow a final link. An empty path names `at` itself.
 pub fn stat_with_usage<P: NixPath + ?Sized>(at: impl AsFd, path: &P) -> nix::Result<(Stat, Usage)> {
-    const TIMES_AND_SIZES: u32 = 0x6c0;
+    const TIMES_AND_BLOCKS: u32 = 0x4c0;
     let flags = libc::AT_SYMLINK_NOFOLLOW | libc::AT_NO_AUTOMOUNT | libc::AT_EMPTY_PATH;
-    let (stat, raw) = statx_with(at.as_fd(), path, flags, TIMES_AND_SIZES)?;
+    let (stat, raw) = statx_with(at.as_fd(), path, flags, TIMES_AND_BLOCKS)?;
     let (modified, changed) = (raw.modified.since_1970(), raw.changed.since_1970());
-    Ok((stat, Usage { size: raw.size, allocated: raw.blocks.saturating_mul(512), modified, changed }))
+    Ok((stat, Usage { allocated: raw.blocks.saturating_mul(512), modified, changed }))
 }
 
 /// Leaving the other times out spares the file a fine-grained timestamp at its next write.
@@ -103,10 +103,10 @@ fn statx_with<P: NixPath + ?Sized>(
     more: u32,
 ) -> nix::Result<(Stat, RawStat)> {
     const TYPE_TO_GROUP: u32 = 0x1f;
-    const INODE: u32 = 0x100;
+    const INODE_AND_SIZE: u32 = 0x300;
     const BIRTH: u32 = 0x800;
     const MOUNT: u32 = 0x1000;
-    let (mut raw, mask) = (RawStat::default(), TYPE_TO_GROUP | INODE | BIRTH | MOUNT | more);
+    let (mut raw, mask) = (RawStat::default(), TYPE_TO_GROUP | INODE_AND_SIZE | BIRTH | MOUNT | more);
     Errno::result(path.with_nix_path(|path| {
         // SAFETY: the path ends in NUL, and `raw` has the size of the kernel's struct.
         unsafe { libc::syscall(libc::SYS_statx, directory.as_raw_fd(), path.as_ptr(), flags, mask, &raw mut raw) }
@@ -119,6 +119,7 @@ fn statx_with<P: NixPath + ?Sized>(
         group: raw.group,
         device: libc::makedev(raw.device[0], raw.device[1]),
         inode: raw.inode,
+        size: raw.size,
         special: libc::makedev(raw.special[0], raw.special[1]),
         mount: raw.mount,
         born: seconds.map_or(0, |s| s.wrapping_mul(1_000_000_000).wrapping_add(raw.born.nanoseconds.into())),

@@ -34,7 +34,7 @@ impl Stamp {
             owner: stat.owner,
             group: stat.group,
             links: stat.links,
-            size: if stat.is(libc::S_IFCHR) || stat.is(libc::S_IFBLK) { stat.special } else { usage.size },
+            size: if stat.is(libc::S_IFCHR) || stat.is(libc::S_IFBLK) { stat.special } else { stat.size },
             allocated: usage.allocated,
             modified: usage.modified,
             changed: usage.changed,

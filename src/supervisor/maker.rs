@@ -1,0 +1,44 @@
+//! What guard must know of a caller to make a file for it. Only `/proc` tells, and that takes a tenth of the call.
+
+use nix::errno::Errno;
+use nix::sys::resource::Resource;
+
+use super::call::Call;
+use super::handles;
+use crate::sys::procfs::{self, Fields};
+use crate::sys::{fs, process};
+
+#[derive(Clone, Copy)]
+pub struct Maker {
+    pub pid: u32,
+    pub umask: u32,
+    pub has_other_threads: bool,
+    /// Its limit on descriptors, if its table has grown to that. Most never do.
+    reached_limit: Option<u64>,
+}
+
+impl Maker {
+    pub fn read(tid: u32) -> nix::Result<Self> {
+        Self::from_status(tid, &handles::status(tid)?)
+    }
+
+    pub fn from_status(tid: u32, status: &Fields) -> nix::Result<Self> {
+        let limit = process::soft_limit(tid, Resource::RLIMIT_NOFILE);
+        Ok(Self {
+            pid: status.number("Tgid", 10)? as u32,
+            umask: status.number("Umask", 8)? as u32,
+            has_other_threads: status.number("Threads", 10)? != 1,
+            reached_limit: (status.number("FDSize", 10)? >= limit).then_some(limit),
+        })
+    }
+}
+
+impl Call<'_> {
+    /// The kernel picks the descriptor's number first, so a caller that has none left makes and empties no file.
+    pub(super) fn check_room_for_descriptor(&self) -> nix::Result<()> {
+        let root = procfs::root()?;
+        let is_taken = |fd: u64| fs::stat_entry(root, format!("{}/fd/{fd}", self.tid()).as_str()).is_ok();
+        let is_full = self.maker()?.reached_limit.is_some_and(|limit| (0..limit).rev().all(is_taken));
+        if is_full { Err(Errno::EMFILE) } else { Ok(()) }
+    }
+}
