@@ -11,8 +11,7 @@ use nix::errno::Errno;
 use parking_lot::{RwLockReadGuard, RwLockWriteGuard};
 
 use super::handles::{self, Handle};
-use super::maker::Maker;
-use super::scout::{Errand, Scout};
+use super::maker::Inquiry;
 use super::{Supervisor, pool};
 use crate::gateway::{Decision, Verdict};
 use crate::request::{Caller, Process, Request};
@@ -49,8 +48,7 @@ pub struct Call<'a> {
     pub(super) supervisor: &'a Arc<Supervisor>,
     notification: Notification,
     status: OnceCell<nix::Result<Fields>>,
-    maker: OnceCell<nix::Result<Maker>>,
-    errand: Cell<Option<Errand>>,
+    pub(super) inquiry: Inquiry,
     pid: OnceCell<u32>,
     /// For an exec, the address of the new program's environment.
     pub(super) new_environment: Cell<Option<u64>>,
@@ -66,8 +64,7 @@ impl<'a> Call<'a> {
             supervisor,
             notification,
             status: OnceCell::new(),
-            maker: OnceCell::new(),
-            errand: Cell::new(None),
+            inquiry: Inquiry::default(),
             pid: OnceCell::new(),
             new_environment: Cell::new(None),
             tree: RefCell::new(None),
@@ -81,7 +78,7 @@ impl<'a> Call<'a> {
     pub(super) fn start_over(&mut self) {
         self.unlock_tree();
         self.status.take();
-        self.maker.take();
+        self.inquiry = Inquiry::default();
         handles::release();
     }
 
@@ -167,27 +164,9 @@ impl<'a> Call<'a> {
         self.status.get_or_init(|| handles::status(self.tid())).as_ref().map_err(|errno| *errno)
     }
 
-    /// For a call that will probably need [`Self::maker`], as early as can be.
-    pub(super) fn expect_to_make(&self) {
-        self.errand.set(self.scout().map(|scout| scout.ask_about(self.tid())));
-    }
-
-    pub(super) fn scout(&self) -> Option<&Scout> {
-        Some(&self.supervisor.scout).filter(|scout| self.supervisor.pool.may_have_spare_cpu() && scout.hail())
-    }
-
-    pub(super) fn maker(&self) -> nix::Result<Maker> {
-        let scouted = || self.supervisor.scout.answer_to(self.errand.take()?);
-        *self.maker.get_or_init(|| scouted().map_or_else(|| Maker::from_status(self.tid(), self.status()?), Ok))
-    }
-
-    fn known_maker(&self) -> Option<Maker> {
-        self.maker.get()?.ok()
-    }
-
     /// Whether the caller is the only thread of its process.
     pub(super) fn is_alone(&self) -> bool {
-        self.known_maker().map_or_else(|| !self.can_swap_descriptors(), |maker| !maker.has_other_threads)
+        self.inquiry.known().map_or_else(|| !self.can_swap_descriptors(), |maker| !maker.has_other_threads)
     }
 
     /// A copy of one of the caller's descriptors. `ENOSYS` where `pidfd_getfd` is refused.
@@ -203,17 +182,12 @@ impl<'a> Call<'a> {
             LAST_CALLER.set((0, LAST_CALLER.get().1));
             self.checked(process::pidfd_open(id, flags))
         };
-        match handles::with(id, Handle::Pidfd, open, |pidfd| process::pidfd_getfd(pidfd, fd)) {
-            Err(errno) => self.checked(Err(errno)),
-            Ok(copy) => {
-                if let (tid, pid) = LAST_CALLER.get()
-                    && tid == self.tid()
-                {
-                    let _ = self.pid.set(pid);
-                }
-                Ok(copy)
-            }
+        let copy = handles::with(id, Handle::Pidfd, open, |pidfd| process::pidfd_getfd(pidfd, fd));
+        let (copy, (last_tid, last_pid)) = (copy.or_else(|errno| self.checked(Err(errno)))?, LAST_CALLER.get());
+        if last_tid == self.tid() {
+            let _ = self.pid.set(last_pid);
         }
+        Ok(copy)
     }
 
     /// Whether another thread could put another file behind one of the caller's descriptors while it waits.
@@ -332,8 +306,8 @@ fn errno_for(request: &Request) -> Errno {
 }
 
 thread_local! {
-    /// The last thread whose process this one looked for, and that process. A kept handle that still reaches the
-    /// thread shows that its id has not passed to another.
+    /// The last caller whose process was looked for, and that process. A handle from before that look which still
+    /// reaches the caller shows that its id has not passed to another.
     static LAST_CALLER: Cell<(u32, u32)> = const { Cell::new((0, 0)) };
 }
 
@@ -343,7 +317,7 @@ impl Caller for Call<'_> {
             // Signal 0 tests a guess for a fraction of what reading /proc costs.
             let is_right = |&pid: &u32| matches!(process::kill_thread(pid, self.tid(), 0), Ok(()) | Err(Errno::EPERM));
             let guess = || [self.tid(), LAST_CALLER.get().1].into_iter().find(is_right);
-            let guessed = self.known_maker().map(|maker| maker.pid).or_else(guess);
+            let guessed = self.inquiry.known().map(|maker| maker.pid).or_else(guess);
             let looked_up = || self.status().and_then(|status| status.number("Tgid", 10)).ok().map(|pid| pid as u32);
             let pid = guessed.or_else(looked_up).unwrap_or(self.tid());
             LAST_CALLER.set((self.tid(), pid));

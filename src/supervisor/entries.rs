@@ -1,23 +1,20 @@
 //! Calls that make, remove, move or link a name.
 
-use std::cell::Cell;
-use std::os::fd::{AsFd, BorrowedFd, RawFd};
+use std::os::fd::{AsFd, RawFd};
 
 use libc::AT_FDCWD;
 use nix::errno::Errno;
 use nix::fcntl::AtFlags;
 use nix::sys::stat::{Mode, SFlag};
-use nix::sys::statfs::{self, FsType, fstatfs};
 use nix::unistd::{self, UnlinkatFlags};
 
 use super::call::{Call, Outcome, Reply};
 use super::change::{Change, Hold};
-use super::judged_content;
 use super::located::{At, DIRECTORY, Located};
 use super::resolve::Last;
+use super::{freeing, judged_content};
 use crate::request::Op;
-use crate::sys::fs::{self, Stat};
-use crate::sys::procfs;
+use crate::sys::{fs, procfs};
 
 /// A path argument, with the descriptor that it starts from.
 struct Named {
@@ -75,7 +72,8 @@ fn make_directory(call: &Call, name: &Named, mode: u32) -> Outcome {
     call.expect_to_make();
     make(call, name, Op::Mkdir, Hold::Shared, |file| {
         let (directory, name) = file.entry()?;
-        call.creating(|| nix::sys::stat::mkdirat(directory, name, Mode::from_bits_truncate(mode)))
+        let make = || nix::sys::stat::mkdirat(directory, name, Mode::from_bits_truncate(mode));
+        call.creating(|| call.supervisor.names.changing(make))
     })
 }
 
@@ -187,33 +185,10 @@ fn remove(call: &Call, name: &Named, op: Op) -> Outcome {
     call.change(Hold::Shared, plan, foresee, |change| {
         let (directory, name) = change.file.entry()?;
         let flag = if op == Op::Rmdir { UnlinkatFlags::RemoveDir } else { UnlinkatFlags::NoRemoveDir };
-        let scout = change.file.stat.filter(|stat| can_be_freed_later(directory, stat)).and_then(|_| call.scout());
-        let held = scout
-            .and_then(|scout| Some((scout, fs::open(directory, name, libc::O_PATH | libc::O_NOFOLLOW, 0, 0).ok()?)));
-        call.as_caller(|| unistd::unlinkat(directory, name, flag))?;
-        if let Some((scout, file)) = held {
-            scout.dispose_of(file);
-        }
-        Ok(Reply::DONE)
+        let remove = || call.as_caller(|| unistd::unlinkat(directory, name, flag));
+        freeing::removing(call, &change.file, remove).map(|()| Reply::DONE)
     })
 }
-
-/// Freeing a file costs more than removing its name. Nobody waits for the room that a small one takes, but a network
-/// file system keeps a file that is still open under another name.
-fn can_be_freed_later(directory: BorrowedFd, file: &Stat) -> bool {
-    const SMALL: u64 = 64 << 10;
-    thread_local!(static LAST_MOUNT: Cell<Option<(u64, bool)>> = const { Cell::new(None) });
-    let is_on_local_disk = || {
-        let look = || fstatfs(directory).is_ok_and(|found| LOCAL_DISKS.contains(&found.filesystem_type()));
-        let known = LAST_MOUNT.get().filter(|(mount, _)| *mount == file.mount).unwrap_or_else(|| (file.mount, look()));
-        LAST_MOUNT.set(Some(known));
-        known.1
-    };
-    file.is(libc::S_IFREG) && file.links == 1 && file.size <= SMALL && is_on_local_disk()
-}
-
-const LOCAL_DISKS: [FsType; 4] =
-    [statfs::EXT4_SUPER_MAGIC, statfs::XFS_SUPER_MAGIC, statfs::BTRFS_SUPER_MAGIC, statfs::OVERLAYFS_SUPER_MAGIC];
 
 fn has_entries(file: &Located) -> bool {
     let listing = || file.open(libc::O_RDONLY | libc::O_DIRECTORY).and_then(nix::dir::Dir::from_fd);

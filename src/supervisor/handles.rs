@@ -53,5 +53,4 @@ pub fn status(tid: u32) -> nix::Result<Fields> {
 /// For a thread that is about to wait: hundreds may, and descriptors are limited.
 pub fn release() {
     KEPT.take();
-    super::names::release();
 }

@@ -1,10 +1,13 @@
 //! What guard must know of a caller to make a file for it. Only `/proc` tells, and that takes a tenth of the call.
 
+use std::cell::{Cell, OnceCell};
+
 use nix::errno::Errno;
 use nix::sys::resource::Resource;
 
 use super::call::Call;
 use super::handles;
+use super::scout::Errand;
 use crate::sys::procfs::{self, Fields};
 use crate::sys::{fs, process};
 
@@ -22,7 +25,7 @@ impl Maker {
         Self::from_status(tid, &handles::status(tid)?)
     }
 
-    pub fn from_status(tid: u32, status: &Fields) -> nix::Result<Self> {
+    fn from_status(tid: u32, status: &Fields) -> nix::Result<Self> {
         let limit = process::soft_limit(tid, Resource::RLIMIT_NOFILE);
         Ok(Self {
             pid: status.number("Tgid", 10)? as u32,
@@ -33,7 +36,31 @@ impl Maker {
     }
 }
 
+/// How far one call has got in finding its [`Maker`].
+#[derive(Default)]
+pub struct Inquiry {
+    errand: Cell<Option<Errand>>,
+    result: OnceCell<nix::Result<Maker>>,
+}
+
+impl Inquiry {
+    pub fn known(&self) -> Option<Maker> {
+        self.result.get()?.ok()
+    }
+}
+
 impl Call<'_> {
+    /// For a call that will probably need [`Self::maker`], as early as can be.
+    pub(super) fn expect_to_make(&self) {
+        self.inquiry.errand.set(self.scout().map(|scout| scout.ask_about(self.tid())));
+    }
+
+    pub(super) fn maker(&self) -> nix::Result<Maker> {
+        let scouted = || self.supervisor.scout.answer_to(self.inquiry.errand.take()?);
+        let read = || Maker::from_status(self.tid(), self.status()?);
+        *self.inquiry.result.get_or_init(|| scouted().map_or_else(read, Ok))
+    }
+
     /// The kernel picks the descriptor's number first, so a caller that has none left makes and empties no file.
     pub(super) fn check_room_for_descriptor(&self) -> nix::Result<()> {
         let root = procfs::root()?;

@@ -13,6 +13,7 @@ mod drafts;
 mod entries;
 mod exec;
 mod filter;
+mod freeing;
 mod handles;
 mod identity;
 mod judged_content;

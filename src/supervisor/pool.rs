@@ -94,11 +94,13 @@ impl Pool {
         !self.is_frugal && self.traffic.is_crowded()
     }
 
-    /// Whether the kernel is likely to move a caller to an idle CPU as it gives it a descriptor.
+    /// Whether the kernel is likely to move a caller to an idle CPU as it gives it a descriptor. The scout keeps
+    /// one from being idle.
     pub fn would_move_caller(&self, is_scout_out: bool) -> bool {
         self.cores > 1 + usize::from(is_scout_out) && !self.traffic.is_parallel() && !self.traffic.is_reading()
     }
 
+    /// Whether the run seems to leave a CPU for the scout.
     pub fn may_have_spare_cpu(&self) -> bool {
         self.cores > 1 && !self.is_frugal && !self.traffic.is_parallel()
     }

@@ -14,15 +14,16 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::call::Call;
 use super::handles;
 use super::maker::Maker;
 
 /// Files that follow each other this closely make a streak, and a streak calls the scout out.
 const CLOSELY: Duration = Duration::from_micros(400);
-/// How long that streak must be after an outing that paid. It doubles with each that did not.
+/// The streak that it takes after an outing that paid. Each that did not doubles it, so a busy machine is left alone.
 const SHORTEST_STREAK: u32 = 4;
-const LONGEST_STREAK: u32 = 4096;
-/// An outing pays with this many chores, and the first takes a streak as long.
+const MOST_DOUBLINGS: u32 = 10;
+/// An outing pays with this many chores, and it takes a streak as long to start the thread.
 const WORTHWHILE: u32 = 32;
 /// A chore earns this many times its own duration in polling, but no more than `LONGEST_POLL` is saved up.
 const POLLING_PER_WORK: u32 = 32;
@@ -49,8 +50,8 @@ pub struct Scout {
 struct Post {
     is_manned: AtomicBool,
     is_closed: AtomicBool,
-    /// Zero before the first outing.
-    streak_needed: AtomicU32,
+    /// How many outings in a row did not pay.
+    wasted: AtomicU32,
     asked: AtomicU64,
     answered: AtomicU64,
     answer: Mutex<Option<(Errand, Maker)>>,
@@ -58,19 +59,27 @@ struct Post {
     remains: Mutex<Option<OwnedFd>>,
 }
 
+impl Call<'_> {
+    /// The scout, if it can help with this call.
+    pub(super) fn scout(&self) -> Option<&Scout> {
+        Some(&self.supervisor.scout).filter(|scout| self.supervisor.pool.may_have_spare_cpu() && scout.hail())
+    }
+}
+
 impl Scout {
     pub fn is_out(&self) -> bool {
         self.post.is_manned.load(SeqCst)
     }
 
-    /// Whether the scout can help with a call. If not, it may come for later ones.
-    pub fn hail(&self) -> bool {
+    /// Whether the scout is out. If not, it may come for later calls.
+    fn hail(&self) -> bool {
         if self.is_out() {
             return true;
         }
         let (mut streak, now) = (self.streak.lock(), Instant::now());
         let length = streak.filter(|(last, _)| now - *last < CLOSELY).map_or(0, |(_, length)| length) + 1;
-        *streak = Some((now, length)).filter(|_| length < self.post.streak_needed());
+        let needed = self.thread.get().map_or(WORTHWHILE, |_| SHORTEST_STREAK << self.post.wasted.load(SeqCst));
+        *streak = Some((now, length)).filter(|_| length < needed);
         if streak.is_none() {
             let post = self.post.clone();
             let start = || thread::Builder::new().name("scout".into()).spawn(move || post.serve());
@@ -119,10 +128,6 @@ impl Scout {
 }
 
 impl Post {
-    fn streak_needed(&self) -> u32 {
-        Some(self.streak_needed.load(SeqCst)).filter(|&needed| needed > 0).unwrap_or(WORTHWHILE)
-    }
-
     fn serve(&self) {
         // This counts a container's quota too, which polling would use up.
         if thread::available_parallelism().map_or(1, usize::from) == 1 {
@@ -133,16 +138,15 @@ impl Post {
             if self.is_closed.load(SeqCst) {
                 return;
             }
-            let chores = self.poll();
-            let needed = if chores >= WORTHWHILE { SHORTEST_STREAK } else { 2 * self.streak_needed() };
-            self.streak_needed.store(needed.min(LONGEST_STREAK), SeqCst);
+            let wasted = if self.poll() >= WORTHWHILE { 0 } else { self.wasted.load(SeqCst) + 1 };
+            self.wasted.store(wasted.min(MOST_DOUBLINGS), SeqCst);
             self.is_manned.store(false, SeqCst);
             self.do_chore();
             handles::release();
         }
     }
 
-    /// Works until the chores run out or another thread wants the CPU, and counts them.
+    /// Works until the chores run out, and counts them. A thread that wants the CPU gets it, and so ends the outing.
     fn poll(&self) -> u32 {
         let (mut chores, mut now) = (0u32, Instant::now());
         let mut deadline = now + CLOSELY;
@@ -178,5 +182,49 @@ impl Post {
             drop(file);
         }
         is_new || has_remains
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{ErrorKind, Read};
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+
+    /// A scout whose chores the test does.
+    fn on_duty() -> Scout {
+        let scout = Scout::default();
+        scout.post.is_manned.store(true, SeqCst);
+        scout
+    }
+
+    #[test]
+    fn an_answer_serves_only_the_call_that_it_was_read_for() {
+        let (scout, tid) = (on_duty(), nix::unistd::gettid().as_raw() as u32);
+        let pid_for = |errand| scout.answer_to(errand).map(|maker| maker.pid);
+        let (overtaken, first) = (scout.ask_about(1), scout.ask_about(tid));
+        assert!(scout.post.do_chore());
+        assert_eq!((pid_for(overtaken), pid_for(first), scout.is_out()), (None, Some(std::process::id()), true));
+        assert_eq!((pid_for(scout.ask_about(tid)), scout.is_out()), (None, false));
+    }
+
+    #[test]
+    fn no_removed_file_stays_open_when_the_scout_has_stalled() {
+        let scout = on_duty();
+        let hand_over = || {
+            let (file, watcher) = UnixStream::pair().unwrap();
+            watcher.set_nonblocking(true).unwrap();
+            scout.dispose_of(file.into());
+            watcher
+        };
+        let is_open =
+            |mut watcher: &UnixStream| watcher.read(&mut [0]).is_err_and(|e| e.kind() == ErrorKind::WouldBlock);
+        // A fork on another thread can hold a copy for a moment.
+        let closes = |watcher| crate::supervisor::patience::wait_until(Duration::from_secs(30), || !is_open(watcher));
+        let first = hand_over();
+        assert!(is_open(&first) && scout.post.do_chore() && closes(&first));
+        let later = [hand_over(), hand_over(), hand_over()];
+        assert!(later.iter().all(closes) && !scout.is_out());
     }
 }

@@ -13,6 +13,7 @@ mod races;
 mod routes;
 mod self_defence;
 mod signals;
+mod streaks;
 mod transparency;
 
 use std::collections::BTreeMap;
