@@ -71,6 +71,7 @@ impl Writer {
         let (result, mut backlog) = (action(&mut chain), self.backlog.lock());
         backlog.has_outage = chain.has_outage();
         backlog.spent.append(&mut waiting);
+        // Growing the list anew for each batch would fall to the callers.
         if backlog.records.capacity() < waiting.capacity() {
             waiting.append(&mut backlog.records);
             backlog.records = waiting;

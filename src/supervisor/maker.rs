@@ -1,4 +1,4 @@
-//! What guard must know of a caller to make a file for it. Only `/proc` tells, and that takes a tenth of the call.
+//! What guard must know of a caller to make a file for it. Only `/proc` tells, and that is slow.
 
 use std::cell::{Cell, OnceCell};
 
@@ -34,6 +34,12 @@ impl Maker {
             reached_limit: (status.number("FDSize", 10)? >= limit).then_some(limit),
         })
     }
+
+    /// Whether thread `tid`, which this describes, has no number left for a descriptor.
+    pub fn has_no_room(&self, tid: u32) -> bool {
+        let is_taken = |fd| procfs::root().and_then(|root| fs::stat_entry(root, &*format!("{tid}/fd/{fd}"))).is_ok();
+        self.reached_limit.is_some_and(|limit| (0..limit).rev().all(is_taken))
+    }
 }
 
 /// How far one call has got in finding its [`Maker`].
@@ -63,9 +69,6 @@ impl Call<'_> {
 
     /// The kernel picks the descriptor's number first, so a caller that has none left makes and empties no file.
     pub(super) fn check_room_for_descriptor(&self) -> nix::Result<()> {
-        let root = procfs::root()?;
-        let is_taken = |fd: u64| fs::stat_entry(root, format!("{}/fd/{fd}", self.tid()).as_str()).is_ok();
-        let is_full = self.maker()?.reached_limit.is_some_and(|limit| (0..limit).rev().all(is_taken));
-        if is_full { Err(Errno::EMFILE) } else { Ok(()) }
+        if self.maker()?.has_no_room(self.tid()) { Err(Errno::EMFILE) } else { Ok(()) }
     }
 }

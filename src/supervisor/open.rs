@@ -248,6 +248,7 @@ fn open_existing(call: &Call, file: &Located, how: How) -> nix::Result<OwnedFd> 
 
 fn create(call: &Call, file: &Located, how: How) -> nix::Result<OwnedFd> {
     let (directory, name) = file.entry()?;
+    // Not before, so that the scout has time to read.
     call.check_room_for_descriptor()?;
     match call.creating(|| fs::open(directory, name, how.flags | libc::O_EXCL, how.mode, 0)) {
         Err(Errno::EEXIST) if !how.has(libc::O_EXCL) => Err(CHANGED),

@@ -220,7 +220,8 @@ fn serve(supervisor: &Arc<Supervisor>, notification: Notification) -> bool {
     let mut outcome = handle(&call, notification.number);
     // It may be guard that has run out, and other calls will soon give theirs back.
     for _ in 0..if supervisor.pool.is_frugal { 100 } else { 0 } {
-        if !matches!(outcome, Err(Errno::EMFILE)) {
+        let is_callers_fault = || call.inquiry.known().is_some_and(|maker| maker.has_no_room(call.tid()));
+        if !matches!(outcome, Err(Errno::EMFILE)) || is_callers_fault() {
             break;
         }
         call.start_over();
