@@ -33,6 +33,8 @@ struct Backlog {
     /// Written records, freed one for each that is added: the allocator is slow when another thread does it.
     spent: Vec<Waiting>,
     has_thread: bool,
+    /// The thread waits for a first record. Otherwise it will look again by itself, and waking it costs a caller time.
+    is_asleep: bool,
     /// The log could not be written, which each request must learn at once.
     has_outage: bool,
     is_closed: bool,
@@ -55,7 +57,7 @@ impl Writer {
         }
         backlog.spent.pop();
         backlog.records.push((Timestamp::now(), pid, request.clone(), verdict.clone()));
-        if [1, BATCH].contains(&backlog.records.len()) {
+        if std::mem::take(&mut backlog.is_asleep) || backlog.records.len() == BATCH {
             self.has_work.notify_one();
         }
         true
@@ -88,9 +90,10 @@ impl Writer {
     fn run(&self) {
         loop {
             let mut backlog = self.backlog.lock();
-            let holds_under = |count| move |backlog: &mut Backlog| backlog.records.len() < count && !backlog.is_closed;
-            self.has_work.wait_while(&mut backlog, holds_under(1));
-            self.has_work.wait_while_for(&mut backlog, holds_under(BATCH), DELAY);
+            backlog.is_asleep = backlog.records.is_empty();
+            self.has_work.wait_while(&mut backlog, |backlog| backlog.is_asleep && !backlog.is_closed);
+            let has_time = |backlog: &mut Backlog| backlog.records.len() < BATCH && !backlog.is_closed;
+            self.has_work.wait_while_for(&mut backlog, has_time, DELAY);
             if backlog.is_closed {
                 return;
             }
