@@ -186,7 +186,11 @@ fn remove(call: &Call, name: &Named, op: Op) -> Outcome {
         let (directory, name) = change.file.entry()?;
         let flag = if op == Op::Rmdir { UnlinkatFlags::RemoveDir } else { UnlinkatFlags::NoRemoveDir };
         let remove = || call.as_caller(|| unistd::unlinkat(directory, name, flag));
-        freeing::removing(call, &change.file, remove).map(|()| Reply::DONE)
+        match op {
+            Op::Rmdir => call.supervisor.names.changing(remove),
+            _ => freeing::removing(call, &change.file, remove),
+        }
+        .map(|()| Reply::DONE)
     })
 }
 

@@ -36,14 +36,15 @@ thread_local! {
 
 impl Names {
     pub fn of(&self, directory: BorrowedFd) -> nix::Result<PathBuf> {
-        let (stat, changes, now) = (fs::stat(directory)?, self.changes.load(Ordering::SeqCst), Instant::now());
+        // The count comes first: a removal then shows either in the links, or in every later count.
+        let (changes, stat, now) = (self.changes.load(Ordering::SeqCst), fs::stat(directory)?, Instant::now());
         let key = [stat.device, stat.inode, stat.born, stat.mount, changes];
         RECENT.with_borrow_mut(|recent| {
             if let Some(name) = recent.iter().find(|name| name.key == key && now - name.since < LIFETIME) {
                 return Ok(name.path.clone());
             }
             let path = path_of(directory)?;
-            if stat.is(libc::S_IFDIR) && changes % FINISHED == 0 {
+            if stat.is(libc::S_IFDIR) && stat.links > 0 && changes % FINISHED == 0 {
                 recent.truncate(KEPT - 1);
                 recent.push_front(Name { key, since: now, path: path.clone() });
             }
@@ -51,7 +52,7 @@ impl Names {
         })
     }
 
-    /// Runs `action`, which may move a directory, or make one that gets the inode of a removed one.
+    /// Runs `action`, which may move or remove a directory, or make one that gets the inode of a removed one.
     pub fn changing<T>(&self, action: impl FnOnce() -> T) -> T {
         self.changes.fetch_add(1, Ordering::SeqCst);
         let result = action();
