@@ -19,6 +19,8 @@ pub struct Abilities {
     pub pidfd_getfd: bool,
     /// A pidfd can name any thread, not only a process.
     pub thread_pidfd: bool,
+    /// A pidfd tells its process's parent.
+    pub pidfd_info: bool,
     /// The kernel can be told to open nothing but a regular file.
     pub opens_regular: bool,
     pub capabilities: Capabilities,
@@ -38,6 +40,7 @@ impl Abilities {
             landlock: Landlock::probe(),
             pidfd_getfd: process::pidfd_getfd(pidfd.as_fd(), pidfd.as_raw_fd()).is_ok(),
             thread_pidfd,
+            pidfd_info: thread_pidfd && process::parent(pidfd.as_fd()).is_ok(),
             opens_regular: fs::open_inert(procfs::root()?, b".", libc::O_RDONLY, 0)
                 .is_err_and(|errno| errno != Errno::EINVAL),
             capabilities,

@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::ffi::{OsStr, OsString};
-use std::os::fd::{OwnedFd, RawFd};
+use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -50,6 +50,7 @@ pub struct Call<'a> {
     status: OnceCell<nix::Result<Fields>>,
     pub(super) inquiry: Inquiry,
     pid: OnceCell<u32>,
+    parent: OnceCell<u32>,
     /// For an exec, the address of the new program's environment.
     pub(super) new_environment: Cell<Option<u64>>,
     tree: RefCell<Option<TreeLock<'a>>>,
@@ -66,6 +67,7 @@ impl<'a> Call<'a> {
             status: OnceCell::new(),
             inquiry: Inquiry::default(),
             pid: OnceCell::new(),
+            parent: OnceCell::new(),
             new_environment: Cell::new(None),
             tree: RefCell::new(None),
             stepped_aside: Cell::new(false),
@@ -171,23 +173,27 @@ impl<'a> Call<'a> {
 
     /// A copy of one of the caller's descriptors. `ENOSYS` where `pidfd_getfd` is refused.
     pub fn duplicate(&self, fd: RawFd) -> nix::Result<OwnedFd> {
-        let abilities = &self.supervisor.abilities;
-        let (id, flags) = match (abilities.pidfd_getfd, abilities.thread_pidfd) {
-            (false, _) => return Err(Errno::ENOSYS),
-            (true, true) => (self.tid(), process::PIDFD_THREAD),
-            (true, false) => (self.pid(), 0),
-        };
-        // A handle from an earlier call cannot be another thread's, so only a new one needs the check.
-        let open = || {
-            LAST_CALLER.set((0, LAST_CALLER.get().1));
-            self.checked(process::pidfd_open(id, flags))
-        };
-        let copy = handles::with(id, Handle::Pidfd, open, |pidfd| process::pidfd_getfd(pidfd, fd));
+        if !self.supervisor.abilities.pidfd_getfd {
+            return Err(Errno::ENOSYS);
+        }
+        let copy = self.with_pidfd(|pidfd| process::pidfd_getfd(pidfd, fd));
         let (copy, (last_tid, last_pid)) = (copy.or_else(|errno| self.checked(Err(errno)))?, LAST_CALLER.get());
         if last_tid == self.tid() {
             let _ = self.pid.set(last_pid);
         }
         Ok(copy)
+    }
+
+    /// Uses a pidfd of the calling thread, or on an older kernel of its process.
+    fn with_pidfd<T>(&self, action: impl Fn(BorrowedFd) -> nix::Result<T>) -> nix::Result<T> {
+        let (id, flags) =
+            if self.supervisor.abilities.thread_pidfd { (self.tid(), process::PIDFD_THREAD) } else { (self.pid(), 0) };
+        // A handle from an earlier call cannot be another thread's, so only a new one needs the check.
+        let open = || {
+            LAST_CALLER.set((0, LAST_CALLER.get().1));
+            self.checked(process::pidfd_open(id, flags))
+        };
+        handles::with(id, Handle::Pidfd, open, action)
     }
 
     /// Whether another thread could put another file behind one of the caller's descriptors while it waits.
@@ -326,7 +332,10 @@ impl Caller for Call<'_> {
     }
 
     fn parent(&self) -> u32 {
-        self.status().and_then(|status| status.number("PPid", 10)).map_or(0, |parent| parent as u32)
+        *self.parent.get_or_init(|| {
+            let told = self.supervisor.abilities.pidfd_info.then(|| self.with_pidfd(process::parent).ok()).flatten();
+            told.or_else(|| Some(self.status().ok()?.number("PPid", 10).ok()? as u32)).unwrap_or(0)
+        })
     }
 
     fn lineage(&self) -> Vec<Process> {

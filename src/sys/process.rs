@@ -25,6 +25,14 @@ pub fn pidfd_getfd(process: BorrowedFd, fd: RawFd) -> nix::Result<OwnedFd> {
     unsafe { new_descriptor(libc::syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), fd, 0)) }
 }
 
+/// The id of the parent of a pidfd's process. Linux 6.13.
+pub fn parent(process: BorrowedFd) -> nix::Result<u32> {
+    // SAFETY: all zeros is a valid `pidfd_info`, and asks for nothing beyond the ids.
+    let mut info: libc::pidfd_info = unsafe { std::mem::zeroed() };
+    // SAFETY: `info` has the size that the request names.
+    Errno::result(unsafe { libc::ioctl(process.as_raw_fd(), libc::PIDFD_GET_INFO, &mut info) }).map(|_| info.ppid)
+}
+
 /// `info` is a `siginfo_t` as the sender wrote it.
 pub fn pidfd_send_signal(process: BorrowedFd, signal: i32, info: Option<&[u8; 128]>, flags: u32) -> nix::Result<()> {
     let info = info.map_or(std::ptr::null(), |info| info.as_ptr());
