@@ -11,10 +11,12 @@ use nix::errno::Errno;
 use super::call::{Call, Outcome, Reply};
 use super::located::{Located, retrying};
 use super::resolve::Last;
+use super::{handles, polling};
 use crate::gateway::Decision;
 use crate::request::{Caller, Command, Request, Stage};
 use crate::sys::fs::{self, Stat};
 use crate::sys::memory::PageReader;
+use crate::sys::notify::Wake;
 use crate::sys::procfs;
 use crate::sys::trace::{Stop, Tracee};
 
@@ -156,7 +158,11 @@ fn verify(call: &Call, mut tracee: Tracee, request: &Request, expected: &Expecte
     if supervisor.pool.is_crowded() {
         call.step_aside();
     }
-    let _ = call.resume();
+    // The kernel would move it to an idle CPU for the exec in any case, and by a slower way.
+    let _ = supervisor.listener.resume(call.id(), Wake::Anywhere);
+    if supervisor.pool.may_have_spare_cpu() {
+        use_the_wait(call, &tracee);
+    }
     if tracee.wait() != Stop::NewProgram {
         supervisor.session.completed(request, call, Err("the exec failed"));
         return Ok(Reply::Sent);
@@ -194,6 +200,18 @@ fn verify(call: &Call, mut tracee: Tracee, request: &Request, expected: &Expecte
         tracee.kill();
     }
     Ok(Reply::Sent)
+}
+
+/// For while another CPU does the exec.
+fn use_the_wait(call: &Call, tracee: &Tracee) {
+    // The first lookup of an entry in `/proc` is slow. The checks need two of these, and the program's first open one.
+    for entry in ["cmdline", "exe", "task"] {
+        let _ = procfs::stat_entry(call.pid(), entry);
+    }
+    handles::release_of(call.tid());
+    if polling::is_affordable() {
+        call.supervisor.exec_poller.poll(|| tracee.has_stopped());
+    }
 }
 
 /// Reads `argv` or `envp`.

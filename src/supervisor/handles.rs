@@ -50,6 +50,11 @@ pub fn status(tid: u32) -> nix::Result<Fields> {
     with(tid, Handle::Status, || procfs::open(tid, "status", libc::O_RDONLY), Fields::read)
 }
 
+/// For a thread that may well be gone before it needs them, which makes them slower to close.
+pub fn release_of(id: u32) {
+    KEPT.with_borrow_mut(|kept| kept.retain(|entry| entry.0 != id));
+}
+
 /// For a thread that is about to wait: hundreds may, and descriptors are limited.
 pub fn release() {
     KEPT.take();

@@ -8,8 +8,8 @@ use nix::sys::resource::Resource;
 use super::call::Call;
 use super::handles;
 use super::scout::Errand;
+use crate::sys::process;
 use crate::sys::procfs::{self, Fields};
-use crate::sys::{fs, process};
 
 #[derive(Clone, Copy)]
 pub struct Maker {
@@ -37,7 +37,7 @@ impl Maker {
 
     /// Whether thread `tid`, which this describes, has no number left for a descriptor.
     pub fn has_no_room(&self, tid: u32) -> bool {
-        let is_taken = |fd| procfs::root().and_then(|root| fs::stat_entry(root, &*format!("{tid}/fd/{fd}"))).is_ok();
+        let is_taken = |fd| procfs::stat_entry(tid, format_args!("fd/{fd}")).is_ok();
         self.reached_limit.is_some_and(|limit| (0..limit).rev().all(is_taken))
     }
 }

@@ -26,6 +26,7 @@ mod net;
 mod open;
 mod patience;
 mod plain_read;
+mod polling;
 mod pool;
 mod proc_access;
 mod processes;
@@ -60,6 +61,7 @@ struct Supervisor {
     pool: pool::Pool,
     watchdog: watchdog::Watchdog,
     scout: scout::Scout,
+    exec_poller: polling::Poller,
     processes: processes::Processes,
     identities: identity::Identities,
     terminals: terminals::Terminals,
@@ -97,6 +99,7 @@ pub fn run(session: &Arc<Session>, argv: &[OsString]) -> anyhow::Result<ExitStat
         pool: pool::Pool::new(),
         watchdog: watchdog::Watchdog::default(),
         scout: scout::Scout::default(),
+        exec_poller: polling::Poller::default(),
         processes: processes::Processes::new(child.agent, child.leader),
         terminals: terminals::Terminals::new(session),
         names: names::Names::default(),

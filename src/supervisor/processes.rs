@@ -102,7 +102,6 @@ impl Processes {
     /// Whether anything could put another file behind a descriptor of `tid` while it waits in a call.
     pub fn can_swap_descriptors(&self, tid: u32) -> bool {
         // A process's `task` directory has two links, and one more for each thread.
-        let tasks = procfs::root().and_then(|root| crate::sys::fs::stat_entry(root, format!("{tid}/task").as_str()));
-        !tasks.is_ok_and(|tasks| tasks.links == 3) || self.tables_are_shared()
+        !procfs::stat_entry(tid, "task").is_ok_and(|tasks| tasks.links == 3) || self.tables_are_shared()
     }
 }

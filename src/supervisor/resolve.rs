@@ -120,7 +120,7 @@ impl Call<'_> {
                 fcntl(fd, FcntlArg::F_GETFL)? & libc::O_PATH == 0
             }
             // The link in /proc shows the descriptor's access mode, and `O_PATH` has none.
-            _ => fs::stat_entry(procfs::root()?, format!("{}/fd/{fd}", self.tid()).as_str())?.mode & 0o700 != 0,
+            _ => procfs::stat_entry(self.tid(), format_args!("fd/{fd}"))?.mode & 0o700 != 0,
         };
         if is_open { Ok(located) } else { Err(Errno::EBADF) }
     }

@@ -15,8 +15,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::call::Call;
-use super::handles;
 use super::maker::Maker;
+use super::{handles, polling};
 
 /// Files that follow each other this closely make a streak, and a streak calls the scout out.
 const CLOSELY: Duration = Duration::from_micros(400);
@@ -129,8 +129,7 @@ impl Scout {
 
 impl Post {
     fn serve(&self) {
-        // This counts a container's quota too, which polling would use up.
-        if thread::available_parallelism().map_or(1, usize::from) == 1 {
+        if !polling::is_affordable() {
             return;
         }
         loop {

@@ -45,6 +45,11 @@ pub fn open(pid: u32, entry: impl std::fmt::Display, flags: i32) -> nix::Result<
     fs::open(root()?, format!("{pid}/{entry}").as_str(), flags, 0, 0)
 }
 
+/// Describes `/proc/PID/ENTRY`, following no link there.
+pub fn stat_entry(pid: u32, entry: impl std::fmt::Display) -> nix::Result<fs::Stat> {
+    fs::stat_entry(root()?, format!("{pid}/{entry}").as_str())
+}
+
 pub fn read_link(pid: u32, entry: impl std::fmt::Display) -> nix::Result<OsString> {
     readlinkat(root()?, format!("{pid}/{entry}").as_str())
 }

@@ -80,6 +80,11 @@ impl Tracee {
         *self.stop.insert(stop)
     }
 
+    /// Whether [`Self::wait`] would return at once.
+    pub fn has_stopped(&self) -> bool {
+        process::peek(false) != Ok(None)
+    }
+
     /// False once the thread has been killed, even if it has not ended yet.
     pub fn is_held(&self) -> bool {
         self.registers().err() != Some(Errno::ESRCH)
