@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use toml::{Table, Value};
 
-#[path = "shell/build.rs"]
+mod link;
+#[path = "../shell/build.rs"]
 mod shell;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
@@ -20,7 +20,7 @@ const ENTRY_PATTERNS: [&str; 4] = ["read_only", "ordinary", "effects", "covers"]
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=policies");
     let out = PathBuf::from(std::env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
-    link_for_a_quick_start(&out)?;
+    link::for_a_quick_start(&out)?;
     for name in ["places", "credentials", "startup"] {
         let table = read(Path::new(&format!("policies/{name}.toml")))?;
         fs::write(out.join(format!("{name}.json")), serde_json::to_string(&table)?)?;
@@ -29,27 +29,6 @@ fn main() -> Result<()> {
     embed_files(&out)?;
     shell::index(&out)?;
     index_commands(&out)
-}
-
-/// Loading libraries and relocating 30,000 pointers would take a third of the time that guard needs to start.
-fn link_for_a_quick_start(out: &Path) -> Result<()> {
-    let variable = std::env::var;
-    if variable("CARGO_CFG_TARGET_ENV")? != "gnu" || variable("CARGO_CFG_TARGET_FEATURE")?.contains("crt-static") {
-        return Ok(());
-    }
-    println!("cargo::rustc-link-arg-bins=-no-pie");
-    let linker = variable("RUSTC_LINKER").unwrap_or_else(|_| "cc".into());
-    // It repeats the bare name of a file that it does not have.
-    let has_archive = Command::new(linker).arg("-print-file-name=libc.a").output()?.stdout.starts_with(b"/");
-    if has_archive {
-        // A package cannot ask for `crt-static`. So the shared libraries that rustc names are scripts that name archives.
-        for name in ["c", "m", "gcc_s"] {
-            fs::write(out.join(format!("lib{name}.so")), "GROUP(-l:libc.a -l:libm.a -l:libgcc_eh.a -l:libgcc.a)")?;
-        }
-        println!("cargo::rustc-link-arg-bins=-L{}", out.display());
-        println!("cargo::rustc-link-arg-bins=-static");
-    }
-    Ok(())
 }
 
 /// Lists every file of `policies/` with its text, for `--policy NAME` and `guard policy show`.
