@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::{World, wait_for};
 
@@ -26,6 +26,23 @@ fn each_decision_has_a_record_and_ordinary_reads_have_none() {
         (&push["input"]["argv"], &push["asked"], &push["by"]),
         (&json!(["git", "push"]), &json!(true), &json!("nobody"))
     );
+}
+
+#[test]
+fn a_command_names_the_program_that_started_it() {
+    let script = "import os, subprocess, threading
+subprocess.run(['true', 'spawned'])
+subprocess.run(['bash', '-c', '(/bin/true inner; :); :'])
+if not os.fork():
+    threading.Thread(target=os.execv, args=('/bin/true', ['true', 'from a thread'])).start(); threading.Event().wait()
+os.wait()";
+    for world in World::on_each_kernel() {
+        world.run(script, &[]).succeeded();
+        let commands: Vec<_> = world.audit().into_iter().filter(|record| record["tool"] == "shell").collect();
+        let place_of = |pid: &Value| commands.iter().position(|record| record["pid"] == *pid);
+        let parents: Vec<_> = commands.iter().map(|record| place_of(&record["parent"])).collect();
+        assert_eq!(parents, [None, Some(0), Some(0), Some(2), Some(0)], "{commands:#?}");
+    }
 }
 
 #[test]
