@@ -4,6 +4,7 @@ use nix::errno::Errno;
 
 use super::call::Call;
 use super::located::{self, CHANGED, Located, retrying};
+use super::names::Moment;
 use super::proc_access;
 use super::processes::Membership;
 use crate::gateway::{Decision, Verdict};
@@ -26,6 +27,10 @@ impl Change {
 
     fn named_source(&self) -> Option<&Located> {
         self.source.as_ref().filter(|source| !source.is_nameless())
+    }
+
+    fn leaves_names_alone(&self) -> bool {
+        matches!(self.op, Op::Write | Op::Truncate | Op::Chmod | Op::Chown | Op::Utimes | Op::Xattr)
     }
 
     fn request(&self) -> Request {
@@ -107,11 +112,13 @@ impl Call<'_> {
                 return self.checked(Err(CHANGED));
             }
         };
-        let result = act(change);
+        let entries = &self.supervisor.names.of_entries;
+        let before = entries.now();
+        let result = if change.leaves_names_alone() { act(change) } else { entries.count(|| act(change)) };
         match &result {
             Ok(_) => {
                 kept.into_iter().for_each(|kept| kept.done());
-                self.note_origin(change);
+                self.note_origin(change, before);
             }
             Err(CHANGED) => {
                 approvals.allowed.push(request.clone());
@@ -154,7 +161,7 @@ impl Call<'_> {
     }
 
     /// Keeps track of which files hold nothing from before the run.
-    fn note_origin(&self, change: &Change) {
+    fn note_origin(&self, change: &Change, before: Moment) {
         let created = &self.supervisor.session.context.scene.created;
         let id = |stat: &Stat| located::found(stat).id;
         let now = || change.file.entry().and_then(|(directory, name)| fs::stat_entry(directory, name));
@@ -165,7 +172,9 @@ impl Call<'_> {
         };
         match (change.op, &change.file.stat) {
             (Op::Create | Op::Mkdir | Op::Mknod | Op::Mkdev | Op::Symlink | Op::Bind, None) => {
-                now().iter().for_each(|new| created.insert(id(new)));
+                let Ok(new) = now() else { return };
+                created.insert(id(&new));
+                self.supervisor.names.note_made(&new, &change.file.path, before);
             }
             (Op::Unlink | Op::Rmdir, Some(old)) => forget_if_gone(old),
             (Op::Rename, Some(old)) if created.contains(id(old)) => forget_if_gone(old),

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use nix::errno::Errno;
 use nix::fcntl::AT_FDCWD;
 
+use super::names::Names;
 use crate::request::{File, FileId, Found, Kind};
 use crate::sys::fs::{self, Stat};
 use crate::sys::procfs;
@@ -106,9 +107,10 @@ impl Located {
     }
 
     /// Names the file behind a descriptor.
-    pub(super) fn object(fd: OwnedFd, holder: Option<(u32, RawFd)>) -> nix::Result<Self> {
+    pub(super) fn object(fd: OwnedFd, holder: Option<(u32, RawFd)>, names: &Names) -> nix::Result<Self> {
         let stat = fs::stat(&fd)?;
-        Ok(Self { path: path_of(fd.as_fd())?, stat: Some(stat), at: At::Object { fd, holder }, wants_directory: false })
+        let path = names.of_file(fd.as_fd(), &stat)?;
+        Ok(Self { path, stat: Some(stat), at: At::Object { fd, holder }, wants_directory: false })
     }
 }
 

@@ -108,7 +108,8 @@ impl Call<'_> {
 
     /// The file behind one of the caller's descriptors.
     pub fn locate_descriptor(&self, fd: RawFd) -> nix::Result<Located> {
-        let located = Located::object(self.descriptor(fd)?, (fd >= 0).then_some((self.tid(), fd)))?;
+        let located =
+            Located::object(self.descriptor(fd)?, (fd >= 0).then_some((self.tid(), fd)), &self.supervisor.names)?;
         proc_access::check(self, &located).map(|()| located)
     }
 
@@ -147,7 +148,7 @@ impl Call<'_> {
             Some(b'/') => None,
             Some(_) => {
                 let fd = self.descriptor(base)?;
-                Some(Directory::at(self.supervisor.names.of(fd.as_fd())?, fd)?)
+                Some(Directory::at(self.supervisor.names.of_directory(fd.as_fd())?, fd)?)
             }
         };
         let located = Walk { call: self, root, here: start, links: 0 }.run(path.to_vec(), last)?;
@@ -297,7 +298,8 @@ impl Walk<'_, '_> {
                     proc_access::require_in_run(self.call, id)?;
                     let file = self.within(directory, || fs::open(fd, name, libc::O_PATH, 0, 0))?;
                     let number = str::from_utf8(name).ok().and_then(|name| name.parse().ok());
-                    return Located::object(file, number.map(|number| (id, number))).map(Link::File);
+                    return Located::object(file, number.map(|number| (id, number)), &self.call.supervisor.names)
+                        .map(Link::File);
                 }
             }
         } else if stat.mode & SHARED == SHARED {

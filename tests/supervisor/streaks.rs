@@ -55,6 +55,29 @@ print('unheard of:', len(waiting))",
 }
 
 #[test]
+fn a_new_file_is_judged_by_the_name_that_it_has_now() {
+    let world = World::new();
+    let script = python(
+        "for _ in range(100):
+    moved = os.open('first', os.O_CREAT); os.fchmod(moved, 0o600); os.rename('first', 'moved'); os.fchmod(moved, 0o640)
+    os.close(os.open('second', os.O_CREAT)); os.link('second', 'linked'); os.unlink('second')
+    linked = os.open('linked', os.O_RDONLY); os.fchmod(linked, 0o640)
+    os.close(moved); os.close(linked); os.unlink('moved'); os.unlink('linked')",
+    );
+    world.run(&script, &[]).succeeded();
+    let changed = world.audit().into_iter().filter(|record| record["input"]["op"] == "chmod");
+    let paths: Vec<_> = changed.map(|record| record["input"]["path"].as_str().unwrap().to_owned()).collect();
+    assert_eq!(
+        paths,
+        ["first", "moved", "linked"]
+            .repeat(100)
+            .iter()
+            .map(|name| format!("{}/{name}", world.project.display()))
+            .collect::<Vec<_>>()
+    );
+}
+
+#[test]
 fn a_new_directory_is_not_taken_for_the_removed_one_whose_inode_it_got() {
     let script = python(
         "results = set()
