@@ -57,7 +57,7 @@ struct Name {
 impl Name {
     /// None while a change is under way.
     fn new(stat: &Stat, since: Moment, path: &Path) -> Option<Self> {
-        (since.1 % FINISHED == 0).then(|| Self { key: Self::key(stat), since, path: path.to_owned() })
+        since.1.is_multiple_of(FINISHED).then(|| Self { key: Self::key(stat), since, path: path.to_owned() })
     }
 
     fn key(stat: &Stat) -> [u64; 4] {

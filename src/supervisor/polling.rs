@@ -58,7 +58,10 @@ mod tests {
         let poller = Poller::default();
         let is_polled = |_: &u32| {
             let mut was_asked = false;
-            poller.poll(|| std::mem::replace(&mut was_asked, true) && false);
+            poller.poll(|| {
+                was_asked = true;
+                false
+            });
             was_asked
         };
         assert_eq!(
