@@ -94,12 +94,11 @@ pub fn is_whole_tree(edit: &Edit) -> bool {
 }
 
 fn is_like(shown: &Request, part: &Request) -> bool {
-    let is_metadata = |op| matches!(op, Op::Chmod | Op::Chown | Op::Utimes | Op::Xattr);
     match (shown, part) {
         (Request::Edit(shown), Request::Edit(edit)) => {
             // A file that is judged by its content was approved with that content.
-            let is_as_shown = !is_metadata(shown.op) && (shown.content.is_none() || shown.content == edit.content);
-            shown.file.path == edit.file.path && (is_metadata(edit.op) || is_as_shown)
+            let is_as_shown = !shown.op.is_metadata() && (shown.content.is_none() || shown.content == edit.content);
+            shown.file.path == edit.file.path && (edit.op.is_metadata() || is_as_shown)
         }
         (Request::Read(shown), Request::Read(file)) => shown.path == file.path,
         (Request::Egress(Destination::Internet(shown)), Request::Egress(Destination::Internet(peer))) => {

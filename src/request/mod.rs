@@ -283,6 +283,18 @@ pub enum Op {
     Xattr,
 }
 
+impl Op {
+    /// It changes neither a name nor any content.
+    pub(crate) fn is_metadata(self) -> bool {
+        matches!(self, Self::Chmod | Self::Chown | Self::Utimes | Self::Xattr)
+    }
+
+    /// It makes, moves and removes no name.
+    pub(crate) fn leaves_names_alone(self) -> bool {
+        matches!(self, Self::Write | Self::Truncate) || self.is_metadata()
+    }
+}
+
 /// A peer to reach, or a port to open.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Destination {

@@ -29,10 +29,6 @@ impl Change {
         self.source.as_ref().filter(|source| !source.is_nameless())
     }
 
-    fn leaves_names_alone(&self) -> bool {
-        matches!(self.op, Op::Write | Op::Truncate | Op::Chmod | Op::Chown | Op::Utimes | Op::Xattr)
-    }
-
     fn request(&self) -> Request {
         let (file, source) = (self.file.file(), self.named_source().map(Located::file));
         Request::Edit(Edit { op: self.op, file, source, content: self.content.clone() })
@@ -114,7 +110,7 @@ impl Call<'_> {
         };
         let entries = &self.supervisor.names.of_entries;
         let before = entries.now();
-        let result = if change.leaves_names_alone() { act(change) } else { entries.count(|| act(change)) };
+        let result = if change.op.leaves_names_alone() { act(change) } else { entries.count(|| act(change)) };
         match &result {
             Ok(_) => {
                 kept.into_iter().for_each(|kept| kept.done());

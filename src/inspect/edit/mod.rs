@@ -75,7 +75,7 @@ impl EditInspector {
         }
         scene.before_change(edit);
         let place = places.of_edit(edit);
-        let keeps_the_way = matches!(edit.op, Op::Mkdir | Op::Chmod | Op::Chown | Op::Utimes | Op::Xattr);
+        let keeps_the_way = edit.op == Op::Mkdir || edit.op.is_metadata();
         if place != Place::Guard && !keeps_the_way && scene.leads_to_protected(&edit.file.path) {
             return vec![Finding::new(Level::Deny, "guard.way", "guard's own files lie behind it")];
         }

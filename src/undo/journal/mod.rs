@@ -93,7 +93,7 @@ impl Journal {
             (Op::Link, Some((source, source_spot))) if covers.1 => {
                 self.meet(source, source_spot).map(|_| Some(made))?
             }
-            (Op::Write | Op::Truncate | Op::Chmod | Op::Chown | Op::Utimes | Op::Xattr, _) => {
+            (op, _) if op.leaves_names_alone() => {
                 if let Some(original) = self.meet(file, spot)? {
                     let _file = self.locks.file(original);
                     self.keep_apart(original, spot, writes)?;
