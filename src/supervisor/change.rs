@@ -108,7 +108,7 @@ impl Call<'_> {
                 return self.checked(Err(CHANGED));
             }
         };
-        let entries = &self.supervisor.names.of_entries;
+        let entries = &self.supervisor.names.entry_changes;
         let before = entries.now();
         let result = if change.op.leaves_names_alone() { act(change) } else { entries.count(|| act(change)) };
         match &result {

@@ -73,7 +73,7 @@ fn make_directory(call: &Call, name: &Named, mode: u32) -> Outcome {
     make(call, name, Op::Mkdir, Hold::Shared, |file| {
         let (directory, name) = file.entry()?;
         let make = || nix::sys::stat::mkdirat(directory, name, Mode::from_bits_truncate(mode));
-        call.creating(|| call.supervisor.names.of_directories.count(make))
+        call.creating(|| call.supervisor.names.directory_changes.count(make))
     })
 }
 
@@ -187,7 +187,7 @@ fn remove(call: &Call, name: &Named, op: Op) -> Outcome {
         let flag = if op == Op::Rmdir { UnlinkatFlags::RemoveDir } else { UnlinkatFlags::NoRemoveDir };
         let remove = || call.as_caller(|| unistd::unlinkat(directory, name, flag));
         match op {
-            Op::Rmdir => call.supervisor.names.of_directories.count(remove),
+            Op::Rmdir => call.supervisor.names.directory_changes.count(remove),
             _ => freeing::removing(call, &change.file, remove),
         }
         .map(|()| Reply::DONE)
@@ -259,7 +259,7 @@ fn move_name(call: &Call, from: &Named, to: &Named, flags: u32) -> Outcome {
         match content {
             Some(content) => judged_content::install(call, content, source, file, flags),
             None if source.is(libc::S_IFREG) && !file.is(libc::S_IFDIR) => rename(),
-            None => call.supervisor.names.of_directories.count(rename),
+            None => call.supervisor.names.directory_changes.count(rename),
         }
         .map(|()| Reply::DONE)
     });

@@ -21,9 +21,9 @@ const FINISHED: u64 = 1 << 16;
 #[derive(Default)]
 pub struct Names {
     /// Whatever may move or remove a directory, or make one that gets the inode of a removed one.
-    pub of_directories: Changes,
+    pub directory_changes: Changes,
     /// Whatever makes, moves or removes any name.
-    pub of_entries: Changes,
+    pub entry_changes: Changes,
 }
 
 #[derive(Default)]
@@ -79,7 +79,7 @@ thread_local! {
 impl Names {
     pub fn of_directory(&self, directory: BorrowedFd) -> nix::Result<PathBuf> {
         // The count comes first: a removal then shows either in the links, or in every later count.
-        let (now, stat) = (self.of_directories.now(), fs::stat(directory)?);
+        let (now, stat) = (self.directory_changes.now(), fs::stat(directory)?);
         DIRECTORIES.with_borrow_mut(|recent| {
             if let Some(path) = recent.iter().find_map(|name| name.recall(&stat, now)) {
                 return Ok(path);
@@ -95,7 +95,7 @@ impl Names {
 
     /// Archivers and copiers set the owner and mode of each file that they have just made, by its descriptor.
     pub fn of_file(&self, file: BorrowedFd, stat: &Stat) -> nix::Result<PathBuf> {
-        MADE.with_borrow(|made| made.as_ref()?.recall(stat, self.of_entries.now())).map_or_else(|| path_of(file), Ok)
+        MADE.with_borrow(|made| made.as_ref()?.recall(stat, self.entry_changes.now())).map_or_else(|| path_of(file), Ok)
     }
 
     /// The file at `path` came of a change of entries that began after `before`. That holds until there is another.
@@ -114,10 +114,10 @@ mod tests {
     fn is_believed(around: impl FnOnce(&Changes, &dyn Fn())) -> bool {
         let (names, file) = (Names::default(), tempfile::NamedTempFile::new().unwrap());
         let stat = fs::stat(file.as_fd()).unwrap();
-        around(&names.of_entries, &|| {
+        around(&names.entry_changes, &|| {
             // Dated ahead, so that a slow test does not outlive it.
-            let before = Moment(Instant::now() + Duration::from_secs(600), names.of_entries.now().1);
-            names.of_entries.count(|| ());
+            let before = Moment(Instant::now() + Duration::from_secs(600), names.entry_changes.now().1);
+            names.entry_changes.count(|| ());
             names.note_made(&stat, "/noted".as_ref(), before);
         });
         names.of_file(file.as_fd(), &stat).unwrap() == *"/noted"
