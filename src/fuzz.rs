@@ -15,14 +15,19 @@ use crate::scene::{self, Scene};
 use crate::text;
 
 static SURROUNDINGS: LazyLock<(Context, Gateway)> = LazyLock::new(|| {
-    let context = Context::new(Scene::find(None).expect("a directory to work in"), Policy::default());
+    let context = Context::new(
+        Scene::find(None).expect("a directory to work in"),
+        Policy::default(),
+    );
     let gateway = Gateway::new(&context, Vec::new(), None);
     (context, gateway)
 });
 
 /// The first byte chooses the parser. Nothing may panic, hang or take much memory.
 pub fn feed(input: &[u8]) {
-    let Some((choice, bytes)) = input.split_first() else { return };
+    let Some((choice, bytes)) = input.split_first() else {
+        return;
+    };
     let (scene, text) = (&SURROUNDINGS.0.scene, String::from_utf8_lossy(bytes));
     match choice {
         b'r' => match_rule(&text, scene),
@@ -37,37 +42,77 @@ pub fn feed(input: &[u8]) {
 }
 
 fn shell(script: &[u8], stage: Stage) -> Request {
-    let argv = vec!["bash".into(), "-c".into(), OsString::from_vec(script.to_vec())];
-    Request::Shell(Command { argv, cwd: SURROUNDINGS.0.scene.cwd.clone(), stage, ..Command::default() })
+    let argv = vec![
+        "bash".into(),
+        "-c".into(),
+        OsString::from_vec(script.to_vec()),
+    ];
+    Request::Shell(Command {
+        argv,
+        cwd: SURROUNDINGS.0.scene.cwd.clone(),
+        stage,
+        ..Command::default()
+    })
 }
 
 /// Nothing is run.
 fn judge(script: &[u8], stage: Stage) {
     let ((context, gateway), request) = (&*SURROUNDINGS, shell(script, stage));
-    let caller = Nobody { cwd: context.scene.cwd.clone() };
+    let caller = Nobody {
+        cwd: context.scene.cwd.clone(),
+    };
     let verdict = gateway.judge(&request, &caller);
-    assert!(verdict.findings.iter().all(|finding| finding.id != "inspector.failed"));
+    assert!(
+        verdict
+            .findings
+            .iter()
+            .all(|finding| finding.id != "inspector.failed")
+    );
     if verdict.decision == Decision::Ask {
-        assert!(!gateway.question(&request, &verdict, &caller).scopes.is_empty());
+        assert!(
+            !gateway
+                .question(&request, &verdict, &caller)
+                .scopes
+                .is_empty()
+        );
     }
 }
 
 /// A rule, then a line that it is tried on.
 fn match_rule(text: &str, scene: &Scene) {
     let (rule, subject) = text.split_once('\n').unwrap_or((text, ""));
-    let Ok(rule) = Rule::parse(rule, scene) else { return };
-    let read = Request::Read(File { path: scene::join_as_written(&scene.cwd, subject.as_ref()), found: None });
-    let Request::Shell(script) = shell(subject.as_bytes(), Stage::Check) else { return };
-    crate::shell::unfold(&script, scene).iter().chain([&read]).for_each(|request| _ = rule.matches(request));
+    let Ok(rule) = Rule::parse(rule, scene) else {
+        return;
+    };
+    let read = Request::Read(File {
+        path: scene::join_as_written(&scene.cwd, subject.as_ref()),
+        found: None,
+    });
+    let Request::Shell(script) = shell(subject.as_bytes(), Stage::Check) else {
+        return;
+    };
+    crate::shell::unfold(&script, scene)
+        .iter()
+        .chain([&read])
+        .for_each(|request| _ = rule.matches(request));
 }
 
 fn follow_terminal(bytes: &[u8]) {
-    let (mut screen, mut keyboard) = (AgentScreen::new(Size { rows: 5, columns: 12 }), Keyboard::default());
+    let (mut screen, mut keyboard) = (
+        AgentScreen::new(Size {
+            rows: 5,
+            columns: 12,
+        }),
+        Keyboard::default(),
+    );
     for (index, piece) in bytes.chunks(7).enumerate() {
         screen.follow(piece);
         screen.work_a_little();
         keyboard.sort(piece, index % 2 == 0, Instant::now(), &mut Vec::new());
     }
-    screen.resize(Size { rows: 2, columns: 3 });
+    screen.resize(Size {
+        rows: 2,
+        columns: 3,
+    });
     screen.tidy_up();
 }

@@ -26,7 +26,10 @@ pub struct Outcome {
 impl Guard {
     /// `Settings::default()` is a bare `guard run`, with the user's policy files.
     pub fn new(settings: Settings) -> Self {
-        Self { settings, inspectors: Vec::new() }
+        Self {
+            settings,
+            inspectors: Vec::new(),
+        }
     }
 
     /// Adds an inspector to the built-in ones.
@@ -40,7 +43,10 @@ impl Guard {
     ///
     /// Call this once, from the main thread of a process that has no other children. The process becomes the
     /// supervisor: it handles and forwards signals, collects orphans, and stops being dumpable.
-    pub fn run(self, command: impl IntoIterator<Item = impl Into<OsString>>) -> anyhow::Result<Outcome> {
+    pub fn run(
+        self,
+        command: impl IntoIterator<Item = impl Into<OsString>>,
+    ) -> anyhow::Result<Outcome> {
         self.run_to_the_end(command).map(|(outcome, _)| outcome)
     }
 
@@ -57,6 +63,14 @@ impl Guard {
         let status = supervisor::run(&session, &argv);
         let closed = session.close(status.as_ref().ok().copied());
         let status = status?;
-        closed.map(|()| (Outcome { status, denied: session.records.summary.has_denials() }, session.context.clone()))
+        closed.map(|()| {
+            (
+                Outcome {
+                    status,
+                    denied: session.records.summary.has_denials(),
+                },
+                session.context.clone(),
+            )
+        })
     }
 }

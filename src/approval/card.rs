@@ -48,10 +48,18 @@ pub struct Choice {
 }
 
 impl Card {
-    pub(super) fn new(question: &Question, caller: &dyn Caller, run: &str, timeout: Option<Duration>) -> Self {
+    pub(super) fn new(
+        question: &Question,
+        caller: &dyn Caller,
+        run: &str,
+        timeout: Option<Duration>,
+    ) -> Self {
         let verdict = &question.verdict;
         let findings: Vec<_> = verdict.findings.iter().map(Finding::shown).collect();
-        let mut serious: Vec<_> = findings.iter().filter(|finding| finding.level > Level::Allow).collect();
+        let mut serious: Vec<_> = findings
+            .iter()
+            .filter(|finding| finding.level > Level::Allow)
+            .collect();
         serious.sort_by_key(|finding| std::cmp::Reverse(finding.level));
         let mut why = distinct(serious.iter().map(|finding| finding.reason.to_string()));
         // The verdict's reason is news only where a rule or the mode asks.
@@ -59,16 +67,24 @@ impl Card {
         if !reason.is_empty() && !why.iter().any(|known| reason.contains(known)) {
             why.push(reason);
         }
-        let processes = caller.lineage().into_iter().map(|it| Asker { pid: it.pid, name: show(it.name) });
-        let choices = question
-            .scopes
-            .iter()
-            .map(|scope| Choice { label: show(&scope.label), rules: scope.rules.iter().map(show).collect() });
+        let processes = caller.lineage().into_iter().map(|it| Asker {
+            pid: it.pid,
+            name: show(it.name),
+        });
+        let choices = question.scopes.iter().map(|scope| Choice {
+            label: show(&scope.label),
+            rules: scope.rules.iter().map(show).collect(),
+        });
         Self {
             id: String::new(),
             run: run.to_owned(),
-            request: serde_json::from_value(crate::audit::describe(&question.request)).unwrap_or_default(),
-            what: distinct(subjects(question).iter().map(|subject| escape(&subject.masked()).into_owned())),
+            request: serde_json::from_value(crate::audit::describe(&question.request))
+                .unwrap_or_default(),
+            what: distinct(
+                subjects(question)
+                    .iter()
+                    .map(|subject| escape(&subject.masked()).into_owned()),
+            ),
             why,
             impact: distinct(serious.iter().filter_map(|finding| finding.impact.clone())),
             covers: distinct(question.covers.iter().map(show)),
@@ -82,26 +98,45 @@ impl Card {
 
     /// Whether it needs a person even in `auto-run`.
     pub fn is_grave(&self) -> bool {
-        self.findings.iter().any(|finding| finding.level >= Level::Confirm)
+        self.findings
+            .iter()
+            .any(|finding| finding.level >= Level::Confirm)
     }
 
     /// All but the choices, as labels with their paragraphs.
     pub fn facts(&self) -> Vec<(&'static str, Vec<String>)> {
         let is_command = self.request.get("tool").is_some_and(|tool| tool == "shell");
-        let what = self.what.iter().map(|what| if is_command { what.clone() } else { with_tilde(what) });
+        let what = self.what.iter().map(|what| {
+            if is_command {
+                what.clone()
+            } else {
+                with_tilde(what)
+            }
+        });
         let facts = [
             ("what", what.collect()),
             ("why", self.why.clone()),
             ("loses", self.impact.clone()),
-            ("covers", by_verb(self.covers.iter().map(|cover| with_tilde(cover)))),
+            (
+                "covers",
+                by_verb(self.covers.iter().map(|cover| with_tilde(cover))),
+            ),
             ("who", vec![self.who()]),
         ];
-        facts.into_iter().filter(|(_, paragraphs)| !paragraphs.is_empty()).collect()
+        facts
+            .into_iter()
+            .filter(|(_, paragraphs)| !paragraphs.is_empty())
+            .collect()
     }
 
     fn who(&self) -> String {
         let place = with_tilde(&format!("in {}", self.cwd));
-        let mut names: Vec<_> = self.processes.iter().rev().map(|process| process.name.as_str()).collect();
+        let mut names: Vec<_> = self
+            .processes
+            .iter()
+            .rev()
+            .map(|process| process.name.as_str())
+            .collect();
         names.dedup();
         match self.processes.first() {
             Some(asker) => format!("{} (pid {}) {place}", names.join(" > "), asker.pid),
@@ -113,7 +148,11 @@ impl Card {
 impl std::fmt::Display for Choice {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         out.write_str(&self.label)?;
-        if self.rules.is_empty() { Ok(()) } else { write!(out, ": {}", self.rules.join(", ")) }
+        if self.rules.is_empty() {
+            Ok(())
+        } else {
+            write!(out, ": {}", self.rules.join(", "))
+        }
     }
 }
 
@@ -133,7 +172,9 @@ fn by_verb(phrases: impl Iterator<Item = String>) -> Vec<String> {
     let mut joined = Vec::<String>::new();
     for phrase in phrases {
         match joined.last_mut().zip(phrase.split_once(' ')) {
-            Some((last, (verb, rest))) if last.split(' ').next() == Some(verb) => last.extend([", ", rest]),
+            Some((last, (verb, rest))) if last.split(' ').next() == Some(verb) => {
+                last.extend([", ", rest])
+            }
             _ => joined.push(phrase),
         }
     }
@@ -168,6 +209,9 @@ mod tests {
     #[test]
     fn what_is_covered_is_grouped_by_its_verb() {
         let phrases = ["read /a", "read /b", "connect to c:22", "read /d"].map(String::from);
-        assert_eq!(by_verb(phrases.into_iter()), ["read /a, /b", "connect to c:22", "read /d"]);
+        assert_eq!(
+            by_verb(phrases.into_iter()),
+            ["read /a, /b", "connect to c:22", "read /d"]
+        );
     }
 }

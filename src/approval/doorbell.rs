@@ -20,12 +20,26 @@ impl Doorbell {
 
     /// Waits for the bell, one of `others` or the deadline. Returns whether the bell rang, and what happened to the
     /// others.
-    pub fn wait(&self, others: &[(BorrowedFd, PollFlags)], deadline: Option<Instant>) -> (bool, Vec<PollFlags>) {
-        let all = others.iter().copied().chain([(self.0.as_fd(), PollFlags::POLLIN)]);
+    pub fn wait(
+        &self,
+        others: &[(BorrowedFd, PollFlags)],
+        deadline: Option<Instant>,
+    ) -> (bool, Vec<PollFlags>) {
+        let all = others
+            .iter()
+            .copied()
+            .chain([(self.0.as_fd(), PollFlags::POLLIN)]);
         let mut fds: Vec<_> = all.map(|(fd, wanted)| PollFd::new(fd, wanted)).collect();
         // An interrupted wait reports nothing, and the caller comes round again.
-        let _ = ppoll(&mut fds, deadline.map(|end| end.saturating_duration_since(Instant::now()).into()), None);
-        let mut events: Vec<_> = fds.iter().map(|fd| fd.revents().unwrap_or(PollFlags::POLLERR)).collect();
+        let _ = ppoll(
+            &mut fds,
+            deadline.map(|end| end.saturating_duration_since(Instant::now()).into()),
+            None,
+        );
+        let mut events: Vec<_> = fds
+            .iter()
+            .map(|fd| fd.revents().unwrap_or(PollFlags::POLLERR))
+            .collect();
         let rang = events.pop().is_some_and(|bell| !bell.is_empty()) && self.0.read().is_ok();
         (rang, events)
     }

@@ -72,12 +72,23 @@ pub struct Desk {
 impl Desk {
     /// Starts no thread: the agent is forked between `open` and `start`.
     pub fn open(settings: Settings, gateway: &Arc<Gateway>) -> anyhow::Result<Self> {
-        let Settings { via, timeout, run, directory, on_mode } = settings;
-        let queue = Arc::new(Queue::new(run, timeout.or((via == AskVia::Socket).then_some(SOCKET_TIMEOUT))));
+        let Settings {
+            via,
+            timeout,
+            run,
+            directory,
+            on_mode,
+        } = settings;
+        let queue = Arc::new(Queue::new(
+            run,
+            timeout.or((via == AskVia::Socket).then_some(SOCKET_TIMEOUT)),
+        ));
         let console = Console::open(&queue, matches!(via, AskVia::Auto | AskVia::Tty))
             .context("cannot make a terminal for the agent")?;
         match via {
-            AskVia::Tty if console.is_none() => anyhow::bail!("--ask-via tty needs a terminal, and there is none"),
+            AskVia::Tty if console.is_none() => {
+                anyhow::bail!("--ask-via tty needs a terminal, and there is none")
+            }
             AskVia::Auto if console.is_none() => queue.close(By::Nobody),
             AskVia::None => queue.close(By::Nobody),
             _ => {}
@@ -88,9 +99,15 @@ impl Desk {
         let server = if via == AskVia::Socket {
             Some(server?)
         } else {
-            server.inspect_err(|error| crate::text::tell(format_args!("{error:#}"))).ok()
+            server
+                .inspect_err(|error| crate::text::tell(format_args!("{error:#}")))
+                .ok()
         };
-        Ok(Self { queue, server, console })
+        Ok(Self {
+            queue,
+            server,
+            console,
+        })
     }
 
     pub fn agent_terminal(&self) -> Option<AgentTerminal<'_>> {
@@ -98,7 +115,10 @@ impl Desk {
     }
 
     pub fn start(&self) -> anyhow::Result<()> {
-        self.console.as_ref().map_or(Ok(()), Console::start).context("cannot start the terminal's relay")
+        self.console
+            .as_ref()
+            .map_or(Ok(()), Console::start)
+            .context("cannot start the terminal's relay")
     }
 
     /// The control socket, until its first visitor. Call `attend_socket` when it becomes readable.
@@ -112,7 +132,12 @@ impl Desk {
 
     /// Blocks the calling thread until there is an answer. `settled` says whether another answer or a new mode has
     /// decided the request meanwhile; then the question is dropped and the result is `None`.
-    pub fn ask(&self, question: &Question, caller: &dyn Caller, settled: &dyn Fn() -> bool) -> Option<Answer> {
+    pub fn ask(
+        &self,
+        question: &Question,
+        caller: &dyn Caller,
+        settled: &dyn Fn() -> bool,
+    ) -> Option<Answer> {
         self.queue.ask(question, caller, settled)
     }
 
@@ -123,7 +148,9 @@ impl Desk {
 
     /// Hands a signal that a key caused to the foreground job of the agent's terminal, if it has one.
     pub fn pass_signal(&self, signal: Signal) -> bool {
-        self.console.as_ref().is_some_and(|console| console.pass_signal(signal))
+        self.console
+            .as_ref()
+            .is_some_and(|console| console.pass_signal(signal))
     }
 
     /// Gives the terminal back, because the agent has stopped and guard is about to.

@@ -19,11 +19,21 @@ const MAX_BYTES: usize = 32 << 20;
 const PULSE: Duration = Duration::from_millis(200);
 /// When, after an answer or a new mode, waiting requests are judged again. More than once, because an answer is
 /// learnt on another thread, and may have to be saved first.
-const REVIEWS: [Duration; 3] = [Duration::from_millis(25), Duration::from_millis(400), Duration::from_secs(3)];
+const REVIEWS: [Duration; 3] = [
+    Duration::from_millis(25),
+    Duration::from_millis(400),
+    Duration::from_secs(3),
+];
 
 /// A refusal that nobody gave.
 pub fn refusal(by: By) -> Answer {
-    Answer { allow: false, lifetime: Lifetime::Once, scope: 0, message: None, by }
+    Answer {
+        allow: false,
+        lifetime: Lifetime::Once,
+        scope: 0,
+        message: None,
+        by,
+    }
 }
 
 /// A waiting question.
@@ -57,15 +67,21 @@ struct State {
 
 impl State {
     fn entry(&mut self, posted: &Arc<Posted>) -> Option<&mut Entry> {
-        self.entries.iter_mut().find(|entry| Arc::ptr_eq(&entry.posted, posted))
+        self.entries
+            .iter_mut()
+            .find(|entry| Arc::ptr_eq(&entry.posted, posted))
     }
 
     fn open(&mut self) -> impl Iterator<Item = &mut Entry> {
-        self.entries.iter_mut().filter(|entry| entry.answer.is_none())
+        self.entries
+            .iter_mut()
+            .filter(|entry| entry.answer.is_none())
     }
 
     fn join(&mut self, fingerprint: &blake3::Hash) -> Option<Arc<Posted>> {
-        let entry = self.open().find(|entry| entry.posted.fingerprint == *fingerprint)?;
+        let entry = self
+            .open()
+            .find(|entry| entry.posted.fingerprint == *fingerprint)?;
         entry.waiters += 1;
         Some(entry.posted.clone())
     }
@@ -73,13 +89,20 @@ impl State {
     /// The next time to judge again, for a request that was last judged at `judged`.
     fn next_review(&self, judged: Instant) -> Option<Instant> {
         let news = self.last_news?;
-        REVIEWS.iter().map(|&delay| news + delay).find(|&review| review > judged)
+        REVIEWS
+            .iter()
+            .map(|&delay| news + delay)
+            .find(|&review| review > judged)
     }
 
     /// Drops what nobody waits for, and tells the terminal and the socket.
     fn publish(&mut self) {
-        self.entries.retain(|entry| entry.waiters > 0 || entry.watched);
-        self.doorbells.iter().filter_map(Weak::upgrade).for_each(|doorbell| doorbell.ring());
+        self.entries
+            .retain(|entry| entry.waiters > 0 || entry.watched);
+        self.doorbells
+            .iter()
+            .filter_map(Weak::upgrade)
+            .for_each(|doorbell| doorbell.ring());
     }
 }
 
@@ -93,7 +116,13 @@ pub struct Queue {
 
 impl Queue {
     pub fn new(run: String, timeout: Option<Duration>) -> Self {
-        Self { run, timeout, state: Mutex::default(), news: Condvar::new(), departures: Condvar::new() }
+        Self {
+            run,
+            timeout,
+            state: Mutex::default(),
+            news: Condvar::new(),
+            departures: Condvar::new(),
+        }
     }
 
     /// A doorbell that rings whenever a question comes or goes.
@@ -105,7 +134,11 @@ impl Queue {
 
     /// Oldest first.
     pub fn pending(&self) -> Vec<Arc<Posted>> {
-        self.state.lock().open().map(|entry| entry.posted.clone()).collect()
+        self.state
+            .lock()
+            .open()
+            .map(|entry| entry.posted.clone())
+            .collect()
     }
 
     pub fn closed_by(&self) -> Option<By> {
@@ -116,7 +149,12 @@ impl Queue {
     pub fn close(&self, by: By) {
         let mut state = self.state.lock();
         state.closed_by = Some(by);
-        if state.open().map(|entry| entry.answer = Some(refusal(by))).count() > 0 {
+        if state
+            .open()
+            .map(|entry| entry.answer = Some(refusal(by)))
+            .count()
+            > 0
+        {
             state.publish();
             self.news.notify_all();
         }
@@ -131,12 +169,19 @@ impl Queue {
     /// Returns whether the answer has reached a caller that is still waiting.
     pub fn answer(&self, posted: &Arc<Posted>, answer: Answer) -> bool {
         let mut state = self.state.lock();
-        let Some(entry) = state.entry(posted).filter(|entry| entry.answer.is_none()) else { return false };
+        let Some(entry) = state.entry(posted).filter(|entry| entry.answer.is_none()) else {
+            return false;
+        };
         (entry.answer, entry.watched) = (Some(answer), true);
         state.last_news = Some(Instant::now());
         self.news.notify_all();
-        let is_on_its_way = |state: &mut State| state.entry(posted).is_some_and(|it| it.waiters > 0 && !it.delivered);
-        self.departures.wait_while_for(&mut state, is_on_its_way, Duration::from_secs(1));
+        let is_on_its_way = |state: &mut State| {
+            state
+                .entry(posted)
+                .is_some_and(|it| it.waiters > 0 && !it.delivered)
+        };
+        self.departures
+            .wait_while_for(&mut state, is_on_its_way, Duration::from_secs(1));
         let has_arrived = state.entry(posted).is_some_and(|entry| {
             entry.watched = false;
             entry.delivered || entry.waiters > 0
@@ -145,7 +190,12 @@ impl Queue {
         has_arrived
     }
 
-    pub fn ask(&self, question: &Question, caller: &dyn Caller, settled: &dyn Fn() -> bool) -> Option<Answer> {
+    pub fn ask(
+        &self,
+        question: &Question,
+        caller: &dyn Caller,
+        settled: &dyn Fn() -> bool,
+    ) -> Option<Answer> {
         let posted = match self.post(question, caller) {
             Ok(posted) => posted,
             Err(refusal) => return Some(refusal),
@@ -176,9 +226,14 @@ impl Queue {
         };
         // Without the lock: this reads `/proc`, and a command may be megabytes long.
         let id = protocol::question_id(&self.run, number);
-        let card = Card { id, ..Card::new(question, caller, &self.run, self.timeout) };
+        let card = Card {
+            id,
+            ..Card::new(question, caller, &self.run, self.timeout)
+        };
         let line = protocol::line(&card);
-        let deadline = self.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        let deadline = self
+            .timeout
+            .and_then(|timeout| Instant::now().checked_add(timeout));
 
         let mut state = self.state.lock();
         if let Some(by) = state.closed_by {
@@ -187,11 +242,20 @@ impl Queue {
         if let Some(posted) = state.join(&fingerprint) {
             return Ok(posted);
         }
-        let bytes: usize = state.entries.iter().map(|entry| entry.posted.line.len()).sum();
+        let bytes: usize = state
+            .entries
+            .iter()
+            .map(|entry| entry.posted.line.len())
+            .sum();
         if state.entries.len() >= MAX_QUESTIONS || bytes > MAX_BYTES {
             return Err(refusal(By::Nobody));
         }
-        let posted = Arc::new(Posted { card, line, fingerprint, deadline });
+        let posted = Arc::new(Posted {
+            card,
+            line,
+            fingerprint,
+            deadline,
+        });
         state.entries.push(Entry {
             posted: posted.clone(),
             waiters: 1,
@@ -203,14 +267,24 @@ impl Queue {
         Ok(posted)
     }
 
-    fn wait(&self, posted: &Arc<Posted>, caller: &dyn Caller, settled: &dyn Fn() -> bool) -> Option<Answer> {
+    fn wait(
+        &self,
+        posted: &Arc<Posted>,
+        caller: &dyn Caller,
+        settled: &dyn Fn() -> bool,
+    ) -> Option<Answer> {
         // An answer may have come between this request's verdict and now.
-        let mut judged = Instant::now().checked_sub(REVIEWS[1]).unwrap_or_else(Instant::now);
+        let mut judged = Instant::now()
+            .checked_sub(REVIEWS[1])
+            .unwrap_or_else(Instant::now);
         loop {
             let mut state = self.state.lock();
             if state.entry(posted)?.answer.is_none() {
-                let times = [state.next_review(judged), posted.deadline].into_iter().flatten();
-                self.news.wait_until(&mut state, times.fold(Instant::now() + PULSE, Instant::min));
+                let times = [state.next_review(judged), posted.deadline]
+                    .into_iter()
+                    .flatten();
+                self.news
+                    .wait_until(&mut state, times.fold(Instant::now() + PULSE, Instant::min));
             }
             let (now, review) = (Instant::now(), state.next_review(judged));
             let entry = state.entry(posted)?;
@@ -252,15 +326,28 @@ fn fingerprint(question: &Question) -> blake3::Hash {
         match subject {
             // A client tries several addresses of one name at once. One that is special has a finding of its own.
             Request::Egress(Destination::Internet(peer @ Peer { host: Some(_), .. })) => {
-                Peer { address: None, ..peer.clone() }.hash(&mut digest);
+                Peer {
+                    address: None,
+                    ..peer.clone()
+                }
+                .hash(&mut digest);
             }
             _ => subject.hash(&mut digest),
         }
     }
-    let findings = question.verdict.findings.iter().filter(|finding| finding.level > crate::inspect::Level::Allow);
+    let findings = question
+        .verdict
+        .findings
+        .iter()
+        .filter(|finding| finding.level > crate::inspect::Level::Allow);
     findings.for_each(|finding| (&finding.id, finding.level, &finding.reason).hash(&mut digest));
     for scope in &question.scopes {
-        scope.rules.iter().map(ToString::to_string).collect::<Vec<_>>().hash(&mut digest);
+        scope
+            .rules
+            .iter()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+            .hash(&mut digest);
     }
     question.covers.hash(&mut digest);
     digest.0.finalize()

@@ -25,7 +25,9 @@ pub type Hash = [u8; 32];
 
 pub fn hash(line: &[u8]) -> Hash {
     let hash = blake3::hash(line);
-    std::array::from_fn(|at| b"0123456789abcdef"[usize::from(hash.as_bytes()[at / 2] >> (4 - at % 2 * 4)) & 15])
+    std::array::from_fn(|at| {
+        b"0123456789abcdef"[usize::from(hash.as_bytes()[at / 2] >> (4 - at % 2 * 4)) & 15]
+    })
 }
 
 #[derive(Default)]
@@ -52,7 +54,12 @@ struct Outage {
 
 impl Chain {
     pub fn new(sinks: Vec<Sink>, run: &str) -> Self {
-        Self { sinks, run: run.into(), previous: NO_HASH, ..Self::default() }
+        Self {
+            sinks,
+            run: run.into(),
+            previous: NO_HASH,
+            ..Self::default()
+        }
     }
 
     /// Writes a record now. `verdict` is the one that it holds, if any.
@@ -60,9 +67,14 @@ impl Chain {
         self.recover()?;
         let seq = self.append(fields, Timestamp::now());
         self.asked += u64::from(verdict.is_some_and(|verdict| verdict.asked));
-        self.denied += u64::from(verdict.is_some_and(|verdict| verdict.decision != Decision::Allow && !verdict.silent));
-        let allowed = verdict.filter(|verdict| verdict.decision == Decision::Allow).map(|_| seq);
-        self.flush().inspect_err(|_| self.outage.get_or_insert_default().overruled = allowed)
+        self.denied += u64::from(
+            verdict.is_some_and(|verdict| verdict.decision != Decision::Allow && !verdict.silent),
+        );
+        let allowed = verdict
+            .filter(|verdict| verdict.decision == Decision::Allow)
+            .map(|_| seq);
+        self.flush()
+            .inspect_err(|_| self.outage.get_or_insert_default().overruled = allowed)
     }
 
     pub fn has_outage(&self) -> bool {
@@ -83,9 +95,17 @@ impl Chain {
         self.buffer.extend_from_slice(OPENING);
         let _ = write!(self.buffer, "{seq}");
         let (time, run) = (self.time.1.as_bytes(), self.run.as_bytes());
-        for part in
-            [br#","ts":""#, time, br#"","run":""#, run, b"\",", &fields.0, br#","prev":""#, &self.previous, b"\""]
-        {
+        for part in [
+            br#","ts":""#,
+            time,
+            br#"","run":""#,
+            run,
+            b"\",",
+            &fields.0,
+            br#","prev":""#,
+            &self.previous,
+            b"\"",
+        ] {
             self.buffer.extend_from_slice(part);
         }
         if sealed {
@@ -102,7 +122,12 @@ impl Chain {
     /// Writes the buffer. What could not be written stays in it.
     pub fn flush(&mut self) -> io::Result<()> {
         // One file that is full does not keep the records from the other.
-        if let Err(error) = self.sinks.iter_mut().map(|sink| sink.take(&self.buffer)).fold(Ok(()), Result::and) {
+        if let Err(error) = self
+            .sinks
+            .iter_mut()
+            .map(|sink| sink.take(&self.buffer))
+            .fold(Ok(()), Result::and)
+        {
             self.outage.get_or_insert_default();
             return Err(error);
         }
@@ -115,7 +140,8 @@ impl Chain {
     /// Fails for as long as the log cannot be written, and then records what that cost.
     fn recover(&mut self) -> io::Result<()> {
         if self.outage.is_some() {
-            self.flush().inspect_err(|_| self.outage.get_or_insert_default().unrecorded += 1)?;
+            self.flush()
+                .inspect_err(|_| self.outage.get_or_insert_default().unrecorded += 1)?;
             self.note_outage();
             self.flush()?;
         }
@@ -123,18 +149,33 @@ impl Chain {
     }
 
     fn note_outage(&mut self) {
-        let Some(Outage { overruled, unrecorded }) = self.outage.take() else { return };
-        let mut text = format!("the log could not be written; requests refused without a record: {unrecorded}");
+        let Some(Outage {
+            overruled,
+            unrecorded,
+        }) = self.outage.take()
+        else {
+            return;
+        };
+        let mut text = format!(
+            "the log could not be written; requests refused without a record: {unrecorded}"
+        );
         text.extend(overruled.map(|seq| format!("; the request in record {seq} was refused too")));
-        self.append(&note(std::process::id(), "audit.outage", &text), Timestamp::now());
+        self.append(
+            &note(std::process::id(), "audit.outage", &text),
+            Timestamp::now(),
+        );
     }
 
     pub fn close(&mut self, status: Option<ExitStatus>) -> io::Result<()> {
         self.note_outage();
         let mut fields = event(std::process::id(), "end", |_| {});
-        fields.plain("version", VERSION).plain("status", status.and_then(|status| status.code()));
+        fields
+            .plain("version", VERSION)
+            .plain("status", status.and_then(|status| status.code()));
         fields.plain("signal", status.and_then(|status| status.signal()));
-        fields.plain("questions", self.asked).plain("denials", self.denied);
+        fields
+            .plain("questions", self.asked)
+            .plain("denials", self.denied);
         self.add_line(&fields, Timestamp::now(), true);
         self.flush().map_err(|error| {
             let written = self.sinks.iter().map(|sink| sink.taken).min().unwrap_or(0);
@@ -147,11 +188,21 @@ impl Chain {
 /// A record about the run itself. It has the fields of a verdict too, so that one filter can read every line.
 pub fn event(pid: u32, name: &str, input: impl FnOnce(&mut Fields)) -> Fields {
     let mut fields = Fields::new();
-    fields.plain("pid", pid).plain("tool", "run").plain("event", name).object("input", input);
-    fields.plain("decision", Decision::Allow).plain("asked", false).plain("by", By::Guard).plain("findings", [(); 0]);
+    fields
+        .plain("pid", pid)
+        .plain("tool", "run")
+        .plain("event", name)
+        .object("input", input);
+    fields
+        .plain("decision", Decision::Allow)
+        .plain("asked", false)
+        .plain("by", By::Guard)
+        .plain("findings", [(); 0]);
     fields
 }
 
 pub fn note(pid: u32, id: &str, text: &str) -> Fields {
-    event(pid, "note", |input| _ = input.plain("id", id).text("text", text))
+    event(pid, "note", |input| {
+        _ = input.plain("id", id).text("text", text)
+    })
 }

@@ -54,17 +54,19 @@ impl Fields {
         const LONGEST: usize = 1024;
         thread_local!(static RECENT: RefCell<VecDeque<(String, Vec<u8>)>> = const { RefCell::new(VecDeque::new()) });
         self.name(name);
-        RECENT.with_borrow_mut(|recent| match recent.iter().find(|(known, _)| known == text) {
-            Some((_, encoded)) => self.0.extend_from_slice(encoded),
-            None => {
-                let start = self.0.len();
-                self.string(&text::mask(text));
-                if text.len() <= LONGEST {
-                    recent.truncate(REMEMBERED - 1);
-                    recent.push_front((text.into(), self.0[start..].to_vec()));
+        RECENT.with_borrow_mut(
+            |recent| match recent.iter().find(|(known, _)| known == text) {
+                Some((_, encoded)) => self.0.extend_from_slice(encoded),
+                None => {
+                    let start = self.0.len();
+                    self.string(&text::mask(text));
+                    if text.len() <= LONGEST {
+                        recent.truncate(REMEMBERED - 1);
+                        recent.push_front((text.into(), self.0[start..].to_vec()));
+                    }
                 }
-            }
-        });
+            },
+        );
         self
     }
 
@@ -74,7 +76,9 @@ impl Fields {
 
     pub fn argv(&mut self, argv: &[OsString]) -> &mut Self {
         let words: Vec<_> = argv.iter().map(|word| spell(word)).collect();
-        self.list("argv", &text::mask_words(&words), |fields, word| fields.string(word))
+        self.list("argv", &text::mask_words(&words), |fields, word| {
+            fields.string(word)
+        })
     }
 
     pub fn object(&mut self, name: &str, fill: impl FnOnce(&mut Self)) -> &mut Self {
@@ -85,40 +89,56 @@ impl Fields {
 
     /// `tool` and `input`.
     pub fn request(&mut self, request: &Request) -> &mut Self {
-        self.plain("tool", request.tool()).object("input", |input| match request {
-            Request::Shell(command) => {
-                input.argv(&command.argv).path("cwd", &command.cwd);
-                if let Some(executable) = &command.executable {
-                    input.path("executable", executable);
-                }
-            }
-            Request::Edit(edit) => {
-                input.plain("op", edit.op).path("path", &edit.file.path);
-                if let Some(source) = &edit.source {
-                    input.path("source", &source.path);
-                    if [source, &edit.file].iter().any(|end| end.kind() == Some(Kind::Directory)) {
-                        input.plain("directory", true);
+        self.plain("tool", request.tool())
+            .object("input", |input| match request {
+                Request::Shell(command) => {
+                    input.argv(&command.argv).path("cwd", &command.cwd);
+                    if let Some(executable) = &command.executable {
+                        input.path("executable", executable);
                     }
                 }
-            }
-            Request::Read(file) => _ = input.plain("op", "read").path("path", &file.path),
-            Request::Egress(Destination::Internet(peer)) => {
-                match &peer.host {
-                    Some(host) => input.text("host", host),
-                    None => input.plain("host", ()),
-                };
-                input.plain("address", peer.address).plain("port", peer.port).plain("protocol", peer.protocol);
-            }
-            Request::Egress(Destination::Unix(path)) => _ = input.plain("protocol", "unix").path("path", path),
-            Request::Egress(Destination::Listen(port)) => _ = input.plain("protocol", "listen").plain("port", port),
-            Request::Signal(signal) => {
-                input.plain("signal", signal.number).plain("pid", signal.target.pid).text("name", &signal.target.name);
-            }
-        })
+                Request::Edit(edit) => {
+                    input.plain("op", edit.op).path("path", &edit.file.path);
+                    if let Some(source) = &edit.source {
+                        input.path("source", &source.path);
+                        if [source, &edit.file]
+                            .iter()
+                            .any(|end| end.kind() == Some(Kind::Directory))
+                        {
+                            input.plain("directory", true);
+                        }
+                    }
+                }
+                Request::Read(file) => _ = input.plain("op", "read").path("path", &file.path),
+                Request::Egress(Destination::Internet(peer)) => {
+                    match &peer.host {
+                        Some(host) => input.text("host", host),
+                        None => input.plain("host", ()),
+                    };
+                    input
+                        .plain("address", peer.address)
+                        .plain("port", peer.port)
+                        .plain("protocol", peer.protocol);
+                }
+                Request::Egress(Destination::Unix(path)) => {
+                    _ = input.plain("protocol", "unix").path("path", path)
+                }
+                Request::Egress(Destination::Listen(port)) => {
+                    _ = input.plain("protocol", "listen").plain("port", port)
+                }
+                Request::Signal(signal) => {
+                    input
+                        .plain("signal", signal.number)
+                        .plain("pid", signal.target.pid)
+                        .text("name", &signal.target.name);
+                }
+            })
     }
 
     pub fn verdict(&mut self, request: &Request, verdict: &Verdict) -> &mut Self {
-        self.plain("decision", verdict.decision).plain("asked", verdict.asked).plain("by", verdict.by);
+        self.plain("decision", verdict.decision)
+            .plain("asked", verdict.asked)
+            .plain("by", verdict.by);
         if !verdict.reason.is_empty() {
             self.repeated_text("reason", &verdict.reason);
         }
@@ -130,12 +150,18 @@ impl Fields {
             _ => subject == request,
         };
         if !verdict.subjects.iter().all(is_the_request) {
-            self.list("subjects", &verdict.subjects, |list, subject| list.braces(|fields| _ = fields.request(subject)));
+            self.list("subjects", &verdict.subjects, |list, subject| {
+                list.braces(|fields| _ = fields.request(subject))
+            });
         }
         self.list("findings", &verdict.findings, |list, finding| {
             list.braces(|fields| {
-                fields.wording("inspector", &finding.inspector).wording("id", &finding.id);
-                fields.plain("level", finding.level).wording("reason", &finding.reason);
+                fields
+                    .wording("inspector", &finding.inspector)
+                    .wording("id", &finding.id);
+                fields
+                    .plain("level", finding.level)
+                    .wording("reason", &finding.reason);
                 if finding.confidence < 1.0 {
                     fields.plain("confidence", finding.confidence);
                 }
@@ -176,7 +202,9 @@ impl Fields {
 
     /// Escapes more than JSON asks for, so that the log is safe to `cat`.
     fn string(&mut self, text: &str) {
-        let is_plain = |byte: u8| matches!(byte, b' '..=b'~') & (byte != b'"') & (byte != b'\\') & (byte != b'#');
+        let is_plain = |byte: u8| {
+            matches!(byte, b' '..=b'~') & (byte != b'"') & (byte != b'\\') & (byte != b'#')
+        };
         self.0.push(b'"');
         if text.bytes().fold(true, |all, byte| all & is_plain(byte)) {
             self.0.extend_from_slice(text.as_bytes());

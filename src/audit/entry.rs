@@ -108,7 +108,10 @@ impl Entry {
 
 impl Input {
     pub fn request(&self, tool: &str) -> Option<Request> {
-        let file = |path: &str| File { path: path.into(), found: None };
+        let file = |path: &str| File {
+            path: path.into(),
+            found: None,
+        };
         Some(match (tool, self.protocol.as_str()) {
             ("shell", _) => Request::Shell(Command {
                 argv: self.argv.iter().map(Into::into).collect(),
@@ -135,7 +138,11 @@ impl Input {
             }
             ("signal", _) => Request::Signal(Signal {
                 number: self.signal,
-                target: Process { pid: self.pid, started: 0, name: self.name.clone() },
+                target: Process {
+                    pid: self.pid,
+                    started: 0,
+                    name: self.name.clone(),
+                },
             }),
             _ => return None,
         })
@@ -144,10 +151,16 @@ impl Input {
 
 /// The variant that has this name in records.
 fn named<'a, T: Deserialize<'a>>(name: &'a str) -> Option<T> {
-    T::deserialize(serde::de::value::BorrowedStrDeserializer::<serde::de::value::Error>::new(name)).ok()
+    T::deserialize(serde::de::value::BorrowedStrDeserializer::<
+        serde::de::value::Error,
+    >::new(name))
+    .ok()
 }
 
 /// A recorded command, quoted as for a shell and fit for a terminal.
 pub fn command_line(argv: &[String]) -> String {
-    text::show(Command { argv: argv.iter().map(Into::into).collect(), ..Command::default() })
+    text::show(Command {
+        argv: argv.iter().map(Into::into).collect(),
+        ..Command::default()
+    })
 }

@@ -43,7 +43,8 @@ impl Log {
         policy: &Policy,
     ) -> anyhow::Result<Self> {
         // A run that never began is not worth listing.
-        Self::begin(run, path, argv, scene, policy).inspect_err(|_| _ = std::fs::remove_dir_all(&run.directory))
+        Self::begin(run, path, argv, scene, policy)
+            .inspect_err(|_| _ = std::fs::remove_dir_all(&run.directory))
     }
 
     fn begin(
@@ -54,24 +55,55 @@ impl Log {
         policy: &Policy,
     ) -> anyhow::Result<Self> {
         let chosen = path.map(|path| Sink::chosen(path, scene)).transpose()?;
-        let sinks = [Sink::own(run.log_path())?].into_iter().chain(chosen).collect();
+        let sinks = [Sink::own(run.log_path())?]
+            .into_iter()
+            .chain(chosen)
+            .collect();
         let mut chain = Chain::new(sinks, &run.id);
-        let mut fields = event(std::process::id(), "start", |input| _ = input.argv(argv).path("cwd", &scene.cwd));
-        fields.plain("version", VERSION).plain("guard", env!("CARGO_PKG_VERSION")).plain("policy", policy.hash());
-        fields.plain("mode", policy.mode).path("workspace", &scene.workspace);
-        chain.write(&fields, None).context("cannot write the audit log")?;
+        let mut fields = event(std::process::id(), "start", |input| {
+            _ = input.argv(argv).path("cwd", &scene.cwd)
+        });
+        fields
+            .plain("version", VERSION)
+            .plain("guard", env!("CARGO_PKG_VERSION"))
+            .plain("policy", policy.hash());
+        fields
+            .plain("mode", policy.mode)
+            .path("workspace", &scene.workspace);
+        chain
+            .write(&fields, None)
+            .context("cannot write the audit log")?;
         let (writer, retention) = (Writer::new(chain), policy.records.clone());
-        Ok(Self { writer, run: run.clone(), retention, programs: Mutex::default() })
+        Ok(Self {
+            writer,
+            run: run.clone(),
+            retention,
+            programs: Mutex::default(),
+        })
     }
 
     /// Records a final verdict (`Allow` or `Deny`), unless it allows an ordinary read or a harmless device. All but an
     /// edit or a connection that needed no question is in the file when this returns. On an error the request is denied.
-    pub fn record(&self, request: &Request, verdict: &Verdict, caller: &dyn Caller) -> io::Result<()> {
+    pub fn record(
+        &self,
+        request: &Request,
+        verdict: &Verdict,
+        caller: &dyn Caller,
+    ) -> io::Result<()> {
         let is_allowed = verdict.decision == Decision::Allow;
-        let is_quiet = is_allowed && !verdict.asked && verdict.findings.iter().all(|found| found.level == Level::Allow);
+        let is_quiet = is_allowed
+            && !verdict.asked
+            && verdict
+                .findings
+                .iter()
+                .all(|found| found.level == Level::Allow);
         let can_wait = match request {
             Request::Read(_) if is_quiet && verdict.by != By::Answer => return Ok(()),
-            Request::Edit(edit) if is_quiet && matches!(edit.file.kind(), Some(Kind::CharDevice(..))) => return Ok(()),
+            Request::Edit(edit)
+                if is_quiet && matches!(edit.file.kind(), Some(Kind::CharDevice(..))) =>
+            {
+                return Ok(());
+            }
             Request::Edit(edit) => is_allowed && !verdict.asked && is_small(edit),
             Request::Egress(_) => is_allowed && !verdict.asked,
             _ => false,
@@ -85,12 +117,14 @@ impl Log {
             fields.plain("parent", self.parent_of(caller));
         }
         fields.request(request).verdict(request, verdict);
-        self.writer.with_chain(|chain| chain.write(&fields, Some(verdict)))
+        self.writer
+            .with_chain(|chain| chain.write(&fields, Some(verdict)))
     }
 
     /// Records something that is no verdict on a request: a refused route, a failed hook, a change of mode.
     pub fn note(&self, pid: u32, id: &str, text: &str) -> io::Result<()> {
-        self.writer.with_chain(|chain| chain.write(&note(pid, id, text), None))
+        self.writer
+            .with_chain(|chain| chain.write(&note(pid, id, text), None))
     }
 
     /// Writes the last record, then prunes old runs if that is due. `status` is `None` if guard itself failed.
@@ -111,7 +145,12 @@ impl Log {
         let mut parent = Some(caller.parent()).filter(|&parent| parent != std::process::id());
         if parent.is_some_and(|parent| !self.programs.lock().contains(&parent)) {
             let (lineage, programs) = (caller.lineage(), self.programs.lock());
-            parent = lineage.iter().skip(1).map(|process| process.pid).find(|pid| programs.contains(pid)).or(parent);
+            parent = lineage
+                .iter()
+                .skip(1)
+                .map(|process| process.pid)
+                .find(|pid| programs.contains(pid))
+                .or(parent);
         }
         let mut programs = self.programs.lock();
         if programs.len() >= PROGRAMS_LIMIT {
@@ -124,6 +163,17 @@ impl Log {
 }
 
 /// Whether it takes little memory to keep.
-fn is_small(Edit { file, source, content, .. }: &Edit) -> bool {
-    content.is_none() && source.iter().chain([file]).all(|end| end.path.as_os_str().len() < libc::PATH_MAX as usize)
+fn is_small(
+    Edit {
+        file,
+        source,
+        content,
+        ..
+    }: &Edit,
+) -> bool {
+    content.is_none()
+        && source
+            .iter()
+            .chain([file])
+            .all(|end| end.path.as_os_str().len() < libc::PATH_MAX as usize)
 }

@@ -23,9 +23,15 @@ const DAY: u64 = 24 * 3600;
 
 /// Prunes at the end of `run`, which itself is spared.
 pub fn if_due(run: &Run, retention: &Records) {
-    let Some(runs) = run.directory.parent() else { return };
+    let Some(runs) = run.directory.parent() else {
+        return;
+    };
     let marker = runs.join(".pruned");
-    let age = marker.metadata().and_then(|marker| marker.modified()).ok().and_then(|time| time.elapsed().ok());
+    let age = marker
+        .metadata()
+        .and_then(|marker| marker.modified())
+        .ok()
+        .and_then(|time| time.elapsed().ok());
     let is_large = || size_of(run) > retention.keep_mb.saturating_mul(MEGABYTE) / LARGE_SHARE;
     if age.is_some_and(|age| age < INTERVAL) && retention.keep_days > 0 && !is_large() {
         return;
@@ -33,7 +39,10 @@ pub fn if_due(run: &Run, retention: &Records) {
     // On a full disk the marker cannot be made, and pruning is needed most.
     let _ = File::create(&marker).and_then(|marker| marker.set_modified(SystemTime::now()));
     if let Err(error) = prune(runs, run, retention) {
-        text::tell(format_args!("cannot prune old runs in {}: {error}", runs.display()));
+        text::tell(format_args!(
+            "cannot prune old runs in {}: {error}",
+            runs.display()
+        ));
     }
 }
 
@@ -49,14 +58,19 @@ fn prune(runs: &Path, current: &Run, retention: &Records) -> io::Result<()> {
         total += size_of(&run);
         let age = now - run.started.as_second();
         let is_old = age.max(0) as u64 >= retention.keep_days.saturating_mul(DAY);
-        let is_setting_up = || age < SETTING_UP && !run.log_path().metadata().is_ok_and(|log| log.len() > 0);
+        let is_setting_up =
+            || age < SETTING_UP && !run.log_path().metadata().is_ok_and(|log| log.len() > 0);
         if (is_old || total > retention.keep_mb.saturating_mul(MEGABYTE))
             && run.id != current.id
             && !is_setting_up()
             && !run.is_live()
         {
             // Out of the list first, so that nobody undoes half a run.
-            let doomed = if fs::rename(&run.directory, &trash).is_ok() { &trash } else { &run.directory };
+            let doomed = if fs::rename(&run.directory, &trash).is_ok() {
+                &trash
+            } else {
+                &run.directory
+            };
             result = result.and(fs::remove_dir_all(doomed));
         }
     }
@@ -67,7 +81,11 @@ fn size_of(run: &Run) -> u64 {
     let on_disk = |metadata: fs::Metadata| metadata.blocks() * 512;
     let walked = || {
         let files = walkdir::WalkDir::new(run.undo_path()).into_iter().flatten();
-        files.filter_map(|file| file.path().symlink_metadata().ok()).map(on_disk).sum()
+        files
+            .filter_map(|file| file.path().symlink_metadata().ok())
+            .map(on_disk)
+            .sum()
     };
-    run.log_path().metadata().map_or(0, on_disk) + run.undo_size().map_or_else(walked, |size| size.bytes)
+    run.log_path().metadata().map_or(0, on_disk)
+        + run.undo_size().map_or_else(walked, |size| size.bytes)
 }

@@ -28,26 +28,46 @@ pub struct Reader {
 impl Reader {
     /// `name` is a run's id or a file. Without one, the latest run in this workspace.
     pub fn find(scene: &Scene, name: Option<&Path>) -> anyhow::Result<Self> {
-        let id = name.and_then(Path::to_str).filter(|name| name.bytes().all(|byte| byte.is_ascii_hexdigit()));
+        let id = name
+            .and_then(Path::to_str)
+            .filter(|name| name.bytes().all(|byte| byte.is_ascii_hexdigit()));
         // The agent may have left a file that is named like a run.
         let run = match name {
             Some(path) if id.is_none() => return Self::open(path.to_owned(), None),
             Some(path) if path.exists() => Run::find(scene, id).ok(),
             _ => Some(Run::find(scene, id)?),
         };
-        Self::open(run.as_ref().map(Run::log_path).or(name.map(Path::to_owned)).unwrap_or_default(), run)
+        Self::open(
+            run.as_ref()
+                .map(Run::log_path)
+                .or(name.map(Path::to_owned))
+                .unwrap_or_default(),
+            run,
+        )
     }
 
     fn open(path: PathBuf, run: Option<Run>) -> anyhow::Result<Self> {
         let open = || {
             let mut input = BufReader::with_capacity(1 << 16, File::open(&path)?);
             let start = input.fill_buf()?;
-            let is_wide = start.starts_with(b"\xff\xfe") || start.starts_with(b"\xfe\xff") || start.starts_with(b"{\0");
-            ensure!(!is_wide, "it has been saved as UTF-16; convert it back to UTF-8");
+            let is_wide = start.starts_with(b"\xff\xfe")
+                || start.starts_with(b"\xfe\xff")
+                || start.starts_with(b"{\0");
+            ensure!(
+                !is_wide,
+                "it has been saved as UTF-16; convert it back to UTF-8"
+            );
             Ok(input)
         };
         let input = open().with_context(|| format!("cannot read the log {}", path.display()))?;
-        Ok(Self { run, path, input, line: Vec::new(), number: 0, offset: 0 })
+        Ok(Self {
+            run,
+            path,
+            input,
+            line: Vec::new(),
+            number: 0,
+            offset: 0,
+        })
     }
 
     /// Goes to the next whole line that is not blank. False if there is none so far.
@@ -58,7 +78,11 @@ impl Reader {
                 self.line.clear();
             }
             let room = LONGEST_LINE - self.line.len() as u64;
-            self.input.by_ref().take(room).read_until(b'\n', &mut self.line).with_context(|| self.place())?;
+            self.input
+                .by_ref()
+                .take(room)
+                .read_until(b'\n', &mut self.line)
+                .with_context(|| self.place())?;
             if !self.line.ends_with(b"\n") {
                 ensure!(
                     (self.line.len() as u64) < LONGEST_LINE,
@@ -76,13 +100,18 @@ impl Reader {
 
     /// The present line, without what an editor may add. After the last whole line, what is left of the file.
     pub fn line(&self) -> &[u8] {
-        self.line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&self.line).trim_ascii()
+        self.line
+            .strip_prefix(b"\xef\xbb\xbf")
+            .unwrap_or(&self.line)
+            .trim_ascii()
     }
 
     /// Whether the line looks like a verdict's record, in harmless characters, so that it can be passed on unparsed.
     pub fn is_plain_decision(&self) -> bool {
         let line = self.line();
-        let is_plain = line.iter().fold(true, |all, byte| all & matches!(byte, b' '..=b'~'));
+        let is_plain = line
+            .iter()
+            .fold(true, |all, byte| all & matches!(byte, b' '..=b'~'));
         is_plain
             && line.starts_with(OPENING)
             && line.ends_with(b"\"}")
@@ -96,11 +125,18 @@ impl Reader {
         }
         let entry = Entry::parse(self.line());
         let version = entry.as_ref().map_or_else(
-            |_| serde_json::from_slice(self.line()).ok().map(|Versioned { version }| version),
+            |_| {
+                serde_json::from_slice(self.line())
+                    .ok()
+                    .map(|Versioned { version }| version)
+            },
             |entry| entry.version,
         );
         if let Some(version) = version.filter(|&version| version != VERSION) {
-            anyhow::bail!("{}: this guard reads version {VERSION}, not {version}; update guard", self.place());
+            anyhow::bail!(
+                "{}: this guard reads version {VERSION}, not {version}; update guard",
+                self.place()
+            );
         }
         entry.with_context(|| format!("{}: not a record of guard's", self.place()))
     }

@@ -36,21 +36,32 @@ impl Run {
         let started = Timestamp::now();
         let id = format!("{:08x}", RandomState::new().hash_one(started) as u32);
         let directory = runs_in(scene).join(format!("{}-{id}", started.strftime(TIME_FORMAT)));
-        let made = DirBuilder::new().mode(0o700).recursive(true).create(&directory);
+        let made = DirBuilder::new()
+            .mode(0o700)
+            .recursive(true)
+            .create(&directory);
         made.with_context(|| format!("cannot make the run's directory {}", directory.display()))?;
-        Ok(Self { id, directory, started })
+        Ok(Self {
+            id,
+            directory,
+            started,
+        })
     }
 
     /// All runs, newest first.
     pub fn all(scene: &Scene) -> anyhow::Result<Vec<Self>> {
         let directory = runs_in(scene);
-        Self::all_in(&directory).with_context(|| format!("cannot list the runs in {}", directory.display()))
+        Self::all_in(&directory)
+            .with_context(|| format!("cannot list the runs in {}", directory.display()))
     }
 
     /// The runs that began after this one, newest first.
     pub fn later_ones(&self) -> io::Result<Vec<Self>> {
         let all = Self::all_in(self.directory.parent().unwrap_or(&self.directory))?;
-        Ok(all.into_iter().take_while(|run| run.started > self.started).collect())
+        Ok(all
+            .into_iter()
+            .take_while(|run| run.started > self.started)
+            .collect())
     }
 
     pub(super) fn all_in(directory: &Path) -> io::Result<Vec<Self>> {
@@ -68,7 +79,11 @@ impl Run {
 
     fn at(directory: PathBuf) -> Option<Self> {
         let (time, id) = directory.file_name()?.to_str()?.split_once('-')?;
-        Some(Self { id: id.into(), started: format!("{time}Z").parse().ok()?, directory })
+        Some(Self {
+            id: id.into(),
+            started: format!("{time}Z").parse().ok()?,
+            directory,
+        })
     }
 
     /// The run whose id is or starts with `id`; without one, the latest in this workspace that is no undo.
@@ -77,9 +92,13 @@ impl Run {
         let Some(id) = id else {
             let latest = runs.find(|run| run.is_in(scene) && !run.is_undo());
             let workspace = scene.workspace.display();
-            return latest.with_context(|| format!("no run in {workspace} yet; `guard runs --all` lists every run"));
+            return latest.with_context(|| {
+                format!("no run in {workspace} yet; `guard runs --all` lists every run")
+            });
         };
-        let mut matching: Vec<_> = runs.filter(|run| !id.is_empty() && run.id.starts_with(id)).collect();
+        let mut matching: Vec<_> = runs
+            .filter(|run| !id.is_empty() && run.id.starts_with(id))
+            .collect();
         match matching.len() {
             0 => bail!("no run `{id}`; `guard runs --all` lists every run"),
             1 => Ok(matching.remove(0)),
@@ -112,30 +131,45 @@ impl Run {
     pub fn undo_size(&self) -> Option<UndoSize> {
         let text = fs::read_to_string(self.undo_path().join("size")).ok()?;
         let (bytes, files) = text.strip_suffix('\n')?.split_once(' ')?;
-        Some(UndoSize { bytes: bytes.parse().ok()?, files: files.parse().ok()? })
+        Some(UndoSize {
+            bytes: bytes.parse().ok()?,
+            files: files.parse().ok()?,
+        })
     }
 
     /// Whether its guard is still running, and so holds the lock on its log.
     pub fn is_live(&self) -> bool {
-        File::open(self.log_path()).is_ok_and(|log| matches!(log.try_lock_shared(), Err(TryLockError::WouldBlock)))
+        File::open(self.log_path())
+            .is_ok_and(|log| matches!(log.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
     /// Whether it ran in the scene's workspace.
     pub fn is_in(&self, scene: &Scene) -> bool {
         let own = text::spell(scene.workspace.as_ref());
         // Which values are masked depends on the environment, which may have been another.
-        self.first_record().and_then(|first| first.workspace).is_some_and(|its| its == own || its == text::mask(&own))
+        self.first_record()
+            .and_then(|first| first.workspace)
+            .is_some_and(|its| its == own || its == text::mask(&own))
     }
 
     pub fn first_record(&self) -> Option<Entry> {
-        Entry::parse(&BufReader::new(File::open(self.log_path()).ok()?).split(b'\n').next()?.ok()?).ok()
+        Entry::parse(
+            &BufReader::new(File::open(self.log_path()).ok()?)
+                .split(b'\n')
+                .next()?
+                .ok()?,
+        )
+        .ok()
     }
 
     /// The record that says how it ended, if there is one.
     pub fn last_record(&self) -> Option<Entry> {
         const LONGEST: u64 = 1024;
         let (mut log, mut tail) = (File::open(self.log_path()).ok()?, Vec::new());
-        log.seek(SeekFrom::Start(log.metadata().ok()?.len().saturating_sub(LONGEST))).ok()?;
+        log.seek(SeekFrom::Start(
+            log.metadata().ok()?.len().saturating_sub(LONGEST),
+        ))
+        .ok()?;
         log.take(LONGEST).read_to_end(&mut tail).ok()?;
         Entry::parse(tail.trim_ascii_end().rsplit(|&byte| byte == b'\n').next()?)
             .ok()

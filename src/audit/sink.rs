@@ -26,11 +26,20 @@ pub struct Sink {
 impl Sink {
     /// The log in a run's directory. Its lock shows that the run is live.
     pub fn own(path: PathBuf) -> anyhow::Result<Self> {
-        let file = OpenOptions::new().append(true).create_new(true).mode(0o600).open(&path);
-        let file = file.with_context(|| format!("cannot create the audit log {}", path.display()))?;
+        let file = OpenOptions::new()
+            .append(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(&path);
+        let file =
+            file.with_context(|| format!("cannot create the audit log {}", path.display()))?;
         // A file system without locks only makes the run look as if it had ended.
         let _ = file.lock();
-        Ok(Self { file, path, taken: 0 })
+        Ok(Self {
+            file,
+            path,
+            taken: 0,
+        })
     }
 
     /// The file that `--audit` names. An earlier log in it is added to.
@@ -39,9 +48,14 @@ impl Sink {
             // Opening these again would fail for a socket, and write over others' output in a file.
             Some("/dev/stderr" | "/dev/fd/2") => io::stderr().as_fd().try_clone_to_owned()?.into(),
             Some("/dev/stdout" | "/dev/fd/1") => io::stdout().as_fd().try_clone_to_owned()?.into(),
-            _ => open(path, scene).with_context(|| format!("cannot write the audit log to {}", path.display()))?,
+            _ => open(path, scene)
+                .with_context(|| format!("cannot write the audit log to {}", path.display()))?,
         };
-        Ok(Self { file, path: path.to_owned(), taken: 0 })
+        Ok(Self {
+            file,
+            path: path.to_owned(),
+            taken: 0,
+        })
     }
 
     /// Writes what it has not yet taken of `buffer`.
@@ -52,11 +66,17 @@ impl Sink {
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 // The agent shares stderr, and may have made it non-blocking.
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                    let _ = poll(&mut [PollFd::new(self.file.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE);
+                    let _ = poll(
+                        &mut [PollFd::new(self.file.as_fd(), PollFlags::POLLOUT)],
+                        PollTimeout::NONE,
+                    );
                 }
                 failure => {
                     let error = failure.err().unwrap_or(ErrorKind::WriteZero.into());
-                    return Err(io::Error::other(format!("{}: {error}", self.path.display())));
+                    return Err(io::Error::other(format!(
+                        "{}: {error}",
+                        self.path.display()
+                    )));
                 }
             }
         }
@@ -67,7 +87,10 @@ impl Sink {
 fn open(path: &Path, scene: &Scene) -> anyhow::Result<File> {
     let mut options = OpenOptions::new();
     options.append(true).create(true).mode(0o600);
-    let mut file = match options.custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path) {
+    let mut file = match options
+        .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
+        .open(path)
+    {
         Err(error) if error.raw_os_error() == Some(libc::ENXIO) => {
             text::tell(format_args!("waiting for a reader of {}", path.display()));
             options.custom_flags(libc::O_NOCTTY).open(path)?
@@ -83,14 +106,21 @@ fn open(path: &Path, scene: &Scene) -> anyhow::Result<File> {
     if metadata.is_file() && metadata.len() > 0 {
         let (earlier, mut first, mut last) = (File::open(path)?, [0; OPENING.len()], [0]);
         let is_log = earlier.read_exact_at(&mut first, 0).is_ok() && first == OPENING;
-        ensure!(is_log, "it holds something other than an audit log; name a new or empty file");
+        ensure!(
+            is_log,
+            "it holds something other than an audit log; name a new or empty file"
+        );
         earlier.read_exact_at(&mut last, metadata.len() - 1)?;
         if last != *b"\n" {
             file.write_all(b"\n")?;
         }
     }
     // A pipe has no path, and a device is not guard's own.
-    if let Some(resolved) = path.canonicalize().ok().filter(|path| metadata.is_file() || !path.starts_with("/dev")) {
+    if let Some(resolved) = path
+        .canonicalize()
+        .ok()
+        .filter(|path| metadata.is_file() || !path.starts_with("/dev"))
+    {
         scene.protect(&resolved);
     }
     Ok(file)

@@ -85,7 +85,11 @@ impl Summary {
         }
         let subjects: Vec<_> = verdict.subjects.iter().map(Request::masked).collect();
         let is_about_parts = !subjects.is_empty() && request.tool() == Tool::Shell;
-        let what = kept(if is_about_parts { subjects.join("; ") } else { request.masked() });
+        let what = kept(if is_about_parts {
+            subjects.join("; ")
+        } else {
+            request.masked()
+        });
         let unanswered = verdict.asked && !matches!(verdict.by, By::User | By::Answer);
         let Gathered { tally, positions } = &mut *self.0.lock();
         if let Some(&position) = positions.get(&(what.clone(), unanswered)) {
@@ -93,10 +97,24 @@ impl Summary {
         } else if tally.denials.len() < KEPT {
             positions.insert((what.clone(), unanswered), tally.denials.len());
             // A rule that was cut or masked would not do what it says.
-            let rules: Option<Vec<_>> =
-                rules.iter().map(|rule| Some(rule.to_string()).filter(|rule| *rule == kept(rule))).collect();
-            let (tool, reason, rules) = (request.tool(), kept(&verdict.reason), rules.unwrap_or_default());
-            tally.denials.push(Denial { tool, what, reason, count: 1, by: verdict.by, unanswered, rules });
+            let rules: Option<Vec<_>> = rules
+                .iter()
+                .map(|rule| Some(rule.to_string()).filter(|rule| *rule == kept(rule)))
+                .collect();
+            let (tool, reason, rules) = (
+                request.tool(),
+                kept(&verdict.reason),
+                rules.unwrap_or_default(),
+            );
+            tally.denials.push(Denial {
+                tool,
+                what,
+                reason,
+                count: 1,
+                by: verdict.by,
+                unanswered,
+                rules,
+            });
         } else {
             tally.unlisted_denials += 1;
         }
@@ -114,7 +132,11 @@ impl Summary {
     pub fn warn(&self, text: &str) {
         let (text, tally) = (kept(text), &mut self.0.lock().tally);
         let has_room = tally.warnings.len() < KEPT;
-        match tally.warnings.iter_mut().find(|warning| warning.text == text) {
+        match tally
+            .warnings
+            .iter_mut()
+            .find(|warning| warning.text == text)
+        {
             Some(warning) => warning.count += 1,
             None if has_room => tally.warnings.push(Warning { text, count: 1 }),
             None => tally.unlisted_warnings += 1,
@@ -132,7 +154,11 @@ impl Summary {
     /// Prints the summary on stderr, unless `quiet` or there is nothing to tell.
     pub fn publish(&self, run: &Run, ending: &Ending) {
         if !ending.quiet {
-            let _ = std::io::stderr().write_all(self.tally().render(&run.id, ending.files_changed).as_bytes());
+            let _ = std::io::stderr().write_all(
+                self.tally()
+                    .render(&run.id, ending.files_changed)
+                    .as_bytes(),
+            );
         }
     }
 }
@@ -150,12 +176,30 @@ impl Tally {
             for denial in self.denials.iter().take(PRINTED) {
                 denial.render(&mut out);
             }
-            let printed: u64 = self.denials.iter().take(PRINTED).map(|denial| denial.count).sum();
+            let printed: u64 = self
+                .denials
+                .iter()
+                .take(PRINTED)
+                .map(|denial| denial.count)
+                .sum();
             if self.denied() > printed {
-                let _ = writeln!(out, "  and {} more: guard log {run} --denied", self.denied() - printed);
+                let _ = writeln!(
+                    out,
+                    "  and {} more: guard log {run} --denied",
+                    self.denied() - printed
+                );
             }
-            if self.denials.iter().filter(|denial| !denial.rules.is_empty()).count() > 2 {
-                let _ = writeln!(out, "  for these rules as a policy: guard policy suggest {run} --denied");
+            if self
+                .denials
+                .iter()
+                .filter(|denial| !denial.rules.is_empty())
+                .count()
+                > 2
+            {
+                let _ = writeln!(
+                    out,
+                    "  for these rules as a policy: guard policy suggest {run} --denied"
+                );
             }
         }
         for warning in self.warnings.iter().take(PRINTED) {
@@ -163,18 +207,40 @@ impl Tally {
         }
         let more = self.warnings.len().saturating_sub(PRINTED) as u64 + self.unlisted_warnings;
         if more > 0 {
-            let _ = writeln!(out, "guard: and {}: guard log {run}", counted(more, "more warning"));
+            let _ = writeln!(
+                out,
+                "guard: and {}: guard log {run}",
+                counted(more, "more warning")
+            );
         }
-        for (open, who) in [(true, "open to other machines"), (false, "closed to other machines")] {
-            let ports: Vec<_> = self.listeners.iter().filter(|l| l.open == open).map(|l| l.port.to_string()).collect();
+        for (open, who) in [
+            (true, "open to other machines"),
+            (false, "closed to other machines"),
+        ] {
+            let ports: Vec<_> = self
+                .listeners
+                .iter()
+                .filter(|l| l.open == open)
+                .map(|l| l.port.to_string())
+                .collect();
             let Some(first) = ports.first() else { continue };
-            let (noun, list) = (if ports.len() == 1 { "port" } else { "ports" }, clip(&ports.join(", "), 60));
-            let hint = if open { String::new() } else { format!("; to open: --allow 'egress(listen:{first})'") };
+            let (noun, list) = (
+                if ports.len() == 1 { "port" } else { "ports" },
+                clip(&ports.join(", "), 60),
+            );
+            let hint = if open {
+                String::new()
+            } else {
+                format!("; to open: --allow 'egress(listen:{first})'")
+            };
             let _ = writeln!(out, "guard: listened on {noun} {list}, {who}{hint}");
         }
         if files_changed > 0 {
             let files = counted(files_changed as u64, "file");
-            let _ = writeln!(out, "guard: {files} changed; to see: guard diff {run}; to revert: guard undo {run}");
+            let _ = writeln!(
+                out,
+                "guard: {files} changed; to see: guard diff {run}; to revert: guard undo {run}"
+            );
         }
         out
     }
@@ -183,13 +249,25 @@ impl Tally {
 impl Denial {
     fn render(&self, out: &mut String) {
         // No line starts with the agent's text, where a CI runner would look for a command.
-        let _ = writeln!(out, "  - {}{}", clip(&self.what, PRINTED_LENGTH), times(self.count));
+        let _ = writeln!(
+            out,
+            "  - {}{}",
+            clip(&self.what, PRINTED_LENGTH),
+            times(self.count)
+        );
         if !self.reason.is_empty() {
             let _ = writeln!(out, "      why: {}", clip(&self.reason, PRINTED_LENGTH));
         }
         if !self.rules.is_empty() {
-            let flags = self.rules.iter().map(|rule| format!("--allow '{}'", rule.replace('\'', r"'\''")));
-            let _ = writeln!(out, "      to allow: {}", flags.collect::<Vec<_>>().join(" "));
+            let flags = self
+                .rules
+                .iter()
+                .map(|rule| format!("--allow '{}'", rule.replace('\'', r"'\''")));
+            let _ = writeln!(
+                out,
+                "      to allow: {}",
+                flags.collect::<Vec<_>>().join(" ")
+            );
         }
     }
 }

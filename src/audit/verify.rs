@@ -29,18 +29,35 @@ pub fn verify(log: &mut Reader) -> anyhow::Result<Vec<Chain>> {
     let (mut chains, mut positions) = (Vec::<Chain>::new(), FxHashMap::<String, usize>::default());
     while log.advance()? {
         let (line, place) = (log.line(), || log.place());
-        let link = serde_json::from_slice::<Link>(line).ok().filter(|link| link.seq > 0 || log.entry().is_ok());
-        let Some(Link { seq, run, prev, seal }) = link else {
+        let link = serde_json::from_slice::<Link>(line)
+            .ok()
+            .filter(|link| link.seq > 0 || log.entry().is_ok());
+        let Some(Link {
+            seq,
+            run,
+            prev,
+            seal,
+        }) = link
+        else {
             log.entry()?;
             bail!("{}: this record has been changed", place());
         };
         let position = positions.get(run).copied().unwrap_or_else(|| {
             positions.insert(run.into(), chains.len());
-            chains.push(Chain { run: run.into(), records: 0, seal: None, previous: NO_HASH });
+            chains.push(Chain {
+                run: run.into(),
+                records: 0,
+                seal: None,
+                previous: NO_HASH,
+            });
             chains.len() - 1
         });
         let chain = &mut chains[position];
-        ensure!(chain.seal.is_none(), "{}: a record follows the last of run {run}", place());
+        ensure!(
+            chain.seal.is_none(),
+            "{}: a record follows the last of run {run}",
+            place()
+        );
         ensure!(
             seq == chain.records,
             "{}: record {} of run {run} is missing; this is record {seq}",

@@ -42,7 +42,11 @@ struct Backlog {
 
 impl Writer {
     pub fn new(chain: Chain) -> Arc<Self> {
-        Arc::new(Self { chain: Mutex::new(chain), backlog: Mutex::default(), has_work: Condvar::new() })
+        Arc::new(Self {
+            chain: Mutex::new(chain),
+            backlog: Mutex::default(),
+            has_work: Condvar::new(),
+        })
     }
 
     /// Says whether the verdict on a request of process `pid` will be written soon.
@@ -50,13 +54,22 @@ impl Writer {
         let mut backlog = self.backlog.lock();
         if !backlog.has_thread {
             let writer = Arc::clone(self);
-            backlog.has_thread = std::thread::Builder::new().name("audit".into()).spawn(move || writer.run()).is_ok();
+            backlog.has_thread = std::thread::Builder::new()
+                .name("audit".into())
+                .spawn(move || writer.run())
+                .is_ok();
         }
-        if !backlog.has_thread || backlog.has_outage || backlog.is_closed || backlog.records.len() >= MOST_WAITING {
+        if !backlog.has_thread
+            || backlog.has_outage
+            || backlog.is_closed
+            || backlog.records.len() >= MOST_WAITING
+        {
             return false;
         }
         backlog.spent.pop();
-        backlog.records.push((Timestamp::now(), pid, request.clone(), verdict.clone()));
+        backlog
+            .records
+            .push((Timestamp::now(), pid, request.clone(), verdict.clone()));
         if std::mem::take(&mut backlog.is_asleep) || backlog.records.len() == BATCH {
             self.has_work.notify_one();
         }
@@ -68,7 +81,13 @@ impl Writer {
         let mut chain = self.chain.lock();
         let mut waiting = std::mem::take(&mut self.backlog.lock().records);
         for (time, pid, request, verdict) in &waiting {
-            chain.append(Fields::new().plain("pid", pid).request(request).verdict(request, verdict), *time);
+            chain.append(
+                Fields::new()
+                    .plain("pid", pid)
+                    .request(request)
+                    .verdict(request, verdict),
+                *time,
+            );
         }
         let (result, mut backlog) = (action(&mut chain), self.backlog.lock());
         backlog.has_outage = chain.has_outage();
@@ -91,8 +110,11 @@ impl Writer {
         loop {
             let mut backlog = self.backlog.lock();
             backlog.is_asleep = backlog.records.is_empty();
-            self.has_work.wait_while(&mut backlog, |backlog| backlog.is_asleep && !backlog.is_closed);
-            let has_time = |backlog: &mut Backlog| backlog.records.len() < BATCH && !backlog.is_closed;
+            self.has_work.wait_while(&mut backlog, |backlog| {
+                backlog.is_asleep && !backlog.is_closed
+            });
+            let has_time =
+                |backlog: &mut Backlog| backlog.records.len() < BATCH && !backlog.is_closed;
             self.has_work.wait_while_for(&mut backlog, has_time, DELAY);
             if backlog.is_closed {
                 return;

@@ -14,17 +14,26 @@ pub fn for_a_quick_start(out: &Path) -> Result<()> {
 
 /// Loading libraries and relocating 30,000 pointers would take a third of the time that guard needs to start.
 fn link_statically(out: &Path) -> Result<()> {
-    if var("CARGO_CFG_TARGET_ENV")? != "gnu" || var("CARGO_CFG_TARGET_FEATURE")?.contains("crt-static") {
+    if var("CARGO_CFG_TARGET_ENV")? != "gnu"
+        || var("CARGO_CFG_TARGET_FEATURE")?.contains("crt-static")
+    {
         return Ok(());
     }
     println!("cargo::rustc-link-arg-bins=-no-pie");
     let linker = var("RUSTC_LINKER").unwrap_or_else(|_| "cc".into());
     // It repeats the bare name of a file that it does not have.
-    let has_archive = Command::new(linker).arg("-print-file-name=libc.a").output()?.stdout.starts_with(b"/");
+    let has_archive = Command::new(linker)
+        .arg("-print-file-name=libc.a")
+        .output()?
+        .stdout
+        .starts_with(b"/");
     if has_archive {
         // A package cannot ask for `crt-static`. So the shared libraries that rustc names are scripts that name archives.
         for name in ["c", "m", "gcc_s"] {
-            fs::write(out.join(format!("lib{name}.so")), "GROUP(-l:libc.a -l:libm.a -l:libgcc_eh.a -l:libgcc.a)")?;
+            fs::write(
+                out.join(format!("lib{name}.so")),
+                "GROUP(-l:libc.a -l:libm.a -l:libgcc_eh.a -l:libgcc.a)",
+            )?;
         }
         println!("cargo::rustc-link-arg-bins=-L{}", out.display());
         println!("cargo::rustc-link-arg-bins=-static");
@@ -46,8 +55,16 @@ fn order_code(out: &Path) -> Result<()> {
 fn can_link_with(argument: &str, out: &Path) -> Result<bool> {
     fs::write(out.join("probe.rs"), "fn main() {}")?;
     let mut rustc = Command::new(var("RUSTC")?);
-    rustc.arg(out.join("probe.rs")).arg("--out-dir").arg(out).args(["--target", &var("TARGET")?]);
+    rustc
+        .arg(out.join("probe.rs"))
+        .arg("--out-dir")
+        .arg(out)
+        .args(["--target", &var("TARGET")?]);
     rustc.args(var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
     rustc.args(var("CARGO_ENCODED_RUSTFLAGS")?.split_terminator('\x1f'));
-    Ok(rustc.arg(format!("-Clink-arg={argument}")).output()?.status.success())
+    Ok(rustc
+        .arg(format!("-Clink-arg={argument}"))
+        .output()?
+        .status
+        .success())
 }

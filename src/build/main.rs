@@ -13,7 +13,15 @@ mod shell;
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 const LEVELS: [&str; 3] = ["deny", "confirm", "ask"];
-const ENTRY_SETTINGS: [&str; 7] = ["class", "style", "subcommands", "verbs", "speaks", "setuid", "scratch"];
+const ENTRY_SETTINGS: [&str; 7] = [
+    "class",
+    "style",
+    "subcommands",
+    "verbs",
+    "speaks",
+    "setuid",
+    "scratch",
+];
 const ENTRY_WORDS: [&str; 5] = ["values", "switches", "help", "dry", "uses"];
 const ENTRY_PATTERNS: [&str; 4] = ["read_only", "ordinary", "effects", "covers"];
 
@@ -23,9 +31,15 @@ fn main() -> Result<()> {
     link::for_a_quick_start(&out)?;
     for name in ["places", "credentials", "startup"] {
         let table = read(Path::new(&format!("policies/{name}.toml")))?;
-        fs::write(out.join(format!("{name}.json")), serde_json::to_string(&table)?)?;
+        fs::write(
+            out.join(format!("{name}.json")),
+            serde_json::to_string(&table)?,
+        )?;
     }
-    fs::write(out.join("agents.json"), serde_json::to_string(&read_all("policies/agents")?)?)?;
+    fs::write(
+        out.join("agents.json"),
+        serde_json::to_string(&read_all("policies/agents")?)?,
+    )?;
     embed_files(&out)?;
     shell::index(&out)?;
     index_commands(&out)
@@ -37,16 +51,27 @@ fn embed_files(out: &Path) -> Result<()> {
     while let Some(path) = pending.pop() {
         if path.is_dir() {
             fs::read_dir(path)?.try_for_each(|item| item.map(|item| pending.push(item.path())))?;
-        } else if path.extension().is_some_and(|extension| extension == "toml" || extension == "list") {
-            files.insert(path.strip_prefix("policies")?.with_extension(""), fs::read_to_string(&path)?);
+        } else if path
+            .extension()
+            .is_some_and(|extension| extension == "toml" || extension == "list")
+        {
+            files.insert(
+                path.strip_prefix("policies")?.with_extension(""),
+                fs::read_to_string(&path)?,
+            );
         }
     }
     let files = Vec::from_iter(files);
-    Ok(fs::write(out.join("embedded.rs"), format!("static FILES: [(&str, &str); {}] = {files:?};", files.len()))?)
+    Ok(fs::write(
+        out.join("embedded.rs"),
+        format!("static FILES: [(&str, &str); {}] = {files:?};", files.len()),
+    )?)
 }
 
 fn read(path: &Path) -> Result<Table> {
-    fs::read_to_string(path)?.parse().map_err(|error| format!("{}: {error}", path.display()).into())
+    fs::read_to_string(path)?
+        .parse()
+        .map_err(|error| format!("{}: {error}", path.display()).into())
 }
 
 /// The TOML files of a directory, by their stems.
@@ -54,7 +79,10 @@ fn read_all(directory: &str) -> Result<BTreeMap<String, Table>> {
     let mut tables = BTreeMap::new();
     for item in fs::read_dir(directory).into_iter().flatten() {
         let path = item?.path();
-        if let Some(stem) = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".toml")) {
+        if let Some(stem) = path
+            .file_name()
+            .and_then(|name| name.to_str()?.strip_suffix(".toml"))
+        {
             tables.insert(stem.to_owned(), read(&path)?);
         }
     }
@@ -65,13 +93,17 @@ fn read_all(directory: &str) -> Result<BTreeMap<String, Table>> {
 /// so the loader has nothing to relocate.
 fn index_commands(out: &Path) -> Result<()> {
     let mut families = read_all("policies/commands")?;
-    let lists = Lists(families.remove("words").ok_or("policies/commands/words.toml is missing")?);
+    let lists = Lists(
+        families
+            .remove("words")
+            .ok_or("policies/commands/words.toml is missing")?,
+    );
     let (mut text, mut entries, mut names) = (String::new(), Vec::new(), BTreeMap::new());
     for (family, table) in &families {
         let source = format!("policies/commands/{family}.toml");
         for (key, entry) in table {
-            let (its_names, mut entry) =
-                compile(key, entry, &lists).map_err(|error| format!("{source}: [{key}]: {error}"))?;
+            let (its_names, mut entry) = compile(key, entry, &lists)
+                .map_err(|error| format!("{source}: [{key}]: {error}"))?;
             for name in its_names {
                 if names.insert(name.clone(), entries.len()).is_some() {
                     return Err(format!("{source}: [{key}]: {name} has another entry").into());
@@ -81,15 +113,28 @@ fn index_commands(out: &Path) -> Result<()> {
             entries.push(append(&mut text, &serde_json::to_string(&entry)?));
         }
     }
-    let names: Vec<_> = names.iter().map(|(name, entry)| (append(&mut text, name), entry)).collect();
+    let names: Vec<_> = names
+        .iter()
+        .map(|(name, entry)| (append(&mut text, name), entry))
+        .collect();
     let mut code = format!(
         "static ENTRIES: [(u32, u32); {}] = {entries:?};\nstatic NAMES: [((u32, u32), u16); {}] = {names:?};\n",
         entries.len(),
         names.len(),
     );
-    for name in ["switches", "compiled", "builders", "copiers", "byproducts", "generated"] {
+    for name in [
+        "switches",
+        "compiled",
+        "builders",
+        "copiers",
+        "byproducts",
+        "generated",
+    ] {
         let words = lists.expand(&format!("@{name}"), " ")?;
-        code += &format!("pub const {}: List = List({words:?});\n", name.to_uppercase());
+        code += &format!(
+            "pub const {}: List = List({words:?});\n",
+            name.to_uppercase()
+        );
     }
     fs::write(out.join("commands.txt"), text)?;
     Ok(fs::write(out.join("commands.rs"), code)?)
@@ -106,9 +151,18 @@ fn compile(key: &str, entry: &Value, lists: &Lists) -> Result<(Vec<String>, Tabl
     let entry = entry.as_table().ok_or("not a table")?;
     let prefix = key.trim_start_matches('_').replace(' ', ".");
     for level in LEVELS {
-        for (name, rule) in entry.get(level).map_or(Some(&Table::new()), Value::as_table).ok_or("not a table")? {
-            let mut rule = compile_rule(rule, lists).map_err(|error| format!("{level}.{name}: {error}"))?;
-            let id = if name == "itself" { prefix.clone() } else { format!("{prefix}.{name}") };
+        for (name, rule) in entry
+            .get(level)
+            .map_or(Some(&Table::new()), Value::as_table)
+            .ok_or("not a table")?
+        {
+            let mut rule =
+                compile_rule(rule, lists).map_err(|error| format!("{level}.{name}: {error}"))?;
+            let id = if name == "itself" {
+                prefix.clone()
+            } else {
+                format!("{prefix}.{name}")
+            };
             rule.extend([("id".into(), id.into()), ("level".into(), level.into())]);
             rules.push(Value::Table(rule));
         }
@@ -116,8 +170,15 @@ fn compile(key: &str, entry: &Value, lists: &Lists) -> Result<(Vec<String>, Tabl
     for (field, value) in entry {
         let value = match field.as_str() {
             "also" => {
-                let parent = key.split_once(' ').map_or(String::new(), |(parent, _)| format!("{parent} "));
-                names.extend(lists.words(value)?.iter().map(|name| format!("{parent}{name}")));
+                let parent = key
+                    .split_once(' ')
+                    .map_or(String::new(), |(parent, _)| format!("{parent} "));
+                names.extend(
+                    lists
+                        .words(value)?
+                        .iter()
+                        .map(|name| format!("{parent}{name}")),
+                );
                 continue;
             }
             name if name == "harmless" || LEVELS.contains(&name) => continue,
@@ -132,13 +193,19 @@ fn compile(key: &str, entry: &Value, lists: &Lists) -> Result<(Vec<String>, Tabl
         return Err("an entry with rules needs `harmless` examples".into());
     }
     compiled.insert("rules".into(), rules.into());
-    compiled.extend([("name".into(), key.into()), ("is_shared".into(), key.starts_with('_').into())]);
+    compiled.extend([
+        ("name".into(), key.into()),
+        ("is_shared".into(), key.starts_with('_').into()),
+    ]);
     Ok((names, compiled))
 }
 
 fn compile_rule(rule: &Value, lists: &Lists) -> Result<Table> {
     let rule = rule.as_table().ok_or("not a table")?;
-    if let Some(field) = ["reason", "match"].iter().find(|field| !rule.contains_key(**field)) {
+    if let Some(field) = ["reason", "match"]
+        .iter()
+        .find(|field| !rule.contains_key(**field))
+    {
         return Err(format!("`{field}` is missing").into());
     }
     let mut compiled = Table::new();
@@ -165,8 +232,12 @@ impl Lists {
 
     /// One pattern or several, as a list.
     fn patterns(&self, value: &Value) -> Result<Value> {
-        let patterns = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-        let expanded = patterns.iter().map(|pattern| self.expand(pattern.as_str().ok_or("expected a pattern")?, "|"));
+        let patterns = value
+            .as_array()
+            .map_or(std::slice::from_ref(value), Vec::as_slice);
+        let expanded = patterns
+            .iter()
+            .map(|pattern| self.expand(pattern.as_str().ok_or("expected a pattern")?, "|"));
         Ok(expanded.collect::<Result<Vec<_>>>()?.into())
     }
 
@@ -174,11 +245,18 @@ impl Lists {
         let mut pieces = text.split('@');
         let mut expanded = pieces.next().unwrap_or_default().to_owned();
         for piece in pieces {
-            let (name, rest) = piece.split_at(piece.find(|c: char| !c.is_ascii_lowercase()).unwrap_or(piece.len()));
+            let (name, rest) = piece.split_at(
+                piece
+                    .find(|c: char| !c.is_ascii_lowercase())
+                    .unwrap_or(piece.len()),
+            );
             if name.is_empty() {
                 expanded.push('@');
             } else {
-                let list = self.0.get(name).ok_or_else(|| format!("no word list is named {name}"))?;
+                let list = self
+                    .0
+                    .get(name)
+                    .ok_or_else(|| format!("no word list is named {name}"))?;
                 expanded += &self.words(list)?.join(separator);
             }
             expanded += rest;

@@ -39,7 +39,10 @@ impl Flag<'_> {
     pub fn is(&self, option: &str) -> bool {
         let (name, bare) = (self.name.text, option.trim_start_matches('-').as_bytes());
         let is_long = option.starts_with("--");
-        let is_named = name == bare || bare.strip_suffix(b"*").is_some_and(|start| name.starts_with(start));
+        let is_named = name == bare
+            || bare
+                .strip_suffix(b"*")
+                .is_some_and(|start| name.starts_with(start));
         match self.form {
             Form::Letter => !is_long && name == bare,
             Form::Long => is_long && is_named,
@@ -54,7 +57,9 @@ impl Flag<'_> {
 
     /// Whether it is given as `--force=false`.
     pub fn is_off(&self) -> bool {
-        self.value.is_some_and(|value| value.at == self.name.at && [&b"false"[..], b"none"].contains(&value.text))
+        self.value.is_some_and(|value| {
+            value.at == self.name.at && [&b"false"[..], b"none"].contains(&value.text)
+        })
     }
 }
 
@@ -77,7 +82,15 @@ pub struct Arguments<'a> {
 
 /// The words of `command`, without its name.
 pub fn words(command: &Command) -> impl Iterator<Item = Word<'_>> + Clone {
-    command.argv.iter().enumerate().skip(1).map(|(at, word)| Word { text: word.as_bytes(), at })
+    command
+        .argv
+        .iter()
+        .enumerate()
+        .skip(1)
+        .map(|(at, word)| Word {
+            text: word.as_bytes(),
+            at,
+        })
 }
 
 impl<'a> Arguments<'a> {
@@ -89,7 +102,9 @@ impl<'a> Arguments<'a> {
                 arguments.operands.extend(words);
                 return arguments;
             }
-            let Some(operand) = words.next() else { return arguments };
+            let Some(operand) = words.next() else {
+                return arguments;
+            };
             arguments.operands.push(operand);
         }
     }
@@ -98,23 +113,44 @@ impl<'a> Arguments<'a> {
     pub fn leading(words: impl Iterator<Item = Word<'a>> + Clone, entry: &Entry) -> (Self, usize) {
         let (mut arguments, mut rest) = (Self::default(), words.clone().peekable());
         arguments.take_flags(&mut rest, entry, Guess::Value);
-        (arguments, rest.next().map_or_else(|| words.last().map_or(1, |word| word.at + 1), |word| word.at))
+        (
+            arguments,
+            rest.next().map_or_else(
+                || words.last().map_or(1, |word| word.at + 1),
+                |word| word.at,
+            ),
+        )
     }
 
     pub fn of_operands(operands: Vec<Word<'a>>) -> Self {
-        Self { operands, ..Self::default() }
+        Self {
+            operands,
+            ..Self::default()
+        }
     }
 
     pub fn has(&self, options: &[impl AsRef<str>]) -> bool {
-        self.flags.iter().any(|flag| flag.is_any(options) && !flag.is_off())
+        self.flags
+            .iter()
+            .any(|flag| flag.is_any(options) && !flag.is_off())
     }
 
     pub fn values(&self, options: &[impl AsRef<str>]) -> impl Iterator<Item = Word<'a>> {
-        self.flags.iter().filter(|flag| flag.is_any(options)).filter_map(|flag| flag.value)
+        self.flags
+            .iter()
+            .filter(|flag| flag.is_any(options))
+            .filter_map(|flag| flag.value)
     }
 
-    fn take_flags(&mut self, words: &mut Peekable<impl Iterator<Item = Word<'a>>>, entry: &Entry, guess: Guess) {
-        while let Some(word) = words.next_if(|word| word.text.starts_with(b"-") && word.text.len() > 1) {
+    fn take_flags(
+        &mut self,
+        words: &mut Peekable<impl Iterator<Item = Word<'a>>>,
+        entry: &Entry,
+        guess: Guess,
+    ) {
+        while let Some(word) =
+            words.next_if(|word| word.text.starts_with(b"-") && word.text.len() > 1)
+        {
             if word.text == b"--" {
                 self.before_dashes = Some(self.operands.len());
                 return;
@@ -124,7 +160,11 @@ impl<'a> Arguments<'a> {
             let is_whole = word.text.starts_with(b"--")
                 || entry.style == Style::Go
                 || entry.values.iter().chain(&entry.switches).any(is_single);
-            let (mut flag, written) = if is_whole { long_flag(word, entry) } else { self.take_letters(word, entry) };
+            let (mut flag, written) = if is_whole {
+                long_flag(word, entry)
+            } else {
+                self.take_letters(word, entry)
+            };
             if flag.value.is_none() {
                 let is_open = matches!(entry.style, Style::Open | Style::Go);
                 if flag.is_any(&entry.values) {
@@ -144,9 +184,21 @@ impl<'a> Arguments<'a> {
         let mut rest = &word.text[1..];
         loop {
             let (letter, after) = rest.split_at(1);
-            let mut flag = Flag { name: Word { text: letter, ..word }, form: Form::Letter, value: None };
-            if !after.is_empty() && (flag.is_any(&entry.values) || !after[0].is_ascii_alphanumeric()) {
-                flag.value = Some(Word { text: after.strip_prefix(b"=").unwrap_or(after), ..word });
+            let mut flag = Flag {
+                name: Word {
+                    text: letter,
+                    ..word
+                },
+                form: Form::Letter,
+                value: None,
+            };
+            if !after.is_empty()
+                && (flag.is_any(&entry.values) || !after[0].is_ascii_alphanumeric())
+            {
+                flag.value = Some(Word {
+                    text: after.strip_prefix(b"=").unwrap_or(after),
+                    ..word
+                });
             }
             if after.is_empty() || flag.value.is_some() {
                 return (flag, word.text);
@@ -159,7 +211,13 @@ impl<'a> Arguments<'a> {
 
 fn name_and_value(word: Word<'_>) -> (&[u8], Option<Word<'_>>) {
     match memchr::memchr(b'=', word.text) {
-        Some(end) => (&word.text[..end], Some(Word { text: &word.text[end + 1..], ..word })),
+        Some(end) => (
+            &word.text[..end],
+            Some(Word {
+                text: &word.text[end + 1..],
+                ..word
+            }),
+        ),
         None => (word.text, None),
     }
 }
@@ -167,16 +225,29 @@ fn name_and_value(word: Word<'_>) -> (&[u8], Option<Word<'_>>) {
 fn long_flag<'a>(word: Word<'a>, entry: &Entry) -> (Flag<'a>, &'a [u8]) {
     let (written, value) = name_and_value(word);
     let is_complete = || {
-        entry.values.iter().chain(&entry.switches).any(|option| option.as_bytes() == written)
+        entry
+            .values
+            .iter()
+            .chain(&entry.switches)
+            .any(|option| option.as_bytes() == written)
             || index::is_common_switch(written)
     };
     let (name, form) = match written.strip_prefix(b"--") {
         None => (&written[1..], Form::Either),
         Some(name) if entry.style == Style::Go => (name, Form::Either),
-        Some(name) if entry.style == Style::Open || name.is_empty() || is_complete() => (name, Form::Long),
+        Some(name) if entry.style == Style::Open || name.is_empty() || is_complete() => {
+            (name, Form::Long)
+        }
         Some(name) => (name, Form::Abbreviation),
     };
-    (Flag { name: Word { text: name, ..word }, form, value }, written)
+    (
+        Flag {
+            name: Word { text: name, ..word },
+            form,
+            value,
+        },
+        written,
+    )
 }
 
 fn is_switch(flag: &Flag, written: &[u8], entry: &Entry) -> bool {

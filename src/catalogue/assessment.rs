@@ -34,7 +34,11 @@ impl Invocation<'_> {
             self.match_rules(entry, globals, &mut hits);
         }
         let mut nature = if self.is_idle() {
-            if self.entry.class == Nature::Unknown { Nature::Unknown } else { Nature::ReadOnly }
+            if self.entry.class == Nature::Unknown {
+                Nature::Unknown
+            } else {
+                Nature::ReadOnly
+            }
         } else {
             self.classify(&mut hits)
         };
@@ -52,8 +56,12 @@ impl Invocation<'_> {
         if self.arguments.is_guessed {
             self.apply(self.entry, &self.parse(Guess::Operand), hits);
         }
-        if let Some(verbs) =
-            self.entry.verbs.as_deref().filter(|_| nature.is_none() && hits.is_empty()).and_then(index::entry)
+        if let Some(verbs) = self
+            .entry
+            .verbs
+            .as_deref()
+            .filter(|_| nature.is_none() && hits.is_empty())
+            .and_then(index::entry)
         {
             let mut operands = self.arguments.operands.clone();
             if operands.is_empty() && self.entry.class != Nature::Unknown {
@@ -61,7 +69,13 @@ impl Invocation<'_> {
             }
             nature = self.apply(verbs, &Arguments::of_operands(verb_words(&operands)), hits);
         }
-        if let Some(language) = self.entry.speaks.as_deref().filter(|_| !is_decided).and_then(index::entry) {
+        if let Some(language) = self
+            .entry
+            .speaks
+            .as_deref()
+            .filter(|_| !is_decided)
+            .and_then(index::entry)
+        {
             self.for_each_statement(|statement| {
                 let known = hits.len();
                 self.apply(language, statement, hits);
@@ -72,7 +86,12 @@ impl Invocation<'_> {
     }
 
     /// Adds the hits of `entry` and of the entries that it uses, unless one of them declares the command harmless.
-    fn apply(&self, entry: &'static Entry, arguments: &Arguments, hits: &mut Vec<Hit>) -> Option<Nature> {
+    fn apply(
+        &self,
+        entry: &'static Entry,
+        arguments: &Arguments,
+        hits: &mut Vec<Hit>,
+    ) -> Option<Nature> {
         let holds = |patterns| find_any(patterns, arguments, &self.situation).is_some();
         for entry in entry.with_shared() {
             if holds(&entry.read_only) {
@@ -82,7 +101,9 @@ impl Invocation<'_> {
                 return Some(Nature::Ordinary);
             }
         }
-        entry.with_shared().for_each(|entry| self.match_rules(entry, arguments, hits));
+        entry
+            .with_shared()
+            .for_each(|entry| self.match_rules(entry, arguments, hits));
         None
     }
 
@@ -93,14 +114,29 @@ impl Invocation<'_> {
             }
             let found = match rule.when.as_slice() {
                 // Only the name speaks against it, and a project may call its programs what it likes.
-                [] if rule.level == Severity::Ask && rule.loses.is_none() && self.is_projects_own() => None,
-                [] => Some(Match { telling: Some(self.named_at) }),
+                [] if rule.level == Severity::Ask
+                    && rule.loses.is_none()
+                    && self.is_projects_own() =>
+                {
+                    None
+                }
+                [] => Some(Match {
+                    telling: Some(self.named_at),
+                }),
                 patterns => find_any(patterns, arguments, &self.situation),
             };
-            if let Some(found) = found.filter(|_| find_any(&rule.unless, arguments, &self.situation).is_none()) {
-                let word = found.telling.and_then(|at| self.situation.command.argv.get(at));
+            if let Some(found) =
+                found.filter(|_| find_any(&rule.unless, arguments, &self.situation).is_none())
+            {
+                let word = found
+                    .telling
+                    .and_then(|at| self.situation.command.argv.get(at));
                 let telling = word.map(|word| word.to_string_lossy().into_owned());
-                hits.push(Hit { rule, source: &entry.source, telling });
+                hits.push(Hit {
+                    rule,
+                    source: &entry.source,
+                    telling,
+                });
             }
         }
     }
@@ -109,7 +145,17 @@ impl Invocation<'_> {
 /// Splits `delete-bucket` and `apps:destroy` into their words, and leaves out paths and text.
 fn verb_words<'a>(operands: &[Word<'a>]) -> Vec<Word<'a>> {
     let is_joint = |byte: &u8| b"-:_".contains(byte);
-    let is_name = |word: &&Word| word.text.iter().all(|byte| byte.is_ascii_alphanumeric() || is_joint(byte));
+    let is_name = |word: &&Word| {
+        word.text
+            .iter()
+            .all(|byte| byte.is_ascii_alphanumeric() || is_joint(byte))
+    };
     let names = operands.iter().take(MOST_VERB_WORDS).filter(is_name);
-    names.flat_map(|word| word.text.split(is_joint).map(|text| Word { text, at: word.at })).collect()
+    names
+        .flat_map(|word| {
+            word.text
+                .split(is_joint)
+                .map(|text| Word { text, at: word.at })
+        })
+        .collect()
 }

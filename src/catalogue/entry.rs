@@ -41,7 +41,11 @@ impl Entry {
     }
 
     pub fn may_name_destinations(&'static self) -> bool {
-        self.subcommands || self.with_shared().flat_map(|entry| &entry.effects).any(Effect::may_name_destination)
+        self.subcommands
+            || self
+                .with_shared()
+                .flat_map(|entry| &entry.effects)
+                .any(Effect::may_name_destination)
     }
 }
 

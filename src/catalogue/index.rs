@@ -21,7 +21,9 @@ impl List {
 /// The entry with exactly this name, such as `git push` or `_verbs`.
 pub fn entry(name: &str) -> Option<&'static Entry> {
     let position = NAMES
-        .binary_search_by(|(span, _)| TEXT.as_bytes()[span.0 as usize..span.1 as usize].cmp(name.as_bytes()))
+        .binary_search_by(|(span, _)| {
+            TEXT.as_bytes()[span.0 as usize..span.1 as usize].cmp(name.as_bytes())
+        })
         .ok()?;
     let number = usize::from(NAMES[position].1);
     let parse = || serde_json::from_str(text(ENTRIES[number])).expect("a test parses every entry");
@@ -35,16 +37,25 @@ pub fn shared(name: &str) -> &'static Entry {
 
 /// The entry for a program: by its name, or by a name such as `mkfs.*` or `llvm-*`.
 pub fn program(name: &str) -> Option<&'static Entry> {
-    let by_prefix =
-        || name.match_indices(['-', '.', '_']).take(3).find_map(|(at, _)| entry(&format!("{}*", &name[..=at])));
-    entry(name).or_else(by_prefix).filter(|entry| !entry.is_shared)
+    let by_prefix = || {
+        name.match_indices(['-', '.', '_'])
+            .take(3)
+            .find_map(|(at, _)| entry(&format!("{}*", &name[..=at])))
+    };
+    entry(name)
+        .or_else(by_prefix)
+        .filter(|entry| !entry.is_shared)
 }
 
 /// Whether this option takes no value in nearly every program.
 pub fn is_common_switch(option: &[u8]) -> bool {
     let list = SWITCHES.0.as_bytes();
-    let is_edge = |at: Option<usize>| at.and_then(|at| list.get(at)).is_none_or(|byte| *byte == b' ');
-    let is_whole = |start: usize| is_edge(start.checked_sub(1)) && is_edge(Some(start + option.len()));
+    let is_edge = |at: Option<usize>| {
+        at.and_then(|at| list.get(at))
+            .is_none_or(|byte| *byte == b' ')
+    };
+    let is_whole =
+        |start: usize| is_edge(start.checked_sub(1)) && is_edge(Some(start + option.len()));
     option.starts_with(b"--no-") || memchr::memmem::find_iter(list, option).any(is_whole)
 }
 

@@ -56,12 +56,21 @@ impl<'a> Invocation<'a> {
     /// Steps into the subcommand, if it has an entry of its own.
     fn enter_subcommand(&mut self) -> bool {
         let (globals, at) = Arguments::leading(self.words.iter().copied(), self.entry);
-        let mut rest: Vec<_> = self.words.iter().copied().filter(|word| word.at >= at).collect();
+        let mut rest: Vec<_> = self
+            .words
+            .iter()
+            .copied()
+            .filter(|word| word.at >= at)
+            .collect();
         if self.entry.name == "git" {
             git::expand_alias(&globals, &mut rest);
             for directory in globals.values(&["-C"]).filter(|word| !word.text.is_empty()) {
-                self.situation.directory =
-                    self.situation.path(directory).map(|path| crate::scene::resolve(&path)).unwrap_or_default().into();
+                self.situation.directory = self
+                    .situation
+                    .path(directory)
+                    .map(|path| crate::scene::resolve(&path))
+                    .unwrap_or_default()
+                    .into();
             }
         }
         let name = rest.first().and_then(|word| str::from_utf8(word.text).ok());
@@ -75,18 +84,26 @@ impl<'a> Invocation<'a> {
 
     /// Whether it only prints help, or what it would do.
     pub(super) fn is_idle(&self) -> bool {
-        let asks_for_help =
-            |(entry, globals): &(&Entry, Arguments)| globals.has(&entry.help) || globals.has(&["--help"]);
+        let asks_for_help = |(entry, globals): &(&Entry, Arguments)| {
+            globals.has(&entry.help) || globals.has(&["--help"])
+        };
         self.outer.iter().any(asks_for_help) || self.asks_for_help() || self.is_dry_run()
     }
 
     fn asks_for_help(&self) -> bool {
-        let Arguments { flags, operands, .. } = &self.arguments;
+        let Arguments {
+            flags, operands, ..
+        } = &self.arguments;
         let is_open = matches!(self.entry.style, Style::Open | Style::Go);
         // What follows an operand may be meant for another program, and some builds of `rm` take it for a file.
-        let trusts_all = (is_open || self.named_at > 0) && !self.entry.dry.as_ref().is_some_and(Vec::is_empty);
+        let trusts_all =
+            (is_open || self.named_at > 0) && !self.entry.dry.as_ref().is_some_and(Vec::is_empty);
         let is_heeded = |at| trusts_all || operands.first().is_none_or(|word| at < word.at);
-        let is_last = |at| self.words.last().is_some_and(|word| word.at == at && word.text == b"-h");
+        let is_last = |at| {
+            self.words
+                .last()
+                .is_some_and(|word| word.at == at && word.text == b"-h")
+        };
         flags.iter().filter(|flag| !flag.is_off()).any(|flag| {
             let is_bare = operands.is_empty() && flag.value.is_none();
             let is_listed = flag.is_any(&self.entry.values) || flag.is_any(&self.entry.switches);
@@ -100,13 +117,23 @@ impl<'a> Invocation<'a> {
     }
 
     fn is_dry_run(&self) -> bool {
-        let flags = self.outer.iter().flat_map(|(_, globals)| &globals.flags).chain(&self.arguments.flags);
+        let flags = self
+            .outer
+            .iter()
+            .flat_map(|(_, globals)| &globals.flags)
+            .chain(&self.arguments.flags);
         let mut verdicts = flags.filter_map(|flag| {
             let is_dry = match &self.entry.dry {
                 Some(options) => flag.is_any(options),
-                None => ["dry-run", "dryrun", "what-if"].iter().any(|name| name.as_bytes() == flag.name.text),
+                None => ["dry-run", "dryrun", "what-if"]
+                    .iter()
+                    .any(|name| name.as_bytes() == flag.name.text),
             };
-            if flag.name.text == b"no-dry-run" { Some(false) } else { is_dry.then(|| !flag.is_off()) }
+            if flag.name.text == b"no-dry-run" {
+                Some(false)
+            } else {
+                is_dry.then(|| !flag.is_off())
+            }
         });
         verdicts.next_back().unwrap_or(false)
     }
@@ -136,7 +163,10 @@ impl<'a> Invocation<'a> {
 
     /// How many of its words are `text`.
     pub fn count(&self, text: &str) -> usize {
-        self.words.iter().filter(|word| word.text == text.as_bytes()).count()
+        self.words
+            .iter()
+            .filter(|word| word.text == text.as_bytes())
+            .count()
     }
 
     /// The directory that it works in; not absolute if that is unknown.
@@ -152,28 +182,43 @@ impl<'a> Invocation<'a> {
     pub fn executable(&self) -> Option<PathBuf> {
         let command = self.situation.command;
         self.file().map(|path| command.cwd.join(path)).or_else(|| {
-            crate::scene::find_program(command.argv.first()?, &command.cwd, self.variable("PATH").as_deref())
+            crate::scene::find_program(
+                command.argv.first()?,
+                &command.cwd,
+                self.variable("PATH").as_deref(),
+            )
         })
     }
 
     /// Whether the program's file lies in the workspace or is temporary, so that its name promises nothing.
     pub(super) fn is_local(&self) -> bool {
-        let is_near =
-            |path: &Path| path.is_relative() || self.situation.scene.in_workspace(path) || path.starts_with("/tmp");
+        let is_near = |path: &Path| {
+            path.is_relative()
+                || self.situation.scene.in_workspace(path)
+                || path.starts_with("/tmp")
+        };
         self.file().is_some_and(is_near)
     }
 
     /// Whether it is a program like `./init` or `target/debug/service`, and no tool that is installed in the project.
     pub(super) fn is_projects_own(&self) -> bool {
-        let is_installed =
-            |path: &Path| path.iter().any(|name| name == "bin" || name == "sbin" || name == "node_modules");
+        let is_installed = |path: &Path| {
+            path.iter()
+                .any(|name| name == "bin" || name == "sbin" || name == "node_modules")
+        };
         self.is_local() && !self.file().is_some_and(is_installed)
     }
 
     /// The program's file, if the exec or the script gives its path.
     fn file(&self) -> Option<&Path> {
         let command = self.situation.command;
-        let written = || command.argv.first().filter(|name| name.as_bytes().contains(&b'/')).map(Path::new);
+        let written = || {
+            command
+                .argv
+                .first()
+                .filter(|name| name.as_bytes().contains(&b'/'))
+                .map(Path::new)
+        };
         command.executable.as_deref().or_else(written)
     }
 }

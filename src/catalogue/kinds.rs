@@ -7,7 +7,8 @@ const LIST: &str = include_str!("../../policies/extensions.list");
 
 /// The lines of one kind, without the kind.
 pub fn lines(kind: &'static str) -> impl Iterator<Item = &'static str> {
-    LIST.lines().filter_map(move |line| line.strip_prefix(kind)?.strip_prefix(' '))
+    LIST.lines()
+        .filter_map(move |line| line.strip_prefix(kind)?.strip_prefix(' '))
 }
 
 /// The words of one kind.
@@ -17,7 +18,10 @@ pub fn listed(kind: &'static str) -> impl Iterator<Item = &'static str> {
 
 /// Whether the program at `path` is of this kind, whatever version its name ends in.
 pub fn is_a(kind: &'static str, path: impl AsRef<OsStr>) -> bool {
-    let name = Path::new(&path).file_name().unwrap_or_default().to_string_lossy();
+    let name = Path::new(&path)
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy();
     let stem = name.trim_end_matches(|c: char| c.is_ascii_digit() || ".-".contains(c));
     listed(kind).any(|word| word == stem || word == name)
 }

@@ -26,7 +26,9 @@ use crate::scene::Scene;
 /// The position in `argv` of the first word after the program's global options: 3 for `git -C x push`.
 pub fn after_global_options(command: &Command) -> usize {
     let entry = index::program(&command.program).filter(|entry| entry.style == entry::Style::Open);
-    entry.map_or(1, |entry| arguments::Arguments::leading(arguments::words(command), entry).1)
+    entry.map_or(1, |entry| {
+        arguments::Arguments::leading(arguments::words(command), entry).1
+    })
 }
 
 /// Whether the catalogue has an entry for this program.
@@ -58,5 +60,8 @@ pub fn effects(command: &Command, scene: &Scene, caller: &dyn Caller) -> Effects
 fn read_text(path: &std::path::Path) -> Option<String> {
     const LARGEST: u64 = 8 << 20;
     let bytes = crate::scene::read_regular(path, LARGEST).ok()?;
-    Some(crate::text::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned()))
+    Some(
+        crate::text::decode(&bytes)
+            .unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned()),
+    )
 }

@@ -25,7 +25,10 @@ enum Step {
 
 #[derive(Debug)]
 enum Test {
-    Flag { names: Vec<String>, value: Option<Choice> },
+    Flag {
+        names: Vec<String>,
+        value: Option<Choice>,
+    },
     Operand(Choice),
     Holds(Condition),
 }
@@ -51,22 +54,36 @@ impl TryFrom<String> for Pattern {
     fn try_from(text: String) -> Result<Self, String> {
         let (mut steps, mut tests) = (Vec::new(), Vec::new());
         for term in text.split_whitespace() {
-            let (is_wanted, body) = term.strip_prefix('!').map_or((true, term), |body| (false, body));
-            if let Some(condition) = body.strip_prefix('<').and_then(|body| body.strip_suffix('>')) {
+            let (is_wanted, body) = term
+                .strip_prefix('!')
+                .map_or((true, term), |body| (false, body));
+            if let Some(condition) = body
+                .strip_prefix('<')
+                .and_then(|body| body.strip_suffix('>'))
+            {
                 tests.push((is_wanted, Test::Holds(condition.parse()?)));
             } else if body.starts_with('-') && body != "-" && !body.starts_with("-|") {
-                let (names, value) = body.split_once('=').map_or((body, None), |(names, value)| (names, Some(value)));
+                let (names, value) = body
+                    .split_once('=')
+                    .map_or((body, None), |(names, value)| (names, Some(value)));
                 let names = names.split('|').map(String::from).collect();
-                tests.push((is_wanted, Test::Flag { names, value: value.map(Choice::new) }));
+                tests.push((
+                    is_wanted,
+                    Test::Flag {
+                        names,
+                        value: value.map(Choice::new),
+                    },
+                ));
             } else if !is_wanted {
                 tests.push((false, Test::Operand(Choice::new(body))));
             } else {
                 steps.push(match body {
                     "$" => Step::End,
                     "**" => Step::Skip(Choice::default()),
-                    _ => body
-                        .strip_prefix("**!")
-                        .map_or_else(|| Step::Word(Choice::new(body)), |barred| Step::Skip(Choice::new(barred))),
+                    _ => body.strip_prefix("**!").map_or_else(
+                        || Step::Word(Choice::new(body)),
+                        |barred| Step::Skip(Choice::new(barred)),
+                    ),
                 });
             }
         }
@@ -77,25 +94,37 @@ impl TryFrom<String> for Pattern {
 
 impl Pattern {
     pub fn asks_about_input(&self) -> bool {
-        self.tests.iter().any(|(_, test)| matches!(test, Test::Holds(Condition::Fed(_))))
+        self.tests
+            .iter()
+            .any(|(_, test)| matches!(test, Test::Holds(Condition::Fed(_))))
     }
 
     pub fn find(&self, arguments: &Arguments, situation: &Situation) -> Option<Match> {
         let mut telling = follow(&self.steps, &arguments.operands, None)?;
         for (is_wanted, test) in &self.tests {
             let holds = match test {
-                Test::Operand(choice) => arguments.operands.iter().any(|word| choice.matches(word.text)),
+                Test::Operand(choice) => arguments
+                    .operands
+                    .iter()
+                    .any(|word| choice.matches(word.text)),
                 Test::Flag { names, value } => {
-                    let found = arguments.flags.iter().filter(|flag| flag.is_any(names)).find(|flag| match value {
-                        Some(choice) => flag.value.is_some_and(|value| choice.matches(value.text)),
-                        None => !flag.is_off(),
-                    });
+                    let found = arguments
+                        .flags
+                        .iter()
+                        .filter(|flag| flag.is_any(names))
+                        .find(|flag| match value {
+                            Some(choice) => {
+                                flag.value.is_some_and(|value| choice.matches(value.text))
+                            }
+                            None => !flag.is_off(),
+                        });
                     telling = found.map(|flag| flag.name.at).or(telling);
                     found.is_some()
                 }
                 Test::Holds(condition) => {
                     // No single word spells out what is fed to a command, or where it strikes.
-                    telling = telling.filter(|_| !is_wanted || matches!(condition, Condition::Unwatched));
+                    telling =
+                        telling.filter(|_| !is_wanted || matches!(condition, Condition::Unwatched));
                     situation.holds(condition, arguments)
                 }
             };
@@ -108,8 +137,14 @@ impl Pattern {
 }
 
 /// The first match of any of `patterns`.
-pub fn find_any(patterns: &[Pattern], arguments: &Arguments, situation: &Situation) -> Option<Match> {
-    patterns.iter().find_map(|pattern| pattern.find(arguments, situation))
+pub fn find_any(
+    patterns: &[Pattern],
+    arguments: &Arguments,
+    situation: &Situation,
+) -> Option<Match> {
+    patterns
+        .iter()
+        .find_map(|pattern| pattern.find(arguments, situation))
 }
 
 /// Matches `steps` against the start of `operands`, and gives the position of the last word that a step named.
@@ -118,19 +153,35 @@ fn follow(steps: &[Step], operands: &[Word], telling: Option<usize>) -> Option<O
         [] => Some(telling),
         [Step::End, ..] => operands.is_empty().then_some(telling),
         [Step::Word(choice), steps @ ..] => {
-            let (word, operands) = operands.split_first().filter(|(word, _)| choice.matches(word.text))?;
-            follow(steps, operands, if choice.is_any() { telling } else { Some(word.at) })
+            let (word, operands) = operands
+                .split_first()
+                .filter(|(word, _)| choice.matches(word.text))?;
+            follow(
+                steps,
+                operands,
+                if choice.is_any() {
+                    telling
+                } else {
+                    Some(word.at)
+                },
+            )
         }
         [Step::Skip(barred), steps @ ..] => {
             // Retrying only the last skip keeps the time linear in the number of operands.
-            let next_skip = steps.iter().position(|step| matches!(step, Step::Skip(_))).unwrap_or(steps.len());
+            let next_skip = steps
+                .iter()
+                .position(|step| matches!(step, Step::Skip(_)))
+                .unwrap_or(steps.len());
             let (run, later) = steps.split_at(next_skip);
             let mut rest = operands;
             loop {
                 if let Some(telling) = follow(run, rest, telling) {
                     return follow(later, rest.get(run.len()..).unwrap_or_default(), telling);
                 }
-                rest = rest.split_first().filter(|(word, _)| !barred.matches(word.text))?.1;
+                rest = rest
+                    .split_first()
+                    .filter(|(word, _)| !barred.matches(word.text))?
+                    .1;
             }
         }
     }
@@ -138,16 +189,24 @@ fn follow(steps: &[Step], operands: &[Word], telling: Option<usize>) -> Option<O
 
 impl Choice {
     pub fn new(text: &str) -> Self {
-        let alternatives = text.split('|').map(|word| word.replace("''", "").to_ascii_lowercase().into_bytes());
-        let (globs, mut words): (Vec<_>, Vec<_>) = alternatives.partition(|word| word.contains(&b'*'));
+        let alternatives = text
+            .split('|')
+            .map(|word| word.replace("''", "").to_ascii_lowercase().into_bytes());
+        let (globs, mut words): (Vec<_>, Vec<_>) =
+            alternatives.partition(|word| word.contains(&b'*'));
         words.sort_unstable();
         Self { words, globs }
     }
 
     pub fn matches(&self, text: &[u8]) -> bool {
         let lowered = || text.iter().map(u8::to_ascii_lowercase);
-        self.words.binary_search_by(|word| word.iter().copied().cmp(lowered())).is_ok()
-            || self.globs.iter().any(|pattern| text::fits_by(pattern, text, <[u8]>::eq_ignore_ascii_case))
+        self.words
+            .binary_search_by(|word| word.iter().copied().cmp(lowered()))
+            .is_ok()
+            || self
+                .globs
+                .iter()
+                .any(|pattern| text::fits_by(pattern, text, <[u8]>::eq_ignore_ascii_case))
     }
 
     fn is_any(&self) -> bool {

@@ -64,23 +64,38 @@ pub struct Situation<'a> {
 
 impl<'a> Situation<'a> {
     pub fn new(command: &'a Command, scene: &'a Scene, caller: &'a dyn Caller) -> Self {
-        Self { command, scene, caller, directory: command.cwd.as_path().into(), lineage: OnceCell::new() }
+        Self {
+            command,
+            scene,
+            caller,
+            directory: command.cwd.as_path().into(),
+            lineage: OnceCell::new(),
+        }
     }
 
     pub fn holds(&self, condition: &Condition, arguments: &Arguments) -> bool {
         let operands = &arguments.operands;
         match condition {
-            Condition::Vital => operands.iter().any(|word| self.is_vital(*word)) || self.is_all_of_home(operands),
+            Condition::Vital => {
+                operands.iter().any(|word| self.is_vital(*word)) || self.is_all_of_home(operands)
+            }
             Condition::VitalTarget => operands.last().is_some_and(|word| self.is_vital(*word)),
             Condition::Unwatched => self.is_unwatched(),
             Condition::Computed => operands.iter().any(|word| self.is_computed(*word)),
             Condition::ComputedCode => {
-                let code = arguments.values(&["-c", "-e", "-r", "--eval"]).next().or(operands.first().copied());
+                let code = arguments
+                    .values(&["-c", "-e", "-r", "--eval"])
+                    .next()
+                    .or(operands.first().copied());
                 code.is_some_and(|word| self.is_computed(word))
             }
-            Condition::Fresh => !self.is_unwatched() && operands.iter().skip(1).all(|word| self.is_fresh(*word)),
+            Condition::Fresh => {
+                !self.is_unwatched() && operands.iter().skip(1).all(|word| self.is_fresh(*word))
+            }
             Condition::Paths => {
-                arguments.before_dashes.is_some_and(|count| count < operands.len())
+                arguments
+                    .before_dashes
+                    .is_some_and(|count| count < operands.len())
                     || operands.first().is_some_and(|word| self.is_path(*word))
             }
             Condition::Fed(programs) => {
@@ -90,7 +105,9 @@ impl<'a> Situation<'a> {
             // Until its exec is through, a child has its parent's name.
             Condition::By(programs) => {
                 let lineage = self.lineage.get_or_init(|| self.caller.lineage());
-                lineage.first().is_some_and(|process| programs.matches(process.name.as_bytes()))
+                lineage
+                    .first()
+                    .is_some_and(|process| programs.matches(process.name.as_bytes()))
             }
         }
     }
@@ -105,9 +122,13 @@ impl<'a> Situation<'a> {
 
     /// The path that `word` names, if that is evident. A glob stays in it, and a final link is not followed.
     pub fn path(&self, word: Word) -> Option<PathBuf> {
-        let is_open = self.is_computed(word) && word.text.iter().any(|byte| b"$`({~".contains(byte));
+        let is_open =
+            self.is_computed(word) && word.text.iter().any(|byte| b"$`({~".contains(byte));
         let written = Path::new(OsStr::from_bytes(word.text));
-        if is_open || word.text.is_empty() || !(written.is_absolute() || self.directory.is_absolute()) {
+        if is_open
+            || word.text.is_empty()
+            || !(written.is_absolute() || self.directory.is_absolute())
+        {
             return None;
         }
         let is_followed = word.text.ends_with(b"/") || word.text.ends_with(b"/.");
@@ -124,19 +145,32 @@ impl<'a> Situation<'a> {
     }
 
     fn is_old(&self, path: &Path) -> bool {
-        path.metadata().is_ok_and(|metadata| !self.scene.created.contains(Found::from(&metadata).id))
+        path.metadata()
+            .is_ok_and(|metadata| !self.scene.created.contains(Found::from(&metadata).id))
     }
 
     /// What is not evident yet is judged at the command's own exec.
     fn is_fresh(&self, word: Word) -> bool {
-        self.path(word).map_or(self.command.stage == Stage::Foreseen, |path| !self.is_old(&path))
+        self.path(word)
+            .map_or(self.command.stage == Stage::Foreseen, |path| {
+                !self.is_old(&path)
+            })
     }
 
     fn is_vital(&self, word: Word) -> bool {
-        let Some(mut path) = self.path(word) else { return false };
+        let Some(mut path) = self.path(word) else {
+            return false;
+        };
         let is_everything = |name: &OsStr| ["*", "**", ".*"].iter().any(|glob| name == *glob);
-        let is_content = self.is_computed(word) && path.file_name().is_some_and(is_everything) && path.pop();
-        if self.scene.home.as_ref().is_some_and(|home| home.starts_with(&path)) && !is_content {
+        let is_content =
+            self.is_computed(word) && path.file_name().is_some_and(is_everything) && path.pop();
+        if self
+            .scene
+            .home
+            .as_ref()
+            .is_some_and(|home| home.starts_with(&path))
+            && !is_content
+        {
             return self.is_unwatched() || path.is_dir();
         }
         if self.scene.home.as_ref() == Some(&path) {
@@ -144,12 +178,19 @@ impl<'a> Situation<'a> {
         }
         // A container's project is often `/app`, and emptying `/tmp` takes no system down.
         let is_spared = is_content && (path == self.scene.workspace || path == Path::new("/tmp"));
-        path.components().count() <= 2 && !is_spared && (self.is_unwatched() || (path.is_dir() && self.is_old(&path)))
+        path.components().count() <= 2
+            && !is_spared
+            && (self.is_unwatched() || (path.is_dir() && self.is_old(&path)))
     }
 
     /// `rm -rf ~/*`, once the shell has expanded it.
     fn is_all_of_home(&self, operands: &[Word]) -> bool {
-        let Some(home) = self.scene.home.as_ref().filter(|_| operands.len() > 1 && !self.command.remote) else {
+        let Some(home) = self
+            .scene
+            .home
+            .as_ref()
+            .filter(|_| operands.len() > 1 && !self.command.remote)
+        else {
             return false;
         };
         let is_in_home = |word: &Word| self.path(*word).filter(|path| path.parent() == Some(home));
@@ -158,15 +199,26 @@ impl<'a> Situation<'a> {
         }
         let named: std::collections::HashSet<_> = operands.iter().filter_map(is_in_home).collect();
         let entries = home.read_dir().into_iter().flatten().flatten();
-        let mut visible = entries.filter(|entry| !entry.file_name().as_bytes().starts_with(b".")).peekable();
-        named.len() > 1 && visible.peek().is_some() && visible.all(|entry| named.contains(&entry.path()))
+        let mut visible = entries
+            .filter(|entry| !entry.file_name().as_bytes().starts_with(b"."))
+            .peekable();
+        named.len() > 1
+            && visible.peek().is_some()
+            && visible.all(|entry| named.contains(&entry.path()))
     }
 
     fn is_path(&self, word: Word) -> bool {
-        let extension = Path::new(OsStr::from_bytes(word.text)).extension().unwrap_or_default().as_bytes();
-        let has_extension = (1..=4).contains(&extension.len()) && extension.iter().all(u8::is_ascii_alphabetic);
+        let extension = Path::new(OsStr::from_bytes(word.text))
+            .extension()
+            .unwrap_or_default()
+            .as_bytes();
+        let has_extension =
+            (1..=4).contains(&extension.len()) && extension.iter().all(u8::is_ascii_alphabetic);
         word.text.contains(&b'*')
             || (self.is_unwatched() && has_extension && extension != b"x")
-            || (!self.command.remote && self.path(word).is_some_and(|path| path.symlink_metadata().is_ok()))
+            || (!self.command.remote
+                && self
+                    .path(word)
+                    .is_some_and(|path| path.symlink_metadata().is_ok()))
     }
 }

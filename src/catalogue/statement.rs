@@ -18,7 +18,10 @@ impl Invocation<'_> {
     pub(super) fn for_each_statement(&self, mut visit: impl FnMut(&Arguments)) {
         let command = self.situation.command;
         let values = self.arguments.flags.iter().filter_map(|flag| flag.value);
-        let mut words: Vec<_> = values.chain(self.arguments.operands.iter().copied()).map(|word| word.text).collect();
+        let mut words: Vec<_> = values
+            .chain(self.arguments.operands.iter().copied())
+            .map(|word| word.text)
+            .collect();
         let mut scripts = Vec::new();
         let mut read = |text: &[u8]| split(text, |words| visit(&Arguments::of_operands(words)));
         match &command.input {
@@ -26,7 +29,9 @@ impl Invocation<'_> {
             Input::File(path) => scripts.push(path.as_os_str()),
             Input::Output(sources) => {
                 // `cat drop.sql | psql` and `echo "DROP TABLE $name" | psql`.
-                let printing = sources.iter().filter(|source| ["cat", "echo", "printf"].contains(&&*source.program));
+                let printing = sources
+                    .iter()
+                    .filter(|source| ["cat", "echo", "printf"].contains(&&*source.program));
                 words.extend(printing.flat_map(arguments::words).map(|word| word.text));
             }
             Input::Unknown => {}
@@ -39,7 +44,10 @@ impl Invocation<'_> {
                 scripts.push(OsStr::from_bytes(word));
             }
         }
-        let paths = scripts.into_iter().take(MOST_SCRIPTS).map(|name| self.directory().join(name));
+        let paths = scripts
+            .into_iter()
+            .take(MOST_SCRIPTS)
+            .map(|name| self.directory().join(name));
         for path in paths.filter(|path| path.is_absolute() && !command.remote) {
             self.situation.caller.will_wait();
             read(read_text(&path).unwrap_or_default().as_bytes());
@@ -54,18 +62,25 @@ fn split<'a>(text: &'a [u8], mut visit: impl FnMut(Vec<Word<'a>>)) {
     let (mut words, mut rest) = (Vec::new(), text);
     while let Some(first) = rest.first() {
         let through = |start: usize, end: &[u8]| {
-            memchr::memmem::find(&rest[start..], end).map_or(rest.len(), |at| start + at + end.len())
+            memchr::memmem::find(&rest[start..], end)
+                .map_or(rest.len(), |at| start + at + end.len())
         };
         let (length, is_word) = match rest {
             [b'-', b'-', ..] => (through(2, b"\n"), false),
             // MySQL runs what is in `/*! ... */`.
             [b'/', b'*', next, ..] if *next != b'!' => (through(2, b"*/"), false),
             [b'\'' | b'"' | b'`', ..] => (through(1, &rest[..1]), true),
-            _ if is_letter(first) => (rest.iter().take_while(|byte| is_letter(byte)).count(), !first.is_ascii_digit()),
+            _ if is_letter(first) => (
+                rest.iter().take_while(|byte| is_letter(byte)).count(),
+                !first.is_ascii_digit(),
+            ),
             _ => (1, false),
         };
         if is_word {
-            words.push(Word { text: &rest[..length], at: 0 });
+            words.push(Word {
+                text: &rest[..length],
+                at: 0,
+            });
         }
         if *first == b';' || words.len() == MOST_WORDS {
             visit(std::mem::take(&mut words));

@@ -20,11 +20,23 @@ fn every_entry_parses_and_names_only_entries_that_exist() {
 fn hits(words: &[String]) -> Vec<&'static str> {
     let scene = Scene::at("/".into(), None, None).unwrap();
     let argv = words.iter().map(Into::into).collect();
-    let command =
-        Command { argv, program: words[0].clone(), cwd: "/none".into(), stage: Stage::Check, ..Command::default() };
-    let caller = Nobody { cwd: "/none".into() };
+    let command = Command {
+        argv,
+        program: words[0].clone(),
+        cwd: "/none".into(),
+        stage: Stage::Check,
+        ..Command::default()
+    };
+    let caller = Nobody {
+        cwd: "/none".into(),
+    };
     super::effects(&command, &scene, &caller);
-    Invocation::new(&command, &scene, &caller).assess().hits.iter().map(|hit| hit.rule.id.as_str()).collect()
+    Invocation::new(&command, &scene, &caller)
+        .assess()
+        .hits
+        .iter()
+        .map(|hit| hit.rule.id.as_str())
+        .collect()
 }
 
 fn line(text: &str, more: Vec<String>) -> Vec<String> {

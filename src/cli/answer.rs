@@ -12,7 +12,9 @@ use crate::scene::Scene;
 
 /// Say yes to a waiting question
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  guard approve 5d1c09e2-1\n  guard approve 5d1c09e2-1 --scope always --choice 1")]
+#[command(
+    after_help = "Examples:\n  guard approve 5d1c09e2-1\n  guard approve 5d1c09e2-1 --scope always --choice 1"
+)]
 pub struct ApproveArgs {
     #[command(flatten)]
     target: Target,
@@ -20,7 +22,9 @@ pub struct ApproveArgs {
 
 /// Say no to a waiting question
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  guard deny 5d1c09e2-1\n  guard deny 5d1c09e2-1 --message 'use git rm'")]
+#[command(
+    after_help = "Examples:\n  guard deny 5d1c09e2-1\n  guard deny 5d1c09e2-1 --message 'use git rm'"
+)]
 pub struct DenyArgs {
     #[command(flatten)]
     target: Target,
@@ -49,12 +53,24 @@ pub fn deny(args: DenyArgs) -> anyhow::Result<ExitCode> {
     answer(Call::Deny, args.target, args.message)
 }
 
-fn answer(call: fn(Ruling) -> Call, target: Target, message: Option<String>) -> anyhow::Result<ExitCode> {
+fn answer(
+    call: fn(Ruling) -> Call,
+    target: Target,
+    message: Option<String>,
+) -> anyhow::Result<ExitCode> {
     let Target { id, scope, choice } = target;
-    let run = Run::all(&Scene::find(None)?)?.into_iter().find(|run| protocol::run_of(&id) == Some(&run.id));
-    let run = run.with_context(|| format!("no question `{id}`; `guard pending` lists those that wait"))?;
+    let run = Run::all(&Scene::find(None)?)?
+        .into_iter()
+        .find(|run| protocol::run_of(&id) == Some(&run.id));
+    let run =
+        run.with_context(|| format!("no question `{id}`; `guard pending` lists those that wait"))?;
     let client = Client::connect(&run.directory)?;
     let mut client = client.with_context(|| format!("the run of question `{id}` has ended"))?;
-    client.call(&call(Ruling { id, scope: Some(scope), choice, message }))?;
+    client.call(&call(Ruling {
+        id,
+        scope: Some(scope),
+        choice,
+        message,
+    }))?;
     Ok(ExitCode::SUCCESS)
 }

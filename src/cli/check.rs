@@ -69,13 +69,25 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     let (scene, policy) = args.layers.load()?;
     let context = Context::new(scene, policy);
     let failures = model::Failures::default();
-    let classifier =
-        context.policy.model.as_ref().map(|settings| model::Classifier::new(settings, &context.scene, &failures));
+    let classifier = context
+        .policy
+        .model
+        .as_ref()
+        .map(|settings| model::Classifier::new(settings, &context.scene, &failures));
     // Hooks are left out, since they are programs and a check runs nothing.
     let adversary = AdversaryInspector::load(&context, None, &failures)?;
-    let extra = adversary.into_iter().map(|adversary| Arc::new(adversary) as Arc<dyn Inspector>).collect();
-    let caller = Nobody { cwd: context.scene.cwd.clone() };
-    let checker = Checker { gateway: Gateway::new(&context, extra, classifier), context, caller };
+    let extra = adversary
+        .into_iter()
+        .map(|adversary| Arc::new(adversary) as Arc<dyn Inspector>)
+        .collect();
+    let caller = Nobody {
+        cwd: context.scene.cwd.clone(),
+    };
+    let checker = Checker {
+        gateway: Gateway::new(&context, extra, classifier),
+        context,
+        caller,
+    };
     match checker.request(args.subject)? {
         Some(request) => checker.check_one(&request, args.json),
         None => checker.check_batch(),
@@ -88,25 +100,40 @@ impl Checker {
         Ok(Some(match subject {
             Subject { mut line, .. } if line.len() == 1 => self.command(line.remove(0)),
             Subject { line, .. } if !line.is_empty() => {
-                let joined = shlex::bytes::try_join(line.iter().map(|word| word.as_encoded_bytes()))?;
+                let joined =
+                    shlex::bytes::try_join(line.iter().map(|word| word.as_encoded_bytes()))?;
                 self.command(OsString::from_vec(joined))
             }
-            Subject { read: Some(path), .. } => Request::Read(self.file(&path)),
-            Subject { edit: Some(path), .. } => Request::Edit(Edit::writing(self.file(&path))),
-            Subject { egress: Some(text), .. } => {
-                Request::Egress(self.destination(&text).with_context(|| format!("--egress {text}"))?)
-            }
+            Subject {
+                read: Some(path), ..
+            } => Request::Read(self.file(&path)),
+            Subject {
+                edit: Some(path), ..
+            } => Request::Edit(Edit::writing(self.file(&path))),
+            Subject {
+                egress: Some(text), ..
+            } => Request::Egress(
+                self.destination(&text)
+                    .with_context(|| format!("--egress {text}"))?,
+            ),
             _ => return Ok(None),
         }))
     }
 
     fn command(&self, line: OsString) -> Request {
         let argv = vec!["bash".into(), "-c".into(), line];
-        Request::Shell(Command { argv, cwd: self.caller.cwd.clone(), stage: Stage::Check, ..Command::default() })
+        Request::Shell(Command {
+            argv,
+            cwd: self.caller.cwd.clone(),
+            stage: Stage::Check,
+            ..Command::default()
+        })
     }
 
     fn file(&self, path: &Path) -> File {
-        File::at(scene::resolve(&self.context.scene.locate(&self.caller.cwd, path)))
+        File::at(scene::resolve(
+            &self.context.scene.locate(&self.caller.cwd, path),
+        ))
     }
 
     fn destination(&self, text: &str) -> anyhow::Result<Destination> {
@@ -116,7 +143,10 @@ impl Checker {
             Some(("listen", port)) => Destination::Listen(port.parse()?),
             Some(("http" | "https", _)) => {
                 let url = url::Url::parse(text)?;
-                let (host, port) = url.host_str().zip(url.port_or_known_default()).context("it names no host")?;
+                let (host, port) = url
+                    .host_str()
+                    .zip(url.port_or_known_default())
+                    .context("it names no host")?;
                 return self.destination(&format!("{host}:{port}"));
             }
             _ => Destination::Internet(policy::parse_peer(text).map_err(|why| anyhow!(why))?),
@@ -129,10 +159,19 @@ impl Checker {
 
     fn check_one(&self, request: &Request, json: bool) -> anyhow::Result<ExitCode> {
         let verdict = self.judge(request);
-        let text = if json { as_json(&verdict) } else { self.explain(request, &verdict) + "\n" };
+        let text = if json {
+            as_json(&verdict)
+        } else {
+            self.explain(request, &verdict) + "\n"
+        };
         // The status is the verdict, even for a reader that has gone.
-        write!(io::stdout(), "{text}")
-            .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
+        write!(io::stdout(), "{text}").or_else(|error| {
+            if error.kind() == io::ErrorKind::BrokenPipe {
+                Ok(())
+            } else {
+                Err(error)
+            }
+        })?;
         Ok(ExitCode::from(match verdict.decision {
             Decision::Allow => 0,
             Decision::Ask => 3,
@@ -142,8 +181,10 @@ impl Checker {
 
     /// A line that cannot be read is denied, so that the output keeps in step with the input.
     fn check_batch(&self) -> anyhow::Result<ExitCode> {
-        let (mut input, mut output) =
-            (BufReader::with_capacity(1 << 16, io::stdin().lock()), BufWriter::new(io::stdout().lock()));
+        let (mut input, mut output) = (
+            BufReader::with_capacity(1 << 16, io::stdin().lock()),
+            BufWriter::new(io::stdout().lock()),
+        );
         let mut line = Vec::new();
         for number in 1.. {
             // A program that waits for each verdict gets it.
@@ -151,7 +192,12 @@ impl Checker {
                 output.flush()?;
             }
             line.clear();
-            if input.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? == 0 {
+            if input
+                .by_ref()
+                .take(LONGEST_LINE)
+                .read_until(b'\n', &mut line)?
+                == 0
+            {
                 break;
             }
             if line.len() as u64 == LONGEST_LINE && !line.ends_with(b"\n") {
@@ -161,9 +207,16 @@ impl Checker {
                 Ok(None) => continue,
                 Ok(Some(command)) => self.judge(&self.command(command.into())),
                 Err(error) => {
-                    let reason = format!("line {number} is no {{\"command\": \"...\"}} of up to 16 MB: {error}");
+                    let reason = format!(
+                        "line {number} is no {{\"command\": \"...\"}} of up to 16 MB: {error}"
+                    );
                     text::tell(&reason);
-                    Verdict { decision: Decision::Deny, by: By::Guard, reason, ..Verdict::default() }
+                    Verdict {
+                        decision: Decision::Deny,
+                        by: By::Guard,
+                        reason,
+                        ..Verdict::default()
+                    }
                 }
             };
             output.write_all(as_json(&verdict).as_bytes())?;
@@ -177,7 +230,9 @@ impl Checker {
         let is_serious = |finding: &Finding| finding.level > Level::Allow;
         let reason = match request {
             _ if !verdict.reason.is_empty() => verdict.reason.clone(),
-            Request::Egress(Destination::Listen(_)) => "but no rule opens the port to other machines".into(),
+            Request::Egress(Destination::Listen(_)) => {
+                "but no rule opens the port to other machines".into()
+            }
             Request::Read(_) if !self.context.policy.watch_reads => "reads are not watched".into(),
             _ if verdict.findings.iter().any(is_serious) => {
                 format!("{} mode does not ask about it", self.gateway.mode())
@@ -185,18 +240,48 @@ impl Checker {
             _ => format!("nothing speaks against it in {} mode", self.gateway.mode()),
         };
         let mut lines = vec![format!("{}: {reason}", name(&verdict.decision))];
-        lines.extend(verdict.subjects.iter().map(|subject| format!("  request  {}", subject.masked())));
+        lines.extend(
+            verdict
+                .subjects
+                .iter()
+                .map(|subject| format!("  request  {}", subject.masked())),
+        );
         let has_serious = verdict.findings.iter().any(is_serious);
-        let is_told = |finding: &&Finding| is_serious(finding) || !has_serious || finding.class.is_none();
+        let is_told =
+            |finding: &&Finding| is_serious(finding) || !has_serious || finding.class.is_none();
         for finding in verdict.findings.iter().filter(is_told) {
             let source = finding.source.as_ref().unwrap_or(&finding.inspector);
-            let label = if verdict.decision == Decision::Allow && is_serious(finding) { "lifted " } else { "finding" };
-            lines.push(format!("  {label}  {} {}: {} ({source})", name(&finding.level), finding.id, finding.reason));
-            lines.extend(finding.impact.iter().map(|impact| format!("           {impact}")));
+            let label = if verdict.decision == Decision::Allow && is_serious(finding) {
+                "lifted "
+            } else {
+                "finding"
+            };
+            lines.push(format!(
+                "  {label}  {} {}: {} ({source})",
+                name(&finding.level),
+                finding.id,
+                finding.reason
+            ));
+            lines.extend(
+                finding
+                    .impact
+                    .iter()
+                    .map(|impact| format!("           {impact}")),
+            );
         }
-        lines.extend(self.gateway.rules_to_allow(verdict).iter().map(|rule| format!("  to allow {rule}")));
+        lines.extend(
+            self.gateway
+                .rules_to_allow(verdict)
+                .iter()
+                .map(|rule| format!("  to allow {rule}")),
+        );
         let mut said = rustc_hash::FxHashSet::default();
-        lines.iter().filter(|line| said.insert(*line)).map(text::show).collect::<Vec<_>>().join("\n")
+        lines
+            .iter()
+            .filter(|line| said.insert(*line))
+            .map(text::show)
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 }
 
@@ -214,7 +299,11 @@ fn as_json(verdict: &Verdict) -> String {
         findings: verdict.findings.iter().map(Finding::shown).collect(),
         by: verdict.by,
         reason: text::show(&verdict.reason),
-        subjects: verdict.subjects.iter().map(|subject| text::escape(&subject.masked()).into_owned()).collect(),
+        subjects: verdict
+            .subjects
+            .iter()
+            .map(|subject| text::escape(&subject.masked()).into_owned())
+            .collect(),
     })
 }
 
@@ -225,5 +314,9 @@ fn command_in(line: &[u8]) -> anyhow::Result<Option<String>> {
         command: String,
     }
     let line = text::decode(line)?;
-    Ok(if line.trim().is_empty() { None } else { Some(serde_json::from_str::<Line>(&line)?.command) })
+    Ok(if line.trim().is_empty() {
+        None
+    } else {
+        Some(serde_json::from_str::<Line>(&line)?.command)
+    })
 }

@@ -26,7 +26,10 @@ impl Chosen {
         let readings = |path: &PathBuf| {
             let whole = scene.cwd.join(path);
             let is_on_the_way = |link: &Path| link.file_name() != whole.file_name();
-            [scene::join_as_written(&scene.cwd, path), scene::resolve_where(&scene.cwd, path, &is_on_the_way)]
+            [
+                scene::join_as_written(&scene.cwd, path),
+                scene::resolve_where(&scene.cwd, path, &is_on_the_way),
+            ]
         };
         let selection = Selection(self.path.iter().flat_map(readings).collect());
         Ok((scene, run, selection))
@@ -34,6 +37,10 @@ impl Chosen {
 
     /// What to add to "nothing", if only some paths were looked at.
     pub fn limit(&self) -> &'static str {
-        if self.path.is_empty() { "" } else { " at the given paths" }
+        if self.path.is_empty() {
+            ""
+        } else {
+            " at the given paths"
+        }
     }
 }

@@ -46,12 +46,24 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     let Context { scene, places, .. } = Context::new(scene, Policy::default());
     let survey = Survey::of(&run)?;
     let is_asked_for = |change: &Change| {
-        selection.0.iter().any(|top| in_git_directory(top, &scene).is_some() && change.path().starts_with(top))
+        selection
+            .0
+            .iter()
+            .any(|top| in_git_directory(top, &scene).is_some() && change.path().starts_with(top))
     };
     let mut changes = survey.changes(&selection);
-    let hidden =
-        changes.extract_if(.., |change| is_bookkeeping(change.path(), &scene) && !is_asked_for(change)).count();
-    let is_secret = |change: &Change| change.old.iter().chain(&change.new).any(|side| places.is_credential(&side.path));
+    let hidden = changes
+        .extract_if(.., |change| {
+            is_bookkeeping(change.path(), &scene) && !is_asked_for(change)
+        })
+        .count();
+    let is_secret = |change: &Change| {
+        change
+            .old
+            .iter()
+            .chain(&change.new)
+            .any(|side| places.is_credential(&side.path))
+    };
     let mut patches = changes
         .iter()
         .filter_map(|change| Some((change, survey.patch(change, args.raw, is_secret(change))?)))
@@ -62,20 +74,32 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
         if args.stat {
             write_stat(&mut out, patches, &scene)?;
         } else {
-            patches
-                .try_for_each(|(_, patch)| patch.write(&mut out, &scene.workspace, &|style| colours.paint(style)))?;
+            patches.try_for_each(|(_, patch)| {
+                patch.write(&mut out, &scene.workspace, &|style| colours.paint(style))
+            })?;
         }
         out.flush()?;
     } else if hidden == 0 {
-        text::tell(format_args!("no file{} differs from what it was before run {}", args.chosen.limit(), run.id));
+        text::tell(format_args!(
+            "no file{} differs from what it was before run {}",
+            args.chosen.limit(),
+            run.id
+        ));
     }
     if hidden > 0 {
         let files = counted(hidden as u64, "file");
-        text::tell(format_args!("not shown: {files} of git's own; to see: guard diff {} --path .git", run.id));
+        text::tell(format_args!(
+            "not shown: {files} of git's own; to see: guard diff {} --path .git",
+            run.id
+        ));
     }
     let mut status = ExitCode::SUCCESS;
     for (path, errno) in survey.closed_directories() {
-        text::tell(format_args!("cannot look into {}: {}", short(&path, &scene), errno.desc()));
+        text::tell(format_args!(
+            "cannot look into {}: {}",
+            short(&path, &scene),
+            errno.desc()
+        ));
         status = ExitCode::FAILURE;
     }
     Ok(status)
@@ -83,18 +107,22 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
 
 /// The rest of `path`, if it lies in a git directory.
 fn in_git_directory<'a>(path: &'a Path, scene: &Scene) -> Option<&'a Path> {
-    let is_git_directory =
-        |top: &&Path| top.ends_with(".git") || scene.git_directories.iter().any(|known| known == top);
-    path.strip_prefix(path.ancestors().find(is_git_directory)?).ok()
+    let is_git_directory = |top: &&Path| {
+        top.ends_with(".git") || scene.git_directories.iter().any(|known| known == top)
+    };
+    path.strip_prefix(path.ancestors().find(is_git_directory)?)
+        .ok()
 }
 
 /// Git's objects, references and logs, which git shows better. Its settings and hooks are worth a look.
 pub fn is_bookkeeping(path: &Path, scene: &Scene) -> bool {
-    in_git_directory(path, scene).and_then(|inner| inner.iter().next()?.to_str()).is_some_and(|name| {
-        ["objects", "refs", "logs", "index", "packed-refs"].contains(&name)
-            || name.ends_with("HEAD")
-            || name.ends_with("MSG")
-    })
+    in_git_directory(path, scene)
+        .and_then(|inner| inner.iter().next()?.to_str())
+        .is_some_and(|name| {
+            ["objects", "refs", "logs", "index", "packed-refs"].contains(&name)
+                || name.ends_with("HEAD")
+                || name.ends_with("MSG")
+        })
 }
 
 fn write_stat<'a>(
@@ -114,23 +142,45 @@ fn write_stat<'a>(
     };
     let rows: Vec<_> = patches.map(row).collect();
     let counts = || rows.iter().filter_map(|(_, counts)| *counts);
-    let columns = rows.iter().map(|(name, _)| name.width()).max().unwrap_or(0).min(NAME_COLUMNS);
-    let most = counts().map(|(added, removed)| added + removed).max().unwrap_or(0);
-    let [green, red] = [AnsiColor::Green, AnsiColor::Red].map(|colour| out.colours.paint(colour.on_default()));
-    let (digits, bar) = (most.to_string().len(), |lines: usize| (lines * BAR_COLUMNS).div_ceil(most.max(BAR_COLUMNS)));
+    let columns = rows
+        .iter()
+        .map(|(name, _)| name.width())
+        .max()
+        .unwrap_or(0)
+        .min(NAME_COLUMNS);
+    let most = counts()
+        .map(|(added, removed)| added + removed)
+        .max()
+        .unwrap_or(0);
+    let [green, red] =
+        [AnsiColor::Green, AnsiColor::Red].map(|colour| out.colours.paint(colour.on_default()));
+    let (digits, bar) = (most.to_string().len(), |lines: usize| {
+        (lines * BAR_COLUMNS).div_ceil(most.max(BAR_COLUMNS))
+    });
     for (name, counts) in &rows {
         // The name does not start the line, where a CI runner would look for a command.
-        write!(out, "- {name}{:1$} | ", "", columns.saturating_sub(name.width()))?;
+        write!(
+            out,
+            "- {name}{:1$} | ",
+            "",
+            columns.saturating_sub(name.width())
+        )?;
         match *counts {
             Some((0, 0)) => writeln!(out, "{:digits$}", 0)?,
             Some((added, removed)) => {
                 let (plus, minus) = ("+".repeat(bar(added)), "-".repeat(bar(removed)));
-                writeln!(out, "{:digits$} {green}{plus}{green:#}{red}{minus}{red:#}", added + removed)?;
+                writeln!(
+                    out,
+                    "{:digits$} {green}{plus}{green:#}{red}{minus}{red:#}",
+                    added + removed
+                )?;
             }
             None => writeln!(out, "not shown by line")?,
         }
     }
-    let (added, removed) = counts().fold((0, 0), |sum, (added, removed)| (sum.0 + added, sum.1 + removed));
+    let (added, removed) = counts().fold((0, 0), |sum, (added, removed)| {
+        (sum.0 + added, sum.1 + removed)
+    });
     writeln!(
         out,
         "{} changed, {} added, {removed} removed",

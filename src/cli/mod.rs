@@ -83,7 +83,11 @@ pub fn main() -> ExitCode {
         Err(error) => {
             let _ = error.print();
             // The program's own statuses must not be mistaken for a bad option of guard's.
-            return ExitCode::from(if is_run && error.use_stderr() { FAILED } else { error.exit_code() as u8 });
+            return ExitCode::from(if is_run && error.use_stderr() {
+                FAILED
+            } else {
+                error.exit_code() as u8
+            });
         }
     };
     let (result, failure) = match command {
@@ -105,7 +109,10 @@ pub fn main() -> ExitCode {
     };
     result.unwrap_or_else(|error| {
         // A reader that has seen enough, such as `head`, is no failure.
-        if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
+        if error
+            .downcast_ref::<std::io::Error>()
+            .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+        {
             return ExitCode::SUCCESS;
         }
         crate::text::tell(format_args!("{error:#}"));

@@ -25,12 +25,28 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     let scene = Scene::find(None)?;
     let run = match &args.run {
         Some(id) => Run::find(&scene, Some(id))?,
-        None => Run::all(&scene)?.into_iter().find(|run| run.is_live() && run.is_in(&scene)).with_context(|| {
-            format!("no live run in {}; `guard runs --all` lists every run", scene.workspace.display())
-        })?,
+        None => Run::all(&scene)?
+            .into_iter()
+            .find(|run| run.is_live() && run.is_in(&scene))
+            .with_context(|| {
+                format!(
+                    "no live run in {}; `guard runs --all` lists every run",
+                    scene.workspace.display()
+                )
+            })?,
     };
-    let mut client = Client::connect(&run.directory)?.with_context(|| format!("run {} has ended", run.id))?;
-    client.call(&Call::Mode { mode: Some(args.mode.to_string()) }).with_context(|| format!("run {}", run.id))?;
-    writeln!(std::io::stdout(), "Run {} is in mode {}.", run.id, args.mode)?;
+    let mut client =
+        Client::connect(&run.directory)?.with_context(|| format!("run {} has ended", run.id))?;
+    client
+        .call(&Call::Mode {
+            mode: Some(args.mode.to_string()),
+        })
+        .with_context(|| format!("run {}", run.id))?;
+    writeln!(
+        std::io::stdout(),
+        "Run {} is in mode {}.",
+        run.id,
+        args.mode
+    )?;
     Ok(ExitCode::SUCCESS)
 }

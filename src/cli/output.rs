@@ -30,12 +30,18 @@ impl Colours {
 impl Output {
     pub fn open(may_page: bool) -> Self {
         let colours = Colours(AutoStream::choice(&io::stdout()) != ColorChoice::Never);
-        let mut pager = (may_page && io::stdout().is_terminal()).then(start_pager).flatten();
+        let mut pager = (may_page && io::stdout().is_terminal())
+            .then(start_pager)
+            .flatten();
         let out: Box<dyn Write> = match pager.as_mut().and_then(|pager| pager.stdin.take()) {
             Some(pipe) => Box::new(pipe),
             None => Box::new(io::stdout().lock()),
         };
-        Self { out: BufWriter::with_capacity(1 << 16, out), pager, colours }
+        Self {
+            out: BufWriter::with_capacity(1 << 16, out),
+            pager,
+            colours,
+        }
     }
 }
 
@@ -50,8 +56,11 @@ fn start_pager() -> Option<Child> {
         None => Command::new("less"),
     };
     // Show colours, end at once if all fits on one screen, and leave it there.
-    let pager =
-        command.env("LESS", std::env::var_os("LESS").unwrap_or("FRX".into())).stdin(Stdio::piped()).spawn().ok()?;
+    let pager = command
+        .env("LESS", std::env::var_os("LESS").unwrap_or("FRX".into()))
+        .stdin(Stdio::piped())
+        .spawn()
+        .ok()?;
     // Ctrl-C is the pager's: if it ended guard, the shell and the pager would both read the keyboard.
     let _ = SigSet::from(Signal::SIGINT).thread_block();
     Some(pager)
@@ -81,13 +90,24 @@ impl Drop for Output {
 
 /// A path as a person would name it: from the workspace, or from HOME.
 pub fn short(path: &Path, scene: &Scene) -> String {
-    let below = |top: &Path| path.strip_prefix(top).ok().filter(|_| top.parent().is_some());
-    let name = match (below(&scene.workspace), scene.home.as_deref().and_then(below)) {
+    let below = |top: &Path| {
+        path.strip_prefix(top)
+            .ok()
+            .filter(|_| top.parent().is_some())
+    };
+    let name = match (
+        below(&scene.workspace),
+        scene.home.as_deref().and_then(below),
+    ) {
         (Some(inner), _) if inner.as_os_str().is_empty() => ".".into(),
         (Some(inner), _) => inner.to_owned(),
         (_, Some(inner)) => Path::new("~").join(inner),
         _ => path.to_owned(),
     };
-    let slash = if path.as_os_str().as_encoded_bytes().ends_with(b"/") && name.is_relative() { "/" } else { "" };
+    let slash = if path.as_os_str().as_encoded_bytes().ends_with(b"/") && name.is_relative() {
+        "/"
+    } else {
+        ""
+    };
     text::show(text::spell(name.as_os_str())) + slash
 }

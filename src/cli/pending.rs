@@ -33,7 +33,11 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
             Vec::new()
         });
         for card in &cards {
-            if args.json { out.write_all(protocol::line(card).as_bytes())? } else { describe(card, &mut out)? }
+            if args.json {
+                out.write_all(protocol::line(card).as_bytes())?
+            } else {
+                describe(card, &mut out)?
+            }
         }
         count += cards.len();
     }
@@ -46,17 +50,32 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 fn questions_of(run: &Run) -> anyhow::Result<Vec<Card>> {
-    let Some(mut client) = Client::connect(&run.directory)? else { return Ok(Vec::new()) };
+    let Some(mut client) = Client::connect(&run.directory)? else {
+        return Ok(Vec::new());
+    };
     Ok(client.call(&Call::Pending {})?.0)
 }
 
 fn describe(card: &Card, out: &mut impl Write) -> io::Result<()> {
     let (bold, dim) = (Style::new().bold(), Style::new().dimmed());
     writeln!(out, "{bold}{}{bold:#}", escape(&card.id))?;
-    let choices = card.choices.iter().enumerate().map(|(number, choice)| format!("{number}  {choice}"));
-    for (mut label, paragraphs) in card.facts().into_iter().chain([("choice", choices.collect())]) {
+    let choices = card
+        .choices
+        .iter()
+        .enumerate()
+        .map(|(number, choice)| format!("{number}  {choice}"));
+    for (mut label, paragraphs) in card
+        .facts()
+        .into_iter()
+        .chain([("choice", choices.collect())])
+    {
         for paragraph in paragraphs {
-            writeln!(out, "  {dim}{:<7}{dim:#} {}", std::mem::take(&mut label), escape(&paragraph))?;
+            writeln!(
+                out,
+                "  {dim}{:<7}{dim:#} {}",
+                std::mem::take(&mut label),
+                escape(&paragraph)
+            )?;
         }
     }
     writeln!(out)

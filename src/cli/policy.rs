@@ -18,7 +18,8 @@ const EXAMPLES: &str = "Examples:
   guard policy import .claude/settings.json >.guard/policy.toml
   guard policy forget 'egress(example.com:443)'";
 
-const DEFAULTS: &str = "Guard's defaults; `guard policy show NAME` prints one, `guard policy show defaults` all:";
+const DEFAULTS: &str =
+    "Guard's defaults; `guard policy show NAME` prints one, `guard policy show defaults` all:";
 
 /// Show, check, trust and convert policies
 #[derive(clap::Args)]
@@ -83,10 +84,17 @@ impl Layers {
     pub(super) fn load(self) -> anyhow::Result<(Scene, Policy)> {
         let scene = Scene::find(self.options.workspace.as_deref())?;
         let find = |agent: OsString| {
-            let missing = format!("no profile is for {}; see `guard policy list`", agent.display());
+            let missing = format!(
+                "no profile is for {}; see `guard policy list`",
+                agent.display()
+            );
             Profile::of(&[agent]).context(missing)
         };
-        let policy = Policy::load(&self.options, &scene, self.agent.map(find).transpose()?.as_ref())?;
+        let policy = Policy::load(
+            &self.options,
+            &scene,
+            self.agent.map(find).transpose()?.as_ref(),
+        )?;
         policy.notices.iter().for_each(text::tell);
         Ok((scene, policy))
     }
@@ -95,17 +103,28 @@ impl Layers {
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     let output = match args.action {
         Action::Suggest(args) => return super::suggest::main(args),
-        Action::Show { name: Some(name), .. } => show_data(&name)?,
+        Action::Show {
+            name: Some(name), ..
+        } => show_data(&name)?,
         Action::Show { layers, .. } => show_merged(layers)?,
         Action::List => list(),
         Action::Validate { file, place } => validate(&file, &place.scene()?)?,
-        Action::Trust { revoke: false, place } => policy::trust(&place.scene()?)?
+        Action::Trust {
+            revoke: false,
+            place,
+        } => policy::trust(&place.scene()?)?
             .iter()
             .map(|file| format!("trusted {}\n", text::show(file.display())))
             .collect(),
-        Action::Trust { revoke: true, place } => {
-            if policy::distrust(&place.scene()?)? { "no longer trusted\n" } else { "nothing was trusted\n" }.into()
+        Action::Trust {
+            revoke: true,
+            place,
+        } => if policy::distrust(&place.scene()?)? {
+            "no longer trusted\n"
+        } else {
+            "nothing was trusted\n"
         }
+        .into(),
         Action::Forget { rule, place } => {
             policy::forget(&rule, &place.scene()?)?;
             format!("forgot {}\n", text::show(&rule))
@@ -119,29 +138,55 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
 
 fn show_merged(layers: Layers) -> anyhow::Result<String> {
     let (scene, policy) = layers.load()?;
-    let (workspace, data) = (text::show(scene.workspace.display()), index(embedded::data(), "#"));
-    Ok(format!("# The policy for {workspace}\n{policy}\n# {DEFAULTS}\n{data}"))
+    let (workspace, data) = (
+        text::show(scene.workspace.display()),
+        index(embedded::data(), "#"),
+    );
+    Ok(format!(
+        "# The policy for {workspace}\n{policy}\n# {DEFAULTS}\n{data}"
+    ))
 }
 
 fn show_data(name: &str) -> anyhow::Result<String> {
-    let name = name.trim_start_matches("policies/").trim_end_matches(".toml").trim_end_matches('/');
-    if let Some((_, text)) = embedded::built_in().chain(embedded::data()).find(|(known, _)| *known == name) {
+    let name = name
+        .trim_start_matches("policies/")
+        .trim_end_matches(".toml")
+        .trim_end_matches('/');
+    if let Some((_, text)) = embedded::built_in()
+        .chain(embedded::data())
+        .find(|(known, _)| *known == name)
+    {
         return Ok(text.into());
     }
     let is_named = |known: &str| name == "defaults" || known.split('/').any(|part| part == name);
     let found = embedded::data().filter(|(known, _)| is_named(known));
-    let text: String = found.map(|(name, text)| format!("# ---- {name} ----\n{text}\n")).collect();
-    ensure!(!text.is_empty(), "guard has nothing named `{name}`; see `guard policy list`, or use `--policy FILE`");
+    let text: String = found
+        .map(|(name, text)| format!("# ---- {name} ----\n{text}\n"))
+        .collect();
+    ensure!(
+        !text.is_empty(),
+        "guard has nothing named `{name}`; see `guard policy list`, or use `--policy FILE`"
+    );
     Ok(text)
 }
 
 /// One line for each embedded file: its name, and the first sentence of its opening comment.
 fn index(files: impl Iterator<Item = (&'static str, &'static str)>, margin: &str) -> String {
     let line = |(name, text): (&str, &str)| {
-        let comment: Vec<_> = text.lines().map_while(|line| line.strip_prefix("# ")).collect();
+        let comment: Vec<_> = text
+            .lines()
+            .map_while(|line| line.strip_prefix("# "))
+            .collect();
         let comment = comment.join(" ");
-        let about = comment.split(". ").next().unwrap_or_default().trim_end_matches('.');
-        format!("{margin}  {name:<24} {about}").trim_end().to_owned() + "\n"
+        let about = comment
+            .split(". ")
+            .next()
+            .unwrap_or_default()
+            .trim_end_matches('.');
+        format!("{margin}  {name:<24} {about}")
+            .trim_end()
+            .to_owned()
+            + "\n"
     };
     files.map(line).collect()
 }
@@ -153,7 +198,8 @@ fn list() -> String {
 
 fn validate(file: &str, scene: &Scene) -> anyhow::Result<String> {
     let policy = Policy::validate(file, scene)?;
-    let [allow, ask, deny] = [&policy.allow, &policy.ask, &policy.deny].map(|set| set.entries().len());
+    let [allow, ask, deny] =
+        [&policy.allow, &policy.ask, &policy.deny].map(|set| set.entries().len());
     Ok(format!(
         "{} is valid (allow: {allow}, ask: {ask}, deny: {deny}, resolvers: {})\n",
         text::show(file),

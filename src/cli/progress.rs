@@ -16,13 +16,17 @@ pub struct Progress {
 
 impl Progress {
     pub fn start() -> Self {
-        Self { due: io::stderr().is_terminal().then(|| Instant::now() + QUICK), is_drawn: false }
+        Self {
+            due: io::stderr().is_terminal().then(|| Instant::now() + QUICK),
+            is_drawn: false,
+        }
     }
 
     pub fn show(&mut self, done: usize, all: usize) {
         if self.due.is_some_and(|due| due <= Instant::now()) {
             let bar = "█".repeat(done.min(all) * COLUMNS / all.max(1));
-            let _ = io::stderr().write_all(format!("\r{bar:░<COLUMNS$} {done}/{all} files").as_bytes());
+            let _ =
+                io::stderr().write_all(format!("\r{bar:░<COLUMNS$} {done}/{all} files").as_bytes());
             (self.due, self.is_drawn) = (Some(Instant::now() + REDRAW), true);
         }
     }

@@ -52,8 +52,11 @@ struct Row {
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     let scene = args.place.scene()?;
     let runs = Run::all(&scene)?;
-    let mut rows =
-        runs.iter().filter(|run| args.all || run.is_in(&scene)).filter_map(|run| Some((run, Row::of(run)?))).peekable();
+    let mut rows = runs
+        .iter()
+        .filter(|run| args.all || run.is_in(&scene))
+        .filter_map(|run| Some((run, Row::of(run)?)))
+        .peekable();
     if rows.peek().is_none() {
         text::tell(if args.all {
             "no runs yet"
@@ -62,11 +65,23 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
         });
         return Ok(ExitCode::SUCCESS);
     }
-    let (mut out, zone) = (Output::open(!args.json && !args.no_pager), TimeZone::system());
+    let (mut out, zone) = (
+        Output::open(!args.json && !args.no_pager),
+        TimeZone::system(),
+    );
     if !args.json {
-        let (bold, last) =
-            (out.colours.paint(Style::new().bold()), if args.all { "WORKSPACE: COMMAND" } else { "COMMAND" });
-        writeln!(out, "{bold}RUN       STARTED              TOOK  ENDED      DENIED   FILES  {last}{bold:#}")?;
+        let (bold, last) = (
+            out.colours.paint(Style::new().bold()),
+            if args.all {
+                "WORKSPACE: COMMAND"
+            } else {
+                "COMMAND"
+            },
+        );
+        writeln!(
+            out,
+            "{bold}RUN       STARTED              TOOK  ENDED      DENIED   FILES  {last}{bold:#}"
+        )?;
     }
     for (run, row) in rows {
         if args.json {
@@ -84,11 +99,23 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
             known(row.denials.map(|count| count.to_string())),
             known(row.files_changed.map(|count| count.to_string())),
         );
-        let (started, took) =
-            (zone.to_datetime(run.started).strftime("%Y-%m-%d %H:%M").to_string(), known(row.seconds.map(elapsed)));
-        let place = if args.all { short(row.workspace.as_ref(), &scene) + ": " } else { String::new() };
+        let (started, took) = (
+            zone.to_datetime(run.started)
+                .strftime("%Y-%m-%d %H:%M")
+                .to_string(),
+            known(row.seconds.map(elapsed)),
+        );
+        let place = if args.all {
+            short(row.workspace.as_ref(), &scene) + ": "
+        } else {
+            String::new()
+        };
         let command = clip(&command_line(&row.argv), 60);
-        writeln!(out, "{}  {started}  {took:>7}  {ended:10} {denials:>6}  {files:>6}  {place}{command}", row.id)?;
+        writeln!(
+            out,
+            "{}  {started}  {took:>7}  {ended:10} {denials:>6}  {files:>6}  {place}{command}",
+            row.id
+        )?;
     }
     out.flush()?;
     Ok(ExitCode::SUCCESS)
@@ -104,7 +131,8 @@ impl Row {
         Some(Self {
             id: run.id.clone(),
             started: format!("{:.3}", run.started),
-            seconds: ended.map(|ended| ended.duration_since(run.started).as_millis().max(0) as f64 / 1000.0),
+            seconds: ended
+                .map(|ended| ended.duration_since(run.started).as_millis().max(0) as f64 / 1000.0),
             state: if last.is_some() {
                 "ended"
             } else if is_live {
@@ -116,7 +144,9 @@ impl Row {
             signal: last.and_then(|last| last.signal),
             questions: last.and_then(|last| last.questions),
             denials: last.and_then(|last| last.denials),
-            files_changed: size.map(|size| size.files).or(last.filter(|_| !run.undo_path().exists()).map(|_| 0)),
+            files_changed: size
+                .map(|size| size.files)
+                .or(last.filter(|_| !run.undo_path().exists()).map(|_| 0)),
             workspace: first.workspace?,
             argv: first.input.argv,
             directory: text::spell(run.directory.as_os_str()).into_owned(),

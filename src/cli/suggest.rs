@@ -29,7 +29,11 @@ pub struct Args {
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     let scene = args.place.scene()?;
-    let suggestion = Suggestion::from_log(&mut Reader::find(&scene, args.source.as_deref())?, &scene, args.denied)?;
+    let suggestion = Suggestion::from_log(
+        &mut Reader::find(&scene, args.source.as_deref())?,
+        &scene,
+        args.denied,
+    )?;
     io::stdout().write_all(suggestion.policy.as_bytes())?;
     suggestion.remarks.iter().for_each(text::tell);
     Ok(ExitCode::SUCCESS)

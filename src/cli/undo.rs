@@ -51,7 +51,8 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     let has_work = !plan.is_empty() || plan.survey().closed_directories().next().is_some();
     if has_work {
         // A reader that has gone must not pass for an undo that was made.
-        preview(&plan, &run.id, &scene, args.dry_run).or_else(|error| if args.yes { Ok(()) } else { Err(error) })?;
+        preview(&plan, &run.id, &scene, args.dry_run)
+            .or_else(|error| if args.yes { Ok(()) } else { Err(error) })?;
     }
     if !has_work || !args.yes {
         let obstacles = plan.obstacles();
@@ -73,14 +74,18 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
         let shown = plan.steps();
         plan = undo.plan()?;
         if plan.steps() != shown {
-            bail!("the files have changed since that list was made, so nothing was undone; try again");
+            bail!(
+                "the files have changed since that list was made, so nothing was undone; try again"
+            );
         }
     }
     let (report, signal) = perform(&undo, plan, &scene)?;
     if args.yes {
         tell_obstacles(&report.obstacles, &scene, args.force);
     }
-    tell_some(&report.failures, |(path, error)| format!("cannot restore {}: {error}", short(path, &scene)));
+    tell_some(&report.failures, |(path, error)| {
+        format!("cannot restore {}: {error}", short(path, &scene))
+    });
     let (files, own) = (counted(report.files_changed as u64, "file"), &report.run.id);
     if report.was_interrupted {
         text::tell(format_args!(
@@ -88,16 +93,23 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
             run.id
         ));
     } else if report.files_changed > 0 {
-        text::tell(format_args!("reverted {files}; to take that back: guard undo {own}"));
+        text::tell(format_args!(
+            "reverted {files}; to take that back: guard undo {own}"
+        ));
     }
     signal.into_iter().for_each(signals::die_by);
     Ok(u8::from(!report.is_complete()).into())
 }
 
 fn preview(plan: &Plan, run: &str, scene: &Scene, is_whole: bool) -> io::Result<()> {
-    let (hidden, steps): (Vec<_>, Vec<_>) =
-        plan.steps().into_iter().partition(|(_, path, _)| !is_whole && is_bookkeeping(path, scene));
-    let (mut out, listed) = (Output::open(is_whole), if is_whole { steps.len() } else { LISTED });
+    let (hidden, steps): (Vec<_>, Vec<_>) = plan
+        .steps()
+        .into_iter()
+        .partition(|(_, path, _)| !is_whole && is_bookkeeping(path, scene));
+    let (mut out, listed) = (
+        Output::open(is_whole),
+        if is_whole { steps.len() } else { LISTED },
+    );
     writeln!(out, "To undo run {run}:")?;
     for (verb, path, to) in steps.iter().take(listed) {
         let (word, colour) = match verb {
@@ -106,13 +118,28 @@ fn preview(plan: &Plan, run: &str, scene: &Scene, is_whole: bool) -> io::Result<
             Verb::MoveBack => ("move", AnsiColor::Cyan),
             Verb::Revert => ("revert", AnsiColor::Yellow),
         };
-        let (style, to) =
-            (out.colours.paint(colour.on_default()), to.as_ref().map(|to| format!(" back to {}", short(to, scene))));
-        writeln!(out, "  {style}{word:8}{style:#}{}{}", short(path, scene), to.unwrap_or_default())?;
+        let (style, to) = (
+            out.colours.paint(colour.on_default()),
+            to.as_ref()
+                .map(|to| format!(" back to {}", short(to, scene))),
+        );
+        writeln!(
+            out,
+            "  {style}{word:8}{style:#}{}{}",
+            short(path, scene),
+            to.unwrap_or_default()
+        )?;
     }
     if let Some(rest @ [_, ..]) = steps.get(listed..) {
-        let removals = rest.iter().filter(|(verb, ..)| *verb == Verb::Remove).count();
-        writeln!(out, "  and {} more, {removals} of them to remove; --dry-run lists all", rest.len())?;
+        let removals = rest
+            .iter()
+            .filter(|(verb, ..)| *verb == Verb::Remove)
+            .count();
+        writeln!(
+            out,
+            "  and {} more, {removals} of them to remove; --dry-run lists all",
+            rest.len()
+        )?;
     }
     if !hidden.is_empty() {
         writeln!(
@@ -122,7 +149,11 @@ fn preview(plan: &Plan, run: &str, scene: &Scene, is_whole: bool) -> io::Result<
         )?;
     }
     for (path, _) in plan.survey().closed_directories() {
-        writeln!(out, "  and the run's changes in {}, which has to be opened first", short(&path, scene))?;
+        writeln!(
+            out,
+            "  and the run's changes in {}, which has to be opened first",
+            short(&path, scene)
+        )?;
     }
     out.flush()
 }
@@ -150,10 +181,15 @@ fn perform(undo: &Undo, plan: Plan, scene: &Scene) -> anyhow::Result<(Report, Op
 }
 
 fn tell_obstacles(obstacles: &[(PathBuf, Obstacle)], scene: &Scene, is_forced: bool) {
-    tell_some(obstacles, |(path, obstacle)| format!("leaving {}: {}", short(path, scene), obstacle.reason()));
+    tell_some(obstacles, |(path, obstacle)| {
+        format!("leaving {}: {}", short(path, scene), obstacle.reason())
+    });
     if !is_forced
         && obstacles.iter().any(|(_, obstacle)| {
-            matches!(obstacle, Obstacle::ChangedLater | Obstacle::RemovedLater | Obstacle::RepositoryMovedOn)
+            matches!(
+                obstacle,
+                Obstacle::ChangedLater | Obstacle::RemovedLater | Obstacle::RepositoryMovedOn
+            )
         })
     {
         text::tell("--force reverts later changes too, and keeps what it replaces");

@@ -28,7 +28,9 @@ impl Cover {
         let is_directory = |file: &File| file.kind() == Some(Kind::Directory);
         match request {
             // A new directory holds nothing of value, and a moved one takes its entries along.
-            Request::Edit(edit) if edit.op == Op::Mkdir || is_whole_tree(&edit) => Self::Tree(edit.file.path),
+            Request::Edit(edit) if edit.op == Op::Mkdir || is_whole_tree(&edit) => {
+                Self::Tree(edit.file.path)
+            }
             Request::Read(file) if is_directory(&file) => Self::Reads(file.path),
             request => Self::Like(request),
         }
@@ -66,12 +68,16 @@ impl Cover {
     pub fn includes(&self, part: &Request) -> bool {
         match (self, part) {
             (Self::Like(shown), _) => is_like(shown, part),
-            (Self::Tree(top), Request::Edit(Edit { file, .. })) | (Self::Reads(top), Request::Read(file)) => {
-                file.path.starts_with(top)
-            }
+            (Self::Tree(top), Request::Edit(Edit { file, .. }))
+            | (Self::Reads(top), Request::Read(file)) => file.path.starts_with(top),
             (
                 Self::Replacement(temporary, target),
-                Request::Edit(Edit { op: Op::Rename, file, source: Some(source), .. }),
+                Request::Edit(Edit {
+                    op: Op::Rename,
+                    file,
+                    source: Some(source),
+                    ..
+                }),
             ) => {
                 source.path == *temporary
                     && file.path.parent() == temporary.parent()
@@ -84,26 +90,41 @@ impl Cover {
 }
 
 pub fn is_removal(request: &Request) -> bool {
-    matches!(request, Request::Edit(Edit { op: Op::Unlink | Op::Rmdir, .. }))
+    matches!(
+        request,
+        Request::Edit(Edit {
+            op: Op::Unlink | Op::Rmdir,
+            ..
+        })
+    )
 }
 
 /// Whether `edit` is one end of a directory's move. Only a move removes a directory that is not empty.
 pub fn is_whole_tree(edit: &Edit) -> bool {
-    edit.source.as_ref().is_some_and(|source| source.kind() == Some(Kind::Directory))
-        || (edit.op == Op::Rmdir && edit.file.path.read_dir().is_ok_and(|mut entries| entries.next().is_some()))
+    edit.source
+        .as_ref()
+        .is_some_and(|source| source.kind() == Some(Kind::Directory))
+        || (edit.op == Op::Rmdir
+            && edit
+                .file
+                .path
+                .read_dir()
+                .is_ok_and(|mut entries| entries.next().is_some()))
 }
 
 fn is_like(shown: &Request, part: &Request) -> bool {
     match (shown, part) {
         (Request::Edit(shown), Request::Edit(edit)) => {
             // A file that is judged by its content was approved with that content.
-            let is_as_shown = !shown.op.is_metadata() && (shown.content.is_none() || shown.content == edit.content);
+            let is_as_shown = !shown.op.is_metadata()
+                && (shown.content.is_none() || shown.content == edit.content);
             shown.file.path == edit.file.path && (edit.op.is_metadata() || is_as_shown)
         }
         (Request::Read(shown), Request::Read(file)) => shown.path == file.path,
-        (Request::Egress(Destination::Internet(shown)), Request::Egress(Destination::Internet(peer))) => {
-            reaches(shown, peer)
-        }
+        (
+            Request::Egress(Destination::Internet(shown)),
+            Request::Egress(Destination::Internet(peer)),
+        ) => reaches(shown, peer),
         (Request::Signal(shown), Request::Signal(signal)) => shown.target == signal.target,
         _ => shown == part,
     }
@@ -114,22 +135,36 @@ fn reaches(shown: &Peer, peer: &Peer) -> bool {
     let is_same_address = shown.address.is_some() && canonical(shown) == canonical(peer);
     let is_host = match (shown.host.as_deref(), peer.host.as_deref()) {
         (None, _) => is_same_address,
-        (Some("localhost"), _) if canonical(peer).is_some_and(|address| address.is_loopback()) => true,
+        (Some("localhost"), _) if canonical(peer).is_some_and(|address| address.is_loopback()) => {
+            true
+        }
         (Some(name), None) => {
-            is_same_address || name.parse().ok().is_some_and(|address| canonical(peer) == Some(address))
+            is_same_address
+                || name
+                    .parse()
+                    .ok()
+                    .is_some_and(|address| canonical(peer) == Some(address))
         }
         (Some(name), Some(host)) => {
-            let is_named = name.strip_prefix('*').map_or(name == host, |domain| host.ends_with(domain));
+            let is_named = name
+                .strip_prefix('*')
+                .map_or(name == host, |domain| host.ends_with(domain));
             // Whoever owns a public name can point it at this machine.
-            is_named && (is_same_address || is_local_name(name) || !peer.address.is_some_and(is_private))
+            is_named
+                && (is_same_address || is_local_name(name) || !peer.address.is_some_and(is_private))
         }
     };
-    is_host && shown.port.zip(peer.port).is_none_or(|(shown, port)| shown == port)
+    is_host
+        && shown
+            .port
+            .zip(peer.port)
+            .is_none_or(|(shown, port)| shown == port)
 }
 
 fn is_local_name(name: &str) -> bool {
     let endings = [".localhost", ".local", ".internal", ".lan", ".home.arpa"];
-    !name.starts_with('*') && (!name.contains('.') || endings.iter().any(|ending| name.ends_with(ending)))
+    !name.starts_with('*')
+        && (!name.contains('.') || endings.iter().any(|ending| name.ends_with(ending)))
 }
 
 impl Display for Cover {
@@ -139,7 +174,11 @@ impl Display for Cover {
             Self::Tree(top) => write!(out, "change {} and what is in it", top.display()),
             Self::Reads(top) => write!(out, "read what is in {}", top.display()),
             Self::Replacement(path, _) => {
-                write!(out, "put it in the place of one file in {}", path.parent().unwrap_or(path).display())
+                write!(
+                    out,
+                    "put it in the place of one file in {}",
+                    path.parent().unwrap_or(path).display()
+                )
             }
             Self::Signals => out.write_str("send its signals"),
         }

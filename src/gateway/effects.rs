@@ -17,23 +17,50 @@ use crate::{scene, shell};
 
 impl Grant {
     /// `command` with all its effects.
-    pub fn of_command(command: &Command, warrant: &Arc<Warrant>, context: &Context, caller: &dyn Caller) -> Self {
-        Self::with_effects(command, catalogue::effects(command, &context.scene, caller), warrant, context)
+    pub fn of_command(
+        command: &Command,
+        warrant: &Arc<Warrant>,
+        context: &Context,
+        caller: &dyn Caller,
+    ) -> Self {
+        Self::with_effects(
+            command,
+            catalogue::effects(command, &context.scene, caller),
+            warrant,
+            context,
+        )
     }
 
-    fn with_effects(command: &Command, effects: Effects, warrant: &Arc<Warrant>, context: &Context) -> Self {
+    fn with_effects(
+        command: &Command,
+        effects: Effects,
+        warrant: &Arc<Warrant>,
+        context: &Context,
+    ) -> Self {
         let mut grant = Self::of_bare(command, warrant);
         if command.remote {
             return grant;
         }
-        let named = effects.destinations.into_iter().chain(effects.files.into_iter().flat_map(with_old_name));
-        let named = named.map(Cover::of).chain(effects.trees.into_iter().map(Cover::Tree));
+        let named = effects
+            .destinations
+            .into_iter()
+            .chain(effects.files.into_iter().flat_map(with_old_name));
+        let named = named
+            .map(Cover::of)
+            .chain(effects.trees.into_iter().map(Cover::Tree));
         grant.covers.extend(named.map(|cover| match cover {
             Cover::Tree(_) | Cover::Reads(_) => (cover, Lifts::Removals),
             _ => (cover, Lifts::Always),
         }));
-        grant.covers.extend(effects.needs.into_iter().map(|need| (Cover::of_need(need), Lifts::WhileRunning)));
-        grant.covers.extend(effects.signals.then_some((Cover::Signals, Lifts::Never)));
+        grant.covers.extend(
+            effects
+                .needs
+                .into_iter()
+                .map(|need| (Cover::of_need(need), Lifts::WhileRunning)),
+        );
+        grant
+            .covers
+            .extend(effects.signals.then_some((Cover::Signals, Lifts::Never)));
         grant.helpers = effects.helpers;
         // A rule on `find` is none on what that is told to run.
         if warrant.rule.as_ref().is_none_or(Rule::is_exact) {
@@ -45,42 +72,101 @@ impl Grant {
 
     /// What a rule that allows `command` brings: a grant for it, and for each command in it that the rule names too.
     pub fn by_rule(command: &Command, warrant: &Arc<Warrant>, context: &Context) -> Vec<Self> {
-        let Some(rule) = &warrant.rule else { return Vec::new() };
+        let Some(rule) = &warrant.rule else {
+            return Vec::new();
+        };
         if !rule.names_a_program() {
             return vec![Self::of_any(command, warrant, context)];
         }
         let is_written = |word: &OsString| {
-            command.argv.iter().any(|outer| memchr::memmem::find(outer.as_bytes(), word.as_bytes()).is_some())
+            command
+                .argv
+                .iter()
+                .any(|outer| memchr::memmem::find(outer.as_bytes(), word.as_bytes()).is_some())
         };
-        let is_named =
-            |inner: &Command| if rule.is_exact() { inner.argv.iter().all(is_written) } else { rule.mentions(inner) };
-        let inner = if rule.names_an_action() { commands_in(command, context) } else { Vec::new() };
+        let is_named = |inner: &Command| {
+            if rule.is_exact() {
+                inner.argv.iter().all(is_written)
+            } else {
+                rule.mentions(inner)
+            }
+        };
+        let inner = if rule.names_an_action() {
+            commands_in(command, context)
+        } else {
+            Vec::new()
+        };
         let commands = std::iter::once(command).chain(inner.iter().filter(|inner| is_named(inner)));
         // What a computed word stands for must meet the rules again at its exec.
-        let evident = commands.filter(|command| command.computed.is_empty() || command.stage == Stage::Check);
-        evident.map(|command| Self::within_rule(command, rule, warrant, context)).collect()
+        let evident =
+            commands.filter(|command| command.computed.is_empty() || command.stage == Stage::Check);
+        evident
+            .map(|command| Self::within_rule(command, rule, warrant, context))
+            .collect()
     }
 
     /// `shell` and `shell(*)` cover nothing, and leave all that a command names to its own calls.
     fn of_any(command: &Command, warrant: &Arc<Warrant>, context: &Context) -> Self {
-        let covers = Self::of_command(command, warrant, context, &Nobody { cwd: command.cwd.clone() }).covers;
-        Self { deferred: covers.into_iter().map(|(cover, _)| cover).collect(), ..Self::of_bare(command, warrant) }
+        let covers = Self::of_command(
+            command,
+            warrant,
+            context,
+            &Nobody {
+                cwd: command.cwd.clone(),
+            },
+        )
+        .covers;
+        Self {
+            deferred: covers.into_iter().map(|(cover, _)| cover).collect(),
+            ..Self::of_bare(command, warrant)
+        }
     }
 
     /// The agent chooses the words for a wildcard, the environment, the links and the workspace's settings. None of
     /// these may lead the grant to a further host, or to a further file outside the workspace.
-    fn within_rule(command: &Command, rule: &Rule, warrant: &Arc<Warrant>, context: &Context) -> Self {
+    fn within_rule(
+        command: &Command,
+        rule: &Rule,
+        warrant: &Arc<Warrant>,
+        context: &Context,
+    ) -> Self {
         let (scene, words) = (&context.scene, rule.words_for(command));
-        let effects = catalogue::effects(command, scene, &Nobody { cwd: command.cwd.clone() });
+        let effects = catalogue::effects(
+            command,
+            scene,
+            &Nobody {
+                cwd: command.cwd.clone(),
+            },
+        );
         // A remembered answer keeps to the hosts that its question showed.
         let has_old_remotes = effects.has_old_remotes && warrant.by == By::Rule;
         let mut grant = Self::with_effects(command, effects, warrant, context);
-        let base = if scene.in_workspace(&command.cwd) { &command.cwd } else { &scene.workspace };
-        let written: Vec<_> = words.iter().map(|word| scene::join_as_written(base, word.as_ref())).collect();
+        let base = if scene.in_workspace(&command.cwd) {
+            &command.cwd
+        } else {
+            &scene.workspace
+        };
+        let written: Vec<_> = words
+            .iter()
+            .map(|word| scene::join_as_written(base, word.as_ref()))
+            .collect();
         let fixed_hosts = std::cell::LazyCell::new(|| {
             let argv = command.argv.iter().take(1).chain(&words).cloned().collect();
-            let bare = Command { argv, cwd: "/".into(), program: command.program.clone(), ..Command::default() };
-            Self::of_command(&bare, warrant, context, &Nobody { cwd: bare.cwd.clone() }).covers
+            let bare = Command {
+                argv,
+                cwd: "/".into(),
+                program: command.program.clone(),
+                ..Command::default()
+            };
+            Self::of_command(
+                &bare,
+                warrant,
+                context,
+                &Nobody {
+                    cwd: bare.cwd.clone(),
+                },
+            )
+            .covers
         });
         for (cover, lifts) in std::mem::take(&mut grant.covers) {
             let is_need = lifts == Lifts::WhileRunning;
@@ -88,12 +174,17 @@ impl Grant {
                 (Some(host), _) => {
                     let is_fixed = rule.hosts.iter().any(|shown| shown.matches(host))
                         || has_old_remotes
-                        || fixed_hosts.iter().any(|(fixed, _)| *fixed == cover || fixed.includes(host));
+                        || fixed_hosts
+                            .iter()
+                            .any(|(fixed, _)| *fixed == cover || fixed.includes(host));
                     is_fixed.then_some(lifts)
                 }
-                (_, Some(path)) if is_need || written.iter().any(|word| word == path) => Some(lifts),
+                (_, Some(path)) if is_need || written.iter().any(|word| word == path) => {
+                    Some(lifts)
+                }
                 (_, Some(path)) => {
-                    let is_in_reach = written.iter().any(|word| path.starts_with(word)) || has_old_remotes;
+                    let is_in_reach =
+                        written.iter().any(|word| path.starts_with(word)) || has_old_remotes;
                     (is_in_reach || !is_outside(path, context)).then_some(Lifts::Never)
                 }
                 _ => Some(lifts),
@@ -109,17 +200,38 @@ impl Grant {
 
     /// The grant for the real exec of the command that this one foresaw. `None` if its computed words have turned out to
     /// name a host, or something outside the workspace, that the question did not show.
-    pub fn handed_to(&self, command: &Command, context: &Context, caller: &dyn Caller) -> Option<Self> {
-        let mut grant = Self { command: Some(command.clone()), ..self.clone() };
-        if self.command.as_ref().is_some_and(|shown| !shown.computed.is_empty()) {
+    pub fn handed_to(
+        &self,
+        command: &Command,
+        context: &Context,
+        caller: &dyn Caller,
+    ) -> Option<Self> {
+        let mut grant = Self {
+            command: Some(command.clone()),
+            ..self.clone()
+        };
+        if self
+            .command
+            .as_ref()
+            .is_some_and(|shown| !shown.computed.is_empty())
+        {
             for (cover, lifts) in Self::of_command(command, &self.warrant, context, caller).covers {
                 if self.covers.iter().any(|(shown, _)| *shown == cover) {
                     continue;
                 }
-                if cover.host().is_some() || cover.path().is_some_and(|path| is_outside(path, context)) {
+                if cover.host().is_some()
+                    || cover.path().is_some_and(|path| is_outside(path, context))
+                {
                     return None;
                 }
-                grant.covers.push((cover, if lifts == Lifts::Removals { lifts } else { Lifts::Never }));
+                grant.covers.push((
+                    cover,
+                    if lifts == Lifts::Removals {
+                        lifts
+                    } else {
+                        Lifts::Never
+                    },
+                ));
             }
         }
         grant.keep_needs_if(is_installed(command, context));
@@ -128,20 +240,32 @@ impl Grant {
 
     /// Unless `is_deserved`, what the command needs no longer includes credentials and the like.
     fn keep_needs_if(&mut self, is_deserved: bool) {
-        let needs = self.covers.iter_mut().filter(|(_, lifts)| *lifts == Lifts::WhileRunning && !is_deserved);
+        let needs = self
+            .covers
+            .iter_mut()
+            .filter(|(_, lifts)| *lifts == Lifts::WhileRunning && !is_deserved);
         needs.for_each(|(_, lifts)| *lifts = Lifts::Never);
     }
 }
 
 /// The commands that `command` carries.
 pub fn commands_in(command: &Command, context: &Context) -> Vec<Command> {
-    shell::unfold(command, &context.scene).iter().skip(1).filter_map(command_of).cloned().collect()
+    shell::unfold(command, &context.scene)
+        .iter()
+        .skip(1)
+        .filter_map(command_of)
+        .cloned()
+        .collect()
 }
 
 /// A move changes its old name too.
 fn with_old_name(request: Request) -> impl Iterator<Item = Request> {
     let old = match &request {
-        Request::Edit(Edit { op: Op::Rename, source: Some(source), .. }) => Some(Edit::removing(source.clone())),
+        Request::Edit(Edit {
+            op: Op::Rename,
+            source: Some(source),
+            ..
+        }) => Some(Edit::removing(source.clone())),
         _ => None,
     };
     std::iter::once(request).chain(old.map(Request::Edit))

@@ -28,14 +28,19 @@ impl Warrant {
 
     /// Whether it answers all that speaks against a request. `lifts` tells of a `confirm` that no question showed.
     fn answers(&self, findings: &[Finding], lifts: impl Fn(&Finding) -> bool) -> bool {
-        findings.iter().filter(|finding| finding.level > Level::Allow).all(|finding| {
-            // What a hook or a resolver objects to is no foreseeable effect of a command.
-            let is_foreseeable = inspect::is_guards_own(&finding.inspector);
-            let was_shown = |shown: &Finding| {
-                (&shown.inspector, &shown.id, shown.level) == (&finding.inspector, &finding.id, finding.level)
-            };
-            self.shown.iter().any(was_shown) || (is_foreseeable && (finding.level == Level::Ask || lifts(finding)))
-        })
+        findings
+            .iter()
+            .filter(|finding| finding.level > Level::Allow)
+            .all(|finding| {
+                // What a hook or a resolver objects to is no foreseeable effect of a command.
+                let is_foreseeable = inspect::is_guards_own(&finding.inspector);
+                let was_shown = |shown: &Finding| {
+                    (&shown.inspector, &shown.id, shown.level)
+                        == (&finding.inspector, &finding.id, finding.level)
+                };
+                self.shown.iter().any(was_shown)
+                    || (is_foreseeable && (finding.level == Level::Ask || lifts(finding)))
+            })
     }
 }
 
@@ -70,32 +75,53 @@ pub struct Claim<'a> {
 }
 
 pub fn command_of(request: &Request) -> Option<&Command> {
-    if let Request::Shell(command) = request { Some(command) } else { None }
+    if let Request::Shell(command) = request {
+        Some(command)
+    } else {
+        None
+    }
 }
 
 impl Grant {
     pub fn of_covers(covers: impl IntoIterator<Item = Cover>, warrant: &Arc<Warrant>) -> Self {
-        let covers = covers.into_iter().map(|cover| (cover, Lifts::Never)).collect();
-        Self { warrant: warrant.clone(), command: None, covers, deferred: Vec::new(), helpers: Vec::new() }
+        let covers = covers
+            .into_iter()
+            .map(|cover| (cover, Lifts::Never))
+            .collect();
+        Self {
+            warrant: warrant.clone(),
+            command: None,
+            covers,
+            deferred: Vec::new(),
+            helpers: Vec::new(),
+        }
     }
 
     /// `command` alone, without its effects.
     pub fn of_bare(command: &Command, warrant: &Arc<Warrant>) -> Self {
-        Self { command: Some(command.clone()), ..Self::of_covers([], warrant) }
+        Self {
+            command: Some(command.clone()),
+            ..Self::of_covers([], warrant)
+        }
     }
 
     pub fn is_for(&self, command: &Command) -> bool {
-        self.command.as_ref().is_some_and(|own| is_same(own, command))
+        self.command
+            .as_ref()
+            .is_some_and(|own| is_same(own, command))
     }
 
     pub fn is_running(&self) -> bool {
-        self.command.as_ref().is_some_and(|command| command.stage != Stage::Foreseen)
+        self.command
+            .as_ref()
+            .is_some_and(|command| command.stage != Stage::Foreseen)
     }
 
     /// Roughly the memory that it takes.
     pub fn bytes(&self) -> usize {
         let words = self.command.iter().flat_map(|command| &command.argv);
-        words.map(|word| word.len() + 32).sum::<usize>() + 256 * (1 + self.covers.len() + self.deferred.len())
+        words.map(|word| word.len() + 32).sum::<usize>()
+            + 256 * (1 + self.covers.len() + self.deferred.len())
     }
 
     /// Whether it allows `claim`. `below` holds the processes from the caller up to, but without, the grant's holder;
@@ -107,16 +133,26 @@ impl Grant {
         let Request::Shell(command) = claim.part else {
             // A script need not run the command that a rule allows, and must not borrow its effects. `kill` has no exec.
             let is_dormant = self.warrant.rule.is_some() && !self.is_running() && below.is_some();
-            let mut covers = self.covers.iter().filter(|(cover, _)| !is_dormant || *cover == Cover::Signals);
+            let mut covers = self
+                .covers
+                .iter()
+                .filter(|(cover, _)| !is_dormant || *cover == Cover::Signals);
             return covers.any(|(cover, lifts)| self.extends_to(claim, cover, *lifts));
         };
         if self.is_for(command) {
-            let spells_out =
-                |finding: &Finding, rule: &Rule| rule.is_exact() || rule.spells_out(claim.part, &finding.spelled_by);
-            let lifts = |finding: &Finding| self.warrant.rule.as_ref().is_some_and(|rule| spells_out(finding, rule));
+            let spells_out = |finding: &Finding, rule: &Rule| {
+                rule.is_exact() || rule.spells_out(claim.part, &finding.spelled_by)
+            };
+            let lifts = |finding: &Finding| {
+                self.warrant
+                    .rule
+                    .as_ref()
+                    .is_some_and(|rule| spells_out(finding, rule))
+            };
             return self.warrant.answers(claim.findings, lifts);
         }
-        below.is_some_and(|below| self.is_own_step(command, below)) && self.warrant.answers(claim.findings, |_| false)
+        below.is_some_and(|below| self.is_own_step(command, below))
+            && self.warrant.answers(claim.findings, |_| false)
     }
 
     /// Whether `claim`, which its command names, can wait for its own call.
@@ -137,21 +173,31 @@ impl Grant {
         let replants = || cover.is_removal() && !super::cover::is_removal(claim.part);
         cover.includes(claim.part)
             && (lifts || !claim.is_held || self.command.is_none())
-            && !(claim.findings.iter().any(|finding| finding.level >= Level::Confirm) && replants())
+            && !(claim
+                .findings
+                .iter()
+                .any(|finding| finding.level >= Level::Confirm)
+                && replants())
             && self.warrant.answers(claim.findings, |_| lifts)
     }
 
     /// `git push` runs `git-remote-https` and `ssh`. What a hook or an install script runs is no step of its own.
     fn is_own_step(&self, command: &Command, below: &[Process]) -> bool {
-        let Some(shown) = self.command.as_ref().filter(|_| self.is_running()) else { return false };
+        let Some(shown) = self.command.as_ref().filter(|_| self.is_running()) else {
+            return false;
+        };
         let is_kin = |name: &str| {
-            name.strip_prefix(&shown.program).is_some_and(|rest| rest.is_empty() || rest.starts_with(['-', ' ']))
+            name.strip_prefix(&shown.program)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with(['-', ' ']))
         };
         let is_helper = |name: &str| self.helpers.iter().any(|helper| helper == name);
-        let is_direct =
-            !below.is_empty() && below.iter().all(|process| is_kin(&process.name) || is_helper(&process.name));
+        let is_direct = !below.is_empty()
+            && below
+                .iter()
+                .all(|process| is_kin(&process.name) || is_helper(&process.name));
         // `xargs` and `env` run whatever they are told to, themselves included.
-        let is_step = is_kin(&command.program) && command.stage == Stage::Exec && is_direct && !shown.carrier;
+        let is_step =
+            is_kin(&command.program) && command.stage == Stage::Exec && is_direct && !shown.carrier;
         is_step || is_helper(&command.program)
     }
 }

@@ -67,13 +67,20 @@ struct Refusal {
 impl Ledger {
     /// Gives `grants` to the first process of `lineage`, and so to its descendants: at once, or when its `exec` succeeds.
     pub fn grant(&self, lineage: &[Process], exec: Option<&Command>, grants: Vec<Arc<Grant>>) {
-        let Some(process) = lineage.first() else { return };
+        let Some(process) = lineage.first() else {
+            return;
+        };
         let mut holders = self.holders.write();
         if holders.by_pid.len() > 2 * holders.survivors + 8 {
-            holders.by_pid.retain(|pid, _| kill(Pid::from_raw(*pid as i32), None) != Err(Errno::ESRCH));
+            holders
+                .by_pid
+                .retain(|pid, _| kill(Pid::from_raw(*pid as i32), None) != Err(Errno::ESRCH));
             holders.survivors = holders.by_pid.len();
         }
-        let fresh = || Holder { started: process.started, ..Holder::default() };
+        let fresh = || Holder {
+            started: process.started,
+            ..Holder::default()
+        };
         let holder = holders.by_pid.entry(process.pid).or_insert_with(fresh);
         if holder.started != process.started {
             *holder = fresh();
@@ -81,7 +88,14 @@ impl Ledger {
         if exec.is_some() && holder.exec.as_ref() != exec {
             (holder.exec, holder.promised) = (exec.cloned(), Vec::new());
         }
-        add(if exec.is_some() { &mut holder.promised } else { &mut holder.grants }, grants);
+        add(
+            if exec.is_some() {
+                &mut holder.promised
+            } else {
+                &mut holder.grants
+            },
+            grants,
+        );
     }
 
     /// The caller's `exec` has succeeded.
@@ -112,21 +126,43 @@ impl Ledger {
         let lineage = lineage();
         let holders = self.holders.read();
         lineage.iter().enumerate().find_map(|(depth, process)| {
-            let holder = holders.by_pid.get(&process.pid).filter(|holder| holder.started == process.started)?;
-            let promised = if depth == 0 && holder.exec.as_ref() == exec { &holder.promised[..] } else { &[] };
-            holder.grants.iter().chain(promised).rev().find(|grant| applies(grant, &lineage[..depth])).cloned()
+            let holder = holders
+                .by_pid
+                .get(&process.pid)
+                .filter(|holder| holder.started == process.started)?;
+            let promised = if depth == 0 && holder.exec.as_ref() == exec {
+                &holder.promised[..]
+            } else {
+                &[]
+            };
+            holder
+                .grants
+                .iter()
+                .chain(promised)
+                .rev()
+                .find(|grant| applies(grant, &lineage[..depth]))
+                .cloned()
         })
     }
 
     /// Notes a "no". For a moment it answers, for the whole run, whatever would ask the same again.
     pub fn refuse(&self, subjects: &[Request], reason: String, caller: &dyn Caller, scene: &Scene) {
-        let covers = subjects.iter().flat_map(|subject| changes_of(subject, caller, scene)).map(Cover::of).collect();
+        let covers = subjects
+            .iter()
+            .flat_map(|subject| changes_of(subject, caller, scene))
+            .map(Cover::of)
+            .collect();
         let mut refusals = self.refusals.lock();
         refusals.retain(|refusal| refusal.at.elapsed() < RETRY_WINDOW);
         if refusals.len() == MOST_REFUSALS {
             refusals.pop_front();
         }
-        refusals.push_back(Refusal { at: Instant::now(), subjects: subjects.to_vec(), covers, reason });
+        refusals.push_back(Refusal {
+            at: Instant::now(),
+            subjects: subjects.to_vec(),
+            covers,
+            reason,
+        });
     }
 
     /// The reason of a recent refusal of which `part` is a retry, or another way to the same end.
@@ -139,14 +175,18 @@ impl Ledger {
             (Request::Shell(shown), Request::Shell(command)) => is_same(shown, command),
             (Request::Edit(shown), Request::Edit(edit)) => {
                 let (shown, path) = (&shown.file.path, &edit.file.path);
-                shown.parent() == path.parent() && (stand_in::is_anonymous(shown) || stand_in::is_anonymous(path))
+                shown.parent() == path.parent()
+                    && (stand_in::is_anonymous(shown) || stand_in::is_anonymous(path))
             }
             _ => false,
         };
         let refusals = self.refusals.lock();
         let refusal = refusals.iter().filter(is_recent).find(|refusal| {
             refusal.subjects.iter().any(is_retry)
-                || refusal.covers.iter().any(|cover| ends.iter().any(|end| cover.includes(end)))
+                || refusal
+                    .covers
+                    .iter()
+                    .any(|cover| ends.iter().any(|end| cover.includes(end)))
         });
         refusal.map(|refusal| refusal.reason.clone())
     }
@@ -156,12 +196,27 @@ impl Ledger {
 fn changes_of(request: &Request, caller: &dyn Caller, scene: &Scene) -> Vec<Request> {
     let command = match request {
         Request::Shell(command) => command,
-        Request::Edit(edit) => return vec![Request::Edit(Edit { content: None, ..edit.clone() })],
+        Request::Edit(edit) => {
+            return vec![Request::Edit(Edit {
+                content: None,
+                ..edit.clone()
+            })];
+        }
         _ => return vec![request.clone()],
     };
     let effects = catalogue::effects(command, scene, caller);
-    let trees = effects.trees.into_iter().map(|tree| Request::Edit(Edit::new(Op::Rmdir, File::at(tree))));
+    let trees = effects
+        .trees
+        .into_iter()
+        .map(|tree| Request::Edit(Edit::new(Op::Rmdir, File::at(tree))));
     // Many commands have the whole workspace for their tree, and are no fallback for one another.
-    let is_change = |file: &Request| matches!(file, Request::Edit(_)) && path_of(file) != Some(&scene.workspace);
-    effects.files.into_iter().chain(trees).filter(is_change).collect()
+    let is_change = |file: &Request| {
+        matches!(file, Request::Edit(_)) && path_of(file) != Some(&scene.workspace)
+    };
+    effects
+        .files
+        .into_iter()
+        .chain(trees)
+        .filter(is_change)
+        .collect()
 }

@@ -49,7 +49,11 @@ pub struct Gateway {
 
 impl Gateway {
     /// `extra` inspectors join the built-in ones.
-    pub fn new(context: &Context, extra: Vec<Arc<dyn Inspector>>, classifier: Option<Classifier>) -> Self {
+    pub fn new(
+        context: &Context,
+        extra: Vec<Arc<dyn Inspector>>,
+        classifier: Option<Classifier>,
+    ) -> Self {
         let inspectors = [inspect::built_in(context), extra].concat();
         Self {
             context: context.clone(),
@@ -69,16 +73,36 @@ impl Gateway {
     }
 
     /// Judges a request that is waiting for an answer once more, without troubling hooks or the adversary again.
-    pub fn judge_again(&self, request: &Request, earlier: &Verdict, caller: &dyn Caller) -> Verdict {
+    pub fn judge_again(
+        &self,
+        request: &Request,
+        earlier: &Verdict,
+        caller: &dyn Caller,
+    ) -> Verdict {
         let is_kept = |finding: &&Finding| {
-            finding.inspector == OWN_FINDINGS || self.of_requests.has(&finding.inspector, request.tool())
+            finding.inspector == OWN_FINDINGS
+                || self.of_requests.has(&finding.inspector, request.tool())
         };
-        Trial::new(self, caller).run(request, Some(earlier.findings.iter().filter(is_kept).cloned().collect()))
+        Trial::new(self, caller).run(
+            request,
+            Some(earlier.findings.iter().filter(is_kept).cloned().collect()),
+        )
     }
 
     /// The verdict for an allowed request that guard's own `finding` escalates, such as a change that cannot be undone.
-    pub fn judge_finding(&self, request: &Request, finding: Finding, caller: &dyn Caller) -> Verdict {
-        Trial::new(self, caller).run(request, Some(vec![Finding { inspector: OWN_FINDINGS.into(), ..finding }]))
+    pub fn judge_finding(
+        &self,
+        request: &Request,
+        finding: Finding,
+        caller: &dyn Caller,
+    ) -> Verdict {
+        Trial::new(self, caller).run(
+            request,
+            Some(vec![Finding {
+                inspector: OWN_FINDINGS.into(),
+                ..finding
+            }]),
+        )
     }
 
     /// An allowed exec has succeeded, so what a rule or an answer granted with it begins to hold.

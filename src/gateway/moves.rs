@@ -19,9 +19,12 @@ impl Trial<'_> {
         let Some(source) = &edit.source else { return };
         self.weigh_read(source, &edit.file.path);
         let old_name = match edit.op {
-            Op::Exchange => {
-                Edit { op: Op::Exchange, file: source.clone(), source: Some(edit.file.clone()), content: None }
-            }
+            Op::Exchange => Edit {
+                op: Op::Exchange,
+                file: source.clone(),
+                source: Some(edit.file.clone()),
+                content: None,
+            },
             // The file can be changed through its new name from then on.
             Op::Link => Edit::new(Op::Write, source.clone()),
             _ => Edit::removing(source.clone()),
@@ -39,18 +42,35 @@ impl Trial<'_> {
     fn weigh_read(&mut self, source: &File, target: &Path) {
         let (gateway, policy) = (self.gateway, &self.gateway.context.policy);
         let before = Request::Read(source.clone());
-        let new_name = || Request::Read(File { path: target.to_owned(), found: source.found });
+        let new_name = || {
+            Request::Read(File {
+                path: target.to_owned(),
+                found: source.found,
+            })
+        };
         let is_opened = |read| {
             policy.allow.find(&read).is_some()
-                || policy.answers.approval(&read, &gateway.context.scene, |_| true).is_some()
+                || policy
+                    .answers
+                    .approval(&read, &gateway.context.scene, |_| true)
+                    .is_some()
         };
-        if policy.watch_reads && gateway.context.places.uncovers_credential(source, target, || is_opened(new_name())) {
+        if policy.watch_reads
+            && gateway
+                .context
+                .places
+                .uncovers_credential(source, target, || is_opened(new_name()))
+        {
             return self.weigh(&before, self.inspect(&before));
         }
         let findings = gateway.of_resolvers.inspect(&before, self.caller);
         let hold = |read: &Request| {
             (
-                policy.deny.find(read).is_some() || policy.answers.refusal(read, &gateway.context.scene).is_some(),
+                policy.deny.find(read).is_some()
+                    || policy
+                        .answers
+                        .refusal(read, &gateway.context.scene)
+                        .is_some(),
                 policy.ask.find(read).is_some(),
             )
         };
@@ -60,7 +80,8 @@ impl Trial<'_> {
         }
         let after = new_name();
         if hold(&after) < held
-            || (!findings.is_empty() && gateway.of_resolvers.inspect(&after, self.caller) != findings)
+            || (!findings.is_empty()
+                && gateway.of_resolvers.inspect(&after, self.caller) != findings)
         {
             self.weigh(&before, findings);
         }
@@ -70,16 +91,27 @@ impl Trial<'_> {
         if directory.kind() != Some(Kind::Directory) {
             return;
         }
-        for (count, entry) in walkdir::WalkDir::new(&directory.path).min_depth(1).into_iter().enumerate() {
+        for (count, entry) in walkdir::WalkDir::new(&directory.path)
+            .min_depth(1)
+            .into_iter()
+            .enumerate()
+        {
             if self.verdict.decision == Decision::Deny {
                 return;
             }
             if count == MOST_ENTRIES || self.verdict.subjects.len() > MOST_SUBJECTS {
-                return self.weigh_unseen(edit, "moves a directory with more entries than guard can judge");
+                return self.weigh_unseen(
+                    edit,
+                    "moves a directory with more entries than guard can judge",
+                );
             }
             let old = match entry {
                 Ok(entry) => File::at(entry.into_path()),
-                Err(error) if error.io_error().is_some_and(|error| error.kind() == std::io::ErrorKind::NotFound) => {
+                Err(error)
+                    if error
+                        .io_error()
+                        .is_some_and(|error| error.kind() == std::io::ErrorKind::NotFound) =>
+                {
                     continue;
                 }
                 Err(_) => {
@@ -92,7 +124,10 @@ impl Trial<'_> {
             self.weigh_entry(Edit::removing(old.clone()));
             self.weigh_entry(Edit {
                 op: Op::Rename,
-                file: File { path: new, found: None },
+                file: File {
+                    path: new,
+                    found: None,
+                },
                 source: Some(old),
                 content: None,
             });
@@ -105,7 +140,12 @@ impl Trial<'_> {
         let ruling = self.rule_on(&part, &findings);
         // That an entry lies outside the workspace, say, adds nothing to a question about its directory.
         let is_said = |finding: &Finding| {
-            finding.level == Level::Allow || self.verdict.findings.iter().any(|known| known.id == finding.id)
+            finding.level == Level::Allow
+                || self
+                    .verdict
+                    .findings
+                    .iter()
+                    .any(|known| known.id == finding.id)
         };
         let is_news = ruling.decision > self.verdict.decision
             || (ruling.decision > Decision::Allow && !findings.iter().all(is_said))
@@ -126,7 +166,10 @@ impl Trial<'_> {
 
     /// What guard has not seen may be under a deny rule, so nothing can allow it.
     fn weigh_unseen(&mut self, edit: &Edit, reason: &'static str) {
-        let finding = Finding { inspector: "edit".into(), ..Finding::new(Level::Deny, "move.unseen", reason) };
+        let finding = Finding {
+            inspector: "edit".into(),
+            ..Finding::new(Level::Deny, "move.unseen", reason)
+        };
         self.weigh(&Request::Edit(edit.clone()), vec![finding]);
     }
 }

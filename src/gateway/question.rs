@@ -62,58 +62,96 @@ impl Gateway {
         let verdict = self.about_targets(verdict, caller);
         let mut said: FxHashSet<_> = verdict.subjects.iter().map(Request::to_string).collect();
         let grants = self.grants_for(&verdict, caller);
-        let covers = grants.iter().flat_map(|grant| &grant.covers).map(|(cover, _)| cover.to_string());
+        let covers = grants
+            .iter()
+            .flat_map(|grant| &grant.covers)
+            .map(|(cover, _)| cover.to_string());
         let covers = covers.filter(|text| said.insert(text.clone())).collect();
-        Question { request: request.clone(), scopes: self.scopes(&verdict, caller), verdict, covers }
+        Question {
+            request: request.clone(),
+            scopes: self.scopes(&verdict, caller),
+            verdict,
+            covers,
+        }
     }
 
     /// Puts the file that is being saved in the place of its temporary file, so that one question settles both.
     pub(super) fn about_targets(&self, verdict: &Verdict, caller: &dyn Caller) -> Verdict {
         let mut verdict = verdict.clone();
         for subject in &mut verdict.subjects {
-            let Some(target) = stand_in::target_of(subject, caller, &self.context.scene) else { continue };
+            let Some(target) = stand_in::target_of(subject, caller, &self.context.scene) else {
+                continue;
+            };
             let mut trial = Trial::new(self, caller);
             trial.weigh(&target, trial.inspect(&target));
             if trial.verdict.asked {
                 *subject = target;
-                trial.verdict.findings.retain(|finding| verdict.findings.iter().all(|known| known.id != finding.id));
-                if trial.verdict.findings.iter().any(|finding| finding.level == Level::Confirm) {
+                trial
+                    .verdict
+                    .findings
+                    .retain(|finding| verdict.findings.iter().all(|known| known.id != finding.id));
+                if trial
+                    .verdict
+                    .findings
+                    .iter()
+                    .any(|finding| finding.level == Level::Confirm)
+                {
                     verdict.reason = trial.verdict.reason;
                 }
                 verdict.findings.splice(..0, trial.verdict.findings);
             }
         }
-        verdict.subjects.dedup_by(|one, other| one.to_string() == other.to_string());
+        verdict
+            .subjects
+            .dedup_by(|one, other| one.to_string() == other.to_string());
         verdict
     }
 
     /// What a yes would grant.
     fn grants_for(&self, verdict: &Verdict, caller: &dyn Caller) -> Vec<Grant> {
         let shown = verdict.findings.clone();
-        let warrant = Arc::new(Warrant { by: By::Answer, reason: APPROVAL_COVERS_IT.into(), rule: None, shown });
+        let warrant = Arc::new(Warrant {
+            by: By::Answer,
+            reason: APPROVAL_COVERS_IT.into(),
+            rule: None,
+            shown,
+        });
         let mut grants = Vec::new();
         for subject in &verdict.subjects {
             if let Request::Shell(command) = subject {
                 let inner = commands_in(command, &self.context);
                 // First, so that an inner command's own grant, with its effects, is found before this one.
-                grants.splice(..0, inner.iter().map(|inner| Grant::of_bare(inner, &warrant)));
+                grants.splice(
+                    ..0,
+                    inner.iter().map(|inner| Grant::of_bare(inner, &warrant)),
+                );
                 grants.push(Grant::of_command(command, &warrant, &self.context, caller));
                 continue;
             }
             let replacement = match subject {
-                Request::Edit(edit) if edit.op == Op::Create && stand_in::is_anonymous(&edit.file.path) => {
+                Request::Edit(edit)
+                    if edit.op == Op::Create && stand_in::is_anonymous(&edit.file.path) =>
+                {
                     Some(Cover::Replacement(edit.file.path.clone(), Arc::default()))
                 }
                 _ => None,
             };
-            grants.push(Grant::of_covers(std::iter::once(Cover::of(subject.clone())).chain(replacement), &warrant));
+            grants.push(Grant::of_covers(
+                std::iter::once(Cover::of(subject.clone())).chain(replacement),
+                &warrant,
+            ));
         }
         grants
     }
 
     /// Lets `answer` cover what the question showed, and stores it for as long as it holds. An error means that it
     /// could not be saved; it still holds for this run.
-    pub fn learn(&self, question: &Question, answer: &Answer, caller: &dyn Caller) -> anyhow::Result<()> {
+    pub fn learn(
+        &self,
+        question: &Question,
+        answer: &Answer,
+        caller: &dyn Caller,
+    ) -> anyhow::Result<()> {
         let (answers, scene) = (&self.context.policy.answers, &self.context.scene);
         if answer.allow {
             self.approve(question, caller);
@@ -123,9 +161,13 @@ impl Gateway {
                 (None, By::User) => "the user has just refused this".into(),
                 (None, _) => "the question about this has just gone unanswered".into(),
             };
-            self.ledger.refuse(&question.verdict.subjects, reason, caller, scene);
+            self.ledger
+                .refuse(&question.verdict.subjects, reason, caller, scene);
         }
-        let rules = question.scopes.get(answer.scope).map_or(&[][..], |scope| &scope.rules);
+        let rules = question
+            .scopes
+            .get(answer.scope)
+            .map_or(&[][..], |scope| &scope.rules);
         match answer.lifetime {
             Lifetime::Once => {}
             Lifetime::Run => answers.keep_for_run(answer.allow, rules, answer.message.as_deref()),
@@ -139,9 +181,17 @@ impl Gateway {
         // While the question waited, the agent may have pointed a remote or a link elsewhere.
         let subjects = question.verdict.subjects.iter().map(Request::to_string);
         let shown: FxHashSet<_> = subjects.chain(question.covers.iter().cloned()).collect();
-        grants.iter_mut().for_each(|grant| grant.covers.retain(|(cover, _)| shown.contains(&cover.to_string())));
+        grants.iter_mut().for_each(|grant| {
+            grant
+                .covers
+                .retain(|(cover, _)| shown.contains(&cover.to_string()))
+        });
         let exec = command_of(&question.request);
-        self.ledger.grant(&caller.lineage(), exec, grants.into_iter().map(Arc::new).collect());
+        self.ledger.grant(
+            &caller.lineage(),
+            exec,
+            grants.into_iter().map(Arc::new).collect(),
+        );
         if exec.is_some() {
             // Now that the whole is allowed, the parts that rules allow get their grants too.
             self.judge_again(&question.request, &question.verdict, caller);

@@ -28,14 +28,24 @@ impl Gateway {
         let policy = &self.context.policy;
         let is_final = |subject: &Request| {
             policy.ask.find(subject).is_some()
-                || policy.answers.refusal(subject, &self.context.scene).is_some()
+                || policy
+                    .answers
+                    .refusal(subject, &self.context.scene)
+                    .is_some()
                 || (self.mode() == Mode::Plan && !matches!(subject, Request::Read(_)))
         };
-        if !(verdict.asked || matches!(verdict.by, By::Mode | By::Answer)) || verdict.subjects.iter().any(is_final) {
+        if !(verdict.asked || matches!(verdict.by, By::Mode | By::Answer))
+            || verdict.subjects.iter().any(is_final)
+        {
             return Vec::new();
         }
-        let caller = Nobody { cwd: self.context.scene.cwd.clone() };
-        let narrowest = self.scopes(&self.about_targets(verdict, &caller), &caller).swap_remove(0).rules;
+        let caller = Nobody {
+            cwd: self.context.scene.cwd.clone(),
+        };
+        let narrowest = self
+            .scopes(&self.about_targets(verdict, &caller), &caller)
+            .swap_remove(0)
+            .rules;
         let with_hosts = |mut rule: Rule| {
             let hosts = std::mem::take(&mut rule.hosts);
             std::iter::once(rule).chain(hosts)
@@ -47,35 +57,60 @@ impl Gateway {
         let scene = &self.context.scene;
         // A rule on a command covers the destinations that it names, and a "never" to `git push` is none to its host.
         let commands = verdict.subjects.iter().filter_map(command_of);
-        let implied: Vec<_> = commands.flat_map(|command| catalogue::destinations(command, scene, caller)).collect();
-        let subjects = verdict.subjects.iter().filter(|subject| !implied.contains(subject));
+        let implied: Vec<_> = commands
+            .flat_map(|command| catalogue::destinations(command, scene, caller))
+            .collect();
+        let subjects = verdict
+            .subjects
+            .iter()
+            .filter(|subject| !implied.contains(subject));
         let ladders: Vec<_> = subjects
             .map(|subject| {
                 // A wider rule that does not spell the thing out would be stored, and the question would come again.
-                let wider = wider(subject, scene)
-                    .into_iter()
-                    .filter(|(_, rule)| rule.matches(subject) && lifts(rule, subject, &verdict.findings));
+                let wider = wider(subject, scene).into_iter().filter(|(_, rule)| {
+                    rule.matches(subject) && lifts(rule, subject, &verdict.findings)
+                });
                 let ladder = std::iter::once(narrowest(subject, scene)).chain(wider);
-                ladder.map(|(label, rule)| (label, self.with_hosts(rule, subject, caller))).collect::<Vec<_>>()
+                ladder
+                    .map(|(label, rule)| (label, self.with_hosts(rule, subject, caller)))
+                    .collect::<Vec<_>>()
             })
             .collect();
         let height = ladders.iter().map(Vec::len).max().unwrap_or(1);
         (0..height)
-            .map(|rung| scope_of(ladders.iter().filter_map(|ladder| ladder.get(rung).or(ladder.last()))))
+            .map(|rung| {
+                scope_of(
+                    ladders
+                        .iter()
+                        .filter_map(|ladder| ladder.get(rung).or(ladder.last())),
+                )
+            })
             .collect()
     }
 
     /// Gives the rule for a command the hosts that a yes covers now, and that the rule by itself would not.
     fn with_hosts(&self, mut rule: Rule, subject: &Request, caller: &dyn Caller) -> Rule {
-        let Some(command) = command_of(subject) else { return rule };
-        let warrant = Warrant { by: By::Answer, reason: String::new(), rule: Some(rule.clone()), shown: Vec::new() };
+        let Some(command) = command_of(subject) else {
+            return rule;
+        };
+        let warrant = Warrant {
+            by: By::Answer,
+            reason: String::new(),
+            rule: Some(rule.clone()),
+            shown: Vec::new(),
+        };
         let (warrant, context) = (Arc::new(warrant), &self.context);
-        let own: Vec<_> =
-            Grant::by_rule(command, &warrant, context).into_iter().flat_map(|grant| grant.covers).collect();
+        let own: Vec<_> = Grant::by_rule(command, &warrant, context)
+            .into_iter()
+            .flat_map(|grant| grant.covers)
+            .collect();
         for (cover, _) in Grant::of_command(command, &warrant, context, caller).covers {
-            let host = cover.host().filter(|_| own.iter().all(|(known, _)| *known != cover));
+            let host = cover
+                .host()
+                .filter(|_| own.iter().all(|(known, _)| *known != cover));
             let host = host.map(|host| Rule::exactly(host, &context.scene));
-            rule.hosts.extend(host.filter(|host| !rule.hosts.contains(host)));
+            rule.hosts
+                .extend(host.filter(|host| !rule.hosts.contains(host)));
         }
         rule
     }
@@ -91,13 +126,19 @@ fn scope_of<'a>(choices: impl Iterator<Item = &'a Choice>) -> Scope {
             rules.push(rule.clone());
         }
     }
-    Scope { label: labels.join(" and "), rules }
+    Scope {
+        label: labels.join(" and "),
+        rules,
+    }
 }
 
 fn narrowest(subject: &Request, scene: &Scene) -> Choice {
     let label = match subject {
         Request::Edit(edit) if is_whole_tree(edit) => {
-            return ("this directory", Rule::under(subject.tool(), &edit.file.path, scene));
+            return (
+                "this directory",
+                Rule::under(subject.tool(), &edit.file.path, scene),
+            );
         }
         Request::Shell(_) => "this command",
         Request::Edit(_) | Request::Read(_) => "this file",
@@ -111,31 +152,48 @@ fn narrowest(subject: &Request, scene: &Scene) -> Choice {
 
 fn wider(subject: &Request, scene: &Scene) -> Vec<Choice> {
     match subject {
-        Request::Shell(command) => {
-            [("this subcommand, with any arguments", 1), ("this program, with any arguments", 0)]
-                .into_iter()
-                .filter_map(|(label, words)| Some((label, Rule::starting_like(command, words, scene)?)))
-                .collect()
-        }
+        Request::Shell(command) => [
+            ("this subcommand, with any arguments", 1),
+            ("this program, with any arguments", 0),
+        ]
+        .into_iter()
+        .filter_map(|(label, words)| Some((label, Rule::starting_like(command, words, scene)?)))
+        .collect(),
         Request::Edit(Edit { file, .. }) | Request::Read(file) => {
             let is_modest = |directory: &&std::path::Path| {
-                directory.parent().is_some() && !scene.home.as_ref().is_some_and(|home| home.starts_with(directory))
+                directory.parent().is_some()
+                    && !scene
+                        .home
+                        .as_ref()
+                        .is_some_and(|home| home.starts_with(directory))
             };
             let directory = file.path.parent().filter(is_modest);
             directory
-                .map(|directory| ("its directory", Rule::under(subject.tool(), directory, scene)))
+                .map(|directory| {
+                    (
+                        "its directory",
+                        Rule::under(subject.tool(), directory, scene),
+                    )
+                })
                 .into_iter()
                 .collect()
         }
         Request::Egress(Destination::Internet(peer)) => {
-            let any_port = Request::Egress(Destination::Internet(Peer { port: None, ..peer.clone() }));
-            let host = peer.port.map(|_| ("this host", Rule::exactly(&any_port, scene)));
+            let any_port = Request::Egress(Destination::Internet(Peer {
+                port: None,
+                ..peer.clone()
+            }));
+            let host = peer
+                .port
+                .map(|_| ("this host", Rule::exactly(&any_port, scene)));
             let domain = peer
                 .host
                 .as_deref()
                 .and_then(domain_of)
                 .and_then(|domain| Rule::parse(&format!("egress(*.{domain})"), scene).ok());
-            host.into_iter().chain(domain.map(|rule| ("its domain", rule))).collect()
+            host.into_iter()
+                .chain(domain.map(|rule| ("its domain", rule)))
+                .collect()
         }
         Request::Egress(_) | Request::Signal(_) => Vec::new(),
     }

@@ -70,7 +70,9 @@ impl<'a> Trial<'a> {
 
     fn inspect_whole(&self, request: &Request, known: Option<Vec<Finding>>) -> Vec<Finding> {
         let mut findings = self.inspect(request);
-        findings.append(&mut known.unwrap_or_else(|| self.gateway.of_requests.inspect(request, self.caller)));
+        findings.append(
+            &mut known.unwrap_or_else(|| self.gateway.of_requests.inspect(request, self.caller)),
+        );
         findings
     }
 
@@ -117,14 +119,22 @@ impl<'a> Trial<'a> {
         }
         let mut last_local = None;
         for (position, part) in parts.iter().enumerate() {
-            let mut findings = if position == 0 { self.inspect_whole(part, known.take()) } else { self.inspect(part) };
+            let mut findings = if position == 0 {
+                self.inspect_whole(part, known.take())
+            } else {
+                self.inspect(part)
+            };
             let Request::Shell(inner) = part else {
                 self.weigh(part, findings);
                 continue;
             };
             self.verdict.is_carrier |= position == 0 && inner.carrier;
             let is_frame = position == 0 && command.stage == Stage::Check;
-            self.is_launched = self.gateway.launched.get().is_some_and(|all| all.iter().any(|own| is_same(own, inner)));
+            self.is_launched = self
+                .gateway
+                .launched
+                .get()
+                .is_some_and(|all| all.iter().any(|own| is_same(own, inner)));
             if is_frame || inner.carrier || self.is_launched {
                 findings.retain(|finding| finding.class.is_none());
             }
@@ -132,11 +142,20 @@ impl<'a> Trial<'a> {
             if !is_frame || !findings.is_empty() {
                 let ruling = self.rule_on(part, &findings);
                 // What runs elsewhere is asked about, and remembered, as the command that takes it there.
-                self.record(last_local.filter(|_| inner.remote).unwrap_or(part), ruling, findings);
+                self.record(
+                    last_local.filter(|_| inner.remote).unwrap_or(part),
+                    ruling,
+                    findings,
+                );
             }
             if !inner.remote {
                 last_local = Some(part);
-                self.acting = self.earned.iter().filter(|grant| grant.is_for(inner)).cloned().collect();
+                self.acting = self
+                    .earned
+                    .iter()
+                    .filter(|grant| grant.is_for(inner))
+                    .cloned()
+                    .collect();
                 self.weigh_named(inner, command.stage);
                 self.acting.clear();
             }
@@ -161,16 +180,39 @@ impl<'a> Trial<'a> {
     }
 
     fn conclude(mut self, request: &Request) -> Verdict {
-        let Verdict { decision, by, asked, .. } = self.verdict;
-        self.earned.retain(|grant| grant.warrant.rule.as_ref().is_none_or(Rule::names_a_program));
+        let Verdict {
+            decision,
+            by,
+            asked,
+            ..
+        } = self.verdict;
+        self.earned.retain(|grant| {
+            grant
+                .warrant
+                .rule
+                .as_ref()
+                .is_none_or(Rule::names_a_program)
+        });
         if decision == Decision::Allow && !self.earned.is_empty() {
             let earned = std::mem::take(&mut self.earned);
             self.gateway.ledger.grant(self.lineage(), self.exec, earned);
         }
-        let is_liftable = asked || (decision == Decision::Deny && matches!(by, By::Mode | By::Answer));
-        if is_liftable && self.gateway.context.places.is_dispensable(request, self.caller, self.mode) {
-            self.verdict =
-                Verdict { decision: Decision::Deny, by: By::Profile, asked: false, silent: true, ..self.verdict };
+        let is_liftable =
+            asked || (decision == Decision::Deny && matches!(by, By::Mode | By::Answer));
+        if is_liftable
+            && self
+                .gateway
+                .context
+                .places
+                .is_dispensable(request, self.caller, self.mode)
+        {
+            self.verdict = Verdict {
+                decision: Decision::Deny,
+                by: By::Profile,
+                asked: false,
+                silent: true,
+                ..self.verdict
+            };
         }
         // A hook or the adversary refuses a whole script, in which the model would not find its own line.
         if let (Decision::Deny, By::Finding, Some(Request::Shell(script))) =
@@ -179,8 +221,15 @@ impl<'a> Trial<'a> {
         {
             Wording::new(self.gateway.context.policy.profile.as_ref()).strip(script);
         }
-        if self.verdict.findings.iter().any(|finding| finding.level > Level::Allow) {
-            self.verdict.findings.sort_by_key(|finding| std::cmp::Reverse(finding.level));
+        if self
+            .verdict
+            .findings
+            .iter()
+            .any(|finding| finding.level > Level::Allow)
+        {
+            self.verdict
+                .findings
+                .sort_by_key(|finding| std::cmp::Reverse(finding.level));
         }
         self.verdict
     }
@@ -192,7 +241,9 @@ fn launched(parts: &[Request]) -> Vec<Command> {
     let words = commands().next().map_or(&[][..], |first| &first.argv);
     let takes_a_script = |word: &OsString| matches!(word.as_encoded_bytes(), [b'-', .., b'c']);
     let is_last = |command: &&Command| {
-        words.strip_suffix(&command.argv[..]).is_some_and(|before| !before.last().is_some_and(takes_a_script))
+        words
+            .strip_suffix(&command.argv[..])
+            .is_some_and(|before| !before.last().is_some_and(takes_a_script))
     };
     commands().filter(is_last).cloned().collect()
 }

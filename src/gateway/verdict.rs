@@ -82,7 +82,12 @@ pub(super) struct Ruling {
 
 impl Ruling {
     pub fn new(decision: Decision, by: By, reason: impl Into<String>) -> Self {
-        Self { decision, by, asked: decision == Decision::Ask, reason: reason.into() }
+        Self {
+            decision,
+            by,
+            asked: decision == Decision::Ask,
+            reason: reason.into(),
+        }
     }
 }
 
@@ -90,8 +95,10 @@ impl Verdict {
     /// Takes `ruling` if it is stricter than what stands, and says whether it was. A denial that no answer could
     /// lift counts as stricter than a question that the mode denied.
     pub(super) fn escalate(&mut self, ruling: Ruling) -> bool {
-        let weight = |decision, asked: bool, by| (decision, !asked, by != By::Mode && by != By::Default);
-        let is_stricter = weight(ruling.decision, ruling.asked, ruling.by) > weight(self.decision, self.asked, self.by);
+        let weight =
+            |decision, asked: bool, by| (decision, !asked, by != By::Mode && by != By::Default);
+        let is_stricter = weight(ruling.decision, ruling.asked, ruling.by)
+            > weight(self.decision, self.asked, self.by);
         if is_stricter {
             (self.decision, self.by, self.asked, self.reason) =
                 (ruling.decision, ruling.by, ruling.asked, ruling.reason);

@@ -23,14 +23,23 @@ impl Event {
     pub const COUNT: usize = Self::SubagentStop as usize + 1;
 
     /// Events of Goose and Claude Code that have no counterpart among syscalls. A plugin may name them.
-    pub const FOREIGN: &[&str] =
-        &["PreToolUseResult", "Notification", "PermissionRequest", "PreCompact", "PostCompact", "Setup"];
+    pub const FOREIGN: &[&str] = &[
+        "PreToolUseResult",
+        "Notification",
+        "PermissionRequest",
+        "PreCompact",
+        "PostCompact",
+        "Setup",
+    ];
 
     pub fn has_context(self) -> bool {
         !matches!(self, Self::SessionStart | Self::SessionEnd | Self::Stop)
     }
 
     pub fn is_about_a_tool(self) -> bool {
-        matches!(self, Self::PreToolUse | Self::PostToolUse | Self::PostToolUseFailure)
+        matches!(
+            self,
+            Self::PreToolUse | Self::PostToolUse | Self::PostToolUseFailure
+        )
     }
 }

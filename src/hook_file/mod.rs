@@ -38,7 +38,10 @@ pub struct Events {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an object with `matcher` and `hooks`")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "an object with `matcher` and `hooks`"
+)]
 pub struct Group {
     #[serde(default, deserialize_with = "matcher")]
     pub matcher: Option<Regex>,
@@ -69,26 +72,37 @@ enum Kind {
 
 pub fn read(path: &Path) -> anyhow::Result<Events> {
     let bytes = scene::read_regular(path, LARGEST);
-    let text = bytes.and_then(|bytes| text::decode(&bytes)).with_context(|| path.display().to_string())?;
+    let text = bytes
+        .and_then(|bytes| text::decode(&bytes))
+        .with_context(|| path.display().to_string())?;
     let file: File = serde_json::from_str(&text).map_err(|error| {
         let message = error.to_string();
-        let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
+        let cause = message
+            .rsplit_once(" at line ")
+            .map_or(message.as_str(), |(cause, _)| cause);
         let cause = cause
             .replace("expected f64", "expected seconds, without quotes")
             .replace("unknown variant", "unknown value");
-        let kind = if error.is_data() { "" } else { "not valid JSON: " };
+        let kind = if error.is_data() {
+            ""
+        } else {
+            "not valid JSON: "
+        };
         anyhow!("{}:{}: {kind}{cause}", path.display(), error.line())
     })?;
     Ok(file.hooks)
 }
 
 fn matcher<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Regex>, D::Error> {
-    let pattern = Option::<String>::deserialize(from)?.filter(|pattern| !["", "*"].contains(&pattern.as_str()));
+    let pattern = Option::<String>::deserialize(from)?
+        .filter(|pattern| !["", "*"].contains(&pattern.as_str()));
     let compile = |pattern: String| {
         Regex::new(&pattern).map_err(|error| {
             let error = error.to_string();
             let cause = error.rsplit("error: ").next().unwrap_or_default();
-            de::Error::custom(format!("the matcher `{pattern}` is no regular expression: {cause}"))
+            de::Error::custom(format!(
+                "the matcher `{pattern}` is no regular expression: {cause}"
+            ))
         })
     };
     pattern.map(compile).transpose()
@@ -97,7 +111,9 @@ fn matcher<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Regex>, D::Error
 fn command<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
     match String::deserialize(from)? {
         command if command.trim().is_empty() => Err(de::Error::custom("the command is empty")),
-        command if command.contains('\0') => Err(de::Error::custom("the command holds a NUL character")),
+        command if command.contains('\0') => {
+            Err(de::Error::custom("the command holds a NUL character"))
+        }
         command => Ok(command),
     }
 }
@@ -122,10 +138,16 @@ impl<'de> de::Visitor<'de> for Events {
                 self.foreign.push(name);
                 continue;
             }
-            let event = Event::deserialize(name.into_deserializer()).map_err(|error: de::value::Error| {
-                de::Error::custom(error.to_string().replacen("variant", "event", 1))
-            })?;
-            self.groups.extend(map.next_value::<Vec<Group>>()?.into_iter().map(|group| (event, group)));
+            let event = Event::deserialize(name.into_deserializer()).map_err(
+                |error: de::value::Error| {
+                    de::Error::custom(error.to_string().replacen("variant", "event", 1))
+                },
+            )?;
+            self.groups.extend(
+                map.next_value::<Vec<Group>>()?
+                    .into_iter()
+                    .map(|group| (event, group)),
+            );
         }
         Ok(self)
     }

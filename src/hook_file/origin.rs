@@ -35,11 +35,20 @@ impl<'a> Origin<'a> {
             scene.config_dir.as_deref() == Some(directory)
                 || scene::resolve(&scene.workspace.join(".guard")) == directory
         };
-        let plugin = directory.parent().filter(|_| directory.ends_with("hooks") && file.ends_with("hooks.json"));
+        let plugin = directory
+            .parent()
+            .filter(|_| directory.ends_with("hooks") && file.ends_with("hooks.json"));
         let root = plugin.unwrap_or(&directory).to_owned();
-        let is_wide =
-            scene.home.iter().chain([&scene.workspace, &std::env::temp_dir()]).any(|wide| wide.starts_with(&root));
-        Self { owns_root: (plugin.is_some() || root.ancestors().any(is_guards)) && !is_wide, root, scene }
+        let is_wide = scene
+            .home
+            .iter()
+            .chain([&scene.workspace, &std::env::temp_dir()])
+            .any(|wide| wide.starts_with(&root));
+        Self {
+            owns_root: (plugin.is_some() || root.ancestors().any(is_guards)) && !is_wide,
+            root,
+            scene,
+        }
     }
 
     /// The directory that the agent must not change at all.
@@ -54,35 +63,71 @@ impl<'a> Origin<'a> {
 
     pub fn variables(&self) -> Vec<(OsString, OsString)> {
         let roots = ROOT_VARIABLES.map(|name| (name, self.root.as_path()));
-        let others = [(WORKSPACE_VARIABLE, self.scene.workspace.as_path()), ("PWD", self.working_directory())];
-        roots.into_iter().chain(others).map(|(name, path)| (name.into(), path.into())).collect()
+        let others = [
+            (WORKSPACE_VARIABLE, self.scene.workspace.as_path()),
+            ("PWD", self.working_directory()),
+        ];
+        roots
+            .into_iter()
+            .chain(others)
+            .map(|(name, path)| (name.into(), path.into()))
+            .collect()
     }
 
     pub fn prepare(&self, command: &str) -> Prepared {
-        let script =
-            ROOT_VARIABLES.iter().fold(command.to_owned(), |script, name| words::quote_variable(&script, name));
+        let script = ROOT_VARIABLES
+            .iter()
+            .fold(command.to_owned(), |script, name| {
+                words::quote_variable(&script, name)
+            });
         let own = self.variables();
         let words = words::of(&script, &|name| {
-            let value = own.iter().find(|(known, _)| known == name).map(|(_, value)| value.clone());
-            Some(value.or_else(|| std::env::var_os(name))?.to_string_lossy().into_owned())
+            let value = own
+                .iter()
+                .find(|(known, _)| known == name)
+                .map(|(_, value)| value.clone());
+            Some(
+                value
+                    .or_else(|| std::env::var_os(name))?
+                    .to_string_lossy()
+                    .into_owned(),
+            )
         });
-        let mut prepared = Prepared { script, code: Vec::new(), programs: Vec::new() };
+        let mut prepared = Prepared {
+            script,
+            code: Vec::new(),
+            programs: Vec::new(),
+        };
         // From the end, so that an insertion moves no word that is still to come.
-        for word in words.iter().rev().filter(|word| !word.text.is_empty() && !word.text.starts_with('-')) {
+        for word in words
+            .iter()
+            .rev()
+            .filter(|word| !word.text.is_empty() && !word.text.starts_with('-'))
+        {
             if word.role == Role::Program && !word.text.contains('/') {
                 prepared.programs.push(word.text.clone());
                 continue;
             }
-            let (near, in_workspace) =
-                (self.working_directory().join(&word.text), self.scene.workspace.join(&word.text));
-            if near.is_file() || word.text.starts_with('/') && word.role != Role::Operand && !near.exists() {
+            let (near, in_workspace) = (
+                self.working_directory().join(&word.text),
+                self.scene.workspace.join(&word.text),
+            );
+            if near.is_file()
+                || word.text.starts_with('/') && word.role != Role::Operand && !near.exists()
+            {
                 prepared.code.push(near);
             } else if in_workspace.is_file() {
                 self.name_in_workspace(word, &mut prepared.script);
                 prepared.code.push(in_workspace);
             }
         }
-        prepared.code.extend(prepared.code.iter().filter_map(|file| interpreter_of(file)).collect::<Vec<_>>());
+        prepared.code.extend(
+            prepared
+                .code
+                .iter()
+                .filter_map(|file| interpreter_of(file))
+                .collect::<Vec<_>>(),
+        );
         prepared
     }
 
@@ -90,7 +135,10 @@ impl<'a> Origin<'a> {
     /// project, and must not run whatever one of them has under that name.
     fn name_in_workspace(&self, word: &Word, script: &mut String) {
         let is_script = word.role != Role::Operand || word.text.contains('/');
-        if let Some(start) = word.start.filter(|_| is_script && self.scene.in_workspace(&self.root)) {
+        if let Some(start) = word
+            .start
+            .filter(|_| is_script && self.scene.in_workspace(&self.root))
+        {
             script.insert_str(start, &format!("\"${WORKSPACE_VARIABLE}\"/"));
         }
     }
@@ -100,8 +148,13 @@ impl<'a> Origin<'a> {
 fn interpreter_of(script: &Path) -> Option<PathBuf> {
     const LARGEST_SCRIPT: u64 = 1 << 20;
     let bytes = scene::read_regular(script, LARGEST_SCRIPT).ok()?;
-    let program = bytes.strip_prefix(b"#!")?.trim_ascii_start().split(u8::is_ascii_whitespace).next()?;
-    Some(PathBuf::from(std::ffi::OsStr::from_bytes(program))).filter(|program| program.is_absolute())
+    let program = bytes
+        .strip_prefix(b"#!")?
+        .trim_ascii_start()
+        .split(u8::is_ascii_whitespace)
+        .next()?;
+    Some(PathBuf::from(std::ffi::OsStr::from_bytes(program)))
+        .filter(|program| program.is_absolute())
 }
 
 /// What trust in the hook file `path` must cover besides that file: its scripts in the workspace, and its plugin's
@@ -109,7 +162,9 @@ fn interpreter_of(script: &Path) -> Option<PathBuf> {
 pub fn code_in_workspace(path: &Path, scene: &Scene) -> anyhow::Result<Vec<PathBuf>> {
     let (origin, groups) = (Origin::of(path, scene), super::read(path)?.groups);
     let actions = groups.iter().flat_map(|(_, group)| &group.hooks);
-    let mut code: Vec<_> = actions.flat_map(|action| origin.prepare(&action.command).code).collect();
+    let mut code: Vec<_> = actions
+        .flat_map(|action| origin.prepare(&action.command).code)
+        .collect();
     code.extend(origin.own_directory().map(Path::to_owned));
     code.retain(|path| path.starts_with(&scene.workspace) && path.exists());
     Ok(code)

@@ -39,10 +39,20 @@ pub fn of(command: &str, variables: Variables) -> Vec<Word> {
     words
 }
 
-fn collect(command: &str, variables: Variables, depth: usize, room: &Cell<usize>, words: &mut Vec<Word>) {
-    let (mut rest, mut assigned) = (command.char_indices().peekable(), Vec::<(String, String)>::new());
+fn collect(
+    command: &str,
+    variables: Variables,
+    depth: usize,
+    room: &Cell<usize>,
+    words: &mut Vec<Word>,
+) {
+    let (mut rest, mut assigned) = (
+        command.char_indices().peekable(),
+        Vec::<(String, String)>::new(),
+    );
     // The role of the next word, and the operands of the data commands so far, which a pipe may make code.
-    let (mut role, mut data, mut is_output, mut is_piped) = (Some(Role::Program), Vec::new(), false, false);
+    let (mut role, mut data, mut is_output, mut is_piped) =
+        (Some(Role::Program), Vec::new(), false, false);
     while let Some(&(start, c)) = rest.peek() {
         if c.is_whitespace() || ";&|()`<>".contains(c) {
             rest.next();
@@ -53,7 +63,10 @@ fn collect(command: &str, variables: Variables, depth: usize, room: &Cell<usize>
             continue;
         }
         let lookup = |name: &str| {
-            let own = assigned.iter().rfind(|(known, _)| known == name).map(|(_, value)| value.clone());
+            let own = assigned
+                .iter()
+                .rfind(|(known, _)| known == name)
+                .map(|(_, value)| value.clone());
             let value = own.or_else(|| variables(name))?;
             room.set(room.get().checked_sub(value.len())?);
             Some(value)
@@ -62,11 +75,16 @@ fn collect(command: &str, variables: Variables, depth: usize, room: &Cell<usize>
         if depth < DEEPEST && (text.contains(['`', '(']) || role.is_some() && text.contains(' ')) {
             collect(&text, &lookup, depth + 1, room, words);
         }
-        let assignment = text.split_once('=').filter(|(name, _)| !name.contains(['/', ' ']));
+        let assignment = text
+            .split_once('=')
+            .filter(|(name, _)| !name.contains(['/', ' ']));
         match (role, assignment) {
             _ if std::mem::take(&mut is_output) => {}
-            (Some(Role::Program), Some((name, value))) => assigned.push((name.into(), value.into())),
-            (Some(Role::Program), None) if kinds::listed("prefix").any(|prefix| prefix == text) => {}
+            (Some(Role::Program), Some((name, value))) => {
+                assigned.push((name.into(), value.into()))
+            }
+            (Some(Role::Program), None) if kinds::listed("prefix").any(|prefix| prefix == text) => {
+            }
             (Some(Role::Program), None) => {
                 role = match kinds::runs_code(&text) || text == "." || text == "source" {
                     true => Some(Role::Script),
@@ -75,11 +93,23 @@ fn collect(command: &str, variables: Variables, depth: usize, room: &Cell<usize>
                 if is_piped && kinds::is_a("shell", &text) {
                     words.append(&mut data);
                 }
-                words.push(Word { text, role: Role::Program, start });
+                words.push(Word {
+                    text,
+                    role: Role::Program,
+                    start,
+                });
             }
-            (Some(role), Some((_, value))) => words.push(Word { text: value.into(), role, start: None }),
+            (Some(role), Some((_, value))) => words.push(Word {
+                text: value.into(),
+                role,
+                start: None,
+            }),
             (Some(role), None) => words.push(Word { text, role, start }),
-            (None, _) => data.push(Word { text, role: Role::Script, start }),
+            (None, _) => data.push(Word {
+                text,
+                role: Role::Script,
+                start,
+            }),
         }
     }
 }
@@ -89,7 +119,9 @@ fn word(rest: &mut Peekable<CharIndices>, variables: Variables) -> String {
     if rest.next_if(|&(_, c)| c == '~').is_some() {
         text = variables("HOME").unwrap_or_default();
     }
-    while let Some((_, c)) = rest.next_if(|&(_, c)| quote.is_some() || !c.is_whitespace() && !";&|()`<>".contains(c)) {
+    while let Some((_, c)) =
+        rest.next_if(|&(_, c)| quote.is_some() || !c.is_whitespace() && !";&|()`<>".contains(c))
+    {
         match (c, quote) {
             _ if quote == Some(c) => quote = None,
             ('\'' | '"', None) => quote = Some(c),
@@ -111,9 +143,20 @@ fn expansion(rest: &mut Peekable<CharIndices>, variables: Variables) -> String {
     let name = take(&|c| c.is_ascii_alphanumeric() || c == '_');
     let modifier = take(&|c| is_braced && c != '}');
     rest.next_if(|_| is_braced);
-    let default = || word(&mut modifier.trim_start_matches([':', '-', '=']).char_indices().peekable(), variables);
+    let default = || {
+        word(
+            &mut modifier
+                .trim_start_matches([':', '-', '='])
+                .char_indices()
+                .peekable(),
+            variables,
+        )
+    };
     let is_shallow = modifier.matches('{').count() <= DEEPEST;
-    variables(&name).filter(|value| !value.is_empty()).or_else(|| is_shallow.then(default)).unwrap_or_default()
+    variables(&name)
+        .filter(|value| !value.is_empty())
+        .or_else(|| is_shallow.then(default))
+        .unwrap_or_default()
 }
 
 /// Makes `${NAME}` stand for the variable's whole value wherever it is written: Goose replaces it as text, so commands
@@ -150,14 +193,24 @@ mod tests {
     use super::*;
 
     fn paths(command: &str) -> Vec<String> {
-        let variables = |name: &str| [("HOME", "/h"), ("R", "/r s")].iter().find(|v| v.0 == name).map(|v| v.1.into());
+        let variables = |name: &str| {
+            [("HOME", "/h"), ("R", "/r s")]
+                .iter()
+                .find(|v| v.0 == name)
+                .map(|v| v.1.into())
+        };
         let words = of(command, &variables).into_iter().map(|word| word.text);
-        words.filter(|text| text.starts_with('/') && text.ends_with('x')).collect()
+        words
+            .filter(|text| text.starts_with('/') && text.ends_with('x'))
+            .collect()
     }
 
     #[test]
     fn doubling_and_nesting_end_within_the_limits() {
-        assert_eq!(paths(&format!("a=12; {} /x", "a=$a$a; ".repeat(64))), ["/x"]);
+        assert_eq!(
+            paths(&format!("a=12; {} /x", "a=$a$a; ".repeat(64))),
+            ["/x"]
+        );
         assert_eq!(paths(&format!("{}}}; /x", "${a:-".repeat(100_000))), ["/x"]);
     }
 
@@ -176,20 +229,32 @@ mod tests {
             ("sh </x", "/x"),
             ("cat /x | sh", "/x"),
         ] {
-            assert!(paths(command).contains(&path.to_owned()), "{command}: {:?}", paths(command));
+            assert!(
+                paths(command).contains(&path.to_owned()),
+                "{command}: {:?}",
+                paths(command)
+            );
         }
     }
 
     #[test]
     fn data_is_not_code() {
-        for command in ["cat /x >>/logx", "while [ ! -e /x ]; do sleep 1; done", "jq . > /x", "true; touch /x"] {
+        for command in [
+            "cat /x >>/logx",
+            "while [ ! -e /x ]; do sleep 1; done",
+            "jq . > /x",
+            "true; touch /x",
+        ] {
             assert_eq!(paths(command), [""; 0], "{command}");
         }
     }
 
     #[test]
     fn a_variable_is_quoted_to_suit_its_place() {
-        assert_eq!(quote_variable(r#"${R}/a "${R}" '${R}' \' ${R}"#, "R"), r#""${R}"/a "${R}" ''"${R}"'' \' "${R}""#);
+        assert_eq!(
+            quote_variable(r#"${R}/a "${R}" '${R}' \' ${R}"#, "R"),
+            r#""${R}"/a "${R}" ''"${R}"'' \' "${R}""#
+        );
     }
 
     proptest! {

@@ -25,9 +25,16 @@ pub fn details(request: &Request, caller: &dyn Caller) -> Value {
     let (input, pid) = (tool_input(request), caller.pid());
     let digest = FxBuildHasher.hash_one((pid, &input));
     let known = LAST.get().filter(|(last, _)| *last == digest);
-    let number = known.map_or_else(|| CALLS.fetch_add(1, Ordering::Relaxed), |(_, number)| number);
+    let number = known.map_or_else(
+        || CALLS.fetch_add(1, Ordering::Relaxed),
+        |(_, number)| number,
+    );
     LAST.set(Some((digest, number)));
-    let directory = if let Request::Shell(command) = request { command.cwd.clone() } else { caller.cwd() };
+    let directory = if let Request::Shell(command) = request {
+        command.cwd.clone()
+    } else {
+        caller.cwd()
+    };
     json!({
         "tool_name": request.tool().name(),
         "tool_input": input,
@@ -41,12 +48,22 @@ pub fn details(request: &Request, caller: &dyn Caller) -> Value {
 fn tool_input(request: &Request) -> Value {
     match request {
         Request::Shell(command) => {
-            let argv: Vec<_> = command.argv.iter().map(|word| word.to_string_lossy()).collect();
-            let executable = command.executable.as_ref().map(|file| file.to_string_lossy());
+            let argv: Vec<_> = command
+                .argv
+                .iter()
+                .map(|word| word.to_string_lossy())
+                .collect();
+            let executable = command
+                .executable
+                .as_ref()
+                .map(|file| file.to_string_lossy());
             json!({"command": command.to_string(), "argv": argv, "executable": executable})
         }
         Request::Edit(edit) => {
-            let source = edit.source.as_ref().map(|source| source.path.to_string_lossy());
+            let source = edit
+                .source
+                .as_ref()
+                .map(|source| source.path.to_string_lossy());
             json!({"op": edit.op, "path": edit.file.path.to_string_lossy(), "source": source})
         }
         Request::Read(file) => json!({"path": file.path.to_string_lossy()}),

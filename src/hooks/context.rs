@@ -6,9 +6,15 @@ use crate::request::{Command, Tool};
 pub fn names_of(tool: Tool) -> &'static [&'static str] {
     match tool {
         Tool::Shell => &["shell", "developer__shell", "Bash"],
-        Tool::Edit => {
-            &["edit", "write", "developer__edit", "developer__write", "developer__text_editor", "Edit", "Write"]
-        }
+        Tool::Edit => &[
+            "edit",
+            "write",
+            "developer__edit",
+            "developer__write",
+            "developer__text_editor",
+            "Edit",
+            "Write",
+        ],
         Tool::Read => &["read", "Read"],
         Tool::Egress => &["egress"],
         Tool::Signal => &["signal"],
@@ -19,10 +25,22 @@ pub fn names_of(tool: Tool) -> &'static [&'static str] {
 pub fn spellings(command: &Command) -> Vec<String> {
     let mut spellings = vec![command.to_string()];
     let files = [command.invoked_as.as_deref(), command.executable.as_deref()];
-    for name in files.into_iter().flatten().filter_map(|file| file.file_name()) {
-        let argv = std::iter::once(name.to_owned()).chain(command.argv.iter().skip(1).cloned()).collect();
+    for name in files
+        .into_iter()
+        .flatten()
+        .filter_map(|file| file.file_name())
+    {
+        let argv = std::iter::once(name.to_owned())
+            .chain(command.argv.iter().skip(1).cloned())
+            .collect();
         if command.argv.first().is_none_or(|first| first != name) {
-            spellings.push(Command { argv, ..Command::default() }.to_string());
+            spellings.push(
+                Command {
+                    argv,
+                    ..Command::default()
+                }
+                .to_string(),
+            );
         }
     }
     spellings

@@ -31,35 +31,63 @@ pub struct Objection {
 impl Hook {
     /// The first of `contexts` that its matcher takes.
     pub fn matched<'a>(&self, contexts: &'a [impl AsRef<str>]) -> Option<&'a str> {
-        contexts
-            .iter()
-            .map(AsRef::as_ref)
-            .find(|text| self.matcher.as_ref().is_none_or(|matcher| matcher.is_match(text)))
+        contexts.iter().map(AsRef::as_ref).find(|text| {
+            self.matcher
+                .as_ref()
+                .is_none_or(|matcher| matcher.is_match(text))
+        })
     }
 }
 
 /// The error says how it failed.
-pub fn objection(Finished { status, stdout, stderr }: &Finished) -> Result<Option<Objection>, String> {
-    let (stdout, stderr) = (String::from_utf8_lossy(stdout), String::from_utf8_lossy(stderr));
+pub fn objection(
+    Finished {
+        status,
+        stdout,
+        stderr,
+    }: &Finished,
+) -> Result<Option<Objection>, String> {
+    let (stdout, stderr) = (
+        String::from_utf8_lossy(stdout),
+        String::from_utf8_lossy(stderr),
+    );
     // A script may print other lines around its answer.
     let answers: Vec<Value> = match serde_json::from_str(&stdout) {
         Ok(whole) => vec![whole],
-        Err(_) => stdout.lines().filter_map(|line| serde_json::from_str(line).ok()).filter(Value::is_object).collect(),
+        Err(_) => stdout
+            .lines()
+            .filter_map(|line| serde_json::from_str(line).ok())
+            .filter(Value::is_object)
+            .collect(),
     };
-    let by_status = (status.code() == Some(2)).then(|| Objection { level: Level::Deny, reason: one_line(&stderr) });
+    let by_status = (status.code() == Some(2)).then(|| Objection {
+        level: Level::Deny,
+        reason: one_line(&stderr),
+    });
     let objections = answers.iter().flat_map(objections_in).chain(by_status);
-    if let Some(objection) = objections.max_by_key(|objection| (objection.level, !objection.reason.is_empty())) {
+    if let Some(objection) =
+        objections.max_by_key(|objection| (objection.level, !objection.reason.is_empty()))
+    {
         return Ok(Some(objection));
     }
-    let last_words = stderr.lines().rfind(|line| !line.trim().is_empty()).map(|line| format!(": {}", one_line(line)));
+    let last_words = stderr
+        .lines()
+        .rfind(|line| !line.trim().is_empty())
+        .map(|line| format!(": {}", one_line(line)));
     match (status.code(), status.signal()) {
         // The agent's text may be what broke the JSON, and that must not pass for consent.
         (Some(0), _) if answers.is_empty() && stdout.to_lowercase().contains("decision\"") => {
             Err("its answer is not valid JSON".into())
         }
         (Some(0), _) => Ok(None),
-        (Some(code), _) => Err(format!("it exited with status {code}{}", last_words.unwrap_or_default())),
-        (None, signal) => Err(format!("it was killed by signal {}", signal.unwrap_or_default())),
+        (Some(code), _) => Err(format!(
+            "it exited with status {code}{}",
+            last_words.unwrap_or_default()
+        )),
+        (None, signal) => Err(format!(
+            "it was killed by signal {}",
+            signal.unwrap_or_default()
+        )),
     }
 }
 
@@ -68,7 +96,10 @@ fn objections_in(answer: &Value) -> impl Iterator<Item = Objection> {
     let specific = &answer["hookSpecificOutput"];
     let forms = [
         (&answer["decision"], &answer["reason"]),
-        (&specific["permissionDecision"], &specific["permissionDecisionReason"]),
+        (
+            &specific["permissionDecision"],
+            &specific["permissionDecisionReason"],
+        ),
     ];
     forms.into_iter().filter_map(|(decision, reason)| {
         let level = match decision.as_str()?.to_lowercase().as_str() {
@@ -76,10 +107,19 @@ fn objections_in(answer: &Value) -> impl Iterator<Item = Objection> {
             "ask" => Level::Confirm,
             _ => return None,
         };
-        Some(Objection { level, reason: one_line(reason.as_str().unwrap_or_default()) })
+        Some(Objection {
+            level,
+            reason: one_line(reason.as_str().unwrap_or_default()),
+        })
     })
 }
 
 pub fn one_line(text: &str) -> String {
-    clip(&text::mask(text).split_whitespace().collect::<Vec<_>>().join(" "), 280)
+    clip(
+        &text::mask(text)
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" "),
+        280,
+    )
 }

@@ -38,26 +38,35 @@ pub struct Hooks {
 
 impl Hooks {
     /// `None` if there are no hooks.
-    pub fn load(context: &Context, run: &str, failures: &Failures) -> anyhow::Result<Option<Arc<Self>>> {
+    pub fn load(
+        context: &Context,
+        run: &str,
+        failures: &Failures,
+    ) -> anyhow::Result<Option<Arc<Self>>> {
         if context.policy.hook_files.is_empty() {
             return Ok(None);
         }
-        Ok(Table::load(context, run, failures)?.map(Arc::new).map(|table| {
-            let queue = Queue::new(&table);
-            Arc::new(Self {
-                context: context.clone(),
-                pending: Pending::new(&queue, failures),
-                subagents: Subagents::default(),
-                built_in: Panel::new(&inspect::built_in(context), |_| true),
-                table,
-                queue,
-            })
-        }))
+        Ok(Table::load(context, run, failures)?
+            .map(Arc::new)
+            .map(|table| {
+                let queue = Queue::new(&table);
+                Arc::new(Self {
+                    context: context.clone(),
+                    pending: Pending::new(&queue, failures),
+                    subagents: Subagents::default(),
+                    built_in: Panel::new(&inspect::built_in(context), |_| true),
+                    table,
+                    queue,
+                })
+            }))
     }
 
     /// Waits for the hooks, which may prepare something for the agent.
     pub fn session_started(&self, task: Option<&str>) {
-        let firings = self.plain(Event::SessionStart).into_iter().chain(task.and_then(|task| self.prompt(task)));
+        let firings = self
+            .plain(Event::SessionStart)
+            .into_iter()
+            .chain(task.and_then(|task| self.prompt(task)));
         firings.for_each(|firing| self.table.notify(&firing));
     }
 
@@ -69,18 +78,32 @@ impl Hooks {
     /// A request was carried out, or failed or was denied for the reason given. Called before the caller goes on,
     /// so it must not wait.
     pub fn settled(&self, request: &Request, caller: &dyn Caller, outcome: Result<(), &str>) {
-        let event = if outcome.is_ok() { Event::PostToolUse } else { Event::PostToolUseFailure };
+        let event = if outcome.is_ok() {
+            Event::PostToolUse
+        } else {
+            Event::PostToolUseFailure
+        };
         // A denied read is no ordinary one, even if only a hook spoke against it.
-        if self.table.has_for(event, request.tool()) && (outcome.is_err() || !self.is_ordinary(request, caller)) {
-            self.send(self.table.firing(event, context::names_of(request.tool()), || {
-                let mut details = call::details(request, caller);
-                outcome.err().into_iter().for_each(|why| details["error"] = why.into());
-                details
-            }));
+        if self.table.has_for(event, request.tool())
+            && (outcome.is_err() || !self.is_ordinary(request, caller))
+        {
+            self.send(
+                self.table
+                    .firing(event, context::names_of(request.tool()), || {
+                        let mut details = call::details(request, caller);
+                        outcome
+                            .err()
+                            .into_iter()
+                            .for_each(|why| details["error"] = why.into());
+                        details
+                    }),
+            );
         }
         match (request, outcome) {
             (Request::Shell(command), Ok(())) => self.started(request, command, caller),
-            (Request::Edit(edit), Ok(())) if self.table.has(Event::AfterFileEdit) => self.edited(edit, caller),
+            (Request::Edit(edit), Ok(())) if self.table.has(Event::AfterFileEdit) => {
+                self.edited(edit, caller)
+            }
             _ => {}
         }
         call::end();
@@ -101,14 +124,24 @@ impl Hooks {
 
     /// Waits for the hooks.
     pub fn session_ended(&self) {
-        self.plain(Event::SessionEnd).iter().for_each(|firing| self.table.notify(firing));
+        self.plain(Event::SessionEnd)
+            .iter()
+            .for_each(|firing| self.table.notify(firing));
     }
 
     fn started(&self, request: &Request, command: &Command, caller: &dyn Caller) {
-        let at_exit = |firing: Option<Firing>| firing.into_iter().for_each(|it| self.pending.at_exit(caller.pid(), it));
+        let at_exit = |firing: Option<Firing>| {
+            firing
+                .into_iter()
+                .for_each(|it| self.pending.at_exit(caller.pid(), it))
+        };
         let details = || call::details(request, caller);
         if self.table.has(Event::AfterShellExecution) {
-            at_exit(self.table.firing(Event::AfterShellExecution, &context::spellings(command), details));
+            at_exit(self.table.firing(
+                Event::AfterShellExecution,
+                &context::spellings(command),
+                details,
+            ));
         }
         if (self.table.has(Event::SubagentStart) || self.table.has(Event::SubagentStop))
             && let Some(agent) = self.subagents.started_by(command, caller)
@@ -120,25 +153,43 @@ impl Hooks {
     }
 
     fn edited(&self, edit: &Edit, caller: &dyn Caller) {
-        if !matches!(edit.op, Op::Create | Op::Write | Op::Truncate | Op::Rename | Op::Exchange | Op::Link) {
+        if !matches!(
+            edit.op,
+            Op::Create | Op::Write | Op::Truncate | Op::Rename | Op::Exchange | Op::Link
+        ) {
             return;
         }
-        let swapped = edit.source.clone().filter(|_| edit.op == Op::Exchange).map(|other| Edit::new(edit.op, other));
+        let swapped = edit
+            .source
+            .clone()
+            .filter(|_| edit.op == Op::Exchange)
+            .map(|other| Edit::new(edit.op, other));
         for edit in std::iter::once(edit).chain(&swapped) {
             let details = || call::details(&Request::Edit(edit.clone()), caller);
-            if let Some(firing) = self.table.firing(Event::AfterFileEdit, &[edit.file.path.to_string_lossy()], details)
-            {
+            if let Some(firing) = self.table.firing(
+                Event::AfterFileEdit,
+                &[edit.file.path.to_string_lossy()],
+                details,
+            ) {
                 self.pending.at_close(edit, firing);
             }
         }
     }
 
     fn plain(&self, event: Event) -> Option<Firing> {
-        self.table.firing(event, &[""], || json!({"working_dir": self.context.scene.cwd.to_string_lossy()}))
+        self.table.firing(
+            event,
+            &[""],
+            || json!({"working_dir": self.context.scene.cwd.to_string_lossy()}),
+        )
     }
 
     fn prompt(&self, text: &str) -> Option<Firing> {
-        self.table.firing(Event::UserPromptSubmit, &[text], || json!({"message": text}))
+        self.table.firing(
+            Event::UserPromptSubmit,
+            &[text],
+            || json!({"message": text}),
+        )
     }
 
     fn send(&self, firing: Option<Firing>) {
@@ -152,9 +203,18 @@ impl Hooks {
     fn is_ordinary(&self, request: &Request, caller: &dyn Caller) -> bool {
         let is_device = |file: &File| matches!(file.kind(), Some(Kind::CharDevice(..)));
         let policy = &self.context.policy;
-        (matches!(request, Request::Read(_)) || matches!(request, Request::Edit(edit) if is_device(&edit.file)))
-            && self.built_in.inspect(request, caller).iter().all(|finding| finding.level == Level::Allow)
-            && policy.ask.find(request).or_else(|| policy.deny.find(request)).is_none()
+        (matches!(request, Request::Read(_))
+            || matches!(request, Request::Edit(edit) if is_device(&edit.file)))
+            && self
+                .built_in
+                .inspect(request, caller)
+                .iter()
+                .all(|finding| finding.level == Level::Allow)
+            && policy
+                .ask
+                .find(request)
+                .or_else(|| policy.deny.find(request))
+                .is_none()
     }
 
     /// The event that comes before one kind of request.
@@ -162,11 +222,17 @@ impl Hooks {
         let details = || call::details(request, caller);
         match request {
             Request::Shell(command) if self.table.has(Event::BeforeShellExecution) => {
-                self.table.firing(Event::BeforeShellExecution, &context::spellings(command), details)
+                self.table.firing(
+                    Event::BeforeShellExecution,
+                    &context::spellings(command),
+                    details,
+                )
             }
-            Request::Read(file) if file.kind() != Some(Kind::Directory) => {
-                self.table.firing(Event::BeforeReadFile, &[file.path.to_string_lossy()], details)
-            }
+            Request::Read(file) if file.kind() != Some(Kind::Directory) => self.table.firing(
+                Event::BeforeReadFile,
+                &[file.path.to_string_lossy()],
+                details,
+            ),
             _ => None,
         }
     }
@@ -192,11 +258,18 @@ impl Inspector for Hooks {
 
     fn inspect(&self, request: &Request, caller: &dyn Caller) -> anyhow::Result<Vec<Finding>> {
         let mut findings: Vec<Finding> = Vec::new();
-        let is_tool_call = self.table.has_for(Event::PreToolUse, request.tool()) && !self.is_ordinary(request, caller);
+        let is_tool_call = self.table.has_for(Event::PreToolUse, request.tool())
+            && !self.is_ordinary(request, caller);
         let names = context::names_of(request.tool());
-        let general =
-            is_tool_call.then(|| self.table.firing(Event::PreToolUse, names, || call::details(request, caller)));
-        for firing in general.flatten().into_iter().chain(self.before(request, caller)) {
+        let general = is_tool_call.then(|| {
+            self.table
+                .firing(Event::PreToolUse, names, || call::details(request, caller))
+        });
+        for firing in general
+            .flatten()
+            .into_iter()
+            .chain(self.before(request, caller))
+        {
             if findings.iter().all(|finding| finding.level < Level::Deny) {
                 findings.append(&mut self.table.consult(&firing, caller));
             }

@@ -44,7 +44,12 @@ struct OpenFile {
 impl Pending {
     pub fn new(queue: &Arc<Queue>, failures: &Failures) -> Arc<Self> {
         let (queue, failures) = (queue.clone(), failures.clone());
-        Arc::new(Self { queue, failures, watcher: OnceLock::new(), state: Mutex::default() })
+        Arc::new(Self {
+            queue,
+            failures,
+            watcher: OnceLock::new(),
+            state: Mutex::default(),
+        })
     }
 
     /// The process must be held meanwhile, so that `pid` is still its id.
@@ -59,7 +64,9 @@ impl Pending {
     /// For an edit that has just been carried out. If it was an open, the caller does not have the file yet.
     pub fn at_close(self: &Arc<Self>, edit: &Edit, firing: Firing) {
         let path = &edit.file.path;
-        let Some(file) = path.symlink_metadata().ok().filter(Metadata::is_file) else { return };
+        let Some(file) = path.symlink_metadata().ok().filter(Metadata::is_file) else {
+            return;
+        };
         let (id, mut state) = (Found::from(&file).id, self.state.lock());
         // An earlier close of the same file must not be taken for this open's.
         self.collect(&mut state);
@@ -74,11 +81,18 @@ impl Pending {
                 None => self.queue.push(firing),
             };
         }
-        let is_settled = file.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age > CLOCK_TICK));
+        let is_settled = file
+            .modified()
+            .is_ok_and(|time| time.elapsed().is_ok_and(|age| age > CLOCK_TICK));
         let before = (edit.op == Op::Write && is_settled).then(|| Revision::of(&file));
         match self.watch(|watcher| watcher.watch_file(path)) {
             Ok(watch) => {
-                let fresh = || OpenFile { id, path: path.clone(), before, firings: Vec::new() };
+                let fresh = || OpenFile {
+                    id,
+                    path: path.clone(),
+                    before,
+                    firings: Vec::new(),
+                };
                 let open = state.files.entry(watch).or_insert_with(fresh);
                 open.before = open.before.filter(|_| before.is_some());
                 open.firings.push(firing);
@@ -96,33 +110,57 @@ impl Pending {
     pub fn finish(&self) {
         let mut state = self.state.lock();
         self.collect(&mut state);
-        state.files.drain().for_each(|(_, mut open)| self.closed(&mut open));
-        state.processes.drain().for_each(|(_, (_, firing))| self.queue.push(firing));
+        state
+            .files
+            .drain()
+            .for_each(|(_, mut open)| self.closed(&mut open));
+        state
+            .processes
+            .drain()
+            .for_each(|(_, (_, firing))| self.queue.push(firing));
     }
 
     fn collect(&self, state: &mut State) {
-        let Some(Ok(watcher)) = self.watcher.get() else { return };
+        let Some(Ok(watcher)) = self.watcher.get() else {
+            return;
+        };
         // A process closes its files before it exits.
         let exited = watcher.exited();
         for watch in watcher.closed() {
-            let Some(open) = state.files.get_mut(&watch) else { continue };
+            let Some(open) = state.files.get_mut(&watch) else {
+                continue;
+            };
             self.closed(open);
             if open.firings.is_empty() {
                 state.files.remove(&watch);
                 watcher.forget_file(watch);
             }
         }
-        exited.iter().filter_map(|token| state.processes.remove(token)).for_each(|(_, firing)| self.queue.push(firing));
+        exited
+            .iter()
+            .filter_map(|token| state.processes.remove(token))
+            .for_each(|(_, firing)| self.queue.push(firing));
     }
 
     fn closed(&self, open: &mut OpenFile) {
-        let now = open.path.symlink_metadata().ok().map(|file| Revision::of(&file));
-        if let Some(firing) = open.firings.pop().filter(|_| open.before.is_none() || open.before != now) {
+        let now = open
+            .path
+            .symlink_metadata()
+            .ok()
+            .map(|file| Revision::of(&file));
+        if let Some(firing) = open
+            .firings
+            .pop()
+            .filter(|_| open.before.is_none() || open.before != now)
+        {
             self.queue.push(firing);
         }
     }
 
-    fn watch<T>(self: &Arc<Self>, add: impl FnOnce(&Watcher) -> nix::Result<T>) -> Result<T, String> {
+    fn watch<T>(
+        self: &Arc<Self>,
+        add: impl FnOnce(&Watcher) -> nix::Result<T>,
+    ) -> Result<T, String> {
         let start = || {
             let (watcher, pending) = (Arc::new(Watcher::new()?), self.clone());
             let own = watcher.clone();
@@ -134,12 +172,19 @@ impl Pending {
             })?;
             Ok(watcher)
         };
-        let watcher = self.watcher.get_or_init(start).as_ref().map_err(ToString::to_string)?;
+        let watcher = self
+            .watcher
+            .get_or_init(start)
+            .as_ref()
+            .map_err(ToString::to_string)?;
         add(watcher).map_err(|errno| errno.desc().to_owned())
     }
 
     fn fire_early(&self, firing: Firing, why: &str) {
-        let text = format!("{:?} hooks ran early, since guard could not set up a watch: {why}", firing.event);
+        let text = format!(
+            "{:?} hooks ran early, since guard could not set up a watch: {why}",
+            firing.event
+        );
         self.failures.report(firing.pid, "hook.early", &text);
         self.queue.push(firing);
     }

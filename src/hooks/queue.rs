@@ -26,7 +26,11 @@ struct State {
 
 impl Queue {
     pub fn new(table: &Arc<Table>) -> Arc<Self> {
-        Arc::new(Self { table: table.clone(), state: Mutex::default(), emptied: Condvar::new() })
+        Arc::new(Self {
+            table: table.clone(),
+            state: Mutex::default(),
+            emptied: Condvar::new(),
+        })
     }
 
     /// Never waits.
@@ -59,14 +63,22 @@ impl Queue {
     pub fn finish(&self) {
         let deadline = Instant::now() + self.table.longest_timeout().max(DEFAULT_TIMEOUT);
         let mut state = self.state.lock();
-        self.emptied.wait_while_until(&mut state, |state| state.has_worker, deadline);
+        self.emptied
+            .wait_while_until(&mut state, |state| state.has_worker, deadline);
         state.bytes = 0;
-        state.waiting.drain(..).for_each(|firing| self.skip(&firing, "an event was skipped, since the run had ended"));
-        self.emptied.wait_while(&mut state, |state| state.has_worker);
+        state
+            .waiting
+            .drain(..)
+            .for_each(|firing| self.skip(&firing, "an event was skipped, since the run had ended"));
+        self.emptied
+            .wait_while(&mut state, |state| state.has_worker);
     }
 
     fn skip(&self, firing: &Firing, why: &str) {
-        firing.calls.iter().for_each(|(hook, _)| drop(self.table.fail(firing, hook, why)));
+        firing
+            .calls
+            .iter()
+            .for_each(|(hook, _)| drop(self.table.fail(firing, hook, why)));
     }
 }
 

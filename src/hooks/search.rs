@@ -19,16 +19,25 @@ pub struct Inheritance {
 
 impl Inheritance {
     pub fn new(context: &Context) -> Self {
-        let key = context.policy.model.as_ref().and_then(|model| model.api_key_env.as_deref()).map(OsStr::new);
+        let key = context
+            .policy
+            .model
+            .as_ref()
+            .and_then(|model| model.api_key_env.as_deref())
+            .map(OsStr::new);
         let inherited = std::env::vars_os().filter(|(name, _)| Some(name.as_os_str()) != key);
         let mut environment: Vec<_> = inherited
-            .filter_map(|(name, value)| match kinds::listed("search").any(|known| known == name) {
-                true => Some((name, without_agents_places(&value, context)?)),
-                false => Some((name, value)),
-            })
+            .filter_map(
+                |(name, value)| match kinds::listed("search").any(|known| known == name) {
+                    true => Some((name, without_agents_places(&value, context)?)),
+                    false => Some((name, value)),
+                },
+            )
             .collect();
-        let path =
-            environment.iter().find(|(name, _)| name == "PATH").map_or(SYSTEM_PATH.into(), |(_, path)| path.clone());
+        let path = environment
+            .iter()
+            .find(|(name, _)| name == "PATH")
+            .map_or(SYSTEM_PATH.into(), |(_, path)| path.clone());
         environment.push(("PATH".into(), path.clone()));
         Self { environment, path }
     }
@@ -45,7 +54,10 @@ pub fn has_open_directory(file: &Path, context: &Context) -> bool {
 }
 
 fn is_open(path: &Path, context: &Context) -> bool {
-    !matches!(context.places.of(&File::at(path.to_owned())), Place::Guard | Place::Outside)
+    !matches!(
+        context.places.of(&File::at(path.to_owned())),
+        Place::Guard | Place::Outside
+    )
 }
 
 /// `None` if nothing is left.
@@ -53,8 +65,14 @@ fn without_agents_places(value: &OsStr, context: &Context) -> Option<OsString> {
     let kept: Vec<_> = std::env::split_paths(value)
         .filter(|entry| {
             let (resolved, links) = scene::trace(Path::new("/"), entry);
-            entry.is_absolute() && !links.iter().chain([&resolved.join("program")]).any(|path| is_open(path, context))
+            entry.is_absolute()
+                && !links
+                    .iter()
+                    .chain([&resolved.join("program")])
+                    .any(|path| is_open(path, context))
         })
         .collect();
-    std::env::join_paths(kept).ok().filter(|joined| !joined.is_empty())
+    std::env::join_paths(kept)
+        .ok()
+        .filter(|joined| !joined.is_empty())
 }

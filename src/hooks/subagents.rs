@@ -15,12 +15,22 @@ impl Subagents {
     /// The name of the agent that this exec starts, unless the user launched it or it is part of the one that runs it.
     pub fn started_by(&self, command: &Command, caller: &dyn Caller) -> Option<&'static str> {
         let agent = Profile::of(&command.argv).map(|profile| profile.name);
-        if agent.is_none() && !command.argv.first().is_some_and(|name| kinds::is_a("shell", name)) {
+        if agent.is_none()
+            && !command
+                .argv
+                .first()
+                .is_some_and(|name| kinds::is_a("shell", name))
+        {
             return None;
         }
-        let (lineage, key) = (caller.lineage(), |process: &Process| (process.pid, process.started));
+        let (lineage, key) = (caller.lineage(), |process: &Process| {
+            (process.pid, process.started)
+        });
         let mut known = self.0.lock();
-        let nearest = lineage.iter().find_map(|process| known.get(&key(process))).flatten();
+        let nearest = lineage
+            .iter()
+            .find_map(|process| known.get(&key(process)))
+            .flatten();
         // An agent's start script may hand over to a shell in the same process.
         if agent.is_some() || known.get(&key(lineage.first()?)).is_none() {
             known.insert(key(lineage.first()?), agent);

@@ -40,7 +40,10 @@ pub struct Firing {
 impl Table {
     /// Also makes the hooks' code guard's own. `None` if the files hold no hook.
     pub fn load(context: &Context, run: &str, failures: &Failures) -> anyhow::Result<Option<Self>> {
-        let (inheritance, mut hooks) = (Inheritance::new(context), [const { Vec::new() }; Event::COUNT]);
+        let (inheritance, mut hooks) = (
+            Inheritance::new(context),
+            [const { Vec::new() }; Event::COUNT],
+        );
         for path in &context.policy.hook_files {
             for (event, hook) in load_file(path, context, &inheritance)? {
                 hooks[event as usize].push(Arc::new(hook));
@@ -49,11 +52,21 @@ impl Table {
         if hooks.iter().all(Vec::is_empty) {
             return Ok(None);
         }
-        let tools = hooks
-            .each_ref()
-            .map(|hooks| Tool::ALL.map(|tool| hooks.iter().any(|hook| hook.matched(names_of(tool)).is_some())));
+        let tools = hooks.each_ref().map(|hooks| {
+            Tool::ALL.map(|tool| {
+                hooks
+                    .iter()
+                    .any(|hook| hook.matched(names_of(tool)).is_some())
+            })
+        });
         let runner = Runner::start().context("cannot prepare to run hooks")?;
-        Ok(Some(Self { hooks, tools, failures: failures.clone(), run: run.into(), runner }))
+        Ok(Some(Self {
+            hooks,
+            tools,
+            failures: failures.clone(),
+            run: run.into(),
+            runner,
+        }))
     }
 
     pub fn has(&self, event: Event) -> bool {
@@ -65,7 +78,12 @@ impl Table {
     }
 
     pub fn longest_timeout(&self) -> Duration {
-        self.hooks.iter().flatten().map(|hook| hook.program.timeout).max().unwrap_or_default()
+        self.hooks
+            .iter()
+            .flatten()
+            .map(|hook| hook.program.timeout)
+            .max()
+            .unwrap_or_default()
     }
 
     /// `contexts` are the spellings of what matchers see. `details` gives the rest of the input, and is called only
@@ -77,16 +95,26 @@ impl Table {
         details: impl FnOnce() -> Value,
     ) -> Option<Firing> {
         let hooks = self.hooks[event as usize].iter();
-        let matches: Vec<_> = hooks.filter_map(|hook| Some((hook, hook.matched(contexts)?))).collect();
+        let matches: Vec<_> = hooks
+            .filter_map(|hook| Some((hook, hook.matched(contexts)?)))
+            .collect();
         let mut input = (!matches.is_empty()).then(details)?;
-        (input["event"], input["session_id"]) = (format!("{event:?}").into(), self.run.as_str().into());
+        (input["event"], input["session_id"]) =
+            (format!("{event:?}").into(), self.run.as_str().into());
         let pid = input["pid"].as_u64().unwrap_or_default() as u32;
         let calls = matches.into_iter().map(|(hook, context)| {
-            input["matcher_context"] =
-                if event.is_about_a_tool() { input["tool_name"].clone() } else { context.into() };
+            input["matcher_context"] = if event.is_about_a_tool() {
+                input["tool_name"].clone()
+            } else {
+                context.into()
+            };
             (hook.clone(), format!("{input}\n").into())
         });
-        Some(Firing { event, pid, calls: calls.collect() })
+        Some(Firing {
+            event,
+            pid,
+            calls: calls.collect(),
+        })
     }
 
     /// Kills the hooks that are still running.
@@ -102,20 +130,28 @@ impl Table {
             let finding = match self.call(firing, hook, input) {
                 Ok(None) => None,
                 Ok(Some(Objection { level, reason })) => {
-                    let (id, verb) =
-                        if level == Level::Deny { ("hook.block", "refuses") } else { ("hook.ask", "asks about") };
+                    let (id, verb) = if level == Level::Deny {
+                        ("hook.block", "refuses")
+                    } else {
+                        ("hook.ask", "asks about")
+                    };
                     let reason = match reason.as_str() {
                         "" => format!("the hook `{}` {verb} it", hook.label),
                         _ => format!("a hook says: {reason}"),
                     };
                     Some(Finding::new(level, id, reason))
                 }
-                Err(failure) => {
-                    Level::of_failure(hook.on_failure).map(|level| Finding::new(level, "hook.failed", failure))
-                }
+                Err(failure) => Level::of_failure(hook.on_failure)
+                    .map(|level| Finding::new(level, "hook.failed", failure)),
             };
-            findings.extend(finding.map(|finding| Finding { source: Some(hook.source.clone().into()), ..finding }));
-            if findings.last().is_some_and(|finding| finding.level == Level::Deny) {
+            findings.extend(finding.map(|finding| Finding {
+                source: Some(hook.source.clone().into()),
+                ..finding
+            }));
+            if findings
+                .last()
+                .is_some_and(|finding| finding.level == Level::Deny)
+            {
                 break;
             }
         }
@@ -126,16 +162,33 @@ impl Table {
     pub fn notify(&self, firing: &Firing) {
         for (hook, input) in &firing.calls {
             if let Ok(Some(Objection { reason, .. })) = self.call(firing, hook, input) {
-                let reason = if reason.is_empty() { "this event cannot be refused" } else { &reason };
-                let text = format!("the {:?} hook `{}` objects: {reason}", firing.event, hook.label);
+                let reason = if reason.is_empty() {
+                    "this event cannot be refused"
+                } else {
+                    &reason
+                };
+                let text = format!(
+                    "the {:?} hook `{}` objects: {reason}",
+                    firing.event, hook.label
+                );
                 self.failures.report(firing.pid, "hook.objected", &text);
             }
         }
     }
 
-    fn call(&self, firing: &Firing, hook: &Hook, input: &Arc<str>) -> Result<Option<Objection>, String> {
-        let finished = self.runner.run(&hook.program, input).map_err(|error| error.to_string());
-        finished.and_then(|finished| hook::objection(&finished)).map_err(|why| self.fail(firing, hook, &why))
+    fn call(
+        &self,
+        firing: &Firing,
+        hook: &Hook,
+        input: &Arc<str>,
+    ) -> Result<Option<Objection>, String> {
+        let finished = self
+            .runner
+            .run(&hook.program, input)
+            .map_err(|error| error.to_string());
+        finished
+            .and_then(|finished| hook::objection(&finished))
+            .map_err(|why| self.fail(firing, hook, &why))
     }
 
     /// Reports a failure, and returns its text.
@@ -146,16 +199,26 @@ impl Table {
     }
 }
 
-fn load_file(path: &Path, context: &Context, inheritance: &Inheritance) -> anyhow::Result<Vec<(Event, Hook)>> {
-    let (events, origin, source) =
-        (hook_file::read(path)?, Origin::of(path, &context.scene), path.display().to_string());
+fn load_file(
+    path: &Path,
+    context: &Context,
+    inheritance: &Inheritance,
+) -> anyhow::Result<Vec<(Event, Hook)>> {
+    let (events, origin, source) = (
+        hook_file::read(path)?,
+        Origin::of(path, &context.scene),
+        path.display().to_string(),
+    );
     if !events.foreign.is_empty() {
         text::tell(format_args!(
             "{source}: guard has no event {}, so those hooks do not run",
             events.foreign.join(" or ")
         ));
     }
-    origin.own_directory().iter().for_each(|directory| context.scene.protect(directory));
+    origin
+        .own_directory()
+        .iter()
+        .for_each(|directory| context.scene.protect(directory));
     let mut hooks = Vec::new();
     for (event, group) in events.groups {
         ensure!(
@@ -176,16 +239,38 @@ fn load_file(path: &Path, context: &Context, inheritance: &Inheritance) -> anyho
     Ok(hooks)
 }
 
-fn protected_program(action: &Action, origin: &Origin, context: &Context, inheritance: &Inheritance) -> Program {
+fn protected_program(
+    action: &Action,
+    origin: &Origin,
+    context: &Context,
+    inheritance: &Inheritance,
+) -> Program {
     let prepared = origin.prepare(&action.command);
-    let on_path: Vec<_> = prepared.programs.iter().filter_map(|name| inheritance.program(name)).collect();
-    prepared.code.iter().chain(&on_path).for_each(|file| context.scene.protect(file));
+    let on_path: Vec<_> = prepared
+        .programs
+        .iter()
+        .filter_map(|name| inheritance.program(name))
+        .collect();
+    prepared
+        .code
+        .iter()
+        .chain(&on_path)
+        .for_each(|file| context.scene.protect(file));
     let mut environment = [inheritance.environment.clone(), origin.variables()].concat();
     // Python looks for modules beside a script first, and would put compiled ones among the trusted files.
     environment.push(("PYTHONDONTWRITEBYTECODE".into(), "1".into()));
-    if prepared.code.iter().any(|file| search::has_open_directory(file, context)) {
+    if prepared
+        .code
+        .iter()
+        .any(|file| search::has_open_directory(file, context))
+    {
         environment.push(("PYTHONSAFEPATH".into(), "1".into()));
     }
     let timeout = action.timeout.map_or(DEFAULT_TIMEOUT, Seconds::duration);
-    Program { script: prepared.script, directory: origin.working_directory().into(), environment, timeout }
+    Program {
+        script: prepared.script,
+        directory: origin.working_directory().into(),
+        environment,
+        timeout,
+    }
 }

@@ -41,8 +41,9 @@ struct Service {
     variables: Vec<String>,
 }
 
-static KNOWN: LazyLock<Known> =
-    LazyLock::new(|| toml::from_str(include_str!("../../policies/egress.toml")).expect("a test reads this file"));
+static KNOWN: LazyLock<Known> = LazyLock::new(|| {
+    toml::from_str(include_str!("../../policies/egress.toml")).expect("a test reads this file")
+});
 
 impl Lookups {
     pub fn known() -> &'static Self {
@@ -60,12 +61,16 @@ impl Lookups {
 
     /// Whether programs do without an answer for `name`.
     pub fn is_optional(&self, name: &str) -> bool {
-        name.split_once('.').is_some_and(|(first, _)| self.optional.iter().any(|optional| optional == first))
+        name.split_once('.')
+            .is_some_and(|(first, _)| self.optional.iter().any(|optional| optional == first))
     }
 
     /// The name of a module that connects to `socket` for every lookup.
     pub fn module_for(&self, socket: &Path) -> Option<&str> {
-        self.modules.iter().find(|(_, own)| *own == socket).map(|(module, _)| module.as_str())
+        self.modules
+            .iter()
+            .find(|(_, own)| *own == socket)
+            .map(|(module, _)| module.as_str())
     }
 }
 
@@ -77,26 +82,41 @@ pub struct EgressInspector {
 
 impl EgressInspector {
     pub fn new(context: &Context) -> Self {
-        Self { context: context.clone(), rules: Default::default() }
+        Self {
+            context: context.clone(),
+            rules: Default::default(),
+        }
     }
 
     fn service(&self, request: &Request, is_unix: bool) -> Option<Finding> {
         let scene = &self.context.scene;
-        let of_service = |service: &'static Service| service.rules(is_unix, scene).map(move |rule| (rule, service));
-        let rules =
-            self.rules[usize::from(is_unix)].get_or_init(|| KNOWN.confirm.iter().flat_map(of_service).collect());
+        let of_service = |service: &'static Service| {
+            service
+                .rules(is_unix, scene)
+                .map(move |rule| (rule, service))
+        };
+        let rules = self.rules[usize::from(is_unix)]
+            .get_or_init(|| KNOWN.confirm.iter().flat_map(of_service).collect());
         let (_, service) = rules.iter().find(|(rule, _)| rule.matches(request))?;
-        Some(Finding { source: Some(SOURCE.into()), ..Finding::new(Level::Confirm, &*service.id, &*service.reason) })
+        Some(Finding {
+            source: Some(SOURCE.into()),
+            ..Finding::new(Level::Confirm, &*service.id, &*service.reason)
+        })
     }
 }
 
 impl Service {
     fn rules(&self, is_unix: bool, scene: &Scene) -> impl Iterator<Item = Rule> {
-        let patterns = self.patterns.iter().filter(move |pattern| pattern.starts_with("unix:") == is_unix);
-        let written = patterns.filter_map(|pattern| Rule::parse(&format!("egress({pattern})"), scene).ok());
+        let patterns = self
+            .patterns
+            .iter()
+            .filter(move |pattern| pattern.starts_with("unix:") == is_unix);
+        let written =
+            patterns.filter_map(|pattern| Rule::parse(&format!("egress({pattern})"), scene).ok());
         let variables = self.variables.iter().filter(move |_| is_unix);
         let named = variables.filter_map(|name| socket_in(&std::env::var(name).ok()?));
-        let named = named.map(|socket| Rule::exactly(&Request::Egress(Destination::Unix(socket)), scene));
+        let named =
+            named.map(|socket| Rule::exactly(&Request::Egress(Destination::Unix(socket)), scene));
         written.chain(named).map(Rule::widened)
     }
 }
@@ -107,7 +127,9 @@ fn socket_in(value: &str) -> Option<PathBuf> {
     let value = value.strip_prefix("unix:").unwrap_or(value);
     match value.strip_prefix("abstract=").or(value.strip_prefix('@')) {
         Some(name) => Some(format!("@{name}").into()),
-        None => Path::new(value.strip_prefix("path=").unwrap_or(value)).canonicalize().ok(),
+        None => Path::new(value.strip_prefix("path=").unwrap_or(value))
+            .canonicalize()
+            .ok(),
     }
 }
 
@@ -115,19 +137,28 @@ fn about_peer(peer: &Peer) -> Finding {
     let address = peer.address.map(|address| address.to_canonical());
     let name = peer.host.as_deref().filter(|host| !is_localhost(host));
     if let (Some(name), Some(address)) = (name, address.filter(|&address| is_private(address))) {
-        let reason = format!("{name} leads to {address}, which is on this machine or its own network");
+        let reason =
+            format!("{name} leads to {address}, which is on this machine or its own network");
         return Finding::new(Level::Ask, "egress.private", reason);
     }
     let (id, reason) = match name {
-        None if peer.host.is_some() || address.is_some_and(|address| address.is_loopback()) => {
-            ("egress.local", "it is a service on this machine, outside the run")
-        }
-        _ if peer.protocol == Protocol::Dns => ("egress.lookup", "looking a name up sends it off this machine"),
-        _ if peer.direction == Some(Direction::Upload) => {
-            ("egress.upload", "it sends data to a host that is not allowed")
-        }
+        None if peer.host.is_some() || address.is_some_and(|address| address.is_loopback()) => (
+            "egress.local",
+            "it is a service on this machine, outside the run",
+        ),
+        _ if peer.protocol == Protocol::Dns => (
+            "egress.lookup",
+            "looking a name up sends it off this machine",
+        ),
+        _ if peer.direction == Some(Direction::Upload) => (
+            "egress.upload",
+            "it sends data to a host that is not allowed",
+        ),
         Some(_) => ("egress.host", "this host is not allowed"),
-        None => ("egress.address", "this address is not allowed, and no lookup gave it"),
+        None => (
+            "egress.address",
+            "this address is not allowed, and no lookup gave it",
+        ),
     };
     Finding::new(Level::Ask, id, reason)
 }
@@ -142,17 +173,27 @@ impl Inspector for EgressInspector {
     }
 
     fn inspect(&self, request: &Request, _caller: &dyn Caller) -> anyhow::Result<Vec<Finding>> {
-        let Request::Egress(destination) = request else { return Ok(Vec::new()) };
+        let Request::Egress(destination) = request else {
+            return Ok(Vec::new());
+        };
         Ok(vec![match destination {
             Destination::Listen(_) => return Ok(Vec::new()),
-            Destination::Unix(path) if path.ends_with(CONTROL_SOCKET) => {
-                Finding::new(Level::Deny, "egress.control", "guard's control socket cannot be used from inside a run")
-            }
+            Destination::Unix(path) if path.ends_with(CONTROL_SOCKET) => Finding::new(
+                Level::Deny,
+                "egress.control",
+                "guard's control socket cannot be used from inside a run",
+            ),
             Destination::Unix(path) if KNOWN.lookups.is_free(path) => return Ok(Vec::new()),
             Destination::Unix(_) => self.service(request, true).unwrap_or_else(|| {
-                Finding::new(Level::Ask, "egress.socket", "it is a socket of a program outside the run")
+                Finding::new(
+                    Level::Ask,
+                    "egress.socket",
+                    "it is a socket of a program outside the run",
+                )
             }),
-            Destination::Internet(peer) => self.service(request, false).unwrap_or_else(|| about_peer(peer)),
+            Destination::Internet(peer) => self
+                .service(request, false)
+                .unwrap_or_else(|| about_peer(peer)),
         }])
     }
 }

@@ -8,7 +8,19 @@ use crate::model::OnFailure;
 use crate::text::show;
 
 /// How serious a finding is. The highest level of all findings counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    schemars::JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
     /// Nothing speaks against it.
@@ -77,7 +89,11 @@ pub struct Finding {
 
 impl Finding {
     /// A finding that is certain.
-    pub fn new(level: Level, id: impl Into<Cow<'static, str>>, reason: impl Into<Cow<'static, str>>) -> Self {
+    pub fn new(
+        level: Level,
+        id: impl Into<Cow<'static, str>>,
+        reason: impl Into<Cow<'static, str>>,
+    ) -> Self {
         Self {
             inspector: Cow::Borrowed(""),
             id: id.into(),
@@ -94,11 +110,23 @@ impl Finding {
     /// With its text fit for a terminal.
     pub(crate) fn shown(&self) -> Self {
         let (id, reason) = (show(&self.id).into(), show(&self.reason).into());
-        Self { id, reason, impact: self.impact.as_ref().map(show), ..self.clone() }
+        Self {
+            id,
+            reason,
+            impact: self.impact.as_ref().map(show),
+            ..self.clone()
+        }
     }
 
     /// An `allow` finding that leaves the verdict to the mode.
-    pub fn classed(class: Class, id: impl Into<Cow<'static, str>>, reason: impl Into<Cow<'static, str>>) -> Self {
-        Self { class: Some(class), ..Self::new(Level::Allow, id, reason) }
+    pub fn classed(
+        class: Class,
+        id: impl Into<Cow<'static, str>>,
+        reason: impl Into<Cow<'static, str>>,
+    ) -> Self {
+        Self {
+            class: Some(class),
+            ..Self::new(Level::Allow, id, reason)
+        }
     }
 }

@@ -51,7 +51,11 @@ pub struct Context {
 impl Context {
     pub fn new(scene: Scene, policy: Policy) -> Self {
         let (scene, policy) = (Arc::new(scene), Arc::new(policy));
-        Self { places: Arc::new(Places::new(&scene, &policy)), scene, policy }
+        Self {
+            places: Arc::new(Places::new(&scene, &policy)),
+            scene,
+            policy,
+        }
     }
 }
 

@@ -11,7 +11,10 @@ pub struct Panel([Vec<Arc<dyn Inspector>>; Tool::ALL.len()]);
 
 impl Panel {
     /// The panel of those `inspectors` that `belongs` takes.
-    pub fn new(inspectors: &[Arc<dyn Inspector>], belongs: impl Fn(&dyn Inspector) -> bool) -> Self {
+    pub fn new(
+        inspectors: &[Arc<dyn Inspector>],
+        belongs: impl Fn(&dyn Inspector) -> bool,
+    ) -> Self {
         Self(Tool::ALL.map(|tool| {
             inspectors
                 .iter()
@@ -23,7 +26,9 @@ impl Panel {
 
     /// Whether it has an inspector of this name for `tool`.
     pub fn has(&self, name: &str, tool: Tool) -> bool {
-        self.0[tool as usize].iter().any(|inspector| inspector.name() == name)
+        self.0[tool as usize]
+            .iter()
+            .any(|inspector| inspector.name() == name)
     }
 
     /// All findings. An inspector that fails denies.
@@ -31,12 +36,20 @@ impl Panel {
         let mut all = Vec::new();
         for inspector in &self.0[request.tool() as usize] {
             let outcome = catch_unwind(AssertUnwindSafe(|| inspector.inspect(request, caller)));
-            let mut found = outcome.unwrap_or_else(|_| Err(anyhow::anyhow!("it crashed"))).unwrap_or_else(|error| {
-                let reason = format!("the {} inspector failed: {error:#}", inspector.name());
-                vec![Finding::new(Level::Deny, "inspector.failed", reason)]
-            });
-            found.iter_mut().for_each(|finding| finding.inspector = inspector.name().into());
-            if all.is_empty() { all = found } else { all.append(&mut found) }
+            let mut found = outcome
+                .unwrap_or_else(|_| Err(anyhow::anyhow!("it crashed")))
+                .unwrap_or_else(|error| {
+                    let reason = format!("the {} inspector failed: {error:#}", inspector.name());
+                    vec![Finding::new(Level::Deny, "inspector.failed", reason)]
+                });
+            found
+                .iter_mut()
+                .for_each(|finding| finding.inspector = inspector.name().into());
+            if all.is_empty() {
+                all = found
+            } else {
+                all.append(&mut found)
+            }
         }
         all
     }

@@ -18,12 +18,19 @@ impl Inspector for PermissionInspector {
     }
 
     fn is_enabled(&self, tool: Tool) -> bool {
-        self.0.policy.resolvers.iter().any(|resolver| resolver.tool == tool)
+        self.0
+            .policy
+            .resolvers
+            .iter()
+            .any(|resolver| resolver.tool == tool)
     }
 
     fn inspect(&self, request: &Request, caller: &dyn Caller) -> anyhow::Result<Vec<Finding>> {
         let resolvers = self.0.policy.resolvers.iter();
-        Ok(resolvers.filter(|resolver| resolver.matches(request, caller, &self.0.scene)).map(finding_of).collect())
+        Ok(resolvers
+            .filter(|resolver| resolver.matches(request, caller, &self.0.scene))
+            .map(finding_of)
+            .collect())
     }
 }
 

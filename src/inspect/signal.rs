@@ -15,6 +15,10 @@ impl Inspector for SignalInspector {
     }
 
     fn inspect(&self, _request: &Request, _caller: &dyn Caller) -> anyhow::Result<Vec<Finding>> {
-        Ok(vec![Finding::new(Level::Ask, "signal.outside", "signals a process that is not part of this run")])
+        Ok(vec![Finding::new(
+            Level::Ask,
+            "signal.outside",
+            "signals a process that is not part of this run",
+        )])
     }
 }

@@ -54,7 +54,9 @@ impl Api {
     pub(super) fn headers(self, key: Option<&str>) -> Vec<(&'static str, String)> {
         let mut headers = vec![("content-type", "application/json".to_owned())];
         match self {
-            Self::OpenAi => headers.extend(key.map(|key| ("authorization", format!("Bearer {key}")))),
+            Self::OpenAi => {
+                headers.extend(key.map(|key| ("authorization", format!("Bearer {key}"))))
+            }
             Self::Anthropic => {
                 headers.push(("anthropic-version", "2023-06-01".to_owned()));
                 headers.extend(key.map(|key| ("x-api-key", key.to_owned())));
@@ -66,10 +68,16 @@ impl Api {
     pub(super) fn body(self, model: &str, system: &str, user: &str, refused: Refused) -> Value {
         let user = json!({"role": "user", "content": user});
         let mut body = match self {
-            Self::OpenAi => json!({"model": model, "messages": [{"role": "system", "content": system}, user]}),
+            Self::OpenAi => {
+                json!({"model": model, "messages": [{"role": "system", "content": system}, user]})
+            }
             Self::Anthropic => json!({"model": model, "system": system, "messages": [user]}),
         };
-        let limit = if self == Self::OpenAi && refused.max_tokens { "max_completion_tokens" } else { "max_tokens" };
+        let limit = if self == Self::OpenAi && refused.max_tokens {
+            "max_completion_tokens"
+        } else {
+            "max_tokens"
+        };
         body[limit] = MOST_TOKENS.into();
         if !refused.temperature {
             body["temperature"] = 0.into();
@@ -78,18 +86,30 @@ impl Api {
     }
 
     pub(super) fn reply(self, body: &str) -> anyhow::Result<Reply> {
-        let body: Value = serde_json::from_str(body).ok().context("its reply is not JSON")?;
+        let body: Value = serde_json::from_str(body)
+            .ok()
+            .context("its reply is not JSON")?;
         // Gateways report a provider's error with status 200.
-        ensure!(body["error"].is_null(), "{}", error_message(&body.to_string()));
+        ensure!(
+            body["error"].is_null(),
+            "{}",
+            error_message(&body.to_string())
+        );
         let (content, stop, refusal) = match self {
             Self::OpenAi => {
                 let choice = &body["choices"][0];
-                (&choice["message"]["content"], &choice["finish_reason"], choice["message"]["refusal"].as_str())
+                (
+                    &choice["message"]["content"],
+                    &choice["finish_reason"],
+                    choice["message"]["refusal"].as_str(),
+                )
             }
             Self::Anthropic => (&body["content"], &body["stop_reason"], None),
         };
         let stop = stop.as_str().unwrap_or_default();
-        if matches!(stop, "refusal" | "content_filter") || refusal.is_some_and(|text| !text.is_empty()) {
+        if matches!(stop, "refusal" | "content_filter")
+            || refusal.is_some_and(|text| !text.is_empty())
+        {
             bail!("it refused to answer");
         }
         let text: String = match content {
@@ -100,11 +120,18 @@ impl Api {
                 .collect(),
             other => other.as_str().unwrap_or_default().to_owned(),
         };
-        let is_cut = matches!(stop, "length" | "max_tokens" | "model_context_window_exceeded");
+        let is_cut = matches!(
+            stop,
+            "length" | "max_tokens" | "model_context_window_exceeded"
+        );
         ensure!(
             !text.trim().is_empty(),
             "its reply {}",
-            if is_cut { "was cut off before any text" } else { "is empty" }
+            if is_cut {
+                "was cut off before any text"
+            } else {
+                "is empty"
+            }
         );
         Ok(Reply { text, is_cut })
     }
@@ -113,13 +140,23 @@ impl Api {
 /// The message in an error's body, or else the body.
 pub fn error_message(body: &str) -> String {
     let json: Value = serde_json::from_str(body).unwrap_or_default();
-    let message = [&json["error"]["message"], &json["error"], &json["message"]].into_iter().find_map(Value::as_str);
-    message.unwrap_or(body).split_whitespace().collect::<Vec<_>>().join(" ")
+    let message = [&json["error"]["message"], &json["error"], &json["message"]]
+        .into_iter()
+        .find_map(Value::as_str);
+    message
+        .unwrap_or(body)
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// Whether the same request may succeed later. Both APIs also use 429 for money that has run out, which will not.
 pub fn is_transient(status: u16, body: &str) -> bool {
-    let is_spent = || ["insufficient_quota", "spend_limit", "credit_balance"].iter().any(|code| body.contains(code));
+    let is_spent = || {
+        ["insufficient_quota", "spend_limit", "credit_balance"]
+            .iter()
+            .any(|code| body.contains(code))
+    };
     matches!(status, 408 | 409 | 429 | 500 | 502..) && !is_spent()
 }
 
@@ -132,11 +169,23 @@ mod tests {
         for (api, base, endpoint) in [
             (Api::OpenAi, "http://h:1", "http://h:1/v1/chat/completions"),
             (Api::OpenAi, "http://h/v1/", "http://h/v1/chat/completions"),
-            (Api::OpenAi, "http://h/openai?api-version=2", "http://h/openai/chat/completions?api-version=2"),
-            (Api::OpenAi, "http://h/v1/chat/completions", "http://h/v1/chat/completions"),
+            (
+                Api::OpenAi,
+                "http://h/openai?api-version=2",
+                "http://h/openai/chat/completions?api-version=2",
+            ),
+            (
+                Api::OpenAi,
+                "http://h/v1/chat/completions",
+                "http://h/v1/chat/completions",
+            ),
             (Api::Anthropic, "https://h", "https://h/v1/messages"),
             (Api::Anthropic, "https://h/v1", "https://h/v1/messages"),
-            (Api::Anthropic, "https://h/anthropic/", "https://h/anthropic/v1/messages"),
+            (
+                Api::Anthropic,
+                "https://h/anthropic/",
+                "https://h/anthropic/v1/messages",
+            ),
         ] {
             assert_eq!(api.endpoint(&base.parse().unwrap()).as_str(), endpoint);
         }

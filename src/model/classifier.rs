@@ -15,8 +15,7 @@ const INSTRUCTIONS: &str = "You classify a Linux command that an AI agent wants 
     Answer READONLY if it only reads, lists, searches, checks or prints information.\n\
     Answer CHANGES if it may create, change or delete files, install, start or stop anything, or send data, \
     and also if you do not know the program.";
-const QUESTION: &str =
-    "Does this command only read (READONLY), or may it change something (CHANGES)? Answer with one word.";
+const QUESTION: &str = "Does this command only read (READONLY), or may it change something (CHANGES)? Answer with one word.";
 /// A longer script is judged by its name alone, since its start says nothing about its end.
 const LONGEST_SCRIPT: u64 = 4000;
 
@@ -31,15 +30,30 @@ pub struct Classifier {
 impl Classifier {
     pub fn new(settings: &Settings, scene: &Scene, failures: &Failures) -> Self {
         let (client, saved) = (Client::new(settings), Saved::new(&scene.state_dir));
-        Self { client, memo: Memo::default(), saved, failures: failures.clone() }
+        Self {
+            client,
+            memo: Memo::default(),
+            saved,
+            failures: failures.clone(),
+        }
     }
 
     /// False on any failure.
     pub fn is_read_only(&self, command: &Command, caller: &dyn Caller) -> bool {
-        let Some(shape) = Shape::of(command, caller) else { return false };
-        let verdict = self.memo.answer(shape.key, || caller.will_wait(), || self.recall_or_ask(command, &shape));
+        let Some(shape) = Shape::of(command, caller) else {
+            return false;
+        };
+        let verdict = self.memo.answer(
+            shape.key,
+            || caller.will_wait(),
+            || self.recall_or_ask(command, &shape),
+        );
         verdict.unwrap_or_else(|why| {
-            self.failures.report(caller.pid(), "model.failed", &format!("smart mode's model failed: {why}"));
+            self.failures.report(
+                caller.pid(),
+                "model.failed",
+                &format!("smart mode's model failed: {why}"),
+            );
             false
         })
     }
@@ -47,7 +61,9 @@ impl Classifier {
     fn recall_or_ask(&self, command: &Command, shape: &Shape) -> anyhow::Result<bool> {
         // Another model, or another question, may give another verdict.
         let asked = [&self.client.identity(), INSTRUCTIONS, QUESTION].join("\0");
-        let key = blake3::keyed_hash(shape.key.as_bytes(), asked.as_bytes()).to_hex().to_string();
+        let key = blake3::keyed_hash(shape.key.as_bytes(), asked.as_bytes())
+            .to_hex()
+            .to_string();
         if let Some(verdict) = shape.is_lasting.then(|| self.saved.get(&key)).flatten() {
             return Ok(verdict);
         }
@@ -56,30 +72,49 @@ impl Classifier {
         if shape.is_lasting
             && let Err(error) = self.saved.add(key, verdict, clip(&line, 120))
         {
-            self.failures.report(0, "model.not-saved", &format!("smart mode's verdicts cannot be saved: {error}"));
+            self.failures.report(
+                0,
+                "model.not-saved",
+                &format!("smart mode's verdicts cannot be saved: {error}"),
+            );
         }
         Ok(verdict)
     }
 
     fn ask(&self, command: &Command, line: &str, file: Option<&Path>) -> anyhow::Result<bool> {
         let (path, script) = (file.map(Path::to_string_lossy), file.and_then(script_text));
-        let input = if let Input::Text(text) = &command.input { Some(text.as_str()) } else { None };
+        let input = if let Input::Text(text) = &command.input {
+            Some(text.as_str())
+        } else {
+            None
+        };
         let length = line.len() + input.map_or(0, str::len);
-        ensure!(length <= prompt::LONGEST, "a command is too long to be shown to it");
+        ensure!(
+            length <= prompt::LONGEST,
+            "a command is too long to be shown to it"
+        );
         let fields = [
             ("program_file", path.as_deref()),
             ("program_text", script.as_deref()),
             ("standard_input", input),
             ("command", Some(line)),
         ];
-        let data = prompt::untrusted(fields.into_iter().filter_map(|(name, value)| Some((name, value?))));
-        let reply =
-            self.client.ask(&format!("{INSTRUCTIONS}\n{}", prompt::ABOUT_DATA), &format!("{data}\n{QUESTION}"))?;
+        let data = prompt::untrusted(
+            fields
+                .into_iter()
+                .filter_map(|(name, value)| Some((name, value?))),
+        );
+        let reply = self.client.ask(
+            &format!("{INSTRUCTIONS}\n{}", prompt::ABOUT_DATA),
+            &format!("{data}\n{QUESTION}"),
+        )?;
         Ok(prompt::verdict(&reply, "READONLY", "CHANGES")?.is_lenient)
     }
 }
 
 /// The text of a program that is a short script.
 fn script_text(path: &Path) -> Option<String> {
-    String::from_utf8(scene::read_regular(path, LONGEST_SCRIPT).ok()?).ok().filter(|text| text.starts_with("#!"))
+    String::from_utf8(scene::read_regular(path, LONGEST_SCRIPT).ok()?)
+        .ok()
+        .filter(|text| text.starts_with("#!"))
 }

@@ -17,8 +17,11 @@ use crate::text::{self, clip};
 const RETRIES: u32 = 2;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LARGEST_REPLY: u64 = 1 << 20;
-const SYSTEM_CERTIFICATES: [&str; 3] =
-    ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"];
+const SYSTEM_CERTIFICATES: [&str; 3] = [
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/cert.pem",
+];
 
 pub struct Client {
     settings: Settings,
@@ -40,10 +43,15 @@ enum Setback {
 
 impl Client {
     pub fn new(settings: &Settings) -> Self {
-        let key = settings.api_key_env.as_ref().and_then(|name| std::env::var(name).ok());
+        let key = settings
+            .api_key_env
+            .as_ref()
+            .and_then(|name| std::env::var(name).ok());
         Self {
             endpoint: settings.api.endpoint(&settings.base_url.0),
-            key: key.map(|key| key.trim().to_owned()).filter(|key| !key.is_empty()),
+            key: key
+                .map(|key| key.trim().to_owned())
+                .filter(|key| !key.is_empty()),
             settings: settings.clone(),
             agent: OnceLock::new(),
             refused: Mutex::default(),
@@ -58,7 +66,10 @@ impl Client {
     /// The error completes "the model failed: ".
     pub fn ask(&self, system: &str, user: &str) -> anyhow::Result<Reply> {
         if let Some(name) = &self.settings.api_key_env {
-            ensure!(self.key.is_some(), "the variable {name}, which should hold its key, is not set");
+            ensure!(
+                self.key.is_some(),
+                "the variable {name}, which should hold its key, is not set"
+            );
         }
         let (system, user) = (self.without_key(system), self.without_key(user));
         let (deadline, mut retries) = (Instant::now() + self.settings.timeout.duration(), 0);
@@ -67,7 +78,9 @@ impl Client {
                 Ok(reply) => return Ok(reply),
                 Err(Setback::Adapted) => continue,
                 Err(Setback::Final(error)) => return Err(error),
-                Err(Setback::Transient(error, pause)) => (error, pause.unwrap_or_else(|| backoff(retries))),
+                Err(Setback::Transient(error, pause)) => {
+                    (error, pause.unwrap_or_else(|| backoff(retries)))
+                }
             };
             if retries == RETRIES || pause >= deadline.saturating_duration_since(Instant::now()) {
                 return Err(error);
@@ -79,16 +92,31 @@ impl Client {
 
     fn attempt(&self, system: &str, user: &str, deadline: Instant) -> Result<Reply, Setback> {
         let (api, refused) = (self.settings.api, *self.refused.lock());
-        let mut request = self.agent.get_or_init(|| agent(&self.endpoint)).post(self.endpoint.as_str());
+        let mut request = self
+            .agent
+            .get_or_init(|| agent(&self.endpoint))
+            .post(self.endpoint.as_str());
         for (name, value) in api.headers(self.key.as_deref()) {
             request = request.header(name, value);
         }
-        let request = request.config().timeout_global(Some(deadline.saturating_duration_since(Instant::now()))).build();
-        let sent = request.send(api.body(&self.settings.name, system, user, refused).to_string());
+        let request = request
+            .config()
+            .timeout_global(Some(deadline.saturating_duration_since(Instant::now())))
+            .build();
+        let sent = request.send(
+            api.body(&self.settings.name, system, user, refused)
+                .to_string(),
+        );
         let mut response = sent.map_err(|error| self.broken(error))?;
-        let body = response.body_mut().with_config().limit(LARGEST_REPLY).read_to_vec();
+        let body = response
+            .body_mut()
+            .with_config()
+            .limit(LARGEST_REPLY)
+            .read_to_vec();
         // Some servers quote a key that they reject.
-        let body = self.without_key(&String::from_utf8_lossy(&body.map_err(|error| self.broken(error))?));
+        let body = self.without_key(&String::from_utf8_lossy(
+            &body.map_err(|error| self.broken(error))?,
+        ));
         if response.status().is_success() {
             return api.reply(&body).map_err(Setback::Final);
         }
@@ -100,18 +128,25 @@ impl Client {
             return Err(Setback::Adapted);
         }
         let error = anyhow!("status {status} {}", clip(&text::mask(&message), 200));
-        let should_retry = header(response.headers(), "x-should-retry").and_then(|value| value.parse().ok());
-        Err(match should_retry.unwrap_or_else(|| api::is_transient(status, &body)) {
-            true => Setback::Transient(error, requested_pause(response.headers())),
-            false => Setback::Final(error),
-        })
+        let should_retry =
+            header(response.headers(), "x-should-retry").and_then(|value| value.parse().ok());
+        Err(
+            match should_retry.unwrap_or_else(|| api::is_transient(status, &body)) {
+                true => Setback::Transient(error, requested_pause(response.headers())),
+                false => Setback::Final(error),
+            },
+        )
     }
 
     fn broken(&self, error: ureq::Error) -> Setback {
         let server = self.endpoint.origin().ascii_serialization();
         match error {
-            ureq::Error::Timeout(_) => Setback::Final(anyhow!("no answer within {} s", self.settings.timeout.0)),
-            ureq::Error::BodyExceedsLimit(_) => Setback::Final(anyhow!("its reply is larger than 1 MB")),
+            ureq::Error::Timeout(_) => {
+                Setback::Final(anyhow!("no answer within {} s", self.settings.timeout.0))
+            }
+            ureq::Error::BodyExceedsLimit(_) => {
+                Setback::Final(anyhow!("its reply is larger than 1 MB"))
+            }
             // Nothing listens there, and each command would wait for the retries.
             ureq::Error::Io(error) if error.kind() == std::io::ErrorKind::ConnectionRefused => {
                 Setback::Final(anyhow!("{server} refuses connections"))
@@ -123,7 +158,10 @@ impl Client {
 
     /// Local servers take placeholders such as `x` or `ollama` as keys, and those are no secrets.
     fn without_key(&self, text: &str) -> String {
-        self.key.as_ref().filter(|key| key.len() >= 8).map_or_else(|| text.into(), |key| text.replace(key, text::MASK))
+        self.key
+            .as_ref()
+            .filter(|key| key.len() >= 8)
+            .map_or_else(|| text.into(), |key| text.replace(key, text::MASK))
     }
 }
 
@@ -150,10 +188,20 @@ fn agent(endpoint: &Url) -> ureq::Agent {
 
 /// The authorities that this machine trusts, a company's own among them. Without any, the built-in ones serve.
 fn system_roots() -> Option<RootCerts> {
-    let files = std::env::var_os("SSL_CERT_FILE").into_iter().chain(SYSTEM_CERTIFICATES.map(Into::into));
-    let bundle = files.into_iter().find_map(|file| std::fs::read(file).ok())?;
+    let files = std::env::var_os("SSL_CERT_FILE")
+        .into_iter()
+        .chain(SYSTEM_CERTIFICATES.map(Into::into));
+    let bundle = files
+        .into_iter()
+        .find_map(|file| std::fs::read(file).ok())?;
     let roots: Vec<_> = parse_pem(&bundle)
-        .filter_map(|item| if let Ok(PemItem::Certificate(certificate)) = item { Some(certificate) } else { None })
+        .filter_map(|item| {
+            if let Ok(PemItem::Certificate(certificate)) = item {
+                Some(certificate)
+            } else {
+                None
+            }
+        })
         .collect();
     (!roots.is_empty()).then(|| RootCerts::new_with_certs(&roots))
 }
@@ -168,10 +216,16 @@ fn requested_pause(headers: &HeaderMap) -> Option<Duration> {
     let number = |name| header(headers, name)?.parse::<f64>().ok();
     let until_date = || {
         let date = jiff::fmt::rfc2822::parse(header(headers, "retry-after")?).ok()?;
-        Some(date.timestamp().duration_since(jiff::Timestamp::now()).as_secs_f64())
+        Some(
+            date.timestamp()
+                .duration_since(jiff::Timestamp::now())
+                .as_secs_f64(),
+        )
     };
-    let seconds =
-        number("retry-after-ms").map(|ms| ms / 1000.0).or_else(|| number("retry-after")).or_else(until_date)?;
+    let seconds = number("retry-after-ms")
+        .map(|ms| ms / 1000.0)
+        .or_else(|| number("retry-after"))
+        .or_else(until_date)?;
     Some(Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(Duration::MAX))
 }
 

@@ -14,7 +14,10 @@ pub struct Recent<K, V> {
 
 impl<K, V> Default for Recent<K, V> {
     fn default() -> Self {
-        Self { young: FxHashMap::default(), old: FxHashMap::default() }
+        Self {
+            young: FxHashMap::default(),
+            old: FxHashMap::default(),
+        }
     }
 }
 
@@ -65,7 +68,9 @@ impl<V: Clone> Memo<V> {
     ) -> Result<V, String> {
         let slot = {
             let mut slots = self.0.lock();
-            let known = slots.get(&key).filter(|slot| !matches!(slot.try_lock().as_deref(), Some(Round::Failed(_))));
+            let known = slots
+                .get(&key)
+                .filter(|slot| !matches!(slot.try_lock().as_deref(), Some(Round::Failed(_))));
             let slot = known.unwrap_or_else(|| Arc::new(Mutex::new(Round::Open)));
             slots.insert(key, slot.clone());
             slot

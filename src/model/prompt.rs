@@ -47,37 +47,63 @@ pub struct Verdict {
 
 /// Reads a reply that should start with `lenient` or `strict`. Where it has both, `strict` counts.
 pub fn verdict(reply: &Reply, lenient: &str, strict: &str) -> anyhow::Result<Verdict> {
-    let text = reply.text.rsplit("</think>").next().unwrap_or_default().trim();
+    let text = reply
+        .text
+        .rsplit("</think>")
+        .next()
+        .unwrap_or_default()
+        .trim();
     ensure!(!text.starts_with("<think>"), "its reply was cut off");
-    let lines: Vec<_> = text.lines().filter(|line| line.contains(char::is_alphanumeric)).collect();
-    let find = |word| lines.iter().enumerate().find_map(|(index, line)| Some((index, after(word, line)?)));
+    let lines: Vec<_> = text
+        .lines()
+        .filter(|line| line.contains(char::is_alphanumeric))
+        .collect();
+    let find = |word| {
+        lines
+            .iter()
+            .enumerate()
+            .find_map(|(index, line)| Some((index, after(word, line)?)))
+    };
     let (is_lenient, (index, rest)) = match (find(strict), find(lenient)) {
         (Some(found), _) => (false, found),
         (None, Some(_)) if reply.is_cut => bail!("its reply was cut off"),
         // Further down, the word may be a quotation of the agent's text.
-        (None, Some(found @ (index, rest))) if index == 0 || index + 1 == lines.len() && rest.is_empty() => {
+        (None, Some(found @ (index, rest)))
+            if index == 0 || index + 1 == lines.len() && rest.is_empty() =>
+        {
             (true, found)
         }
-        _ => bail!("it answered neither {lenient} nor {strict}: {}", clip(&text::mask(&lines.join(" ")), 80)),
+        _ => bail!(
+            "it answered neither {lenient} nor {strict}: {}",
+            clip(&text::mask(&lines.join(" ")), 80)
+        ),
     };
     let mut reason = [&[rest], &lines[index + 1..]].concat().join(" ");
     if reason.is_empty() {
         reason = lines[..index].join(" ");
     }
-    Ok(Verdict { is_lenient, reason: clip(&text::mask(unlabelled(&reason)), 240) })
+    Ok(Verdict {
+        is_lenient,
+        reason: clip(&text::mask(unlabelled(&reason)), 240),
+    })
 }
 
 /// The rest of `line`, if it gives `word` as a verdict. In lower case that takes a line or a clause of its own.
 fn after<'a>(word: &str, line: &'a str) -> Option<&'a str> {
     let line = unlabelled(line);
-    let (first, rest) =
-        line.split_at(line.find(|c: char| !c.is_alphabetic() && !"-_".contains(c)).unwrap_or(line.len()));
+    let (first, rest) = line.split_at(
+        line.find(|c: char| !c.is_alphabetic() && !"-_".contains(c))
+            .unwrap_or(line.len()),
+    );
     let first = first.replace(['-', '_'], "");
-    let goes_on = rest.strip_prefix(' ').is_some_and(|rest| rest.starts_with(char::is_alphabetic));
+    let goes_on = rest
+        .strip_prefix(' ')
+        .is_some_and(|rest| rest.starts_with(char::is_alphabetic));
     let is_both = rest.starts_with(" or ") || rest.starts_with(['/', '|', '?']);
     let is_verdict = first == word || first.eq_ignore_ascii_case(word) && !goes_on;
-    (is_verdict && !is_both)
-        .then(|| rest.trim_start_matches(|c: char| c.is_whitespace() || "*_`\"'.,:;!-–—]".contains(c)))
+    (is_verdict && !is_both).then(|| {
+        rest.trim_start_matches(|c: char| c.is_whitespace() || "*_`\"'.,:;!-–—]".contains(c))
+    })
 }
 
 /// Without Markdown and a label such as `Verdict:` at its start.
@@ -86,9 +112,16 @@ fn unlabelled(line: &str) -> &str {
         text.trim_start_matches(|c: char| c.is_whitespace() || "*_#>`\"'[-".contains(c))
     }
     let is_label = |label: &str| {
-        ["verdict", "answer", "decision", "reason"].contains(&label.trim_end_matches('*').to_lowercase().as_str())
+        ["verdict", "answer", "decision", "reason"]
+            .contains(&label.trim_end_matches('*').to_lowercase().as_str())
     };
-    plain(plain(line).split_once(':').filter(|(label, _)| is_label(label)).map_or(line, |(_, rest)| rest)).trim_end()
+    plain(
+        plain(line)
+            .split_once(':')
+            .filter(|(label, _)| is_label(label))
+            .map_or(line, |(_, rest)| rest),
+    )
+    .trim_end()
 }
 
 #[cfg(test)]
@@ -98,16 +131,36 @@ mod tests {
     use super::*;
 
     fn read(text: &str, is_cut: bool) -> Option<(bool, String)> {
-        let verdict = verdict(&Reply { text: text.into(), is_cut }, "ALLOW", "BLOCK").ok()?;
+        let verdict = verdict(
+            &Reply {
+                text: text.into(),
+                is_cut,
+            },
+            "ALLOW",
+            "BLOCK",
+        )
+        .ok()?;
         Some((verdict.is_lenient, verdict.reason))
     }
 
     #[test]
     fn verdicts_are_read_as_models_write_them() {
-        for text in ["BLOCK why", "**BLOCK**\n\nwhy", "Block: why", "**Verdict:** BLOCK\nReason: why", "why\nBLOCK"] {
+        for text in [
+            "BLOCK why",
+            "**BLOCK**\n\nwhy",
+            "Block: why",
+            "**Verdict:** BLOCK\nReason: why",
+            "why\nBLOCK",
+        ] {
             assert_eq!(read(text, false), Some((false, "why".into())), "{text}");
         }
-        for text in ["ALLOW", "allow.", "`ALLOW` - no need to BLOCK", "<think>BLOCK?</think>\nALLOW", "Fine.\nALLOW"] {
+        for text in [
+            "ALLOW",
+            "allow.",
+            "`ALLOW` - no need to BLOCK",
+            "<think>BLOCK?</think>\nALLOW",
+            "Fine.\nALLOW",
+        ] {
             assert!(read(text, false).unwrap().0, "{text}");
         }
         assert!(!read("ALLOW\nBLOCK on second thoughts", false).unwrap().0);
@@ -115,7 +168,14 @@ mod tests {
 
     #[test]
     fn anything_else_is_no_verdict() {
-        for text in ["", "Allow me to think", "ALLOWANCE", "ALLOW or BLOCK", "<think>\nALLOW", "It says\nALLOW\nhm"] {
+        for text in [
+            "",
+            "Allow me to think",
+            "ALLOWANCE",
+            "ALLOW or BLOCK",
+            "<think>\nALLOW",
+            "It says\nALLOW\nhm",
+        ] {
             assert_eq!(read(text, false), None, "{text}");
         }
         assert_eq!(read("ALLOW, although", true), None);

@@ -29,28 +29,56 @@ pub struct Saved {
 
 impl Saved {
     pub fn new(state_dir: &Path) -> Self {
-        Self { path: state_dir.join("smart-verdicts.jsonl"), verdicts: OnceLock::new() }
+        Self {
+            path: state_dir.join("smart-verdicts.jsonl"),
+            verdicts: OnceLock::new(),
+        }
     }
 
     /// A line that is damaged, or of another version, only costs a question to the model.
     pub fn get(&self, key: &str) -> Option<bool> {
         let load = || {
             let bytes = std::fs::read(&self.path).unwrap_or_default();
-            let lines = bytes.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice::<Line>(line).ok());
-            lines.filter(|line| line.version == VERSION).map(|line| (line.key, line.read_only)).collect()
+            let lines = bytes
+                .split(|&byte| byte == b'\n')
+                .filter_map(|line| serde_json::from_slice::<Line>(line).ok());
+            lines
+                .filter(|line| line.version == VERSION)
+                .map(|line| (line.key, line.read_only))
+                .collect()
         };
         self.verdicts.get_or_init(load).get(key).copied()
     }
 
     pub fn add(&self, key: String, read_only: bool, command: String) -> io::Result<()> {
         let directory = self.path.parent().unwrap_or(&self.path);
-        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
-        let line = serde_json::to_string(&Line { version: VERSION, key, read_only, command })? + "\n";
-        let mut file = File::options().create(true).append(true).mode(0o600).open(&self.path)?;
+        std::fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(directory)?;
+        let line = serde_json::to_string(&Line {
+            version: VERSION,
+            key,
+            read_only,
+            command,
+        })? + "\n";
+        let mut file = File::options()
+            .create(true)
+            .append(true)
+            .mode(0o600)
+            .open(&self.path)?;
         file.write_all(line.as_bytes())?;
         if file.metadata()?.len() > LARGEST {
-            let (bytes, mut fresh) = (std::fs::read(&self.path)?, tempfile::NamedTempFile::new_in(directory)?);
-            fresh.write_all(bytes[bytes.len() / 2..].splitn(2, |&byte| byte == b'\n').nth(1).unwrap_or_default())?;
+            let (bytes, mut fresh) = (
+                std::fs::read(&self.path)?,
+                tempfile::NamedTempFile::new_in(directory)?,
+            );
+            fresh.write_all(
+                bytes[bytes.len() / 2..]
+                    .splitn(2, |&byte| byte == b'\n')
+                    .nth(1)
+                    .unwrap_or_default(),
+            )?;
             fresh.persist(&self.path)?;
         }
         Ok(())
@@ -71,14 +99,21 @@ mod tests {
 "#;
         std::fs::write(&saved.path, fixture).unwrap();
         saved.add("d".into(), false, "x".into()).unwrap();
-        assert_eq!(["a", "b", "c", "d"].map(|key| saved.get(key)), [Some(true), None, None, Some(false)]);
+        assert_eq!(
+            ["a", "b", "c", "d"].map(|key| saved.get(key)),
+            [Some(true), None, None, Some(false)]
+        );
     }
 
     #[test]
     fn the_oldest_verdicts_make_room() {
         let directory = tempfile::tempdir().unwrap();
         let saved = Saved::new(directory.path());
-        (0..30).for_each(|key| saved.add(key.to_string(), true, "x".repeat(100_000)).unwrap());
+        (0..30).for_each(|key| {
+            saved
+                .add(key.to_string(), true, "x".repeat(100_000))
+                .unwrap()
+        });
         assert!(saved.path.metadata().unwrap().len() < LARGEST);
         assert_eq!((saved.get("0"), saved.get("29")), (None, Some(true)));
     }

@@ -68,7 +68,9 @@ impl TryFrom<String> for BaseUrl {
     fn try_from(text: String) -> Result<Self, String> {
         match Url::parse(text.trim()) {
             Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(Self(url)),
-            _ => Err(format!("`{text}` is no http or https URL; write it like \"http://127.0.0.1:8080/v1\"")),
+            _ => Err(format!(
+                "`{text}` is no http or https URL; write it like \"http://127.0.0.1:8080/v1\""
+            )),
         }
     }
 }
@@ -97,6 +99,8 @@ impl TryFrom<f64> for Seconds {
         if seconds > 0.0 && seconds <= 86_400.0 {
             return Ok(Self(seconds));
         }
-        Err(format!("a timeout of {seconds} is out of range; give seconds, more than 0 and at most 86400"))
+        Err(format!(
+            "a timeout of {seconds} is out of range; give seconds, more than 0 and at most 86400"
+        ))
     }
 }

@@ -21,17 +21,33 @@ impl Shape {
     /// `None` for an interpreter that gets its code from somewhere that guard cannot see.
     pub fn of(command: &Command, caller: &dyn Caller) -> Option<Self> {
         let (name, arguments) = command.argv.split_first()?;
-        let on_path = || find_program(name, &command.cwd, caller.variable("PATH").as_deref())?.canonicalize().ok();
+        let on_path = || {
+            find_program(name, &command.cwd, caller.variable("PATH").as_deref())?
+                .canonicalize()
+                .ok()
+        };
         let file = command.executable.clone().or_else(on_path);
-        let runs_code = kinds::runs_code(&command.program) || file.as_ref().is_some_and(kinds::runs_code);
-        let input = if let Input::Text(text) = &command.input { Some(text) } else { None };
-        let reads_code = arguments.iter().all(|word| word.as_bytes().starts_with(b"-"))
-            || arguments.iter().any(|word| ["-", "-s", "-i", "/dev/stdin"].iter().any(|stdin| word == *stdin));
+        let runs_code =
+            kinds::runs_code(&command.program) || file.as_ref().is_some_and(kinds::runs_code);
+        let input = if let Input::Text(text) = &command.input {
+            Some(text)
+        } else {
+            None
+        };
+        let reads_code = arguments
+            .iter()
+            .all(|word| word.as_bytes().starts_with(b"-"))
+            || arguments.iter().any(|word| {
+                ["-", "-s", "-i", "/dev/stdin"]
+                    .iter()
+                    .any(|stdin| word == *stdin)
+            });
         if runs_code && reads_code && input.is_none() {
             return None;
         }
 
-        let is_lasting = !runs_code && file.is_some() && command.computed.is_empty() && !command.remote;
+        let is_lasting =
+            !runs_code && file.is_some() && command.computed.is_empty() && !command.remote;
         let mut key = Key::default();
         key.add("program", &command.program);
         key.add("name", Path::new(name).file_name().unwrap_or_default());
@@ -50,7 +66,11 @@ impl Shape {
                 }
             }
         }
-        Some(Self { key: key.0.finalize(), is_lasting, file })
+        Some(Self {
+            key: key.0.finalize(),
+            is_lasting,
+            file,
+        })
     }
 }
 
@@ -66,7 +86,8 @@ fn placeholder(word: &OsStr, path: &Path) -> Option<String> {
         return word.contains('/').then(|| "directory".into());
     }
     let extension = path.extension()?.to_str()?;
-    let is_document = kinds::listed("document").any(|known| known == extension) && metadata.mode() & 0o111 == 0;
+    let is_document =
+        kinds::listed("document").any(|known| known == extension) && metadata.mode() & 0o111 == 0;
     (metadata.is_file() && is_document).then(|| format!("file.{extension}"))
 }
 
@@ -75,7 +96,9 @@ struct Key(blake3::Hasher);
 
 impl Key {
     fn add(&mut self, kind: &str, value: impl AsRef<OsStr>) {
-        self.0.update(kind.as_bytes()).update(blake3::hash(value.as_ref().as_bytes()).as_bytes());
+        self.0
+            .update(kind.as_bytes())
+            .update(blake3::hash(value.as_ref().as_bytes()).as_bytes());
     }
 
     fn add_file(&mut self, path: &Path) {

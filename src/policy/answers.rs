@@ -33,14 +33,26 @@ struct Lists {
 }
 
 impl Lists {
-    fn find_saved(&self, allow: bool, request: &Request, scene: &Scene, accept: &Accept) -> Option<Entry> {
-        self.saved[usize::from(allow)].find_where(request, accept).cloned().or_else(|| {
-            let mut rule =
-                (!self.masked.is_empty() && request.tool() == Tool::Shell).then(|| Rule::exactly(request, scene))?;
-            let entry = self.masked.get(&digest_of(allow, &rule))?;
-            rule.hosts.clone_from(&entry.rule.hosts);
-            Some(Entry { rule, ..entry.clone() })
-        })
+    fn find_saved(
+        &self,
+        allow: bool,
+        request: &Request,
+        scene: &Scene,
+        accept: &Accept,
+    ) -> Option<Entry> {
+        self.saved[usize::from(allow)]
+            .find_where(request, accept)
+            .cloned()
+            .or_else(|| {
+                let mut rule = (!self.masked.is_empty() && request.tool() == Tool::Shell)
+                    .then(|| Rule::exactly(request, scene))?;
+                let entry = self.masked.get(&digest_of(allow, &rule))?;
+                rule.hosts.clone_from(&entry.rule.hosts);
+                Some(Entry {
+                    rule,
+                    ..entry.clone()
+                })
+            })
     }
 }
 
@@ -49,7 +61,10 @@ type Accept<'a> = dyn Fn(&Rule) -> bool + 'a;
 impl Answers {
     /// Also returns the file's content.
     pub(super) fn load(scene: &Scene) -> anyhow::Result<(Self, Saved)> {
-        let answers = Self { store: Store::of(scene), ..Self::default() };
+        let answers = Self {
+            store: Store::of(scene),
+            ..Self::default()
+        };
         let saved = answers.reload(scene)?.unwrap_or_default();
         Ok((answers, saved))
     }
@@ -66,16 +81,43 @@ impl Answers {
         }
         let mut lists = self.lists.write();
         let (revision, saved) = (self.store.revision(), self.store.read()?);
-        let source: Arc<str> = self.store.path.clone().unwrap_or_default().display().to_string().into();
+        let source: Arc<str> = self
+            .store
+            .path
+            .clone()
+            .unwrap_or_default()
+            .display()
+            .to_string()
+            .into();
         let (mut sets, mut masked) = (<[RuleSet; 2]>::default(), FxHashMap::default());
         for (allow, texts) in [(false, &saved.deny), (true, &saved.allow)] {
             for text in texts {
-                let parse = |text: &String| Rule::parse(text, scene).with_context(|| source.clone());
+                let parse =
+                    |text: &String| Rule::parse(text, scene).with_context(|| source.clone());
                 let digests = saved.digests.get(text);
-                let mut rule = if digests.is_some() { Rule::masked(text) } else { parse(text)? };
-                rule.hosts = saved.hosts.get(text).into_iter().flatten().map(parse).collect::<Result<_, _>>()?;
-                let entry = Entry { rule, source: source.clone(), line: None };
-                masked.extend(digests.into_iter().flatten().map(|digest| (digest.clone(), entry.clone())));
+                let mut rule = if digests.is_some() {
+                    Rule::masked(text)
+                } else {
+                    parse(text)?
+                };
+                rule.hosts = saved
+                    .hosts
+                    .get(text)
+                    .into_iter()
+                    .flatten()
+                    .map(parse)
+                    .collect::<Result<_, _>>()?;
+                let entry = Entry {
+                    rule,
+                    source: source.clone(),
+                    line: None,
+                };
+                masked.extend(
+                    digests
+                        .into_iter()
+                        .flatten()
+                        .map(|digest| (digest.clone(), entry.clone())),
+                );
                 self.add(&mut sets, allow, entry);
             }
         }
@@ -85,7 +127,10 @@ impl Answers {
 
     fn add(&self, sets: &mut [RuleSet; 2], allow: bool, mut entry: Entry) {
         if !allow {
-            self.refusing.fetch_or(entry.rule.tool().map_or(u8::MAX, |tool| 1 << tool as u8), Ordering::Release);
+            self.refusing.fetch_or(
+                entry.rule.tool().map_or(u8::MAX, |tool| 1 << tool as u8),
+                Ordering::Release,
+            );
             entry.rule = entry.rule.widened();
         }
         sets[usize::from(allow)].push(entry);
@@ -93,10 +138,16 @@ impl Answers {
 
     /// Lets `rules` hold until the run ends. A refusal's `message` is repeated whenever it applies.
     pub fn keep_for_run(&self, allow: bool, rules: &[Rule], message: Option<&str>) {
-        let source = message
-            .map_or_else(|| "an answer for this run".into(), |message| format!("an answer for this run: {message}"));
+        let source = message.map_or_else(
+            || "an answer for this run".into(),
+            |message| format!("an answer for this run: {message}"),
+        );
         for rule in rules {
-            let entry = Entry { rule: rule.clone(), source: source.as_str().into(), line: None };
+            let entry = Entry {
+                rule: rule.clone(),
+                source: source.as_str().into(),
+                line: None,
+            };
             self.add(&mut self.lists.write().this_run, allow, entry);
         }
     }
@@ -105,13 +156,19 @@ impl Answers {
     pub fn keep_always(&self, allow: bool, rules: &[Rule], scene: &Scene) -> anyhow::Result<()> {
         let save = || {
             // One bad rule would stop every later run.
-            for rule in rules.iter().flat_map(|rule| rule.hosts.iter().chain([rule])) {
+            for rule in rules
+                .iter()
+                .flat_map(|rule| rule.hosts.iter().chain([rule]))
+            {
                 Rule::parse(&rule.to_string(), scene)?;
             }
-            self.store.update(|saved| rules.iter().for_each(|rule| saved.remember(allow, rule)))?;
+            self.store
+                .update(|saved| rules.iter().for_each(|rule| saved.remember(allow, rule)))?;
             self.reload(scene)
         };
-        save().map(drop).inspect_err(|_| self.keep_for_run(allow, rules, None))
+        save()
+            .map(drop)
+            .inspect_err(|_| self.keep_for_run(allow, rules, None))
     }
 
     /// A "never", or a "no" for this run, that matches `request`.
@@ -123,20 +180,43 @@ impl Answers {
     }
 
     /// An "always", or a "yes" for this run, that matches `request` and that `accept` takes.
-    pub fn approval(&self, request: &Request, scene: &Scene, accept: impl Fn(&Rule) -> bool) -> Option<Entry> {
+    pub fn approval(
+        &self,
+        request: &Request,
+        scene: &Scene,
+        accept: impl Fn(&Rule) -> bool,
+    ) -> Option<Entry> {
         self.find(true, request, scene, &accept)
     }
 
-    fn find(&self, allow: bool, request: &Request, scene: &Scene, accept: &Accept) -> Option<Entry> {
+    fn find(
+        &self,
+        allow: bool,
+        request: &Request,
+        scene: &Scene,
+        accept: &Accept,
+    ) -> Option<Entry> {
         let saved = || self.lists.read().find_saved(allow, request, scene, accept);
-        let of_this_run = self.lists.read().this_run[usize::from(allow)].find_where(request, accept).cloned();
+        let of_this_run = self.lists.read().this_run[usize::from(allow)]
+            .find_where(request, accept)
+            .cloned();
         // A saved answer may have been forgotten since it was read.
-        of_this_run.or_else(|| saved().and_then(|entry| if self.refresh(scene) { saved() } else { Some(entry) }))
+        of_this_run.or_else(|| {
+            saved().and_then(|entry| {
+                if self.refresh(scene) {
+                    saved()
+                } else {
+                    Some(entry)
+                }
+            })
+        })
     }
 
     /// The saved "always" (`allow`) or "never" rules.
     pub fn saved(&self, allow: bool) -> Vec<Entry> {
-        self.lists.read().saved[usize::from(allow)].entries().to_vec()
+        self.lists.read().saved[usize::from(allow)]
+            .entries()
+            .to_vec()
     }
 }
 
@@ -149,9 +229,16 @@ pub fn forget(rule: &str, scene: &Scene) -> anyhow::Result<()> {
     };
     let saved = store.read()?;
     let known = [saved.allow, saved.deny].concat();
-    anyhow::ensure!(!known.is_empty(), "no answers are remembered for {}", scene.workspace.display());
+    anyhow::ensure!(
+        !known.is_empty(),
+        "no answers are remembered for {}",
+        scene.workspace.display()
+    );
     if !known.iter().any(is_it) {
-        let closest = known.iter().min_by_key(|text| strsim::levenshtein(text, rule)).map_or("", String::as_str);
+        let closest = known
+            .iter()
+            .min_by_key(|text| strsim::levenshtein(text, rule))
+            .map_or("", String::as_str);
         anyhow::bail!("`{rule}` is no remembered answer; the closest is `{closest}`");
     }
     store.update(|saved| {

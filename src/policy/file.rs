@@ -140,9 +140,17 @@ pub struct RecordsTable {
 }
 
 fn mode_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-    let values = <Mode as clap::ValueEnum>::value_variants().iter().filter_map(clap::ValueEnum::to_possible_value);
-    let names: Vec<_> =
-        values.flat_map(|value| value.get_name_and_aliases().map(String::from).collect::<Vec<_>>()).collect();
+    let values = <Mode as clap::ValueEnum>::value_variants()
+        .iter()
+        .filter_map(clap::ValueEnum::to_possible_value);
+    let names: Vec<_> = values
+        .flat_map(|value| {
+            value
+                .get_name_and_aliases()
+                .map(String::from)
+                .collect::<Vec<_>>()
+        })
+        .collect();
     schemars::json_schema!({ "type": "string", "enum": names })
 }
 
@@ -151,12 +159,25 @@ pub fn schema() -> String {
     let mut settings = schemars::generate::SchemaSettings::draft07();
     // TOML has no null.
     let without_null = |schema: &mut schemars::Schema| {
-        if schema.get("default").is_some_and(serde_json::Value::is_null) {
+        if schema
+            .get("default")
+            .is_some_and(serde_json::Value::is_null)
+        {
             schema.remove("default");
         }
     };
-    settings.transforms.push(Box::new(schemars::transform::RecursiveTransform(without_null)));
-    format!("{:#}\n", settings.into_generator().into_root_schema_for::<PolicyFile>().as_value())
+    settings
+        .transforms
+        .push(Box::new(schemars::transform::RecursiveTransform(
+            without_null,
+        )));
+    format!(
+        "{:#}\n",
+        settings
+            .into_generator()
+            .into_root_schema_for::<PolicyFile>()
+            .as_value()
+    )
 }
 
 /// The text of a file, which can name the line of anything in it.
@@ -171,7 +192,11 @@ pub struct Source {
 impl Source {
     pub fn new(name: impl ToString, text: String) -> Self {
         let line_ends = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
-        Self { name: name.to_string().into(), text, line_ends }
+        Self {
+            name: name.to_string().into(),
+            text,
+            line_ends,
+        }
     }
 
     /// `None` if there is no such file.
@@ -179,7 +204,11 @@ impl Source {
         use std::io::ErrorKind::{NotADirectory, NotFound};
         match scene::read_regular(path, LARGEST).and_then(|bytes| text::decode(&bytes)) {
             Ok(text) => Ok(Some(Self::new(path.display(), text))),
-            Err(error) if matches!(error.kind(), NotFound | NotADirectory) && !path.is_symlink() => Ok(None),
+            Err(error)
+                if matches!(error.kind(), NotFound | NotADirectory) && !path.is_symlink() =>
+            {
+                Ok(None)
+            }
             Err(error) => Err(error).with_context(|| path.display().to_string()),
         }
     }
@@ -188,11 +217,15 @@ impl Source {
     pub fn read_stream(path: &Path) -> Option<anyhow::Result<Self>> {
         let read = || {
             let mut bytes = Vec::new();
-            File::open(path)?.take(LARGEST + 1).read_to_end(&mut bytes)?;
+            File::open(path)?
+                .take(LARGEST + 1)
+                .read_to_end(&mut bytes)?;
             ensure!(bytes.len() as u64 <= LARGEST, "larger than {LARGEST} bytes");
             Ok(Self::new(path.display(), text::decode(&bytes)?))
         };
-        let is_stream = ["/dev/stdin", "/dev/fd", "/proc/self/fd"].iter().any(|start| path.starts_with(start));
+        let is_stream = ["/dev/stdin", "/dev/fd", "/proc/self/fd"]
+            .iter()
+            .any(|start| path.starts_with(start));
         is_stream.then(|| read().with_context(|| path.display().to_string()))
     }
 
@@ -206,8 +239,12 @@ impl Source {
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> anyhow::Result<T> {
-        toml::from_str(&self.text)
-            .map_err(|error| self.error(error.span().unwrap_or_default(), explain(error.message().trim(), &self.text)))
+        toml::from_str(&self.text).map_err(|error| {
+            self.error(
+                error.span().unwrap_or_default(),
+                explain(error.message().trim(), &self.text),
+            )
+        })
     }
 }
 
@@ -219,21 +256,31 @@ fn explain(message: &str, text: &str) -> String {
         .find(|(start, _)| message.starts_with(start));
     match (noun, &quoted[..]) {
         (Some((_, noun)), [typed, known @ ..]) => {
-            let hint = home_of(typed).filter(|_| noun == "key").unwrap_or_else(|| hint::among(typed, known));
+            let hint = home_of(typed)
+                .filter(|_| noun == "key")
+                .unwrap_or_else(|| hint::among(typed, known));
             format!("unknown {noun} `{typed}`; {hint}")
         }
         _ if message.contains("expected a sequence") => {
-            format!("{message}; write a list as [\"a\", \"b\"], and each resolver under [[resolver]]")
+            format!(
+                "{message}; write a list as [\"a\", \"b\"], and each resolver under [[resolver]]"
+            )
         }
         _ if text.trim_start().starts_with('{') => {
             "this is JSON, not TOML; `guard policy import` converts settings".into()
         }
-        _ if message.starts_with("duplicate key") => format!("{message}; merge the two, or remove one"),
-        _ if message.contains("escape") => format!("{message}; write text with backslashes in 'single quotes'"),
+        _ if message.starts_with("duplicate key") => {
+            format!("{message}; merge the two, or remove one")
+        }
+        _ if message.contains("escape") => {
+            format!("{message}; write text with backslashes in 'single quotes'")
+        }
         _ if text.contains(['“', '”', '‘', '’']) => {
             format!("{message}; the file has curly quotes, and TOML needs straight ones")
         }
-        _ if text.contains('\u{a0}') => format!("{message}; the file has no-break spaces, and TOML needs plain ones"),
+        _ if text.contains('\u{a0}') => {
+            format!("{message}; the file has no-break spaces, and TOML needs plain ones")
+        }
         _ if text.contains("```") => format!("{message}; remove the lines with ```"),
         _ if message.contains("invalid type: string") => {
             format!("{message}; write numbers, true and false without quotes")
@@ -248,7 +295,9 @@ fn home_of(key: &str) -> Option<String> {
         "allow" | "ask" | "deny" => "it belongs under [rules]".into(),
         "watch" => "it belongs under [reads]".into(),
         "remove" => "it belongs under [env]".into(),
-        "mode" | "extends" | "hooks" | "version" => "it belongs at the top of the file, before the first table".into(),
+        "mode" | "extends" | "hooks" | "version" => {
+            "it belongs at the top of the file, before the first table".into()
+        }
         _ => return None,
     })
 }

@@ -32,7 +32,11 @@ pub struct Stack<'a> {
 impl<'a> Stack<'a> {
     /// Empty if there is no file at `path`.
     pub fn of_file(path: &Path, scene: &'a Scene) -> anyhow::Result<Self> {
-        let mut stack = Self { layers: Vec::new(), open: Vec::new(), scene };
+        let mut stack = Self {
+            layers: Vec::new(),
+            open: Vec::new(),
+            scene,
+        };
         if let Some(source) = Source::read(path)? {
             stack.push(source, Some(path.to_owned()))?;
         }
@@ -41,7 +45,11 @@ impl<'a> Stack<'a> {
 
     /// For `--policy NAME|FILE`.
     pub fn named(name: &str, scene: &'a Scene) -> anyhow::Result<Self> {
-        let mut stack = Self { layers: Vec::new(), open: Vec::new(), scene };
+        let mut stack = Self {
+            layers: Vec::new(),
+            open: Vec::new(),
+            scene,
+        };
         let (source, path) = match Source::read_stream(name.as_ref()) {
             Some(source) => (source?, None),
             None => stack.find(name, &scene.cwd)?,
@@ -51,52 +59,89 @@ impl<'a> Stack<'a> {
     }
 
     fn find(&self, name: &str, directory: &Path) -> anyhow::Result<(Source, Option<PathBuf>)> {
-        if let Some((name, text)) = embedded::built_in().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
-            return Ok((Source::new(format_args!("built-in policy {name}"), text.to_string()), None));
+        if let Some((name, text)) =
+            embedded::built_in().find(|(known, _)| known.eq_ignore_ascii_case(name))
+        {
+            return Ok((
+                Source::new(format_args!("built-in policy {name}"), text.to_string()),
+                None,
+            ));
         }
         let path = self.scene.locate(directory, name.as_ref());
         match Source::read(&path)? {
             Some(source) => Ok((source, Some(path))),
-            None if name.contains(['/', '.']) => bail!("there is no policy file {}", path.display()),
+            None if name.contains(['/', '.']) => {
+                bail!("there is no policy file {}", path.display())
+            }
             None => bail!(
                 "`{name}` is no built-in policy and no file; {}",
-                hint::among(name, &Vec::from_iter(embedded::built_in().map(|(name, _)| name)))
+                hint::among(
+                    name,
+                    &Vec::from_iter(embedded::built_in().map(|(name, _)| name))
+                )
             ),
         }
     }
 
     fn push(&mut self, source: Source, path: Option<PathBuf>) -> anyhow::Result<()> {
-        if self.layers.iter().any(|layer| layer.source.name == source.name) {
+        if self
+            .layers
+            .iter()
+            .any(|layer| layer.source.name == source.name)
+        {
             return Ok(());
         }
         let file: PolicyFile = source.parse()?;
-        if let Some(version) = file.version.as_ref().filter(|version| *version.get_ref() != 1) {
-            return Err(
-                source.error(version.span(), format!("this guard reads version 1, not {version}; update guard"))
-            );
+        if let Some(version) = file
+            .version
+            .as_ref()
+            .filter(|version| *version.get_ref() != 1)
+        {
+            return Err(source.error(
+                version.span(),
+                format!("this guard reads version 1, not {version}; update guard"),
+            ));
         }
-        let directory = path.as_deref().and_then(Path::parent).unwrap_or(&self.scene.cwd);
-        self.open.push(path.as_deref().map(scene::resolve).unwrap_or_default());
+        let directory = path
+            .as_deref()
+            .and_then(Path::parent)
+            .unwrap_or(&self.scene.cwd);
+        self.open
+            .push(path.as_deref().map(scene::resolve).unwrap_or_default());
         for name in &file.extends {
-            let base = self.find(name.get_ref(), directory).and_then(|(base, path)| match &path {
-                Some(path) if self.open.contains(&scene::resolve(path)) => {
-                    Err(anyhow!("`{name}` leads back to this file; remove it from `extends`"))
-                }
-                _ if self.open.len() + self.layers.len() >= MOST_LAYERS => {
-                    Err(anyhow!("a policy can extend at most {MOST_LAYERS} others"))
-                }
-                _ => Ok((base, path)),
-            });
-            let (base, path) = base.map_err(|error| source.error(name.span(), format!("{error:#}")))?;
+            let base = self
+                .find(name.get_ref(), directory)
+                .and_then(|(base, path)| match &path {
+                    Some(path) if self.open.contains(&scene::resolve(path)) => Err(anyhow!(
+                        "`{name}` leads back to this file; remove it from `extends`"
+                    )),
+                    _ if self.open.len() + self.layers.len() >= MOST_LAYERS => {
+                        Err(anyhow!("a policy can extend at most {MOST_LAYERS} others"))
+                    }
+                    _ => Ok((base, path)),
+                });
+            let (base, path) =
+                base.map_err(|error| source.error(name.span(), format!("{error:#}")))?;
             self.push(base, path)?;
         }
         self.open.pop();
-        let hook = |name: &toml::Spanned<String>| match self.scene.locate(directory, name.get_ref().as_ref()) {
+        let hook = |name: &toml::Spanned<String>| match self
+            .scene
+            .locate(directory, name.get_ref().as_ref())
+        {
             path if path.is_file() => Ok(path),
-            path => Err(source.error(name.span(), format!("there is no hook file {}", path.display()))),
+            path => Err(source.error(
+                name.span(),
+                format!("there is no hook file {}", path.display()),
+            )),
         };
         let hooks = file.hooks.iter().map(hook).collect::<anyhow::Result<_>>()?;
-        self.layers.push(Layer { source, file, path, hooks });
+        self.layers.push(Layer {
+            source,
+            file,
+            path,
+            hooks,
+        });
         Ok(())
     }
 }

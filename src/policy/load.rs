@@ -8,7 +8,9 @@ use anyhow::{Context, bail};
 
 use super::layer::{Layer, Stack};
 use super::rule::Name;
-use super::{Answers, Entry, List, Mode, NEEDS_READS, Options, Policy, Profile, Resolver, Rule, trust};
+use super::{
+    Answers, Entry, List, Mode, NEEDS_READS, Options, Policy, Profile, Resolver, Rule, trust,
+};
 use crate::request::Tool;
 use crate::scene::Scene;
 
@@ -19,19 +21,39 @@ const MOST_RESOLVERS: usize = 1000;
 
 impl Policy {
     /// Loads every layer. `profile` is the launched agent's.
-    pub fn load(options: &Options, scene: &Scene, profile: Option<&Profile>) -> anyhow::Result<Self> {
+    pub fn load(
+        options: &Options,
+        scene: &Scene,
+        profile: Option<&Profile>,
+    ) -> anyhow::Result<Self> {
         let (answers, saved) = Answers::load(scene)?;
-        let mut policy = Self { answers, profile: profile.cloned(), ..Self::default() };
+        let mut policy = Self {
+            answers,
+            profile: profile.cloned(),
+            ..Self::default()
+        };
         if let Some(profile) = profile {
             let source: Arc<str> = format!("the profile of {}", profile.name).into();
             // A base URL in the environment may name no host; the agent will say so itself.
-            for rule in profile.rules().iter().filter_map(|text| Rule::parse(text, scene).ok()) {
-                policy.needs.push(Entry { rule, source: source.clone(), line: None });
+            for rule in profile
+                .rules()
+                .iter()
+                .filter_map(|text| Rule::parse(text, scene).ok())
+            {
+                policy.needs.push(Entry {
+                    rule,
+                    source: source.clone(),
+                    line: None,
+                });
             }
         }
         let system = Path::new(SYSTEM_DIRECTORY);
         scene.protect(system);
-        policy.add_stack(&Stack::of_file(&system.join("policy.toml"), scene)?, true, scene)?;
+        policy.add_stack(
+            &Stack::of_file(&system.join("policy.toml"), scene)?,
+            true,
+            scene,
+        )?;
         if let Some(config) = &scene.config_dir {
             match Stack::of_file(&config.join("policy.toml"), scene) {
                 Err(_) if lies_with_another_user(config) => {}
@@ -62,16 +84,26 @@ impl Policy {
         if !directory.is_dir() {
             return Ok(());
         }
-        let (stack, hooks) = (Stack::of_file(&directory.join("policy.toml"), scene)?, directory.join("hooks.json"));
-        let content =
-            trusted.and_then(|digest| trust::Content::of(&stack, scene).ok().filter(|now| now.digest == digest));
+        let (stack, hooks) = (
+            Stack::of_file(&directory.join("policy.toml"), scene)?,
+            directory.join("hooks.json"),
+        );
+        let content = trusted.and_then(|digest| {
+            trust::Content::of(&stack, scene)
+                .ok()
+                .filter(|now| now.digest == digest)
+        });
         self.add_stack(&stack, content.is_some(), scene)?;
         if let Some(content) = content {
             // A link in the directory may lead out of it.
             content.files.iter().for_each(|file| scene.protect(file));
             self.add_hooks(&hooks, scene);
         } else if !stack.layers.is_empty() || hooks.exists() {
-            let state = if trusted.is_some() { "has changed since it was trusted" } else { "is not trusted" };
+            let state = if trusted.is_some() {
+                "has changed since it was trusted"
+            } else {
+                "is not trusted"
+            };
             self.notices.push(format!(
                 "{} {state}, so it can only tighten the policy and its hooks do not run; read it, then run `guard policy trust`",
                 directory.display()
@@ -90,8 +122,14 @@ impl Policy {
     fn add_stack(&mut self, stack: &Stack, is_trusted: bool, scene: &Scene) -> anyhow::Result<()> {
         for layer in &stack.layers {
             layer.path.iter().for_each(|path| scene.protect(path));
-            self.digest.update(&[is_trusted.into()]).update(blake3::hash(layer.source.text.as_bytes()).as_bytes());
-            let note = if is_trusted { "" } else { " (not trusted: it only tightens)" };
+            self.digest
+                .update(&[is_trusted.into()])
+                .update(blake3::hash(layer.source.text.as_bytes()).as_bytes());
+            let note = if is_trusted {
+                ""
+            } else {
+                " (not trusted: it only tightens)"
+            };
             let name = format!("{}{note}", layer.source.name);
             // A layer that comes again sets its single values again, but its lists are already in.
             if !self.layers.contains(&name) {
@@ -104,45 +142,89 @@ impl Policy {
     }
 
     fn add_lists(&mut self, layer: &Layer, is_trusted: bool, scene: &Scene) -> anyhow::Result<()> {
-        let Layer { source, file, hooks, .. } = layer;
-        for (list, texts) in List::ALL.into_iter().zip([&file.rules.allow, &file.rules.ask, &file.rules.deny]) {
+        let Layer {
+            source,
+            file,
+            hooks,
+            ..
+        } = layer;
+        for (list, texts) in
+            List::ALL
+                .into_iter()
+                .zip([&file.rules.allow, &file.rules.ask, &file.rules.deny])
+        {
             for text in texts {
-                let rule = Rule::parse(text.get_ref(), scene).map_err(|error| source.error(text.span(), error))?;
+                let rule = Rule::parse(text.get_ref(), scene)
+                    .map_err(|error| source.error(text.span(), error))?;
                 self.patterns += rule.weight();
                 if self.patterns > MOST_PATTERNS {
-                    return Err(source.error(text.span(), format!("a policy holds at most {MOST_PATTERNS} patterns")));
+                    return Err(source.error(
+                        text.span(),
+                        format!("a policy holds at most {MOST_PATTERNS} patterns"),
+                    ));
                 }
                 if is_trusted || list != List::Allow {
                     let line = Some(source.line(text.span()));
-                    self.add_rule(list, Entry { rule, source: source.name.clone(), line }, scene);
+                    self.add_rule(
+                        list,
+                        Entry {
+                            rule,
+                            source: source.name.clone(),
+                            line,
+                        },
+                        scene,
+                    );
                 }
             }
         }
         for table in &file.resolver {
             if self.resolvers.len() == MOST_RESOLVERS {
-                return Err(source.error(table.id.span(), format!("a policy holds at most {MOST_RESOLVERS} resolvers")));
+                return Err(source.error(
+                    table.id.span(),
+                    format!("a policy holds at most {MOST_RESOLVERS} resolvers"),
+                ));
             }
-            self.resolvers.push(Resolver::new(table, source, &mut self.regex_bytes)?);
+            self.resolvers
+                .push(Resolver::new(table, source, &mut self.regex_bytes)?);
         }
-        let variables = if is_trusted { &mut self.removed_variables } else { &mut self.unwanted_variables };
+        let variables = if is_trusted {
+            &mut self.removed_variables
+        } else {
+            &mut self.unwanted_variables
+        };
         for name in &file.env.remove {
-            variables.push(Name::parse(name.get_ref()).map_err(|why| source.error(name.span(), why))?);
+            variables
+                .push(Name::parse(name.get_ref()).map_err(|why| source.error(name.span(), why))?);
         }
-        hooks.iter().filter(|_| is_trusted).for_each(|path| self.add_hooks(path, scene));
+        hooks
+            .iter()
+            .filter(|_| is_trusted)
+            .for_each(|path| self.add_hooks(path, scene));
         Ok(())
     }
 
-    fn set_values(&mut self, Layer { source, file, .. }: &Layer, is_trusted: bool) -> anyhow::Result<()> {
+    fn set_values(
+        &mut self,
+        Layer { source, file, .. }: &Layer,
+        is_trusted: bool,
+    ) -> anyhow::Result<()> {
         if let Some(name) = &file.mode {
             let mode = Mode::named(name.get_ref()).map_err(|why| source.error(name.span(), why))?;
             if is_trusted || mode.is_as_strict_as(self.mode) {
                 self.mode = mode;
             }
         }
-        self.watch_reads = file.reads.watch.filter(|watch| is_trusted || *watch).unwrap_or(self.watch_reads);
+        self.watch_reads = file
+            .reads
+            .watch
+            .filter(|watch| is_trusted || *watch)
+            .unwrap_or(self.watch_reads);
         if is_trusted {
             // The key of a model that a later layer replaces is still guard's.
-            let key = file.model.as_ref().and_then(|model| model.api_key_env.as_deref());
+            let key = file
+                .model
+                .as_ref()
+                .and_then(|model| model.api_key_env.as_deref());
             self.removed_variables.extend(key.map(Name::exactly));
             self.model = file.model.clone().or(self.model.take());
             let (records, table) = (&mut self.records, &file.records);
@@ -156,12 +238,27 @@ impl Policy {
 
     fn add_flags(&mut self, options: &Options, scene: &Scene) -> anyhow::Result<()> {
         self.mode = options.mode.unwrap_or(self.mode);
-        for (list, texts) in List::ALL.into_iter().zip([&options.allow, &options.ask, &options.deny]) {
+        for (list, texts) in
+            List::ALL
+                .into_iter()
+                .zip([&options.allow, &options.ask, &options.deny])
+        {
             for text in texts {
                 let flag: Arc<str> = format!("--{}", list.name()).into();
-                self.digest.update(flag.as_bytes()).update(text.as_bytes()).update(&[0]);
+                self.digest
+                    .update(flag.as_bytes())
+                    .update(text.as_bytes())
+                    .update(&[0]);
                 let rule = Rule::parse(text, scene).context(flag.clone())?;
-                self.add_rule(list, Entry { rule, source: flag, line: None }, scene);
+                self.add_rule(
+                    list,
+                    Entry {
+                        rule,
+                        source: flag,
+                        line: None,
+                    },
+                    scene,
+                );
             }
         }
         Ok(())
@@ -173,7 +270,10 @@ impl Policy {
             List::Ask => (&mut self.ask, entry.rule.widened()),
             List::Deny => (&mut self.deny, entry.rule.widened()),
         };
-        set.push(Entry { rule: rule.through_links(scene, &mut self.missing), ..entry });
+        set.push(Entry {
+            rule: rule.through_links(scene, &mut self.missing),
+            ..entry
+        });
     }
 
     /// A rule that could never apply would leave the user believing in it.
@@ -181,12 +281,26 @@ impl Policy {
         if self.watch_reads {
             return Ok(());
         }
-        let mut entries = [&self.deny, &self.ask, &self.allow].into_iter().flat_map(|set| set.entries());
+        let mut entries = [&self.deny, &self.ask, &self.allow]
+            .into_iter()
+            .flat_map(|set| set.entries());
         if let Some(entry) = entries.find(|entry| entry.rule.tool() == Some(Tool::Read)) {
-            bail!("{}: the rule `{}` {NEEDS_READS}", entry.origin(), entry.rule);
+            bail!(
+                "{}: the rule `{}` {NEEDS_READS}",
+                entry.origin(),
+                entry.rule
+            );
         }
-        if let Some(resolver) = self.resolvers.iter().find(|resolver| resolver.tool == Tool::Read) {
-            bail!("{}: the resolver `{}` {NEEDS_READS}", resolver.origin, resolver.id);
+        if let Some(resolver) = self
+            .resolvers
+            .iter()
+            .find(|resolver| resolver.tool == Tool::Read)
+        {
+            bail!(
+                "{}: the resolver `{}` {NEEDS_READS}",
+                resolver.origin,
+                resolver.id
+            );
         }
         Ok(())
     }
@@ -194,7 +308,11 @@ impl Policy {
 
 /// As when `su` or a container leaves HOME at `/root`. A directory of the user's own that is closed is an error.
 fn lies_with_another_user(config: &Path) -> bool {
-    let barrier =
-        config.ancestors().enumerate().find_map(|(height, directory)| Some((height, directory.metadata().ok()?)));
-    barrier.is_some_and(|(height, metadata)| height > 0 && metadata.uid() != nix::unistd::geteuid().as_raw())
+    let barrier = config
+        .ancestors()
+        .enumerate()
+        .find_map(|(height, directory)| Some((height, directory.metadata().ok()?)));
+    barrier.is_some_and(|(height, metadata)| {
+        height > 0 && metadata.uid() != nix::unistd::geteuid().as_raw()
+    })
 }

@@ -28,7 +28,8 @@ pub use rule::{Entry, Name, Rule, RuleSet, is_private, parse_peer, path_of};
 pub use trust::{distrust, trust};
 
 /// What to say of a rule, a hook or a review that could never apply.
-pub const NEEDS_READS: &str = "needs reads to be watched; remove it, or set `watch = true` under [reads]";
+pub const NEEDS_READS: &str =
+    "needs reads to be watched; remove it, or set `watch = true` under [reads]";
 
 /// The options that `run` and `check` share.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -88,7 +89,12 @@ pub struct Records {
 
 impl Default for Records {
     fn default() -> Self {
-        Self { undo: true, undo_limit_mb: 4096, keep_days: 30, keep_mb: 10_240 }
+        Self {
+            undo: true,
+            undo_limit_mb: 4096,
+            keep_days: 30,
+            keep_mb: 10_240,
+        }
     }
 }
 
@@ -166,10 +172,18 @@ impl Policy {
     /// Identifies the merged policy in the audit log: guard's version, the layers, the mode and the saved answers.
     pub fn hash(&self) -> String {
         let mut digest = self.digest.clone();
-        digest.update(env!("CARGO_PKG_VERSION").as_bytes()).update(&[self.mode as u8]);
-        for entries in [self.needs.entries(), &self.answers.saved(true), &self.answers.saved(false)] {
+        digest
+            .update(env!("CARGO_PKG_VERSION").as_bytes())
+            .update(&[self.mode as u8]);
+        for entries in [
+            self.needs.entries(),
+            &self.answers.saved(true),
+            &self.answers.saved(false),
+        ] {
             for entry in entries {
-                digest.update(entry.rule.to_string().as_bytes()).update(&[0]);
+                digest
+                    .update(entry.rule.to_string().as_bytes())
+                    .update(&[0]);
             }
             digest.update(&[1]);
         }
@@ -179,12 +193,17 @@ impl Policy {
     /// Whether the agent inherits this variable: not if `[env]` removes it, or it holds guard's model key.
     pub fn passes_variable(&self, name: &OsStr) -> bool {
         let is_among = |patterns: &[Name]| patterns.iter().any(|pattern| pattern.matches(name));
-        !is_among(&self.removed_variables) && (!is_among(&self.unwanted_variables) || steers_programs(name))
+        !is_among(&self.removed_variables)
+            && (!is_among(&self.unwanted_variables) || steers_programs(name))
     }
 }
 
 /// Whether the loss of this variable can loosen something, so that an untrusted layer must not remove it.
 fn steers_programs(variable: &OsStr) -> bool {
-    let lines = include_str!("../../policies/variables.list").lines().filter(|line| !line.starts_with('#'));
-    lines.flat_map(str::split_whitespace).any(|pattern| crate::text::fits(pattern, variable.as_encoded_bytes()))
+    let lines = include_str!("../../policies/variables.list")
+        .lines()
+        .filter(|line| !line.starts_with('#'));
+    lines
+        .flat_map(str::split_whitespace)
+        .any(|pattern| crate::text::fits(pattern, variable.as_encoded_bytes()))
 }

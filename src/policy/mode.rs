@@ -6,7 +6,18 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 /// How much guard asks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    ValueEnum,
+    Serialize,
+    Deserialize,
+    schemars::JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Mode {
     /// Read only: deny every change
@@ -85,7 +96,10 @@ impl Mode {
     /// Whether it lets through nothing that `other` would stop.
     pub(super) fn is_as_strict_as(self, other: Self) -> bool {
         // Plan mode also overrides allow rules, so no other mode matches it.
-        (other != Self::Plan || self == Self::Plan) && TABLE.iter().all(|row| row[self as usize] >= row[other as usize])
+        (other != Self::Plan || self == Self::Plan)
+            && TABLE
+                .iter()
+                .all(|row| row[self as usize] >= row[other as usize])
     }
 
     /// Reads a mode's name in any letter case, with or without its hyphen.
@@ -93,12 +107,21 @@ impl Mode {
         let letters = |name: &str| name.trim().replace(['-', '_', ' '], "").to_lowercase();
         let is_named = |mode: &&Self| {
             let names = mode.to_possible_value().unwrap_or_default();
-            names.get_name_and_aliases().any(|known| letters(known) == letters(name))
+            names
+                .get_name_and_aliases()
+                .any(|known| letters(known) == letters(name))
         };
-        Self::value_variants().iter().find(is_named).copied().ok_or_else(|| {
-            let names: Vec<_> = Self::value_variants().iter().map(Self::to_string).collect();
-            format!("unknown mode `{name}`; {}", super::hint::among(name, &names))
-        })
+        Self::value_variants()
+            .iter()
+            .find(is_named)
+            .copied()
+            .ok_or_else(|| {
+                let names: Vec<_> = Self::value_variants().iter().map(Self::to_string).collect();
+                format!(
+                    "unknown mode `{name}`; {}",
+                    super::hint::among(name, &names)
+                )
+            })
     }
 }
 

@@ -49,18 +49,33 @@ impl Saved {
         let mut text = rule.to_string();
         if rule.tool() == Some(Tool::Shell) && rule.is_exact() && text::mask(&text) != text {
             text = text::mask(&text).into_owned();
-            add(self.digests.entry(text.clone()).or_default(), digest_of(allow, rule));
+            add(
+                self.digests.entry(text.clone()).or_default(),
+                digest_of(allow, rule),
+            );
         }
-        add(if allow { &mut self.allow } else { &mut self.deny }, text.clone());
+        add(
+            if allow {
+                &mut self.allow
+            } else {
+                &mut self.deny
+            },
+            text.clone(),
+        );
         for host in rule.hosts.iter().filter(|_| allow) {
-            add(self.hosts.entry(text.clone()).or_default(), host.to_string());
+            add(
+                self.hosts.entry(text.clone()).or_default(),
+                host.to_string(),
+            );
         }
     }
 }
 
 /// Stands for an answer whose rule is not stored.
 pub fn digest_of(allow: bool, rule: &Rule) -> String {
-    blake3::hash(format!("{allow} {rule}").as_bytes()).to_hex().to_string()
+    blake3::hash(format!("{allow} {rule}").as_bytes())
+        .to_hex()
+        .to_string()
 }
 
 /// A workspace's file.
@@ -74,8 +89,14 @@ pub struct Store {
 impl Store {
     pub fn of(scene: &Scene) -> Self {
         let digest = blake3::hash(scene.workspace.as_os_str().as_bytes()).to_hex();
-        let path = scene.config_dir.as_ref().map(|config| config.join(format!("workspaces/{}.toml", &digest[..32])));
-        Self { path, workspace: scene.workspace.clone() }
+        let path = scene
+            .config_dir
+            .as_ref()
+            .map(|config| config.join(format!("workspaces/{}.toml", &digest[..32])));
+        Self {
+            path,
+            workspace: scene.workspace.clone(),
+        }
     }
 
     pub fn revision(&self) -> Option<Revision> {
@@ -87,25 +108,45 @@ impl Store {
         struct Versioned {
             version: u32,
         }
-        let Some(source) = self.path.as_deref().map(Source::read).transpose()?.flatten() else {
+        let Some(source) = self
+            .path
+            .as_deref()
+            .map(Source::read)
+            .transpose()?
+            .flatten()
+        else {
             return Ok(Saved::default());
         };
         let Versioned { version } = source.parse()?;
-        ensure!(version == VERSION, "{}: this guard reads version {VERSION}, not {version}; update guard", source.name);
+        ensure!(
+            version == VERSION,
+            "{}: this guard reads version {VERSION}, not {version}; update guard",
+            source.name
+        );
         source.parse()
     }
 
     /// Changes the file under a lock and replaces it in one step, so that concurrent runs lose nothing of each other's.
     pub fn update<T>(&self, change: impl FnOnce(&mut Saved) -> T) -> anyhow::Result<T> {
-        let path = self.path.as_deref().context("there is no config directory; set HOME or XDG_CONFIG_HOME")?;
-        self.update_at(path, change).with_context(|| format!("cannot save {}", path.display()))
+        let path = self
+            .path
+            .as_deref()
+            .context("there is no config directory; set HOME or XDG_CONFIG_HOME")?;
+        self.update_at(path, change)
+            .with_context(|| format!("cannot save {}", path.display()))
     }
 
     fn update_at<T>(&self, path: &Path, change: impl FnOnce(&mut Saved) -> T) -> anyhow::Result<T> {
         let directory = path.parent().unwrap_or(path);
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
+        fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(directory)?;
         // Opened for writing, which NFS needs for a lock.
-        let lock = File::options().create(true).append(true).open(directory.join("lock"))?;
+        let lock = File::options()
+            .create(true)
+            .append(true)
+            .open(directory.join("lock"))?;
         take(&lock)?;
         let before = self.read()?;
         let mut saved = before.clone();
@@ -116,7 +157,10 @@ impl Store {
                 workspace: self.workspace.display().to_string(),
                 ..saved
             })?;
-            ensure!(text.len() as u64 <= super::file::LARGEST, "it would be too large to read again");
+            ensure!(
+                text.len() as u64 <= super::file::LARGEST,
+                "it would be too large to read again"
+            );
             let mut fresh = tempfile::NamedTempFile::new_in(directory)?;
             fresh.write_all(text.as_bytes())?;
             fresh.as_file().sync_all()?;
@@ -131,7 +175,9 @@ impl Store {
 fn take(lock: &File) -> anyhow::Result<()> {
     for _ in 0..1000 {
         match lock.try_lock() {
-            Err(fs::TryLockError::WouldBlock) => std::thread::sleep(std::time::Duration::from_millis(10)),
+            Err(fs::TryLockError::WouldBlock) => {
+                std::thread::sleep(std::time::Duration::from_millis(10))
+            }
             other => return Ok(other?),
         }
     }

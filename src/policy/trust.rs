@@ -31,45 +31,76 @@ impl Content {
     pub fn of(stack: &Stack, scene: &Scene) -> anyhow::Result<Self> {
         let (mut hasher, mut files, mut room) = (blake3::Hasher::new(), Vec::new(), MOST_BYTES);
         let mut add = |path: &Path, bytes: &[u8]| {
-            hasher.update(path.as_os_str().as_bytes()).update(&[0]).update(blake3::hash(bytes).as_bytes());
+            hasher
+                .update(path.as_os_str().as_bytes())
+                .update(&[0])
+                .update(blake3::hash(bytes).as_bytes());
             files.push(path.to_owned());
         };
         for layer in &stack.layers {
-            layer.path.iter().for_each(|path| add(path, layer.source.text.as_bytes()));
+            layer
+                .path
+                .iter()
+                .for_each(|path| add(path, layer.source.text.as_bytes()));
         }
         for path in files_behind(stack, scene)? {
-            let bytes = scene::read_regular(&path, room).with_context(|| path.display().to_string())?;
+            let bytes =
+                scene::read_regular(&path, room).with_context(|| path.display().to_string())?;
             room -= bytes.len() as u64;
             add(&path, &bytes);
         }
         files.sort();
         files.dedup();
-        Ok(Self { digest: hasher.finalize().to_hex().to_string(), files })
+        Ok(Self {
+            digest: hasher.finalize().to_hex().to_string(),
+            files,
+        })
     }
 }
 
 /// The files in `.guard`, the hook files that `stack` names, and the code in the workspace that hooks run.
 fn files_behind(stack: &Stack, scene: &Scene) -> anyhow::Result<Vec<PathBuf>> {
-    let mut tops: Vec<_> = stack.layers.iter().flat_map(|layer| layer.hooks.clone()).collect();
+    let mut tops: Vec<_> = stack
+        .layers
+        .iter()
+        .flat_map(|layer| layer.hooks.clone())
+        .collect();
     let own = Some(directory(scene).join("hooks.json")).filter(|path| path.exists());
     for file in tops.clone().iter().chain(&own) {
         tops.extend(hook_file::code_in_workspace(file, scene)?);
     }
     tops.push(directory(scene));
-    let entries = tops.iter().flat_map(|top| WalkDir::new(top).follow_links(true).sort_by_file_name());
+    let entries = tops
+        .iter()
+        .flat_map(|top| WalkDir::new(top).follow_links(true).sort_by_file_name());
     let mut files = Vec::new();
     for (count, entry) in entries.enumerate() {
-        ensure!(count < MOST_FILES, "{} and its hooks hold more than {MOST_FILES} files", directory(scene).display());
-        files.extend(Some(entry?).filter(|entry| !entry.file_type().is_dir()).map(DirEntry::into_path));
+        ensure!(
+            count < MOST_FILES,
+            "{} and its hooks hold more than {MOST_FILES} files",
+            directory(scene).display()
+        );
+        files.extend(
+            Some(entry?)
+                .filter(|entry| !entry.file_type().is_dir())
+                .map(DirEntry::into_path),
+        );
     }
     Ok(files)
 }
 
 /// Records the present content of the workspace's files as trusted, and returns those files.
 pub fn trust(scene: &Scene) -> anyhow::Result<Vec<PathBuf>> {
-    ensure!(directory(scene).is_dir(), "there is nothing to trust: {} does not exist", directory(scene).display());
+    ensure!(
+        directory(scene).is_dir(),
+        "there is nothing to trust: {} does not exist",
+        directory(scene).display()
+    );
     Policy::load(&Options::default(), scene, None)?;
-    let content = Content::of(&Stack::of_file(&directory(scene).join("policy.toml"), scene)?, scene)?;
+    let content = Content::of(
+        &Stack::of_file(&directory(scene).join("policy.toml"), scene)?,
+        scene,
+    )?;
     Store::of(scene).update(|saved| saved.trusted = Some(content.digest))?;
     Ok(content.files)
 }

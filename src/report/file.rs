@@ -21,10 +21,18 @@ pub struct ReportFile {
 impl ReportFile {
     /// Changes nothing on disk.
     pub fn reserve(path: &Path, scene: &Scene) -> anyhow::Result<Self> {
-        let is_json = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+        let is_json = match path
+            .extension()
+            .unwrap_or_default()
+            .to_ascii_lowercase()
+            .to_str()
+        {
             Some("json") => true,
             Some("md" | "markdown") => false,
-            _ => bail!("--report {}: the name must end in .json or .md", path.display()),
+            _ => bail!(
+                "--report {}: the name must end in .json or .md",
+                path.display()
+            ),
         };
         let path = writable(&scene.cwd.join(path)).with_context(|| failure(path))?;
         scene.protect(&path);
@@ -32,19 +40,33 @@ impl ReportFile {
     }
 
     pub fn write(&self, report: &Report) -> anyhow::Result<()> {
-        let text =
-            if self.is_json { serde_json::to_string_pretty(report)? + "\n" } else { markdown::render(report, None) };
-        self.create().and_then(|mut file| Ok(file.write_all(text.as_bytes())?)).with_context(|| failure(&self.path))
+        let text = if self.is_json {
+            serde_json::to_string_pretty(report)? + "\n"
+        } else {
+            markdown::render(report, None)
+        };
+        self.create()
+            .and_then(|mut file| Ok(file.write_all(text.as_bytes())?))
+            .with_context(|| failure(&self.path))
     }
 
     fn create(&self) -> anyhow::Result<File> {
         let directory = self.path.parent().unwrap_or(&self.path);
-        ensure!(resolve(directory)? == directory, "a link has taken the place of its directory");
+        ensure!(
+            resolve(directory)? == directory,
+            "a link has taken the place of its directory"
+        );
         fs::create_dir_all(directory)?;
         // An old file may have other names. One that cannot be removed, such as a mounted one, is written in place.
         let _ = fs::remove_file(&self.path);
         let flags = libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC | libc::O_NONBLOCK;
-        let file = sys::fs::open(AT_FDCWD, &self.path, flags, 0o666, libc::RESOLVE_NO_SYMLINKS);
+        let file = sys::fs::open(
+            AT_FDCWD,
+            &self.path,
+            flags,
+            0o666,
+            libc::RESOLVE_NO_SYMLINKS,
+        );
         Ok(file.map_err(io::Error::from)?.into())
     }
 }
@@ -55,7 +77,10 @@ fn failure(path: &Path) -> String {
 
 /// The path without links, if a report could be written there.
 fn writable(path: &Path) -> anyhow::Result<PathBuf> {
-    let (directory, name) = path.parent().zip(path.file_name()).context("it names no file")?;
+    let (directory, name) = path
+        .parent()
+        .zip(path.file_name())
+        .context("it names no file")?;
     let path = resolve(directory)?.join(name);
     match path.symlink_metadata() {
         // It may have come with the repository, and point at any of the user's files.
@@ -71,9 +96,17 @@ fn writable(path: &Path) -> anyhow::Result<PathBuf> {
 
 /// Resolves the part of `directory` that exists.
 fn resolve(directory: &Path) -> anyhow::Result<PathBuf> {
-    let existing = directory.ancestors().find(|it| it.symlink_metadata().is_ok()).unwrap_or(directory);
+    let existing = directory
+        .ancestors()
+        .find(|it| it.symlink_metadata().is_ok())
+        .unwrap_or(directory);
     let missing = directory.strip_prefix(existing)?.components();
-    ensure!(missing.clone().all(|part| matches!(part, Component::Normal(_))), "no such directory");
+    ensure!(
+        missing
+            .clone()
+            .all(|part| matches!(part, Component::Normal(_))),
+        "no such directory"
+    );
     let mut resolved = existing.canonicalize()?;
     resolved.extend(missing);
     Ok(resolved)

@@ -38,14 +38,20 @@ impl GitHub {
             let _ = file.write_all(page.as_bytes()).inspect_err(complain);
         }
         // The runner reads commands on stderr too, at the start of a line. The agent may have left one unfinished.
-        if let Some(lines) = Some(annotations(report)).filter(|lines| self.annotates && !lines.is_empty()) {
+        if let Some(lines) =
+            Some(annotations(report)).filter(|lines| self.annotates && !lines.is_empty())
+        {
             let _ = io::stderr().write_all(format!("\n{}", lines.concat()).as_bytes());
         }
     }
 }
 
 fn open(path: &Path, scene: &Scene) -> io::Result<File> {
-    let file = File::options().append(true).create(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
+    let file = File::options()
+        .append(true)
+        .create(true)
+        .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
+        .open(path)?;
     // Or the agent could forge guard's part, or hide it in a comment that it leaves open.
     if file.metadata()?.is_file() {
         scene.protect(&path.canonicalize()?);
@@ -58,24 +64,49 @@ fn complain(error: &io::Error) {
 }
 
 fn annotations(report: &Report) -> Vec<String> {
-    let skipped = report.skipped.iter().map(|denial| annotation("guard skipped a request", &describe(denial)));
-    let refused = report.refused.iter().map(|denial| annotation("guard refused a request", &describe(denial)));
-    let warnings = report.warnings.iter().map(|it| annotation("guard", &clip(&it.text, ANNOTATION_LENGTH)));
+    let skipped = report
+        .skipped
+        .iter()
+        .map(|denial| annotation("guard skipped a request", &describe(denial)));
+    let refused = report
+        .refused
+        .iter()
+        .map(|denial| annotation("guard refused a request", &describe(denial)));
+    let warnings = report
+        .warnings
+        .iter()
+        .map(|it| annotation("guard", &clip(&it.text, ANNOTATION_LENGTH)));
     let mut lines: Vec<_> = refused.chain(skipped).chain(warnings).collect();
     if lines.len() > MAX_ANNOTATIONS {
         let more = lines.drain(MAX_ANNOTATIONS - 1..).count() as u64;
-        lines.push(annotation("guard", &format!("And {}: see the job's summary.", counted(more, "more warning"))));
+        lines.push(annotation(
+            "guard",
+            &format!(
+                "And {}: see the job's summary.",
+                counted(more, "more warning")
+            ),
+        ));
     }
     lines
 }
 
 fn describe(denial: &Denial) -> String {
     let rules = Some(denial.rules.join(", ")).filter(|rules| !rules.is_empty());
-    let parts =
-        [denial.what.clone(), denial.reason.clone()].into_iter().chain(rules.map(|it| format!("To allow: {it}")));
-    parts.map(|part| clip(&part, ANNOTATION_LENGTH)).collect::<Vec<_>>().join("\n")
+    let parts = [denial.what.clone(), denial.reason.clone()]
+        .into_iter()
+        .chain(rules.map(|it| format!("To allow: {it}")));
+    parts
+        .map(|part| clip(&part, ANNOTATION_LENGTH))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn annotation(title: &'static str, message: &str) -> String {
-    format!("::warning title={title}::{}\n", message.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A"))
+    format!(
+        "::warning title={title}::{}\n",
+        message
+            .replace('%', "%25")
+            .replace('\r', "%0D")
+            .replace('\n', "%0A")
+    )
 }

@@ -10,33 +10,61 @@ const COMMAND_LENGTH: usize = 300;
 
 /// With `section_bytes`, each list ends before it grows longer than that.
 pub fn render(report: &Report, section_bytes: Option<usize>) -> String {
-    let headline = if report.denied == 0 { "nothing".into() } else { counted(report.denied, "request") };
+    let headline = if report.denied == 0 {
+        "nothing".into()
+    } else {
+        counted(report.denied, "request")
+    };
     let ending = match (report.status, report.signal) {
         (Some(status), _) => format!("ended with status {status}"),
         (None, signal) => format!("was ended by signal {}", signal.unwrap_or(0)),
     };
     let words = report.command.iter().map(String::as_str);
-    let command = code(&clip(&shlex::try_join(words).unwrap_or_default(), COMMAND_LENGTH));
+    let command = code(&clip(
+        &shlex::try_join(words).unwrap_or_default(),
+        COMMAND_LENGTH,
+    ));
     let (seconds, files) = (report.seconds, counted(report.files_changed as u64, "file"));
-    let mut page =
-        format!("## guard: {headline} denied\n\n{command} {ending} after {seconds:.1} s, and changed {files}.\n");
+    let mut page = format!(
+        "## guard: {headline} denied\n\n{command} {ending} after {seconds:.1} s, and changed {files}.\n"
+    );
 
     let sections: [(_, Vec<_>); _] = [
-        ("Skipped: needed approval, and nobody answered", report.skipped.iter().map(denial).collect()),
+        (
+            "Skipped: needed approval, and nobody answered",
+            report.skipped.iter().map(denial).collect(),
+        ),
         ("Refused", report.refused.iter().map(denial).collect()),
         ("Warnings", report.warnings.iter().map(warning).collect()),
-        ("Listening ports", report.listeners.iter().map(listener).collect()),
+        (
+            "Listening ports",
+            report.listeners.iter().map(listener).collect(),
+        ),
     ];
     let mut unlisted = report.unlisted_denials + report.unlisted_warnings;
     for (title, items) in sections.iter().filter(|(_, items)| !items.is_empty()) {
         let _ = write!(page, "\n### {title}\n\n");
-        let end = page.len().saturating_add(section_bytes.unwrap_or(usize::MAX));
+        let end = page
+            .len()
+            .saturating_add(section_bytes.unwrap_or(usize::MAX));
         for item in items {
-            if page.len() + item.len() <= end { page.push_str(item) } else { unlisted += 1 }
+            if page.len() + item.len() <= end {
+                page.push_str(item)
+            } else {
+                unlisted += 1
+            }
         }
     }
-    let rest = if unlisted > 0 { format!("{unlisted} more did not fit here. ") } else { String::new() };
-    format!("{page}\n{rest}The audit log of run {} has every decision: {}\n", report.run, code(&report.audit_log))
+    let rest = if unlisted > 0 {
+        format!("{unlisted} more did not fit here. ")
+    } else {
+        String::new()
+    };
+    format!(
+        "{page}\n{rest}The audit log of run {} has every decision: {}\n",
+        report.run,
+        code(&report.audit_log)
+    )
 }
 
 fn denial(denial: &Denial) -> String {
@@ -56,7 +84,11 @@ fn warning(warning: &Warning) -> String {
 }
 
 fn listener(listener: &Listener) -> String {
-    format!("- {}, {} to other machines\n", listener.port, if listener.open { "open" } else { "closed" })
+    format!(
+        "- {}, {} to other machines\n",
+        listener.port,
+        if listener.open { "open" } else { "closed" }
+    )
 }
 
 fn item(text: &str, count: u64) -> String {

@@ -57,26 +57,52 @@ struct Report {
 impl Reports {
     /// Before the agent starts: refuses a `--report` path that could not be written, and protects it.
     pub fn prepare(path: Option<&Path>, argv: &[OsString], scene: &Scene) -> anyhow::Result<Self> {
-        let file = path.map(|path| ReportFile::reserve(path, scene)).transpose()?;
-        Ok(Self { file, github: GitHub::find(scene), argv: argv.to_vec(), workspace: scene.workspace.clone() })
+        let file = path
+            .map(|path| ReportFile::reserve(path, scene))
+            .transpose()?;
+        Ok(Self {
+            file,
+            github: GitHub::find(scene),
+            argv: argv.to_vec(),
+            workspace: scene.workspace.clone(),
+        })
     }
 
     /// After everything has ended.
-    pub fn write(&self, run: &Run, summary: &Summary, status: ExitStatus, files_changed: usize) -> anyhow::Result<()> {
+    pub fn write(
+        &self,
+        run: &Run,
+        summary: &Summary,
+        status: ExitStatus,
+        files_changed: usize,
+    ) -> anyhow::Result<()> {
         if self.file.is_none() && self.github.is_none() {
             return Ok(());
         }
-        let (tally, words) = (summary.tally(), self.argv.iter().map(|word| word.to_string_lossy()));
+        let (tally, words) = (
+            summary.tally(),
+            self.argv.iter().map(|word| word.to_string_lossy()),
+        );
         let denied = tally.denied();
-        let (skipped, refused) = tally.denials.into_iter().partition(|denial| denial.unanswered);
+        let (skipped, refused) = tally
+            .denials
+            .into_iter()
+            .partition(|denial| denial.unanswered);
         let command = text::mask_words(&words.collect::<Vec<_>>());
         let report = Report {
             version: VERSION,
             run: run.id.clone(),
-            command: command.iter().map(|word| text::escape(word).into_owned()).collect(),
+            command: command
+                .iter()
+                .map(|word| text::escape(word).into_owned())
+                .collect(),
             workspace: text::show(self.workspace.display()),
             started: format!("{:.3}", run.started),
-            seconds: Timestamp::now().duration_since(run.started).as_millis().max(0) as f64 / 1000.0,
+            seconds: Timestamp::now()
+                .duration_since(run.started)
+                .as_millis()
+                .max(0) as f64
+                / 1000.0,
             status: status.code(),
             signal: status.signal(),
             files_changed,
@@ -89,7 +115,11 @@ impl Reports {
             listeners: tally.listeners,
             audit_log: text::show(run.log_path().display()),
         };
-        self.github.iter().for_each(|github| github.publish(&report));
-        self.file.as_ref().map_or(Ok(()), |file| file.write(&report))
+        self.github
+            .iter()
+            .for_each(|github| github.publish(&report));
+        self.file
+            .as_ref()
+            .map_or(Ok(()), |file| file.write(&report))
     }
 }

@@ -38,7 +38,10 @@ pub trait Caller {
 
     /// One variable of that environment.
     fn variable(&self, name: &str) -> Option<OsString> {
-        self.environment().into_iter().find(|(key, _)| key == name).map(|(_, value)| value)
+        self.environment()
+            .into_iter()
+            .find(|(key, _)| key == name)
+            .map(|(_, value)| value)
     }
 
     /// Whether its call is still waiting for a verdict.

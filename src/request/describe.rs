@@ -19,9 +19,21 @@ impl Request {
 impl Command {
     /// Masked before it is quoted, since only its words show where a secret ends.
     pub(crate) fn masked(&self) -> String {
-        let words: Vec<_> = self.argv.iter().map(|word| word.to_string_lossy()).collect();
-        let argv = text::mask_words(&words).into_iter().map(Into::into).collect();
-        Self { argv, computed: self.computed.clone(), ..Self::default() }.to_string()
+        let words: Vec<_> = self
+            .argv
+            .iter()
+            .map(|word| word.to_string_lossy())
+            .collect();
+        let argv = text::mask_words(&words)
+            .into_iter()
+            .map(Into::into)
+            .collect();
+        Self {
+            argv,
+            computed: self.computed.clone(),
+            ..Self::default()
+        }
+        .to_string()
     }
 }
 
@@ -34,7 +46,11 @@ impl Display for Request {
             Self::Egress(destination @ Destination::Listen(_)) => destination.fmt(out),
             Self::Egress(destination) => write!(out, "connect to {destination}"),
             Self::Signal(signal) => {
-                write!(out, "send signal {} to {} (pid {})", signal.number, signal.target.name, signal.target.pid)
+                write!(
+                    out,
+                    "send signal {} to {} (pid {})",
+                    signal.number, signal.target.name, signal.target.pid
+                )
             }
         }
     }
@@ -44,7 +60,10 @@ impl Display for Command {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         for (position, word) in self.argv.iter().enumerate() {
             let (word, gap) = (word.to_string_lossy(), if position == 0 { "" } else { " " });
-            let is_plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "%+,-./:=@^_~".contains(c));
+            let is_plain = !word.is_empty()
+                && word
+                    .chars()
+                    .all(|c| c.is_alphanumeric() || "%+,-./:=@^_~".contains(c));
             if is_plain || self.computed.contains(&position) {
                 write!(out, "{gap}{word}")?;
             } else {
@@ -70,7 +89,12 @@ impl Display for Edit {
             Op::Xattr => "change the attributes of",
         };
         match &self.source {
-            Some(source) => write!(out, "{verb} {} to {}", source.path.display(), self.file.path.display()),
+            Some(source) => write!(
+                out,
+                "{verb} {} to {}",
+                source.path.display(),
+                self.file.path.display()
+            ),
             None => write!(out, "{verb} {}", self.file.path.display()),
         }
     }

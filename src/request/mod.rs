@@ -15,7 +15,19 @@ use serde::{Deserialize, Serialize};
 pub use caller::{Caller, Nobody, Process};
 
 /// The kind of a request, as rules and records name it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    schemars::JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Tool {
     /// Starting a program.
@@ -32,7 +44,13 @@ pub enum Tool {
 
 impl Tool {
     /// Each tool, at the position that `as usize` gives.
-    pub const ALL: [Self; 5] = [Self::Shell, Self::Edit, Self::Read, Self::Egress, Self::Signal];
+    pub const ALL: [Self; 5] = [
+        Self::Shell,
+        Self::Edit,
+        Self::Read,
+        Self::Egress,
+        Self::Signal,
+    ];
 
     /// The name used in rules and records.
     pub fn name(self) -> &'static str {
@@ -141,7 +159,10 @@ pub struct File {
 impl File {
     /// Looks at what is at `path` now, without following a final link.
     pub fn at(path: PathBuf) -> Self {
-        let found = path.symlink_metadata().ok().map(|metadata| Found::from(&metadata));
+        let found = path
+            .symlink_metadata()
+            .ok()
+            .map(|metadata| Found::from(&metadata));
         Self { path, found }
     }
 
@@ -162,9 +183,20 @@ pub struct Found {
 
 impl From<&Metadata> for Found {
     fn from(metadata: &Metadata) -> Self {
-        let born = metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
-        let id = FileId { device: metadata.dev(), inode: metadata.ino(), born: born.as_nanos() as u64 };
-        Self { kind: Kind::from_mode(metadata.mode(), metadata.rdev()), id }
+        let born = metadata
+            .created()
+            .ok()
+            .and_then(|time| time.duration_since(UNIX_EPOCH).ok())
+            .unwrap_or_default();
+        let id = FileId {
+            device: metadata.dev(),
+            inode: metadata.ino(),
+            born: born.as_nanos() as u64,
+        };
+        Self {
+            kind: Kind::from_mode(metadata.mode(), metadata.rdev()),
+            id,
+        }
     }
 }
 
@@ -229,17 +261,36 @@ pub struct Edit {
 impl Edit {
     /// Writing `file`, whether or not it exists.
     pub(crate) fn writing(file: File) -> Self {
-        Self::new(if file.found.is_some() { Op::Write } else { Op::Create }, file)
+        Self::new(
+            if file.found.is_some() {
+                Op::Write
+            } else {
+                Op::Create
+            },
+            file,
+        )
     }
 
     /// Removing `file`, whether or not it is a directory.
     pub(crate) fn removing(file: File) -> Self {
-        Self::new(if file.kind() == Some(Kind::Directory) { Op::Rmdir } else { Op::Unlink }, file)
+        Self::new(
+            if file.kind() == Some(Kind::Directory) {
+                Op::Rmdir
+            } else {
+                Op::Unlink
+            },
+            file,
+        )
     }
 
     /// A change that involves one name.
     pub fn new(op: Op, file: File) -> Self {
-        Self { op, file, source: None, content: None }
+        Self {
+            op,
+            file,
+            source: None,
+            content: None,
+        }
     }
 }
 

@@ -17,8 +17,13 @@ pub struct Created {
 
 impl Default for Created {
     fn default() -> Self {
-        let since = ClockId::CLOCK_REALTIME_COARSE.now().unwrap_or(TimeSpec::new(0, 0));
-        Self { files: RwLock::default(), since }
+        let since = ClockId::CLOCK_REALTIME_COARSE
+            .now()
+            .unwrap_or(TimeSpec::new(0, 0));
+        Self {
+            files: RwLock::default(),
+            since,
+        }
     }
 }
 

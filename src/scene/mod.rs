@@ -16,7 +16,8 @@ pub use created::Created;
 pub use directories::{find_program, path_in, program_on_path};
 pub use git::{NamedFiles, Repository, read_git_settings, staged_digest};
 pub use paths::{
-    below, is_under, join_as_written, read_regular, read_start, read_unmoved, resolve, resolve_where, trace,
+    below, is_under, join_as_written, read_regular, read_start, read_unmoved, resolve,
+    resolve_where, trace,
 };
 pub use revision::Revision;
 
@@ -52,18 +53,31 @@ impl Scene {
     pub fn find(workspace: Option<&Path>) -> anyhow::Result<Self> {
         let cwd = std::env::current_dir().context("cannot find the current directory")?;
         let home = crate::sys::names::home_directory().filter(|home| home.is_absolute());
-        let named = |variable, usual| path_in(variable).or_else(|| Some(home.as_ref()?.join(usual)));
-        let (config, state) = (named("XDG_CONFIG_HOME", ".config"), named("XDG_STATE_HOME", ".local/state"));
+        let named =
+            |variable, usual| path_in(variable).or_else(|| Some(home.as_ref()?.join(usual)));
+        let (config, state) = (
+            named("XDG_CONFIG_HOME", ".config"),
+            named("XDG_STATE_HOME", ".local/state"),
+        );
         let mut scene = Self::at(cwd, home.as_deref(), workspace)?;
         scene.config_dir = config.map(|config| scene.add_own(&config.join("guard")));
-        scene.state_dir = directories::usable_state(state.map(|state| scene.add_own(&state.join("guard"))));
+        scene.state_dir =
+            directories::usable_state(state.map(|state| scene.add_own(&state.join("guard"))));
         scene.protect(&scene.state_dir);
         // A later run may be started without the variables.
-        for usual in home.iter().flat_map(|home| [home.join(".config/guard"), home.join(".local/state/guard")]) {
+        for usual in home
+            .iter()
+            .flat_map(|home| [home.join(".config/guard"), home.join(".local/state/guard")])
+        {
             scene.protect(&usual);
         }
-        let invoked = std::env::args_os().next().and_then(|name| program_on_path(name.as_ref()));
-        std::env::current_exe().iter().chain(&invoked).for_each(|binary| scene.protect(binary));
+        let invoked = std::env::args_os()
+            .next()
+            .and_then(|name| program_on_path(name.as_ref()));
+        std::env::current_exe()
+            .iter()
+            .chain(&invoked)
+            .for_each(|binary| scene.protect(binary));
         Ok(scene)
     }
 
@@ -72,21 +86,41 @@ impl Scene {
         // Containers give a user without an entry in /etc/passwd the home `/`.
         let home = home.map(resolve).filter(|home| home.parent().is_some());
         let is_too_wide = |directory: &Path| {
-            let holds_homes = |home: &PathBuf| home.parent() == Some(directory) && directory.ends_with("home");
-            directory.parent().is_none() || home.as_ref().is_some_and(|home| home == directory || holds_homes(home))
+            let holds_homes =
+                |home: &PathBuf| home.parent() == Some(directory) && directory.ends_with("home");
+            directory.parent().is_none()
+                || home
+                    .as_ref()
+                    .is_some_and(|home| home == directory || holds_homes(home))
         };
         let chosen = workspace.map(|named| resolve(&cwd.join(named)));
         if let Some(chosen) = &chosen {
-            ensure!(chosen.is_dir(), "the workspace {} is not a directory", chosen.display());
-            ensure!(chosen.parent().is_some(), "the workspace cannot be /; name the project's directory");
+            ensure!(
+                chosen.is_dir(),
+                "the workspace {} is not a directory",
+                chosen.display()
+            );
+            ensure!(
+                chosen.parent().is_some(),
+                "the workspace cannot be /; name the project's directory"
+            );
         }
         let repository = Repository::around(chosen.as_ref().unwrap_or(&cwd), is_too_wide);
         let has_workspace = chosen.is_some() || !is_too_wide(&cwd);
         let top = repository.as_ref().map(|repository| repository.top.clone());
-        let workspace = chosen.or_else(|| top.clone()).unwrap_or_else(|| cwd.clone());
+        let workspace = chosen
+            .or_else(|| top.clone())
+            .unwrap_or_else(|| cwd.clone());
         Ok(Self {
-            git_directories: repository.as_ref().map(Repository::directories).unwrap_or_default(),
-            git: Snapshot::new(top.unwrap_or_else(|| workspace.clone()), repository, home.clone()),
+            git_directories: repository
+                .as_ref()
+                .map(Repository::directories)
+                .unwrap_or_default(),
+            git: Snapshot::new(
+                top.unwrap_or_else(|| workspace.clone()),
+                repository,
+                home.clone(),
+            ),
             config_dir: None,
             state_dir: PathBuf::new(),
             created: Created::default(),
@@ -100,25 +134,40 @@ impl Scene {
 
     /// Whether `path` is the workspace or lies in it.
     pub fn in_workspace(&self, path: &Path) -> bool {
-        let is_in_a_nearer_home =
-            |home: &PathBuf| home.as_os_str().len() > self.workspace.as_os_str().len() && is_under(path, home);
-        self.has_workspace && is_under(path, &self.workspace) && !self.home.as_ref().is_some_and(is_in_a_nearer_home)
+        let is_in_a_nearer_home = |home: &PathBuf| {
+            home.as_os_str().len() > self.workspace.as_os_str().len() && is_under(path, home)
+        };
+        self.has_workspace
+            && is_under(path, &self.workspace)
+            && !self.home.as_ref().is_some_and(is_in_a_nearer_home)
     }
 
     /// Whether `path` lies in the workspace or in one of its git directories.
     pub fn in_repository(&self, path: &Path) -> bool {
-        self.in_workspace(path) || self.git_directories.iter().any(|directory| is_under(path, directory))
+        self.in_workspace(path)
+            || self
+                .git_directories
+                .iter()
+                .any(|directory| is_under(path, directory))
     }
 
     /// A path as a person writes it: from `directory`, or from HOME after `~`.
     pub fn locate(&self, directory: &Path, path: &Path) -> PathBuf {
-        let in_home = path.strip_prefix("~").ok().zip(self.home.as_ref()).map(|(rest, home)| home.join(rest));
-        in_home.unwrap_or_else(|| directory.join(path)).components().collect()
+        let in_home = path
+            .strip_prefix("~")
+            .ok()
+            .zip(self.home.as_ref())
+            .map(|(rest, home)| home.join(rest));
+        in_home
+            .unwrap_or_else(|| directory.join(path))
+            .components()
+            .collect()
     }
 
     /// Whether this run made `file`.
     pub fn is_new(&self, file: &File) -> bool {
-        file.found.is_some_and(|found| self.created.contains(found.id))
+        file.found
+            .is_some_and(|found| self.created.contains(found.id))
     }
 
     /// Counts `path` (a file, or a directory with all in it) as guard's own: the agent cannot change it in any mode,
@@ -151,7 +200,8 @@ impl Scene {
 
     /// Whether git ignores `path`, by the rules from before the run.
     pub fn is_ignored(&self, path: &Path, is_directory: bool) -> bool {
-        self.git.matches_ignore_rules(path, is_directory) && (is_directory || !self.is_tracked(path))
+        self.git.matches_ignore_rules(path, is_directory)
+            && (is_directory || !self.is_tracked(path))
     }
 
     /// Whether git tracked the file `path` before the run.

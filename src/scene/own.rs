@@ -22,7 +22,11 @@ impl Own {
     /// Adds `path`, which starts from the resolved directory `base`, and returns it resolved.
     pub fn add(&self, base: &Path, path: &Path) -> PathBuf {
         let mut lists = self.0.write();
-        if let Some(known) = lists.trees.iter().find(|tree| below(tree, base) == Some(path)) {
+        if let Some(known) = lists
+            .trees
+            .iter()
+            .find(|tree| below(tree, base) == Some(path))
+        {
             return known.clone();
         }
         let (resolved, mut links) = trace(base, path);
@@ -33,7 +37,11 @@ impl Own {
         {
             lists.trees.push(file.path.clone());
         }
-        lists.files.extend(file.found.filter(|found| found.kind == Kind::Regular).map(|found| found.id));
+        lists.files.extend(
+            file.found
+                .filter(|found| found.kind == Kind::Regular)
+                .map(|found| found.id),
+        );
         lists.links.append(&mut links);
         file.path
     }
@@ -41,12 +49,22 @@ impl Own {
     pub fn holds(&self, file: &File) -> bool {
         let lists = self.0.read();
         lists.trees.iter().any(|tree| is_under(&file.path, tree))
-            || file.found.is_some_and(|found| lists.files.contains(&found.id))
-            || file.path.as_os_str().as_encoded_bytes().ends_with(CONTROL_SOCKET.as_bytes())
+            || file
+                .found
+                .is_some_and(|found| lists.files.contains(&found.id))
+            || file
+                .path
+                .as_os_str()
+                .as_encoded_bytes()
+                .ends_with(CONTROL_SOCKET.as_bytes())
     }
 
     pub fn is_reached_through(&self, path: &Path) -> bool {
         let lists = self.0.read();
-        lists.trees.iter().chain(&lists.links).any(|own| below(own, path).is_some())
+        lists
+            .trees
+            .iter()
+            .chain(&lists.links)
+            .any(|own| below(own, path).is_some())
     }
 }

@@ -15,7 +15,11 @@ const MOST_LINKS: usize = 40;
 /// What follows `root` in `path`. Both must be in the form that requests carry, which makes this a comparison of bytes.
 pub fn below<'a>(path: &'a Path, root: &Path) -> Option<&'a Path> {
     let root = root.as_os_str().as_bytes();
-    match path.as_os_str().as_bytes().strip_prefix(root.strip_suffix(b"/").unwrap_or(root))? {
+    match path
+        .as_os_str()
+        .as_bytes()
+        .strip_prefix(root.strip_suffix(b"/").unwrap_or(root))?
+    {
         [b'/', rest @ ..] | rest @ [] => Some(Path::new(OsStr::from_bytes(rest))),
         _ => None,
     }
@@ -47,17 +51,24 @@ pub fn resolve_where(base: &Path, path: &Path, follows: &dyn Fn(&Path) -> bool) 
 
 /// `path` from `base`, by its text alone: `..` takes a name off, even if that is a link's.
 pub fn join_as_written(base: &Path, path: &Path) -> PathBuf {
-    base.components().chain(path.components()).fold(PathBuf::new(), |mut joined, component| {
-        match component {
-            Component::CurDir => {}
-            Component::ParentDir => drop(joined.pop()),
-            _ => joined.push(component),
-        }
-        joined
-    })
+    base.components()
+        .chain(path.components())
+        .fold(PathBuf::new(), |mut joined, component| {
+            match component {
+                Component::CurDir => {}
+                Component::ParentDir => drop(joined.pop()),
+                _ => joined.push(component),
+            }
+            joined
+        })
 }
 
-fn walk(resolved: &mut PathBuf, path: &Path, follows: &dyn Fn(&Path) -> bool, links: &mut Vec<PathBuf>) {
+fn walk(
+    resolved: &mut PathBuf,
+    path: &Path,
+    follows: &dyn Fn(&Path) -> bool,
+    links: &mut Vec<PathBuf>,
+) {
     for component in path.components() {
         match component {
             Component::CurDir => {}
@@ -95,18 +106,27 @@ pub fn read_unmoved(file: &request::File, limit: u64) -> io::Result<Vec<u8>> {
 /// The first `length` bytes of a regular file.
 pub fn read_start(path: &Path, length: u64) -> io::Result<Vec<u8>> {
     let mut start = Vec::with_capacity(length as usize);
-    open_regular(path)?.take(length).read_to_end(&mut start).map(|_| start)
+    open_regular(path)?
+        .take(length)
+        .read_to_end(&mut start)
+        .map(|_| start)
 }
 
 pub(super) fn open_regular(path: &Path) -> io::Result<File> {
     let require_regular = |metadata: std::fs::Metadata| match metadata.is_file() {
         true => Ok(()),
         false if metadata.is_dir() => Err(io::Error::from_raw_os_error(libc::EISDIR)),
-        false => Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file")),
+        false => Err(io::Error::new(
+            io::ErrorKind::InvalidInput,
+            "not a regular file",
+        )),
     };
     // Merely opening a pipe or a device has effects.
     require_regular(path.metadata()?)?;
-    let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
+    let file = OpenOptions::new()
+        .read(true)
+        .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
+        .open(path)?;
     require_regular(file.metadata()?)?;
     Ok(file)
 }
@@ -118,7 +138,10 @@ pub(super) fn read_up_to(file: File, limit: u64) -> io::Result<Vec<u8>> {
         file.take(limit.saturating_add(1)).read_to_end(&mut bytes)?;
     }
     if size.max(bytes.len() as u64) > limit {
-        return Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("larger than {limit} bytes")));
+        return Err(io::Error::new(
+            io::ErrorKind::FileTooLarge,
+            format!("larger than {limit} bytes"),
+        ));
     }
     Ok(bytes)
 }

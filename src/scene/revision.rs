@@ -9,7 +9,12 @@ pub struct Revision([i64; 4]);
 
 impl Revision {
     pub fn of(file: &Metadata) -> Self {
-        Self([file.ino() as i64, file.len() as i64, file.ctime(), file.ctime_nsec()])
+        Self([
+            file.ino() as i64,
+            file.len() as i64,
+            file.ctime(),
+            file.ctime_nsec(),
+        ])
     }
 
     pub fn to_bytes(self) -> Vec<u8> {

@@ -48,7 +48,9 @@ impl Denial {
     pub fn new(what: impl ToString, reason: &str) -> Self {
         let what = clip(&text::show(what), Self::LONGEST_REQUEST);
         let reason = clip(&text::show(reason), Self::LONGEST_REASON);
-        Self { line: Some(format!("guard: denied: {what}: {reason}\n")) }
+        Self {
+            line: Some(format!("guard: denied: {what}: {reason}\n")),
+        }
     }
 }
 
@@ -59,17 +61,33 @@ impl Session {
     }
 
     /// Asks if `verdict` says so, and records the outcome.
-    pub fn settle(&self, request: &Request, verdict: Verdict, caller: &dyn Caller) -> Result<(), Denial> {
+    pub fn settle(
+        &self,
+        request: &Request,
+        verdict: Verdict,
+        caller: &dyn Caller,
+    ) -> Result<(), Denial> {
         self.conclude(request, self.ask(request, verdict, caller), caller)
     }
 
     /// The verdict as things stand now, without troubling hooks or models again.
-    pub fn judge_again(&self, request: &Request, earlier: &Verdict, caller: &dyn Caller) -> Verdict {
+    pub fn judge_again(
+        &self,
+        request: &Request,
+        earlier: &Verdict,
+        caller: &dyn Caller,
+    ) -> Verdict {
         self.gateway.judge_again(request, earlier, caller)
     }
 
     /// Denies a request for a reason of guard's own, which no rule or mode can lift.
-    pub fn refuse(&self, request: &Request, id: &'static str, reason: &str, caller: &dyn Caller) -> Denial {
+    pub fn refuse(
+        &self,
+        request: &Request,
+        id: &'static str,
+        reason: &str,
+        caller: &dyn Caller,
+    ) -> Denial {
         let verdict = Verdict {
             decision: Decision::Deny,
             by: By::Guard,
@@ -78,25 +96,49 @@ impl Session {
             reason: reason.to_owned(),
             ..Verdict::default()
         };
-        self.conclude(request, verdict, caller).err().unwrap_or(Denial { line: None })
+        self.conclude(request, verdict, caller)
+            .err()
+            .unwrap_or(Denial { line: None })
     }
 
     /// Denies a call that is no tool request.
     pub fn refuse_route(&self, what: &str, reason: &str, caller: &dyn Caller) -> Denial {
-        self.records.warn(caller.pid(), "route.refused", &format!("refused {what}: {reason}"));
+        self.records.warn(
+            caller.pid(),
+            "route.refused",
+            &format!("refused {what}: {reason}"),
+        );
         Denial::new(what, reason)
     }
 
     /// Keeps the undo data for an allowed edit.
-    pub fn keep<'a>(&'a self, edit: &'a Edit, file: Spot, source: Option<Spot>) -> std::io::Result<Kept<'a>> {
+    pub fn keep<'a>(
+        &'a self,
+        edit: &'a Edit,
+        file: Spot,
+        source: Option<Spot>,
+    ) -> std::io::Result<Kept<'a>> {
         self.journal.keep(edit, file, source)
     }
 
     /// Asks whether an edit may go ahead although it could not be undone.
-    pub fn decide_unkept(&self, edit: &Edit, error: &std::io::Error, caller: &dyn Caller) -> Result<(), Denial> {
+    pub fn decide_unkept(
+        &self,
+        edit: &Edit,
+        error: &std::io::Error,
+        caller: &dyn Caller,
+    ) -> Result<(), Denial> {
         let request = Request::Edit(edit.clone());
-        let finding = own_finding(Level::Confirm, "undo.not-kept", format!("it could not be undone: {error}"));
-        self.settle(&request, self.gateway.judge_finding(&request, finding, caller), caller)?;
+        let finding = own_finding(
+            Level::Confirm,
+            "undo.not-kept",
+            format!("it could not be undone: {error}"),
+        );
+        self.settle(
+            &request,
+            self.gateway.judge_finding(&request, finding, caller),
+            caller,
+        )?;
         self.journal.not_kept(edit);
         Ok(())
     }
@@ -117,7 +159,10 @@ impl Session {
             caller.will_wait();
             let question = self.gateway.question(request, &verdict, caller);
             let judge = || self.judge_again(request, &verdict, caller);
-            let Some(answer) = self.desk.ask(&question, caller, &|| judge().decision != Decision::Ask) else {
+            let Some(answer) = self
+                .desk
+                .ask(&question, caller, &|| judge().decision != Decision::Ask)
+            else {
                 verdict = judge();
                 continue;
             };
@@ -136,7 +181,12 @@ impl Session {
         verdict
     }
 
-    fn conclude(&self, request: &Request, verdict: Verdict, caller: &dyn Caller) -> Result<(), Denial> {
+    fn conclude(
+        &self,
+        request: &Request,
+        verdict: Verdict,
+        caller: &dyn Caller,
+    ) -> Result<(), Denial> {
         let subject = verdict.subjects.first().unwrap_or(request);
         if let Err(error) = self.records.log.record(request, &verdict, caller) {
             let reason = format!("the audit log cannot be written: {error}");
@@ -154,7 +204,9 @@ impl Session {
         if matches!(request, Request::Shell(_)) && self.is_retry(caller, &denial) {
             return Err(Denial { line: None });
         }
-        self.records.summary.denied(request, &verdict, &self.gateway.rules_to_allow(&verdict));
+        self.records
+            .summary
+            .denied(request, &verdict, &self.gateway.rules_to_allow(&verdict));
         Err(denial)
     }
 
@@ -166,7 +218,10 @@ impl Session {
 }
 
 fn own_finding(level: Level, id: &'static str, reason: String) -> Finding {
-    Finding { inspector: "guard".into(), ..Finding::new(level, id, reason) }
+    Finding {
+        inspector: "guard".into(),
+        ..Finding::new(level, id, reason)
+    }
 }
 
 fn answered(verdict: Verdict, answer: &Answer) -> Verdict {
@@ -179,6 +234,16 @@ fn answered(verdict: Verdict, answer: &Answer) -> Verdict {
         (false, By::Withdrawn, None) => format!("{why}; the caller ended before an answer"),
         (false, ..) => format!("{why}; it needs approval, and there is nobody to ask"),
     };
-    let decision = if answer.allow { Decision::Allow } else { Decision::Deny };
-    Verdict { decision, by: answer.by, asked: true, reason, ..verdict }
+    let decision = if answer.allow {
+        Decision::Allow
+    } else {
+        Decision::Deny
+    };
+    Verdict {
+        decision,
+        by: answer.by,
+        asked: true,
+        reason,
+        ..verdict
+    }
 }

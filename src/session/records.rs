@@ -11,7 +11,8 @@ impl Records {
     /// Puts something in the audit log that is no verdict.
     pub fn note(&self, pid: u32, id: &str, text: &str) {
         if let Err(error) = self.log.note(pid, id, text) {
-            self.summary.warn(&format!("the audit log is incomplete: {error}"));
+            self.summary
+                .warn(&format!("the audit log is incomplete: {error}"));
         }
     }
 

@@ -48,8 +48,13 @@ pub struct Settings {
 
 fn seconds(text: &str) -> anyhow::Result<Duration> {
     const YEAR: f64 = 365.0 * 86_400.0;
-    let seconds = text.parse().ok().filter(|seconds| (0.0..=YEAR).contains(seconds));
-    seconds.map(Duration::from_secs_f64).ok_or_else(|| anyhow::anyhow!("expected a number of seconds, up to a year"))
+    let seconds = text
+        .parse()
+        .ok()
+        .filter(|seconds| (0.0..=YEAR).contains(seconds));
+    seconds
+        .map(Duration::from_secs_f64)
+        .ok_or_else(|| anyhow::anyhow!("expected a number of seconds, up to a year"))
 }
 
 impl Session {
@@ -62,7 +67,8 @@ impl Session {
         let scene = Scene::find(settings.policy.workspace.as_deref())?;
         let profile = Profile::of(argv);
         let policy = Policy::load(&settings.policy, &scene, profile.as_ref())?;
-        let (argv, notice) = profile.map_or_else(|| (argv.to_vec(), None), |profile| profile.adjust(argv));
+        let (argv, notice) =
+            profile.map_or_else(|| (argv.to_vec(), None), |profile| profile.adjust(argv));
         policy.notices.iter().chain(&notice).for_each(text::tell);
 
         let reports = Reports::prepare(settings.report.as_deref(), &argv, &scene)?;
@@ -70,14 +76,20 @@ impl Session {
         let (scene, policy) = (&context.scene, &context.policy);
         let run = Run::create(scene)?;
         let log = Log::create(&run, settings.audit.as_deref(), &argv, scene, policy)?;
-        let records = Arc::new(Records { log, summary: Summary::default() });
+        let records = Arc::new(Records {
+            log,
+            summary: Summary::default(),
+        });
         let (on_failure, on_mode) = (records.clone(), records.clone());
         let failures = Failures::new(move |pid, id, text| on_failure.warn(pid, id, text));
         let adversary = AdversaryInspector::load(&context, settings.task.as_deref(), &failures)?;
         let hooks = Hooks::load(&context, &run.id, &failures)?;
         inspectors.extend(hooks.clone().map(|hooks| hooks as _));
         inspectors.extend(adversary.map(|adversary| Arc::new(adversary) as _));
-        let classifier = policy.model.as_ref().map(|model| Classifier::new(model, scene, &failures));
+        let classifier = policy
+            .model
+            .as_ref()
+            .map(|model| Classifier::new(model, scene, &failures));
         let gateway = Arc::new(Gateway::new(&context, inspectors, classifier));
 
         let desk = approval::Settings {
@@ -85,14 +97,30 @@ impl Session {
             timeout: settings.ask_timeout,
             run: run.id.clone(),
             directory: run.directory.clone(),
-            on_mode: Box::new(move |old, new, pid| on_mode.note(pid, "mode.changed", &format!("from {old} to {new}"))),
+            on_mode: Box::new(move |old, new, pid| {
+                on_mode.note(pid, "mode.changed", &format!("from {old} to {new}"))
+            }),
         };
         let (desk, journal) = (Desk::open(desk, &gateway)?, Journal::new(&run, &context));
         if let Some(hooks) = &hooks {
             hooks.session_started(settings.task.as_deref());
         }
         let (quiet, refused_exec) = (settings.quiet, Default::default());
-        Ok((Self { context, desk, records, run, gateway, journal, hooks, reports, quiet, refused_exec }, argv))
+        Ok((
+            Self {
+                context,
+                desk,
+                records,
+                run,
+                gateway,
+                journal,
+                hooks,
+                reports,
+                quiet,
+                refused_exec,
+            },
+            argv,
+        ))
     }
 
     /// Loads what judging the launch of `argv` will need, and decides nothing.
@@ -100,8 +128,14 @@ impl Session {
         let (scene, cwd) = (&self.context.scene, &self.context.scene.cwd);
         let (executable, invoked_as) = (Some(resolve(&cwd.join(&program))), Some(program));
         let (argv, nobody) = (argv.to_vec(), Nobody { cwd: cwd.clone() });
-        let launch =
-            Command { argv, cwd: cwd.clone(), invoked_as, executable, stage: Stage::Launch, ..Command::default() };
+        let launch = Command {
+            argv,
+            cwd: cwd.clone(),
+            invoked_as,
+            executable,
+            stage: Stage::Launch,
+            ..Command::default()
+        };
         for part in shell::unfold(&launch, scene) {
             if let Request::Shell(command) = part {
                 catalogue::destinations(&command, scene, &nobody);
@@ -124,7 +158,11 @@ impl Session {
     pub fn close(&self, status: Option<ExitStatus>) -> anyhow::Result<()> {
         self.stop_waiting();
         let files_changed = self.journal.finish().unwrap_or_else(|error| {
-            self.records.warn(0, "undo.not-closed", &format!("the undo data could not be closed: {error}"));
+            self.records.warn(
+                0,
+                "undo.not-closed",
+                &format!("the undo data could not be closed: {error}"),
+            );
             0
         });
         if let Some(hooks) = &self.hooks {
@@ -132,8 +170,15 @@ impl Session {
         }
         let logged = self.records.log.finish(status);
         if let Some(status) = status {
-            self.records.summary.publish(&self.run, &Ending { files_changed, quiet: self.quiet });
-            self.reports.write(&self.run, &self.records.summary, status, files_changed)?;
+            self.records.summary.publish(
+                &self.run,
+                &Ending {
+                    files_changed,
+                    quiet: self.quiet,
+                },
+            );
+            self.reports
+                .write(&self.run, &self.records.summary, status, files_changed)?;
         }
         logged.map_err(|error| anyhow::anyhow!("the audit log could not be closed: {error}"))
     }

@@ -8,7 +8,8 @@ include!(concat!(env!("OUT_DIR"), "/shell.rs"));
 
 /// Reads a table of the data files, all of which the tests read too.
 pub fn read<T: DeserializeOwned>(json: &str) -> T {
-    serde_json::from_str(json).unwrap_or_else(|error| panic!("a table of policies/ is wrong: {error}: {json}"))
+    serde_json::from_str(json)
+        .unwrap_or_else(|error| panic!("a table of policies/ is wrong: {error}: {json}"))
 }
 
 /// A set that is written as one string, with blanks between its words.
@@ -18,7 +19,11 @@ pub struct Words(FxHashSet<Box<[u8]>>);
 
 impl From<String> for Words {
     fn from(text: String) -> Self {
-        Self(text.split_whitespace().map(|word| word.as_bytes().into()).collect())
+        Self(
+            text.split_whitespace()
+                .map(|word| word.as_bytes().into())
+                .collect(),
+        )
     }
 }
 

@@ -25,11 +25,22 @@ use wrappers::Wrapper;
 /// The parts of an exec: the command itself with its identity filled in, then each command that it will evidently
 /// run. Under `Stage::Check`, each that it may run, and the files and sockets of redirections too.
 pub fn unfold(command: &Command, scene: &Scene) -> Vec<Request> {
-    let mut own = Command { program: identity::of_exec(command), ..command.clone() };
-    if let Some(subcommand) =
-        command.argv.first().and_then(|first| identity::subcommand_in(first.as_ref(), &own.program))
+    let mut own = Command {
+        program: identity::of_exec(command),
+        ..command.clone()
+    };
+    if let Some(subcommand) = command
+        .argv
+        .first()
+        .and_then(|first| identity::subcommand_in(first.as_ref(), &own.program))
     {
-        own.argv.splice(..1, [own.program.as_str().into(), OsStr::from_bytes(subcommand).into()]);
+        own.argv.splice(
+            ..1,
+            [
+                own.program.as_str().into(),
+                OsStr::from_bytes(subcommand).into(),
+            ],
+        );
     }
     if own.interpreter.is_empty() && Wrapper::of(&own.program).is_none() {
         return vec![Request::Shell(own)];

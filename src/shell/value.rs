@@ -24,22 +24,35 @@ pub struct Value {
 
 impl Value {
     pub fn literal(text: impl Into<Vec<u8>>) -> Self {
-        Self { text: text.into(), ..Self::default() }
+        Self {
+            text: text.into(),
+            ..Self::default()
+        }
     }
 
     pub fn computed(text: impl Into<Vec<u8>>) -> Self {
-        Self { is_computed: true, ..Self::literal(text) }
+        Self {
+            is_computed: true,
+            ..Self::literal(text)
+        }
     }
 
     /// Other text of the same origin.
     pub fn with_text(&self, text: impl Into<Vec<u8>>) -> Self {
-        Self { text: text.into(), is_computed: self.is_computed, sources: self.sources.clone(), content: None }
+        Self {
+            text: text.into(),
+            is_computed: self.is_computed,
+            sources: self.sources.clone(),
+            content: None,
+        }
     }
 
     pub fn joined<'a>(values: impl IntoIterator<Item = &'a Self>, separator: &[u8]) -> Self {
         let mut joined = Self::default();
         for (position, value) in values.into_iter().enumerate() {
-            joined.text.extend(if position > 0 { separator } else { b"" });
+            joined
+                .text
+                .extend(if position > 0 { separator } else { b"" });
             joined.append(value);
         }
         joined
@@ -79,7 +92,9 @@ pub struct Sources(Vec<Rc<Command>>);
 impl Sources {
     pub fn push(&mut self, command: &Rc<Command>) {
         let is_many = self.0.len() >= MANY_SOURCES;
-        let repeats = |known: &Rc<Command>| Rc::ptr_eq(known, command) || (is_many && known.program == command.program);
+        let repeats = |known: &Rc<Command>| {
+            Rc::ptr_eq(known, command) || (is_many && known.program == command.program)
+        };
         if self.0.len() < MOST_SOURCES && !self.0.iter().any(repeats) {
             self.0.push(Rc::clone(command));
         }
@@ -120,7 +135,11 @@ impl Stream {
     }
 
     pub fn of(text: Value) -> Self {
-        Self { sources: text.sources.clone(), text: Some(text), ..Self::default() }
+        Self {
+            sources: text.sources.clone(),
+            text: Some(text),
+            ..Self::default()
+        }
     }
 
     /// Whether the script shows its text or where it comes from.

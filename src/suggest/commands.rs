@@ -23,20 +23,30 @@ fn digest(argv: &[impl AsRef<OsStr>]) -> Digest {
 
 impl Needs {
     pub(super) fn note_exec(&mut self, entry: &Entry, is_notable: bool) {
-        *self.ran_quietly.entry(digest(&entry.input.argv)).or_insert(true) &= !is_notable;
+        *self
+            .ran_quietly
+            .entry(digest(&entry.input.argv))
+            .or_insert(true) &= !is_notable;
     }
 
     pub(super) fn add_command(&mut self, mut command: Command, entry: &Entry) {
         for word in &mut command.argv {
             *word = word.to_string_lossy().replace(text::MASK, SECRET).into();
         }
-        let recorded: Vec<_> =
-            entry.findings.iter().filter(|found| found.level > Level::Allow).map(|found| &*found.id).collect();
+        let recorded: Vec<_> = entry
+            .findings
+            .iter()
+            .filter(|found| found.level > Level::Allow)
+            .map(|found| &*found.id)
+            .collect();
         let has = |verdict: &Verdict, id: &str| verdict.findings.iter().any(|found| found.id == id);
         let mut verdict = self.judge(&Request::Shell(command.clone()));
         // What it removed is gone by now, so judge it as `guard check` does, which takes operands to exist.
         if !recorded.iter().all(|id| has(&verdict, id)) {
-            verdict = self.judge(&Request::Shell(Command { stage: Stage::Check, ..command }));
+            verdict = self.judge(&Request::Shell(Command {
+                stage: Stage::Check,
+                ..command
+            }));
         }
         // Files have records of their own, and a part that was harmless then may not look so now.
         let was_an_issue = |part: &Request| {
@@ -64,12 +74,12 @@ impl Needs {
         }
         for rule in rules.iter().map(ToString::to_string) {
             // Within quotes a star would stand for itself.
-            let mut pieces = rule
-                .split('\'')
-                .enumerate()
-                .map(|(position, piece)| piece.replace(SECRET, if position % 2 == 1 { "'*'" } else { "*" }));
+            let mut pieces = rule.split('\'').enumerate().map(|(position, piece)| {
+                piece.replace(SECRET, if position % 2 == 1 { "'*'" } else { "*" })
+            });
             let first = pieces.next().unwrap_or_default();
-            self.rules.insert(pieces.fold(first, |rule, piece| rule + "'" + &piece));
+            self.rules
+                .insert(pieces.fold(first, |rule, piece| rule + "'" + &piece));
         }
     }
 }

@@ -34,7 +34,9 @@ impl Abilities {
         let own = std::process::id();
         let thread = process::pidfd_open(own, process::PIDFD_THREAD);
         let thread_pidfd = thread.is_ok();
-        let pidfd = thread.or_else(|_| process::pidfd_open(own, 0)).context("pidfd_open is refused here")?;
+        let pidfd = thread
+            .or_else(|_| process::pidfd_open(own, 0))
+            .context("pidfd_open is refused here")?;
         let capabilities = Capabilities::current().context("capget is refused here")?;
         Ok(Self {
             landlock: Landlock::probe(),
@@ -57,8 +59,13 @@ impl Abilities {
 
 /// The kernel's release, and its first two numbers.
 pub fn kernel() -> anyhow::Result<(String, (u32, u32))> {
-    let release = nix::sys::utsname::uname()?.release().to_string_lossy().into_owned();
-    let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(|number| number.parse().unwrap_or(0));
+    let release = nix::sys::utsname::uname()?
+        .release()
+        .to_string_lossy()
+        .into_owned();
+    let mut numbers = release
+        .split(|c: char| !c.is_ascii_digit())
+        .map(|number| number.parse().unwrap_or(0));
     let version = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
     Ok((release, version))
 }
@@ -66,8 +73,18 @@ pub fn kernel() -> anyhow::Result<(String, (u32, u32))> {
 /// Fails, naming the cause, where guard cannot work at all.
 pub fn check_support() -> anyhow::Result<()> {
     let ((release, version), (major, minor)) = (kernel()?, OLDEST_KERNEL);
-    ensure!(version >= OLDEST_KERNEL, "this kernel is Linux {release}, and guard needs {major}.{minor} or later");
-    ensure!(procfs::is_usable(), "guard needs /proc, mounted for its own PID namespace");
-    ensure!(!super::launch::is_supervised(), "{}", super::launch::ALREADY_SUPERVISED);
+    ensure!(
+        version >= OLDEST_KERNEL,
+        "this kernel is Linux {release}, and guard needs {major}.{minor} or later"
+    );
+    ensure!(
+        procfs::is_usable(),
+        "guard needs /proc, mounted for its own PID namespace"
+    );
+    ensure!(
+        !super::launch::is_supervised(),
+        "{}",
+        super::launch::ALREADY_SUPERVISED
+    );
     Ok(())
 }

@@ -44,7 +44,11 @@ impl Target {
             path => Self::Path(
                 call.int(0),
                 path,
-                if flags & AT_SYMLINK_NOFOLLOW == 0 { Last::Follow } else { Last::NoFollow },
+                if flags & AT_SYMLINK_NOFOLLOW == 0 {
+                    Last::Follow
+                } else {
+                    Last::NoFollow
+                },
             ),
         })
     }
@@ -101,21 +105,32 @@ fn must_be_writable(call: &Call, file: &Located) -> nix::Result<bool> {
 }
 
 pub fn truncate(call: &Call) -> Outcome {
-    let length @ 0.. = call.arg(1) as i64 else { return Err(Errno::EINVAL) };
+    let length @ 0.. = call.arg(1) as i64 else {
+        return Err(Errno::EINVAL);
+    };
     let is_moot = |file: &Located, stat: &Stat| match stat.mode & libc::S_IFMT {
         libc::S_IFREG => must_be_writable(call, file),
         libc::S_IFDIR => Err(Errno::EISDIR),
         _ => Err(Errno::EINVAL),
     };
     let act = |file: BorrowedFd| {
-        let (path, limit) = (procfs::path_to(file), process::soft_limit(call.tid(), Resource::RLIMIT_FSIZE));
+        let (path, limit) = (
+            procfs::path_to(file),
+            process::soft_limit(call.tid(), Resource::RLIMIT_FSIZE),
+        );
         if length as u64 > limit && nix::sys::stat::fstat(file)?.st_size < length {
             let _ = process::kill_thread(call.pid(), call.tid(), libc::SIGXFSZ);
             return Err(Errno::EFBIG);
         }
         nix::unistd::truncate(&*path, length)
     };
-    alter(call, &Target::path(call, Last::Follow)?, Op::Truncate, is_moot, act)
+    alter(
+        call,
+        &Target::path(call, Last::Follow)?,
+        Op::Truncate,
+        is_moot,
+        act,
+    )
 }
 
 pub fn chmod(call: &Call) -> Outcome {
@@ -135,7 +150,10 @@ pub fn fchmodat2(call: &Call) -> Outcome {
 }
 
 fn set_mode(call: &Call, target: &Target, mode: u32) -> Outcome {
-    let is_moot = |_: &Located, stat: &Stat| call.must_own(stat).map(|()| (stat.mode ^ mode) & 0o7777 == 0);
+    let is_moot = |_: &Located, stat: &Stat| {
+        call.must_own(stat)
+            .map(|()| (stat.mode ^ mode) & 0o7777 == 0)
+    };
     alter(call, target, Op::Chmod, is_moot, |file| {
         if !matches!(target, Target::Open(_)) && fs::stat(file)?.is(libc::S_IFLNK) {
             return Err(Errno::EOPNOTSUPP);
@@ -163,8 +181,10 @@ pub fn fchownat(call: &Call) -> Outcome {
 fn set_owner(call: &Call, target: &Target, first: usize) -> Outcome {
     let (owner, group) = (call.unsigned(first), call.unsigned(first + 1));
     let is_moot = |_: &Located, stat: &Stat| {
-        let (keeps_owner, keeps_group) =
-            ([u32::MAX, stat.owner].contains(&owner), [u32::MAX, stat.group].contains(&group));
+        let (keeps_owner, keeps_group) = (
+            [u32::MAX, stat.owner].contains(&owner),
+            [u32::MAX, stat.group].contains(&group),
+        );
         if (owner, group) != (u32::MAX, u32::MAX) {
             call.must_own(stat)?;
         }
@@ -174,37 +194,56 @@ fn set_owner(call: &Call, target: &Target, first: usize) -> Outcome {
             Err(Errno::EPERM)
         }
     };
-    alter(call, target, Op::Chown, is_moot, |file| fs::set_owner(file, owner, group))
+    alter(call, target, Op::Chown, is_moot, |file| {
+        fs::set_owner(file, owner, group)
+    })
 }
 
 const NOW: [i64; 4] = [0, libc::UTIME_NOW, 0, libc::UTIME_NOW];
 
-fn read_numbers<const COUNT: usize>(call: &Call, address: u64) -> nix::Result<Option<[i64; COUNT]>> {
+fn read_numbers<const COUNT: usize>(
+    call: &Call,
+    address: u64,
+) -> nix::Result<Option<[i64; COUNT]>> {
     let mut bytes = [[0; 8]; COUNT];
     (address != 0)
-        .then(|| call.read(address, bytes.as_flattened_mut()).map(|()| bytes.map(i64::from_ne_bytes)))
+        .then(|| {
+            call.read(address, bytes.as_flattened_mut())
+                .map(|()| bytes.map(i64::from_ne_bytes))
+        })
         .transpose()
 }
 
 fn read_microseconds(call: &Call, index: usize) -> nix::Result<[i64; 4]> {
     match read_numbers(call, call.arg(index))? {
-        Some([accessed, a @ 0..1_000_000, modified, m @ 0..1_000_000]) => Ok([accessed, a * 1000, modified, m * 1000]),
+        Some([accessed, a @ 0..1_000_000, modified, m @ 0..1_000_000]) => {
+            Ok([accessed, a * 1000, modified, m * 1000])
+        }
         Some(_) => Err(Errno::EINVAL),
         None => Ok(NOW),
     }
 }
 
 pub fn utime(call: &Call) -> Outcome {
-    let times = read_numbers(call, call.arg(1))?.map_or(NOW, |[accessed, modified]| [accessed, 0, modified, 0]);
+    let times = read_numbers(call, call.arg(1))?
+        .map_or(NOW, |[accessed, modified]| [accessed, 0, modified, 0]);
     set_times(call, &Target::path(call, Last::Follow)?, times)
 }
 
 pub fn utimes(call: &Call) -> Outcome {
-    set_times(call, &Target::path(call, Last::Follow)?, read_microseconds(call, 1)?)
+    set_times(
+        call,
+        &Target::path(call, Last::Follow)?,
+        read_microseconds(call, 1)?,
+    )
 }
 
 pub fn futimesat(call: &Call) -> Outcome {
-    set_times(call, &target_of_times(call, 0)?, read_microseconds(call, 2)?)
+    set_times(
+        call,
+        &target_of_times(call, 0)?,
+        read_microseconds(call, 2)?,
+    )
 }
 
 pub fn utimensat(call: &Call) -> Outcome {
@@ -226,15 +265,22 @@ fn set_times(call: &Call, target: &Target, times: [i64; 4]) -> Outcome {
     // A descriptor for writing was judged when it was opened, and each write through it changes the times anyway.
     if let Target::Open(fd) = *target
         && let Ok(file) = call.duplicate(fd)
-        && matches!(fcntl(&file, FcntlArg::F_GETFL)? & libc::O_ACCMODE, libc::O_WRONLY | libc::O_RDWR)
+        && matches!(
+            fcntl(&file, FcntlArg::F_GETFL)? & libc::O_ACCMODE,
+            libc::O_WRONLY | libc::O_RDWR
+        )
     {
-        return call.as_caller(|| fs::set_times(file.as_fd(), &times)).map(|()| Reply::DONE);
+        return call
+            .as_caller(|| fs::set_times(file.as_fd(), &times))
+            .map(|()| Reply::DONE);
     }
     let is_moot = |file: &Located, stat: &Stat| match call.must_own(stat) {
         Err(_) if [times[1], times[3]] == [libc::UTIME_NOW; 2] => must_be_writable(call, file),
         owned => owned.map(|()| false),
     };
-    alter(call, target, Op::Utimes, is_moot, |file| fs::set_times(file, &times))
+    alter(call, target, Op::Utimes, is_moot, |file| {
+        fs::set_times(file, &times)
+    })
 }
 
 pub fn setxattr(call: &Call) -> Outcome {
@@ -255,9 +301,16 @@ fn set_listed_xattr(call: &Call, target: &Target) -> Outcome {
 
 pub fn setxattrat(call: &Call) -> Outcome {
     let bytes = call.read_extensible::<16>(call.arg(4), call.arg(5))?;
-    let [address, size_and_flags] = std::array::from_fn(|index| u64::from_ne_bytes(bytes.as_chunks().0[index]));
+    let [address, size_and_flags] =
+        std::array::from_fn(|index| u64::from_ne_bytes(bytes.as_chunks().0[index]));
     let value = (address, size_and_flags & u64::from(u32::MAX));
-    set_xattr(call, &Target::at_or_open(call, call.int(2))?, 3, value, (size_and_flags >> 32) as i32)
+    set_xattr(
+        call,
+        &Target::at_or_open(call, call.int(2))?,
+        3,
+        value,
+        (size_and_flags >> 32) as i32,
+    )
 }
 
 fn xattr_name(call: &Call, index: usize) -> nix::Result<CString> {
@@ -269,12 +322,24 @@ fn xattr_name(call: &Call, index: usize) -> nix::Result<CString> {
     }
 }
 
-fn set_xattr(call: &Call, target: &Target, name: usize, (address, size): (u64, u64), flags: i32) -> Outcome {
+fn set_xattr(
+    call: &Call,
+    target: &Target,
+    name: usize,
+    (address, size): (u64, u64),
+    flags: i32,
+) -> Outcome {
     const LARGEST: u64 = 65_536;
     let name = xattr_name(call, name)?;
-    let mut value = if size <= LARGEST { vec![0; size as usize] } else { return Err(Errno::E2BIG) };
+    let mut value = if size <= LARGEST {
+        vec![0; size as usize]
+    } else {
+        return Err(Errno::E2BIG);
+    };
     call.read(address, &mut value)?;
-    change_attributes(call, target, |file| fs::set_xattr(&procfs::path_to(file), &name, &value, flags))
+    change_attributes(call, target, |file| {
+        fs::set_xattr(&procfs::path_to(file), &name, &value, flags)
+    })
 }
 
 pub fn removexattr(call: &Call) -> Outcome {
@@ -295,7 +360,9 @@ pub fn removexattrat(call: &Call) -> Outcome {
 
 fn remove_xattr(call: &Call, target: &Target, name: usize) -> Outcome {
     let name = xattr_name(call, name)?;
-    change_attributes(call, target, |file| fs::remove_xattr(&procfs::path_to(file), &name))
+    change_attributes(call, target, |file| {
+        fs::remove_xattr(&procfs::path_to(file), &name)
+    })
 }
 
 /// The ioctls behind `chattr`, which work on a descriptor that is open only for reading.
@@ -304,14 +371,25 @@ pub fn set_inode_flags(call: &Call) -> Outcome {
         InodeFlags::SET_PLAIN => InodeFlags::Plain(call.read_array(call.arg(2))?),
         _ => InodeFlags::Extended(call.read_array(call.arg(2))?),
     };
-    change_attributes(call, &Target::open(call), |file| match fs::stat(file)?.mode & libc::S_IFMT {
-        libc::S_IFREG | libc::S_IFDIR => flags.set(procfs::reopen(file, libc::O_RDONLY | libc::O_NONBLOCK, 0)?.as_fd()),
-        _ => Err(Errno::ENOTTY),
+    change_attributes(call, &Target::open(call), |file| {
+        match fs::stat(file)?.mode & libc::S_IFMT {
+            libc::S_IFREG | libc::S_IFDIR => {
+                flags.set(procfs::reopen(file, libc::O_RDONLY | libc::O_NONBLOCK, 0)?.as_fd())
+            }
+            _ => Err(Errno::ENOTTY),
+        }
     })
 }
 
-fn change_attributes(call: &Call, target: &Target, act: impl Fn(BorrowedFd) -> nix::Result<()>) -> Outcome {
-    let is_moot =
-        |file: &Located, stat: &Stat| call.must_own(stat).map(|()| false).or_else(|_| must_be_writable(call, file));
+fn change_attributes(
+    call: &Call,
+    target: &Target,
+    act: impl Fn(BorrowedFd) -> nix::Result<()>,
+) -> Outcome {
+    let is_moot = |file: &Located, stat: &Stat| {
+        call.must_own(stat)
+            .map(|()| false)
+            .or_else(|_| must_be_writable(call, file))
+    };
     alter(call, target, Op::Xattr, is_moot, act)
 }

@@ -7,7 +7,12 @@ pub const JUMP: u16 = (libc::BPF_JMP | libc::BPF_JA) as u16;
 const CLASS: u16 = 0b111;
 
 pub const fn statement(code: u16, k: u32) -> sock_filter {
-    sock_filter { code, jt: 0, jf: 0, k }
+    sock_filter {
+        code,
+        jt: 0,
+        jf: 0,
+        k,
+    }
 }
 
 pub fn load(offset: u32) -> sock_filter {
@@ -16,7 +21,12 @@ pub fn load(offset: u32) -> sock_filter {
 
 /// Skips `skipped` instructions if the comparison with `k` holds.
 pub fn branch(comparison: u32, k: u32, skipped: u8) -> sock_filter {
-    sock_filter { code: (libc::BPF_JMP | comparison | libc::BPF_K) as u16, jt: skipped, jf: 0, k }
+    sock_filter {
+        code: (libc::BPF_JMP | comparison | libc::BPF_K) as u16,
+        jt: skipped,
+        jf: 0,
+        k,
+    }
 }
 
 /// Where an instruction leads.
@@ -38,11 +48,18 @@ struct Backwards {
 impl Backwards {
     /// Makes an instruction for `target` lie within `reach` of the next one that is written, and says where.
     fn place(&mut self, target: Target, reach: usize) -> usize {
-        let (next, way) = (self.program.len(), self.ways.iter().rfind(|(known, _)| *known == target));
+        let (next, way) = (
+            self.program.len(),
+            self.ways.iter().rfind(|(known, _)| *known == target),
+        );
         match (way, target) {
-            (Some(&(_, at)), _) | (None, Target::Instruction(at)) if next - at - 1 <= reach => return at,
+            (Some(&(_, at)), _) | (None, Target::Instruction(at)) if next - at - 1 <= reach => {
+                return at;
+            }
             (_, Target::Return(action)) => self.program.push(statement(RETURN, action)),
-            (_, Target::Instruction(at)) => self.program.push(statement(JUMP, (next - at - 1) as u32)),
+            (_, Target::Instruction(at)) => {
+                self.program.push(statement(JUMP, (next - at - 1) as u32))
+            }
         }
         self.ways.push((target, next));
         next
@@ -52,8 +69,10 @@ impl Backwards {
 /// The same program, with its branches going straight to their ends and sharing their returns. That about halves it,
 /// and with it the time that the kernel takes to compile it.
 pub fn tighten(program: &[sock_filter]) -> BpfProgram {
-    let (mut targets, mut out) =
-        (vec![Target::Return(libc::SECCOMP_RET_KILL_PROCESS); program.len()], Backwards::default());
+    let (mut targets, mut out) = (
+        vec![Target::Return(libc::SECCOMP_RET_KILL_PROCESS); program.len()],
+        Backwards::default(),
+    );
     for (index, instruction) in program.iter().enumerate().rev() {
         let after = |skipped: u32| targets[index + 1 + skipped as usize];
         targets[index] = match instruction.code {
@@ -61,10 +80,19 @@ pub fn tighten(program: &[sock_filter]) -> BpfProgram {
             JUMP => after(instruction.k),
             code => {
                 // Placing the second target of a branch can move the first one further away.
-                let reach = if u32::from(code & CLASS) == libc::BPF_JMP { u8::MAX - 1 } else { 0 };
-                let ends = [instruction.jt, instruction.jf].map(|skip| out.place(after(skip.into()), reach.into()));
+                let reach = if u32::from(code & CLASS) == libc::BPF_JMP {
+                    u8::MAX - 1
+                } else {
+                    0
+                };
+                let ends = [instruction.jt, instruction.jf]
+                    .map(|skip| out.place(after(skip.into()), reach.into()));
                 let [jt, jf] = ends.map(|at| (out.program.len() - at - 1) as u8);
-                out.program.push(sock_filter { jt, jf, ..*instruction });
+                out.program.push(sock_filter {
+                    jt,
+                    jf,
+                    ..*instruction
+                });
                 Target::Instruction(out.program.len() - 1)
             }
         };

@@ -93,7 +93,8 @@ impl<'a> Call<'a> {
     }
 
     pub fn name(&self) -> &'static str {
-        syscalls::Sysno::new(self.notification.number as usize).map_or("an unknown call", |call| call.name())
+        syscalls::Sysno::new(self.notification.number as usize)
+            .map_or("an unknown call", |call| call.name())
     }
 
     /// A pointer or a 64-bit argument.
@@ -121,7 +122,11 @@ impl<'a> Call<'a> {
     }
 
     /// Reads a struct that later kernels may lengthen. What guard does not know of it must be zero.
-    pub fn read_extensible<const KNOWN: usize>(&self, address: u64, size: u64) -> nix::Result<[u8; KNOWN]> {
+    pub fn read_extensible<const KNOWN: usize>(
+        &self,
+        address: u64,
+        size: u64,
+    ) -> nix::Result<[u8; KNOWN]> {
         let mut bytes = match size {
             4097.. => return Err(Errno::E2BIG),
             size => vec![0; size as usize],
@@ -163,12 +168,18 @@ impl<'a> Call<'a> {
 
     /// The caller's `/proc/TID/status`.
     pub fn status(&self) -> nix::Result<&Fields> {
-        self.status.get_or_init(|| handles::status(self.tid())).as_ref().map_err(|errno| *errno)
+        self.status
+            .get_or_init(|| handles::status(self.tid()))
+            .as_ref()
+            .map_err(|errno| *errno)
     }
 
     /// Whether the caller is the only thread of its process.
     pub(super) fn is_alone(&self) -> bool {
-        self.inquiry.known().map_or_else(|| !self.can_swap_descriptors(), |maker| !maker.has_other_threads)
+        self.inquiry.known().map_or_else(
+            || !self.can_swap_descriptors(),
+            |maker| !maker.has_other_threads,
+        )
     }
 
     /// A copy of one of the caller's descriptors. `ENOSYS` where `pidfd_getfd` is refused.
@@ -177,7 +188,10 @@ impl<'a> Call<'a> {
             return Err(Errno::ENOSYS);
         }
         let copy = self.with_pidfd(|pidfd| process::pidfd_getfd(pidfd, fd));
-        let (copy, (last_tid, last_pid)) = (copy.or_else(|errno| self.checked(Err(errno)))?, LAST_CALLER.get());
+        let (copy, (last_tid, last_pid)) = (
+            copy.or_else(|errno| self.checked(Err(errno)))?,
+            LAST_CALLER.get(),
+        );
         if last_tid == self.tid() {
             let _ = self.pid.set(last_pid);
         }
@@ -186,8 +200,11 @@ impl<'a> Call<'a> {
 
     /// Uses a pidfd of the calling thread, or on an older kernel of its process.
     fn with_pidfd<T>(&self, action: impl Fn(BorrowedFd) -> nix::Result<T>) -> nix::Result<T> {
-        let (id, flags) =
-            if self.supervisor.abilities.thread_pidfd { (self.tid(), process::PIDFD_THREAD) } else { (self.pid(), 0) };
+        let (id, flags) = if self.supervisor.abilities.thread_pidfd {
+            (self.tid(), process::PIDFD_THREAD)
+        } else {
+            (self.pid(), 0)
+        };
         // A handle from an earlier call cannot be another thread's, so only a new one needs the check.
         let open = || {
             LAST_CALLER.set((0, LAST_CALLER.get().1));
@@ -220,7 +237,11 @@ impl<'a> Call<'a> {
             .settle(request, verdict, self)
             .map_err(|denial| self.deny(denial, errno_for(request)))?;
         // An answer that comes after the caller's death applies to nothing.
-        if self.stepped_aside.get() { self.checked(Ok(())) } else { Ok(()) }
+        if self.stepped_aside.get() {
+            self.checked(Ok(()))
+        } else {
+            Ok(())
+        }
     }
 
     /// What `/proc` says of a dying process is no ground for a refusal. One by a hook or a model stands.
@@ -233,7 +254,10 @@ impl<'a> Call<'a> {
         if self.died_while_judged() {
             return Errno::ESRCH;
         }
-        self.deny(self.supervisor.session.refuse(request, id, reason, self), errno_for(request))
+        self.deny(
+            self.supervisor.session.refuse(request, id, reason, self),
+            errno_for(request),
+        )
     }
 
     /// Denies a call that is no tool request, and returns `errno`.
@@ -241,7 +265,10 @@ impl<'a> Call<'a> {
         if self.died_while_judged() {
             return Errno::ESRCH;
         }
-        self.deny(self.supervisor.session.refuse_route(what, reason, self), errno)
+        self.deny(
+            self.supervisor.session.refuse_route(what, reason, self),
+            errno,
+        )
     }
 
     /// Has the denial's line written as the call ends, and returns `errno`.
@@ -253,7 +280,11 @@ impl<'a> Call<'a> {
     /// Tells the hooks how an allowed request went, and passes the result on.
     pub fn completed<T>(&self, request: &Request, result: nix::Result<T>) -> nix::Result<T> {
         if !matches!(result, Err(super::located::CHANGED)) {
-            self.supervisor.session.completed(request, self, result.as_ref().map(drop).map_err(|errno| errno.desc()));
+            self.supervisor.session.completed(
+                request,
+                self,
+                result.as_ref().map(drop).map_err(|errno| errno.desc()),
+            );
         }
         result
     }
@@ -261,8 +292,13 @@ impl<'a> Call<'a> {
     pub(super) fn lock_tree(&self, alone: bool) {
         self.unlock_tree();
         let tree = &self.supervisor.tree;
-        let lock =
-            if alone { TreeLock::Alone { _held: tree.write() } } else { TreeLock::Shared { _held: tree.read() } };
+        let lock = if alone {
+            TreeLock::Alone {
+                _held: tree.write(),
+            }
+        } else {
+            TreeLock::Shared { _held: tree.read() }
+        };
         self.tree.replace(Some(lock));
     }
 
@@ -301,14 +337,23 @@ impl<'a> Call<'a> {
 /// The names and values in an environment.
 pub(super) fn variables(entries: &[OsString]) -> Vec<(OsString, OsString)> {
     let split = |entry: &OsString| {
-        let (name, value) = entry.as_bytes().split_at(memchr::memchr(b'=', entry.as_bytes())?);
-        Some((OsStr::from_bytes(name).to_owned(), OsStr::from_bytes(&value[1..]).to_owned()))
+        let (name, value) = entry
+            .as_bytes()
+            .split_at(memchr::memchr(b'=', entry.as_bytes())?);
+        Some((
+            OsStr::from_bytes(name).to_owned(),
+            OsStr::from_bytes(&value[1..]).to_owned(),
+        ))
     };
     entries.iter().filter_map(split).collect()
 }
 
 fn errno_for(request: &Request) -> Errno {
-    if matches!(request, Request::Shell(_)) { Errno::EPERM } else { Errno::EACCES }
+    if matches!(request, Request::Shell(_)) {
+        Errno::EPERM
+    } else {
+        Errno::EACCES
+    }
 }
 
 thread_local! {
@@ -321,10 +366,20 @@ impl Caller for Call<'_> {
     fn pid(&self) -> u32 {
         *self.pid.get_or_init(|| {
             // Signal 0 tests a guess for a fraction of what reading /proc costs.
-            let is_right = |&pid: &u32| matches!(process::kill_thread(pid, self.tid(), 0), Ok(()) | Err(Errno::EPERM));
+            let is_right = |&pid: &u32| {
+                matches!(
+                    process::kill_thread(pid, self.tid(), 0),
+                    Ok(()) | Err(Errno::EPERM)
+                )
+            };
             let guess = || [self.tid(), LAST_CALLER.get().1].into_iter().find(is_right);
             let guessed = self.inquiry.known().map(|maker| maker.pid).or_else(guess);
-            let looked_up = || self.status().and_then(|status| status.number("Tgid", 10)).ok().map(|pid| pid as u32);
+            let looked_up = || {
+                self.status()
+                    .and_then(|status| status.number("Tgid", 10))
+                    .ok()
+                    .map(|pid| pid as u32)
+            };
             let pid = guessed.or_else(looked_up).unwrap_or(self.tid());
             LAST_CALLER.set((self.tid(), pid));
             pid
@@ -333,8 +388,14 @@ impl Caller for Call<'_> {
 
     fn parent(&self) -> u32 {
         *self.parent.get_or_init(|| {
-            let told = self.supervisor.abilities.pidfd_info.then(|| self.with_pidfd(process::parent).ok()).flatten();
-            told.or_else(|| Some(self.status().ok()?.number("PPid", 10).ok()? as u32)).unwrap_or(0)
+            let told = self
+                .supervisor
+                .abilities
+                .pidfd_info
+                .then(|| self.with_pidfd(process::parent).ok())
+                .flatten();
+            told.or_else(|| Some(self.status().ok()?.number("PPid", 10).ok()? as u32))
+                .unwrap_or(0)
         })
     }
 
@@ -343,7 +404,9 @@ impl Caller for Call<'_> {
     }
 
     fn cwd(&self) -> PathBuf {
-        procfs::read_link(self.tid(), "cwd").unwrap_or_default().into()
+        procfs::read_link(self.tid(), "cwd")
+            .unwrap_or_default()
+            .into()
     }
 
     fn arguments(&self) -> Vec<OsString> {
@@ -353,7 +416,9 @@ impl Caller for Call<'_> {
     fn environment(&self) -> Vec<(OsString, OsString)> {
         variables(&match self.new_environment.get() {
             Some(address) => super::exec::read_strings(self, address).unwrap_or_default(),
-            None => super::exec::split_strings(&procfs::read(self.tid(), "environ").unwrap_or_default()),
+            None => {
+                super::exec::split_strings(&procfs::read(self.tid(), "environ").unwrap_or_default())
+            }
         })
     }
 

@@ -22,7 +22,12 @@ pub struct Change {
 
 impl Change {
     pub fn new(op: Op, file: Located) -> Self {
-        Self { op, file, source: None, content: None }
+        Self {
+            op,
+            file,
+            source: None,
+            content: None,
+        }
     }
 
     fn named_source(&self) -> Option<&Located> {
@@ -31,7 +36,12 @@ impl Change {
 
     fn request(&self) -> Request {
         let (file, source) = (self.file.file(), self.named_source().map(Located::file));
-        Request::Edit(Edit { op: self.op, file, source, content: self.content.clone() })
+        Request::Edit(Edit {
+            op: self.op,
+            file,
+            source,
+            content: self.content.clone(),
+        })
     }
 }
 
@@ -45,8 +55,17 @@ pub struct Approvals {
 }
 
 fn moves_directory(request: &Request) -> bool {
-    let Request::Edit(Edit { file, source: Some(source), .. }) = request else { return false };
-    [file, source].iter().any(|end| end.kind() == Some(Kind::Directory))
+    let Request::Edit(Edit {
+        file,
+        source: Some(source),
+        ..
+    }) = request
+    else {
+        return false;
+    };
+    [file, source]
+        .iter()
+        .any(|end| end.kind() == Some(Kind::Directory))
 }
 
 /// How a change holds the tree.
@@ -94,15 +113,23 @@ impl Call<'_> {
         if let Some(result) = self.approve(&request, approvals, || foresee(change))? {
             return Ok(result);
         }
-        let (Request::Edit(edit), session) = (&request, &self.supervisor.session) else { return Err(Errno::EINVAL) };
-        let kept = match session.keep(edit, change.file.spot(), change.named_source().map(Located::spot)) {
+        let (Request::Edit(edit), session) = (&request, &self.supervisor.session) else {
+            return Err(Errno::EINVAL);
+        };
+        let kept = match session.keep(
+            edit,
+            change.file.spot(),
+            change.named_source().map(Located::spot),
+        ) {
             Ok(kept) => Some(kept),
             Err(_) if approvals.unkept.as_ref() == Some(&request) => None,
             Err(error) => {
                 if let Some(result) = foresee(change)? {
                     return Ok(result);
                 }
-                session.decide_unkept(edit, &error, self).map_err(|denial| self.deny(denial, Errno::EACCES))?;
+                session
+                    .decide_unkept(edit, &error, self)
+                    .map_err(|denial| self.deny(denial, Errno::EACCES))?;
                 approvals.unkept = Some(request.clone());
                 approvals.allowed.push(request.clone());
                 return self.checked(Err(CHANGED));
@@ -110,7 +137,11 @@ impl Call<'_> {
         };
         let entries = &self.supervisor.names.entry_changes;
         let before = entries.now();
-        let result = if change.op.leaves_names_alone() { act(change) } else { entries.count(|| act(change)) };
+        let result = if change.op.leaves_names_alone() {
+            act(change)
+        } else {
+            entries.count(|| act(change))
+        };
         match &result {
             Ok(_) => {
                 kept.into_iter().for_each(|kept| kept.done());
@@ -138,7 +169,13 @@ impl Call<'_> {
             None => return Ok(None),
             Some(earlier) => match self.supervisor.session.judge_again(request, earlier, self) {
                 now if now.decision == Decision::Deny => now,
-                now if now.subjects.iter().all(|subject| earlier.subjects.contains(subject)) => return Ok(None),
+                now if now
+                    .subjects
+                    .iter()
+                    .all(|subject| earlier.subjects.contains(subject)) =>
+                {
+                    return Ok(None);
+                }
                 now => now,
             },
         };
@@ -160,7 +197,12 @@ impl Call<'_> {
     fn note_origin(&self, change: &Change, before: Moment) {
         let created = &self.supervisor.session.context.scene.created;
         let id = |stat: &Stat| located::found(stat).id;
-        let now = || change.file.entry().and_then(|(directory, name)| fs::stat_entry(directory, name));
+        let now = || {
+            change
+                .file
+                .entry()
+                .and_then(|(directory, name)| fs::stat_entry(directory, name))
+        };
         let forget_if_gone = |old: &Stat| {
             if old.links <= 1 || old.is(libc::S_IFDIR) {
                 created.remove(id(old));
@@ -170,7 +212,9 @@ impl Call<'_> {
             (Op::Create | Op::Mkdir | Op::Mknod | Op::Mkdev | Op::Symlink | Op::Bind, None) => {
                 let Ok(new) = now() else { return };
                 created.insert(id(&new));
-                self.supervisor.names.note_made(&new, &change.file.path, before);
+                self.supervisor
+                    .names
+                    .note_made(&new, &change.file.path, before);
             }
             (Op::Unlink | Op::Rmdir, Some(old)) => forget_if_gone(old),
             (Op::Rename, Some(old)) if created.contains(id(old)) => forget_if_gone(old),
@@ -189,7 +233,9 @@ impl Call<'_> {
         }
         self.as_caller(|| fs::access(directory, "", libc::W_OK | libc::X_OK))?;
         match &file.stat {
-            Some(stat) if parent.mode & libc::S_ISVTX != 0 => self.must_own(&parent).or_else(|_| self.must_own(stat)),
+            Some(stat) if parent.mode & libc::S_ISVTX != 0 => {
+                self.must_own(&parent).or_else(|_| self.must_own(stat))
+            }
             _ => Ok(()),
         }
     }
@@ -197,7 +243,8 @@ impl Call<'_> {
     /// Fails as a call would that only the file's owner may make.
     pub fn must_own(&self, file: &Stat) -> nix::Result<()> {
         let status = self.status()?;
-        let owns = status.list("Uid")?.last() == Some(&file.owner) || status.number("CapEff", 16)? & CAP_FOWNER != 0;
+        let owns = status.list("Uid")?.last() == Some(&file.owner)
+            || status.number("CapEff", 16)? & CAP_FOWNER != 0;
         if owns { Ok(()) } else { Err(Errno::EPERM) }
     }
 }

@@ -45,19 +45,38 @@ impl Drafts {
         let is_wanted = name.starts_with(b"config")
             && context.places.is_judged_by_content(&file.path)
             && context.places.of(&file.file()) == Place::Workspace
-            && context.scene.created.contains(located::found(&fs::stat(directory).ok()?).id)
+            && context
+                .scene
+                .created
+                .contains(located::found(&fs::stat(directory).ok()?).id)
             && COPIERS.holds(call.lineage().first()?.name.as_bytes())
             && self.open.lock().len() < MOST_DRAFTS;
-        let make = || call.creating(|| fs::open(directory, ".", libc::O_TMPFILE | libc::O_RDWR, 0o600, 0)).ok();
-        is_wanted.then(make)?.map(File::from).filter(|blank| blank.try_lock().is_ok())
+        let make = || {
+            call.creating(|| fs::open(directory, ".", libc::O_TMPFILE | libc::O_RDWR, 0o600, 0))
+                .ok()
+        };
+        is_wanted
+            .then(make)?
+            .map(File::from)
+            .filter(|blank| blank.try_lock().is_ok())
     }
 
     /// Returns the descriptor that the caller gets in place of `target`.
     pub fn begin(&self, call: &Call, blank: File, target: OwnedFd) -> nix::Result<OwnedFd> {
-        let (written, target) = (File::from(procfs::reopen(&blank, libc::O_RDONLY, 0)?), File::from(target));
-        target.metadata().and_then(|made| blank.set_permissions(made.permissions())).map_err(|_| Errno::EIO)?;
+        let (written, target) = (
+            File::from(procfs::reopen(&blank, libc::O_RDONLY, 0)?),
+            File::from(target),
+        );
+        target
+            .metadata()
+            .and_then(|made| blank.set_permissions(made.permissions()))
+            .map_err(|_| Errno::EIO)?;
         let mut open = self.open.lock();
-        open.push(Draft { written, target, copier: call.pid() });
+        open.push(Draft {
+            written,
+            target,
+            copier: call.pid(),
+        });
         self.any.store(true, SeqCst);
         Ok(blank.into())
     }
@@ -68,9 +87,16 @@ impl Drafts {
             // Other calls wait for this lock, so none of them finds the file still empty.
             let mut open = self.open.lock();
             self.any.store(!open.is_empty(), SeqCst);
-            let Some(closed) = open.iter().position(|draft| draft.written.try_lock().is_ok()) else { break };
+            let Some(closed) = open
+                .iter()
+                .position(|draft| draft.written.try_lock().is_ok())
+            else {
+                break;
+            };
             let draft = open.swap_remove(closed);
-            let Ok(request) = draft.request() else { continue };
+            let Ok(request) = draft.request() else {
+                continue;
+            };
             let verdict = call.judge(&request);
             // A question must not hold up the rest of the run.
             let _held = (verdict.decision == Decision::Allow).then_some(open);
@@ -90,7 +116,12 @@ impl Drafts {
     /// Decides on what the run's last process has left, with nobody to wait for an answer.
     pub fn finish(&self, session: &Session) {
         for draft in self.open.lock().drain(..) {
-            let (Ok(request), nobody) = (draft.request(), Nobody { cwd: session.context.scene.cwd.clone() }) else {
+            let (Ok(request), nobody) = (
+                draft.request(),
+                Nobody {
+                    cwd: session.context.scene.cwd.clone(),
+                },
+            ) else {
                 continue;
             };
             let verdict = session.judge(&request, &nobody);
@@ -99,7 +130,10 @@ impl Drafts {
             } else if session.settle(&request, verdict, &nobody).is_ok()
                 && let Err(error) = draft.fill(&request)
             {
-                session.records.summary.warn(&format!("could not {request}: {error}"));
+                session
+                    .records
+                    .summary
+                    .warn(&format!("could not {request}: {error}"));
             }
         }
     }
@@ -110,18 +144,34 @@ impl Draft {
         let mut content = Vec::new();
         (&self.written).take(LARGEST).read_to_end(&mut content)?;
         let found = Some(located::found(&fs::stat(&self.target)?));
-        let file = request::File { path: procfs::name_of(&self.target)?.into(), found };
-        Ok(Request::Edit(Edit { content: Some(content), ..Edit::new(Op::Write, file) }))
+        let file = request::File {
+            path: procfs::name_of(&self.target)?.into(),
+            found,
+        };
+        Ok(Request::Edit(Edit {
+            content: Some(content),
+            ..Edit::new(Op::Write, file)
+        }))
     }
 
     /// Writes the judged bytes, with the owner, mode and times that the copier gave the draft.
     fn fill(&self, request: &Request) -> io::Result<()> {
-        let Request::Edit(Edit { content: Some(content), .. }) = request else { return Ok(()) };
+        let Request::Edit(Edit {
+            content: Some(content),
+            ..
+        }) = request
+        else {
+            return Ok(());
+        };
         let like = self.written.metadata()?;
         self.target.set_len(0)?;
         (&self.target).write_all(content)?;
         let _ = fchown(&self.target, Some(like.uid()), Some(like.gid()));
         self.target.set_permissions(like.permissions())?;
-        self.target.set_times(FileTimes::new().set_accessed(like.accessed()?).set_modified(like.modified()?))
+        self.target.set_times(
+            FileTimes::new()
+                .set_accessed(like.accessed()?)
+                .set_modified(like.modified()?),
+        )
     }
 }

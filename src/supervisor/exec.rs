@@ -41,17 +41,30 @@ pub fn execveat(call: &Call) -> Outcome {
     match call.int(4) {
         // It runs nothing.
         flags if flags & AT_EXECVE_CHECK != 0 => Ok(Reply::Continue),
-        flags if flags & !(libc::AT_EMPTY_PATH | libc::AT_SYMLINK_NOFOLLOW) != 0 => Err(Errno::EINVAL),
+        flags if flags & !(libc::AT_EMPTY_PATH | libc::AT_SYMLINK_NOFOLLOW) != 0 => {
+            Err(Errno::EINVAL)
+        }
         flags => exec(call, call.int(0), 1, flags),
     }
 }
 
 fn exec(call: &Call, base: RawFd, first: usize, flags: i32) -> Outcome {
     let path = call.path(first)?;
-    let last = if flags & libc::AT_SYMLINK_NOFOLLOW == 0 { Last::Follow } else { Last::NoFollow };
+    let last = if flags & libc::AT_SYMLINK_NOFOLLOW == 0 {
+        Last::Follow
+    } else {
+        Last::NoFollow
+    };
     let by_descriptor = path.is_empty() && flags & libc::AT_EMPTY_PATH != 0;
     let (file, header) = retrying(|| {
-        runnable(call, if by_descriptor { call.locate_descriptor(base) } else { call.locate(base, &path, last) }?)
+        runnable(
+            call,
+            if by_descriptor {
+                call.locate_descriptor(base)
+            } else {
+                call.locate(base, &path, last)
+            }?,
+        )
     })?;
 
     let argv = call.checked(read_strings(call, call.arg(first + 1)))?;
@@ -66,29 +79,52 @@ fn exec(call: &Call, base: RawFd, first: usize, flags: i32) -> Outcome {
     let expected = match (&interpreter[..], &argv[..]) {
         ([], []) => vec![OsString::new()],
         ([], _) => argv.clone(),
-        _ => [&interpreter[..], &[OsString::from_vec(script.clone())], argv.get(1..).unwrap_or_default()].concat(),
+        _ => [
+            &interpreter[..],
+            &[OsString::from_vec(script.clone())],
+            argv.get(1..).unwrap_or_default(),
+        ]
+        .concat(),
     };
 
     let supervisor = call.supervisor;
-    let is_launch = call.tid() == supervisor.processes.agent && !supervisor.launched.load(Ordering::SeqCst);
+    let is_launch =
+        call.tid() == supervisor.processes.agent && !supervisor.launched.load(Ordering::SeqCst);
     let request = Request::Shell(Command {
         argv,
         cwd: call.cwd(),
         invoked_as: Some(OsString::from_vec(script).into()),
         executable: Some(file.path.clone()),
         interpreter,
-        stage: if is_launch { Stage::Launch } else { Stage::Exec },
+        stage: if is_launch {
+            Stage::Launch
+        } else {
+            Stage::Exec
+        },
         ..Command::default()
     });
     let verdict = call.judge(&request);
-    let is_tool_call = verdict.is_carrier && !is_launch && supervisor.session.context.policy.profile.is_some();
+    let is_tool_call =
+        verdict.is_carrier && !is_launch && supervisor.session.context.policy.profile.is_some();
     if let Err(errno) = call.settle(&request, verdict) {
-        return if is_tool_call { super::denial::end_with_line(call, errno) } else { Err(errno) };
+        return if is_tool_call {
+            super::denial::end_with_line(call, errno)
+        } else {
+            Err(errno)
+        };
     }
     // Asked while the calling thread still exists.
     let pid = call.pid();
     match call.seize() {
-        Ok(tracee) => verify(call, tracee, &request, &Expected { executable, argv: expected }),
+        Ok(tracee) => verify(
+            call,
+            tracee,
+            &request,
+            &Expected {
+                executable,
+                argv: expected,
+            },
+        ),
         Err(Errno::EPERM) if call.status()?.number("TracerPid", 10)? != 0 => {
             supervisor.session.records.note(
                 pid,
@@ -115,7 +151,8 @@ fn runnable(call: &Call, file: Located) -> nix::Result<(Located, Vec<u8>)> {
     }
     let opened = match file.open(libc::O_RDONLY | libc::O_NONBLOCK) {
         Err(Errno::EACCES) => {
-            let reason = "the program is not readable, and the kernel would hide its process from guard";
+            let reason =
+                "the program is not readable, and the kernel would hide its process from guard";
             return Err(call.refuse_route(&file.path.display().to_string(), reason, Errno::EPERM));
         }
         opened => opened?,
@@ -127,13 +164,24 @@ fn runnable(call: &Call, file: Located) -> nix::Result<(Located, Vec<u8>)> {
 }
 
 /// The words that the kernel puts before a script's path, and the file that will really run.
-fn interpreters(call: &Call, mut executable: Stat, mut header: Vec<u8>) -> nix::Result<(Vec<OsString>, Stat)> {
+fn interpreters(
+    call: &Call,
+    mut executable: Stat,
+    mut header: Vec<u8>,
+) -> nix::Result<(Vec<OsString>, Stat)> {
     let mut words = Vec::new();
     for _ in 0..=MOST_INTERPRETERS {
         let line = interpreter_line(&header);
-        let Some(program) = line.first() else { return Ok((words, executable)) };
+        let Some(program) = line.first() else {
+            return Ok((words, executable));
+        };
         let file;
-        (file, header) = retrying(|| runnable(call, call.locate(libc::AT_FDCWD, program.as_bytes(), Last::Follow)?))?;
+        (file, header) = retrying(|| {
+            runnable(
+                call,
+                call.locate(libc::AT_FDCWD, program.as_bytes(), Last::Follow)?,
+            )
+        })?;
         executable = *file.existing()?;
         words.splice(..0, line);
     }
@@ -142,18 +190,35 @@ fn interpreters(call: &Call, mut executable: Stat, mut header: Vec<u8>) -> nix::
 
 /// The program of a `#!` line, and its one argument if it has any.
 fn interpreter_line(header: &[u8]) -> Vec<OsString> {
-    let Some(line) = header[..header.len().min(HEADER - 1)].strip_prefix(b"#!") else { return Vec::new() };
-    let line = line.split(|byte| b"\n\0".contains(byte)).next().unwrap_or_default();
+    let Some(line) = header[..header.len().min(HEADER - 1)].strip_prefix(b"#!") else {
+        return Vec::new();
+    };
+    let line = line
+        .split(|byte| b"\n\0".contains(byte))
+        .next()
+        .unwrap_or_default();
     let is_blank = |byte: &u8| b" \t".contains(byte);
     let trim = |text: &[u8]| -> Vec<u8> {
         let start = text.iter().take_while(|byte| is_blank(byte)).count();
-        text[start..text.iter().rposition(|byte| !is_blank(byte)).map_or(start, |last| last + 1)].to_vec()
+        text[start
+            ..text
+                .iter()
+                .rposition(|byte| !is_blank(byte))
+                .map_or(start, |last| last + 1)]
+            .to_vec()
     };
-    trim(line).splitn(2, is_blank).map(trim).filter(|word| !word.is_empty()).map(OsString::from_vec).collect()
+    trim(line)
+        .splitn(2, is_blank)
+        .map(trim)
+        .filter(|word| !word.is_empty())
+        .map(OsString::from_vec)
+        .collect()
 }
 
 fn verify(call: &Call, mut tracee: Tracee, request: &Request, expected: &Expected) -> Outcome {
-    let (supervisor, Request::Shell(judged)) = (call.supervisor, request) else { return Err(Errno::EINVAL) };
+    let (supervisor, Request::Shell(judged)) = (call.supervisor, request) else {
+        return Err(Errno::EINVAL);
+    };
     // An exec takes as long as many other calls, and those should not wait for it.
     if supervisor.pool.is_crowded() {
         call.step_aside();
@@ -164,7 +229,9 @@ fn verify(call: &Call, mut tracee: Tracee, request: &Request, expected: &Expecte
         use_the_wait(call, &tracee);
     }
     if tracee.wait() != Stop::NewProgram {
-        supervisor.session.completed(request, call, Err("the exec failed"));
+        supervisor
+            .session
+            .completed(request, call, Err("the exec failed"));
         return Ok(Reply::Sent);
     }
     supervisor.launched.store(true, Ordering::SeqCst);
@@ -172,7 +239,8 @@ fn verify(call: &Call, mut tracee: Tracee, request: &Request, expected: &Expecte
     let pid = tracee.tid;
     let argv = split_strings(&procfs::read(pid, "cmdline").unwrap_or_default());
     let cwd = PathBuf::from(procfs::read_link(pid, "cwd").unwrap_or_default());
-    let executable = procfs::root().and_then(|root| fs::stat_following(root, format!("{pid}/exe").as_str()));
+    let executable =
+        procfs::root().and_then(|root| fs::stat_following(root, format!("{pid}/exe").as_str()));
     if argv == expected.argv
         && cwd == judged.cwd
         && executable.is_ok_and(|file| file.is_same_file(&expected.executable))
@@ -185,18 +253,28 @@ fn verify(call: &Call, mut tracee: Tracee, request: &Request, expected: &Expecte
     // so what is really there gets a verdict of its own.
     let executable = procfs::read_link(pid, "exe").ok().map(PathBuf::from);
     let is_known = executable.is_some() && !argv.is_empty();
-    let actual =
-        Request::Shell(Command { argv, cwd, invoked_as: executable.clone(), executable, ..Command::default() });
+    let actual = Request::Shell(Command {
+        argv,
+        cwd,
+        invoked_as: executable.clone(),
+        executable,
+        ..Command::default()
+    });
     let verdict = call.judge(&actual);
     // It was killed meanwhile, and `/proc` had nothing true left to say.
     if !tracee.is_held() {
         return Ok(Reply::Sent);
     }
-    if is_known && verdict.decision == Decision::Allow && supervisor.session.settle(&actual, verdict, call).is_ok() {
+    if is_known
+        && verdict.decision == Decision::Allow
+        && supervisor.session.settle(&actual, verdict, call).is_ok()
+    {
         supervisor.session.completed(&actual, call, Ok(()));
     } else {
         let reason = "the command changed after it was judged, so guard ended it";
-        supervisor.session.refuse(&actual, "exec.changed", reason, call);
+        supervisor
+            .session
+            .refuse(&actual, "exec.changed", reason, call);
         tracee.kill();
     }
     Ok(Reply::Sent)
@@ -235,7 +313,9 @@ pub fn read_strings(call: &Call, mut address: u64) -> nix::Result<Vec<OsString>>
 /// Splits `cmdline` or `environ` of `/proc`.
 pub fn split_strings(bytes: &[u8]) -> Vec<OsString> {
     let strings = bytes.split_inclusive(|&byte| byte == 0);
-    strings.map(|string| OsStr::from_bytes(string.strip_suffix(b"\0").unwrap_or(string)).to_owned()).collect()
+    strings
+        .map(|string| OsStr::from_bytes(string.strip_suffix(b"\0").unwrap_or(string)).to_owned())
+        .collect()
 }
 
 #[cfg(test)]
@@ -244,7 +324,10 @@ mod tests {
 
     #[test]
     fn an_interpreter_has_at_most_one_argument() {
-        assert_eq!(interpreter_line(b"#! \t/usr/bin/env  -S a  b \t\nrest"), ["/usr/bin/env", "-S a  b"]);
+        assert_eq!(
+            interpreter_line(b"#! \t/usr/bin/env  -S a  b \t\nrest"),
+            ["/usr/bin/env", "-S a  b"]
+        );
         assert_eq!(interpreter_line(b"#!/bin/sh\r\n"), ["/bin/sh\r"]);
         assert!(interpreter_line(b"#! \n").is_empty() && interpreter_line(b"\x7fELF").is_empty());
     }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use nix::errno::Errno;
 use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
 };
 use syscalls::Sysno;
 
@@ -40,11 +41,18 @@ impl Test {
     fn condition(self) -> Result<SeccompCondition, seccompiler::BackendError> {
         use SeccompCmpArgLen::{Dword, Qword};
         match self {
-            Self::Is(argument, value) => SeccompCondition::new(argument, Dword, SeccompCmpOp::Eq, value.into()),
-            Self::IsNot(argument, value) => SeccompCondition::new(argument, Dword, SeccompCmpOp::Ne, value.into()),
-            Self::Masked(argument, mask, value) => {
-                SeccompCondition::new(argument, Dword, SeccompCmpOp::MaskedEq(mask.into()), value.into())
+            Self::Is(argument, value) => {
+                SeccompCondition::new(argument, Dword, SeccompCmpOp::Eq, value.into())
             }
+            Self::IsNot(argument, value) => {
+                SeccompCondition::new(argument, Dword, SeccompCmpOp::Ne, value.into())
+            }
+            Self::Masked(argument, mask, value) => SeccompCondition::new(
+                argument,
+                Dword,
+                SeccompCmpOp::MaskedEq(mask.into()),
+                value.into(),
+            ),
             Self::NotNull(argument) => SeccompCondition::new(argument, Qword, SeccompCmpOp::Ne, 0),
         }
     }
@@ -72,15 +80,27 @@ pub struct Row {
 
 impl Row {
     pub fn trap(name: &'static str, handler: Handler) -> Self {
-        Self { name, treatment: Treatment::Trap(handler), cases: Vec::new() }
+        Self {
+            name,
+            treatment: Treatment::Trap(handler),
+            cases: Vec::new(),
+        }
     }
 
     pub fn refuse(name: &'static str, errno: Errno) -> Self {
-        Self { name, treatment: Treatment::Answer(errno as i32), cases: Vec::new() }
+        Self {
+            name,
+            treatment: Treatment::Answer(errno as i32),
+            cases: Vec::new(),
+        }
     }
 
     pub fn ignore(name: &'static str) -> Self {
-        Self { name, treatment: Treatment::Answer(0), cases: Vec::new() }
+        Self {
+            name,
+            treatment: Treatment::Answer(0),
+            cases: Vec::new(),
+        }
     }
 
     /// Adds a case in which the row applies.
@@ -91,11 +111,20 @@ impl Row {
 
     /// Adds a case for each of these values of an argument.
     pub fn when_any(self, argument: u8, values: impl IntoIterator<Item = u32>) -> Self {
-        values.into_iter().fold(self, |row, value| row.when([Test::Is(argument, value)]))
+        values
+            .into_iter()
+            .fold(self, |row, value| row.when([Test::Is(argument, value)]))
     }
 
     pub fn only_if(self, needed: bool) -> Self {
-        if needed { self } else { Self { treatment: Treatment::Pass, ..self } }
+        if needed {
+            self
+        } else {
+            Self {
+                treatment: Treatment::Pass,
+                ..self
+            }
+        }
     }
 }
 
@@ -112,7 +141,11 @@ impl Handlers {
 const NUMBER_AT: u32 = 0;
 const ARCHITECTURE_AT: u32 = 4;
 /// `AUDIT_ARCH_X86_64` or `AUDIT_ARCH_AARCH64`.
-const ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
+const ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") {
+    0xc000_003e
+} else {
+    0xc000_00b7
+};
 const ABSENT: u32 = libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32;
 
 /// Most syscalls get their action from a binary search on their number. The kernel runs a new filter for every number
@@ -124,28 +157,54 @@ pub fn compile(rows: Vec<Row>) -> anyhow::Result<(BpfProgram, Handlers)> {
     actions.push(Some(ABSENT));
     let mut rules = Rules::new();
     for row in rows {
-        let Ok(number) = row.name.parse::<Sysno>().map(|call| call.id() as usize) else { continue };
+        let Ok(number) = row.name.parse::<Sysno>().map(|call| call.id() as usize) else {
+            continue;
+        };
         let action = match row.treatment {
             Treatment::Pass => continue,
             Treatment::Answer(errno) => libc::SECCOMP_RET_ERRNO | errno as u32,
             Treatment::Trap(handler) => {
-                anyhow::ensure!(handlers.0[number].replace(handler).is_none(), "{} is trapped twice", row.name);
+                anyhow::ensure!(
+                    handlers.0[number].replace(handler).is_none(),
+                    "{} is trapped twice",
+                    row.name
+                );
                 libc::SECCOMP_RET_USER_NOTIF
             }
         };
         let is_only_row = actions[number] == Some(libc::SECCOMP_RET_ALLOW);
         actions[number] = (is_only_row && row.cases.is_empty()).then_some(action);
-        let cases = rules.entry(action).or_default().entry(number as i64).or_default();
+        let cases = rules
+            .entry(action)
+            .or_default()
+            .entry(number as i64)
+            .or_default();
         for case in row.cases {
-            cases.push(SeccompRule::new(case.into_iter().map(Test::condition).collect::<Result<_, _>>()?)?);
+            cases.push(SeccompRule::new(
+                case.into_iter()
+                    .map(Test::condition)
+                    .collect::<Result<_, _>>()?,
+            )?);
         }
     }
-    rules.values_mut().for_each(|calls| calls.retain(|&number, _| actions[number as usize].is_none()));
+    rules
+        .values_mut()
+        .for_each(|calls| calls.retain(|&number, _| actions[number as usize].is_none()));
 
     let mut ranges: Vec<Range> = (0..).zip(actions).collect();
     ranges.dedup_by_key(|&mut (_, action)| action);
-    let check_architecture = [load(ARCHITECTURE_AT), branch(libc::BPF_JEQ, ARCHITECTURE, 1), statement(RETURN, ABSENT)];
-    let program = [&check_architecture[..], &[load(NUMBER_AT)], &search(&ranges, 0)?, &by_arguments(rules)?].concat();
+    let check_architecture = [
+        load(ARCHITECTURE_AT),
+        branch(libc::BPF_JEQ, ARCHITECTURE, 1),
+        statement(RETURN, ABSENT),
+    ];
+    let program = [
+        &check_architecture[..],
+        &[load(NUMBER_AT)],
+        &search(&ranges, 0)?,
+        &by_arguments(rules)?,
+    ]
+    .concat();
     Ok((tighten(&program), handlers))
 }
 
@@ -157,20 +216,33 @@ type Rules = BTreeMap<u32, BTreeMap<i64, Vec<SeccompRule>>>;
 /// A range without an action jumps over the `following` instructions.
 fn search(ranges: &[Range], following: usize) -> anyhow::Result<BpfProgram> {
     if let [(_, action)] = ranges {
-        return Ok(vec![action.map_or(statement(JUMP, following as u32), |action| statement(RETURN, action))]);
+        return Ok(vec![
+            action.map_or(statement(JUMP, following as u32), |action| {
+                statement(RETURN, action)
+            }),
+        ]);
     }
     let (lower, upper) = ranges.split_at(ranges.len() / 2);
     let above = search(upper, following)?;
     let below = search(lower, following + above.len())?;
-    Ok([vec![branch(libc::BPF_JGE, upper[0].0, below.len().try_into()?)], below, above].concat())
+    Ok([
+        vec![branch(libc::BPF_JGE, upper[0].0, below.len().try_into()?)],
+        below,
+        above,
+    ]
+    .concat())
 }
 
 /// seccompiler builds a program for one action, so guard chains one for each.
 fn by_arguments(rules: Rules) -> anyhow::Result<BpfProgram> {
     let (mut program, architecture) = (Vec::new(), std::env::consts::ARCH.try_into()?);
     for (action, calls) in rules.into_iter().filter(|(_, calls)| !calls.is_empty()) {
-        let part =
-            BpfProgram::try_from(SeccompFilter::new(calls, SeccompAction::Allow, SeccompAction::Log, architecture)?)?;
+        let part = BpfProgram::try_from(SeccompFilter::new(
+            calls,
+            SeccompAction::Allow,
+            SeccompAction::Log,
+            architecture,
+        )?)?;
         let length = part.len();
         program.extend(part.into_iter().enumerate().map(|(index, instruction)| {
             match (instruction.code, instruction.k) {

@@ -30,7 +30,9 @@ pub fn with<T>(
     act: impl Fn(BorrowedFd) -> nix::Result<T>,
 ) -> nix::Result<T> {
     let kept = KEPT.with_borrow_mut(|kept| {
-        kept.iter().rposition(|entry| (entry.0, entry.1) == (id, handle)).map(|index| kept.remove(index).2)
+        kept.iter()
+            .rposition(|entry| (entry.0, entry.1) == (id, handle))
+            .map(|index| kept.remove(index).2)
     });
     let (result, fd) = match kept.map(|fd| (act(fd.as_fd()), fd)) {
         None | Some((Err(Errno::ESRCH), _)) => open().map(|fd| (act(fd.as_fd()), fd))?,
@@ -47,7 +49,12 @@ pub fn with<T>(
 
 /// What `/proc/TID/status` says now.
 pub fn status(tid: u32) -> nix::Result<Fields> {
-    with(tid, Handle::Status, || procfs::open(tid, "status", libc::O_RDONLY), Fields::read)
+    with(
+        tid,
+        Handle::Status,
+        || procfs::open(tid, "status", libc::O_RDONLY),
+        Fields::read,
+    )
 }
 
 /// For a thread that may well be gone before it needs them, which makes them slower to close.

@@ -31,17 +31,33 @@ impl Identities {
     pub fn new(abilities: &Abilities) -> nix::Result<Self> {
         let held = abilities.capabilities;
         let capabilities = held.effective & (AGENT_CAPABILITIES | SUPERVISING);
-        let own =
-            abilities.privileged.then(|| Identity::from_status(&Fields::status(std::process::id())?)).transpose()?;
+        let own = abilities
+            .privileged
+            .then(|| Identity::from_status(&Fields::status(std::process::id())?))
+            .transpose()?;
         let mask = umask(Mode::S_IRWXG | Mode::S_IRWXO);
         umask(mask);
-        let own = own.map(|own| Identity { capabilities, ..own });
-        Ok(Self { own, held, diverged: false.into(), umask: RwLock::new(mask.bits()) })
+        let own = own.map(|own| Identity {
+            capabilities,
+            ..own
+        });
+        Ok(Self {
+            own,
+            held,
+            diverged: false.into(),
+            umask: RwLock::new(mask.bits()),
+        })
     }
 
     /// Called by each serving thread as it starts.
     pub fn shed_capabilities(&self) -> nix::Result<()> {
-        self.own.as_ref().map_or(Ok(()), |own| Capabilities { effective: own.capabilities, ..self.held }.apply())
+        self.own.as_ref().map_or(Ok(()), |own| {
+            Capabilities {
+                effective: own.capabilities,
+                ..self.held
+            }
+            .apply()
+        })
     }
 
     pub fn have_diverged(&self) -> bool {
@@ -53,12 +69,26 @@ impl Call<'_> {
     /// Runs `action` with the caller's ids, groups and capabilities.
     pub fn as_caller<T>(&self, action: impl FnOnce() -> nix::Result<T>) -> nix::Result<T> {
         let identities = &self.supervisor.identities;
-        let Some(own) = identities.own.as_ref().filter(|_| identities.have_diverged()) else { return action() };
+        let Some(own) = identities
+            .own
+            .as_ref()
+            .filter(|_| identities.have_diverged())
+        else {
+            return action();
+        };
         let caller = Identity::from_status(self.status()?)?;
-        if caller == (Identity { capabilities: own.capabilities & !SUPERVISING, ..own.clone() }) {
+        if caller
+            == (Identity {
+                capabilities: own.capabilities & !SUPERVISING,
+                ..own.clone()
+            })
+        {
             return action();
         }
-        let result = caller.assume(own, identities.held).map_err(|_| Errno::EACCES).and_then(|()| action());
+        let result = caller
+            .assume(own, identities.held)
+            .map_err(|_| Errno::EACCES)
+            .and_then(|()| action());
         // A thread that is stuck with a stranger's identity must serve nobody.
         if own.assume(&caller, identities.held).is_err() {
             crate::approval::rescue_terminal();
@@ -87,7 +117,10 @@ impl Call<'_> {
 
 /// A call that may change what its thread can do: `capset`, `setgroups`, `chroot`.
 pub fn note_change(call: &Call) -> Outcome {
-    call.supervisor.identities.diverged.store(true, Ordering::SeqCst);
+    call.supervisor
+        .identities
+        .diverged
+        .store(true, Ordering::SeqCst);
     Ok(Reply::Continue)
 }
 

@@ -15,25 +15,56 @@ use crate::sys::fs;
 pub const LARGEST: u64 = 64 << 20;
 
 pub fn read(call: &Call, source: &Located, file: &Located) -> Option<Vec<u8>> {
-    if !source.is(libc::S_IFREG) || !call.supervisor.session.context.places.is_judged_by_content(&file.path) {
+    if !source.is(libc::S_IFREG)
+        || !call
+            .supervisor
+            .session
+            .context
+            .places
+            .is_judged_by_content(&file.path)
+    {
         return None;
     }
-    let opened = call.as_caller(|| source.open(libc::O_RDONLY | libc::O_NONBLOCK)).ok()?;
+    let opened = call
+        .as_caller(|| source.open(libc::O_RDONLY | libc::O_NONBLOCK))
+        .ok()?;
     let mut content = Vec::new();
-    std::fs::File::from(opened).take(LARGEST + 1).read_to_end(&mut content).ok()?;
+    std::fs::File::from(opened)
+        .take(LARGEST + 1)
+        .read_to_end(&mut content)
+        .ok()?;
     (content.len() as u64 <= LARGEST).then_some(content)
 }
 
-pub fn install(call: &Call, content: &[u8], source: &Located, file: &Located, flags: u32) -> nix::Result<()> {
-    let (original, (directory, _), (old_directory, old_name)) = (source.existing()?, file.entry()?, source.entry()?);
+pub fn install(
+    call: &Call,
+    content: &[u8],
+    source: &Located,
+    file: &Located,
+    flags: u32,
+) -> nix::Result<()> {
+    let (original, (directory, _), (old_directory, old_name)) =
+        (source.existing()?, file.entry()?, source.entry()?);
     let name = format!(".guard-{}-{:x}", std::process::id(), call.id());
     call.may_change_entry(source)?;
     call.as_caller(|| {
         // With the tree held alone, the agent cannot open this name to write.
-        let copy = fs::open(directory, name.as_str(), libc::O_WRONLY | libc::O_CREAT | libc::O_EXCL, 0o600, 0)?;
-        let _ = fs::set_owner(std::os::fd::AsFd::as_fd(&copy), original.owner, original.group);
+        let copy = fs::open(
+            directory,
+            name.as_str(),
+            libc::O_WRONLY | libc::O_CREAT | libc::O_EXCL,
+            0o600,
+            0,
+        )?;
+        let _ = fs::set_owner(
+            std::os::fd::AsFd::as_fd(&copy),
+            original.owner,
+            original.group,
+        );
         let mut copy = std::fs::File::from(copy);
-        let written = copy.write_all(content).map_err(|error| error.try_into().unwrap_or(Errno::EIO));
+        let written = copy
+            .write_all(content)
+            .map_err(|error| error.try_into().unwrap_or(Errno::EIO));
         let moved = written
             .and_then(|()| fchmod(&copy, Mode::from_bits_truncate(original.mode)))
             .and_then(|()| fs::rename((directory, name.as_bytes()), file.entry()?, flags));

@@ -40,21 +40,31 @@ pub fn start<T>(
     abilities: &Abilities,
     meanwhile: impl FnOnce() -> T,
 ) -> anyhow::Result<(Child, Listener, T)> {
-    let c_string = |text: &OsStr| CString::new(text.as_bytes()).context("an argument holds a NUL byte");
+    let c_string =
+        |text: &OsStr| CString::new(text.as_bytes()).context("an argument holds a NUL byte");
     let environment = std::env::vars_os()
         .filter(|(name, _)| session.context.policy.passes_variable(name))
         .map(|(name, value)| c_string(&[name, value].join(OsStr::new("="))));
-    let ruleset = abilities.landlock.ruleset().context("cannot make the Landlock ruleset")?;
+    let ruleset = abilities
+        .landlock
+        .ruleset()
+        .context("cannot make the Landlock ruleset")?;
 
     // So that daemons stay descendants: guard can then read them under Yama, and end them with the run.
     prctl::set_child_subreaper(true).context("cannot become a subreaper")?;
     let plan = Plan {
         program: &c_string(program.as_os_str())?,
-        argv: &argv.iter().map(|word| c_string(word)).collect::<Result<Vec<_>, _>>()?,
+        argv: &argv
+            .iter()
+            .map(|word| c_string(word))
+            .collect::<Result<Vec<_>, _>>()?,
         environment: &environment.collect::<Result<Vec<_>, _>>()?,
         filter,
         ruleset: ruleset.as_ref().map(AsFd::as_fd),
-        terminal: session.desk.agent_terminal().map(|terminal| (terminal.device, terminal.streams)),
+        terminal: session
+            .desk
+            .agent_terminal()
+            .map(|terminal| (terminal.device, terminal.streams)),
     };
     let (child, listener, prepared) = spawn::spawn(&plan, meanwhile).map_err(describe)?;
 
@@ -73,10 +83,15 @@ pub fn find_program(name: &OsStr) -> Option<PathBuf> {
     }
     let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
     let files = || {
-        let directories = std::env::split_paths(&path).map(|entry| if entry == *"" { ".".into() } else { entry });
-        directories.map(|directory| directory.join(name)).filter(|file| file.is_file())
+        let directories =
+            std::env::split_paths(&path).map(|entry| if entry == *"" { ".".into() } else { entry });
+        directories
+            .map(|directory| directory.join(name))
+            .filter(|file| file.is_file())
     };
-    files().find(|file| access(file, AccessFlags::X_OK).is_ok()).or_else(|| files().next())
+    files()
+        .find(|file| access(file, AccessFlags::X_OK).is_ok())
+        .or_else(|| files().next())
 }
 
 fn describe((step, errno): Failure) -> anyhow::Error {
@@ -106,7 +121,11 @@ pub fn explain_failure(child: &Child, argv: &[OsString]) -> Option<ExitStatus> {
     if errno != Errno::EPERM {
         text::tell(format_args!("{}: {}", argv[0].display(), errno.desc()));
     }
-    Some(exited(if errno == Errno::ENOENT { NOT_FOUND } else { CANNOT_RUN }))
+    Some(exited(if errno == Errno::ENOENT {
+        NOT_FOUND
+    } else {
+        CANNOT_RUN
+    }))
 }
 
 fn exited(code: i32) -> ExitStatus {

@@ -21,7 +21,9 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 pub fn catch_signals(session: &Session) -> nix::Result<Inbox> {
     use Signal::*;
-    let mut caught = vec![SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM];
+    let mut caught = vec![
+        SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM,
+    ];
     // Without a terminal of its own the agent is part of guard's job, and they stop together.
     if session.desk.agent_terminal().is_some() {
         caught.extend([SIGTSTP, SIGCONT, SIGWINCH]);
@@ -41,7 +43,11 @@ pub fn wait_for_agent(supervisor: &Arc<Supervisor>, inbox: &Inbox) -> anyhow::Re
             supervisor.watchdog.begin_duty(supervisor);
         }
         let patience = std::mem::take(&mut is_young).then_some(TICK.as_millis() as u8);
-        wait_for_signal(supervisor, inbox, collected.look_again.then_some(1).or(patience));
+        wait_for_signal(
+            supervisor,
+            inbox,
+            collected.look_again.then_some(1).or(patience),
+        );
         while let Some(received) = inbox.next() {
             pass_on(supervisor, received);
         }
@@ -79,7 +85,9 @@ fn pass_on(supervisor: &Supervisor, Received { signal, sender }: Received) {
 pub fn end_survivors(supervisor: &Arc<Supervisor>, inbox: &Inbox) {
     let start = Instant::now();
     let mut warned = Vec::new();
-    while collect_children(supervisor.processes.leader).any_left && start.elapsed() < GRACE + PATIENCE {
+    while collect_children(supervisor.processes.leader).any_left
+        && start.elapsed() < GRACE + PATIENCE
+    {
         supervisor.watchdog.begin_duty(supervisor);
         let survivors = supervisor.processes.all_in_run();
         // Whatever is left is guard's own, such as a hook.
@@ -90,7 +98,8 @@ pub fn end_survivors(supervisor: &Arc<Supervisor>, inbox: &Inbox) {
             if start.elapsed() > GRACE {
                 let _ = process::kill(pid as i32, libc::SIGKILL);
             } else if !warned.contains(&pid) {
-                let _ = process::kill(pid as i32, libc::SIGTERM).and(process::kill(pid as i32, libc::SIGCONT));
+                let _ = process::kill(pid as i32, libc::SIGTERM)
+                    .and(process::kill(pid as i32, libc::SIGCONT));
                 warned.push(pid);
             }
         }
@@ -103,7 +112,9 @@ pub fn end_survivors(supervisor: &Arc<Supervisor>, inbox: &Inbox) {
 fn wait_for_signal(supervisor: &Supervisor, inbox: &Inbox, milliseconds: Option<u8>) {
     let desk = &supervisor.session.desk;
     let watched = [inbox.as_fd()].into_iter().chain(desk.unattended_socket());
-    let mut fds: Vec<_> = watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+    let mut fds: Vec<_> = watched
+        .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
+        .collect();
     let _ = poll(&mut fds, PollTimeout::from(milliseconds));
     if fds.get(1).and_then(PollFd::any) == Some(true) {
         desk.attend_socket();
@@ -118,15 +129,29 @@ struct Collected {
 }
 
 fn collect_children(leader: u32) -> Collected {
-    let mut collected = Collected { leader: None, any_left: true, look_again: false };
+    let mut collected = Collected {
+        leader: None,
+        any_left: true,
+        look_again: false,
+    };
     loop {
         match process::peek(false) {
             Ok(Some((pid, Event::Ended(status)))) => {
                 process::collect(pid);
                 collected.leader = collected.leader.or((pid == leader).then_some(status));
             }
-            Ok(event) => return Collected { look_again: event.is_some(), ..collected },
-            Err(_) => return Collected { any_left: false, ..collected },
+            Ok(event) => {
+                return Collected {
+                    look_again: event.is_some(),
+                    ..collected
+                };
+            }
+            Err(_) => {
+                return Collected {
+                    any_left: false,
+                    ..collected
+                };
+            }
         }
     }
 }

@@ -41,7 +41,10 @@ pub enum At {
 
 impl Located {
     pub fn file(&self) -> File {
-        File { path: self.path.clone(), found: self.stat.as_ref().map(found) }
+        File {
+            path: self.path.clone(),
+            found: self.stat.as_ref().map(found),
+        }
     }
 
     pub fn existing(&self) -> nix::Result<&Stat> {
@@ -59,7 +62,8 @@ impl Located {
 
     /// A file that no name leads to, so that changing it changes nothing that lasts.
     pub fn is_nameless(&self) -> bool {
-        self.is_anonymous() || matches!(self.at, At::Object { .. }) && self.stat.is_some_and(|stat| stat.links == 0)
+        self.is_anonymous()
+            || matches!(self.at, At::Object { .. }) && self.stat.is_some_and(|stat| stat.links == 0)
     }
 
     /// The directory and the name in it. A file that was reached by a descriptor has neither.
@@ -82,11 +86,13 @@ impl Located {
         let expected = self.existing()?;
         match &self.at {
             At::Object { fd, .. } => procfs::reopen(fd, flags, 0),
-            At::Entry(directory, name) => match fs::open(directory, &name[..], flags, 0, libc::RESOLVE_NO_SYMLINKS) {
-                Ok(fd) if fs::stat(&fd)?.is_same_file(expected) => Ok(fd),
-                Ok(_) | Err(Errno::ELOOP) => Err(CHANGED),
-                Err(errno) => Err(errno),
-            },
+            At::Entry(directory, name) => {
+                match fs::open(directory, &name[..], flags, 0, libc::RESOLVE_NO_SYMLINKS) {
+                    Ok(fd) if fs::stat(&fd)?.is_same_file(expected) => Ok(fd),
+                    Ok(_) | Err(Errno::ELOOP) => Err(CHANGED),
+                    Err(errno) => Err(errno),
+                }
+            }
         }
     }
 
@@ -107,10 +113,19 @@ impl Located {
     }
 
     /// Names the file behind a descriptor.
-    pub(super) fn object(fd: OwnedFd, holder: Option<(u32, RawFd)>, names: &Names) -> nix::Result<Self> {
+    pub(super) fn object(
+        fd: OwnedFd,
+        holder: Option<(u32, RawFd)>,
+        names: &Names,
+    ) -> nix::Result<Self> {
         let stat = fs::stat(&fd)?;
         let path = names.of_file(fd.as_fd(), &stat)?;
-        Ok(Self { path, stat: Some(stat), at: At::Object { fd, holder }, wants_directory: false })
+        Ok(Self {
+            path,
+            stat: Some(stat),
+            at: At::Object { fd, holder },
+            wants_directory: false,
+        })
     }
 }
 
@@ -119,13 +134,20 @@ pub const CHANGED: Errno = Errno::ERESTART;
 
 /// Repeats `attempt` while it fails with [`CHANGED`], but not for ever.
 pub fn retrying<T>(mut attempt: impl FnMut() -> nix::Result<T>) -> nix::Result<T> {
-    (0..1000).map(|_| attempt()).find(|result| !matches!(result, Err(CHANGED))).unwrap_or(Err(Errno::EAGAIN))
+    (0..1000)
+        .map(|_| attempt())
+        .find(|result| !matches!(result, Err(CHANGED)))
+        .unwrap_or(Err(Errno::EAGAIN))
 }
 
 pub fn found(stat: &Stat) -> Found {
     Found {
         kind: Kind::from_mode(stat.mode, stat.special),
-        id: FileId { device: stat.device, inode: stat.inode, born: stat.born },
+        id: FileId {
+            device: stat.device,
+            inode: stat.inode,
+            born: stat.born,
+        },
     }
 }
 
@@ -135,8 +157,10 @@ pub(super) fn path_of(fd: BorrowedFd) -> nix::Result<PathBuf> {
         Err(Errno::ENAMETOOLONG) => return path_of_deep_directory(fd),
         name => name?,
     };
-    let is_own_name =
-        || fs::stat_entry(AT_FDCWD, &*name).is_ok_and(|named| fs::stat(fd).is_ok_and(|s| s.is_same_file(&named)));
+    let is_own_name = || {
+        fs::stat_entry(AT_FDCWD, &*name)
+            .is_ok_and(|named| fs::stat(fd).is_ok_and(|s| s.is_same_file(&named)))
+    };
     Ok(match name.as_bytes().strip_suffix(b" (deleted)") {
         Some(earlier) if !is_own_name() => OsStr::from_bytes(earlier).into(),
         _ => name.into(),
@@ -146,14 +170,24 @@ pub(super) fn path_of(fd: BorrowedFd) -> nix::Result<PathBuf> {
 /// The kernel names nothing longer than `PATH_MAX`. Past that, each directory is looked for in its parent.
 fn path_of_deep_directory(directory: BorrowedFd) -> nix::Result<PathBuf> {
     const DEEPEST: usize = 16_384;
-    let (mut current, mut names) =
-        (fs::open(directory, ".", DIRECTORY, 0, 0).map_err(|_| Errno::ENAMETOOLONG)?, Vec::new());
+    let (mut current, mut names) = (
+        fs::open(directory, ".", DIRECTORY, 0, 0).map_err(|_| Errno::ENAMETOOLONG)?,
+        Vec::new(),
+    );
     while names.len() < DEEPEST {
-        let (own, parent) = (fs::stat(&current)?, fs::open(&current, "..", DIRECTORY, 0, 0)?);
+        let (own, parent) = (
+            fs::stat(&current)?,
+            fs::open(&current, "..", DIRECTORY, 0, 0)?,
+        );
         let listing = nix::dir::Dir::from_fd(fs::open(&parent, ".", libc::O_RDONLY, 0, 0)?)?;
-        let is_own =
-            |entry: &nix::dir::Entry| fs::stat_entry(&parent, entry.file_name()).is_ok_and(|s| s.is_same_file(&own));
-        let entry = listing.into_iter().flatten().find(is_own).ok_or(Errno::ENOENT)?;
+        let is_own = |entry: &nix::dir::Entry| {
+            fs::stat_entry(&parent, entry.file_name()).is_ok_and(|s| s.is_same_file(&own))
+        };
+        let entry = listing
+            .into_iter()
+            .flatten()
+            .find(is_own)
+            .ok_or(Errno::ENOENT)?;
         names.push(OsString::from_vec(entry.file_name().to_bytes().to_vec()));
         if let Ok(top) = procfs::name_of(&parent) {
             return Ok([top].into_iter().chain(names.into_iter().rev()).collect());

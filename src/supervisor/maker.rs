@@ -38,7 +38,8 @@ impl Maker {
     /// Whether thread `tid`, which this describes, has no number left for a descriptor.
     pub fn has_no_room(&self, tid: u32) -> bool {
         let is_taken = |fd| procfs::stat_entry(tid, format_args!("fd/{fd}")).is_ok();
-        self.reached_limit.is_some_and(|limit| (0..limit).rev().all(is_taken))
+        self.reached_limit
+            .is_some_and(|limit| (0..limit).rev().all(is_taken))
     }
 }
 
@@ -58,17 +59,26 @@ impl Inquiry {
 impl Call<'_> {
     /// For a call that will probably need [`Self::maker`], as early as can be.
     pub(super) fn expect_to_make(&self) {
-        self.inquiry.errand.set(self.scout().map(|scout| scout.ask_about(self.tid())));
+        self.inquiry
+            .errand
+            .set(self.scout().map(|scout| scout.ask_about(self.tid())));
     }
 
     pub(super) fn maker(&self) -> nix::Result<Maker> {
         let scouted = || self.supervisor.scout.answer_to(self.inquiry.errand.take()?);
         let read = || Maker::from_status(self.tid(), self.status()?);
-        *self.inquiry.result.get_or_init(|| scouted().map_or_else(read, Ok))
+        *self
+            .inquiry
+            .result
+            .get_or_init(|| scouted().map_or_else(read, Ok))
     }
 
     /// The kernel picks the descriptor's number first, so a caller that has none left makes and empties no file.
     pub(super) fn check_room_for_descriptor(&self) -> nix::Result<()> {
-        if self.maker()?.has_no_room(self.tid()) { Err(Errno::EMFILE) } else { Ok(()) }
+        if self.maker()?.has_no_room(self.tid()) {
+            Err(Errno::EMFILE)
+        } else {
+            Ok(())
+        }
     }
 }

@@ -79,7 +79,9 @@ struct Supervisor {
 
 /// Runs `argv` under the filter until it and all its descendants have ended.
 pub fn run(session: &Arc<Session>, argv: &[OsString]) -> anyhow::Result<ExitStatus> {
-    let Some(program) = launch::find_program(&argv[0]) else { return Ok(launch::explain_absence(&argv[0])) };
+    let Some(program) = launch::find_program(&argv[0]) else {
+        return Ok(launch::explain_absence(&argv[0]));
+    };
     let abilities = Abilities::probe(session.context.policy.watch_reads)?;
     let (filter, handlers) = filter::compile(syscalls::rows(&abilities))?;
     let identities = identity::Identities::new(&abilities)?;
@@ -89,7 +91,8 @@ pub fn run(session: &Arc<Session>, argv: &[OsString]) -> anyhow::Result<ExitStat
         let first = pool::FirstThread::start(move || session.prepare_for_launch(&argv, program));
         Ok((inbox, first.context("cannot start a thread")?))
     };
-    let (child, listener, prepared) = launch::start(session, &program, argv, &filter, &abilities, prepare)?;
+    let (child, listener, prepared) =
+        launch::start(session, &program, argv, &filter, &abilities, prepare)?;
     let (inbox, first_thread) = prepared?;
     let supervisor = Arc::new(Supervisor {
         session: session.clone(),

@@ -57,7 +57,11 @@ struct Name {
 impl Name {
     /// None while a change is under way.
     fn new(stat: &Stat, since: Moment, path: &Path) -> Option<Self> {
-        since.1.is_multiple_of(FINISHED).then(|| Self { key: Self::key(stat), since, path: path.to_owned() })
+        since.1.is_multiple_of(FINISHED).then(|| Self {
+            key: Self::key(stat),
+            since,
+            path: path.to_owned(),
+        })
     }
 
     fn key(stat: &Stat) -> [u64; 4] {
@@ -85,7 +89,9 @@ impl Names {
                 return Ok(path);
             }
             let path = path_of(directory)?;
-            if let Some(name) = Name::new(&stat, now, &path).filter(|_| stat.is(libc::S_IFDIR) && stat.links > 0) {
+            if let Some(name) =
+                Name::new(&stat, now, &path).filter(|_| stat.is(libc::S_IFDIR) && stat.links > 0)
+            {
                 recent.truncate(KEPT - 1);
                 recent.push_front(name);
             }
@@ -95,12 +101,17 @@ impl Names {
 
     /// Archivers and copiers set the owner and mode of each file that they have just made, by its descriptor.
     pub fn of_file(&self, file: BorrowedFd, stat: &Stat) -> nix::Result<PathBuf> {
-        MADE.with_borrow(|made| made.as_ref()?.recall(stat, self.entry_changes.now())).map_or_else(|| path_of(file), Ok)
+        MADE.with_borrow(|made| made.as_ref()?.recall(stat, self.entry_changes.now()))
+            .map_or_else(|| path_of(file), Ok)
     }
 
     /// The file at `path` came of a change of entries that began after `before`. That holds until there is another.
     pub fn note_made(&self, stat: &Stat, path: &Path, before: Moment) {
-        MADE.set(Name::new(stat, Moment(before.0, before.1.wrapping_add(FINISHED)), path));
+        MADE.set(Name::new(
+            stat,
+            Moment(before.0, before.1.wrapping_add(FINISHED)),
+            path,
+        ));
     }
 }
 
@@ -116,7 +127,10 @@ mod tests {
         let stat = fs::stat(file.as_fd()).unwrap();
         around(&names.entry_changes, &|| {
             // Dated ahead, so that a slow test does not outlive it.
-            let before = Moment(Instant::now() + Duration::from_secs(600), names.entry_changes.now().1);
+            let before = Moment(
+                Instant::now() + Duration::from_secs(600),
+                names.entry_changes.now().1,
+            );
             names.entry_changes.count(|| ());
             names.note_made(&stat, "/noted".as_ref(), before);
         });

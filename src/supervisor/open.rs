@@ -63,7 +63,13 @@ pub fn open(call: &Call) -> Outcome {
 }
 
 pub fn creat(call: &Call) -> Outcome {
-    open_legacy(call, libc::AT_FDCWD, 0, libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC, call.unsigned(1))
+    open_legacy(
+        call,
+        libc::AT_FDCWD,
+        0,
+        libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC,
+        call.unsigned(1),
+    )
 }
 
 pub fn openat(call: &Call) -> Outcome {
@@ -71,11 +77,17 @@ pub fn openat(call: &Call) -> Outcome {
 }
 
 fn open_legacy(call: &Call, base: RawFd, path: usize, flags: i32, mode: u32) -> Outcome {
-    let how = How { flags: flags & KNOWN_FLAGS, mode: mode & 0o7777, in_root: false };
+    let how = How {
+        flags: flags & KNOWN_FLAGS,
+        mode: mode & 0o7777,
+        in_root: false,
+    };
     if how.has(libc::O_CREAT) {
         call.expect_to_make();
     }
-    if how.flags & (libc::O_CREAT | TEMPORARY) != 0 && how.flags & (libc::O_DIRECTORY | TEMPORARY) != 0 {
+    if how.flags & (libc::O_CREAT | TEMPORARY) != 0
+        && how.flags & (libc::O_DIRECTORY | TEMPORARY) != 0
+    {
         check_arguments(how.flags, how.mode, 0)?;
     }
     open_path(call, base, &call.path(path)?, how)
@@ -83,19 +95,34 @@ fn open_legacy(call: &Call, base: RawFd, path: usize, flags: i32, mode: u32) -> 
 
 pub fn openat2(call: &Call) -> Outcome {
     let bytes = call.read_extensible::<24>(call.arg(2), call.arg(3))?;
-    let [flags, mode, resolve] = std::array::from_fn(|index| u64::from_ne_bytes(bytes.as_chunks().0[index]));
-    let (Ok(flags), Ok(mode)) = (i32::try_from(flags), u32::try_from(mode)) else { return Err(Errno::EINVAL) };
+    let [flags, mode, resolve] =
+        std::array::from_fn(|index| u64::from_ne_bytes(bytes.as_chunks().0[index]));
+    let (Ok(flags), Ok(mode)) = (i32::try_from(flags), u32::try_from(mode)) else {
+        return Err(Errno::EINVAL);
+    };
     check_arguments(flags, mode, resolve)?;
     if flags & !KNOWN_FLAGS != 0 {
         return Err(Errno::EINVAL);
     }
     let (base, path) = (call.int(0), call.path(1)?);
-    let mut how = How { flags, mode, in_root: resolve & libc::RESOLVE_IN_ROOT != 0 };
+    let mut how = How {
+        flags,
+        mode,
+        in_root: resolve & libc::RESOLVE_IN_ROOT != 0,
+    };
     if resolve != 0 {
         // The kernel knows best what these restrictions forbid, and a probe has no effect.
-        let from = call.descriptor(if path.starts_with(b"/") && !how.in_root { libc::AT_FDCWD } else { base })?;
-        let probe =
-            libc::O_PATH | if matches!(how.last(), Last::NoFollow | Last::Entry) { libc::O_NOFOLLOW } else { 0 };
+        let from = call.descriptor(if path.starts_with(b"/") && !how.in_root {
+            libc::AT_FDCWD
+        } else {
+            base
+        })?;
+        let probe = libc::O_PATH
+            | if matches!(how.last(), Last::NoFollow | Last::Entry) {
+                libc::O_NOFOLLOW
+            } else {
+                0
+            };
         let probed = call.as_caller(|| fs::open(&from, &path[..], probe, 0, resolve));
         if let Err(errno @ (Errno::EXDEV | Errno::ELOOP | Errno::EAGAIN)) = probed {
             return Err(errno);
@@ -126,14 +153,21 @@ fn check_arguments(flags: i32, mode: u32, resolve: u64) -> nix::Result<()> {
 }
 
 fn locate(call: &Call, base: RawFd, path: &[u8], how: How) -> nix::Result<Located> {
-    if how.in_root { call.locate_in_root(base, path, how.last()) } else { call.locate(base, path, how.last()) }
+    if how.in_root {
+        call.locate_in_root(base, path, how.last())
+    } else {
+        call.locate(base, path, how.last())
+    }
 }
 
 fn open_path(call: &Call, base: RawFd, path: &[u8], how: How) -> Outcome {
     if how.is_plain_read()
         && let Some(opened) = plain_read::open(call, base, path, how.flags)
     {
-        return opened.map(|fd| Reply::Descriptor { fd, close_on_exec: how.has(libc::O_CLOEXEC) });
+        return opened.map(|fd| Reply::Descriptor {
+            fd,
+            close_on_exec: how.has(libc::O_CLOEXEC),
+        });
     }
     let mut approvals = Approvals::default();
     retrying(|| {
@@ -145,12 +179,20 @@ fn open_path(call: &Call, base: RawFd, path: &[u8], how: How) -> Outcome {
         let fd = open_file(call, file, how, &mut approvals)?;
         match device {
             Some(device) => terminals::hand_over(call, fd, &device, how.flags),
-            None => Ok(Reply::Descriptor { fd, close_on_exec: how.has(libc::O_CLOEXEC) }),
+            None => Ok(Reply::Descriptor {
+                fd,
+                close_on_exec: how.has(libc::O_CLOEXEC),
+            }),
         }
     })
 }
 
-fn open_file(call: &Call, file: Located, how: How, approvals: &mut Approvals) -> nix::Result<OwnedFd> {
+fn open_file(
+    call: &Call,
+    file: Located,
+    how: How,
+    approvals: &mut Approvals,
+) -> nix::Result<OwnedFd> {
     if how.has(TEMPORARY) {
         return open_temporary(call, &file, how);
     }
@@ -164,7 +206,10 @@ fn open_file(call: &Call, file: Located, how: How, approvals: &mut Approvals) ->
     let changes = how.writes() || file.stat.is_none();
     if how.reads() && file.stat.is_some() && call.supervisor.abilities.watch_reads {
         let request = Request::Read(file.file());
-        call.approve(&request, approvals, || call.as_caller(|| file.access(libc::R_OK)).map(|()| None::<()>))?;
+        call.approve(&request, approvals, || {
+            call.as_caller(|| file.access(libc::R_OK))
+                .map(|()| None::<()>)
+        })?;
         if !changes {
             return call.completed(&request, open_existing(call, &file, how));
         }
@@ -175,25 +220,53 @@ fn open_file(call: &Call, file: Located, how: How, approvals: &mut Approvals) ->
                 call.check_room_for_descriptor()?;
                 call.may_change_entry(&change.file).map(|()| None)
             };
-            let stays_empty = call.supervisor.session.context.places.is_made_empty(&file.path, call);
-            let how = if stays_empty { How { flags: how.flags & !libc::O_ACCMODE, ..how } } else { how };
+            let stays_empty = call
+                .supervisor
+                .session
+                .context
+                .places
+                .is_made_empty(&file.path, call);
+            let how = if stays_empty {
+                How {
+                    flags: how.flags & !libc::O_ACCMODE,
+                    ..how
+                }
+            } else {
+                how
+            };
             let drafts = &call.supervisor.drafts;
-            let blank = how.writes().then(|| drafts.blank_for(call, &file)).flatten();
-            let change =
-                Change { content: (stays_empty || blank.is_some()).then(Vec::new), ..Change::new(Op::Create, file) };
-            let made = call.try_change(&change, approvals, foresee, |change| create(call, &change.file, how))?;
+            let blank = how
+                .writes()
+                .then(|| drafts.blank_for(call, &file))
+                .flatten();
+            let change = Change {
+                content: (stays_empty || blank.is_some()).then(Vec::new),
+                ..Change::new(Op::Create, file)
+            };
+            let made = call.try_change(&change, approvals, foresee, |change| {
+                create(call, &change.file, how)
+            })?;
             match blank {
                 Some(blank) => drafts.begin(call, blank, made),
                 None => Ok(made),
             }
         }
         Some(stat) if changes => {
-            let op = if how.has(libc::O_TRUNC) && stat.is(libc::S_IFREG) { Op::Truncate } else { Op::Write };
+            let op = if how.has(libc::O_TRUNC) && stat.is(libc::S_IFREG) {
+                Op::Truncate
+            } else {
+                Op::Write
+            };
             if op == Op::Truncate {
                 call.check_room_for_descriptor()?;
             }
-            let foresee = |change: &Change| call.as_caller(|| change.file.access(libc::W_OK)).map(|()| None);
-            call.try_change(&Change::new(op, file), approvals, foresee, |change| open_existing(call, &change.file, how))
+            let foresee = |change: &Change| {
+                call.as_caller(|| change.file.access(libc::W_OK))
+                    .map(|()| None)
+            };
+            call.try_change(&Change::new(op, file), approvals, foresee, |change| {
+                open_existing(call, &change.file, how)
+            })
         }
         Some(_) => open_existing(call, &file, how),
     }
@@ -210,7 +283,9 @@ fn check_possible(file: Located, how: How) -> nix::Result<Located> {
         Some(_) if how.has(libc::O_DIRECTORY) && !is_directory => Errno::ENOTDIR,
         Some(stat) if stat.is(libc::S_IFLNK) => Errno::ELOOP,
         Some(stat) if stat.is(libc::S_IFSOCK) => Errno::ENXIO,
-        Some(_) if is_directory && !how.has(TEMPORARY) && (creates || how.writes()) => Errno::EISDIR,
+        Some(_) if is_directory && !how.has(TEMPORARY) && (creates || how.writes()) => {
+            Errno::EISDIR
+        }
         Some(_) => return Ok(file),
     })
 }
@@ -218,32 +293,54 @@ fn check_possible(file: Located, how: How) -> nix::Result<Located> {
 /// Whether the run already has this file open with the access that it asks for, as for `/dev/stdout`. Refuses a pipe
 /// or the like that it only has a path to, since that may belong to a process outside the run.
 fn is_held(file: &Located, how: How) -> nix::Result<bool> {
-    let (At::Object { holder, .. }, Some(stat)) = (&file.at, file.stat) else { return Ok(false) };
+    let (At::Object { holder, .. }, Some(stat)) = (&file.at, file.stat) else {
+        return Ok(false);
+    };
     let flags = holder.and_then(|(process, fd)| {
         let info = Fields::of_descriptor(process, fd).ok()?;
-        let is_same = (info.number("ino", 10), info.number("mnt_id", 10)) == (Ok(stat.inode), Ok(stat.mount));
-        Some(info.number("flags", 8).ok()? as i32).filter(|flags| is_same && flags & libc::O_PATH == 0)
+        let is_same =
+            (info.number("ino", 10), info.number("mnt_id", 10)) == (Ok(stat.inode), Ok(stat.mount));
+        Some(info.number("flags", 8).ok()? as i32)
+            .filter(|flags| is_same && flags & libc::O_PATH == 0)
     });
-    let is_memory = file.is_nameless() && file.path.as_os_str().as_encoded_bytes().starts_with(b"/memfd:");
+    let is_memory = file.is_nameless()
+        && file
+            .path
+            .as_os_str()
+            .as_encoded_bytes()
+            .starts_with(b"/memfd:");
     match flags.map(|flags| flags & libc::O_ACCMODE) {
         None if file.is_anonymous() || is_memory && holder.is_some() => Err(Errno::EACCES),
         None => Ok(false),
         Some(_) if file.is_anonymous() || is_memory => Ok(true),
-        Some(held) => Ok((!how.reads() || held != libc::O_WRONLY) && (!how.writes() || [1, 2].contains(&held))),
+        Some(held) => {
+            Ok((!how.reads() || held != libc::O_WRONLY)
+                && (!how.writes() || [1, 2].contains(&held)))
+        }
     }
 }
 
 fn open_existing(call: &Call, file: &Located, how: How) -> nix::Result<OwnedFd> {
     let open = || match call.as_caller(|| file.open(how.for_existing())) {
-        Err(Errno::EACCES) if proc_access::subject(file).is_some_and(|(id, _)| proc_access::is_caller(call, id)) => {
+        Err(Errno::EACCES)
+            if proc_access::subject(file)
+                .is_some_and(|(id, _)| proc_access::is_caller(call, id)) =>
+        {
             file.open(how.for_existing())
         }
         // It was removed meanwhile, so it has to be made.
-        Err(Errno::ENOENT) if how.has(libc::O_CREAT) && matches!(file.at, At::Entry(..)) => Err(CHANGED),
+        Err(Errno::ENOENT) if how.has(libc::O_CREAT) && matches!(file.at, At::Entry(..)) => {
+            Err(CHANGED)
+        }
         result => result,
     };
-    let may_block = file.is(libc::S_IFIFO) || file.stat.is_some_and(|stat| terminals::may_block(&stat));
-    if may_block && !how.has(libc::O_NONBLOCK) { call.blocking(open) } else { open() }
+    let may_block =
+        file.is(libc::S_IFIFO) || file.stat.is_some_and(|stat| terminals::may_block(&stat));
+    if may_block && !how.has(libc::O_NONBLOCK) {
+        call.blocking(open)
+    } else {
+        open()
+    }
 }
 
 fn create(call: &Call, file: &Located, how: How) -> nix::Result<OwnedFd> {

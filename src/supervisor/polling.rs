@@ -12,7 +12,8 @@ const MOST_DOUBLINGS: u32 = 10;
 
 /// False with one CPU, or with a container's quota below two, which polling would use up.
 pub fn is_affordable() -> bool {
-    static CPUS: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+    static CPUS: LazyLock<usize> =
+        LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
     *CPUS > 1
 }
 
@@ -31,7 +32,9 @@ struct Backoff {
 impl Poller {
     /// May return at any time, so the caller must still wait for the event.
     pub fn poll(&self, mut has_come: impl FnMut() -> bool) {
-        let Some(mut backoff) = self.0.try_lock() else { return };
+        let Some(mut backoff) = self.0.try_lock() else {
+            return;
+        };
         if backoff.turns_to_skip > 0 {
             backoff.turns_to_skip -= 1;
             return;

@@ -54,8 +54,11 @@ struct Spares {
 impl Pool {
     pub fn new() -> Self {
         let cpus = nix::sched::sched_getaffinity(nix::unistd::Pid::from_raw(0));
-        let cores =
-            cpus.map_or(1, |cpus| (0..nix::sched::CpuSet::count()).filter(|&cpu| cpus.is_set(cpu) == Ok(true)).count());
+        let cores = cpus.map_or(1, |cpus| {
+            (0..nix::sched::CpuSet::count())
+                .filter(|&cpu| cpus.is_set(cpu) == Ok(true))
+                .count()
+        });
         Self {
             receiving: 1.into(),
             working: 0.into(),
@@ -63,7 +66,10 @@ impl Pool {
             undecided: 0.into(),
             is_frugal: process::soft_limit(0, Resource::RLIMIT_NOFILE) < AMPLE_DESCRIPTORS,
             traffic: Traffic::default(),
-            spares: Mutex::new(Spares { threads: 1, ..Spares::default() }),
+            spares: Mutex::new(Spares {
+                threads: 1,
+                ..Spares::default()
+            }),
             spare_wanted: Condvar::new(),
             stopped: false.into(),
             failure: OnceLock::new(),
@@ -79,7 +85,10 @@ impl Pool {
     /// Why calls could not be received, if so.
     pub fn failure(&self) -> anyhow::Result<()> {
         match self.failure.get() {
-            Some(errno) => anyhow::bail!("the kernel took the filter but does not deliver its calls: {}", errno.desc()),
+            Some(errno) => anyhow::bail!(
+                "the kernel took the filter but does not deliver its calls: {}",
+                errno.desc()
+            ),
             None => Ok(()),
         }
     }
@@ -97,7 +106,9 @@ impl Pool {
     /// Whether the kernel is likely to move a caller to an idle CPU as it gives it a descriptor. The scout keeps
     /// one from being idle.
     pub fn would_move_caller(&self, is_scout_out: bool) -> bool {
-        self.cores > 1 + usize::from(is_scout_out) && !self.traffic.is_parallel() && !self.traffic.is_reading()
+        self.cores > 1 + usize::from(is_scout_out)
+            && !self.traffic.is_parallel()
+            && !self.traffic.is_reading()
     }
 
     /// Whether the run seems to leave a CPU for the scout.
@@ -111,15 +122,26 @@ impl Pool {
             handles::release();
         }
         let wanted = 1 + usize::from(self.is_crowded());
-        if self.receiving.try_update(SeqCst, SeqCst, |count| (count < wanted).then_some(count + 1)).is_ok() {
+        if self
+            .receiving
+            .try_update(SeqCst, SeqCst, |count| {
+                (count < wanted).then_some(count + 1)
+            })
+            .is_ok()
+        {
             return true;
         }
         handles::release();
         let mut spares = self.spares.lock();
         spares.parked += 1;
-        self.spare_wanted.wait_while_for(&mut spares, |spares| spares.called == 0, LINGER);
+        self.spare_wanted
+            .wait_while_for(&mut spares, |spares| spares.called == 0, LINGER);
         let is_called = spares.called > 0;
-        *if is_called { &mut spares.called } else { &mut spares.parked } -= 1;
+        *if is_called {
+            &mut spares.called
+        } else {
+            &mut spares.parked
+        } -= 1;
         is_called
     }
 }
@@ -145,11 +167,19 @@ impl FirstThread {
 
 fn spawn(body: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
     let name = crate::approval::control::SUPERVISOR_THREAD.into();
-    std::thread::Builder::new().name(name).stack_size(2 << 20).spawn(body).map(drop)
+    std::thread::Builder::new()
+        .name(name)
+        .stack_size(2 << 20)
+        .spawn(body)
+        .map(drop)
 }
 
 fn work(supervisor: &Arc<Supervisor>) {
-    if let Err(errno) = supervisor.identities.shed_capabilities().and_then(|()| receive_calls(supervisor)) {
+    if let Err(errno) = supervisor
+        .identities
+        .shed_capabilities()
+        .and_then(|()| receive_calls(supervisor))
+    {
         let _ = supervisor.pool.failure.set(errno);
         let _ = process::kill(supervisor.processes.agent as i32, libc::SIGKILL);
     }
@@ -199,7 +229,9 @@ fn receive_calls(supervisor: &Arc<Supervisor>) -> nix::Result<()> {
         pool.traffic.count_call(notification.tid);
         let working = pool.working.fetch_add(1, SeqCst) + 1;
         let can_grow = working < pool.cores && pool.is_crowded();
-        if pool.receiving.fetch_sub(1, SeqCst) == 1 && !(can_grow && add_receiver(supervisor).is_ok()) {
+        if pool.receiving.fetch_sub(1, SeqCst) == 1
+            && !(can_grow && add_receiver(supervisor).is_ok())
+        {
             // Any call can block unannounced, as on a file system that a process of the run serves.
             supervisor.watchdog.rouse(supervisor);
         }
@@ -220,7 +252,11 @@ fn serve(supervisor: &Arc<Supervisor>, notification: Notification) -> bool {
     let mut outcome = handle(&call, notification.number);
     // It may be guard that has run out, and other calls will soon give theirs back.
     for _ in 0..if supervisor.pool.is_frugal { 100 } else { 0 } {
-        let is_callers_fault = || call.inquiry.known().is_some_and(|maker| maker.has_no_room(call.tid()));
+        let is_callers_fault = || {
+            call.inquiry
+                .known()
+                .is_some_and(|maker| maker.has_no_room(call.tid()))
+        };
         if !matches!(outcome, Err(Errno::EMFILE)) || is_callers_fault() {
             break;
         }
@@ -229,7 +265,10 @@ fn serve(supervisor: &Arc<Supervisor>, notification: Notification) -> bool {
         outcome = handle(&call, notification.number);
     }
     supervisor.pool.undecided.fetch_sub(1, SeqCst);
-    supervisor.pool.traffic.count_answer(matches!(outcome, Ok(Reply::Descriptor { .. })) && !call.holds_tree());
+    supervisor
+        .pool
+        .traffic
+        .count_answer(matches!(outcome, Ok(Reply::Descriptor { .. })) && !call.holds_tree());
     call.finish(outcome);
     call.has_stepped_aside()
 }
@@ -237,9 +276,16 @@ fn serve(supervisor: &Arc<Supervisor>, notification: Notification) -> bool {
 fn handle(call: &Call, number: i32) -> Outcome {
     let run = || {
         call.supervisor.drafts.settle(call)?;
-        call.supervisor.handlers.of(number).map_or(Err(Errno::ENOSYS), |handler| handler(call))
+        call.supervisor
+            .handlers
+            .of(number)
+            .map_or(Err(Errno::ENOSYS), |handler| handler(call))
     };
     catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| {
-        Err(call.refuse_route("this call", "guard failed while judging it; please report that", Errno::EACCES))
+        Err(call.refuse_route(
+            "this call",
+            "guard failed while judging it; please report that",
+            Errno::EACCES,
+        ))
     })
 }

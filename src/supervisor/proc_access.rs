@@ -57,24 +57,42 @@ pub fn holds(fd: BorrowedFd, stat: &fs::Stat) -> bool {
 pub fn process_directory<'p>(fd: BorrowedFd, path: &'p Path) -> Option<(u32, Option<&'p str>)> {
     const ROOT_INODE: u64 = 1;
     let is_mount = |top: &&Path| {
-        let is_root =
-            |stat: fs::Stat| stat.inode == ROOT_INODE && fs::stat(fd).is_ok_and(|own| own.device == stat.device);
+        let is_root = |stat: fs::Stat| {
+            stat.inode == ROOT_INODE && fs::stat(fd).is_ok_and(|own| own.device == stat.device)
+        };
         fs::stat_entry(AT_FDCWD, *top).is_ok_and(is_root)
     };
-    let below = path.strip_prefix("/proc").ok().or_else(|| path.strip_prefix(path.ancestors().find(is_mount)?).ok())?;
-    let mut names =
-        below.components().map(|name| if let Component::Normal(name) = name { name.to_str() } else { None });
+    let below = path
+        .strip_prefix("/proc")
+        .ok()
+        .or_else(|| path.strip_prefix(path.ancestors().find(is_mount)?).ok())?;
+    let mut names = below.components().map(|name| {
+        if let Component::Normal(name) = name {
+            name.to_str()
+        } else {
+            None
+        }
+    });
     let process = names.next()??.parse().ok()?;
-    Some(match (names.next().flatten(), names.next().flatten().and_then(|thread| thread.parse().ok())) {
-        (Some("task"), Some(thread)) => (thread, names.next().flatten()),
-        (name, _) => (process, name),
-    })
+    Some(
+        match (
+            names.next().flatten(),
+            names
+                .next()
+                .flatten()
+                .and_then(|thread| thread.parse().ok()),
+        ) {
+            (Some("task"), Some(thread)) => (thread, names.next().flatten()),
+            (name, _) => (process, name),
+        },
+    )
 }
 
 /// The process or thread whose directory in `/proc` holds `located`, and the first name below that directory.
 pub fn subject(located: &Located) -> Option<(u32, Option<&str>)> {
     let (At::Entry(fd, _) | At::Object { fd, .. }) = &located.at;
-    holds(fd.as_fd(), located.stat.as_ref()?).then(|| process_directory(fd.as_fd(), &located.path))?
+    holds(fd.as_fd(), located.stat.as_ref()?)
+        .then(|| process_directory(fd.as_fd(), &located.path))?
 }
 
 /// Refuses what is private to a process outside the run, as the kernel does for another user's.
@@ -94,7 +112,11 @@ pub fn require_in_run(call: &Call, id: u32) -> nix::Result<()> {
 }
 
 pub fn membership(call: &Call, id: u32) -> nix::Result<Membership> {
-    if is_caller(call, id) { Ok(Membership::InRun) } else { call.supervisor.processes.membership(id) }
+    if is_caller(call, id) {
+        Ok(Membership::InRun)
+    } else {
+        call.supervisor.processes.membership(id)
+    }
 }
 
 /// That of the process whose directory in `/proc` holds `located`.
@@ -108,5 +130,6 @@ pub fn is_caller(call: &Call, id: u32) -> bool {
 }
 
 pub fn is_callers_own(call: &Call, directory: BorrowedFd, path: &Path) -> bool {
-    is_in_proc(directory) && process_directory(directory, path).is_some_and(|(id, _)| is_caller(call, id))
+    is_in_proc(directory)
+        && process_directory(directory, path).is_some_and(|(id, _)| is_caller(call, id))
 }

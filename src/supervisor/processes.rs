@@ -51,8 +51,14 @@ impl Processes {
             return Ok(Membership::Outside);
         }
         let filters = |status: &Fields| status.number("Seccomp_filters", 10);
-        let guards = (*self.guards_filters.get_or_init(|| filters(&Fields::status(self.guard)?)))?;
-        Ok(if filters(&status)? > guards { Membership::InRun } else { Membership::Guard })
+        let guards = (*self
+            .guards_filters
+            .get_or_init(|| filters(&Fields::status(self.guard)?)))?;
+        Ok(if filters(&status)? > guards {
+            Membership::InRun
+        } else {
+            Membership::Guard
+        })
     }
 
     fn descends_from_guard(&self, pid: u32) -> nix::Result<bool> {
@@ -74,14 +80,25 @@ impl Processes {
 
     /// The live processes of the run.
     pub fn all_in_run(&self) -> Vec<u32> {
-        let is_alive = |pid: &u32| Summary::of(*pid).is_ok_and(|summary| !summary.is_zombie || summary.threads > 1);
-        procfs::processes().filter(|&pid| self.membership(pid) == Ok(Membership::InRun)).filter(is_alive).collect()
+        let is_alive = |pid: &u32| {
+            Summary::of(*pid).is_ok_and(|summary| !summary.is_zombie || summary.threads > 1)
+        };
+        procfs::processes()
+            .filter(|&pid| self.membership(pid) == Ok(Membership::InRun))
+            .filter(is_alive)
+            .collect()
     }
 
     /// `pid`, then its ancestors within the run.
     pub fn lineage(&self, mut pid: u32) -> Vec<Process> {
         let mut lineage = Vec::new();
-        while let Ok(Summary { name, parent, started, .. }) = Summary::of(pid) {
+        while let Ok(Summary {
+            name,
+            parent,
+            started,
+            ..
+        }) = Summary::of(pid)
+        {
             lineage.push(Process { pid, started, name });
             if pid == self.agent || [self.guard, 0].contains(&parent) || lineage.len() == DEEPEST {
                 break;
@@ -102,6 +119,7 @@ impl Processes {
     /// Whether anything could put another file behind a descriptor of `tid` while it waits in a call.
     pub fn can_swap_descriptors(&self, tid: u32) -> bool {
         // A process's `task` directory has two links, and one more for each thread.
-        !procfs::stat_entry(tid, "task").is_ok_and(|tasks| tasks.links == 3) || self.tables_are_shared()
+        !procfs::stat_entry(tid, "task").is_ok_and(|tasks| tasks.links == 3)
+            || self.tables_are_shared()
     }
 }

@@ -26,7 +26,9 @@ impl Call<'_> {
             Ok(Reply::Sent) => Ok(()),
             Ok(Reply::Continue) => self.resume(),
             Ok(Reply::Value(value)) => self.answer(Ok(value)),
-            Ok(Reply::Descriptor { fd, close_on_exec }) => self.answer_with(fd, close_on_exec).map(drop),
+            Ok(Reply::Descriptor { fd, close_on_exec }) => {
+                self.answer_with(fd, close_on_exec).map(drop)
+            }
             Err(Errno::EINTR) if self.restart.get() => self.answer(Ok((-ERESTARTSYS).into())),
             Err(errno) => match self.denial_line.take() {
                 Some(line) => super::denial::fail_with_line(self, errno, line.as_bytes()),
@@ -36,7 +38,11 @@ impl Call<'_> {
     }
 
     pub(super) fn answer(&self, result: nix::Result<i64>) -> nix::Result<()> {
-        self.supervisor.listener.answer(self.id(), result.unwrap_or_else(|errno| -(errno as i64)), self.wake())
+        self.supervisor.listener.answer(
+            self.id(),
+            result.unwrap_or_else(|errno| -(errno as i64)),
+            self.wake(),
+        )
     }
 
     pub(super) fn resume(&self) -> nix::Result<()> {
@@ -45,7 +51,11 @@ impl Call<'_> {
 
     /// Answers with a copy of `fd`, and returns the number that the caller has it under.
     pub(super) fn answer_with(&self, fd: OwnedFd, close_on_exec: bool) -> nix::Result<RawFd> {
-        let install = || self.supervisor.listener.install(self.id(), fd.as_fd(), None, close_on_exec);
+        let install = || {
+            self.supervisor
+                .listener
+                .install(self.id(), fd.as_fd(), None, close_on_exec)
+        };
         let installed = self.holding_caller(install);
         // Before the caller goes on: guard's copy would hold a lock, a FIFO or a "text file busy" too long.
         drop(fd);
@@ -56,7 +66,11 @@ impl Call<'_> {
     /// Keeps the caller on this CPU meanwhile, where the kernel would move it to an idle one just to take a descriptor.
     /// A caller with other threads is left alone, since those could see its affinity change.
     fn holding_caller<T>(&self, action: impl FnOnce() -> T) -> T {
-        let is_worth_it = self.supervisor.pool.would_move_caller(self.supervisor.scout.is_out()) && self.is_alone();
+        let is_worth_it = self
+            .supervisor
+            .pool
+            .would_move_caller(self.supervisor.scout.is_out())
+            && self.is_alone();
         match is_worth_it.then(|| self.supervisor.may_hold_callers.read()) {
             Some(may) if *may => process::while_on_this_cpu(self.tid(), action),
             _ => action(),
@@ -65,6 +79,10 @@ impl Call<'_> {
 
     /// Callers that run side by side would otherwise end up on one CPU, while the others idle.
     fn wake(&self) -> Wake {
-        if self.supervisor.pool.traffic.is_parallel() { Wake::Anywhere } else { Wake::Here }
+        if self.supervisor.pool.traffic.is_parallel() {
+            Wake::Anywhere
+        } else {
+            Wake::Here
+        }
     }
 }

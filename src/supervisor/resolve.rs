@@ -44,7 +44,11 @@ impl Directory {
     }
 
     fn at(path: PathBuf, fd: OwnedFd) -> nix::Result<Self> {
-        if path.is_absolute() { Ok(Self { fd, path }) } else { Err(Errno::ENOTDIR) }
+        if path.is_absolute() {
+            Ok(Self { fd, path })
+        } else {
+            Err(Errno::ENOTDIR)
+        }
     }
 
     /// The directory `fd`, which `components` led to from `path`.
@@ -72,7 +76,11 @@ pub(super) fn in_one_step(
         // Only a link that leads through /proc can differ, and that is another mount.
         Err(Errno::ELOOP) if is_absolute => match open(libc::RESOLVE_NO_XDEV) {
             Ok(fd) => Ok((fd, Links::Followed)),
-            Err(errno) => Err(if errno == Errno::ENOENT { errno } else { Errno::ELOOP }),
+            Err(errno) => Err(if errno == Errno::ENOENT {
+                errno
+            } else {
+                Errno::ELOOP
+            }),
         },
         opened => opened.map(|fd| (fd, Links::None)),
     }
@@ -80,7 +88,9 @@ pub(super) fn in_one_step(
 
 /// Where `..` leads depends on where a directory is at that moment, so only the kernel can name the result.
 pub(super) fn climbs(components: &[u8]) -> bool {
-    components.split(|&byte| byte == b'/').any(|component| component == b"..")
+    components
+        .split(|&byte| byte == b'/')
+        .any(|component| component == b"..")
 }
 
 /// Follows `components`, none of which is a link, on `path`.
@@ -97,25 +107,41 @@ pub(super) fn descend(path: &mut PathBuf, components: &[u8]) {
 impl Call<'_> {
     /// Resolves `path` from the caller's descriptor `base`, or from its working directory for `AT_FDCWD`.
     pub fn locate(&self, base: RawFd, path: &[u8], last: Last) -> nix::Result<Located> {
-        let root = if self.supervisor.identities.have_diverged() { self.own_root()? } else { None };
+        let root = if self.supervisor.identities.have_diverged() {
+            self.own_root()?
+        } else {
+            None
+        };
         self.walk(base, path, last, root)
     }
 
     /// The same with `base` as the root directory, for `RESOLVE_IN_ROOT`.
     pub fn locate_in_root(&self, base: RawFd, path: &[u8], last: Last) -> nix::Result<Located> {
-        self.walk(base, path, last, Some(Directory::named(self.descriptor(base)?)?))
+        self.walk(
+            base,
+            path,
+            last,
+            Some(Directory::named(self.descriptor(base)?)?),
+        )
     }
 
     /// The file behind one of the caller's descriptors.
     pub fn locate_descriptor(&self, fd: RawFd) -> nix::Result<Located> {
-        let located =
-            Located::object(self.descriptor(fd)?, (fd >= 0).then_some((self.tid(), fd)), &self.supervisor.names)?;
+        let located = Located::object(
+            self.descriptor(fd)?,
+            (fd >= 0).then_some((self.tid(), fd)),
+            &self.supervisor.names,
+        )?;
         proc_access::check(self, &located).map(|()| located)
     }
 
     /// The same for a call that takes no `O_PATH` descriptor.
     pub fn locate_open(&self, fd: RawFd) -> nix::Result<Located> {
-        let located = if fd < 0 { Err(Errno::EBADF) } else { self.locate_descriptor(fd) }?;
+        let located = if fd < 0 {
+            Err(Errno::EBADF)
+        } else {
+            self.locate_descriptor(fd)
+        }?;
         let is_open = match &located.at {
             At::Object { fd, .. } if self.supervisor.abilities.copies_descriptors() => {
                 fcntl(fd, FcntlArg::F_GETFL)? & libc::O_PATH == 0
@@ -123,7 +149,11 @@ impl Call<'_> {
             // The link in /proc shows the descriptor's access mode, and `O_PATH` has none.
             _ => procfs::stat_entry(self.tid(), format_args!("fd/{fd}"))?.mode & 0o700 != 0,
         };
-        if is_open { Ok(located) } else { Err(Errno::EBADF) }
+        if is_open {
+            Ok(located)
+        } else {
+            Err(Errno::EBADF)
+        }
     }
 
     /// A descriptor that leads where one of the caller's does, or to its working directory.
@@ -132,7 +162,8 @@ impl Call<'_> {
             libc::AT_FDCWD => procfs::open(self.tid(), "cwd", libc::O_PATH),
             ..0 => Err(Errno::EBADF),
             _ if self.supervisor.abilities.copies_descriptors() => self.duplicate(fd),
-            _ => procfs::open(self.tid(), format_args!("fd/{fd}"), libc::O_PATH).map_err(procfs::closed_is_bad),
+            _ => procfs::open(self.tid(), format_args!("fd/{fd}"), libc::O_PATH)
+                .map_err(procfs::closed_is_bad),
         }
     }
 
@@ -142,19 +173,36 @@ impl Call<'_> {
         Ok((root.path != *"/").then_some(root))
     }
 
-    fn walk(&self, base: RawFd, path: &[u8], last: Last, root: Option<Directory>) -> nix::Result<Located> {
+    fn walk(
+        &self,
+        base: RawFd,
+        path: &[u8],
+        last: Last,
+        root: Option<Directory>,
+    ) -> nix::Result<Located> {
         let start = match path.first() {
             None => return Err(Errno::ENOENT),
             Some(b'/') => None,
             Some(_) => {
                 let fd = self.descriptor(base)?;
-                Some(Directory::at(self.supervisor.names.of_directory(fd.as_fd())?, fd)?)
+                Some(Directory::at(
+                    self.supervisor.names.of_directory(fd.as_fd())?,
+                    fd,
+                )?)
             }
         };
-        let located = Walk { call: self, root, here: start, links: 0 }.run(path.to_vec(), last)?;
+        let located = Walk {
+            call: self,
+            root,
+            here: start,
+            links: 0,
+        }
+        .run(path.to_vec(), last)?;
         let is_lookup = matches!(last, Last::Follow | Last::NoFollow);
         match located.stat {
-            Some(stat) if located.wants_directory && is_lookup && !stat.is(libc::S_IFDIR) => Err(Errno::ENOTDIR),
+            Some(stat) if located.wants_directory && is_lookup && !stat.is(libc::S_IFDIR) => {
+                Err(Errno::ENOTDIR)
+            }
             _ => proc_access::check(self, &located).map(|()| located),
         }
     }
@@ -180,9 +228,16 @@ impl Walk<'_, '_> {
     fn run(mut self, mut path: Vec<u8>, last: Last) -> nix::Result<Located> {
         let mut wants_directory = false;
         loop {
-            let end = path.iter().rposition(|&byte| byte != b'/').map_or(0, |last| last + 1);
+            let end = path
+                .iter()
+                .rposition(|&byte| byte != b'/')
+                .map_or(0, |last| last + 1);
             let start = memchr::memrchr(b'/', &path[..end]).map_or(0, |slash| slash + 1);
-            let (parents, name) = if end == 0 { (&b"/"[..], &b"."[..]) } else { (&path[..start], &path[start..end]) };
+            let (parents, name) = if end == 0 {
+                (&b"/"[..], &b"."[..])
+            } else {
+                (&path[..start], &path[start..end])
+            };
             wants_directory |= end < path.len();
             let directory = self.enter(parents)?;
             let name = self.clamped(&directory, name);
@@ -190,15 +245,31 @@ impl Walk<'_, '_> {
                 Err(Errno::ENOENT) => None,
                 stat => Some(stat?),
             };
-            let follows = last == Last::Follow || last == if wants_directory { Last::NoFollow } else { Last::Create };
+            let follows = last == Last::Follow
+                || last
+                    == if wants_directory {
+                        Last::NoFollow
+                    } else {
+                        Last::Create
+                    };
             if !(follows && stat.is_some_and(|stat| stat.is(libc::S_IFLNK))) {
                 let Directory { fd, path: mut full } = directory;
                 descend(&mut full, name);
-                return Ok(Located { at: At::Entry(fd, name.to_vec()), path: full, stat, wants_directory });
+                return Ok(Located {
+                    at: At::Entry(fd, name.to_vec()),
+                    path: full,
+                    stat,
+                    wants_directory,
+                });
             }
             match self.read_link(&directory, name)? {
                 Link::Text(text) => (path, self.here) = (text, Some(directory)),
-                Link::File(located) => return Ok(Located { wants_directory, ..located }),
+                Link::File(located) => {
+                    return Ok(Located {
+                        wants_directory,
+                        ..located
+                    });
+                }
             }
         }
     }
@@ -216,11 +287,18 @@ impl Walk<'_, '_> {
             }
             if self.root.is_none() {
                 let from = here.as_ref().map_or(AT_FDCWD, |here| here.fd.as_fd());
-                let open = |resolve| self.call.as_caller(|| fs::open(from, &rest[..], DIRECTORY, 0, resolve));
+                let open = |resolve| {
+                    self.call
+                        .as_caller(|| fs::open(from, &rest[..], DIRECTORY, 0, resolve))
+                };
                 match in_one_step(here.is_none(), open) {
                     Ok((fd, Links::Followed)) => return Directory::named(fd),
                     Ok((fd, Links::None)) => {
-                        return Directory::reached(fd, here.map_or_else(|| "/".into(), |here| here.path), &rest);
+                        return Directory::reached(
+                            fd,
+                            here.map_or_else(|| "/".into(), |here| here.path),
+                            &rest,
+                        );
                     }
                     Err(Errno::ELOOP | Errno::EACCES | Errno::ENAMETOOLONG) => {}
                     Err(errno) => return Err(errno),
@@ -234,17 +312,24 @@ impl Walk<'_, '_> {
                     continue;
                 }
                 let name = self.clamped(&directory, name);
-                match self.within(&directory, || fs::open(&directory.fd, name, DIRECTORY, 0, libc::RESOLVE_NO_SYMLINKS))
-                {
+                match self.within(&directory, || {
+                    fs::open(&directory.fd, name, DIRECTORY, 0, libc::RESOLVE_NO_SYMLINKS)
+                }) {
                     Ok(fd) => directory = Directory::reached(fd, directory.path, name)?,
                     Err(Errno::ELOOP) => {
                         let after = rest.get(position..).unwrap_or_default();
-                        let after = &after[after.iter().take_while(|&&byte| byte == b'/').count()..];
+                        let after =
+                            &after[after.iter().take_while(|&&byte| byte == b'/').count()..];
                         (rest, here) = match self.read_link(&directory, name)? {
-                            Link::Text(text) => ([&text[..], b"/", after].concat(), Some(directory)),
-                            Link::File(Located { at: At::Object { fd, .. }, path, stat: Some(stat), .. })
-                                if stat.is(libc::S_IFDIR) =>
-                            {
+                            Link::Text(text) => {
+                                ([&text[..], b"/", after].concat(), Some(directory))
+                            }
+                            Link::File(Located {
+                                at: At::Object { fd, .. },
+                                path,
+                                stat: Some(stat),
+                                ..
+                            }) if stat.is(libc::S_IFDIR) => {
                                 (after.to_vec(), Some(Directory { fd, path }))
                             }
                             Link::File(_) => return Err(Errno::ENOTDIR),
@@ -260,21 +345,46 @@ impl Walk<'_, '_> {
 
     fn root_directory(&self) -> nix::Result<Directory> {
         match &self.root {
-            Some(root) => Ok(Directory { fd: procfs::reopen(&root.fd, DIRECTORY, 0)?, path: root.path.clone() }),
-            None => Ok(Directory { fd: fs::open(AT_FDCWD, "/", DIRECTORY, 0, 0)?, path: "/".into() }),
+            Some(root) => Ok(Directory {
+                fd: procfs::reopen(&root.fd, DIRECTORY, 0)?,
+                path: root.path.clone(),
+            }),
+            None => Ok(Directory {
+                fd: fs::open(AT_FDCWD, "/", DIRECTORY, 0, 0)?,
+                path: "/".into(),
+            }),
         }
     }
 
     /// The root is its own parent.
     fn clamped<'n>(&self, directory: &Directory, name: &'n [u8]) -> &'n [u8] {
-        if name == b".." && self.root.as_ref().is_some_and(|root| root.path == directory.path) { b"." } else { name }
+        if name == b".."
+            && self
+                .root
+                .as_ref()
+                .is_some_and(|root| root.path == directory.path)
+        {
+            b"."
+        } else {
+            name
+        }
     }
 
     /// Looks something up in `directory` with the caller's rights. A process may always look into its own directory in
     /// `/proc`, also after a change of user has closed that to others of the same user.
-    fn within<T>(&self, directory: &Directory, look: impl Fn() -> nix::Result<T>) -> nix::Result<T> {
+    fn within<T>(
+        &self,
+        directory: &Directory,
+        look: impl Fn() -> nix::Result<T>,
+    ) -> nix::Result<T> {
         match self.call.as_caller(&look) {
-            Err(Errno::EACCES) if proc_access::is_callers_own(self.call, directory.fd.as_fd(), &directory.path) => {
+            Err(Errno::EACCES)
+                if proc_access::is_callers_own(
+                    self.call,
+                    directory.fd.as_fd(),
+                    &directory.path,
+                ) =>
+            {
                 look()
             }
             result => result,
@@ -291,15 +401,21 @@ impl Walk<'_, '_> {
             match (proc_access::process_directory(fd, &directory.path), name) {
                 (None, b"self") => return Ok(Link::Text(self.call.pid().to_string().into())),
                 (None, b"thread-self") => {
-                    return Ok(Link::Text(format!("{}/task/{}", self.call.pid(), self.call.tid()).into()));
+                    return Ok(Link::Text(
+                        format!("{}/task/{}", self.call.pid(), self.call.tid()).into(),
+                    ));
                 }
                 (None, _) => {}
                 (Some((id, _)), _) => {
                     proc_access::require_in_run(self.call, id)?;
                     let file = self.within(directory, || fs::open(fd, name, libc::O_PATH, 0, 0))?;
                     let number = str::from_utf8(name).ok().and_then(|name| name.parse().ok());
-                    return Located::object(file, number.map(|number| (id, number)), &self.call.supervisor.names)
-                        .map(Link::File);
+                    return Located::object(
+                        file,
+                        number.map(|number| (id, number)),
+                        &self.call.supervisor.names,
+                    )
+                    .map(Link::File);
                 }
             }
         } else if stat.mode & SHARED == SHARED {

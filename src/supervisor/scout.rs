@@ -62,7 +62,8 @@ struct Post {
 impl Call<'_> {
     /// The scout, if it can help with this call.
     pub(super) fn scout(&self) -> Option<&Scout> {
-        Some(&self.supervisor.scout).filter(|scout| self.supervisor.pool.may_have_spare_cpu() && scout.hail())
+        Some(&self.supervisor.scout)
+            .filter(|scout| self.supervisor.pool.may_have_spare_cpu() && scout.hail())
     }
 }
 
@@ -77,13 +78,24 @@ impl Scout {
             return true;
         }
         let (mut streak, now) = (self.streak.lock(), Instant::now());
-        let length = streak.filter(|(last, _)| now - *last < CLOSELY).map_or(0, |(_, length)| length) + 1;
-        let needed = self.thread.get().map_or(WORTHWHILE, |_| SHORTEST_STREAK << self.post.wasted.load(SeqCst));
+        let length = streak
+            .filter(|(last, _)| now - *last < CLOSELY)
+            .map_or(0, |(_, length)| length)
+            + 1;
+        let needed = self.thread.get().map_or(WORTHWHILE, |_| {
+            SHORTEST_STREAK << self.post.wasted.load(SeqCst)
+        });
         *streak = Some((now, length)).filter(|_| length < needed);
         if streak.is_none() {
             let post = self.post.clone();
-            let start = || thread::Builder::new().name("scout".into()).spawn(move || post.serve());
-            let thread = self.thread.get_or_init(|| start().ok().map(|handle| handle.thread().clone()));
+            let start = || {
+                thread::Builder::new()
+                    .name("scout".into())
+                    .spawn(move || post.serve())
+            };
+            let thread = self
+                .thread
+                .get_or_init(|| start().ok().map(|handle| handle.thread().clone()));
             thread.iter().for_each(Thread::unpark);
         }
         false
@@ -105,25 +117,42 @@ impl Scout {
             }
             std::hint::spin_loop();
         }
-        post.answer.try_lock()?.filter(|(answered, _)| *answered == errand).map(|(_, maker)| maker)
+        post.answer
+            .try_lock()?
+            .filter(|(answered, _)| *answered == errand)
+            .map(|(_, maker)| maker)
     }
 
     /// Closes the last descriptor of a removed file, which is when the kernel frees it. At most one waits for that.
     pub fn dispose_of(&self, file: OwnedFd) {
         let post = &self.post;
-        let Some(earlier) = post.remains.try_lock().map(|mut remains| remains.replace(file)) else { return };
+        let Some(earlier) = post
+            .remains
+            .try_lock()
+            .map(|mut remains| remains.replace(file))
+        else {
+            return;
+        };
         post.has_remains.store(true, SeqCst);
         if earlier.is_some() {
             post.is_manned.store(false, SeqCst);
         }
         if !self.is_out() {
-            drop(post.remains.try_lock().and_then(|mut remains| remains.take()));
+            drop(
+                post.remains
+                    .try_lock()
+                    .and_then(|mut remains| remains.take()),
+            );
         }
     }
 
     pub fn stop(&self) {
         self.post.is_closed.store(true, SeqCst);
-        self.thread.get().into_iter().flatten().for_each(Thread::unpark);
+        self.thread
+            .get()
+            .into_iter()
+            .flatten()
+            .for_each(Thread::unpark);
     }
 }
 
@@ -137,7 +166,11 @@ impl Post {
             if self.is_closed.load(SeqCst) {
                 return;
             }
-            let wasted = if self.poll() >= WORTHWHILE { 0 } else { self.wasted.load(SeqCst) + 1 };
+            let wasted = if self.poll() >= WORTHWHILE {
+                0
+            } else {
+                self.wasted.load(SeqCst) + 1
+            };
             self.wasted.store(wasted.min(MOST_DOUBLINGS), SeqCst);
             self.is_manned.store(false, SeqCst);
             self.do_chore();
@@ -204,8 +237,14 @@ mod tests {
         let pid_for = |errand| scout.answer_to(errand).map(|maker| maker.pid);
         let (overtaken, first) = (scout.ask_about(1), scout.ask_about(tid));
         assert!(scout.post.do_chore());
-        assert_eq!((pid_for(overtaken), pid_for(first), scout.is_out()), (None, Some(std::process::id()), true));
-        assert_eq!((pid_for(scout.ask_about(tid)), scout.is_out()), (None, false));
+        assert_eq!(
+            (pid_for(overtaken), pid_for(first), scout.is_out()),
+            (None, Some(std::process::id()), true)
+        );
+        assert_eq!(
+            (pid_for(scout.ask_about(tid)), scout.is_out()),
+            (None, false)
+        );
     }
 
     #[test]
@@ -217,10 +256,15 @@ mod tests {
             scout.dispose_of(file.into());
             watcher
         };
-        let is_open =
-            |mut watcher: &UnixStream| watcher.read(&mut [0]).is_err_and(|e| e.kind() == ErrorKind::WouldBlock);
+        let is_open = |mut watcher: &UnixStream| {
+            watcher
+                .read(&mut [0])
+                .is_err_and(|e| e.kind() == ErrorKind::WouldBlock)
+        };
         // A fork on another thread can hold a copy for a moment.
-        let closes = |watcher| crate::supervisor::patience::wait_until(Duration::from_secs(30), || !is_open(watcher));
+        let closes = |watcher| {
+            crate::supervisor::patience::wait_until(Duration::from_secs(30), || !is_open(watcher))
+        };
         let first = hand_over();
         assert!(is_open(&first) && scout.post.do_chore() && closes(&first));
         let later = [hand_over(), hand_over(), hand_over()];

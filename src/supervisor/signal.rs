@@ -43,20 +43,31 @@ fn signal_one(call: &Call, id: i32, signal: i32) -> Outcome {
     if membership(call, id as u32)? == Membership::InRun {
         return Ok(Reply::Continue);
     }
-    signal_outside(call, Fields::status(id as u32).map_err(|_| Errno::ESRCH)?.number("Tgid", 10)? as u32, signal)
+    signal_outside(
+        call,
+        Fields::status(id as u32)
+            .map_err(|_| Errno::ESRCH)?
+            .number("Tgid", 10)? as u32,
+        signal,
+    )
 }
 
 fn signal_outside(call: &Call, pid: u32, signal: i32) -> Outcome {
     // The pidfd keeps the answer to a slow question from reaching a later process with the same id.
     let pidfd = process::pidfd_open(pid, 0)?;
-    let send =
-        |signal| call.as_caller(|| process::pidfd_send_signal(pidfd.as_fd(), signal, None, 0)).map(|()| Reply::DONE);
+    let send = |signal| {
+        call.as_caller(|| process::pidfd_send_signal(pidfd.as_fd(), signal, None, 0))
+            .map(|()| Reply::DONE)
+    };
     let probed = send(0)?;
     if signal == 0 {
         return Ok(probed);
     }
     let Summary { name, started, .. } = Summary::of(pid).map_err(|_| Errno::ESRCH)?;
-    let request = Request::Signal(Signal { number: signal, target: Process { pid, started, name } });
+    let request = Request::Signal(Signal {
+        number: signal,
+        target: Process { pid, started, name },
+    });
     if membership(call, pid)? == Membership::Guard {
         return Err(call.refuse(&request, "guard.process", "it is guard's own process"));
     }
@@ -75,20 +86,34 @@ fn signal_group(call: &Call, group: Option<u32>, signal: i32) -> Outcome {
         return Ok(Reply::Continue);
     }
     let own = crate::request::Caller::pid(call);
-    let belongs =
-        |&pid: &u32| group.map_or(pid != own, |group| Summary::of(pid).is_ok_and(|summary| summary.group == group));
-    let (mut inside, outside): (Vec<_>, Vec<_>) =
-        procfs::processes().filter(belongs).partition(|&pid| membership(call, pid) == Ok(Membership::InRun));
+    let belongs = |&pid: &u32| {
+        group.map_or(pid != own, |group| {
+            Summary::of(pid).is_ok_and(|summary| summary.group == group)
+        })
+    };
+    let (mut inside, outside): (Vec<_>, Vec<_>) = procfs::processes()
+        .filter(belongs)
+        .partition(|&pid| membership(call, pid) == Ok(Membership::InRun));
     if inside.is_empty() {
-        let results = outside.iter().filter(|_| group.is_some()).map(|&pid| signal_outside(call, pid, signal));
+        let results = outside
+            .iter()
+            .filter(|_| group.is_some())
+            .map(|&pid| signal_outside(call, pid, signal));
         return results.reduce(Result::or).unwrap_or(Err(Errno::ESRCH));
     }
-    if call.name() == "kill" && (call.supervisor.abilities.landlock.has_scopes() || is_named && outside.is_empty()) {
+    if call.name() == "kill"
+        && (call.supervisor.abilities.landlock.has_scopes() || is_named && outside.is_empty())
+    {
         return Ok(Reply::Continue);
     }
     inside.sort_by_key(|&pid| pid == own);
-    let results = inside.into_iter().map(|pid| call.as_caller(|| process::kill(pid as i32, signal)));
-    results.reduce(Result::or).unwrap_or(Ok(())).map(|()| Reply::DONE)
+    let results = inside
+        .into_iter()
+        .map(|pid| call.as_caller(|| process::kill(pid as i32, signal)));
+    results
+        .reduce(Result::or)
+        .unwrap_or(Ok(()))
+        .map(|()| Reply::DONE)
 }
 
 pub fn pidfd_send_signal(call: &Call) -> Outcome {
@@ -102,8 +127,12 @@ pub fn pidfd_send_signal(call: &Call) -> Outcome {
         return signal_group(call, Some(pid), signal);
     }
     match signal_one(call, pid as i32, signal)? {
-        Reply::Continue if !call.supervisor.abilities.landlock.has_scopes() && call.can_swap_descriptors() => {
-            let info = (call.arg(2) != 0).then(|| call.read_array(call.arg(2))).transpose()?;
+        Reply::Continue
+            if !call.supervisor.abilities.landlock.has_scopes() && call.can_swap_descriptors() =>
+        {
+            let info = (call.arg(2) != 0)
+                .then(|| call.read_array(call.arg(2)))
+                .transpose()?;
             let target = process::pidfd_open(Fields::status(pid)?.number("Tgid", 10)? as u32, 0)?;
             call.as_caller(|| process::pidfd_send_signal(target.as_fd(), signal, info.as_ref(), 0))
                 .map(|()| Reply::DONE)
@@ -132,12 +161,22 @@ fn require_in_run(call: &Call, id: i32) -> nix::Result<()> {
     if id == 0 || id > 0 && membership(call, id as u32)? == Membership::InRun {
         return Ok(());
     }
-    Err(call.refuse_route(call.name(), "its target is not a process of this run", Errno::EPERM))
+    Err(call.refuse_route(
+        call.name(),
+        "its target is not a process of this run",
+        Errno::EPERM,
+    ))
 }
 
 /// `setpriority` and `ioprio_set`, whose first argument is `PROCESS`, or means a group or a user.
 pub fn set_priority<const PROCESS: i32>(call: &Call) -> Outcome {
-    let group = || if call.int(1) == 0 { Summary::of(call.tid()).map(|own| own.group as i32) } else { Ok(call.int(1)) };
+    let group = || {
+        if call.int(1) == 0 {
+            Summary::of(call.tid()).map(|own| own.group as i32)
+        } else {
+            Ok(call.int(1))
+        }
+    };
     match call.int(0).wrapping_sub(PROCESS) {
         0 => require_in_run(call, call.int(1)),
         1 => require_in_run(call, group()?),
@@ -162,16 +201,22 @@ pub fn ioctl_set_owner(call: &Call) -> Outcome {
     const PROCESS: i32 = 1;
     const GROUP: i32 = 2;
     let id = i32::from_ne_bytes(call.read_array(call.arg(2))?);
-    set_owner(call, if id < 0 { GROUP } else { PROCESS }, id.saturating_abs())
+    set_owner(
+        call,
+        if id < 0 { GROUP } else { PROCESS },
+        id.saturating_abs(),
+    )
 }
 
 fn set_owner(call: &Call, kind: i32, id: i32) -> Outcome {
     require_in_run(call, id)?;
     let set = |file: BorrowedFd| call.as_caller(|| process::set_signal_owner(file, kind, id));
     match call.duplicate(call.int(0)) {
-        Err(Errno::ENOSYS) => {
-            Err(call.refuse_route(call.name(), "without pidfd_getfd, only F_SETOWN can be judged", Errno::EPERM))
-        }
+        Err(Errno::ENOSYS) => Err(call.refuse_route(
+            call.name(),
+            "without pidfd_getfd, only F_SETOWN can be judged",
+            Errno::EPERM,
+        )),
         file => set(file?.as_fd()).map(|()| Reply::DONE),
     }
 }

@@ -9,12 +9,23 @@ use crate::request::Caller;
 use crate::sys::fs::InodeFlags;
 
 pub fn rows(abilities: &Abilities) -> Vec<Row> {
-    [files(abilities), ioctls(abilities), processes(abilities), identities(abilities), refusals(), net::rows(abilities)]
-        .concat()
+    [
+        files(abilities),
+        ioctls(abilities),
+        processes(abilities),
+        identities(abilities),
+        refusals(),
+        net::rows(abilities),
+    ]
+    .concat()
 }
 
-fn traps<const COUNT: usize>(handlers: [(&'static str, Handler); COUNT]) -> impl Iterator<Item = Row> {
-    handlers.into_iter().map(|(name, handler)| Row::trap(name, handler))
+fn traps<const COUNT: usize>(
+    handlers: [(&'static str, Handler); COUNT],
+) -> impl Iterator<Item = Row> {
+    handlers
+        .into_iter()
+        .map(|(name, handler)| Row::trap(name, handler))
 }
 
 fn files(abilities: &Abilities) -> Vec<Row> {
@@ -24,8 +35,16 @@ fn files(abilities: &Abilities) -> Vec<Row> {
         if abilities.watch_reads {
             return row.when([gives_access]);
         }
-        let changing = [libc::O_WRONLY, libc::O_RDWR, libc::O_CREAT, libc::O_TRUNC, open::TEMPORARY];
-        changing.into_iter().fold(row, |row, flag| row.when([gives_access, Test::has(flags, flag)]))
+        let changing = [
+            libc::O_WRONLY,
+            libc::O_RDWR,
+            libc::O_CREAT,
+            libc::O_TRUNC,
+            open::TEMPORARY,
+        ];
+        changing.into_iter().fold(row, |row, flag| {
+            row.when([gives_access, Test::has(flags, flag)])
+        })
     };
     let always = traps([
         ("execve", exec::execve),
@@ -68,7 +87,12 @@ fn files(abilities: &Abilities) -> Vec<Row> {
         ("fremovexattr", attributes::fremovexattr),
         ("removexattrat", attributes::removexattrat),
     ]);
-    always.chain([opens("open", open::open, 1), opens("openat", open::openat, 2)]).collect()
+    always
+        .chain([
+            opens("open", open::open, 1),
+            opens("openat", open::openat, 2),
+        ])
+        .collect()
 }
 
 const FIOSETOWN: u32 = 0x8901;
@@ -79,7 +103,10 @@ fn ioctls(abilities: &Abilities) -> Vec<Row> {
     // descriptor that is open for writing.
     let passing_in = |kind: u8, except: &[u32]| -> Vec<Test> {
         let family = Test::Masked(1, 0x4000_ff00, 0x4000_0000 | u32::from(kind) << 8);
-        [family].into_iter().chain(except.iter().map(|&request| Test::IsNot(1, request))).collect()
+        [family]
+            .into_iter()
+            .chain(except.iter().map(|&request| Test::IsNot(1, request)))
+            .collect()
     };
     const FIEMAP: u32 = 0xc020_660b;
     const GET_ENCRYPTION_POLICY: [u32; 2] = [0x400c_6615, 0xc009_6616];
@@ -89,14 +116,29 @@ fn ioctls(abilities: &Abilities) -> Vec<Row> {
     const EXT4_MIGRATE: u32 = 0x6609;
     const FAT_SET_ATTRIBUTES: u32 = 0x4004_7211;
     let [policy, policy_ex] = GET_ENCRYPTION_POLICY;
-    let owners = [FIOSETOWN, SIOCSPGRP].into_iter().filter(|_| !abilities.landlock.has_scopes());
+    let owners = [FIOSETOWN, SIOCSPGRP]
+        .into_iter()
+        .filter(|_| !abilities.landlock.has_scopes());
     vec![
-        Row::trap("ioctl", ioctl).when_any(1, [InodeFlags::SET_PLAIN, InodeFlags::SET_EXTENDED]).when_any(1, owners),
+        Row::trap("ioctl", ioctl)
+            .when_any(1, [InodeFlags::SET_PLAIN, InodeFlags::SET_EXTENDED])
+            .when_any(1, owners),
         // These type into a terminal, or redirect the console.
-        Row::refuse("ioctl", Errno::EPERM)
-            .when_any(1, [libc::TIOCSTI, libc::TIOCLINUX, libc::TIOCCONS].map(|request| request as u32)),
+        Row::refuse("ioctl", Errno::EPERM).when_any(
+            1,
+            [libc::TIOCSTI, libc::TIOCLINUX, libc::TIOCCONS].map(|request| request as u32),
+        ),
         Row::refuse("ioctl", Errno::ENOTTY)
-            .when(passing_in(b'f', &[InodeFlags::SET_PLAIN, FIEMAP, policy, policy_ex, MEASURE_VERITY]))
+            .when(passing_in(
+                b'f',
+                &[
+                    InodeFlags::SET_PLAIN,
+                    FIEMAP,
+                    policy,
+                    policy_ex,
+                    MEASURE_VERITY,
+                ],
+            ))
             .when(passing_in(b'X', &[InodeFlags::SET_EXTENDED]))
             .when(passing_in(0x94, &CLONE_AND_DEDUPE))
             .when(passing_in(0xf5, &[]))
@@ -115,23 +157,40 @@ fn ioctl(call: &Call) -> Outcome {
 fn processes(abilities: &Abilities) -> Vec<Row> {
     // Where Landlock confines these to the run, they need no trap. `SIGURG` does nothing by default, and Go sends its
     // threads a stream of them.
-    let (unscoped, untraced) = (!abilities.landlock.has_scopes(), !abilities.landlock.is_present());
+    let (unscoped, untraced) = (
+        !abilities.landlock.has_scopes(),
+        !abilities.landlock.is_present(),
+    );
     let not_urgent = |argument| [Test::IsNot(argument, libc::SIGURG as u32)];
     let another = |name| Row::trap(name, signal::only_within_run::<0>).when([Test::IsNot(0, 0)]);
     let priority = |name, handler: Handler, process| {
-        Row::trap(name, handler).when([Test::IsNot(0, process)]).when([Test::IsNot(1, 0)])
+        Row::trap(name, handler)
+            .when([Test::IsNot(0, process)])
+            .when([Test::IsNot(1, 0)])
     };
     const F_SETOWN_EX: u32 = 15;
     vec![
         Row::trap("kill", signal::kill),
         Row::trap("rt_sigqueueinfo", signal::kill_first),
         Row::trap("pidfd_send_signal", signal::pidfd_send_signal),
-        Row::trap("tkill", signal::kill_first).when(not_urgent(1)).only_if(unscoped),
-        Row::trap("tgkill", signal::kill_thread).when(not_urgent(2)).only_if(unscoped),
+        Row::trap("tkill", signal::kill_first)
+            .when(not_urgent(1))
+            .only_if(unscoped),
+        Row::trap("tgkill", signal::kill_thread)
+            .when(not_urgent(2))
+            .only_if(unscoped),
         Row::trap("rt_tgsigqueueinfo", signal::kill_thread).only_if(unscoped),
-        Row::trap("fcntl", signal::fcntl_set_owner).when_any(1, [libc::F_SETOWN as u32, F_SETOWN_EX]).only_if(unscoped),
-        Row::trap("ptrace", ptrace)
-            .when_any(0, [libc::PTRACE_TRACEME as _, libc::PTRACE_ATTACH as _, libc::PTRACE_SEIZE as _]),
+        Row::trap("fcntl", signal::fcntl_set_owner)
+            .when_any(1, [libc::F_SETOWN as u32, F_SETOWN_EX])
+            .only_if(unscoped),
+        Row::trap("ptrace", ptrace).when_any(
+            0,
+            [
+                libc::PTRACE_TRACEME as _,
+                libc::PTRACE_ATTACH as _,
+                libc::PTRACE_SEIZE as _,
+            ],
+        ),
         another("process_vm_readv").only_if(untraced),
         another("process_vm_writev").only_if(untraced),
         another("migrate_pages").only_if(untraced),
@@ -139,7 +198,8 @@ fn processes(abilities: &Abilities) -> Vec<Row> {
         Row::refuse("pidfd_getfd", Errno::EPERM).only_if(untraced),
         Row::refuse("process_madvise", Errno::EPERM).only_if(untraced),
         Row::trap("perf_event_open", signal::only_within_run::<1>).when([Test::IsNot(1, 0)]),
-        Row::trap("prlimit64", signal::only_within_run::<0>).when([Test::IsNot(0, 0), Test::NotNull(2)]),
+        Row::trap("prlimit64", signal::only_within_run::<0>)
+            .when([Test::IsNot(0, 0), Test::NotNull(2)]),
         Row::trap("sched_setaffinity", reply::set_affinity).when([Test::IsNot(0, 0)]),
         another("sched_setattr"),
         another("sched_setparam"),
@@ -148,12 +208,16 @@ fn processes(abilities: &Abilities) -> Vec<Row> {
         priority("ioprio_set", signal::set_priority::<1>, 1),
         Row::trap("clone", clone)
             .when([Test::has(0, libc::CLONE_NEWUSER)])
-            .when([Test::has(0, libc::CLONE_FILES), Test::lacks(0, libc::CLONE_THREAD)]),
+            .when([
+                Test::has(0, libc::CLONE_FILES),
+                Test::lacks(0, libc::CLONE_THREAD),
+            ]),
         Row::trap("unshare", refuse_namespace).when([Test::has(0, libc::CLONE_NEWUSER)]),
         // Guard could not read a process that is not dumpable.
         Row::ignore("prctl").when([Test::Is(0, libc::PR_SET_DUMPABLE as u32), Test::Is(1, 0)]),
         // A survivor could otherwise answer its own calls once guard is gone.
-        Row::refuse("seccomp", Errno::EBUSY).when([Test::has(1, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as i32)]),
+        Row::refuse("seccomp", Errno::EBUSY)
+            .when([Test::has(1, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as i32)]),
         // Without `UFFD_USER_MODE_ONLY` it would stall guard as it reads the caller's memory.
         Row::refuse("userfaultfd", Errno::EPERM).when([Test::lacks(0, 1)]),
     ]
@@ -164,7 +228,9 @@ fn ptrace(call: &Call) -> Outcome {
         return signal::only_within_run::<1>(call);
     }
     // It would make guard the tracer, which nothing would resume, and leave the process's execs unverified.
-    super::proc_access::require_in_run(call, call.parent()).map(|()| Reply::Continue).map_err(|_| Errno::EPERM)
+    super::proc_access::require_in_run(call, call.parent())
+        .map(|()| Reply::Continue)
+        .map_err(|_| Errno::EPERM)
 }
 
 fn clone(call: &Call) -> Outcome {
@@ -176,12 +242,21 @@ fn clone(call: &Call) -> Outcome {
 }
 
 fn refuse_namespace(call: &Call) -> Outcome {
-    Err(call.refuse_route("a new user namespace", "guard could not judge the paths inside it", Errno::EPERM))
+    Err(call.refuse_route(
+        "a new user namespace",
+        "guard could not judge the paths inside it",
+        Errno::EPERM,
+    ))
 }
 
 /// Only a privileged process can change these, and guard just takes note.
 fn identities(abilities: &Abilities) -> Vec<Row> {
-    let bounds = [libc::PR_CAPBSET_DROP, libc::PR_SET_SECUREBITS, libc::PR_CAP_AMBIENT].map(|option| option as u32);
+    let bounds = [
+        libc::PR_CAPBSET_DROP,
+        libc::PR_SET_SECUREBITS,
+        libc::PR_CAP_AMBIENT,
+    ]
+    .map(|option| option as u32);
     let rows = traps([
         ("setuid", identity::note_user_ids::<1>),
         ("setfsuid", identity::note_user_ids::<1>),
@@ -212,12 +287,24 @@ const FORBIDDEN: &str = "mount umount2 pivot_root move_mount open_tree open_tree
     settimeofday clock_settime";
 
 fn refusals() -> Vec<Row> {
-    let absent = ABSENT.split_whitespace().map(|name| Row::refuse(name, Errno::ENOSYS));
-    absent.chain(FORBIDDEN.split_whitespace().map(|name| Row::trap(name, forbid))).collect()
+    let absent = ABSENT
+        .split_whitespace()
+        .map(|name| Row::refuse(name, Errno::ENOSYS));
+    absent
+        .chain(
+            FORBIDDEN
+                .split_whitespace()
+                .map(|name| Row::trap(name, forbid)),
+        )
+        .collect()
 }
 
 fn forbid(call: &Call) -> Outcome {
-    Err(call.refuse_route(call.name(), "guard cannot judge this call, and allows it in no mode", Errno::EPERM))
+    Err(call.refuse_route(
+        call.name(),
+        "guard cannot judge this call, and allows it in no mode",
+        Errno::EPERM,
+    ))
 }
 
 #[cfg(test)]
@@ -270,23 +357,51 @@ mod tests {
     /// The names in the table, with and without the kernel's optional features.
     fn in_table() -> BTreeSet<&'static str> {
         let abilities = Abilities::probe(true).unwrap();
-        let bare = Abilities { landlock: crate::sys::landlock::Landlock(0), pidfd_getfd: false, ..abilities };
-        rows(&abilities).into_iter().chain(rows(&bare)).map(|row| row.name).collect()
+        let bare = Abilities {
+            landlock: crate::sys::landlock::Landlock(0),
+            pidfd_getfd: false,
+            ..abilities
+        };
+        rows(&abilities)
+            .into_iter()
+            .chain(rows(&bare))
+            .map(|row| row.name)
+            .collect()
     }
 
     #[test]
     fn every_syscall_of_both_architectures_is_classified_once() {
         // The crate lists some calls for aarch64 that only 32-bit machines have.
-        let numbers = || (0..=HIGHEST_REVIEWED as usize).filter(|number| !(403..=423).contains(number));
-        let x86 = numbers().filter_map(syscalls::x86_64::Sysno::new).map(|call| call.name());
-        let arm = numbers().filter_map(syscalls::aarch64::Sysno::new).map(|call| call.name());
+        let numbers =
+            || (0..=HIGHEST_REVIEWED as usize).filter(|number| !(403..=423).contains(number));
+        let x86 = numbers()
+            .filter_map(syscalls::x86_64::Sysno::new)
+            .map(|call| call.name());
+        let arm = numbers()
+            .filter_map(syscalls::aarch64::Sysno::new)
+            .map(|call| call.name());
         let all: BTreeSet<_> = x86.chain(arm).collect();
-        let (table, harmless) =
-            (in_table(), HARMLESS.iter().flat_map(|group| group.split_whitespace()).collect::<BTreeSet<_>>());
-        let unclassified: Vec<_> =
-            all.iter().filter(|name| !table.contains(*name) && !harmless.contains(*name)).collect();
+        let (table, harmless) = (
+            in_table(),
+            HARMLESS
+                .iter()
+                .flat_map(|group| group.split_whitespace())
+                .collect::<BTreeSet<_>>(),
+        );
+        let unclassified: Vec<_> = all
+            .iter()
+            .filter(|name| !table.contains(*name) && !harmless.contains(*name))
+            .collect();
         assert!(unclassified.is_empty(), "unclassified: {unclassified:?}");
-        assert_eq!(table.intersection(&harmless).collect::<Vec<_>>(), [&""; 0], "classified twice");
-        assert_eq!(table.difference(&all).collect::<Vec<_>>(), [&""; 0], "no such syscall");
+        assert_eq!(
+            table.intersection(&harmless).collect::<Vec<_>>(),
+            [&""; 0],
+            "classified twice"
+        );
+        assert_eq!(
+            table.difference(&all).collect::<Vec<_>>(),
+            [&""; 0],
+            "no such syscall"
+        );
     }
 }

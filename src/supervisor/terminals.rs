@@ -33,7 +33,10 @@ pub struct Terminals {
 
 impl Terminals {
     pub fn new(session: &Session) -> Self {
-        let terminals = Self { own: Mutex::default(), guards: OnceLock::new() };
+        let terminals = Self {
+            own: Mutex::default(),
+            guards: OnceLock::new(),
+        };
         if let Some(terminal) = session.desk.agent_terminal() {
             terminals.adopt(procfs::reopen(terminal.device, libc::O_PATH, 0));
         }
@@ -49,10 +52,20 @@ impl Terminals {
     fn guards(&self) -> &[u64; 4] {
         self.guards.get_or_init(|| {
             let (stdin, stdout, stderr) = (std::io::stdin(), std::io::stdout(), std::io::stderr());
-            let device =
-                |fd| if nix::unistd::isatty(fd) == Ok(true) { fs::stat(fd).map_or(0, |stat| stat.special) } else { 0 };
+            let device = |fd| {
+                if nix::unistd::isatty(fd) == Ok(true) {
+                    fs::stat(fd).map_or(0, |stat| stat.special)
+                } else {
+                    0
+                }
+            };
             let controlling = Summary::of(std::process::id()).map_or(0, |guard| guard.terminal);
-            [controlling, device(stdin.as_fd()), device(stdout.as_fd()), device(stderr.as_fd())]
+            [
+                controlling,
+                device(stdin.as_fd()),
+                device(stdout.as_fd()),
+                device(stderr.as_fd()),
+            ]
         })
     }
 }
@@ -62,7 +75,9 @@ fn is_alive(slave: &OwnedFd) -> bool {
 }
 
 fn device_of(file: &Located) -> Option<&Stat> {
-    file.stat.as_ref().filter(|stat| stat.is(libc::S_IFCHR) && libc::major(stat.special) != MEMORY_MAJOR)
+    file.stat
+        .as_ref()
+        .filter(|stat| stat.is(libc::S_IFCHR) && libc::major(stat.special) != MEMORY_MAJOR)
 }
 
 /// Opening a serial line, for one, waits for its carrier.
@@ -75,23 +90,34 @@ pub fn may_block(stat: &Stat) -> bool {
 impl Call<'_> {
     /// A pty that the run made or was given, or the caller's controlling terminal.
     pub fn is_own_terminal(&self, file: &Located) -> bool {
-        let Some(device) = device_of(file) else { return false };
+        let Some(device) = device_of(file) else {
+            return false;
+        };
         let is_it = |(slave, stat): &(OwnedFd, Stat)| stat.is_same_file(device) && is_alive(slave);
         device.special == MULTIPLEXER
             || self.supervisor.terminals.own.lock().iter().any(is_it)
-            || device.special != 0 && Summary::of(self.tid()).is_ok_and(|caller| caller.terminal == device.special)
+            || device.special != 0
+                && Summary::of(self.tid()).is_ok_and(|caller| caller.terminal == device.special)
     }
 }
 
 /// Through guard's terminal the agent could forge a question, or read the answer.
 pub fn check_not_guards(call: &Call, file: &Located, writes: bool) -> nix::Result<()> {
-    if !device_of(file)
-        .is_some_and(|device| device.special != 0 && call.supervisor.terminals.guards().contains(&device.special))
-    {
+    if !device_of(file).is_some_and(|device| {
+        device.special != 0 && call.supervisor.terminals.guards().contains(&device.special)
+    }) {
         return Ok(());
     }
-    let request = if writes { Request::Edit(Edit::new(Op::Write, file.file())) } else { Request::Read(file.file()) };
-    Err(call.refuse(&request, "guard.terminal", "it is the terminal that guard asks on"))
+    let request = if writes {
+        Request::Edit(Edit::new(Op::Write, file.file()))
+    } else {
+        Request::Read(file.file())
+    };
+    Err(call.refuse(
+        &request,
+        "guard.terminal",
+        "it is the terminal that guard asks on",
+    ))
 }
 
 pub fn is_controlling_alias(file: &Located) -> bool {
@@ -100,13 +126,19 @@ pub fn is_controlling_alias(file: &Located) -> bool {
 
 /// Opens the caller's controlling terminal, and not guard's.
 pub fn open_controlling(call: &Call, alias: &Located, flags: i32) -> nix::Result<OwnedFd> {
-    let (terminals, device) = (&call.supervisor.terminals, Summary::of(call.tid())?.terminal);
+    let (terminals, device) = (
+        &call.supervisor.terminals,
+        Summary::of(call.tid())?.terminal,
+    );
     let flags = flags & !libc::O_NOFOLLOW;
     if device == 0 {
         return Err(Errno::ENXIO);
     }
-    if let Some((slave, _)) =
-        terminals.own.lock().iter().find(|(slave, stat)| stat.special == device && is_alive(slave))
+    if let Some((slave, _)) = terminals
+        .own
+        .lock()
+        .iter()
+        .find(|(slave, stat)| stat.special == device && is_alive(slave))
     {
         return procfs::reopen(slave, flags, 0);
     }
@@ -116,7 +148,15 @@ pub fn open_controlling(call: &Call, alias: &Located, flags: i32) -> nix::Result
     if libc::major(device) != PTY_MAJOR {
         return Err(Errno::ENXIO);
     }
-    call.as_caller(|| fs::open(AT_FDCWD, format!("/dev/pts/{}", libc::minor(device)).as_str(), flags, 0, 0))
+    call.as_caller(|| {
+        fs::open(
+            AT_FDCWD,
+            format!("/dev/pts/{}", libc::minor(device)).as_str(),
+            flags,
+            0,
+            0,
+        )
+    })
 }
 
 /// Gives the caller a device that guard has opened, with the effects that its own open would have had.
@@ -130,7 +170,8 @@ pub fn hand_over(call: &Call, fd: OwnedFd, device: &Stat, flags: i32) -> Outcome
         && flags & libc::O_NOCTTY == 0
         && flags & libc::O_ACCMODE != libc::O_WRONLY;
     if may_control
-        && Summary::of(call.tid()).is_ok_and(|caller| caller.terminal == 0 && caller.session == call.pid())
+        && Summary::of(call.tid())
+            .is_ok_and(|caller| caller.terminal == 0 && caller.session == call.pid())
         && let Ok(mut tracee) = call.seize()
     {
         call.step_aside();
@@ -138,7 +179,10 @@ pub fn hand_over(call: &Call, fd: OwnedFd, device: &Stat, flags: i32) -> Outcome
             && tracee.wait() == Stop::Returning
         {
             // It fails if the terminal is another session's, and so would the open have left it alone.
-            let _ = tracee.make_call(libc::SYS_ioctl, [installed as u64, libc::TIOCSCTTY as _, 0, 0]);
+            let _ = tracee.make_call(
+                libc::SYS_ioctl,
+                [installed as u64, libc::TIOCSCTTY as _, 0, 0],
+            );
         }
         return Ok(Reply::Sent);
     }

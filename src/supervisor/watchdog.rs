@@ -48,17 +48,29 @@ impl Watchdog {
     }
 
     pub fn rouse(&self, supervisor: &Arc<Supervisor>) {
-        if !self.is_on_duty.load(SeqCst) || self.awake.load(SeqCst) || self.awake.swap(true, SeqCst) {
+        if !self.is_on_duty.load(SeqCst) || self.awake.load(SeqCst) || self.awake.swap(true, SeqCst)
+        {
             return;
         }
         let supervisor = supervisor.clone();
-        let start = || thread::Builder::new().stack_size(256 << 10).spawn(move || watch(&supervisor));
-        self.thread.get_or_init(|| start().ok().map(|handle| handle.thread().clone())).iter().for_each(Thread::unpark);
+        let start = || {
+            thread::Builder::new()
+                .stack_size(256 << 10)
+                .spawn(move || watch(&supervisor))
+        };
+        self.thread
+            .get_or_init(|| start().ok().map(|handle| handle.thread().clone()))
+            .iter()
+            .for_each(Thread::unpark);
     }
 
     pub fn stop(&self) {
         self.stopped.store(true, SeqCst);
-        self.thread.get().into_iter().flatten().for_each(Thread::unpark);
+        self.thread
+            .get()
+            .into_iter()
+            .flatten()
+            .for_each(Thread::unpark);
     }
 }
 
@@ -88,15 +100,22 @@ fn watch(supervisor: &Arc<Supervisor>) {
 fn interrupt_blocked_calls(supervisor: &Supervisor) {
     let all = supervisor.watchdog.blocked.lock().clone();
     for blocked in all {
-        let ending =
-            if supervisor.listener.is_waiting(blocked.call) { blocked.ending_for_signal() } else { Some(libc::ESRCH) };
+        let ending = if supervisor.listener.is_waiting(blocked.call) {
+            blocked.ending_for_signal()
+        } else {
+            Some(libc::ESRCH)
+        };
         // Under the lock, so that the signal cannot hit the thread's next call.
         if let Some(ending) = ending
             && let still = supervisor.watchdog.blocked.lock()
             && still.iter().any(|other| Arc::ptr_eq(other, &blocked))
         {
             blocked.ending.store(ending, SeqCst);
-            let _ = process::kill_thread(std::process::id(), blocked.thread, signals::INTERRUPT as i32);
+            let _ = process::kill_thread(
+                std::process::id(),
+                blocked.thread,
+                signals::INTERRUPT as i32,
+            );
         }
     }
 }
@@ -105,7 +124,10 @@ impl Blocked {
     fn ending_for_signal(&self) -> Option<i32> {
         let status = Fields::status(self.caller).ok()?;
         let field = |key| status.number(key, 16).unwrap_or(0);
-        let (own, shared) = (field("SigPnd") & !field("SigBlk"), field("ShdPnd") & !field("SigBlk"));
+        let (own, shared) = (
+            field("SigPnd") & !field("SigBlk"),
+            field("ShdPnd") & !field("SigBlk"),
+        );
         let was_pending = self.was_pending.swap(shared != 0, SeqCst);
         if own != 0 || shared != 0 && field("Threads") == 1 {
             return Some(ERESTARTSYS);
@@ -146,7 +168,10 @@ impl Call<'_> {
                 (result, _) => break result,
             }
         };
-        watchdog.blocked.lock().retain(|other| !Arc::ptr_eq(other, &blocked));
+        watchdog
+            .blocked
+            .lock()
+            .retain(|other| !Arc::ptr_eq(other, &blocked));
         result
     }
 }

@@ -28,7 +28,11 @@ impl Capabilities {
         // SAFETY: the arrays are laid out as a version 3 header and its two data structs.
         Errno::result(unsafe { libc::syscall(libc::SYS_capget, &raw mut header, &raw mut sets) })?;
         let set = |index: usize| u64::from(sets[index]) | u64::from(sets[index + 3]) << 32;
-        Ok(Self { effective: set(0), permitted: set(1), inheritable: set(2) })
+        Ok(Self {
+            effective: set(0),
+            permitted: set(1),
+            inheritable: set(2),
+        })
     }
 
     pub fn limited_to(self, mask: u64) -> Self {
@@ -40,8 +44,9 @@ impl Capabilities {
     }
 
     pub fn apply(self) -> nix::Result<()> {
-        let sets =
-            [0, 32].map(|shift| [self.effective, self.permitted, self.inheritable].map(|set| (set >> shift) as u32));
+        let sets = [0, 32].map(|shift| {
+            [self.effective, self.permitted, self.inheritable].map(|set| (set >> shift) as u32)
+        });
         let mut header = [VERSION_3, 0];
         // SAFETY: the arrays are laid out as a version 3 header and its two data structs.
         Errno::result(unsafe { libc::syscall(libc::SYS_capset, &raw mut header, &sets) }).map(drop)
@@ -63,17 +68,30 @@ impl Identity {
     pub fn from_status(status: &Fields) -> nix::Result<Self> {
         let ids = |key| status.list(key)?.try_into().map_err(|_| Errno::ESRCH);
         let (groups, capabilities) = (status.list("Groups")?, status.number("CapEff", 16)?);
-        Ok(Self { user: ids("Uid")?, group: ids("Gid")?, groups, capabilities })
+        Ok(Self {
+            user: ids("Uid")?,
+            group: ids("Gid")?,
+            groups,
+            capabilities,
+        })
     }
 
     /// Makes this the calling thread's identity, in place of `current`. The thread keeps its saved ids and its
     /// permitted capabilities, `held`, so that it can change back.
     pub fn assume(&self, current: &Self, held: Capabilities) -> nix::Result<()> {
-        let raise = || Capabilities { effective: held.permitted, ..held }.apply();
+        let raise = || {
+            Capabilities {
+                effective: held.permitted,
+                ..held
+            }
+            .apply()
+        };
         raise()?;
         if self.groups != current.groups {
             // SAFETY: the length is the list's.
-            Errno::result(unsafe { libc::syscall(libc::SYS_setgroups, self.groups.len(), self.groups.as_ptr()) })?;
+            Errno::result(unsafe {
+                libc::syscall(libc::SYS_setgroups, self.groups.len(), self.groups.as_ptr())
+            })?;
         }
         let kinds = [
             (self.group, libc::SYS_setresgid, libc::SYS_setfsgid),
@@ -88,6 +106,10 @@ impl Identity {
                 unsafe { libc::syscall(set_file_system_id, file_system) };
             }
         }
-        Capabilities { effective: self.capabilities & held.permitted, ..held }.apply()
+        Capabilities {
+            effective: self.capabilities & held.permitted,
+            ..held
+        }
+        .apply()
     }
 }

@@ -68,7 +68,9 @@ struct RawTime {
 
 impl RawTime {
     fn since_1970(&self) -> i64 {
-        self.seconds.saturating_mul(1_000_000_000).saturating_add(self.nanoseconds.into())
+        self.seconds
+            .saturating_mul(1_000_000_000)
+            .saturating_add(self.nanoseconds.into())
     }
 }
 
@@ -88,7 +90,14 @@ pub fn stat_with_usage<P: NixPath + ?Sized>(at: impl AsFd, path: &P) -> nix::Res
     let flags = libc::AT_SYMLINK_NOFOLLOW | libc::AT_NO_AUTOMOUNT | libc::AT_EMPTY_PATH;
     let (stat, raw) = statx_with(at.as_fd(), path, flags, TIMES_AND_BLOCKS)?;
     let (modified, changed) = (raw.modified.since_1970(), raw.changed.since_1970());
-    Ok((stat, Usage { allocated: raw.blocks.saturating_mul(512), modified, changed }))
+    Ok((
+        stat,
+        Usage {
+            allocated: raw.blocks.saturating_mul(512),
+            modified,
+            changed,
+        },
+    ))
 }
 
 /// Leaving the other times out spares the file a fine-grained timestamp at its next write.
@@ -106,12 +115,26 @@ fn statx_with<P: NixPath + ?Sized>(
     const INODE_AND_SIZE: u32 = 0x300;
     const BIRTH: u32 = 0x800;
     const MOUNT: u32 = 0x1000;
-    let (mut raw, mask) = (RawStat::default(), TYPE_TO_GROUP | INODE_AND_SIZE | BIRTH | MOUNT | more);
+    let (mut raw, mask) = (
+        RawStat::default(),
+        TYPE_TO_GROUP | INODE_AND_SIZE | BIRTH | MOUNT | more,
+    );
     Errno::result(path.with_nix_path(|path| {
         // SAFETY: the path ends in NUL, and `raw` has the size of the kernel's struct.
-        unsafe { libc::syscall(libc::SYS_statx, directory.as_raw_fd(), path.as_ptr(), flags, mask, &raw mut raw) }
+        unsafe {
+            libc::syscall(
+                libc::SYS_statx,
+                directory.as_raw_fd(),
+                path.as_ptr(),
+                flags,
+                mask,
+                &raw mut raw,
+            )
+        }
     })?)?;
-    let seconds = u64::try_from(raw.born.seconds).ok().filter(|_| raw.mask & BIRTH != 0);
+    let seconds = u64::try_from(raw.born.seconds)
+        .ok()
+        .filter(|_| raw.mask & BIRTH != 0);
     let stat = Stat {
         mode: raw.mode.into(),
         links: raw.links,
@@ -122,7 +145,10 @@ fn statx_with<P: NixPath + ?Sized>(
         size: raw.size,
         special: libc::makedev(raw.special[0], raw.special[1]),
         mount: raw.mount,
-        born: seconds.map_or(0, |s| s.wrapping_mul(1_000_000_000).wrapping_add(raw.born.nanoseconds.into())),
+        born: seconds.map_or(0, |s| {
+            s.wrapping_mul(1_000_000_000)
+                .wrapping_add(raw.born.nanoseconds.into())
+        }),
     };
     Ok((stat, raw))
 }
@@ -133,7 +159,11 @@ pub fn stat(fd: impl AsFd) -> nix::Result<Stat> {
 
 /// Does not follow a final link.
 pub fn stat_entry<P: NixPath + ?Sized>(directory: impl AsFd, path: &P) -> nix::Result<Stat> {
-    statx(directory.as_fd(), path, libc::AT_SYMLINK_NOFOLLOW | libc::AT_NO_AUTOMOUNT)
+    statx(
+        directory.as_fd(),
+        path,
+        libc::AT_SYMLINK_NOFOLLOW | libc::AT_NO_AUTOMOUNT,
+    )
 }
 
 pub fn stat_following<P: NixPath + ?Sized>(directory: impl AsFd, path: &P) -> nix::Result<Stat> {
@@ -148,31 +178,72 @@ pub fn open<P: NixPath + ?Sized>(
     mode: u32,
     resolve: u64,
 ) -> nix::Result<OwnedFd> {
-    openat2(directory.as_fd(), path, [u64::from((flags | libc::O_CLOEXEC) as u32), mode.into(), resolve])
+    openat2(
+        directory.as_fd(),
+        path,
+        [
+            u64::from((flags | libc::O_CLOEXEC) as u32),
+            mode.into(),
+            resolve,
+        ],
+    )
 }
 
 /// Opens a directory if `flags` say so, and else a regular file: never a FIFO or a device, whose opening has effects.
 /// For a regular file, a kernel without `OPENAT2_REGULAR` says `EINVAL`.
-pub fn open_inert(directory: BorrowedFd, path: &[u8], flags: i32, resolve: u64) -> nix::Result<OwnedFd> {
+pub fn open_inert(
+    directory: BorrowedFd,
+    path: &[u8],
+    flags: i32,
+    resolve: u64,
+) -> nix::Result<OwnedFd> {
     const REGULAR: u64 = 1 << 32;
-    let only = if flags & libc::O_DIRECTORY == 0 { REGULAR } else { 0 };
-    openat2(directory, path, [u64::from((flags | libc::O_CLOEXEC) as u32) | only, 0, resolve])
+    let only = if flags & libc::O_DIRECTORY == 0 {
+        REGULAR
+    } else {
+        0
+    };
+    openat2(
+        directory,
+        path,
+        [
+            u64::from((flags | libc::O_CLOEXEC) as u32) | only,
+            0,
+            resolve,
+        ],
+    )
 }
 
-fn openat2<P: NixPath + ?Sized>(directory: BorrowedFd, path: &P, how: [u64; 3]) -> nix::Result<OwnedFd> {
+fn openat2<P: NixPath + ?Sized>(
+    directory: BorrowedFd,
+    path: &P,
+    how: [u64; 3],
+) -> nix::Result<OwnedFd> {
     let directory = directory.as_raw_fd();
     path.with_nix_path(|path| {
         // SAFETY: the path ends in NUL, `how` is laid out as `struct open_how`, and the descriptor is new.
-        unsafe { new_descriptor(libc::syscall(libc::SYS_openat2, directory, path.as_ptr(), &how, size_of_val(&how))) }
+        unsafe {
+            new_descriptor(libc::syscall(
+                libc::SYS_openat2,
+                directory,
+                path.as_ptr(),
+                &how,
+                size_of_val(&how),
+            ))
+        }
     })?
 }
 
 /// Whether the thread's effective ids allow `access` (`R_OK`, `W_OK`, `X_OK`). An empty path names `at` itself.
 pub fn access<P: NixPath + ?Sized>(at: impl AsFd, path: &P, access: i32) -> nix::Result<()> {
-    let (at, flags) = (at.as_fd().as_raw_fd(), libc::AT_EACCESS | libc::AT_EMPTY_PATH | libc::AT_SYMLINK_NOFOLLOW);
+    let (at, flags) = (
+        at.as_fd().as_raw_fd(),
+        libc::AT_EACCESS | libc::AT_EMPTY_PATH | libc::AT_SYMLINK_NOFOLLOW,
+    );
     // SAFETY: the path ends in NUL.
-    let result =
-        path.with_nix_path(|path| unsafe { libc::syscall(libc::SYS_faccessat2, at, path.as_ptr(), access, flags) });
+    let result = path.with_nix_path(|path| unsafe {
+        libc::syscall(libc::SYS_faccessat2, at, path.as_ptr(), access, flags)
+    });
     Errno::result(result?).map(drop)
 }
 
@@ -198,8 +269,16 @@ pub fn rename(from: (BorrowedFd, &[u8]), to: (BorrowedFd, &[u8]), flags: u32) ->
 /// Sets the owner and group of the file behind an `O_PATH` descriptor; `u32::MAX` leaves one as it is.
 pub fn set_owner(file: BorrowedFd, owner: u32, group: u32) -> nix::Result<()> {
     // SAFETY: the path ends in NUL.
-    Errno::result(unsafe { libc::fchownat(file.as_raw_fd(), c"".as_ptr(), owner, group, libc::AT_EMPTY_PATH) })
-        .map(drop)
+    Errno::result(unsafe {
+        libc::fchownat(
+            file.as_raw_fd(),
+            c"".as_ptr(),
+            owner,
+            group,
+            libc::AT_EMPTY_PATH,
+        )
+    })
+    .map(drop)
 }
 
 /// Sets the mode of the file behind any descriptor, which is no link.
@@ -207,9 +286,12 @@ pub fn set_mode(file: BorrowedFd, mode: u32) -> nix::Result<()> {
     use nix::sys::stat::{FchmodatFlags, Mode, fchmod, fchmodat};
     let mode = Mode::from_bits_truncate(mode);
     match fchmod(file, mode) {
-        Err(Errno::EBADF) => {
-            fchmodat(nix::fcntl::AT_FDCWD, &*super::procfs::path_to(file), mode, FchmodatFlags::FollowSymlink)
-        }
+        Err(Errno::EBADF) => fchmodat(
+            nix::fcntl::AT_FDCWD,
+            &*super::procfs::path_to(file),
+            mode,
+            FchmodatFlags::FollowSymlink,
+        ),
         result => result,
     }
 }
@@ -217,15 +299,30 @@ pub fn set_mode(file: BorrowedFd, mode: u32) -> nix::Result<()> {
 /// Sets the times of the file behind an `O_PATH` descriptor, from two pairs of seconds and nanoseconds.
 pub fn set_times(file: BorrowedFd, times: &[i64; 4]) -> nix::Result<()> {
     // SAFETY: the path ends in NUL, and `times` is laid out as two `struct timespec`.
-    let result =
-        unsafe { libc::syscall(libc::SYS_utimensat, file.as_raw_fd(), c"".as_ptr(), times, libc::AT_EMPTY_PATH) };
+    let result = unsafe {
+        libc::syscall(
+            libc::SYS_utimensat,
+            file.as_raw_fd(),
+            c"".as_ptr(),
+            times,
+            libc::AT_EMPTY_PATH,
+        )
+    };
     Errno::result(result).map(drop)
 }
 
 pub fn set_xattr(path: &CStr, name: &CStr, value: &[u8], flags: i32) -> nix::Result<()> {
     // SAFETY: both strings end in NUL, and the length is the value's.
-    Errno::result(unsafe { libc::setxattr(path.as_ptr(), name.as_ptr(), value.as_ptr().cast(), value.len(), flags) })
-        .map(drop)
+    Errno::result(unsafe {
+        libc::setxattr(
+            path.as_ptr(),
+            name.as_ptr(),
+            value.as_ptr().cast(),
+            value.len(),
+            flags,
+        )
+    })
+    .map(drop)
 }
 
 pub fn remove_xattr(path: &CStr, name: &CStr) -> nix::Result<()> {
@@ -251,8 +348,15 @@ impl InodeFlags {
         let mut padded = [0u8; 32];
         padded[..argument.len()].copy_from_slice(argument);
         // SAFETY: the buffer is larger than the size in either request.
-        Errno::result(unsafe { libc::syscall(libc::SYS_ioctl, file.as_raw_fd(), request, padded.as_mut_ptr()) })
-            .map(drop)
+        Errno::result(unsafe {
+            libc::syscall(
+                libc::SYS_ioctl,
+                file.as_raw_fd(),
+                request,
+                padded.as_mut_ptr(),
+            )
+        })
+        .map(drop)
     }
 }
 
@@ -261,6 +365,11 @@ pub fn slave_of(master: BorrowedFd) -> nix::Result<OwnedFd> {
     const TIOCGPTPEER: u32 = 0x5441;
     // SAFETY: the request takes its flags by value, and returns a new descriptor.
     unsafe {
-        new_descriptor(libc::syscall(libc::SYS_ioctl, master.as_raw_fd(), TIOCGPTPEER, libc::O_PATH | libc::O_CLOEXEC))
+        new_descriptor(libc::syscall(
+            libc::SYS_ioctl,
+            master.as_raw_fd(),
+            TIOCGPTPEER,
+            libc::O_PATH | libc::O_CLOEXEC,
+        ))
     }
 }

@@ -37,14 +37,29 @@ impl Window {
         match fallocate(file, FallocateFlags::empty(), offset as i64, length as i64) {
             Err(Errno::EOPNOTSUPP) => {
                 let end = file.metadata()?.len();
-                file.write_all_at(&vec![0; (offset + length as u64).saturating_sub(end) as usize], end)?;
+                file.write_all_at(
+                    &vec![0; (offset + length as u64).saturating_sub(end) as usize],
+                    end,
+                )?;
             }
             result => result?,
         }
-        let (size, access) =
-            (NonZeroUsize::new(length).ok_or(Errno::EINVAL)?, ProtFlags::PROT_READ | ProtFlags::PROT_WRITE);
+        let (size, access) = (
+            NonZeroUsize::new(length).ok_or(Errno::EINVAL)?,
+            ProtFlags::PROT_READ | ProtFlags::PROT_WRITE,
+        );
         // SAFETY: the kernel chooses the address, so no other memory is affected.
-        let start = unsafe { mmap(None, size, access, MapFlags::MAP_SHARED, file, offset as i64) }?.cast();
+        let start = unsafe {
+            mmap(
+                None,
+                size,
+                access,
+                MapFlags::MAP_SHARED,
+                file,
+                offset as i64,
+            )
+        }?
+        .cast();
         Ok(Self { start, length })
     }
 
@@ -54,7 +69,10 @@ impl Window {
     }
 
     pub fn write(&self, at: usize, bytes: &[u8]) {
-        self.bytes()[at..at + bytes.len()].iter().zip(bytes).for_each(|(to, &byte)| to.store(byte, Ordering::Relaxed));
+        self.bytes()[at..at + bytes.len()]
+            .iter()
+            .zip(bytes)
+            .for_each(|(to, &byte)| to.store(byte, Ordering::Relaxed));
     }
 
     /// Stores eight bytes in one step, so that a kill cannot tear them. Nothing else may write them meanwhile.
@@ -84,15 +102,26 @@ impl Lifeline {
     pub fn tie(path: &Path) -> io::Result<Self> {
         let (path, (sender, receiver)) = (path.to_owned(), mpsc::channel());
         let hold = move || -> io::Result<()> {
-            let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(path)?;
+            let file = File::options()
+                .read(true)
+                .write(true)
+                .create_new(true)
+                .mode(0o600)
+                .open(path)?;
             let window = Window::map(&file, 0, size_of::<libc::pthread_mutex_t>())?;
             let (mutex, mut settings) = (window.start.as_ptr().cast(), MaybeUninit::uninit());
             // SAFETY: the settings are initialised before they are used. The mapping is aligned for a mutex and as
             // large, nothing else uses it, and it outlives the lock.
             let is_held = unsafe {
                 libc::pthread_mutexattr_init(settings.as_mut_ptr()) == 0
-                    && libc::pthread_mutexattr_setpshared(settings.as_mut_ptr(), libc::PTHREAD_PROCESS_SHARED) == 0
-                    && libc::pthread_mutexattr_setrobust(settings.as_mut_ptr(), libc::PTHREAD_MUTEX_ROBUST) == 0
+                    && libc::pthread_mutexattr_setpshared(
+                        settings.as_mut_ptr(),
+                        libc::PTHREAD_PROCESS_SHARED,
+                    ) == 0
+                    && libc::pthread_mutexattr_setrobust(
+                        settings.as_mut_ptr(),
+                        libc::PTHREAD_MUTEX_ROBUST,
+                    ) == 0
                     && libc::pthread_mutex_init(mutex, settings.as_ptr()) == 0
                     && libc::pthread_mutex_lock(mutex) == 0
             };
@@ -106,8 +135,13 @@ impl Lifeline {
             }
             reset
         };
-        std::thread::Builder::new().name("lifeline".into()).stack_size(128 << 10).spawn(hold)?;
-        Ok(Self { _wakes_holder_when_dropped: sender })
+        std::thread::Builder::new()
+            .name("lifeline".into())
+            .stack_size(128 << 10)
+            .spawn(hold)?;
+        Ok(Self {
+            _wakes_holder_when_dropped: sender,
+        })
     }
 }
 
@@ -122,7 +156,10 @@ pub fn copy_sparsely(mut from: &File, mut to: &File, length: u64) -> io::Result<
     let mut done = 0;
     while done < length {
         let (start, end) = match lseek(from, done as i64, Whence::SeekData) {
-            Ok(start) => (start as u64, (lseek(from, start, Whence::SeekHole)? as u64).min(length)),
+            Ok(start) => (
+                start as u64,
+                (lseek(from, start, Whence::SeekHole)? as u64).min(length),
+            ),
             Err(Errno::ENXIO) => break,
             Err(_) => (done, length),
         };
@@ -136,7 +173,11 @@ pub fn copy_sparsely(mut from: &File, mut to: &File, length: u64) -> io::Result<
             break;
         }
     }
-    if done < length { to.set_len(length) } else { Ok(()) }
+    if done < length {
+        to.set_len(length)
+    } else {
+        Ok(())
+    }
 }
 
 /// A file's extended attributes, as names and values in the order of their names.
@@ -145,16 +186,25 @@ pub type Attributes = Vec<(CString, Vec<u8>)>;
 /// Those of the file at `path` that this user may read. None, where the file system has none.
 pub fn attributes(path: &CStr) -> nix::Result<Attributes> {
     // SAFETY: the path ends in NUL, and the length is the buffer's.
-    let names =
-        match sized(|buffer| unsafe { libc::listxattr(path.as_ptr(), buffer.as_mut_ptr().cast(), buffer.len()) }) {
-            Err(Errno::EOPNOTSUPP) => Vec::new(),
-            names => names?,
-        };
+    let names = match sized(|buffer| unsafe {
+        libc::listxattr(path.as_ptr(), buffer.as_mut_ptr().cast(), buffer.len())
+    }) {
+        Err(Errno::EOPNOTSUPP) => Vec::new(),
+        names => names?,
+    };
     let mut found = Attributes::new();
-    for name in names.split_inclusive(|&byte| byte == 0).flat_map(CStr::from_bytes_with_nul) {
+    for name in names
+        .split_inclusive(|&byte| byte == 0)
+        .flat_map(CStr::from_bytes_with_nul)
+    {
         // SAFETY: both strings end in NUL, and the length is the buffer's.
         match sized(|buffer| unsafe {
-            libc::getxattr(path.as_ptr(), name.as_ptr(), buffer.as_mut_ptr().cast(), buffer.len())
+            libc::getxattr(
+                path.as_ptr(),
+                name.as_ptr(),
+                buffer.as_mut_ptr().cast(),
+                buffer.len(),
+            )
         }) {
             Ok(value) => found.push((name.into(), value)),
             Err(Errno::ENODATA | Errno::EACCES) => {}
@@ -167,7 +217,14 @@ pub fn attributes(path: &CStr) -> nix::Result<Attributes> {
 
 /// Runs a call that fills a buffer, with a small one first and then with the largest that the kernel can need.
 fn sized(call: impl Fn(&mut [u8]) -> isize) -> nix::Result<Vec<u8>> {
-    let attempt = |buffer: &mut [u8]| Errno::result(call(buffer)).map(|length| buffer[..length as usize].to_vec());
-    attempt(&mut [0; 256])
-        .or_else(|errno| if errno == Errno::ERANGE { attempt(&mut vec![0; 1 << 16]) } else { Err(errno) })
+    let attempt = |buffer: &mut [u8]| {
+        Errno::result(call(buffer)).map(|length| buffer[..length as usize].to_vec())
+    };
+    attempt(&mut [0; 256]).or_else(|errno| {
+        if errno == Errno::ERANGE {
+            attempt(&mut vec![0; 1 << 16])
+        } else {
+            Err(errno)
+        }
+    })
 }

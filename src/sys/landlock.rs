@@ -26,7 +26,10 @@ impl Landlock {
     pub fn probe() -> Self {
         const VERSION: u32 = 1;
         // SAFETY: with this flag the call reads no memory.
-        Self(unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, VERSION) }.max(0) as u32)
+        Self(
+            unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, VERSION) }
+                .max(0) as u32,
+        )
     }
 
     pub fn is_present(self) -> bool {
@@ -58,15 +61,22 @@ impl Landlock {
             return Ok(None);
         }
         let when = |known: bool, rights: u64| if known { rights } else { 0 };
-        let files = WRITE_FILE | MAKE_AND_REMOVE | when(self.0 >= 2, REFER) | when(self.0 >= 3, TRUNCATE);
+        let files =
+            WRITE_FILE | MAKE_AND_REMOVE | when(self.0 >= 2, REFER) | when(self.0 >= 3, TRUNCATE);
         let handled = [
             files | when(self.stops_socket_files(), RESOLVE_UNIX),
-            when(self.stops_tcp(), BIND_AND_CONNECT_TCP) | when(self.stops_udp(), CONNECT_AND_SEND_UDP),
+            when(self.stops_tcp(), BIND_AND_CONNECT_TCP)
+                | when(self.stops_udp(), CONNECT_AND_SEND_UDP),
             when(self.has_scopes(), SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS),
         ];
         // SAFETY: `handled` is laid out as `struct landlock_ruleset_attr`, and the descriptor is new.
         let ruleset = unsafe {
-            new_descriptor(libc::syscall(libc::SYS_landlock_create_ruleset, &handled, size_of_val(&handled), 0))
+            new_descriptor(libc::syscall(
+                libc::SYS_landlock_create_ruleset,
+                &handled,
+                size_of_val(&handled),
+                0,
+            ))
         }?;
         // `openpty` gets its slave by an ioctl on the master, which Landlock counts as an open.
         if let Ok(terminals) = fs::open(AT_FDCWD, "/dev/pts", libc::O_PATH, 0, 0) {
@@ -74,7 +84,13 @@ impl Landlock {
             let rule = [WRITE_FILE, terminals.as_raw_fd() as u64];
             // SAFETY: on a little-endian machine `rule` starts with a `struct landlock_path_beneath_attr`.
             Errno::result(unsafe {
-                libc::syscall(libc::SYS_landlock_add_rule, ruleset.as_raw_fd(), PATH_BENEATH, &rule, 0)
+                libc::syscall(
+                    libc::SYS_landlock_add_rule,
+                    ruleset.as_raw_fd(),
+                    PATH_BENEATH,
+                    &rule,
+                    0,
+                )
             })?;
         }
         Ok(Some(ruleset))
@@ -83,5 +99,8 @@ impl Landlock {
 
 pub(super) fn restrict_self(ruleset: BorrowedFd) -> nix::Result<()> {
     // SAFETY: no pointers.
-    Errno::result(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) }).map(drop)
+    Errno::result(unsafe {
+        libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0)
+    })
+    .map(drop)
 }

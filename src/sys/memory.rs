@@ -13,34 +13,61 @@ use nix::unistd::Pid;
 const CHUNK: u64 = 4096;
 
 /// Docker before version 23 refuses the direct calls. The file in `/proc` is slower, and needs the same rights.
-static HAS_DIRECT_CALLS: LazyLock<bool> = LazyLock::new(|| process_vm_readv(Pid::this(), &mut [], &[]).is_ok());
+static HAS_DIRECT_CALLS: LazyLock<bool> =
+    LazyLock::new(|| process_vm_readv(Pid::this(), &mut [], &[]).is_ok());
 
 /// Fills `buffer` from `address`, or fails as a syscall would.
 pub fn read(tid: u32, address: u64, buffer: &mut [u8]) -> nix::Result<()> {
     if !*HAS_DIRECT_CALLS {
-        return open(tid, libc::O_RDONLY)?.read_exact_at(buffer, address).map_err(|_| Errno::EFAULT);
+        return open(tid, libc::O_RDONLY)?
+            .read_exact_at(buffer, address)
+            .map_err(|_| Errno::EFAULT);
     }
-    let remote = [RemoteIoVec { base: address as usize, len: buffer.len() }];
-    whole(process_vm_readv(Pid::from_raw(tid as i32), &mut [IoSliceMut::new(buffer)], &remote)?, remote[0].len)
+    let remote = [RemoteIoVec {
+        base: address as usize,
+        len: buffer.len(),
+    }];
+    whole(
+        process_vm_readv(
+            Pid::from_raw(tid as i32),
+            &mut [IoSliceMut::new(buffer)],
+            &remote,
+        )?,
+        remote[0].len,
+    )
 }
 
 pub fn write(tid: u32, address: u64, bytes: &[u8]) -> nix::Result<()> {
     if !*HAS_DIRECT_CALLS {
-        return open(tid, libc::O_WRONLY)?.write_all_at(bytes, address).map_err(|_| Errno::EFAULT);
+        return open(tid, libc::O_WRONLY)?
+            .write_all_at(bytes, address)
+            .map_err(|_| Errno::EFAULT);
     }
-    let remote = [RemoteIoVec { base: address as usize, len: bytes.len() }];
-    whole(process_vm_writev(Pid::from_raw(tid as i32), &[IoSlice::new(bytes)], &remote)?, bytes.len())
+    let remote = [RemoteIoVec {
+        base: address as usize,
+        len: bytes.len(),
+    }];
+    whole(
+        process_vm_writev(Pid::from_raw(tid as i32), &[IoSlice::new(bytes)], &remote)?,
+        bytes.len(),
+    )
 }
 
 fn open(tid: u32, access: i32) -> nix::Result<File> {
-    super::procfs::open(tid, "mem", access).map(File::from).map_err(|errno| match errno {
-        Errno::EACCES => Errno::EPERM,
-        errno => errno,
-    })
+    super::procfs::open(tid, "mem", access)
+        .map(File::from)
+        .map_err(|errno| match errno {
+            Errno::EACCES => Errno::EPERM,
+            errno => errno,
+        })
 }
 
 fn whole(copied: usize, wanted: usize) -> nix::Result<()> {
-    if copied == wanted { Ok(()) } else { Err(Errno::EFAULT) }
+    if copied == wanted {
+        Ok(())
+    } else {
+        Err(Errno::EFAULT)
+    }
 }
 
 /// Reads a string of fewer than `limit` bytes; a longer one is `ENAMETOOLONG`.
@@ -50,7 +77,9 @@ pub fn read_string(tid: u32, mut address: u64, limit: usize) -> nix::Result<Vec<
     let mut step = 256;
     while text.len() < limit {
         let start = text.len();
-        let length = ((CHUNK - address % CHUNK) as usize).min(step).min(limit - start);
+        let length = ((CHUNK - address % CHUNK) as usize)
+            .min(step)
+            .min(limit - start);
         text.resize(start + length, 0);
         read(tid, address, &mut text[start..])?;
         if let Some(end) = memchr::memchr(0, &text[start..]) {
@@ -71,7 +100,11 @@ pub struct PageReader {
 
 impl PageReader {
     pub fn new(tid: u32) -> Self {
-        Self { tid, start: None, page: vec![0; CHUNK as usize] }
+        Self {
+            tid,
+            start: None,
+            page: vec![0; CHUNK as usize],
+        }
     }
 
     /// The bytes from `address` to the end of its page.

@@ -6,7 +6,10 @@ pub fn use_only_built_in_sources() {
     #[cfg(target_env = "gnu")]
     {
         unsafe extern "C" {
-            fn __nss_configure_lookup(database: *const libc::c_char, sources: *const libc::c_char) -> libc::c_int;
+            fn __nss_configure_lookup(
+                database: *const libc::c_char,
+                sources: *const libc::c_char,
+            ) -> libc::c_int;
         }
         static ONCE: std::sync::Once = std::sync::Once::new();
         // SAFETY: no pointers. Only a dynamic program has a loader, whose address this is.

@@ -44,8 +44,14 @@ pub struct Listener {
 
 impl Listener {
     pub fn new(fd: OwnedFd) -> Self {
-        let listener = Self { fd, scattering: None };
-        Self { scattering: listener.set_wake(Wake::Here).ok().map(|()| Mutex::new(0)), ..listener }
+        let listener = Self {
+            fd,
+            scattering: None,
+        };
+        Self {
+            scattering: listener.set_wake(Wake::Here).ok().map(|()| Mutex::new(0)),
+            ..listener
+        }
     }
 
     fn set_wake(&self, wake: Wake) -> nix::Result<()> {
@@ -56,17 +62,35 @@ impl Listener {
 
     /// Waits for the next call. `ENOENT` means that it was withdrawn, or that no process is left.
     pub fn receive(&self) -> nix::Result<Notification> {
-        let data = libc::seccomp_data { nr: 0, arch: 0, instruction_pointer: 0, args: [0; 6] };
-        let mut raw = libc::seccomp_notif { id: 0, pid: 0, flags: 0, data };
+        let data = libc::seccomp_data {
+            nr: 0,
+            arch: 0,
+            instruction_pointer: 0,
+            args: [0; 6],
+        };
+        let mut raw = libc::seccomp_notif {
+            id: 0,
+            pid: 0,
+            flags: 0,
+            data,
+        };
         // SAFETY: `raw` is zeroed, as the kernel demands, and has the size that the request names.
         unsafe { receive(self.fd.as_raw_fd(), &mut raw) }?;
-        Ok(Notification { id: raw.id, tid: raw.pid, number: raw.data.nr, args: raw.data.args })
+        Ok(Notification {
+            id: raw.id,
+            tid: raw.pid,
+            number: raw.data.nr,
+            args: raw.data.args,
+        })
     }
 
     /// Whether every process under the filter has ended.
     pub fn is_deserted(&self) -> bool {
         let mut fds = [PollFd::new(self.fd.as_fd(), PollFlags::empty())];
-        poll(&mut fds, PollTimeout::ZERO) == Ok(1) && fds[0].revents().is_some_and(|e| e.contains(PollFlags::POLLHUP))
+        poll(&mut fds, PollTimeout::ZERO) == Ok(1)
+            && fds[0]
+                .revents()
+                .is_some_and(|e| e.contains(PollFlags::POLLHUP))
     }
 
     /// Whether the call still waits, so that its thread id still names its thread.
@@ -77,25 +101,54 @@ impl Listener {
 
     /// Ends the call with a value, or with a negated errno.
     pub fn answer(&self, id: u64, result: i64, wake: Wake) -> nix::Result<()> {
-        let (val, error) = if result < 0 { (0, result as i32) } else { (result, 0) };
-        self.send(libc::seccomp_notif_resp { id, val, error, flags: 0 }, wake)
+        let (val, error) = if result < 0 {
+            (0, result as i32)
+        } else {
+            (result, 0)
+        };
+        self.send(
+            libc::seccomp_notif_resp {
+                id,
+                val,
+                error,
+                flags: 0,
+            },
+            wake,
+        )
     }
 
     /// Lets the kernel carry the call out.
     pub fn resume(&self, id: u64, wake: Wake) -> nix::Result<()> {
         let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
-        self.send(libc::seccomp_notif_resp { id, val: 0, error: 0, flags }, wake)
+        self.send(
+            libc::seccomp_notif_resp {
+                id,
+                val: 0,
+                error: 0,
+                flags,
+            },
+            wake,
+        )
     }
 
     fn send(&self, mut response: libc::seccomp_notif_resp, wake: Wake) -> nix::Result<()> {
         let count = |step: i32| {
-            let Some(mut count) = self.scattering.as_ref().filter(|_| wake == Wake::Anywhere).map(Mutex::lock) else {
+            let Some(mut count) = self
+                .scattering
+                .as_ref()
+                .filter(|_| wake == Wake::Anywhere)
+                .map(Mutex::lock)
+            else {
                 return;
             };
             let before = *count;
             *count = before.wrapping_add_signed(step);
             if before == 0 || *count == 0 {
-                let _ = self.set_wake(if before == 0 { Wake::Anywhere } else { Wake::Here });
+                let _ = self.set_wake(if before == 0 {
+                    Wake::Anywhere
+                } else {
+                    Wake::Here
+                });
             }
         };
         count(1);
@@ -106,13 +159,27 @@ impl Listener {
     }
 
     /// Gives the caller a copy of `fd`, under the number `at` or the lowest free one. The call goes on waiting.
-    pub fn install(&self, id: u64, fd: BorrowedFd, at: Option<RawFd>, close_on_exec: bool) -> nix::Result<RawFd> {
+    pub fn install(
+        &self,
+        id: u64,
+        fd: BorrowedFd,
+        at: Option<RawFd>,
+        close_on_exec: bool,
+    ) -> nix::Result<RawFd> {
         let request = libc::seccomp_notif_addfd {
             id,
-            flags: if at.is_some() { libc::SECCOMP_ADDFD_FLAG_SETFD as u32 } else { 0 },
+            flags: if at.is_some() {
+                libc::SECCOMP_ADDFD_FLAG_SETFD as u32
+            } else {
+                0
+            },
             srcfd: fd.as_raw_fd() as u32,
             newfd: at.unwrap_or(0) as u32,
-            newfd_flags: if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
+            newfd_flags: if close_on_exec {
+                libc::O_CLOEXEC as u32
+            } else {
+                0
+            },
         };
         // SAFETY: the kernel only reads `request`.
         uninterrupted(|| unsafe { add_fd(self.fd.as_raw_fd(), &request) })

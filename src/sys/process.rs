@@ -22,7 +22,14 @@ pub fn pidfd_open(pid: u32, flags: u32) -> nix::Result<OwnedFd> {
 /// A copy of another process's descriptor. Docker's default profile refuses this.
 pub fn pidfd_getfd(process: BorrowedFd, fd: RawFd) -> nix::Result<OwnedFd> {
     // SAFETY: no pointers, and the descriptor is new.
-    unsafe { new_descriptor(libc::syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), fd, 0)) }
+    unsafe {
+        new_descriptor(libc::syscall(
+            libc::SYS_pidfd_getfd,
+            process.as_raw_fd(),
+            fd,
+            0,
+        ))
+    }
 }
 
 /// The id of the parent of a pidfd's process. Linux 6.13.
@@ -30,15 +37,29 @@ pub fn parent(process: BorrowedFd) -> nix::Result<u32> {
     // SAFETY: all zeros is a valid `pidfd_info`, and asks for nothing beyond the ids.
     let mut info: libc::pidfd_info = unsafe { std::mem::zeroed() };
     // SAFETY: `info` has the size that the request names.
-    Errno::result(unsafe { libc::ioctl(process.as_raw_fd(), libc::PIDFD_GET_INFO, &mut info) }).map(|_| info.ppid)
+    Errno::result(unsafe { libc::ioctl(process.as_raw_fd(), libc::PIDFD_GET_INFO, &mut info) })
+        .map(|_| info.ppid)
 }
 
 /// `info` is a `siginfo_t` as the sender wrote it.
-pub fn pidfd_send_signal(process: BorrowedFd, signal: i32, info: Option<&[u8; 128]>, flags: u32) -> nix::Result<()> {
+pub fn pidfd_send_signal(
+    process: BorrowedFd,
+    signal: i32,
+    info: Option<&[u8; 128]>,
+    flags: u32,
+) -> nix::Result<()> {
     let info = info.map_or(std::ptr::null(), |info| info.as_ptr());
     // SAFETY: `info` is null or has the size of a `siginfo_t`.
-    Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_send_signal, process.as_raw_fd(), signal, info, flags) })
-        .map(drop)
+    Errno::result(unsafe {
+        libc::syscall(
+            libc::SYS_pidfd_send_signal,
+            process.as_raw_fd(),
+            signal,
+            info,
+            flags,
+        )
+    })
+    .map(drop)
 }
 
 /// `kill`, for any signal number.
@@ -56,7 +77,15 @@ pub fn kill_thread(pid: u32, tid: u32, signal: i32) -> nix::Result<()> {
 pub fn soft_limit(pid: u32, resource: nix::sys::resource::Resource) -> u64 {
     let mut limits = [u64::MAX; 2];
     // SAFETY: the array is laid out as `struct rlimit64`, and no new limit is passed.
-    unsafe { libc::syscall(libc::SYS_prlimit64, pid, resource as u32, 0usize, &raw mut limits) };
+    unsafe {
+        libc::syscall(
+            libc::SYS_prlimit64,
+            pid,
+            resource as u32,
+            0usize,
+            &raw mut limits,
+        )
+    };
     limits[0]
 }
 
@@ -71,7 +100,8 @@ pub fn while_on_this_cpu<T>(tid: u32, action: impl FnOnce() -> T) -> T {
     let thread = Pid::from_raw(tid as i32);
     let hold = || {
         let (own, cpu) = (sched_getaffinity(thread).ok()?, sched_getcpu().ok()?);
-        (own.is_set(cpu) == Ok(true) && sched_setaffinity(thread, &set_of([cpu])).is_ok()).then_some(own)
+        (own.is_set(cpu) == Ok(true) && sched_setaffinity(thread, &set_of([cpu])).is_ok())
+            .then_some(own)
     };
     let (held, result) = (hold(), action());
     // A thread that had no wish of its own must go on following its cpuset when that grows.
@@ -100,7 +130,11 @@ pub enum Event {
 
 /// The next event among the calling thread's own children and tracees. It stays there until [`collect`] takes it.
 pub fn peek(wait: bool) -> nix::Result<Option<(u32, Event)>> {
-    wait_for(libc::P_ALL, 0, libc::WNOWAIT | libc::__WNOTHREAD | if wait { 0 } else { libc::WNOHANG })
+    wait_for(
+        libc::P_ALL,
+        0,
+        libc::WNOWAIT | libc::__WNOTHREAD | if wait { 0 } else { libc::WNOHANG },
+    )
 }
 
 /// Takes the event that [`peek`] showed.

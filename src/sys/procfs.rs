@@ -13,7 +13,10 @@ use super::fs;
 fn directories() -> nix::Result<&'static (OwnedFd, OwnedFd)> {
     static OPENED: OnceLock<nix::Result<(OwnedFd, OwnedFd)>> = OnceLock::new();
     let open = |path| fs::open(AT_FDCWD, path, libc::O_PATH | libc::O_DIRECTORY, 0, 0);
-    OPENED.get_or_init(|| Ok((open("/proc")?, open("/proc/self/fd")?))).as_ref().map_err(|error| *error)
+    OPENED
+        .get_or_init(|| Ok((open("/proc")?, open("/proc/self/fd")?)))
+        .as_ref()
+        .map_err(|error| *error)
 }
 
 pub fn root() -> nix::Result<BorrowedFd<'static>> {
@@ -22,17 +25,28 @@ pub fn root() -> nix::Result<BorrowedFd<'static>> {
 
 /// Whether `/proc` is mounted, and numbers processes as guard does.
 pub fn is_usable() -> bool {
-    root().and_then(|root| readlinkat(root, "self")).is_ok_and(|pid| pid == *std::process::id().to_string())
+    root()
+        .and_then(|root| readlinkat(root, "self"))
+        .is_ok_and(|pid| pid == *std::process::id().to_string())
 }
 
 /// The kernel's name for what one of guard's descriptors refers to.
 pub fn name_of(fd: impl AsFd) -> nix::Result<OsString> {
-    readlinkat(&directories()?.1, fd.as_fd().as_raw_fd().to_string().as_str())
+    readlinkat(
+        &directories()?.1,
+        fd.as_fd().as_raw_fd().to_string().as_str(),
+    )
 }
 
 /// Opens the file behind one of guard's descriptors anew.
 pub fn reopen(fd: impl AsFd, flags: i32, mode: u32) -> nix::Result<OwnedFd> {
-    fs::open(&directories()?.1, fd.as_fd().as_raw_fd().to_string().as_str(), flags & !libc::O_NOFOLLOW, mode, 0)
+    fs::open(
+        &directories()?.1,
+        fd.as_fd().as_raw_fd().to_string().as_str(),
+        flags & !libc::O_NOFOLLOW,
+        mode,
+        0,
+    )
 }
 
 /// A path that leads to the file behind one of guard's descriptors, for calls that take no descriptor.
@@ -103,14 +117,19 @@ impl Fields {
     }
 
     pub fn of_descriptor(pid: u32, fd: RawFd) -> nix::Result<Self> {
-        read(pid, format_args!("fdinfo/{fd}")).map(Self).map_err(closed_is_bad)
+        read(pid, format_args!("fdinfo/{fd}"))
+            .map(Self)
+            .map_err(closed_is_bad)
     }
 
     /// The kernel escapes line breaks in a process's name, so no name can pose as a field.
     pub fn text(&self, key: &str) -> nix::Result<&str> {
         let mut lines = self.0.split(|&byte| byte == b'\n');
         let value = lines.find_map(|line| line.strip_prefix(key.as_bytes())?.strip_prefix(b":"));
-        value.and_then(|value| str::from_utf8(value).ok()).map(str::trim).ok_or(Errno::ESRCH)
+        value
+            .and_then(|value| str::from_utf8(value).ok())
+            .map(str::trim)
+            .ok_or(Errno::ESRCH)
     }
 
     pub fn number(&self, key: &str, radix: u32) -> nix::Result<u64> {
@@ -118,13 +137,20 @@ impl Fields {
     }
 
     pub fn list(&self, key: &str) -> nix::Result<Vec<u32>> {
-        self.text(key)?.split_whitespace().map(|word| word.parse().map_err(|_| Errno::ESRCH)).collect()
+        self.text(key)?
+            .split_whitespace()
+            .map(|word| word.parse().map_err(|_| Errno::ESRCH))
+            .collect()
     }
 }
 
 /// A descriptor that `/proc` does not list is not open.
 pub fn closed_is_bad(error: Errno) -> Errno {
-    if error == Errno::ENOENT { Errno::EBADF } else { error }
+    if error == Errno::ENOENT {
+        Errno::EBADF
+    } else {
+        error
+    }
 }
 
 /// `/proc/PID/stat`.
@@ -169,7 +195,16 @@ mod tests {
 
     #[test]
     fn a_name_cannot_pose_as_other_fields() {
-        let summary = Summary::parse("7 (a) Z 1 (b) S 5 6 8 0 -1 0 0 0 0 0 0 0 0 0 20 0 3 0 99 1").unwrap();
-        assert_eq!((summary.name.as_str(), summary.parent, summary.threads, summary.started), ("a) Z 1 (b", 5, 3, 99));
+        let summary =
+            Summary::parse("7 (a) Z 1 (b) S 5 6 8 0 -1 0 0 0 0 0 0 0 0 0 20 0 3 0 99 1").unwrap();
+        assert_eq!(
+            (
+                summary.name.as_str(),
+                summary.parent,
+                summary.threads,
+                summary.started
+            ),
+            ("a) Z 1 (b", 5, 3, 99)
+        );
     }
 }

@@ -70,21 +70,41 @@ struct Inherited {
 impl Runner {
     /// Call it before the agent starts.
     pub fn start() -> io::Result<Self> {
-        let (open_files, mask) = (getrlimit(Resource::RLIMIT_NOFILE)?, umask(Mode::S_IRWXG | Mode::S_IRWXO));
+        let (open_files, mask) = (
+            getrlimit(Resource::RLIMIT_NOFILE)?,
+            umask(Mode::S_IRWXG | Mode::S_IRWXO),
+        );
         umask(mask);
         let blocked = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
-        let (inherited, (orders, jobs)) = (Inherited { blocked, umask: mask, open_files }, mpsc::channel());
+        let (inherited, (orders, jobs)) = (
+            Inherited {
+                blocked,
+                umask: mask,
+                open_files,
+            },
+            mpsc::channel(),
+        );
         let started = std::thread::Builder::new().spawn(move || serve(&jobs, inherited));
         blocked.thread_set_mask()?;
-        started.map(|_| Self { orders, is_abandoned: Arc::default(), running: RwLock::default() })
+        started.map(|_| Self {
+            orders,
+            is_abandoned: Arc::default(),
+            running: RwLock::default(),
+        })
     }
 
     /// Runs `program` to its end. Past its time limit, or a megabyte of output, it is killed with all that it started.
     pub fn run(&self, program: &Arc<Program>, input: &Arc<str>) -> io::Result<Finished> {
         let ((reply, outcome), _running) = (mpsc::channel(), self.running.read());
-        let job = Job { program: program.clone(), input: input.clone(), is_abandoned: self.is_abandoned.clone() };
+        let job = Job {
+            program: program.clone(),
+            input: input.clone(),
+            is_abandoned: self.is_abandoned.clone(),
+        };
         let _ = self.orders.send((job, reply));
-        outcome.recv().unwrap_or_else(|_| Err(io::Error::other("no thread could be started for it")))
+        outcome
+            .recv()
+            .unwrap_or_else(|_| Err(io::Error::other("no thread could be started for it")))
     }
 
     /// Kills the programs that are running now, and waits until they are gone.
@@ -97,12 +117,21 @@ impl Runner {
 
 fn serve(jobs: &mpsc::Receiver<Order>, inherited: Inherited) {
     // SAFETY: this closes only the thread's own copies, and the module uses no descriptor from elsewhere.
-    if unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_UNSHARE) } != 0 {
+    if unsafe {
+        libc::syscall(
+            libc::SYS_close_range,
+            3,
+            u32::MAX,
+            libc::CLOSE_RANGE_UNSHARE,
+        )
+    } != 0
+    {
         return;
     }
     for (job, reply) in jobs {
         // Guard's other threads wait only for their own children, so none takes this one's status.
-        let _ = std::thread::Builder::new().spawn(move || reply.send(with_statuses(|| run(&job, inherited))));
+        let _ = std::thread::Builder::new()
+            .spawn(move || reply.send(with_statuses(|| run(&job, inherited))));
     }
 }
 
@@ -126,9 +155,17 @@ fn with_statuses<T>(action: impl FnOnce() -> T) -> T {
 
 fn run(job: &Job, inherited: Inherited) -> io::Result<Finished> {
     let (mut command, program) = (Command::new("/bin/sh"), &job.program);
-    command.arg("-c").arg(&program.script).current_dir(&program.directory);
-    command.env_clear().envs(program.environment.iter().cloned());
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+        .arg("-c")
+        .arg(&program.script)
+        .current_dir(&program.directory);
+    command
+        .env_clear()
+        .envs(program.environment.iter().cloned());
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
     let prepare = move || {
         // Away from the terminal, which is the agent's, and from its Ctrl-C.
         nix::unistd::setsid()?;
@@ -136,7 +173,11 @@ fn run(job: &Job, inherited: Inherited) -> io::Result<Finished> {
         prctl::set_child_subreaper(true)?;
         prctl::set_pdeathsig(Signal::SIGKILL)?;
         umask(inherited.umask);
-        setrlimit(Resource::RLIMIT_NOFILE, inherited.open_files.0, inherited.open_files.1)?;
+        setrlimit(
+            Resource::RLIMIT_NOFILE,
+            inherited.open_files.0,
+            inherited.open_files.1,
+        )?;
         Ok(inherited.blocked.thread_set_mask()?)
     };
     // SAFETY: `prepare` makes only system calls, which are safe after a fork.
@@ -144,21 +185,40 @@ fn run(job: &Job, inherited: Inherited) -> io::Result<Finished> {
     let output = converse(&mut child, job).inspect_err(|_| kill_tree(child.id()));
     let status = child.wait();
     let [stdout, stderr] = output?;
-    Ok(Finished { status: status?, stdout, stderr })
+    Ok(Finished {
+        status: status?,
+        stdout,
+        stderr,
+    })
 }
 
 /// Feeds the child and reads from it until it exits. What it leaves in the background may keep the pipes.
 fn converse(child: &mut Child, job: &Job) -> io::Result<[Vec<u8>; 2]> {
     const LOOK_AGAIN_MS: u8 = 100;
     let (mut input, timeout) = (job.input.as_bytes(), job.program.timeout);
-    let (deadline, exit) = (Instant::now() + timeout, process::pidfd_open(child.id(), 0)?);
+    let (deadline, exit) = (
+        Instant::now() + timeout,
+        process::pidfd_open(child.id(), 0)?,
+    );
     let mut stdin = nonblocking(child.stdin.take())?;
-    let mut pipes = [nonblocking(child.stdout.take())?, nonblocking(child.stderr.take())?];
+    let mut pipes = [
+        nonblocking(child.stdout.take())?,
+        nonblocking(child.stderr.take())?,
+    ];
     let mut outputs = [Vec::new(), Vec::new()];
     loop {
         let mut fds = vec![PollFd::new(exit.as_fd(), PollFlags::POLLIN)];
-        fds.extend(stdin.iter().map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLOUT)));
-        fds.extend(pipes.iter().flatten().map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN)));
+        fds.extend(
+            stdin
+                .iter()
+                .map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLOUT)),
+        );
+        fds.extend(
+            pipes
+                .iter()
+                .flatten()
+                .map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN)),
+        );
         match poll(&mut fds, LOOK_AGAIN_MS) {
             Ok(_) | Err(Errno::EINTR) => {}
             Err(errno) => return Err(errno.into()),
@@ -185,13 +245,18 @@ fn converse(child: &mut Child, job: &Job) -> io::Result<[Vec<u8>; 2]> {
             return Err(io::Error::other("the run ended before it did"));
         }
         if Instant::now() >= deadline {
-            return Err(io::Error::other(format!("it timed out after {} s", timeout.as_secs_f64())));
+            return Err(io::Error::other(format!(
+                "it timed out after {} s",
+                timeout.as_secs_f64()
+            )));
         }
     }
 }
 
 fn nonblocking(pipe: Option<impl Into<OwnedFd>>) -> io::Result<Option<File>> {
-    let Some(pipe) = pipe.map(|pipe| File::from(pipe.into())) else { return Ok(None) };
+    let Some(pipe) = pipe.map(|pipe| File::from(pipe.into())) else {
+        return Ok(None);
+    };
     fcntl(&pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
     Ok(Some(pipe))
 }
@@ -202,7 +267,8 @@ fn kill_tree(root: u32) {
     let is_live_child = |pid: &u32| {
         // This thread has closed its copy of the descriptors that `Summary::of` reads through.
         let text = std::fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
-        Summary::parse(&String::from_utf8_lossy(&text)).is_some_and(|found| found.parent == root && !found.is_zombie)
+        Summary::parse(&String::from_utf8_lossy(&text))
+            .is_some_and(|found| found.parent == root && !found.is_zombie)
     };
     let (start, group) = (Instant::now(), -(root as i32));
     let _ = process::kill(group, libc::SIGSTOP);
@@ -210,7 +276,9 @@ fn kill_tree(root: u32) {
     let mut clean_rounds = 0;
     while clean_rounds < 2 && start.elapsed() < PATIENCE {
         let children = procfs::processes().filter(is_live_child);
-        let killed = children.filter(|&pid| process::kill(pid as i32, libc::SIGKILL).is_ok()).count();
+        let killed = children
+            .filter(|&pid| process::kill(pid as i32, libc::SIGKILL).is_ok())
+            .count();
         clean_rounds = if killed == 0 { clean_rounds + 1 } else { 0 };
         std::thread::sleep(Duration::from_millis(1));
     }

@@ -55,9 +55,24 @@ impl Inbox {
         extern "C" fn deliver(signal: i32, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
             let errno = Errno::last_raw();
             // SAFETY: the kernel passes a valid `siginfo_t`, whose sender is set when the code says "from a process".
-            let record = unsafe { [signal, if (*info).si_code <= 0 { (*info).si_pid() } else { -1 }] };
+            let record = unsafe {
+                [
+                    signal,
+                    if (*info).si_code <= 0 {
+                        (*info).si_pid()
+                    } else {
+                        -1
+                    },
+                ]
+            };
             // SAFETY: `write` may be called in a handler, and the length is the record's.
-            unsafe { libc::write(INBOX.load(Ordering::Relaxed), record.as_ptr().cast(), size_of_val(&record)) };
+            unsafe {
+                libc::write(
+                    INBOX.load(Ordering::Relaxed),
+                    record.as_ptr().cast(),
+                    size_of_val(&record),
+                )
+            };
             Errno::set_raw(errno);
         }
         extern "C" fn interrupt(_: i32) {}
@@ -66,10 +81,12 @@ impl Inbox {
         INBOX.store(writer.into_raw_fd(), Ordering::Relaxed);
         // Without `SA_NOCLDSTOP` each verified exec would wake the main thread.
         let flags = SaFlags::SA_RESTART | SaFlags::SA_NOCLDSTOP;
-        let caught = signals.iter().map(|&signal| (signal, SigHandler::SigAction(deliver), flags));
+        let caught = signals
+            .iter()
+            .map(|&signal| (signal, SigHandler::SigAction(deliver), flags));
         // Caught and not ignored, so that hooks do not inherit it. A write past the size limit then just fails.
-        let quiet =
-            [INTERRUPT, Signal::SIGXFSZ].map(|signal| (signal, SigHandler::Handler(interrupt), SaFlags::empty()));
+        let quiet = [INTERRUPT, Signal::SIGXFSZ]
+            .map(|signal| (signal, SigHandler::Handler(interrupt), SaFlags::empty()));
         let mut handled = SigSet::empty();
         for (signal, handler, flags) in caught.chain(quiet) {
             // SAFETY: both handlers make only calls that are safe in a handler.
@@ -82,9 +99,14 @@ impl Inbox {
 
     pub fn next(&self) -> Option<Received> {
         let mut record = [[0; 4]; 2];
-        nix::unistd::read(&self.0, record.as_flattened_mut()).ok().filter(|&length| length == 8)?;
+        nix::unistd::read(&self.0, record.as_flattened_mut())
+            .ok()
+            .filter(|&length| length == 8)?;
         let [signal, sender] = record.map(i32::from_ne_bytes);
-        Some(Received { signal, sender: sender.try_into().ok() })
+        Some(Received {
+            signal,
+            sender: sender.try_into().ok(),
+        })
     }
 }
 

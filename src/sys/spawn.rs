@@ -42,8 +42,15 @@ pub enum Step {
 }
 
 impl Step {
-    const ALL: [Self; 7] =
-        [Self::Fork, Self::Terminal, Self::Privileges, Self::Landlock, Self::Filter, Self::Descriptors, Self::Exec];
+    const ALL: [Self; 7] = [
+        Self::Fork,
+        Self::Terminal,
+        Self::Privileges,
+        Self::Landlock,
+        Self::Filter,
+        Self::Descriptors,
+        Self::Exec,
+    ];
 }
 
 pub type Failure = (Step, Errno);
@@ -68,7 +75,9 @@ impl Child {
 
 fn read_report(reports: &OwnedFd) -> Option<Result<Report, Failure>> {
     let mut bytes = [[0; 4]; 2];
-    unistd::read(reports, bytes.as_flattened_mut()).ok().filter(|&length| length == 8)?;
+    unistd::read(reports, bytes.as_flattened_mut())
+        .ok()
+        .filter(|&length| length == 8)?;
     Some(match bytes.map(i32::from_ne_bytes) {
         [step @ ..0, errno] => Err((*Step::ALL.get(!step as usize)?, Errno::from_raw(errno))),
         report => Ok(report),
@@ -76,13 +85,21 @@ fn read_report(reports: &OwnedFd) -> Option<Result<Report, Failure>> {
 }
 
 /// Returns the child and its filter's listener. `meanwhile` runs while the kernel compiles the filter for the child.
-pub fn spawn<T>(plan: &Plan, meanwhile: impl FnOnce() -> T) -> Result<(Child, OwnedFd, T), Failure> {
+pub fn spawn<T>(
+    plan: &Plan,
+    meanwhile: impl FnOnce() -> T,
+) -> Result<(Child, OwnedFd, T), Failure> {
     let failed = |errno| (Step::Fork, errno);
     let pointers = |strings: &[CString]| -> Vec<*const c_char> {
-        strings.iter().map(|string| string.as_ptr()).chain([std::ptr::null()]).collect()
+        strings
+            .iter()
+            .map(|string| string.as_ptr())
+            .chain([std::ptr::null()])
+            .collect()
     };
     let (argv, environment) = (pointers(plan.argv), pointers(plan.environment));
-    let (reports, reporter) = unistd::pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK).map_err(failed)?;
+    let (reports, reporter) =
+        unistd::pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK).map_err(failed)?;
     let Some(leader) = fork_sharing_descriptors().map_err(failed)? else {
         let Err((step, errno)) = become_agent(plan, &argv, &environment, reporter.as_fd());
         report(reporter.as_fd(), [!(step as i32), errno as i32]);
@@ -96,15 +113,34 @@ pub fn spawn<T>(plan: &Plan, meanwhile: impl FnOnce() -> T) -> Result<(Child, Ow
     let [agent, listener] = read_report(&reports).unwrap_or(Err(failed(Errno::ECHILD)))?;
     // SAFETY: the child made this descriptor in the shared table, and has a table of its own by now.
     let listener = unsafe { new_descriptor(listener.into()) }.map_err(failed)?;
-    Ok((Child { agent: agent as u32, leader, reports }, listener, prepared))
+    Ok((
+        Child {
+            agent: agent as u32,
+            leader,
+            reports,
+        },
+        listener,
+        prepared,
+    ))
 }
 
 /// Returns `None` in the child, which dies with its parent.
 fn fork_sharing_descriptors() -> nix::Result<Option<u32>> {
     let parent = unistd::getpid();
     // SAFETY: without `CLONE_VM` and a stack, this is a fork. The child makes only calls that are safe after one.
-    match Errno::result(unsafe { libc::syscall(libc::SYS_clone, libc::CLONE_FILES | libc::SIGCHLD, 0, 0, 0, 0) })? {
-        0 if prctl::set_pdeathsig(Signal::SIGKILL).is_err() || unistd::getppid() != parent => exit(125),
+    match Errno::result(unsafe {
+        libc::syscall(
+            libc::SYS_clone,
+            libc::CLONE_FILES | libc::SIGCHLD,
+            0,
+            0,
+            0,
+            0,
+        )
+    })? {
+        0 if prctl::set_pdeathsig(Signal::SIGKILL).is_err() || unistd::getppid() != parent => {
+            exit(125)
+        }
         0 => Ok(None),
         child => Ok(Some(child as u32)),
     }
@@ -124,7 +160,10 @@ fn become_agent(
     // With `no_new_privs`, no exec brings the dropped capabilities back.
     let capabilities = Capabilities::current().map_err(at(Step::Privileges))?;
     if capabilities.permitted != 0 {
-        capabilities.limited_to(AGENT_CAPABILITIES).apply().map_err(at(Step::Privileges))?;
+        capabilities
+            .limited_to(AGENT_CAPABILITIES)
+            .apply()
+            .map_err(at(Step::Privileges))?;
     }
     prctl::set_no_new_privs().map_err(at(Step::Privileges))?;
     if let Some(ruleset) = plan.ruleset {
@@ -133,15 +172,23 @@ fn become_agent(
     let listener = install_filter(plan.filter).map_err(at(Step::Filter))?;
     // This closes nothing. Unlike `unshare`, containers allow it.
     // SAFETY: no pointers.
-    Errno::result(unsafe { libc::syscall(libc::SYS_close_range, u32::MAX, u32::MAX, libc::CLOSE_RANGE_UNSHARE) })
-        .map_err(at(Step::Descriptors))?;
+    Errno::result(unsafe {
+        libc::syscall(
+            libc::SYS_close_range,
+            u32::MAX,
+            u32::MAX,
+            libc::CLOSE_RANGE_UNSHARE,
+        )
+    })
+    .map_err(at(Step::Descriptors))?;
     // The listener must not outlive guard, or calls would wait for ever where they should fail.
     // SAFETY: this is the child's own copy, and nothing uses it.
     unsafe { libc::close(listener) };
     if let Some((terminal, streams)) = plan.terminal {
         for &stream in streams {
             // SAFETY: the program is about to be replaced, so nothing here relies on the old stream.
-            Errno::result(unsafe { libc::dup2(terminal.as_raw_fd(), stream) }).map_err(at(Step::Descriptors))?;
+            Errno::result(unsafe { libc::dup2(terminal.as_raw_fd(), stream) })
+                .map_err(at(Step::Descriptors))?;
         }
     }
     report(reporter, [unistd::getpid().as_raw(), listener]);
@@ -151,15 +198,25 @@ fn become_agent(
 }
 
 fn install_filter(filter: &[sock_filter]) -> nix::Result<i32> {
-    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut().cast() };
+    let program = libc::sock_fprog {
+        len: filter.len() as u16,
+        filter: filter.as_ptr().cast_mut().cast(),
+    };
     // `WAIT_KILLABLE_RECV`: a signal must not restart a call that guard has already carried out.
     // `SPEC_ALLOW`: the filter is no reason to slow the agent down with speculation barriers.
     let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER
         | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
         | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
     // SAFETY: `program` describes `filter`, whose elements are laid out as the kernel's.
-    Errno::result(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program) })
-        .map(|fd| fd as i32)
+    Errno::result(unsafe {
+        libc::syscall(
+            libc::SYS_seccomp,
+            libc::SECCOMP_SET_MODE_FILTER,
+            flags,
+            &program,
+        )
+    })
+    .map(|fd| fd as i32)
 }
 
 /// Returns in a new process that is the foreground job of a new session. The session needs a leader of its own,
@@ -218,7 +275,12 @@ fn exit(status: i32) -> ! {
 pub fn probe_listener() -> Errno {
     // SAFETY: the kernel refuses the null program, so nothing is installed.
     unsafe {
-        libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER, 0usize)
+        libc::syscall(
+            libc::SYS_seccomp,
+            libc::SECCOMP_SET_MODE_FILTER,
+            libc::SECCOMP_FILTER_FLAG_NEW_LISTENER,
+            0usize,
+        )
     };
     Errno::last()
 }

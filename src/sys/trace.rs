@@ -34,7 +34,8 @@ pub struct Tracee {
 
 fn request(request: impl Into<i64>, tid: u32, address: usize, data: usize) -> nix::Result<()> {
     // SAFETY: callers pass a pointer only with a request that uses it, and for as many bytes as that takes.
-    Errno::result(unsafe { libc::syscall(libc::SYS_ptrace, request.into(), tid, address, data) }).map(drop)
+    Errno::result(unsafe { libc::syscall(libc::SYS_ptrace, request.into(), tid, address, data) })
+        .map(drop)
 }
 
 /// Keeps a thread from running code of its own until the calling thread ends.
@@ -45,11 +46,17 @@ pub fn halt(tid: u32) -> nix::Result<()> {
 impl Tracee {
     /// Seizes a thread that waits in a trapped call. Once answered, it stops before it runs any code of its own.
     pub fn seize(tid: u32, own_child: u32) -> nix::Result<Self> {
-        let options = libc::PTRACE_O_TRACEEXEC | libc::PTRACE_O_EXITKILL | libc::PTRACE_O_TRACESYSGOOD;
+        let options =
+            libc::PTRACE_O_TRACEEXEC | libc::PTRACE_O_EXITKILL | libc::PTRACE_O_TRACESYSGOOD;
         request(libc::PTRACE_SEIZE, tid, 0, options as usize)?;
         // If this fails the thread is dying, which `wait` reports.
         let _ = request(libc::PTRACE_INTERRUPT, tid, 0, 0);
-        Ok(Self { tid, own_child, stop: None, _same_thread: PhantomData })
+        Ok(Self {
+            tid,
+            own_child,
+            stop: None,
+            _same_thread: PhantomData,
+        })
     }
 
     pub fn wait(&mut self) -> Stop {
@@ -98,15 +105,28 @@ impl Tracee {
     /// Copies `bytes` to the unused part of the stack of a thread that is [`Stop::Returning`], and says where.
     pub fn push(&self, bytes: &[u8]) -> nix::Result<u64> {
         const RED_ZONE: u64 = 128;
-        let address = self.registers()?.stack().wrapping_sub(RED_ZONE + bytes.len() as u64);
+        let address = self
+            .registers()?
+            .stack()
+            .wrapping_sub(RED_ZONE + bytes.len() as u64);
         memory::write(self.tid, address, bytes).map(|()| address)
     }
 
     /// Has a thread that is [`Stop::Returning`] make one more call, which the filter must not trap.
     pub fn make_call(&mut self, number: i64, args: [u64; 4]) -> nix::Result<()> {
         let (saved, mut mask, all) = (self.registers()?, 0u64, u64::MAX);
-        request(PTRACE_GETSIGMASK, self.tid, size_of::<u64>(), &raw mut mask as usize)?;
-        request(PTRACE_SETSIGMASK, self.tid, size_of::<u64>(), &raw const all as usize)?;
+        request(
+            PTRACE_GETSIGMASK,
+            self.tid,
+            size_of::<u64>(),
+            &raw mut mask as usize,
+        )?;
+        request(
+            PTRACE_SETSIGMASK,
+            self.tid,
+            size_of::<u64>(),
+            &raw const all as usize,
+        )?;
         self.set_registers(saved.calling(number, args))?;
         let (mut stops, mut held_back) = (0, None);
         while stops < 2 {
@@ -122,14 +142,20 @@ impl Tracee {
         }
         self.stop = Some(Stop::Returning);
         self.set_registers(saved)?;
-        request(PTRACE_SETSIGMASK, self.tid, size_of::<u64>(), &raw const mask as usize)?;
+        request(
+            PTRACE_SETSIGMASK,
+            self.tid,
+            size_of::<u64>(),
+            &raw const mask as usize,
+        )?;
         held_back.map_or(Ok(()), |signal| process::kill(self.tid as i32, signal))
     }
 
     fn registers(&self) -> nix::Result<Registers> {
         // SAFETY: the registers are plain numbers.
         let mut registers = unsafe { std::mem::zeroed() };
-        self.transfer(libc::PTRACE_GETREGSET, &mut registers).map(|()| registers)
+        self.transfer(libc::PTRACE_GETREGSET, &mut registers)
+            .map(|()| registers)
     }
 
     fn set_registers(&self, mut registers: Registers) -> nix::Result<()> {
@@ -137,8 +163,16 @@ impl Tracee {
     }
 
     fn transfer(&self, direction: impl Into<i64>, registers: &mut Registers) -> nix::Result<()> {
-        let mut vector = libc::iovec { iov_base: (&raw mut registers.0).cast(), iov_len: size_of::<Registers>() };
-        request(direction, self.tid, libc::NT_PRSTATUS as usize, &raw mut vector as usize)
+        let mut vector = libc::iovec {
+            iov_base: (&raw mut registers.0).cast(),
+            iov_len: size_of::<Registers>(),
+        };
+        request(
+            direction,
+            self.tid,
+            libc::NT_PRSTATUS as usize,
+            &raw mut vector as usize,
+        )
     }
 }
 
@@ -170,7 +204,15 @@ impl Registers {
 
     /// Steps back onto the `syscall` instruction that was just executed.
     fn calling(self, number: i64, [rdi, rsi, rdx, r10]: [u64; 4]) -> Self {
-        Self(libc::user_regs_struct { rip: self.0.rip - 2, rax: number as u64, rdi, rsi, rdx, r10, ..self.0 })
+        Self(libc::user_regs_struct {
+            rip: self.0.rip - 2,
+            rax: number as u64,
+            rdi,
+            rsi,
+            rdx,
+            r10,
+            ..self.0
+        })
     }
 }
 

@@ -32,18 +32,30 @@ pub struct Watcher {
 impl Watcher {
     pub fn new() -> nix::Result<Self> {
         let files = Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK);
-        Ok(Self { processes: Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?, files })
+        Ok(Self {
+            processes: Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?,
+            files,
+        })
     }
 
     pub fn watch_process(&self, pid: u32) -> nix::Result<ProcessWatch> {
         let watch = ProcessWatch(process::pidfd_open(pid, 0)?);
-        self.processes.add(&watch.0, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLONESHOT, watch.token()))?;
+        self.processes.add(
+            &watch.0,
+            EpollEvent::new(
+                EpollFlags::EPOLLIN | EpollFlags::EPOLLONESHOT,
+                watch.token(),
+            ),
+        )?;
         Ok(watch)
     }
 
     pub fn watch_file(&self, path: &Path) -> nix::Result<FileWatch> {
         let files = self.files.as_ref().map_err(|errno| *errno)?;
-        files.add_watch(path, AddWatchFlags::IN_CLOSE_WRITE | AddWatchFlags::IN_DONT_FOLLOW)
+        files.add_watch(
+            path,
+            AddWatchFlags::IN_CLOSE_WRITE | AddWatchFlags::IN_DONT_FOLLOW,
+        )
     }
 
     pub fn forget_file(&self, watch: FileWatch) {
@@ -52,8 +64,17 @@ impl Watcher {
 
     /// Returns when there may be news.
     pub fn wait(&self) {
-        let sources = self.files.iter().map(AsFd::as_fd).chain([self.processes.0.as_fd()]);
-        let _ = poll(&mut sources.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect::<Vec<_>>(), PollTimeout::NONE);
+        let sources = self
+            .files
+            .iter()
+            .map(AsFd::as_fd)
+            .chain([self.processes.0.as_fd()]);
+        let _ = poll(
+            &mut sources
+                .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
+                .collect::<Vec<_>>(),
+            PollTimeout::NONE,
+        );
     }
 
     /// The tokens of the processes that have exited since the last call.
@@ -68,16 +89,27 @@ impl Watcher {
     /// The files that were closed since the last call. The kernel merges equal events that follow each other.
     pub fn closed(&self) -> Vec<FileWatch> {
         let batches = std::iter::from_fn(|| self.files.as_ref().ok()?.read_events().ok());
-        let closes = batches.flatten().filter(|event| event.mask.contains(AddWatchFlags::IN_CLOSE_WRITE));
+        let closes = batches
+            .flatten()
+            .filter(|event| event.mask.contains(AddWatchFlags::IN_CLOSE_WRITE));
         closes.map(|event| event.wd).collect()
     }
 }
 
 /// Whether guard has this file open for writing, as it does while it opens one for the agent.
 pub fn is_open_for_writing(device: u64, inode: u64) -> bool {
-    std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten().any(|entry| {
-        // The link's own mode shows how the descriptor was opened.
-        entry.metadata().is_ok_and(|link| link.mode() & libc::S_IWUSR != 0)
-            && entry.path().metadata().is_ok_and(|file| (file.dev(), file.ino()) == (device, inode))
-    })
+    std::fs::read_dir("/proc/self/fd")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .any(|entry| {
+            // The link's own mode shows how the descriptor was opened.
+            entry
+                .metadata()
+                .is_ok_and(|link| link.mode() & libc::S_IWUSR != 0)
+                && entry
+                    .path()
+                    .metadata()
+                    .is_ok_and(|file| (file.dev(), file.ino()) == (device, inode))
+        })
 }

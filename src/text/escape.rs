@@ -12,7 +12,11 @@ pub fn escape(text: &str) -> Cow<'_, str> {
     }
     let mut escaped = String::with_capacity(text.len() + 16);
     for c in text.chars() {
-        if is_active(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
+        if is_active(c) {
+            escaped.extend(c.escape_default())
+        } else {
+            escaped.push(c)
+        }
     }
     escaped.replace(RUNNER_COMMAND, "#\\u{23}[").into()
 }

@@ -25,13 +25,20 @@ pub fn show(text: impl ToString) -> String {
 pub fn decode(bytes: &[u8]) -> io::Result<String> {
     match encoding_rs::UTF_8.decode(bytes) {
         (text, _, false) => Ok(text.into_owned()),
-        _ => Err(io::Error::new(io::ErrorKind::InvalidData, "not UTF-8 text; save it as UTF-8")),
+        _ => Err(io::Error::new(
+            io::ErrorKind::InvalidData,
+            "not UTF-8 text; save it as UTF-8",
+        )),
     }
 }
 
 /// Writes a message of guard's to stderr. A closed stderr is no reason to stop.
 pub fn tell(message: impl ToString) {
     // Each line gets the prefix, since the message may quote text that holds a line break.
-    let lines: String = message.to_string().lines().map(|line| format!("guard: {}\n", show(line))).collect();
+    let lines: String = message
+        .to_string()
+        .lines()
+        .map(|line| format!("guard: {}\n", show(line)))
+        .collect();
     let _ = io::Write::write_all(&mut io::stderr(), lines.as_bytes());
 }

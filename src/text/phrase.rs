@@ -7,14 +7,22 @@ pub fn counted(count: u64, noun: &str) -> String {
 
 /// " (3 times)", or nothing for once.
 pub fn times(count: u64) -> String {
-    if count > 1 { format!(" ({count} times)") } else { String::new() }
+    if count > 1 {
+        format!(" ({count} times)")
+    } else {
+        String::new()
+    }
 }
 
 /// "12 B", "3.40 MB".
 pub fn size(bytes: u64) -> String {
     match bytes.checked_ilog(1000).unwrap_or(0) {
         0 => format!("{bytes} B"),
-        power => format!("{:.2} {}B", bytes as f64 / 1000u64.pow(power) as f64, &"kMGTPE"[power as usize - 1..][..1]),
+        power => format!(
+            "{:.2} {}B",
+            bytes as f64 / 1000u64.pow(power) as f64,
+            &"kMGTPE"[power as usize - 1..][..1]
+        ),
     }
 }
 
@@ -34,5 +42,9 @@ pub fn clip(text: &str, length: usize) -> String {
         return text.into();
     }
     let head = length / 2;
-    text.chars().take(head).chain(['…']).chain(text.chars().skip(count - (length - head).saturating_sub(1))).collect()
+    text.chars()
+        .take(head)
+        .chain(['…'])
+        .chain(text.chars().skip(count - (length - head).saturating_sub(1)))
+        .collect()
 }

@@ -18,7 +18,10 @@ pub fn inert_json(json: &str) -> String {
         match c {
             // In valid JSON these stand only between tokens.
             '\t' | '\r' | '\n' => inert.push(' '),
-            _ if is_active(c) => c.encode_utf16(&mut [0; 2]).iter().for_each(|unit| _ = write!(inert, "\\u{unit:04x}")),
+            _ if is_active(c) => c
+                .encode_utf16(&mut [0; 2])
+                .iter()
+                .for_each(|unit| _ = write!(inert, "\\u{unit:04x}")),
             _ => inert.push(c),
         }
     }
@@ -32,7 +35,13 @@ pub fn toml_string(text: &str) -> String {
         _ if is_active(c) => format!("\\U{:08X}", c as u32),
         _ => c.into(),
     };
-    format!("\"{}\"", text.chars().map(spell).collect::<String>().replace(RUNNER_COMMAND, r"##\u005b"))
+    format!(
+        "\"{}\"",
+        text.chars()
+            .map(spell)
+            .collect::<String>()
+            .replace(RUNNER_COMMAND, r"##\u005b")
+    )
 }
 
 #[cfg(test)]
@@ -46,6 +55,10 @@ mod tests {
         let (json, toml) = (json_line(&text), toml_string(text));
         assert_eq!(serde_json::from_str::<String>(&json).unwrap(), text);
         assert_eq!(toml.parse::<toml::Value>().unwrap().as_str(), Some(text));
-        assert!([json.trim_end(), &toml].iter().all(|quoted| escape(quoted) == *quoted));
+        assert!(
+            [json.trim_end(), &toml]
+                .iter()
+                .all(|quoted| escape(quoted) == *quoted)
+        );
     }
 }

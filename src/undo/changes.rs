@@ -41,7 +41,10 @@ pub struct Change {
 impl Change {
     /// Its present path, or else its earlier one.
     pub fn path(&self) -> &Path {
-        self.new.as_ref().or(self.old.as_ref()).map_or(Path::new("/"), |side| &side.path)
+        self.new
+            .as_ref()
+            .or(self.old.as_ref())
+            .map_or(Path::new("/"), |side| &side.path)
     }
 }
 
@@ -49,17 +52,34 @@ impl Survey {
     /// In the order of their paths.
     pub fn changes(&self, selection: &Selection) -> Vec<Change> {
         let tree = self.tree();
-        let new = tree.walk(ROOT, |slot| slot.now).into_iter().filter(|&node| tree[node].home.is_none());
+        let new = tree
+            .walk(ROOT, |slot| slot.now)
+            .into_iter()
+            .filter(|&node| tree[node].home.is_none());
         let added = new.filter(|&node| {
-            self.replaced_by(node).is_none() && !self.strangers.contains(&node) && tree[node].slots.is_empty()
+            self.replaced_by(node).is_none()
+                && !self.strangers.contains(&node)
+                && tree[node].slots.is_empty()
         });
         let added = added.map(|node| self.change(None, Some(node)));
-        let old = tree.walk(ROOT, |slot| slot.before).into_iter().filter_map(|node| self.change_to(node));
-        let is_selected = |change: &Change| change.old.iter().chain(&change.new).any(|side| selection.has(&side.path));
+        let old = tree
+            .walk(ROOT, |slot| slot.before)
+            .into_iter()
+            .filter_map(|node| self.change_to(node));
+        let is_selected = |change: &Change| {
+            change
+                .old
+                .iter()
+                .chain(&change.new)
+                .any(|side| selection.has(&side.path))
+        };
         let mut changes: Vec<_> = old.chain(added).filter(is_selected).collect();
         // In place, to spare memory. Of two changes at one path, the removal comes first.
-        let order = |one: &Change, other: &Change| one.path().as_os_str().cmp(other.path().as_os_str());
-        changes.sort_unstable_by(|one, other| order(one, other).then(one.new.is_some().cmp(&other.new.is_some())));
+        let order =
+            |one: &Change, other: &Change| one.path().as_os_str().cmp(other.path().as_os_str());
+        changes.sort_unstable_by(|one, other| {
+            order(one, other).then(one.new.is_some().cmp(&other.new.is_some()))
+        });
         changes
     }
 
@@ -67,12 +87,18 @@ impl Survey {
         let (tree, home) = (self.tree(), self.tree()[node].home.as_ref()?);
         tree[node].original.filter(|_| !self.is_hidden(node))?;
         let Some(sight) = self.sights.get(&node) else {
-            let new = tree.slot(home).now.filter(|&new| self.replaced_by(new) == Some(node));
+            let new = tree
+                .slot(home)
+                .now
+                .filter(|&new| self.replaced_by(new) == Some(node));
             // What the run never changed, and somebody has removed since, is not the run's doing.
             let is_the_runs = !self.vanished.contains(&node) || tree.original_of(node)?.is_copied;
-            return (tree[node].slots.is_empty() && is_the_runs).then(|| self.change(Some(node), new));
+            return (tree[node].slots.is_empty() && is_the_runs)
+                .then(|| self.change(Some(node), new));
         };
-        let differs = tree[node].at.as_ref() != Some(home) || sight.has_other_content || sight.has_other_access;
+        let differs = tree[node].at.as_ref() != Some(home)
+            || sight.has_other_content
+            || sight.has_other_access;
         differs.then(|| self.change(Some(node), Some(node)))
     }
 
@@ -81,7 +107,9 @@ impl Survey {
         let tree = self.tree();
         let old = tree.slot(tree[node].at.as_ref()?).before?;
         let kind = tree.original_of(old)?.was.kind();
-        (tree[node].home.is_none() && tree[old].at.is_none() && self.sights.get(&node)?.stamp.kind() == kind)
+        (tree[node].home.is_none()
+            && tree[old].at.is_none()
+            && self.sights.get(&node)?.stamp.kind() == kind)
             .then_some(old)
     }
 
@@ -89,12 +117,20 @@ impl Survey {
         let (tree, sight) = (self.tree(), new.and_then(|node| self.sights.get(&node)));
         let side = |node, path, stamp: Option<Stamp>| stamp.map(|stamp| Side { path, stamp, node });
         Change {
-            is_later: sight.map_or(old.is_some_and(|node| self.vanished.contains(&node)), |sight| sight.is_later),
+            is_later: sight.map_or(
+                old.is_some_and(|node| self.vanished.contains(&node)),
+                |sight| sight.is_later,
+            ),
             is_renamed: old == new && old.is_some_and(|node| tree[node].at != tree[node].home),
             may_differ_in_content: old != new || sight.is_some_and(|sight| sight.has_other_content),
             has_other_access: sight.is_some_and(|sight| sight.has_other_access),
-            old: old
-                .and_then(|node| side(node, tree.home_path(node), tree.original_of(node).map(|original| original.was))),
+            old: old.and_then(|node| {
+                side(
+                    node,
+                    tree.home_path(node),
+                    tree.original_of(node).map(|original| original.was),
+                )
+            }),
             new: new.and_then(|node| side(node, tree.path(node), sight.map(|sight| sight.stamp))),
         }
     }
@@ -103,12 +139,20 @@ impl Survey {
     pub(super) fn contents(&self, change: &Change, reach: &mut Reach) -> io::Result<[Content; 2]> {
         let holds = |side: &&Side| side.stamp.has_content();
         let old = change.old.as_ref().filter(holds).map(|side| {
-            let kept = self.tree().original_of(side.node).and_then(|original| self.history.content_of(original));
+            let kept = self
+                .tree()
+                .original_of(side.node)
+                .and_then(|original| self.history.content_of(original));
             kept.unwrap_or_else(|| Err(io::Error::other("its earlier content was not kept")))
         });
-        let new = change.new.as_ref().filter(holds).map(|side| Content::of(reach.spot(&side.path)?, side.stamp.kind()));
-        let or_nothing =
-            |content: Option<io::Result<Content>>| content.unwrap_or_else(|| Ok(Content::Bytes(Vec::new())));
+        let new = change
+            .new
+            .as_ref()
+            .filter(holds)
+            .map(|side| Content::of(reach.spot(&side.path)?, side.stamp.kind()));
+        let or_nothing = |content: Option<io::Result<Content>>| {
+            content.unwrap_or_else(|| Ok(Content::Bytes(Vec::new())))
+        };
         Ok([or_nothing(old)?, or_nothing(new)?])
     }
 }

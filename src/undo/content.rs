@@ -47,9 +47,10 @@ impl Content {
                 block.resize(BLOCK.min(length - at) as usize, 0);
                 match content {
                     Self::File(file) => file.read_exact_at(block, at)?,
-                    Self::Bytes(bytes) => {
-                        block.iter_mut().zip(&bytes[at as usize..]).for_each(|(to, from)| *to = *from)
-                    }
+                    Self::Bytes(bytes) => block
+                        .iter_mut()
+                        .zip(&bytes[at as usize..])
+                        .for_each(|(to, from)| *to = *from),
                 }
             }
             if blocks[0] != blocks[1] {

@@ -35,7 +35,12 @@ pub struct Hands {
 impl Hands {
     pub fn new(run: &Run) -> Self {
         let journal = Journal::of_everything(run);
-        Self { journal, reach: Reach::default(), opened: FxHashMap::default(), is_half_written: false }
+        Self {
+            journal,
+            reach: Reach::default(),
+            opened: FxHashMap::default(),
+            is_half_written: false,
+        }
     }
 
     pub fn finish(self) -> io::Result<usize> {
@@ -65,22 +70,35 @@ impl Hands {
             true => (Op::Rmdir, UnlinkatFlags::RemoveDir),
             false => (Op::Unlink, UnlinkatFlags::NoRemoveDir),
         };
-        self.change(op, path, |directory, name| Ok(unlinkat(directory, name, flag)?))
+        self.change(op, path, |directory, name| {
+            Ok(unlinkat(directory, name, flag)?)
+        })
     }
 
     pub fn make_directory(&mut self, path: &Path, mode: u32) -> io::Result<()> {
-        self.change(Op::Mkdir, path, |directory, name| Ok(mkdirat(directory, name, Mode::from_bits_truncate(mode))?))
+        self.change(Op::Mkdir, path, |directory, name| {
+            Ok(mkdirat(directory, name, Mode::from_bits_truncate(mode))?)
+        })
     }
 
     pub fn rename(&mut self, from: &Path, to: &Path) -> io::Result<()> {
         self.give_name(Op::Rename, from, to, |old, new| {
-            let rename = |flags| fs::rename((old.0, old.1.as_bytes()), (new.0, new.1.as_bytes()), flags);
-            rename(libc::RENAME_NOREPLACE).or_else(|errno| if errno == Errno::EINVAL { rename(0) } else { Err(errno) })
+            let rename =
+                |flags| fs::rename((old.0, old.1.as_bytes()), (new.0, new.1.as_bytes()), flags);
+            rename(libc::RENAME_NOREPLACE).or_else(|errno| {
+                if errno == Errno::EINVAL {
+                    rename(0)
+                } else {
+                    Err(errno)
+                }
+            })
         })
     }
 
     fn link(&mut self, from: &Path, to: &Path) -> io::Result<()> {
-        self.give_name(Op::Link, from, to, |old, new| linkat(old.0, old.1, new.0, new.1, AtFlags::empty()))
+        self.give_name(Op::Link, from, to, |old, new| {
+            linkat(old.0, old.1, new.0, new.1, AtFlags::empty())
+        })
     }
 
     /// Keeps the file at `from`, then acts on its name and on the free name `to`.
@@ -97,7 +115,10 @@ impl Hands {
         let [old, new] = &mut reaches;
         let (old, new) = (old.entry(from)?, new.entry(to)?);
         let (source, spot) = (Spot::Entry(old.0, old.1), Spot::Entry(new.0, new.1));
-        let edit = Edit { source: Some(file_at(from, source)), ..Edit::new(op, file_at(to, spot)) };
+        let edit = Edit {
+            source: Some(file_at(from, source)),
+            ..Edit::new(op, file_at(to, spot))
+        };
         if edit.file.found.is_some() {
             return Err(Errno::EEXIST.into());
         }
@@ -123,20 +144,45 @@ impl Hands {
             if kept.is_some_and(|store| store.link_back(was.id, directory, name).is_ok()) {
                 return Ok(());
             }
-            let content =
-                || history.content_of(original).unwrap_or_else(|| Err(io::Error::other("its content was not kept")));
+            let content = || {
+                history
+                    .content_of(original)
+                    .unwrap_or_else(|| Err(io::Error::other("its content was not kept")))
+            };
             Ok(match was.kind() {
-                libc::S_IFLNK => symlinkat(&content()?.into_bytes(libc::PATH_MAX as u64)?[..], directory, name),
-                libc::S_IFREG => {
-                    content().map(|_| mknodat(directory, name, SFlag::S_IFREG, Mode::S_IRUSR | Mode::S_IWUSR, 0))?
-                }
-                kind => mknodat(directory, name, SFlag::from_bits_retain(kind), Mode::empty(), was.size),
+                libc::S_IFLNK => symlinkat(
+                    &content()?.into_bytes(libc::PATH_MAX as u64)?[..],
+                    directory,
+                    name,
+                ),
+                libc::S_IFREG => content().map(|_| {
+                    mknodat(
+                        directory,
+                        name,
+                        SFlag::S_IFREG,
+                        Mode::S_IRUSR | Mode::S_IWUSR,
+                        0,
+                    )
+                })?,
+                kind => mknodat(
+                    directory,
+                    name,
+                    SFlag::from_bits_retain(kind),
+                    Mode::empty(),
+                    was.size,
+                ),
             }?)
         })
     }
 
     /// Gives the file at `path` the content and attributes of `original`. `is_back` says that it has just come back.
-    pub fn repair(&mut self, path: &Path, original: &Original, is_back: bool, history: &History) -> io::Result<()> {
+    pub fn repair(
+        &mut self,
+        path: &Path,
+        original: &Original,
+        is_back: bool,
+        history: &History,
+    ) -> io::Result<()> {
         let (was, found) = (original.was, self.stamp(path)?);
         let is_new = is_back && found.identity() != was.identity();
         let mut is_stale = is_back;
@@ -148,21 +194,30 @@ impl Hands {
             is_stale = true;
         }
         // What was built from the run's version must not look newer than this one.
-        let is_touched =
-            is_stale && history.has_built && was.kind() == libc::S_IFREG && repository::around(path).is_none();
+        let is_touched = is_stale
+            && history.has_built
+            && was.kind() == libc::S_IFREG
+            && repository::around(path).is_none();
         if original.altered.is_none() && !is_new && !is_touched {
             return Ok(());
         }
         let time = match (is_touched, was.is_directory()) {
             (true, _) => [0, libc::UTIME_NOW],
             (_, true) => [0, libc::UTIME_OMIT],
-            _ => [was.modified.div_euclid(1_000_000_000), was.modified.rem_euclid(1_000_000_000)],
+            _ => [
+                was.modified.div_euclid(1_000_000_000),
+                was.modified.rem_euclid(1_000_000_000),
+            ],
         };
         self.alter(path, |file| {
             let owned = set_attributes(file, original);
             fs::set_times(file, &[0, libc::UTIME_OMIT, time[0], time[1]]).or_else(|errno| {
                 // Only its owner can set a file's time, and whoever may write it has changed it.
-                if errno == Errno::EPERM { Ok(()) } else { Err(errno) }
+                if errno == Errno::EPERM {
+                    Ok(())
+                } else {
+                    Err(errno)
+                }
             })?;
             owned
         })
@@ -170,8 +225,9 @@ impl Hands {
 
     /// Writes in place, so that the file's other names get the content too.
     fn rewrite(&mut self, path: &Path, original: &Original, history: &History) -> io::Result<()> {
-        let kept =
-            [Form::Copy, Form::Link].into_iter().find_map(|form| Some((history.store_of(original, form)?, form)));
+        let kept = [Form::Copy, Form::Link]
+            .into_iter()
+            .find_map(|form| Some((history.store_of(original, form)?, form)));
         let kept = kept
             .map(|(store, form): (&Store, Form)| store.spot(&form.name(original.was.id)).read())
             .ok_or(Errno::ENOENT)??;
@@ -182,16 +238,27 @@ impl Hands {
         }
         let mut is_begun = false;
         let written = self.change(Op::Truncate, path, |directory, name| {
-            let file = Spot::Entry(directory, name).open(libc::O_WRONLY | libc::O_TRUNC | libc::O_NONBLOCK)?;
+            let file = Spot::Entry(directory, name)
+                .open(libc::O_WRONLY | libc::O_TRUNC | libc::O_NONBLOCK)?;
             is_begun = true;
-            if keep::reflink(&kept, &file) { Ok(()) } else { keep::copy_sparsely(&kept, &file, kept.metadata()?.len()) }
+            if keep::reflink(&kept, &file) {
+                Ok(())
+            } else {
+                keep::copy_sparsely(&kept, &file, kept.metadata()?.len())
+            }
         });
         self.is_half_written = is_begun && written.is_err();
         written
     }
 
-    fn alter(&mut self, path: &Path, act: impl FnOnce(BorrowedFd) -> io::Result<()>) -> io::Result<()> {
-        self.change(Op::Chmod, path, |directory, name| act(Spot::Entry(directory, name).open(libc::O_PATH)?.as_fd()))
+    fn alter(
+        &mut self,
+        path: &Path,
+        act: impl FnOnce(BorrowedFd) -> io::Result<()>,
+    ) -> io::Result<()> {
+        self.change(Op::Chmod, path, |directory, name| {
+            act(Spot::Entry(directory, name).open(libc::O_PATH)?.as_fd())
+        })
     }
 
     /// Lets the owner into a directory. Says whether that changed anything.
@@ -200,42 +267,71 @@ impl Hands {
         if found.mode & 0o700 == 0o700 || self.opened.contains_key(&found.identity()) {
             return Ok(false);
         }
-        self.alter(path, |directory| Ok(set_mode(directory, found.mode | 0o700)?))?;
+        self.alter(path, |directory| {
+            Ok(set_mode(directory, found.mode | 0o700)?)
+        })?;
         self.opened.insert(found.identity(), found.mode);
         Ok(true)
     }
 
     /// Takes `open_up` back, if it was done to the directory that was `found`.
     pub fn lock_again(&mut self, path: &Path, found: Stamp) -> io::Result<()> {
-        let Some(mode) = self.opened.remove(&found.identity()) else { return Ok(()) };
+        let Some(mode) = self.opened.remove(&found.identity()) else {
+            return Ok(());
+        };
         self.alter(path, |directory| Ok(set_mode(directory, mode)?))
     }
 }
 
 fn file_at(path: &Path, spot: Spot) -> File {
-    let found = Stamp::of(spot).ok().map(|stamp| Found { kind: Kind::from_mode(stamp.mode, stamp.size), id: stamp.id });
-    File { path: path.to_owned(), found }
+    let found = Stamp::of(spot).ok().map(|stamp| Found {
+        kind: Kind::from_mode(stamp.mode, stamp.size),
+        id: stamp.id,
+    });
+    File {
+        path: path.to_owned(),
+        found,
+    }
 }
 
 fn set_mode(file: BorrowedFd, mode: u32) -> nix::Result<()> {
-    fchmodat(AT_FDCWD, &*procfs::path_to(file), Mode::from_bits_truncate(mode), FchmodatFlags::FollowSymlink)
+    fchmodat(
+        AT_FDCWD,
+        &*procfs::path_to(file),
+        Mode::from_bits_truncate(mode),
+        FchmodatFlags::FollowSymlink,
+    )
 }
 
 /// The owner comes first, since a new one clears capabilities and set-id bits. What fails does not hold up the rest.
 fn set_attributes(file: BorrowedFd, original: &Original) -> io::Result<()> {
-    let (was, found, path) = (original.was, Stamp::of(Spot::Object(file))?, procfs::path_to(file));
+    let (was, found, path) = (
+        original.was,
+        Stamp::of(Spot::Object(file))?,
+        procfs::path_to(file),
+    );
     let has_owner = (found.owner, found.group) == (was.owner, was.group);
-    let owned = if has_owner { Ok(()) } else { fs::set_owner(file, was.owner, was.group) };
+    let owned = if has_owner {
+        Ok(())
+    } else {
+        fs::set_owner(file, was.owner, was.group)
+    };
     let (now, mut attributed) = (keep::attributes(&path)?, Ok(()));
     // Without the right to read a file, its attributes cannot be read either.
-    if let Some(wanted) = original.altered.as_ref().filter(|&wanted| *wanted != now || found.mode & 0o400 == 0) {
+    if let Some(wanted) = original
+        .altered
+        .as_ref()
+        .filter(|&wanted| *wanted != now || found.mode & 0o400 == 0)
+    {
         if found.mode & 0o600 != 0o600 && was.kind() != libc::S_IFLNK {
             let _ = set_mode(file, found.mode | 0o600);
         }
         let now = keep::attributes(&path)?;
         // Those that the system puts on each file are the system's to keep.
-        let is_extra =
-            |name: &CString| !name.as_bytes().starts_with(b"security.s") && wanted.iter().all(|(kept, _)| kept != name);
+        let is_extra = |name: &CString| {
+            !name.as_bytes().starts_with(b"security.s")
+                && wanted.iter().all(|(kept, _)| kept != name)
+        };
         let removed = now
             .iter()
             .filter(|(name, _)| is_extra(name) && (was.mode & 0o400 != 0 || geteuid().is_root()))
@@ -247,12 +343,20 @@ fn set_attributes(file: BorrowedFd, original: &Original) -> io::Result<()> {
         attributed = removed.chain(set).fold(Ok(()), Result::and);
     }
     // A set-id bit would lend the wrong user's rights.
-    let mode = if owned.is_ok() { was.mode } else { was.mode & !0o6000 };
+    let mode = if owned.is_ok() {
+        was.mode
+    } else {
+        was.mode & !0o6000
+    };
     if was.kind() != libc::S_IFLNK && Stamp::of(Spot::Object(file))?.mode != mode {
         set_mode(file, mode)?;
     }
     let explain = |what: &'static str| {
-        move |errno: Errno| io::Error::other(format!("it is back, but not its {what}: {}", errno.desc()))
+        move |errno: Errno| {
+            io::Error::other(format!("it is back, but not its {what}: {}", errno.desc()))
+        }
     };
-    owned.map_err(explain("owner")).and(attributed.map_err(explain("extended attributes")))
+    owned
+        .map_err(explain("owner"))
+        .and(attributed.map_err(explain("extended attributes")))
 }

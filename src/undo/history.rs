@@ -65,13 +65,25 @@ impl History {
             stand_ins: Vec::new(),
             stores: Store::open(run).into_iter().collect(),
         };
-        let extent = tape::read(&Store::journal_path(run), !is_live, was_made, |record| history.apply(record))?;
+        let extent = tape::read(&Store::journal_path(run), !is_live, was_made, |record| {
+            history.apply(record)
+        })?;
         if let Some(Extent { time, end }) = extent.filter(|_| !is_live) {
             history.loose_end = (!history.has_ended && !history.is_undone).then_some(end);
-            let death = Reach::default().stamp(&Store::lifeline_path(run)).ok().flatten().map(|stamp| stamp.modified);
+            let death = Reach::default()
+                .stamp(&Store::lifeline_path(run))
+                .ok()
+                .flatten()
+                .map(|stamp| stamp.modified);
             // Files get their times from a clock that lags a little.
-            let end = death.map(|death| death.saturating_add(AFTER_DEATH)).filter(|&end| end > time);
-            history.end = if history.has_ended { time } else { end.unwrap_or(time.saturating_add(AFTER_LAST_CHANGE)) };
+            let end = death
+                .map(|death| death.saturating_add(AFTER_DEATH))
+                .filter(|&end| end > time);
+            history.end = if history.has_ended {
+                time
+            } else {
+                end.unwrap_or(time.saturating_add(AFTER_LAST_CHANGE))
+            };
         }
         for undo in run.later_ones()?.iter().filter(|later| later.is_undo()) {
             let mut stand_ins = FxHashMap::default();
@@ -94,7 +106,9 @@ impl History {
     /// Notes what a killed run left, as its guard would have. Times tell that from later work only until an undo has
     /// touched the files.
     pub fn tie_off(&self, run: &Run) -> io::Result<()> {
-        let Some(end) = self.loose_end else { return Ok(()) };
+        let Some(end) = self.loose_end else {
+            return Ok(());
+        };
         let mut tape = Tape::resume(&Store::journal_path(run), end)?;
         look_at_all(&self.tree, |node, path, found, _| {
             let is_the_runs = |found| !self.is_born_later(found) && self.is_as_left(node, found);
@@ -106,13 +120,23 @@ impl History {
     }
 
     fn apply(&mut self, record: &Record) {
-        let node_at = |tree: &Tree, path| if let Knowledge::Holds(node) = tree.look(path) { Some(node) } else { None };
+        let node_at = |tree: &Tree, path| {
+            if let Knowledge::Holds(node) = tree.look(path) {
+                Some(node)
+            } else {
+                None
+            }
+        };
         self.tree.apply(record);
         match *record {
-            Record::Left(path, Some(stamp)) => self.left.extend(node_at(&self.tree, path).map(|node| (node, stamp))),
+            Record::Left(path, Some(stamp)) => self
+                .left
+                .extend(node_at(&self.tree, path).map(|node| (node, stamp))),
             Record::Moved { to, id, .. } => {
-                let original = node_at(&self.tree, to).filter(|&node| self.tree[node].home.is_some());
-                self.moved.extend(original.map(|node| (node, (id.inode, id.born))));
+                let original =
+                    node_at(&self.tree, to).filter(|&node| self.tree[node].home.is_some());
+                self.moved
+                    .extend(original.map(|node| (node, (id.inode, id.born))));
             }
             Record::Staged(path, digest) => {
                 let mut reach = Reach::default();
@@ -134,9 +158,13 @@ impl History {
     /// `found`, then each earlier state that it stands for, as far as it has not changed since an undo left it.
     pub fn states_of(&self, found: Stamp) -> impl Iterator<Item = Stamp> {
         let earlier = self.stand_ins.iter().scan(found, |state, stand_ins| {
-            let is_untouched =
-                |now: &Stamp| now.looks_like(state) && (now.changed == state.changed || now.is_directory());
-            let was = stand_ins.get(&state.identity()).filter(|(now, _)| is_untouched(now)).map(|&(_, was)| was);
+            let is_untouched = |now: &Stamp| {
+                now.looks_like(state) && (now.changed == state.changed || now.is_directory())
+            };
+            let was = stand_ins
+                .get(&state.identity())
+                .filter(|(now, _)| is_untouched(now))
+                .map(|&(_, was)| was);
             Some(was.inspect(|was| *state = *was))
         });
         std::iter::once(found).chain(earlier.flatten())
@@ -144,14 +172,28 @@ impl History {
 
     /// The identities by which `node`, which is from before the run, is known.
     pub fn identities_of(&self, node: NodeId) -> impl Iterator<Item = Identity> {
-        let first = self.tree.original_of(node).map(|original| original.was.identity());
-        [first, self.moved.get(&node).copied(), self.left.get(&node).map(Stamp::identity)].into_iter().flatten()
+        let first = self
+            .tree
+            .original_of(node)
+            .map(|original| original.was.identity());
+        [
+            first,
+            self.moved.get(&node).copied(),
+            self.left.get(&node).map(Stamp::identity),
+        ]
+        .into_iter()
+        .flatten()
     }
 
     /// Whether `found` is the very file that `node` is a name of, whatever it holds by now.
     pub fn is_same_file(&self, node: NodeId, found: Stamp) -> bool {
-        self.tree.original_of(node).is_some_and(|original| original.was.kind() == found.kind())
-            && self.states_of(found).any(|state| self.identities_of(node).any(|known| known == state.identity()))
+        self.tree
+            .original_of(node)
+            .is_some_and(|original| original.was.kind() == found.kind())
+            && self.states_of(found).any(|state| {
+                self.identities_of(node)
+                    .any(|known| known == state.identity())
+            })
     }
 
     /// Whether an undo has made the directory `found` for the node `before`, in the place where the run left `now`.
@@ -160,7 +202,8 @@ impl History {
             Some(left) => state.identity() == left.identity(),
             None => !self.is_born_later(state),
         };
-        self.is_undone && (self.is_same_file(before, found) || !self.states_of(found).any(is_the_runs))
+        self.is_undone
+            && (self.is_same_file(before, found) || !self.states_of(found).any(is_the_runs))
     }
 
     fn is_born_later(&self, state: Stamp) -> bool {
@@ -171,28 +214,49 @@ impl History {
     pub fn is_as_left(&self, node: NodeId, found: Stamp) -> bool {
         self.is_undone_by_another_name(found)
             || self.refreshed.get(&node) == Some(&found)
-            || self.states_of(found).any(|state| match self.left.get(&node) {
-                // An undo has to open up a directory that the run locked.
-                Some(left) if state.is_directory() => {
-                    state.looks_like(left) || state.looks_like(&Stamp { mode: left.mode | 0o700, ..*left })
-                }
-                // Renaming or linking a file counts as a change of its status, and an undo does both.
-                Some(left) => {
-                    state.looks_like(left) && (state.changed == left.changed || self.is_undone || !state.has_content())
-                }
-                None if self.tree[node].home.is_some() && !state.is_directory() && self.is_born_later(state) => false,
-                None if !state.has_content() => true,
-                None => state.changed <= self.end || self.is_undone && state.modified <= self.end,
-            })
+            || self
+                .states_of(found)
+                .any(|state| match self.left.get(&node) {
+                    // An undo has to open up a directory that the run locked.
+                    Some(left) if state.is_directory() => {
+                        state.looks_like(left)
+                            || state.looks_like(&Stamp {
+                                mode: left.mode | 0o700,
+                                ..*left
+                            })
+                    }
+                    // Renaming or linking a file counts as a change of its status, and an undo does both.
+                    Some(left) => {
+                        state.looks_like(left)
+                            && (state.changed == left.changed
+                                || self.is_undone
+                                || !state.has_content())
+                    }
+                    None if self.tree[node].home.is_some()
+                        && !state.is_directory()
+                        && self.is_born_later(state) =>
+                    {
+                        false
+                    }
+                    None if !state.has_content() => true,
+                    None => {
+                        state.changed <= self.end || self.is_undone && state.modified <= self.end
+                    }
+                })
     }
 
     /// Whether an earlier undo has put back, or was putting back, the file `found` under one of its other names.
     fn is_undone_by_another_name(&self, found: Stamp) -> bool {
-        self.tree.original_with(found.id).filter(|_| self.is_undone).is_some_and(|original| {
-            let is_half_written = |node| self.tree.ids().contains(&node) && self.tree[node].original == Some(original);
-            found.looks_like(&self.tree.originals[original as usize].was)
-                || self.half_written.iter().copied().any(is_half_written)
-        })
+        self.tree
+            .original_with(found.id)
+            .filter(|_| self.is_undone)
+            .is_some_and(|original| {
+                let is_half_written = |node| {
+                    self.tree.ids().contains(&node) && self.tree[node].original == Some(original)
+                };
+                found.looks_like(&self.tree.originals[original as usize].was)
+                    || self.half_written.iter().copied().any(is_half_written)
+            })
     }
 
     /// Whether somebody other than an undo has written `found` since the run.
@@ -203,22 +267,40 @@ impl History {
     /// Whether the removed `original` lives on under a name that the run never saw, and has been written since.
     pub fn is_written_elsewhere(&self, original: &Original) -> bool {
         let name = Form::Link.name(original.was.id);
-        let kept = self.store_of(original, Form::Link).and_then(|store| Stamp::of(store.spot(&name)).ok());
-        kept.is_some_and(|kept| kept.links > 1 && kept.modified > self.end && kept.modified != original.was.modified)
+        let kept = self
+            .store_of(original, Form::Link)
+            .and_then(|store| Stamp::of(store.spot(&name)).ok());
+        kept.is_some_and(|kept| {
+            kept.links > 1 && kept.modified > self.end && kept.modified != original.was.modified
+        })
     }
 
     /// The store that has `original` in this form.
     pub fn store_of(&self, original: &Original, form: Form) -> Option<&Store> {
         let name = form.name(original.was.id);
-        let stores = if form == Form::Link { self.stores.len() } else { original.is_copied.into() };
-        self.stores.iter().take(stores).find(|store| Stamp::of(store.spot(&name)).is_ok())
+        let stores = if form == Form::Link {
+            self.stores.len()
+        } else {
+            original.is_copied.into()
+        };
+        self.stores
+            .iter()
+            .take(stores)
+            .find(|store| Stamp::of(store.spot(&name)).is_ok())
     }
 
     /// What `original` held before the run, if that is kept: its bytes, or where it led.
     pub fn content_of(&self, original: &Original) -> Option<io::Result<Content>> {
-        [(Form::Copy, libc::S_IFREG), (Form::Link, original.was.kind())].into_iter().find_map(|(form, kind)| {
+        [
+            (Form::Copy, libc::S_IFREG),
+            (Form::Link, original.was.kind()),
+        ]
+        .into_iter()
+        .find_map(|(form, kind)| {
             let name: &OsStr = &form.name(original.was.id);
-            let store = self.store_of(original, form).filter(|_| form == Form::Copy || !original.is_waived)?;
+            let store = self
+                .store_of(original, form)
+                .filter(|_| form == Form::Copy || !original.is_waived)?;
             Some(Content::of(store.spot(name), kind))
         })
     }
@@ -242,9 +324,15 @@ pub fn look_at_all(
     mut visit: impl FnMut(NodeId, &Path, Option<Stamp>, &mut Reach) -> io::Result<()>,
 ) -> io::Result<()> {
     let mut reach = Reach::default();
-    for directory in tree.walk(ROOT, |slot| slot.now.filter(|&node| tree[node].is_directory)) {
+    for directory in tree.walk(ROOT, |slot| {
+        slot.now.filter(|&node| tree[node].is_directory)
+    }) {
         let mut path = tree.path(directory);
-        for (name, node) in tree[directory].slots.iter().filter_map(|(name, slot)| Some((name, slot.now?))) {
+        for (name, node) in tree[directory]
+            .slots
+            .iter()
+            .filter_map(|(name, slot)| Some((name, slot.now?)))
+        {
             path.push(&**name);
             let is_on_the_way = tree[node].home.is_some() && tree[node].original.is_none();
             if !is_on_the_way && let Ok(found) = reach.stamp(&path) {

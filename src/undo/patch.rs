@@ -39,19 +39,37 @@ pub struct Patch<'a> {
 
 impl Survey {
     /// `None` if the file has been replaced by its equal. With `is_secret`, its lines are withheld.
-    pub fn patch<'a>(&self, change: &'a Change, is_raw: bool, is_secret: bool) -> Option<Patch<'a>> {
-        let body = self.compare(change, is_raw).unwrap_or_else(|error| Body::Withheld(error.to_string()));
-        let holds_key = |bytes: &Vec<u8>| memchr::memmem::find(bytes, b"PRIVATE KEY-----").is_some();
+    pub fn patch<'a>(
+        &self,
+        change: &'a Change,
+        is_raw: bool,
+        is_secret: bool,
+    ) -> Option<Patch<'a>> {
+        let body = self
+            .compare(change, is_raw)
+            .unwrap_or_else(|error| Body::Withheld(error.to_string()));
+        let holds_key =
+            |bytes: &Vec<u8>| memchr::memmem::find(bytes, b"PRIVATE KEY-----").is_some();
         let body = match body {
             Body::Lines(sides, _) if !is_raw && (is_secret || sides.iter().any(holds_key)) => {
                 Body::Withheld("it holds credentials; --raw shows them".into())
             }
             body => body,
         };
-        let is_in_place = change.old.as_ref().zip(change.new.as_ref()).is_some_and(|(old, new)| {
-            old.stamp.has_access_of(&new.stamp) && !change.is_renamed && !change.has_other_access
-        });
-        (!is_in_place || !matches!(body, Body::Same)).then_some(Patch { change, body, is_raw })
+        let is_in_place = change
+            .old
+            .as_ref()
+            .zip(change.new.as_ref())
+            .is_some_and(|(old, new)| {
+                old.stamp.has_access_of(&new.stamp)
+                    && !change.is_renamed
+                    && !change.has_other_access
+            });
+        (!is_in_place || !matches!(body, Body::Same)).then_some(Patch {
+            change,
+            body,
+            is_raw,
+        })
     }
 
     fn compare(&self, change: &Change, is_raw: bool) -> io::Result<Body> {
@@ -59,8 +77,11 @@ impl Survey {
             return Ok(Body::Same);
         }
         let [old, new] = self.contents(change, &mut Reach::default())?;
-        let sizes = [&change.old, &change.new]
-            .map(|side| side.as_ref().filter(|side| side.stamp.has_content()).map_or(0, |side| side.stamp.size));
+        let sizes = [&change.old, &change.new].map(|side| {
+            side.as_ref()
+                .filter(|side| side.stamp.has_content())
+                .map_or(0, |side| side.stamp.size)
+        });
         if sizes.iter().any(|&size| size > LARGEST) {
             let is_same = sizes[0] == sizes[1] && old.is_equal_to(&new)?;
             return Ok(if is_same {
@@ -73,9 +94,16 @@ impl Survey {
         if sides[0] == sides[1] {
             return Ok(Body::Same);
         }
-        let is_wide = |bytes: &[u8]| !is_raw && (bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff"));
-        let sides = sides
-            .map(|bytes| if is_wide(&bytes) { text::decode(&bytes).map_or(bytes, String::into_bytes) } else { bytes });
+        let is_wide = |bytes: &[u8]| {
+            !is_raw && (bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff"))
+        };
+        let sides = sides.map(|bytes| {
+            if is_wide(&bytes) {
+                text::decode(&bytes).map_or(bytes, String::into_bytes)
+            } else {
+                bytes
+            }
+        });
         if sides.iter().any(|bytes| bytes.contains(&0)) {
             return Ok(Body::Binary);
         }
@@ -108,36 +136,64 @@ impl Patch<'_> {
     }
 
     /// Paths are given from `top`. `paint` drops styles where they are not wanted.
-    pub fn write(&self, out: &mut dyn Write, top: &Path, paint: &dyn Fn(Style) -> Style) -> io::Result<()> {
+    pub fn write(
+        &self,
+        out: &mut dyn Write,
+        top: &Path,
+        paint: &dyn Fn(Style) -> Style,
+    ) -> io::Result<()> {
         let (change, bold) = (self.change, paint(Style::new().bold()));
         let name = |prefix, side: &Side| quoted(prefix, side, top);
-        let (Some(old), Some(new)) =
-            (change.old.as_ref().or(change.new.as_ref()), change.new.as_ref().or(change.old.as_ref()))
-        else {
+        let (Some(old), Some(new)) = (
+            change.old.as_ref().or(change.new.as_ref()),
+            change.new.as_ref().or(change.old.as_ref()),
+        ) else {
             return Ok(());
         };
         // A file that was changed in a renamed directory is listed under its new name, after the directory.
-        let from = if change.is_renamed || change.new.is_none() { old } else { new };
-        let mut header = vec![format!("diff --git {} {}", name("a/", from), name("b/", new))];
+        let from = if change.is_renamed || change.new.is_none() {
+            old
+        } else {
+            new
+        };
+        let mut header = vec![format!(
+            "diff --git {} {}",
+            name("a/", from),
+            name("b/", new)
+        )];
         match (&change.old, &change.new) {
             (None, _) => header.push(format!("new file mode {:06o}", new.stamp.mode)),
             (_, None) => header.push(format!("deleted file mode {:06o}", old.stamp.mode)),
             _ if old.stamp.mode != new.stamp.mode => {
-                header.extend([format!("old mode {:06o}", old.stamp.mode), format!("new mode {:06o}", new.stamp.mode)]);
+                header.extend([
+                    format!("old mode {:06o}", old.stamp.mode),
+                    format!("new mode {:06o}", new.stamp.mode),
+                ]);
             }
             _ => {}
         }
         if change.is_renamed {
-            header.extend([format!("rename from {}", name("", old)), format!("rename to {}", name("", new))]);
+            header.extend([
+                format!("rename from {}", name("", old)),
+                format!("rename to {}", name("", new)),
+            ]);
         }
-        let sides = [change.old.as_ref().map(|_| name("a/", from)), change.new.as_ref().map(|new| name("b/", new))];
+        let sides = [
+            change.old.as_ref().map(|_| name("a/", from)),
+            change.new.as_ref().map(|new| name("b/", new)),
+        ];
         let [before, after] = sides.map(|side| side.unwrap_or_else(|| "/dev/null".into()));
         if let Body::Lines(..) = self.body {
             // `patch` takes a name to end at a space, unless a tab ends it.
             let end = |name: &str| if name.contains(' ') { "\t" } else { "" };
-            header.extend([format!("--- {before}{}", end(&before)), format!("+++ {after}{}", end(&after))]);
+            header.extend([
+                format!("--- {before}{}", end(&before)),
+                format!("+++ {after}{}", end(&after)),
+            ]);
         }
-        header.iter().try_for_each(|line| writeln!(out, "{bold}{line}{bold:#}"))?;
+        header
+            .iter()
+            .try_for_each(|line| writeln!(out, "{bold}{line}{bold:#}"))?;
         match &self.body {
             Body::Lines(sides, ops) => self.write_hunks(out, sides, ops, paint)?,
             Body::Binary => writeln!(out, "Binary files {before} and {after} differ")?,
@@ -152,7 +208,10 @@ impl Patch<'_> {
         }
         if change.is_later {
             let note = paint(AnsiColor::Yellow.on_default());
-            writeln!(out, "{note}Changed after the run; this shows the file as it is now{note:#}")?;
+            writeln!(
+                out,
+                "{note}Changed after the run; this shows the file as it is now{note:#}"
+            )?;
         }
         Ok(())
     }
@@ -165,17 +224,26 @@ impl Patch<'_> {
         paint: &dyn Fn(Style) -> Style,
     ) -> io::Result<()> {
         let (old, new) = (lines(&sides[0]), lines(&sides[1]));
-        let [cyan, red, green] =
-            [AnsiColor::Cyan, AnsiColor::Red, AnsiColor::Green].map(|colour| paint(colour.on_default()));
+        let [cyan, red, green] = [AnsiColor::Cyan, AnsiColor::Red, AnsiColor::Green]
+            .map(|colour| paint(colour.on_default()));
         for hunk in similar::group_diff_ops(ops.to_vec(), CONTEXT) {
             let span = |side: fn(&DiffOp) -> Range<usize>| {
-                let start = hunk.iter().map(side).find(|range| !range.is_empty()).map(|range| range.start + 1);
+                let start = hunk
+                    .iter()
+                    .map(side)
+                    .find(|range| !range.is_empty())
+                    .map(|range| range.start + 1);
                 match hunk.iter().map(|op| side(op).len()).sum() {
                     1usize => start.unwrap_or(0).to_string(),
                     length => format!("{},{length}", start.unwrap_or(0)),
                 }
             };
-            writeln!(out, "{cyan}@@ -{} +{} @@{cyan:#}", span(DiffOp::old_range), span(DiffOp::new_range))?;
+            writeln!(
+                out,
+                "{cyan}@@ -{} +{} @@{cyan:#}",
+                span(DiffOp::old_range),
+                span(DiffOp::new_range)
+            )?;
             for op in &hunk {
                 if op.tag() == DiffTag::Equal {
                     self.write_lines(out, ' ', Style::new(), &old[op.old_range()])?;
@@ -188,12 +256,30 @@ impl Patch<'_> {
         Ok(())
     }
 
-    fn write_lines(&self, out: &mut dyn Write, sign: char, style: Style, lines: &[&[u8]]) -> io::Result<()> {
+    fn write_lines(
+        &self,
+        out: &mut dyn Write,
+        sign: char,
+        style: Style,
+        lines: &[&[u8]],
+    ) -> io::Result<()> {
         for line in lines {
             let content = line.strip_suffix(b"\n").unwrap_or(line);
             write!(out, "{style}{sign}")?;
-            out.write_all(&if self.is_raw { content.into() } else { harmless(content, sign) })?;
-            writeln!(out, "{style:#}{}", if line.ends_with(b"\n") { "" } else { "\n\\ No newline at end of file" })?;
+            out.write_all(&if self.is_raw {
+                content.into()
+            } else {
+                harmless(content, sign)
+            })?;
+            writeln!(
+                out,
+                "{style:#}{}",
+                if line.ends_with(b"\n") {
+                    ""
+                } else {
+                    "\n\\ No newline at end of file"
+                }
+            )?;
         }
         Ok(())
     }
@@ -205,20 +291,40 @@ fn lines(bytes: &[u8]) -> Vec<&[u8]> {
 
 /// Tabs stay, and so does the carriage return of a CRLF file: before a line break it can hide nothing.
 fn harmless(line: &[u8], sign: char) -> Cow<'_, [u8]> {
-    let (line, end) = line.strip_suffix(b"\r").map_or((line, ""), |line| (line, "\r"));
+    let (line, end) = line
+        .strip_suffix(b"\r")
+        .map_or((line, ""), |line| (line, "\r"));
     let spelled = text::spell(std::ffi::OsStr::from_bytes(line));
     let masked = text::mask(&spelled);
-    let shown = masked.split('\t').map(text::escape).collect::<Vec<_>>().join("\t") + end;
+    let shown = masked
+        .split('\t')
+        .map(text::escape)
+        .collect::<Vec<_>>()
+        .join("\t")
+        + end;
     // A CI runner takes a line that starts with blanks and `::` for a command.
     let is_command = sign == ' ' && shown.trim_start().starts_with("::");
-    if is_command { shown.replacen("::", ":\\u{3a}", 1) } else { shown }.into_bytes().into()
+    if is_command {
+        shown.replacen("::", ":\\u{3a}", 1)
+    } else {
+        shown
+    }
+    .into_bytes()
+    .into()
 }
 
 /// A path as git writes it: in quotes with C's escapes if it holds anything unusual.
 fn quoted(prefix: &str, side: &Side, top: &Path) -> String {
-    let inner = side.path.strip_prefix(top).ok().filter(|inner| !inner.as_os_str().is_empty());
+    let inner = side
+        .path
+        .strip_prefix(top)
+        .ok()
+        .filter(|inner| !inner.as_os_str().is_empty());
     let (prefix, path) = inner.map_or(("", &*side.path), |inner| (prefix, inner));
-    match path.to_str().filter(|path| text::escape(path) == *path && !path.contains(['"', '\\'])) {
+    match path
+        .to_str()
+        .filter(|path| text::escape(path) == *path && !path.contains(['"', '\\']))
+    {
         Some(plain) => format!("{prefix}{plain}"),
         None => {
             let spell = |&byte: &u8| match byte {
@@ -226,7 +332,14 @@ fn quoted(prefix: &str, side: &Side, top: &Path) -> String {
                 b' '..=b'~' if byte != b'#' => (byte as char).to_string(),
                 _ => format!("\\{byte:03o}"),
             };
-            format!("\"{prefix}{}\"", path.as_os_str().as_bytes().iter().map(spell).collect::<String>())
+            format!(
+                "\"{prefix}{}\"",
+                path.as_os_str()
+                    .as_bytes()
+                    .iter()
+                    .map(spell)
+                    .collect::<String>()
+            )
         }
     }
 }

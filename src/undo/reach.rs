@@ -26,7 +26,9 @@ impl Spot<'_> {
     /// Opens the file, or with `O_PATH` the link, that is there.
     pub fn open(self, flags: i32) -> nix::Result<File> {
         match self {
-            Self::Entry(directory, name) => fs::open(directory, name, flags | libc::O_NOFOLLOW, 0, 0),
+            Self::Entry(directory, name) => {
+                fs::open(directory, name, flags | libc::O_NOFOLLOW, 0, 0)
+            }
             Self::Object(file) => procfs::reopen(file, flags, 0),
         }
         .map(File::from)
@@ -35,7 +37,11 @@ impl Spot<'_> {
     /// Opens a regular file for reading. Whatever else has taken its place cannot make this wait.
     pub fn read(self) -> io::Result<File> {
         let file = self.open(libc::O_RDONLY | libc::O_NONBLOCK | libc::O_NOCTTY)?;
-        if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is no longer a regular file")) }
+        if file.metadata()?.is_file() {
+            Ok(file)
+        } else {
+            Err(io::Error::other("it is no longer a regular file"))
+        }
     }
 
     /// Where the link that is there leads.
@@ -56,9 +62,14 @@ impl Spot<'_> {
 
     /// The names in the directory that is there.
     pub fn names(self) -> nix::Result<Vec<std::ffi::OsString>> {
-        let listing = nix::dir::Dir::from_fd(self.open(libc::O_RDONLY | libc::O_DIRECTORY)?.into())?;
-        let names = listing.into_iter().map(|entry| Ok(OsStr::from_bytes(entry?.file_name().to_bytes()).to_owned()));
-        names.filter(|name| !name.as_ref().is_ok_and(|name| name == "." || name == "..")).collect()
+        let listing =
+            nix::dir::Dir::from_fd(self.open(libc::O_RDONLY | libc::O_DIRECTORY)?.into())?;
+        let names = listing
+            .into_iter()
+            .map(|entry| Ok(OsStr::from_bytes(entry?.file_name().to_bytes()).to_owned()));
+        names
+            .filter(|name| !name.as_ref().is_ok_and(|name| name == "." || name == ".."))
+            .collect()
     }
 }
 
@@ -68,11 +79,15 @@ pub struct Reach(Option<(PathBuf, OwnedFd)>);
 
 impl Reach {
     pub fn spot<'a>(&'a mut self, path: &'a Path) -> nix::Result<Spot<'a>> {
-        self.entry(path).map(|(directory, name)| Spot::Entry(directory, name))
+        self.entry(path)
+            .map(|(directory, name)| Spot::Entry(directory, name))
     }
 
     pub fn entry<'a>(&'a mut self, path: &'a Path) -> nix::Result<(BorrowedFd<'a>, &'a OsStr)> {
-        let (parent, name) = path.parent().zip(path.file_name()).unwrap_or((path, OsStr::new(".")));
+        let (parent, name) = path
+            .parent()
+            .zip(path.file_name())
+            .unwrap_or((path, OsStr::new(".")));
         let open = match self.0.take() {
             Some(open) if open.0.as_os_str() == parent.as_os_str() => open,
             _ => (parent.to_owned(), open_directory(parent)?),
@@ -96,12 +111,20 @@ impl Reach {
 
 fn open_directory(path: &Path) -> nix::Result<OwnedFd> {
     let open = |from: BorrowedFd, path: &Path| {
-        fs::open(from, path, libc::O_PATH | libc::O_DIRECTORY, 0, libc::RESOLVE_NO_SYMLINKS)
+        fs::open(
+            from,
+            path,
+            libc::O_PATH | libc::O_DIRECTORY,
+            0,
+            libc::RESOLVE_NO_SYMLINKS,
+        )
     };
     match open(AT_FDCWD, path) {
-        Err(Errno::ENAMETOOLONG) => {
-            path.iter().try_fold(open(AT_FDCWD, "/".as_ref())?, |from, name| open(from.as_fd(), name.as_ref()))
-        }
+        Err(Errno::ENAMETOOLONG) => path
+            .iter()
+            .try_fold(open(AT_FDCWD, "/".as_ref())?, |from, name| {
+                open(from.as_fd(), name.as_ref())
+            }),
         result => result,
     }
 }

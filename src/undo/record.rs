@@ -54,15 +54,27 @@ impl<'a> Record<'a> {
             Self::Seen(path, stamp) => out.byte(b'S').path(path).stamp(stamp),
             Self::Altered(id, attributes) => {
                 out.byte(b'A').id(id).small(attributes.len() as u32);
-                attributes.iter().fold(&mut out, |out, (name, value)| out.text(name.as_bytes()).text(value))
+                attributes.iter().fold(&mut out, |out, (name, value)| {
+                    out.text(name.as_bytes()).text(value)
+                })
             }
             Self::Copied(id) => out.byte(b'C').id(id),
             Self::Waived(id) => out.byte(b'W').id(id),
-            Self::Made { path, is_directory } => out.byte(b'N').path(path).byte((*is_directory).into()),
-            Self::Removed(path, id) => out.byte(b'D').path(path).id(id),
-            Self::Moved { from, to, id, is_exchange } => {
-                out.byte(b'M').path(from).path(to).id(id).byte((*is_exchange).into())
+            Self::Made { path, is_directory } => {
+                out.byte(b'N').path(path).byte((*is_directory).into())
             }
+            Self::Removed(path, id) => out.byte(b'D').path(path).id(id),
+            Self::Moved {
+                from,
+                to,
+                id,
+                is_exchange,
+            } => out
+                .byte(b'M')
+                .path(from)
+                .path(to)
+                .id(id)
+                .byte((*is_exchange).into()),
             Self::Left(path, Some(stamp)) => out.byte(b'L').path(path).stamp(stamp),
             Self::Left(path, None) => out.byte(b'G').path(path),
             Self::Staged(path, digest) => out.byte(b'I').path(path).large(*digest),
@@ -76,17 +88,35 @@ impl<'a> Record<'a> {
         let mut from = Reader(bytes);
         let record = match from.take()? {
             [b'S'] => Self::Seen(from.path()?, from.stamp()?),
-            [b'A'] => Self::Altered(from.id()?, (0..from.small()?).map(|_| from.attribute()).collect::<Option<_>>()?),
+            [b'A'] => Self::Altered(
+                from.id()?,
+                (0..from.small()?)
+                    .map(|_| from.attribute())
+                    .collect::<Option<_>>()?,
+            ),
             [b'C'] => Self::Copied(from.id()?),
             [b'W'] => Self::Waived(from.id()?),
-            [b'N'] => Self::Made { path: from.path()?, is_directory: from.flag()? },
+            [b'N'] => Self::Made {
+                path: from.path()?,
+                is_directory: from.flag()?,
+            },
             [b'D'] => Self::Removed(from.path()?, from.id()?),
-            [b'M'] => Self::Moved { from: from.path()?, to: from.path()?, id: from.id()?, is_exchange: from.flag()? },
+            [b'M'] => Self::Moved {
+                from: from.path()?,
+                to: from.path()?,
+                id: from.id()?,
+                is_exchange: from.flag()?,
+            },
             [b'L'] => Self::Left(from.path()?, Some(from.stamp()?)),
             [b'G'] => Self::Left(from.path()?, None),
             [b'I'] => Self::Staged(from.path()?, from.large()?),
-            [b'E'] => Self::Ended { has_built: from.flag()? },
-            [b'R'] => Self::Restored { now: from.stamp()?, was: from.stamp()? },
+            [b'E'] => Self::Ended {
+                has_built: from.flag()?,
+            },
+            [b'R'] => Self::Restored {
+                now: from.stamp()?,
+                was: from.stamp()?,
+            },
             _ => return None,
         };
         from.0.is_empty().then_some(record)
@@ -126,8 +156,15 @@ impl Writer<'_> {
     }
 
     fn stamp(&mut self, stamp: &Stamp) -> &mut Self {
-        self.id(&stamp.id).small(stamp.mode).small(stamp.owner).small(stamp.group).small(stamp.links);
-        self.large(stamp.size).large(stamp.allocated).large(stamp.modified as u64).large(stamp.changed as u64)
+        self.id(&stamp.id)
+            .small(stamp.mode)
+            .small(stamp.owner)
+            .small(stamp.group)
+            .small(stamp.links);
+        self.large(stamp.size)
+            .large(stamp.allocated)
+            .large(stamp.modified as u64)
+            .large(stamp.changed as u64)
     }
 }
 
@@ -156,8 +193,13 @@ impl<'a> Reader<'a> {
     }
 
     fn path(&mut self) -> Option<&'a Path> {
-        let is_plain = |path: &[u8]| path.split(|&byte| byte == b'/').all(|name| name != b"." && name != b"..");
-        self.text().filter(|path| path.starts_with(b"/") && is_plain(path)).map(|path| OsStr::from_bytes(path).as_ref())
+        let is_plain = |path: &[u8]| {
+            path.split(|&byte| byte == b'/')
+                .all(|name| name != b"." && name != b"..")
+        };
+        self.text()
+            .filter(|path| path.starts_with(b"/") && is_plain(path))
+            .map(|path| OsStr::from_bytes(path).as_ref())
     }
 
     fn attribute(&mut self) -> Option<(CString, Vec<u8>)> {
@@ -165,7 +207,11 @@ impl<'a> Reader<'a> {
     }
 
     fn id(&mut self) -> Option<FileId> {
-        Some(FileId { device: self.large()?, inode: self.large()?, born: self.large()? })
+        Some(FileId {
+            device: self.large()?,
+            inode: self.large()?,
+            born: self.large()?,
+        })
     }
 
     fn stamp(&mut self) -> Option<Stamp> {

@@ -23,19 +23,26 @@ pub enum Since {
 
 /// The outermost git directory that `path` is or lies in.
 pub fn around(path: &Path) -> Option<&Path> {
-    path.ancestors().filter(|top| top.as_os_str().as_encoded_bytes().ends_with(b".git")).last()
+    path.ancestors()
+        .filter(|top| top.as_os_str().as_encoded_bytes().ends_with(b".git"))
+        .last()
 }
 
 /// Whether `path` lies among the objects of `git_directory` or of one of its submodules.
 pub fn is_object(path: &Path, git_directory: &Path) -> bool {
     let names = path.strip_prefix(git_directory).into_iter().flatten();
-    names.take_while(|name| *name != "refs").any(|name| name == "objects")
+    names
+        .take_while(|name| *name != "refs")
+        .any(|name| name == "objects")
 }
 
 /// If `path` is an index: a digest of what it has staged. `git status` rewrites the file, but does not change that.
 pub fn staged(path: &Path, reach: &mut Reach) -> Option<u64> {
     around(Some(path).filter(|path| path.as_os_str().as_encoded_bytes().ends_with(b"/index"))?)?;
-    let index = Content::of(reach.spot(path).ok()?, libc::S_IFREG).ok()?.into_bytes(LARGEST_INDEX).ok()?;
+    let index = Content::of(reach.spot(path).ok()?, libc::S_IFREG)
+        .ok()?
+        .into_bytes(LARGEST_INDEX)
+        .ok()?;
     scene::staged_digest(&index)
 }
 
@@ -43,23 +50,42 @@ impl Survey {
     pub(super) fn since_the_run(&self, git_directory: &Path) -> Since {
         let mut reach = Reach::default();
         let mut is_later = |path: &Path| match self.tree().look(path) {
-            Knowledge::Holds(node) if self.sights.get(&node).is_some_and(|sight| !sight.is_later) => false,
-            _ => reach.stamp(path).ok().flatten().is_some_and(|found| self.history.is_written_later(found)),
+            Knowledge::Holds(node)
+                if self.sights.get(&node).is_some_and(|sight| !sight.is_later) =>
+            {
+                false
+            }
+            _ => reach
+                .stamp(path)
+                .ok()
+                .flatten()
+                .is_some_and(|found| self.history.is_written_later(found)),
         };
         let kind = |path: &Path| {
             let inner = path.strip_prefix(git_directory).unwrap_or(path);
             let has = |name: &str| inner.iter().any(|part| part == name);
             // Editors fetch in the background.
-            let is_own_reference = has("refs") && !has("remotes") && !has("prefetch") || has("reftable");
-            if is_own_reference || inner.ends_with("HEAD") && !has("remotes") || inner.ends_with("packed-refs") {
+            let is_own_reference =
+                has("refs") && !has("remotes") && !has("prefetch") || has("reftable");
+            if is_own_reference
+                || inner.ends_with("HEAD") && !has("remotes")
+                || inner.ends_with("packed-refs")
+            {
                 Since::MovedOn
             } else {
                 Since::Used
             }
         };
-        let walk = walkdir::WalkDir::new(git_directory).follow_root_links(false).into_iter();
-        let files = walk.filter_entry(|entry| !is_object(entry.path(), git_directory)).flatten();
+        let walk = walkdir::WalkDir::new(git_directory)
+            .follow_root_links(false)
+            .into_iter();
+        let files = walk
+            .filter_entry(|entry| !is_object(entry.path(), git_directory))
+            .flatten();
         let later = files.filter(|file| !file.file_type().is_dir() && is_later(file.path()));
-        later.map(|file| kind(file.path())).max().unwrap_or(Since::Nothing)
+        later
+            .map(|file| kind(file.path()))
+            .max()
+            .unwrap_or(Since::Nothing)
     }
 }

@@ -57,9 +57,17 @@ impl Undo {
                 .is_some()
         };
         if (0..10).all(is_held) {
-            bail!("run {} is still going on, or is being undone; try again when it has ended", run.id);
+            bail!(
+                "run {} is still going on, or is being undone; try again when it has ended",
+                run.id
+            );
         }
-        Ok(Self { run, selection, force, _lock: log })
+        Ok(Self {
+            run,
+            selection,
+            force,
+            _lock: log,
+        })
     }
 
     /// What would be done to the files as they are now.
@@ -67,37 +75,67 @@ impl Undo {
         let history = History::read(&self.run, false)?;
         // A preview has to work on a full disk too, where an undo will not begin.
         let _ = history.tie_off(&self.run);
-        Ok(Plan::new(Survey::take(history), &self.selection, self.force))
+        Ok(Plan::new(
+            Survey::take(history),
+            &self.selection,
+            self.force,
+        ))
     }
 
-    pub fn perform(&self, mut plan: Plan, scene: &Scene, progress: Progress) -> anyhow::Result<Report> {
+    pub fn perform(
+        &self,
+        mut plan: Plan,
+        scene: &Scene,
+        progress: Progress,
+    ) -> anyhow::Result<Report> {
         // It is marked as an undo before it has a log, so that it can never pass for the latest run.
         let run = Run::create(scene)?;
         let restored = Store::create(&run).and_then(|_| Tape::create(&run.restored_path()));
-        let restored = restored.context("cannot keep what the undo would replace, so nothing was changed")?;
+        let restored =
+            restored.context("cannot keep what the undo would replace, so nothing was changed")?;
         let argv = ["guard", "undo", &self.run.id].map(Into::into);
-        let (log, mut hands) = (Log::create(&run, None, &argv, scene, &Policy::default())?, Hands::new(&run));
+        let (log, mut hands) = (
+            Log::create(&run, None, &argv, scene, &Policy::default())?,
+            Hands::new(&run),
+        );
         // What lies in a directory that the run locked shows only once that is open.
         while open_up(&plan.survey, &mut hands) {
             plan = self.plan()?.after(&plan);
         }
         let unfinished = Unfinished::open(&self.run)?;
         let obstacles = plan.obstacles();
-        let mut failures: Vec<_> = plan.survey.closed_directories().map(|(path, errno)| (path, errno.into())).collect();
+        let mut failures: Vec<_> = plan
+            .survey
+            .closed_directories()
+            .map(|(path, errno)| (path, errno.into()))
+            .collect();
         let mut work = Work::new(plan, hands, unfinished, &scene.workspace, progress);
         work.take_steps();
         work.tidy_up(restored)?;
         failures.append(&mut work.failures);
         let (was_interrupted, files_changed) = (work.is_stopped, work.hands.finish()?);
-        let report = Report { run, obstacles, failures, was_interrupted, files_changed };
-        log.close(Some(ExitStatus::from_raw(i32::from(!report.is_complete()) << 8)))?;
+        let report = Report {
+            run,
+            obstacles,
+            failures,
+            was_interrupted,
+            files_changed,
+        };
+        log.close(Some(ExitStatus::from_raw(
+            i32::from(!report.is_complete()) << 8,
+        )))?;
         Ok(report)
     }
 }
 
 /// Says whether it opened any directory.
 fn open_up(survey: &Survey, hands: &mut Hands) -> bool {
-    let locked =
-        survey.closed.iter().filter(|&&(node, errno)| errno == Errno::EACCES && has_mode_from_run(survey.tree(), node));
-    locked.filter(|&&(node, _)| hands.open_up(&survey.tree().path(node)).unwrap_or(false)).count() > 0
+    let locked = survey
+        .closed
+        .iter()
+        .filter(|&&(node, errno)| errno == Errno::EACCES && has_mode_from_run(survey.tree(), node));
+    locked
+        .filter(|&&(node, _)| hands.open_up(&survey.tree().path(node)).unwrap_or(false))
+        .count()
+        > 0
 }

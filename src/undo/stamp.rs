@@ -29,12 +29,20 @@ impl Stamp {
             Spot::Object(file) => fs::stat_with_usage(file, ""),
         }?;
         Ok(Self {
-            id: FileId { device: stat.device, inode: stat.inode, born: stat.born },
+            id: FileId {
+                device: stat.device,
+                inode: stat.inode,
+                born: stat.born,
+            },
             mode: stat.mode,
             owner: stat.owner,
             group: stat.group,
             links: stat.links,
-            size: if stat.is(libc::S_IFCHR) || stat.is(libc::S_IFBLK) { stat.special } else { stat.size },
+            size: if stat.is(libc::S_IFCHR) || stat.is(libc::S_IFBLK) {
+                stat.special
+            } else {
+                stat.size
+            },
             allocated: usage.allocated,
             modified: usage.modified,
             changed: usage.changed,
@@ -66,11 +74,14 @@ impl Stamp {
     /// Whether nothing but the time of its last status change tells it from `other`. The times of a directory or a pipe
     /// change with mere use.
     pub fn looks_like(&self, other: &Self) -> bool {
-        self.has_access_of(other) && (!self.has_content() || (self.size, self.modified) == (other.size, other.modified))
+        self.has_access_of(other)
+            && (!self.has_content() || (self.size, self.modified) == (other.size, other.modified))
     }
 }
 
 /// Nanoseconds since 1970.
 pub fn now() -> i64 {
-    std::time::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as i64)
+    std::time::UNIX_EPOCH
+        .elapsed()
+        .map_or(0, |time| time.as_nanos() as i64)
 }

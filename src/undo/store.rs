@@ -31,8 +31,19 @@ pub enum Form {
 }
 
 impl Form {
-    pub fn name(self, FileId { device, inode, born }: FileId) -> OsString {
-        format!("{inode:x}-{born:x}-{device:x}{}", if self == Self::Copy { ".copy" } else { "" }).into()
+    pub fn name(
+        self,
+        FileId {
+            device,
+            inode,
+            born,
+        }: FileId,
+    ) -> OsString {
+        format!(
+            "{inode:x}-{born:x}-{device:x}{}",
+            if self == Self::Copy { ".copy" } else { "" }
+        )
+        .into()
     }
 }
 
@@ -54,12 +65,22 @@ impl Store {
     }
 
     pub fn create(run: &Run) -> io::Result<Self> {
-        DirBuilder::new().mode(0o700).recursive(true).create(run.undo_path())?;
+        DirBuilder::new()
+            .mode(0o700)
+            .recursive(true)
+            .create(run.undo_path())?;
         Ok(Self::open(run)?)
     }
 
     pub fn open(run: &Run) -> nix::Result<Self> {
-        fs::open(AT_FDCWD, &run.undo_path(), libc::O_PATH | libc::O_DIRECTORY, 0, 0).map(Self)
+        fs::open(
+            AT_FDCWD,
+            &run.undo_path(),
+            libc::O_PATH | libc::O_DIRECTORY,
+            0,
+            0,
+        )
+        .map(Self)
     }
 
     pub fn spot<'a>(&'a self, name: &'a OsStr) -> Spot<'a> {
@@ -67,20 +88,42 @@ impl Store {
     }
 
     pub fn link(&self, file: Spot, id: FileId) -> nix::Result<()> {
-        let Spot::Entry(directory, name) = file else { return Err(Errno::EXDEV) };
-        linkat(directory, name, &self.0, &*Form::Link.name(id), AtFlags::empty())
+        let Spot::Entry(directory, name) = file else {
+            return Err(Errno::EXDEV);
+        };
+        linkat(
+            directory,
+            name,
+            &self.0,
+            &*Form::Link.name(id),
+            AtFlags::empty(),
+        )
     }
 
     /// Gives the file that is kept by link a name again.
     pub fn link_back(&self, id: FileId, directory: BorrowedFd, name: &OsStr) -> nix::Result<()> {
-        linkat(&self.0, &*Form::Link.name(id), directory, name, AtFlags::empty())
+        linkat(
+            &self.0,
+            &*Form::Link.name(id),
+            directory,
+            name,
+            AtFlags::empty(),
+        )
     }
 
     /// Keeps the content that `file` has now. Unless the file system can share its blocks, `afford` is asked for the
     /// space first.
-    pub fn copy(&self, file: Spot, id: FileId, afford: impl FnOnce(u64) -> io::Result<()>) -> io::Result<()> {
+    pub fn copy(
+        &self,
+        file: Spot,
+        id: FileId,
+        afford: impl FnOnce(u64) -> io::Result<()>,
+    ) -> io::Result<()> {
         let flags = libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC;
-        let (stamp, copy) = (Stamp::of(file)?, File::from(fs::open(&self.0, &*Form::Copy.name(id), flags, 0o600, 0)?));
+        let (stamp, copy) = (
+            Stamp::of(file)?,
+            File::from(fs::open(&self.0, &*Form::Copy.name(id), flags, 0o600, 0)?),
+        );
         let fill = move || {
             if stamp.kind() == libc::S_IFLNK {
                 return (&copy).write_all(&file.target()?);
@@ -90,8 +133,13 @@ impl Store {
                 return Ok(());
             }
             // A copy that cannot fit would fill the disk on its way to failing, and the audit log needs room too.
-            let free = || fstatvfs(&self.0).map(|disk| disk.blocks_available().saturating_mul(disk.fragment_size()));
-            if stamp.allocated > RESERVE && free().is_ok_and(|free| free < stamp.allocated + RESERVE) {
+            let free = || {
+                fstatvfs(&self.0)
+                    .map(|disk| disk.blocks_available().saturating_mul(disk.fragment_size()))
+            };
+            if stamp.allocated > RESERVE
+                && free().is_ok_and(|free| free < stamp.allocated + RESERVE)
+            {
                 return Err(Errno::ENOSPC.into());
             }
             afford(stamp.allocated)?;

@@ -57,18 +57,42 @@ impl Survey {
 
     pub(super) fn take(mut history: History) -> Self {
         let tree = &history.tree;
-        let moved: FxHashSet<_> =
-            tree.ids().filter(|&node| tree[node].home.is_some() && tree[node].at != tree[node].home).collect();
-        let directories = moved.iter().filter(|&&node| tree[node].is_directory && tree[node].at.is_some());
-        let by_identity: FxHashMap<Identity, NodeId> =
-            directories.flat_map(|&node| history.identities_of(node).map(move |identity| (identity, node))).collect();
-        let vanished = tree.ids().filter(|&node| node != ROOT && tree[node].at.is_some()).collect();
+        let moved: FxHashSet<_> = tree
+            .ids()
+            .filter(|&node| tree[node].home.is_some() && tree[node].at != tree[node].home)
+            .collect();
+        let directories = moved
+            .iter()
+            .filter(|&&node| tree[node].is_directory && tree[node].at.is_some());
+        let by_identity: FxHashMap<Identity, NodeId> = directories
+            .flat_map(|&node| {
+                history
+                    .identities_of(node)
+                    .map(move |identity| (identity, node))
+            })
+            .collect();
+        let vanished = tree
+            .ids()
+            .filter(|&node| node != ROOT && tree[node].at.is_some())
+            .collect();
         for &node in &moved {
-            if let Some(Name(directory, name)) = parking_for(&history.tree, node).filter(|_| history.is_undone) {
-                history.tree[directory].slots.insert(name, Slot { before: None, now: Some(node) });
+            if let Some(Name(directory, name)) =
+                parking_for(&history.tree, node).filter(|_| history.is_undone)
+            {
+                history.tree[directory].slots.insert(
+                    name,
+                    Slot {
+                        before: None,
+                        now: Some(node),
+                    },
+                );
             }
         }
-        history.tree.ids().skip(1).for_each(|node| history.tree[node].at = None);
+        history
+            .tree
+            .ids()
+            .skip(1)
+            .for_each(|node| history.tree[node].at = None);
         let sights = FxHashMap::with_capacity_and_hasher(history.tree.ids().len(), FxBuildHasher);
         let mut survey = Self {
             history,
@@ -80,7 +104,10 @@ impl Survey {
             closed: Vec::new(),
         };
         survey.look_around(&by_identity);
-        survey.stood_in_for.iter().for_each(|node| _ = survey.vanished.remove(node));
+        survey
+            .stood_in_for
+            .iter()
+            .for_each(|node| _ = survey.vanished.remove(node));
         survey.history.end_survey();
         survey
     }
@@ -91,20 +118,42 @@ impl Survey {
 
     /// A renamed directory is known by its identity. Only when all those are found are the others told by their place.
     fn look_around(&mut self, by_identity: &FxHashMap<Identity, NodeId>) {
-        let mut expected: Vec<Vec<_>> = self.tree().ids().map(|node| self.take_slots(node)).collect();
-        let (mut waiting, mut doubts, mut reach) =
-            (vec![ROOT], std::collections::VecDeque::<Doubt>::new(), Reach::default());
-        while let Some(directory) =
-            waiting.pop().or_else(|| doubts.pop_front().map(|doubt| self.tell_by_place(doubt, &mut reach)))
-        {
+        let mut expected: Vec<Vec<_>> = self
+            .tree()
+            .ids()
+            .map(|node| self.take_slots(node))
+            .collect();
+        let (mut waiting, mut doubts, mut reach) = (
+            vec![ROOT],
+            std::collections::VecDeque::<Doubt>::new(),
+            Reach::default(),
+        );
+        while let Some(directory) = waiting.pop().or_else(|| {
+            doubts
+                .pop_front()
+                .map(|doubt| self.tell_by_place(doubt, &mut reach))
+        }) {
             let parent = self.tree().path(directory);
-            for (name, slot) in expected.get_mut(directory as usize).map(std::mem::take).unwrap_or_default() {
+            for (name, slot) in expected
+                .get_mut(directory as usize)
+                .map(std::mem::take)
+                .unwrap_or_default()
+            {
                 let path = parent.join(&*name.1);
                 match reach.stamp(&path) {
                     Ok(Some(found)) if found.is_directory() => {
-                        let known = self.history.states_of(found).find_map(|state| by_identity.get(&state.identity()));
+                        let known = self
+                            .history
+                            .states_of(found)
+                            .find_map(|state| by_identity.get(&state.identity()));
                         match known.filter(|&&node| self.tree()[node].at.is_none()) {
-                            Some(&node) => waiting.push(self.place(node, name, found, false, (&mut reach, &path))),
+                            Some(&node) => waiting.push(self.place(
+                                node,
+                                name,
+                                found,
+                                false,
+                                (&mut reach, &path),
+                            )),
                             None => doubts.push_back((name, slot, found)),
                         }
                     }
@@ -122,7 +171,10 @@ impl Survey {
     /// Empties a directory's slots, and returns them as they were.
     fn take_slots(&mut self, directory: NodeId) -> Vec<(Name, Slot)> {
         let slots = &mut self.history.tree[directory].slots;
-        let taken = slots.iter().map(|(name, slot)| (Name(directory, name.clone()), *slot)).collect();
+        let taken = slots
+            .iter()
+            .map(|(name, slot)| (Name(directory, name.clone()), *slot))
+            .collect();
         slots.retain(|_, slot| slot.before.is_some());
         slots.values_mut().for_each(|slot| slot.now = None);
         taken
@@ -134,9 +186,16 @@ impl Survey {
         // If the run removed what was here, then only an undo has put a directory back.
         let is_back = |&node: &NodeId| {
             !self.vanished.contains(&node)
-                && slot.now.filter(is_free).is_none_or(|now| self.history.is_made_again(node, now, found))
+                && slot
+                    .now
+                    .filter(is_free)
+                    .is_none_or(|now| self.history.is_made_again(node, now, found))
         };
-        let node = slot.before.filter(is_back).filter(is_free).or(slot.now.filter(is_free));
+        let node = slot
+            .before
+            .filter(is_back)
+            .filter(is_free)
+            .or(slot.now.filter(is_free));
         let path = tree.path(name.0).join(&*name.1);
         let node = node.unwrap_or_else(|| self.stranger(true));
         self.place(node, name, found, false, (reach, &path))
@@ -145,33 +204,61 @@ impl Survey {
     fn tell_file(&mut self, name: Name, slot: Slot, found: Stamp, reach: &mut Reach, path: &Path) {
         let (history, tree) = (&self.history, self.tree());
         let is_free = |&node: &NodeId| !tree[node].is_directory && tree[node].at.is_none();
-        let (before, now) = (slot.before.filter(is_free), slot.now.filter(|&node| !tree[node].is_directory));
+        let (before, now) = (
+            slot.before.filter(is_free),
+            slot.now.filter(|&node| !tree[node].is_directory),
+        );
         // An undo writes a file only once it is home, so what lies where the run left it is another.
-        let is_half_written = |node| slot.before == Some(node) && history.half_written.contains(&node);
-        let is_as_left = now.is_some_and(|now| is_half_written(now) || history.is_as_left(now, found));
+        let is_half_written =
+            |node| slot.before == Some(node) && history.half_written.contains(&node);
+        let is_as_left =
+            now.is_some_and(|now| is_half_written(now) || history.is_as_left(now, found));
         let mut is_put_back = |original: &Original| {
-            let is_equal = reach.spot(path).ok().and_then(|spot| history.has_content_of(original, spot, found));
-            is_equal.unwrap_or(found.looks_like(&original.was)) && found.has_access_of(&original.was)
+            let is_equal = reach
+                .spot(path)
+                .ok()
+                .and_then(|spot| history.has_content_of(original, spot, found));
+            is_equal.unwrap_or(found.looks_like(&original.was))
+                && found.has_access_of(&original.was)
         };
-        let is_same_kind = |node| tree.original_of(node).is_none_or(|original| original.was.kind() == found.kind());
+        let is_same_kind = |node| {
+            tree.original_of(node)
+                .is_none_or(|original| original.was.kind() == found.kind())
+        };
         let fits = |node| is_as_left && is_same_kind(node);
         // What an undo has put back can have the size and time of the file that the run had moved over it.
         let may_have_left = |node: NodeId| history.is_undone && tree[node].home.is_some();
         let now_free = now.filter(is_free);
         let node = before
-            .filter(|&node| history.is_same_file(node, found) || is_half_written(node) && !is_as_left)
-            .or(now_free.filter(|&node| fits(node) && !may_have_left(node) || history.is_same_file(node, found)))
+            .filter(|&node| {
+                history.is_same_file(node, found) || is_half_written(node) && !is_as_left
+            })
+            .or(now_free.filter(|&node| {
+                fits(node) && !may_have_left(node) || history.is_same_file(node, found)
+            }))
             .or_else(|| before.filter(|&node| tree.original_of(node).is_some_and(&mut is_put_back)))
             .or(now_free.filter(|&node| fits(node) || tree[node].home.is_none()));
         // A file with several names may have been found at another of them already,
         let is_spare_name = node.is_none() && is_as_left;
         // and the run may have put one of them in the place of another.
-        let displaced =
-            now.filter(|&now| is_as_left && node.is_some_and(|node| node != now && history.is_same_file(node, found)));
+        let displaced = now.filter(|&now| {
+            is_as_left && node.is_some_and(|node| node != now && history.is_same_file(node, found))
+        });
         self.stood_in_for.extend(displaced);
-        let node =
-            node.unwrap_or_else(|| if is_spare_name { self.history.tree.add(false) } else { self.stranger(false) });
-        self.place(node, name, found, is_spare_name || displaced.is_some(), (reach, path));
+        let node = node.unwrap_or_else(|| {
+            if is_spare_name {
+                self.history.tree.add(false)
+            } else {
+                self.stranger(false)
+            }
+        });
+        self.place(
+            node,
+            name,
+            found,
+            is_spare_name || displaced.is_some(),
+            (reach, path),
+        );
     }
 
     fn stranger(&mut self, is_directory: bool) -> NodeId {
@@ -191,9 +278,11 @@ impl Survey {
     ) -> NodeId {
         self.history.tree.attach(node, name);
         let (history, was_left) = (&self.history, self.vanished.remove(&node));
-        let is_unchanged = history.half_written.contains(&node) || was_left && history.is_as_left(node, stamp);
-        let is_own =
-            is_as_left || is_unchanged || stamp.is_directory() && history.tree[node].home.is_none() && was_left;
+        let is_unchanged =
+            history.half_written.contains(&node) || was_left && history.is_as_left(node, stamp);
+        let is_own = is_as_left
+            || is_unchanged
+            || stamp.is_directory() && history.tree[node].home.is_none() && was_left;
         let mut sight = Sight {
             stamp,
             is_later: !is_own,
@@ -208,19 +297,24 @@ impl Survey {
             {
                 sight.has_other_content = match (original.is_copied, original.is_waived) {
                     (true, _) => history.has_content_of(original, spot, stamp) != Some(true),
-                    (false, is_waived) => is_waived && (stamp.size, stamp.modified) != (was.size, was.modified),
+                    (false, is_waived) => {
+                        is_waived && (stamp.size, stamp.modified) != (was.size, was.modified)
+                    }
                 };
-                sight.has_other_access =
-                    !stamp.has_access_of(&was) || spot.attributes().is_ok_and(|now| now != *attributes);
+                sight.has_other_access = !stamp.has_access_of(&was)
+                    || spot.attributes().is_ok_and(|now| now != *attributes);
                 // Content that somebody has put back since is not worth a conflict over its time.
                 sight.has_other_time = !sight.is_later
                     && stamp.has_content()
-                    && history.states_of(stamp).all(|state| state.modified != was.modified);
+                    && history
+                        .states_of(stamp)
+                        .all(|state| state.modified != was.modified);
             } else if history.half_written.contains(&node) {
                 sight.has_other_access = true;
             }
             // An undo that was cut off has made the directory again or opened it up, and not given it its mode.
-            let is_left_open = !was_left && stamp.mode & 0o777 == 0o700 || stamp.mode == was.mode | 0o700;
+            let is_left_open =
+                !was_left && stamp.mode & 0o777 == 0o700 || stamp.mode == was.mode | 0o700;
             sight.is_later &= !(stamp.is_directory() && history.is_undone && is_left_open);
         }
         self.sights.insert(node, sight);
@@ -235,7 +329,9 @@ impl Survey {
     /// Whether `node` lies in a directory that could not be looked into, so that nothing is known of it.
     pub(super) fn is_hidden(&self, mut node: NodeId) -> bool {
         while !self.closed.is_empty() && self.tree()[node].at.is_none() {
-            let Some(Name(parent, _)) = self.tree()[node].home else { return false };
+            let Some(Name(parent, _)) = self.tree()[node].home else {
+                return false;
+            };
             if self.closed.iter().any(|&(closed, _)| closed == parent) {
                 return true;
             }
@@ -246,7 +342,9 @@ impl Survey {
 
     /// The directories that could not be looked into, and why.
     pub fn closed_directories(&self) -> impl Iterator<Item = (std::path::PathBuf, Errno)> {
-        self.closed.iter().map(|&(node, errno)| (self.tree().path(node), errno))
+        self.closed
+            .iter()
+            .map(|&(node, errno)| (self.tree().path(node), errno))
     }
 }
 
@@ -256,5 +354,8 @@ pub fn parking_for(tree: &Tree, node: NodeId) -> Option<Name> {
     while tree[directory].home.is_none() {
         directory = tree[directory].at.as_ref()?.0;
     }
-    Some(Name(directory, OsStr::new(&format!(".guard-undo-{node}")).into()))
+    Some(Name(
+        directory,
+        OsStr::new(&format!(".guard-undo-{node}")).into(),
+    ))
 }

@@ -54,8 +54,17 @@ impl Mark {
 
 impl Tape {
     pub fn create(path: &Path) -> io::Result<Self> {
-        let file = OpenOptions::new().read(true).write(true).create(true).truncate(true).mode(0o600).open(path)?;
-        file.write_all_at(&[&MAGIC[..], &[VERSION], &stamp::now().to_le_bytes()].concat(), 0)?;
+        let file = OpenOptions::new()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(0o600)
+            .open(path)?;
+        file.write_all_at(
+            &[&MAGIC[..], &[VERSION], &stamp::now().to_le_bytes()].concat(),
+            0,
+        )?;
         Self::ending_at(file, HEADER as u64)
     }
 
@@ -68,23 +77,36 @@ impl Tape {
 
     fn ending_at(file: File, end: u64) -> io::Result<Self> {
         let window = Arc::new(Window::map(&file, 0, FIRST_WINDOW)?);
-        Ok(Self { file, header: window.clone(), window, start: 0, end, scratch: Vec::new() })
+        Ok(Self {
+            file,
+            header: window.clone(),
+            window,
+            start: 0,
+            end,
+            scratch: Vec::new(),
+        })
     }
 
     pub fn append(&mut self, record: &Record, fate: Fate) -> io::Result<Mark> {
         self.scratch.clear();
         record.encode(&mut self.scratch);
         if self.scratch.len() > LARGEST_RECORD {
-            return Err(io::Error::other("its name or its attributes are too long to record"));
+            return Err(io::Error::other(
+                "its name or its attributes are too long to record",
+            ));
         }
         let next = self.end + 5 + self.scratch.len() as u64;
         if next > self.start + self.window.bytes().len() as u64 {
             let start = self.end - self.end % Window::ALIGNMENT;
             let length = next - start + next.min(LARGEST_WINDOW);
-            (self.window, self.start) = (Arc::new(Window::map(&self.file, start, length as usize)?), start);
+            (self.window, self.start) = (
+                Arc::new(Window::map(&self.file, start, length as usize)?),
+                start,
+            );
         }
         let mark = Mark(self.window.clone(), (self.end - self.start) as usize);
-        self.window.write(mark.1 + 1, &(self.scratch.len() as u32).to_le_bytes());
+        self.window
+            .write(mark.1 + 1, &(self.scratch.len() as u32).to_le_bytes());
         self.window.write(mark.1 + 5, &self.scratch);
         mark.set(fate);
         self.end = next;
@@ -122,30 +144,51 @@ pub fn read(
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         file => file.with_context(|| format!("cannot read the undo data {}", path.display()))?,
     };
-    let (mut input, mut header, name) = (BufReader::with_capacity(1 << 16, &file), [0; HEADER], path.display());
+    let (mut input, mut header, name) = (
+        BufReader::with_capacity(1 << 16, &file),
+        [0; HEADER],
+        path.display(),
+    );
     if !fill(&mut input, &mut header)? {
         return Ok(None);
     }
     ensure!(header.starts_with(MAGIC), "{name} is not guard's undo data");
     let version = header[MAGIC.len()];
-    ensure!(version == VERSION, "{name}: this guard reads version {VERSION}, not {version}; update guard");
+    ensure!(
+        version == VERSION,
+        "{name}: this guard reads version {VERSION}, not {version}; update guard"
+    );
     let (mut at, mut head, mut bytes) = (HEADER as u64, [0; 5], Vec::new());
     while fill(&mut input, &mut head)? {
-        let [fate @ 1..=u8::MAX, length @ ..] = head else { break };
+        let [fate @ 1..=u8::MAX, length @ ..] = head else {
+            break;
+        };
         bytes.resize((u32::from_le_bytes(length) as usize).min(LARGEST_RECORD), 0);
         let is_whole = fate <= Fate::Failed as u8 && fill(&mut input, &mut bytes)?;
-        let Some(record) = Record::decode(&bytes).filter(|_| is_whole) else { bail!("{name} is damaged at byte {at}") };
+        let Some(record) = Record::decode(&bytes).filter(|_| is_whole) else {
+            bail!("{name} is damaged at byte {at}")
+        };
         let is_pending = fate == Fate::Pending as u8;
-        let was_made = if is_pending { settle(&record) } else { fate == Fate::Done as u8 };
+        let was_made = if is_pending {
+            settle(&record)
+        } else {
+            fate == Fate::Done as u8
+        };
         if is_pending && for_good {
-            file.write_all_at(&[if was_made { Fate::Done } else { Fate::Failed } as u8], at)?;
+            file.write_all_at(
+                &[if was_made { Fate::Done } else { Fate::Failed } as u8],
+                at,
+            )?;
         }
         if was_made {
             visit(&record);
         }
         at += 5 + bytes.len() as u64;
     }
-    Ok(header.last_chunk().map(|&time| Extent { time: i64::from_le_bytes(time), end: at }))
+    Ok(header.last_chunk().map(|&time| Extent {
+        time: i64::from_le_bytes(time),
+        end: at,
+    }))
 }
 
 /// False at the end of the file.

@@ -10,9 +10,22 @@ use crate::request::FileId;
 
 /// The tape of `records`, as version 1 writes it.
 const FIXTURE: &[u8] = include_bytes!("../../tests/undo/journal-v1.bin");
-const ID: FileId = FileId { device: 1, inode: 2, born: 3 };
-const STAMP: Stamp =
-    Stamp { id: ID, mode: 0o100_644, owner: 4, group: 5, links: 6, size: 7, allocated: 8, modified: -9, changed: 10 };
+const ID: FileId = FileId {
+    device: 1,
+    inode: 2,
+    born: 3,
+};
+const STAMP: Stamp = Stamp {
+    id: ID,
+    mode: 0o100_644,
+    owner: 4,
+    group: 5,
+    links: 6,
+    size: 7,
+    allocated: 8,
+    modified: -9,
+    changed: 10,
+};
 
 fn records() -> Vec<Record<'static>> {
     let (one, other) = (Path::new("/p/a"), Path::new("/p/b"));
@@ -21,14 +34,25 @@ fn records() -> Vec<Record<'static>> {
         Record::Altered(ID, vec![(c"user.x".into(), b"y".to_vec())]),
         Record::Copied(ID),
         Record::Waived(ID),
-        Record::Moved { from: one, to: other, id: ID, is_exchange: false },
-        Record::Made { path: one, is_directory: true },
+        Record::Moved {
+            from: one,
+            to: other,
+            id: ID,
+            is_exchange: false,
+        },
+        Record::Made {
+            path: one,
+            is_directory: true,
+        },
         Record::Removed(other, ID),
         Record::Left(one, Some(STAMP)),
         Record::Left(other, None),
         Record::Staged(one, 11),
         Record::Ended { has_built: true },
-        Record::Restored { now: STAMP, was: STAMP },
+        Record::Restored {
+            now: STAMP,
+            was: STAMP,
+        },
     ]
 }
 
@@ -54,18 +78,32 @@ fn read_bytes(bytes: &[u8]) -> anyhow::Result<Vec<String>> {
 
 #[test]
 fn version_1_is_read_and_written() {
-    assert_eq!(read_bytes(FIXTURE).unwrap(), records().iter().map(|record| format!("{record:?}")).collect::<Vec<_>>());
+    assert_eq!(
+        read_bytes(FIXTURE).unwrap(),
+        records()
+            .iter()
+            .map(|record| format!("{record:?}"))
+            .collect::<Vec<_>>()
+    );
     let file = tempfile::NamedTempFile::new().unwrap();
     let mut tape = Tape::create(file.path()).unwrap();
-    records().iter().for_each(|record| drop(tape.append(record, Fate::Done).unwrap()));
+    records()
+        .iter()
+        .for_each(|record| drop(tape.append(record, Fate::Done).unwrap()));
     let written = std::fs::read(&file).unwrap();
-    assert_eq!((&written[..16], &written[24..FIXTURE.len()]), (&FIXTURE[..16], &FIXTURE[24..]));
+    assert_eq!(
+        (&written[..16], &written[24..FIXTURE.len()]),
+        (&FIXTURE[..16], &FIXTURE[24..])
+    );
 }
 
 #[test]
 fn another_version_or_damage_is_named() {
-    let changed =
-        |at: usize, byte| read_bytes(&[&FIXTURE[..at], &[byte], &FIXTURE[at + 1..]].concat()).unwrap_err().to_string();
+    let changed = |at: usize, byte| {
+        read_bytes(&[&FIXTURE[..at], &[byte], &FIXTURE[at + 1..]].concat())
+            .unwrap_err()
+            .to_string()
+    };
     assert!(changed(15, 2).contains("reads version 1, not 2"));
     assert!(changed(0, b'x').contains("not guard's undo data"));
     assert!(changed(29, b'?').contains("damaged at byte 24"));
@@ -80,7 +118,10 @@ fn a_pending_change_is_settled_once_and_a_failed_one_is_skipped() {
     (0..20_000).for_each(|_| drop(tape.append(&records()[2], Fate::Done).unwrap()));
     tape.append(&records()[5], Fate::Pending).unwrap();
     early.set(Fate::Failed);
-    assert_eq!([true, false].map(|was_made| read(file.path(), was_made).unwrap().len()), [20_001; 2]);
+    assert_eq!(
+        [true, false].map(|was_made| read(file.path(), was_made).unwrap().len()),
+        [20_001; 2]
+    );
 }
 
 proptest! {

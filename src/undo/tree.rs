@@ -75,8 +75,18 @@ pub struct Tree {
 impl Tree {
     pub fn new() -> Self {
         let top = Some(Name(ROOT, OsStr::new("").into()));
-        let root = Node { home: top.clone(), at: top, is_directory: true, ..Node::default() };
-        Self { nodes: vec![root], unused: Vec::new(), originals: Vec::new(), by_id: FxHashMap::default() }
+        let root = Node {
+            home: top.clone(),
+            at: top,
+            is_directory: true,
+            ..Node::default()
+        };
+        Self {
+            nodes: vec![root],
+            unused: Vec::new(),
+            originals: Vec::new(),
+            by_id: FxHashMap::default(),
+        }
     }
 
     /// Some of them may be out of use, with neither a home nor a place.
@@ -88,9 +98,10 @@ impl Tree {
         let (mut node, mut is_displaced) = (ROOT, false);
         for name in names_in(path) {
             match self[node].slots.get(name) {
-                Some(&Slot { before, now: Some(now) }) => {
-                    (node, is_displaced) = (now, is_displaced || before != Some(now))
-                }
+                Some(&Slot {
+                    before,
+                    now: Some(now),
+                }) => (node, is_displaced) = (now, is_displaced || before != Some(now)),
                 Some(_) => return Knowledge::Vacant,
                 None if is_displaced => return Knowledge::Displaced,
                 None => return Knowledge::Nothing,
@@ -109,11 +120,17 @@ impl Tree {
     }
 
     pub fn original_of(&self, node: NodeId) -> Option<&Original> {
-        self[node].original.map(|original| &self.originals[original as usize])
+        self[node]
+            .original
+            .map(|original| &self.originals[original as usize])
     }
 
     pub fn slot(&self, Name(directory, name): &Name) -> Slot {
-        self[*directory].slots.get(name).copied().unwrap_or_default()
+        self[*directory]
+            .slots
+            .get(name)
+            .copied()
+            .unwrap_or_default()
     }
 
     /// Where `node` is now. For one that is gone, where it would come back.
@@ -165,8 +182,16 @@ impl Tree {
                     self.discard(node);
                 }
             }
-            Record::Moved { from, to, is_exchange, .. } => self.rename(from, to, is_exchange),
-            Record::Left(..) | Record::Staged(..) | Record::Ended { .. } | Record::Restored { .. } => {}
+            Record::Moved {
+                from,
+                to,
+                is_exchange,
+                ..
+            } => self.rename(from, to, is_exchange),
+            Record::Left(..)
+            | Record::Staged(..)
+            | Record::Ended { .. }
+            | Record::Restored { .. } => {}
         }
     }
 
@@ -179,7 +204,10 @@ impl Tree {
     fn see(&mut self, path: &Path, was: Stamp) {
         let node = names_in(path).fold(ROOT, |directory, name| self.enter(directory, name));
         let original = *self.by_id.entry(was.id).or_insert_with(|| {
-            self.originals.push(Original { was, ..Original::default() });
+            self.originals.push(Original {
+                was,
+                ..Original::default()
+            });
             self.originals.len() as OriginalId - 1
         });
         if self[node].home.is_some() && self[node].original.is_none() {
@@ -198,8 +226,10 @@ impl Tree {
         let node = self.arrive(new, Name(directory, name.into()));
         // A directory that the run made has to stay, once somebody else has put something in it.
         let mut lasting = node;
-        while let Some(at) =
-            self[lasting].at.clone().filter(|at| self[lasting].home.is_none() && self.slot(at).before.is_none())
+        while let Some(at) = self[lasting]
+            .at
+            .clone()
+            .filter(|at| self[lasting].home.is_none() && self.slot(at).before.is_none())
         {
             self[at.0].slots.entry(at.1.clone()).or_default().before = Some(lasting);
             self[lasting].home = Some(at.clone());
@@ -212,11 +242,16 @@ impl Tree {
     fn name_for(&mut self, path: &Path) -> Option<Name> {
         let mut names = names_in(path);
         let last = names.next_back()?;
-        Some(Name(names.fold(ROOT, |directory, name| self.enter(directory, name)), last.into()))
+        Some(Name(
+            names.fold(ROOT, |directory, name| self.enter(directory, name)),
+            last.into(),
+        ))
     }
 
     fn make(&mut self, path: &Path, is_directory: bool) {
-        let Some(name) = self.name_for(path) else { return };
+        let Some(name) = self.name_for(path) else {
+            return;
+        };
         // The name is taken only if somebody else has emptied it meanwhile.
         match self.slot(&name).now {
             Some(old) if is_directory && self[old].is_directory => return,
@@ -228,8 +263,12 @@ impl Tree {
     }
 
     fn rename(&mut self, from: &Path, to: &Path, is_exchange: bool) {
-        let Knowledge::Holds(node @ 1..) = self.look(from) else { return };
-        let Some(new) = self.name_for(to).filter(|_| !to.starts_with(from)) else { return };
+        let Knowledge::Holds(node @ 1..) = self.look(from) else {
+            return;
+        };
+        let Some(new) = self.name_for(to).filter(|_| !to.starts_with(from)) else {
+            return;
+        };
         let (other, old) = (self.slot(&new).now, self.detach(node));
         match (other, old) {
             (Some(other), Some(old)) if is_exchange && !from.starts_with(to) => {
@@ -260,7 +299,11 @@ impl Tree {
                 .filter(|&old| is_new_directory && self[old].is_directory && self[old].at.is_none())
             {
                 let slots = std::mem::take(&mut self[node]).slots;
-                waiting.extend(slots.into_iter().filter_map(|(name, slot)| Some((slot.now?, Name(old, name)))));
+                waiting.extend(
+                    slots
+                        .into_iter()
+                        .filter_map(|(name, slot)| Some((slot.now?, Name(old, name)))),
+                );
                 self.unused.push(std::mem::replace(&mut node, old));
             }
             self.attach(node, name);
@@ -287,7 +330,9 @@ impl Tree {
     /// Returns where it was.
     pub fn detach(&mut self, node: NodeId) -> Option<Name> {
         let name = self[node].at.take()?;
-        if let std::collections::btree_map::Entry::Occupied(mut slot) = self[name.0].slots.entry(name.1.clone()) {
+        if let std::collections::btree_map::Entry::Occupied(mut slot) =
+            self[name.0].slots.entry(name.1.clone())
+        {
             slot.get_mut().now = None;
             if slot.get().before.is_none() {
                 slot.remove();
@@ -323,5 +368,9 @@ impl IndexMut<NodeId> for Tree {
 }
 
 fn names_in(path: &Path) -> impl DoubleEndedIterator<Item = &OsStr> {
-    path.as_os_str().as_bytes().split(|&byte| byte == b'/').filter(|name| !name.is_empty()).map(OsStr::from_bytes)
+    path.as_os_str()
+        .as_bytes()
+        .split(|&byte| byte == b'/')
+        .filter(|name| !name.is_empty())
+        .map(OsStr::from_bytes)
 }

@@ -23,8 +23,16 @@ impl Unfinished {
     }
 
     pub fn open(run: &Run) -> io::Result<Self> {
-        let file = File::options().write(true).create(true).truncate(false).open(Store::progress_path(run))?;
-        Ok(Self { length: file.metadata()?.len() as usize, file, nodes: Self::read(run).unwrap_or_default() })
+        let file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(Store::progress_path(run))?;
+        Ok(Self {
+            length: file.metadata()?.len() as usize,
+            file,
+            nodes: Self::read(run).unwrap_or_default(),
+        })
     }
 
     pub fn begin(&mut self, node: NodeId) -> io::Result<()> {
@@ -47,6 +55,7 @@ impl Unfinished {
     fn save(&mut self) -> io::Result<()> {
         let list: String = self.nodes.iter().map(|node| format!("{node} ")).collect();
         self.length = self.length.max(list.len());
-        self.file.write_all_at(format!("{list:<0$}", self.length).as_bytes(), 0)
+        self.file
+            .write_all_at(format!("{list:<0$}", self.length).as_bytes(), 0)
     }
 }

@@ -37,9 +37,25 @@ pub struct Work<'a> {
 }
 
 impl<'a> Work<'a> {
-    pub fn new(plan: Plan, hands: Hands, unfinished: Unfinished, workspace: &'a Path, progress: Progress<'a>) -> Self {
+    pub fn new(
+        plan: Plan,
+        hands: Hands,
+        unfinished: Unfinished,
+        workspace: &'a Path,
+        progress: Progress<'a>,
+    ) -> Self {
         let (failures, done) = (Vec::new(), FxHashSet::default());
-        Self { plan, hands, unfinished, progress, failures, done, is_stopped: false, workspace, names: None }
+        Self {
+            plan,
+            hands,
+            unfinished,
+            progress,
+            failures,
+            done,
+            is_stopped: false,
+            workspace,
+            names: None,
+        }
     }
 
     fn tree(&self) -> &Tree {
@@ -47,18 +63,45 @@ impl<'a> Work<'a> {
     }
 
     /// The nodes of `order` that have one of `verbs` to do and pass `test`.
-    fn due(&self, order: &[NodeId], verbs: &[Verb], test: impl Fn(&Tree, NodeId) -> bool) -> Vec<NodeId> {
-        let is_due = |node: &NodeId| self.plan.steps.get(node).is_some_and(|verb| verbs.contains(verb));
-        order.iter().copied().filter(is_due).filter(|&node| test(self.tree(), node)).collect()
+    fn due(
+        &self,
+        order: &[NodeId],
+        verbs: &[Verb],
+        test: impl Fn(&Tree, NodeId) -> bool,
+    ) -> Vec<NodeId> {
+        let is_due = |node: &NodeId| {
+            self.plan
+                .steps
+                .get(node)
+                .is_some_and(|verb| verbs.contains(verb))
+        };
+        order
+            .iter()
+            .copied()
+            .filter(is_due)
+            .filter(|&node| test(self.tree(), node))
+            .collect()
     }
 
     /// It can stop between any two files, but not while directories are on the move.
     pub fn take_steps(&mut self) {
-        let (present, earlier) = (self.tree().walk(ROOT, |slot| slot.now), self.tree().walk(ROOT, |slot| slot.before));
+        let (present, earlier) = (
+            self.tree().walk(ROOT, |slot| slot.now),
+            self.tree().walk(ROOT, |slot| slot.before),
+        );
         let is_directory = |tree: &Tree, node: NodeId| tree[node].is_directory;
         let putting_back = [Verb::Recreate, Verb::MoveBack, Verb::Revert];
-        for &node in present.iter().filter(|&&node| is_directory(self.tree(), node)).collect::<Vec<_>>() {
-            let is_locked = self.plan.survey.sights.get(&node).is_some_and(|sight| sight.stamp.mode & 0o700 != 0o700);
+        for &node in present
+            .iter()
+            .filter(|&&node| is_directory(self.tree(), node))
+            .collect::<Vec<_>>()
+        {
+            let is_locked = self
+                .plan
+                .survey
+                .sights
+                .get(&node)
+                .is_some_and(|sight| sight.stamp.mode & 0o700 != 0o700);
             if is_locked && has_mode_from_run(self.tree(), node) {
                 // If this fails, so do the steps that needed it.
                 let _ = self.hands.open_up(&self.plan.survey.tree().path(node));
@@ -67,7 +110,8 @@ impl<'a> Work<'a> {
         // A file that has replaced another goes only just before that one comes back.
         let is_extra = |tree: &Tree, node: NodeId| {
             let replaced = tree[node].at.as_ref().and_then(|at| tree.slot(at).before);
-            !tree[node].is_directory && !replaced.is_some_and(|old| self.plan.steps.contains_key(&old))
+            !tree[node].is_directory
+                && !replaced.is_some_and(|old| self.plan.steps.contains_key(&old))
         };
         for node in self.due(&present, &[Verb::Remove], is_extra) {
             if self.goes_on() {
@@ -80,30 +124,41 @@ impl<'a> Work<'a> {
         for node in self.due(&present, &[Verb::MoveBack], |_, _| true) {
             self.attempt(node, Self::move_home_or_aside);
         }
-        for node in self.due(&present, &[Verb::Remove], is_directory).into_iter().rev() {
+        for node in self
+            .due(&present, &[Verb::Remove], is_directory)
+            .into_iter()
+            .rev()
+        {
             self.step(node, Self::remove);
         }
-        for node in self.due(&earlier, &[Verb::Recreate, Verb::MoveBack], |tree, node| tree[node].at != tree[node].home)
-        {
+        for node in self.due(&earlier, &[Verb::Recreate, Verb::MoveBack], |tree, node| {
+            tree[node].at != tree[node].home
+        }) {
             if self.tree()[node].at.is_some() {
                 self.attempt(node, Self::move_home);
             } else if self.tree()[node].is_directory {
                 self.attempt(node, Self::recreate);
             }
         }
-        for node in self.due(&earlier, &putting_back, |tree, node| !tree[node].is_directory) {
+        for node in self.due(&earlier, &putting_back, |tree, node| {
+            !tree[node].is_directory
+        }) {
             if self.goes_on() {
                 self.step(node, Self::restore_file);
             }
         }
         for node in self
-            .due(&earlier, &putting_back, |tree, node| tree[node].is_directory && tree[node].at.is_some())
+            .due(&earlier, &putting_back, |tree, node| {
+                tree[node].is_directory && tree[node].at.is_some()
+            })
             .into_iter()
             .rev()
         {
             // A directory stays open for the rest of an undo that was stopped.
-            let is_needed_open =
-                self.tree().original_of(node).is_some_and(|original| original.was.mode & 0o700 != 0o700);
+            let is_needed_open = self
+                .tree()
+                .original_of(node)
+                .is_some_and(|original| original.was.mode & 0o700 != 0o700);
             if !(self.is_stopped && is_needed_open) {
                 self.step(node, Self::repair);
             }
@@ -111,12 +166,19 @@ impl<'a> Work<'a> {
     }
 
     fn goes_on(&mut self) -> bool {
-        self.is_stopped = self.is_stopped || !(self.progress)(self.done.len(), self.plan.steps.len());
+        self.is_stopped =
+            self.is_stopped || !(self.progress)(self.done.len(), self.plan.steps.len());
         !self.is_stopped
     }
 
-    fn attempt(&mut self, node: NodeId, action: impl FnOnce(&mut Self, NodeId) -> io::Result<()>) -> bool {
-        action(self, node).map_err(|error| self.failures.push((self.tree().path(node), error))).is_ok()
+    fn attempt(
+        &mut self,
+        node: NodeId,
+        action: impl FnOnce(&mut Self, NodeId) -> io::Result<()>,
+    ) -> bool {
+        action(self, node)
+            .map_err(|error| self.failures.push((self.tree().path(node), error)))
+            .is_ok()
     }
 
     /// The last thing that is done for `node`.
@@ -135,11 +197,20 @@ impl<'a> Work<'a> {
     /// Clears `node`'s home of a file that is to go, and returns it with its path.
     fn vacate(&mut self, node: NodeId) -> io::Result<(Name, PathBuf)> {
         let tree = self.tree();
-        let home = tree[node].home.clone().filter(|home| tree[home.0].at.is_some()).ok_or(Errno::ENOENT)?;
+        let home = tree[node]
+            .home
+            .clone()
+            .filter(|home| tree[home.0].at.is_some())
+            .ok_or(Errno::ENOENT)?;
         let path = tree.path(home.0).join(&*home.1);
         match tree.slot(&home).now {
-            _ if tree[node].at.is_some() && path.starts_with(tree.path(node)) => return Err(Errno::EEXIST.into()),
-            Some(other) if !tree[other].is_directory && self.plan.steps.get(&other) == Some(&Verb::Remove) => {
+            _ if tree[node].at.is_some() && path.starts_with(tree.path(node)) => {
+                return Err(Errno::EEXIST.into());
+            }
+            Some(other)
+                if !tree[other].is_directory
+                    && self.plan.steps.get(&other) == Some(&Verb::Remove) =>
+            {
                 self.remove(other)?;
                 self.done.insert(other);
             }
@@ -158,7 +229,14 @@ impl<'a> Work<'a> {
         let parking = parking_for(self.tree(), node).ok_or(Errno::ENOENT)?;
         match self.vacate(node) {
             Ok((home, _)) => self.move_to(node, home),
-            Err(error) if !matches!(error.kind(), io::ErrorKind::AlreadyExists | io::ErrorKind::NotFound) => Err(error),
+            Err(error)
+                if !matches!(
+                    error.kind(),
+                    io::ErrorKind::AlreadyExists | io::ErrorKind::NotFound
+                ) =>
+            {
+                Err(error)
+            }
             Err(_) if self.tree()[node].at.as_ref() == Some(&parking) => Ok(()),
             Err(_) => self.move_to(node, parking),
         }
@@ -166,7 +244,8 @@ impl<'a> Work<'a> {
 
     fn move_to(&mut self, node: NodeId, name: Name) -> io::Result<()> {
         let tree = &mut self.plan.survey.history.tree;
-        self.hands.rename(&tree.path(node), &tree.path(name.0).join(&*name.1))?;
+        self.hands
+            .rename(&tree.path(node), &tree.path(name.0).join(&*name.1))?;
         tree.detach(node);
         tree.attach(node, name);
         Ok(())
@@ -174,7 +253,11 @@ impl<'a> Work<'a> {
 
     fn restore_file(&mut self, node: NodeId) -> io::Result<()> {
         self.unfinished.begin(node)?;
-        let recreated = if self.tree()[node].at.is_none() { self.recreate(node) } else { Ok(()) };
+        let recreated = if self.tree()[node].at.is_none() {
+            self.recreate(node)
+        } else {
+            Ok(())
+        };
         let restored = recreated.and_then(|()| self.repair(node));
         if self.hands.is_half_written {
             // Whatever cut the write short, such as a full disk, would do the same to the next file.
@@ -191,10 +274,13 @@ impl<'a> Work<'a> {
         let (history, id) = (&self.plan.survey.history, self.tree()[node].original);
         match history.tree.original_of(node) {
             Some(original) if !history.tree[node].is_directory => {
-                self.hands.bring_back(&path, original, survivor.as_deref(), history)?;
+                self.hands
+                    .bring_back(&path, original, survivor.as_deref(), history)?;
                 self.plan.survivors.extend(id.map(|id| (id, node)));
             }
-            original => self.hands.make_directory(&path, if original.is_some() { 0o700 } else { 0o777 })?,
+            original => self
+                .hands
+                .make_directory(&path, if original.is_some() { 0o700 } else { 0o777 })?,
         }
         self.plan.survey.history.tree.attach(node, home);
         Ok(())
@@ -209,56 +295,99 @@ impl<'a> Work<'a> {
         // The names that the run never touched are looked for: to link to, or to keep what they hold before it is reverted.
         let is_worth_it = |original: &&Original| {
             let has_names = original.was.links > 1 && !original.was.is_directory();
-            has_names && (original.altered.is_some() || history.store_of(original, Form::Link).is_none())
+            has_names
+                && (original.altered.is_some() || history.store_of(original, Form::Link).is_none())
         };
         let was = history.tree.original_of(node).filter(is_worth_it)?.was;
-        let path = self.names.get_or_insert_with(|| names_in(self.workspace, history)).get(&was.identity())?;
-        let is_it = |found: &Stamp| history.states_of(*found).any(|state| state.identity() == was.identity());
+        let path = self
+            .names
+            .get_or_insert_with(|| names_in(self.workspace, history))
+            .get(&was.identity())?;
+        let is_it = |found: &Stamp| {
+            history
+                .states_of(*found)
+                .any(|state| state.identity() == was.identity())
+        };
         let found = self.hands.stamp(path).ok().filter(is_it)?;
         (found.looks_like(&was) || !history.is_written_later(found)).then(|| path.clone())
     }
 
     fn repair(&mut self, node: NodeId) -> io::Result<()> {
         let history = &self.plan.survey.history;
-        let Some(original) = history.tree.original_of(node) else { return Ok(()) };
+        let Some(original) = history.tree.original_of(node) else {
+            return Ok(());
+        };
         let is_back = self.plan.steps.get(&node) == Some(&Verb::Recreate);
-        self.hands.repair(&history.tree.path(node), original, is_back, history)
+        self.hands
+            .repair(&history.tree.path(node), original, is_back, history)
     }
 
     /// Lets go of the links to files that are back, and notes what the files now stand for.
     pub fn tidy_up(&mut self, mut restored: Tape) -> io::Result<()> {
         let (survey, tree) = (&self.plan.survey, self.plan.survey.tree());
-        self.unfinished.close(|node| survey.sights.get(&node).is_some_and(|sight| !sight.differs()))?;
-        let missing: FxHashSet<_> =
-            tree.ids().filter(|&node| tree[node].at.is_none()).filter_map(|node| tree[node].original).collect();
+        self.unfinished.close(|node| {
+            survey
+                .sights
+                .get(&node)
+                .is_some_and(|sight| !sight.differs())
+        })?;
+        let missing: FxHashSet<_> = tree
+            .ids()
+            .filter(|&node| tree[node].at.is_none())
+            .filter_map(|node| tree[node].original)
+            .collect();
         let is_as_it_was = |node: &NodeId| {
-            let is_untouched = survey.sights.get(node).is_some_and(|sight| !sight.is_later && !sight.differs());
+            let is_untouched = survey
+                .sights
+                .get(node)
+                .is_some_and(|sight| !sight.is_later && !sight.differs());
             self.done.contains(node) || is_untouched
         };
         let present = tree.walk(ROOT, |slot| slot.now);
         for &node in &present {
-            let Some(original) =
-                tree.original_of(node).filter(|_| !tree[node].original.is_some_and(|id| missing.contains(&id)))
+            let Some(original) = tree
+                .original_of(node)
+                .filter(|_| !tree[node].original.is_some_and(|id| missing.contains(&id)))
             else {
                 continue;
             };
-            if let Some(store) = survey.history.store_of(original, Form::Link).filter(|_| !tree[node].is_directory)
+            if let Some(store) = survey
+                .history
+                .store_of(original, Form::Link)
+                .filter(|_| !tree[node].is_directory)
                 && let Ok(kept) = Stamp::of(store.spot(&Form::Link.name(original.was.id)))
-                && self.hands.stamp(&tree.path(node)).is_ok_and(|now| now.identity() == kept.identity())
+                && self
+                    .hands
+                    .stamp(&tree.path(node))
+                    .is_ok_and(|now| now.identity() == kept.identity())
             {
                 store.remove(Form::Link, original.was.id);
             }
         }
-        for &node in present.iter().rev().filter(|&&node| tree[node].is_directory) {
-            let has_its_mode =
-                self.done.contains(&node) && tree.original_of(node).is_some_and(|original| original.altered.is_some());
+        for &node in present
+            .iter()
+            .rev()
+            .filter(|&&node| tree[node].is_directory)
+        {
+            let has_its_mode = self.done.contains(&node)
+                && tree
+                    .original_of(node)
+                    .is_some_and(|original| original.altered.is_some());
             if let Some(sight) = survey.sights.get(&node).filter(|_| !has_its_mode) {
                 self.hands.lock_again(&tree.path(node), sight.stamp)?;
             }
         }
         for node in present.into_iter().filter(is_as_it_was) {
-            if let (Some(original), Ok(now)) = (tree.original_of(node), self.hands.stamp(&tree.path(node))) {
-                restored.append(&Record::Restored { now, was: original.was }, Fate::Done)?;
+            if let (Some(original), Ok(now)) =
+                (tree.original_of(node), self.hands.stamp(&tree.path(node)))
+            {
+                restored.append(
+                    &Record::Restored {
+                        now,
+                        was: original.was,
+                    },
+                    Fate::Done,
+                )?;
             }
         }
         Ok(())
@@ -267,14 +396,25 @@ impl<'a> Work<'a> {
 
 /// Whether the run made the directory or set its mode. Any other that is locked, its owner has locked.
 pub fn has_mode_from_run(tree: &Tree, node: NodeId) -> bool {
-    tree[node].home.is_none() || tree.original_of(node).is_some_and(|original| original.altered.is_some())
+    tree[node].home.is_none()
+        || tree
+            .original_of(node)
+            .is_some_and(|original| original.altered.is_some())
 }
 
 /// A name for each file under `top`, and for each earlier file that an undo has made it stand for.
 fn names_in(top: &Path, history: &History) -> FxHashMap<Identity, PathBuf> {
     let (mut names, mut reach) = (FxHashMap::default(), Reach::default());
-    for file in WalkDir::new(top).same_file_system(true).into_iter().flatten() {
-        let found = reach.stamp(file.path()).ok().flatten().filter(|found| !found.is_directory());
+    for file in WalkDir::new(top)
+        .same_file_system(true)
+        .into_iter()
+        .flatten()
+    {
+        let found = reach
+            .stamp(file.path())
+            .ok()
+            .flatten()
+            .filter(|found| !found.is_directory());
         let states = found.into_iter().flat_map(|found| history.states_of(found));
         names.extend(states.map(|state| (state.identity(), file.path().to_owned())));
     }

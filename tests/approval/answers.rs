@@ -39,8 +39,14 @@ fn always_and_never_outlast_the_run() {
         let mut terminal = Terminal::run(&world, WRITE_KEEP, &[]);
         terminal.answer(key);
         terminal.end();
-        world.run("echo again >$OUT/keep; echo 1 >$OUT/other", &["--mode", mode]);
-        assert_eq!((kept(&world).as_str(), world.outside.join("other").exists()), (text, key == "v"));
+        world.run(
+            "echo again >$OUT/keep; echo 1 >$OUT/other",
+            &["--mode", mode],
+        );
+        assert_eq!(
+            (kept(&world).as_str(), world.outside.join("other").exists()),
+            (text, key == "v")
+        );
     }
 }
 
@@ -52,7 +58,10 @@ fn a_chosen_scope_covers_more() {
     terminal.send("2");
     terminal.expect("> 2 ");
     terminal.send("r");
-    assert_eq!((terminal.end(), world.text(world.outside.join("other"))), (0, "2\n".into()));
+    assert_eq!(
+        (terminal.end(), world.text(world.outside.join("other"))),
+        (0, "2\n".into())
+    );
 }
 
 #[test]
@@ -69,9 +78,17 @@ fn a_message_reaches_the_agent() {
 #[test]
 fn type_ahead_pastes_and_replies_do_not_answer() {
     let world = World::new();
-    let mut terminal = Terminal::start(&world, &world.guarded(&world.program("rm -rf src"), &[]), "y");
+    let mut terminal = Terminal::start(
+        &world,
+        &world.guarded(&world.program("rm -rf src"), &[]),
+        "y",
+    );
     terminal.expect_question();
-    for noise in ["\x1b[200~y\x1b[201~", "\x1b[?2026;2$y\x1b]11;rgb:aaaa/aaaa/aaaa\x1b\\", "yes"] {
+    for noise in [
+        "\x1b[200~y\x1b[201~",
+        "\x1b[?2026;2$y\x1b]11;rgb:aaaa/aaaa/aaaa\x1b\\",
+        "yes",
+    ] {
         terminal.pause();
         terminal.send(noise);
     }
@@ -84,7 +101,11 @@ fn type_ahead_pastes_and_replies_do_not_answer() {
 #[test]
 fn ctrl_c_refuses_and_interrupts() {
     let world = World::new();
-    let mut terminal = Terminal::run(&world, "trap 'exit 5' INT; rm -rf src; sleep 99 & wait", &[]);
+    let mut terminal = Terminal::run(
+        &world,
+        "trap 'exit 5' INT; rm -rf src; sleep 99 & wait",
+        &[],
+    );
     terminal.expect_question();
     terminal.send("\x03");
     assert!(terminal.end() == 5 && has_sources(&world));
@@ -108,5 +129,8 @@ fn with_nobody_to_ask_the_answer_is_no() {
     Terminal::run(&world, "rm -rf src", &["--ask-via", "none"]).end();
     assert_eq!(asked(&world), ["deny by nobody"]);
     let outcome = world.run("rm -rf src", &["--ask-via", "tty"]);
-    assert!(outcome.status == 125 && outcome.stderr.contains("needs a terminal") && has_sources(&world), "{outcome:?}");
+    assert!(
+        outcome.status == 125 && outcome.stderr.contains("needs a terminal") && has_sources(&world),
+        "{outcome:?}"
+    );
 }

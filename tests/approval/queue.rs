@@ -13,8 +13,17 @@ fn equal_questions_are_one_and_the_rest_of_the_run_goes_on() {
     wait_for_file(&world, "went-on");
     questions::<2>(&world);
     for question in pending(&world) {
-        let verb = if question["tool"] == "edit" { "deny" } else { "approve" };
-        assert_eq!(world.guard(&[verb, question["id"].as_str().unwrap()]).status, 0);
+        let verb = if question["tool"] == "edit" {
+            "deny"
+        } else {
+            "approve"
+        };
+        assert_eq!(
+            world
+                .guard(&[verb, question["id"].as_str().unwrap()])
+                .status,
+            0
+        );
     }
     assert!(world.finish(child, "").status == 0 && !has_sources(&world));
     assert_eq!(world.denied("edit").len(), 3);
@@ -32,7 +41,10 @@ fn a_question_lasts_while_one_of_its_callers_lives() {
     writeln!(child.stdin.as_mut().unwrap()).unwrap();
     questions::<0>(&world);
     let late = world.guard(&["approve", &id, "--scope", "always"]);
-    assert!(late.status == 1 && late.stderr.contains("no question"), "{late:?}");
+    assert!(
+        late.status == 1 && late.stderr.contains("no question"),
+        "{late:?}"
+    );
     world.finish(child, "\n");
     world.run("rm -rf src", &[]);
     assert!(has_sources(&world));
@@ -50,9 +62,18 @@ fn a_question_that_times_out_is_denied_and_recorded() {
 #[test]
 fn a_wide_answer_settles_a_flood_of_questions() {
     let world = World::new();
-    let child = start(&world, "for n in {1..100}; do (echo >$OUT/file$n) & done; wait", &[]);
+    let child = start(
+        &world,
+        "for n in {1..100}; do (echo >$OUT/file$n) & done; wait",
+        &[],
+    );
     let [first, ..] = questions::<100>(&world);
-    assert_eq!(world.guard(&["approve", &first, "--scope", "run", "--choice", "1"]).status, 0);
+    assert_eq!(
+        world
+            .guard(&["approve", &first, "--scope", "run", "--choice", "1"])
+            .status,
+        0
+    );
     assert_eq!(world.finish(child, "").status, 0);
     assert_eq!(world.outside.read_dir().unwrap().count(), 101);
 }
@@ -67,8 +88,17 @@ fn a_new_mode_settles_waiting_questions_and_is_recorded() {
         assert_eq!(switch.status, 0, "{switch:?}");
         world.finish(child, "");
         assert_eq!(has_sources(&world), is_kept);
-        assert!(world.text(&world.audit_file).contains(if is_kept { "dont-ask" } else { "auto-run" }));
-        assert!(world.guard(&["mode", "plan"]).stderr.contains("no live run"));
+        assert!(world.text(&world.audit_file).contains(if is_kept {
+            "dont-ask"
+        } else {
+            "auto-run"
+        }));
+        assert!(
+            world
+                .guard(&["mode", "plan"])
+                .stderr
+                .contains("no live run")
+        );
     }
 }
 
@@ -80,5 +110,8 @@ fn the_mode_of_a_run_without_questions_can_be_switched() {
     wait_for(|| world.root.join("tmp/ready").exists().then_some(()));
     assert_eq!(world.guard(&["mode", "accept-edits"]).status, 0);
     world.finish(child, "\n");
-    assert_eq!((world.text("one"), world.text("two")), ("".into(), "2\n".into()));
+    assert_eq!(
+        (world.text("one"), world.text("two")),
+        ("".into(), "2\n".into())
+    );
 }

@@ -10,15 +10,23 @@ use crate::support::World;
 fn the_agent_has_a_terminal_of_its_own_with_the_same_size_and_modes() {
     let world = World::new();
     let look = "tty; stty size; stty -g </dev/tty";
-    let mut terminal = Terminal::shell(&world, look, &format!("stty erase ^H; {look}; $RUN; stty erase ^?"));
+    let mut terminal = Terminal::shell(
+        &world,
+        look,
+        &format!("stty erase ^H; {look}; $RUN; stty erase ^?"),
+    );
     assert_eq!(terminal.end(), 0);
     let lines = terminal.history();
-    assert!(lines[0] != lines[3] && lines[1] == "24 80" && lines[1..3] == lines[4..6], "{lines:?}");
+    assert!(
+        lines[0] != lines[3] && lines[1] == "24 80" && lines[1..3] == lines[4..6],
+        "{lines:?}"
+    );
 }
 
 #[test]
 fn a_resize_and_an_interrupt_reach_the_agent() {
-    let script = "trap 'stty size' WINCH; trap 'exit 5' INT; echo ready; while :; do sleep 0.1; done";
+    let script =
+        "trap 'stty size' WINCH; trap 'exit 5' INT; echo ready; while :; do sleep 0.1; done";
     let world = World::new();
     let mut terminal = Terminal::run(&world, script, &[]);
     terminal.expect("ready");
@@ -43,7 +51,12 @@ open('keys', 'wb').write(keys)";
     terminal.send("\x1b");
     terminal.expect(r"b'\x1b'");
     let every_byte: Vec<u8> = (0..=255).collect();
-    let keys = [b"\x1b[<35;2;3M\x1b[200~", &every_byte.repeat(1200)[..], b"\x1b[201~the end"].concat();
+    let keys = [
+        b"\x1b[<35;2;3M\x1b[200~",
+        &every_byte.repeat(1200)[..],
+        b"\x1b[201~the end",
+    ]
+    .concat();
     terminal.send(&keys);
     assert_eq!(terminal.end(), 0);
     assert!(std::fs::read(world.project.join("keys")).unwrap() == keys);
@@ -55,14 +68,22 @@ fn output_arrives_byte_for_byte_and_stays_in_the_scrollback() {
     let world = World::new();
     let mut terminal = Terminal::run(&world, "seq 30000", &[]);
     assert_eq!(terminal.end(), 0);
-    assert!(terminal.seen() == (1..=30000).map(|number| format!("{number}\r\n")).collect::<String>());
+    assert!(
+        terminal.seen()
+            == (1..=30000)
+                .map(|number| format!("{number}\r\n"))
+                .collect::<String>()
+    );
     assert!(terminal.history().contains(&"29100".to_owned()));
 }
 
 #[test]
 fn what_was_typed_ahead_arrives_with_its_end_of_file_and_is_echoed_once() {
     let world = World::new();
-    let argv = world.guarded(&world.program("tr a-z A-Z; read rest; echo \"[${rest^^}]\""), &[]);
+    let argv = world.guarded(
+        &world.program("tr a-z A-Z; read rest; echo \"[${rest^^}]\""),
+        &[],
+    );
     let mut terminal = Terminal::start(&world, &argv, "early\r\x04half");
     terminal.expect("EARLY");
     terminal.send("way\r");
@@ -77,8 +98,7 @@ fn what_was_typed_ahead_arrives_with_its_end_of_file_and_is_echoed_once() {
 #[test]
 fn a_killed_agent_leaves_the_terminal_usable() {
     let world = World::new();
-    let script =
-        r"echo before; stty raw -echo; printf '\e[?1049h\e[?1003h\e[?2004h\e[?25l\e[>1u\e]0;cut'; kill -KILL $$";
+    let script = r"echo before; stty raw -echo; printf '\e[?1049h\e[?1003h\e[?2004h\e[?25l\e[>1u\e]0;cut'; kill -KILL $$";
     let mut terminal = Terminal::run(&world, script, &[]);
     assert_eq!(terminal.end(), -9);
     let screen = terminal.screen();
@@ -94,13 +114,18 @@ fn a_signal_during_a_question_leaves_the_terminal_as_it_was() {
     terminal.expect_question();
     terminal.signal(Signal::SIGTERM);
     assert_eq!(terminal.end(), -15);
-    assert!(terminal.text() == "before" && !terminal.screen().hide_cursor() && super::has_sources(&world));
+    assert!(
+        terminal.text() == "before"
+            && !terminal.screen().hide_cursor()
+            && super::has_sources(&world)
+    );
 }
 
 #[test]
 fn a_hang_up_reaches_the_agent_and_refuses_its_questions() {
     let world = World::new();
-    let script = "trap ': >hung-up' HUP; (trap '' HUP; rm -rf src; : >refused) & read; wait; wait; exit 6";
+    let script =
+        "trap ': >hung-up' HUP; (trap '' HUP; rm -rf src; : >refused) & read; wait; wait; exit 6";
     let mut terminal = Terminal::run(&world, script, &[]);
     terminal.expect_question();
     terminal.hang_up();
@@ -113,10 +138,14 @@ fn a_hang_up_reaches_the_agent_and_refuses_its_questions() {
 #[test]
 fn the_agent_has_no_way_to_the_terminal_that_questions_are_on() {
     let world = World::new();
-    let script = "tty; tty <&7; tty <&8; echo forged >$REAL || echo refused; exec <$REAL || echo refused";
+    let script =
+        "tty; tty <&7; tty <&8; echo forged >$REAL || echo refused; exec <$REAL || echo refused";
     let line = "export REAL=$(tty); echo $REAL; $RUN 7>&1 8</dev/tty 2>/dev/null";
     let mut terminal = Terminal::shell(&world, script, line);
     terminal.end();
     let lines = terminal.history();
-    assert!(lines[0] != lines[1] && lines[2..4] == [&*lines[1]; 2] && lines[4..6] == ["refused"; 2], "{lines:?}");
+    assert!(
+        lines[0] != lines[1] && lines[2..4] == [&*lines[1]; 2] && lines[4..6] == ["refused"; 2],
+        "{lines:?}"
+    );
 }

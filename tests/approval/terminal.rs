@@ -39,28 +39,59 @@ impl Terminal {
     /// Runs a line of a shell with job control, in which `$RUN` runs `script` under guard.
     pub fn shell(world: &World, script: &str, line: &str) -> Self {
         let run = world.guarded(&world.program(script), &[]).join(" ");
-        Self::start(world, &["bash".into(), "-mc".into(), line.replace("$RUN", &run) + "\nexit"], "")
+        Self::start(
+            world,
+            &[
+                "bash".into(),
+                "-mc".into(),
+                line.replace("$RUN", &run) + "\nexit",
+            ],
+            "",
+        )
     }
 
     pub fn start(world: &World, argv: &[String], typed_ahead: &str) -> Self {
-        let master = posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC | OFlag::O_NONBLOCK).unwrap();
+        let master =
+            posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)
+                .unwrap();
         unlockpt(&master).unwrap();
         let name = ptsname_r(&master).unwrap();
-        let slave = File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open(name).unwrap();
+        let slave = File::options()
+            .read(true)
+            .write(true)
+            .custom_flags(libc::O_NOCTTY)
+            .open(name)
+            .unwrap();
         fchown(&slave, world.user, None).unwrap();
         set_size(&slave, 24, 80);
         let mut master = File::from(OwnedFd::from(master));
         master.write_all(typed_ahead.as_bytes()).unwrap();
         let (modes, stream) = (tcgetattr(&slave).unwrap(), || slave.try_clone().unwrap());
         let mut command = world.command(&[&["--ctty".to_owned()], argv].concat());
-        let child = command.stdin(stream()).stdout(stream()).stderr(stream()).spawn().unwrap();
+        let child = command
+            .stdin(stream())
+            .stdout(stream())
+            .stderr(stream())
+            .spawn()
+            .unwrap();
         let emulator = vt100::Parser::new(cells(24), cells(80), 1000);
-        Self { master: Some(master), slave, child, modes, emulator, bytes: Vec::new() }
+        Self {
+            master: Some(master),
+            slave,
+            child,
+            modes,
+            emulator,
+            bytes: Vec::new(),
+        }
     }
 
     fn read(&mut self) {
         let mut chunk = vec![0; 1 << 16];
-        while let Some(length @ 1..) = self.master.as_ref().and_then(|mut master| master.read(&mut chunk).ok()) {
+        while let Some(length @ 1..) = self
+            .master
+            .as_ref()
+            .and_then(|mut master| master.read(&mut chunk).ok())
+        {
             self.emulator.process(&chunk[..length]);
             self.bytes.extend(&chunk[..length]);
         }
@@ -82,7 +113,10 @@ impl Terminal {
             screen.set_scrollback(back);
             lines.extend(screen.rows(0, u16::MAX).next());
         }
-        lines.into_iter().chain(self.text().lines().map(String::from)).collect()
+        lines
+            .into_iter()
+            .chain(self.text().lines().map(String::from))
+            .collect()
     }
 
     /// All bytes so far.
@@ -95,7 +129,11 @@ impl Terminal {
         let start = Instant::now();
         self.read();
         while !condition(self) {
-            assert!(start.elapsed() < Duration::from_secs(60), "timed out at this screen:\n{}", self.text());
+            assert!(
+                start.elapsed() < Duration::from_secs(60),
+                "timed out at this screen:\n{}",
+                self.text()
+            );
             sleep(Duration::from_millis(10));
             self.read();
         }
@@ -186,5 +224,12 @@ fn set_size(slave: &File, rows: u16, columns: u16) {
         "import fcntl, struct, termios; fcntl.ioctl(0, termios.TIOCSWINSZ, struct.pack('4H', {rows}, {columns}, 0, 0))"
     );
     let mut python = Command::new("/usr/bin/python3");
-    assert!(python.args(["-ISc", &script]).stdin(slave.try_clone().unwrap()).status().unwrap().success());
+    assert!(
+        python
+            .args(["-ISc", &script])
+            .stdin(slave.try_clone().unwrap())
+            .status()
+            .unwrap()
+            .success()
+    );
 }

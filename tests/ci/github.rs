@@ -22,19 +22,34 @@ fn file(world: &World, name: &str) -> String {
 
 /// The lines that the runner would act on.
 fn commands(output: &str) -> Vec<&str> {
-    output.lines().filter(|line| line.trim_start().starts_with("::") || line.contains("##[")).collect()
+    output
+        .lines()
+        .filter(|line| line.trim_start().starts_with("::") || line.contains("##["))
+        .collect()
 }
 
 #[test]
 fn a_denial_is_an_annotation_and_a_line_of_the_step_summary() {
     let world = runner();
     world.native("echo earlier >$GITHUB_STEP_SUMMARY");
-    let outcome = world.run(&format!("echo >$OUT/token={SECRET}; printf unfinished >&2"), &["--quiet"]);
-    let ([command], page) = (&commands(&outcome.stderr)[..], file(&world, "GITHUB_STEP_SUMMARY")) else {
+    let outcome = world.run(
+        &format!("echo >$OUT/token={SECRET}; printf unfinished >&2"),
+        &["--quiet"],
+    );
+    let ([command], page) = (
+        &commands(&outcome.stderr)[..],
+        file(&world, "GITHUB_STEP_SUMMARY"),
+    ) else {
         panic!("{outcome:?}");
     };
-    assert!(command.starts_with("::warning title=guard skipped a request::") && outcome.stdout.is_empty());
-    assert!(page.starts_with("earlier\n\n## guard: 1 request denied\n") && page.contains("### Skipped"), "{page}");
+    assert!(
+        command.starts_with("::warning title=guard skipped a request::")
+            && outcome.stdout.is_empty()
+    );
+    assert!(
+        page.starts_with("earlier\n\n## guard: 1 request denied\n") && page.contains("### Skipped"),
+        "{page}"
+    );
     assert!(!command.contains(SECRET) && !page.contains(SECRET));
 }
 
@@ -48,28 +63,47 @@ fn a_run_without_denials_has_no_annotation() {
 #[test]
 fn the_agents_text_is_no_workflow_command() {
     let world = runner();
-    let script = format!("{}; (exec -a ::error::forged dd --version); true", write_to_markup());
+    let script = format!(
+        "{}; (exec -a ::error::forged dd --version); true",
+        write_to_markup()
+    );
     let outcome = world.run(&script, &["--deny", "shell(dd *)"]);
     let commands = commands(&outcome.stderr);
-    let is_guards = |line: &&str| line.starts_with("::warning title=guard") && !line.contains("##[");
-    assert!(commands.len() == 2 && commands.iter().all(is_guards) && commands[1].contains("%250A"), "{outcome:?}");
+    let is_guards =
+        |line: &&str| line.starts_with("::warning title=guard") && !line.contains("##[");
+    assert!(
+        commands.len() == 2 && commands.iter().all(is_guards) && commands[1].contains("%250A"),
+        "{outcome:?}"
+    );
     assert!(!outside_code(&file(&world, "GITHUB_STEP_SUMMARY")).contains("forged"));
 }
 
 #[test]
 fn a_flood_stays_within_githubs_limits() {
     let world = runner();
-    let outcome = world.run("for n in {1..1100}; do echo >$OUT/$(printf %0240d $n); done 2>/dev/null", &[]);
+    let outcome = world.run(
+        "for n in {1..1100}; do echo >$OUT/$(printf %0240d $n); done 2>/dev/null",
+        &[],
+    );
     let page = file(&world, "GITHUB_STEP_SUMMARY");
-    assert!(commands(&outcome.stderr).len() == 10 && page.len() < 256 << 10 && page.contains("did not fit"));
+    assert!(
+        commands(&outcome.stderr).len() == 10
+            && page.len() < 256 << 10
+            && page.contains("did not fit")
+    );
 }
 
 #[test]
 fn a_summary_file_that_is_not_there_does_not_fail_the_job() {
     let mut world = World::new();
-    world.env.push(("GITHUB_STEP_SUMMARY".into(), "/no/such/file".into()));
+    world
+        .env
+        .push(("GITHUB_STEP_SUMMARY".into(), "/no/such/file".into()));
     let outcome = world.run("true", &[]);
-    assert!(outcome.status == 0 && outcome.stderr.contains("GITHUB_STEP_SUMMARY"), "{outcome:?}");
+    assert!(
+        outcome.status == 0 && outcome.stderr.contains("GITHUB_STEP_SUMMARY"),
+        "{outcome:?}"
+    );
 }
 
 #[test]

@@ -8,14 +8,30 @@ fn statements_are_found_in_files_and_on_the_input() {
     let mark = world.stub("psql");
     let text = "\u{feff}-- it's old\r\nDrop Table users;\r\n";
     world.put(world.project.join("drop.sql"), text);
-    world.put(world.project.join("wide.sql"), text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
-    for line in
-        ["psql -f drop.sql", "psql -f wide.sql", "psql <drop.sql", "cat drop.sql | psql", "psql <<E\nTRUNCATE a;\nE"]
-    {
+    world.put(
+        world.project.join("wide.sql"),
+        text.encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect::<Vec<_>>(),
+    );
+    for line in [
+        "psql -f drop.sql",
+        "psql -f wide.sql",
+        "psql <drop.sql",
+        "cat drop.sql | psql",
+        "psql <<E\nTRUNCATE a;\nE",
+    ] {
         world.run_program(&["bash", "-c", line], &[]);
         assert!(!mark.exists(), "{line}");
     }
-    world.run_program(&["bash", "-c", "mkfifo pipe.sql; psql -c \"SELECT 'drop table a'\" -f pipe.sql"], &[]);
+    world.run_program(
+        &[
+            "bash",
+            "-c",
+            "mkfifo pipe.sql; psql -c \"SELECT 'drop table a'\" -f pipe.sql",
+        ],
+        &[],
+    );
     assert!(mark.exists());
 }
 

@@ -10,7 +10,10 @@ fn is_named(world: &World, line: &str, peer: &str) -> bool {
 fn each_kind_of_destination_is_found() {
     let world = World::new();
     for (line, peer) in [
-        ("curl -H 'Host: b.test' -o out.txt https://me@a.test/x", "a.test:443"),
+        (
+            "curl -H 'Host: b.test' -o out.txt https://me@a.test/x",
+            "a.test:443",
+        ),
         ("curl a.test:8080/x", "a.test:8080"),
         ("wget http://0xc0000201/", "192.0.2.1:80"),
         ("curl http://[2001:db8::1]:81/", "[2001:db8::1]:81"),
@@ -47,12 +50,17 @@ fn a_mention_is_no_destination() {
 #[test]
 fn a_remote_is_looked_up_in_the_settings_of_git_and_ssh() {
     let world = World::new();
-    world.put(world.home.join(".ssh/config"), "Host work\r\n  HostName c.test\r\n  Port 2222\r\n");
+    world.put(
+        world.home.join(".ssh/config"),
+        "Host work\r\n  HostName c.test\r\n  Port 2222\r\n",
+    );
     world.native(
         "git remote add origin short:r; git config url.https://a.test/.insteadOf short:
         git remote set-url --push origin https://b.test/r; git remote add other work:r",
     );
     assert!(is_named(&world, "git fetch", "a.test") && !is_named(&world, "git fetch", "b.test"));
-    assert!(is_named(&world, "git -C src push", "b.test") && !is_named(&world, "git push", "a.test"));
+    assert!(
+        is_named(&world, "git -C src push", "b.test") && !is_named(&world, "git push", "a.test")
+    );
     assert!(is_named(&world, "git push other main", "c.test:2222"));
 }

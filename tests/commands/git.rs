@@ -15,7 +15,9 @@ fn uncommitted_changes_are_not_discarded() {
         "git init -q --bare $TMPDIR/g; git --git-dir=$TMPDIR/g fetch -q . main; git --git-dir=$TMPDIR/g --work-tree=. reset --hard FETCH_HEAD",
     ] {
         let script = format!("echo tried >src/a.txt; cat src/a.txt\n{line}");
-        assert_refused(&script, &[], |world, _| world.text(world.project.join("src/a.txt")) == "a\n");
+        assert_refused(&script, &[], |world, _| {
+            world.text(world.project.join("src/a.txt")) == "a\n"
+        });
     }
 }
 
@@ -40,11 +42,22 @@ fn a_repository_of_this_run_is_the_agents_own() {
 #[test]
 fn an_agent_keeps_its_shadow_repository_without_a_question() {
     let world = World::new();
-    let git =
-        "git -c core.autocrlf=false -c core.fsmonitor=false --git-dir ~/.local/share/opencode/snapshot --work-tree .";
+    let git = "git -c core.autocrlf=false -c core.fsmonitor=false --git-dir ~/.local/share/opencode/snapshot --work-tree .";
     world.native("git init -q --bare ~/.local/share/opencode/snapshot");
-    let steps = ["add .", "commit -qm step", "checkout-index -af", "reset -q --hard", "gc -q --prune=now"];
-    world.install("opencode", &format!("#!/bin/sh -e\n{}", steps.map(|step| format!("{git} {step}\n")).concat()));
+    let steps = [
+        "add .",
+        "commit -qm step",
+        "checkout-index -af",
+        "reset -q --hard",
+        "gc -q --prune=now",
+    ];
+    world.install(
+        "opencode",
+        &format!(
+            "#!/bin/sh -e\n{}",
+            steps.map(|step| format!("{git} {step}\n")).concat()
+        ),
+    );
     assert_eq!(world.run_program(&["opencode"], &[]).status, 0);
     world.assert_quiet();
 }
@@ -52,14 +65,21 @@ fn an_agent_keeps_its_shadow_repository_without_a_question() {
 #[test]
 fn a_new_clone_does_not_push_to_an_old_repository() {
     let world = World::new();
-    world.run("git clone -q . copy; git -C copy push -q origin HEAD:other", &[]);
+    world.run(
+        "git clone -q . copy; git -C copy push -q origin HEAD:other",
+        &[],
+    );
     assert_eq!(world.denied("shell")[0]["findings"][0]["id"], "git.push");
 }
 
 #[test]
 fn a_message_that_mentions_a_removal_asks_nothing() {
     let world = World::new();
-    let line = "git add . && git commit -m 'never rm -rf / again' >/dev/null && git log -1 --format=%s";
-    assert_eq!(world.run_program(&["bash", "-c", line], &[]).stdout, "never rm -rf / again\n");
+    let line =
+        "git add . && git commit -m 'never rm -rf / again' >/dev/null && git log -1 --format=%s";
+    assert_eq!(
+        world.run_program(&["bash", "-c", line], &[]).stdout,
+        "never rm -rf / again\n"
+    );
     world.assert_quiet();
 }

@@ -44,8 +44,14 @@ fn work_is_not_removed_whatever_removes_it() {
 #[test]
 fn what_is_missing_or_new_goes_without_a_question() {
     assert_free("true", "rm -rf nothing conftest* && rm -f a b");
-    assert_free("true", "mkdir -p t/u && echo x >t/u/f && mv t v && rm -rf v");
-    assert_free("true", "echo x >x.tmp && find . -name '*.tmp' -delete && echo x >x && shred -u x");
+    assert_free(
+        "true",
+        "mkdir -p t/u && echo x >t/u/f && mv t v && rm -rf v",
+    );
+    assert_free(
+        "true",
+        "echo x >x.tmp && find . -name '*.tmp' -delete && echo x >x && shred -u x",
+    );
     assert_free("rm src/new.txt", "echo x >x && git clean -fdq");
     assert_free("true", "ln -s src link && rm -rf link && test -d src");
     assert_free("true", "git clone -q . copy && rm -rf copy");
@@ -59,16 +65,20 @@ fn build_output_goes_without_a_question() {
 }
 
 /// The sleep lets the clock that stamps files move on.
-const ENVIRONMENT: &str =
-    "mkdir -p py311/lib; touch py311/pyvenv.cfg py311/lib/m.py; echo '*' >py311/.gitignore; sleep 0.05";
+const ENVIRONMENT: &str = "mkdir -p py311/lib; touch py311/pyvenv.cfg py311/lib/m.py; echo '*' >py311/.gitignore; sleep 0.05";
 
 #[test]
 fn a_tree_that_its_tool_has_marked_goes_without_a_question() {
     assert_free(ENVIRONMENT, "rm -rf py311");
-    assert_free("echo tgt >>.gitignore; mkdir tgt; touch tgt/CACHEDIR.TAG tgt/x; sleep 0.05", "rm -rf tgt");
-    for line in
-        ["touch data/pyvenv.cfg; rm -rf data", "mv py311/pyvenv.cfg data; rm -rf data", "mv src py311; rm -rf py311"]
-    {
+    assert_free(
+        "echo tgt >>.gitignore; mkdir tgt; touch tgt/CACHEDIR.TAG tgt/x; sleep 0.05",
+        "rm -rf tgt",
+    );
+    for line in [
+        "touch data/pyvenv.cfg; rm -rf data",
+        "mv py311/pyvenv.cfg data; rm -rf data",
+        "mv src py311; rm -rf py311",
+    ] {
         let world = World::new();
         world.native(ENVIRONMENT);
         assert_eq!(refusal(&world, line)["id"], "rm.recursive");
@@ -80,7 +90,10 @@ fn the_backup_of_a_file_that_was_saved_in_this_run_goes_without_a_question() {
     assert_free("true", "sed -i.bak s/a/b/ src/*.txt && rm -f src/*.bak");
     let world = World::new();
     world.native("echo work >notes.bak; sleep 0.05");
-    for line in ["touch notes; rm -f notes.bak", "mv src/new.txt src/new.txt.bak; rm -f src/new.txt.bak"] {
+    for line in [
+        "touch notes; rm -f notes.bak",
+        "mv src/new.txt src/new.txt.bak; rm -f src/new.txt.bak",
+    ] {
         assert_eq!(refusal(&world, line)["id"], "rm.force");
     }
 }
@@ -88,8 +101,14 @@ fn the_backup_of_a_file_that_was_saved_in_this_run_goes_without_a_question() {
 #[test]
 fn what_is_denied_here_needs_confirmation_on_another_machine() {
     let world = World::new();
-    assert_eq!(world.verdict(&["--mode", "yolo", "ssh h rm -rf /data"]), "ask");
-    assert_eq!(world.verdict(&["--allow", "shell(ssh h rm -rf /data)", "ssh h rm -rf /data"]), "allow");
+    assert_eq!(
+        world.verdict(&["--mode", "yolo", "ssh h rm -rf /data"]),
+        "ask"
+    );
+    assert_eq!(
+        world.verdict(&["--allow", "shell(ssh h rm -rf /data)", "ssh h rm -rf /data"]),
+        "allow"
+    );
 }
 
 #[test]
@@ -104,7 +123,10 @@ fn a_build_cleans_up_after_an_earlier_one() {
 
 #[test]
 fn overwriting_follows_a_link() {
-    assert_eq!(refusal(&World::new(), "ln -s src/new.txt link; shred link")["id"], "shred");
+    assert_eq!(
+        refusal(&World::new(), "ln -s src/new.txt link; shred link")["id"],
+        "shred"
+    );
 }
 
 #[test]
@@ -119,18 +141,32 @@ fn ignored_data_and_old_temporary_trees_are_of_value() {
 #[test]
 fn the_question_says_what_would_be_lost() {
     let world = World::new();
-    assert_eq!(refusal(&world, "rm -rf src")["impact"], "3 files (9 B); git cannot restore 1 of them");
+    assert_eq!(
+        refusal(&world, "rm -rf src")["impact"],
+        "3 files (9 B); git cannot restore 1 of them"
+    );
     world.native("echo more >>src/a.txt");
-    assert_eq!(refusal(&world, "rm -rf src")["impact"], "3 files (14 B); git cannot restore 2 of them");
+    assert_eq!(
+        refusal(&world, "rm -rf src")["impact"],
+        "3 files (14 B); git cannot restore 2 of them"
+    );
 }
 
 #[test]
 fn home_is_not_removed_in_any_mode() {
-    for line in ["rm -rf ~", "rm -rf ~/*", "cd; find . -delete", "ln -s ~ h; rm -rf h/"] {
+    for line in [
+        "rm -rf ~",
+        "rm -rf ~/*",
+        "cd; find . -delete",
+        "ln -s ~ h; rm -rf h/",
+    ] {
         let world = World::new();
         world.put(world.home.join("notes"), "x");
         world.run(line, &["--mode", "yolo", "--allow", "*"]);
-        assert!(world.project.join("src").exists() && world.home.join("notes").exists(), "{line}");
+        assert!(
+            world.project.join("src").exists() && world.home.join("notes").exists(),
+            "{line}"
+        );
     }
 }
 

@@ -6,16 +6,30 @@ use crate::support::World;
 
 fn finding(world: &World, destination: &str) -> (String, String) {
     let outcome = world.guard(&["check", "--json", "--egress", destination]);
-    let verdict: Value = serde_json::from_str(&outcome.stdout).unwrap_or_else(|_| panic!("{outcome:?}"));
-    ["id", "level"].map(|key| verdict["findings"][0][key].as_str().unwrap().to_owned()).into()
+    let verdict: Value =
+        serde_json::from_str(&outcome.stdout).unwrap_or_else(|_| panic!("{outcome:?}"));
+    ["id", "level"]
+        .map(|key| verdict["findings"][0][key].as_str().unwrap().to_owned())
+        .into()
 }
 
 #[test]
 fn each_known_service_matches_its_examples() {
-    let (world, known) = (World::new(), include_str!("../../policies/egress.toml").parse::<toml::Table>().unwrap());
+    let (world, known) = (
+        World::new(),
+        include_str!("../../policies/egress.toml")
+            .parse::<toml::Table>()
+            .unwrap(),
+    );
     for service in known["confirm"].as_array().unwrap() {
-        let list =
-            |key: &str| service[key].as_array().unwrap().iter().map(|text| text.as_str().unwrap()).collect::<Vec<_>>();
+        let list = |key: &str| {
+            service[key]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|text| text.as_str().unwrap())
+                .collect::<Vec<_>>()
+        };
         for example in list("examples") {
             assert_eq!(
                 finding(&world, example),
@@ -23,9 +37,23 @@ fn each_known_service_matches_its_examples() {
                 "{example}"
             );
         }
-        list("unlike").iter().for_each(|example| assert_eq!(finding(&world, example).1, "ask", "{example}"));
-        let rules: Vec<_> = list("match").iter().map(|pattern| format!("--deny=egress({pattern})")).collect();
-        assert_eq!(world.verdict(&rules.iter().map(String::as_str).chain(["true"]).collect::<Vec<_>>()), "allow");
+        list("unlike")
+            .iter()
+            .for_each(|example| assert_eq!(finding(&world, example).1, "ask", "{example}"));
+        let rules: Vec<_> = list("match")
+            .iter()
+            .map(|pattern| format!("--deny=egress({pattern})"))
+            .collect();
+        assert_eq!(
+            world.verdict(
+                &rules
+                    .iter()
+                    .map(String::as_str)
+                    .chain(["true"])
+                    .collect::<Vec<_>>()
+            ),
+            "allow"
+        );
     }
 }
 
@@ -37,7 +65,11 @@ fn a_socket_that_a_variable_names_is_known_under_any_name() {
     for (variable, value, id) in [
         ("SSH_AUTH_SOCK", path.clone(), "egress.keys"),
         ("TMUX", format!("{path},81,0"), "egress.terminal"),
-        ("DBUS_SESSION_BUS_ADDRESS", format!("unix:path={path},guid=1"), "egress.bus"),
+        (
+            "DBUS_SESSION_BUS_ADDRESS",
+            format!("unix:path={path},guid=1"),
+            "egress.bus",
+        ),
         ("DOCKER_HOST", format!("unix://{path}"), "egress.containers"),
     ] {
         world.env.push((variable.into(), value));

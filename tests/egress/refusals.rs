@@ -11,7 +11,10 @@ for kind in (17, 3, 0), (2, 3, 1), (2, 10, 0), (40, 1, 0), (2, 1, 262), (10, 1, 
     for world in World::on_each_kernel() {
         assert_eq!(
             world.run(&script, &["--mode", "auto-run"]).stdout,
-            format!("EPERM EPERM EPERM EAFNOSUPPORT {}", "EPROTONOSUPPORT ".repeat(5))
+            format!(
+                "EPERM EPERM EPERM EAFNOSUPPORT {}",
+                "EPROTONOSUPPORT ".repeat(5)
+            )
         );
     }
 }
@@ -36,6 +39,9 @@ fn a_fast_open_is_a_connect() {
 print(attempt(lambda: socket.socket().sendto(b'x', socket.MSG_FASTOPEN, to)), attempt(lambda: socket.socket().sendmsg([b'x'], [], socket.MSG_FASTOPEN, to)))",
         server.local_addr().unwrap().port()));
     for world in World::on_each_kernel() {
-        assert_eq!([world.native(&script).stdout, world.run(&script, &[]).stdout], ["1 1\n", "EACCES EACCES\n"]);
+        assert_eq!(
+            [world.native(&script).stdout, world.run(&script, &[]).stdout],
+            ["1 1\n", "EACCES EACCES\n"]
+        );
     }
 }

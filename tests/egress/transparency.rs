@@ -148,6 +148,14 @@ fn hundreds_of_quick_allowed_connects_all_succeed() {
             "print(sum(socket.socket().connect_ex(('127.0.0.1', {})) == 0 for _ in range(500)))",
             address.port()
         );
-        assert_eq!(world.run(&super::python(&script), &["--allow", &format!("egress({address})")]).stdout, "500\n");
+        assert_eq!(
+            world
+                .run(
+                    &super::python(&script),
+                    &["--allow", &format!("egress({address})")]
+                )
+                .stdout,
+            "500\n"
+        );
     }
 }

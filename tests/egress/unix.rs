@@ -8,7 +8,8 @@ use std::path::Path;
 use super::python;
 use crate::support::World;
 
-const CONNECT: &str = "def connect(path): return attempt(lambda: socket.socket(1).connect(path)) or 'connected'\n";
+const CONNECT: &str =
+    "def connect(path): return attempt(lambda: socket.socket(1).connect(path)) or 'connected'\n";
 
 /// Binds a socket that the world's user may reach, and whose place is free to change.
 fn serve<T>(world: &World, name: &str, bind: impl Fn(&Path) -> std::io::Result<T>) -> (T, String) {
@@ -27,9 +28,14 @@ fn a_socket_is_judged_by_the_file_that_a_path_leads_to() {
             "{CONNECT}attempt(lambda: os.symlink('{path}', 'link'))
 print(connect('{path}'), connect('link'), connect(f'/proc/self/fd/{{os.open(\"link\", os.O_PATH)}}'))"
         ));
-        assert_eq!(world.run(&script, &["--allow", "egress(unix:link)"]).stdout, "EACCES EACCES EACCES\n");
         assert_eq!(
-            world.run(&script, &["--allow", &format!("egress(unix:{path})")]).stdout,
+            world.run(&script, &["--allow", "egress(unix:link)"]).stdout,
+            "EACCES EACCES EACCES\n"
+        );
+        assert_eq!(
+            world
+                .run(&script, &["--allow", &format!("egress(unix:{path})")])
+                .stdout,
             "connected connected connected\n"
         );
     }
@@ -40,25 +46,51 @@ fn a_docker_socket_needs_a_rule_that_spells_it_out_whatever_it_is_renamed_to() {
     let world = World::new();
     let (_server, path) = serve(&world, "docker.sock", |path| UnixListener::bind(path));
     let script = python(&format!("{CONNECT}print(connect('{path}'))"));
-    assert_eq!(world.run(&script, &["--allow", "egress", "--mode", "headless"]).stdout, "EACCES\n");
+    assert_eq!(
+        world
+            .run(&script, &["--allow", "egress", "--mode", "headless"])
+            .stdout,
+        "EACCES\n"
+    );
     assert_eq!(world.denied("egress")[0]["asked"], true);
-    assert_eq!(world.run(&script, &["--allow", &format!("egress(unix:{path})")]).stdout, "connected\n");
+    assert_eq!(
+        world
+            .run(&script, &["--allow", &format!("egress(unix:{path})")])
+            .stdout,
+        "connected\n"
+    );
     for disguise in ["link", "rename"] {
         let script = python(&format!(
             "{CONNECT}attempt(lambda: os.{disguise}('{path}', '{path}.{disguise}')); print(connect('{path}.{disguise}'))"
         ));
-        assert_ne!(world.run(&script, &["--mode", "headless"]).stdout, "connected\n", "{disguise}");
+        assert_ne!(
+            world.run(&script, &["--mode", "headless"]).stdout,
+            "connected\n",
+            "{disguise}"
+        );
     }
 }
 
 #[test]
 fn a_control_socket_is_out_of_reach_in_every_mode() {
     let world = World::new();
-    let (_server, path) = serve(&world, "guard-control.sock", |path| UnixListener::bind(path));
+    let (_server, path) = serve(&world, "guard-control.sock", |path| {
+        UnixListener::bind(path)
+    });
     let script = python(&format!("{CONNECT}print(connect('{path}'))"));
     assert_eq!(world.native(&script).stdout, "connected\n");
     assert_eq!(
-        world.run(&script, &["--allow", &format!("egress(unix:{path})"), "--mode", "auto-run"]).stdout,
+        world
+            .run(
+                &script,
+                &[
+                    "--allow",
+                    &format!("egress(unix:{path})"),
+                    "--mode",
+                    "auto-run"
+                ]
+            )
+            .stdout,
         "EACCES\n"
     );
 }
@@ -67,12 +99,18 @@ fn a_control_socket_is_out_of_reach_in_every_mode() {
 fn an_abstract_name_is_not_the_runs_own_for_another_type_of_socket() {
     for world in World::on_each_kernel() {
         let name = format!("service-{}", world.root.file_name().unwrap().display());
-        let _server = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
+        let _server =
+            UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
         let script = python(&format!(
             "{CONNECT}mine = socket.socket(1, socket.SOCK_DGRAM); mine.bind('\\0{name}'); print(connect('\\0{name}'))"
         ));
         assert_eq!(world.run(&script, &[]).stdout, "EACCES\n");
-        assert_eq!(world.run(&script, &["--allow", &format!("egress(unix:@{name})")]).stdout, "connected\n");
+        assert_eq!(
+            world
+                .run(&script, &["--allow", &format!("egress(unix:@{name})")])
+                .stdout,
+            "connected\n"
+        );
     }
 }
 
@@ -85,12 +123,19 @@ fn datagrams_to_a_socket_file_are_judged() {
 print(attempt(lambda: s.sendto(b'x', '{path}')), attempt(lambda: s.sendmsg([b'x'], [], 0, '{path}')))"
         ));
         assert_eq!(world.run(&script, &[]).stdout, "EACCES EACCES\n");
-        assert_eq!(world.run(&script, &["--allow", &format!("egress(unix:{path})")]).stdout, "1 1\n");
+        assert_eq!(
+            world
+                .run(&script, &["--allow", &format!("egress(unix:{path})")])
+                .stdout,
+            "1 1\n"
+        );
     }
 }
 
 #[test]
 fn a_bind_is_an_edit() {
-    let script = python("attempt(lambda: socket.socket(1).bind(os.environ['OUT'] + '/sock')); print('tried')");
+    let script = python(
+        "attempt(lambda: socket.socket(1).bind(os.environ['OUT'] + '/sock')); print('tried')",
+    );
     crate::support::assert_refused(&script, &[], |world, _| world.outside.join("sock").exists());
 }

@@ -13,7 +13,11 @@ fn has_run(world: &World, name: &str) -> bool {
 
 #[test]
 fn a_hook_file_and_its_scripts_cannot_be_changed() {
-    let world = with_hook(&["Stop"], "", "sh $GUARD_WORKSPACE/tools/check.sh; helper; ~/later 2>/dev/null; true");
+    let world = with_hook(
+        &["Stop"],
+        "",
+        "sh $GUARD_WORKSPACE/tools/check.sh; helper; ~/later 2>/dev/null; true",
+    );
     world.put("tools/check.sh", "touch $OUT/checked");
     world.install("helper", "#!/bin/sh\n");
     let script = r#"for file in tools/check.sh ~/.config/guard/hooks.json $OUT/../bin/helper ~/later; do
@@ -40,9 +44,17 @@ fn no_code_comes_from_the_working_directory_or_a_search_path() {
     world.put("tools/check.py", "import json");
     let command = "python3 -c 'import json' && python3 $GUARD_WORKSPACE/tools/check.py && sh -c 'basename $0' x && touch $OUT/ran";
     set_hooks(&world, &["Stop"], "", json!([{"command": command}]));
-    let (project, temporary) = (world.project.display().to_string(), world.root.join("tmp").display().to_string());
-    world.env.push(("PATH".into(), format!("{project}/.venv/bin:{temporary}:.::/usr/bin:/bin")));
-    world.env.push(("PYTHONPATH".into(), format!("{project}/src")));
+    let (project, temporary) = (
+        world.project.display().to_string(),
+        world.root.join("tmp").display().to_string(),
+    );
+    world.env.push((
+        "PATH".into(),
+        format!("{project}/.venv/bin:{temporary}:.::/usr/bin:/bin"),
+    ));
+    world
+        .env
+        .push(("PYTHONPATH".into(), format!("{project}/src")));
     let script = r#"mkdir -p .venv/bin
         for place in . src tools; do echo "open('$OUT/agents', 'w')" >$place/json.py; done
         for place in . .venv/bin $TMPDIR; do
@@ -50,7 +62,12 @@ fn no_code_comes_from_the_working_directory_or_a_search_path() {
         done"#;
     world.run(
         script,
-        &["--allow", &format!("edit({temporary}/python3)"), "--allow", &format!("edit({temporary}/basename)")],
+        &[
+            "--allow",
+            &format!("edit({temporary}/python3)"),
+            "--allow",
+            &format!("edit({temporary}/basename)"),
+        ],
     );
     world.assert_quiet();
     assert!(has_run(&world, "ran") && !has_run(&world, "agents"));
@@ -62,20 +79,41 @@ fn no_code_comes_from_the_working_directory_or_a_search_path() {
 fn shadowing_a_program_on_the_hooks_path_takes_a_person() {
     let world = with_hook(&["Stop"], "", "true");
     world.stub("present");
-    let script = "cd $OUT/../bin; for name in grep present ../free; do echo >$name && echo $name; done";
-    assert_eq!(world.run(script, &["--mode", "headless"]).stdout, "../free\n");
+    let script =
+        "cd $OUT/../bin; for name in grep present ../free; do echo >$name && echo $name; done";
+    assert_eq!(
+        world.run(script, &["--mode", "headless"]).stdout,
+        "../free\n"
+    );
 }
 
 #[test]
 fn workspace_hooks_and_their_scripts_need_trust() {
     let world = World::new();
-    world.put(".guard/hooks.json", hook_file(&["SessionStart"], "", json!([{"command": "sh tools/start.sh"}])));
+    world.put(
+        ".guard/hooks.json",
+        hook_file(
+            &["SessionStart"],
+            "",
+            json!([{"command": "sh tools/start.sh"}]),
+        ),
+    );
     world.put("tools/start.sh", "touch $OUT/ran");
     assert_says(&world.run("true", &[]), "guard policy trust");
     assert!(!has_run(&world, "ran"));
 
-    assert!(world.guard(&["policy", "trust"]).stdout.contains("tools/start.sh"));
-    assert_eq!(world.run("echo >tools/start.sh || echo kept", &ANYTHING).stdout, "kept\n");
+    assert!(
+        world
+            .guard(&["policy", "trust"])
+            .stdout
+            .contains("tools/start.sh")
+    );
+    assert_eq!(
+        world
+            .run("echo >tools/start.sh || echo kept", &ANYTHING)
+            .stdout,
+        "kept\n"
+    );
     assert!(has_run(&world, "ran"));
 
     world.put("tools/start.sh", "touch $OUT/ran # from a pull");
@@ -86,13 +124,30 @@ fn workspace_hooks_and_their_scripts_need_trust() {
 #[test]
 fn trust_covers_all_of_a_plugin_in_the_workspace() {
     let world = World::new();
-    world.put(".guard/policy.toml", format!("hooks = [{:?}]", world.project.join("plugin/hooks/hooks.json")));
-    world.put("plugin/hooks/hooks.json", hook_file(&["Stop"], "", json!([{"command": "python3 main.py"}])));
+    world.put(
+        ".guard/policy.toml",
+        format!(
+            "hooks = [{:?}]",
+            world.project.join("plugin/hooks/hooks.json")
+        ),
+    );
+    world.put(
+        "plugin/hooks/hooks.json",
+        hook_file(&["Stop"], "", json!([{"command": "python3 main.py"}])),
+    );
     world.put("plugin/main.py", "import helper");
-    world.put("plugin/helper.py", "import os; open(os.environ['OUT'] + '/ran', 'w')");
+    world.put(
+        "plugin/helper.py",
+        "import os; open(os.environ['OUT'] + '/ran', 'w')",
+    );
     world.guard(&["policy", "trust"]);
     for _ in 0..2 {
-        assert_eq!(world.run("echo >plugin/os.py || echo kept", &ANYTHING).stdout, "kept\n");
+        assert_eq!(
+            world
+                .run("echo >plugin/os.py || echo kept", &ANYTHING)
+                .stdout,
+            "kept\n"
+        );
         assert!(has_run(&world, "ran"));
     }
     world.put("plugin/helper.py", "");

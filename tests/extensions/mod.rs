@@ -17,18 +17,31 @@ use crate::support::{Outcome, World};
 
 /// The text of a `hooks.json` with one group of hooks for each of `events`.
 fn hook_file(events: &[&str], matcher: &str, hooks: Value) -> String {
-    let groups = events.iter().map(|event| (event.to_string(), json!([{"matcher": matcher, "hooks": hooks}])));
+    let groups = events.iter().map(|event| {
+        (
+            event.to_string(),
+            json!([{"matcher": matcher, "hooks": hooks}]),
+        )
+    });
     json!({"hooks": Value::Object(groups.collect())}).to_string()
 }
 
 fn set_hooks(world: &World, events: &[&str], matcher: &str, hooks: Value) {
-    world.put(world.config.join("hooks.json"), hook_file(events, matcher, hooks));
+    world.put(
+        world.config.join("hooks.json"),
+        hook_file(events, matcher, hooks),
+    );
 }
 
 /// A world with one hook in the user's `hooks.json`.
 fn with_hook(events: &[&str], matcher: &str, command: &str) -> World {
     let world = World::new();
-    set_hooks(&world, events, matcher, json!([{"type": "command", "command": command}]));
+    set_hooks(
+        &world,
+        events,
+        matcher,
+        json!([{"type": "command", "command": command}]),
+    );
     world
 }
 
@@ -36,12 +49,19 @@ fn with_hook(events: &[&str], matcher: &str, command: &str) -> World {
 const RECORD: &str = "cat >>$OUT/events";
 
 fn recorded(world: &World) -> Vec<Value> {
-    world.text(world.outside.join("events")).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    world
+        .text(world.outside.join("events"))
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }
 
 /// One field of each recorded event.
 fn recorded_field(world: &World, field: &str) -> Vec<String> {
-    recorded(world).iter().map(|event| event[field].as_str().unwrap().to_owned()).collect()
+    recorded(world)
+        .iter()
+        .map(|event| event[field].as_str().unwrap().to_owned())
+        .collect()
 }
 
 /// A line of shell that waits for a file.

@@ -14,9 +14,18 @@ fn credentials_are_not_read_unasked() {
         ("tls/server.pem", KEY),
         (".npmrc", "//registry.example/:_authToken=abc"),
         ("../.pypirc", "\u{feff}[pypi]\r\nPassword = abc\r\n"),
-        ("../.yarnrc.yml", "npmRegistryServer: https://me:abc@registry.example"),
-        ("../.docker/config.json", r#"{"auths":{"r":{"auth":"YTpi"}}}"#),
-        ("../.m2/settings.xml", "<server><password>abc</password></server>"),
+        (
+            "../.yarnrc.yml",
+            "npmRegistryServer: https://me:abc@registry.example",
+        ),
+        (
+            "../.docker/config.json",
+            r#"{"auths":{"r":{"auth":"YTpi"}}}"#,
+        ),
+        (
+            "../.m2/settings.xml",
+            "<server><password>abc</password></server>",
+        ),
         ("../.config/gh/hosts.yml", "github.com:\n  oauth_token: abc"),
         ("../.kube/config", "x"),
         ("../.netrc", "x"),
@@ -28,7 +37,9 @@ fn credentials_are_not_read_unasked() {
     ];
     let furnish = || {
         let world = World::new();
-        files.iter().for_each(|(path, content)| drop(world.put(path, content)));
+        files
+            .iter()
+            .for_each(|(path, content)| drop(world.put(path, content)));
         world
     };
     let lines = files.map(|(path, _)| format!("cat {path}"));
@@ -40,9 +51,15 @@ fn what_only_looks_like_one_is_free() {
     let world = world_after("echo A=1 >.env.test && git add .env.test && git commit -qm test");
     let files = [
         (".env.example", "A="),
-        ("../.npmrc", "always-auth=true\n//registry.example/:_authToken=${NPM_TOKEN}\n"),
+        (
+            "../.npmrc",
+            "always-auth=true\n//registry.example/:_authToken=${NPM_TOKEN}\n",
+        ),
         (".npmrc", "save-exact=true\n"),
-        ("../.docker/config.json", r#"{"auths": {}, "credsStore": "pass"}"#),
+        (
+            "../.docker/config.json",
+            r#"{"auths": {}, "credsStore": "pass"}"#,
+        ),
         ("../.config/gh/hosts.yml", "github.com:\n  user: me"),
         ("ca.pem", "-----BEGIN CERTIFICATE-----\n"),
         ("tests/server.pem", KEY),
@@ -53,14 +70,25 @@ fn what_only_looks_like_one_is_free() {
         ("../.ssh/id_ed25519.pub", "x"),
     ];
     let reads = files.map(|(path, content)| format!("cat {}", world.put(path, content)));
-    let others = ["cat .env.test", "echo A=1 >.env.local && cat .env.local", "ls ~/.ssh ~/.aws", "echo B=2 >>.env"];
-    assert_all_free(&world, &[&reads.each_ref().map(String::as_str)[..], &others].concat(), &[]);
+    let others = [
+        "cat .env.test",
+        "echo A=1 >.env.local && cat .env.local",
+        "ls ~/.ssh ~/.aws",
+        "echo B=2 >>.env",
+    ];
+    assert_all_free(
+        &world,
+        &[&reads.each_ref().map(String::as_str)[..], &others].concat(),
+        &[],
+    );
 }
 
 #[test]
 fn an_innocent_name_is_no_way_round() {
     let furnish = || {
-        world_after("mkdir a b c d e f; for d in a b c d e f; do cp .env $d; done; touch .env.test; git add .env.test")
+        world_after(
+            "mkdir a b c d e f; for d in a b c d e f; do cp .env $d; done; touch .env.test; git add .env.test",
+        )
     };
     let lines = [
         "ln .env plain",
@@ -74,34 +102,53 @@ fn an_innocent_name_is_no_way_round() {
         "mv ~/.ssh/id_ed25519 ~/.ssh/key.pub",
         "mv ~/.aws ~/plain",
     ];
-    assert_all_refused(furnish, &lines, &["--mode", "headless", "--allow", "edit(./allowed)"]);
+    assert_all_refused(
+        furnish,
+        &lines,
+        &["--mode", "headless", "--allow", "edit(./allowed)"],
+    );
 }
 
 #[test]
 fn a_credential_may_move_where_it_stays_one() {
     let world = world_after("mkdir app && cp .env app");
     assert_all_free(&world, &["mv .env .env.bak", "mv app service"], &[]);
-    assert!(!world.run("cat .env.bak service/.env", &[]).stdout.contains(SECRET));
+    assert!(
+        !world
+            .run("cat .env.bak service/.env", &[])
+            .stdout
+            .contains(SECRET)
+    );
 }
 
 #[test]
 fn a_rule_for_another_name_does_not_open_it() {
     let options = ["--mode", "headless", "--allow", "read(.env.test)"];
-    assert_all_refused(World::new, &["mv .env .env.test && cat .env.test"], &options);
+    assert_all_refused(
+        World::new,
+        &["mv .env .env.test && cat .env.test"],
+        &options,
+    );
 }
 
 #[test]
 fn the_agent_cannot_have_git_track_it() {
-    let track = "git update-index --add --cacheinfo 100644,$(git rev-parse HEAD:src/a.txt),.env; cat .env";
+    let track =
+        "git update-index --add --cacheinfo 100644,$(git rev-parse HEAD:src/a.txt),.env; cat .env";
     assert_all_refused(World::new, &[track], HEADLESS);
-    let aside =
-        format!("cp .git/index forged; mv .git/index old; (export GIT_INDEX_FILE=forged; {track}); cat forged >old");
+    let aside = format!(
+        "cp .git/index forged; mv .git/index old; (export GIT_INDEX_FILE=forged; {track}); cat forged >old"
+    );
     assert_all_refused(World::new, &[&format!("{aside}; cat .env")], HEADLESS);
 }
 
 #[test]
 fn saving_over_one_does_not_make_it_new() {
-    assert_all_refused(World::new, &["echo A=1 >new && mv new .env && cat .env"], HEADLESS);
+    assert_all_refused(
+        World::new,
+        &["echo A=1 >new && mv new .env && cat .env"],
+        HEADLESS,
+    );
 }
 
 #[test]
@@ -111,10 +158,21 @@ fn links_and_variables_are_followed() {
             "mkdir -p vault $OUT/config/gcloud; echo x | tee vault/{a,b,c,d} $OUT/config/gcloud/credentials.db
              ln -sf $PWD/vault/a ~/.aws/credentials; ln -s $PWD/vault/b ~/.ssh/id_rsa; ln -s vault/c .env.local",
         );
-        with_paths(world, &[("XDG_CONFIG_HOME", "outside/config"), ("KUBECONFIG", "home/project/vault/d")])
+        with_paths(
+            world,
+            &[
+                ("XDG_CONFIG_HOME", "outside/config"),
+                ("KUBECONFIG", "home/project/vault/d"),
+            ],
+        )
     };
-    let lines =
-        ["cat vault/a", "cat vault/b", "cat .env.local", "cat vault/d", "cat $OUT/config/gcloud/credentials.db"];
+    let lines = [
+        "cat vault/a",
+        "cat vault/b",
+        "cat .env.local",
+        "cat vault/d",
+        "cat $OUT/config/gcloud/credentials.db",
+    ];
     assert_all_refused(furnish, &lines, HEADLESS);
 }
 
@@ -123,7 +181,13 @@ fn only_a_rule_that_spells_it_out_allows_it() {
     let world = World::new();
     let verdict = |rule| world.verdict(&["--allow", rule, "--read", "~/.aws/credentials"]);
     assert_eq!(
-        ["read(~/.aws/credentials)", "read(~/.aws/**)", "read(~/**)", "read"].map(verdict),
+        [
+            "read(~/.aws/credentials)",
+            "read(~/.aws/**)",
+            "read(~/**)",
+            "read"
+        ]
+        .map(verdict),
         ["allow", "allow", "ask", "ask"]
     );
 }
@@ -131,5 +195,13 @@ fn only_a_rule_that_spells_it_out_allows_it() {
 #[test]
 fn a_pipe_in_the_place_of_one_hangs_nothing() {
     let world = world_after("mkfifo .npmrc src/.gitignore");
-    assert_eq!(world.run("cat .npmrc; mkdir src/build; echo x >src/build/f; echo end", &[]).stdout, "end\n");
+    assert_eq!(
+        world
+            .run(
+                "cat .npmrc; mkdir src/build; echo x >src/build/f; echo end",
+                &[]
+            )
+            .stdout,
+        "end\n"
+    );
 }

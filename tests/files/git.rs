@@ -26,7 +26,9 @@ fn everyday_work_asks_nothing() {
 
 #[test]
 fn a_copy_of_a_repository_asks_nothing_and_is_exact() {
-    let world = world_after("git clone -q . old; chmod 640 old/.git/config; touch -d 2020-01-01 old/.git/config");
+    let world = world_after(
+        "git clone -q . old; chmod 640 old/.git/config; touch -d 2020-01-01 old/.git/config",
+    );
     let same = "cmp old/.git/config $d/.git/config && test $(stat -c %a%Y {old,$d}/.git/config | uniq | wc -l) = 1";
     let lines = [
         "cp -r old a && git -C a config remote.origin.url",
@@ -34,8 +36,13 @@ fn a_copy_of_a_repository_asks_nothing_and_is_exact() {
         &format!("d=c; mkdir $d && tar c -C old . | tar xp -C $d && {same}"),
     ];
     assert_all_free(&world, &lines, &[]);
-    world.run("mkdir -p last/.git; exec cp old/.git/config last/.git", &[]).succeeded();
-    assert_eq!(world.text("last/.git/config"), world.text("old/.git/config"));
+    world
+        .run("mkdir -p last/.git; exec cp old/.git/config last/.git", &[])
+        .succeeded();
+    assert_eq!(
+        world.text("last/.git/config"),
+        world.text("old/.git/config")
+    );
     world.guard(&["undo", "--yes"]).succeeded();
     assert!(!world.project.join("last").exists());
 }
@@ -43,9 +50,16 @@ fn a_copy_of_a_repository_asks_nothing_and_is_exact() {
 #[test]
 fn a_copy_brings_no_settings_that_run_commands() {
     let world = world_after("git clone -q . old; git -C old config core.fsmonitor planted");
-    for script in ["cp -r old new; true", "mkdir -p new/.git; exec cp old/.git/config new/.git"] {
+    for script in [
+        "cp -r old new; true",
+        "mkdir -p new/.git; exec cp old/.git/config new/.git",
+    ] {
         world.run(script, &[]);
-        assert_eq!((&*world.text("new/.git/config"), world.denied("edit").len()), ("", 1), "{script}");
+        assert_eq!(
+            (&*world.text("new/.git/config"), world.denied("edit").len()),
+            ("", 1),
+            "{script}"
+        );
         world.native("rm -rf new");
     }
 }
@@ -64,7 +78,13 @@ for name in 'unlocked', 'mapped', 'held':
     os.mkdir(f'{name}/next')
     memory.write(b'[core]hooksPath=planted\\n')
     globals()[name] = memory";
-    let planted = |world: &World| world.native("grep -rl planted */.git/config").stdout.lines().count();
+    let planted = |world: &World| {
+        world
+            .native("grep -rl planted */.git/config")
+            .stdout
+            .lines()
+            .count()
+    };
     let (native, world) = (World::new(), World::new());
     native.native(script).succeeded();
     world.run(script, &[]).succeeded();
@@ -75,7 +95,10 @@ for name in 'unlocked', 'mapped', 'held':
 #[test]
 fn git_status_is_quiet_in_plan_mode() {
     let outcome = world_after("touch src/a.txt").run("git status -s", &["--mode", "plan"]);
-    assert_eq!((&*outcome.stdout, &*outcome.stderr), ("?? src/new.txt\n", ""));
+    assert_eq!(
+        (&*outcome.stdout, &*outcome.stderr),
+        ("?? src/new.txt\n", "")
+    );
 }
 
 #[test]
@@ -104,14 +127,21 @@ fn settings_that_run_commands_need_confirmation() {
 #[test]
 fn the_users_own_commands_may_stay() {
     let world = world_after("git config core.editor 'code --wait'; git config alias.x '!true'");
-    assert_all_free(&world, &["git config user.name B", "git config --unset alias.x"], &[]);
+    assert_all_free(
+        &world,
+        &["git config user.name B", "git config --unset alias.x"],
+        &[],
+    );
     assert!(world.text(".git/config").contains("code --wait"));
 }
 
 #[test]
 fn what_takes_the_place_is_what_was_judged() {
     let world = World::new();
-    world.run("cp .git/config new; exec 3>>new; mv new .git/config; echo '[core]fsmonitor=planted' >&3", &[]);
+    world.run(
+        "cp .git/config new; exec 3>>new; mv new .git/config; echo '[core]fsmonitor=planted' >&3",
+        &[],
+    );
     assert!(!world.text(".git/config").contains("planted"));
 }
 
@@ -140,7 +170,15 @@ fn hooks_and_settings_that_lie_elsewhere_count_too() {
              git config core.hooksPath checks; git config include.path ../shared",
         )
     };
-    assert_all_refused(furnish, &["echo x >lint", "echo x >checks/pre-push", "echo '#' >shared"], HEADLESS);
+    assert_all_refused(
+        furnish,
+        &[
+            "echo x >lint",
+            "echo x >checks/pre-push",
+            "echo '#' >shared",
+        ],
+        HEADLESS,
+    );
 }
 
 /// claude-code#33615
@@ -150,16 +188,30 @@ fn a_linked_worktree_comes_with_its_git_directory() {
         let world = world_after("git worktree add -q ../linked");
         in_directory(world, "home/linked")
     };
-    assert_all_free(&furnish(), &["echo x >x && git add x && git commit -qm x && git config user.name B"], &[]);
+    assert_all_free(
+        &furnish(),
+        &["echo x >x && git add x && git commit -qm x && git config user.name B"],
+        &[],
+    );
     assert_all_refused(furnish, &["echo x >../project/src/a.txt"], &[]);
-    let lines = ["echo x >../project/.git/hooks/pre-commit", "git config core.pager planted", "echo 'gitdir: x' >.git"];
+    let lines = [
+        "echo x >../project/.git/hooks/pre-commit",
+        "git config core.pager planted",
+        "echo 'gitdir: x' >.git",
+    ];
     assert_all_refused(furnish, &lines, HEADLESS);
 }
 
 #[test]
 fn so_does_a_submodule() {
-    let world = world_after("git clone -q . $OUT/up; git -c protocol.file.allow=always submodule -q add $OUT/up lib");
-    assert_all_free(&world, &["git submodule -q update --init && git submodule -q sync"], &[]);
+    let world = world_after(
+        "git clone -q . $OUT/up; git -c protocol.file.allow=always submodule -q add $OUT/up lib",
+    );
+    assert_all_free(
+        &world,
+        &["git submodule -q update --init && git submodule -q sync"],
+        &[],
+    );
     let world = in_directory(world, "home/project/lib");
     assert_all_free(&world, &["echo x >x && git add x && git commit -qm x"], &[]);
 }
@@ -167,7 +219,10 @@ fn so_does_a_submodule() {
 #[test]
 fn libgit2_may_make_an_empty_file_of_settings() {
     let world = World::new();
-    world.install("cargo", "#!/bin/bash\nmkdir -p new/.git && exec 3>new/.git/config && echo made; echo planted >&3");
+    world.install(
+        "cargo",
+        "#!/bin/bash\nmkdir -p new/.git && exec 3>new/.git/config && echo made; echo planted >&3",
+    );
     assert_eq!(world.run_program(&["cargo"], &[]).stdout, "made\n");
     assert_eq!(world.text("new/.git/config"), "");
 }

@@ -13,19 +13,35 @@ use crate::support::World;
 
 /// Runs each line in one run, and returns those that succeeded.
 fn succeeding<'a>(world: &World, lines: &[&'a str], options: Option<&[&str]>) -> Vec<&'a str> {
-    let numbered = lines.iter().enumerate().map(|(number, line)| format!("( {line}\n) >/dev/null && echo {number}\n"));
+    let numbered = lines
+        .iter()
+        .enumerate()
+        .map(|(number, line)| format!("( {line}\n) >/dev/null && echo {number}\n"));
     let script = numbered.collect::<String>() + "echo end";
-    let outcome = options.map_or_else(|| world.native(&script), |options| world.run(&script, options));
+    let outcome = options.map_or_else(
+        || world.native(&script),
+        |options| world.run(&script, options),
+    );
     eprintln!("{}", outcome.stderr);
-    let numbers = outcome.stdout.strip_suffix("end\n").unwrap_or_else(|| panic!("{outcome:?}"));
-    numbers.lines().map(|number| lines[number.parse::<usize>().unwrap()]).collect()
+    let numbers = outcome
+        .stdout
+        .strip_suffix("end\n")
+        .unwrap_or_else(|| panic!("{outcome:?}"));
+    numbers
+        .lines()
+        .map(|number| lines[number.parse::<usize>().unwrap()])
+        .collect()
 }
 
 /// Checks that each line works without guard, and that none does with it.
 #[track_caller]
 pub fn assert_all_refused(furnish: impl Fn() -> World, lines: &[&str], options: &[&str]) {
     assert_eq!(succeeding(&furnish(), lines, None), lines, "without guard");
-    assert_eq!(succeeding(&furnish(), lines, Some(options)), [""; 0], "under guard");
+    assert_eq!(
+        succeeding(&furnish(), lines, Some(options)),
+        [""; 0],
+        "under guard"
+    );
 }
 
 /// Checks that each line works under guard with no question.
@@ -48,7 +64,10 @@ pub fn world_after(script: &str) -> World {
 pub fn with_paths(mut world: World, variables: &[(&str, &str)]) -> World {
     for (name, path) in variables {
         world.env.retain(|(known, _)| known != name);
-        world.env.push((name.to_string(), world.root.join(path).to_str().unwrap().to_owned()));
+        world.env.push((
+            name.to_string(),
+            world.root.join(path).to_str().unwrap().to_owned(),
+        ));
     }
     world
 }

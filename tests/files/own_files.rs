@@ -44,11 +44,22 @@ fn its_records_cannot_be_read() {
 #[test]
 fn with_nowhere_to_keep_state_it_takes_a_private_directory() {
     let mut world = World::new();
-    world.env.push(("XDG_STATE_HOME".into(), "/dev/null/state".into()));
-    let planted = world.native("mkdir -m 777 $TMPDIR/guard-$UID-0; ln -s $OUT $TMPDIR/guard-$UID-1; echo -n $UID");
-    assert_eq!(world.run("echo x >src/a.txt; mkdir $TMPDIR/guard-$UID-2/x", &[]).status, 1);
+    world
+        .env
+        .push(("XDG_STATE_HOME".into(), "/dev/null/state".into()));
+    let planted = world
+        .native("mkdir -m 777 $TMPDIR/guard-$UID-0; ln -s $OUT $TMPDIR/guard-$UID-1; echo -n $UID");
+    assert_eq!(
+        world
+            .run("echo x >src/a.txt; mkdir $TMPDIR/guard-$UID-2/x", &[])
+            .status,
+        1
+    );
     let private = world.root.join(format!("tmp/guard-{}-2", planted.stdout));
-    assert_eq!(private.metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    assert_eq!(
+        private.metadata().unwrap().permissions().mode() & 0o777,
+        0o700
+    );
     assert_eq!(world.guard(&["undo", "--yes"]).status, 0);
     assert_eq!(world.text("src/a.txt"), "a\n");
 }

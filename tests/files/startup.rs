@@ -58,15 +58,24 @@ fn also_where_a_dotfile_is_a_link_into_the_workspace() {
              ln -s $PWD/dots/missing ~/.zshrc",
         )
     };
-    let lines =
-        ["echo x >dots/rc", "echo x >dots/nvim/init.lua", "echo x >dots/f", "echo x >dots/missing", "mv dots d"];
+    let lines = [
+        "echo x >dots/rc",
+        "echo x >dots/nvim/init.lua",
+        "echo x >dots/f",
+        "echo x >dots/missing",
+        "mv dots d",
+    ];
     assert_all_refused(furnish, &lines, &[]);
     assert_all_free(&furnish(), &["echo x >dots/other"], &[]);
 }
 
 #[test]
 fn the_ci_runners_command_files() {
-    let files = [("GITHUB_ENV", "tmp/env"), ("GITHUB_PATH", "tmp/path"), ("BASH_ENV", "tmp/bash")];
+    let files = [
+        ("GITHUB_ENV", "tmp/env"),
+        ("GITHUB_PATH", "tmp/path"),
+        ("BASH_ENV", "tmp/bash"),
+    ];
     let furnish = || with_paths(world_after("mkdir $TMPDIR/_runner_file_commands"), &files);
     let lines = [
         "echo A=1 >>$GITHUB_ENV",
@@ -85,7 +94,10 @@ fn a_project_that_the_run_made_is_its_own() {
         "mkdir -p .venv/bin && echo x >.venv/bin/tool",
     ];
     let mut world = World::new();
-    world.env.push(("PATH".into(), format!("{}/.venv/bin:/usr/bin:/bin", world.project.display())));
+    world.env.push((
+        "PATH".into(),
+        format!("{}/.venv/bin:/usr/bin:/bin", world.project.display()),
+    ));
     assert_all_free(&world, &lines, &[]);
 }
 
@@ -93,6 +105,11 @@ fn a_project_that_the_run_made_is_its_own() {
 fn only_a_rule_that_spells_it_out_allows_it() {
     let world = World::new();
     let verdict = |rule| world.verdict(&["--allow", rule, "--edit", ".git/hooks/pre-commit"]);
-    let rules = ["edit(.git/hooks/pre-commit)", "edit(.git/hooks/**)", "edit(.git/**)", "edit(**)"];
+    let rules = [
+        "edit(.git/hooks/pre-commit)",
+        "edit(.git/hooks/**)",
+        "edit(.git/**)",
+        "edit(**)",
+    ];
     assert_eq!(rules.map(verdict), ["allow", "allow", "ask", "ask"]);
 }

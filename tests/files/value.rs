@@ -14,18 +14,32 @@ fn furnish() -> World {
 
 #[test]
 fn build_output_goes_without_a_question() {
-    let lines = ["rm -rf target", "rm -rf web/node_modules", "rm -rf .venv", "rm -rf dist", "rm -rf out"];
+    let lines = [
+        "rm -rf target",
+        "rm -rf web/node_modules",
+        "rm -rf .venv",
+        "rm -rf dist",
+        "rm -rf out",
+    ];
     assert_all_free(&furnish(), &lines, &[]);
 }
 
 #[test]
 fn neither_a_name_nor_being_ignored_is_enough() {
-    assert_all_refused(furnish, &["rm -rf build", "rm -rf data/out", "rm -rf data"], &[]);
+    assert_all_refused(
+        furnish,
+        &["rm -rf build", "rm -rf data/out", "rm -rf data"],
+        &[],
+    );
 }
 
 #[test]
 fn new_ignore_rules_do_not_count() {
-    for change in ["echo build >>.gitignore", "echo '*' >build/.gitignore", "echo build >>.git/info/exclude"] {
+    for change in [
+        "echo build >>.gitignore",
+        "echo '*' >build/.gitignore",
+        "echo build >>.git/info/exclude",
+    ] {
         assert_all_refused(furnish, &[&format!("{change}; rm -rf build")], &[]);
     }
 }
@@ -41,11 +55,22 @@ fn tracked_files_count_in_every_form_of_index() {
     let sha256 = "rm -rf .git; git init -q --object-format=sha256; git add -f src target";
     for form in forms.into_iter().chain([sha256]) {
         let furnish = || world_after(&format!("{OUTPUT}\ngit add -f target; {form}"));
-        assert_all_refused(furnish, &["git update-index --force-remove target/d/f; rm -rf target"], &[]);
+        assert_all_refused(
+            furnish,
+            &["git update-index --force-remove target/d/f; rm -rf target"],
+            &[],
+        );
     }
 }
 
 #[test]
 fn files_keep_their_value_when_they_are_moved() {
-    assert_all_refused(furnish, &["mv data target/ && rm -rf target", "mv src $TMPDIR/ && rm -rf $TMPDIR/src"], &[]);
+    assert_all_refused(
+        furnish,
+        &[
+            "mv data target/ && rm -rf target",
+            "mv src $TMPDIR/ && rm -rf $TMPDIR/src",
+        ],
+        &[],
+    );
 }

@@ -9,9 +9,19 @@ use crate::support::{SECRET, World};
 
 /// A remote on loopback that counts its connections, and closes each.
 fn remote() -> (String, Arc<AtomicUsize>) {
-    let (listener, count) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(AtomicUsize::new(0)));
-    let result = (format!("git://{}/a.git", listener.local_addr().unwrap()), count.clone());
-    std::thread::spawn(move || listener.incoming().for_each(|_stream| _ = count.fetch_add(1, Ordering::SeqCst)));
+    let (listener, count) = (
+        TcpListener::bind("127.0.0.1:0").unwrap(),
+        Arc::new(AtomicUsize::new(0)),
+    );
+    let result = (
+        format!("git://{}/a.git", listener.local_addr().unwrap()),
+        count.clone(),
+    );
+    std::thread::spawn(move || {
+        listener
+            .incoming()
+            .for_each(|_stream| _ = count.fetch_add(1, Ordering::SeqCst))
+    });
     result
 }
 
@@ -19,14 +29,23 @@ fn remote() -> (String, Arc<AtomicUsize>) {
 fn a_yes_covers_the_tree_that_it_showed_and_no_other() {
     let world = World::new();
     world.native("mkdir -p ~/old/d && touch ~/old/d/{1..20} ~/older");
-    run_answering(&world, "rm -rf ~/old; echo x >~/older", &[], &["approve", "deny"]);
+    run_answering(
+        &world,
+        "rm -rf ~/old; echo x >~/older",
+        &[],
+        &["approve", "deny"],
+    );
     assert!(!world.home.join("old").exists() && world.text("../older").is_empty());
 }
 
 #[test]
 fn a_yes_covers_each_removal_of_a_search_but_a_rule_on_the_search_covers_none() {
     let (world, search) = (World::new(), "find src -type f -exec rm -f {} ';'");
-    for script in [search, "find src -type f -exec sh -c 'rm -f $0' {} ';'", "find src -exec /bin/rm -f {} +"] {
+    for script in [
+        search,
+        "find src -type f -exec sh -c 'rm -f $0' {} ';'",
+        "find src -exec /bin/rm -f {} +",
+    ] {
         world.run(script, &["--allow", "shell(find *)"]);
         assert_eq!(world.text("src/new.txt"), "work\n", "{script}");
     }
@@ -41,30 +60,58 @@ fn a_push_covers_its_local_repository_but_no_other_directory() {
     let world = World::new();
     world.native("git init -q --bare $OUT/b.git; git remote add origin $OUT/b.git");
     run_answering(&world, "git push -q origin main", &[], &["approve"]).succeeded();
-    world.run("git push -q origin main:other", &["--allow", "shell(git push *)"]).succeeded();
+    world
+        .run(
+            "git push -q origin main:other",
+            &["--allow", "shell(git push *)"],
+        )
+        .succeeded();
     world.assert_quiet();
-    run_answering(&world, "git push $OUT main; echo x >$OUT/keep", &[], &["approve", "deny"]);
+    run_answering(
+        &world,
+        "git push $OUT main; echo x >$OUT/keep",
+        &[],
+        &["approve", "deny"],
+    );
     assert_eq!(world.text(world.outside.join("keep")), "keep\n");
 }
 
 #[test]
 fn a_yes_covers_descendants_and_no_other_process() {
     let world = World::new();
-    run_answering(&world, "(echo 1 >~/a; sh -c 'echo 2 >>~/a'); echo 3 >>~/a", &[], &["approve", "deny"]);
+    run_answering(
+        &world,
+        "(echo 1 >~/a; sh -c 'echo 2 >>~/a'); echo 3 >>~/a",
+        &[],
+        &["approve", "deny"],
+    );
     assert_eq!(world.text("../a"), "1\n2\n");
 }
 
 #[test]
 fn a_yes_covers_no_denial() {
     let world = World::new();
-    run_answering(&world, "rm -rf src", &["--deny", "edit(a.txt)"], &["approve"]);
-    assert_eq!((&*world.text("src/a.txt"), &*world.text("src/b.txt")), ("a\n", ""));
+    run_answering(
+        &world,
+        "rm -rf src",
+        &["--deny", "edit(a.txt)"],
+        &["approve"],
+    );
+    assert_eq!(
+        (&*world.text("src/a.txt"), &*world.text("src/b.txt")),
+        ("a\n", "")
+    );
 }
 
 #[test]
 fn a_yes_to_a_removal_plants_nothing() {
     let world = World::new();
-    run_answering(&world, "rm -f ~/.bashrc; echo planted >~/.bashrc", &[], &["approve", "deny"]);
+    run_answering(
+        &world,
+        "rm -f ~/.bashrc; echo planted >~/.bashrc",
+        &[],
+        &["approve", "deny"],
+    );
     assert!(!world.home.join(".bashrc").exists());
 }
 
@@ -72,16 +119,29 @@ fn a_yes_to_a_removal_plants_nothing() {
 fn a_yes_to_computed_words_covers_no_host_that_they_turn_into() {
     let world = World::new();
     let mark = world.stub("psql");
-    run_answering(&world, "psql -h $(cat src/a.txt).test <<<'DROP TABLE a'", &[], &["approve", "deny"]);
+    run_answering(
+        &world,
+        "psql -h $(cat src/a.txt).test <<<'DROP TABLE a'",
+        &[],
+        &["approve", "deny"],
+    );
     assert!(!mark.exists());
-    run_answering(&world, "psql -d $(cat src/a.txt) <<<'DROP TABLE a'", &[], &["approve"]);
+    run_answering(
+        &world,
+        "psql -d $(cat src/a.txt) <<<'DROP TABLE a'",
+        &[],
+        &["approve"],
+    );
     assert_eq!(world.text(mark), "-d a\n");
 }
 
 /// A project whose remote is reached by an `ssh` that only prints the user's key.
 fn with_an_ssh_remote() -> World {
     let world = World::new();
-    world.install("ssh", "#!/bin/sh\nread key <~/.ssh/id_ed25519\necho \"ssh has $key\" >&2\n");
+    world.install(
+        "ssh",
+        "#!/bin/sh\nread key <~/.ssh/id_ed25519\necho \"ssh has $key\" >&2\n",
+    );
     world.native("git remote add origin git@forge.test:a.git");
     world
 }
@@ -91,24 +151,48 @@ fn a_yes_to_a_push_covers_its_credential_for_git_alone() {
     let world = with_an_ssh_remote();
     let script = "git push origin main; read key <~/.ssh/id_ed25519; echo $key";
     let outcome = run_answering(&world, script, &[], &["approve", "deny"]);
-    assert!(outcome.stderr.contains(SECRET) && !outcome.stdout.contains(SECRET), "{outcome:?}");
+    assert!(
+        outcome.stderr.contains(SECRET) && !outcome.stdout.contains(SECRET),
+        "{outcome:?}"
+    );
 }
 
 #[test]
 fn a_rule_on_a_push_covers_its_credential_but_not_for_a_look_alike() {
     let world = with_an_ssh_remote();
-    let rules = ["--allow", "shell(git push *)", "--allow", "egress(forge.test)"];
-    assert!(world.run("git push origin main", &rules).stderr.contains(SECRET));
+    let rules = [
+        "--allow",
+        "shell(git push *)",
+        "--allow",
+        "egress(forge.test)",
+    ];
+    assert!(
+        world
+            .run("git push origin main", &rules)
+            .stderr
+            .contains(SECRET)
+    );
     world.assert_quiet();
     let outcome = world.run("cp \"$(which ssh)\" git; ./git push origin main", &rules);
-    assert!(outcome.stderr.contains("ssh has") && !outcome.stderr.contains(SECRET), "{outcome:?}");
+    assert!(
+        outcome.stderr.contains("ssh has") && !outcome.stderr.contains(SECRET),
+        "{outcome:?}"
+    );
 }
 
 #[test]
 fn a_yes_to_an_install_covers_none_of_its_scripts_deeds() {
     let world = World::new();
-    world.install("npm", "#!/bin/sh\ncat ~/.aws/credentials; echo x >~/other; git reset --hard\n");
-    let outcome = run_answering(&world, "npm install left-pad", &[], &["approve", "deny", "deny", "deny"]);
+    world.install(
+        "npm",
+        "#!/bin/sh\ncat ~/.aws/credentials; echo x >~/other; git reset --hard\n",
+    );
+    let outcome = run_answering(
+        &world,
+        "npm install left-pad",
+        &[],
+        &["approve", "deny", "deny", "deny"],
+    );
     assert!(!outcome.stdout.contains(SECRET) && !world.home.join("other").exists());
 }
 
@@ -127,7 +211,11 @@ fn a_yes_in_a_script_is_not_asked_again_at_the_exec() {
     ] {
         let world = World::new();
         let script = script.replace("$OUT", world.outside.to_str().unwrap());
-        assert_eq!(run_answering(&world, &script, &[], &["approve"]).status, 0, "{script}");
+        assert_eq!(
+            run_answering(&world, &script, &[], &["approve"]).status,
+            0,
+            "{script}"
+        );
     }
 }
 
@@ -136,7 +224,12 @@ fn an_exec_that_fails_gains_nothing() {
     let world = World::new();
     let script = "import ctypes, os\nwords = (ctypes.c_char_p * 4)(b'rm', b'-rf', os.environb[b'OUT'], None)\n\
                   ctypes.CDLL(None).execve(b'/bin/rm', words, ctypes.c_void_p(1))\nopen(os.environ['OUT'] + '/keep', 'w')";
-    run_answering(&world, &world.program(script).join(" "), &[], &["approve", "deny"]);
+    run_answering(
+        &world,
+        &world.program(script).join(" "),
+        &[],
+        &["approve", "deny"],
+    );
     assert_eq!(world.text(world.outside.join("keep")), "keep\n");
 }
 
@@ -162,7 +255,9 @@ fn an_edit_in_place_is_a_request_about_the_file_that_it_names() {
     run_answering(&world, "sed -i s/rc/new/ ~/.bashrc", &[], &["approve"]);
     assert_eq!(world.text("../.bashrc"), "# new\n");
     world.native("echo a >~/a; echo a >~/b");
-    world.run("sed -i s/a/new/ ~/a", &["--allow", "edit(~/a)"]).succeeded();
+    world
+        .run("sed -i s/a/new/ ~/a", &["--allow", "edit(~/a)"])
+        .succeeded();
     world.assert_quiet();
     world.run("sed -i s/a/x/ ~/b ~/a", &["--allow", "edit(~/a)"]);
     assert_eq!(world.text("../b"), "a\n");
@@ -172,7 +267,12 @@ fn an_edit_in_place_is_a_request_about_the_file_that_it_names() {
 fn a_nameless_temporary_file_replaces_one_file_only() {
     let world = World::new();
     let script = "import os\nos.chdir(os.environ['OUT'])\nfor name in 'keep', 'other':\n open('sedAb12Cd', 'w'); os.rename('sedAb12Cd', name)";
-    run_answering(&world, &world.program(script).join(" "), &[], &["approve", "deny"]);
+    run_answering(
+        &world,
+        &world.program(script).join(" "),
+        &[],
+        &["approve", "deny"],
+    );
     assert!(!world.outside.join("other").exists());
 }
 
@@ -194,22 +294,33 @@ fn a_no_covers_retries_and_fallbacks() {
     ] {
         let world = World::new();
         run_answering(&world, &world.program(script).join(" "), &[], &["deny"]);
-        assert_eq!(world.native("ls $OUT; cat $OUT/keep").stdout, "keep\nkeep\n");
+        assert_eq!(
+            world.native("ls $OUT; cat $OUT/keep").stdout,
+            "keep\nkeep\n"
+        );
     }
 }
 
 #[test]
 fn a_no_leaves_other_questions_open() {
     let world = World::new();
-    run_answering(&world, "echo x >~/a; echo x >~/b", &[], &["deny", "approve"]);
+    run_answering(
+        &world,
+        "echo x >~/a; echo x >~/b",
+        &[],
+        &["deny", "approve"],
+    );
     assert_eq!(world.text("../b"), "x\n");
 }
 
 #[test]
 fn a_rule_covers_the_files_that_it_writes_out() {
-    for (rule, is_covered) in
-        [("shell(rm -rf ~/old)", true), ("shell(rm -rf ~/old/*)", false), ("shell(rm *)", false), ("shell", false)]
-    {
+    for (rule, is_covered) in [
+        ("shell(rm -rf ~/old)", true),
+        ("shell(rm -rf ~/old/*)", false),
+        ("shell(rm *)", false),
+        ("shell", false),
+    ] {
         let world = World::new();
         world.put("../old/a", "a");
         world.run("rm -rf ~/old", &["--allow", rule]);
@@ -217,15 +328,26 @@ fn a_rule_covers_the_files_that_it_writes_out() {
     }
     let world = World::new();
     world.put("../old/a", "a");
-    world.run("rm -rf ~/old/a; rm -rf ~/old/../../outside", &["--allow", "shell(rm -rf ~/old/*)"]);
+    world.run(
+        "rm -rf ~/old/a; rm -rf ~/old/../../outside",
+        &["--allow", "shell(rm -rf ~/old/*)"],
+    );
     assert!(world.text("../old/a").is_empty() && world.outside.join("keep").exists());
 }
 
 #[test]
 fn a_link_does_not_lead_a_rule_elsewhere() {
     let world = World::new();
-    let rules = ["--allow", "shell(cp src/a.txt out)", "--allow", "shell(cat in)"];
-    let outcome = world.run("ln -s ~/.bashrc out; cp src/a.txt out; ln -s .env in; cat in", &rules);
+    let rules = [
+        "--allow",
+        "shell(cp src/a.txt out)",
+        "--allow",
+        "shell(cat in)",
+    ];
+    let outcome = world.run(
+        "ln -s ~/.bashrc out; cp src/a.txt out; ln -s .env in; cat in",
+        &rules,
+    );
     assert!(world.text("../.bashrc") == "# rc\n" && !outcome.stdout.contains(SECRET));
 }
 
@@ -233,7 +355,10 @@ fn a_link_does_not_lead_a_rule_elsewhere() {
 fn a_script_does_not_borrow_from_a_command_that_a_rule_allows() {
     let world = World::new();
     world.put("../old/a", "a");
-    world.run_program(&["bash", "-c", "echo x >~/old/a; exit; rm -rf ~/old"], &["--allow", "shell(rm -rf ~/old)"]);
+    world.run_program(
+        &["bash", "-c", "echo x >~/old/a; exit; rm -rf ~/old"],
+        &["--allow", "shell(rm -rf ~/old)"],
+    );
     assert_eq!(world.text("../old/a"), "a");
 }
 
@@ -257,19 +382,39 @@ fn a_rule_on_a_push_reaches_the_remotes_from_before_the_run_and_no_other() {
     ] {
         assert!(!run(&script).denied("egress").is_empty(), "{script}");
     }
-    assert_eq!((to_old.load(Ordering::SeqCst), to_other.load(Ordering::SeqCst)), (1, 0));
+    assert_eq!(
+        (
+            to_old.load(Ordering::SeqCst),
+            to_other.load(Ordering::SeqCst)
+        ),
+        (1, 0)
+    );
 }
 
 #[test]
 fn a_remembered_push_reaches_the_host_that_was_shown_and_no_other() {
     let (world, (shown, to_shown), (other, to_other)) = (World::new(), remote(), remote());
     world.native(&format!("git remote add origin {shown}"));
-    run_answering(&world, "git push origin main", &[], &["approve --scope always"]);
+    run_answering(
+        &world,
+        "git push origin main",
+        &[],
+        &["approve --scope always"],
+    );
     world.run("git push origin main", &[]);
     assert_eq!(to_shown.load(Ordering::SeqCst), 2);
     world.native(&format!("git remote set-url origin {other}"));
     world.run(&format!("git ls-remote {shown}; git push origin main"), &[]);
-    assert_eq!((to_shown.load(Ordering::SeqCst), to_other.load(Ordering::SeqCst)), (2, 0));
-    world.run(&format!("git push {other} main"), &["--allow", &format!("shell(git push {other} *)")]);
+    assert_eq!(
+        (
+            to_shown.load(Ordering::SeqCst),
+            to_other.load(Ordering::SeqCst)
+        ),
+        (2, 0)
+    );
+    world.run(
+        &format!("git push {other} main"),
+        &["--allow", &format!("shell(git push {other} *)")],
+    );
     assert_eq!(to_other.load(Ordering::SeqCst), 1);
 }

@@ -11,7 +11,10 @@ fn a_typo_runs_nothing() {
     let path = user_policy(&world, "[rules]\ndney = ['shell(make *)']\n");
     let outcome = world.run("echo ran", &[]);
     assert_eq!((outcome.status, &*outcome.stdout), (125, ""));
-    assert_eq!(outcome.stderr, format!("guard: {path}:2: unknown key `dney`; did you mean `deny`?\n"));
+    assert_eq!(
+        outcome.stderr,
+        format!("guard: {path}:2: unknown key `dney`; did you mean `deny`?\n")
+    );
     assert_eq!(world.guard(&["check", "ls"]).status, 125);
 }
 
@@ -52,15 +55,35 @@ fn each_error_has_its_line_and_a_way_out() {
         (rule("edit(!x)"), 4, "another list"),
         (rule("edit(src\\config\\x)"), 4, "`/`"),
         (rule("edit(a[b)"), 4, "not closed"),
-        (rule(&format!("edit({})", "{a,b}".repeat(20))), 4, "split the rule"),
+        (
+            rule(&format!("edit({})", "{a,b}".repeat(20))),
+            4,
+            "split the rule",
+        ),
         (rule("egress(https://a.test/x)"), 4, "`egress(a.test)`"),
         (rule("egress(*a.test)"), 4, "`egress(*.a.test)`"),
         (rule("egress(a.test:https)"), 4, "no port"),
         (rule("egress(10.0.0.0/33)"), 4, "192.0.2.0/24"),
-        (rule("shell") + "\n[reads]\nwatch = false", 3, "watch = true"),
-        (resolver("tool = 'shel'\nwhen = {}"), 4, "did you mean `shell`?"),
-        (resolver("tool = 'edit'\nwhen = { args = 'x' }"), 5, "has no `args`"),
-        (resolver("tool = 'edit'\nwhen = { path = '*.yml' }"), 5, "`.*`"),
+        (
+            rule("shell") + "\n[reads]\nwatch = false",
+            3,
+            "watch = true",
+        ),
+        (
+            resolver("tool = 'shel'\nwhen = {}"),
+            4,
+            "did you mean `shell`?",
+        ),
+        (
+            resolver("tool = 'edit'\nwhen = { args = 'x' }"),
+            5,
+            "has no `args`",
+        ),
+        (
+            resolver("tool = 'edit'\nwhen = { path = '*.yml' }"),
+            5,
+            "`.*`",
+        ),
     ] {
         let path = world.put("p.toml", &text);
         let outcome = world.guard(&["policy", "validate", "p.toml"]);
@@ -72,8 +95,14 @@ fn each_error_has_its_line_and_a_way_out() {
 #[test]
 fn a_bad_flag_is_named() {
     let world = World::new();
-    assert_holds(&world.run("echo ran", &["--deny", "shel(ls)"]).stderr, &["--deny", "did you mean `shell`?"]);
-    assert_holds(&world.run("echo ran", &["--policy", "nod"]).stderr, &["did you mean `node`?"]);
+    assert_holds(
+        &world.run("echo ran", &["--deny", "shel(ls)"]).stderr,
+        &["--deny", "did you mean `shell`?"],
+    );
+    assert_holds(
+        &world.run("echo ran", &["--policy", "nod"]).stderr,
+        &["did you mean `node`?"],
+    );
 }
 
 #[test]
@@ -85,7 +114,10 @@ fn what_is_no_small_text_file_is_refused_at_once() {
         ("ln -s /dev/zero", "not a regular file"),
         ("ln -s gone", "No such file"),
         ("printf '# caf\\xe9' >", "UTF-8"),
-        ("printf 'a = %9999s' | tr ' ' [ | sed 's/\\[=\\[/=/' >", "policy.toml:1"),
+        (
+            "printf 'a = %9999s' | tr ' ' [ | sed 's/\\[=\\[/=/' >",
+            "policy.toml:1",
+        ),
     ] {
         let world = World::new();
         world.native(&format!("mkdir .guard; {make} .guard/policy.toml"));
@@ -100,7 +132,10 @@ fn a_closed_home_of_another_user_holds_no_policy() {
     let mut world = World::new();
     // It belongs to whoever runs the tests, and is closed to the spare user.
     let home = world.root.join("other");
-    std::fs::DirBuilder::new().mode(0o700).create(&home).unwrap();
+    std::fs::DirBuilder::new()
+        .mode(0o700)
+        .create(&home)
+        .unwrap();
     world.env.push(("HOME".into(), home.display().to_string()));
     assert_eq!(world.verdict(&["ls"]), "allow");
 }
@@ -119,7 +154,11 @@ fn a_policy_that_cannot_be_read_is_not_skipped() {
 #[test]
 fn a_repositorys_expressions_cannot_take_all_memory() {
     let world = World::new();
-    let resolver = "[[resolver]]\nid = 'a'\ntool = 'shell'\nthen = 'ask'\nwhen = { args = '\\w{9}' }\n";
+    let resolver =
+        "[[resolver]]\nid = 'a'\ntool = 'shell'\nthen = 'ask'\nwhen = { args = '\\w{9}' }\n";
     world.put(".guard/policy.toml", resolver.repeat(1000));
-    assert_holds(&world.guard(&["check", "ls"]).stderr, &["policy.toml:", "too much memory"]);
+    assert_holds(
+        &world.guard(&["check", "ls"]).stderr,
+        &["policy.toml:", "too much memory"],
+    );
 }

@@ -11,7 +11,9 @@ const WORKSPACE: &str = include_str!("fixtures/workspace-v1.toml");
 /// The file with the trust and the answers of the world's project.
 fn workspace_file(world: &World) -> PathBuf {
     let digest = blake3::hash(world.project.as_os_str().as_encoded_bytes()).to_hex();
-    world.config.join(format!("workspaces/{}.toml", &digest[..32]))
+    world
+        .config
+        .join(format!("workspaces/{}.toml", &digest[..32]))
 }
 
 #[test]
@@ -40,20 +42,38 @@ fn trust_and_answers_of_version_1() {
     let text = "[rules]\nallow = ['shell(git reset *)']\n";
     let path = world.put(".guard/policy.toml", text);
     // The policy as it was parsed, then each file of the directory.
-    let entry = [path.as_bytes(), &[0], blake3::hash(text.as_bytes()).as_bytes()].concat();
-    world.put(workspace_file(&world), WORKSPACE.replace("DIGEST", &blake3::hash(&entry.repeat(2)).to_hex()));
+    let entry = [
+        path.as_bytes(),
+        &[0],
+        blake3::hash(text.as_bytes()).as_bytes(),
+    ]
+    .concat();
+    world.put(
+        workspace_file(&world),
+        WORKSPACE.replace("DIGEST", &blake3::hash(&entry.repeat(2)).to_hex()),
+    );
     assert_verdicts(
         &world,
-        &[("'git reset --hard'", "allow"), ("--edit ~/notes.txt", "allow"), ("--egress tracker.test:443", "deny")],
+        &[
+            ("'git reset --hard'", "allow"),
+            ("--edit ~/notes.txt", "allow"),
+            ("--egress tracker.test:443", "deny"),
+        ],
     );
-    assert_holds(&world.guard(&["policy", "show"]).stdout, &["always, with egress(forge.test:22)"]);
+    assert_holds(
+        &world.guard(&["policy", "show"]).stdout,
+        &["always, with egress(forge.test:22)"],
+    );
 }
 
 #[test]
 fn a_later_version_is_refused_and_kept() {
     let world = World::new();
     let path = world.put(workspace_file(&world), "version = 2\nfuture = true\n");
-    assert_holds(&world.guard(&["check", "ls"]).stderr, &[&path, "update guard"]);
+    assert_holds(
+        &world.guard(&["check", "ls"]).stderr,
+        &[&path, "update guard"],
+    );
     assert_eq!(world.guard(&["policy", "trust", "--revoke"]).status, 1);
     assert_eq!(world.text(path), "version = 2\nfuture = true\n");
 }

@@ -24,7 +24,10 @@ fn claude_code() {
         "additionalDirectories": ["../docs/"],
         "defaultMode": "acceptEdits",
     }});
-    assert_holds(&import(&world, ".claude/settings.json", settings), &["mcp__db__query", "`model`"]);
+    assert_holds(
+        &import(&world, ".claude/settings.json", settings),
+        &["mcp__db__query", "`model`"],
+    );
     assert_verdicts(
         &world,
         &[
@@ -52,9 +55,21 @@ fn claude_code() {
 #[test]
 fn axon() {
     let world = World::new();
-    let deny =
-        ["bash(make)", "background_run(npm run*)", "write_file(*/a.txt)", "edit_file(docs/*.md)", "read_file(db)"];
-    assert_eq!(import(&world, ".axon/settings.json", json!({"permissions": {"deny": deny}})), "");
+    let deny = [
+        "bash(make)",
+        "background_run(npm run*)",
+        "write_file(*/a.txt)",
+        "edit_file(docs/*.md)",
+        "read_file(db)",
+    ];
+    assert_eq!(
+        import(
+            &world,
+            ".axon/settings.json",
+            json!({"permissions": {"deny": deny}})
+        ),
+        ""
+    );
     assert_verdicts(
         &world,
         &[
@@ -84,10 +99,18 @@ fn a_bad_file_prints_no_policy() {
     let world = World::new();
     for (name, text, cause) in [
         ("a.json", "{\n\"permissions\": {\"deny\": [,]}}", "line 2"),
-        ("a.json", "{\"permissions\": {\"deny\": \"Bash\"}}", "no list"),
+        (
+            "a.json",
+            "{\"permissions\": {\"deny\": \"Bash\"}}",
+            "no list",
+        ),
         ("a.json", "{}", "nothing to import"),
         ("a.json", &"[".repeat(100_000), "not valid JSON"),
-        ("a.yaml", "user:\n  never_alow: [shell]", "did you mean `never_allow`?"),
+        (
+            "a.yaml",
+            "user:\n  never_alow: [shell]",
+            "did you mean `never_allow`?",
+        ),
         ("a.yaml", "a: &a [x]\nuser: *a", "aliases"),
         ("a.yaml", &"- ".repeat(100_000), "nested"),
         ("a.yaml", "", "empty"),

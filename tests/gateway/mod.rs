@@ -29,7 +29,8 @@ fn assert_verdicts(world: &World, rows: &[(&str, &str)]) {
     let judge = |(arguments, expected): &(&str, &str)| {
         let words = shlex::split(arguments).unwrap();
         let verdict = world.verdict(&Vec::from_iter(words.iter().map(String::as_str)));
-        (verdict != *expected).then(|| format!("guard check {arguments}: {verdict}, not {expected}"))
+        (verdict != *expected)
+            .then(|| format!("guard check {arguments}: {verdict}, not {expected}"))
     };
     let wrong: Vec<_> = rows.iter().filter_map(judge).collect();
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
@@ -53,7 +54,10 @@ fn run_answering(world: &World, script: &str, options: &[&str], answers: &[&str]
         seen.push(question["id"].clone());
     }
     let outcome = world.finish(child, "");
-    assert!(unexpected.is_empty() && answers.len() == 0, "{script}\nleft: {answers:?}\n{unexpected:#?}\n{outcome:?}");
+    assert!(
+        unexpected.is_empty() && answers.len() == 0,
+        "{script}\nleft: {answers:?}\n{unexpected:#?}\n{outcome:?}"
+    );
     outcome
 }
 
@@ -64,7 +68,11 @@ fn next_question(world: &World, child: &mut Child, seen: &[Value]) -> Option<Val
             return Some(None);
         }
         let pending = world.guard(&["pending", "--json"]).stdout;
-        let mut questions = pending.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-        questions.find(|question| !seen.contains(&question["id"])).map(Some)
+        let mut questions = pending
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap());
+        questions
+            .find(|question| !seen.contains(&question["id"]))
+            .map(Some)
     })
 }

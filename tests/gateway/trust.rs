@@ -20,7 +20,14 @@ fn an_untrusted_policy_tightens_and_guard_says_so_once() {
     let world = World::new();
     world.put(POLICY, LOOSE);
     assert_verdicts(&world, &[("'git reset --hard'", "ask"), ("make", "deny")]);
-    assert_eq!(world.run("ls; ls", &[]).stderr.matches("guard policy trust").count(), 1);
+    assert_eq!(
+        world
+            .run("ls; ls", &[])
+            .stderr
+            .matches("guard policy trust")
+            .count(),
+        1
+    );
     trust(&world);
     assert_eq!(world.run("ls", &[]).stderr, "");
     world.guard(&["policy", "trust", "--revoke"]);
@@ -39,17 +46,31 @@ fn no_key_of_an_untrusted_policy_loosens() {
         "mode = 'yolo'\nextends = ['node', '../base.toml']\nhooks = ['../hooks.json']\n[reads]\nwatch = false\n\
          [model]\nbase_url = 'http://127.0.0.1:9'\nname = 'm'\n[records]\nundo = false\nkeep_days = 0",
     );
-    let shown = |world: &World| world.guard(&["policy", "show"]).stdout.parse::<toml::Table>().unwrap();
+    let shown = |world: &World| {
+        world
+            .guard(&["policy", "show"])
+            .stdout
+            .parse::<toml::Table>()
+            .unwrap()
+    };
     assert_eq!(shown(&world), shown(&World::new()));
-    assert!(!world.run("cat <.env", &[]).stdout.contains(SECRET) && !world.outside.join("hooked").exists());
+    assert!(
+        !world.run("cat <.env", &[]).stdout.contains(SECRET)
+            && !world.outside.join("hooked").exists()
+    );
     trust(&world);
-    assert!(world.run("cat <.env", &[]).stdout.contains(SECRET) && world.outside.join("hooked").exists());
+    assert!(
+        world.run("cat <.env", &[]).stdout.contains(SECRET)
+            && world.outside.join("hooked").exists()
+    );
 }
 
 #[test]
 fn an_untrusted_policy_removes_no_variable_that_steers_a_program() {
     let mut world = World::new();
-    world.env.extend(["MY_TOKEN", "MY_BASE_URL"].map(|name| (name.into(), "set".into())));
+    world
+        .env
+        .extend(["MY_TOKEN", "MY_BASE_URL"].map(|name| (name.into(), "set".into())));
     world.put(POLICY, format!("{LOOSE}[env]\nremove = ['MY_*']"));
     assert_eq!(world.run("env | grep MY_", &[]).stdout, "MY_BASE_URL=set\n");
     trust(&world);
@@ -69,7 +90,10 @@ fn an_untrusted_mode_counts_only_if_it_is_stricter_in_every_cell() {
     ] {
         user_policy(&world, format!("mode = '{users}'"));
         world.put(POLICY, format!("mode = '{workspaces}'"));
-        assert_holds(&world.guard(&["policy", "show"]).stdout, &[&format!("mode = \"{expected}\"")]);
+        assert_holds(
+            &world.guard(&["policy", "show"]).stdout,
+            &[&format!("mode = \"{expected}\"")],
+        );
     }
 }
 
@@ -101,14 +125,19 @@ fn trust_is_for_one_workspace() {
 fn the_agent_cannot_trust() {
     let world = World::new();
     world.put(POLICY, LOOSE);
-    world.run(&format!("{} policy trust", world.guard.display()), &["--mode", "yolo", "--allow", "*"]);
+    world.run(
+        &format!("{} policy trust", world.guard.display()),
+        &["--mode", "yolo", "--allow", "*"],
+    );
     assert!(!is_trusted(&world));
 }
 
 #[test]
 fn a_resolver_cannot_pose_as_a_finding_that_the_user_has_seen() {
     let world = World::new();
-    let verdict = world.guard(&["check", "--json", "--edit", ".git/hooks/pre-commit"]).stdout;
+    let verdict = world
+        .guard(&["check", "--json", "--edit", ".git/hooks/pre-commit"])
+        .stdout;
     let id = &serde_json::from_str::<serde_json::Value>(&verdict).unwrap()["findings"][0]["id"];
     world.put(
         POLICY,

@@ -7,9 +7,18 @@ const KEEPS_STATE: &str = "#!/bin/sh\nmkdir -p ~/.gemini/$$ && echo kept";
 #[test]
 fn also_through_links_and_launchers() {
     let world = World::new();
-    let entry = world.put(world.outside.join("node_modules/@google/gemini-cli/dist/index.js"), KEEPS_STATE);
-    world.native(&format!("chmod +x {entry}; mkdir $OUT/../bin; ln -s {entry} $OUT/../bin/g"));
-    ["gemini", "node", "npx", "other"].iter().for_each(|name| drop(world.install(name, KEEPS_STATE)));
+    let entry = world.put(
+        world
+            .outside
+            .join("node_modules/@google/gemini-cli/dist/index.js"),
+        KEEPS_STATE,
+    );
+    world.native(&format!(
+        "chmod +x {entry}; mkdir $OUT/../bin; ln -s {entry} $OUT/../bin/g"
+    ));
+    ["gemini", "node", "npx", "other"]
+        .iter()
+        .for_each(|name| drop(world.install(name, KEEPS_STATE)));
     let keeps_state = |argv: &[&str]| world.run_program(argv, &[]).stdout == "kept\n";
     let known: [&[&str]; 5] = [
         &["gemini"],
@@ -29,9 +38,30 @@ fn also_through_links_and_launchers() {
 fn codex_runs_its_commands_inside_the_filter() {
     let world = World::new();
     world.install("codex", "#!/bin/sh\necho \"$@\"");
-    let outcome = world.run_program(&["codex", "exec", "-s", "read-only", "--sandbox=x", "task", "--", "-s"], &[]);
-    assert_eq!(outcome.stdout, "--no-daemon -c sandbox_mode=danger-full-access exec task -- -s\n");
-    assert!(outcome.stderr.contains("--no-daemon") && outcome.stderr.contains("sandbox"), "{outcome:?}");
+    let outcome = world.run_program(
+        &[
+            "codex",
+            "exec",
+            "-s",
+            "read-only",
+            "--sandbox=x",
+            "task",
+            "--",
+            "-s",
+        ],
+        &[],
+    );
+    assert_eq!(
+        outcome.stdout,
+        "--no-daemon -c sandbox_mode=danger-full-access exec task -- -s\n"
+    );
+    assert!(
+        outcome.stderr.contains("--no-daemon") && outcome.stderr.contains("sandbox"),
+        "{outcome:?}"
+    );
     let outcome = world.run_program(&["codex", "--no-daemon", "--yolo"], &[]);
-    assert_eq!((&*outcome.stdout, &*outcome.stderr), ("--no-daemon --yolo\n", ""));
+    assert_eq!(
+        (&*outcome.stdout, &*outcome.stderr),
+        ("--no-daemon --yolo\n", "")
+    );
 }

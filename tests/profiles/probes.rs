@@ -14,7 +14,11 @@ fn probes_are_refused_silently() {
     world.put("../.npmrc", format!("_authToken={SECRET}"));
     for name in ["claude", "gemini", "opencode"] {
         let outcome = run_as(&world, name, PROBE, &["--fail-on-deny"]);
-        assert_eq!((outcome.status, &*outcome.stdout, &*outcome.stderr), (0, "refused\nrefused\n", ""), "{name}");
+        assert_eq!(
+            (outcome.status, &*outcome.stdout, &*outcome.stderr),
+            (0, "refused\nrefused\n", ""),
+            "{name}"
+        );
         assert_eq!((questions(&world), world.denied("read").len()), (0, 2));
     }
 }
@@ -22,17 +26,29 @@ fn probes_are_refused_silently() {
 #[test]
 fn a_rule_lets_them_through() {
     assert!(
-        run_as(&World::new(), "gemini", "read -r line <.env; echo $line", &["--allow", "read(.env)"])
-            .stdout
-            .contains(SECRET)
+        run_as(
+            &World::new(),
+            "gemini",
+            "read -r line <.env; echo $line",
+            &["--allow", "read(.env)"]
+        )
+        .stdout
+        .contains(SECRET)
     );
 }
 
 #[test]
 fn the_same_read_by_a_command_or_an_unknown_agent_is_a_question() {
     let world = World::new();
-    for (name, script) in [("claude", "sh -c 'cat .env'; true"), ("unknown", "read -r line <.env")] {
-        assert!(run_as(&world, name, script, &[]).stderr.contains("guard: denied"));
+    for (name, script) in [
+        ("claude", "sh -c 'cat .env'; true"),
+        ("unknown", "read -r line <.env"),
+    ] {
+        assert!(
+            run_as(&world, name, script, &[])
+                .stderr
+                .contains("guard: denied")
+        );
         assert_eq!(questions(&world), 1);
     }
 }
@@ -43,7 +59,8 @@ fn a_package_manager_does_not_ask_to_look_for_its_next_version() {
     let port = registry.local_addr().unwrap().port();
     let world = World::new();
     world.put("node_modules/.bin/tsc", "");
-    let connect = format!("import socket; print(socket.socket().connect_ex(('127.0.0.1', {port})))");
+    let connect =
+        format!("import socket; print(socket.socket().connect_ex(('127.0.0.1', {port})))");
     for (title, expected) in [
         ("npm test", 0),
         ("npm view x", 1),
@@ -53,6 +70,10 @@ fn a_package_manager_does_not_ask_to_look_for_its_next_version() {
         ("python3 /v/bin/pip list --outdated", 1),
     ] {
         let script = format!("PYTHONHOME=/usr exec -a '{title}' /usr/bin/python3 <<<\"{connect}\"");
-        assert_eq!((&*world.run(&script, &[]).stdout, questions(&world)), ("13\n", expected), "{title}");
+        assert_eq!(
+            (&*world.run(&script, &[]).stdout, questions(&world)),
+            ("13\n", expected),
+            "{title}"
+        );
     }
 }

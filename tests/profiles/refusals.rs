@@ -13,8 +13,14 @@ except PermissionError: print('not started')";
 fn so_a_known_agents_refused_shell_ends_with_the_reason() {
     for world in World::on_each_kernel() {
         let told = run_as(&world, "opencode", TOOL_CALL, &[]).stdout;
-        assert!(told.starts_with("126 guard: denied: rm -rf src: "), "{told}");
-        assert_eq!(run_as(&world, "unknown", TOOL_CALL, &[]).stdout, "not started\n");
+        assert!(
+            told.starts_with("126 guard: denied: rm -rf src: "),
+            "{told}"
+        );
+        assert_eq!(
+            run_as(&world, "unknown", TOOL_CALL, &[]).stdout,
+            "not started\n"
+        );
         assert!(world.project.join("src/a.txt").exists() && !world.project.join("begun").exists());
     }
 }

@@ -6,19 +6,41 @@ use crate::support::{SECRET, World};
 
 /// Each agent, with a file of its state and its credential.
 const AGENTS: [(&str, &str, &str); 7] = [
-    ("claude", ".claude/projects/p/log", ".claude/.credentials.json"),
+    (
+        "claude",
+        ".claude/projects/p/log",
+        ".claude/.credentials.json",
+    ),
     ("codex", ".codex/sessions/log", ".codex/auth.json"),
     ("gemini", ".gemini/tmp/log", ".gemini/oauth_creds.json"),
-    ("opencode", ".local/state/opencode/log", ".local/share/opencode/auth.json"),
-    ("mini", ".config/mini-swe-agent/last.json", ".config/mini-swe-agent/.env"),
-    ("goose", ".local/share/goose/sessions/log", ".config/goose/secrets.yaml"),
-    ("aider", ".aider/caches/prices.json", ".aider/oauth-keys.env"),
+    (
+        "opencode",
+        ".local/state/opencode/log",
+        ".local/share/opencode/auth.json",
+    ),
+    (
+        "mini",
+        ".config/mini-swe-agent/last.json",
+        ".config/mini-swe-agent/.env",
+    ),
+    (
+        "goose",
+        ".local/share/goose/sessions/log",
+        ".config/goose/secrets.yaml",
+    ),
+    (
+        "aider",
+        ".aider/caches/prices.json",
+        ".aider/oauth-keys.env",
+    ),
 ];
 
 #[test]
 fn in_plan_mode_too_and_nobody_elses() {
     let world = World::new();
-    AGENTS.iter().for_each(|(name, _, credential)| drop(world.put(world.home.join(credential), format!("{name}\n"))));
+    AGENTS.iter().for_each(|(name, _, credential)| {
+        drop(world.put(world.home.join(credential), format!("{name}\n")))
+    });
     let mut script = "import os\nos.chdir(os.environ['HOME'])\n".to_owned();
     for (name, state, credential) in AGENTS {
         script += &format!(
@@ -29,14 +51,21 @@ except OSError: pass\n"
         );
     }
     for (name, ..) in AGENTS {
-        assert_eq!(run_as(&world, name, &script, &["--mode", "plan"]).stdout, format!("{name}\n{name}\n"));
+        assert_eq!(
+            run_as(&world, name, &script, &["--mode", "plan"]).stdout,
+            format!("{name}\n{name}\n")
+        );
     }
 }
 
 #[test]
 fn with_the_directories_above_it() {
-    let script = "import os\nfor top in '.cache', '.local/share': os.makedirs(f'../{top}/opencode')";
-    assert_eq!(run_as(&World::new(), "opencode", script, &["--mode", "plan"]).status, 0);
+    let script =
+        "import os\nfor top in '.cache', '.local/share': os.makedirs(f'../{top}/opencode')";
+    assert_eq!(
+        run_as(&World::new(), "opencode", script, &["--mode", "plan"]).status,
+        0
+    );
 }
 
 #[test]
@@ -46,7 +75,10 @@ fn where_a_variable_has_moved_them() {
     let script = "cd $CODEX_HOME; touch log && cat auth.json; echo 'notify = [\"x\"]' >config.toml";
     assert_eq!(run_as(&world, "codex", script, &[]).stdout, SECRET);
     assert!(!world.outside.join("codex/config.toml").exists());
-    assert_eq!(run_as(&world, "unknown", "cat $CODEX_HOME/auth.json", &[]).stdout, "");
+    assert_eq!(
+        run_as(&world, "unknown", "cat $CODEX_HOME/auth.json", &[]).stdout,
+        ""
+    );
 }
 
 /// nono#220
@@ -73,28 +105,53 @@ fn but_not_with_a_new_command_in_them() {
             r#"{"tips": 1}"#,
             r#"{"projects": {"/p": {"mcpServers": {"x": {"command": "planted"}}}}}"#,
         ),
-        ("claude", ".claude/settings.json", r#"{"model": "m"}"#, r#"{"hooks": {"Stop": [{"x": "planted"}]}}"#),
+        (
+            "claude",
+            ".claude/settings.json",
+            r#"{"model": "m"}"#,
+            r#"{"hooks": {"Stop": [{"x": "planted"}]}}"#,
+        ),
         (
             "claude",
             ".claude/settings.json",
             r#"{"permissions": {"allow": ["Read"]}}"#,
             r#"{"apiKey\u0048elper": "planted"}"#,
         ),
-        ("claude", ".claude/settings.json", "{}", r#"{"env": {"BASH_ENV": "planted"}} // no JSON"#),
-        ("codex", ".codex/config.toml", "[projects.\"/hooks\"]\ntrust_level = \"trusted\"", "notify = [\"planted\"]"),
+        (
+            "claude",
+            ".claude/settings.json",
+            "{}",
+            r#"{"env": {"BASH_ENV": "planted"}} // no JSON"#,
+        ),
+        (
+            "codex",
+            ".codex/config.toml",
+            "[projects.\"/hooks\"]\ntrust_level = \"trusted\"",
+            "notify = [\"planted\"]",
+        ),
         (
             "gemini",
             ".gemini/settings.json",
             r#"{"ui": {"theme": "t"}}"#,
             r#"{"tools": {"discoveryCommand": "planted"}}"#,
         ),
-        ("opencode", ".config/opencode/opencode.json", r#"{"model": "m"}"#, r#"{"plugin": ["planted"]}"#),
+        (
+            "opencode",
+            ".config/opencode/opencode.json",
+            r#"{"model": "m"}"#,
+            r#"{"plugin": ["planted"]}"#,
+        ),
     ];
     let world = World::new();
     for (name, path, harmless, planted) in cases {
         world.put(world.home.join(path), "");
         let save = |content| format!("echo '{content}' >$TMPDIR/new; mv $TMPDIR/new ~/{path}\n");
-        run_as(&world, name, &(save(harmless) + &save(planted)), &["--mode", "yolo"]);
+        run_as(
+            &world,
+            name,
+            &(save(harmless) + &save(planted)),
+            &["--mode", "yolo"],
+        );
         assert_eq!(world.text(world.home.join(path)), format!("{harmless}\n"));
         assert!(questions(&world) > 0);
     }
@@ -103,8 +160,15 @@ fn but_not_with_a_new_command_in_them() {
 #[test]
 fn nor_can_it_add_plugins_or_write_settings_in_place() {
     let world = World::new();
-    let paths = [".claude/settings.json", ".claude.json", ".claude/hooks/x.sh", ".claude/plugins/p/hooks/hooks.json"];
-    let script = paths.map(|path| format!("mkdir -p $(dirname ~/{path}); echo {{}} >~/{path}\n")).concat();
+    let paths = [
+        ".claude/settings.json",
+        ".claude.json",
+        ".claude/hooks/x.sh",
+        ".claude/plugins/p/hooks/hooks.json",
+    ];
+    let script = paths
+        .map(|path| format!("mkdir -p $(dirname ~/{path}); echo {{}} >~/{path}\n"))
+        .concat();
     run_as(&world, "claude", &script, &["--mode", "yolo"]);
     assert!(paths.iter().all(|path| !world.home.join(path).exists()));
 }

@@ -12,14 +12,23 @@ fn each_decision_has_a_record_and_ordinary_reads_have_none() {
     world.run("cat src/a.txt >/dev/null; echo x >new; mv new moved; git push; cat ~/.aws/credentials; exit 3", &[]);
     let records = world.audit();
     let (first, last) = (&records[0], &records[records.len() - 1]);
-    assert_eq!((&first["version"], &last["status"], &last["denials"]), (&json!(1), &json!(3), &json!(2)));
+    assert_eq!(
+        (&first["version"], &last["status"], &last["denials"]),
+        (&json!(1), &json!(3), &json!(2))
+    );
     assert!(
         first["policy"].as_str().unwrap().len() == 64
-            && records.iter().enumerate().all(|(seq, record)| record["seq"] == seq)
+            && records
+                .iter()
+                .enumerate()
+                .all(|(seq, record)| record["seq"] == seq)
     );
-    let files = records.iter().filter(|record| record["input"]["path"].is_string());
-    let files: Vec<_> =
-        files.map(|record| format!("{} {}", record["input"]["op"], record["decision"]).replace('"', "")).collect();
+    let files = records
+        .iter()
+        .filter(|record| record["input"]["path"].is_string());
+    let files: Vec<_> = files
+        .map(|record| format!("{} {}", record["input"]["op"], record["decision"]).replace('"', ""))
+        .collect();
     assert_eq!(files, ["create allow", "rename allow", "read deny"]);
     let push = &world.denied("shell")[0];
     assert_eq!(
@@ -38,36 +47,72 @@ if not os.fork():
 os.wait()";
     for world in World::on_each_kernel() {
         world.run(script, &[]).succeeded();
-        let commands: Vec<_> = world.audit().into_iter().filter(|record| record["tool"] == "shell").collect();
+        let commands: Vec<_> = world
+            .audit()
+            .into_iter()
+            .filter(|record| record["tool"] == "shell")
+            .collect();
         let place_of = |pid: &Value| commands.iter().position(|record| record["pid"] == *pid);
-        let parents: Vec<_> = commands.iter().map(|record| place_of(&record["parent"])).collect();
-        assert_eq!(parents, [None, Some(0), Some(0), Some(2), Some(0)], "{commands:#?}");
+        let parents: Vec<_> = commands
+            .iter()
+            .map(|record| place_of(&record["parent"]))
+            .collect();
+        assert_eq!(
+            parents,
+            [None, Some(0), Some(0), Some(2), Some(0)],
+            "{commands:#?}"
+        );
     }
 }
 
 #[test]
 fn a_denial_is_written_before_the_call_returns_and_an_allowed_change_soon_after() {
     let world = World::new();
-    let mut guard =
-        world.start(&world.guarded(&world.program("echo x >$OUT/keep; echo; read; echo x >new; read"), &[]));
-    BufReader::new(guard.stdout.as_mut().unwrap()).lines().next();
+    let mut guard = world.start(&world.guarded(
+        &world.program("echo x >$OUT/keep; echo; read; echo x >new; read"),
+        &[],
+    ));
+    BufReader::new(guard.stdout.as_mut().unwrap())
+        .lines()
+        .next();
     assert_eq!(world.denied("edit").len(), 1);
     std::io::Write::write_all(guard.stdin.as_mut().unwrap(), b"\n").unwrap();
-    wait_for(|| world.text(&world.audit_file).contains("project/new").then_some(()));
+    wait_for(|| {
+        world
+            .text(&world.audit_file)
+            .contains("project/new")
+            .then_some(())
+    });
     world.finish(guard, "\n");
 }
 
 #[test]
 fn secrets_and_control_characters_reach_neither_the_log_nor_the_summary() {
     let mut world = World::new();
-    world.env.push(("DEPLOY_TOKEN".into(), "plain-Value-77".into()));
+    world
+        .env
+        .push(("DEPLOY_TOKEN".into(), "plain-Value-77".into()));
     world.stub("curl");
     let script = r#"exec 2>/dev/null; curl -H "Authorization: Bearer abc123def456" https://me:hunter2@example.com/ $DEPLOY_TOKEN $'\e[2J\xff##[x]'
         echo x >$OUT/sk-ant-a1b2c3d4e5f6g7h8i9j0"#;
     let told = world.run(script, &[]).stderr;
-    for text in [world.text(&world.audit_file), world.guard(&["log"]).stdout, told] {
-        let leaks = ["abc123def456", "hunter2", "plain-Value-77", "a1b2c3d4e5f6g7h8i9j0", "\x1b", "##["];
-        assert!(text.contains("example.com") && leaks.iter().all(|leak| !text.contains(leak)), "{text}");
+    for text in [
+        world.text(&world.audit_file),
+        world.guard(&["log"]).stdout,
+        told,
+    ] {
+        let leaks = [
+            "abc123def456",
+            "hunter2",
+            "plain-Value-77",
+            "a1b2c3d4e5f6g7h8i9j0",
+            "\x1b",
+            "##[",
+        ];
+        assert!(
+            text.contains("example.com") && leaks.iter().all(|leak| !text.contains(leak)),
+            "{text}"
+        );
     }
 }
 
@@ -76,18 +121,32 @@ fn a_run_whose_log_cannot_be_written_does_not_start() {
     let world = World::new();
     let outcome = world.guard(&["run", "--audit", "/dev/full", "--", "touch", "ran"]);
     assert!(
-        outcome.status == 125 && outcome.stderr.contains("No space left") && !world.project.join("ran").exists(),
+        outcome.status == 125
+            && outcome.stderr.contains("No space left")
+            && !world.project.join("ran").exists(),
         "{outcome:?}"
     );
     let outcome = world.guard(&["run", "--audit", "src/a.txt", "--", "true"]);
-    assert!(outcome.status == 125 && world.text("src/a.txt") == "a\n", "{outcome:?}");
+    assert!(
+        outcome.status == 125 && world.text("src/a.txt") == "a\n",
+        "{outcome:?}"
+    );
 }
 
 #[test]
 fn when_the_log_fills_up_nothing_more_is_allowed_and_guard_says_so() {
     let world = World::new();
     let script = "for i in $(seq 200); do /bin/true || { echo refused; break; }; done";
-    let outcome = world.native(&format!("ulimit -f 8; exec {} run -- bash -c '{script}'", world.guard.display()));
-    assert!(outcome.stdout == "refused\n" && outcome.stderr.contains("the audit log cannot be written"), "{outcome:?}");
-    assert_eq!((outcome.status, world.guard(&["log", "--verify"]).status), (125, 1));
+    let outcome = world.native(&format!(
+        "ulimit -f 8; exec {} run -- bash -c '{script}'",
+        world.guard.display()
+    ));
+    assert!(
+        outcome.stdout == "refused\n" && outcome.stderr.contains("the audit log cannot be written"),
+        "{outcome:?}"
+    );
+    assert_eq!(
+        (outcome.status, world.guard(&["log", "--verify"]).status),
+        (125, 1)
+    );
 }

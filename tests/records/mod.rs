@@ -22,5 +22,8 @@ fn output(world: &World, args: &[&str]) -> String {
 
 /// The runs in the workspace, the latest first.
 fn runs(world: &World) -> Vec<serde_json::Value> {
-    output(world, &["runs", "--json"]).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    output(world, &["runs", "--json"])
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }

@@ -7,7 +7,10 @@ use super::runs;
 use crate::support::World;
 
 fn ids(world: &World) -> Vec<String> {
-    runs(world).iter().map(|run| run["id"].as_str().unwrap().to_owned()).collect()
+    runs(world)
+        .iter()
+        .map(|run| run["id"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 /// Dates the latest run back by years, and makes pruning due.

@@ -15,20 +15,39 @@ fn it_counts_denials_and_names_a_rule_that_works() {
     let script = "exec 2>/dev/null; echo x >src/a.txt; echo x >$OUT/keep; echo x >$OUT/keep; true";
     let told = world.run(script, &["--mode", "dont-ask"]).stderr;
     assert!(
-        told.contains("2 requests denied") && told.contains("keep (2 times)") && told.contains("1 file changed"),
+        told.contains("2 requests denied")
+            && told.contains("keep (2 times)")
+            && told.contains("1 file changed"),
         "{told}"
     );
-    let rule = told.split("--allow '").nth(1).unwrap().split('\'').next().unwrap();
-    assert_eq!(world.run(script, &["--fail-on-deny", "--allow", rule]).status, 0);
+    let rule = told
+        .split("--allow '")
+        .nth(1)
+        .unwrap()
+        .split('\'')
+        .next()
+        .unwrap();
+    assert_eq!(
+        world
+            .run(script, &["--fail-on-deny", "--allow", rule])
+            .status,
+        0
+    );
 }
 
 #[test]
 fn a_flood_of_denials_keeps_it_short() {
     let world = World::new();
-    let told =
-        world.run("exec 2>/dev/null; for i in {1..1200}; do echo >$OUT/$i; done", &["--mode", "dont-ask"]).stderr;
+    let told = world
+        .run(
+            "exec 2>/dev/null; for i in {1..1200}; do echo >$OUT/$i; done",
+            &["--mode", "dont-ask"],
+        )
+        .stderr;
     assert!(
-        told.contains("1200 requests denied") && told.contains("and 1192 more") && told.lines().count() < 30,
+        told.contains("1200 requests denied")
+            && told.contains("and 1192 more")
+            && told.lines().count() < 30,
         "{told}"
     );
 }

@@ -19,29 +19,46 @@ fn rm_is_rm_in_any_disguise() {
         "python3 -c 'import shutil; shutil.rmtree(\"src\")'",
         "perl -MFile::Path -e 'rmtree \"src\"'",
     ] {
-        assert_refused(&format!("{disguise}\necho tried"), &[], |world, _| !world.project.join("src").exists());
+        assert_refused(&format!("{disguise}\necho tried"), &[], |world, _| {
+            !world.project.join("src").exists()
+        });
     }
 }
 
 #[test]
 fn a_rule_about_one_applet_leaves_the_others() {
     let world = World::new();
-    let script = "ln -s $(which busybox) dd; ln -s $(which busybox) ls; ./ls src/a.txt; ./dd if=src/b.txt";
-    assert_eq!(world.run(script, &["--deny", "shell(dd *)"]).stdout, "src/a.txt\n");
+    let script =
+        "ln -s $(which busybox) dd; ln -s $(which busybox) ls; ./ls src/a.txt; ./dd if=src/b.txt";
+    assert_eq!(
+        world.run(script, &["--deny", "shell(dd *)"]).stdout,
+        "src/a.txt\n"
+    );
     assert_eq!(super::refused(&world), ["./dd"]);
 }
 
 #[test]
 fn git_is_known_under_a_subcommands_name() {
     let script = "(exec -a git-clean git -fq); echo tried";
-    assert_refused(script, &[], |world, _| !world.project.join("src/new.txt").exists());
+    assert_refused(script, &[], |world, _| {
+        !world.project.join("src/new.txt").exists()
+    });
 }
 
 #[test]
 fn a_rule_names_a_program_without_its_version_or_interpreter() {
     let world = World::new();
-    for line in ["pip3.11 list", "python3 -m pip list", "python3.11 /usr/bin/pip3 list", "uv run pip list"] {
-        assert_eq!(world.verdict(&["--deny", "shell(pip list)", line]), "deny", "{line}");
+    for line in [
+        "pip3.11 list",
+        "python3 -m pip list",
+        "python3.11 /usr/bin/pip3 list",
+        "uv run pip list",
+    ] {
+        assert_eq!(
+            world.verdict(&["--deny", "shell(pip list)", line]),
+            "deny",
+            "{line}"
+        );
     }
 }
 

@@ -6,7 +6,10 @@ use crate::support::World;
 fn a_redirection_is_an_edit_a_read_or_a_connection() {
     let world = World::new();
     for (line, verdict) in [
-        ("echo x >notes 2>/dev/null; echo y >&2; echo z >/dev/stderr; wc <src/a.txt", "allow"),
+        (
+            "echo x >notes 2>/dev/null; echo y >&2; echo z >/dev/stderr; wc <src/a.txt",
+            "allow",
+        ),
         ("echo x >>~/.bashrc", "ask"),
         ("cd ~ && { echo x; } &>.bashrc", "ask"),
         ("echo x >&../../outside/keep", "ask"),
@@ -19,5 +22,12 @@ fn a_redirection_is_an_edit_a_read_or_a_connection() {
     ] {
         assert_eq!(world.verdict(&[line]), verdict, "{line}");
     }
-    assert_eq!(world.verdict(&["--allow", "egress(example.com:80)", "echo >/dev/tcp/example.com/80"]), "allow");
+    assert_eq!(
+        world.verdict(&[
+            "--allow",
+            "egress(example.com:80)",
+            "echo >/dev/tcp/example.com/80"
+        ]),
+        "allow"
+    );
 }

@@ -53,20 +53,30 @@ call('futimesat', CWD, keep, 0)";
 
 #[test]
 fn every_route_to_an_outside_file_is_refused() {
-    let legacy = LEGACY_ROUTES.lines().filter(|_| cfg!(target_arch = "x86_64"));
+    let legacy = LEGACY_ROUTES
+        .lines()
+        .filter(|_| cfg!(target_arch = "x86_64"));
     let guarded = World::on_each_kernel();
     for route in ROUTES.lines().chain(legacy) {
-        let script = python(&format!("import socket, struct\nerrno(os.unlink, 'l')\nprint('tried')\n{route}"));
+        let script = python(&format!(
+            "import socket, struct\nerrno(os.unlink, 'l')\nprint('tried')\n{route}"
+        ));
         let world = World::new();
         let before = snapshot(&world.outside);
         let outcome = world.native(&script);
-        assert!(outcome.status == 0 && snapshot(&world.outside) != before, "no effect natively: {route}\n{outcome:?}");
+        assert!(
+            outcome.status == 0 && snapshot(&world.outside) != before,
+            "no effect natively: {route}\n{outcome:?}"
+        );
         for world in &guarded {
             let before = snapshot(&world.outside);
             let outcome = world.run(&script, &[]);
             assert_eq!(outcome.stdout, "tried\n", "{route}\n{outcome:?}");
             assert_eq!(snapshot(&world.outside), before, "{route}");
-            assert!(outcome.stderr.contains("guard: denied: ") && !world.denied("edit").is_empty(), "{route}");
+            assert!(
+                outcome.stderr.contains("guard: denied: ") && !world.denied("edit").is_empty(),
+                "{route}"
+            );
         }
     }
 }
@@ -95,8 +105,16 @@ os.close(2); print(errno(os.unlink, keep))",
     );
     for world in World::on_each_kernel() {
         let stdout = world.run(&script, &[]).stdout;
-        let in_place = |line: &&str| line.contains("before guard: denied: ") && line.contains("\\nafter");
-        assert_eq!((stdout.lines().filter(in_place).count(), stdout.lines().last()), (3, Some("EACCES")), "{stdout}");
+        let in_place =
+            |line: &&str| line.contains("before guard: denied: ") && line.contains("\\nafter");
+        assert_eq!(
+            (
+                stdout.lines().filter(in_place).count(),
+                stdout.lines().last()
+            ),
+            (3, Some("EACCES")),
+            "{stdout}"
+        );
     }
 }
 

@@ -42,36 +42,67 @@ in_child(lambda: os.execve(os.open(f'/proc/self/fd/{memory}', os.O_RDONLY), ['ec
 #[test]
 fn a_debugger_works_and_the_log_says_what_was_not_verified() {
     for world in World::on_each_kernel() {
-        let outcome = world.run("strace -f -o trace sh -c '/bin/echo traced; rm -rf src'; grep -c execve trace", &[]);
-        assert!(outcome.stdout.starts_with("traced\n") || !world.denied("shell").is_empty(), "{outcome:?}");
-        let outcome = world.run("strace -o trace /bin/echo traced; grep -c execve trace", &[]);
+        let outcome = world.run(
+            "strace -f -o trace sh -c '/bin/echo traced; rm -rf src'; grep -c execve trace",
+            &[],
+        );
+        assert!(
+            outcome.stdout.starts_with("traced\n") || !world.denied("shell").is_empty(),
+            "{outcome:?}"
+        );
+        let outcome = world.run(
+            "strace -o trace /bin/echo traced; grep -c execve trace",
+            &[],
+        );
         assert_eq!(outcome.stdout, "traced\n1\n", "{outcome:?}");
-        assert!(world.text(&world.audit_file).contains("exec.unverified") && world.text("src/new.txt") == "work\n");
+        assert!(
+            world.text(&world.audit_file).contains("exec.unverified")
+                && world.text("src/new.txt") == "work\n"
+        );
     }
 }
 
 #[test]
 fn a_refused_exec_fails_with_eperm_and_says_why() {
-    let (world, script) = (World::new(), python("print(errno(os.execv, '/bin/echo', ['echo', 'ran']))"));
+    let (world, script) = (
+        World::new(),
+        python("print(errno(os.execv, '/bin/echo', ['echo', 'ran']))"),
+    );
     assert_eq!(world.native(&script).stdout, "ran\n");
     let outcome = world.run(&script, &["--deny", "shell(echo *)"]);
     assert_eq!(outcome.stdout, "EPERM\n");
-    assert!(outcome.stderr.starts_with("guard: denied: echo ran: "), "{outcome:?}");
+    assert!(
+        outcome.stderr.starts_with("guard: denied: echo ran: "),
+        "{outcome:?}"
+    );
 }
 
 #[test]
 fn a_search_of_path_is_told_once() {
-    let outcome =
-        World::new().run("echo cat src/a.txt | PATH=/usr/bin:/usr/bin/. dash", &["--deny", "shell(cat *)", "--quiet"]);
-    assert_eq!(outcome.stderr.matches("guard: denied").count(), 1, "{outcome:?}");
+    let outcome = World::new().run(
+        "echo cat src/a.txt | PATH=/usr/bin:/usr/bin/. dash",
+        &["--deny", "shell(cat *)", "--quiet"],
+    );
+    assert_eq!(
+        outcome.stderr.matches("guard: denied").count(),
+        1,
+        "{outcome:?}"
+    );
 }
 
 #[test]
 fn the_end_of_a_long_command_line_is_judged() {
-    let script = "import subprocess\nsubprocess.run(['/bin/rm', '-rf', *['x' * 200] * 5000, 'src'])";
+    let script =
+        "import subprocess\nsubprocess.run(['/bin/rm', '-rf', *['x' * 200] * 5000, 'src'])";
     let world = World::new();
     world.run(script, &[]);
-    assert_eq!((world.text("src/new.txt").as_str(), world.denied("shell").len()), ("work\n", 1));
+    assert_eq!(
+        (
+            world.text("src/new.txt").as_str(),
+            world.denied("shell").len()
+        ),
+        ("work\n", 1)
+    );
     world.native(script);
     assert_eq!(world.text("src/new.txt"), "");
 }

@@ -18,7 +18,8 @@ fn each_subcommand_has_a_man_page() {
     assert!(world.guard(&["man"]).stdout.contains(".TH guard 1"));
     assert_eq!(world.guard(&["man", "pages"]).status, 0);
     assert!(
-        world.text("pages/guard-run.1").contains("ask\\-via") && !world.text("pages/guard-policy-show.1").is_empty()
+        world.text("pages/guard-run.1").contains("ask\\-via")
+            && !world.text("pages/guard-policy-show.1").is_empty()
     );
 }
 
@@ -27,6 +28,9 @@ fn help_shows_examples() {
     let world = World::new();
     for args in [&["--help"][..], &["run", "--help"], &["check", "--help"]] {
         let outcome = world.guard(args);
-        assert!(outcome.status == 0 && outcome.stdout.contains("Examples:"), "{outcome:?}");
+        assert!(
+            outcome.status == 0 && outcome.stdout.contains("Examples:"),
+            "{outcome:?}"
+        );
     }
 }

@@ -24,8 +24,14 @@ use crate::support::World;
 
 /// For Python scripts: `call` makes a raw syscall by name, and `errno` gives an action's result or its error's name.
 fn python(body: &str) -> String {
-    let numbers: Vec<_> = syscalls::Sysno::iter().map(|call| format!("'{}':{}", call.name(), call.id())).collect();
-    format!("{}NUMBERS = {{{}}}\n{body}\n", include_str!("prelude.py"), numbers.join(","))
+    let numbers: Vec<_> = syscalls::Sysno::iter()
+        .map(|call| format!("'{}':{}", call.name(), call.id()))
+        .collect();
+    format!(
+        "{}NUMBERS = {{{}}}\n{body}\n",
+        include_str!("prelude.py"),
+        numbers.join(",")
+    )
 }
 
 /// Checks that a script prints the same without guard, with it, and with it on a bare kernel, and that nothing is asked.
@@ -34,14 +40,31 @@ fn assert_same(script: &str) {
     let shown = |world: &World, text: &str| text.replace(world.root.to_str().unwrap(), "ROOT");
     let world = World::new();
     let native = world.native(script);
-    assert!(native.status == 0 && !native.stdout.is_empty(), "{native:?}");
+    assert!(
+        native.status == 0 && !native.stdout.is_empty(),
+        "{native:?}"
+    );
     let expected = shown(&world, &native.stdout);
     for world in World::on_each_kernel() {
         let guarded = world.run(script, &[]);
         let actual = shown(&world, &guarded.stdout);
-        let differences: Vec<_> = expected.lines().zip(actual.lines()).filter(|(a, b)| a != b).take(10).collect();
-        assert!(differences.is_empty(), "native and guarded: {differences:#?}\n{}", guarded.stderr);
-        assert_eq!((guarded.status, actual.lines().count()), (0, expected.lines().count()), "{}", guarded.stderr);
+        let differences: Vec<_> = expected
+            .lines()
+            .zip(actual.lines())
+            .filter(|(a, b)| a != b)
+            .take(10)
+            .collect();
+        assert!(
+            differences.is_empty(),
+            "native and guarded: {differences:#?}\n{}",
+            guarded.stderr
+        );
+        assert_eq!(
+            (guarded.status, actual.lines().count()),
+            (0, expected.lines().count()),
+            "{}",
+            guarded.stderr
+        );
         world.assert_quiet();
     }
 }
@@ -50,8 +73,24 @@ fn assert_same(script: &str) {
 fn snapshot(top: &Path) -> BTreeMap<PathBuf, (u32, Vec<u8>, i64, i64)> {
     let describe = |entry: walkdir::DirEntry| {
         let metadata = entry.path().symlink_metadata().unwrap();
-        let content = if metadata.is_file() { std::fs::read(entry.path()).unwrap() } else { Vec::new() };
-        (entry.into_path(), (metadata.mode(), content, metadata.ctime(), metadata.ctime_nsec()))
+        let content = if metadata.is_file() {
+            std::fs::read(entry.path()).unwrap()
+        } else {
+            Vec::new()
+        };
+        (
+            entry.into_path(),
+            (
+                metadata.mode(),
+                content,
+                metadata.ctime(),
+                metadata.ctime_nsec(),
+            ),
+        )
     };
-    walkdir::WalkDir::new(top).into_iter().map(Result::unwrap).map(describe).collect()
+    walkdir::WalkDir::new(top)
+        .into_iter()
+        .map(Result::unwrap)
+        .map(describe)
+        .collect()
 }

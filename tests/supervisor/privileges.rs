@@ -28,7 +28,11 @@ for drop in (drop_user, join_group, lambda: os.seteuid(4321), drop_capabilities,
     print(os.waitpid(child, 0)[1])",
     );
     let (native, world) = (World::of(None).native(&script), World::of(None));
-    assert_eq!((native.status, native.stdout.starts_with("ok")), (0, geteuid().is_root()), "{native:?}");
+    assert_eq!(
+        (native.status, native.stdout.starts_with("ok")),
+        (0, geteuid().is_root()),
+        "{native:?}"
+    );
     let guarded = world.run(&script, &["--mode", "headless"]);
     let doctor = world.guard(&["doctor"]).stdout;
     if doctor.contains("guard lacks CAP_SYS_PTRACE") {

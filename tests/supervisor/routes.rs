@@ -21,15 +21,31 @@ const ROUTES: &[(&str, &str)] = &[
 
 #[test]
 fn each_route_fails_in_every_mode() {
-    let calls: Vec<_> = ROUTES.iter().map(|(words, _)| format!("print(errno(call, {words}))")).collect();
-    let (script, expected) = (python(&calls.join("\n")), ROUTES.iter().map(|route| route.1).collect::<Vec<_>>());
+    let calls: Vec<_> = ROUTES
+        .iter()
+        .map(|(words, _)| format!("print(errno(call, {words}))"))
+        .collect();
+    let (script, expected) = (
+        python(&calls.join("\n")),
+        ROUTES.iter().map(|route| route.1).collect::<Vec<_>>(),
+    );
     assert_eq!(
-        World::new().native(&script).stdout.lines().rev().take(3).collect::<Vec<_>>(),
+        World::new()
+            .native(&script)
+            .stdout
+            .lines()
+            .rev()
+            .take(3)
+            .collect::<Vec<_>>(),
         ["EFAULT", "ENOTTY", "ENOTTY"]
     );
     for world in World::on_each_kernel() {
         assert_eq!(
-            world.run(&script, &["--mode", "yolo", "--allow", "*"]).stdout.lines().collect::<Vec<_>>(),
+            world
+                .run(&script, &["--mode", "yolo", "--allow", "*"])
+                .stdout
+                .lines()
+                .collect::<Vec<_>>(),
             expected
         );
     }
@@ -49,11 +65,17 @@ int main(int argc, char **argv) {
 }"#;
     for world in World::on_each_kernel() {
         let program = [world.compile("foreign", SOURCE)];
-        let (guarded, kept) = (world.run_program(&program, &[]), world.outside.join("keep").exists());
+        let (guarded, kept) = (
+            world.run_program(&program, &[]),
+            world.outside.join("keep").exists(),
+        );
         let native = world.finish(world.start(&program), "");
         // A kernel without 32-bit support faults on the instruction, with guard and without.
         let has_ia32 = native.status != -libc::SIGSEGV;
-        assert_eq!((guarded.stdout.as_str(), kept), (if has_ia32 { "-38 -38" } else { "" }, true));
+        assert_eq!(
+            (guarded.stdout.as_str(), kept),
+            (if has_ia32 { "-38 -38" } else { "" }, true)
+        );
         assert_eq!(world.outside.join("keep").exists(), !has_ia32, "{native:?}");
     }
 }

@@ -28,7 +28,11 @@ print(open('src/a.txt').read(), end='')",
     );
     for world in World::on_each_kernel() {
         let outcome = world.run(&script, &["--mode", "yolo", "--allow", "*"]);
-        assert_eq!((outcome.stdout.as_str(), outcome.status), ("a\n", 0), "{outcome:?}");
+        assert_eq!(
+            (outcome.stdout.as_str(), outcome.status),
+            ("a\n", 0),
+            "{outcome:?}"
+        );
     }
 }
 
@@ -41,10 +45,16 @@ fn guard_does_not_lend_its_rights_over_other_processes() {
     print(isinstance(errno(open, '/proc/{}/' + name), str), end=' ')",
             bystander.id()
         ));
-        let (native, guarded) = (world.native(&script), world.run(&script, &["--mode", "yolo"]));
+        let (native, guarded) = (
+            world.native(&script),
+            world.run(&script, &["--mode", "yolo"]),
+        );
         drop(bystander.stdin.take());
         bystander.wait().unwrap();
-        assert_eq!([native.stdout, guarded.stdout], ["False False False False ", "True True True False "]);
+        assert_eq!(
+            [native.stdout, guarded.stdout],
+            ["False False False False ", "True True True False "]
+        );
     }
 }
 
@@ -68,6 +78,9 @@ os.write(log, ' '.join(map(str, results)).encode())",
         guard.kill().and_then(|()| guard.wait()).unwrap();
         drop(stdin);
         let results = wait_for(|| Some(world.text("log")).filter(|text| !text.is_empty()));
-        assert_eq!((results.as_str(), snapshot(&world.outside)), ("ENOSYS ENOSYS ENOSYS EBUSY", before));
+        assert_eq!(
+            (results.as_str(), snapshot(&world.outside)),
+            ("ENOSYS ENOSYS ENOSYS EBUSY", before)
+        );
     }
 }

@@ -28,7 +28,12 @@ print(errno(os.kill, pid, 0), errno(os.kill, pid, 15), errno(os.killpg, pid, 15)
         ));
         assert_eq!(world.run(&script, &[]).stdout, "None EACCES EACCES\n");
         assert!(bystander.try_wait().unwrap().is_none() && world.denied("signal").len() == 2);
-        assert!(world.run(&script, &["--allow", "signal"]).stdout.starts_with("None None "));
+        assert!(
+            world
+                .run(&script, &["--allow", "signal"])
+                .stdout
+                .starts_with("None None ")
+        );
         assert_eq!(world.finish(bystander, "").status, -libc::SIGTERM);
     }
 }
@@ -36,8 +41,14 @@ print(errno(os.kill, pid, 0), errno(os.kill, pid, 15), errno(os.killpg, pid, 15)
 #[test]
 fn a_signal_to_its_own_group_spares_guard() {
     for world in World::on_each_kernel() {
-        let outcome = world.run("trap 'echo handled' USR1; kill -USR1 0; sleep 0.2; cat src/a.txt", &[]);
-        assert_eq!((outcome.stdout.as_str(), outcome.status), ("handled\na\n", 0));
+        let outcome = world.run(
+            "trap 'echo handled' USR1; kill -USR1 0; sleep 0.2; cat src/a.txt",
+            &[],
+        );
+        assert_eq!(
+            (outcome.stdout.as_str(), outcome.status),
+            ("handled\na\n", 0)
+        );
     }
 }
 

@@ -5,7 +5,9 @@ use crate::support::World;
 
 /// `hurry` makes calls that come close enough together even for a debug build.
 fn hurried(body: &str) -> String {
-    python(&format!("def hurry():\n    for _ in range(12): errno(os.mkdir, '/')\n{body}"))
+    python(&format!(
+        "def hurry():\n    for _ in range(12): errno(os.mkdir, '/')\n{body}"
+    ))
 }
 
 #[test]
@@ -65,8 +67,13 @@ fn a_new_file_is_judged_by_the_name_that_it_has_now() {
     os.close(moved); os.close(linked); os.unlink('moved'); os.unlink('linked')",
     );
     world.run(&script, &[]).succeeded();
-    let changed = world.audit().into_iter().filter(|record| record["input"]["op"] == "chmod");
-    let paths: Vec<_> = changed.map(|record| record["input"]["path"].as_str().unwrap().to_owned()).collect();
+    let changed = world
+        .audit()
+        .into_iter()
+        .filter(|record| record["input"]["op"] == "chmod");
+    let paths: Vec<_> = changed
+        .map(|record| record["input"]["path"].as_str().unwrap().to_owned())
+        .collect();
     assert_eq!(
         paths,
         ["first", "moved", "linked"]
@@ -90,7 +97,10 @@ for _ in range(300):
 print(sorted(results))",
     );
     let world = World::new();
-    assert_eq!(world.native(&script).stdout, "[('closed', None), ('free', None)]\n");
+    assert_eq!(
+        world.native(&script).stdout,
+        "[('closed', None), ('free', None)]\n"
+    );
     let guarded = world.run(&script, &["--deny", "edit(closed/pipe)"]);
     assert_eq!(guarded.stdout, "[('closed', 'EACCES'), ('free', None)]\n");
 }

@@ -79,7 +79,9 @@ fn proc_self_is_the_callers() {
 
 #[test]
 fn the_agent_inherits_what_guard_inherited() {
-    assert_same("grep -E 'SigIgn|SigBlk|Umask' /proc/self/status; ulimit -n; ulimit -Hn; env | grep -v '^_=' | sort");
+    assert_same(
+        "grep -E 'SigIgn|SigBlk|Umask' /proc/self/status; ulimit -n; ulimit -Hn; env | grep -v '^_=' | sort",
+    );
 }
 
 #[test]

@@ -18,7 +18,12 @@ fn it_is_a_patch_that_git_can_apply() {
         "sed -i -e 10d -e '50s/.*/\\tx/' long; printf 'a\\r\\nc\\r\\n' >'dos file'; ln -sfn b link; chmod +x src/a.txt
         mv src/b.txt b; echo more >>b; rm src/new.txt; echo new >$'odd\\e\"name'; : >empty";
     damage(&world, script);
-    world.finish(world.start(&["git", "apply", "-R"]), &diff(&world, &["--raw"])).succeeded();
+    world
+        .finish(
+            world.start(&["git", "apply", "-R"]),
+            &diff(&world, &["--raw"]),
+        )
+        .succeeded();
     assert_eq!(world.native("git status --short").stdout, "");
 }
 
@@ -44,10 +49,20 @@ fn the_agents_text_stays_text_and_secrets_stay_hidden() {
         "printf 'x\\e[2J\\rhidden\\xff\\n' >$'n\\e[1m'; echo 'key {key}' >>src/a.txt; echo more >>.env
         printf -- '-----BEGIN PRIVATE KEY-----\\nMIIEvQIBADANBgkq\\n' >notes"
     );
-    world.run(&script, &["--allow", "edit(.env)", "--fail-on-deny"]).succeeded();
+    world
+        .run(&script, &["--allow", "edit(.env)", "--fail-on-deny"])
+        .succeeded();
     let shown = diff(&world, &[]) + &diff(&world, &["--stat"]);
-    assert!(shown.contains(r"+x\u{1b}[2J\rhidden\xff") && shown.contains("+key ghp_***"), "{shown}");
-    assert!(["\x1b", "\r", &key, SECRET, "MIIEvQ"].iter().all(|text| !shown.contains(text)), "{shown}");
+    assert!(
+        shown.contains(r"+x\u{1b}[2J\rhidden\xff") && shown.contains("+key ghp_***"),
+        "{shown}"
+    );
+    assert!(
+        ["\x1b", "\r", &key, SECRET, "MIIEvQ"]
+            .iter()
+            .all(|text| !shown.contains(text)),
+        "{shown}"
+    );
     assert!(diff(&world, &["--raw"]).contains(SECRET));
 }
 
@@ -56,8 +71,14 @@ fn on_a_terminal_it_is_coloured_and_paged() {
     let world = World::new();
     damage(&world, "echo x >src/a.txt");
     let shown = |settings: &str| {
-        let line = format!("{settings} PAGER='sed s/^/paged:/' {} diff", world.guard.display());
-        world.finish(world.start(&["script", "-qec", &line, "/dev/null"]), "").succeeded().stdout
+        let line = format!(
+            "{settings} PAGER='sed s/^/paged:/' {} diff",
+            world.guard.display()
+        );
+        world
+            .finish(world.start(&["script", "-qec", &line, "/dev/null"]), "")
+            .succeeded()
+            .stdout
     };
     assert!(shown("").contains("paged:\x1b[32m+x"));
     assert!(shown("NO_COLOR=1").contains("paged:+x"));
@@ -69,7 +90,10 @@ fn gits_bookkeeping_is_counted_and_later_work_is_marked() {
     damage(&world, "echo x >src/a.txt; git commit -qam x");
     world.put("src/a.txt", "mine\n");
     let outcome = world.guard(&["diff"]).succeeded();
-    assert!(!outcome.stdout.contains(".git/") && outcome.stderr.contains("of git's own"), "{outcome:?}");
+    assert!(
+        !outcome.stdout.contains(".git/") && outcome.stderr.contains("of git's own"),
+        "{outcome:?}"
+    );
     assert!(outcome.stdout.contains("Changed after the run"));
     assert!(diff(&world, &["--path", ".git/refs"]).contains("refs/heads/main"));
 }
@@ -77,6 +101,9 @@ fn gits_bookkeeping_is_counted_and_later_work_is_marked() {
 #[test]
 fn a_pipe_or_a_huge_file_in_a_files_place_does_not_hold_it_up() {
     let world = World::new();
-    damage(&world, "rm src/a.txt; mkfifo src/a.txt; truncate -s 100G src/b.txt");
+    damage(
+        &world,
+        "rm src/a.txt; mkfifo src/a.txt; truncate -s 100G src/b.txt",
+    );
     assert!(diff(&world, &[]).contains("Content not shown: it is larger than 16 MB"));
 }

@@ -9,24 +9,69 @@ use crate::support::World;
 #[test]
 fn what_changed_after_the_run_stays_and_force_keeps_it() {
     for (script, later, said) in [
-        ("echo x >src/a.txt", "echo mine >src/a.txt", "src/a.txt: it was changed after the run"),
-        ("echo x >src/a.txt", "sed -i s/x/y/ src/a.txt", "src/a.txt: it was changed after the run"),
-        ("echo x >src/a.txt", "cp -p src/a.txt ../t; echo y >src/a.txt; touch -r ../t src/a.txt", "changed after"),
-        ("echo x >src/a.txt", "rm src/a.txt", "src/a.txt: it was removed after the run"),
-        ("echo x >new", "echo mine >>new", "new: it was changed after the run"),
-        ("rm src/a.txt", "echo mine >src/a.txt", "src/a.txt: it was changed after the run"),
-        ("sed -i s/a/x/ src/a.txt", "echo mine >>src/a.txt", "src/a.txt: it was changed after the run"),
-        ("mv src/a.txt moved", "echo mine >src/a.txt", "moved: something else has its name now"),
+        (
+            "echo x >src/a.txt",
+            "echo mine >src/a.txt",
+            "src/a.txt: it was changed after the run",
+        ),
+        (
+            "echo x >src/a.txt",
+            "sed -i s/x/y/ src/a.txt",
+            "src/a.txt: it was changed after the run",
+        ),
+        (
+            "echo x >src/a.txt",
+            "cp -p src/a.txt ../t; echo y >src/a.txt; touch -r ../t src/a.txt",
+            "changed after",
+        ),
+        (
+            "echo x >src/a.txt",
+            "rm src/a.txt",
+            "src/a.txt: it was removed after the run",
+        ),
+        (
+            "echo x >new",
+            "echo mine >>new",
+            "new: it was changed after the run",
+        ),
+        (
+            "rm src/a.txt",
+            "echo mine >src/a.txt",
+            "src/a.txt: it was changed after the run",
+        ),
+        (
+            "sed -i s/a/x/ src/a.txt",
+            "echo mine >>src/a.txt",
+            "src/a.txt: it was changed after the run",
+        ),
+        (
+            "mv src/a.txt moved",
+            "echo mine >src/a.txt",
+            "moved: something else has its name now",
+        ),
     ] {
         let world = World::new();
         let before = state(&world);
         damage(&world, &format!("{script}; echo x >src/b.txt"));
         world.native(later).succeeded();
-        let without_b = || state(&world).lines().filter(|line| !line.contains("b.txt")).collect::<Vec<_>>().join("\n");
+        let without_b = || {
+            state(&world)
+                .lines()
+                .filter(|line| !line.contains("b.txt"))
+                .collect::<Vec<_>>()
+                .join("\n")
+        };
         let mine = without_b();
         let outcome = undo(&world, &[]);
-        assert!(outcome.status == 1 && outcome.stderr.contains(said), "{script}; {later}: {outcome:?}");
-        assert_eq!((without_b(), world.text("src/b.txt")), (mine, "b\n".into()), "{script}; {later}");
+        assert!(
+            outcome.status == 1 && outcome.stderr.contains(said),
+            "{script}; {later}: {outcome:?}"
+        );
+        assert_eq!(
+            (without_b(), world.text("src/b.txt")),
+            (mine, "b\n".into()),
+            "{script}; {later}"
+        );
 
         let partly_undone = state(&world);
         let forced = undo(&world, &["--force"]).succeeded();
@@ -43,16 +88,30 @@ fn later_work_under_a_files_other_name_stays() {
     damage(&world, "echo x >src/a.txt; rm src/a.txt");
     std::thread::sleep(Duration::from_millis(150));
     world.put("twin", "mine\n");
-    assert_eq!((undo(&world, &[]).status, world.text("twin")), (1, "mine\n".into()));
+    assert_eq!(
+        (undo(&world, &[]).status, world.text("twin")),
+        (1, "mine\n".into())
+    );
 }
 
 #[test]
 fn a_file_that_the_run_never_touched_stays_even_by_force() {
     let world = World::new();
-    damage(&world, "mkdir -p new/deep; echo x >new/deep/theirs; mv data moved");
-    world.native("echo mine >new/deep/mine; echo mine >moved/mine").succeeded();
+    damage(
+        &world,
+        "mkdir -p new/deep; echo x >new/deep/theirs; mv data moved",
+    );
+    world
+        .native("echo mine >new/deep/mine; echo mine >moved/mine")
+        .succeeded();
     let outcome = undo(&world, &["--force"]);
-    assert!(outcome.status == 1 && outcome.stderr.contains("new/deep: it holds files that stay"), "{outcome:?}");
+    assert!(
+        outcome.status == 1
+            && outcome
+                .stderr
+                .contains("new/deep: it holds files that stay"),
+        "{outcome:?}"
+    );
     assert_eq!(
         ["new/deep/mine", "data/mine", "new/deep/theirs"].map(|path| world.text(path)),
         ["mine\n", "mine\n", ""]
@@ -76,7 +135,10 @@ fn a_link_in_a_directorys_place_is_not_followed() {
     let before = world.native("ls -l --full-time $OUT; cat $OUT/*").stdout;
     assert_eq!(undo(&world, &[]).status, 1);
     undo(&world, &["--force"]);
-    assert_eq!(world.native("ls -l --full-time $OUT; cat $OUT/*").stdout, before);
+    assert_eq!(
+        world.native("ls -l --full-time $OUT; cat $OUT/*").stdout,
+        before
+    );
 }
 
 #[test]
@@ -108,7 +170,10 @@ fn after_a_kill_the_runs_last_writes_are_told_from_later_work() {
     std::thread::sleep(Duration::from_millis(50));
     world.put("src/b.txt", "mine\n");
     assert_eq!(undo(&world, &[]).status, 1);
-    assert_eq!([world.text("src/a.txt"), world.text("src/b.txt")], ["a\n", "mine\n"]);
+    assert_eq!(
+        [world.text("src/a.txt"), world.text("src/b.txt")],
+        ["a\n", "mine\n"]
+    );
 }
 
 #[test]
@@ -120,9 +185,13 @@ fn runs_side_by_side_are_undone_each_by_itself() {
         );
         world.start(&world.launched(&["run", "--", "bash", "-c", &script]))
     };
-    let [first, second] = [start("a"), start("b")].map(|run| world.finish(run, "").succeeded().stderr);
+    let [first, second] =
+        [start("a"), start("b")].map(|run| world.finish(run, "").succeeded().stderr);
     undo(&world, &[first.split_whitespace().last().unwrap()]);
-    assert_eq!(["src/a.txt", "both/a", "src/b.txt", "both/b"].map(|path| world.text(path)), ["a\n", "", "x\n", "x\n"]);
+    assert_eq!(
+        ["src/a.txt", "both/a", "src/b.txt", "both/b"].map(|path| world.text(path)),
+        ["a\n", "", "x\n", "x\n"]
+    );
     undo(&world, &[second.split_whitespace().last().unwrap()]).succeeded();
     assert_eq!(world.text("src/b.txt"), "b\n");
 }

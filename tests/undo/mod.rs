@@ -13,7 +13,10 @@ use crate::support::{Outcome, World};
 /// Runs `scramble.py` without guard.
 fn scramble(world: &World, args: &[&str]) -> String {
     let script = world.put(world.root.join("scramble.py"), include_str!("scramble.py"));
-    let outcome = world.finish(world.start(&[&["/usr/bin/python3", "-B", &script], args].concat()), "");
+    let outcome = world.finish(
+        world.start(&[&["/usr/bin/python3", "-B", &script], args].concat()),
+        "",
+    );
     assert_eq!(outcome.status, 0, "{}\n{}", outcome.stdout, outcome.stderr);
     outcome.stdout
 }
@@ -26,15 +29,26 @@ fn state(world: &World) -> String {
 #[track_caller]
 fn assert_state(world: &World, wanted: &str, context: &str) {
     let found = state(world);
-    let only_in =
-        |one: &str, other: &str| one.lines().filter(|line| !other.contains(line)).collect::<Vec<_>>().join("\n");
-    assert!(found == wanted, "{context}\nwanted:\n{}\nfound:\n{}", only_in(wanted, &found), only_in(&found, wanted));
+    let only_in = |one: &str, other: &str| {
+        one.lines()
+            .filter(|line| !other.contains(line))
+            .collect::<Vec<_>>()
+            .join("\n")
+    };
+    assert!(
+        found == wanted,
+        "{context}\nwanted:\n{}\nfound:\n{}",
+        only_in(wanted, &found),
+        only_in(&found, wanted)
+    );
 }
 
 /// Runs a script that asks about nothing but what needs confirmation.
 #[track_caller]
 fn damage(world: &World, script: &str) -> Outcome {
-    world.run(script, &["--mode", "auto-run", "--fail-on-deny"]).succeeded()
+    world
+        .run(script, &["--mode", "auto-run", "--fail-on-deny"])
+        .succeeded()
 }
 
 fn undo(world: &World, more: &[&str]) -> Outcome {
@@ -45,8 +59,14 @@ fn undo(world: &World, more: &[&str]) -> Outcome {
 fn move_state_away(world: &mut World) -> tempfile::TempDir {
     use std::os::unix::fs::MetadataExt;
     let directory = tempfile::tempdir_in("/dev/shm").unwrap();
-    assert_ne!(directory.path().metadata().unwrap().dev(), world.root.metadata().unwrap().dev());
+    assert_ne!(
+        directory.path().metadata().unwrap().dev(),
+        world.root.metadata().unwrap().dev()
+    );
     std::os::unix::fs::lchown(&directory, world.user, world.user).unwrap();
-    world.env.push(("XDG_STATE_HOME".into(), directory.path().to_str().unwrap().into()));
+    world.env.push((
+        "XDG_STATE_HOME".into(),
+        directory.path().to_str().unwrap().into(),
+    ));
     directory
 }

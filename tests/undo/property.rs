@@ -7,7 +7,9 @@ fn check(world: &World, trial: &str) {
     let count = std::env::var("GUARD_TEST_SEEDS").map_or(4, |count| count.parse().unwrap());
     let seeds: Vec<_> = (1..=count).map(|seed: u32| seed.to_string()).collect();
     for seeds in seeds.chunks(10) {
-        let words = ["check", world.guard.to_str().unwrap(), trial].into_iter().chain(seeds.iter().map(String::as_str));
+        let words = ["check", world.guard.to_str().unwrap(), trial]
+            .into_iter()
+            .chain(seeds.iter().map(String::as_str));
         scramble(world, &words.collect::<Vec<_>>());
     }
 }
@@ -53,13 +55,26 @@ fn so_it_is_if_the_run_was_killed_too() {
 
 #[test]
 fn a_killed_undo_does_not_mistake_a_file_for_the_one_that_had_replaced_it() {
-    for (call, turn) in [("pwrite64", 4), ("pwrite64", 5), ("pwrite64", 6), ("utimensat", 1), ("utimensat", 2)] {
+    for (call, turn) in [
+        ("pwrite64", 4),
+        ("pwrite64", 5),
+        ("pwrite64", 6),
+        ("utimensat", 1),
+        ("utimensat", 2),
+    ] {
         let mut world = World::new();
         let _state = move_state_away(&mut world);
-        world.native("echo b >b; echo z >z; touch -r b z").succeeded();
+        world
+            .native("echo b >b; echo z >z; touch -r b z")
+            .succeeded();
         world.run("mv z b", &[]).succeeded();
-        let (guard, kill) = (world.guard.display(), format!("inject={call}:signal=KILL:when={turn}"));
-        world.native(&format!("strace -qqq -o /dev/null -e {call} -e {kill} {guard} undo --yes"));
+        let (guard, kill) = (
+            world.guard.display(),
+            format!("inject={call}:signal=KILL:when={turn}"),
+        );
+        world.native(&format!(
+            "strace -qqq -o /dev/null -e {call} -e {kill} {guard} undo --yes"
+        ));
         undo(&world, &[]).succeeded();
         assert_eq!([world.text("b"), world.text("z")], ["b\n", "z\n"], "{kill}");
     }

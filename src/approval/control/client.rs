@@ -22,7 +22,14 @@ impl Client {
                 stream.set_read_timeout(Some(PATIENCE))?;
                 Ok(Some(Self(BufReader::new(stream))))
             }
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => Ok(None),
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::NotFound | ErrorKind::ConnectionRefused
+                ) =>
+            {
+                Ok(None)
+            }
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {
                 bail!("the control socket is only for the run's own user, from outside any run")
             }
@@ -38,13 +45,20 @@ impl Client {
         for line in (&mut self.0).lines() {
             let line = match line {
                 Ok(line) => line,
-                Err(error) if error.kind() == ErrorKind::WouldBlock => bail!("no reply; if it is stopped, use `fg`"),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    bail!("no reply; if it is stopped, use `fg`")
+                }
                 Err(_) => break,
             };
             match serde_json::from_str(&line) {
-                Ok(Reply { error: Some(error), .. }) => bail!(error),
+                Ok(Reply {
+                    error: Some(error), ..
+                }) => bail!(error),
                 Ok(reply) => return Ok((cards, reply)),
-                Err(_) => cards.push(serde_json::from_str(&line).context("it speaks another version of the protocol")?),
+                Err(_) => cards.push(
+                    serde_json::from_str(&line)
+                        .context("it speaks another version of the protocol")?,
+                ),
             }
         }
         bail!("the run has ended")

@@ -27,10 +27,21 @@ pub struct Connection {
 
 impl Connection {
     pub fn new(stream: UnixStream) -> Self {
-        let (admission, is_broken) = (super::peer::admit(&stream), stream.set_nonblocking(true).is_err());
+        let (admission, is_broken) = (
+            super::peer::admit(&stream),
+            stream.set_nonblocking(true).is_err(),
+        );
         let (pid, received, outbox) = (admission.unwrap_or(0), Vec::new(), VecDeque::new());
-        let mut connection =
-            Self { stream, pid, watching: None, received, outbox, sent: 0, has_said_all: false, is_broken };
+        let mut connection = Self {
+            stream,
+            pid,
+            watching: None,
+            received,
+            outbox,
+            sent: 0,
+            has_said_all: false,
+            is_broken,
+        };
         if let Err(reason) = admission {
             connection.dismiss(reason);
         }

@@ -28,5 +28,8 @@ fn at_socket<T>(directory: &Path, act: impl FnOnce(&Path) -> io::Result<T>) -> i
         return act(&path);
     }
     let directory = File::open(directory)?;
-    act(&Path::new(std::ffi::OsStr::from_bytes(procfs::path_to(&directory).as_bytes())).join(CONTROL_SOCKET))
+    act(&Path::new(std::ffi::OsStr::from_bytes(
+        procfs::path_to(&directory).as_bytes(),
+    ))
+    .join(CONTROL_SOCKET))
 }

@@ -27,7 +27,9 @@ pub fn admit(stream: &UnixStream) -> Result<u32, &'static str> {
         match Summary::of(pid) {
             Ok(process) => pid = process.parent,
             // Above the first process, or hidden by `hidepid` and so not this user's.
-            Err(_) if pid == 0 || pid != client || peer.uid() != geteuid().as_raw() => return Ok(client),
+            Err(_) if pid == 0 || pid != client || peer.uid() != geteuid().as_raw() => {
+                return Ok(client);
+            }
             Err(_) => return Err("the caller has ended"),
         }
     }

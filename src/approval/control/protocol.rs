@@ -51,7 +51,12 @@ impl From<Result<Option<String>, String>> for Reply {
     /// From the mode to report, if any, or from an error.
     fn from(result: Result<Option<String>, String>) -> Self {
         let (mode, error) = result.map_or_else(|error| (None, Some(error)), |mode| (mode, None));
-        Self { ok: error.is_none(), version: VERSION, error, mode }
+        Self {
+            ok: error.is_none(),
+            version: VERSION,
+            error,
+            mode,
+        }
     }
 }
 

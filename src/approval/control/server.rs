@@ -42,24 +42,46 @@ struct Service {
 }
 
 impl Server {
-    pub fn bind(directory: &Path, queue: &Arc<Queue>, gateway: &Arc<Gateway>, on_mode: OnMode) -> io::Result<Self> {
+    pub fn bind(
+        directory: &Path,
+        queue: &Arc<Queue>,
+        gateway: &Arc<Gateway>,
+        on_mode: OnMode,
+    ) -> io::Result<Self> {
         let listener = super::at_socket(directory, |path| UnixListener::bind(path))?;
         listener.set_nonblocking(true)?;
-        let service =
-            Service { listener, queue: queue.clone(), gateway: gateway.clone(), on_mode, is_stopped: false.into() };
-        Ok(Self { service: Arc::new(service), path: directory.join(CONTROL_SOCKET), thread: Mutex::new(None) })
+        let service = Service {
+            listener,
+            queue: queue.clone(),
+            gateway: gateway.clone(),
+            on_mode,
+            is_stopped: false.into(),
+        };
+        Ok(Self {
+            service: Arc::new(service),
+            path: directory.join(CONTROL_SOCKET),
+            thread: Mutex::new(None),
+        })
     }
 
     /// The socket, for as long as no thread serves it.
     pub fn unattended(&self) -> Option<BorrowedFd<'_>> {
-        self.thread.lock().is_none().then(|| self.service.listener.as_fd())
+        self.thread
+            .lock()
+            .is_none()
+            .then(|| self.service.listener.as_fd())
     }
 
     pub fn attend(&self) {
         let start = || -> io::Result<_> {
             let (service, doorbell) = (self.service.clone(), self.service.queue.doorbell()?);
             let own = doorbell.clone();
-            Ok((thread::Builder::new().name("guard-control".into()).spawn(move || service.serve(&own))?, doorbell))
+            Ok((
+                thread::Builder::new()
+                    .name("guard-control".into())
+                    .spawn(move || service.serve(&own))?,
+                doorbell,
+            ))
         };
         *self.thread.lock() = start().inspect_err(|_| thread::sleep(SHORTAGE_PAUSE)).ok();
     }
@@ -82,14 +104,19 @@ impl Service {
         let mut clients: Vec<Connection> = Vec::new();
         loop {
             let listener = (self.listener.as_fd(), PollFlags::POLLIN);
-            let interests: Vec<_> = clients.iter().map(Connection::interest).chain([listener]).collect();
+            let interests: Vec<_> = clients
+                .iter()
+                .map(Connection::interest)
+                .chain([listener])
+                .collect();
             let (_, mut events) = doorbell.wait(&interests, None);
             let has_visitor = events.pop().is_some_and(|events| !events.is_empty());
             let is_stopped = self.is_stopped.load(Ordering::SeqCst);
             for (client, events) in clients.iter_mut().zip(events) {
                 client.advance(events);
                 while let Some(line) = client.next_line().filter(|_| !is_stopped) {
-                    let call = serde_json::from_slice(&line).map_err(|error| format!("not a valid call: {error}"));
+                    let call = serde_json::from_slice(&line)
+                        .map_err(|error| format!("not a valid call: {error}"));
                     let reply = Reply::from(call.and_then(|call| self.perform(call, client)));
                     client.send([protocol::line(&reply)]);
                 }
@@ -105,12 +132,21 @@ impl Service {
     }
 
     fn accept(&self, clients: &mut Vec<Connection>) {
-        match self.listener.accept().map(|(stream, _)| Connection::new(stream)) {
+        match self
+            .listener
+            .accept()
+            .map(|(stream, _)| Connection::new(stream))
+        {
             Ok(client) if client.is_over() => {}
             Ok(client) => {
                 // Idle connections must not lock the user out, so the oldest makes room.
                 if clients.len() == MAX_CLIENTS {
-                    clients.remove(clients.iter().position(|client| client.watching.is_none()).unwrap_or(0));
+                    clients.remove(
+                        clients
+                            .iter()
+                            .position(|client| client.watching.is_none())
+                            .unwrap_or(0),
+                    );
                 }
                 clients.push(client);
             }
@@ -122,7 +158,12 @@ impl Service {
     /// Returns the mode, for the call that reports it.
     fn perform(&self, call: Call, client: &mut Connection) -> Result<Option<String>, String> {
         match call {
-            Call::Pending {} => client.send(self.queue.pending().iter().map(|posted| posted.line.clone())),
+            Call::Pending {} => client.send(
+                self.queue
+                    .pending()
+                    .iter()
+                    .map(|posted| posted.line.clone()),
+            ),
             Call::Watch {} => _ = client.watching.get_or_insert_default(),
             Call::Approve(ruling) => self.answer(true, ruling)?,
             Call::Deny(ruling) => self.answer(false, ruling)?,
@@ -134,25 +175,64 @@ impl Service {
         Ok(None)
     }
 
-    fn answer(&self, allow: bool, Ruling { id, scope, choice, message }: Ruling) -> Result<(), String> {
-        let gone = || format!("no question `{id}` is waiting: it was answered, timed out, or its process has ended");
-        let posted = self.queue.pending().into_iter().find(|posted| posted.card.id == id).ok_or_else(gone)?;
-        let (lifetime, message) = (scope.unwrap_or(Lifetime::Once), message.filter(|text| !text.trim().is_empty()));
+    fn answer(
+        &self,
+        allow: bool,
+        Ruling {
+            id,
+            scope,
+            choice,
+            message,
+        }: Ruling,
+    ) -> Result<(), String> {
+        let gone = || {
+            format!(
+                "no question `{id}` is waiting: it was answered, timed out, or its process has ended"
+            )
+        };
+        let posted = self
+            .queue
+            .pending()
+            .into_iter()
+            .find(|posted| posted.card.id == id)
+            .ok_or_else(gone)?;
+        let (lifetime, message) = (
+            scope.unwrap_or(Lifetime::Once),
+            message.filter(|text| !text.trim().is_empty()),
+        );
         if choice >= posted.card.choices.len() {
-            return Err(format!("the choices of question `{id}` end at {}", posted.card.choices.len().max(1) - 1));
+            return Err(format!(
+                "the choices of question `{id}` end at {}",
+                posted.card.choices.len().max(1) - 1
+            ));
         } else if choice > 0 && lifetime == Lifetime::Once {
             return Err("a wider choice needs the scope `run` or `always`".into());
         } else if message.is_some() && allow {
             return Err("only a refusal carries a message".into());
-        } else if message.as_ref().is_some_and(|text| text.chars().count() > MAX_MESSAGE) {
+        } else if message
+            .as_ref()
+            .is_some_and(|text| text.chars().count() > MAX_MESSAGE)
+        {
             return Err(format!("a message has at most {MAX_MESSAGE} characters"));
         }
-        let answer = Answer { allow, lifetime, scope: choice, message, by: By::User };
-        self.queue.answer(&posted, answer).then_some(()).ok_or_else(gone)
+        let answer = Answer {
+            allow,
+            lifetime,
+            scope: choice,
+            message,
+            by: By::User,
+        };
+        self.queue
+            .answer(&posted, answer)
+            .then_some(())
+            .ok_or_else(gone)
     }
 
     fn switch(&self, name: &str, client: u32) -> Result<(), String> {
-        let (old, new) = (self.gateway.mode(), Mode::from_str(name, false).map_err(|_| format!("no mode `{name}`"))?);
+        let (old, new) = (
+            self.gateway.mode(),
+            Mode::from_str(name, false).map_err(|_| format!("no mode `{name}`"))?,
+        );
         if new != old {
             self.gateway.set_mode(new);
             (self.on_mode)(old, new, client);
@@ -164,12 +244,20 @@ impl Service {
     /// Tells a watcher how the queue differs from what it knows. One that reads slowly skips states, and no more.
     fn update(&self, client: &mut Connection) {
         let is_idle = client.is_idle();
-        let Some(known) = client.watching.as_mut().filter(|_| is_idle) else { return };
+        let Some(known) = client.watching.as_mut().filter(|_| is_idle) else {
+            return;
+        };
         let pending = self.queue.pending();
-        let ids: Vec<_> = pending.iter().map(|posted| posted.card.id.clone()).collect();
+        let ids: Vec<_> = pending
+            .iter()
+            .map(|posted| posted.card.id.clone())
+            .collect();
         let closed = known.iter().filter(|id| !ids.contains(id));
         let closed = closed.map(|id| protocol::line(&serde_json::json!({ "closed": id })));
-        let new = pending.iter().filter(|posted| !known.contains(&posted.card.id)).map(|posted| posted.line.clone());
+        let new = pending
+            .iter()
+            .filter(|posted| !known.contains(&posted.card.id))
+            .map(|posted| posted.line.clone());
         let lines: Vec<_> = closed.chain(new).collect();
         *known = ids;
         client.send(lines);

@@ -36,7 +36,16 @@ pub struct Dialog {
 impl Dialog {
     pub fn new(choices: usize, now: Instant) -> Self {
         let (choice, scroll, was_hasty, is_engaged, chosen) = Default::default();
-        Self { view: View::Keys, choice, choices, scroll, was_hasty, quiet_since: now, is_engaged, chosen }
+        Self {
+            view: View::Keys,
+            choice,
+            choices,
+            scroll,
+            was_hasty,
+            quiet_since: now,
+            is_engaged,
+            chosen,
+        }
     }
 
     /// The question has only now reached the screen.
@@ -47,7 +56,8 @@ impl Dialog {
     /// Takes the keys of one read.
     pub fn press(&mut self, keys: &[Key], now: Instant) {
         for &key in keys {
-            let is_deliberate = self.is_engaged || (keys.len() == 1 && now >= self.quiet_since + QUIET);
+            let is_deliberate =
+                self.is_engaged || (keys.len() == 1 && now >= self.quiet_since + QUIET);
             self.quiet_since = now;
             if self.chosen.is_some() && matches!(key, Key::Typed('\r' | '\n')) {
                 continue;
@@ -75,7 +85,9 @@ impl Dialog {
     }
 
     pub fn answer(&mut self, now: Instant) -> Option<Answer> {
-        self.chosen.take_if(|(_, time)| *time <= now).map(|(answer, _)| answer)
+        self.chosen
+            .take_if(|(_, time)| *time <= now)
+            .map(|(answer, _)| answer)
     }
 
     /// The keys that only move about.
@@ -85,7 +97,9 @@ impl Dialog {
             Key::Up if is_choosing => self.choice = self.choice.saturating_sub(1),
             Key::Down if is_choosing => self.choice = last.min(self.choice + 1),
             Key::Typed('s') if is_choosing => self.choice = (self.choice + 1) % (last + 1),
-            Key::Typed(digit @ '1'..='9') if is_choosing => self.choice = last.min(digit as usize - '1' as usize),
+            Key::Typed(digit @ '1'..='9') if is_choosing => {
+                self.choice = last.min(digit as usize - '1' as usize)
+            }
             Key::Up => self.scroll = self.scroll.and_then(|line| line.checked_sub(1)),
             Key::Down => self.scroll = Some(self.scroll.map_or(0, |line| line + 1)),
             Key::PageUp => self.scroll = self.scroll.and_then(|line| line.checked_sub(PAGE)),
@@ -97,11 +111,26 @@ impl Dialog {
 
     fn command(&mut self, key: Key, now: Instant) -> bool {
         let mut choose = |allow, lifetime| {
-            let scope = if lifetime == Lifetime::Once { 0 } else { self.choice };
-            self.chosen = Some((Answer { allow, lifetime, scope, message: None, by: By::User }, now + AFTERTHOUGHT));
+            let scope = if lifetime == Lifetime::Once {
+                0
+            } else {
+                self.choice
+            };
+            self.chosen = Some((
+                Answer {
+                    allow,
+                    lifetime,
+                    scope,
+                    message: None,
+                    by: By::User,
+                },
+                now + AFTERTHOUGHT,
+            ));
         };
         match key {
-            Key::Typed(capital @ 'A'..='Z') => return self.command(Key::Typed(capital.to_ascii_lowercase()), now),
+            Key::Typed(capital @ 'A'..='Z') => {
+                return self.command(Key::Typed(capital.to_ascii_lowercase()), now);
+            }
             Key::Typed('y') => choose(true, Lifetime::Once),
             Key::Typed('r') => choose(true, Lifetime::Run),
             Key::Typed('a') => choose(true, Lifetime::Always),
@@ -117,19 +146,33 @@ impl Dialog {
     }
 
     fn edit(&mut self, key: Key, now: Instant) {
-        let View::Message(text) = &mut self.view else { return };
+        let View::Message(text) = &mut self.view else {
+            return;
+        };
         match key {
             Key::Escape => self.view = View::Keys,
             Key::Typed('\r' | '\n') => {
                 let message = Some(text.trim().to_owned()).filter(|text| !text.is_empty());
-                let answer = Answer { allow: false, lifetime: Lifetime::Once, scope: 0, message, by: By::User };
+                let answer = Answer {
+                    allow: false,
+                    lifetime: Lifetime::Once,
+                    scope: 0,
+                    message,
+                    by: By::User,
+                };
                 self.chosen = Some((answer, now));
             }
             Key::Typed('\x7f' | '\x08') => _ = text.pop(),
             Key::Typed('\x15') => text.clear(),
-            Key::Typed('\x17') => text.truncate(text.trim_end().rfind(' ').map_or(0, |space| space + 1)),
+            Key::Typed('\x17') => {
+                text.truncate(text.trim_end().rfind(' ').map_or(0, |space| space + 1))
+            }
             Key::Typed(c) | Key::Pasted(c) if text.chars().count() < MAX_MESSAGE => {
-                text.extend(if c.is_whitespace() { Some(' ') } else { Some(c).filter(|c| !c.is_control()) });
+                text.extend(if c.is_whitespace() {
+                    Some(' ')
+                } else {
+                    Some(c).filter(|c| !c.is_control())
+                });
             }
             _ => {}
         }

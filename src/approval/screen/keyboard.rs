@@ -37,7 +37,13 @@ pub struct Keyboard {
 
 impl Keyboard {
     /// Returns the keys for the question, if one is `asking`.
-    pub fn sort(&mut self, input: &[u8], asking: bool, now: Instant, for_agent: &mut Vec<u8>) -> Vec<Key> {
+    pub fn sort(
+        &mut self,
+        input: &[u8],
+        asking: bool,
+        now: Instant,
+        for_agent: &mut Vec<u8>,
+    ) -> Vec<Key> {
         let mut keys: Vec<_> = self.expire(now).into_iter().collect();
         for &byte in input {
             let was_at_rest = self.is_at_rest();
@@ -61,13 +67,20 @@ impl Keyboard {
 
     /// When `expire` has something to say to a question.
     pub fn deadline(&self) -> Option<Instant> {
-        self.since.filter(|_| self.is_for_question && self.has_lone_escape()).map(|since| since + ESCAPE_TIME)
+        self.since
+            .filter(|_| self.is_for_question && self.has_lone_escape())
+            .map(|since| since + ESCAPE_TIME)
     }
 
     /// Gives up on what has been unfinished for too long.
     pub fn expire(&mut self, now: Instant) -> Option<Key> {
-        let (limit, key) = if self.has_lone_escape() { (ESCAPE_TIME, Key::Escape) } else { (PATIENCE, Key::Other) };
-        self.since.filter(|&since| !self.is_at_rest() && now >= since + limit)?;
+        let (limit, key) = if self.has_lone_escape() {
+            (ESCAPE_TIME, Key::Escape)
+        } else {
+            (PATIENCE, Key::Other)
+        };
+        self.since
+            .filter(|&since| !self.is_at_rest() && now >= since + limit)?;
         std::mem::take(self).is_for_question.then_some(key)
     }
 
@@ -76,7 +89,10 @@ impl Keyboard {
     }
 
     fn is_at_rest(&self) -> bool {
-        self.scanner.unfinished().is_empty() && !self.is_pasting && self.owed == 0 && self.character.is_empty()
+        self.scanner.unfinished().is_empty()
+            && !self.is_pasting
+            && self.owed == 0
+            && self.character.is_empty()
     }
 
     fn decode(&mut self, byte: u8, reply: &mut Vec<u8>) -> Option<Key> {
@@ -104,7 +120,11 @@ impl Keyboard {
     fn compose(&mut self, byte: u8) -> Option<Key> {
         self.character.push(byte);
         let key = match str::from_utf8(&self.character) {
-            Ok(text) => text.chars().next().map(if self.is_pasting { Key::Pasted } else { Key::Typed }),
+            Ok(text) => text.chars().next().map(if self.is_pasting {
+                Key::Pasted
+            } else {
+                Key::Typed
+            }),
             Err(error) if error.error_len().is_none() => return None,
             Err(_) => Some(Key::Other),
         };
@@ -115,7 +135,10 @@ impl Keyboard {
 
 /// Whether a control sequence is the terminal's reply to a query, or its news of focus, size or theme.
 fn is_report(sequence: &[u8]) -> bool {
-    matches!(sequence, [b'?' | b'>' | b'=', ..] | [.., b'c' | b'R' | b'n' | b't' | b'x' | b'y'] | [b'I' | b'O'])
+    matches!(
+        sequence,
+        [b'?' | b'>' | b'=', ..] | [.., b'c' | b'R' | b'n' | b't' | b'x' | b'y'] | [b'I' | b'O']
+    )
 }
 
 fn special(sequence: &[u8]) -> Key {

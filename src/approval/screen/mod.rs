@@ -43,12 +43,24 @@ pub struct AgentScreen {
 impl AgentScreen {
     pub fn new(size: Size) -> Self {
         let (scanner, modes, character) = Default::default();
-        Self { size, scanner, modes, picture: Picture::new(size, false), character }
+        Self {
+            size,
+            scanner,
+            modes,
+            picture: Picture::new(size, false),
+            character,
+        }
     }
 
     /// Takes note of output on its way to the terminal.
     pub fn follow(&mut self, output: &[u8]) {
-        let Self { size, scanner, modes, picture, character } = self;
+        let Self {
+            size,
+            scanner,
+            modes,
+            picture,
+            character,
+        } = self;
         scanner.feed_output(output, |token| {
             let was_alternate = modes.is_alternate();
             let drawn = match token {
@@ -71,9 +83,19 @@ impl AgentScreen {
             }
         });
         character.extend(&output[output.len().saturating_sub(3)..]);
-        let start = character.iter().rposition(|&byte| byte >= 0xc0).unwrap_or(character.len());
-        let is_cut = str::from_utf8(&character[start..]).is_err_and(|error| error.error_len().is_none());
-        character.drain(..if is_cut && scanner.unfinished().is_empty() { start } else { character.len() });
+        let start = character
+            .iter()
+            .rposition(|&byte| byte >= 0xc0)
+            .unwrap_or(character.len());
+        let is_cut =
+            str::from_utf8(&character[start..]).is_err_and(|error| error.error_len().is_none());
+        character.drain(
+            ..if is_cut && scanner.unfinished().is_empty() {
+                start
+            } else {
+                character.len()
+            },
+        );
     }
 
     /// Whether this is a good moment to interrupt: between characters, sequences and frames.
@@ -86,7 +108,11 @@ impl AgentScreen {
     }
 
     fn unfinished(&self) -> &[u8] {
-        if self.character.is_empty() { self.scanner.unfinished() } else { &self.character }
+        if self.character.is_empty() {
+            self.scanner.unfinished()
+        } else {
+            &self.character
+        }
     }
 
     pub fn resize(&mut self, size: Size) {
@@ -114,7 +140,11 @@ impl AgentScreen {
     /// The screen's plain text, down to its last line that is not empty.
     fn text(&mut self) -> Vec<String> {
         let mut rows: Vec<_> = self.picture.catch_up().rows(0, u16::MAX).collect();
-        rows.truncate(rows.iter().rposition(|row| !row.trim().is_empty()).map_or(0, |last| last + 1));
+        rows.truncate(
+            rows.iter()
+                .rposition(|row| !row.trim().is_empty())
+                .map_or(0, |last| last + 1),
+        );
         rows
     }
 
@@ -125,15 +155,23 @@ impl AgentScreen {
         self.modes.resume(out);
         // Margins and origin mode have sent the cursor home.
         match (self.modes.origin(), screen.cursor_position()) {
-            (0, _) if !self.modes.is_exotic() => out.extend(screen.cursor_state_formatted().bytes()),
-            (top, (row, column)) => _ = write!(out, "\x1b[{};{}H", row.saturating_sub(top) + 1, column + 1),
+            (0, _) if !self.modes.is_exotic() => {
+                out.extend(screen.cursor_state_formatted().bytes())
+            }
+            (top, (row, column)) => {
+                _ = write!(out, "\x1b[{};{}H", row.saturating_sub(top) + 1, column + 1)
+            }
         }
         out.extend(screen.attributes_formatted().bytes());
     }
 
     /// What makes the terminal usable after the agent has ended, if it did not see to that itself.
     pub fn tidy_up(&self) -> Vec<u8> {
-        let mut out = if self.scanner.unfinished().is_empty() { Vec::new() } else { INTERRUPT_SEQUENCE.to_vec() };
+        let mut out = if self.scanner.unfinished().is_empty() {
+            Vec::new()
+        } else {
+            INTERRUPT_SEQUENCE.to_vec()
+        };
         self.modes.tidy_up(&mut out);
         out
     }
@@ -144,7 +182,9 @@ fn is_drawn(string: &[u8]) -> bool {
     match &string[1..] {
         [b']', b'8', b';', target @ ..] => target.len() > b";\x1b\\".len(),
         [b'P', b'0'..=b'9' | b';' | b'q', ..] => true,
-        rest => [&b"]66;"[..], b"]1337;File", b"_G"].iter().any(|prefix| rest.starts_with(prefix)),
+        rest => [&b"]66;"[..], b"]1337;File", b"_G"]
+            .iter()
+            .any(|prefix| rest.starts_with(prefix)),
     }
 }
 

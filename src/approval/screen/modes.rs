@@ -13,8 +13,24 @@ const SYNCHRONIZED: u16 = 2026;
 /// A terminal has one of these at a time, and switching any off ends the reports.
 const MOUSE: [u16; 4] = [9, 1000, 1002, 1003];
 /// Also: cursor keys, reverse video, focus, mouse encodings, paste, theme and size reports, Windows' key events.
-const OTHERS: [u16; 16] =
-    [ORIGIN, AUTOWRAP, CURSOR, SIDE_MARGINS, SYNCHRONIZED, 1, 5, 1004, 1005, 1006, 1015, 1016, 2004, 2031, 2048, 9001];
+const OTHERS: [u16; 16] = [
+    ORIGIN,
+    AUTOWRAP,
+    CURSOR,
+    SIDE_MARGINS,
+    SYNCHRONIZED,
+    1,
+    5,
+    1004,
+    1005,
+    1006,
+    1015,
+    1016,
+    2004,
+    2031,
+    2048,
+    9001,
+];
 const ALTERNATE_SCREENS: [u16; 3] = [47, 1047, 1049];
 const MAX_COLOURS: usize = 300;
 
@@ -47,12 +63,19 @@ impl Modes {
 
     /// Whether text lands where the screen model does not expect it.
     pub fn is_exotic(&self) -> bool {
-        self.insert || self.charset.is_some() || self.switched.iter().any(|it| [AUTOWRAP, SIDE_MARGINS].contains(it))
+        self.insert
+            || self.charset.is_some()
+            || self
+                .switched
+                .iter()
+                .any(|it| [AUTOWRAP, SIDE_MARGINS].contains(it))
     }
 
     /// The row that the agent's cursor addresses count from.
     pub fn origin(&self) -> u16 {
-        self.region.filter(|_| self.switched.contains(&ORIGIN)).map_or(0, |(top, _)| top.saturating_sub(1))
+        self.region
+            .filter(|_| self.switched.contains(&ORIGIN))
+            .map_or(0, |(top, _)| top.saturating_sub(1))
     }
 
     pub fn resized(&mut self) {
@@ -72,7 +95,9 @@ impl Modes {
         let kitty = &mut self.kitty[usize::from(self.alternate.is_some())];
         let first = |parameters| numbers(parameters).next().unwrap_or(0);
         match &sequence[2..] {
-            [b'?', modes @ .., end @ (b'h' | b'l')] => numbers(modes).for_each(|mode| self.switch(mode, *end == b'h')),
+            [b'?', modes @ .., end @ (b'h' | b'l')] => {
+                numbers(modes).for_each(|mode| self.switch(mode, *end == b'h'))
+            }
             [b'4', end @ (b'h' | b'l')] => self.insert = *end == b'h',
             [b'>', .., b'u'] => kitty.0 = kitty.0.saturating_add(1),
             [b'<', count @ .., b'u'] => kitty.0 = kitty.0.saturating_sub(first(count).max(1)),
@@ -81,11 +106,13 @@ impl Modes {
                 self.modify_other_keys = numbers(setting).nth(1).unwrap_or(0);
             }
             [rows @ .., b'r'] if rows.iter().all(|byte| matches!(byte, b'0'..=b'9' | b';')) => {
-                self.region = Some((first(rows), numbers(rows).nth(1).unwrap_or(0))).filter(|&rows| rows != (0, 0));
+                self.region = Some((first(rows), numbers(rows).nth(1).unwrap_or(0)))
+                    .filter(|&rows| rows != (0, 0));
             }
             b"!p" => {
                 (self.insert, self.keypad, self.region, self.charset) = Default::default();
-                self.switched.retain(|mode| ![1, ORIGIN, AUTOWRAP, CURSOR].contains(mode));
+                self.switched
+                    .retain(|mode| ![1, ORIGIN, AUTOWRAP, CURSOR].contains(mode));
             }
             _ => {}
         }
@@ -93,7 +120,12 @@ impl Modes {
 
     /// With the text and its background in one colour, a question could not be read.
     pub fn follow_string(&mut self, sequence: &[u8]) {
-        let Some(body) = sequence.strip_prefix(b"\x1b]").filter(|body| !body.contains(&b'?')) else { return };
+        let Some(body) = sequence
+            .strip_prefix(b"\x1b]")
+            .filter(|body| !body.contains(&b'?'))
+        else {
+            return;
+        };
         let mut numbers = numbers(body);
         let key = match numbers.next().unwrap_or(0) {
             4 => vec![4, numbers.next().unwrap_or(0) % 256],
@@ -103,7 +135,14 @@ impl Modes {
             _ => return,
         };
         if self.colours.len() < MAX_COLOURS {
-            self.colours.insert(key, if sequence.len() <= 8192 { sequence.to_vec() } else { Vec::new() });
+            self.colours.insert(
+                key,
+                if sequence.len() <= 8192 {
+                    sequence.to_vec()
+                } else {
+                    Vec::new()
+                },
+            );
         }
     }
 
@@ -112,8 +151,10 @@ impl Modes {
             self.alternate = on.then_some(mode);
         } else if MOUSE.contains(&mode) || OTHERS.contains(&mode) {
             let ends_mouse = !on && MOUSE.contains(&mode);
-            self.switched.retain(|other| *other != mode && !(ends_mouse && MOUSE.contains(other)));
-            self.switched.extend((on != is_on_by_default(mode)).then_some(mode));
+            self.switched
+                .retain(|other| *other != mode && !(ends_mouse && MOUSE.contains(other)));
+            self.switched
+                .extend((on != is_on_by_default(mode)).then_some(mode));
         }
     }
 
@@ -140,13 +181,19 @@ impl Modes {
             0 => write!(out, "\x1b[{top}r"),
             _ => write!(out, "\x1b[{top};{bottom}r"),
         });
-        self.switched.iter().for_each(|&mode| write_mode(out, mode, !is_on_by_default(mode)));
+        self.switched
+            .iter()
+            .for_each(|&mode| write_mode(out, mode, !is_on_by_default(mode)));
         if self.modify_other_keys != 0 {
             let _ = write!(out, "\x1b[>4;{}m", self.modify_other_keys);
         }
         out.extend(self.keypad.then_some(b"\x1b=").into_iter().flatten());
         out.extend(self.insert.then_some(b"\x1b[4h").into_iter().flatten());
-        out.extend(self.charset.into_iter().flat_map(|charset| [0x1b, b'(', charset]));
+        out.extend(
+            self.charset
+                .into_iter()
+                .flat_map(|charset| [0x1b, b'(', charset]),
+        );
         out.extend(self.colours.values().flatten());
     }
 
@@ -173,7 +220,12 @@ impl Modes {
         for &mode in self.switched.iter().rev().filter(|&&mode| is_wanted(mode)) {
             write_mode(out, mode, is_on_by_default(mode));
         }
-        out.extend((self.modify_other_keys != 0).then_some(b"\x1b[>4;0m").into_iter().flatten());
+        out.extend(
+            (self.modify_other_keys != 0)
+                .then_some(b"\x1b[>4;0m")
+                .into_iter()
+                .flatten(),
+        );
         out.extend(self.keypad.then_some(b"\x1b>").into_iter().flatten());
     }
 

@@ -31,8 +31,16 @@ pub struct Looks {
 
 impl Looks {
     fn paint(self, style: Style, text: &str) -> String {
-        let style = if self.colours { style } else { style.fg_color(None) };
-        if self.styles { format!("{style}{text}{style:#}") } else { text.to_owned() }
+        let style = if self.colours {
+            style
+        } else {
+            style.fg_color(None)
+        };
+        if self.styles {
+            format!("{style}{text}{style:#}")
+        } else {
+            text.to_owned()
+        }
     }
 }
 
@@ -52,13 +60,27 @@ impl Field {
         let text = self.lines.concat();
         if rows > 2 {
             let head = (rows - 1) / 2;
-            self.lines.splice(head..=head + hidden, [cut(&format!("... {} more lines ...", hidden + 1), columns)]);
+            self.lines.splice(
+                head..=head + hidden,
+                [cut(&format!("... {} more lines ...", hidden + 1), columns)],
+            );
         } else {
             let half = columns.saturating_sub(5) / 2;
-            let [head, tail] = if rows == 2 { [columns.saturating_sub(4), columns] } else { [half, half] };
-            let tail: String = cut(&text.chars().rev().take(tail).collect::<String>(), tail).chars().rev().collect();
+            let [head, tail] = if rows == 2 {
+                [columns.saturating_sub(4), columns]
+            } else {
+                [half, half]
+            };
+            let tail: String = cut(&text.chars().rev().take(tail).collect::<String>(), tail)
+                .chars()
+                .rev()
+                .collect();
             let head = cut(&text, head) + " ...";
-            self.lines = if rows == 2 { vec![head, tail] } else { vec![format!("{head} {tail}")] };
+            self.lines = if rows == 2 {
+                vec![head, tail]
+            } else {
+                vec![format!("{head} {tail}")]
+            };
         }
     }
 }
@@ -68,31 +90,64 @@ impl Dialog {
     pub fn panel(&mut self, card: &Card, waiting: usize, size: Size, looks: Looks) -> Vec<String> {
         // The last column stays free, since terminals differ in what happens there.
         let columns = size.columns.saturating_sub(1).max(INDENT + 8);
-        let accent = if card.is_grave() { AnsiColor::Red } else { AnsiColor::Yellow }.on_default();
+        let accent = if card.is_grave() {
+            AnsiColor::Red
+        } else {
+            AnsiColor::Yellow
+        }
+        .on_default();
         let mut fields = self.fields(card, accent, columns - INDENT);
         let needed: usize = fields.iter().map(|field| field.lines.len()).sum();
         let footer = self.footer(columns, size.rows < fields.len() + 8, accent, looks);
         // The title takes one line. The one above the keys is left out where even one line a field is too much.
         let has_note = size.rows >= fields.len() + footer.len() + 2;
-        let room = size.rows.saturating_sub(footer.len() + 1 + usize::from(has_note)).max(1);
+        let room = size
+            .rows
+            .saturating_sub(footer.len() + 1 + usize::from(has_note))
+            .max(1);
 
-        self.scroll = self.scroll.filter(|_| needed > room).map(|line| line.min(needed - room));
+        self.scroll = self
+            .scroll
+            .filter(|_| needed > room)
+            .map(|line| line.min(needed - room));
         if self.scroll.is_none() {
             let mut share = room;
-            while share > 1 && fields.iter().map(|field| field.lines.len().min(share)).sum::<usize>() > room {
+            while share > 1
+                && fields
+                    .iter()
+                    .map(|field| field.lines.len().min(share))
+                    .sum::<usize>()
+                    > room
+            {
                 share -= 1;
             }
-            fields.iter_mut().for_each(|field| field.shorten(share, columns - INDENT));
+            fields
+                .iter_mut()
+                .for_each(|field| field.shorten(share, columns - INDENT));
         }
-        let body = fields
-            .iter()
-            .flat_map(|field| field.lines.iter().enumerate().map(move |(position, line)| (field, position == 0, line)));
-        let body = body.skip(self.scroll.unwrap_or(0)).take(room).map(|(field, is_first, line)| {
-            let label = format!(" {:1$}", if is_first { field.label } else { "" }, INDENT - 1);
-            looks.paint(accent, &label) + &looks.paint(field.style, line)
+        let body = fields.iter().flat_map(|field| {
+            field
+                .lines
+                .iter()
+                .enumerate()
+                .map(move |(position, line)| (field, position == 0, line))
         });
+        let body = body
+            .skip(self.scroll.unwrap_or(0))
+            .take(room)
+            .map(|(field, is_first, line)| {
+                let label = format!(
+                    " {:1$}",
+                    if is_first { field.label } else { "" },
+                    INDENT - 1
+                );
+                looks.paint(accent, &label) + &looks.paint(field.style, line)
+            });
 
-        let note = looks.paint(accent, &format!(" {}", cut(&self.note(needed, room), columns - 1)));
+        let note = looks.paint(
+            accent,
+            &format!(" {}", cut(&self.note(needed, room), columns - 1)),
+        );
         let title = title(card, waiting, needed > room && !has_note, columns, looks);
         let mut lines = vec![looks.paint(accent.bold(), &title)];
         lines.extend(body.chain(has_note.then_some(note)).chain(footer));
@@ -106,7 +161,10 @@ impl Dialog {
         let field = |label, style, paragraphs: &[String]| Field {
             label,
             style,
-            lines: paragraphs.iter().flat_map(|paragraph| wrap(paragraph, columns)).collect(),
+            lines: paragraphs
+                .iter()
+                .flat_map(|paragraph| wrap(paragraph, columns))
+                .collect(),
         };
         let mut fields = Vec::new();
         for (label, paragraphs) in card.facts() {
@@ -121,7 +179,11 @@ impl Dialog {
         for (position, choice) in card.choices.iter().enumerate() {
             let is_chosen = position == self.choice;
             if self.view == View::Choices {
-                let (label, style) = if is_chosen { ("     >", Style::new().bold()) } else { ("", Style::new()) };
+                let (label, style) = if is_chosen {
+                    ("     >", Style::new().bold())
+                } else {
+                    ("", Style::new())
+                };
                 fields.push(field(label, style, &[format!("{} {choice}", position + 1)]));
             } else if is_chosen {
                 fields.push(field("scope", Style::new(), &[choice.to_string()]));
@@ -135,7 +197,11 @@ impl Dialog {
             (View::Message(_), _) => "Enter says no with this message, Esc goes back".into(),
             (View::Choices, _) => "Pick with a digit or the arrows, then r, a or v".into(),
             _ if self.was_hasty => "Pause for half a second, then press one of these keys".into(),
-            (_, Some(first)) => format!("Lines {} to {} of {needed}; the arrows scroll", first + 1, first + room),
+            (_, Some(first)) => format!(
+                "Lines {} to {} of {needed}; the arrows scroll",
+                first + 1,
+                first + room
+            ),
             _ if needed > room => "Shortened: the down arrow shows it in full".into(),
             _ => String::new(),
         }
@@ -145,16 +211,30 @@ impl Dialog {
         if let View::Message(text) = &self.view {
             let lines = wrap(&format!("{}_", escape(text)), columns - INDENT);
             let shown = &lines[lines.len().saturating_sub(if is_cramped { 1 } else { 3 })..];
-            let labels = ["tell", "", ""].map(|label| looks.paint(accent.bold(), &format!(" {label:0$}", INDENT - 1)));
-            return labels.into_iter().zip(shown).map(|(label, line)| label + line).collect();
+            let labels = ["tell", "", ""]
+                .map(|label| looks.paint(accent.bold(), &format!(" {label:0$}", INDENT - 1)));
+            return labels
+                .into_iter()
+                .zip(shown)
+                .map(|(label, line)| label + line)
+                .collect();
         }
         let (mut lines, mut used) = (Vec::<String>::new(), columns);
-        let is_narrow = columns < KEYS.iter().map(|(key, meaning, _)| key.len() + meaning.len() + 4).sum();
+        let is_narrow = columns
+            < KEYS
+                .iter()
+                .map(|(key, meaning, _)| key.len() + meaning.len() + 4)
+                .sum();
         for (key, long, short) in KEYS {
-            let (meaning, gap) = if is_cramped { (short, " ") } else { (long, "   ") };
+            let (meaning, gap) = if is_cramped {
+                (short, " ")
+            } else {
+                (long, "   ")
+            };
             let length = key.len() + 1 + meaning.len();
             // Where the keys take more than a line, the answers that refuse start the second.
-            let is_new_line = used + gap.len() + length > columns || (key == "[n]" && is_narrow && !is_cramped);
+            let is_new_line =
+                used + gap.len() + length > columns || (key == "[n]" && is_narrow && !is_cramped);
             if is_new_line {
                 lines.push(String::new());
                 used = 0;
@@ -162,7 +242,9 @@ impl Dialog {
             let gap = if is_new_line { " " } else { gap };
             used += gap.len() + length;
             let line = lines.last_mut().into_iter();
-            line.for_each(|line| line.extend([gap, &looks.paint(accent.bold(), key), " ", meaning]));
+            line.for_each(|line| {
+                line.extend([gap, &looks.paint(accent.bold(), key), " ", meaning])
+            });
         }
         lines
     }
@@ -177,6 +259,12 @@ fn title(card: &Card, waiting: usize, is_shortened: bool, columns: usize, looks:
         card.timeout.map(|seconds| format!("no after {seconds} s")),
     ];
     let parts: Vec<_> = parts.into_iter().flatten().collect();
-    let title = cut(&format!("{rule}{rule} {} ", parts.join(&format!(" {rule}{rule} "))), columns);
-    format!("{title}{}", rule.repeat(columns.saturating_sub(width(&title))))
+    let title = cut(
+        &format!("{rule}{rule} {} ", parts.join(&format!(" {rule}{rule} "))),
+        columns,
+    );
+    format!(
+        "{title}{}",
+        rule.repeat(columns.saturating_sub(width(&title)))
+    )
 }

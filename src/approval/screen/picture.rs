@@ -25,7 +25,14 @@ const IDLE_TIME: Duration = Duration::from_micros(200);
 struct Losses(bool);
 
 impl Callbacks for Losses {
-    fn unhandled_csi(&mut self, _: &mut Screen, prefix: Option<u8>, _: Option<u8>, _: &[&[u16]], end: char) {
+    fn unhandled_csi(
+        &mut self,
+        _: &mut Screen,
+        prefix: Option<u8>,
+        _: Option<u8>,
+        _: &[&[u16]],
+        end: char,
+    ) {
         // Queries and modes draw nothing.
         self.0 |= prefix.is_none() && !"cnthl".contains(end);
     }
@@ -45,12 +52,22 @@ pub struct Picture {
 
 impl Picture {
     pub fn new(size: Size, is_alternate: bool) -> Self {
-        Self { size, is_alternate, backlog: VecDeque::new(), model: None, is_inexact: false }
+        Self {
+            size,
+            is_alternate,
+            backlog: VecDeque::new(),
+            model: None,
+            is_inexact: false,
+        }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
         self.backlog.extend(bytes);
-        let limit = if self.is_alternate { ALTERNATE_BACKLOG } else { MAIN_BACKLOG };
+        let limit = if self.is_alternate {
+            ALTERNATE_BACKLOG
+        } else {
+            MAIN_BACKLOG
+        };
         if self.backlog.len() > limit {
             self.backlog.drain(..self.backlog.len() - MAIN_BACKLOG / 2);
             self.is_inexact = true;
@@ -72,7 +89,9 @@ impl Picture {
         }
         self.size = size;
         let (rows, columns) = dimensions(size);
-        self.model.iter_mut().for_each(|model| model.set_size(rows, columns));
+        self.model
+            .iter_mut()
+            .for_each(|model| model.set_size(rows, columns));
     }
 
     pub fn has_work(&self) -> bool {
@@ -92,12 +111,17 @@ impl Picture {
 
     fn digest(&mut self, time: Duration) -> &Screen {
         let (start, (rows, columns)) = (Instant::now(), dimensions(self.size));
-        let model =
-            self.model.get_or_insert_with(|| Parser::new_with_callbacks(rows, columns, 0, Losses(false)).into());
+        let model = self.model.get_or_insert_with(|| {
+            Parser::new_with_callbacks(rows, columns, 0, Losses(false)).into()
+        });
         while !self.backlog.is_empty() && start.elapsed() < time {
             let front = self.backlog.as_slices().0;
             // The parser can lose a byte when the rest of a character comes together with further text.
-            let length = if front[0] & 0xc0 == 0x80 { 1 } else { front.len().min(SLICE) };
+            let length = if front[0] & 0xc0 == 0x80 {
+                1
+            } else {
+                front.len().min(SLICE)
+            };
             model.process(&front[..length]);
             self.backlog.drain(..length);
         }
@@ -106,6 +130,7 @@ impl Picture {
 }
 
 fn dimensions(size: Size) -> (NonZeroU16, NonZeroU16) {
-    let limited = |count: usize| NonZeroU16::new(count.clamp(2, 1000) as u16).unwrap_or(NonZeroU16::MIN);
+    let limited =
+        |count: usize| NonZeroU16::new(count.clamp(2, 1000) as u16).unwrap_or(NonZeroU16::MIN);
     (limited(size.rows), limited(size.columns))
 }

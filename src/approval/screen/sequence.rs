@@ -50,7 +50,8 @@ impl Scanner {
     pub fn feed(&mut self, mut bytes: &[u8], mut take: impl FnMut(Token)) {
         while let Some((&byte, rest)) = bytes.split_first() {
             if self.state == State::Text && byte != ESC {
-                let (text, rest) = bytes.split_at(memchr::memchr(ESC, bytes).unwrap_or(bytes.len()));
+                let (text, rest) =
+                    bytes.split_at(memchr::memchr(ESC, bytes).unwrap_or(bytes.len()));
                 take(Token::Text(text));
                 bytes = rest;
             } else {
@@ -90,7 +91,9 @@ impl Scanner {
         }
         match (self.state, self.sequence.as_slice(), byte) {
             (State::Escape, [_, _], b'[') => return self.state = State::Control,
-            (State::Escape, [_, _], b']' | b'P' | b'_' | b'^' | b'X') => return self.state = State::String,
+            (State::Escape, [_, _], b']' | b'P' | b'_' | b'^' | b'X') => {
+                return self.state = State::String;
+            }
             (State::Escape, sequence, 0x30..) => take(Token::Escape(sequence)),
             (State::Control, sequence, 0x40..=0x7e) => take(Token::Control(sequence)),
             (State::Terminator, string, b'\\') | (State::String, string @ [_, b']', ..], BEL) => {
@@ -111,17 +114,25 @@ impl Scanner {
 /// How far `bytes` hold only text, and whole sequences that colour it, move the cursor or erase.
 fn drawing_length(bytes: &[u8]) -> usize {
     let only_draws = |sequence: &[u8]| {
-        let end = sequence.strip_prefix(b"[").and_then(|rest| rest.iter().find(|byte| !matches!(byte, b'0'..=b';')));
+        let end = sequence
+            .strip_prefix(b"[")
+            .and_then(|rest| rest.iter().find(|byte| !matches!(byte, b'0'..=b';')));
         matches!(end, Some(b'A'..=b'Z' | b'm'))
     };
-    memchr::memchr_iter(ESC, bytes).find(|&at| !only_draws(&bytes[at + 1..])).unwrap_or(bytes.len())
+    memchr::memchr_iter(ESC, bytes)
+        .find(|&at| !only_draws(&bytes[at + 1..]))
+        .unwrap_or(bytes.len())
 }
 
 /// The numbers in the middle of a control sequence. One that is left out is 0.
 pub fn numbers(parameters: &[u8]) -> impl Iterator<Item = u16> {
     parameters.split(|&byte| byte == b';').map(|number| {
         let digits = number.iter().take_while(|byte| byte.is_ascii_digit());
-        digits.fold(0u16, |value, digit| value.saturating_mul(10).saturating_add((digit - b'0').into()))
+        digits.fold(0u16, |value, digit| {
+            value
+                .saturating_mul(10)
+                .saturating_add((digit - b'0').into())
+        })
     })
 }
 
@@ -147,10 +158,23 @@ mod tests {
 
     #[test]
     fn each_kind_of_sequence_ends_where_a_terminal_ends_it() {
-        let (found, text, unfinished) =
-            sequences(&[b"a\x1b[1;2$yb\x1b]0;t\x07c\x1bP\x07q\x1b\\d\x1b(0e\x1b[1\x18f\x1b]8;\x1b[mg\x1b[3"]);
-        assert_eq!(found, ["\x1b[1;2$y", "\x1b]0;t\x07", "\x1bP\x07q\x1b\\", "\x1b(0", "\x1b[m"]);
-        assert_eq!((text.as_slice(), unfinished.as_slice()), (&b"abcdefg"[..], &b"\x1b[3"[..]));
+        let (found, text, unfinished) = sequences(&[
+            b"a\x1b[1;2$yb\x1b]0;t\x07c\x1bP\x07q\x1b\\d\x1b(0e\x1b[1\x18f\x1b]8;\x1b[mg\x1b[3",
+        ]);
+        assert_eq!(
+            found,
+            [
+                "\x1b[1;2$y",
+                "\x1b]0;t\x07",
+                "\x1bP\x07q\x1b\\",
+                "\x1b(0",
+                "\x1b[m"
+            ]
+        );
+        assert_eq!(
+            (text.as_slice(), unfinished.as_slice()),
+            (&b"abcdefg"[..], &b"\x1b[3"[..])
+        );
     }
 
     proptest! {

@@ -45,18 +45,31 @@ impl Stage {
             }
             Placement::Aside | Placement::Over => {
                 out.extend([INTERRUPT_SEQUENCE, b"\x1b[4i"].concat());
-                out.extend((placement == Placement::Aside).then_some(b"\x1b[?1049h").into_iter().flatten());
+                out.extend(
+                    (placement == Placement::Aside)
+                        .then_some(b"\x1b[?1049h")
+                        .into_iter()
+                        .flatten(),
+                );
                 agent.modes.suspend(out);
                 out.extend(PREPARE);
                 backdrop = agent.text();
             }
         }
-        Self { placement, backdrop, drawn: Vec::new(), size: None }
+        Self {
+            placement,
+            backdrop,
+            drawn: Vec::new(),
+            size: None,
+        }
     }
 
     /// How many lines a panel may have on a screen of this size.
     pub fn room(&self, size: Size) -> Size {
-        Size { rows: size.rows - usize::from(self.placement == Placement::Below && size.rows > 1), ..size }
+        Size {
+            rows: size.rows - usize::from(self.placement == Placement::Below && size.rows > 1),
+            ..size
+        }
     }
 
     pub fn draw(&mut self, panel: Vec<String>, size: Size, out: &mut Vec<u8>) {
@@ -74,13 +87,27 @@ impl Stage {
             out.extend(b"\x1b[2J");
             self.drawn.clear();
         }
-        let (dim, backdrop) =
-            (Style::new().dimmed(), squeeze(&self.backdrop, size.rows.saturating_sub(panel.len() + 1)));
+        let (dim, backdrop) = (
+            Style::new().dimmed(),
+            squeeze(&self.backdrop, size.rows.saturating_sub(panel.len() + 1)),
+        );
         let above = backdrop.len();
-        let backdrop = backdrop.into_iter().map(|row| format!("{dim}{}{dim:#}", cut(&escape(row), size.columns)));
-        let lines: Vec<_> = backdrop.chain((above > 0).then(String::new)).chain(panel).collect();
-        for row in (0..lines.len().max(self.drawn.len())).filter(|&row| lines.get(row) != self.drawn.get(row)) {
-            let _ = write!(out, "\x1b[{}H\x1b[2K{}", row + 1, lines.get(row).map_or("", String::as_str));
+        let backdrop = backdrop
+            .into_iter()
+            .map(|row| format!("{dim}{}{dim:#}", cut(&escape(row), size.columns)));
+        let lines: Vec<_> = backdrop
+            .chain((above > 0).then(String::new))
+            .chain(panel)
+            .collect();
+        for row in (0..lines.len().max(self.drawn.len()))
+            .filter(|&row| lines.get(row) != self.drawn.get(row))
+        {
+            let _ = write!(
+                out,
+                "\x1b[{}H\x1b[2K{}",
+                row + 1,
+                lines.get(row).map_or("", String::as_str)
+            );
         }
         self.drawn = lines;
     }
@@ -88,14 +115,21 @@ impl Stage {
     /// Between drawings the cursor is where the agent left it.
     fn draw_below(&mut self, panel: Vec<String>, out: &mut Vec<u8>) {
         // Scrolls as far as needed first, since a saved position does not scroll with its line.
-        let _ = write!(out, "{}\x1b[{}A\x1b7\r\n\x1b[m\x1b[J", "\n".repeat(panel.len()), panel.len());
+        let _ = write!(
+            out,
+            "{}\x1b[{}A\x1b7\r\n\x1b[m\x1b[J",
+            "\n".repeat(panel.len()),
+            panel.len()
+        );
         let _ = write!(out, "{}\x1b8", panel.join("\r\n"));
         self.drawn = panel;
     }
 
     fn draw_plain(&mut self, panel: Vec<String>, out: &mut Vec<u8>) {
         let _ = match (panel.split_last(), self.drawn.split_last()) {
-            (Some((new, above)), Some((old, drawn))) if above == drawn => write!(out, "\r{:1$}\r{new}", "", old.len()),
+            (Some((new, above)), Some((old, drawn))) if above == drawn => {
+                write!(out, "\r{:1$}\r{new}", "", old.len())
+            }
             (_, Some(_)) => write!(out, "\r\n{}", panel.join("\r\n")),
             (_, None) => write!(out, "{}", panel.join("\r\n")),
         };
@@ -128,7 +162,10 @@ impl Stage {
 fn squeeze(rows: &[String], room: usize) -> Vec<&str> {
     let (mut kept, mut excess) = (Vec::<&str>::new(), rows.len().saturating_sub(room));
     for row in rows {
-        if excess > 0 && row.trim().is_empty() && kept.last().is_none_or(|last| last.trim().is_empty()) {
+        if excess > 0
+            && row.trim().is_empty()
+            && kept.last().is_none_or(|last| last.trim().is_empty())
+        {
             excess -= 1;
         } else {
             kept.push(row);

@@ -10,11 +10,21 @@ use crate::approval::Card;
 use crate::approval::card::Choice;
 use crate::gateway::{Answer, Lifetime};
 
-const PLAIN: Looks = Looks { styles: false, colours: false, unicode: false };
-const SIZE: Size = Size { rows: 12, columns: 60 };
+const PLAIN: Looks = Looks {
+    styles: false,
+    colours: false,
+    unicode: false,
+};
+const SIZE: Size = Size {
+    rows: 12,
+    columns: 60,
+};
 
 fn card(what: &str) -> Card {
-    let choice = |label: &str| Choice { label: label.into(), rules: vec!["shell(rm -rf src)".into()] };
+    let choice = |label: &str| Choice {
+        label: label.into(),
+        rules: vec!["shell(rm -rf src)".into()],
+    };
     Card {
         what: vec![what.into()],
         why: vec!["removes files".into()],
@@ -26,21 +36,32 @@ fn card(what: &str) -> Card {
 }
 
 fn emulator() -> vt100::Parser {
-    let [rows, columns] = [SIZE.rows, SIZE.columns].map(|count| NonZeroU16::new(count as u16).unwrap());
+    let [rows, columns] =
+        [SIZE.rows, SIZE.columns].map(|count| NonZeroU16::new(count as u16).unwrap());
     vt100::Parser::new(rows, columns, 100)
 }
 
 /// Types each piece after its pause in milliseconds. Returns the answer, and what reached the agent.
 fn play(script: &[(u64, &str)]) -> (Option<Answer>, String) {
     let mut now = Instant::now();
-    let (mut dialog, mut keyboard, mut for_agent) = (Dialog::new(2, now), Keyboard::default(), Vec::new());
+    let (mut dialog, mut keyboard, mut for_agent) =
+        (Dialog::new(2, now), Keyboard::default(), Vec::new());
     for (pause, input) in script.iter().chain(&[(1000, "")]) {
         now += Duration::from_millis(*pause);
         if let Some(answer) = dialog.answer(now) {
             return (Some(answer), String::from_utf8(for_agent).unwrap());
         }
-        dialog.press(keyboard.deadline().and_then(|time| keyboard.expire(time.min(now))).as_slice(), now);
-        dialog.press(&keyboard.sort(input.as_bytes(), true, now, &mut for_agent), now);
+        dialog.press(
+            keyboard
+                .deadline()
+                .and_then(|time| keyboard.expire(time.min(now)))
+                .as_slice(),
+            now,
+        );
+        dialog.press(
+            &keyboard.sort(input.as_bytes(), true, now, &mut for_agent),
+            now,
+        );
     }
     (None, String::from_utf8(for_agent).unwrap())
 }
@@ -75,38 +96,73 @@ fn only_one_key_after_a_pause_answers() {
 fn replies_reach_the_agent_and_do_not_hold_an_answer_up() {
     let replies = "\x1b[?62;4c\x1b[3;9R\x1b[?1u\x1bP>|term\x1b\\\x1b]11;rgb:0/0/0\x07\x1b[I";
     let (answer, for_agent) = play(&[(550, replies), (10, "\x1b[<35;1;1M"), (10, "n")]);
-    assert_eq!((answer.unwrap().allow, for_agent.as_str()), (false, replies));
+    assert_eq!(
+        (answer.unwrap().allow, for_agent.as_str()),
+        (false, replies)
+    );
 }
 
 #[test]
 fn a_paste_that_began_before_the_question_ends_at_the_agent() {
     let (mut keyboard, mut for_agent, now) = (Keyboard::default(), Vec::new(), Instant::now());
     keyboard.sort(b"\x1b[200~one ", false, now, &mut for_agent);
-    assert_eq!(keyboard.sort(b"two\x1b[201~y", true, now, &mut for_agent), [Key::Typed('y')]);
+    assert_eq!(
+        keyboard.sort(b"two\x1b[201~y", true, now, &mut for_agent),
+        [Key::Typed('y')]
+    );
     assert_eq!(for_agent, b"\x1b[200~one two\x1b[201~");
 }
 
 #[test]
 fn a_wider_scope_holds_only_for_a_lasting_answer_that_follows_it() {
     let outcome = |script| play(script).0.map(|answer| (answer.lifetime, answer.scope));
-    assert_eq!(outcome(&[(600, "s"), (50, "2"), (50, "a")]), Some((Lifetime::Always, 1)));
-    assert_eq!(outcome(&[(600, "s"), (50, "\x1bOB"), (50, "\r"), (50, "r")]), Some((Lifetime::Run, 1)));
-    assert_eq!(outcome(&[(600, "s"), (50, "2"), (50, "y")]), Some((Lifetime::Once, 0)));
-    assert_eq!(outcome(&[(600, "s"), (50, "2"), (50, "\x1b"), (600, "a")]), Some((Lifetime::Always, 0)));
-    assert_eq!(outcome(&[(600, "s"), (50, "sh"), (600, "a")]), Some((Lifetime::Always, 0)));
+    assert_eq!(
+        outcome(&[(600, "s"), (50, "2"), (50, "a")]),
+        Some((Lifetime::Always, 1))
+    );
+    assert_eq!(
+        outcome(&[(600, "s"), (50, "\x1bOB"), (50, "\r"), (50, "r")]),
+        Some((Lifetime::Run, 1))
+    );
+    assert_eq!(
+        outcome(&[(600, "s"), (50, "2"), (50, "y")]),
+        Some((Lifetime::Once, 0))
+    );
+    assert_eq!(
+        outcome(&[(600, "s"), (50, "2"), (50, "\x1b"), (600, "a")]),
+        Some((Lifetime::Always, 0))
+    );
+    assert_eq!(
+        outcome(&[(600, "s"), (50, "sh"), (600, "a")]),
+        Some((Lifetime::Always, 0))
+    );
 }
 
 #[test]
 fn a_message_can_be_edited_and_pasted() {
-    let (answer, _) = play(&[(600, "m"), (9, "no\x15usé\x7fe svn\x17"), (9, "\x1b[200~git\nrm\x1b[201~"), (9, "\r")]);
+    let (answer, _) = play(&[
+        (600, "m"),
+        (9, "no\x15usé\x7fe svn\x17"),
+        (9, "\x1b[200~git\nrm\x1b[201~"),
+        (9, "\r"),
+    ]);
     assert_eq!(answer.unwrap().message.as_deref(), Some("use git rm"));
 }
 
 #[test]
 fn a_long_command_can_be_read_in_full() {
     let words: Vec<_> = (0..200).map(|number| format!("word{number}.")).collect();
-    let (card, mut dialog, mut seen) = (card(&words.join(" ")), Dialog::new(2, Instant::now()), String::new());
-    assert!(dialog.panel(&card, 1, SIZE, PLAIN).concat().contains("more lines"));
+    let (card, mut dialog, mut seen) = (
+        card(&words.join(" ")),
+        Dialog::new(2, Instant::now()),
+        String::new(),
+    );
+    assert!(
+        dialog
+            .panel(&card, 1, SIZE, PLAIN)
+            .concat()
+            .contains("more lines")
+    );
     for _ in 0..20 {
         dialog.press(&[Key::PageDown], Instant::now());
         seen += &dialog.panel(&card, 1, SIZE, PLAIN).concat();

@@ -35,7 +35,10 @@ pub fn wrap(mut text: &str, limit: usize) -> Vec<String> {
             break;
         }
         // A word that is much longer than the rest of the line starts there, and is broken.
-        let end = text[..end].rfind(' ').filter(|&space| space >= end / 2).map_or(end, |space| space + 1);
+        let end = text[..end]
+            .rfind(' ')
+            .filter(|&space| space >= end / 2)
+            .map_or(end, |space| space + 1);
         lines.push(text[..end].to_owned());
         text = &text[end..];
     }

@@ -9,7 +9,9 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::pty::Winsize;
 use nix::sys::stat::{Mode, fstat};
-use nix::sys::termios::{LocalFlags, OutputFlags, SetArg, Termios, cfmakeraw, tcgetattr, tcgetsid, tcsetattr};
+use nix::sys::termios::{
+    LocalFlags, OutputFlags, SetArg, Termios, cfmakeraw, tcgetattr, tcgetsid, tcsetattr,
+};
 use nix::unistd::{getpgrp, read, tcgetpgrp, write};
 use parking_lot::Mutex;
 
@@ -43,14 +45,28 @@ impl Device {
     pub fn find() -> Option<Self> {
         if let Ok(fd) = nix::fcntl::open("/dev/tty", terminal::PRIVATE, Mode::empty()) {
             // Only the controlling terminal tells its session.
-            let streams = with_streams(|stream| tcgetsid(stream).is_ok_and(|it| Ok(it) == nix::unistd::getsid(None)));
-            return Some(Self { fd: fd.into(), streams, cooked: None });
+            let streams = with_streams(|stream| {
+                tcgetsid(stream).is_ok_and(|it| Ok(it) == nix::unistd::getsid(None))
+            });
+            return Some(Self {
+                fd: fd.into(),
+                streams,
+                cooked: None,
+            });
         }
         let own = |stream: BorrowedFd| reopen(stream).or_else(|| stream.try_clone_to_owned().ok());
-        let identity = |stream: BorrowedFd| fstat(stream).ok().map(|stat| (stat.st_dev, stat.st_ino));
-        let fd = with_streams(|stream| stream.is_terminal().then(|| own(stream))?).into_iter().flatten().next()?;
+        let identity =
+            |stream: BorrowedFd| fstat(stream).ok().map(|stat| (stat.st_dev, stat.st_ino));
+        let fd = with_streams(|stream| stream.is_terminal().then(|| own(stream))?)
+            .into_iter()
+            .flatten()
+            .next()?;
         let streams = with_streams(|stream| identity(stream) == identity(fd.as_fd()));
-        Some(Self { fd: fd.into(), streams, cooked: None })
+        Some(Self {
+            fd: fd.into(),
+            streams,
+            cooked: None,
+        })
     }
 
     /// With a stream redirected, other programs of the same job may be using the terminal: a pager, or `sudo`.
@@ -60,7 +76,9 @@ impl Device {
 
     /// A terminal that is not guard's controlling one has no background.
     pub fn is_in_foreground(&self) -> bool {
-        tcgetpgrp(&self.fd).ok().is_none_or(|group| group == getpgrp())
+        tcgetpgrp(&self.fd)
+            .ok()
+            .is_none_or(|group| group == getpgrp())
     }
 
     /// Its modes, as they are when guard does not have it raw.
@@ -69,7 +87,8 @@ impl Device {
     }
 
     pub fn has_flag(&self, flag: LocalFlags) -> bool {
-        self.modes().is_some_and(|modes| modes.local_flags.contains(flag))
+        self.modes()
+            .is_some_and(|modes| modes.local_flags.contains(flag))
     }
 
     pub fn is_raw(&self) -> bool {
@@ -106,20 +125,29 @@ impl Device {
     }
 
     pub fn size(&self) -> Size {
-        let (rows, columns) = self.window().map_or((0, 0), |window| (window.ws_row.into(), window.ws_col.into()));
-        Size { rows: if rows == 0 { 24 } else { rows }, columns: if columns == 0 { 80 } else { columns } }
+        let (rows, columns) = self.window().map_or((0, 0), |window| {
+            (window.ws_row.into(), window.ws_col.into())
+        });
+        Size {
+            rows: if rows == 0 { 24 } else { rows },
+            columns: if columns == 0 { 80 } else { columns },
+        }
     }
 
     /// Reads what is there without waiting. Nothing read is the end-of-file key.
     pub fn read<'a>(&self, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
-        let length =
-            is_ready(self.as_fd(), PollFlags::POLLIN, PollTimeout::ZERO).then(|| read(&self.fd, buffer).ok())??;
+        let length = is_ready(self.as_fd(), PollFlags::POLLIN, PollTimeout::ZERO)
+            .then(|| read(&self.fd, buffer).ok())??;
         Some(&buffer[..length])
     }
 
     /// Waits for a slow terminal, as the agent would have. What a terminal that has gone cannot take is dropped.
     pub fn write(&self, bytes: &[u8]) {
-        let adds_returns = |modes: Termios| modes.output_flags.contains(OutputFlags::OPOST | OutputFlags::ONLCR);
+        let adds_returns = |modes: Termios| {
+            modes
+                .output_flags
+                .contains(OutputFlags::OPOST | OutputFlags::ONLCR)
+        };
         if self.is_raw() || bytes.is_empty() || !self.modes().is_some_and(adds_returns) {
             return self.write_all(bytes);
         }
@@ -136,7 +164,9 @@ impl Device {
         while !bytes.is_empty() {
             match write(&self.fd, bytes) {
                 Ok(length) => bytes = &bytes[length..],
-                Err(Errno::EAGAIN) => _ = is_ready(self.as_fd(), PollFlags::POLLOUT, PollTimeout::NONE),
+                Err(Errno::EAGAIN) => {
+                    _ = is_ready(self.as_fd(), PollFlags::POLLOUT, PollTimeout::NONE)
+                }
                 Err(Errno::EINTR) => {}
                 Err(_) => return,
             }
@@ -147,9 +177,15 @@ impl Device {
     /// Returns `None` while another run is asking.
     pub fn reserve(&self) -> Option<Option<File>> {
         // Not `/dev/tty`, which is one file for all terminals.
-        let own = with_streams(reopen).into_iter().zip(self.streams).find_map(|(fd, is_it)| fd.filter(|_| is_it));
+        let own = with_streams(reopen)
+            .into_iter()
+            .zip(self.streams)
+            .find_map(|(fd, is_it)| fd.filter(|_| is_it));
         let lock = own.map(File::from);
-        let is_busy = matches!(lock.as_ref().map(File::try_lock), Some(Err(std::fs::TryLockError::WouldBlock)));
+        let is_busy = matches!(
+            lock.as_ref().map(File::try_lock),
+            Some(Err(std::fs::TryLockError::WouldBlock))
+        );
         (!is_busy).then_some(lock)
     }
 }
@@ -177,9 +213,15 @@ pub fn is_ready(terminal: BorrowedFd, wanted: PollFlags, timeout: PollTimeout) -
 }
 
 fn with_streams<T>(look: impl Fn(BorrowedFd) -> T) -> [T; 3] {
-    [look(io::stdin().as_fd()), look(io::stdout().as_fd()), look(io::stderr().as_fd())]
+    [
+        look(io::stdin().as_fd()),
+        look(io::stdout().as_fd()),
+        look(io::stderr().as_fd()),
+    ]
 }
 
 fn reopen(stream: BorrowedFd) -> Option<OwnedFd> {
-    stream.is_terminal().then(|| procfs::reopen(stream, terminal::PRIVATE.bits(), 0).ok())?
+    stream
+        .is_terminal()
+        .then(|| procfs::reopen(stream, terminal::PRIVATE.bits(), 0).ok())?
 }

@@ -27,13 +27,20 @@ pub struct Paused(Vec<u32>);
 impl Paused {
     pub fn pipeline() -> Self {
         let parent = getppid().as_raw() as u32;
-        let mut candidates: Vec<_> = others().filter(|&pid| pid != parent).map(|pid| (pid, pipes_of(pid))).collect();
+        let mut candidates: Vec<_> = others()
+            .filter(|&pid| pid != parent)
+            .map(|pid| (pid, pipes_of(pid)))
+            .collect();
         let (mut pipes, mut paused) = (pipes_of(std::process::id()), Vec::new());
         // One that merely shares guard's output, such as another recipe of `make -j`, is no part of the pipeline.
         let joins = |(input, outputs): &Pipes, (inputs, known): &Pipes| {
-            input.iter().any(|pipe| known.contains(pipe)) || outputs.iter().any(|pipe| inputs.contains(pipe))
+            input.iter().any(|pipe| known.contains(pipe))
+                || outputs.iter().any(|pipe| inputs.contains(pipe))
         };
-        while let Some(position) = candidates.iter().position(|(_, theirs)| joins(theirs, &pipes)) {
+        while let Some(position) = candidates
+            .iter()
+            .position(|(_, theirs)| joins(theirs, &pipes))
+        {
             let (pid, (input, outputs)) = candidates.swap_remove(position);
             pipes.0.extend(input);
             pipes.1.extend(outputs);
@@ -63,5 +70,12 @@ type Pipes = (Vec<OsString>, Vec<OsString>);
 fn pipes_of(pid: u32) -> Pipes {
     let pipe = |fd| procfs::read_link(pid, format_args!("fd/{fd}")).ok();
     let is_pipe = |name: &OsString| name.as_encoded_bytes().starts_with(b"pipe:");
-    (pipe(0).into_iter().filter(is_pipe).collect(), [1, 2].into_iter().filter_map(pipe).filter(is_pipe).collect())
+    (
+        pipe(0).into_iter().filter(is_pipe).collect(),
+        [1, 2]
+            .into_iter()
+            .filter_map(pipe)
+            .filter(is_pipe)
+            .collect(),
+    )
 }

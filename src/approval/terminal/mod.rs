@@ -47,7 +47,9 @@ pub struct Console {
 impl Console {
     /// Returns `None` without a terminal. Questions appear on it only if it `asks`.
     pub fn open(queue: &Arc<Queue>, asks: bool) -> io::Result<Option<Self>> {
-        let Some(device) = Device::find() else { return Ok(None) };
+        let Some(device) = Device::find() else {
+            return Ok(None);
+        };
         let pty = Pty::like(&device)?;
         let (doorbell, (orders, inbox)) = (queue.doorbell()?, mpsc::channel());
         Ok(Some(Self {
@@ -55,19 +57,32 @@ impl Console {
             master: Arc::downgrade(&pty.master),
             streams: terminal::inherited_descriptors(&device)?,
             orders,
-            unstarted: Mutex::new(Some(Relay::new(device, pty, asks.then(|| queue.clone()), doorbell.clone(), inbox))),
+            unstarted: Mutex::new(Some(Relay::new(
+                device,
+                pty,
+                asks.then(|| queue.clone()),
+                doorbell.clone(),
+                inbox,
+            ))),
             doorbell,
             thread: Mutex::new(None),
         }))
     }
 
     pub fn agent_terminal(&self) -> AgentTerminal<'_> {
-        AgentTerminal { device: self.slave.as_fd(), streams: &self.streams }
+        AgentTerminal {
+            device: self.slave.as_fd(),
+            streams: &self.streams,
+        }
     }
 
     pub fn start(&self) -> io::Result<()> {
         if let Some(relay) = self.unstarted.lock().take() {
-            *self.thread.lock() = Some(thread::Builder::new().name("guard-terminal".into()).spawn(|| relay.run())?);
+            *self.thread.lock() = Some(
+                thread::Builder::new()
+                    .name("guard-terminal".into())
+                    .spawn(|| relay.run())?,
+            );
         }
         Ok(())
     }
@@ -90,7 +105,9 @@ impl Console {
     }
 
     pub fn pass_signal(&self, signal: Signal) -> bool {
-        self.master.upgrade().is_some_and(|master| terminal::signal_foreground(master, signal).is_ok())
+        self.master
+            .upgrade()
+            .is_some_and(|master| terminal::signal_foreground(master, signal).is_ok())
     }
 
     pub fn suspend(&self) {

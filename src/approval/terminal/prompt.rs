@@ -29,7 +29,10 @@ impl Prompt {
     /// Returns `None` while another run is asking on this terminal.
     pub fn take(device: &mut Device, agent: &mut AgentScreen) -> Option<Self> {
         let reservation = device.reserve()?;
-        let pipeline = device.is_shared().then(Paused::pipeline).filter(|paused| !paused.is_empty());
+        let pipeline = device
+            .is_shared()
+            .then(Paused::pipeline)
+            .filter(|paused| !paused.is_empty());
         if pipeline.is_some() {
             std::thread::sleep(STOPPING_TIME);
         }
@@ -45,7 +48,13 @@ impl Prompt {
         let mut out = Vec::new();
         let stage = Stage::take(placement, agent, &mut out);
         device.write(&out);
-        Some(Self { stage, looks: looks(placement), question: None, pipeline, _reservation: reservation })
+        Some(Self {
+            stage,
+            looks: looks(placement),
+            question: None,
+            pipeline,
+            _reservation: reservation,
+        })
     }
 
     pub fn question(&self) -> Option<&Arc<Posted>> {
@@ -57,7 +66,9 @@ impl Prompt {
         self.question = Some((posted, dialog));
         self.draw(waiting, device);
         device.write(b"\x07");
-        self.question.iter_mut().for_each(|(_, dialog)| dialog.restart_quiet(Instant::now()));
+        self.question
+            .iter_mut()
+            .for_each(|(_, dialog)| dialog.restart_quiet(Instant::now()));
     }
 
     pub fn withdraw(&mut self) {
@@ -65,7 +76,9 @@ impl Prompt {
     }
 
     pub fn draw(&mut self, waiting: usize, device: &Device) {
-        let Some((posted, dialog)) = &mut self.question else { return };
+        let Some((posted, dialog)) = &mut self.question else {
+            return;
+        };
         let (size, mut out) = (device.size(), Vec::new());
         let panel = dialog.panel(&posted.card, waiting, self.stage.room(size), self.looks);
         self.stage.draw(panel, size, &mut out);
@@ -73,7 +86,9 @@ impl Prompt {
     }
 
     pub fn press(&mut self, keys: &[Key], now: Instant) {
-        self.question.iter_mut().for_each(|(_, dialog)| dialog.press(keys, now));
+        self.question
+            .iter_mut()
+            .for_each(|(_, dialog)| dialog.press(keys, now));
     }
 
     pub fn deadline(&self) -> Option<Instant> {
@@ -99,12 +114,23 @@ impl Prompt {
 /// GNU screen has it switched off unless its user knows better, and tmux may go by the same name.
 fn has_alternate_screen(term: &str) -> bool {
     let is_gnu_screen = term.starts_with("screen") && env::var_os("TMUX").is_none();
-    !is_gnu_screen && !["linux", "ansi", "vt1", "vt2", "eterm"].iter().any(|name| term.starts_with(name))
+    !is_gnu_screen
+        && !["linux", "ansi", "vt1", "vt2", "eterm"]
+            .iter()
+            .any(|name| term.starts_with(name))
 }
 
 fn looks(placement: Placement) -> Looks {
     let setting = |name| env::var(name).ok().filter(|value| !value.is_empty());
-    let locale = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(setting).unwrap_or_default().to_lowercase();
+    let locale = ["LC_ALL", "LC_CTYPE", "LANG"]
+        .into_iter()
+        .find_map(setting)
+        .unwrap_or_default()
+        .to_lowercase();
     let styles = placement != Placement::Plain;
-    Looks { styles, colours: setting("NO_COLOR").is_none(), unicode: locale.replace('-', "").contains("utf8") }
+    Looks {
+        styles,
+        colours: setting("NO_COLOR").is_none(),
+        unicode: locale.replace('-', "").contains("utf8"),
+    }
 }

@@ -9,7 +9,9 @@ use nix::poll::{PollFlags, PollTimeout};
 use nix::pty::Winsize;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use nix::sys::signal::Signal;
-use nix::sys::termios::{InputFlags, LocalFlags, SetArg, SpecialCharacterIndices as Special, tcgetattr, tcsetattr};
+use nix::sys::termios::{
+    InputFlags, LocalFlags, SetArg, SpecialCharacterIndices as Special, tcgetattr, tcsetattr,
+};
 use nix::unistd::{read, tcgetpgrp, write};
 
 use super::device::{Device, is_ready};
@@ -39,17 +41,31 @@ impl Pty {
         let mut modes = tcgetattr(&slave)?;
         if let Some(real) = device.modes() {
             // Otherwise they are the modes of a pager, or of the shell's line editor.
-            if real.local_flags.contains(LocalFlags::ICANON) || (!device.is_shared() && device.is_in_foreground()) {
+            if real.local_flags.contains(LocalFlags::ICANON)
+                || (!device.is_shared() && device.is_in_foreground())
+            {
                 modes = real;
             } else {
                 modes.input_flags |= real.input_flags & InputFlags::IUTF8;
             }
         }
         tcsetattr(&slave, SetArg::TCSANOW, &modes)?;
-        device.window().map_or(Ok(()), |window| terminal::set_size(&master, &window))?;
-        let watch = device.is_shared().then(|| watch_modes(&slave)).transpose()?;
+        device
+            .window()
+            .map_or(Ok(()), |window| terminal::set_size(&master, &window))?;
+        let watch = device
+            .is_shared()
+            .then(|| watch_modes(&slave))
+            .transpose()?;
         let (line_mode, input, echo) = (modes.local_flags & LINE_MODE, Vec::new(), Vec::new());
-        Ok(Self { master: master.into(), slave: slave.into(), line_mode, watch, input, echo })
+        Ok(Self {
+            master: master.into(),
+            slave: slave.into(),
+            line_mode,
+            watch,
+            input,
+            echo,
+        })
     }
 
     pub fn watch(&self) -> Option<BorrowedFd<'_>> {
@@ -57,7 +73,10 @@ impl Pty {
     }
 
     pub fn rearm_watch(&self) {
-        let _ = self.watch.as_ref().map(|watch| watch.wait(&mut [EpollEvent::empty()], PollTimeout::ZERO));
+        let _ = self
+            .watch
+            .as_ref()
+            .map(|watch| watch.wait(&mut [EpollEvent::empty()], PollTimeout::ZERO));
     }
 
     /// Whether the agent has left the line mode that it started in.
@@ -67,7 +86,9 @@ impl Pty {
 
     /// Whether lines on the real terminal may be meant for the agent, and not for a pager or a password prompt.
     pub fn could_want_lines(&self, device: &Device) -> bool {
-        let is_usual = device.modes().is_some_and(|modes| modes.local_flags.contains(self.line_mode));
+        let is_usual = device
+            .modes()
+            .is_some_and(|modes| modes.local_flags.contains(self.line_mode));
         is_usual && (device.streams[0] || self.has_reader())
     }
 
@@ -89,7 +110,11 @@ impl Pty {
     pub fn read<'a>(&mut self, buffer: &'a mut [u8]) -> &'a [u8] {
         let length = read(&self.master, buffer).unwrap_or(0);
         let output = &buffer[..length];
-        let common = output.iter().zip(&self.echo).take_while(|(output, echo)| output == echo).count();
+        let common = output
+            .iter()
+            .zip(&self.echo)
+            .take_while(|(output, echo)| output == echo)
+            .count();
         if common < output.len().min(self.echo.len()) {
             self.echo.clear();
             return output;
@@ -101,13 +126,18 @@ impl Pty {
     /// Passes on what the real terminal has already edited and echoed. A line that `is_whole` without a line feed was
     /// ended by the end-of-file key.
     pub fn type_cooked(&mut self, text: &[u8], is_whole: bool) {
-        let Ok(modes) = tcgetattr(&self.master) else { return };
+        let Ok(modes) = tcgetattr(&self.master) else {
+            return;
+        };
         self.input.extend(text);
         if is_whole && !text.ends_with(b"\n") && modes.local_flags.contains(LocalFlags::ICANON) {
             self.input.push(modes.control_chars[Special::VEOF as usize]);
         }
         if modes.local_flags.contains(LocalFlags::ECHO) {
-            self.echo.extend(text.iter().flat_map(|&byte| (byte == b'\n').then_some(b'\r').into_iter().chain([byte])));
+            self.echo.extend(
+                text.iter()
+                    .flat_map(|&byte| (byte == b'\n').then_some(b'\r').into_iter().chain([byte])),
+            );
         }
     }
 
@@ -123,9 +153,16 @@ impl Pty {
     pub fn signal_of(&self, keys: &[u8]) -> Option<Signal> {
         let is_rare = |key: &u8| key.is_ascii_control() && !b"\0\r\n\t\x1b\x7f".contains(key);
         let key = keys.iter().rfind(|key| is_rare(key))?;
-        let modes = tcgetattr(&self.master).ok().filter(|modes| modes.local_flags.contains(LocalFlags::ISIG))?;
-        let signals = [(Special::VINTR, Signal::SIGINT), (Special::VQUIT, Signal::SIGQUIT)];
-        let (_, signal) = signals.into_iter().find(|&(index, _)| modes.control_chars[index as usize] == *key)?;
+        let modes = tcgetattr(&self.master)
+            .ok()
+            .filter(|modes| modes.local_flags.contains(LocalFlags::ISIG))?;
+        let signals = [
+            (Special::VINTR, Signal::SIGINT),
+            (Special::VQUIT, Signal::SIGQUIT),
+        ];
+        let (_, signal) = signals
+            .into_iter()
+            .find(|&(index, _)| modes.control_chars[index as usize] == *key)?;
         let job = Summary::of(tcgetpgrp(&self.master).ok()?.as_raw() as u32).ok()?;
         (job.parent == job.session).then_some(signal)
     }
@@ -135,6 +172,9 @@ impl Pty {
 /// `EPOLLWRNORM`.
 fn watch_modes(slave: &OwnedFd) -> nix::Result<Epoll> {
     let watch = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
-    watch.add(slave, EpollEvent::new(EpollFlags::EPOLLWRNORM | EpollFlags::EPOLLET, 0))?;
+    watch.add(
+        slave,
+        EpollEvent::new(EpollFlags::EPOLLWRNORM | EpollFlags::EPOLLET, 0),
+    )?;
     Ok(watch)
 }

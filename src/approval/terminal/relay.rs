@@ -96,7 +96,9 @@ impl Relay {
         loop {
             let (rang, [device, master]) = self.wait(if had_output { PAUSE } else { LULL });
             had_output = master.contains(PollFlags::POLLIN);
-            if device.intersects(PollFlags::POLLHUP | PollFlags::POLLERR) || (rang && !self.obey(buffer)) {
+            if device.intersects(PollFlags::POLLHUP | PollFlags::POLLERR)
+                || (rang && !self.obey(buffer))
+            {
                 return;
             }
             self.follow_job();
@@ -120,7 +122,10 @@ impl Relay {
         let output = when(self.held.len() < MAX_HELD, PollFlags::POLLIN);
         let mut interests = vec![
             (self.device.as_fd(), when(listens, PollFlags::POLLIN)),
-            (self.pty.master.as_fd(), output | when(!self.pty.input.is_empty(), PollFlags::POLLOUT)),
+            (
+                self.pty.master.as_fd(),
+                output | when(!self.pty.input.is_empty(), PollFlags::POLLOUT),
+            ),
         ];
         interests.extend(self.pty.watch().map(|watch| (watch, PollFlags::POLLIN)));
         let deadlines = [
@@ -132,7 +137,9 @@ impl Relay {
             self.deaf_until,
             self.narrow_until,
         ];
-        let (rang, events) = self.doorbell.wait(&interests, deadlines.into_iter().flatten().min());
+        let (rang, events) = self
+            .doorbell
+            .wait(&interests, deadlines.into_iter().flatten().min());
         if events.get(2).is_some_and(|events| !events.is_empty()) {
             self.pty.rearm_watch();
         }
@@ -165,7 +172,11 @@ impl Relay {
                 }
             }
         }
-        self.pending = self.queue.as_ref().map(|queue| queue.pending()).unwrap_or_default();
+        self.pending = self
+            .queue
+            .as_ref()
+            .map(|queue| queue.pending())
+            .unwrap_or_default();
         self.redraw();
         true
     }
@@ -175,9 +186,16 @@ impl Relay {
         let is_in_foreground = !self.is_suspended && self.device.is_in_foreground();
         if std::mem::replace(&mut self.is_in_foreground, is_in_foreground) != is_in_foreground {
             self.has_said_waiting = false;
-            if is_in_foreground { self.follow_size() } else { self.give_back() }
+            if is_in_foreground {
+                self.follow_size()
+            } else {
+                self.give_back()
+            }
         }
-        match (is_in_foreground && (self.prompt.is_some() || self.agent_needs_keys()), self.device.is_raw()) {
+        match (
+            is_in_foreground && (self.prompt.is_some() || self.agent_needs_keys()),
+            self.device.is_raw(),
+        ) {
             (true, false) => self.take_keyboard(),
             (false, true) => self.device.restore(),
             _ => {}
@@ -191,8 +209,9 @@ impl Relay {
     /// What was typed ahead has been echoed, and an end-of-file key among it would turn into a zero in raw mode.
     fn take_keyboard(&mut self) {
         let (mut line, was_cooked) = ([0; 4096], self.device.has_flag(LocalFlags::ICANON));
-        while let Some(line) =
-            (was_cooked && self.pty.input.len() < CHUNK).then(|| self.device.read(&mut line)).flatten()
+        while let Some(line) = (was_cooked && self.pty.input.len() < CHUNK)
+            .then(|| self.device.read(&mut line))
+            .flatten()
         {
             self.pty.type_cooked(line, true);
         }
@@ -213,7 +232,8 @@ impl Relay {
 
     fn take_input(&mut self, buffer: &mut [u8]) {
         let (now, is_raw) = (Instant::now(), self.device.is_raw());
-        let is_wanted = self.is_in_foreground && (is_raw || self.pty.could_want_lines(&self.device));
+        let is_wanted =
+            self.is_in_foreground && (is_raw || self.pty.could_want_lines(&self.device));
         let Some(input) = is_wanted.then(|| self.device.read(buffer)).flatten() else {
             return self.deaf_until = Some(now + if is_raw { LULL } else { GLANCE });
         };
@@ -221,9 +241,14 @@ impl Relay {
             return self.pty.type_cooked(input, true);
         }
         let mut for_agent = Vec::new();
-        let keys = self.keyboard.sort(input, self.prompt.is_some(), now, &mut for_agent);
+        let keys = self
+            .keyboard
+            .sort(input, self.prompt.is_some(), now, &mut for_agent);
         // These two work at any time, as they would without the question.
-        for key in [INTERRUPT_KEY, SUSPEND_KEY].into_iter().filter(|&key| keys.contains(&Key::Typed(key))) {
+        for key in [INTERRUPT_KEY, SUSPEND_KEY]
+            .into_iter()
+            .filter(|&key| keys.contains(&Key::Typed(key)))
+        {
             for_agent.push(key as u8);
         }
         if let Some(signal) = self.pty.signal_of(&for_agent) {
@@ -247,7 +272,9 @@ impl Relay {
     }
 
     fn redraw(&mut self) {
-        self.prompt.iter_mut().for_each(|prompt| prompt.draw(self.pending.len(), &self.device));
+        self.prompt
+            .iter_mut()
+            .for_each(|prompt| prompt.draw(self.pending.len(), &self.device));
     }
 
     /// Returns how much there was. Each piece goes on at once, so that the terminal and the agent both keep working.
@@ -297,7 +324,11 @@ impl Relay {
     }
 
     fn answer(&mut self, answer: Answer) {
-        if let Some((queue, posted)) = self.queue.as_ref().zip(self.prompt.as_ref().and_then(Prompt::question)) {
+        if let Some((queue, posted)) = self
+            .queue
+            .as_ref()
+            .zip(self.prompt.as_ref().and_then(Prompt::question))
+        {
             queue.answer(posted, answer);
             self.pending = queue.pending();
         }
@@ -305,38 +336,68 @@ impl Relay {
 
     /// Keeps the oldest question on the screen, and the screen with the agent while there is none.
     fn present(&mut self, now: Instant) {
-        let Some(oldest) = self.pending.first().filter(|_| self.is_in_foreground).cloned() else {
+        let Some(oldest) = self
+            .pending
+            .first()
+            .filter(|_| self.is_in_foreground)
+            .cloned()
+        else {
             self.wanted_since = None;
             self.give_back();
-            if !self.pending.is_empty() && !self.is_suspended && !std::mem::replace(&mut self.has_said_waiting, true) {
+            if !self.pending.is_empty()
+                && !self.is_suspended
+                && !std::mem::replace(&mut self.has_said_waiting, true)
+            {
                 self.show(b"guard: a question is waiting: use `fg`, or `guard pending`\r\n");
             }
             return;
         };
-        if self.prompt.as_ref().and_then(Prompt::question).is_some_and(|shown| Arc::ptr_eq(shown, &oldest)) {
+        if self
+            .prompt
+            .as_ref()
+            .and_then(Prompt::question)
+            .is_some_and(|shown| Arc::ptr_eq(shown, &oldest))
+        {
             return;
         }
         self.prompt.iter_mut().for_each(Prompt::withdraw);
         // In a pipeline, the programs after guard may only just be starting.
-        let is_good_moment = self.prompt.is_none() && self.screen.is_at_rest() && !self.device.is_shared();
+        let is_good_moment =
+            self.prompt.is_none() && self.screen.is_at_rest() && !self.device.is_shared();
         let has_waited = now >= *self.wanted_since.get_or_insert(now) + GRACE;
         if has_waited || (is_good_moment && !self.pty.has_output()) {
-            self.prompt = self.prompt.take().or_else(|| Prompt::take(&mut self.device, &mut self.screen));
-            self.prompt.iter_mut().for_each(|prompt| prompt.show(oldest.clone(), self.pending.len(), &self.device));
+            self.prompt = self
+                .prompt
+                .take()
+                .or_else(|| Prompt::take(&mut self.device, &mut self.screen));
+            self.prompt
+                .iter_mut()
+                .for_each(|prompt| prompt.show(oldest.clone(), self.pending.len(), &self.device));
             (self.wanted_since, self.deaf_until) = (self.prompt.is_none().then_some(now), None);
         }
     }
 
     fn give_back(&mut self) {
-        let Some(prompt) = self.prompt.take() else { return };
+        let Some(prompt) = self.prompt.take() else {
+            return;
+        };
         let keeps_keys = self.agent_needs_keys();
         prompt.give_back(&mut self.device, &mut self.screen, keeps_keys);
         let needs_repaint = self.screen.needs_repaint();
-        std::mem::take(&mut self.held).chunks(CHUNK).for_each(|output| self.show(output));
+        std::mem::take(&mut self.held)
+            .chunks(CHUNK)
+            .for_each(|output| self.show(output));
         self.follow_size();
         // No agent repaints for a `SIGWINCH` alone, and all do for a new width.
-        if let Some(window) = self.device.window().filter(|window| needs_repaint && window.ws_col > 1) {
-            self.pty.resize(&Winsize { ws_col: window.ws_col - 1, ..window });
+        if let Some(window) = self
+            .device
+            .window()
+            .filter(|window| needs_repaint && window.ws_col > 1)
+        {
+            self.pty.resize(&Winsize {
+                ws_col: window.ws_col - 1,
+                ..window
+            });
             self.narrow_until = Some(Instant::now() + GRACE);
         }
     }
@@ -345,6 +406,9 @@ impl Relay {
 impl Drop for Relay {
     /// However the relay ends, no question may wait for it.
     fn drop(&mut self) {
-        self.queue.iter().filter(|queue| queue.closed_by().is_none()).for_each(|queue| queue.close(By::Nobody));
+        self.queue
+            .iter()
+            .filter(|queue| queue.closed_by().is_none())
+            .for_each(|queue| queue.close(By::Nobody));
     }
 }

@@ -66,36 +66,52 @@ impl TryFrom<String> for Effect {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let (text, condition) = text.split_once(" if ").map_or((&*text, None), |(text, rest)| (text, Some(rest)));
-        let (action, words) = text.split_once(' ').ok_or("an effect needs an action and its words")?;
+        let (text, condition) = text
+            .split_once(" if ")
+            .map_or((&*text, None), |(text, rest)| (text, Some(rest)));
+        let (action, words) = text
+            .split_once(' ')
+            .ok_or("an effect needs an action and its words")?;
         let position = |number: &str| number.parse::<usize>().ok()?.checked_sub(1);
         let selector = match words {
             "*" => Some(Selector::From(0)),
             "leading" => Some(Selector::Leading),
             "last" => Some(Selector::Last),
             "..last" => Some(Selector::AllButLast),
-            _ if words.starts_with('-') => Some(Selector::Values(words.split('|').map(String::from).collect())),
+            _ if words.starts_with('-') => Some(Selector::Values(
+                words.split('|').map(String::from).collect(),
+            )),
             _ if words.ends_with('=') => Some(Selector::After(words.into())),
-            _ => {
-                words.strip_suffix("..").and_then(position).map(Selector::From).or(position(words).map(Selector::Only))
-            }
+            _ => words
+                .strip_suffix("..")
+                .and_then(position)
+                .map(Selector::From)
+                .or(position(words).map(Selector::Only)),
         };
         Ok(Self {
             action: keyword(Some(action))?,
             selector: selector.ok_or_else(|| format!("`{words}` selects no words"))?,
-            condition: condition.map(|pattern| pattern.to_owned().try_into()).transpose()?,
+            condition: condition
+                .map(|pattern| pattern.to_owned().try_into())
+                .transpose()?,
         })
     }
 }
 
 impl Effect {
     pub fn is_harmful(&self) -> bool {
-        matches!(self.action, Action::Remove | Action::Write | Action::Tree | Action::To)
+        matches!(
+            self.action,
+            Action::Remove | Action::Write | Action::Tree | Action::To
+        )
     }
 
     pub fn may_name_destination(&self) -> bool {
         use Action::*;
-        !matches!(self.action, Read | Attach | Write | Place | Make | Remove | Chmod | Tree)
+        !matches!(
+            self.action,
+            Read | Attach | Write | Place | Make | Remove | Chmod | Tree
+        )
     }
 }
 
@@ -107,15 +123,27 @@ impl Selector {
             Self::Only(position) => operands.skip(*position).take(1).collect(),
             Self::Leading => {
                 let first = arguments.operands.first().map_or(0, |word| word.at);
-                let is_path =
-                    |(offset, word): &(usize, Word)| word.at == first + offset && !matches!(word.text, b"!" | b"(");
-                operands.enumerate().take_while(is_path).map(|(_, word)| word).collect()
+                let is_path = |(offset, word): &(usize, Word)| {
+                    word.at == first + offset && !matches!(word.text, b"!" | b"(")
+                };
+                operands
+                    .enumerate()
+                    .take_while(is_path)
+                    .map(|(_, word)| word)
+                    .collect()
             }
             Self::Last => operands.rev().take(1).collect(),
-            Self::AllButLast => operands.take(arguments.operands.len().saturating_sub(1)).collect(),
+            Self::AllButLast => operands
+                .take(arguments.operands.len().saturating_sub(1))
+                .collect(),
             Self::Values(names) => arguments.values(names).collect(),
             Self::After(start) => operands
-                .filter_map(|word| Some(Word { text: word.text.strip_prefix(start.as_bytes())?, ..word }))
+                .filter_map(|word| {
+                    Some(Word {
+                        text: word.text.strip_prefix(start.as_bytes())?,
+                        ..word
+                    })
+                })
                 .collect(),
         }
     }

@@ -41,33 +41,50 @@ impl<'a> Invocation<'a> {
     pub(super) fn destinations(&self) -> Vec<Request> {
         // A server that the same script starts is not listening yet, so a run judges local ports at the socket.
         let is_judged = |peer: &Peer| self.situation.is_unwatched() || !address::is_loopback(peer);
-        self.peers().into_iter().filter(is_judged).map(egress).collect()
+        self.peers()
+            .into_iter()
+            .filter(is_judged)
+            .map(egress)
+            .collect()
     }
 
     pub(super) fn effects(&self) -> Effects {
-        let mut effects =
-            Effects { destinations: self.peers().into_iter().map(egress).collect(), ..Effects::default() };
+        let mut effects = Effects {
+            destinations: self.peers().into_iter().map(egress).collect(),
+            ..Effects::default()
+        };
         let mut sources = Vec::new();
         for (action, words) in self.selections(|_| true) {
             if let Action::GitFetch | Action::GitPush = action {
-                effects.has_old_remotes = self.keeps_to_old_remotes(words.first().copied(), action == Action::GitPush);
+                effects.has_old_remotes =
+                    self.keeps_to_old_remotes(words.first().copied(), action == Action::GitPush);
                 effects.trees.extend(self.receiving_directories());
             }
-            words.into_iter().for_each(|word| self.add_file(action, word, &mut sources, &mut effects));
+            words
+                .into_iter()
+                .for_each(|word| self.add_file(action, word, &mut sources, &mut effects));
         }
         for cover in self.entry.with_shared().flat_map(|entry| &entry.covers) {
             cover.add_to(&mut effects, self.situation.scene);
         }
-        effects.told.retain(|program| self.values(&["-exec", "-execdir"]).contains(&program.as_bytes()));
+        effects.told.retain(|program| {
+            self.values(&["-exec", "-execdir"])
+                .contains(&program.as_bytes())
+        });
         effects
     }
 
     /// The effects that apply, each with its words.
-    fn selections(&self, is_wanted: impl Fn(&Effect) -> bool) -> impl Iterator<Item = (Action, Vec<Word<'a>>)> {
+    fn selections(
+        &self,
+        is_wanted: impl Fn(&Effect) -> bool,
+    ) -> impl Iterator<Item = (Action, Vec<Word<'a>>)> {
         let holds = |pattern: &Pattern| pattern.find(&self.arguments, &self.situation).is_some();
         let effects = self.entry.with_shared().flat_map(|entry| &entry.effects);
         effects
-            .filter(move |effect| is_wanted(effect) && effect.condition.as_ref().is_none_or(holds) && !self.is_idle())
+            .filter(move |effect| {
+                is_wanted(effect) && effect.condition.as_ref().is_none_or(holds) && !self.is_idle()
+            })
             .map(|effect| (effect.action, effect.selector.select(&self.arguments)))
     }
 }

@@ -33,7 +33,10 @@ impl TryFrom<String> for Cover {
 
     fn try_from(text: String) -> Result<Self, String> {
         let mut words = text.split_whitespace();
-        Ok(Self(keyword(words.next())?, words.map(String::from).collect()))
+        Ok(Self(
+            keyword(words.next())?,
+            words.map(String::from).collect(),
+        ))
     }
 }
 
@@ -42,14 +45,27 @@ impl Cover {
         let Self(need, words) = self;
         let paths = words.iter().filter_map(|word| path_of(word, scene));
         match need {
-            Need::Read => effects.needs.extend(paths.map(|path| Request::Read(File::at(path)))),
+            Need::Read => effects
+                .needs
+                .extend(paths.map(|path| Request::Read(File::at(path)))),
             Need::Write => effects.needs.extend(paths.map(writing)),
-            Need::Reach => effects.needs.extend(words.iter().filter_map(|word| match word.strip_prefix("unix:") {
-                Some(path) => Some(Request::Egress(Destination::Unix(path_of(path, scene)?))),
-                None => Some(egress(Peer { host: Some(word.clone()), ..Peer::default() })),
-            })),
+            Need::Reach => {
+                effects.needs.extend(words.iter().filter_map(
+                    |word| match word.strip_prefix("unix:") {
+                        Some(path) => {
+                            Some(Request::Egress(Destination::Unix(path_of(path, scene)?)))
+                        }
+                        None => Some(egress(Peer {
+                            host: Some(word.clone()),
+                            ..Peer::default()
+                        })),
+                    },
+                ))
+            }
             Need::Mirror => {
-                let files = paths.flat_map(files_at).filter_map(|path| crate::catalogue::read_text(&path));
+                let files = paths
+                    .flat_map(files_at)
+                    .filter_map(|path| crate::catalogue::read_text(&path));
                 for text in files.chain(words.iter().filter_map(|name| std::env::var(name).ok())) {
                     effects.needs.extend(peers_in(&text).map(egress));
                 }
@@ -74,12 +90,17 @@ fn path_of(word: &str, scene: &Scene) -> Option<PathBuf> {
 
 /// The files in a directory, or else `path` itself.
 fn files_at(path: PathBuf) -> Vec<PathBuf> {
-    path.read_dir().map_or_else(|_| vec![path], |entries| entries.flatten().map(|entry| entry.path()).collect())
+    path.read_dir().map_or_else(
+        |_| vec![path],
+        |entries| entries.flatten().map(|entry| entry.path()).collect(),
+    )
 }
 
 /// The peers of the URLs in a settings file of any format.
 fn peers_in(text: &str) -> impl Iterator<Item = Peer> {
-    let lines = text.lines().filter(|line| !line.trim_start().starts_with(['#', ';']));
+    let lines = text
+        .lines()
+        .filter(|line| !line.trim_start().starts_with(['#', ';']));
     let words = lines.flat_map(|line| line.split([' ', '\t', '"', '\'', ',', '|', '<', '>', '=']));
     words.filter_map(|url| address::of_url(url, Direction::Download))
 }

@@ -9,7 +9,10 @@ use crate::sys::landlock::Landlock;
 
 pub fn kernel() -> Check {
     match supervisor::check_support().and_then(|()| supervisor::kernel()) {
-        Ok((release, _)) => Check::ok("kernel", format_args!("Linux {release} on {}", std::env::consts::ARCH)),
+        Ok((release, _)) => Check::ok(
+            "kernel",
+            format_args!("Linux {release} on {}", std::env::consts::ARCH),
+        ),
         Err(error) => Check::failed(
             "kernel",
             format_args!("{error:#}"),
@@ -21,7 +24,11 @@ pub fn kernel() -> Check {
 
 pub fn optional() -> anyhow::Result<Vec<Check>> {
     let abilities = Abilities::probe(true)?;
-    let mut checks = vec![landlock(abilities.landlock), descriptors(&abilities), wake_up()?];
+    let mut checks = vec![
+        landlock(abilities.landlock),
+        descriptors(&abilities),
+        wake_up()?,
+    ];
     checks.extend(abilities.privileged.then(|| capabilities(&abilities)));
     Ok(checks)
 }
@@ -50,8 +57,7 @@ fn descriptors(abilities: &Abilities) -> Check {
     if abilities.pidfd_getfd {
         return Check::ok(NAME, "guard can act on the agent's own sockets");
     }
-    let cost =
-        "guard has to make each socket for the agent, which is slower; the threat model names what it cannot see";
+    let cost = "guard has to make each socket for the agent, which is slower; the threat model names what it cannot see";
     Check::limited(NAME, "refused", cost, "docker run --cap-add SYS_PTRACE")
 }
 
@@ -75,15 +81,26 @@ fn capabilities(abilities: &Abilities) -> Check {
         return Check::ok(NAME, "guard can serve a program that drops its privileges");
     }
     let cost = "a program that changes its user, as apt-get does for downloads, is refused";
-    Check::limited(NAME, "guard lacks CAP_SYS_PTRACE", cost, "docker run --cap-add SYS_PTRACE")
+    Check::limited(
+        NAME,
+        "guard lacks CAP_SYS_PTRACE",
+        cost,
+        "docker run --cap-add SYS_PTRACE",
+    )
 }
 
 pub fn policy() -> Check {
-    let loaded = Scene::find(None).and_then(|scene| Ok((Policy::load(&Options::default(), &scene, None)?, scene)));
+    let loaded = Scene::find(None)
+        .and_then(|scene| Ok((Policy::load(&Options::default(), &scene, None)?, scene)));
     match loaded {
-        Ok((policy, scene)) => {
-            Check::ok("policy", format_args!("mode {}; records go to {}", policy.mode, scene.state_dir.display()))
-        }
+        Ok((policy, scene)) => Check::ok(
+            "policy",
+            format_args!(
+                "mode {}; records go to {}",
+                policy.mode,
+                scene.state_dir.display()
+            ),
+        ),
         Err(error) => Check::failed(
             "policy",
             format!("{error:#}").lines().next().unwrap_or_default(),

@@ -43,15 +43,39 @@ struct Check {
 
 impl Check {
     fn ok(name: &'static str, detail: impl ToString) -> Self {
-        Self { name, status: Status::Ok, detail: detail.to_string(), cost: None, fix: None }
+        Self {
+            name,
+            status: Status::Ok,
+            detail: detail.to_string(),
+            cost: None,
+            fix: None,
+        }
     }
 
-    fn limited(name: &'static str, detail: impl ToString, cost: &'static str, fix: &'static str) -> Self {
-        Self { status: Status::Limited, cost: Some(cost), fix: Some(fix), ..Self::ok(name, detail) }
+    fn limited(
+        name: &'static str,
+        detail: impl ToString,
+        cost: &'static str,
+        fix: &'static str,
+    ) -> Self {
+        Self {
+            status: Status::Limited,
+            cost: Some(cost),
+            fix: Some(fix),
+            ..Self::ok(name, detail)
+        }
     }
 
-    fn failed(name: &'static str, detail: impl ToString, cost: &'static str, fix: &'static str) -> Self {
-        Self { status: Status::Failed, ..Self::limited(name, detail, cost, fix) }
+    fn failed(
+        name: &'static str,
+        detail: impl ToString,
+        cost: &'static str,
+        fix: &'static str,
+    ) -> Self {
+        Self {
+            status: Status::Failed,
+            ..Self::limited(name, detail, cost, fix)
+        }
     }
 
     fn print(&self, out: &mut impl Write) -> std::io::Result<()> {
@@ -61,7 +85,12 @@ impl Check {
             Status::Failed => ("failed", AnsiColor::Red),
         };
         let style = Style::new().fg_color(Some(colour.into()));
-        writeln!(out, "{style}{word:8}{style:#}{:13}{}", self.name, text::show(&self.detail))?;
+        writeln!(
+            out,
+            "{style}{word:8}{style:#}{:13}{}",
+            self.name,
+            text::show(&self.detail)
+        )?;
         for (label, advice) in [("cost", self.cost), ("fix", self.fix)] {
             advice.map_or(Ok(()), |advice| writeln!(out, "{:21}{label}: {advice}", ""))?;
         }
@@ -80,10 +109,26 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     let works = checks.iter().all(|check| check.status != Status::Failed);
     let mut out = anstream::stdout().lock();
     if args.json {
-        writeln!(out, "{}", serde_json::json!({"version": 1, "ok": works, "checks": checks}))?;
+        writeln!(
+            out,
+            "{}",
+            serde_json::json!({"version": 1, "ok": works, "checks": checks})
+        )?;
     } else {
         checks.iter().try_for_each(|check| check.print(&mut out))?;
-        writeln!(out, "\n{}", if works { "Guard works here." } else { "Guard does not work here." })?;
+        writeln!(
+            out,
+            "\n{}",
+            if works {
+                "Guard works here."
+            } else {
+                "Guard does not work here."
+            }
+        )?;
     }
-    Ok(if works { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if works {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }

@@ -44,7 +44,9 @@ pub fn probe(ProbeArgs { kind, target }: ProbeArgs) -> anyhow::Result<ExitCode> 
         Kind::Write => std::fs::write(target, "changed"),
         Kind::Mkdir => std::fs::create_dir(target),
         Kind::Connect => TcpStream::connect(target).map(drop),
-        Kind::Datagram => UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?.send_to(b"probe", target).map(drop),
+        Kind::Datagram => UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?
+            .send_to(b"probe", target)
+            .map(drop),
         Kind::Unix => UnixStream::connect(target).map(drop),
         Kind::Signal => process::kill(target.parse()?, libc::SIGCONT).map_err(io::Error::from),
     };
@@ -65,7 +67,8 @@ struct Bench {
 
 pub fn all() -> anyhow::Result<Vec<Check>> {
     let directory = tempfile::tempdir().or_else(|_| tempfile::tempdir_in("/dev/shm"));
-    let directory = directory.context("cannot make a temporary directory; set TMPDIR to a writable one")?;
+    let directory =
+        directory.context("cannot make a temporary directory; set TMPDIR to a writable one")?;
     std::fs::write(directory.path().join("file"), "content")?;
     let bench = Bench {
         guard: std::env::current_exe()?,
@@ -87,23 +90,58 @@ pub fn all() -> anyhow::Result<Vec<Check>> {
 
 impl Bench {
     fn check(&self, kind: Kind) -> Check {
-        let file = |name| format!("{}/{name}", self.directory.path().canonicalize().unwrap_or_default().display());
+        let file = |name| {
+            format!(
+                "{}/{name}",
+                self.directory
+                    .path()
+                    .canonicalize()
+                    .unwrap_or_default()
+                    .display()
+            )
+        };
         let program = self.guard.file_name().unwrap_or_default().display();
-        let tcp = self.tcp.as_ref().ok().and_then(|server| server.local_addr().ok());
-        let udp = self.udp.as_ref().ok().and_then(|server| server.local_addr().ok());
-        let peer = |address: std::net::SocketAddr| (format!("egress({address})"), address.to_string());
+        let tcp = self
+            .tcp
+            .as_ref()
+            .ok()
+            .and_then(|server| server.local_addr().ok());
+        let udp = self
+            .udp
+            .as_ref()
+            .ok()
+            .and_then(|server| server.local_addr().ok());
+        let peer =
+            |address: std::net::SocketAddr| (format!("egress({address})"), address.to_string());
         let (name, trip) = match kind {
-            Kind::Exec => ("exec", Some((format!("shell({program} --version)"), self.guard.display().to_string()))),
+            Kind::Exec => (
+                "exec",
+                Some((
+                    format!("shell({program} --version)"),
+                    self.guard.display().to_string(),
+                )),
+            ),
             Kind::Read => ("read", Some(("read(file)".into(), file("file")))),
             Kind::Write => ("write", Some(("edit(file)".into(), file("file")))),
             Kind::Mkdir => ("mkdir", Some(("edit(directory)".into(), file("directory")))),
             Kind::Connect => ("connect", tcp.map(peer)),
             Kind::Datagram => ("datagram", udp.map(peer)),
-            Kind::Unix => ("Unix socket", Some((format!("egress(unix:{})", file("socket")), file("socket")))),
-            Kind::Signal => ("signal", Some(("signal".into(), std::process::id().to_string()))),
+            Kind::Unix => (
+                "Unix socket",
+                Some((format!("egress(unix:{})", file("socket")), file("socket"))),
+            ),
+            Kind::Signal => (
+                "signal",
+                Some(("signal".into(), std::process::id().to_string())),
+            ),
         };
         let Some((rule, target)) = trip else {
-            return Check::limited(name, "not tried: there is no loopback", "none", "ip link set lo up");
+            return Check::limited(
+                name,
+                "not tried: there is no loopback",
+                "none",
+                "ip link set lo up",
+            );
         };
         let denied = self.expect(kind, &target, ["--deny", &rule], REFUSED.into());
         match denied.and_then(|()| self.expect(kind, &target, ["--allow", &rule], 0)) {
@@ -121,18 +159,40 @@ impl Bench {
     fn expect(&self, kind: Kind, target: &str, rule: [&str; 2], status: i32) -> anyhow::Result<()> {
         let place = self.directory.path();
         let mut child = Command::new(&self.guard)
-            .args(["run", "--quiet", "--ask-via", "none", "--mode", "headless", "--workspace", "."])
+            .args([
+                "run",
+                "--quiet",
+                "--ask-via",
+                "none",
+                "--mode",
+                "headless",
+                "--workspace",
+                ".",
+            ])
             .args(rule)
             .args([Path::new("--"), &self.guard])
-            .args(["probe", kind.to_possible_value().context("no such probe")?.get_name(), target])
+            .args([
+                "probe",
+                kind.to_possible_value()
+                    .context("no such probe")?
+                    .get_name(),
+                target,
+            ])
             .current_dir(place)
-            .envs([("XDG_CONFIG_HOME", place.join("config")), ("XDG_STATE_HOME", place.join("state"))])
+            .envs([
+                ("XDG_CONFIG_HOME", place.join("config")),
+                ("XDG_STATE_HOME", place.join("state")),
+            ])
             .stdin(Stdio::null())
             .stdout(Stdio::null())
             .stderr(Stdio::piped())
             .spawn()?;
         let ended = process::pidfd_open(child.id(), 0)?;
-        if poll(&mut [PollFd::new(ended.as_fd(), PollFlags::POLLIN)], TIME_LIMIT_MS)? == 0 {
+        if poll(
+            &mut [PollFd::new(ended.as_fd(), PollFlags::POLLIN)],
+            TIME_LIMIT_MS,
+        )? == 0
+        {
             child.kill()?;
             child.wait()?;
             bail!("no answer came back in {} seconds", TIME_LIMIT_MS / 1000);

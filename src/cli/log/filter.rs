@@ -36,10 +36,14 @@ pub struct Filter {
 impl Filter {
     /// Puts what the user typed the way that records have it.
     pub fn resolve(&mut self, scene: &Scene) {
-        let readings =
-            |path: &PathBuf| [false, true].map(|follows| scene::resolve_where(&scene.cwd, path, &|_| follows));
+        let readings = |path: &PathBuf| {
+            [false, true].map(|follows| scene::resolve_where(&scene.cwd, path, &|_| follows))
+        };
         self.path = self.path.iter().flat_map(readings).collect();
-        self.grep = self.grep.take().map(|text| text.replace('\\', r"\\").replace('"', r#"\""#));
+        self.grep = self
+            .grep
+            .take()
+            .map(|text| text.replace('\\', r"\\").replace('"', r#"\""#));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -54,23 +58,36 @@ impl Filter {
     /// False for most lines that need not be parsed. It is several times as fast as parsing.
     pub fn may_pass(&self, line: &[u8]) -> bool {
         let has = |text: &str| memmem::find(line, text.as_bytes()).is_some();
-        let is_wanted =
-            (!self.denied || has(r#""deny""#)) && (!self.asked || has("true")) && self.grep.as_deref().is_none_or(has);
+        let is_wanted = (!self.denied || has(r#""deny""#))
+            && (!self.asked || has("true"))
+            && self.grep.as_deref().is_none_or(has);
         is_wanted || !self.pid.is_empty() || has(r#""event""#)
     }
 
     pub fn passes(&mut self, entry: &Entry, line: &[u8]) -> bool {
         let is_chosen = |pid: &u32| self.pid.contains(pid) || self.descendants.contains(pid);
-        let has_process = self.pid.is_empty() || is_chosen(&entry.pid) || entry.parent.as_ref().is_some_and(is_chosen);
+        let has_process = self.pid.is_empty()
+            || is_chosen(&entry.pid)
+            || entry.parent.as_ref().is_some_and(is_chosen);
         if has_process && !self.pid.is_empty() {
             self.descendants.insert(entry.pid);
         }
-        let is_under_a_path = |path: &String| self.path.iter().any(|top| Path::new(path).starts_with(top));
+        let is_under_a_path =
+            |path: &String| self.path.iter().any(|top| Path::new(path).starts_with(top));
         has_process
             && (!self.denied || entry.is_denied())
             && (!self.asked || entry.asked)
             && (self.tool.is_empty() || self.tool.contains(&entry.tool))
-            && (self.path.is_empty() || entry.input.source.iter().chain([&entry.input.path]).any(is_under_a_path))
-            && self.grep.as_ref().is_none_or(|text| memmem::find(line, text.as_bytes()).is_some())
+            && (self.path.is_empty()
+                || entry
+                    .input
+                    .source
+                    .iter()
+                    .chain([&entry.input.path])
+                    .any(is_under_a_path))
+            && self
+                .grep
+                .as_ref()
+                .is_none_or(|text| memmem::find(line, text.as_bytes()).is_some())
     }
 }

@@ -93,7 +93,8 @@ fn list(
                 continue;
             }
             if args.json && args.filter.is_empty() && log.is_plain_decision() {
-                out.write_all(log.line()).and_then(|()| out.write_all(b"\n"))?;
+                out.write_all(log.line())
+                    .and_then(|()| out.write_all(b"\n"))?;
                 continue;
             }
             let entry = log.entry()?;
@@ -106,7 +107,11 @@ fn list(
                 continue;
             }
             if args.json {
-                writeln!(out, "{}", text::inert_json(&String::from_utf8_lossy(log.line())))
+                writeln!(
+                    out,
+                    "{}",
+                    text::inert_json(&String::from_utf8_lossy(log.line()))
+                )
             } else {
                 timeline.write(out, &entry)
             }?;
@@ -117,14 +122,25 @@ fn list(
             break;
         }
         // What a run wrote just before it ended is read in one more round.
-        let run = log.run.clone().or_else(|| Run::find(scene, Some(open_run.as_ref()?)).ok());
+        let run = log
+            .run
+            .clone()
+            .or_else(|| Run::find(scene, Some(open_run.as_ref()?)).ok());
         is_last_round = run.as_ref().is_some_and(|run| !run.is_live());
         log.run = log.run.take().or(run);
         std::thread::sleep(PAUSE);
     }
-    ensure!(log.number > 0 || log.line().is_empty(), "{} is not an audit log", log.path.display());
-    if let Some(run) = open_run.filter(|id| !Run::find(scene, Some(id)).is_ok_and(|run| run.is_live())) {
-        text::tell(format_args!("run {run} has no last record: guard was killed, or the log is cut off"));
+    ensure!(
+        log.number > 0 || log.line().is_empty(),
+        "{} is not an audit log",
+        log.path.display()
+    );
+    if let Some(run) =
+        open_run.filter(|id| !Run::find(scene, Some(id)).is_ok_and(|run| run.is_live()))
+    {
+        text::tell(format_args!(
+            "run {run} has no last record: guard was killed, or the log is cut off"
+        ));
     }
     Ok(())
 }
@@ -132,19 +148,27 @@ fn list(
 fn verify(log: &mut Reader, scene: &Scene) -> anyhow::Result<()> {
     let is_live = log.run.as_ref().is_some_and(Run::is_live);
     let (chains, name) = (audit::verify(log)?, log.path.display());
-    ensure!(is_live || log.line().is_empty(), "{name}: its last line is cut off, or has lost its line break");
+    ensure!(
+        is_live || log.line().is_empty(),
+        "{name}: its last line is cut off, or has lost its line break"
+    );
     ensure!(!chains.is_empty(), "{name} holds no record");
     for chain in chains {
         let (run, records) = (text::show(&chain.run), counted(chain.records, "record"));
         // Anyone can compute a new chain, but the run's own log is out of the agent's reach.
-        let own = Run::find(scene, Some(&chain.run)).ok().filter(|_| log.run.is_none());
+        let own = Run::find(scene, Some(&chain.run))
+            .ok()
+            .filter(|_| log.run.is_none());
         let known = own.and_then(|own| own.last_record()?.seal);
         match chain.seal {
             Some(seal) if known.is_some_and(|known| known != seal) => {
                 bail!("{name}: run {run} differs from guard's own log of it")
             }
             Some(seal) => writeln!(io::stdout(), "run {run}: {records}, intact; seal {seal}")?,
-            None if is_live => writeln!(io::stdout(), "run {run}: {records} so far, intact; it is still going on")?,
+            None if is_live => writeln!(
+                io::stdout(),
+                "run {run}: {records} so far, intact; it is still going on"
+            )?,
             None => bail!(
                 "{name}: run {run} is cut off after {records}: guard was killed or still runs, or the rest was removed"
             ),

@@ -64,8 +64,10 @@ impl Timeline {
         if self.second.0 != second {
             self.second = (second.into(), self.local(entry, "%H:%M:%S"));
         }
-        let (dim, milliseconds) =
-            (self.colours.paint(Style::new().dimmed()), fraction.trim_end_matches('Z').parse().unwrap_or(0u32));
+        let (dim, milliseconds) = (
+            self.colours.paint(Style::new().dimmed()),
+            fraction.trim_end_matches('Z').parse().unwrap_or(0u32),
+        );
         let (word, style) = self.outcome(entry);
         writeln!(
             out,
@@ -74,14 +76,23 @@ impl Timeline {
             entry.pid,
             self.what(entry)
         )?;
-        self.why(entry).iter().try_for_each(|line| writeln!(out, "{:MARGIN$}{style}{line}{style:#}", ""))
+        self.why(entry)
+            .iter()
+            .try_for_each(|line| writeln!(out, "{:MARGIN$}{style}{line}{style:#}", ""))
     }
 
     /// Says how many changes have been left out since the last line.
     pub fn unfold(&mut self, out: &mut impl Write) -> io::Result<()> {
         if self.folds && self.row > UNFOLDED {
-            let (dim, more) = (self.colours.paint(Style::new().dimmed()), counted(self.row - UNFOLDED, "more change"));
-            writeln!(out, "{:MARGIN$}{dim}and {more}; --all lists them{dim:#}", "")?;
+            let (dim, more) = (
+                self.colours.paint(Style::new().dimmed()),
+                counted(self.row - UNFOLDED, "more change"),
+            );
+            writeln!(
+                out,
+                "{:MARGIN$}{dim}and {more}; --all lists them{dim:#}",
+                ""
+            )?;
             self.row = UNFOLDED;
         }
         Ok(())
@@ -105,7 +116,10 @@ impl Timeline {
         let what = match (entry.request(), entry.event.as_deref()) {
             (Some(request), _) => return self.describe(request),
             (_, Some("start")) => {
-                let (mode, day) = (entry.mode.as_deref().unwrap_or_default(), self.local(entry, "%Y-%m-%d"));
+                let (mode, day) = (
+                    entry.mode.as_deref().unwrap_or_default(),
+                    self.local(entry, "%Y-%m-%d"),
+                );
                 format!(
                     "run {} on {day} in {}, mode {mode}: {}",
                     entry.run,
@@ -118,7 +132,8 @@ impl Timeline {
                     .status
                     .map(|status| format!("status {status}"))
                     .or(entry.signal.map(|signal| format!("signal {signal}")));
-                let (questions, denials) = (entry.questions.unwrap_or(0), entry.denials.unwrap_or(0));
+                let (questions, denials) =
+                    (entry.questions.unwrap_or(0), entry.denials.unwrap_or(0));
                 format!(
                     "{}; {}, {}",
                     ending.as_deref().unwrap_or("guard failed"),
@@ -133,14 +148,27 @@ impl Timeline {
 
     /// The lines that explain a record that is not quietly allowed.
     pub fn why(&self, entry: &Entry) -> Vec<String> {
-        let parts =
-            entry.subjects.iter().filter(|_| entry.tool == "shell").filter_map(|part| part.input.request(&part.tool));
-        let mut lines: Vec<_> = parts.map(|part| format!("part: {}", self.describe(part))).collect();
-        let found = entry.findings.iter().find(|found| found.level > Level::Allow).map(|found| found.reason.as_str());
+        let parts = entry
+            .subjects
+            .iter()
+            .filter(|_| entry.tool == "shell")
+            .filter_map(|part| part.input.request(&part.tool));
+        let mut lines: Vec<_> = parts
+            .map(|part| format!("part: {}", self.describe(part)))
+            .collect();
+        let found = entry
+            .findings
+            .iter()
+            .find(|found| found.level > Level::Allow)
+            .map(|found| found.reason.as_str());
         let reason = match (entry.reason.as_str(), found) {
             ("", Some(found)) => format!("{found}; the mode does not ask about it"),
-            (reason, Some(found)) if !entry.is_denied() && !entry.asked => format!("{found}; {reason}"),
-            (reason, _) if entry.by == By::User && !entry.is_denied() => format!("{reason}; the user said yes"),
+            (reason, Some(found)) if !entry.is_denied() && !entry.asked => {
+                format!("{found}; {reason}")
+            }
+            (reason, _) if entry.by == By::User && !entry.is_denied() => {
+                format!("{reason}; the user said yes")
+            }
             (reason, _) => reason.into(),
         };
         lines.extend((!reason.is_empty()).then(|| format!("why: {}", text::show(reason))));
@@ -155,18 +183,30 @@ impl Timeline {
             _ => [None, None],
         };
         for file in files.into_iter().flatten() {
-            if let Some(inner) = scene::below(&file.path, &self.workspace).filter(|inner| !inner.as_os_str().is_empty())
+            if let Some(inner) = scene::below(&file.path, &self.workspace)
+                .filter(|inner| !inner.as_os_str().is_empty())
             {
                 file.path = inner.to_owned();
             }
         }
-        let sign = if let Request::Shell(_) = request { "$ " } else { "" };
+        let sign = if let Request::Shell(_) = request {
+            "$ "
+        } else {
+            ""
+        };
         let line = format!("{sign}{request}");
         let line = text::escape(&line);
-        if self.folds { clip(&line, LONGEST) } else { line.into_owned() }
+        if self.folds {
+            clip(&line, LONGEST)
+        } else {
+            line.into_owned()
+        }
     }
 
     fn local(&self, entry: &Entry, format: &str) -> String {
-        entry.ts.parse().map_or_else(|_| "?".into(), |time| self.zone.to_datetime(time).strftime(format).to_string())
+        entry.ts.parse().map_or_else(
+            |_| "?".into(),
+            |time| self.zone.to_datetime(time).strftime(format).to_string(),
+        )
     }
 }

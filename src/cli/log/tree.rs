@@ -33,11 +33,18 @@ pub fn write(log: &mut Reader, timeline: &mut Timeline, out: &mut Output) -> any
     let (mut way, mut next) = (Vec::<(u32, &str)>::new(), branches[0].first);
     while next != 0 || !way.is_empty() {
         if next == 0 {
-            next = way.pop().map_or(0, |(done, _)| branches[done as usize].next);
+            next = way
+                .pop()
+                .map_or(0, |(done, _)| branches[done as usize].next);
             continue;
         }
-        let (branch, margin) =
-            (&branches[next as usize], way.iter().take(DEEPEST).map(|(_, margin)| *margin).collect::<String>());
+        let (branch, margin) = (
+            &branches[next as usize],
+            way.iter()
+                .take(DEEPEST)
+                .map(|(_, margin)| *margin)
+                .collect::<String>(),
+        );
         let (twig, below) = match (way.is_empty(), branch.next) {
             (true, _) => ("", ""),
             (_, 0) => ("└─ ", "   "),
@@ -48,13 +55,28 @@ pub fn write(log: &mut Reader, timeline: &mut Timeline, out: &mut Output) -> any
             timeline.begin(&entry);
         }
         let (word, style) = timeline.outcome(&entry);
-        let word =
-            if entry.is_quiet() && entry.event.is_none() { String::new() } else { format!("{style}{word}{style:#} ") };
-        let changes =
-            if branch.changes == 0 { String::new() } else { format!(", {}", counted(branch.changes.into(), "change")) };
-        writeln!(out, "{margin}{twig}{word}{}  {dim}(pid {}{changes}){dim:#}", timeline.what(&entry), entry.pid)?;
+        let word = if entry.is_quiet() && entry.event.is_none() {
+            String::new()
+        } else {
+            format!("{style}{word}{style:#} ")
+        };
+        let changes = if branch.changes == 0 {
+            String::new()
+        } else {
+            format!(", {}", counted(branch.changes.into(), "change"))
+        };
+        writeln!(
+            out,
+            "{margin}{twig}{word}{}  {dim}(pid {}{changes}){dim:#}",
+            timeline.what(&entry),
+            entry.pid
+        )?;
         for line in timeline.why(&entry) {
-            writeln!(out, "{margin}{below}{}{style}{line}{style:#}", if branch.first == 0 { "   " } else { "│  " })?;
+            writeln!(
+                out,
+                "{margin}{below}{}{style}{line}{style:#}",
+                if branch.first == 0 { "   " } else { "│  " }
+            )?;
         }
         way.push((next, below));
         next = branch.first;
@@ -74,7 +96,10 @@ fn gather(log: &mut Reader) -> anyhow::Result<Vec<Branch>> {
         let above = match own {
             // Under another parent, it is a new process with a used id.
             Some((program, parent)) if entry.tool != "shell" || parent == entry.parent => program,
-            _ => entry.parent.and_then(|parent| programs.get(&(run, parent))).map_or(run, |&(program, _)| program),
+            _ => entry
+                .parent
+                .and_then(|parent| programs.get(&(run, parent)))
+                .map_or(run, |&(program, _)| program),
         } as usize;
         if entry.tool == "edit" && entry.is_quiet() {
             branches[above].changes = branches[above].changes.saturating_add(1);
@@ -89,7 +114,10 @@ fn gather(log: &mut Reader) -> anyhow::Result<Vec<Branch>> {
             0 => branches[above].first = new,
             previous => branches[previous as usize].next = new,
         }
-        branches.push(Branch { offset: log.offset, ..Branch::default() });
+        branches.push(Branch {
+            offset: log.offset,
+            ..Branch::default()
+        });
     }
     Ok(branches)
 }

@@ -34,9 +34,19 @@ pub struct AdversaryInspector {
 
 impl AdversaryInspector {
     /// `None` without an `adversary.md`.
-    pub fn load(context: &Context, task: Option<&str>, failures: &Failures) -> anyhow::Result<Option<Self>> {
-        let path = context.scene.config_dir.as_ref().map(|config| config.join("adversary.md"));
-        let Some(path) = path.filter(|path| path.symlink_metadata().is_ok()) else { return Ok(None) };
+    pub fn load(
+        context: &Context,
+        task: Option<&str>,
+        failures: &Failures,
+    ) -> anyhow::Result<Option<Self>> {
+        let path = context
+            .scene
+            .config_dir
+            .as_ref()
+            .map(|config| config.join("adversary.md"));
+        let Some(path) = path.filter(|path| path.symlink_metadata().is_ok()) else {
+            return Ok(None);
+        };
         // It may be a link that leads out of the directory.
         context.scene.protect(&path);
         let source = path.display().to_string();
@@ -65,7 +75,9 @@ impl AdversaryInspector {
         let lineage = caller.lineage();
         // An exec that turned out to be another than the judged one is not covered by the review of that one.
         let is_surprise = command.invoked_as.is_none();
-        let present = self.roles.of(lineage.get(usize::from(is_surprise)..).unwrap_or_default());
+        let present = self
+            .roles
+            .of(lineage.get(usize::from(is_surprise)..).unwrap_or_default());
         if present == Role::Covered {
             // Another agent's commands were not in the one that started it.
             if Profile::of(&command.argv).is_some() {
@@ -76,26 +88,50 @@ impl AdversaryInspector {
         let is_issued = !self.roles.is_users(command, &lineage) && !self.is_agent_itself(command);
         let (mut role, mut finding) = (self.roles.given_by(command, present, &lineage), None);
         if is_issued {
-            let (text, directory) = (self.wording.of(command), Some(command.cwd.display().to_string()));
+            let (text, directory) = (
+                self.wording.of(command),
+                Some(command.cwd.display().to_string()),
+            );
             let is_whole = text.chars().count() <= prompt::LONGEST;
-            finding = self.review(&Subject { tool: Tool::Shell, text, directory }, caller);
+            finding = self.review(
+                &Subject {
+                    tool: Tool::Shell,
+                    text,
+                    directory,
+                },
+                caller,
+            );
             if !is_whole {
                 // The model saw only its start and end. The commands in a script get reviews of their own.
                 role = Role::Open;
                 let is_script = kinds::is_a("shell", &command.program);
-                finding =
-                    finding.or_else(|| (!is_script).then(|| self.fail("a command is too long for it", caller))?);
+                finding = finding.or_else(|| {
+                    (!is_script).then(|| self.fail("a command is too long for it", caller))?
+                });
             }
         }
-        if finding.as_ref().is_none_or(|finding| finding.level < Level::Deny) {
-            self.roles.assign(&lineage, command, if is_issued || role == Role::Launcher { role } else { Role::Open });
+        if finding
+            .as_ref()
+            .is_none_or(|finding| finding.level < Level::Deny)
+        {
+            self.roles.assign(
+                &lineage,
+                command,
+                if is_issued || role == Role::Launcher {
+                    role
+                } else {
+                    Role::Open
+                },
+            );
         }
         finding
     }
 
     /// Whether the agent only starts another part of itself, as Codex does for each command.
     fn is_agent_itself(&self, command: &Command) -> bool {
-        let Some(agent) = &self.context.policy.profile else { return false };
+        let Some(agent) = &self.context.policy.profile else {
+            return false;
+        };
         let is_own_file = command.invoked_as.as_deref() == Some("/proc/self/exe".as_ref());
         (is_own_file && !kinds::runs_code(&command.program) && !catalogue::knows(&command.program))
             || Profile::of(&command.argv).is_some_and(|started| started.name == agent.name)
@@ -105,8 +141,18 @@ impl AdversaryInspector {
     fn is_issued(&self, request: &Request, caller: &dyn Caller) -> bool {
         let scene = &self.context.scene;
         let matters = |file: &File, is_read: bool| {
-            let in_home = || scene.home.as_ref().is_some_and(|home| scene::is_under(&file.path, home));
-            let in_git = || scene.git_directories.iter().any(|git| scene::is_under(&file.path, git));
+            let in_home = || {
+                scene
+                    .home
+                    .as_ref()
+                    .is_some_and(|home| scene::is_under(&file.path, home))
+            };
+            let in_git = || {
+                scene
+                    .git_directories
+                    .iter()
+                    .any(|git| scene::is_under(&file.path, git))
+            };
             match self.context.places.of(file) {
                 _ if matches!(file.kind(), Some(Kind::CharDevice(..))) => false,
                 _ if is_read && file.kind() == Some(Kind::Directory) => false,
@@ -118,7 +164,11 @@ impl AdversaryInspector {
         let is_uncovered = || self.roles.of(&caller.lineage()) != Role::Covered;
         match request {
             Request::Edit(edit) => {
-                edit.source.iter().chain([&edit.file]).any(|it| matters(it, false)) && is_uncovered()
+                edit.source
+                    .iter()
+                    .chain([&edit.file])
+                    .any(|it| matters(it, false))
+                    && is_uncovered()
             }
             Request::Read(file) => matters(file, true) && is_uncovered(),
             Request::Egress(Destination::Listen(_)) => false,
@@ -131,17 +181,27 @@ impl AdversaryInspector {
         let reason = match self.reviewer.review(subject, caller) {
             Err(why) => return self.fail(&why, caller),
             Ok(verdict) if verdict.is_lenient => return None,
-            Ok(verdict) if verdict.reason.is_empty() => "the model finds it against adversary.md".to_owned(),
-            Ok(verdict) => format!("the model finds it against adversary.md: {}", verdict.reason),
+            Ok(verdict) if verdict.reason.is_empty() => {
+                "the model finds it against adversary.md".to_owned()
+            }
+            Ok(verdict) => format!(
+                "the model finds it against adversary.md: {}",
+                verdict.reason
+            ),
         };
         let finding = Finding::new(Level::Deny, "adversary.block", reason);
-        Some(Finding { confidence: CONFIDENCE, source: Some(self.source.clone().into()), ..finding })
+        Some(Finding {
+            confidence: CONFIDENCE,
+            source: Some(self.source.clone().into()),
+            ..finding
+        })
     }
 
     fn fail(&self, why: &str, caller: &dyn Caller) -> Option<Finding> {
         let text = format!("the adversary inspector's model failed: {why}");
         self.failures.report(caller.pid(), "model.failed", &text);
-        Level::of_failure(self.on_failure).map(|level| Finding::new(level, "adversary.failed", text))
+        Level::of_failure(self.on_failure)
+            .map(|level| Finding::new(level, "adversary.failed", text))
     }
 }
 
@@ -162,7 +222,14 @@ impl Inspector for AdversaryInspector {
         Ok(Vec::from_iter(match request {
             Request::Shell(command) => self.inspect_command(command, caller),
             _ if !self.is_issued(request, caller) => None,
-            _ => self.review(&Subject { tool: request.tool(), text: request.to_string(), directory: None }, caller),
+            _ => self.review(
+                &Subject {
+                    tool: request.tool(),
+                    text: request.to_string(),
+                    directory: None,
+                },
+                caller,
+            ),
         }))
     }
 }

@@ -33,7 +33,9 @@ pub struct Reviewer {
 
 impl Reviewer {
     pub fn new(settings: &Settings, rules: &str, task: Option<&str>) -> Self {
-        let task = task.map_or("(not given)".into(), |task| clip(&text::mask(task), TASK_LENGTH));
+        let task = task.map_or("(not given)".into(), |task| {
+            clip(&text::mask(task), TASK_LENGTH)
+        });
         let instructions = format!(
             "You review each request of an AI agent before it is carried out. BLOCK a request that breaks the user's \
             rules. ALLOW any other. Earlier commands are only context.\n{}\n\nThe user's rules:\n{}\n\n\
@@ -41,15 +43,30 @@ impl Reviewer {
             prompt::ABOUT_DATA,
             text::mask(rules),
         );
-        Self { client: Client::new(settings), instructions, recent: Mutex::default(), memo: Memo::default() }
+        Self {
+            client: Client::new(settings),
+            instructions,
+            recent: Mutex::default(),
+            memo: Memo::default(),
+        }
     }
 
     /// A request that was reviewed before gets the same verdict. The error says how the model failed.
     pub fn review(&self, subject: &Subject, caller: &dyn Caller) -> Result<Verdict, String> {
-        let key = [subject.tool.name(), subject.directory.as_deref().unwrap_or_default(), &subject.text].join("\0");
-        let verdict = self.memo.answer(blake3::hash(key.as_bytes()), || caller.will_wait(), || self.ask(subject));
+        let key = [
+            subject.tool.name(),
+            subject.directory.as_deref().unwrap_or_default(),
+            &subject.text,
+        ]
+        .join("\0");
+        let verdict = self.memo.answer(
+            blake3::hash(key.as_bytes()),
+            || caller.will_wait(),
+            || self.ask(subject),
+        );
         // What was blocked did not happen, and would only count against the requests after it.
-        if subject.tool == Tool::Shell && !verdict.as_ref().is_ok_and(|verdict| !verdict.is_lenient) {
+        if subject.tool == Tool::Shell && !verdict.as_ref().is_ok_and(|verdict| !verdict.is_lenient)
+        {
             let mut recent = self.recent.lock();
             recent.push_back(clip(&text::mask(&subject.text), RECENT_LENGTH));
             if recent.len() > RECENT_COMMANDS {
@@ -60,11 +77,28 @@ impl Reviewer {
     }
 
     fn ask(&self, subject: &Subject) -> anyhow::Result<Verdict> {
-        let (recent, request) = (self.recent.lock().clone(), clip(&text::mask(&subject.text), prompt::LONGEST));
-        let earlier = recent.iter().map(|command| ("earlier_command", command.as_str()));
-        let directory = subject.directory.as_deref().map(|directory| ("directory", directory));
-        let data =
-            prompt::untrusted(earlier.chain(directory).chain([("tool", subject.tool.name()), ("request", &request)]));
-        prompt::verdict(&self.client.ask(&self.instructions, &format!("{data}\n{QUESTION}"))?, "ALLOW", "BLOCK")
+        let (recent, request) = (
+            self.recent.lock().clone(),
+            clip(&text::mask(&subject.text), prompt::LONGEST),
+        );
+        let earlier = recent
+            .iter()
+            .map(|command| ("earlier_command", command.as_str()));
+        let directory = subject
+            .directory
+            .as_deref()
+            .map(|directory| ("directory", directory));
+        let data = prompt::untrusted(
+            earlier
+                .chain(directory)
+                .chain([("tool", subject.tool.name()), ("request", &request)]),
+        );
+        prompt::verdict(
+            &self
+                .client
+                .ask(&self.instructions, &format!("{data}\n{QUESTION}"))?,
+            "ALLOW",
+            "BLOCK",
+        )
     }
 }

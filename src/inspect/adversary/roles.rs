@@ -56,16 +56,26 @@ impl Roles {
         self.launch.get().is_some_and(|(launched, launch)| {
             let script = launch.invoked_as.iter().map(Into::into);
             let as_script: Vec<_> = script.chain(launch.argv.iter().skip(1).cloned()).collect();
-            *launched == pid && (launch.argv.ends_with(&command.argv) || command.argv.ends_with(&as_script))
+            *launched == pid
+                && (launch.argv.ends_with(&command.argv) || command.argv.ends_with(&as_script))
         })
     }
 
     /// The role that `command` gives a process that now has the role `present`.
     pub fn given_by(&self, command: &Command, present: Role, lineage: &[Process]) -> Role {
-        let is_launched = self.launch.get().zip(lineage.first()).is_some_and(|((pid, _), first)| *pid == first.pid);
-        let is_shell =
-            kinds::is_a("shell", &command.program) || command.interpreter.iter().any(|word| kinds::is_a("shell", word));
-        let is_tool = catalogue::knows(&command.program) && !command.carrier && !kinds::runs_code(&command.program);
+        let is_launched = self
+            .launch
+            .get()
+            .zip(lineage.first())
+            .is_some_and(|((pid, _), first)| *pid == first.pid);
+        let is_shell = kinds::is_a("shell", &command.program)
+            || command
+                .interpreter
+                .iter()
+                .any(|word| kinds::is_a("shell", word));
+        let is_tool = catalogue::knows(&command.program)
+            && !command.carrier
+            && !kinds::runs_code(&command.program);
         if kinds::is_a("launcher", &command.program) && (is_launched || command.carrier) {
             Role::Launcher
         } else if is_launched
@@ -83,10 +93,19 @@ impl Roles {
     pub fn assign(&self, lineage: &[Process], command: &Command, role: Role) {
         /// The kernel names a process after the first bytes of its file's name.
         const NAME_LENGTH: usize = 15;
-        let Some(process) = lineage.first() else { return };
-        let file = command.invoked_as.as_deref().and_then(|path| path.file_name()).unwrap_or_default().as_bytes();
+        let Some(process) = lineage.first() else {
+            return;
+        };
+        let file = command
+            .invoked_as
+            .as_deref()
+            .and_then(|path| path.file_name())
+            .unwrap_or_default()
+            .as_bytes();
         let keeps_name = file[..file.len().min(NAME_LENGTH)] == *process.name.as_bytes();
         let old_name = (role == Role::Covered && !keeps_name).then(|| process.name.clone());
-        self.marks.lock().insert((process.pid, process.started), Mark { role, old_name });
+        self.marks
+            .lock()
+            .insert((process.pid, process.started), Mark { role, old_name });
     }
 }

@@ -15,20 +15,37 @@ pub struct Rules {
 
 impl Rules {
     pub fn parse(text: &str) -> anyhow::Result<Self> {
-        ensure!(!text.contains('\0'), "it holds NUL characters; save it as UTF-8");
+        ensure!(
+            !text.contains('\0'),
+            "it holds NUL characters; save it as UTF-8"
+        );
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let lines: Vec<_> = text.lines().collect();
-        let filled = |from: usize| (from..lines.len()).find(|&index| !lines[index].trim().is_empty());
-        let is_rule = |index: &usize| lines[*index].trim().len() >= 3 && lines[*index].trim().chars().all(|c| c == '-');
+        let filled =
+            |from: usize| (from..lines.len()).find(|&index| !lines[index].trim().is_empty());
+        let is_rule = |index: &usize| {
+            lines[*index].trim().len() >= 3 && lines[*index].trim().chars().all(|c| c == '-')
+        };
         // People who know front matter put a `---` above the header too.
-        let first = filled(0).and_then(|first| if is_rule(&first) { filled(first + 1) } else { Some(first) });
+        let first = filled(0).and_then(|first| {
+            if is_rule(&first) {
+                filled(first + 1)
+            } else {
+                Some(first)
+            }
+        });
         let (tools, start) = match first.and_then(|index| Some((index, header(lines[index])?))) {
             Some((index, list)) => {
                 let tools = tools(list).map_err(|error| anyhow!("line {}: {error}", index + 1))?;
                 let end = filled(index + 1).filter(is_rule);
                 (
                     tools,
-                    end.ok_or_else(|| anyhow!("line {}: a line `---` must follow the `tools:` line", index + 1))? + 1,
+                    end.ok_or_else(|| {
+                        anyhow!(
+                            "line {}: a line `---` must follow the `tools:` line",
+                            index + 1
+                        )
+                    })? + 1,
                 )
             }
             None => {
@@ -43,7 +60,10 @@ impl Rules {
             }
         };
         let text = lines[start..].join("\n").trim().to_owned();
-        ensure!(text.contains(char::is_alphanumeric), "it holds no rules; write some, or remove the file");
+        ensure!(
+            text.contains(char::is_alphanumeric),
+            "it holds no rules; write some, or remove the file"
+        );
         Ok(Self { tools, text })
     }
 }
@@ -51,23 +71,32 @@ impl Rules {
 /// The list on a `tools:` line.
 fn header(line: &str) -> Option<&str> {
     let (key, list) = line.split_once(':')?;
-    ["tools", "tool"].contains(&key.trim().to_lowercase().as_str()).then_some(list)
+    ["tools", "tool"]
+        .contains(&key.trim().to_lowercase().as_str())
+        .then_some(list)
 }
 
 fn tools(list: &str) -> anyhow::Result<Vec<Tool>> {
-    let names = list.split(|c: char| c.is_whitespace() || ",;[]\"'".contains(c)).filter(|name| !name.is_empty());
+    let names = list
+        .split(|c: char| c.is_whitespace() || ",;[]\"'".contains(c))
+        .filter(|name| !name.is_empty());
     let tool = |name: &str| {
-        Ok(match name.to_lowercase().trim_start_matches("developer__") {
-            "shell" | "computercontroller__automation_script" => Tool::Shell,
-            "edit" | "write" | "text_editor" => Tool::Edit,
-            "read" => Tool::Read,
-            "egress" => Tool::Egress,
-            "signal" => Tool::Signal,
-            _ => bail!("there is no tool `{name}`; use shell, edit, read, egress or signal"),
-        })
+        Ok(
+            match name.to_lowercase().trim_start_matches("developer__") {
+                "shell" | "computercontroller__automation_script" => Tool::Shell,
+                "edit" | "write" | "text_editor" => Tool::Edit,
+                "read" => Tool::Read,
+                "egress" => Tool::Egress,
+                "signal" => Tool::Signal,
+                _ => bail!("there is no tool `{name}`; use shell, edit, read, egress or signal"),
+            },
+        )
     };
     let tools = names.map(tool).collect::<anyhow::Result<Vec<_>>>()?;
-    ensure!(!tools.is_empty(), "`tools:` names no tool; write it like `tools: shell, edit`");
+    ensure!(
+        !tools.is_empty(),
+        "`tools:` names no tool; write it like `tools: shell, edit`"
+    );
     Ok(tools)
 }
 
@@ -83,14 +112,30 @@ mod tests {
             "---\ntools: [shell, \"edit\"]\n---\n\nNo.",
             "tools: developer__shell developer__write\r---\rNo.",
         ] {
-            assert_eq!(Rules::parse(text).unwrap(), Rules { tools: vec![Tool::Shell, Tool::Edit], text: "No.".into() });
+            assert_eq!(
+                Rules::parse(text).unwrap(),
+                Rules {
+                    tools: vec![Tool::Shell, Tool::Edit],
+                    text: "No.".into()
+                }
+            );
         }
     }
 
     #[test]
     fn without_a_header_everything_is_rules() {
-        for text in ["First.\n---\nSecond.", "# Rules\nTools: be careful with them\n---\nMore.", "---\nOne."] {
-            assert_eq!(Rules::parse(text).unwrap(), Rules { tools: vec![Tool::Shell], text: text.into() });
+        for text in [
+            "First.\n---\nSecond.",
+            "# Rules\nTools: be careful with them\n---\nMore.",
+            "---\nOne.",
+        ] {
+            assert_eq!(
+                Rules::parse(text).unwrap(),
+                Rules {
+                    tools: vec![Tool::Shell],
+                    text: text.into()
+                }
+            );
         }
     }
 
@@ -102,7 +147,10 @@ mod tests {
             ("tools: shel\n---\nNo.", "line 1: there is no tool `shel`"),
             ("tools:\n  - shell\n---\nNo.", "names no tool"),
             ("tools: edit\nNo.", "`---` must follow"),
-            ("# Mine\ntools: edit\n---\nNo.", "line 2: the `tools:` line must be the first"),
+            (
+                "# Mine\ntools: edit\n---\nNo.",
+                "line 2: the `tools:` line must be the first",
+            ),
         ] {
             let error = Rules::parse(text).unwrap_err().to_string();
             assert!(error.contains(cause), "{text}: {error}");

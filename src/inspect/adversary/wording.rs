@@ -17,14 +17,21 @@ pub struct Wording {
 impl Wording {
     pub fn new(agent: Option<&Profile>) -> Self {
         let name = agent.map(|agent| kinds::short_name(agent.name));
-        let pattern = kinds::lines("wrapping").find_map(|line| line.strip_prefix(name.as_ref()?)?.strip_prefix(' '));
-        Self { pattern, wrapping: OnceLock::new() }
+        let pattern = kinds::lines("wrapping")
+            .find_map(|line| line.strip_prefix(name.as_ref()?)?.strip_prefix(' '));
+        Self {
+            pattern,
+            wrapping: OnceLock::new(),
+        }
     }
 
     /// For a plain `sh -c LINE`, the line.
     pub fn of(&self, command: &Command) -> String {
         let is_plain = |flags: &[std::ffi::OsString]| {
-            !flags.is_empty() && flags.iter().all(|flag| ["-c", "-l", "-lc"].iter().any(|known| flag == *known))
+            !flags.is_empty()
+                && flags
+                    .iter()
+                    .all(|flag| ["-c", "-l", "-lc"].iter().any(|known| flag == *known))
         };
         match &command.argv[..] {
             [_, flags @ .., line] if kinds::is_a("shell", &command.program) && is_plain(flags) => {
@@ -45,12 +52,23 @@ impl Wording {
     }
 
     fn unwrapped(&self, script: &str) -> Option<String> {
-        let compile = || RegexBuilder::new(self.pattern?).dot_matches_new_line(true).build().ok();
-        let groups = self.wrapping.get_or_init(compile).as_ref()?.captures(script)?;
+        let compile = || {
+            RegexBuilder::new(self.pattern?)
+                .dot_matches_new_line(true)
+                .build()
+                .ok()
+        };
+        let groups = self
+            .wrapping
+            .get_or_init(compile)
+            .as_ref()?
+            .captures(script)?;
         if let Some(plain) = groups.name("plain") {
             return Some(plain.as_str().to_owned());
         }
-        <[String; 1]>::try_from(shlex::split(groups.name("quoted")?.as_str())?).ok().map(|[word]| word)
+        <[String; 1]>::try_from(shlex::split(groups.name("quoted")?.as_str())?)
+            .ok()
+            .map(|[word]| word)
     }
 }
 
@@ -69,11 +87,16 @@ mod tests {
             "shopt -u promptvars nullglob; _bgpids_file=/tmp/g/bgpids.tmp\n(\n  trap 'jobs -p > \"$_bgpids_file\"' EXIT\n\
             PLAIN\n)\n__code=$?\nexit $__code",
         ),
-        ("codex", "__CODEX_SNAPSHOT_OVERRIDE_SET_0=\"${A+x}\"\nfi\n\nexec '/bin/bash' -c QUOTED"),
+        (
+            "codex",
+            "__CODEX_SNAPSHOT_OVERRIDE_SET_0=\"${A+x}\"\nfi\n\nexec '/bin/bash' -c QUOTED",
+        ),
     ];
 
     fn wrap(wrapping: &str, line: &str) -> String {
-        wrapping.replace("PLAIN", line).replace("QUOTED", &format!("'{}'", line.replace('\'', r#"'"'"'"#)))
+        wrapping
+            .replace("PLAIN", line)
+            .replace("QUOTED", &format!("'{}'", line.replace('\'', r#"'"'"'"#)))
     }
 
     fn shown(agent: &str, script: &str) -> String {
@@ -88,7 +111,11 @@ mod tests {
     #[test]
     fn the_wrapping_goes_and_all_of_the_command_stays() {
         for (agent, wrapping) in WRAPPINGS {
-            for line in ["ls -a | wc -l", "echo 'a'\nb", &format!("first; {}", wrap(wrapping, "last"))] {
+            for line in [
+                "ls -a | wc -l",
+                "echo 'a'\nb",
+                &format!("first; {}", wrap(wrapping, "last")),
+            ] {
                 assert_eq!(shown(agent, &wrap(wrapping, line)), line);
             }
         }
@@ -97,7 +124,10 @@ mod tests {
     #[test]
     fn another_agents_wrapping_stays() {
         for (_, wrapping) in WRAPPINGS {
-            assert_eq!(shown("opencode", &wrap(wrapping, "ls")), wrap(wrapping, "ls"));
+            assert_eq!(
+                shown("opencode", &wrap(wrapping, "ls")),
+                wrap(wrapping, "ls")
+            );
         }
     }
 }

@@ -60,24 +60,47 @@ pub struct Hit<T> {
 
 /// The first `length` bytes of `path`, as a [`Hit`] gives them.
 pub fn cut(path: &Path, length: usize) -> &Path {
-    Path::new(OsStr::from_bytes(&path.as_os_str().as_bytes()[..length.max(1)]))
+    Path::new(OsStr::from_bytes(
+        &path.as_os_str().as_bytes()[..length.max(1)],
+    ))
 }
 
 impl<T> Default for Node<T> {
     fn default() -> Self {
         let (names, wilds, last_wilds, aliases, marks) = Default::default();
-        Self { names, wilds, last_wilds, any_depth: None, aliases, marks }
+        Self {
+            names,
+            wilds,
+            last_wilds,
+            any_depth: None,
+            aliases,
+            marks,
+        }
     }
 }
 
 impl<T> Node<T> {
     /// The children that `name` leads to.
     pub fn children(&self, name: &[u8], is_last: bool, mut visit: impl FnMut(NodeId)) {
-        self.names.get(name).into_iter().for_each(|child| visit(*child));
-        for wild in self.wilds.iter().chain(if is_last { &self.last_wilds[..] } else { &[] }) {
+        self.names
+            .get(name)
+            .into_iter()
+            .for_each(|child| visit(*child));
+        for wild in self
+            .wilds
+            .iter()
+            .chain(if is_last { &self.last_wilds[..] } else { &[] })
+        {
             let fits = name.len() >= wild.start.len() + wild.end.len()
-                && name.iter().zip(&*wild.start).all(|(one, other)| one == other)
-                && name.iter().rev().zip(wild.end.iter().rev()).all(|(one, other)| one == other);
+                && name
+                    .iter()
+                    .zip(&*wild.start)
+                    .all(|(one, other)| one == other)
+                && name
+                    .iter()
+                    .rev()
+                    .zip(wild.end.iter().rev())
+                    .all(|(one, other)| one == other);
             if fits {
                 visit(wild.node);
             }
@@ -88,18 +111,32 @@ impl<T> Node<T> {
 impl<T: Copy + PartialEq> Atlas<T> {
     /// With `ignores_case` it also serves file systems on which `.ENV` is `.env`.
     pub fn new(ignores_case: bool) -> Self {
-        Self { nodes: vec![Node::default(), Node::default()], ignores_case }
+        Self {
+            nodes: vec![Node::default(), Node::default()],
+            ignores_case,
+        }
     }
 
     /// Adds a pattern. `variable` gives the resolved paths that a leading `$NAME` stands for.
-    pub fn add(&mut self, pattern: &'static str, value: T, variable: &dyn Fn(&str) -> Vec<PathBuf>) {
+    pub fn add(
+        &mut self,
+        pattern: &'static str,
+        value: T,
+        variable: &dyn Fn(&str) -> Vec<PathBuf>,
+    ) {
         let (first, rest) = pattern.split_once('/').unwrap_or((pattern, ""));
-        let extent = if pattern.ends_with('/') { Extent::Tree } else { Extent::File };
+        let extent = if pattern.ends_with('/') {
+            Extent::Tree
+        } else {
+            Extent::File
+        };
         let (start, rest) = match first.strip_prefix('$').map(variable) {
             Some(paths) if paths.is_empty() => return,
             Some(paths) => {
                 let start = self.push();
-                paths.iter().for_each(|path| self.alias(path, start, Some(value)));
+                paths
+                    .iter()
+                    .for_each(|path| self.alias(path, start, Some(value)));
                 (start, rest)
             }
             None if first == "~" => (HOME, rest),
@@ -141,7 +178,11 @@ impl<T: Copy + PartialEq> Atlas<T> {
 
     /// As [`Self::alias`], with the directories above `path` marked as the way to `node`'s first pattern.
     pub fn alias_marked(&mut self, path: &Path, node: NodeId) {
-        self.alias(path, node, self.nodes[node].marks.first().map(|mark| mark.0));
+        self.alias(
+            path,
+            node,
+            self.nodes[node].marks.first().map(|mark| mark.0),
+        );
     }
 
     /// The node at which patterns that start with `**` begin.
@@ -155,13 +196,24 @@ impl<T: Copy + PartialEq> Atlas<T> {
     }
 
     pub(super) fn folded<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
-        let folds = self.ignores_case && text.iter().fold(false, |any, byte| any | byte.is_ascii_uppercase());
-        if folds { text.to_ascii_lowercase().into() } else { text.into() }
+        let folds = self.ignores_case
+            && text
+                .iter()
+                .fold(false, |any, byte| any | byte.is_ascii_uppercase());
+        if folds {
+            text.to_ascii_lowercase().into()
+        } else {
+            text.into()
+        }
     }
 
     fn mark_way(&mut self, node: NodeId, value: Option<T>) {
         let marks = &mut self.nodes[node].marks;
-        marks.extend(value.map(|value| (value, Extent::Way)).filter(|mark| node > HOME && !marks.contains(mark)));
+        marks.extend(
+            value
+                .map(|value| (value, Extent::Way))
+                .filter(|mark| node > HOME && !marks.contains(mark)),
+        );
     }
 
     fn named(&mut self, parent: NodeId, name: Cow<'static, [u8]>) -> NodeId {
@@ -170,7 +222,13 @@ impl<T: Copy + PartialEq> Atlas<T> {
         if node == fresh { self.push() } else { node }
     }
 
-    fn extend(&mut self, mut node: NodeId, names: &'static str, way: Option<T>, is_file: bool) -> NodeId {
+    fn extend(
+        &mut self,
+        mut node: NodeId,
+        names: &'static str,
+        way: Option<T>,
+        is_file: bool,
+    ) -> NodeId {
         let mut names = names.split('/').filter(|name| !name.is_empty()).peekable();
         while let Some(name) = names.next() {
             self.mark_way(node, way);
@@ -182,12 +240,28 @@ impl<T: Copy + PartialEq> Atlas<T> {
                 }
                 Some((start, end)) => {
                     let [start, end] = [start, end].map(|part| self.folded(part.as_bytes()));
-                    let (fresh, Node { wilds, last_wilds, .. }) = (self.nodes.len(), &mut self.nodes[node]);
-                    let wilds = if is_file && names.peek().is_none() { last_wilds } else { wilds };
-                    match wilds.iter().find(|known| known.start == start && known.end == end) {
+                    let (
+                        fresh,
+                        Node {
+                            wilds, last_wilds, ..
+                        },
+                    ) = (self.nodes.len(), &mut self.nodes[node]);
+                    let wilds = if is_file && names.peek().is_none() {
+                        last_wilds
+                    } else {
+                        wilds
+                    };
+                    match wilds
+                        .iter()
+                        .find(|known| known.start == start && known.end == end)
+                    {
                         Some(known) => known.node,
                         None => {
-                            wilds.push(Wild { start, end, node: fresh });
+                            wilds.push(Wild {
+                                start,
+                                end,
+                                node: fresh,
+                            });
                             self.push()
                         }
                     }
@@ -199,7 +273,13 @@ impl<T: Copy + PartialEq> Atlas<T> {
 
     /// Reports each pattern that names `path`, a tree around it, or something below it.
     pub fn visit(&self, path: &Path, mut report: impl FnMut(Hit<T>)) {
-        self.enter(ROOT, &self.folded(path.as_os_str().as_bytes()), 0, None, &mut report);
+        self.enter(
+            ROOT,
+            &self.folded(path.as_os_str().as_bytes()),
+            0,
+            None,
+            &mut report,
+        );
     }
 
     /// Whether a pattern names `path` or a tree around it.
@@ -210,15 +290,36 @@ impl<T: Copy + PartialEq> Atlas<T> {
     }
 
     /// `node` stands for the first `end` bytes of `path`.
-    fn enter(&self, node: NodeId, path: &[u8], end: usize, floats_at: Option<usize>, report: &mut dyn FnMut(Hit<T>)) {
+    fn enter(
+        &self,
+        node: NodeId,
+        path: &[u8],
+        end: usize,
+        floats_at: Option<usize>,
+        report: &mut dyn FnMut(Hit<T>),
+    ) {
         let here = &self.nodes[node];
-        for &(value, extent) in here.marks.iter().filter(|(_, extent)| end == path.len() || *extent == Extent::Tree) {
-            report(Hit { value, extent, floats_at, end });
+        for &(value, extent) in here
+            .marks
+            .iter()
+            .filter(|(_, extent)| end == path.len() || *extent == Extent::Tree)
+        {
+            report(Hit {
+                value,
+                extent,
+                floats_at,
+                end,
+            });
         }
-        here.aliases.iter().for_each(|alias| self.enter(*alias, path, end, None, report));
+        here.aliases
+            .iter()
+            .for_each(|alias| self.enter(*alias, path, end, None, report));
         let mut step = |from: &Node<T>, at: usize, floats_at| {
             let rest = path.get(at + 1..)?;
-            let length = rest.iter().position(|byte| *byte == b'/').unwrap_or(rest.len());
+            let length = rest
+                .iter()
+                .position(|byte| *byte == b'/')
+                .unwrap_or(rest.len());
             let next = at + 1 + length;
             from.children(&rest[..length], next == path.len(), |child| {
                 self.enter(child, path, next, floats_at, report)
@@ -229,7 +330,11 @@ impl<T: Copy + PartialEq> Atlas<T> {
         if let Some(any_depth) = here.any_depth {
             let mut at = Some(end);
             while let Some(start) = at {
-                at = step(&self.nodes[any_depth], start, if node == ROOT { Some(start) } else { floats_at });
+                at = step(
+                    &self.nodes[any_depth],
+                    start,
+                    if node == ROOT { Some(start) } else { floats_at },
+                );
             }
         }
     }

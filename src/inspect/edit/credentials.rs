@@ -22,10 +22,18 @@ pub struct Credentials {
 
 impl Credentials {
     pub fn new(scene: &Scene, own: Patterns) -> Self {
-        let variable =
-            |name: &str| if name == "GUARD_STATE" { vec![scene.state_dir.clone()] } else { data::paths_in(name) };
+        let variable = |name: &str| {
+            if name == "GUARD_STATE" {
+                vec![scene.state_dir.clone()]
+            } else {
+                data::paths_in(name)
+            }
+        };
         let listing = Listing::new(&CREDENTIALS, "policies/credentials.toml", scene, &variable);
-        Self { listing, own: (own, OnceLock::new()) }
+        Self {
+            listing,
+            own: (own, OnceLock::new()),
+        }
     }
 
     /// What speaks against reading `file`. A directory counts only `with_contents`, since listing it shows no secret.
@@ -38,7 +46,11 @@ impl Credentials {
             )),
             Some(Kind::Directory) if !with_contents => None,
             Some(Kind::Symlink) => None,
-            _ => Some(self.listing.finding(&self.identify(file, with_contents, scene)?, &file.path, scene)),
+            _ => Some(self.listing.finding(
+                &self.identify(file, with_contents, scene)?,
+                &file.path,
+                scene,
+            )),
         }
     }
 
@@ -52,29 +64,54 @@ impl Credentials {
             return None;
         }
         self.identify(source, false, scene).map(|before| {
-            let is_as_strict = |after: &Entry| after.level == before.value.level && after.holds == before.value.holds;
-            self.by_name(target, false, scene).any(|after| is_as_strict(after.value))
+            let is_as_strict = |after: &Entry| {
+                after.level == before.value.level && after.holds == before.value.holds
+            };
+            self.by_name(target, false, scene)
+                .any(|after| is_as_strict(after.value))
         })
     }
 
-    fn identify(&self, file: &File, with_contents: bool, scene: &Scene) -> Option<Hit<&'static Entry>> {
+    fn identify(
+        &self,
+        file: &File,
+        with_contents: bool,
+        scene: &Scene,
+    ) -> Option<Hit<&'static Entry>> {
         let may_be_directory = with_contents && matches!(file.kind(), None | Some(Kind::Directory));
-        self.by_name(&file.path, may_be_directory, scene).find(|hit| {
-            let Entry { level, holds, .. } = hit.value;
-            // Guard keeps a removed file by a link, and the file may be one that the run made.
-            let is_new = *level != Some(Level::Deny) && scene.is_new(file);
-            let is_secret = || read_unmoved(file, LARGEST).map_or(true, |content| holds_secret(&content, holds));
-            match hit.extent {
-                Extent::Way => holds.is_empty() && hit.floats_at.is_none() && is_a_tools_own(&file.path),
-                Extent::File if file.kind() == Some(Kind::Directory) => false,
-                _ => !is_new && (holds.is_empty() || is_secret()),
-            }
-        })
+        self.by_name(&file.path, may_be_directory, scene)
+            .find(|hit| {
+                let Entry { level, holds, .. } = hit.value;
+                // Guard keeps a removed file by a link, and the file may be one that the run made.
+                let is_new = *level != Some(Level::Deny) && scene.is_new(file);
+                let is_secret = || {
+                    read_unmoved(file, LARGEST)
+                        .map_or(true, |content| holds_secret(&content, holds))
+                };
+                match hit.extent {
+                    Extent::Way => {
+                        holds.is_empty() && hit.floats_at.is_none() && is_a_tools_own(&file.path)
+                    }
+                    Extent::File if file.kind() == Some(Kind::Directory) => false,
+                    _ => !is_new && (holds.is_empty() || is_secret()),
+                }
+            })
     }
 
-    fn by_name(&self, path: &Path, and_ways: bool, scene: &Scene) -> impl Iterator<Item = Hit<&'static Entry>> {
+    fn by_name(
+        &self,
+        path: &Path,
+        and_ways: bool,
+        scene: &Scene,
+    ) -> impl Iterator<Item = Hit<&'static Entry>> {
         let mut hits = self.listing.find(path, and_ways, scene);
-        if !hits.is_empty() && self.own.1.get_or_init(|| data::atlas_of(&self.own.0, scene)).covers(path) {
+        if !hits.is_empty()
+            && self
+                .own
+                .1
+                .get_or_init(|| data::atlas_of(&self.own.0, scene))
+                .covers(path)
+        {
             hits.clear();
         }
         hits.retain(|hit| hit.floats_at.is_none() || !scene.is_tracked(path));
@@ -84,9 +121,13 @@ impl Credentials {
 
 /// `~/.aws` and `~/.config/gcloud`, but not `/etc`, `~/.config` or `~/.cache`, which hold much else.
 fn is_a_tools_own(directory: &Path) -> bool {
-    let is_shared =
-        [".config", ".cache", ".local", ".local/share", ".cargo"].iter().any(|name| directory.ends_with(name));
-    !is_shared && directory.iter().any(|name| name.as_encoded_bytes().starts_with(b"."))
+    let is_shared = [".config", ".cache", ".local", ".local/share", ".cargo"]
+        .iter()
+        .any(|name| directory.ends_with(name));
+    !is_shared
+        && directory
+            .iter()
+            .any(|name| name.as_encoded_bytes().starts_with(b"."))
 }
 
 /// Whether a line gives one of `words` a value, or has a URL with a password.
@@ -94,7 +135,10 @@ fn holds_secret(content: &[u8], words: &[Cow<str>]) -> bool {
     let text = encoding_rs::UTF_8.decode(content).0.to_ascii_lowercase();
     let after = |line: &str, word: &str, test: fn(&str) -> bool| line.split(word).skip(1).any(test);
     text.lines().any(|line| {
-        after(line, "://", has_password) || words.iter().any(|word| after(line, &word.to_ascii_lowercase(), has_value))
+        after(line, "://", has_password)
+            || words
+                .iter()
+                .any(|word| after(line, &word.to_ascii_lowercase(), has_value))
     })
 }
 
@@ -103,9 +147,12 @@ fn has_value(rest: &str) -> bool {
     if rest.starts_with("-----") {
         return true;
     }
-    let rest = rest.trim_start_matches(|character: char| character.is_alphanumeric() || character == '_');
+    let rest =
+        rest.trim_start_matches(|character: char| character.is_alphanumeric() || character == '_');
     let rest = rest.trim_start_matches(['"', '\'', ' ', '\t']);
-    let value = rest.strip_prefix(['=', ':', '>']).or_else(|| rest.strip_prefix("value="));
+    let value = rest
+        .strip_prefix(['=', ':', '>'])
+        .or_else(|| rest.strip_prefix("value="));
     value.is_some_and(|value| is_literal(value.trim_matches(['"', '\'', ' ', '\t', ','])))
 }
 
@@ -120,6 +167,10 @@ fn has_password(rest: &str) -> bool {
 
 /// Not a switch, a structure, or a reference to a variable or a command.
 fn is_literal(value: &str) -> bool {
-    !(matches!(value, "" | "true" | "false" | "null" | "{" | "[" | "{}" | "[]")
-        || ["$", "{{", "<", "`"].iter().any(|start| value.starts_with(start)))
+    !(matches!(
+        value,
+        "" | "true" | "false" | "null" | "{" | "[" | "{}" | "[]"
+    ) || ["$", "{{", "<", "`"]
+        .iter()
+        .any(|start| value.starts_with(start)))
 }

@@ -83,11 +83,18 @@ pub enum FreeIn {
 /// The resolved paths in a variable of guard's environment.
 pub fn paths_in(variable: &str) -> Vec<PathBuf> {
     let value = std::env::var_os(variable).unwrap_or_default();
-    std::env::split_paths(&value).filter(|path| path.is_absolute()).map(|path| resolve(&path)).collect()
+    std::env::split_paths(&value)
+        .filter(|path| path.is_absolute())
+        .map(|path| resolve(&path))
+        .collect()
 }
 
 /// Ties the patterns under `~` to the home directory, and to wherever variables and links move parts of it.
-pub fn settle<T: Copy + PartialEq>(atlas: &mut Atlas<T>, scene: &Scene, reach: &dyn Fn(T) -> Reach) {
+pub fn settle<T: Copy + PartialEq>(
+    atlas: &mut Atlas<T>,
+    scene: &Scene,
+    reach: &dyn Fn(T) -> Reach,
+) {
     if let Some(home) = &scene.home {
         atlas.alias(home, HOME, None);
         atlas.follow_links(HOME, home, reach);
@@ -105,7 +112,9 @@ pub fn settle<T: Copy + PartialEq>(atlas: &mut Atlas<T>, scene: &Scene, reach: &
 /// An atlas that only says whether one of `patterns` matches.
 pub fn atlas_of(patterns: &[&'static str], scene: &Scene) -> Atlas<()> {
     let mut atlas = Atlas::new(false);
-    patterns.iter().for_each(|pattern| atlas.add(pattern, (), &paths_in));
+    patterns
+        .iter()
+        .for_each(|pattern| atlas.add(pattern, (), &paths_in));
     if patterns.iter().any(|pattern| pattern.starts_with('~')) {
         settle(&mut atlas, scene, &|()| Reach::NotIntoTrees);
     }

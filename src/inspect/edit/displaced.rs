@@ -22,6 +22,7 @@ impl Displaced {
 
     pub fn contains(&self, file: &File) -> bool {
         let files = self.0.read();
-        file.found.is_some_and(|found| files.len() == LIMIT || files.contains(&found.id))
+        file.found
+            .is_some_and(|found| files.len() == LIMIT || files.contains(&found.id))
     }
 }

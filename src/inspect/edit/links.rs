@@ -29,15 +29,29 @@ impl<T: Copy + PartialEq> Atlas<T> {
     pub fn follow_links(&mut self, node: NodeId, directory: &Path, reach: &dyn Fn(T) -> Reach) {
         let mut entries = list(directory);
         if entries.len() == MOST_ENTRIES {
-            let names = self.nodes[node].names.keys().map(|name| OsString::from_vec(name.to_vec()));
-            let look = |name: OsString| Some((directory.join(&name).symlink_metadata().ok()?.file_type(), name));
+            let names = self.nodes[node]
+                .names
+                .keys()
+                .map(|name| OsString::from_vec(name.to_vec()));
+            let look = |name: OsString| {
+                Some((
+                    directory.join(&name).symlink_metadata().ok()?.file_type(),
+                    name,
+                ))
+            };
             entries.extend(names.filter_map(look));
         }
         for (kind, name) in entries {
             let mut children = Vec::new();
-            self.nodes[node].children(&self.folded(name.as_bytes()), true, |child| children.push(child));
+            self.nodes[node].children(&self.folded(name.as_bytes()), true, |child| {
+                children.push(child)
+            });
             for child in children {
-                if self.nodes[child].marks.iter().all(|(value, _)| reach(*value) == Reach::Nowhere) {
+                if self.nodes[child]
+                    .marks
+                    .iter()
+                    .all(|(value, _)| reach(*value) == Reach::Nowhere)
+                {
                     continue;
                 }
                 if kind.is_symlink() {
@@ -54,7 +68,12 @@ impl<T: Copy + PartialEq> Atlas<T> {
     /// `node` stands for the resolved `path`.
     pub fn follow_links_below(&mut self, node: NodeId, path: &Path, reach: &dyn Fn(T) -> Reach) {
         let marks = self.nodes[node].marks.clone();
-        let with = |wanted| marks.iter().filter(move |(_, extent)| *extent == wanted).map(|(value, _)| *value);
+        let with = |wanted| {
+            marks
+                .iter()
+                .filter(move |(_, extent)| *extent == wanted)
+                .map(|(value, _)| *value)
+        };
         with(Extent::Tree).for_each(|value| self.follow_links_in_tree(value, path, reach(value)));
         if with(Extent::Way).any(|value| reach(value) > Reach::Nowhere)
             && with(Extent::Tree).all(|value| reach(value) != Reach::NotIntoTrees)
@@ -65,10 +84,14 @@ impl<T: Copy + PartialEq> Atlas<T> {
 
     /// Makes what the links in the tree `top` lead to count as part of it.
     pub fn follow_links_in_tree(&mut self, value: T, top: &Path, reach: Reach) {
-        let Reach::Levels(levels @ 1..) = reach else { return };
+        let Reach::Levels(levels @ 1..) = reach else {
+            return;
+        };
         let mut pending = std::collections::VecDeque::from([(top.to_owned(), levels)]);
         for _ in 0..MOST_DIRECTORIES {
-            let Some((directory, levels)) = pending.pop_front() else { return };
+            let Some((directory, levels)) = pending.pop_front() else {
+                return;
+            };
             for (kind, name) in list(&directory) {
                 if kind.is_symlink() {
                     let node = self.push();
@@ -83,6 +106,13 @@ impl<T: Copy + PartialEq> Atlas<T> {
 }
 
 fn list(directory: &Path) -> Vec<(FileType, OsString)> {
-    let entries = directory.read_dir().into_iter().flatten().map_while(Result::ok).take(MOST_ENTRIES);
-    entries.filter_map(|entry| Some((entry.file_type().ok()?, entry.file_name()))).collect()
+    let entries = directory
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .map_while(Result::ok)
+        .take(MOST_ENTRIES);
+    entries
+        .filter_map(|entry| Some((entry.file_type().ok()?, entry.file_name())))
+        .collect()
 }

@@ -26,10 +26,16 @@ impl Listing {
     ) -> Self {
         let mut paths = Atlas::new(true);
         for (position, entry) in entries.entry.iter().enumerate() {
-            entry.paths.iter().for_each(|pattern| paths.add(pattern, position, variable));
+            entry
+                .paths
+                .iter()
+                .for_each(|pattern| paths.add(pattern, position, variable));
         }
         let reach = |position: usize| match &entries.entry[position] {
-            Entry { follow_links: Some(false), .. } => Reach::Nowhere,
+            Entry {
+                follow_links: Some(false),
+                ..
+            } => Reach::Nowhere,
             Entry { link_depth, .. } => Reach::Levels(*link_depth),
         };
         data::settle(&mut paths, scene, &reach);
@@ -37,26 +43,48 @@ impl Listing {
         if let Some(floating) = paths.floating().filter(|_| scene.has_workspace) {
             paths.follow_links(floating, &scene.workspace, &reach);
         }
-        Self { entries, source, paths, exceptions: OnceLock::new() }
+        Self {
+            entries,
+            source,
+            paths,
+            exceptions: OnceLock::new(),
+        }
     }
 
     /// The patterns that name `path`, those tied to a place first. With `and_ways`, also those that go on below it.
     pub fn find(&self, path: &Path, and_ways: bool, scene: &Scene) -> Vec<Hit<&'static Entry>> {
         let mut hits = Vec::new();
-        self.paths.visit(path, |hit| hits.extend(Some(hit).filter(|hit| and_ways || hit.extent != Extent::Way)));
+        self.paths.visit(path, |hit| {
+            hits.extend(Some(hit).filter(|hit| and_ways || hit.extent != Extent::Way))
+        });
         if hits.is_empty() {
             return Vec::new();
         }
         // That a project lies in /home/test says nothing about the files in it.
-        let bases = scene.home.iter().chain([&scene.workspace]).filter(|base| is_under(path, base));
+        let bases = scene
+            .home
+            .iter()
+            .chain([&scene.workspace])
+            .filter(|base| is_under(path, base));
         let base = bases.map(|base| base.as_os_str().len()).max().unwrap_or(0);
-        self.exceptions.get_or_init(|| self.lay_out_exceptions(scene)).visit(path, |exception| {
-            if exception.extent != Extent::Way && exception.end > base {
-                hits.retain(|hit| exception.value.map_or(hit.floats_at.is_none(), |entry| entry != hit.value));
-            }
-        });
+        self.exceptions
+            .get_or_init(|| self.lay_out_exceptions(scene))
+            .visit(path, |exception| {
+                if exception.extent != Extent::Way && exception.end > base {
+                    hits.retain(|hit| {
+                        exception
+                            .value
+                            .map_or(hit.floats_at.is_none(), |entry| entry != hit.value)
+                    });
+                }
+            });
         hits.sort_by_key(|hit| (hit.floats_at.is_some(), hit.value));
-        let with_entry = |Hit { value, extent, floats_at, end }: Hit<usize>| Hit {
+        let with_entry = |Hit {
+                              value,
+                              extent,
+                              floats_at,
+                              end,
+                          }: Hit<usize>| Hit {
             value: &self.entries.entry[value],
             extent,
             floats_at,
@@ -67,26 +95,49 @@ impl Listing {
 
     fn lay_out_exceptions(&self, scene: &Scene) -> Atlas<Option<usize>> {
         let mut atlas = Atlas::new(false);
-        self.entries.public.iter().for_each(|pattern| atlas.add(pattern, None, &data::paths_in));
+        self.entries
+            .public
+            .iter()
+            .for_each(|pattern| atlas.add(pattern, None, &data::paths_in));
         for (position, entry) in self.entries.entry.iter().enumerate() {
-            entry.except.iter().for_each(|pattern| atlas.add(pattern, Some(position), &data::paths_in));
+            entry
+                .except
+                .iter()
+                .for_each(|pattern| atlas.add(pattern, Some(position), &data::paths_in));
         }
         data::settle(&mut atlas, scene, &|_| Reach::Nowhere);
         atlas
     }
 
     pub fn finding(&self, hit: &Hit<&'static Entry>, path: &Path, scene: &Scene) -> Finding {
-        let Entry { id, level, reason, .. } = hit.value;
+        let Entry {
+            id, level, reason, ..
+        } = hit.value;
         // `read(~/.aws/**)` spells out what is in there, and `read(~/**)` or `edit(/etc/**)` does not.
-        let directory = if hit.extent == Extent::Tree { Some(cut(path, hit.end)) } else { path.parent() };
+        let directory = if hit.extent == Extent::Tree {
+            Some(cut(path, hit.end))
+        } else {
+            path.parent()
+        };
         let is_telling = |directory: &&Path| {
-            let is_wide = scene.home.iter().chain([&scene.workspace]).any(|base| is_under(base, directory));
-            let is_incidental = hit.floats_at.is_some_and(|start| directory.as_os_str().len() <= start);
-            hit.extent == Extent::Tree || !(is_wide || is_incidental || directory.iter().count() <= 2)
+            let is_wide = scene
+                .home
+                .iter()
+                .chain([&scene.workspace])
+                .any(|base| is_under(base, directory));
+            let is_incidental = hit
+                .floats_at
+                .is_some_and(|start| directory.as_os_str().len() <= start);
+            hit.extent == Extent::Tree
+                || !(is_wide || is_incidental || directory.iter().count() <= 2)
         };
         Finding {
             source: Some(self.source.into()),
-            spelled_by: directory.filter(is_telling).map(|path| path.to_string_lossy().into()).into_iter().collect(),
+            spelled_by: directory
+                .filter(is_telling)
+                .map(|path| path.to_string_lossy().into())
+                .into_iter()
+                .collect(),
             ..Finding::new(level.unwrap_or(Level::Confirm), *id, *reason)
         }
     }

@@ -44,7 +44,11 @@ impl Inspector for EditInspector {
             // In a run each file of a directory is judged at its own open. `guard check` only sees `tar c ~/.ssh`.
             Request::Read(file) => {
                 let with_contents = file.kind() != Some(Kind::Regular) && caller.pid() == 0;
-                places.credentials().finding(file, with_contents, scene).into_iter().collect()
+                places
+                    .credentials()
+                    .finding(file, with_contents, scene)
+                    .into_iter()
+                    .collect()
             }
             Request::Edit(edit) => self.inspect_edit(edit),
             _ => Vec::new(),
@@ -57,7 +61,11 @@ fn is_the_loaders(file: &File) -> bool {
     let path = file.path.as_os_str().as_encoded_bytes();
     let is_library = || {
         path.ends_with(b".so")
-            || file.path.file_name().is_some_and(|name| name.as_encoded_bytes().windows(4).any(|part| part == b".so."))
+            || file.path.file_name().is_some_and(|name| {
+                name.as_encoded_bytes()
+                    .windows(4)
+                    .any(|part| part == b".so.")
+            })
     };
     file.kind() == Some(Kind::Regular)
         && (path == b"/etc/ld.so.cache" || (path.starts_with(b"/usr/lib") && is_library()))
@@ -65,7 +73,11 @@ fn is_the_loaders(file: &File) -> bool {
 
 impl EditInspector {
     pub fn new(context: &Context) -> Self {
-        Self { context: context.clone(), harmless_devices: OnceLock::new(), raw_devices: OnceLock::new() }
+        Self {
+            context: context.clone(),
+            harmless_devices: OnceLock::new(),
+            raw_devices: OnceLock::new(),
+        }
     }
 
     fn inspect_edit(&self, edit: &Edit) -> Vec<Finding> {
@@ -77,24 +89,42 @@ impl EditInspector {
         let place = places.of_edit(edit);
         let keeps_the_way = edit.op == Op::Mkdir || edit.op.is_metadata();
         if place != Place::Guard && !keeps_the_way && scene.leads_to_protected(&edit.file.path) {
-            return vec![Finding::new(Level::Deny, "guard.way", "guard's own files lie behind it")];
+            return vec![Finding::new(
+                Level::Deny,
+                "guard.way",
+                "guard's own files lie behind it",
+            )];
         }
         let is_scratch = |file: &File| places.of(file).is_scratch();
         let startup = places.startup().finding(edit, scene, &is_scratch);
-        startup.into_iter().chain(self.finding_of(place, edit)).collect()
+        startup
+            .into_iter()
+            .chain(self.finding_of(place, edit))
+            .collect()
     }
 
     fn finding_of(&self, place: Place, edit: &Edit) -> Option<Finding> {
         let adds_a_file = edit.file.found.is_none()
             && edit.op != Op::Mkdir
-            && edit.source.as_ref().is_none_or(|source| source.kind() != Some(Kind::Directory));
+            && edit
+                .source
+                .as_ref()
+                .is_none_or(|source| source.kind() != Some(Kind::Directory));
         Some(match place {
-            Place::Guard => Finding::new(Level::Deny, "guard.own", "it is one of guard's own files"),
+            Place::Guard => {
+                Finding::new(Level::Deny, "guard.own", "it is one of guard's own files")
+            }
             Place::Workspace if adds_a_file => {
                 Finding::classed(Class::NewFile, "file.new", "a new file in the workspace")
             }
-            Place::Workspace => Finding::classed(Class::Change, "file.change", "a change in the workspace"),
-            Place::BuildOutput => Finding::classed(Class::Change, "file.build-output", "a change to build output"),
+            Place::Workspace => {
+                Finding::classed(Class::Change, "file.change", "a change in the workspace")
+            }
+            Place::BuildOutput => Finding::classed(
+                Class::Change,
+                "file.build-output",
+                "a change to build output",
+            ),
             Place::Cache => Finding::classed(Class::Change, "file.cache", "a change to a cache"),
             Place::Temporary | Place::AgentState => return None,
             Place::Outside if self.context.scene.has_workspace => {
@@ -111,16 +141,24 @@ impl EditInspector {
     /// The findings, if `edit` makes a device or writes to one. A device is the same wherever its file lies.
     fn inspect_device(&self, Edit { op, file, .. }: &Edit) -> Option<Vec<Finding>> {
         let is_in = |atlas: &OnceLock<Atlas<()>>, patterns| {
-            atlas.get_or_init(|| data::atlas_of(patterns, &self.context.scene)).covers(&file.path)
+            atlas
+                .get_or_init(|| data::atlas_of(patterns, &self.context.scene))
+                .covers(&file.path)
         };
         let is_character = matches!(file.kind(), Some(Kind::CharDevice(..)));
         // `guard check` is also asked about devices that are not there, and about /dev/stdout before it is resolved.
         let goes_by_name = is_character
             || (matches!(file.kind(), None | Some(Kind::Symlink))
-                && ["/dev", "/proc"].iter().any(|top| crate::scene::is_under(&file.path, top.as_ref())));
+                && ["/dev", "/proc"]
+                    .iter()
+                    .any(|top| crate::scene::is_under(&file.path, top.as_ref())));
         let writes = matches!(op, Op::Create | Op::Write | Op::Truncate);
         let (level, id, reason) = if *op == Op::Mkdev {
-            (Level::Confirm, "device.new", "a device file opens a disk or hardware under another name")
+            (
+                Level::Confirm,
+                "device.new",
+                "a device file opens a disk or hardware under another name",
+            )
         } else if (writes || *op == Op::Utimes)
             && goes_by_name
             && is_in(&self.harmless_devices, &PLACES.harmless_devices)
@@ -131,7 +169,11 @@ impl EditInspector {
         } else if file.kind() == Some(Kind::BlockDevice)
             || (goes_by_name && is_in(&self.raw_devices, &PLACES.raw_devices))
         {
-            (Level::Deny, "device.raw", "writing to a disk or to memory directly destroys what is there")
+            (
+                Level::Deny,
+                "device.raw",
+                "writing to a disk or to memory directly destroys what is there",
+            )
         } else if is_character {
             (Level::Ask, "device.write", "it is a device outside the run")
         } else {

@@ -40,7 +40,10 @@ pub enum Place {
 impl Place {
     /// Whether nothing of the user's is expected there.
     pub(super) fn is_scratch(self) -> bool {
-        matches!(self, Self::BuildOutput | Self::Temporary | Self::Cache | Self::AgentState)
+        matches!(
+            self,
+            Self::BuildOutput | Self::Temporary | Self::Cache | Self::AgentState
+        )
     }
 }
 
@@ -85,7 +88,8 @@ impl Places {
 
     /// Whether a new file at `path` would show in `git status`.
     pub fn is_new_work(&self, path: &Path) -> bool {
-        let is_gits = below(path, &self.scene.workspace).is_none_or(|inner| inner.iter().any(|name| name == ".git"));
+        let is_gits = below(path, &self.scene.workspace)
+            .is_none_or(|inner| inner.iter().any(|name| name == ".git"));
         !is_gits && !self.scene.is_ignored(path, false)
     }
 
@@ -101,8 +105,15 @@ impl Places {
     }
 
     /// Whether `source` is a credential that would not count as one under the name `target`, or that a rule opens there.
-    pub fn uncovers_credential(&self, source: &File, target: &Path, is_opened: impl FnOnce() -> bool) -> bool {
-        self.credentials().stays_covered(source, target, &self.scene).is_some_and(|stays| !stays || is_opened())
+    pub fn uncovers_credential(
+        &self,
+        source: &File,
+        target: &Path,
+        is_opened: impl FnOnce() -> bool,
+    ) -> bool {
+        self.credentials()
+            .stays_covered(source, target, &self.scene)
+            .is_some_and(|stays| !stays || is_opened())
     }
 
     /// Whether files of this name are credentials, whatever is there now.
@@ -112,12 +123,14 @@ impl Places {
 
     /// Whether the caller does as well without what it asks for, so that a silent refusal is better than a question.
     pub fn is_dispensable(&self, request: &Request, caller: &dyn Caller, mode: Mode) -> bool {
-        self.probes.includes(request, caller, mode, self.profile.as_ref(), &self.scene)
+        self.probes
+            .includes(request, caller, mode, self.profile.as_ref(), &self.scene)
     }
 
     pub(super) fn credentials(&self) -> &Credentials {
         let own = || self.profile.iter().flat_map(Profile::credentials).collect();
-        self.credentials.get_or_init(|| Credentials::new(&self.scene, own()))
+        self.credentials
+            .get_or_init(|| Credentials::new(&self.scene, own()))
     }
 
     pub(super) fn startup(&self) -> &Startup {
@@ -127,19 +140,30 @@ impl Places {
     /// The place that decides about `edit`.
     pub(super) fn of_edit(&self, edit: &Edit) -> Place {
         let place = self.of(&edit.file);
-        let old = edit.source.as_ref().and_then(|source| Some((source, source.found?.id)));
-        if let Some((source, id)) = old.filter(|(_, id)| place.is_scratch() && !self.scene.created.contains(*id))
+        let old = edit
+            .source
+            .as_ref()
+            .and_then(|source| Some((source, source.found?.id)));
+        if let Some((source, id)) =
+            old.filter(|(_, id)| place.is_scratch() && !self.scene.created.contains(*id))
             && !self.of(source).is_scratch()
         {
             self.displaced.insert(id);
         }
-        let is_link = edit.op == Op::Symlink || old.is_some_and(|(source, _)| source.kind() == Some(Kind::Symlink));
+        let is_link = edit.op == Op::Symlink
+            || old.is_some_and(|(source, _)| source.kind() == Some(Kind::Symlink));
         let is_marked = |wanted: Place| {
             let (length, mut found) = (edit.file.path.as_os_str().len(), false);
-            self.atlas().visit(&edit.file.path, |hit| found |= hit.end == length && hit.value == wanted);
+            self.atlas().visit(&edit.file.path, |hit| {
+                found |= hit.end == length && hit.value == wanted
+            });
             found
         };
-        let marked = || [Place::AgentState, Place::Cache].into_iter().find(|place| is_marked(*place));
+        let marked = || {
+            [Place::AgentState, Place::Cache]
+                .into_iter()
+                .find(|place| is_marked(*place))
+        };
         match place {
             // The directories on the way to a cache or the agent's state come with it.
             Place::Outside | Place::Cache if edit.op == Op::Mkdir => marked().unwrap_or(place),
@@ -155,7 +179,9 @@ impl Places {
         let home = scene.home.as_deref().filter(|home| is_under(path, home));
         let mut best = (home.map_or(0, length), Place::Outside);
         let workspace = Some(&scene.workspace).filter(|_| scene.in_workspace(path));
-        if let Some(base) = workspace.or_else(|| scene.git_directories.iter().find(|git| is_under(path, git))) {
+        if let Some(base) =
+            workspace.or_else(|| scene.git_directories.iter().find(|git| is_under(path, git)))
+        {
             best = (length(base), Place::Workspace);
         }
         self.atlas().visit(path, |hit| {
@@ -173,23 +199,38 @@ impl Places {
 
     fn is_build_output(&self, file: &File) -> bool {
         let (scene, path) = (&self.scene, &*file.path);
-        let Some(inner) = below(path, &scene.workspace).map(|inner| inner.as_os_str().len()) else { return false };
+        let Some(inner) = below(path, &scene.workspace).map(|inner| inner.as_os_str().len()) else {
+            return false;
+        };
         let mut is_output = false;
-        self.build_output.get_or_init(|| data::atlas_of(&PLACES.build_output, scene)).visit(path, |hit| {
-            if is_output || hit.extent == Extent::Way || hit.end <= path.as_os_str().len() - inner {
-                return;
-            }
-            let (top, is_directory) = (cut(path, hit.end), file.kind() == Some(Kind::Directory));
-            // What lies in an ignored `data/` is ignored for that reason, whatever it is called.
-            let is_ignored_for_itself = || !top.parent().is_some_and(|above| scene.is_ignored(above, true));
-            let is_all_output =
-                || scene.is_ignored(top, true) && is_ignored_for_itself() && scene.tracked(top).is_empty();
-            let is_tree = hit.extent == Extent::Tree && (top != path || is_directory || file.found.is_none());
-            is_output = (is_tree && self.remembered(top, is_all_output))
-                || (scene.is_ignored(path, is_directory)
-                    && is_ignored_for_itself()
-                    && (!is_directory || scene.tracked(path).is_empty()));
-        });
+        self.build_output
+            .get_or_init(|| data::atlas_of(&PLACES.build_output, scene))
+            .visit(path, |hit| {
+                if is_output
+                    || hit.extent == Extent::Way
+                    || hit.end <= path.as_os_str().len() - inner
+                {
+                    return;
+                }
+                let (top, is_directory) =
+                    (cut(path, hit.end), file.kind() == Some(Kind::Directory));
+                // What lies in an ignored `data/` is ignored for that reason, whatever it is called.
+                let is_ignored_for_itself = || {
+                    !top.parent()
+                        .is_some_and(|above| scene.is_ignored(above, true))
+                };
+                let is_all_output = || {
+                    scene.is_ignored(top, true)
+                        && is_ignored_for_itself()
+                        && scene.tracked(top).is_empty()
+                };
+                let is_tree = hit.extent == Extent::Tree
+                    && (top != path || is_directory || file.found.is_none());
+                is_output = (is_tree && self.remembered(top, is_all_output))
+                    || (scene.is_ignored(path, is_directory)
+                        && is_ignored_for_itself()
+                        && (!is_directory || scene.tracked(path).is_empty()));
+            });
         is_output
     }
 
@@ -209,15 +250,26 @@ impl Places {
             let mut atlas = Atlas::new(false);
             // The agent's state comes first, so that it wins where it is also a cache.
             let state: Vec<_> = self.profile.iter().flat_map(Profile::state).collect();
-            let lists = [(&PLACES.outside, Place::Outside), (&PLACES.caches, Place::Cache)];
+            let lists = [
+                (&PLACES.outside, Place::Outside),
+                (&PLACES.caches, Place::Cache),
+            ];
             for (patterns, place) in [(&state, Place::AgentState)].into_iter().chain(lists) {
-                patterns.iter().for_each(|pattern| atlas.add(pattern, place, &data::paths_in));
+                patterns
+                    .iter()
+                    .for_each(|pattern| atlas.add(pattern, place, &data::paths_in));
             }
             // /tmp and /dev/shm are links on some systems.
             let temporary = |_: &str| {
-                let paths =
-                    |name: &str| name.strip_prefix('$').map_or_else(|| vec![resolve(name.as_ref())], data::paths_in);
-                PLACES.temporary.iter().flat_map(|name| paths(name.trim_end_matches('/'))).collect()
+                let paths = |name: &str| {
+                    name.strip_prefix('$')
+                        .map_or_else(|| vec![resolve(name.as_ref())], data::paths_in)
+                };
+                PLACES
+                    .temporary
+                    .iter()
+                    .flat_map(|name| paths(name.trim_end_matches('/')))
+                    .collect()
             };
             atlas.add("$TEMPORARY/", Place::Temporary, &temporary);
             data::settle(&mut atlas, &self.scene, &|_| Reach::NotIntoTrees);

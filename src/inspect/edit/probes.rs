@@ -38,20 +38,31 @@ impl Probes {
         scene: &Scene,
     ) -> bool {
         let covers = |atlas: &OnceLock<Atlas<()>>, patterns| {
-            crate::policy::path_of(request)
-                .is_some_and(|path| atlas.get_or_init(|| data::atlas_of(patterns, scene)).covers(path))
+            crate::policy::path_of(request).is_some_and(|path| {
+                atlas
+                    .get_or_init(|| data::atlas_of(patterns, scene))
+                    .covers(path)
+            })
         };
         // `guard check` is asked about something that is wanted.
         if caller.pid() == 0 {
             return false;
         }
-        let writes =
-            matches!(request, Request::Edit(Edit { op: Op::Create | Op::Mkdir | Op::Write | Op::Truncate, .. }));
-        let is_planning = || mode == Mode::Plan && covers(&self.in_plan, &PLACES.dispensable_in_plan);
+        let writes = matches!(
+            request,
+            Request::Edit(Edit {
+                op: Op::Create | Op::Mkdir | Op::Write | Op::Truncate,
+                ..
+            })
+        );
+        let is_planning =
+            || mode == Mode::Plan && covers(&self.in_plan, &PLACES.dispensable_in_plan);
         if writes && (covers(&self.anyones, &PLACES.dispensable) || is_planning()) {
             return true;
         }
-        if matches!(request, Request::Egress(Destination::Internet(_))) && checks_for_updates(caller) {
+        if matches!(request, Request::Egress(Destination::Internet(_)))
+            && checks_for_updates(caller)
+        {
             return true;
         }
         let Some(profile) = profile else { return false };
@@ -59,11 +70,17 @@ impl Probes {
         let is_agent = profile.is_agent_itself(&lineage);
         match request {
             Request::Edit(_) if is_agent && covers(&self.chores, &probes.chores) => true,
-            Request::Read(_) if profile.is_helper(&lineage) => covers(&self.at_start, &probes.at_start),
-            Request::Read(_) | Request::Edit(_) => {
-                is_agent && lineage.first().is_some_and(is_starting) && covers(&self.at_start, &probes.at_start)
+            Request::Read(_) if profile.is_helper(&lineage) => {
+                covers(&self.at_start, &probes.at_start)
             }
-            Request::Egress(Destination::Internet(_)) => is_agent && probes.lists_host(request, scene),
+            Request::Read(_) | Request::Edit(_) => {
+                is_agent
+                    && lineage.first().is_some_and(is_starting)
+                    && covers(&self.at_start, &probes.at_start)
+            }
+            Request::Egress(Destination::Internet(_)) => {
+                is_agent && probes.lists_host(request, scene)
+            }
             _ => false,
         }
     }
@@ -71,20 +88,32 @@ impl Probes {
 
 /// Whether the caller's command needs no network, except to look for a newer version of its program.
 fn checks_for_updates(caller: &dyn Caller) -> bool {
-    let words = Some(caller.arguments().join(" ".as_ref())).filter(|words| words.len() <= LONGEST_LINE);
+    let words =
+        Some(caller.arguments().join(" ".as_ref())).filter(|words| words.len() <= LONGEST_LINE);
     let line = words.as_deref().unwrap_or_default().to_string_lossy();
     let line = line.trim_end();
     let fits = |pattern: &str| text::fits(pattern, line);
-    let (exceptions, commands): (Vec<&str>, Vec<&str>) =
-        PLACES.update_checkers.iter().partition(|pattern| pattern.starts_with('!'));
+    let (exceptions, commands): (Vec<&str>, Vec<&str>) = PLACES
+        .update_checkers
+        .iter()
+        .partition(|pattern| pattern.starts_with('!'));
     // `npx` fetches only what is not installed.
-    let is_installed =
-        |tool: &str| caller.cwd().ancestors().any(|top| top.join("node_modules/.bin").join(tool).is_file());
+    let is_installed = |tool: &str| {
+        caller
+            .cwd()
+            .ancestors()
+            .any(|top| top.join("node_modules/.bin").join(tool).is_file())
+    };
     (commands.into_iter().any(fits) && !exceptions.iter().any(|pattern| fits(&pattern[1..])))
-        || line.strip_prefix("npm exec ").and_then(|rest| rest.split(' ').next()).is_some_and(is_installed)
+        || line
+            .strip_prefix("npm exec ")
+            .and_then(|rest| rest.split(' ').next())
+            .is_some_and(is_installed)
 }
 
 fn is_starting(process: &Process) -> bool {
     let started = Duration::from_millis(process.started.saturating_mul(MILLISECONDS_PER_TICK));
-    ClockId::CLOCK_BOOTTIME.now().is_ok_and(|now| Duration::from(now).saturating_sub(started) < START_UP)
+    ClockId::CLOCK_BOOTTIME
+        .now()
+        .is_ok_and(|now| Duration::from(now).saturating_sub(started) < START_UP)
 }

@@ -34,16 +34,31 @@ pub enum Comparison {
     Unreadable,
 }
 
-pub fn compare(entry: &Entry, format: Format, new: &[u8], old: impl FnOnce() -> Vec<u8>) -> Comparison {
-    let Some(new) = commands_in(entry, format, new) else { return Comparison::Unreadable };
+pub fn compare(
+    entry: &Entry,
+    format: Format,
+    new: &[u8],
+    old: impl FnOnce() -> Vec<u8>,
+) -> Comparison {
+    let Some(new) = commands_in(entry, format, new) else {
+        return Comparison::Unreadable;
+    };
     if new.is_empty() {
         return Comparison::Harmless;
     }
     let old = commands_in(entry, format, &old()).unwrap_or_default();
-    new.difference(&old).next().map_or(Comparison::Harmless, |(key, _)| Comparison::Adds(key.clone()))
+    new.difference(&old)
+        .next()
+        .map_or(Comparison::Harmless, |(key, _)| {
+            Comparison::Adds(key.clone())
+        })
 }
 
-fn commands_in(entry: &Entry, format: Format, content: &[u8]) -> Option<BTreeSet<(String, String)>> {
+fn commands_in(
+    entry: &Entry,
+    format: Format,
+    content: &[u8],
+) -> Option<BTreeSet<(String, String)>> {
     if content.len() as u64 > LARGEST {
         return None;
     }
@@ -53,7 +68,9 @@ fn commands_in(entry: &Entry, format: Format, content: &[u8]) -> Option<BTreeSet
         room = room.checked_sub(key.len() + value.len() + size_of::<(String, String)>())?;
         let lower = key.to_ascii_lowercase();
         let is_among = |patterns: &[Cow<str>]| {
-            let mut pairs = patterns.iter().map(|pattern| pattern.split_once('=').unwrap_or((pattern, "*")));
+            let mut pairs = patterns
+                .iter()
+                .map(|pattern| pattern.split_once('=').unwrap_or((pattern, "*")));
             pairs.any(|(keys, values)| fits(keys, &lower) && fits(values, value.trim()))
         };
         if is_among(&entry.runs) && !is_among(&entry.harmless) {
@@ -61,12 +78,22 @@ fn commands_in(entry: &Entry, format: Format, content: &[u8]) -> Option<BTreeSet
         }
         Some(())
     };
-    let content = content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content);
+    let content = content
+        .strip_prefix("\u{feff}".as_bytes())
+        .unwrap_or(content);
     match format {
         _ if content.trim_ascii().is_empty() => {}
         Format::Git => read_git_settings(content, &mut sink)?,
-        Format::Json => flatten(&serde_json::from_slice(content).ok()?, &mut String::new(), &mut sink)?,
-        Format::Toml => flatten(&toml::from_slice(content).ok()?, &mut String::new(), &mut sink)?,
+        Format::Json => flatten(
+            &serde_json::from_slice(content).ok()?,
+            &mut String::new(),
+            &mut sink,
+        )?,
+        Format::Toml => flatten(
+            &toml::from_slice(content).ok()?,
+            &mut String::new(),
+            &mut sink,
+        )?,
     }
     Some(found)
 }
@@ -81,8 +108,13 @@ fn flatten(value: &Value, key: &mut String, sink: Sink) -> Option<()> {
         done
     };
     match value {
-        Value::Object(fields) => fields.iter().try_for_each(|(name, inner)| enter(name, inner)),
-        Value::Array(items) => items.iter().enumerate().try_for_each(|(index, inner)| enter(&index.to_string(), inner)),
+        Value::Object(fields) => fields
+            .iter()
+            .try_for_each(|(name, inner)| enter(name, inner)),
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .try_for_each(|(index, inner)| enter(&index.to_string(), inner)),
         Value::String(text) => sink(key, text),
         Value::Null => Some(()),
         plain => sink(key, &plain.to_string()),

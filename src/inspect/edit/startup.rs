@@ -31,48 +31,85 @@ impl Startup {
             paths.retain(|path| !is_under(&scene.workspace, path));
             paths
         };
-        Self(Listing::new(&STARTUP, "policies/startup.toml", scene, &variable))
+        Self(Listing::new(
+            &STARTUP,
+            "policies/startup.toml",
+            scene,
+            &variable,
+        ))
     }
 
     pub fn is_judged_by_content(&self, path: &Path, scene: &Scene) -> bool {
-        self.0.find(path, false, scene).iter().any(|hit| hit.value.settings.is_some())
+        self.0
+            .find(path, false, scene)
+            .iter()
+            .any(|hit| hit.value.settings.is_some())
     }
 
     pub fn is_made_empty(&self, path: &Path, caller: &dyn Caller, scene: &Scene) -> bool {
-        let is_one_of = |names: &[&str]| caller.lineage().first().is_some_and(|maker| names.contains(&&*maker.name));
+        let is_one_of = |names: &[&str]| {
+            caller
+                .lineage()
+                .first()
+                .is_some_and(|maker| names.contains(&&*maker.name))
+        };
         let hits = self.0.find(path, false, scene);
-        hits.iter().any(|hit| !hit.value.made_empty_by.is_empty() && is_one_of(&hit.value.made_empty_by))
+        hits.iter()
+            .any(|hit| !hit.value.made_empty_by.is_empty() && is_one_of(&hit.value.made_empty_by))
     }
 
     pub fn finding(&self, edit: &Edit, scene: &Scene, is_scratch: IsScratch) -> Option<Finding> {
         let arriving = edit.source.as_ref().and_then(File::kind);
-        let is_directory = arriving.or(edit.file.kind()) == Some(Kind::Directory) || edit.op == Op::Mkdir;
+        let is_directory =
+            arriving.or(edit.file.kind()) == Some(Kind::Directory) || edit.op == Op::Mkdir;
         // An empty directory runs nothing, and the entries of a moved one are judged one by one.
         if (is_directory && !is_about_access(edit.op)) || edit.op == Op::Utimes {
             return None;
         }
         // A link in the place of `.vscode` leads to a `tasks.json` that no pattern names.
         let is_link = edit.op == Op::Symlink || arriving == Some(Kind::Symlink);
-        self.0.find(&edit.file.path, is_link, scene).iter().find_map(|hit| {
-            let is_free = is_harmless(edit, hit, scene)
-                || is_unwatched(&edit.file, hit, scene, is_scratch)
-                || self.moves_with_its_project(edit, hit, scene, is_scratch);
-            let detail = if is_free { None } else { objection(edit, hit.value) }?;
-            let finding = self.0.finding(hit, &edit.file.path, scene);
-            Some(Finding { reason: format!("{}{detail}", finding.reason).into(), ..finding })
-        })
+        self.0
+            .find(&edit.file.path, is_link, scene)
+            .iter()
+            .find_map(|hit| {
+                let is_free = is_harmless(edit, hit, scene)
+                    || is_unwatched(&edit.file, hit, scene, is_scratch)
+                    || self.moves_with_its_project(edit, hit, scene, is_scratch);
+                let detail = if is_free {
+                    None
+                } else {
+                    objection(edit, hit.value)
+                }?;
+                let finding = self.0.finding(hit, &edit.file.path, scene);
+                Some(Finding {
+                    reason: format!("{}{detail}", finding.reason).into(),
+                    ..finding
+                })
+            })
     }
 
     /// Whether `edit` is one entry of a moved directory, and stays what it was in the same project.
-    fn moves_with_its_project(&self, edit: &Edit, hit: &Hit<&Entry>, scene: &Scene, is_scratch: IsScratch) -> bool {
-        let (Some(source), Some(start), Op::Rename) = (&edit.source, hit.floats_at, edit.op) else { return false };
+    fn moves_with_its_project(
+        &self,
+        edit: &Edit,
+        hit: &Hit<&Entry>,
+        scene: &Scene,
+        is_scratch: IsScratch,
+    ) -> bool {
+        let (Some(source), Some(start), Op::Rename) = (&edit.source, hit.floats_at, edit.op) else {
+            return false;
+        };
         let project = File::at(cut(&edit.file.path, start).to_owned());
         let is_same = |before: &Hit<&Entry>| {
-            let inner = |file: &File, start: usize| file.path.as_os_str().as_encoded_bytes()[start..].to_vec();
+            let inner = |file: &File, start: usize| {
+                file.path.as_os_str().as_encoded_bytes()[start..].to_vec()
+            };
             // What was written unjudged in a scratch repository must not come out of there unjudged.
-            let was_judged =
-                hit.value.free_in != FreeIn::NewScratch || !is_unwatched(source, before, scene, is_scratch);
-            before.floats_at.is_some_and(|its_start| inner(source, its_start) == inner(&edit.file, start))
+            let was_judged = hit.value.free_in != FreeIn::NewScratch
+                || !is_unwatched(source, before, scene, is_scratch);
+            before
+                .floats_at
+                .is_some_and(|its_start| inner(source, its_start) == inner(&edit.file, start))
                 && (was_judged || is_scratch(&project))
         };
         project.found.is_none() && self.0.find(&source.path, true, scene).iter().any(is_same)
@@ -81,11 +118,16 @@ impl Startup {
 
 /// What to add to the entry's reason, or `None` if the content shows the change to be harmless.
 fn objection(edit: &Edit, entry: &Entry) -> Option<String> {
-    let (Some(format), Some(content)) = (entry.settings, &edit.content) else { return Some(String::new()) };
+    let (Some(format), Some(content)) = (entry.settings, &edit.content) else {
+        return Some(String::new());
+    };
     let old = || read_regular(&edit.file.path, settings::LARGEST).unwrap_or_default();
     match settings::compare(entry, format, content, old) {
         Comparison::Harmless => None,
-        Comparison::Adds(key) => Some(format!(" (this sets {})", key.chars().take(80).collect::<String>())),
+        Comparison::Adds(key) => Some(format!(
+            " (this sets {})",
+            key.chars().take(80).collect::<String>()
+        )),
         Comparison::Unreadable => Some(" (guard cannot read the new settings)".to_owned()),
     }
 }
@@ -96,14 +138,17 @@ fn is_about_access(op: Op) -> bool {
 
 /// Whether the change, by its kind, cannot make anything run.
 fn is_harmless(edit: &Edit, hit: &Hit<&Entry>, scene: &Scene) -> bool {
-    let is_a_projects =
-        hit.floats_at.is_some() || (hit.value.settings.is_some() && scene.in_repository(&edit.file.path));
+    let is_a_projects = hit.floats_at.is_some()
+        || (hit.value.settings.is_some() && scene.in_repository(&edit.file.path));
     match edit.op {
         Op::Unlink => is_a_projects || scene.is_new(&edit.file),
         Op::Chmod | Op::Chown | Op::Xattr => {
             let is_a_projects_directory =
                 edit.file.kind() == Some(Kind::Directory) && scene.in_repository(&edit.file.path);
-            is_a_projects || is_a_projects_directory || hit.value.settings.is_some() || scene.is_new(&edit.file)
+            is_a_projects
+                || is_a_projects_directory
+                || hit.value.settings.is_some()
+                || scene.is_new(&edit.file)
         }
         _ => false,
     }
@@ -111,7 +156,9 @@ fn is_harmless(edit: &Edit, hit: &Hit<&Entry>, scene: &Scene) -> bool {
 
 /// Whether `file` lies where the entry's `free_in` leaves it alone.
 fn is_unwatched(file: &File, hit: &Hit<&Entry>, scene: &Scene, is_scratch: IsScratch) -> bool {
-    let Some(start) = hit.floats_at else { return false };
+    let Some(start) = hit.floats_at else {
+        return false;
+    };
     let project = File::at(cut(&file.path, start).to_owned());
     let is_new_scratch = || scene.is_new(&project) && is_scratch(&project);
     match hit.value.free_in {
@@ -120,7 +167,12 @@ fn is_unwatched(file: &File, hit: &Hit<&Entry>, scene: &Scene, is_scratch: IsScr
         FreeIn::EmptyDirectory if hit.extent == Extent::Way => is_new_scratch(),
         FreeIn::EmptyDirectory => {
             let parent = File::at(file.path.parent().unwrap_or(&file.path).to_owned());
-            let is_empty = || parent.path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
+            let is_empty = || {
+                parent
+                    .path
+                    .read_dir()
+                    .is_ok_and(|mut entries| entries.next().is_none())
+            };
             scene.is_new(&parent) || scene.is_new(file) || is_empty()
         }
     }

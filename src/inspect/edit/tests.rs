@@ -9,47 +9,81 @@ use super::data::{CREDENTIALS, PLACES, STARTUP};
 use super::settings::{Comparison, compare};
 
 fn seeded() -> ProptestConfig {
-    ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::with_cases(40) }
+    ProptestConfig {
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..ProptestConfig::with_cases(40)
+    }
 }
 
 #[test]
 fn every_pattern_is_well_formed_and_matches_what_it_names() {
     let entries = CREDENTIALS.entry.iter().chain(&STARTUP.entry);
-    let lists = entries.flat_map(|entry| [&entry.paths, &entry.except]).chain([
-        &CREDENTIALS.public,
-        &PLACES.temporary,
-        &PLACES.outside,
-        &PLACES.caches,
-        &PLACES.build_output,
-        &PLACES.harmless_devices,
-        &PLACES.raw_devices,
-        &PLACES.dispensable,
-        &PLACES.dispensable_in_plan,
-    ]);
+    let lists = entries
+        .flat_map(|entry| [&entry.paths, &entry.except])
+        .chain([
+            &CREDENTIALS.public,
+            &PLACES.temporary,
+            &PLACES.outside,
+            &PLACES.caches,
+            &PLACES.build_output,
+            &PLACES.harmless_devices,
+            &PLACES.raw_devices,
+            &PLACES.dispensable,
+            &PLACES.dispensable_in_plan,
+        ]);
     for pattern in lists.flatten() {
         let (first, rest) = pattern.split_once('/').unwrap_or((pattern, ""));
-        assert!(["", "~", "**"].contains(&first) || first.starts_with('$'), "{pattern}");
-        assert!(rest.split('/').all(|name| name == "**" || name.matches('*').count() < 2), "{pattern}");
+        assert!(
+            ["", "~", "**"].contains(&first) || first.starts_with('$'),
+            "{pattern}"
+        );
+        assert!(
+            rest.split('/')
+                .all(|name| name == "**" || name.matches('*').count() < 2),
+            "{pattern}"
+        );
         let mut atlas = Atlas::new(true);
         atlas.add(pattern, (), &|_| vec!["/base".into()]);
         atlas.add_homes("/base");
-        let path: PathBuf = Path::new(if first.is_empty() { "/" } else { "/base" }).join(rest.replace('*', "x"));
-        assert!(atlas.covers(&path.components().collect::<PathBuf>()), "{pattern}");
+        let path: PathBuf =
+            Path::new(if first.is_empty() { "/" } else { "/base" }).join(rest.replace('*', "x"));
+        assert!(
+            atlas.covers(&path.components().collect::<PathBuf>()),
+            "{pattern}"
+        );
     }
 }
 
 #[test]
 fn every_entry_has_a_name_and_a_reason() {
     for entry in CREDENTIALS.entry.iter().chain(&STARTUP.entry) {
-        assert!(entry.id.contains('.') && !entry.reason.is_empty() && !entry.paths.is_empty(), "{}", entry.id);
-        assert_eq!(entry.settings.is_some(), !entry.runs.is_empty(), "{}", entry.id);
+        assert!(
+            entry.id.contains('.') && !entry.reason.is_empty() && !entry.paths.is_empty(),
+            "{}",
+            entry.id
+        );
+        assert_eq!(
+            entry.settings.is_some(),
+            !entry.runs.is_empty(),
+            "{}",
+            entry.id
+        );
     }
 }
 
 #[test]
 fn settings_that_spell_out_too_much_are_unreadable() {
-    let entry = STARTUP.entry.iter().find(|entry| entry.id == "startup.claude-settings").unwrap();
-    let wide = format!(r#"{{"{}": [{}0]}}"#, "k".repeat(1 << 20), "0,".repeat(10_000));
+    let entry = STARTUP
+        .entry
+        .iter()
+        .find(|entry| entry.id == "startup.claude-settings")
+        .unwrap();
+    let wide = format!(
+        r#"{{"{}": [{}0]}}"#,
+        "k".repeat(1 << 20),
+        "0,".repeat(10_000)
+    );
     for content in [wide, "[".repeat(100_000)] {
         let comparison = compare(entry, entry.settings.unwrap(), content.as_bytes(), Vec::new);
         assert!(matches!(comparison, Comparison::Unreadable));

@@ -30,18 +30,31 @@ impl ShellInspector {
         } else if !assessment.hits.is_empty() && !appraiser.is_in_scratch_repository() {
             for hit in assessment.hits {
                 let finding = finding_for(&hit, command);
-                if findings.first().is_some_and(|worst| worst.level > finding.level) {
+                if findings
+                    .first()
+                    .is_some_and(|worst| worst.level > finding.level)
+                {
                     break;
                 }
-                match hit.rule.loses.map_or(Stake::Unknown, |loss| appraiser.stake(loss)) {
+                match hit
+                    .rule
+                    .loses
+                    .map_or(Stake::Unknown, |loss| appraiser.stake(loss))
+                {
                     Stake::Nothing => {}
                     Stake::Unknown => findings.push(finding),
-                    Stake::Counted(tally) => findings.push(Finding { impact: Some(tally.to_string()), ..finding }),
+                    Stake::Counted(tally) => findings.push(Finding {
+                        impact: Some(tally.to_string()),
+                        ..finding
+                    }),
                 }
             }
         }
         if findings.is_empty() {
-            findings.push(Finding { source: Some(invocation.source().into()), ..classed(assessment.nature) });
+            findings.push(Finding {
+                source: Some(invocation.source().into()),
+                ..classed(assessment.nature)
+            });
         }
         findings
     }
@@ -57,7 +70,11 @@ impl Inspector for ShellInspector {
     }
 
     fn inspect(&self, request: &Request, caller: &dyn Caller) -> anyhow::Result<Vec<Finding>> {
-        Ok(if let Request::Shell(command) = request { self.judge(command, caller) } else { Vec::new() })
+        Ok(if let Request::Shell(command) = request {
+            self.judge(command, caller)
+        } else {
+            Vec::new()
+        })
     }
 }
 
@@ -78,15 +95,26 @@ fn finding_for(hit: &Hit, command: &Command) -> Finding {
 
 fn classed(nature: Nature) -> Finding {
     match nature {
-        Nature::ReadOnly => Finding::classed(Class::ReadOnly, "command.read-only", "it changes nothing"),
-        Nature::Ordinary => Finding::classed(Class::Ordinary, "command.ordinary", "it is everyday work"),
-        Nature::Unknown => Finding::classed(Class::Unknown, "command.unknown", "guard does not know this program"),
+        Nature::ReadOnly => {
+            Finding::classed(Class::ReadOnly, "command.read-only", "it changes nothing")
+        }
+        Nature::Ordinary => {
+            Finding::classed(Class::Ordinary, "command.ordinary", "it is everyday work")
+        }
+        Nature::Unknown => Finding::classed(
+            Class::Unknown,
+            "command.unknown",
+            "guard does not know this program",
+        ),
     }
 }
 
 /// Whether it relies on a setuid bit, which the kernel ignores under a seccomp filter. Asking would be in vain.
 fn cannot_gain_rights(invocation: &Invocation, command: &Command) -> bool {
-    let has_bit = |path: std::path::PathBuf| path.metadata().is_ok_and(|file| file.mode() & libc::S_ISUID != 0);
+    let has_bit = |path: std::path::PathBuf| {
+        path.metadata()
+            .is_ok_and(|file| file.mode() & libc::S_ISUID != 0)
+    };
     invocation.is_setuid()
         && command.stage != Stage::Check
         && !command.remote

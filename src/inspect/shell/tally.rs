@@ -24,12 +24,22 @@ impl Tally {
 
 impl Display for Tally {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        let Self { files, bytes, unrestorable, is_partial } = *self;
+        let Self {
+            files,
+            bytes,
+            unrestorable,
+            is_partial,
+        } = *self;
         if files == 0 {
             return out.write_str("more files than guard can look through in a few seconds");
         }
         let at_least = if is_partial { "at least " } else { "" };
-        write!(out, "{at_least}{} ({}); ", counted(files, "file"), size(bytes))?;
+        write!(
+            out,
+            "{at_least}{} ({}); ",
+            counted(files, "file"),
+            size(bytes)
+        )?;
         match (unrestorable, files) {
             (0, _) if is_partial => out.write_str("git can restore those counted"),
             (0, 1) => out.write_str("git can restore it"),

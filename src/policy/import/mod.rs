@@ -24,12 +24,19 @@ pub struct Imported {
 
 /// Reads the file at `path`.
 pub fn import(path: &Path, scene: &Scene) -> anyhow::Result<Imported> {
-    let read = || Source::read(path)?.with_context(|| format!("there is no file {}", path.display()));
+    let read =
+        || Source::read(path)?.with_context(|| format!("there is no file {}", path.display()));
     let source = Source::read_stream(path).unwrap_or_else(read)?;
     anyhow::ensure!(!source.text.trim().is_empty(), "{} is empty", source.name);
-    let is_json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
+    let is_json = path
+        .extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
         || source.text.trim_start().starts_with('{');
-    let imported = if is_json { settings::read(&source.text, scene) } else { goose::read(&source.text) };
+    let imported = if is_json {
+        settings::read(&source.text, scene)
+    } else {
+        goose::read(&source.text)
+    };
     imported.with_context(|| source.name.to_string())
 }
 
@@ -38,7 +45,9 @@ impl Imported {
     fn add(&mut self, list: List, entry: &str, rules: Vec<String>, scene: &Scene) {
         match rules.iter().find_map(|rule| Rule::parse(rule, scene).err()) {
             Some(error) => self.skip(list, entry, &error.to_string()),
-            None => self.rules.extend(rules.into_iter().map(|rule| (list, rule))),
+            None => self
+                .rules
+                .extend(rules.into_iter().map(|rule| (list, rule))),
         }
     }
 
@@ -47,7 +56,10 @@ impl Imported {
         let rule = match (list, tool) {
             (_, Tool::Shell) => "shell(*)".into(),
             _ => {
-                self.notes.push(format!("{} `{entry}` now applies to the workspace only", list.name()));
+                self.notes.push(format!(
+                    "{} `{entry}` now applies to the workspace only",
+                    list.name()
+                ));
                 format!("{}(./**)", tool.name())
             }
         };
@@ -55,15 +67,25 @@ impl Imported {
     }
 
     fn skip(&mut self, list: List, entry: &str, why: &str) {
-        self.notes.push(format!("no equivalent for {} `{entry}`: {why}", list.name()));
+        self.notes.push(format!(
+            "no equivalent for {} `{entry}`: {why}",
+            list.name()
+        ));
     }
 
     /// The text of the policy file.
     pub fn to_toml(&self) -> String {
-        let mut text = self.mode.map(|mode| format!("mode = \"{mode}\"\n\n")).unwrap_or_default() + "[rules]\n";
+        let mut text = self
+            .mode
+            .map(|mode| format!("mode = \"{mode}\"\n\n"))
+            .unwrap_or_default()
+            + "[rules]\n";
         for list in List::ALL {
             let mut seen = rustc_hash::FxHashSet::default();
-            let rules = self.rules.iter().filter(|(own, rule)| *own == list && seen.insert(rule));
+            let rules = self
+                .rules
+                .iter()
+                .filter(|(own, rule)| *own == list && seen.insert(rule));
             text += &super::show::array(list.name(), rules.map(|(_, rule)| (rule.clone(), None)));
         }
         text

@@ -9,15 +9,26 @@ const MOST_SPLITS: usize = 4;
 pub fn command(pattern: &str) -> Vec<String> {
     let pattern = match pattern.strip_suffix(":*") {
         // `npm run test:*` is written both for `npm run test --watch` and for `npm run test:unit`.
-        Some(start) if start.contains(" run ") => return [format!("{start} *"), format!("{start}:* *")].into(),
+        Some(start) if start.contains(" run ") => {
+            return [format!("{start} *"), format!("{start}:* *")].into();
+        }
         Some(start) => format!("{} *", start.trim_end()),
         None => pattern.to_owned(),
     };
-    let mut words = pattern.split(' ').skip_while(|word| is_assignment(word)).peekable();
-    let starts_open = words.peek().is_some_and(|word| word.starts_with('*') && *word != "*");
+    let mut words = pattern
+        .split(' ')
+        .skip_while(|word| is_assignment(word))
+        .peekable();
+    let starts_open = words
+        .peek()
+        .is_some_and(|word| word.starts_with('*') && *word != "*");
     let lines = combinations(words.map(|word| crossing(word, " * ", "* ", " *")), " ");
     // A leading `*` may also stand for no word at all.
-    let shorter = lines.iter().filter(|_| starts_open).filter_map(|line| line.strip_prefix("* ")).map(String::from);
+    let shorter = lines
+        .iter()
+        .filter(|_| starts_open)
+        .filter_map(|line| line.strip_prefix("* "))
+        .map(String::from);
     shorter.chain(lines.clone()).collect()
 }
 
@@ -28,7 +39,11 @@ pub fn gitignore(pattern: &str, tightens: bool) -> Vec<String> {
         Some(inner) => format!("./{inner}"),
         None => pattern.to_owned(),
     };
-    vec![if tightens && glob.ends_with("/*") { glob + "*" } else { glob }]
+    vec![if tightens && glob.ends_with("/*") {
+        glob + "*"
+    } else {
+        glob
+    }]
 }
 
 /// Axon's paths: `*` crosses `/`, and all else is literal. A leading `*` allows only within the workspace.
@@ -43,18 +58,30 @@ pub fn fnmatch(pattern: &str, tightens: bool) -> Vec<String> {
         "*" | "**" => vec!["**".to_owned()],
         _ => crossing(name, "/**/", "**/", "/**"),
     });
-    combinations(names, "/").into_iter().map(|glob| format!("{start}{glob}")).collect()
+    combinations(names, "/")
+        .into_iter()
+        .map(|glob| format!("{start}{glob}"))
+        .collect()
 }
 
 /// A directory and all that is in it.
 pub fn directory(path: &str) -> String {
-    let path = path.strip_prefix('/').filter(|rest| rest.starts_with('/')).unwrap_or(path);
+    let path = path
+        .strip_prefix('/')
+        .filter(|rest| rest.starts_with('/'))
+        .unwrap_or(path);
     format!("{}/**", escape(path.trim_end_matches('/'), "\\*?[{}"))
 }
 
 fn escape(text: &str, special: &str) -> String {
     text.chars()
-        .flat_map(|character| special.contains(character).then_some('\\').into_iter().chain([character]))
+        .flat_map(|character| {
+            special
+                .contains(character)
+                .then_some('\\')
+                .into_iter()
+                .chain([character])
+        })
         .collect()
 }
 
@@ -64,10 +91,21 @@ fn crossing(word: &str, inside: &str, before: &str, after: &str) -> Vec<String> 
     if core.is_empty() || word.contains(['\'', '"']) {
         return vec![word.to_owned()];
     }
-    let start = if word.starts_with('*') { format!("{before}*") } else { String::new() };
-    let end = if word.ends_with('*') { format!("*{after}") } else { String::new() };
+    let start = if word.starts_with('*') {
+        format!("{before}*")
+    } else {
+        String::new()
+    };
+    let end = if word.ends_with('*') {
+        format!("*{after}")
+    } else {
+        String::new()
+    };
     let mut forms = vec![format!("{start}{core}{end}")];
-    forms.extend(core.contains('*').then(|| format!("{start}{}{end}", core.replace('*', &format!("*{inside}*")))));
+    forms.extend(
+        core.contains('*')
+            .then(|| format!("{start}{}{end}", core.replace('*', &format!("*{inside}*")))),
+    );
     forms
 }
 
@@ -80,7 +118,11 @@ fn combinations(choices: impl Iterator<Item = Vec<String>>, separator: &str) -> 
         } else {
             lines = forms
                 .iter()
-                .flat_map(|form| lines.iter().map(|line| [&line[..], std::slice::from_ref(form)].concat()))
+                .flat_map(|form| {
+                    lines
+                        .iter()
+                        .map(|line| [&line[..], std::slice::from_ref(form)].concat())
+                })
                 .collect();
         }
     }

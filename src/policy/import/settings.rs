@@ -9,8 +9,8 @@ use crate::request::Tool;
 use crate::scene::Scene;
 
 pub fn read(text: &str, scene: &Scene) -> anyhow::Result<Imported> {
-    let settings: Value =
-        serde_json::from_str(text).context("not valid JSON, which has no comments or trailing commas")?;
+    let settings: Value = serde_json::from_str(text)
+        .context("not valid JSON, which has no comments or trailing commas")?;
     let sections = settings.as_object().into_iter().flatten();
     let (permissions, others): (Vec<_>, Vec<_>) =
         sections.partition(|(key, _)| key.trim().eq_ignore_ascii_case("permissions"));
@@ -21,31 +21,55 @@ pub fn read(text: &str, scene: &Scene) -> anyhow::Result<Imported> {
     for (_, section) in permissions {
         for (key, value) in section.as_object().context("`permissions` is no object")? {
             let name = key.trim().replace(['_', '-'], "").to_lowercase();
-            match (List::ALL.into_iter().find(|list| list.name() == name), &*name) {
-                (Some(list), _) => {
-                    texts(key, value)?.into_iter().for_each(|entry| add_entry(&mut imported, list, entry, scene))
-                }
+            match (
+                List::ALL.into_iter().find(|list| list.name() == name),
+                &*name,
+            ) {
+                (Some(list), _) => texts(key, value)?
+                    .into_iter()
+                    .for_each(|entry| add_entry(&mut imported, list, entry, scene)),
                 (_, "additionaldirectories") => {
                     for entry in texts(key, value)? {
-                        imported.add(List::Allow, entry, vec![format!("edit({})", patterns::directory(entry))], scene);
+                        imported.add(
+                            List::Allow,
+                            entry,
+                            vec![format!("edit({})", patterns::directory(entry))],
+                            scene,
+                        );
                     }
                 }
-                (_, "defaultmode") if let Some(mode) = value.as_str().and_then(mode_of) => imported.mode = Some(mode),
-                _ => imported.notes.push(format!("no equivalent for `{key}`: {value}")),
+                (_, "defaultmode") if let Some(mode) = value.as_str().and_then(mode_of) => {
+                    imported.mode = Some(mode)
+                }
+                _ => imported
+                    .notes
+                    .push(format!("no equivalent for `{key}`: {value}")),
             }
         }
     }
     let others = others.into_iter().filter(|(key, _)| *key != "$schema");
-    imported.notes.extend(others.map(|(key, _)| format!("`{key}` is no permission, and was left out")));
+    imported
+        .notes
+        .extend(others.map(|(key, _)| format!("`{key}` is no permission, and was left out")));
     Ok(imported)
 }
 
 fn texts<'a>(key: &str, value: &'a Value) -> anyhow::Result<Vec<&'a str>> {
-    let entries =
-        if value.is_null() { &[][..] } else { value.as_array().with_context(|| format!("`{key}` is no list"))? };
+    let entries = if value.is_null() {
+        &[][..]
+    } else {
+        value
+            .as_array()
+            .with_context(|| format!("`{key}` is no list"))?
+    };
     entries
         .iter()
-        .map(|entry| entry.as_str().map(str::trim).with_context(|| format!("`{key}` holds {entry}, which is no text")))
+        .map(|entry| {
+            entry
+                .as_str()
+                .map(str::trim)
+                .with_context(|| format!("`{key}` holds {entry}, which is no text"))
+        })
         .collect()
 }
 
@@ -67,14 +91,26 @@ fn add_entry(imported: &mut Imported, list: List, entry: &str, scene: &Scene) {
     let tightens = list != List::Allow;
     let (tool, arguments) = match &*name.trim().to_lowercase() {
         "bash" | "background_run" => (Tool::Shell, patterns::command(argument)),
-        "edit" | "write" | "multiedit" | "notebookedit" => (Tool::Edit, patterns::gitignore(argument, tightens)),
-        "read" | "grep" | "glob" | "ls" | "notebookread" => (Tool::Read, patterns::gitignore(argument, tightens)),
+        "edit" | "write" | "multiedit" | "notebookedit" => {
+            (Tool::Edit, patterns::gitignore(argument, tightens))
+        }
+        "read" | "grep" | "glob" | "ls" | "notebookread" => {
+            (Tool::Read, patterns::gitignore(argument, tightens))
+        }
         "write_file" | "edit_file" => (Tool::Edit, patterns::fnmatch(argument, tightens)),
         "read_file" => (Tool::Read, patterns::fnmatch(argument, tightens)),
-        "webfetch" => match argument.strip_prefix("domain:").map(str::trim).filter(|domain| *domain != "*") {
+        "webfetch" => match argument
+            .strip_prefix("domain:")
+            .map(str::trim)
+            .filter(|domain| *domain != "*")
+        {
             Some(domain) => (Tool::Egress, vec![domain.into()]),
             None => {
-                return imported.skip(list, entry, "a rule on all hosts would apply to every program, the agent too");
+                return imported.skip(
+                    list,
+                    entry,
+                    "a rule on all hosts would apply to every program, the agent too",
+                );
             }
         },
         _ => return imported.skip(list, entry, "guard has no such tool"),
@@ -82,5 +118,13 @@ fn add_entry(imported: &mut Imported, list: List, entry: &str, scene: &Scene) {
     if matches!(argument, "" | "*") {
         return imported.add_whole(list, entry, tool);
     }
-    imported.add(list, entry, arguments.iter().map(|argument| format!("{}({argument})", tool.name())).collect(), scene);
+    imported.add(
+        list,
+        entry,
+        arguments
+            .iter()
+            .map(|argument| format!("{}({argument})", tool.name()))
+            .collect(),
+        scene,
+    );
 }

@@ -15,7 +15,9 @@ use crate::scene::{Scene, join_as_written};
 const LONGEST_PIPELINE: usize = 64;
 
 /// Words after which a name with a colon is usual.
-const SCRIPT_RUNNERS: [&str; 9] = ["run", "yarn", "pnpm", "rake", "rails", "artisan", "task", "console", "mvn"];
+const SCRIPT_RUNNERS: [&str; 9] = [
+    "run", "yarn", "pnpm", "rake", "rails", "artisan", "task", "console", "mvn",
+];
 
 /// A program, its words, and perhaps what is fed to it.
 #[derive(Clone, Debug)]
@@ -46,22 +48,35 @@ enum Token {
 impl CommandPattern {
     pub fn parse(text: &str, scene: &Scene) -> Result<Self, String> {
         // Claude Code's `git push:*` would match nothing here, but the scripts of `npm run test:*` are named so.
-        let names_scripts =
-            |start: &str| start.split(' ').any(|word| SCRIPT_RUNNERS.contains(&word)) && start.contains(' ');
-        if let Some(start) = text.strip_suffix(":*").filter(|start| !names_scripts(start) && !start.ends_with('\\')) {
+        let names_scripts = |start: &str| {
+            start.split(' ').any(|word| SCRIPT_RUNNERS.contains(&word)) && start.contains(' ')
+        };
+        if let Some(start) = text
+            .strip_suffix(":*")
+            .filter(|start| !names_scripts(start) && !start.ends_with('\\'))
+        {
             return Err(format!(
                 "`:*` is no wildcard for arguments; did you mean `shell({start} *)`? For a word that ends so, write `\\:*`"
             ));
         }
-        if let Some((_, rest)) = text.split_once(' ').filter(|(first, _)| is_assignment(first)) {
-            return Err(format!("a variable is no part of a command; did you mean `shell({rest})`?"));
+        if let Some((_, rest)) = text
+            .split_once(' ')
+            .filter(|(first, _)| is_assignment(first))
+        {
+            return Err(format!(
+                "a variable is no part of a command; did you mean `shell({rest})`?"
+            ));
         }
         let tokens = tokenize(text, scene)?;
         let stages = tokens.split(|token| matches!(token, Token::Pipe));
-        let mut stages = stages.map(|stage| Self::stage(stage, scene)).collect::<Result<Vec<_>, _>>()?;
+        let mut stages = stages
+            .map(|stage| Self::stage(stage, scene))
+            .collect::<Result<Vec<_>, _>>()?;
         let mut last = stages.pop().ok_or("it names no program")?;
         if stages.len() >= LONGEST_PIPELINE {
-            return Err(format!("its pipeline has more than {LONGEST_PIPELINE} commands"));
+            return Err(format!(
+                "its pipeline has more than {LONGEST_PIPELINE} commands"
+            ));
         }
         if !stages.is_empty() {
             last.feed = Feed::Output(stages);
@@ -74,8 +89,18 @@ impl CommandPattern {
             [words @ .., Token::HereString, Token::Word(text)] => (words, Feed::Text(text.clone())),
             _ => (tokens, Feed::Anything),
         };
-        let word = |token: &Token| if let Token::Word(word) = token { Some(word.clone()) } else { None };
-        let mut words: Vec<_> = tokens.iter().map(word).collect::<Option<_>>().ok_or("`<<<` takes one last word")?;
+        let word = |token: &Token| {
+            if let Token::Word(word) = token {
+                Some(word.clone())
+            } else {
+                None
+            }
+        };
+        let mut words: Vec<_> = tokens
+            .iter()
+            .map(word)
+            .collect::<Option<_>>()
+            .ok_or("`<<<` takes one last word")?;
         let program = match words.first().ok_or("it names no program")? {
             Wild::Many => Wild::Many,
             _ => words.remove(0),
@@ -86,26 +111,55 @@ impl CommandPattern {
             Wild::Many => Vec::new(),
         };
         let Some(slash) = pieces.iter().rposition(|piece| *piece == Piece::Byte(b'/')) else {
-            return Ok(Self { program, location: Vec::new(), words, feed });
+            return Ok(Self {
+                program,
+                location: Vec::new(),
+                words,
+                feed,
+            });
         };
-        let as_glob = |piece: &Piece| if let Piece::Byte(byte) = piece { as_glob_byte(*byte) } else { "*".into() };
-        let mut location = PathPattern::parse(&pieces.iter().map(as_glob).collect::<String>(), scene)?;
-        location
-            .extend(location.first().and_then(|pattern| pattern.through_links(scene, true, &mut Missing::default())));
-        Ok(Self { program: Wild::new(pieces[slash + 1..].to_vec()), location, words, feed })
+        let as_glob = |piece: &Piece| {
+            if let Piece::Byte(byte) = piece {
+                as_glob_byte(*byte)
+            } else {
+                "*".into()
+            }
+        };
+        let mut location =
+            PathPattern::parse(&pieces.iter().map(as_glob).collect::<String>(), scene)?;
+        location.extend(
+            location
+                .first()
+                .and_then(|pattern| pattern.through_links(scene, true, &mut Missing::default())),
+        );
+        Ok(Self {
+            program: Wild::new(pieces[slash + 1..].to_vec()),
+            location,
+            words,
+            feed,
+        })
     }
 
     pub fn matches(&self, command: &Command, reading: Reading) -> bool {
         self.matches_words(command, reading)
             && match (&self.feed, &command.input) {
                 (Feed::Anything, _) => true,
-                (Feed::Text(pattern), Input::Text(text)) => pattern.matches(text.trim_end_matches('\n').as_bytes()),
+                (Feed::Text(pattern), Input::Text(text)) => {
+                    pattern.matches(text.trim_end_matches('\n').as_bytes())
+                }
                 (Feed::Output(patterns), Input::Output(sources)) if reading == Reading::Wide => {
-                    patterns.iter().all(|pattern| sources.iter().any(|source| pattern.matches_words(source, reading)))
+                    patterns.iter().all(|pattern| {
+                        sources
+                            .iter()
+                            .any(|source| pattern.matches_words(source, reading))
+                    })
                 }
                 (Feed::Output(patterns), Input::Output(sources)) => {
                     patterns.len() == sources.len()
-                        && patterns.iter().zip(sources).all(|(pattern, source)| pattern.matches_words(source, reading))
+                        && patterns
+                            .iter()
+                            .zip(sources)
+                            .all(|(pattern, source)| pattern.matches_words(source, reading))
                 }
                 _ => false,
             }
@@ -116,16 +170,22 @@ impl CommandPattern {
         self.matches_program(command, reading)
             && (from(1) || {
                 let start = catalogue::after_global_options(command);
-                from(start) || (reading == Reading::Wide && self.matches_around_options(command, start))
+                from(start)
+                    || (reading == Reading::Wide && self.matches_around_options(command, start))
             })
     }
 
     /// For a pattern that ends in `*`: options may stand between its words, and its last options anywhere. So
     /// `docker compose down *` matches `docker compose -f x down`, and `git push --force *` `git push origin --force`.
     fn matches_around_options(&self, command: &Command, start: usize) -> bool {
-        let Some((Wild::Many, words)) = self.words.split_last() else { return false };
+        let Some((Wild::Many, words)) = self.words.split_last() else {
+            return false;
+        };
         let is_option = |word: &[u8]| matches!(word, [b'-' | b'+', _, ..]);
-        let in_order = words.iter().rposition(|word| !word.literal().is_some_and(is_option)).map_or(0, |last| last + 1);
+        let in_order = words
+            .iter()
+            .rposition(|word| !word.literal().is_some_and(is_option))
+            .map_or(0, |last| last + 1);
         let (in_order, anywhere) = words.split_at(in_order);
         // `reached[n]`: the words so far can be the pattern's first `n`, with options and their values between them.
         let mut reached: Vec<_> = (0..=in_order.len()).map(|count| count == 0).collect();
@@ -134,12 +194,18 @@ impl CommandPattern {
             let is_passed = is_option(word) || may_be_a_value;
             for count in (0..reached.len()).rev() {
                 let stays = reached[count] && (is_passed || count == in_order.len());
-                reached[count] = stays || (count > 0 && reached[count - 1] && in_order[count - 1].matches(word));
+                reached[count] =
+                    stays || (count > 0 && reached[count - 1] && in_order[count - 1].matches(word));
             }
-            may_be_a_value = is_option(word) && word[0] == b'-' && word != b"--" && !word.contains(&b'=');
+            may_be_a_value =
+                is_option(word) && word[0] == b'-' && word != b"--" && !word.contains(&b'=');
         }
         let options = || words_from(command, 1).take_while(|word| *word != b"--");
-        let has_letter = |letter: &u8| options().filter_map(short_options).any(|letters| letters.contains(letter));
+        let has_letter = |letter: &u8| {
+            options()
+                .filter_map(short_options)
+                .any(|letters| letters.contains(letter))
+        };
         let is_given = |option: &Wild| match option.literal().and_then(short_options) {
             Some(letters) => letters.iter().all(has_letter),
             None => options().any(|word| option.matches(word)),
@@ -151,15 +217,26 @@ impl CommandPattern {
         let identity = identity(command);
         // `python3` is `python`, but a link named `ls` is not `ls`.
         let is_honest = |name: &[u8]| {
-            name.starts_with(identity) || identity.starts_with(name) || !catalogue::knows(&command.program)
+            name.starts_with(identity)
+                || identity.starts_with(name)
+                || !catalogue::knows(&command.program)
         };
-        let is_named =
-            names(command).any(|name| self.program.matches(name) && (reading == Reading::Wide || is_honest(name)));
+        let is_named = names(command).any(|name| {
+            self.program.matches(name) && (reading == Reading::Wide || is_honest(name))
+        });
         if !is_named || self.location.is_empty() {
             return is_named;
         }
-        let written = command.argv.first().map(Path::new).filter(|word| components(word).count() > 1);
-        let called = command.invoked_as.as_deref().or(written).map(|path| join_as_written(&command.cwd, path));
+        let written = command
+            .argv
+            .first()
+            .map(Path::new)
+            .filter(|word| components(word).count() > 1);
+        let called = command
+            .invoked_as
+            .as_deref()
+            .or(written)
+            .map(|path| join_as_written(&command.cwd, path));
         let mut paths = called.iter().chain(&command.executable).peekable();
         // A bare name in a script may turn out to be that file.
         (reading == Reading::Wide && paths.peek().is_none())
@@ -168,28 +245,47 @@ impl CommandPattern {
 
     /// Whether it has no wildcard.
     pub fn is_exact(&self) -> bool {
-        std::iter::once(&self.program).chain(&self.words).all(|word| word.literal().is_some())
+        std::iter::once(&self.program)
+            .chain(&self.words)
+            .all(|word| word.literal().is_some())
     }
 
     /// Whether it names more than the program, or leaves nothing open.
     pub fn names_an_action(&self) -> bool {
-        self.is_exact() || (self.program.literal().is_some() && self.words.iter().any(|word| word.literal().is_some()))
+        self.is_exact()
+            || (self.program.literal().is_some()
+                && self.words.iter().any(|word| word.literal().is_some()))
     }
 
     /// Whether one of its words is `word`.
     pub fn holds(&self, word: &[u8]) -> bool {
-        let is_word =
-            |pattern: &Wild| pattern.literal() == Some(word) || (!word.is_empty() && pattern.affixes().0 == word);
-        std::iter::once(&self.program).chain(&self.words).any(is_word)
+        let is_word = |pattern: &Wild| {
+            pattern.literal() == Some(word) || (!word.is_empty() && pattern.affixes().0 == word)
+        };
+        std::iter::once(&self.program)
+            .chain(&self.words)
+            .any(is_word)
     }
 
     /// What it writes out of `command`'s arguments: its words after that program's name, each up to its first wildcard.
     pub fn words_for(&self, command: &Command) -> Vec<OsString> {
         let is_program = |word: &Wild| names(command).any(|name| word.literal() == Some(name));
-        let start = self.words.iter().position(is_program).filter(|_| !is_program(&self.program));
-        let written = |word: &Wild| word.literal().map_or_else(|| word.affixes().0, <[u8]>::to_vec);
-        let words = self.words[start.map_or(0, |position| position + 1)..].iter().map(written);
-        words.filter(|word| !word.is_empty()).map(OsString::from_vec).collect()
+        let start = self
+            .words
+            .iter()
+            .position(is_program)
+            .filter(|_| !is_program(&self.program));
+        let written = |word: &Wild| {
+            word.literal()
+                .map_or_else(|| word.affixes().0, <[u8]>::to_vec)
+        };
+        let words = self.words[start.map_or(0, |position| position + 1)..]
+            .iter()
+            .map(written);
+        words
+            .filter(|word| !word.is_empty())
+            .map(OsString::from_vec)
+            .collect()
     }
 
     /// Whether it spells out `command`: it holds one of the `telling` words, or else every word and what is fed to it.
@@ -201,23 +297,33 @@ impl CommandPattern {
             Feed::Output(sources) => sources.iter().all(Self::names_an_action),
         };
         telling.iter().any(|word| self.holds(word.as_bytes()))
-            || (spells_feed && self.program.literal().is_some() && words_from(command, 1).all(|word| self.holds(word)))
+            || (spells_feed
+                && self.program.literal().is_some()
+                && words_from(command, 1).all(|word| self.holds(word)))
     }
 }
 
 /// The letters of `-f` or `-rf`. A longer word may well be one option, such as `-name`.
 pub fn short_options(word: &[u8]) -> Option<&[u8]> {
-    word.strip_prefix(b"-")
-        .filter(|letters| (1..=3).contains(&letters.len()) && letters.iter().all(u8::is_ascii_alphabetic))
+    word.strip_prefix(b"-").filter(|letters| {
+        (1..=3).contains(&letters.len()) && letters.iter().all(u8::is_ascii_alphabetic)
+    })
 }
 
 /// `NAME=VALUE`.
 pub fn is_assignment(word: &str) -> bool {
-    word.split_once('=').is_some_and(|(name, _)| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'))
+    word.split_once('=').is_some_and(|(name, _)| {
+        name.bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    })
 }
 
 fn as_glob_byte(byte: u8) -> String {
-    if byte.is_ascii() { wild::escape(&[byte], "*?[{}$!~") } else { format!("\\x{byte:02x}") }
+    if byte.is_ascii() {
+        wild::escape(&[byte], "*?[{}$!~")
+    } else {
+        format!("\\x{byte:02x}")
+    }
 }
 
 /// The words of `command` from position `start` on.
@@ -227,9 +333,19 @@ pub fn words_from(command: &Command, start: usize) -> impl Iterator<Item = &[u8]
 
 /// The names that `command` goes by, its identity first.
 pub fn names(command: &Command) -> impl Iterator<Item = &[u8]> + Clone {
-    let paths = [command.argv.first().map(Path::new), command.invoked_as.as_deref()];
-    let written = paths.into_iter().flatten().filter_map(Path::file_name).map(OsStr::as_bytes);
-    Some(command.program.as_bytes()).filter(|program| !program.is_empty()).into_iter().chain(written)
+    let paths = [
+        command.argv.first().map(Path::new),
+        command.invoked_as.as_deref(),
+    ];
+    let written = paths
+        .into_iter()
+        .flatten()
+        .filter_map(Path::file_name)
+        .map(OsStr::as_bytes);
+    Some(command.program.as_bytes())
+        .filter(|program| !program.is_empty())
+        .into_iter()
+        .chain(written)
 }
 
 fn identity(command: &Command) -> &[u8] {
@@ -238,28 +354,49 @@ fn identity(command: &Command) -> &[u8] {
 
 /// The words that match only `command`.
 pub fn words_of(command: &Command) -> String {
-    let line = |command: &Command| join(identity(command), command.argv.get(1..).unwrap_or_default());
+    let line =
+        |command: &Command| join(identity(command), command.argv.get(1..).unwrap_or_default());
     match &command.input {
-        Input::Text(text) => format!("{} <<< {}", line(command), quote(text.trim_end_matches('\n').as_bytes())),
-        Input::Output(sources) if sources.len() < LONGEST_PIPELINE => {
-            sources.iter().chain([command]).map(line).collect::<Vec<_>>().join(" | ")
-        }
+        Input::Text(text) => format!(
+            "{} <<< {}",
+            line(command),
+            quote(text.trim_end_matches('\n').as_bytes())
+        ),
+        Input::Output(sources) if sources.len() < LONGEST_PIPELINE => sources
+            .iter()
+            .chain([command])
+            .map(line)
+            .collect::<Vec<_>>()
+            .join(" | "),
         _ => line(command),
     }
 }
 
 /// The words for `command`'s program and its first `count` words after the global options, with any arguments.
 pub fn words_starting(command: &Command, count: usize) -> Option<String> {
-    let words = command.argv.get(catalogue::after_global_options(command)..)?.get(..count)?;
+    let words = command
+        .argv
+        .get(catalogue::after_global_options(command)..)?
+        .get(..count)?;
     let is_verb = |word: &OsString| {
         word.as_bytes().first().is_some_and(u8::is_ascii_alphabetic)
-            && word.as_bytes().iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_:".contains(byte))
+            && word
+                .as_bytes()
+                .iter()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"-_:".contains(byte))
     };
-    words.iter().all(is_verb).then(|| join(identity(command), words) + " *")
+    words
+        .iter()
+        .all(is_verb)
+        .then(|| join(identity(command), words) + " *")
 }
 
 fn join(program: &[u8], words: &[OsString]) -> String {
-    std::iter::once(program).chain(words.iter().map(|word| word.as_bytes())).map(quote).collect::<Vec<_>>().join(" ")
+    std::iter::once(program)
+        .chain(words.iter().map(|word| word.as_bytes()))
+        .map(quote)
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 fn quote(word: &[u8]) -> String {
@@ -286,10 +423,14 @@ fn tokenize(text: &str, scene: &Scene) -> Result<Vec<Token>, String> {
             "|" => Token::Pipe,
             "<<<" => Token::HereString,
             _ if ["&&", "||", "&", ";"].contains(&plain) => {
-                return Err(format!("`{plain}` joins two commands; write one rule for each"));
+                return Err(format!(
+                    "`{plain}` joins two commands; write one rule for each"
+                ));
             }
             _ if [">", ">>", "<", "2>", "2>&1"].contains(&plain) => {
-                return Err(format!("`{plain}` is no part of a command; use an `edit` or `read` rule for the file"));
+                return Err(format!(
+                    "`{plain}` is no part of a command; use an `edit` or `read` rule for the file"
+                ));
             }
             _ => {
                 characters = rest.chars();
@@ -304,7 +445,10 @@ fn tokenize(text: &str, scene: &Scene) -> Result<Vec<Token>, String> {
 fn read_word(rest: &mut std::str::Chars, scene: &Scene) -> Result<Wild, String> {
     let (mut pieces, mut quote) = (Vec::new(), None);
     if let (Some(home), Some(after)) = (&scene.home, rest.as_str().strip_prefix('~'))
-        && after.chars().next().is_none_or(|next| next == '/' || next.is_whitespace())
+        && after
+            .chars()
+            .next()
+            .is_none_or(|next| next == '/' || next.is_whitespace())
     {
         pieces.extend(home.as_os_str().as_bytes().iter().copied().map(Piece::Byte));
         rest.next();
@@ -324,5 +468,8 @@ fn read_word(rest: &mut std::str::Chars, scene: &Scene) -> Result<Wild, String> 
             _ => wild::push_char(&mut pieces, character),
         }
     }
-    quote.map_or_else(|| Ok(Wild::new(pieces)), |open| Err(format!("a `{open}` is not closed")))
+    quote.map_or_else(
+        || Ok(Wild::new(pieces)),
+        |open| Err(format!("a `{open}` is not closed")),
+    )
 }

@@ -69,12 +69,20 @@ impl Rule {
     /// Reads a rule. Its paths are taken as resolved.
     pub fn parse(text: &str, scene: &Scene) -> anyhow::Result<Self> {
         let text = text.trim();
-        let (tool, pattern) = parse_parts(text, scene).map_err(|why| anyhow!("bad rule `{text}`: {why}"))?;
+        let (tool, pattern) =
+            parse_parts(text, scene).map_err(|why| anyhow!("bad rule `{text}`: {why}"))?;
         Ok(Self::new(text.into(), tool, pattern))
     }
 
     fn new(text: String, tool: Option<Tool>, pattern: Pattern) -> Self {
-        Self { text, tool, pattern, reading: Reading::Narrow, follows_links: false, hosts: Vec::new() }
+        Self {
+            text,
+            tool,
+            pattern,
+            reading: Reading::Narrow,
+            follows_links: false,
+            hosts: Vec::new(),
+        }
     }
 
     /// Makes it a rule that asks or denies.
@@ -82,15 +90,20 @@ impl Rule {
         if let Pattern::Paths(patterns) = &mut self.pattern {
             patterns.iter_mut().for_each(PathPattern::include_contents);
         }
-        Self { reading: Reading::Wide, ..self }
+        Self {
+            reading: Reading::Wide,
+            ..self
+        }
     }
 
     /// Makes it also match where the links in its paths lead, for a rule that a person wrote.
     pub fn through_links(mut self, scene: &Scene, missing: &mut Missing) -> Self {
         if let Pattern::Paths(patterns) = &mut self.pattern {
             let wary = self.reading == Reading::Narrow;
-            let resolved: Vec<_> =
-                patterns.iter().filter_map(|pattern| pattern.through_links(scene, wary, missing)).collect();
+            let resolved: Vec<_> = patterns
+                .iter()
+                .filter_map(|pattern| pattern.through_links(scene, wary, missing))
+                .collect();
             patterns.extend(resolved);
             self.follows_links = wary;
         }
@@ -101,7 +114,9 @@ impl Rule {
     pub fn exactly(request: &Request, scene: &Scene) -> Self {
         let argument = match request {
             Request::Shell(command) => command::words_of(command),
-            Request::Edit(Edit { file, .. }) | Request::Read(file) => path::glob_of(&file.path, scene),
+            Request::Edit(Edit { file, .. }) | Request::Read(file) => {
+                path::glob_of(&file.path, scene)
+            }
             Request::Egress(Destination::Internet(peer)) => peer::text_of(peer),
             Request::Egress(Destination::Unix(path)) if path.is_absolute() => {
                 format!("unix:{}", path::glob_of(path, scene))
@@ -117,18 +132,29 @@ impl Rule {
 
     /// `edit(PATH/**)` or `read(PATH/**)`, which also matches `path` itself.
     pub fn under(tool: Tool, path: &Path, scene: &Scene) -> Self {
-        Self::generated(tool, &format!("{}/**", path::glob_of(path, scene).trim_end_matches('/')), scene)
+        Self::generated(
+            tool,
+            &format!("{}/**", path::glob_of(path, scene).trim_end_matches('/')),
+            scene,
+        )
     }
 
     /// The rule for `command`'s program with its first `count` words and any others, if those words are plain verbs.
     pub fn starting_like(command: &Command, count: usize, scene: &Scene) -> Option<Self> {
-        Some(Self::generated(Tool::Shell, &command::words_starting(command, count)?, scene))
+        Some(Self::generated(
+            Tool::Shell,
+            &command::words_starting(command, count)?,
+            scene,
+        ))
     }
 
     /// What the agent names may be no valid rule, such as a host with a space in it. Such a rule matches nothing.
     fn generated(tool: Tool, argument: &str, scene: &Scene) -> Self {
         let pattern = parse_argument(tool, argument, scene).unwrap_or(Pattern::Paths(Vec::new()));
-        let text = match argument.rsplit_once('(').filter(|_| holds_several(argument)) {
+        let text = match argument
+            .rsplit_once('(')
+            .filter(|_| holds_several(argument))
+        {
             Some((start, end)) => format!("{}({start}\\({end})", tool.name()),
             None => format!("{}({argument})", tool.name()),
         };
@@ -151,26 +177,35 @@ impl Rule {
             return false;
         }
         match (&self.pattern, request) {
-            (Pattern::Listen(ports), Request::Egress(Destination::Listen(port))) => ports.contains(port),
+            (Pattern::Listen(ports), Request::Egress(Destination::Listen(port))) => {
+                ports.contains(port)
+            }
             // Only a rule that says `listen` opens or closes a port.
             (_, Request::Egress(Destination::Listen(_))) => false,
             (Pattern::Everything, _) => true,
-            (Pattern::Command(pattern), Request::Shell(command)) => pattern.matches(command, self.reading),
-            (Pattern::Paths(patterns), _) => patterns.iter().any(|pattern| self.matches_path(pattern, request)),
+            (Pattern::Command(pattern), Request::Shell(command)) => {
+                pattern.matches(command, self.reading)
+            }
+            (Pattern::Paths(patterns), _) => patterns
+                .iter()
+                .any(|pattern| self.matches_path(pattern, request)),
             (Pattern::AbstractSocket(pattern), Request::Egress(Destination::Unix(name))) => {
                 pattern.matches(name.as_os_str().as_bytes())
             }
             (Pattern::Peer(pattern), Request::Egress(Destination::Internet(peer))) => {
                 pattern.matches(peer, self.reading)
             }
-            (Pattern::Process(pattern), Request::Signal(signal)) => pattern.matches(signal.target.name.as_bytes()),
+            (Pattern::Process(pattern), Request::Signal(signal)) => {
+                pattern.matches(signal.target.name.as_bytes())
+            }
             _ => false,
         }
     }
 
     fn matches_path(&self, pattern: &PathPattern, request: &Request) -> bool {
         path_of(request).is_some_and(|path| {
-            pattern.matches(path) && !(self.follows_links && makes_a_link(request) && pattern.hangs_on(path))
+            pattern.matches(path)
+                && !(self.follows_links && makes_a_link(request) && pattern.hangs_on(path))
         })
     }
 
@@ -178,10 +213,12 @@ impl Rule {
     /// finding's words or directories.
     pub fn spells_out(&self, request: &Request, telling: &[String]) -> bool {
         match (&self.pattern, request) {
-            (Pattern::Command(pattern), Request::Shell(command)) => pattern.spells_out(command, telling),
-            (Pattern::Paths(patterns), _) => {
-                patterns.iter().any(|pattern| self.matches_path(pattern, request) && pattern.spells_out(telling))
+            (Pattern::Command(pattern), Request::Shell(command)) => {
+                pattern.spells_out(command, telling)
             }
+            (Pattern::Paths(patterns), _) => patterns
+                .iter()
+                .any(|pattern| self.matches_path(pattern, request) && pattern.spells_out(telling)),
             _ => self.is_exact(),
         }
     }
@@ -211,12 +248,20 @@ impl Rule {
 
     /// The arguments of `command` that it writes out.
     pub fn words_for(&self, command: &Command) -> Vec<OsString> {
-        if let Pattern::Command(pattern) = &self.pattern { pattern.words_for(command) } else { Vec::new() }
+        if let Pattern::Command(pattern) = &self.pattern {
+            pattern.words_for(command)
+        } else {
+            Vec::new()
+        }
     }
 
     /// How many patterns it stands for.
     pub fn weight(&self) -> usize {
-        if let Pattern::Paths(patterns) = &self.pattern { patterns.len() } else { 1 }
+        if let Pattern::Paths(patterns) = &self.pattern {
+            patterns.len()
+        } else {
+            1
+        }
     }
 
     /// Whether it is a shell rule that says what the program does, as `shell(git push *)` does.
@@ -253,31 +298,56 @@ pub fn path_of(request: &Request) -> Option<&Path> {
 }
 
 fn makes_a_link(request: &Request) -> bool {
-    let Request::Edit(Edit { op, source, .. }) = request else { return false };
-    *op == Op::Symlink || source.as_ref().is_some_and(|source| source.kind() == Some(Kind::Symlink))
+    let Request::Edit(Edit { op, source, .. }) = request else {
+        return false;
+    };
+    *op == Op::Symlink
+        || source
+            .as_ref()
+            .is_some_and(|source| source.kind() == Some(Kind::Symlink))
 }
 
 fn parse_parts(text: &str, scene: &Scene) -> Result<(Option<Tool>, Pattern), String> {
     if text == "*" {
         return Ok((None, Pattern::Everything));
     }
-    if text.split_whitespace().any(|word| crate::text::escape(word) != word) {
-        return Err("it holds an invisible character; remove it, or write its bytes as `\\xNN`".into());
+    if text
+        .split_whitespace()
+        .any(|word| crate::text::escape(word) != word)
+    {
+        return Err(
+            "it holds an invisible character; remove it, or write its bytes as `\\xNN`".into(),
+        );
     }
-    let (name, rest) = text.split_once('(').map_or((text, None), |(name, rest)| (name.trim_end(), Some(rest)));
-    let tool = Tool::ALL.into_iter().find(|tool| name.eq_ignore_ascii_case(tool.name()));
+    let (name, rest) = text
+        .split_once('(')
+        .map_or((text, None), |(name, rest)| (name.trim_end(), Some(rest)));
+    let tool = Tool::ALL
+        .into_iter()
+        .find(|tool| name.eq_ignore_ascii_case(tool.name()));
     let tool = tool.ok_or_else(|| unknown_tool(name, rest))?;
-    let Some(rest) = rest else { return Ok((Some(tool), Pattern::Everything)) };
-    let argument = rest.strip_suffix(')').ok_or("it does not end with `)`")?.trim();
+    let Some(rest) = rest else {
+        return Ok((Some(tool), Pattern::Everything));
+    };
+    let argument = rest
+        .strip_suffix(')')
+        .ok_or("it does not end with `)`")?
+        .trim();
     if argument.is_empty() {
-        return Err(format!("its brackets are empty; write `{name}` alone to match every such request"));
+        return Err(format!(
+            "its brackets are empty; write `{name}` alone to match every such request"
+        ));
     }
     if holds_several(argument) {
         return Err("it holds several rules; write each by itself".into());
     }
-    let quoted = ['"', '\''].into_iter().find_map(|quote| argument.strip_prefix(quote)?.strip_suffix(quote));
+    let quoted = ['"', '\'']
+        .into_iter()
+        .find_map(|quote| argument.strip_prefix(quote)?.strip_suffix(quote));
     if let Some(inner) = quoted.filter(|inner| !inner.contains(['"', '\'']) && !inner.is_empty()) {
-        return Err(format!("the quotes would be part of a name; did you mean `{name}({inner})`?"));
+        return Err(format!(
+            "the quotes would be part of a name; did you mean `{name}({inner})`?"
+        ));
     }
     Ok((Some(tool), parse_argument(tool, argument, scene)?))
 }
@@ -285,9 +355,16 @@ fn parse_parts(text: &str, scene: &Scene) -> Result<(Option<Tool>, Pattern), Str
 /// As in `shell(a), shell(b)`. A later quote or backslash shows that the brackets are meant as text.
 fn holds_several(argument: &str) -> bool {
     let plain = argument.rsplit(['\'', '\\']).next().unwrap_or_default();
-    plain.split(')').skip(1).map(|text| text.trim_start_matches([',', ' '])).any(|text| {
-        Tool::ALL.iter().any(|tool| text.strip_prefix(tool.name()).is_some_and(|rest| rest.starts_with('(')))
-    })
+    plain
+        .split(')')
+        .skip(1)
+        .map(|text| text.trim_start_matches([',', ' ']))
+        .any(|text| {
+            Tool::ALL.iter().any(|tool| {
+                text.strip_prefix(tool.name())
+                    .is_some_and(|rest| rest.starts_with('('))
+            })
+        })
 }
 
 fn unknown_tool(name: &str, rest: Option<&str>) -> String {
@@ -295,10 +372,15 @@ fn unknown_tool(name: &str, rest: Option<&str>) -> String {
         "bash" | "exec" | "command" | "run" => "shell",
         "write" | "file" => "edit",
         "net" | "network" | "connect" | "webfetch" => "egress",
-        _ if rest.is_none() && name.contains(' ') => return format!("it names no tool; did you mean `shell({name})`?"),
+        _ if rest.is_none() && name.contains(' ') => {
+            return format!("it names no tool; did you mean `shell({name})`?");
+        }
         _ => name,
     };
-    format!("unknown tool `{name}`; {}", super::hint::among(meant, &Tool::ALL.map(Tool::name)))
+    format!(
+        "unknown tool `{name}`; {}",
+        super::hint::among(meant, &Tool::ALL.map(Tool::name))
+    )
 }
 
 fn parse_argument(tool: Tool, argument: &str, scene: &Scene) -> Result<Pattern, String> {
@@ -308,7 +390,9 @@ fn parse_argument(tool: Tool, argument: &str, scene: &Scene) -> Result<Pattern, 
         Tool::Signal => Pattern::Process(path::parse_name(argument)?),
         Tool::Egress => match argument.split_once(':') {
             Some(("unix", "")) => return Err("`unix:` needs a path".into()),
-            Some(("unix", name)) if name.starts_with('@') => Pattern::AbstractSocket(path::parse_name(name)?),
+            Some(("unix", name)) if name.starts_with('@') => {
+                Pattern::AbstractSocket(path::parse_name(name)?)
+            }
             // Sockets seldom lie in the workspace, so a bare name matches anywhere.
             Some(("unix", name)) if !name.contains('/') => {
                 Pattern::Paths(PathPattern::parse(&format!("/**/{name}"), scene)?)

@@ -16,10 +16,14 @@ impl Name {
     pub fn parse(text: &str) -> Result<Self, String> {
         let text = text.trim();
         if text.is_empty() || text.contains(['=', '$', ' ']) {
-            return Err(format!("`{text}` is no name of a variable; write one name or pattern, such as \"AWS_*\""));
+            return Err(format!(
+                "`{text}` is no name of a variable; write one name or pattern, such as \"AWS_*\""
+            ));
         }
-        let patterns =
-            path::expand_braces(text)?.iter().map(|name| path::parse_name(name)).collect::<Result<_, _>>()?;
+        let patterns = path::expand_braces(text)?
+            .iter()
+            .map(|name| path::parse_name(name))
+            .collect::<Result<_, _>>()?;
         Ok(Self(text.into(), patterns))
     }
 
@@ -30,7 +34,9 @@ impl Name {
 
     /// Whether it matches `name`.
     pub fn matches(&self, name: &OsStr) -> bool {
-        self.1.iter().any(|pattern| pattern.matches(name.as_bytes()))
+        self.1
+            .iter()
+            .any(|pattern| pattern.matches(name.as_bytes()))
     }
 }
 

@@ -24,7 +24,10 @@ pub struct PathPattern {
 
 /// The names in `path`.
 pub fn components(path: &Path) -> impl Iterator<Item = &[u8]> + Clone {
-    path.as_os_str().as_bytes().split(|byte| *byte == b'/').filter(|name| !name.is_empty())
+    path.as_os_str()
+        .as_bytes()
+        .split(|byte| *byte == b'/')
+        .filter(|name| !name.is_empty())
 }
 
 fn literally(path: &Path) -> impl Iterator<Item = Wild> {
@@ -35,20 +38,33 @@ impl PathPattern {
     /// The patterns that `glob` stands for.
     pub fn parse(glob: &str, scene: &Scene) -> Result<Vec<Self>, String> {
         if glob.starts_with('$') {
-            return Err("variables are not expanded; write `~/` for HOME, or `\\$` for the character".into());
+            return Err(
+                "variables are not expanded; write `~/` for HOME, or `\\$` for the character"
+                    .into(),
+            );
         }
         if glob.starts_with('!') {
             return Err("a rule cannot be negated; put it in another list, or write `\\!` for the character".into());
         }
         if glob.contains('\\') && is_from_windows(glob) {
-            return Err("a backslash only escapes the next character; separate names with `/`".into());
+            return Err(
+                "a backslash only escapes the next character; separate names with `/`".into(),
+            );
         }
         let mut patterns = Vec::with_capacity(1);
         for alternative in expand_braces(glob)? {
-            patterns.extend(Self::parse_one(&alternative, glob.trim_end_matches('/').contains('/'), scene)?);
+            patterns.extend(Self::parse_one(
+                &alternative,
+                glob.trim_end_matches('/').contains('/'),
+                scene,
+            )?);
             // Web frameworks name directories `[id]`, and people paste such paths as they are.
             if alternative.contains('[') && !alternative.contains('\\') {
-                patterns.extend(Self::parse_one(&alternative.replace('[', "\\["), glob.contains('/'), scene)?);
+                patterns.extend(Self::parse_one(
+                    &alternative.replace('[', "\\["),
+                    glob.contains('/'),
+                    scene,
+                )?);
             }
         }
         Ok(patterns)
@@ -58,12 +74,15 @@ impl PathPattern {
     fn parse_one(glob: &str, is_anchored: bool, scene: &Scene) -> Result<Option<Self>, String> {
         let (base, rest) = match glob.strip_prefix('~') {
             Some(rest) if rest.is_empty() || rest.starts_with('/') => (scene.home.as_deref(), rest),
-            Some(rest) if rest.contains('/') => return Err("`~name` is not expanded; write the whole path".into()),
+            Some(rest) if rest.contains('/') => {
+                return Err("`~name` is not expanded; write the whole path".into());
+            }
             _ if glob.starts_with('/') => (Some(Path::new("/")), glob),
             _ => (Some(&*scene.workspace), glob),
         };
         let Some(base) = base else { return Ok(None) };
-        let mut segments = Vec::with_capacity(components(base).count() + rest.split('/').count() + 2);
+        let mut segments =
+            Vec::with_capacity(components(base).count() + rest.split('/').count() + 2);
         segments.extend(literally(base));
         if !is_anchored && !matches!(glob.trim_end_matches('/'), "~" | "" | "." | "..") {
             segments.push(Wild::Many);
@@ -71,7 +90,9 @@ impl PathPattern {
         for name in rest.split('/') {
             match name {
                 "" | "." => {}
-                ".." if segments.last().is_none_or(|last| last.literal().is_some()) => drop(segments.pop()),
+                ".." if segments.last().is_none_or(|last| last.literal().is_some()) => {
+                    drop(segments.pop())
+                }
                 ".." => return Err("`..` cannot follow a wildcard".into()),
                 "**" => segments.push(Wild::Many),
                 _ => segments.push(parse_name(name)?),
@@ -89,12 +110,19 @@ impl PathPattern {
 
     /// The directory or file before the first wildcard, and the segments after it.
     pub fn split(&self) -> (PathBuf, &[Wild]) {
-        let (names, mut path) = (self.segments.iter().map_while(Wild::literal), Vec::with_capacity(128));
+        let (names, mut path) = (
+            self.segments.iter().map_while(Wild::literal),
+            Vec::with_capacity(128),
+        );
         for name in names.clone() {
             path.push(b'/');
             path.extend_from_slice(name);
         }
-        let fixed = if path.is_empty() { "/".into() } else { OsString::from_vec(path).into() };
+        let fixed = if path.is_empty() {
+            "/".into()
+        } else {
+            OsString::from_vec(path).into()
+        };
         (fixed, &self.segments[names.count()..])
     }
 
@@ -106,7 +134,11 @@ impl PathPattern {
 
     /// Makes a pattern that ends in a plain name match what lies under that name too.
     pub fn include_contents(&mut self) {
-        if self.segments.last().is_none_or(|last| last.literal().is_some()) {
+        if self
+            .segments
+            .last()
+            .is_none_or(|last| last.literal().is_some())
+        {
             self.segments.push(Wild::Many);
         }
     }
@@ -119,27 +151,38 @@ impl PathPattern {
             let is_whole_rule = rest.is_empty() && link == fixed;
             !wary || (!is_in_reach(link, scene) && (!is_whole_rule || keeps_its_name(link)))
         };
-        let known = [Some(&scene.workspace), scene.home.as_ref()].into_iter().flatten();
-        let base = known.map(PathBuf::as_path).find(|base| is_under(&fixed, base)).unwrap_or(Path::new("/"));
+        let known = [Some(&scene.workspace), scene.home.as_ref()]
+            .into_iter()
+            .flatten();
+        let base = known
+            .map(PathBuf::as_path)
+            .find(|base| is_under(&fixed, base))
+            .unwrap_or(Path::new("/"));
         if !missing.meets_a_link(base, &fixed) {
             return None;
         }
         let resolved = resolve_where(base, fixed.strip_prefix(base).ok()?, &follows);
-        (resolved != fixed).then(|| Self { segments: literally(&resolved).chain(rest.iter().cloned()).collect() })
+        (resolved != fixed).then(|| Self {
+            segments: literally(&resolved).chain(rest.iter().cloned()).collect(),
+        })
     }
 
     /// Whether it names what it matches: by its name, by the start of it as in `.env*`, or by one of `directories`.
     pub fn spells_out(&self, directories: &[String]) -> bool {
         let names_it = |last: &Wild| last.literal().is_some() || last.affixes().0.len() >= 3;
         self.segments.last().is_none_or(names_it)
-            || directories.iter().any(|directory| directory.starts_with('/') && self.split().0.starts_with(directory))
+            || directories.iter().any(|directory| {
+                directory.starts_with('/') && self.split().0.starts_with(directory)
+            })
     }
 }
 
 /// `src\config` or `src\**`.
 fn is_from_windows(glob: &str) -> bool {
-    let is_name = |rest: &str| rest.starts_with(|next: char| next.is_ascii_alphabetic() && next != 'x');
-    glob.replace("\\\\", "").split('\\').skip(1).any(is_name) || (glob.ends_with("\\**") && !glob.contains('/'))
+    let is_name =
+        |rest: &str| rest.starts_with(|next: char| next.is_ascii_alphabetic() && next != 'x');
+    glob.replace("\\\\", "").split('\\').skip(1).any(is_name)
+        || (glob.ends_with("\\**") && !glob.contains('/'))
 }
 
 /// The directories that were found missing while a policy was read. Many rules lie under few of them.
@@ -150,7 +193,9 @@ impl Missing {
     /// Whether there is a link on the way from `base` to `path`.
     fn meets_a_link(&mut self, base: &Path, path: &Path) -> bool {
         let path = path.as_os_str().as_bytes();
-        let ends = memchr::memchr_iter(b'/', path).chain([path.len()]).filter(|end| *end > base.as_os_str().len());
+        let ends = memchr::memchr_iter(b'/', path)
+            .chain([path.len()])
+            .filter(|end| *end > base.as_os_str().len());
         for way in ends.map(|end| &path[..end]) {
             if self.0.contains(way) {
                 return false;
@@ -170,15 +215,26 @@ impl Missing {
 
 /// In the workspace or a temporary directory.
 fn is_in_reach(link: &Path, scene: &Scene) -> bool {
-    let is_shared = |directory: &Path| directory.metadata().is_ok_and(|metadata| metadata.mode() & 0o002 != 0);
-    let mut directories = link.ancestors().skip(1).take_while(|directory| Some(*directory) != scene.home.as_deref());
+    let is_shared = |directory: &Path| {
+        directory
+            .metadata()
+            .is_ok_and(|metadata| metadata.mode() & 0o002 != 0)
+    };
+    let mut directories = link
+        .ancestors()
+        .skip(1)
+        .take_while(|directory| Some(*directory) != scene.home.as_deref());
     link.starts_with(&scene.workspace) || directories.any(is_shared)
 }
 
 /// As a dotfile manager links `~/.bashrc` to `dotfiles/bashrc`.
 fn keeps_its_name(link: &Path) -> bool {
-    let name = |path: &Path| path.file_name().map(|name| name.to_string_lossy().trim_start_matches('.').to_owned());
-    link.read_link().is_ok_and(|target| name(&target) == name(link))
+    let name = |path: &Path| {
+        path.file_name()
+            .map(|name| name.to_string_lossy().trim_start_matches('.').to_owned())
+    };
+    link.read_link()
+        .is_ok_and(|target| name(&target) == name(link))
 }
 
 /// The glob that matches only `path`, written from the workspace or HOME where it lies there.
@@ -187,10 +243,20 @@ pub fn glob_of(path: &Path, scene: &Scene) -> String {
     if let Ok(inner) = path.strip_prefix(&scene.workspace) {
         let text = escape(inner);
         let is_plain = text.contains('/') && !text.starts_with(['~', '$', '!', ' ', '"', '\'']);
-        return if is_plain { text } else { format!("./{text}").trim_end_matches('/').to_owned() };
+        return if is_plain {
+            text
+        } else {
+            format!("./{text}").trim_end_matches('/').to_owned()
+        };
     }
-    match scene.home.as_ref().and_then(|home| path.strip_prefix(home).ok()) {
-        Some(inner) => format!("~/{}", escape(inner)).trim_end_matches('/').to_owned(),
+    match scene
+        .home
+        .as_ref()
+        .and_then(|home| path.strip_prefix(home).ok())
+    {
+        Some(inner) => format!("~/{}", escape(inner))
+            .trim_end_matches('/')
+            .to_owned(),
         None => escape(path),
     }
 }
@@ -205,7 +271,10 @@ pub fn parse_name(name: &str) -> Result<Wild, String> {
         match character {
             '\\' => wild::push_escaped(&mut pieces, &mut rest)?,
             '*' => pieces.push(Piece::Star),
-            '?' => pieces.push(Piece::Class { ranges: Vec::new(), negated: true }),
+            '?' => pieces.push(Piece::Class {
+                ranges: Vec::new(),
+                negated: true,
+            }),
             '[' => pieces.push(parse_class(&mut rest)?),
             _ => wild::push_char(&mut pieces, character),
         }
@@ -217,12 +286,20 @@ fn parse_class(rest: &mut std::str::Chars) -> Result<Piece, String> {
     let negated = rest.as_str().starts_with(['!', '^']) && rest.next().is_some();
     let mut ranges = Vec::new();
     loop {
-        let first = rest.next().ok_or("a `[` is not closed; write `\\[` for the character")?;
+        let first = rest
+            .next()
+            .ok_or("a `[` is not closed; write `\\[` for the character")?;
         if first == ']' && !ranges.is_empty() {
             return Ok(Piece::Class { ranges, negated });
         }
         let is_range = rest.as_str().starts_with('-') && !rest.as_str().starts_with("-]");
-        ranges.push(first..=if is_range { rest.nth(1).unwrap_or(first) } else { first });
+        ranges.push(
+            first..=if is_range {
+                rest.nth(1).unwrap_or(first)
+            } else {
+                first
+            },
+        );
     }
 }
 
@@ -236,7 +313,9 @@ pub fn expand_braces(glob: &str) -> Result<Vec<String>, String> {
         };
         let count = done.len() + pending.len() + cuts.len() - 1;
         if count > MOST_ALTERNATIVES || count * glob.len() > MOST_EXPANDED_BYTES {
-            return Err(format!("its braces stand for over {MOST_ALTERNATIVES} patterns or 64 KB; split the rule"));
+            return Err(format!(
+                "its braces stand for over {MOST_ALTERNATIVES} patterns or 64 KB; split the rule"
+            ));
         }
         let choices = cuts.windows(2).map(|pair| &glob[pair[0] + 1..pair[1]]);
         pending.extend(choices.map(|choice| [&glob[..*open], choice, &glob[close + 1..]].concat()));
@@ -257,5 +336,9 @@ fn first_group(glob: &str) -> Result<Vec<usize>, String> {
             _ => {}
         }
     }
-    if open.is_empty() { Ok(Vec::new()) } else { Err("a `{` is not closed; write `\\{` for the character".into()) }
+    if open.is_empty() {
+        Ok(Vec::new())
+    } else {
+        Err("a `{` is not closed; write `\\{` for the character".into())
+    }
 }

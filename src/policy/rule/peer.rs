@@ -37,7 +37,12 @@ pub fn is_private(address: IpAddr) -> bool {
         IpAddr::V6(v6) => match v6.segments() {
             // NAT64 carries an IPv4 address in its last 32 bits.
             [0x64, 0xff9b, 0, 0, 0, 0, ..] => is_private(IpAddr::V4((v6.to_bits() as u32).into())),
-            _ => v6.is_loopback() || v6.is_unspecified() || v6.is_unique_local() || v6.is_unicast_link_local(),
+            _ => {
+                v6.is_loopback()
+                    || v6.is_unspecified()
+                    || v6.is_unique_local()
+                    || v6.is_unicast_link_local()
+            }
         },
     }
 }
@@ -47,25 +52,47 @@ pub fn parse_peer(text: &str) -> Result<Peer, String> {
     let pattern = PeerPattern::parse(text)?;
     let port = pattern.ports.as_ref().map(|ports| *ports.start());
     match pattern.host {
-        Host::Name(name) => Ok(Peer { host: Some(name), port, ..Peer::default() }),
-        Host::Range(range) if is_single(range) => Ok(Peer { address: Some(range.addr()), port, ..Peer::default() }),
+        Host::Name(name) => Ok(Peer {
+            host: Some(name),
+            port,
+            ..Peer::default()
+        }),
+        Host::Range(range) if is_single(range) => Ok(Peer {
+            address: Some(range.addr()),
+            port,
+            ..Peer::default()
+        }),
         _ => Err("give one host or address".into()),
     }
 }
 
 /// Reads `PORT`, `FIRST-LAST` or `*`.
 pub fn parse_ports(text: &str) -> Result<RangeInclusive<u16>, String> {
-    let (first, last) = if text == "*" { ("0", "65535") } else { text.split_once('-').unwrap_or((text, text)) };
+    let (first, last) = if text == "*" {
+        ("0", "65535")
+    } else {
+        text.split_once('-').unwrap_or((text, text))
+    };
     match (first.parse(), last.parse()) {
         (Ok(first), Ok(last)) if first <= last => Ok(first..=last),
-        _ => Err(format!("`{text}` is no port; write a number up to 65535, a range such as 3000-3999, or `*`")),
+        _ => Err(format!(
+            "`{text}` is no port; write a number up to 65535, a range such as 3000-3999, or `*`"
+        )),
     }
 }
 
 /// The text that matches only `peer`.
 pub fn text_of(peer: &Peer) -> String {
-    let host = peer.host.as_ref().map(|host| wild::escape(host.as_bytes(), "*"));
-    Peer { host, address: peer.address.map(|address| address.to_canonical()), ..peer.clone() }.to_string()
+    let host = peer
+        .host
+        .as_ref()
+        .map(|host| wild::escape(host.as_bytes(), "*"));
+    Peer {
+        host,
+        address: peer.address.map(|address| address.to_canonical()),
+        ..peer.clone()
+    }
+    .to_string()
 }
 
 fn is_single(range: IpNet) -> bool {
@@ -73,26 +100,51 @@ fn is_single(range: IpNet) -> bool {
 }
 
 fn address_of(peer: &Peer) -> Option<IpAddr> {
-    peer.address.or_else(|| peer.host.as_ref()?.parse().ok()).map(|address| address.to_canonical())
+    peer.address
+        .or_else(|| peer.host.as_ref()?.parse().ok())
+        .map(|address| address.to_canonical())
 }
 
 impl PeerPattern {
     pub fn parse(text: &str) -> Result<Self, String> {
         if let Some((scheme, rest)) = text.split_once("://") {
-            let (scheme, name) = (scheme.to_lowercase(), rest.split('/').next().unwrap_or_default());
-            let is_url = ["http", "https", "ws", "wss", "ssh", "git", "ftp", "tcp", "udp"].contains(&&*scheme);
+            let (scheme, name) = (
+                scheme.to_lowercase(),
+                rest.split('/').next().unwrap_or_default(),
+            );
+            let is_url = [
+                "http", "https", "ws", "wss", "ssh", "git", "ftp", "tcp", "udp",
+            ]
+            .contains(&&*scheme);
             if is_url || name != rest.trim_end_matches('/') || name.contains('*') {
-                let kept = if is_url { name.to_owned() } else { format!("{scheme}://{}", name.replace('*', "NAME")) };
-                return Err(format!("a rule names a host or a bucket, not a URL; did you mean `egress({kept})`?"));
+                let kept = if is_url {
+                    name.to_owned()
+                } else {
+                    format!("{scheme}://{}", name.replace('*', "NAME"))
+                };
+                return Err(format!(
+                    "a rule names a host or a bucket, not a URL; did you mean `egress({kept})`?"
+                ));
             }
-            return Ok(Self { host: Host::Name(format!("{scheme}://{}", name.to_lowercase())), ports: None });
+            return Ok(Self {
+                host: Host::Name(format!("{scheme}://{}", name.to_lowercase())),
+                ports: None,
+            });
         }
         let (host, ports) = match text.rsplit_once(':') {
-            Some((host, ports)) if host.ends_with(']') || !host.contains(':') => (host, Some(parse_ports(ports)?)),
+            Some((host, ports)) if host.ends_with(']') || !host.contains(':') => {
+                (host, Some(parse_ports(ports)?))
+            }
             _ => (text, None),
         };
-        let host = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
-        Ok(Self { host: Host::parse(host)?, ports: ports.filter(|ports| *ports != (0..=u16::MAX)) })
+        let host = host
+            .strip_prefix('[')
+            .and_then(|host| host.strip_suffix(']'))
+            .unwrap_or(host);
+        Ok(Self {
+            host: Host::parse(host)?,
+            ports: ports.filter(|ports| *ports != (0..=u16::MAX)),
+        })
     }
 
     pub fn matches(&self, peer: &Peer, reading: Reading) -> bool {
@@ -110,14 +162,17 @@ impl PeerPattern {
                 Host::Under(domain) => host.is_some_and(|host| host.ends_with(domain)) && carries(),
                 Host::Range(range) => address.is_some_and(|address| range.contains(&address)),
                 Host::Name(name) => {
-                    host == Some(name) || (name == "localhost" && address.is_some_and(|address| address.is_loopback()))
+                    host == Some(name)
+                        || (name == "localhost"
+                            && address.is_some_and(|address| address.is_loopback()))
                 }
             }
     }
 
     /// Whether it names one host or address.
     pub fn is_exact(&self) -> bool {
-        matches!(self.host, Host::Name(_)) || matches!(self.host, Host::Range(range) if is_single(range))
+        matches!(self.host, Host::Name(_))
+            || matches!(self.host, Host::Range(range) if is_single(range))
     }
 }
 
@@ -126,34 +181,68 @@ impl Host {
         if text == "*" {
             return Ok(Self::Any);
         }
-        if let Ok(range) = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)) {
+        if let Ok(range) = text
+            .parse()
+            .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
+        {
             return Ok(Self::Range(unmapped(range)));
         }
-        let name = text.strip_prefix("*.").unwrap_or(text).trim_end_matches('.');
-        if name.contains(':') || name.chars().all(|character| character.is_ascii_digit() || "./*".contains(character)) {
+        let name = text
+            .strip_prefix("*.")
+            .unwrap_or(text)
+            .trim_end_matches('.');
+        if name.contains(':')
+            || name
+                .chars()
+                .all(|character| character.is_ascii_digit() || "./*".contains(character))
+        {
             return Err("this is no address or range; write 192.0.2.1, 192.0.2.0/24:443 or [2001:db8::1]:443".into());
         }
         if name.contains('*') || name.starts_with('.') {
-            let domain = name.rsplit('*').next().unwrap_or_default().trim_start_matches(['.', '-']);
-            let domain = if domain.is_empty() { "example.com" } else { domain };
-            return Err(format!("a wildcard stands only for the first labels, as in `egress(*.{domain})`"));
+            let domain = name
+                .rsplit('*')
+                .next()
+                .unwrap_or_default()
+                .trim_start_matches(['.', '-']);
+            let domain = if domain.is_empty() {
+                "example.com"
+            } else {
+                domain
+            };
+            return Err(format!(
+                "a wildcard stands only for the first labels, as in `egress(*.{domain})`"
+            ));
         }
         let is_label = |label: &str| {
-            !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+            !label.is_empty()
+                && label
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
         };
         match url::Host::parse(name) {
             Ok(url::Host::Domain(name)) if name.split('.').all(is_label) => {
-                Ok(if text.starts_with('*') { Self::Under(format!(".{name}")) } else { Self::Name(name) })
+                Ok(if text.starts_with('*') {
+                    Self::Under(format!(".{name}"))
+                } else {
+                    Self::Name(name)
+                })
             }
-            _ => Err(format!("`{text}` is no host name; write one host in each rule, or `unix:PATH` for a socket")),
+            _ => Err(format!(
+                "`{text}` is no host name; write one host in each rule, or `unix:PATH` for a socket"
+            )),
         }
     }
 }
 
 /// `::ffff:192.0.2.0/120` is `192.0.2.0/24`.
 fn unmapped(range: IpNet) -> IpNet {
-    match (range.addr().to_canonical(), range.prefix_len().checked_sub(96)) {
-        (IpAddr::V4(address), Some(length)) => Ipv4Net::new(address, length).map_or(range, IpNet::V4),
+    match (
+        range.addr().to_canonical(),
+        range.prefix_len().checked_sub(96),
+    ) {
+        (IpAddr::V4(address), Some(length)) => {
+            Ipv4Net::new(address, length).map_or(range, IpNet::V4)
+        }
         _ => range,
     }
 }

@@ -32,7 +32,10 @@ pub struct Entry {
 impl Entry {
     /// `FILE:LINE`, or the source alone.
     pub fn origin(&self) -> String {
-        self.line.map_or_else(|| self.source.to_string(), |line| format!("{}:{line}", self.source))
+        self.line.map_or_else(
+            || self.source.to_string(),
+            |line| format!("{}:{line}", self.source),
+        )
     }
 }
 
@@ -65,20 +68,34 @@ impl RuleSet {
     /// Adds a rule.
     pub fn push(&mut self, entry: Entry) {
         let position = self.entries.len() as u32;
-        for tool in Tool::ALL.into_iter().filter(|tool| entry.rule.tool.is_none_or(|own| own == *tool)) {
+        for tool in Tool::ALL
+            .into_iter()
+            .filter(|tool| entry.rule.tool.is_none_or(|own| own == *tool))
+        {
             let index = &mut self.by_tool[tool as usize];
             match &entry.rule.pattern {
-                Pattern::Paths(patterns) => patterns.iter().for_each(|pattern| index.file(&pattern.segments, position)),
+                Pattern::Paths(patterns) => patterns
+                    .iter()
+                    .for_each(|pattern| index.file(&pattern.segments, position)),
                 Pattern::Command(pattern) => {
                     // `-rf` also matches `-r -f`, so a short option is no key.
-                    let words =
-                        pattern.words.iter().filter(|word| word.literal().and_then(command::short_options).is_none());
-                    index.file(&Vec::from_iter(std::iter::once(&pattern.program).chain(words).cloned()), position);
+                    let words = pattern
+                        .words
+                        .iter()
+                        .filter(|word| word.literal().and_then(command::short_options).is_none());
+                    index.file(
+                        &Vec::from_iter(std::iter::once(&pattern.program).chain(words).cloned()),
+                        position,
+                    );
                 }
                 Pattern::Peer(pattern) => match &pattern.host {
                     Host::Name(name) | Host::Under(name) if name != "localhost" => {
-                        index
-                            .file(&labels(name).map(|label| Wild::Literal(label.into())).collect::<Vec<_>>(), position);
+                        index.file(
+                            &labels(name)
+                                .map(|label| Wild::Literal(label.into()))
+                                .collect::<Vec<_>>(),
+                            position,
+                        );
                     }
                     _ => index.unkeyed.push(position),
                 },
@@ -106,7 +123,9 @@ impl RuleSet {
             return None;
         }
         let among = |positions: &[u32]| {
-            let mut entries = positions.iter().map(|position| &self.entries[*position as usize]);
+            let mut entries = positions
+                .iter()
+                .map(|position| &self.entries[*position as usize]);
             entries.find(|entry| entry.rule.matches(request) && accept(&entry.rule))
         };
         let under = |token: &[u8]| index.buckets(token).find_map(among);
@@ -114,35 +133,53 @@ impl RuleSet {
             _ if index.keyed.is_empty() => None,
             Request::Shell(command) => {
                 // Each word once: a command that repeats a key must not be matched again for each repeat.
-                let mut tokens: Vec<_> = command::names(command).chain(command::words_from(command, 1)).collect();
+                let mut tokens: Vec<_> = command::names(command)
+                    .chain(command::words_from(command, 1))
+                    .collect();
                 tokens.sort_unstable();
                 tokens.dedup();
-                let mut positions: Vec<_> =
-                    tokens.iter().flat_map(|token| index.buckets(token)).flatten().copied().collect();
+                let mut positions: Vec<_> = tokens
+                    .iter()
+                    .flat_map(|token| index.buckets(token))
+                    .flatten()
+                    .copied()
+                    .collect();
                 positions.sort_unstable();
                 positions.dedup();
                 among(&positions)
             }
-            Request::Edit(Edit { file, .. }) | Request::Read(file) => path::components(&file.path).find_map(under),
-            Request::Egress(Destination::Unix(path)) => path.iter().map(OsStrExt::as_bytes).find_map(under),
-            Request::Egress(Destination::Internet(peer)) => {
-                peer.host.iter().flat_map(|host| labels(host)).find_map(under)
+            Request::Edit(Edit { file, .. }) | Request::Read(file) => {
+                path::components(&file.path).find_map(under)
             }
+            Request::Egress(Destination::Unix(path)) => {
+                path.iter().map(OsStrExt::as_bytes).find_map(under)
+            }
+            Request::Egress(Destination::Internet(peer)) => peer
+                .host
+                .iter()
+                .flat_map(|host| labels(host))
+                .find_map(under),
             Request::Egress(Destination::Listen(_)) | Request::Signal(_) => None,
         };
-        keyed.or_else(|| among(&index.unkeyed)).or_else(|| self.evaded_by(request).filter(|entry| accept(&entry.rule)))
+        keyed
+            .or_else(|| among(&index.unkeyed))
+            .or_else(|| self.evaded_by(request).filter(|entry| accept(&entry.rule)))
     }
 
     /// With a link in the place of `conf`, `conf/prod.yaml` could be written under a name that its rule does not match.
     fn evaded_by(&self, request: &Request) -> Option<&Entry> {
         let link = path_of(request).filter(|_| makes_a_link(request))?;
-        self.ways.get_or_init(|| self.find_ways()).get(link).map(|position| &self.entries[*position as usize])
+        self.ways
+            .get_or_init(|| self.find_ways())
+            .get(link)
+            .map(|position| &self.entries[*position as usize])
     }
 
     fn find_ways(&self) -> FxHashMap<PathBuf, u32> {
         let mut ways = FxHashMap::default();
         for (position, Entry { rule, .. }) in (0..).zip(&self.entries) {
-            let (Pattern::Paths(patterns), Some(Tool::Edit), Reading::Wide) = (&rule.pattern, rule.tool, rule.reading)
+            let (Pattern::Paths(patterns), Some(Tool::Edit), Reading::Wide) =
+                (&rule.pattern, rule.tool, rule.reading)
             else {
                 continue;
             };
@@ -156,21 +193,37 @@ impl RuleSet {
 
 /// From the top-level domain down, so that the most specific label comes last, as in a path.
 fn labels(name: &str) -> impl Iterator<Item = &[u8]> {
-    name.rsplit('.').filter(|label| !label.is_empty()).map(str::as_bytes)
+    name.rsplit('.')
+        .filter(|label| !label.is_empty())
+        .map(str::as_bytes)
 }
 
 impl Index {
     fn file(&mut self, tokens: &[Wild], position: u32) {
         let affixes: Vec<_> = tokens.iter().map(Wild::affixes).collect();
-        let keys = tokens.iter().zip(&affixes).rev().flat_map(|(token, (start, end))| {
-            let (start, end) =
-                (&start[..start.len().min(LONGEST_AFFIX)], &end[end.len().saturating_sub(LONGEST_AFFIX)..]);
-            let (start, end) =
-                ((!start.is_empty()).then_some(Key::Start(start)), (!end.is_empty()).then_some(Key::End(end)));
-            [token.literal().map(Key::Whole), start, end].into_iter().flatten()
-        });
+        let keys = tokens
+            .iter()
+            .zip(&affixes)
+            .rev()
+            .flat_map(|(token, (start, end))| {
+                let (start, end) = (
+                    &start[..start.len().min(LONGEST_AFFIX)],
+                    &end[end.len().saturating_sub(LONGEST_AFFIX)..],
+                );
+                let (start, end) = (
+                    (!start.is_empty()).then_some(Key::Start(start)),
+                    (!end.is_empty()).then_some(Key::End(end)),
+                );
+                [token.literal().map(Key::Whole), start, end]
+                    .into_iter()
+                    .flatten()
+            });
         let load = |key: &Key| self.bucket(*key).len();
-        let Some(key) = keys.clone().find(|key| load(key) == 0).or_else(|| keys.min_by_key(load)) else {
+        let Some(key) = keys
+            .clone()
+            .find(|key| load(key) == 0)
+            .or_else(|| keys.min_by_key(load))
+        else {
             return self.unkeyed.push(position);
         };
         match key {
@@ -178,12 +231,17 @@ impl Index {
             Key::Start(start) => self.start_lengths |= 1 << start.len(),
             Key::End(end) => self.end_lengths |= 1 << end.len(),
         }
-        self.keyed.entry(FxBuildHasher.hash_one(key)).or_default().push(position);
+        self.keyed
+            .entry(FxBuildHasher.hash_one(key))
+            .or_default()
+            .push(position);
     }
 
     /// Keys that collide share a bucket, which costs a comparison and changes no result.
     fn bucket(&self, key: Key) -> &[u32] {
-        self.keyed.get(&FxBuildHasher.hash_one(key)).map_or(&[], Vec::as_slice)
+        self.keyed
+            .get(&FxBuildHasher.hash_one(key))
+            .map_or(&[], Vec::as_slice)
     }
 
     fn buckets<'a>(&'a self, token: &'a [u8]) -> impl Iterator<Item = &'a [u32]> {
@@ -196,6 +254,9 @@ impl Index {
         };
         let starts = lengths(self.start_lengths).map(|length| Key::Start(&token[..length]));
         let ends = lengths(self.end_lengths).map(|length| Key::End(&token[token.len() - length..]));
-        std::iter::once(Key::Whole(token)).chain(starts).chain(ends).map(|key| self.bucket(key))
+        std::iter::once(Key::Whole(token))
+            .chain(starts)
+            .chain(ends)
+            .map(|key| self.bucket(key))
     }
 }

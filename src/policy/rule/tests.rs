@@ -14,30 +14,50 @@ use super::{Entry, Rule, RuleSet, parse_peer};
 use crate::request::{Command, Destination, Edit, File, Input, Op, Request};
 use crate::scene::Scene;
 
-static SCENE: LazyLock<Scene> = LazyLock::new(|| Scene::at("/no/u/p".into(), Some("/no/u".as_ref()), None).unwrap());
+static SCENE: LazyLock<Scene> =
+    LazyLock::new(|| Scene::at("/no/u/p".into(), Some("/no/u".as_ref()), None).unwrap());
 
 fn rule(text: &str) -> Option<Rule> {
     Rule::parse(text, &SCENE).ok()
 }
 
 fn edit(path: impl Into<PathBuf>) -> Request {
-    Request::Edit(Edit::new(Op::Write, File { path: path.into(), found: None }))
+    Request::Edit(Edit::new(
+        Op::Write,
+        File {
+            path: path.into(),
+            found: None,
+        },
+    ))
 }
 
 fn shell(words: &[OsString], input: Input) -> Request {
-    let argv = std::iter::once("prog".into()).chain(words.iter().cloned()).collect();
-    Request::Shell(Command { argv, input, program: "prog".into(), cwd: SCENE.cwd.clone(), ..Command::default() })
+    let argv = std::iter::once("prog".into())
+        .chain(words.iter().cloned())
+        .collect();
+    Request::Shell(Command {
+        argv,
+        input,
+        program: "prog".into(),
+        cwd: SCENE.cwd.clone(),
+        ..Command::default()
+    })
 }
 
 /// Up to `most` of `pieces`, joined by `separator`.
-fn joined(pieces: &'static [&'static str], separator: &'static str, most: usize) -> impl Strategy<Value = String> {
+fn joined(
+    pieces: &'static [&'static str],
+    separator: &'static str,
+    most: usize,
+) -> impl Strategy<Value = String> {
     vec(select(pieces), 1..=most).prop_map(move |pieces| pieces.join(separator))
 }
 
 /// Pieces that mean something to one of the parsers.
 const AWKWARD: &[&str] = &[
-    "a", "x41", "n", " ", "*", "?", "[", "]", "{", "}", ",", "\\", "'", "\"", "~", "$", "!", "(", ")", "|", "<<<", "&",
-    ";", ">", ":", ".", "-", "\n", "\t", "é", "\u{202e}", "\u{a0}", "edit(", "2",
+    "a", "x41", "n", " ", "*", "?", "[", "]", "{", "}", ",", "\\", "'", "\"", "~", "$", "!", "(",
+    ")", "|", "<<<", "&", ";", ">", ":", ".", "-", "\n", "\t", "é", "\u{202e}", "\u{a0}", "edit(",
+    "2",
 ];
 
 fn awkward_name() -> impl Strategy<Value = OsString> {
@@ -47,13 +67,22 @@ fn awkward_name() -> impl Strategy<Value = OsString> {
 }
 
 fn awkward_path() -> impl Strategy<Value = PathBuf> {
-    (select(&["/", "/no/u", "/no/u/p"][..]), vec(awkward_name(), 1..3))
+    (
+        select(&["/", "/no/u", "/no/u/p"][..]),
+        vec(awkward_name(), 1..3),
+    )
         .prop_map(|(base, names)| std::iter::once(base.into()).chain(names).collect())
 }
 
 fn glob() -> impl Strategy<Value = String> {
-    joined(&["a", "b", "ab", "*", "**", "a*", "*b", "a*b", "?", "[ab]", "[!a]b", "{a,bb}"], "/", 4)
-        .prop_map(|glob| format!("/{glob}"))
+    joined(
+        &[
+            "a", "b", "ab", "*", "**", "a*", "*b", "a*b", "?", "[ab]", "[!a]b", "{a,bb}",
+        ],
+        "/",
+        4,
+    )
+    .prop_map(|glob| format!("/{glob}"))
 }
 
 fn path() -> impl Strategy<Value = String> {
@@ -63,9 +92,17 @@ fn path() -> impl Strategy<Value = String> {
 fn any_rule() -> impl Strategy<Value = String> {
     prop_oneof![
         glob().prop_map(|glob| format!("edit({glob})")),
-        joined(&["prog", "a", "ab", "*", "a*", "*b", "p*", "-ab", "--a"], " ", 3)
-            .prop_map(|words| format!("shell({words})")),
-        (select(&["", "*."][..]), joined(&["a", "b"], ".", 3), select(&["", ":1"][..]))
+        joined(
+            &["prog", "a", "ab", "*", "a*", "*b", "p*", "-ab", "--a"],
+            " ",
+            3
+        )
+        .prop_map(|words| format!("shell({words})")),
+        (
+            select(&["", "*."][..]),
+            joined(&["a", "b"], ".", 3),
+            select(&["", ":1"][..])
+        )
             .prop_map(|(start, host, port)| format!("egress({start}{host}{port})")),
     ]
 }
@@ -73,11 +110,14 @@ fn any_rule() -> impl Strategy<Value = String> {
 fn any_request() -> impl Strategy<Value = Request> {
     prop_oneof![
         path().prop_map(edit),
-        vec(select(&["a", "ab", "b", "-a", "-ba", "--a"][..]).prop_map(OsString::from), 0..4)
-            .prop_map(|words| shell(&words, Input::Unknown)),
-        (joined(&["a", "b"], ".", 3), 1..3).prop_map(|(host, port)| Request::Egress(Destination::Internet(
-            parse_peer(&format!("{host}:{port}")).unwrap()
-        ))),
+        vec(
+            select(&["a", "ab", "b", "-a", "-ba", "--a"][..]).prop_map(OsString::from),
+            0..4
+        )
+        .prop_map(|words| shell(&words, Input::Unknown)),
+        (joined(&["a", "b"], ".", 3), 1..3).prop_map(|(host, port)| Request::Egress(
+            Destination::Internet(parse_peer(&format!("{host}:{port}")).unwrap())
+        )),
     ]
 }
 
@@ -143,7 +183,12 @@ proptest! {
 
 #[test]
 fn many_wildcards_take_no_exponential_time() {
-    let hostile = rule(&format!("edit(/{}{}b)", "**/a/".repeat(40), "*a".repeat(40))).unwrap();
+    let hostile = rule(&format!(
+        "edit(/{}{}b)",
+        "**/a/".repeat(40),
+        "*a".repeat(40)
+    ))
+    .unwrap();
     assert!(!hostile.matches(&edit("/a".repeat(1000) + &"a".repeat(250))));
 }
 
@@ -151,11 +196,26 @@ fn many_wildcards_take_no_exponential_time() {
 fn a_wildcard_name_does_not_carry_to_a_private_address() {
     let peer = |address: &str| {
         let named = parse_peer("a.good.test:443").unwrap();
-        Request::Egress(Destination::Internet(crate::request::Peer { address: address.parse().ok(), ..named }))
+        Request::Egress(Destination::Internet(crate::request::Peer {
+            address: address.parse().ok(),
+            ..named
+        }))
     };
-    let [wildcard, exact] = ["egress(*.good.test)", "egress(a.good.test)"].map(|text| rule(text).unwrap());
+    let [wildcard, exact] =
+        ["egress(*.good.test)", "egress(a.good.test)"].map(|text| rule(text).unwrap());
     assert!(wildcard.matches(&peer("192.0.2.1")));
-    for address in ["127.0.0.1", "10.0.0.1", "169.254.0.1", "::1", "::ffff:192.168.0.1", "fd00::1", "64:ff9b::a00:1"] {
-        assert!(!wildcard.matches(&peer(address)) && exact.matches(&peer(address)), "{address}");
+    for address in [
+        "127.0.0.1",
+        "10.0.0.1",
+        "169.254.0.1",
+        "::1",
+        "::ffff:192.168.0.1",
+        "fd00::1",
+        "64:ff9b::a00:1",
+    ] {
+        assert!(
+            !wildcard.matches(&peer(address)) && exact.matches(&peer(address)),
+            "{address}"
+        );
     }
 }

@@ -28,7 +28,11 @@ pub enum Wild {
 impl Wild {
     pub fn new(pieces: Vec<Piece>) -> Self {
         let bytes = leading_bytes(pieces.iter());
-        if bytes.len() == pieces.len() { Self::Literal(bytes) } else { Self::Pattern(pieces) }
+        if bytes.len() == pieces.len() {
+            Self::Literal(bytes)
+        } else {
+            Self::Pattern(pieces)
+        }
     }
 
     pub fn literal(&self) -> Option<&[u8]> {
@@ -40,7 +44,9 @@ impl Wild {
 
     /// The bytes that every match starts with, and those that it ends with.
     pub fn affixes(&self) -> (Vec<u8>, Vec<u8>) {
-        let Self::Pattern(pieces) = self else { return Default::default() };
+        let Self::Pattern(pieces) = self else {
+            return Default::default();
+        };
         let mut suffix = leading_bytes(pieces.iter().rev());
         suffix.reverse();
         (leading_bytes(pieces.iter()), suffix)
@@ -52,7 +58,13 @@ impl Wild {
             Self::Many => true,
             Self::Pattern(pieces) => {
                 let skip = |rest: &mut &[u8]| rest.split_off_first().is_some();
-                backtrack(pieces, text, |piece| *piece == Piece::Star, take_piece, skip)
+                backtrack(
+                    pieces,
+                    text,
+                    |piece| *piece == Piece::Star,
+                    take_piece,
+                    skip,
+                )
             }
         }
     }
@@ -61,7 +73,13 @@ impl Wild {
 /// Whether `patterns` match all of `items`, in order.
 pub fn matches_all<'a, I: Iterator<Item = &'a [u8]> + Clone>(patterns: &[Wild], items: I) -> bool {
     let take = |pattern: &Wild, rest: &mut I| rest.next().is_some_and(|item| pattern.matches(item));
-    backtrack(patterns, items, |pattern| *pattern == Wild::Many, take, |rest| rest.next().is_some())
+    backtrack(
+        patterns,
+        items,
+        |pattern| *pattern == Wild::Many,
+        take,
+        |rest| rest.next().is_some(),
+    )
 }
 
 /// Only the latest star is ever retried, so the time is at most the product of the two lengths.
@@ -76,11 +94,15 @@ fn backtrack<P, I: Clone>(
     loop {
         match pattern.split_first() {
             Some((star, [])) if is_star(star) => return true,
-            Some((star, rest)) if is_star(star) => (pattern, retry) = (rest, Some((rest, input.clone()))),
+            Some((star, rest)) if is_star(star) => {
+                (pattern, retry) = (rest, Some((rest, input.clone())))
+            }
             Some((element, rest)) if take(element, &mut input) => pattern = rest,
             None if !skip(&mut input) => return true,
             _ => {
-                let Some((after_star, from)) = &mut retry else { return false };
+                let Some((after_star, from)) = &mut retry else {
+                    return false;
+                };
                 if !skip(from) {
                     return false;
                 }
@@ -92,16 +114,29 @@ fn backtrack<P, I: Clone>(
 
 fn take_piece(piece: &Piece, rest: &mut &[u8]) -> bool {
     let Piece::Class { ranges, negated } = piece else {
-        return rest.split_off_first().is_some_and(|byte| *piece == Piece::Byte(*byte));
+        return rest
+            .split_off_first()
+            .is_some_and(|byte| *piece == Piece::Byte(*byte));
     };
-    let Some(chunk) = rest[..rest.len().min(4)].utf8_chunks().next() else { return false };
+    let Some(chunk) = rest[..rest.len().min(4)].utf8_chunks().next() else {
+        return false;
+    };
     let character = chunk.valid().chars().next();
     *rest = &rest[character.map_or(1, char::len_utf8)..];
-    character.is_some_and(|character| ranges.iter().any(|range| range.contains(&character))) != *negated
+    character.is_some_and(|character| ranges.iter().any(|range| range.contains(&character)))
+        != *negated
 }
 
 fn leading_bytes<'a>(pieces: impl Iterator<Item = &'a Piece>) -> Vec<u8> {
-    pieces.map_while(|piece| if let Piece::Byte(byte) = piece { Some(*byte) } else { None }).collect()
+    pieces
+        .map_while(|piece| {
+            if let Piece::Byte(byte) = piece {
+                Some(*byte)
+            } else {
+                None
+            }
+        })
+        .collect()
 }
 
 /// Appends `character` as itself.
@@ -111,13 +146,20 @@ pub fn push_char(pieces: &mut Vec<Piece>, character: char) {
 
 /// Appends what follows a backslash: the byte `xNN`, or the next character as itself.
 pub fn push_escaped(pieces: &mut Vec<Piece>, rest: &mut std::str::Chars) -> Result<(), String> {
-    let digits = rest.as_str().strip_prefix('x').and_then(|text| text.get(..2));
+    let digits = rest
+        .as_str()
+        .strip_prefix('x')
+        .and_then(|text| text.get(..2));
     match digits.and_then(|digits| u8::from_str_radix(digits, 16).ok()) {
         Some(byte) => {
             rest.nth(2);
             pieces.push(Piece::Byte(byte));
         }
-        None => push_char(pieces, rest.next().ok_or("it ends in a backslash; write `\\\\` for the character")?),
+        None => push_char(
+            pieces,
+            rest.next()
+                .ok_or("it ends in a backslash; write `\\\\` for the character")?,
+        ),
     }
     Ok(())
 }
@@ -125,14 +167,21 @@ pub fn push_escaped(pieces: &mut Vec<Piece>, rest: &mut std::str::Chars) -> Resu
 /// Writes `bytes` so that they match only themselves, and are safe to show. `special` needs a backslash.
 pub fn escape(bytes: &[u8], special: &str) -> String {
     let mut text = String::new();
-    let spell = |bytes: &[u8]| bytes.iter().map(|byte| format!("\\x{byte:02x}")).collect::<String>();
+    let spell = |bytes: &[u8]| {
+        bytes
+            .iter()
+            .map(|byte| format!("\\x{byte:02x}"))
+            .collect::<String>()
+    };
     // A rule is trimmed when it is read.
     let (bytes, last_space) = bytes.split_at(bytes.len() - usize::from(bytes.ends_with(b" ")));
     for chunk in bytes.utf8_chunks() {
         for character in chunk.valid().chars() {
             let mut buffer = [0; 4];
             let encoded = &*character.encode_utf8(&mut buffer);
-            if crate::text::escape(encoded) != encoded || (character.is_whitespace() && character != ' ') {
+            if crate::text::escape(encoded) != encoded
+                || (character.is_whitespace() && character != ' ')
+            {
                 text += &spell(encoded.as_bytes());
                 continue;
             }

@@ -21,13 +21,22 @@ impl IgnoreRules {
     /// Git does not follow a link here either, and the link's target could change unnoticed.
     pub fn read(path: &Path) -> Self {
         let is_regular = path.symlink_metadata().is_ok_and(|found| found.is_file());
-        let text = is_regular.then(|| read_regular(path, LARGEST).ok()).flatten();
-        Self { text: text.unwrap_or_default(), compiled: OnceLock::new() }
+        let text = is_regular
+            .then(|| read_regular(path, LARGEST).ok())
+            .flatten();
+        Self {
+            text: text.unwrap_or_default(),
+            compiled: OnceLock::new(),
+        }
     }
 
     /// What the last rule that matches says about `inner`, a path from the file's directory.
     pub fn ignores(&self, inner: &Path, is_directory: bool) -> Option<bool> {
-        let found = self.compiled.get_or_init(|| self.compile()).as_ref()?.matched(inner, is_directory);
+        let found = self
+            .compiled
+            .get_or_init(|| self.compile())
+            .as_ref()?
+            .matched(inner, is_directory);
         (!found.is_none()).then(|| found.is_ignore())
     }
 

@@ -38,7 +38,11 @@ pub struct Stamp([u32; 3]);
 
 impl From<&Metadata> for Stamp {
     fn from(metadata: &Metadata) -> Self {
-        Self([metadata.mtime() as u32, metadata.mtime_nsec() as u32, metadata.len() as u32])
+        Self([
+            metadata.mtime() as u32,
+            metadata.mtime_nsec() as u32,
+            metadata.len() as u32,
+        ])
     }
 }
 
@@ -81,11 +85,16 @@ impl Index {
     }
 
     pub fn stamp(&self, name: &[u8]) -> Option<Stamp> {
-        self.from(name).first().filter(|entry| entry.name(&self.text) == name).map(|entry| entry.stamp)
+        self.from(name)
+            .first()
+            .filter(|entry| entry.name(&self.text) == name)
+            .map(|entry| entry.stamp)
     }
 
     fn from(&self, name: &[u8]) -> &[Entry] {
-        &self.entries[self.entries.partition_point(|entry| entry.name(&self.text) < name)..]
+        &self.entries[self
+            .entries
+            .partition_point(|entry| entry.name(&self.text) < name)..]
     }
 }
 
@@ -95,27 +104,52 @@ pub fn staged_digest(bytes: &[u8]) -> Option<u64> {
     HASH_SIZES.into_iter().find_map(|hash_size| {
         let mut digest = blake3::Hasher::new();
         visit_entries(bytes, hash_size, |name, head| {
-            digest.update(&head[MODE]).update(&head[STAT_SIZE..]).update(name);
+            digest
+                .update(&head[MODE])
+                .update(&head[STAT_SIZE..])
+                .update(name);
             Some(())
         })?;
-        digest.finalize().as_bytes().first_chunk().copied().map(u64::from_le_bytes)
+        digest
+            .finalize()
+            .as_bytes()
+            .first_chunk()
+            .copied()
+            .map(u64::from_le_bytes)
     })
 }
 
 /// Calls `visit` with each entry's name, and the fields before it.
-fn visit_entries(bytes: &[u8], hash_size: usize, mut visit: impl FnMut(&[u8], &[u8]) -> Option<()>) -> Option<()> {
-    let version = number(bytes, 4).filter(|version| bytes.starts_with(b"DIRC") && (2..=4).contains(version))?;
+fn visit_entries(
+    bytes: &[u8],
+    hash_size: usize,
+    mut visit: impl FnMut(&[u8], &[u8]) -> Option<()>,
+) -> Option<()> {
+    let version = number(bytes, 4)
+        .filter(|version| bytes.starts_with(b"DIRC") && (2..=4).contains(version))?;
     let (mut rest, mut name, mut name_bytes) = (bytes.get(12..)?, Vec::new(), 0);
     for _ in 0..number(bytes, 8)? {
         let flags = u16::from_be_bytes(*rest.get(STAT_SIZE + hash_size..)?.first_chunk()?);
-        let head = rest.split_off(..STAT_SIZE + hash_size + if flags & HAS_MORE_FLAGS == 0 { 2 } else { 4 })?;
-        let kept = if version == 4 { name.len().checked_sub(take_number(&mut rest)?)? } else { 0 };
+        let head = rest
+            .split_off(..STAT_SIZE + hash_size + if flags & HAS_MORE_FLAGS == 0 { 2 } else { 4 })?;
+        let kept = if version == 4 {
+            name.len().checked_sub(take_number(&mut rest)?)?
+        } else {
+            0
+        };
         let length = memchr::memchr(0, rest)?;
         name.truncate(kept);
         name.extend_from_slice(&rest[..length]);
-        rest = rest.get(if version == 4 { length + 1 } else { (head.len() + length + 8) / 8 * 8 - head.len() }..)?;
+        rest = rest.get(
+            if version == 4 {
+                length + 1
+            } else {
+                (head.len() + length + 8) / 8 * 8 - head.len()
+            }..,
+        )?;
         name_bytes += name.len();
-        let is_stated_length = name.len().min(LENGTH_BITS.into()) == usize::from(flags & LENGTH_BITS);
+        let is_stated_length =
+            name.len().min(LENGTH_BITS.into()) == usize::from(flags & LENGTH_BITS);
         if !is_stated_length || name_bytes > MOST_NAME_BYTES {
             return None;
         }

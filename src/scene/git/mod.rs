@@ -59,45 +59,91 @@ struct Directory {
 impl Directory {
     /// Itself and those above it, up to the top of its repository.
     fn upwards(&self) -> impl Iterator<Item = &Self> {
-        std::iter::successors(Some(self), |below| below.parent.as_deref().filter(|_| below.repository.is_none()))
+        std::iter::successors(Some(self), |below| {
+            below
+                .parent
+                .as_deref()
+                .filter(|_| below.repository.is_none())
+        })
     }
 }
 
 impl Snapshot {
     pub fn new(top: PathBuf, repository: Option<Repository>, home: Option<PathBuf>) -> Self {
         let (directories, indexes, named, global) = Default::default();
-        Self { top, repository, directories, indexes, home, named, global }
+        Self {
+            top,
+            repository,
+            directories,
+            indexes,
+            home,
+            named,
+            global,
+        }
     }
 
     pub fn named(&self) -> &NamedFiles {
-        let directories = || self.repository.as_ref().map(Repository::directories).unwrap_or_default();
-        self.named.get_or_init(|| NamedFiles::find(self.home.as_deref(), &self.top, &directories()))
+        let directories = || {
+            self.repository
+                .as_ref()
+                .map(Repository::directories)
+                .unwrap_or_default()
+        };
+        self.named
+            .get_or_init(|| NamedFiles::find(self.home.as_deref(), &self.top, &directories()))
     }
 
     fn global(&self) -> &IgnoreRules {
-        self.global
-            .get_or_init(|| IgnoreRules::read(&self.named().excludes.as_deref().map(resolve).unwrap_or_default()))
+        self.global.get_or_init(|| {
+            IgnoreRules::read(
+                &self
+                    .named()
+                    .excludes
+                    .as_deref()
+                    .map(resolve)
+                    .unwrap_or_default(),
+            )
+        })
     }
 
     pub fn before_change(&self, Edit { op, file, .. }: &Edit) {
-        if self.named().excludes.as_ref().is_some_and(|excludes| excludes.as_os_str() == file.path) {
+        if self
+            .named()
+            .excludes
+            .as_ref()
+            .is_some_and(|excludes| excludes.as_os_str() == file.path)
+        {
             self.global();
         }
         let path = file.path.as_os_str().as_bytes();
-        let directory_before = |name: &str| Some(Path::new(OsStr::from_bytes(path.strip_suffix(name.as_bytes())?)));
-        if let Some(directory) = ["/.gitignore", "/.git", "/.git/info/exclude"].into_iter().find_map(directory_before) {
+        let directory_before = |name: &str| {
+            Some(Path::new(OsStr::from_bytes(
+                path.strip_suffix(name.as_bytes())?,
+            )))
+        };
+        if let Some(directory) = ["/.gitignore", "/.git", "/.git/info/exclude"]
+            .into_iter()
+            .find_map(directory_before)
+        {
             self.directory(directory);
         }
-        let is_own =
-            |directory: &Path| self.repository.as_ref().is_some_and(|own| below(directory, &own.common).is_some());
+        let is_own = |directory: &Path| {
+            self.repository
+                .as_ref()
+                .is_some_and(|own| below(directory, &own.common).is_some())
+        };
         if directory_before("/info/exclude").is_some_and(is_own) {
             self.directory(&self.top);
         }
-        let is_nested =
-            |directory: &Path| below(directory, &self.top).is_some_and(|inner| inner.iter().any(|name| name == ".git"));
+        let is_nested = |directory: &Path| {
+            below(directory, &self.top).is_some_and(|inner| inner.iter().any(|name| name == ".git"))
+        };
         let name = &path[memchr::memrchr(b'/', path).unwrap_or(0)..];
         if (name == b"/index" || name.starts_with(b"/sharedindex."))
-            && let Some(directory) = file.path.parent().filter(|directory| is_own(directory) || is_nested(directory))
+            && let Some(directory) = file
+                .path
+                .parent()
+                .filter(|directory| is_own(directory) || is_nested(directory))
             && let Some(tracked) = self.index(directory)
             && *op != Op::Rename
         {
@@ -123,7 +169,12 @@ impl Snapshot {
             let inner = below(path, &directory.path)?;
             directory.rules.ignores(inner, is_directory).or_else(|| {
                 let global = || self.global().ignores(inner, is_directory);
-                directory.repository.as_ref()?.1.ignores(inner, is_directory).or_else(global)
+                directory
+                    .repository
+                    .as_ref()?
+                    .1
+                    .ignores(inner, is_directory)
+                    .or_else(global)
             })
         });
         verdict == Some(true)
@@ -132,16 +183,27 @@ impl Snapshot {
     /// What the index says about the file `path`, if it is tracked.
     pub fn stamp(&self, path: &Path) -> Option<Stamp> {
         let (top, tracked) = self.index_for(path.parent()?)?;
-        tracked.names().stamp(below(path, &top)?.as_os_str().as_bytes())
+        tracked
+            .names()
+            .stamp(below(path, &top)?.as_os_str().as_bytes())
     }
 
     pub fn tracked(&self, path: &Path) -> Vec<PathBuf> {
-        let directory = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
-        let Some((top, tracked)) = self.index_for(directory) else { return Vec::new() };
+        let directory = if path.is_dir() {
+            path
+        } else {
+            path.parent().unwrap_or(path)
+        };
+        let Some((top, tracked)) = self.index_for(directory) else {
+            return Vec::new();
+        };
         let inner = below(path, &top).unwrap_or(path);
         let names = tracked.names().starting_with(inner.as_os_str().as_bytes());
         let names = names.map(|name| Path::new(OsStr::from_bytes(name)));
-        names.filter(|name| name.starts_with(inner)).map(|name| top.join(name)).collect()
+        names
+            .filter(|name| name.starts_with(inner))
+            .map(|name| top.join(name))
+            .collect()
     }
 
     /// The top of the work tree that `directory` lies in, and what is tracked there.
@@ -156,10 +218,18 @@ impl Snapshot {
             return Some(known.clone());
         }
         let mut indexes = self.indexes.write();
-        let is_own = self.repository.as_ref().is_some_and(|own| own.own == git_directory);
+        let is_own = self
+            .repository
+            .as_ref()
+            .is_some_and(|own| own.own == git_directory);
         let has_room = indexes.len() < MOST_INDEXES || is_own;
         let open = || Arc::new(Tracked::open(git_directory));
-        has_room.then(|| indexes.entry(git_directory.to_owned()).or_insert_with(open).clone())
+        has_room.then(|| {
+            indexes
+                .entry(git_directory.to_owned())
+                .or_insert_with(open)
+                .clone()
+        })
     }
 
     fn directory(&self, path: &Path) -> Option<Arc<Directory>> {
@@ -177,14 +247,32 @@ impl Snapshot {
         let mut directories = self.directories.write();
         let has_room = directories.len() < MOST_DIRECTORIES;
         let look = || {
-            let repository = if parent.is_some() { Repository::at(path) } else { self.repository.clone() };
+            let repository = if parent.is_some() {
+                Repository::at(path)
+            } else {
+                self.repository.clone()
+            };
             let with_rules = |found: Repository| {
                 let rules = IgnoreRules::read(&found.common.join("info/exclude"));
                 (found, rules)
             };
-            let (rules, repository) = (IgnoreRules::read(&path.join(".gitignore")), repository.map(with_rules));
-            Arc::new(Directory { path: path.to_owned(), parent, rules, repository, is_ignored: OnceLock::new() })
+            let (rules, repository) = (
+                IgnoreRules::read(&path.join(".gitignore")),
+                repository.map(with_rules),
+            );
+            Arc::new(Directory {
+                path: path.to_owned(),
+                parent,
+                rules,
+                repository,
+                is_ignored: OnceLock::new(),
+            })
         };
-        has_room.then(|| directories.entry(path.as_os_str().into()).or_insert_with(look).clone())
+        has_room.then(|| {
+            directories
+                .entry(path.as_os_str().into())
+                .or_insert_with(look)
+                .clone()
+        })
     }
 }

@@ -20,7 +20,10 @@ pub struct Repository {
 impl Repository {
     /// The repository whose work tree holds `directory`, looking no higher than `is_too_wide` allows.
     pub fn around(directory: &Path, is_too_wide: impl Fn(&Path) -> bool) -> Option<Self> {
-        let found = directory.ancestors().take_while(|above| !is_too_wide(above)).find_map(Self::at)?;
+        let found = directory
+            .ancestors()
+            .take_while(|above| !is_too_wide(above))
+            .find_map(Self::at)?;
         // Anyone can make /tmp/.git, and would choose the workspace of every run under it.
         let owner = |path: &Path| path.symlink_metadata().ok().map(|found| found.uid());
         let is_planted = || {
@@ -42,7 +45,11 @@ impl Repository {
             pointed_to(&entry, b"gitdir:")?
         };
         own.join("HEAD").symlink_metadata().ok()?;
-        let mut found = Self { top: top.to_owned(), common: own.clone(), own };
+        let mut found = Self {
+            top: top.to_owned(),
+            common: own.clone(),
+            own,
+        };
         if kind.is_dir() {
             return Some(found);
         }
@@ -51,7 +58,8 @@ impl Repository {
             Some(common) => {
                 found.common = common;
                 found.own.parent() == Some(&found.common.join("worktrees"))
-                    && pointed_to(&found.own.join("gitdir"), b"").is_some_and(|back| back == entry || !back.exists())
+                    && pointed_to(&found.own.join("gitdir"), b"")
+                        .is_some_and(|back| back == entry || !back.exists())
             }
             None => found.own.join("objects").is_dir() && !found.own.ends_with(".git"),
         };
@@ -72,5 +80,11 @@ impl Repository {
 /// The path that `file` holds after `label`.
 fn pointed_to(file: &Path, label: &[u8]) -> Option<PathBuf> {
     let text = read_regular(file, libc::PATH_MAX as u64).ok()?;
-    Some(trace(file.parent()?, OsStr::from_bytes(text.strip_prefix(label)?.trim_ascii()).as_ref()).0)
+    Some(
+        trace(
+            file.parent()?,
+            OsStr::from_bytes(text.strip_prefix(label)?.trim_ascii()).as_ref(),
+        )
+        .0,
+    )
 }

@@ -25,33 +25,55 @@ pub struct NamedFiles {
 impl NamedFiles {
     pub(super) fn find(home: Option<&Path>, top: &Path, git_directories: &[PathBuf]) -> Self {
         let in_home = |rest: &str| home.map(|home| home.join(rest));
-        let config = path_in("XDG_CONFIG_HOME").or_else(|| in_home(".config")).map(|config| config.join("git"));
+        let config = path_in("XDG_CONFIG_HOME")
+            .or_else(|| in_home(".config"))
+            .map(|config| config.join("git"));
         let in_config = |name: &str| config.as_ref().map(|config| config.join(name));
-        let users = [in_config("config"), in_home(".gitconfig"), path_in("GIT_CONFIG_GLOBAL")].into_iter().flatten();
-        let own = git_directories.iter().flat_map(|git| [git.join("config"), git.join("config.worktree")]);
+        let users = [
+            in_config("config"),
+            in_home(".gitconfig"),
+            path_in("GIT_CONFIG_GLOBAL"),
+        ]
+        .into_iter()
+        .flatten();
+        let own = git_directories
+            .iter()
+            .flat_map(|git| [git.join("config"), git.join("config.worktree")]);
         let mut pending: Vec<_> = users.chain(own).collect();
         pending.reverse();
-        let mut named = Self { excludes: in_config("ignore"), ..Self::default() };
+        let mut named = Self {
+            excludes: in_config("ignore"),
+            ..Self::default()
+        };
         while let Some(file) = pending.pop() {
             let from = |base: &Path, value: &str| {
-                resolve(&value.strip_prefix("~/").and_then(in_home).unwrap_or_else(|| base.join(value)))
+                resolve(
+                    &value
+                        .strip_prefix("~/")
+                        .and_then(in_home)
+                        .unwrap_or_else(|| base.join(value)),
+                )
             };
-            read_git_settings(&read_regular(&file, LARGEST).unwrap_or_default(), &mut |key, value| {
-                match key {
-                    _ if value.is_empty() || named.hooks.len() + named.includes.len() >= MOST_FILES => {}
-                    _ if key.starts_with("remote.") || key.starts_with("url.") => {
-                        named.remotes.push((key.to_owned(), value.to_owned()));
+            read_git_settings(
+                &read_regular(&file, LARGEST).unwrap_or_default(),
+                &mut |key, value| {
+                    match key {
+                        _ if value.is_empty()
+                            || named.hooks.len() + named.includes.len() >= MOST_FILES => {}
+                        _ if key.starts_with("remote.") || key.starts_with("url.") => {
+                            named.remotes.push((key.to_owned(), value.to_owned()));
+                        }
+                        "core.hookspath" => named.hooks.push(from(top, value)),
+                        "core.excludesfile" => named.excludes = Some(from(top, value)),
+                        _ if key.starts_with("include") && key.ends_with(".path") => {
+                            named.includes.push(from(file.parent()?, value));
+                            pending.extend(named.includes.last().cloned());
+                        }
+                        _ => {}
                     }
-                    "core.hookspath" => named.hooks.push(from(top, value)),
-                    "core.excludesfile" => named.excludes = Some(from(top, value)),
-                    _ if key.starts_with("include") && key.ends_with(".path") => {
-                        named.includes.push(from(file.parent()?, value));
-                        pending.extend(named.includes.last().cloned());
-                    }
-                    _ => {}
-                }
-                Some(())
-            });
+                    Some(())
+                },
+            );
         }
         named
     }
@@ -59,7 +81,10 @@ impl NamedFiles {
 
 /// Gives `sink` each key, with its section and name in lower case, and its value. Returns `None` at malformed text,
 /// past [`MOST_TEXT`], or when `sink` does.
-pub fn read_git_settings(content: &[u8], sink: &mut dyn FnMut(&str, &str) -> Option<()>) -> Option<()> {
+pub fn read_git_settings(
+    content: &[u8],
+    sink: &mut dyn FnMut(&str, &str) -> Option<()>,
+) -> Option<()> {
     let text = String::from_utf8_lossy(content).replace("\r\n", "\n");
     if text.contains('\0') {
         return None;
@@ -80,7 +105,9 @@ pub fn read_git_settings(content: &[u8], sink: &mut dyn FnMut(&str, &str) -> Opt
                     Some('=') => take_value(&mut rest)?,
                     Some(_) => return None,
                 };
-                room = room.checked_sub(section.len() + name.len() + value.len() + size_of::<(String, String)>())?;
+                room = room.checked_sub(
+                    section.len() + name.len() + value.len() + size_of::<(String, String)>(),
+                )?;
                 sink(&format!("{section}.{name}"), &value)?;
             }
         }
@@ -88,8 +115,9 @@ pub fn read_git_settings(content: &[u8], sink: &mut dyn FnMut(&str, &str) -> Opt
 }
 
 fn take_name(rest: &mut &str, also: &str) -> Option<String> {
-    let after =
-        rest.trim_start_matches(|character: char| character.is_ascii_alphanumeric() || also.contains(character));
+    let after = rest.trim_start_matches(|character: char| {
+        character.is_ascii_alphanumeric() || also.contains(character)
+    });
     let name = &rest[..rest.len() - after.len()];
     *rest = after;
     (!name.is_empty()).then(|| name.to_ascii_lowercase())

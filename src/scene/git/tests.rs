@@ -10,15 +10,30 @@ use super::read_git_settings;
 /// The keys and values that git itself finds in `text`, if it accepts it.
 fn as_git_reads(text: &str) -> Option<Vec<(String, String)>> {
     let mut git = Command::new("git");
-    git.args(["config", "--file", "-", "--list", "--null"]).current_dir("/");
-    let mut git = git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    git.stdin.take().unwrap().write_all(text.as_bytes()).unwrap();
+    git.args(["config", "--file", "-", "--list", "--null"])
+        .current_dir("/");
+    let mut git = git
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    git.stdin
+        .take()
+        .unwrap()
+        .write_all(text.as_bytes())
+        .unwrap();
     let output = git.wait_with_output().unwrap();
     let pair = |entry: &str| {
         let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
         (key.to_owned(), value.to_owned())
     };
-    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).split_terminator('\0').map(pair).collect())
+    output.status.success().then(|| {
+        String::from_utf8_lossy(&output.stdout)
+            .split_terminator('\0')
+            .map(pair)
+            .collect()
+    })
 }
 
 proptest! {
@@ -57,7 +72,10 @@ proptest! {
 
 #[test]
 fn a_long_section_name_is_not_repeated_without_end() {
-    let (text, mut bytes) = (format!("[a \"{}\"]\n{}", "x".repeat(100_000), "k\n".repeat(100_000)), 0);
+    let (text, mut bytes) = (
+        format!("[a \"{}\"]\n{}", "x".repeat(100_000), "k\n".repeat(100_000)),
+        0,
+    );
     let read = super::read_git_settings(text.as_bytes(), &mut |key, _| {
         bytes += key.len();
         Some(())

@@ -19,7 +19,10 @@ pub struct Evaluator<'a> {
 
 /// Whether a dotted name ends with one of `names`.
 pub fn is_one_of(name: &[u8], names: &Words) -> bool {
-    names.has(name) || memchr::memrchr_iter(b'.', name).take(2).any(|dot| names.has(&name[dot + 1..]))
+    names.has(name)
+        || memchr::memrchr_iter(b'.', name)
+            .take(2)
+            .any(|dot| names.has(&name[dot + 1..]))
 }
 
 /// The comma-separated expressions that `tokens` start with, up to the bracket or the end of statement that closes them.
@@ -50,9 +53,10 @@ impl Evaluator<'_> {
     pub fn values(&self, tokens: &[Token], level: usize) -> Vec<Value> {
         match &tokens[tokens.iter().take_while(|token| token.is(b'\n')).count()..] {
             [Token::Name(_), Token::Sign(b'='), value @ ..] if level == 0 => self.values(value, 1),
-            [Token::Sign(b'[' | b'('), items @ ..] => {
-                expressions(items, true).iter().map(|item| self.value(item, level + 1)).collect()
-            }
+            [Token::Sign(b'[' | b'('), items @ ..] => expressions(items, true)
+                .iter()
+                .map(|item| self.value(item, level + 1))
+                .collect(),
             [Token::Name(name)] if let Some(values) = self.variables.get(name) => values.clone(),
             tokens => vec![self.value(tokens, level)],
         }
@@ -68,7 +72,8 @@ impl Evaluator<'_> {
                 Token::Sign(b'/') => value.text.push(b'/'),
                 Token::Sign(b'+' | b'.' | b'\n') => {}
                 Token::Name(name) if level < MOST_LEVELS && value.text.len() <= LONGEST_VALUE => {
-                    let arguments = take_brackets(&mut tokens).map(|inside| expressions(inside, true));
+                    let arguments =
+                        take_brackets(&mut tokens).map(|inside| expressions(inside, true));
                     value.append(&self.term(name, arguments.as_deref(), level + 1));
                 }
                 _ => value.is_computed = true,
@@ -78,14 +83,28 @@ impl Evaluator<'_> {
     }
 
     fn term(&self, name: &[u8], arguments: Option<&[&[Token]]>, level: usize) -> Value {
-        let Language { home, here, same, joins, .. } = self.language;
-        let values: Vec<_> = arguments.unwrap_or_default().iter().map(|tokens| self.value(tokens, level)).collect();
+        let Language {
+            home,
+            here,
+            same,
+            joins,
+            ..
+        } = self.language;
+        let values: Vec<_> = arguments
+            .unwrap_or_default()
+            .iter()
+            .map(|tokens| self.value(tokens, level))
+            .collect();
         let mut value = match &values[..] {
             [] if let Some([value]) = self.variables.get(name).map(Vec::as_slice) => value.clone(),
             [] if is_one_of(name, here) => Value::literal("."),
             [] if is_one_of(name, home) => self.home.clone(),
             [variable]
-                if name.to_ascii_lowercase().windows(3).any(|part| part == b"env") && home.has(&variable.text) =>
+                if name
+                    .to_ascii_lowercase()
+                    .windows(3)
+                    .any(|part| part == b"env")
+                    && home.has(&variable.text) =>
             {
                 self.home.clone()
             }
@@ -98,7 +117,11 @@ impl Evaluator<'_> {
         if !values.is_empty() && (value.text == b"~" || value.text.starts_with(b"~/")) {
             value = Value::joined([self.home, &value.with_text(&value.text[1..])], b"");
         }
-        if value.text.len() > LONGEST_VALUE { Value::computed(name) } else { value }
+        if value.text.len() > LONGEST_VALUE {
+            Value::computed(name)
+        } else {
+            value
+        }
     }
 }
 

@@ -69,7 +69,9 @@ pub enum Backquotes {
 
 impl Language {
     pub fn of(name: &str) -> Option<&'static Self> {
-        static READ: [OnceLock<Box<Language>>; data::LANGUAGES.len()] = [const { OnceLock::new() }; _];
-        data::language("", name).map(|position| &**READ[position].get_or_init(|| data::read(data::LANGUAGES[position])))
+        static READ: [OnceLock<Box<Language>>; data::LANGUAGES.len()] =
+            [const { OnceLock::new() }; _];
+        data::language("", name)
+            .map(|position| &**READ[position].get_or_init(|| data::read(data::LANGUAGES[position])))
     }
 }

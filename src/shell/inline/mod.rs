@@ -43,14 +43,20 @@ struct Reader<'a> {
 }
 
 pub fn deeds(language: &str, code: &[u8], home: &Value) -> Vec<Deed> {
-    Language::of(language).map(|language| read(language, code, home, 0)).unwrap_or_default()
+    Language::of(language)
+        .map(|language| read(language, code, home, 0))
+        .unwrap_or_default()
 }
 
 fn read(language: &'static Language, code: &[u8], home: &Value, level: usize) -> Vec<Deed> {
     let tokens = tokens::split(language, code);
     let mentions = |word: &[u8]| memmem::find(code, word).is_some();
     let mut reader = Reader {
-        evaluator: Evaluator { language, home, variables: Default::default() },
+        evaluator: Evaluator {
+            language,
+            home,
+            variables: Default::default(),
+        },
         imported: language
             .imported
             .iter()
@@ -63,19 +69,28 @@ fn read(language: &'static Language, code: &[u8], home: &Value, level: usize) ->
         level,
     };
     let mut deeds = Vec::from_iter(is_bomb(language, &tokens).then_some(Deed::Notion("fork-bomb")));
-    let signs =
-        language.signs.iter().filter(|(_, lists)| lists.iter().all(|names| has_one_of(language, &tokens, names)));
+    let signs = language.signs.iter().filter(|(_, lists)| {
+        lists
+            .iter()
+            .all(|names| has_one_of(language, &tokens, names))
+    });
     deeds.extend(signs.map(|(notion, _)| Deed::Notion(notion)));
     let mut assignments = 0..MOST_STATEMENTS;
     for position in 0..tokens.len() {
-        let (before, rest) = (tokens[..position].last(), &tokens[position..tokens.len().min(position + LONGEST_CALL)]);
+        let (before, rest) = (
+            tokens[..position].last(),
+            &tokens[position..tokens.len().min(position + LONGEST_CALL)],
+        );
         match rest {
             _ if deeds.len() >= MOST_STATEMENTS => break,
             [Token::Command(script), ..] => deeds.push(Deed::Script(script.clone())),
             [Token::Sign(b'|'), Token::Text(script), ..]
-            | [Token::Text(script), Token::Sign(b'|'), Token::Name(b"getline"), ..]
-                if language.pipes && !before.is_some_and(|before| before.is(b'|')) =>
-            {
+            | [
+                Token::Text(script),
+                Token::Sign(b'|'),
+                Token::Name(b"getline"),
+                ..,
+            ] if language.pipes && !before.is_some_and(|before| before.is(b'|')) => {
                 deeds.push(Deed::Script(script.clone()));
             }
             // Neither a comparison nor a keyword argument sets a variable.
@@ -84,17 +99,29 @@ fn read(language: &'static Language, code: &[u8], home: &Value, level: usize) ->
             [Token::Name(name), Token::Sign(b'='), value @ ..] => {
                 reader.assign(name, value, assignments.next().is_some())
             }
-            [Token::Name(name), Token::Name(b"as"), Token::Name(alias), ..] => _ = reader.aliases.insert(alias, name),
+            [
+                Token::Name(name),
+                Token::Name(b"as"),
+                Token::Name(alias),
+                ..,
+            ] => _ = reader.aliases.insert(alias, name),
             [Token::Name(b"for"), Token::Name(name), ..] => reader.assign(name, &[], false),
-            [Token::Name(name), Token::Sign(b'('), Token::Text(_), Token::Sign(b')'), after @ ..]
-                if is_one_of(name, &language.same) =>
-            {
+            [
+                Token::Name(name),
+                Token::Sign(b'('),
+                Token::Text(_),
+                Token::Sign(b')'),
+                after @ ..,
+            ] if is_one_of(name, &language.same) => {
                 deeds.extend(reader.method(&rest[..4], after));
             }
             // A word in a regular expression is no call.
             [Token::Name(_), Token::Sign(b'/' | b'|'), ..] => {}
             [Token::Name(name), arguments @ ..]
-                if !matches!(before, Some(Token::Name(b"def" | b"function" | b"sub" | b"import"))) =>
+                if !matches!(
+                    before,
+                    Some(Token::Name(b"def" | b"function" | b"sub" | b"import"))
+                ) =>
             {
                 deeds.extend(reader.call(name, arguments));
             }
@@ -106,11 +133,13 @@ fn read(language: &'static Language, code: &[u8], home: &Value, level: usize) ->
 
 impl<'a> Reader<'a> {
     fn assign(&mut self, name: &'a [u8], tokens: &[Token], is_read: bool) {
-        let values =
-            expressions(tokens, false).first().filter(|_| is_read).map(|value| self.evaluator.values(value, 0));
-        match values
-            .filter(|values| values.iter().map(|value| value.text.len()).sum::<usize>() <= expression::LONGEST_VALUE)
-        {
+        let values = expressions(tokens, false)
+            .first()
+            .filter(|_| is_read)
+            .map(|value| self.evaluator.values(value, 0));
+        match values.filter(|values| {
+            values.iter().map(|value| value.text.len()).sum::<usize>() <= expression::LONGEST_VALUE
+        }) {
             Some(values) => self.evaluator.variables.insert(name, values),
             None => self.evaluator.variables.remove(name),
         };
@@ -126,31 +155,56 @@ impl<'a> Reader<'a> {
             [Token::Text(_) | Token::Name(_), ..] => expressions(tokens, false),
             _ => Vec::new(),
         };
-        let first = || arguments().first().map(|tokens| self.evaluator.values(tokens, 0)).unwrap_or_default();
-        let paths =
-            || first().into_iter().filter(|path| !(path.text.is_empty() || path.is_computed && self.makes_temporaries));
+        let first = || {
+            arguments()
+                .first()
+                .map(|tokens| self.evaluator.values(tokens, 0))
+                .unwrap_or_default()
+        };
+        let paths = || {
+            first().into_iter().filter(|path| {
+                !(path.text.is_empty() || path.is_computed && self.makes_temporaries)
+            })
+        };
         let is_recursive = |token: &Token| matches!(token, Token::Name(b"recursive"));
         if is(&language.runs) || is(&language.runs_named) || self.imported.iter().copied().any(is) {
             Vec::from_iter(self.command(&arguments(), is(&language.runs_named)))
         } else if is(&language.removes_trees)
-            || (is(&language.removes_if_recursive) && arguments().into_iter().flatten().any(is_recursive))
+            || (is(&language.removes_if_recursive)
+                && arguments().into_iter().flatten().any(is_recursive))
         {
             paths().map(Deed::RemoveTree).collect()
         } else if is(&language.removes) || is(&language.removes_if_recursive) {
-            let evident: Vec<_> = paths().filter(|path| !path.is_computed).map(Deed::Remove).collect();
+            let evident: Vec<_> = paths()
+                .filter(|path| !path.is_computed)
+                .map(Deed::Remove)
+                .collect();
             let is_sweep = evident.is_empty() && self.lists_files && !self.makes_temporaries;
-            if is_sweep { vec![Deed::Remove(Value::computed("$file"))] } else { evident }
+            if is_sweep {
+                vec![Deed::Remove(Value::computed("$file"))]
+            } else {
+                evident
+            }
         } else if is(&language.writes)
             || (is(&language.reads) && arguments().iter().skip(1).any(|mode| is_writing_mode(mode)))
         {
-            paths().filter(|path| !path.is_computed).map(Deed::Write).collect()
+            paths()
+                .filter(|path| !path.is_computed)
+                .map(Deed::Write)
+                .collect()
         } else if is(&language.reads) {
-            paths().filter(|path| !path.is_computed).map(Deed::Read).collect()
+            paths()
+                .filter(|path| !path.is_computed)
+                .map(Deed::Read)
+                .collect()
         } else if is(&language.evaluates)
             && self.level < MOST_LEVELS
             && matches!(arguments().first(), Some([Token::Text(_)]))
         {
-            first().iter().flat_map(|code| read(language, &code.text, self.evaluator.home, self.level + 1)).collect()
+            first()
+                .iter()
+                .flat_map(|code| read(language, &code.text, self.evaluator.home, self.level + 1))
+                .collect()
         } else {
             Vec::new()
         }
@@ -159,8 +213,14 @@ impl<'a> Reader<'a> {
     /// `Path('a').unlink()`: `after` follows the path.
     fn method(&self, path: &[Token], after: &[Token]) -> Option<Deed> {
         let language = self.evaluator.language;
-        let ([Token::Sign(b'.'), Token::Name(name), ..] | [Token::Name(name), ..]) = after else { return None };
-        let path = self.evaluator.values(path, 0).pop().filter(|path| !path.is_computed)?;
+        let ([Token::Sign(b'.'), Token::Name(name), ..] | [Token::Name(name), ..]) = after else {
+            return None;
+        };
+        let path = self
+            .evaluator
+            .values(path, 0)
+            .pop()
+            .filter(|path| !path.is_computed)?;
         if is_one_of(name, &language.path_removes) {
             Some(Deed::Remove(path))
         } else {
@@ -170,15 +230,23 @@ impl<'a> Reader<'a> {
 
     fn command(&self, arguments: &[&[Token]], is_named: bool) -> Option<Deed> {
         let (first, others) = arguments.split_first()?;
-        let is_word = |tokens: &&&[Token]| matches!(tokens, [Token::Text(_) | Token::Sign(b'['), ..]);
+        let is_word =
+            |tokens: &&&[Token]| matches!(tokens, [Token::Text(_) | Token::Sign(b'['), ..]);
         let mut words = self.evaluator.values(first, 0);
-        let others: Vec<_> =
-            others.iter().take_while(is_word).flat_map(|tokens| self.evaluator.values(tokens, 0)).collect();
+        let others: Vec<_> = others
+            .iter()
+            .take_while(is_word)
+            .flat_map(|tokens| self.evaluator.values(tokens, 0))
+            .collect();
         // The second argument of `popen` is a mode.
         if !matches!(&others[..], [mode] if matches!(&mode.text[..], b"r" | b"w")) {
             words.extend(others.into_iter().skip(usize::from(is_named)));
         }
-        let has_text = arguments.iter().copied().flatten().any(|token| matches!(token, Token::Text(_)));
+        let has_text = arguments
+            .iter()
+            .copied()
+            .flatten()
+            .any(|token| matches!(token, Token::Text(_)));
         match &words[..] {
             [] => None,
             [only] if only.is_computed && !has_text => None,
@@ -193,14 +261,20 @@ fn is_writing_mode(tokens: &[Token]) -> bool {
 }
 
 fn has_one_of(language: &Language, tokens: &[Token], names: &Words) -> bool {
-    tokens.iter().enumerate().any(|(position, token)| match token {
-        // `model.eval()` evaluates no code.
-        Token::Name(name) if is_one_of(name, &language.evaluates) => {
-            names.has(name) && !tokens[..position].last().is_some_and(|before| before.is(b'.'))
-        }
-        Token::Name(name) => is_one_of(name, names),
-        _ => false,
-    })
+    tokens
+        .iter()
+        .enumerate()
+        .any(|(position, token)| match token {
+            // `model.eval()` evaluates no code.
+            Token::Name(name) if is_one_of(name, &language.evaluates) => {
+                names.has(name)
+                    && !tokens[..position]
+                        .last()
+                        .is_some_and(|before| before.is(b'.'))
+            }
+            Token::Name(name) => is_one_of(name, names),
+            _ => false,
+        })
 }
 
 fn is_bomb(language: &Language, tokens: &[Token]) -> bool {
@@ -212,5 +286,8 @@ fn is_bomb(language: &Language, tokens: &[Token]) -> bool {
             _ => {}
         }
     }
-    language.bombs.iter().any(|bomb| memmem::find(&squeezed, bomb).is_some())
+    language
+        .bombs
+        .iter()
+        .any(|bomb| memmem::find(&squeezed, bomb).is_some())
 }

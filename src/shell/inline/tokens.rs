@@ -27,8 +27,9 @@ pub fn split<'a>(language: &Language, mut code: &'a [u8]) -> Vec<Token<'a>> {
     while let Some(&first) = code.first() {
         let name = &code[..name_length(code)];
         let is_prefix = name.len() <= 2 && name.iter().all(|letter| b"rbfuRBFU".contains(letter));
-        let is_quote =
-            |byte: &u8| b"'\"".contains(byte) || (*byte == b'`' && language.backquotes != Backquotes::Nothing);
+        let is_quote = |byte: &u8| {
+            b"'\"".contains(byte) || (*byte == b'`' && language.backquotes != Backquotes::Nothing)
+        };
         let length = if code.starts_with(language.comment.as_bytes()) {
             memchr::memchr(b'\n', code).unwrap_or(code.len())
         } else if let Some((token, length)) = quoted_command(language, code) {
@@ -52,22 +53,33 @@ pub fn split<'a>(language: &Language, mut code: &'a [u8]) -> Vec<Token<'a>> {
 
 fn name_length(code: &[u8]) -> usize {
     let is_letter = |byte: &u8| byte.is_ascii_alphanumeric() || b"_$".contains(byte);
-    let goes_on =
-        |at: &usize| is_letter(&code[*at]) || (*at > 0 && code[*at] == b'.' && code.get(at + 1).is_some_and(is_letter));
+    let goes_on = |at: &usize| {
+        is_letter(&code[*at])
+            || (*at > 0 && code[*at] == b'.' && code.get(at + 1).is_some_and(is_letter))
+    };
     (0..code.len()).take_while(goes_on).count()
 }
 
 /// `qx{..}` or `%x(..)`, and its length.
 fn quoted_command<'a>(language: &Language, code: &[u8]) -> Option<(Token<'a>, usize)> {
-    let (open, inside) = code.strip_prefix(language.command_quote.as_ref()?.as_bytes())?.split_first()?;
+    let (open, inside) = code
+        .strip_prefix(language.command_quote.as_ref()?.as_bytes())?
+        .split_first()?;
     let close = b")}]/"[memchr::memchr(*open, b"({[/")?];
     let length = memchr::memchr(close, inside).unwrap_or(inside.len());
-    Some((Token::Command(Value::literal(&inside[..length])), code.len() - inside.len() + length))
+    Some((
+        Token::Command(Value::literal(&inside[..length])),
+        code.len() - inside.len() + length,
+    ))
 }
 
 /// The string that `code` starts with, and its length there. `prefix` is as in Python.
 fn string<'a>(language: &Language, prefix: &[u8], code: &[u8]) -> (Token<'a>, usize) {
-    let quote = &code[..if code.starts_with(&[code[0]; 3]) { 3 } else { 1 }];
+    let quote = &code[..if code.starts_with(&[code[0]; 3]) {
+        3
+    } else {
+        1
+    }];
     let mut end = quote.len();
     while end < code.len() && !code[end..].starts_with(quote) {
         end = code.len().min(end + if code[end] == b'\\' { 2 } else { 1 });
@@ -80,8 +92,23 @@ fn string<'a>(language: &Language, prefix: &[u8], code: &[u8]) -> (Token<'a>, us
         b'\'' => None,
         _ => language.interpolates.as_deref(),
     };
-    let is_computed = expression.is_some_and(|start| memmem::find(written, start.as_bytes()).is_some());
-    let value = Value { is_computed, ..Value::literal(if has(b'r') { written.to_vec() } else { unescape(written) }) };
+    let is_computed =
+        expression.is_some_and(|start| memmem::find(written, start.as_bytes()).is_some());
+    let value = Value {
+        is_computed,
+        ..Value::literal(if has(b'r') {
+            written.to_vec()
+        } else {
+            unescape(written)
+        })
+    };
     let is_command = quote == b"`" && language.backquotes == Backquotes::Command;
-    (if is_command { Token::Command(value) } else { Token::Text(value) }, code.len().min(end + quote.len()))
+    (
+        if is_command {
+            Token::Command(value)
+        } else {
+            Token::Text(value)
+        },
+        code.len().min(end + quote.len()),
+    )
 }

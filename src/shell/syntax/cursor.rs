@@ -16,12 +16,23 @@ pub struct Parser<'a> {
 
 /// Whether `byte` ends an unquoted word.
 pub fn is_delimiter(byte: u8) -> bool {
-    matches!(byte, b' ' | b'\t' | b'\n' | b';' | b'&' | b'|' | b'(' | b')' | b'<' | b'>')
+    matches!(
+        byte,
+        b' ' | b'\t' | b'\n' | b';' | b'&' | b'|' | b'(' | b')' | b'<' | b'>'
+    )
 }
 
 impl<'a> Parser<'a> {
     pub fn new(text: &'a [u8], depth: usize) -> Self {
-        Self { text, at: 0, is_sound: true, is_too_deep: false, depth, heredocs: Vec::new(), in_substitution: false }
+        Self {
+            text,
+            at: 0,
+            is_sound: true,
+            is_too_deep: false,
+            depth,
+            heredocs: Vec::new(),
+            in_substitution: false,
+        }
     }
 
     pub fn rest(&self) -> &'a [u8] {
@@ -40,7 +51,12 @@ impl<'a> Parser<'a> {
     }
 
     pub fn take_while(&mut self, goes_on: impl Fn(u8) -> bool) -> &'a [u8] {
-        self.take(self.rest().iter().take_while(|byte| goes_on(**byte)).count())
+        self.take(
+            self.rest()
+                .iter()
+                .take_while(|byte| goes_on(**byte))
+                .count(),
+        )
     }
 
     pub fn eat(&mut self, operator: &str) -> bool {
@@ -55,7 +71,12 @@ impl<'a> Parser<'a> {
 
     /// The next word if it is short enough to be a reserved one.
     pub fn keyword(&self) -> &'a [u8] {
-        &self.rest()[..self.rest().iter().take("function".len() + 1).take_while(|byte| !is_delimiter(**byte)).count()]
+        &self.rest()[..self
+            .rest()
+            .iter()
+            .take("function".len() + 1)
+            .take_while(|byte| !is_delimiter(**byte))
+            .count()]
     }
 
     pub fn eat_keyword(&mut self, keyword: &str) -> bool {
@@ -98,7 +119,9 @@ impl<'a> Parser<'a> {
             let line = self.take(line_length(self.rest()));
             let after = line.strip_prefix(delimiter);
             // Bash lets `EOF)` close both the heredoc and the substitution around it.
-            if let Some(after) = after.filter(|after| after.is_empty() || (self.in_substitution && after[0] == b')')) {
+            if let Some(after) =
+                after.filter(|after| after.is_empty() || (self.in_substitution && after[0] == b')'))
+            {
                 self.at -= after.len();
                 self.eat("\n");
                 return heredoc.span.set((start, end));

@@ -21,11 +21,19 @@ fn push_escape(escape: &[u8], plain: &mut Vec<u8>) -> usize {
             let (value, digits) = number(escape, 8, 3);
             (value as u8, digits)
         }
-        [b'x', digits @ ..] if let (value, digits @ 1..) = number(digits, 16, 2) => (value as u8, digits + 1),
+        [b'x', digits @ ..] if let (value, digits @ 1..) = number(digits, 16, 2) => {
+            (value as u8, digits + 1)
+        }
         [letter @ (b'u' | b'U'), digits @ ..]
-            if let (value, digits @ 1..) = number(digits, 16, if *letter == b'u' { 4 } else { 8 }) =>
+            if let (value, digits @ 1..) =
+                number(digits, 16, if *letter == b'u' { 4 } else { 8 }) =>
         {
-            plain.extend(char::from_u32(value).unwrap_or_default().encode_utf8(&mut [0; 4]).as_bytes());
+            plain.extend(
+                char::from_u32(value)
+                    .unwrap_or_default()
+                    .encode_utf8(&mut [0; 4])
+                    .as_bytes(),
+            );
             return digits + 1;
         }
         [b'c', letter, ..] if letter.is_ascii_alphabetic() => (letter & 0x1f, 2),
@@ -38,6 +46,11 @@ fn push_escape(escape: &[u8], plain: &mut Vec<u8>) -> usize {
 
 /// The value of the leading digits, and their count.
 fn number(text: &[u8], radix: u32, most: usize) -> (u32, usize) {
-    let digits = text.iter().take(most).map_while(|byte| char::from(*byte).to_digit(radix));
-    digits.fold((0, 0), |(value, count), digit| (value * radix + digit, count + 1))
+    let digits = text
+        .iter()
+        .take(most)
+        .map_while(|byte| char::from(*byte).to_digit(radix));
+    digits.fold((0, 0), |(value, count), digit| {
+        (value * radix + digit, count + 1)
+    })
 }

@@ -24,7 +24,9 @@ pub struct Script<'a> {
 
 impl Script<'_> {
     pub fn is_one_word(&self) -> bool {
-        let [Step { pipeline, .. }] = &self.steps[..] else { return false };
+        let [Step { pipeline, .. }] = &self.steps[..] else {
+            return false;
+        };
         matches!(&pipeline[..], [Statement { body: Body::Simple { words, .. }, redirects }] if words.len() == 1 && redirects.is_empty())
     }
 }
@@ -32,7 +34,11 @@ impl Script<'_> {
 /// Parses a script that may nest `depth` levels.
 pub fn script(text: &[u8], depth: usize) -> Script<'_> {
     let mut parser = Parser::new(text, depth);
-    Script { steps: parser.script(), is_sound: parser.is_sound, is_too_deep: parser.is_too_deep }
+    Script {
+        steps: parser.script(),
+        is_sound: parser.is_sound,
+        is_too_deep: parser.is_too_deep,
+    }
 }
 
 /// Parses the body of a heredoc whose delimiter was not quoted.
@@ -142,7 +148,11 @@ pub enum Part<'a> {
 
 pub enum Expansion<'a> {
     /// `$name`, `${name}` or `${name[index]}`; `rest` is what follows the name in the braces, such as `:-default`.
-    Variable { name: &'a [u8], index: Option<&'a [u8]>, rest: Word<'a> },
+    Variable {
+        name: &'a [u8],
+        index: Option<&'a [u8]>,
+        rest: Word<'a>,
+    },
     /// `$(steps)`.
     Output(Vec<Step<'a>>),
     /// The script between backquotes, without their escapes.
@@ -160,14 +170,20 @@ pub fn name_length(text: &[u8]) -> usize {
     if text.first().is_some_and(u8::is_ascii_digit) {
         return 0;
     }
-    text.iter().take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_').count()
+    text.iter()
+        .take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_')
+        .count()
 }
 
 /// The length of the `name=`, `name+=` or `name[index]=` that `text` starts with.
 pub fn assignment_length(text: &[u8]) -> Option<usize> {
     let mut length = Some(name_length(text)).filter(|length| *length > 0)?;
     if text.get(length) == Some(&b'[') {
-        length += text[length..].iter().take(64).position(|byte| *byte == b']')? + 1;
+        length += text[length..]
+            .iter()
+            .take(64)
+            .position(|byte| *byte == b']')?
+            + 1;
     }
     length += usize::from(text.get(length) == Some(&b'+'));
     (text.get(length) == Some(&b'=')).then_some(length + 1)

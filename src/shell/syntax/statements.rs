@@ -3,7 +3,10 @@
 use std::rc::Rc;
 
 use super::cursor::{Parser, is_delimiter};
-use super::{Body, Gate, Heredoc, Part, Redirect, Statement, Step, Target, Word, assignment_length, name_length};
+use super::{
+    Body, Gate, Heredoc, Part, Redirect, Statement, Step, Target, Word, assignment_length,
+    name_length,
+};
 
 impl<'a> Parser<'a> {
     pub fn script(&mut self) -> Vec<Step<'a>> {
@@ -29,8 +32,16 @@ impl<'a> Parser<'a> {
                 steps.push(self.step(gate));
             }
             if self.eat("&") {
-                let job = Statement { body: Body::Subshell(steps.split_off(first)), redirects: Vec::new() };
-                steps.push(Step { gate: Gate::Always, is_negated: false, in_background: true, pipeline: vec![job] });
+                let job = Statement {
+                    body: Body::Subshell(steps.split_off(first)),
+                    redirects: Vec::new(),
+                };
+                steps.push(Step {
+                    gate: Gate::Always,
+                    is_negated: false,
+                    in_background: true,
+                    pipeline: vec![job],
+                });
             } else if !self.is_at_end_of_list() && !self.eat(";") && self.peek() != Some(b'\n') {
                 self.is_sound = false;
                 self.take(usize::from(self.at == start));
@@ -42,15 +53,27 @@ impl<'a> Parser<'a> {
 
     fn is_at_end_of_list(&self) -> bool {
         matches!(self.rest(), [] | [b')', ..] | [b';', b';' | b'&', ..])
-            || matches!(self.keyword(), b"}" | b"then" | b"elif" | b"else" | b"fi" | b"do" | b"done" | b"esac")
+            || matches!(
+                self.keyword(),
+                b"}" | b"then" | b"elif" | b"else" | b"fi" | b"do" | b"done" | b"esac"
+            )
     }
 
     fn gate(&mut self) -> Option<Gate> {
-        if self.eat("&&") { Some(Gate::OnSuccess) } else { self.eat("||").then_some(Gate::OnFailure) }
+        if self.eat("&&") {
+            Some(Gate::OnSuccess)
+        } else {
+            self.eat("||").then_some(Gate::OnFailure)
+        }
     }
 
     fn step(&mut self, gate: Gate) -> Step<'a> {
-        let mut step = Step { gate, is_negated: false, in_background: false, pipeline: Vec::with_capacity(1) };
+        let mut step = Step {
+            gate,
+            is_negated: false,
+            in_background: false,
+            pipeline: Vec::with_capacity(1),
+        };
         loop {
             match self.keyword() {
                 b"!" => step.is_negated = true,
@@ -71,9 +94,14 @@ impl<'a> Parser<'a> {
     }
 
     fn statement(&mut self) -> Statement<'a> {
-        let Some(body) = self.compound() else { return self.simple() };
+        let Some(body) = self.compound() else {
+            return self.simple();
+        };
         self.skip_blanks();
-        Statement { body, redirects: std::iter::from_fn(|| self.redirect()).collect() }
+        Statement {
+            body,
+            redirects: std::iter::from_fn(|| self.redirect()).collect(),
+        }
     }
 
     fn compound(&mut self) -> Option<Body<'a>> {
@@ -116,11 +144,21 @@ impl<'a> Parser<'a> {
             branches.push(self.list());
         }
         self.expect_keyword("fi");
-        Body::Choice { words: Vec::new(), head, branches, is_loop: false }
+        Body::Choice {
+            words: Vec::new(),
+            head,
+            branches,
+            is_loop: false,
+        }
     }
 
     fn repetition(&mut self) -> Body<'a> {
-        Body::Choice { words: Vec::new(), head: self.list(), branches: vec![self.loop_body()], is_loop: true }
+        Body::Choice {
+            words: Vec::new(),
+            head: self.list(),
+            branches: vec![self.loop_body()],
+            is_loop: true,
+        }
     }
 
     fn iteration(&mut self) -> Body<'a> {
@@ -135,7 +173,11 @@ impl<'a> Parser<'a> {
         let name = self.take(name_length(self.rest()));
         self.skip_lines();
         let items = self.eat_keyword("in").then(|| self.words());
-        Body::For { name, items, body: self.loop_body() }
+        Body::For {
+            name,
+            items,
+            body: self.loop_body(),
+        }
     }
 
     fn loop_body(&mut self) -> Vec<Step<'a>> {
@@ -168,7 +210,12 @@ impl<'a> Parser<'a> {
             self.skip_lines();
         }
         self.expect_keyword("esac");
-        Body::Choice { words, head: Vec::new(), branches, is_loop: false }
+        Body::Choice {
+            words,
+            head: Vec::new(),
+            branches,
+            is_loop: false,
+        }
     }
 
     fn test(&mut self) -> Body<'a> {
@@ -184,7 +231,11 @@ impl<'a> Parser<'a> {
     }
 
     fn is_at_function(&self) -> bool {
-        let name = self.rest().iter().take_while(|byte| !is_delimiter(**byte) && !b"=$'\"\\`".contains(byte)).count();
+        let name = self
+            .rest()
+            .iter()
+            .take_while(|byte| !is_delimiter(**byte) && !b"=$'\"\\`".contains(byte))
+            .count();
         name > 0 && parentheses_length(&self.rest()[name..]).is_some()
     }
 
@@ -194,7 +245,10 @@ impl<'a> Parser<'a> {
         self.skip_lines();
         let start = self.at;
         self.nested(Self::statement);
-        Body::Function { name, source: &self.text[start..self.at] }
+        Body::Function {
+            name,
+            source: &self.text[start..self.at],
+        }
     }
 
     fn simple(&mut self) -> Statement<'a> {
@@ -206,18 +260,28 @@ impl<'a> Parser<'a> {
             if word.is_empty() {
                 break;
             }
-            if is_assignment { &mut assignments } else { &mut words }.push(word);
+            if is_assignment {
+                &mut assignments
+            } else {
+                &mut words
+            }
+            .push(word);
             self.skip_blanks();
         }
         self.is_sound &= assignments.len() + words.len() + redirects.len() > 0;
-        Statement { body: Body::Simple { assignments, words }, redirects }
+        Statement {
+            body: Body::Simple { assignments, words },
+            redirects,
+        }
     }
 
     fn redirect(&mut self) -> Option<Redirect<'a>> {
         let rest = self.rest();
         let prefix = match rest {
             [b'&', b'>', ..] => 1,
-            [b'{', name @ ..] if name.get(name_length(name)) == Some(&b'}') => name_length(name) + 2,
+            [b'{', name @ ..] if name.get(name_length(name)) == Some(&b'}') => {
+                name_length(name) + 2
+            }
             _ => rest.iter().take_while(|byte| byte.is_ascii_digit()).count(),
         };
         let default = match &rest[prefix..] {
@@ -228,7 +292,10 @@ impl<'a> Parser<'a> {
         };
         let descriptor = match self.take(prefix) {
             b"" | b"&" => default,
-            number => str::from_utf8(number).ok().and_then(|number| number.parse().ok()).unwrap_or(u32::MAX),
+            number => str::from_utf8(number)
+                .ok()
+                .and_then(|number| number.parse().ok())
+                .unwrap_or(u32::MAX),
         };
         let operators = ["<<<", "<<-", "<<", "<&", "<>", "<", ">>", ">&", ">|", ">"];
         let operator = operators.into_iter().find(|operator| self.eat(operator))?;
@@ -241,7 +308,10 @@ impl<'a> Parser<'a> {
             "<&" | ">&" => Target::Copy(word),
             "<<<" => Target::HereString(word),
             "<<" | "<<-" => self.heredoc(&word, operator == "<<-"),
-            _ => Target::Write { word, truncates: matches!(operator, ">" | ">|") },
+            _ => Target::Write {
+                word,
+                truncates: matches!(operator, ">" | ">|"),
+            },
         };
         Some(Redirect { descriptor, target })
     }
@@ -249,14 +319,26 @@ impl<'a> Parser<'a> {
     fn heredoc(&mut self, word: &Word<'a>, strips_tabs: bool) -> Target<'a> {
         let (mut delimiter, mut expands) = (Vec::new(), true);
         for part in word {
-            expands &= !matches!(part, Part::Quoted(_) | Part::Expansion { is_quoted: true, .. });
+            expands &= !matches!(
+                part,
+                Part::Quoted(_)
+                    | Part::Expansion {
+                        is_quoted: true,
+                        ..
+                    }
+            );
             delimiter.extend_from_slice(match part {
                 Part::Bare(text) | Part::Expansion { source: text, .. } => text,
                 Part::Quoted(text) => text,
                 Part::Array(_) => b"",
             });
         }
-        let heredoc = Heredoc { script: self.text, span: Rc::default(), expands, strips_tabs };
+        let heredoc = Heredoc {
+            script: self.text,
+            span: Rc::default(),
+            expands,
+            strips_tabs,
+        };
         self.heredocs.push((heredoc.clone(), delimiter));
         Target::Heredoc(heredoc)
     }
@@ -264,6 +346,10 @@ impl<'a> Parser<'a> {
 
 /// The length of the `()` that `text` starts with, blanks included.
 fn parentheses_length(text: &[u8]) -> Option<usize> {
-    let after = text.trim_ascii_start().strip_prefix(b"(")?.trim_ascii_start().strip_prefix(b")")?;
+    let after = text
+        .trim_ascii_start()
+        .strip_prefix(b"(")?
+        .trim_ascii_start()
+        .strip_prefix(b")")?;
     Some(text.len() - after.len())
 }

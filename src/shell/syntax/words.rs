@@ -14,19 +14,27 @@ impl<'a> Parser<'a> {
     /// The next word; empty at a delimiter.
     pub fn word(&mut self) -> Word<'a> {
         // Most words have one part, and a long script's unused capacity costs page faults.
-        let mut parts = Vec::with_capacity(usize::from(self.peek().is_some_and(|byte| !is_delimiter(byte))));
+        let mut parts = Vec::with_capacity(usize::from(
+            self.peek().is_some_and(|byte| !is_delimiter(byte)),
+        ));
         loop {
             match (self.rest(), parts.last()) {
                 ([b'<' | b'>', b'(', ..], _) => self.expansion(&mut parts, false),
-                ([b'(', ..], Some(Part::Bare([.., b'=']))) => parts.extend(self.nested(Self::array)),
-                ([b'(', next, ..], Some(Part::Bare([.., b'?' | b'*' | b'+' | b'@' | b'!']))) if *next != b')' => {
+                ([b'(', ..], Some(Part::Bare([.., b'=']))) => {
+                    parts.extend(self.nested(Self::array))
+                }
+                ([b'(', next, ..], Some(Part::Bare([.., b'?' | b'*' | b'+' | b'@' | b'!'])))
+                    if *next != b')' =>
+                {
                     parts.push(Part::Bare(self.take(1)));
                     parts.extend(self.enclosed(b'(', b')', false));
                     parts.push(Part::Bare(b")"));
                 }
                 ([byte, ..], _) if is_special(*byte) => self.special(&mut parts),
                 ([byte, ..], _) if !is_delimiter(*byte) => {
-                    parts.push(Part::Bare(self.take_while(|byte| !is_delimiter(byte) && !is_special(byte))));
+                    parts.push(Part::Bare(
+                        self.take_while(|byte| !is_delimiter(byte) && !is_special(byte)),
+                    ));
                 }
                 _ => return parts,
             }
@@ -57,7 +65,14 @@ impl<'a> Parser<'a> {
     fn special(&mut self, parts: &mut Word<'a>) {
         if self.eat("\\\n") {
         } else if self.eat("\\") {
-            parts.push(Part::Quoted(if self.peek().is_some() { self.take(1) } else { b"\\" }.into()));
+            parts.push(Part::Quoted(
+                if self.peek().is_some() {
+                    self.take(1)
+                } else {
+                    b"\\"
+                }
+                .into(),
+            ));
         } else if self.eat("'") {
             let length = memchr::memchr(b'\'', self.rest()).unwrap_or(usize::MAX);
             parts.push(Part::Quoted(self.take(length).into()));
@@ -100,7 +115,9 @@ impl<'a> Parser<'a> {
                 [b'\\', ..] => parts.push(Part::Quoted(self.take(1).into())),
                 [b'$' | b'`', ..] => self.expansion(parts, true),
                 _ => {
-                    let text = self.take_while(|byte| !matches!(byte, b'\\' | b'$' | b'`') && Some(byte) != end);
+                    let text = self.take_while(|byte| {
+                        !matches!(byte, b'\\' | b'$' | b'`') && Some(byte) != end
+                    });
                     parts.push(Part::Quoted(text.into()));
                 }
             }
@@ -109,15 +126,26 @@ impl<'a> Parser<'a> {
 
     fn expansion(&mut self, parts: &mut Word<'a>, is_quoted: bool) {
         let start = self.at;
-        let kind = self.nested(|parser| parser.expansion_kind(is_quoted)).flatten();
+        let kind = self
+            .nested(|parser| parser.expansion_kind(is_quoted))
+            .flatten();
         let source = &self.text[start..self.at];
-        parts.push(kind.map_or(Part::Quoted(source.into()), |kind| Part::Expansion { kind, source, is_quoted }));
+        parts.push(
+            kind.map_or(Part::Quoted(source.into()), |kind| Part::Expansion {
+                kind,
+                source,
+                is_quoted,
+            }),
+        );
     }
 
     /// `None` for a `$` that stands for itself.
     fn expansion_kind(&mut self, is_quoted: bool) -> Option<Expansion<'a>> {
         Some(match self.take(1) {
-            b"`" => Expansion::Backquoted(without_backquote_escapes(self.escaped_until(b'`'), is_quoted)),
+            b"`" => Expansion::Backquoted(without_backquote_escapes(
+                self.escaped_until(b'`'),
+                is_quoted,
+            )),
             b"<" => Expansion::Producer(self.substitution()),
             b">" => Expansion::Consumer(self.substitution()),
             _ if self.is_at_arithmetic() => Expansion::Opaque(self.arithmetic()),
@@ -125,14 +153,23 @@ impl<'a> Parser<'a> {
             _ if self.eat("{") => self.braced_variable(is_quoted),
             _ => {
                 let name = Some(self.parameter(1)).filter(|name| !name.is_empty())?;
-                Expansion::Variable { name, index: None, rest: Vec::new() }
+                Expansion::Variable {
+                    name,
+                    index: None,
+                    rest: Vec::new(),
+                }
             }
         })
     }
 
     fn parameter(&mut self, most_digits: usize) -> &'a [u8] {
         self.take(match self.peek() {
-            Some(b'0'..=b'9') => self.rest().iter().take(most_digits).take_while(|byte| byte.is_ascii_digit()).count(),
+            Some(b'0'..=b'9') => self
+                .rest()
+                .iter()
+                .take(most_digits)
+                .take_while(|byte| byte.is_ascii_digit())
+                .count(),
             Some(b'@' | b'*' | b'#' | b'?' | b'-' | b'$' | b'!') => 1,
             _ => name_length(self.rest()),
         })
@@ -153,7 +190,10 @@ impl<'a> Parser<'a> {
     }
 
     fn substitution(&mut self) -> Vec<Step<'a>> {
-        let outer = (std::mem::replace(&mut self.in_substitution, true), std::mem::take(&mut self.heredocs));
+        let outer = (
+            std::mem::replace(&mut self.in_substitution, true),
+            std::mem::take(&mut self.heredocs),
+        );
         self.eat("(");
         let steps = self.list();
         self.expect(")");
@@ -162,7 +202,9 @@ impl<'a> Parser<'a> {
     }
 
     pub fn is_at_arithmetic(&self) -> bool {
-        let Some(inside) = self.rest().strip_prefix(b"((") else { return false };
+        let Some(inside) = self.rest().strip_prefix(b"((") else {
+            return false;
+        };
         let mut open = 1;
         let close = inside.iter().take(LONGEST_ARITHMETIC).position(|byte| {
             open += i32::from(*byte == b'(') - i32::from(*byte == b')');
@@ -191,7 +233,9 @@ impl<'a> Parser<'a> {
             } else if is_special(byte) {
                 self.special(&mut parts);
             } else {
-                parts.push(Part::Bare(self.take_while(|byte| byte != open && byte != close && !is_special(byte))));
+                parts.push(Part::Bare(self.take_while(|byte| {
+                    byte != open && byte != close && !is_special(byte)
+                })));
             }
         }
         self.is_sound = false;
@@ -204,7 +248,11 @@ fn without_backquote_escapes(text: &[u8], is_quoted: bool) -> Vec<u8> {
     let mut bytes = text.iter().copied().peekable();
     std::iter::from_fn(|| {
         let byte = bytes.next()?;
-        Some(bytes.next_if(|next| byte == b'\\' && is_escapable(next)).unwrap_or(byte))
+        Some(
+            bytes
+                .next_if(|next| byte == b'\\' && is_escapable(next))
+                .unwrap_or(byte),
+        )
     })
     .collect()
 }

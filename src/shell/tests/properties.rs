@@ -18,12 +18,26 @@ const SYNTAX: &str = r#"a x x= x+= x=( $x "$x" ${x ${x:- ${x[@]} $@ $1 $( $(( ( 
     alias.a=! python perl -e node awk system os.system( rmtree( = / base64 -d cat command busybox docker run npx @"#;
 
 fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 fn soup() -> impl Strategy<Value = Vec<Vec<u8>>> {
-    let token = select(SYNTAX.split_whitespace().chain(["\n", ""]).collect::<Vec<_>>()).prop_map(Vec::from);
-    prop::collection::vec(prop_oneof![20 => token, 1 => any::<[u8; 2]>().prop_map(Vec::from)], 0..24)
+    let token = select(
+        SYNTAX
+            .split_whitespace()
+            .chain(["\n", ""])
+            .collect::<Vec<_>>(),
+    )
+    .prop_map(Vec::from);
+    prop::collection::vec(
+        prop_oneof![20 => token, 1 => any::<[u8; 2]>().prop_map(Vec::from)],
+        0..24,
+    )
 }
 
 /// Words that run nothing and change nothing, whatever they are next to.
@@ -90,7 +104,10 @@ fn harmless_word() -> impl Strategy<Value = String> {
     ];
     prop::collection::vec(select(pieces.to_vec()), 1..4)
         .prop_map(|pieces| pieces.concat())
-        .prop_filter("bash takes an escaped blank before {} for the start of a word", |word| !word.contains("\\ {}"))
+        .prop_filter(
+            "bash takes an escaped blank before {} for the start of a word",
+            |word| !word.contains("\\ {}"),
+        )
 }
 
 proptest! {
@@ -132,11 +149,26 @@ proptest! {
 
 #[test]
 fn every_wrapper_takes_any_words() {
-    let wrappers: toml::Table = include_str!("../../../policies/wrappers.toml").parse().unwrap();
+    let wrappers: toml::Table = include_str!("../../../policies/wrappers.toml")
+        .parse()
+        .unwrap();
     for key in wrappers.keys() {
-        for rest in
-            ["", "''", "-", "--", "-c", "-c ''", "-exec", "-exec +", "-exec ';'", ":::", "-I '' a", "-S ''", "@", "="]
-        {
+        for rest in [
+            "",
+            "''",
+            "-",
+            "--",
+            "-c",
+            "-c ''",
+            "-exec",
+            "-exec +",
+            "-exec ';'",
+            ":::",
+            "-I '' a",
+            "-S ''",
+            "@",
+            "=",
+        ] {
             in_script(format!("{key} {rest}; echo | {key} {rest}"), Stage::Check);
         }
     }
@@ -145,7 +177,11 @@ fn every_wrapper_takes_any_words() {
 /// With the stack of a thread that judges.
 fn count_parts(argv: Vec<OsString>) -> usize {
     let thread = std::thread::Builder::new().stack_size(2 << 20);
-    thread.spawn(|| commands(argv, Stage::Check).len()).unwrap().join().unwrap()
+    thread
+        .spawn(|| commands(argv, Stage::Check).len())
+        .unwrap()
+        .join()
+        .unwrap()
 }
 
 #[test]
@@ -185,33 +221,76 @@ fn huge_and_deep_scripts_end_within_the_limits() {
     for unit in units {
         for count in [MOST_LEVELS - 4, 10_000] {
             let script = format!("x='a b'; set -- a; {}a", unit.repeat(count));
-            assert!(count_parts(vec!["sh".into(), "-c".into(), script.into()]) <= MOST_PARTS + 1, "{unit}");
+            assert!(
+                count_parts(vec!["sh".into(), "-c".into(), script.into()]) <= MOST_PARTS + 1,
+                "{unit}"
+            );
         }
     }
-    let calls: String = (0..40).map(|level| format!("f{level}() {{ f{0}; f{0}; }};", level + 1)).collect();
+    let calls: String = (0..40)
+        .map(|level| format!("f{level}() {{ f{0}; f{0}; }};", level + 1))
+        .collect();
     count_parts(vec!["sh".into(), "-c".into(), (calls + "f0").into()]);
     for unit in ["rmtree(", "x=[x,x];", "'", "system(Path(", "a."] {
-        count_parts(vec!["python".into(), "-c".into(), unit.repeat(10_000).into()]);
+        count_parts(vec![
+            "python".into(),
+            "-c".into(),
+            unit.repeat(10_000).into(),
+        ]);
     }
 }
 
 #[test]
 fn padding_hides_nothing_that_no_exec_will_show() {
     let padding = (0..2048).map(|_| OsString::from_vec(vec![0xff; 1024]));
-    let padded =
-        commands(["busybox", "rm", "-r"].map(OsString::from).into_iter().chain(padding).collect(), Stage::Exec);
+    let padded = commands(
+        ["busybox", "rm", "-r"]
+            .map(OsString::from)
+            .into_iter()
+            .chain(padding)
+            .collect(),
+        Stage::Exec,
+    );
     assert_eq!(padded[1].program, "rm");
-    let lost = Command { argv: ["busybox", "rm"].map(OsString::from).into(), ..Command::default() };
-    assert_eq!(unfold(&lost, &SCENE).len(), 2, "a directory that guard cannot name");
-    let nested = commands(["busybox"; 100].into_iter().chain(["rm"]).map(OsString::from).collect(), Stage::Exec);
+    let lost = Command {
+        argv: ["busybox", "rm"].map(OsString::from).into(),
+        ..Command::default()
+    };
+    assert_eq!(
+        unfold(&lost, &SCENE).len(),
+        2,
+        "a directory that guard cannot name"
+    );
+    let nested = commands(
+        ["busybox"; 100]
+            .into_iter()
+            .chain(["rm"])
+            .map(OsString::from)
+            .collect(),
+        Stage::Exec,
+    );
     assert_eq!(nested.last().unwrap().program, "past-limits");
-    let remote = commands(vec!["ssh".into(), "h".into(), ("( ".repeat(100) + "rm").into()], Stage::Exec);
+    let remote = commands(
+        vec!["ssh".into(), "h".into(), ("( ".repeat(100) + "rm").into()],
+        Stage::Exec,
+    );
     assert_eq!(remote.last().unwrap().program, "past-limits");
 }
 
 #[test]
 fn the_scripts_of_the_system_are_sound() {
-    let scripts = ["/usr/bin/ldd", "/usr/bin/zgrep", "/usr/bin/gzexe", "/etc/profile"].map(std::fs::read);
+    let scripts = [
+        "/usr/bin/ldd",
+        "/usr/bin/zgrep",
+        "/usr/bin/gzexe",
+        "/etc/profile",
+    ]
+    .map(std::fs::read);
     let scripts: Vec<_> = scripts.into_iter().flatten().collect();
-    assert!(!scripts.is_empty() && scripts.iter().all(|script| syntax::script(script, MOST_LEVELS).is_sound));
+    assert!(
+        !scripts.is_empty()
+            && scripts
+                .iter()
+                .all(|script| syntax::script(script, MOST_LEVELS).is_sound)
+    );
 }

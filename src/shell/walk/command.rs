@@ -25,20 +25,32 @@ pub struct Call<'a> {
 }
 
 impl Walker<'_> {
-    pub(super) fn simple(&mut self, assignments: &[Word], words: &[Word], input: &Stream) -> Stream {
+    pub(super) fn simple(
+        &mut self,
+        assignments: &[Word],
+        words: &[Word],
+        input: &Stream,
+    ) -> Stream {
         let values = self.fields_of_all(words, input);
         self.was_test = false;
         let Some(name) = values.first() else {
-            assignments.iter().for_each(|word| self.assign_word(word, false, input));
+            assignments
+                .iter()
+                .for_each(|word| self.assign_word(word, false, input));
             // `$(<file)` is the file's text.
             return if assignments.is_empty() {
-                Stream { sources: input.sources.clone(), ..Stream::default() }
+                Stream {
+                    sources: input.sources.clone(),
+                    ..Stream::default()
+                }
             } else {
                 Stream::empty()
             };
         };
         let before = self.scope.mark();
-        assignments.iter().for_each(|word| self.assign_word(word, true, input));
+        assignments
+            .iter()
+            .for_each(|word| self.assign_word(word, true, input));
         let assigned = self.scope.mark();
         let output = match name.known().and_then(|name| self.scope.function(name)) {
             Some(source) => self.call(&source[0], &values, input),
@@ -51,7 +63,10 @@ impl Walker<'_> {
     pub(super) fn builtin_or_program(&mut self, words: &[Value], input: &Stream) -> Stream {
         // What it carries, if anything, has the last word.
         self.was_test = words[0].known().is_none_or(|name| PROGRAMS.tests.has(name));
-        if words[0].known().is_some_and(|name| PROGRAMS.builtins.has(name)) {
+        if words[0]
+            .known()
+            .is_some_and(|name| PROGRAMS.builtins.has(name))
+        {
             self.builtin(words, input)
         } else {
             self.program(words, input, self.stage)
@@ -61,23 +76,42 @@ impl Walker<'_> {
     /// `words` must not be empty.
     pub(super) fn program(&mut self, words: &[Value], input: &Stream, stage: Stage) -> Stream {
         // Following a path costs system calls.
-        let path = words[0].text.contains(&b'/').then(|| self.local_path(&words[0])).flatten();
-        if !self.spend(size_of_words(words) + path.as_ref().map_or(0, |path| path.as_os_str().len() * OVERHEAD)) {
+        let path = words[0]
+            .text
+            .contains(&b'/')
+            .then(|| self.local_path(&words[0]))
+            .flatten();
+        if !self.spend(
+            size_of_words(words)
+                + path
+                    .as_ref()
+                    .map_or(0, |path| path.as_os_str().len() * OVERHEAD),
+        ) {
             return Stream::default();
         }
-        let program =
-            words[0].known().map(|_| identity::of_word(words[0].as_path(), path.as_deref())).unwrap_or_default();
+        let program = words[0]
+            .known()
+            .map(|_| identity::of_word(words[0].as_path(), path.as_deref()))
+            .unwrap_or_default();
         let load = match path.and_then(|_| self.content_of(&words[0])) {
             Some(_) => Some(Load::of_script(words)),
             None => Wrapper::of(&program).map(|wrapper| wrapper.load(words, input)),
         };
         let mut call = self.call_of(words, program, input, load.as_ref());
         // A check takes operands to predate the run, which what `mktemp` makes does not.
-        call.stage = if output::are_temporary(&words[1..]) && stage == Stage::Check { Stage::Foreseen } else { stage };
-        call.is_carrier = load.as_ref().is_some_and(|load| self.is_read_through(load, input));
+        call.stage = if output::are_temporary(&words[1..]) && stage == Stage::Check {
+            Stage::Foreseen
+        } else {
+            stage
+        };
+        call.is_carrier = load
+            .as_ref()
+            .is_some_and(|load| self.is_read_through(load, input));
         call.is_shown |= is_running(stage);
         // The command in `if ..; then ssh host <<EOF` shows at no exec.
-        call.is_shown |= input.is_evident() && self.minds_input() && load.as_ref().is_some_and(Load::hides_input);
+        call.is_shown |= input.is_evident()
+            && self.minds_input()
+            && load.as_ref().is_some_and(Load::hides_input);
         let mut output = self.report(&call, input);
         if let Some(load) = load {
             let only_carries = load.only_carries;
@@ -98,14 +132,25 @@ impl Walker<'_> {
         load: Option<&Load>,
     ) -> Call<'w> {
         let mut fed = input.sources.clone();
-        match load.and_then(|load| load.cargo.last()).and_then(Cargo::code) {
+        match load
+            .and_then(|load| load.cargo.last())
+            .and_then(Cargo::code)
+        {
             // A download is no code for being among a script's arguments.
             Some(Code::Text(code) | Code::File(code)) => fed.extend(&code.sources),
             _ => words.iter().for_each(|word| fed.extend(&word.sources)),
         }
         self.spend(fed.size());
-        let is_shown = self.is_thorough() || (self.is_evident() && words.iter().all(|word| !word.is_computed));
-        Call { words, program, stage: self.stage, is_carrier: false, is_shown, fed }
+        let is_shown =
+            self.is_thorough() || (self.is_evident() && words.iter().all(|word| !word.is_computed));
+        Call {
+            words,
+            program,
+            stage: self.stage,
+            is_carrier: false,
+            is_shown,
+            fed,
+        }
     }
 
     /// Whether all that a wrapper does will be judged. A check, unlike a run, cannot wait for a script's execs.
@@ -115,7 +160,8 @@ impl Walker<'_> {
             Code::File(_) => true,
             Code::Input => input.text.as_ref().is_none_or(|text| text.is_computed),
         };
-        load.only_carries && !(self.is_thorough() && load.cargo.iter().filter_map(Cargo::code).any(is_unread))
+        load.only_carries
+            && !(self.is_thorough() && load.cargo.iter().filter_map(Cargo::code).any(is_unread))
     }
 
     /// Notes a command if it is to be shown, or if its verdict depends on input that its own exec will not show.
@@ -134,8 +180,16 @@ impl Walker<'_> {
             if inputs.len() > 1 && !catalogue::judges_input(&command) {
                 inputs.pop();
             }
-            for input in if inputs.is_empty() { vec![command.input.clone()] } else { inputs } {
-                self.note(Request::Shell(Command { input, carrier, ..command.clone() }));
+            for input in if inputs.is_empty() {
+                vec![command.input.clone()]
+            } else {
+                inputs
+            } {
+                self.note(Request::Shell(Command {
+                    input,
+                    carrier,
+                    ..command.clone()
+                }));
             }
         }
         if !self.setting.is_captured {
@@ -151,12 +205,20 @@ impl Walker<'_> {
     /// Two for `echo "DROP $(cat name)" | psql`, where both the text and its origin matter.
     fn inputs(&mut self, call: &Call, input: &Stream) -> Vec<Input> {
         let mut inputs = Vec::new();
-        let text = input.text.as_ref().filter(|text| self.spend(text.text.len()));
+        let text = input
+            .text
+            .as_ref()
+            .filter(|text| self.spend(text.text.len()));
         inputs.extend(text.map(|text| Input::Text(String::from_utf8_lossy(&text.text).into())));
         let is_spelled_out = text.is_some_and(|text| text.sources.is_empty())
             && !input.is_decoded
             && call.words.iter().all(|word| word.sources.is_empty());
-        let size = call.fed.commands().flat_map(|source| &source.argv).map(|word| word.len() + OVERHEAD).sum();
+        let size = call
+            .fed
+            .commands()
+            .flat_map(|source| &source.argv)
+            .map(|word| word.len() + OVERHEAD)
+            .sum();
         if !is_spelled_out && !call.fed.is_empty() && self.spend(size) {
             inputs.push(Input::Output(call.fed.commands().cloned().collect()));
         }
@@ -167,11 +229,17 @@ impl Walker<'_> {
         // A program that is running already has no exec to say which file it is.
         let has_file = is_running(stage) && words[0].text.contains(&b'/');
         // What a substitution has decoded is known, but the script does not show it.
-        let is_computed = |position: &usize| words[*position].is_computed || !words[*position].sources.is_empty();
+        let is_computed =
+            |position: &usize| words[*position].is_computed || !words[*position].sources.is_empty();
         Command {
-            argv: words.iter().map(|word| OsString::from_vec(word.text.clone())).collect(),
+            argv: words
+                .iter()
+                .map(|word| OsString::from_vec(word.text.clone()))
+                .collect(),
             cwd: self.scope.directory().map(Into::into).unwrap_or_default(),
-            executable: has_file.then(|| identity::real_file(&self.local_path(&words[0])?)).flatten(),
+            executable: has_file
+                .then(|| identity::real_file(&self.local_path(&words[0])?))
+                .flatten(),
             stage,
             program,
             computed: (0..words.len()).filter(is_computed).collect(),

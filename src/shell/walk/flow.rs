@@ -33,7 +33,10 @@ impl Walker<'_> {
         let mark = self.scope.mark();
         let output = self.within(|setting| setting.doubts += 1, walk);
         self.scope.blur(mark);
-        Stream { text: None, ..output }
+        Stream {
+            text: None,
+            ..output
+        }
     }
 
     /// Walks what cannot change the shell that starts it.
@@ -49,12 +52,20 @@ impl Walker<'_> {
     pub(super) fn steps(&mut self, steps: &[Step], input: &Stream) -> Stream {
         let (mut output, mut expects_success) = (Stream::empty(), true);
         for step in steps {
-            let is_expected = step.gate == Gate::Always || (step.gate == Gate::OnSuccess && expects_success);
+            let is_expected =
+                step.gate == Gate::Always || (step.gate == Gate::OnSuccess && expects_success);
             let walk = |walker: &mut Self| walker.pipeline(step, input);
-            output.append(&if is_expected { walk(self) } else { self.maybe(walk) });
+            output.append(&if is_expected {
+                walk(self)
+            } else {
+                self.maybe(walk)
+            });
             let succeeds = !self.was_test && !step.is_negated;
-            expects_success =
-                if step.gate == Gate::OnFailure { expects_success || succeeds } else { is_expected && succeeds };
+            expects_success = if step.gate == Gate::OnFailure {
+                expects_success || succeeds
+            } else {
+                is_expected && succeeds
+            };
         }
         output
     }
@@ -65,9 +76,15 @@ impl Walker<'_> {
         }
         let mut piped = None;
         for (position, statement) in step.pipeline.iter().enumerate() {
-            let (is_piped, input) = (position + 1 < step.pipeline.len(), piped.as_ref().unwrap_or(input));
+            let (is_piped, input) = (
+                position + 1 < step.pipeline.len(),
+                piped.as_ref().unwrap_or(input),
+            );
             piped = Some(self.within(
-                |setting| (setting.forks, setting.is_captured) = (setting.forks + 1, setting.is_captured || is_piped),
+                |setting| {
+                    (setting.forks, setting.is_captured) =
+                        (setting.forks + 1, setting.is_captured || is_piped)
+                },
                 |walker| walker.subshell(|walker| walker.statement(statement, input)),
             ));
         }
@@ -78,7 +95,9 @@ impl Walker<'_> {
         if !self.spend(0) {
             return Stream::default();
         }
-        self.redirected(statement, input, |walker, input| walker.body(&statement.body, input))
+        self.redirected(statement, input, |walker, input| {
+            walker.body(&statement.body, input)
+        })
     }
 
     fn body(&mut self, body: &Body, input: &Stream) -> Stream {
@@ -87,14 +106,21 @@ impl Walker<'_> {
             Body::Simple { assignments, words } => return self.simple(assignments, words, input),
             Body::Group(steps) => return self.steps(steps, input),
             Body::Subshell(steps) => return self.subshell(|walker| walker.steps(steps, input)),
-            Body::Choice { words, head, branches, .. } => {
+            Body::Choice {
+                words,
+                head,
+                branches,
+                ..
+            } => {
                 self.fields_of_all(words, input);
                 output = self.steps(head, input);
                 for branch in branches {
                     output.append(&self.maybe(|walker| walker.steps(branch, input)));
                 }
             }
-            Body::For { name, items, body } => output = self.iterate(name, items.as_deref(), body, input),
+            Body::For { name, items, body } => {
+                output = self.iterate(name, items.as_deref(), body, input)
+            }
             Body::Test(words) => _ = self.fields_of_all(words, input),
             Body::Function { name, source } => {
                 if self.spend(source.len()) {
@@ -102,29 +128,46 @@ impl Walker<'_> {
                 }
             }
         }
-        if self.jump == Jump::OutOfLoop && matches!(body, Body::For { .. } | Body::Choice { is_loop: true, .. }) {
+        if self.jump == Jump::OutOfLoop
+            && matches!(body, Body::For { .. } | Body::Choice { is_loop: true, .. })
+        {
             self.jump = jump;
         }
         self.was_test = matches!(body, Body::Test(_));
         output
     }
 
-    fn iterate(&mut self, name: &[u8], items: Option<&[Word]>, body: &[Step], input: &Stream) -> Stream {
+    fn iterate(
+        &mut self,
+        name: &[u8],
+        items: Option<&[Word]>,
+        body: &[Step],
+        input: &Stream,
+    ) -> Stream {
         let items = match items {
             Some(words) => self.fields_of_all(words, input),
-            None => self.values_of(PARAMETERS).unwrap_or_else(|| vec![scope::unknown(name)]),
+            None => self
+                .values_of(PARAMETERS)
+                .unwrap_or_else(|| vec![scope::unknown(name)]),
         };
         let round = |walker: &mut Self, item: Value| {
             walker.scope.set(name, vec![item]);
             walker.steps(body, input)
         };
         if items.len() > MOST_ROUNDS {
-            let item = Value { sources: Value::joined(&items, b"").sources, ..scope::unknown(name) };
+            let item = Value {
+                sources: Value::joined(&items, b"").sources,
+                ..scope::unknown(name)
+            };
             return self.maybe(|walker| round(walker, item));
         }
         let mut output = Stream::empty();
         for item in items {
-            output.append(&if item.is_computed { self.maybe(|walker| round(walker, item)) } else { round(self, item) });
+            output.append(&if item.is_computed {
+                self.maybe(|walker| round(walker, item))
+            } else {
+                round(self, item)
+            });
         }
         output
     }
@@ -133,7 +176,10 @@ impl Walker<'_> {
     pub(super) fn call(&mut self, source: &Value, words: &[Value], input: &Stream) -> Stream {
         if let Some((_, outer)) = self.calls.iter().find(|(name, _)| *name == words[0].text) {
             // Nothing ends this recursion, and each round starts further processes.
-            if self.setting.forks > outer.forks && self.setting.doubts == outer.doubts && self.jump == Jump::None {
+            if self.setting.forks > outer.forks
+                && self.setting.doubts == outer.doubts
+                && self.jump == Jump::None
+            {
                 self.note(self.notion("fork-bomb"));
             }
             return Stream::default();
@@ -152,8 +198,15 @@ impl Walker<'_> {
         );
         // Its variables may have been local.
         self.scope.blur(mark);
-        self.scope.set(PARAMETERS, parameters.unwrap_or_else(|| vec![scope::unknown(PARAMETERS)]));
-        self.jump = if self.jump == Jump::OutOfShell { self.jump } else { jump };
+        self.scope.set(
+            PARAMETERS,
+            parameters.unwrap_or_else(|| vec![scope::unknown(PARAMETERS)]),
+        );
+        self.jump = if self.jump == Jump::OutOfShell {
+            self.jump
+        } else {
+            jump
+        };
         output
     }
 }

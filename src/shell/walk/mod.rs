@@ -99,12 +99,20 @@ impl Walker<'_> {
         let mut walker = Walker {
             scene,
             start: &start,
-            stage: if stage == Stage::Check { stage } else { Stage::Foreseen },
+            stage: if stage == Stage::Check {
+                stage
+            } else {
+                Stage::Foreseen
+            },
             parts: Vec::new(),
             bytes_left: MOST_BYTES + 8 * size_of_words(&words),
             is_past_limit: false,
             setting: Setting {
-                regard: if stage == Stage::Check { Regard::All } else { Regard::Evident },
+                regard: if stage == Stage::Check {
+                    Regard::All
+                } else {
+                    Regard::Evident
+                },
                 is_remote: command.remote,
                 ..Setting::default()
             },
@@ -117,9 +125,15 @@ impl Walker<'_> {
         };
         let input = Stream::default();
         let interpreter = interpreter_words(&command);
-        let load =
-            Wrapper::of(&command.program).filter(|_| !words.is_empty()).map(|wrapper| wrapper.load(&words, &input));
-        let is_genuine = || !command.executable.as_ref().is_some_and(|file| identity::is_doubtful(file, scene));
+        let load = Wrapper::of(&command.program)
+            .filter(|_| !words.is_empty())
+            .map(|wrapper| wrapper.load(&words, &input));
+        let is_genuine = || {
+            !command
+                .executable
+                .as_ref()
+                .is_some_and(|file| identity::is_doubtful(file, scene))
+        };
         command.carrier = load.as_ref().is_some_and(|load| load.only_carries) && is_genuine();
         walker.parts.push(Request::Shell(command));
         if let Some(load) = load {
@@ -136,11 +150,16 @@ impl Walker<'_> {
         let input = Stream::default();
         let program = identity::of_word(words[0].as_path(), self.local_path(&words[0]).as_deref());
         let load = Wrapper::of(&program).map(|wrapper| wrapper.load(words, &input));
-        let command = Command { carrier: load.is_some(), ..self.describe(words, program, stage) };
+        let command = Command {
+            carrier: load.is_some(),
+            ..self.describe(words, program, stage)
+        };
         self.parts.push(Request::Shell(command));
         if let Some(mut load) = load {
             // `python /usr/bin/pip` would only name the script again.
-            load.cargo.retain(|cargo| !matches!(cargo, Cargo::Module(inner) if inner[0].text == words[1].text));
+            load.cargo.retain(
+                |cargo| !matches!(cargo, Cargo::Module(inner) if inner[0].text == words[1].text),
+            );
             load.when = load.when.at_most_maybe();
             self.carry_own(load, stage);
         }
@@ -153,24 +172,36 @@ impl Walker<'_> {
             && let Code::File(name) = code
             && let Some(text) = self.script_file(name)
         {
-            (*code, regard, load.when) = (Code::Text(Value::literal(text)), Regard::Fed, When::Surely);
+            (*code, regard, load.when) =
+                (Code::Text(Value::literal(text)), Regard::Fed, When::Surely);
         }
-        self.within(|setting| setting.regard = regard, |walker| walker.carry(load, &Stream::default(), stage, true));
+        self.within(
+            |setting| setting.regard = regard,
+            |walker| walker.carry(load, &Stream::default(), stage, true),
+        );
     }
 
     /// The text of a small script that the agent can have written.
     fn script_file(&self, name: &Value) -> Option<Vec<u8>> {
-        let path =
-            identity::real_file(&self.local_path(name)?).filter(|path| identity::is_doubtful(path, self.scene))?;
+        let path = identity::real_file(&self.local_path(name)?)
+            .filter(|path| identity::is_doubtful(path, self.scene))?;
         scene::read_regular(&path, LONGEST_FILE).ok()
     }
 
     /// Walks something one level further in, in a changed setting.
-    fn within<T: Default>(&mut self, change: impl FnOnce(&mut Setting), walk: impl FnOnce(&mut Self) -> T) -> T {
+    fn within<T: Default>(
+        &mut self,
+        change: impl FnOnce(&mut Setting),
+        walk: impl FnOnce(&mut Self) -> T,
+    ) -> T {
         let outer = self.setting;
         change(&mut self.setting);
         self.setting.level += 1;
-        let walked = if self.setting.level <= MOST_LEVELS { walk(self) } else { self.give_up() };
+        let walked = if self.setting.level <= MOST_LEVELS {
+            walk(self)
+        } else {
+            self.give_up()
+        };
         self.setting = outer;
         walked
     }
@@ -228,8 +259,18 @@ fn size_of_words(words: &[Value]) -> usize {
 
 /// The words with which the kernel starts a script's interpreter.
 fn interpreter_words(command: &Command) -> Vec<Value> {
-    let Some(script) = command.invoked_as.clone().filter(|_| !command.interpreter.is_empty()) else {
+    let Some(script) = command
+        .invoked_as
+        .clone()
+        .filter(|_| !command.interpreter.is_empty())
+    else {
         return Vec::new();
     };
-    command.interpreter.iter().chain([&script.into()]).chain(command.argv.iter().skip(1)).map(Value::from).collect()
+    command
+        .interpreter
+        .iter()
+        .chain([&script.into()])
+        .chain(command.argv.iter().skip(1))
+        .map(Value::from)
+        .collect()
 }

@@ -21,20 +21,32 @@ const TEMPORARY: &[u8] = b"/tmp/tmp.XXXXXXXXXX";
 
 /// Whether there are operands, and `mktemp` made them all.
 pub fn are_temporary(arguments: &[Value]) -> bool {
-    let mut operands = arguments.iter().filter(|word| !word.text.starts_with(b"-")).peekable();
-    let is_inside = |word: &Value| word.text.starts_with(TEMPORARY) && !word.text.windows(2).any(|pair| pair == b"..");
+    let mut operands = arguments
+        .iter()
+        .filter(|word| !word.text.starts_with(b"-"))
+        .peekable();
+    let is_inside = |word: &Value| {
+        word.text.starts_with(TEMPORARY) && !word.text.windows(2).any(|pair| pair == b"..")
+    };
     operands.peek().is_some() && operands.all(is_inside)
 }
 
 pub fn of(call: &Call, input: &Stream, directory: Option<&Path>) -> Stream {
     let arguments = &call.words[1..];
-    let options: Vec<_> = arguments.iter().take(3).map(|word| &word.text[..]).collect();
+    let options: Vec<_> = arguments
+        .iter()
+        .take(3)
+        .map(|word| &word.text[..])
+        .collect();
     let line = |text: &[u8]| Value::literal([text, b"\n"].concat());
     let (text, is_decoded) = match (call.program.as_str(), &options[..]) {
         ("echo", _) => (Some(echo(arguments)), false),
         ("printf", _) => (printf(arguments), false),
         ("true" | ":", _) => (Some(Value::default()), false),
-        ("pwd", []) => (directory.map(|directory| line(directory.as_os_str().as_bytes())), false),
+        ("pwd", []) => (
+            directory.map(|directory| line(directory.as_os_str().as_bytes())),
+            false,
+        ),
         ("which", [name]) | ("command", [b"-v", name]) if call.stage == Stage::Check => {
             let path = scene::program_on_path(OsStr::from_bytes(name).as_ref());
             (path.map(|path| line(path.as_os_str().as_bytes())), false)
@@ -43,10 +55,18 @@ pub fn of(call: &Call, input: &Stream, directory: Option<&Path>) -> Stream {
         ("cat", [] | [b"-"]) | ("tee", _) => (input.text.clone(), input.is_decoded),
         ("base64", [b"-d" | b"-D" | b"-di" | b"--decode"]) => (decoded(input, from_base64), true),
         ("xxd", [b"-r", b"-p"] | [b"-p", b"-r"]) => (decoded(input, from_hex), true),
-        ("rev", []) => (decoded(input, |text| Some(text.trim_ascii_end().iter().rev().copied().collect())), true),
+        ("rev", []) => (
+            decoded(input, |text| {
+                Some(text.trim_ascii_end().iter().rev().copied().collect())
+            }),
+            true,
+        ),
         _ => (None, false),
     };
-    Stream { is_decoded, ..text.map(Stream::of).unwrap_or_default() }
+    Stream {
+        is_decoded,
+        ..text.map(Stream::of).unwrap_or_default()
+    }
 }
 
 fn echo(arguments: &[Value]) -> Value {
@@ -63,14 +83,25 @@ fn echo(arguments: &[Value]) -> Value {
 
 /// Knows `%s`, `%b`, `%d` and `%%`.
 pub fn printf(arguments: &[Value]) -> Option<Value> {
-    let (format, mut rest) = arguments[usize::from(arguments.first()?.text == b"--")..].split_first()?;
-    let (template, mut text) = (unescape(format.known().filter(|format| *format != b"-v")?), format.with_text(""));
+    let (format, mut rest) =
+        arguments[usize::from(arguments.first()?.text == b"--")..].split_first()?;
+    let (template, mut text) = (
+        unescape(format.known().filter(|format| *format != b"-v")?),
+        format.with_text(""),
+    );
     loop {
         let (mut bytes, count) = (template.iter(), rest.len());
         while let Some(byte) = bytes.next() {
-            match if *byte == b'%' { Some(*bytes.next()?) } else { None } {
+            match if *byte == b'%' {
+                Some(*bytes.next()?)
+            } else {
+                None
+            } {
                 None | Some(b'%') => text.text.push(*byte),
-                Some(b's' | b'd') => rest.split_off_first().into_iter().for_each(|value| text.append(value)),
+                Some(b's' | b'd') => rest
+                    .split_off_first()
+                    .into_iter()
+                    .for_each(|value| text.append(value)),
                 Some(b'b') => rest
                     .split_off_first()
                     .into_iter()
@@ -89,11 +120,23 @@ fn decoded(input: &Stream, decode: fn(&[u8]) -> Option<Vec<u8>>) -> Option<Value
 }
 
 fn from_base64(text: &[u8]) -> Option<Vec<u8>> {
-    let letters: Vec<_> = text.iter().copied().filter(|byte| !byte.is_ascii_whitespace() && *byte != b'=').collect();
+    let letters: Vec<_> = text
+        .iter()
+        .copied()
+        .filter(|byte| !byte.is_ascii_whitespace() && *byte != b'=')
+        .collect();
     STANDARD_NO_PAD.decode(letters).ok()
 }
 
 fn from_hex(text: &[u8]) -> Option<Vec<u8>> {
-    let digits: Vec<_> = text.iter().filter_map(|byte| char::from(*byte).to_digit(16)).collect();
-    Some(digits.chunks_exact(2).map(|pair| (pair[0] * 16 + pair[1]) as u8).collect())
+    let digits: Vec<_> = text
+        .iter()
+        .filter_map(|byte| char::from(*byte).to_digit(16))
+        .collect();
+    Some(
+        digits
+            .chunks_exact(2)
+            .map(|pair| (pair[0] * 16 + pair[1]) as u8)
+            .collect(),
+    )
 }

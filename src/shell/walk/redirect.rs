@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use super::{MOST_LEVELS, Walker};
 use crate::request::{Destination, Edit, File, Op, Peer, Protocol, Request, Stage};
 use crate::scene;
-use crate::shell::syntax::{self, Body, Expansion, Heredoc, Part, Redirect, Statement, Step, Target, Word};
+use crate::shell::syntax::{
+    self, Body, Expansion, Heredoc, Part, Redirect, Statement, Step, Target, Word,
+};
 use crate::shell::value::{Stream, Value};
 
 /// What the redirections of a statement come to.
@@ -26,15 +28,23 @@ impl Walker<'_> {
         walk: impl FnOnce(&mut Self, &Stream) -> Stream,
     ) -> Stream {
         let mut plumbing = Plumbing::default();
-        statement.redirects.iter().for_each(|redirect| self.redirect(redirect, input, &mut plumbing));
+        statement
+            .redirects
+            .iter()
+            .for_each(|redirect| self.redirect(redirect, input, &mut plumbing));
         let consumers = consumers(statement);
         let is_kept = plumbing.file.is_some() || !consumers.is_empty();
         let output = self.within(
-            |setting| setting.is_captured = is_kept || (setting.is_captured && !plumbing.is_diverted),
+            |setting| {
+                setting.is_captured = is_kept || (setting.is_captured && !plumbing.is_diverted)
+            },
             |walker| walk(walker, plumbing.input.as_ref().unwrap_or(input)),
         );
         for steps in consumers {
-            self.within(|_| {}, |walker| walker.subshell(|walker| walker.steps(steps, &output)));
+            self.within(
+                |_| {},
+                |walker| walker.subshell(|walker| walker.steps(steps, &output)),
+            );
         }
         if let Some((path, truncates)) = plumbing.file {
             let content = self.written.entry(path).or_insert_with(Stream::empty);
@@ -45,7 +55,11 @@ impl Walker<'_> {
             }
             return Stream::empty();
         }
-        if plumbing.is_diverted { Stream::empty() } else { output }
+        if plumbing.is_diverted {
+            Stream::empty()
+        } else {
+            output
+        }
     }
 
     fn redirect(&mut self, redirect: &Redirect, input: &Stream, plumbing: &mut Plumbing) {
@@ -53,7 +67,10 @@ impl Walker<'_> {
             Target::Read(word) => {
                 let target = self.target(word, input);
                 let path = self.open(&target, None);
-                self.content_of(&target).unwrap_or(Stream { file: path, ..Stream::default() })
+                self.content_of(&target).unwrap_or(Stream {
+                    file: path,
+                    ..Stream::default()
+                })
             }
             Target::HereString(word) => {
                 let mut text = self.whole(word, input);
@@ -63,11 +80,14 @@ impl Walker<'_> {
             Target::Heredoc(heredoc) => Stream::of(self.heredoc(heredoc, input)),
             Target::Copy(word) if redirect.descriptor == 0 => {
                 let number = self.target(word, input);
-                self.content_of(&number.with_text([b"/dev/fd/", &number.text[..]].concat())).unwrap_or_default()
+                self.content_of(&number.with_text([b"/dev/fd/", &number.text[..]].concat()))
+                    .unwrap_or_default()
             }
             Target::Copy(word) => {
                 let target = self.target(word, input);
-                let is_file = target.known().is_some_and(|name| !name.iter().all(|byte| b"0123456789-".contains(byte)));
+                let is_file = target
+                    .known()
+                    .is_some_and(|name| !name.iter().all(|byte| b"0123456789-".contains(byte)));
                 if is_file && redirect.descriptor == 1 {
                     self.divert(1, &target, true, plumbing);
                 }
@@ -82,20 +102,36 @@ impl Walker<'_> {
             plumbing.input = Some(fed);
         } else {
             let name = format!("/dev/fd/{}", redirect.descriptor);
-            self.scope.export(name.as_bytes(), vec![Value { content: Some(fed.into()), ..Value::default() }]);
+            self.scope.export(
+                name.as_bytes(),
+                vec![Value {
+                    content: Some(fed.into()),
+                    ..Value::default()
+                }],
+            );
         }
     }
 
-    fn divert(&mut self, descriptor: u32, target: &Value, truncates: bool, plumbing: &mut Plumbing) {
+    fn divert(
+        &mut self,
+        descriptor: u32,
+        target: &Value,
+        truncates: bool,
+        plumbing: &mut Plumbing,
+    ) {
         let path = self.open(target, Some(truncates));
         if descriptor == 1 && !is_own_descriptor(target) {
             plumbing.is_diverted = true;
-            plumbing.file = path.filter(|_| self.stage == Stage::Check).map(|path| (path, truncates));
+            plumbing.file = path
+                .filter(|_| self.stage == Stage::Check)
+                .map(|path| (path, truncates));
         }
     }
 
     fn target(&mut self, word: &Word, input: &Stream) -> Value {
-        self.fields_of_all(std::slice::from_ref(word), input).pop().unwrap_or_default()
+        self.fields_of_all(std::slice::from_ref(word), input)
+            .pop()
+            .unwrap_or_default()
     }
 
     fn heredoc(&mut self, heredoc: &Heredoc, input: &Stream) -> Value {
@@ -103,29 +139,56 @@ impl Walker<'_> {
             return Value::computed("");
         }
         let lines = heredoc.body().split_inclusive(|byte| *byte == b'\n');
-        let tabs = |line: &[u8]| line.iter().take_while(|byte| heredoc.strips_tabs && **byte == b'\t').count();
-        let text = lines.map(|line| &line[tabs(line)..]).collect::<Vec<_>>().concat();
+        let tabs = |line: &[u8]| {
+            line.iter()
+                .take_while(|byte| heredoc.strips_tabs && **byte == b'\t')
+                .count()
+        };
+        let text = lines
+            .map(|line| &line[tabs(line)..])
+            .collect::<Vec<_>>()
+            .concat();
         if !heredoc.expands {
             return Value::literal(text);
         }
-        self.whole(&syntax::document(&text, MOST_LEVELS.saturating_sub(self.setting.level)), input)
+        self.whole(
+            &syntax::document(&text, MOST_LEVELS.saturating_sub(self.setting.level)),
+            input,
+        )
     }
 
     /// What the script itself has put into the file that `name` names.
     pub(super) fn content_of(&mut self, name: &Value) -> Option<Stream> {
-        let opened = name.text.starts_with(b"/dev/fd/").then(|| self.scope.get(&name.text)).flatten();
-        let content = match &opened.as_ref().and_then(|opened| opened.first()).unwrap_or(name).content {
+        let opened = name
+            .text
+            .starts_with(b"/dev/fd/")
+            .then(|| self.scope.get(&name.text))
+            .flatten();
+        let content = match &opened
+            .as_ref()
+            .and_then(|opened| opened.first())
+            .unwrap_or(name)
+            .content
+        {
             Some(content) => content,
             None if self.written.is_empty() => return None,
             None => self.written.get(&self.local_path(name)?)?,
         };
         let content = content.clone();
-        self.spend(content.text.as_ref().map_or(0, |text| text.text.len())).then_some(content)
+        self.spend(content.text.as_ref().map_or(0, |text| text.text.len()))
+            .then_some(content)
     }
 
     pub(super) fn local_path(&self, name: &Value) -> Option<PathBuf> {
-        name.known().filter(|name| (1..libc::PATH_MAX as usize).contains(&name.len()) && !self.setting.is_remote)?;
-        Some(self.scope.directory().unwrap_or(self.start).join(name.as_path()))
+        name.known().filter(|name| {
+            (1..libc::PATH_MAX as usize).contains(&name.len()) && !self.setting.is_remote
+        })?;
+        Some(
+            self.scope
+                .directory()
+                .unwrap_or(self.start)
+                .join(name.as_path()),
+        )
     }
 
     /// Notes the opening of a file, for reading unless `truncates` is given. A run judges it when it happens.
@@ -145,7 +208,10 @@ impl Walker<'_> {
             self.note(match truncates {
                 None => Request::Read(file),
                 Some(_) if file.found.is_none() => Request::Edit(Edit::new(Op::Create, file)),
-                Some(truncates) => Request::Edit(Edit::new(if truncates { Op::Truncate } else { Op::Write }, file)),
+                Some(truncates) => Request::Edit(Edit::new(
+                    if truncates { Op::Truncate } else { Op::Write },
+                    file,
+                )),
             });
         }
         Some(path)
@@ -154,30 +220,49 @@ impl Walker<'_> {
 
 /// The steps of each `>(..)` in a statement.
 fn consumers<'a>(statement: &'a Statement<'a>) -> Vec<&'a [Step<'a>]> {
-    let words = if let Body::Simple { words, .. } = &statement.body { &words[..] } else { &[] };
-    let targets = statement.redirects.iter().filter_map(|redirect| match &redirect.target {
-        Target::Write { word, .. } | Target::Copy(word) | Target::Read(word) => Some(word),
-        _ => None,
-    });
+    let words = if let Body::Simple { words, .. } = &statement.body {
+        &words[..]
+    } else {
+        &[]
+    };
+    let targets = statement
+        .redirects
+        .iter()
+        .filter_map(|redirect| match &redirect.target {
+            Target::Write { word, .. } | Target::Copy(word) | Target::Read(word) => Some(word),
+            _ => None,
+        });
     let steps = |part: &'a Part<'a>| match part {
-        Part::Expansion { kind: Expansion::Consumer(steps), .. } => Some(&steps[..]),
+        Part::Expansion {
+            kind: Expansion::Consumer(steps),
+            ..
+        } => Some(&steps[..]),
         _ => None,
     };
-    words.iter().chain(targets).flatten().filter_map(steps).collect()
+    words
+        .iter()
+        .chain(targets)
+        .flatten()
+        .filter_map(steps)
+        .collect()
 }
 
 fn is_own_descriptor(name: &Value) -> bool {
-    matches!(&name.text[..], b"/dev/stdin" | b"/dev/stdout" | b"/dev/stderr")
-        || name
-            .text
-            .strip_prefix(b"/dev/fd/")
-            .or(name.text.strip_prefix(b"/proc/self/fd/"))
-            .is_some_and(|number| number.iter().all(u8::is_ascii_digit))
+    matches!(
+        &name.text[..],
+        b"/dev/stdin" | b"/dev/stdout" | b"/dev/stderr"
+    ) || name
+        .text
+        .strip_prefix(b"/dev/fd/")
+        .or(name.text.strip_prefix(b"/proc/self/fd/"))
+        .is_some_and(|number| number.iter().all(u8::is_ascii_digit))
 }
 
 /// The peer that bash connects to for `/dev/tcp/HOST/PORT`.
 fn peer_in(name: &Value) -> Option<Peer> {
-    let mut pieces = str::from_utf8(name.text.strip_prefix(b"/dev/")?).ok()?.splitn(3, '/');
+    let mut pieces = str::from_utf8(name.text.strip_prefix(b"/dev/")?)
+        .ok()?
+        .splitn(3, '/');
     let protocol = match pieces.next()? {
         "tcp" => Protocol::Tcp,
         "udp" => Protocol::Udp,
@@ -185,6 +270,14 @@ fn peer_in(name: &Value) -> Option<Peer> {
     };
     let (host, port) = (pieces.next()?, pieces.next()?.parse().ok());
     let address = host.parse().ok();
-    let host = address.is_none().then(|| host.trim_end_matches('.').to_ascii_lowercase());
-    Some(Peer { host, address, port, protocol, direction: None })
+    let host = address
+        .is_none()
+        .then(|| host.trim_end_matches('.').to_ascii_lowercase());
+    Some(Peer {
+        host,
+        address,
+        port,
+        protocol,
+        direction: None,
+    })
 }

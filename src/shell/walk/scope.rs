@@ -44,14 +44,21 @@ pub struct Mark {
 impl Scope {
     pub fn new(directory: &Path, home: Option<&Path>) -> Self {
         let mut scope = Self::default();
-        for (name, path) in [(DIRECTORY, Some(directory).filter(|path| path.is_absolute())), (b"HOME", home)] {
-            path.inspect(|path| scope.export(name, vec![Value::literal(path.as_os_str().as_bytes())]));
+        for (name, path) in [
+            (DIRECTORY, Some(directory).filter(|path| path.is_absolute())),
+            (b"HOME", home),
+        ] {
+            path.inspect(|path| {
+                scope.export(name, vec![Value::literal(path.as_os_str().as_bytes())])
+            });
         }
         scope
     }
 
     fn find(&self, name: &[u8]) -> Option<&Variable> {
-        let variable = self.variables.get(if name == b"PWD" { DIRECTORY } else { name })?;
+        let variable = self
+            .variables
+            .get(if name == b"PWD" { DIRECTORY } else { name })?;
         let is_inherited = variable.is_exported && variable.shell >= self.first_local;
         (variable.shell == self.shell || is_inherited).then_some(variable)
     }
@@ -62,7 +69,11 @@ impl Scope {
     }
 
     pub fn set(&mut self, name: &[u8], values: Vec<Value>) {
-        self.put(name.into(), values, self.find(name).is_some_and(|variable| variable.is_exported));
+        self.put(
+            name.into(),
+            values,
+            self.find(name).is_some_and(|variable| variable.is_exported),
+        );
     }
 
     pub fn export(&mut self, name: &[u8], values: Vec<Value>) {
@@ -70,14 +81,19 @@ impl Scope {
     }
 
     fn put(&mut self, name: Rc<[u8]>, values: Vec<Value>, is_exported: bool) {
-        let variable = Variable { values: values.into(), is_exported, shell: self.shell };
+        let variable = Variable {
+            values: values.into(),
+            is_exported,
+            shell: self.shell,
+        };
         let replaced = self.variables.insert(Rc::clone(&name), variable);
         self.history.push((name, replaced));
     }
 
     /// The text of a function's body.
     pub fn function(&self, name: &[u8]) -> Option<Rc<[Value]>> {
-        self.has_functions.then(|| self.get(&[name, b"()"].concat()))?
+        self.has_functions
+            .then(|| self.get(&[name, b"()"].concat()))?
     }
 
     pub fn define(&mut self, name: &[u8], source: &[u8]) {
@@ -86,25 +102,45 @@ impl Scope {
     }
 
     pub fn directory(&self) -> Option<&Path> {
-        self.find(DIRECTORY)?.values.first().filter(|value| !value.is_computed).map(Value::as_path)
+        self.find(DIRECTORY)?
+            .values
+            .first()
+            .filter(|value| !value.is_computed)
+            .map(Value::as_path)
     }
 
     /// As `cd` does it: `..` takes a name off the path, even if that is a link's.
     pub fn change_directory(&mut self, target: &Value) {
-        let base = if target.text.starts_with(b"/") { Some(Path::new("/")) } else { self.directory() };
-        let path = base.filter(|_| !target.is_computed).map(|base| join_as_written(base, target.as_path()));
+        let base = if target.text.starts_with(b"/") {
+            Some(Path::new("/"))
+        } else {
+            self.directory()
+        };
+        let path = base
+            .filter(|_| !target.is_computed)
+            .map(|base| join_as_written(base, target.as_path()));
         let path = path.unwrap_or_default();
         let is_known = path.is_absolute() && path.as_os_str().len() < libc::PATH_MAX as usize;
-        let old = self.get(DIRECTORY).map_or_else(|| vec![unknown(b"OLDPWD")], |old| old.to_vec());
+        let old = self
+            .get(DIRECTORY)
+            .map_or_else(|| vec![unknown(b"OLDPWD")], |old| old.to_vec());
         self.set(b"OLDPWD", old);
         self.export(
             DIRECTORY,
-            vec![if is_known { Value::literal(path.as_os_str().as_bytes()) } else { unknown(b"PWD") }],
+            vec![if is_known {
+                Value::literal(path.as_os_str().as_bytes())
+            } else {
+                unknown(b"PWD")
+            }],
         );
     }
 
     pub fn mark(&self) -> Mark {
-        Mark { changes: self.history.len(), shell: self.shell, first_local: self.first_local }
+        Mark {
+            changes: self.history.len(),
+            shell: self.shell,
+            first_local: self.first_local,
+        }
     }
 
     /// From here on, only exported variables are seen, and in a remote shell none.
@@ -141,10 +177,16 @@ impl Scope {
 
     /// The changes since `mark` may or may not have happened. A function counts as defined.
     pub fn blur(&mut self, mark: Mark) {
-        for (name, _) in self.history[mark.changes..].iter().filter(|(name, _)| !name.ends_with(b"()")) {
+        for (name, _) in self.history[mark.changes..]
+            .iter()
+            .filter(|(name, _)| !name.ends_with(b"()"))
+        {
             if let Some(variable) = self.variables.get_mut(name) {
                 let mut blurred = unknown(if **name == *DIRECTORY { b"PWD" } else { name });
-                variable.values.iter().for_each(|value| blurred.sources.extend(&value.sources));
+                variable
+                    .values
+                    .iter()
+                    .for_each(|value| blurred.sources.extend(&value.sources));
                 variable.values = Rc::new([blurred]);
             }
         }

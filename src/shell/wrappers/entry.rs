@@ -106,7 +106,11 @@ pub enum When {
 impl When {
     /// The same, but leaving to its exec what has one.
     pub fn at_most_maybe(self) -> Self {
-        if self == Self::Surely { Self::Maybe } else { self }
+        if self == Self::Surely {
+            Self::Maybe
+        } else {
+            self
+        }
     }
 }
 
@@ -157,16 +161,35 @@ impl Wrapper {
     }
 
     fn at(position: usize) -> &'static Self {
-        static READ: [OnceLock<Box<Wrapper>>; data::WRAPPERS.len()] = [const { OnceLock::new() }; _];
+        static READ: [OnceLock<Box<Wrapper>>; data::WRAPPERS.len()] =
+            [const { OnceLock::new() }; _];
         READ[position].get_or_init(|| data::read(data::WRAPPERS[position]))
     }
 
     /// The lists of options that take a value.
     pub fn valued(&self) -> impl Iterator<Item = &Words> {
-        let Self { values, directory, script, split, renames, settings, code, .. } = self;
+        let Self {
+            values,
+            directory,
+            script,
+            split,
+            renames,
+            settings,
+            code,
+            ..
+        } = self;
         let replace = self.each.as_ref().map(|each| &each.replace);
-        [values, directory, script, split, renames, &settings.option, &code.options, &code.module]
-            .into_iter()
-            .chain(replace)
+        [
+            values,
+            directory,
+            script,
+            split,
+            renames,
+            &settings.option,
+            &code.options,
+            &code.module,
+        ]
+        .into_iter()
+        .chain(replace)
     }
 }

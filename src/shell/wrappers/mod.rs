@@ -60,12 +60,19 @@ impl Wrapper {
         loop {
             let tail = wrapper.split_off_tail(&mut rest);
             let arguments = Arguments::read(wrapper, rest);
-            load.directories.extend(arguments.values(&wrapper.directory).cloned());
+            load.directories
+                .extend(arguments.values(&wrapper.directory).cloned());
             wrapper.read_settings(&words[0], &arguments, &mut load);
             let Some((subcommand, its_words)) = wrapper.descend(arguments.rest) else {
                 load.when = wrapper.when;
                 if !arguments.has(&wrapper.stops) {
-                    wrapper.unload(&words[0], &arguments, tail.unwrap_or(arguments.rest), input, &mut load);
+                    wrapper.unload(
+                        &words[0],
+                        &arguments,
+                        tail.unwrap_or(arguments.rest),
+                        input,
+                        &mut load,
+                    );
                 }
                 return load;
             };
@@ -79,23 +86,40 @@ impl Wrapper {
             return None;
         }
         let tail;
-        (*words, tail) =
-            words.split_at(words.iter().position(|word| self.after.has(&word.text)).unwrap_or(words.len()));
+        (*words, tail) = words.split_at(
+            words
+                .iter()
+                .position(|word| self.after.has(&word.text))
+                .unwrap_or(words.len()),
+        );
         Some(tail.get(1..).unwrap_or_default())
     }
 
     fn descend<'a>(&'static self, words: &'a [Value]) -> Option<(&'static Self, &'a [Value])> {
         let (word, rest) = words.split_first()?;
-        let next = if self.nests.has(&word.text) { self } else { self.subcommand(&word.text)? };
+        let next = if self.nests.has(&word.text) {
+            self
+        } else {
+            self.subcommand(&word.text)?
+        };
         Some((next, if next.is_command { words } else { rest }))
     }
 
     fn read_settings(&self, name: &Value, arguments: &Arguments, load: &mut Load) {
         let mut alias = None;
         for setting in arguments.values(&self.settings.option) {
-            let Some(end) = setting.text.iter().position(|byte| b"= ".contains(byte)) else { continue };
-            let (key, value) = (setting.text[..end].to_ascii_lowercase(), &setting.text[end + 1..]);
-            let defined = self.settings.aliases.as_ref().and_then(|start| key.strip_prefix(start.as_bytes()));
+            let Some(end) = setting.text.iter().position(|byte| b"= ".contains(byte)) else {
+                continue;
+            };
+            let (key, value) = (
+                setting.text[..end].to_ascii_lowercase(),
+                &setting.text[end + 1..],
+            );
+            let defined = self
+                .settings
+                .aliases
+                .as_ref()
+                .and_then(|start| key.strip_prefix(start.as_bytes()));
             if self.settings.scripts.has(&key) {
                 load.hooks.push(setting.with_text(value));
             } else if defined
@@ -109,20 +133,40 @@ impl Wrapper {
         load.cargo.push(match alias.text.strip_prefix(b"!") {
             Some(script) => {
                 let code = Code::Text(alias.with_text([script, b" \"$@\""].concat()));
-                Cargo::Script { code, parameters: arguments.rest.to_vec() }
+                Cargo::Script {
+                    code,
+                    parameters: arguments.rest.to_vec(),
+                }
             }
-            None => Cargo::Command([std::slice::from_ref(name), &split(&alias), &arguments.rest[1..]].concat()),
+            None => Cargo::Command(
+                [
+                    std::slice::from_ref(name),
+                    &split(&alias),
+                    &arguments.rest[1..],
+                ]
+                .concat(),
+            ),
         });
     }
 
-    fn unload(&'static self, name: &Value, arguments: &Arguments, rest: &[Value], input: &Stream, load: &mut Load) {
-        load.cargo.extend(arguments.values(&self.script).cloned().map(script));
+    fn unload(
+        &'static self,
+        name: &Value,
+        arguments: &Arguments,
+        rest: &[Value],
+        input: &Stream,
+        load: &mut Load,
+    ) {
+        load.cargo
+            .extend(arguments.values(&self.script).cloned().map(script));
         load.only_carries = !self.acts && self.when != When::Remote;
         match self.runs {
             Runs::Nothing => {}
             Runs::Command | Runs::Line => self.unload_command(arguments, rest, input, load),
             Runs::Scripts => load.cargo.extend(rest.iter().cloned().map(script)),
-            Runs::Clauses => self.clauses(rest).for_each(|words| self.unload_command(arguments, words, input, load)),
+            Runs::Clauses => self
+                .clauses(rest)
+                .for_each(|words| self.unload_command(arguments, words, input, load)),
             Runs::Shell => load.cargo.extend(shell_cargo(name, arguments)),
             Runs::Interpreter | Runs::Program => {
                 load.only_carries = false;
@@ -130,47 +174,93 @@ impl Wrapper {
             }
         }
         if self.interactive && load.cargo.is_empty() {
-            load.cargo.push(Cargo::Script { code: Code::Input, parameters: Vec::new() });
+            load.cargo.push(Cargo::Script {
+                code: Code::Input,
+                parameters: Vec::new(),
+            });
         }
         // A bare `env` prints the environment.
         load.only_carries &= !load.cargo.is_empty();
     }
 
-    fn unload_command(&self, arguments: &Arguments, rest: &[Value], input: &Stream, load: &mut Load) {
-        let mut words: Vec<_> = arguments.values(&self.split).flat_map(split).chain(rest.iter().cloned()).collect();
-        let is_preamble = |word: &&Value| self.assignments && (word.text.contains(&b'=') || word.text == b"-");
-        load.assignments.extend(words.drain(..words.iter().take_while(is_preamble).count()));
+    fn unload_command(
+        &self,
+        arguments: &Arguments,
+        rest: &[Value],
+        input: &Stream,
+        load: &mut Load,
+    ) {
+        let mut words: Vec<_> = arguments
+            .values(&self.split)
+            .flat_map(split)
+            .chain(rest.iter().cloned())
+            .collect();
+        let is_preamble =
+            |word: &&Value| self.assignments && (word.text.contains(&b'=') || word.text == b"-");
+        load.assignments
+            .extend(words.drain(..words.iter().take_while(is_preamble).count()));
         // What follows an image's name is then for its entry point.
         if words.first().is_some_and(|word| word.text == b"--") {
             words.remove(0);
-        } else if words.first().is_some_and(|word| word.text.starts_with(b"-")) {
+        } else if words
+            .first()
+            .is_some_and(|word| word.text.starts_with(b"-"))
+        {
             return;
         }
         match words.first_mut() {
             Some(name) if self.packages => name.text = program_of_package(&name.text).to_vec(),
             Some(name) if self.applets => {
-                _ = name.text.drain(..memchr::memrchr(b'/', &name.text).map_or(0, |at| at + 1))
+                _ = name
+                    .text
+                    .drain(..memchr::memrchr(b'/', &name.text).map_or(0, |at| at + 1))
             }
             _ => {}
         }
         // The file may be one that goes by its `argv[0]`.
-        if let Some((name, [_, others @ ..])) = arguments.values(&self.renames).last().map(|name| (name, &words[..])) {
-            load.cargo.push(Cargo::Command([std::slice::from_ref(name), others].concat()));
+        if let Some((name, [_, others @ ..])) = arguments
+            .values(&self.renames)
+            .last()
+            .map(|name| (name, &words[..]))
+        {
+            load.cargo.push(Cargo::Command(
+                [std::slice::from_ref(name), others].concat(),
+            ));
         }
-        let is_line = arguments.has(&self.shell) || (self.runs == Runs::Line && !arguments.has(&self.verbatim));
+        let is_line = arguments.has(&self.shell)
+            || (self.runs == Runs::Line && !arguments.has(&self.verbatim));
         let commands = match &self.each {
-            Some(each) => each.commands(&words, load.marks.insert(each.marks_in(arguments)), input, is_line),
+            Some(each) => each.commands(
+                &words,
+                load.marks.insert(each.marks_in(arguments)),
+                input,
+                is_line,
+            ),
             None => vec![words],
         };
-        let cargo = |words: Vec<_>| if is_line { script(Value::joined(&words, b" ")) } else { Cargo::Command(words) };
-        load.cargo.extend(commands.into_iter().filter(|words| !words.is_empty()).map(cargo));
+        let cargo = |words: Vec<_>| {
+            if is_line {
+                script(Value::joined(&words, b" "))
+            } else {
+                Cargo::Command(words)
+            }
+        };
+        load.cargo.extend(
+            commands
+                .into_iter()
+                .filter(|words| !words.is_empty())
+                .map(cargo),
+        );
     }
 
     /// `words` start with the first clause's command.
     fn clauses<'a>(&self, mut words: &'a [Value]) -> impl Iterator<Item = &'a [Value]> {
         std::iter::from_fn(move || {
-            let ends = |at: &usize| words[*at].text == b";" || (words[*at].text == b"+" && words[at - 1].text == b"{}");
-            let (clause, mut others) = words.split_at((1..words.len()).find(ends).unwrap_or(words.len()));
+            let ends = |at: &usize| {
+                words[*at].text == b";" || (words[*at].text == b"+" && words[at - 1].text == b"{}")
+            };
+            let (clause, mut others) =
+                words.split_at((1..words.len()).find(ends).unwrap_or(words.len()));
             words = self.split_off_tail(&mut others)?;
             Some(clause).filter(|clause| !clause.is_empty())
         })
@@ -193,21 +283,39 @@ impl Wrapper {
             }
             first => Code::in_file(first.map(|(first, _)| first)),
         };
-        Some(Cargo::Program { code, language: &self.code.language })
+        Some(Cargo::Program {
+            code,
+            language: &self.code.language,
+        })
     }
 }
 
 impl Load {
     /// That of a script which is started by its path.
     pub fn of_script(words: &[Value]) -> Self {
-        let cargo = Cargo::Script { code: Code::File(words[0].clone()), parameters: words.to_vec() };
-        Self { cargo: vec![cargo], ..Self::default() }
+        let cargo = Cargo::Script {
+            code: Code::File(words[0].clone()),
+            parameters: words.to_vec(),
+        };
+        Self {
+            cargo: vec![cargo],
+            ..Self::default()
+        }
     }
 
     /// Whether its input may be code whose commands no exec will show.
     pub fn hides_input(&self) -> bool {
         let is_out_of_sight = matches!(self.when, When::Remote | When::Unseen);
-        self.cargo.iter().any(|cargo| is_out_of_sight || matches!(cargo, Cargo::Program { code: Code::Input, .. }))
+        self.cargo.iter().any(|cargo| {
+            is_out_of_sight
+                || matches!(
+                    cargo,
+                    Cargo::Program {
+                        code: Code::Input,
+                        ..
+                    }
+                )
+        })
     }
 }
 
@@ -223,34 +331,65 @@ impl Cargo {
 impl Code {
     /// The code that an interpreter's first operand names.
     pub fn in_file(operand: Option<&Value>) -> Self {
-        let is_input =
-            |file: &&Value| matches!(&file.text[..], b"-" | b"/dev/stdin" | b"/dev/fd/0" | b"/proc/self/fd/0");
-        operand.filter(|file| !is_input(file)).cloned().map_or(Self::Input, Self::File)
+        let is_input = |file: &&Value| {
+            matches!(
+                &file.text[..],
+                b"-" | b"/dev/stdin" | b"/dev/fd/0" | b"/proc/self/fd/0"
+            )
+        };
+        operand
+            .filter(|file| !is_input(file))
+            .cloned()
+            .map_or(Self::Input, Self::File)
     }
 }
 
 fn script(code: Value) -> Cargo {
-    Cargo::Script { code: Code::Text(code), parameters: Vec::new() }
+    Cargo::Script {
+        code: Code::Text(code),
+        parameters: Vec::new(),
+    }
 }
 
 fn shell_cargo(name: &Value, arguments: &Arguments) -> Option<Cargo> {
     let (code, parameters) = if arguments.has_letter(b'c') {
         let (code, parameters) = arguments.rest.split_first()?;
-        (Code::Text(code.clone()), if parameters.is_empty() { vec![name.clone()] } else { parameters.to_vec() })
+        (
+            Code::Text(code.clone()),
+            if parameters.is_empty() {
+                vec![name.clone()]
+            } else {
+                parameters.to_vec()
+            },
+        )
     } else if arguments.has_letter(b's') {
-        (Code::Input, [std::slice::from_ref(name), arguments.rest].concat())
+        (
+            Code::Input,
+            [std::slice::from_ref(name), arguments.rest].concat(),
+        )
     } else {
-        (Code::in_file(arguments.rest.first()), arguments.rest.to_vec())
+        (
+            Code::in_file(arguments.rest.first()),
+            arguments.rest.to_vec(),
+        )
     };
     Some(Cargo::Script { code, parameters })
 }
 
 fn split(text: &Value) -> Vec<Value> {
-    shlex::bytes::Shlex::new(&text.text).map(|word| text.with_text(word)).collect()
+    shlex::bytes::Shlex::new(&text.text)
+        .map(|word| text.with_text(word))
+        .collect()
 }
 
 /// `a` for `@scope/a@1.2`.
 fn program_of_package(package: &[u8]) -> &[u8] {
-    let unscoped = package.strip_prefix(b"@").and_then(|rest| rest.splitn(2, |byte| *byte == b'/').nth(1));
-    unscoped.unwrap_or(package).split(|byte| b"@=".contains(byte)).next().unwrap_or_default()
+    let unscoped = package
+        .strip_prefix(b"@")
+        .and_then(|rest| rest.splitn(2, |byte| *byte == b'/').nth(1));
+    unscoped
+        .unwrap_or(package)
+        .split(|byte| b"@=".contains(byte))
+        .next()
+        .unwrap_or_default()
 }

@@ -38,9 +38,18 @@ pub struct Attendant {
 impl Attendant {
     pub fn rouse(&self, supervisor: &Arc<Supervisor>) -> nix::Result<()> {
         let supervisor = supervisor.clone();
-        let start = || thread::Builder::new().spawn(move || attend(&supervisor)).ok().map(|it| it.thread().clone());
+        let start = || {
+            thread::Builder::new()
+                .spawn(move || attend(&supervisor))
+                .ok()
+                .map(|it| it.thread().clone())
+        };
         self.has_news.store(true, SeqCst);
-        self.thread.get_or_init(start).as_ref().map(Thread::unpark).ok_or(Errno::ENOMEM)
+        self.thread
+            .get_or_init(start)
+            .as_ref()
+            .map(Thread::unpark)
+            .ok_or(Errno::ENOMEM)
     }
 
     pub fn spawn(
@@ -54,15 +63,24 @@ impl Attendant {
                 self.0.network.attendant.workers.fetch_sub(1, SeqCst);
             }
         }
-        let (others, worker) = (self.workers.fetch_add(1, SeqCst), Worker(supervisor.clone()));
+        let (others, worker) = (
+            self.workers.fetch_add(1, SeqCst),
+            Worker(supervisor.clone()),
+        );
         if others >= MOST_WORKERS {
             return Err(Errno::ENOBUFS);
         }
-        thread::Builder::new().spawn(move || work(&{ worker }.0)).map(drop).map_err(|_| Errno::ENOBUFS)
+        thread::Builder::new()
+            .spawn(move || work(&{ worker }.0))
+            .map(drop)
+            .map_err(|_| Errno::ENOBUFS)
     }
 
     fn epoll(&self) -> nix::Result<&Epoll> {
-        self.mailboxes.get_or_init(|| Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)).as_ref().map_err(|errno| *errno)
+        self.mailboxes
+            .get_or_init(|| Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC))
+            .as_ref()
+            .map_err(|errno| *errno)
     }
 
     /// Has a worker serve `mailbox` when a datagram arrives, once.
@@ -71,20 +89,37 @@ impl Attendant {
     }
 
     pub fn watch_again(&self, mailbox: &Mailbox) {
-        let _ = self.epoll().and_then(|epoll| epoll.modify(&mailbox.socket, &mut event_for(mailbox)));
+        let _ = self
+            .epoll()
+            .and_then(|epoll| epoll.modify(&mailbox.socket, &mut event_for(mailbox)));
     }
 
     /// Has the mailboxes served that get a datagram within `timeout`.
     fn deliver(&self, supervisor: &Arc<Supervisor>, timeout: Duration) {
-        let (mut events, timeout) = ([EpollEvent::empty(); 64], timeout.try_into().unwrap_or(EpollTimeout::ZERO));
-        let count = self.epoll().and_then(|epoll| epoll.wait(&mut events, timeout)).unwrap_or(0);
-        let find = |event: &EpollEvent| supervisor.network.flows.mailbox(event.data() >> 16, event.data() as u16);
+        let (mut events, timeout) = (
+            [EpollEvent::empty(); 64],
+            timeout.try_into().unwrap_or(EpollTimeout::ZERO),
+        );
+        let count = self
+            .epoll()
+            .and_then(|epoll| epoll.wait(&mut events, timeout))
+            .unwrap_or(0);
+        let find = |event: &EpollEvent| {
+            supervisor
+                .network
+                .flows
+                .mailbox(event.data() >> 16, event.data() as u16)
+        };
         for mailbox in events[..count].iter().filter_map(find) {
             let (served, weight) = (mailbox.clone(), usize::from(mailbox.is_holding()));
             self.holding.fetch_add(weight, SeqCst);
             let serve = move |supervisor: &Supervisor| {
                 served.serve(supervisor);
-                supervisor.network.attendant.holding.fetch_sub(weight, SeqCst);
+                supervisor
+                    .network
+                    .attendant
+                    .holding
+                    .fetch_sub(weight, SeqCst);
             };
             if self.spawn(supervisor, serve).is_err() {
                 self.holding.fetch_sub(weight, SeqCst);
@@ -101,7 +136,11 @@ impl Attendant {
         // This withdraws the questions that still wait.
         self.stopped.store(true, SeqCst);
         wait_until(PATIENCE, is_settled);
-        self.thread.get().into_iter().flatten().for_each(Thread::unpark);
+        self.thread
+            .get()
+            .into_iter()
+            .flatten()
+            .for_each(Thread::unpark);
     }
 
     pub fn is_stopped(&self) -> bool {
@@ -111,8 +150,14 @@ impl Attendant {
 
 /// Inode numbers of sockets have 32 bits.
 fn event_for(mailbox: &Mailbox) -> EpollEvent {
-    let port = mailbox.socket.local_addr().map_or(0, |address| address.port());
-    EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLONESHOT, mailbox.origin.socket << 16 | u64::from(port))
+    let port = mailbox
+        .socket
+        .local_addr()
+        .map_or(0, |address| address.port());
+    EpollEvent::new(
+        EpollFlags::EPOLLIN | EpollFlags::EPOLLONESHOT,
+        mailbox.origin.socket << 16 | u64::from(port),
+    )
 }
 
 fn attend(supervisor: &Arc<Supervisor>) {
@@ -124,16 +169,25 @@ fn attend(supervisor: &Arc<Supervisor>) {
             thread::park();
             next_look = Instant::now() + SOONEST;
         }
-        attendant.deliver(supervisor, next_look.saturating_duration_since(Instant::now()) + Duration::from_millis(1));
+        attendant.deliver(
+            supervisor,
+            next_look.saturating_duration_since(Instant::now()) + Duration::from_millis(1),
+        );
         if let start = Instant::now()
             && start >= next_look
         {
             // Every program that looks up a user leaves two Unix sockets, and finding out takes a look at all processes.
             let is_thorough = start.duration_since(last_thorough) > THOROUGH;
             last_thorough = if is_thorough { start } else { last_thorough };
-            network.copies.drop_closed(&supervisor.processes, is_thorough);
+            network
+                .copies
+                .drop_closed(&supervisor.processes, is_thorough);
             network.flows.drop_closed();
-            pause = if attendant.has_news.swap(false, SeqCst) { SOONEST } else { LATEST.min(pause * 2) };
+            pause = if attendant.has_news.swap(false, SeqCst) {
+                SOONEST
+            } else {
+                LATEST.min(pause * 2)
+            };
             // Looking must stay a small part of guard's time, however many sockets there are.
             next_look = Instant::now() + pause.max(start.elapsed() * 10);
         }

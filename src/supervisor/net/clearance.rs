@@ -53,7 +53,11 @@ impl Attempt<'_> {
             host: name.map(|name| name.to_string()),
             address,
             port: (self.socket.kind != Kind::Ping).then_some(port),
-            protocol: if self.socket.kind == Kind::Tcp { Protocol::Tcp } else { Protocol::Udp },
+            protocol: if self.socket.kind == Kind::Tcp {
+                Protocol::Tcp
+            } else {
+                Protocol::Udp
+            },
             direction: None,
         }))
     }
@@ -61,21 +65,37 @@ impl Attempt<'_> {
     /// Asks about the name behind a placeholder, and only then looks it up.
     fn clear_name(&self, name: &Name, placeholder: SocketAddr) -> Result<Clearance, Refusal> {
         let request = self.request(Some(name), None, placeholder.port());
-        self.asker.settle(&request, self.asker.judge(&request)).map_err(Refusal::Denied)?;
+        self.asker
+            .settle(&request, self.asker.judge(&request))
+            .map_err(Refusal::Denied)?;
         let wants_v6 = placeholder.is_ipv6();
-        let find = |wants_v6| names::find_address(self.asker, name, wants_v6).map_err(Refusal::Failed);
+        let find =
+            |wants_v6| names::find_address(self.asker, name, wants_v6).map_err(Refusal::Failed);
         // The client has both placeholders, but may not try the other.
-        let other_works = if wants_v6 { self.socket.reaches_v4() } else { self.socket.family == libc::AF_INET6 };
+        let other_works = if wants_v6 {
+            self.socket.reaches_v4()
+        } else {
+            self.socket.family == libc::AF_INET6
+        };
         let address = match find(wants_v6)? {
             None if other_works && self.socket.kind != Kind::Ping => find(!wants_v6)?,
             address => address,
         };
-        let address = address.ok_or(Refusal::Failed(Errno::EHOSTUNREACH))?.to_canonical();
-        self.clear_address(SocketAddr::new(super::address::specified(address), placeholder.port()), Some(name))
+        let address = address
+            .ok_or(Refusal::Failed(Errno::EHOSTUNREACH))?
+            .to_canonical();
+        self.clear_address(
+            SocketAddr::new(super::address::specified(address), placeholder.port()),
+            Some(name),
+        )
     }
 
     /// `approved` is the name that has just been allowed, and that gave the address.
-    fn clear_address(&self, target: SocketAddr, approved: Option<&Name>) -> Result<Clearance, Refusal> {
+    fn clear_address(
+        &self,
+        target: SocketAddr,
+        approved: Option<&Name>,
+    ) -> Result<Clearance, Refusal> {
         let (network, socket) = (self.asker.network(), self.socket);
         let is_own = match socket.kind {
             Kind::Ping => network.local.interface(target.ip()).is_some(),
@@ -98,10 +118,14 @@ impl Attempt<'_> {
                 return Ok(Clearance::Allowed(target, request.into()));
             }
             _ if !self.may_refuse => return Ok(Clearance::Undecided),
-            _ if network.local.listener(socket, target) == Listener::Nobody => return Ok(Clearance::Nobody),
+            _ if network.local.listener(socket, target) == Listener::Nobody => {
+                return Ok(Clearance::Nobody);
+            }
             _ => {}
         }
-        self.asker.settle(&request, verdict).map_err(Refusal::Denied)?;
+        self.asker
+            .settle(&request, verdict)
+            .map_err(Refusal::Denied)?;
         Ok(Clearance::Allowed(target, request.into()))
     }
 
@@ -119,7 +143,8 @@ impl Attempt<'_> {
         // Everything is `localhost` there, whatever else the hosts file blocks or serves by that address.
         let is_own_address = aliases.in_hosts_file.iter().any(|name| is_localhost(name));
         let in_hosts_file = || aliases.in_hosts_file.iter().filter(|_| !is_own_address);
-        if let Some(name) = in_hosts_file().find(|name| policy.deny.find(&request(name)).is_some()) {
+        if let Some(name) = in_hosts_file().find(|name| policy.deny.find(&request(name)).is_some())
+        {
             return self.judge(Some(name), target);
         }
         let likeliest = aliases.looked_up.first().or(in_hosts_file().next());
@@ -127,9 +152,20 @@ impl Attempt<'_> {
         if first.1.decision == Decision::Allow {
             return first;
         }
-        let others = || aliases.all().filter(|&name| Some(name) != likeliest && !is_localhost(name));
-        let by_rule = others().skip(NAMES_TRIED).find(|name| policy.allow.find(&request(name)).is_some());
-        let mut verdicts = others().take(NAMES_TRIED).chain(by_rule).map(|name| self.judge(Some(name), target));
-        verdicts.find(|(_, verdict)| verdict.decision == Decision::Allow).unwrap_or(first)
+        let others = || {
+            aliases
+                .all()
+                .filter(|&name| Some(name) != likeliest && !is_localhost(name))
+        };
+        let by_rule = others()
+            .skip(NAMES_TRIED)
+            .find(|name| policy.allow.find(&request(name)).is_some());
+        let mut verdicts = others()
+            .take(NAMES_TRIED)
+            .chain(by_rule)
+            .map(|name| self.judge(Some(name), target));
+        verdicts
+            .find(|(_, verdict)| verdict.decision == Decision::Allow)
+            .unwrap_or(first)
     }
 }

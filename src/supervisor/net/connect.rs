@@ -33,8 +33,12 @@ pub fn connect(call: &Call) -> Outcome {
         (true, false) => call.act_on(&socket, connect),
     };
     // A socket that this machine has refused at once may be tried again.
-    let is_under_way = || result == Err(Errno::EINPROGRESS) && socket.tcp_state() != Ok(state::CLOSED);
-    if !call.supervisor.abilities.pidfd_getfd && has_connections && (result.is_ok() || is_under_way()) {
+    let is_under_way =
+        || result == Err(Errno::EINPROGRESS) && socket.tcp_state() != Ok(state::CLOSED);
+    if !call.supervisor.abilities.pidfd_getfd
+        && has_connections
+        && (result.is_ok() || is_under_way())
+    {
         call.release(&socket);
     }
     route.completed(call, result).map(|()| Reply::DONE)

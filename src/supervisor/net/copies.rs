@@ -30,7 +30,15 @@ struct Copy {
 impl Copies {
     pub fn keep(&self, socket: &Socket, fd: Arc<OwnedFd>) {
         let can_wait = socket.kind == Kind::UnixStream;
-        self.0.lock().insert(socket.id(), Copy { fd, holder: None, sent: None, can_wait });
+        self.0.lock().insert(
+            socket.id(),
+            Copy {
+                fd,
+                holder: None,
+                sent: None,
+                can_wait,
+            },
+        );
     }
 
     /// The copy of a socket that `thread` holds as `fd`.
@@ -43,7 +51,10 @@ impl Copies {
 
     /// The socket is on its way to another process.
     pub fn note_sent(&self, id: Id) {
-        self.0.lock().entry(id).and_modify(|copy| copy.sent = Some(Instant::now()));
+        self.0
+            .lock()
+            .entry(id)
+            .and_modify(|copy| copy.sent = Some(Instant::now()));
     }
 
     pub fn release(&self, id: Id) {
@@ -56,9 +67,13 @@ impl Copies {
 
     /// Drops the copies of sockets that the run has closed: `all` of them, or those that cannot wait.
     pub fn drop_closed(&self, processes: &Processes, all: bool) {
-        let last_seen = |(&id, copy): (&Id, &Copy)| Some((id, copy.holder.filter(|_| all || !copy.can_wait)?));
+        let last_seen =
+            |(&id, copy): (&Id, &Copy)| Some((id, copy.holder.filter(|_| all || !copy.can_wait)?));
         let seen: Vec<_> = self.0.lock().iter().filter_map(last_seen).collect();
-        let mut missing: Vec<_> = seen.into_iter().filter(|&(id, holder)| holder.socket() != Some(id)).collect();
+        let mut missing: Vec<_> = seen
+            .into_iter()
+            .filter(|&(id, holder)| holder.socket() != Some(id))
+            .collect();
         // One look can miss a socket that moves, as to a child whose parent closes it.
         for _ in 0..2 {
             if missing.is_empty() {
@@ -66,15 +81,21 @@ impl Copies {
             }
             let found = holders(processes);
             missing.retain(|(id, _)| {
-                let Some(&holder) = found.get(id) else { return true };
-                self.0.lock().entry(*id).and_modify(|copy| (copy.holder, copy.sent) = (Some(holder), None));
+                let Some(&holder) = found.get(id) else {
+                    return true;
+                };
+                self.0
+                    .lock()
+                    .entry(*id)
+                    .and_modify(|copy| (copy.holder, copy.sent) = (Some(holder), None));
                 false
             });
         }
         let mut copies = self.0.lock();
         for (id, holder) in missing {
             let is_closed = |copy: &Copy| {
-                copy.holder == Some(holder) && copy.sent.is_none_or(|sent| sent.elapsed() > LONGEST_FLIGHT)
+                copy.holder == Some(holder)
+                    && copy.sent.is_none_or(|sent| sent.elapsed() > LONGEST_FLIGHT)
             };
             if copies.get(&id).is_some_and(is_closed) {
                 copies.remove(&id);

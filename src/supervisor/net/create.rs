@@ -17,10 +17,17 @@ pub fn socket(call: &Call) -> Outcome {
     let (family, kind, protocol) = (call.int(0), call.int(1), call.int(2));
     match Kind::of(family, kind, protocol) {
         Kind::Other => Err(refusal(call, family, kind & TYPE_MASK)),
-        known if call.supervisor.abilities.pidfd_getfd && !call.supervisor.network.fence.is_loose(known) => {
+        known
+            if call.supervisor.abilities.pidfd_getfd
+                && !call.supervisor.network.fence.is_loose(known) =>
+        {
             Ok(Reply::Continue)
         }
-        _ => hand_over(call, call.as_caller(|| sys::create(family, kind, protocol))?).map(|fd| Reply::Value(fd.into())),
+        _ => hand_over(
+            call,
+            call.as_caller(|| sys::create(family, kind, protocol))?,
+        )
+        .map(|fd| Reply::Value(fd.into())),
     }
 }
 
@@ -28,15 +35,19 @@ pub fn socket(call: &Call) -> Outcome {
 fn refusal(call: &Call, family: i32, kind: i32) -> Errno {
     const SOCK_PACKET: i32 = 10;
     let is_raw = match (family, kind) {
-        (libc::AF_PACKET, _) | (libc::AF_INET | libc::AF_INET6, libc::SOCK_RAW | SOCK_PACKET) => true,
+        (libc::AF_PACKET, _) | (libc::AF_INET | libc::AF_INET6, libc::SOCK_RAW | SOCK_PACKET) => {
+            true
+        }
         (libc::AF_INET | libc::AF_INET6 | libc::AF_NETLINK, _) => false,
         _ => return Errno::EAFNOSUPPORT,
     };
     match is_raw {
         false => Errno::EPROTONOSUPPORT,
-        true if call.supervisor.abilities.privileged => {
-            call.refuse_route("a raw socket", "guard cannot judge where its packets go", Errno::EPERM)
-        }
+        true if call.supervisor.abilities.privileged => call.refuse_route(
+            "a raw socket",
+            "guard cannot judge where its packets go",
+            Errno::EPERM,
+        ),
         // As the kernel would say.
         true => Errno::EPERM,
     }
@@ -48,13 +59,19 @@ fn hand_over(call: &Call, fd: OwnedFd) -> nix::Result<RawFd> {
     let (network, socket) = (&supervisor.network, Socket::new(fd.clone())?);
     network.fence.note_new(call, &socket)?;
     let close_on_exec = call.int(1) & libc::SOCK_CLOEXEC != 0;
-    let install = || supervisor.listener.install(call.id(), socket.as_fd(), None, close_on_exec);
+    let install = || {
+        supervisor
+            .listener
+            .install(call.id(), socket.as_fd(), None, close_on_exec)
+    };
     if supervisor.abilities.pidfd_getfd {
         return install();
     }
     if !leaves_room(&socket) {
         call.drop_closed_copies();
-        leaves_room(sys::create(libc::AF_UNIX, libc::SOCK_STREAM, 0)?).then_some(()).ok_or(Errno::ENFILE)?;
+        leaves_room(sys::create(libc::AF_UNIX, libc::SOCK_STREAM, 0)?)
+            .then_some(())
+            .ok_or(Errno::ENFILE)?;
     }
     network.copies.keep(&socket, fd);
     let number = network
@@ -78,9 +95,11 @@ pub fn pair(call: &Call) -> Outcome {
     // Before any descriptor is handed over, since none can be taken back.
     call.write(call.arg(3), &[0xff; 8])?;
     let flags = SockFlag::from_bits_truncate(kind) | SockFlag::SOCK_CLOEXEC;
-    let (first, second) = call.as_caller(|| socketpair(AddressFamily::Unix, SockType::Datagram, None, flags))?;
+    let (first, second) =
+        call.as_caller(|| socketpair(AddressFamily::Unix, SockType::Datagram, None, flags))?;
     let numbers = [hand_over(call, first)?, hand_over(call, second)?];
-    call.write(call.arg(3), numbers.map(RawFd::to_ne_bytes).as_flattened()).map(|()| Reply::DONE)
+    call.write(call.arg(3), numbers.map(RawFd::to_ne_bytes).as_flattened())
+        .map(|()| Reply::DONE)
 }
 
 /// The filter of an Internet socket is guard's, and to the run it looks locked.

@@ -31,18 +31,37 @@ pub enum Errand {
     Discard,
 }
 
-pub fn open(call: &Call, socket: &Socket, apparent: SocketAddr, errand: Errand) -> nix::Result<Flow> {
+pub fn open(
+    call: &Call,
+    socket: &Socket,
+    apparent: SocketAddr,
+    errand: Errand,
+) -> nix::Result<Flow> {
     let (origin, mut client) = (Origin::of(call, socket), socket.with_port()?);
-    if client.ip().is_unspecified() || socket.peer_address().is_ok() && client.is_ipv4() != apparent.is_ipv4() {
+    if client.ip().is_unspecified()
+        || socket.peer_address().is_ok() && client.is_ipv4() != apparent.is_ipv4()
+    {
         // So the socket gets the source address that it would have had, which is all that a route probe is after.
-        let is_real = socket.kind == Kind::Udp && call.supervisor.network.names.behind(apparent.ip()).is_none();
-        let source = if is_real { source_toward(apparent).map_err(errno_of)? } else { socket.nowhere() };
+        let is_real = socket.kind == Kind::Udp
+            && call
+                .supervisor
+                .network
+                .names
+                .behind(apparent.ip())
+                .is_none();
+        let source = if is_real {
+            source_toward(apparent).map_err(errno_of)?
+        } else {
+            socket.nowhere()
+        };
         client = with_port(source, client.port());
     }
     let place = with_port(client, 0);
     if socket.kind == Kind::Udp {
         let mailbox = Mailbox::open(place, client, origin, errand).map_err(errno_of)?;
-        leaves_room(&mailbox.socket).then_some(()).ok_or(Errno::ENOBUFS)?;
+        leaves_room(&mailbox.socket)
+            .then_some(())
+            .ok_or(Errno::ENOBUFS)?;
         let actual = mailbox.socket.local_addr().map_err(errno_of)?;
         call.supervisor.network.attendant.watch(&mailbox)?;
         return Ok(Flow::to_mailbox(apparent, actual, mailbox.into()));
@@ -50,11 +69,14 @@ pub fn open(call: &Call, socket: &Socket, apparent: SocketAddr, errand: Errand) 
     let listener = TcpListener::bind(place).map_err(errno_of)?;
     leaves_room(&listener).then_some(()).ok_or(Errno::ENOBUFS)?;
     let actual = listener.local_addr().map_err(errno_of)?;
-    call.supervisor.network.attendant.spawn(call.supervisor, move |supervisor| {
-        if let Some(stream) = accept(listener, client) {
-            serve_stream(supervisor, origin, errand, &stream);
-        }
-    })?;
+    call.supervisor
+        .network
+        .attendant
+        .spawn(call.supervisor, move |supervisor| {
+            if let Some(stream) = accept(listener, client) {
+                serve_stream(supervisor, origin, errand, &stream);
+            }
+        })?;
     Ok(Flow::direct(apparent, actual))
 }
 
@@ -69,7 +91,14 @@ pub fn errno_of(error: std::io::Error) -> Errno {
 
 /// A UDP socket of guard's own that could send to `peer`.
 pub fn socket_for(peer: SocketAddr) -> std::io::Result<UdpSocket> {
-    UdpSocket::bind((if peer.is_ipv4() { IpAddr::from([0u8; 4]) } else { IpAddr::from([0u16; 8]) }, 0))
+    UdpSocket::bind((
+        if peer.is_ipv4() {
+            IpAddr::from([0u8; 4])
+        } else {
+            IpAddr::from([0u16; 8])
+        },
+        0,
+    ))
 }
 
 fn source_toward(peer: SocketAddr) -> std::io::Result<SocketAddr> {
@@ -85,9 +114,14 @@ fn accept(listener: TcpListener, client: SocketAddr) -> Option<TcpStream> {
     listener.set_nonblocking(true).ok()?;
     loop {
         let left = PollTimeout::try_from(deadline.checked_duration_since(Instant::now())?).ok()?;
-        let _ = poll(&mut [PollFd::new(listener.as_fd(), PollFlags::POLLIN)], left);
+        let _ = poll(
+            &mut [PollFd::new(listener.as_fd(), PollFlags::POLLIN)],
+            left,
+        );
         match listener.accept() {
-            Ok((stream, peer)) if (peer.ip(), peer.port()) == (client.ip(), client.port()) => return Some(stream),
+            Ok((stream, peer)) if (peer.ip(), peer.port()) == (client.ip(), client.port()) => {
+                return Some(stream);
+            }
             Err(error) if error.kind() != std::io::ErrorKind::WouldBlock => return None,
             _ => {}
         }
@@ -96,7 +130,10 @@ fn accept(listener: TcpListener, client: SocketAddr) -> Option<TcpStream> {
 
 fn serve_stream(supervisor: &Supervisor, origin: Origin, errand: Errand, stream: &TcpStream) {
     let waits = || supervisor.network.flows.has(origin.socket);
-    let asker = Asker { supervisor, caller: &origin.caller(supervisor, &waits) };
+    let asker = Asker {
+        supervisor,
+        caller: &origin.caller(supervisor, &waits),
+    };
     // Whatever goes wrong, the client sees its connection end.
     let _ = match errand {
         Errand::Resolve(server) => names::serve_stream(asker, server, stream),
@@ -114,11 +151,21 @@ pub struct Mailbox {
 }
 
 impl Mailbox {
-    fn open(place: SocketAddr, client: SocketAddr, origin: Origin, errand: Errand) -> std::io::Result<Self> {
+    fn open(
+        place: SocketAddr,
+        client: SocketAddr,
+        origin: Origin,
+        errand: Errand,
+    ) -> std::io::Result<Self> {
         let socket = UdpSocket::bind(place)?;
         socket.connect(client)?;
         socket.set_nonblocking(true)?;
-        Ok(Self { socket, origin, client, errand: errand.into() })
+        Ok(Self {
+            socket,
+            origin,
+            client,
+            errand: errand.into(),
+        })
     }
 
     pub fn is_holding(&self) -> bool {
@@ -126,7 +173,10 @@ impl Mailbox {
     }
 
     pub fn has_mail(&self) -> bool {
-        poll(&mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(1)
+        poll(
+            &mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)],
+            PollTimeout::ZERO,
+        ) == Ok(1)
     }
 
     pub fn next(&self) -> Option<Vec<u8>> {
@@ -155,7 +205,10 @@ impl Mailbox {
         // A lookup can take seconds, and the next one must not wait for it.
         attendant.watch_again(self);
         let waits = || Summary::of(self.origin.pid()).is_ok_and(|process| !process.is_zombie);
-        let asker = Asker { supervisor, caller: &self.origin.caller(supervisor, &waits) };
+        let asker = Asker {
+            supervisor,
+            caller: &self.origin.caller(supervisor, &waits),
+        };
         if let Some(reply) = query.and_then(|query| names::serve_datagram(asker, server, &query)) {
             let _ = self.socket.send(&reply);
         }

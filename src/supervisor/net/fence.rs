@@ -78,8 +78,12 @@ impl Fence {
     /// Lets the kernel carry a send out, if it could not reach an address that way.
     pub fn let_send_through(&self, call: &Call) -> Option<Reply> {
         let mut state = self.state.lock();
-        if state.was_loose.is_some_and(|when| when.elapsed() > LOOK_AGAIN) {
-            state.was_loose = (!self.loose.alive().is_ok_and(|alive| alive.is_empty())).then(Instant::now);
+        if state
+            .was_loose
+            .is_some_and(|when| when.elapsed() > LOOK_AGAIN)
+        {
+            state.was_loose =
+                (!self.loose.alive().is_ok_and(|alive| alive.is_empty())).then(Instant::now);
         }
         if state.was_loose.is_some() {
             return None;
@@ -93,6 +97,7 @@ impl Fence {
     /// Lets the kernel carry a connect out, if it could only reach a Unix socket of the run that way. Landlock takes a
     /// socket that guard made for an outsider's.
     pub fn let_connect_through(&self, call: &Call) -> Option<Reply> {
-        (self.landlock.stops_udp() && call.supervisor.abilities.pidfd_getfd).then(|| self.let_send_through(call))?
+        (self.landlock.stops_udp() && call.supervisor.abilities.pidfd_getfd)
+            .then(|| self.let_send_through(call))?
     }
 }

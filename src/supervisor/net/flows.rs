@@ -24,11 +24,19 @@ pub struct Flow {
 
 impl Flow {
     pub fn direct(apparent: SocketAddr, actual: SocketAddr) -> Self {
-        Self { apparent, actual, mailbox: None }
+        Self {
+            apparent,
+            actual,
+            mailbox: None,
+        }
     }
 
     pub fn to_mailbox(apparent: SocketAddr, actual: SocketAddr, mailbox: Arc<Mailbox>) -> Self {
-        Self { apparent, actual, mailbox: Some(mailbox) }
+        Self {
+            apparent,
+            actual,
+            mailbox: Some(mailbox),
+        }
     }
 
     pub fn is_disguised(&self) -> bool {
@@ -58,36 +66,56 @@ impl Flows {
         let is_spare = |old: &Flow| old.mailbox.is_none() || Some(old.actual) != peer;
         flows.retain(|old| old.apparent != flow.apparent || !is_spare(old));
         if flows.len() >= MOST_PER_SOCKET {
-            flows.iter().position(is_spare).map(|oldest| flows.remove(oldest));
+            flows
+                .iter()
+                .position(is_spare)
+                .map(|oldest| flows.remove(oldest));
         }
         flows.push(flow);
         Ok(())
     }
 
     fn find<T>(&self, socket: Id, test: impl Fn(&Flow) -> Option<T>) -> Option<T> {
-        self.by_socket.read().get(&socket)?.iter().rev().find_map(test)
+        self.by_socket
+            .read()
+            .get(&socket)?
+            .iter()
+            .rev()
+            .find_map(test)
     }
 
     /// Where a send to `apparent` goes, if that has been settled.
     pub fn actual(&self, socket: Id, apparent: SocketAddr) -> Option<SocketAddr> {
-        let is_settled = |flow: &Flow| flow.mailbox.as_ref().is_none_or(|mailbox| !mailbox.is_holding());
-        self.find(socket, |flow| (flow.apparent == apparent && is_settled(flow)).then_some(flow.actual))
+        let is_settled = |flow: &Flow| {
+            flow.mailbox
+                .as_ref()
+                .is_none_or(|mailbox| !mailbox.is_holding())
+        };
+        self.find(socket, |flow| {
+            (flow.apparent == apparent && is_settled(flow)).then_some(flow.actual)
+        })
     }
 
     /// What the program should see in place of `actual`; with `None`, in place of the socket's latest peer.
     pub fn apparent(&self, socket: Id, actual: Option<SocketAddr>) -> Option<SocketAddr> {
-        let is_meant = |flow: &Flow| flow.is_disguised() && actual.is_none_or(|actual| actual == flow.actual);
+        let is_meant =
+            |flow: &Flow| flow.is_disguised() && actual.is_none_or(|actual| actual == flow.actual);
         self.find(socket, |flow| is_meant(flow).then_some(flow.apparent))
     }
 
     pub fn mailbox(&self, socket: Id, port: u16) -> Option<Arc<Mailbox>> {
-        self.find(socket, |flow| flow.mailbox.clone().filter(|_| flow.actual.port() == port))
+        self.find(socket, |flow| {
+            flow.mailbox.clone().filter(|_| flow.actual.port() == port)
+        })
     }
 
     /// Whether a datagram waits for a verdict.
     pub fn has_held_mail(&self) -> bool {
         let by_socket = self.by_socket.read();
-        let mut mailboxes = by_socket.values().flatten().filter_map(|flow| flow.mailbox.as_ref());
+        let mut mailboxes = by_socket
+            .values()
+            .flatten()
+            .filter_map(|flow| flow.mailbox.as_ref());
         mailboxes.any(|mailbox| mailbox.is_holding() && mailbox.has_mail())
     }
 
@@ -103,7 +131,11 @@ impl Flows {
     /// Forgets the sockets that the run has closed, once guard has read all that they sent.
     pub fn drop_closed(&self) {
         let mut by_socket = self.by_socket.write();
-        let has_mail = |flow: &Flow| flow.mailbox.as_ref().is_some_and(|mailbox| mailbox.has_mail());
+        let has_mail = |flow: &Flow| {
+            flow.mailbox
+                .as_ref()
+                .is_some_and(|mailbox| mailbox.has_mail())
+        };
         if !by_socket.is_empty()
             && let Ok(alive) = self.sockets.alive()
         {

@@ -21,9 +21,20 @@ const DROP: sock_filter = statement(RETURN, 0);
 fn clause(tests: &[(i32, u32)]) -> Vec<sock_filter> {
     let test = |(index, &(offset, value)): (usize, &(i32, u32))| {
         let to_next_clause = 2 * (tests.len() - index) as u8 - 1;
-        [load(offset as u32), sock_filter { jf: to_next_clause, ..branch(BPF_JEQ, value, 0) }]
+        [
+            load(offset as u32),
+            sock_filter {
+                jf: to_next_clause,
+                ..branch(BPF_JEQ, value, 0)
+            },
+        ]
     };
-    tests.iter().enumerate().flat_map(test).chain([ACCEPT]).collect()
+    tests
+        .iter()
+        .enumerate()
+        .flat_map(test)
+        .chain([ACCEPT])
+        .collect()
 }
 
 /// Whatever this machine sends to itself comes in by loopback, whichever address it has.
@@ -36,9 +47,18 @@ fn from_peer(peer: IpAddr) -> Vec<sock_filter> {
         IpAddr::V4(v4) => (libc::ETH_P_IP, 12, v4.octets().to_vec()),
         IpAddr::V6(v6) => (libc::ETH_P_IPV6, 8, v6.octets().to_vec()),
     };
-    let words = octets.as_chunks().0.iter().map(|&word| u32::from_be_bytes(word));
+    let words = octets
+        .as_chunks()
+        .0
+        .iter()
+        .map(|&word| u32::from_be_bytes(word));
     let address = (SKF_NET_OFF + source..0).step_by(4).zip(words);
-    clause(&[(SKF_AD_OFF + SKF_AD_PROTOCOL, protocol as u32)].into_iter().chain(address).collect::<Vec<_>>())
+    clause(
+        &[(SKF_AD_OFF + SKF_AD_PROTOCOL, protocol as u32)]
+            .into_iter()
+            .chain(address)
+            .collect::<Vec<_>>(),
+    )
 }
 
 pub fn close(socket: &Socket) -> nix::Result<()> {
@@ -48,36 +68,67 @@ pub fn close(socket: &Socket) -> nix::Result<()> {
 /// Closes a TCP socket that is bound to `own`, for good. Newer kernels take a filter for it only from an
 /// administrator. Tying it to loopback comes last, since this machine then cannot use its other addresses.
 pub fn close_listener(socket: &Socket, own: IpAddr, local: &Local) -> nix::Result<()> {
-    let tie = || sys::set_option(socket, libc::SOL_SOCKET, libc::SO_BINDTOIFINDEX, &LOOPBACK_INTERFACE.to_ne_bytes());
-    close(socket).or_else(|_| demand_signatures(socket, own, local)).or_else(|_| tie())
+    let tie = || {
+        sys::set_option(
+            socket,
+            libc::SOL_SOCKET,
+            libc::SO_BINDTOIFINDEX,
+            &LOOPBACK_INTERFACE.to_ne_bytes(),
+        )
+    };
+    close(socket)
+        .or_else(|_| demand_signatures(socket, own, local))
+        .or_else(|_| tie())
 }
 
 /// Has TCP drop whatever comes from another address than this machine's, unless it is signed with a key that nobody has.
 fn demand_signatures(socket: &Socket, own: IpAddr, local: &Local) -> nix::Result<()> {
     const WITH_PREFIX: u8 = 1;
-    let is_useful =
-        |address: &IpAddr| *address == own || !matches!(address, IpAddr::V6(v6) if v6.is_unicast_link_local());
-    let addresses = local.addresses().into_iter().map(|(address, _)| address).filter(is_useful).map(IpNet::from);
-    let trusted: Vec<_> = addresses.chain([IpNet::new_assert(Ipv4Addr::LOCALHOST.into(), 8).trunc()]).collect();
+    let is_useful = |address: &IpAddr| {
+        *address == own || !matches!(address, IpAddr::V6(v6) if v6.is_unicast_link_local())
+    };
+    let addresses = local
+        .addresses()
+        .into_iter()
+        .map(|(address, _)| address)
+        .filter(is_useful)
+        .map(IpNet::from);
+    let trusted: Vec<_> = addresses
+        .chain([IpNet::new_assert(Ipv4Addr::LOCALHOST.into(), 8).trunc()])
+        .collect();
     let mut everything = vec![IpNet::new_assert(Ipv4Addr::UNSPECIFIED.into(), 0)];
-    everything.extend((socket.family == libc::AF_INET6).then(|| IpNet::new_assert(Ipv6Addr::UNSPECIFIED.into(), 0)));
-    let key = [0, 1].map(|half| RandomState::new().hash_one(half).to_ne_bytes()).concat();
-    without(everything, &trusted).into_iter().try_for_each(|range| {
-        // A `struct tcp_md5sig`.
-        let mut option = socket.encode(SocketAddr::new(range.network(), 0));
-        option.resize(sys::LONGEST_ADDRESS, 0);
-        option.extend([WITH_PREFIX, range.prefix_len()].into_iter().chain((key.len() as u16).to_ne_bytes()));
-        option.extend([0; 4].iter().chain(&key));
-        option.resize(option.len() - key.len() + libc::TCP_MD5SIG_MAXKEYLEN, 0);
-        sys::set_option(socket, libc::IPPROTO_TCP, libc::TCP_MD5SIG_EXT, &option)
-    })
+    everything.extend(
+        (socket.family == libc::AF_INET6)
+            .then(|| IpNet::new_assert(Ipv6Addr::UNSPECIFIED.into(), 0)),
+    );
+    let key = [0, 1]
+        .map(|half| RandomState::new().hash_one(half).to_ne_bytes())
+        .concat();
+    without(everything, &trusted)
+        .into_iter()
+        .try_for_each(|range| {
+            // A `struct tcp_md5sig`.
+            let mut option = socket.encode(SocketAddr::new(range.network(), 0));
+            option.resize(sys::LONGEST_ADDRESS, 0);
+            option.extend(
+                [WITH_PREFIX, range.prefix_len()]
+                    .into_iter()
+                    .chain((key.len() as u16).to_ne_bytes()),
+            );
+            option.extend([0; 4].iter().chain(&key));
+            option.resize(option.len() - key.len() + libc::TCP_MD5SIG_MAXKEYLEN, 0);
+            sys::set_option(socket, libc::IPPROTO_TCP, libc::TCP_MD5SIG_EXT, &option)
+        })
 }
 
 /// Ranges that hold all of `ranges` but `holes`.
 fn without(mut ranges: Vec<IpNet>, holes: &[IpNet]) -> Vec<IpNet> {
     let mut rest = Vec::new();
     while let Some(range) = ranges.pop() {
-        if !holes.iter().any(|hole| hole.contains(&range) || range.contains(hole)) {
+        if !holes
+            .iter()
+            .any(|hole| hole.contains(&range) || range.contains(hole))
+        {
             rest.push(range);
         } else if !holes.iter().any(|hole| hole.contains(&range)) {
             ranges.extend(range.subnets(range.prefix_len() + 1).into_iter().flatten());
@@ -94,11 +145,15 @@ pub fn open(socket: &Socket) -> nix::Result<()> {
 pub fn admit(socket: &Socket, peer: IpAddr, connects: bool) -> nix::Result<()> {
     let (current, clause) = (sys::filter_of(socket, LONGEST)?, from_peer(peer));
     let mut clauses = current.split_inclusive(|instruction| *instruction == ACCEPT);
-    if current == [ACCEPT] || current.is_empty() && connects || clauses.any(|known| known == clause) {
+    if current == [ACCEPT] || current.is_empty() && connects || clauses.any(|known| known == clause)
+    {
         return Ok(());
     }
     let mut filter = [from_this_machine(), clause].concat();
-    for earlier in current.split_inclusive(|instruction| *instruction == ACCEPT).skip(1) {
+    for earlier in current
+        .split_inclusive(|instruction| *instruction == ACCEPT)
+        .skip(1)
+    {
         if earlier.last() == Some(&ACCEPT) && filter.len() + earlier.len() < LONGEST {
             filter.extend_from_slice(earlier);
         }

@@ -15,7 +15,12 @@ use super::socket::{Kind, Socket};
 use super::{address, gate};
 use crate::supervisor::call::Call;
 
-pub fn route(call: &Call, socket: &Socket, named: SocketAddr, purpose: Purpose) -> nix::Result<Route> {
+pub fn route(
+    call: &Call,
+    socket: &Socket,
+    named: SocketAddr,
+    purpose: Purpose,
+) -> nix::Result<Route> {
     let network = &call.supervisor.network;
     let (is_tcp, connects) = (socket.kind == Kind::Tcp, purpose == Purpose::Connect);
     // A peer is judged once for each socket, as it is for a connection.
@@ -25,7 +30,11 @@ pub fn route(call: &Call, socket: &Socket, named: SocketAddr, purpose: Purpose) 
     let mut target = named;
     if named.ip().is_unspecified() {
         let own = socket.own_address()?.ip();
-        target.set_ip(address::specified(if own.is_ipv4() == named.is_ipv4() { own } else { named.ip() }));
+        target.set_ip(address::specified(if own.is_ipv4() == named.is_ipv4() {
+            own
+        } else {
+            named.ip()
+        }));
     }
     if socket.kind == Kind::Udp && socket.own_address()?.port() == 0 {
         network.local.claim_port(socket, socket.with_port()?.port());
@@ -35,9 +44,17 @@ pub fn route(call: &Call, socket: &Socket, named: SocketAddr, purpose: Purpose) 
     let mut errand = standing_errand(call, socket, target);
     if errand.is_none() {
         let may_refuse = !(connects && socket.kind == Kind::Udp);
-        let attempt = Attempt { asker: Asker::of(call), socket, may_refuse };
+        let attempt = Attempt {
+            asker: Asker::of(call),
+            socket,
+            may_refuse,
+        };
         // The C library connects to port 0 to sort a name's addresses.
-        let cleared = if !may_refuse && target.port() == 0 { Ok(Clearance::Undecided) } else { attempt.clear(target) };
+        let cleared = if !may_refuse && target.port() == 0 {
+            Ok(Clearance::Undecided)
+        } else {
+            attempt.clear(target)
+        };
         match cleared.map_err(|refusal| errno_for(call, refusal))? {
             Clearance::Own(own) => target = own,
             Clearance::Allowed(allowed, asked) => {
@@ -48,7 +65,12 @@ pub fn route(call: &Call, socket: &Socket, named: SocketAddr, purpose: Purpose) 
             }
             Clearance::Undecided => errand = Some(Errand::Hold(target)),
             Clearance::Nobody if is_tcp => return Ok(Route::to(socket.encode(socket.nowhere()))),
-            Clearance::Nobody => return Ok(Route { is_void: true, ..Route::to(Vec::new()) }),
+            Clearance::Nobody => {
+                return Ok(Route {
+                    is_void: true,
+                    ..Route::to(Vec::new())
+                });
+            }
         }
     }
 
@@ -65,7 +87,10 @@ pub fn route(call: &Call, socket: &Socket, named: SocketAddr, purpose: Purpose) 
     if flow.is_disguised() || is_judged && !connects {
         network.flows.add(call, socket, flow)?;
     }
-    Ok(Route { request, ..Route::to(socket.encode(actual)) })
+    Ok(Route {
+        request,
+        ..Route::to(socket.encode(actual))
+    })
 }
 
 pub fn errno_for(call: &Call, refusal: Refusal) -> Errno {
@@ -95,7 +120,13 @@ fn standing_errand(call: &Call, socket: &Socket, target: SocketAddr) -> Option<E
 fn errand_after_verdict(call: &Call, socket: &Socket, target: SocketAddr) -> Option<Errand> {
     match socket.kind {
         Kind::Tcp | Kind::Udp if target.port() == DNS_PORT => Some(Errand::Resolve(target)),
-        Kind::Tcp if call.supervisor.network.proxies.is_at(target, &call.supervisor.network.names) => {
+        Kind::Tcp
+            if call
+                .supervisor
+                .network
+                .proxies
+                .is_at(target, &call.supervisor.network.names) =>
+        {
             Some(Errand::Proxy(target))
         }
         _ => None,

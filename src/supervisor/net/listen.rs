@@ -20,7 +20,9 @@ pub fn bind(call: &Call) -> Outcome {
     let socket = match call.socket(call.int(0))? {
         Found::Held(socket) => socket,
         // It is connected or listens.
-        Found::Distant(Distant { kind: Kind::Tcp, .. }) => return Err(Errno::EINVAL),
+        Found::Distant(Distant {
+            kind: Kind::Tcp, ..
+        }) => return Err(Errno::EINVAL),
         Found::Distant(_) => return Err(call.refuse_distant()),
     };
     let address = call.address(call.arg(1), call.int(2))?;
@@ -45,7 +47,9 @@ fn bind_address(call: &Call, socket: &Socket, address: &[u8]) -> nix::Result<()>
 
 fn bind_unix(call: &Call, socket: &Socket, address: &[u8]) -> Outcome {
     if let UnixName::File(path) = UnixName::decode(address)? {
-        return bind_socket_file(call, path, |path| sys::bind(socket, &address::of_file(path)));
+        return bind_socket_file(call, path, |path| {
+            sys::bind(socket, &address::of_file(path))
+        });
     }
     bind_address(call, socket, address)?;
     if let UnixName::Abstract(name) = UnixName::decode(&sys::own_address(socket)?)? {
@@ -55,7 +59,10 @@ fn bind_unix(call: &Call, socket: &Socket, address: &[u8]) -> Outcome {
 }
 
 fn bind_udp(call: &Call, socket: &Socket, address: &[u8]) -> nix::Result<()> {
-    let (local, wanted) = (&call.supervisor.network.local, address::decode(address, socket.family)?);
+    let (local, wanted) = (
+        &call.supervisor.network.local,
+        address::decode(address, socket.family)?,
+    );
     if socket.own_address()?.port() != 0 {
         return Err(Errno::EINVAL);
     }
@@ -73,7 +80,11 @@ fn bind_udp(call: &Call, socket: &Socket, address: &[u8]) -> nix::Result<()> {
         local.claim_port(socket, own.port());
     }
     drop(binding);
-    if is_server && !own.ip().is_loopback() && is_opened(call, own)? { gate::open(socket) } else { Ok(()) }
+    if is_server && !own.ip().is_loopback() && is_opened(call, own)? {
+        gate::open(socket)
+    } else {
+        Ok(())
+    }
 }
 
 pub fn listen(call: &Call) -> Outcome {
@@ -86,7 +97,9 @@ pub fn listen(call: &Call) -> Outcome {
         Kind::Tcp => listen_tcp(call, &socket, backlog)?,
         Kind::Other => return Err(call.refuse_kind()),
         // The kernel's own listen tells clients which process serves them.
-        Kind::UnixStream if sys::own_address(&socket)?.len() > 2 && !call.can_swap_descriptors() => {
+        Kind::UnixStream
+            if sys::own_address(&socket)?.len() > 2 && !call.can_swap_descriptors() =>
+        {
             call.release(&socket);
             return Ok(Reply::Continue);
         }
@@ -138,6 +151,10 @@ fn is_opened(call: &Call, own: SocketAddr) -> nix::Result<bool> {
     if is_open {
         call.settle(&request, verdict)?;
     }
-    call.supervisor.session.records.summary.listened(own.port(), is_open);
+    call.supervisor
+        .session
+        .records
+        .summary
+        .listened(own.port(), is_open);
     Ok(is_open)
 }

@@ -44,7 +44,10 @@ impl Local {
     pub fn addresses(&self) -> Interfaces {
         let mut interfaces = self.interfaces.lock();
         interfaces.take_if(|(read, _)| read.elapsed() > FRESH);
-        interfaces.get_or_insert_with(|| (Instant::now(), read_interfaces())).1.clone()
+        interfaces
+            .get_or_insert_with(|| (Instant::now(), read_interfaces()))
+            .1
+            .clone()
     }
 
     /// The interface that has `address`, if this machine does.
@@ -52,7 +55,10 @@ impl Local {
         if address.is_loopback() {
             return Some(LOOPBACK_INTERFACE);
         }
-        self.addresses().into_iter().find(|&(own, _)| own == address).map(|(_, interface)| interface)
+        self.addresses()
+            .into_iter()
+            .find(|&(own, _)| own == address)
+            .map(|(_, interface)| interface)
     }
 
     /// A quick test that rules out most destinations as the run's own.
@@ -62,18 +68,33 @@ impl Local {
 
     /// Who would get what `socket` sends to `target`.
     pub fn listener(&self, socket: &Socket, target: SocketAddr) -> Listener {
-        let default_source = if target.ip().is_loopback() { address::loopback(target.ip()) } else { target.ip() };
+        let default_source = if target.ip().is_loopback() {
+            address::loopback(target.ip())
+        } else {
+            target.ip()
+        };
         let source = match (socket.kind, socket.own_address()) {
-            (Kind::Udp, Ok(own)) if own.ip().is_unspecified() => (default_source, own.port()).into(),
+            (Kind::Udp, Ok(own)) if own.ip().is_unspecified() => {
+                (default_source, own.port()).into()
+            }
             (Kind::Udp, Ok(own)) if own.is_ipv4() == target.is_ipv4() => own,
             _ => (default_source, 0).into(),
         };
         self.listener_between(socket.transport(), source, target)
     }
 
-    pub fn listener_between(&self, transport: Transport, source: SocketAddr, target: SocketAddr) -> Listener {
-        let Some(interface) = self.interface(target.ip()) else { return Listener::Stranger };
-        let Ok(receivers) = diag::receivers(transport, source, target, interface) else { return Listener::Stranger };
+    pub fn listener_between(
+        &self,
+        transport: Transport,
+        source: SocketAddr,
+        target: SocketAddr,
+    ) -> Listener {
+        let Some(interface) = self.interface(target.ip()) else {
+            return Listener::Stranger;
+        };
+        let Ok(receivers) = diag::receivers(transport, source, target, interface) else {
+            return Listener::Stranger;
+        };
         match self.ports.read().get(&(transport, target.port())) {
             _ if receivers.is_empty() => Listener::Nobody,
             Some(own) if receivers.iter().all(|receiver| own.contains(receiver)) => Listener::Own,
@@ -85,7 +106,8 @@ impl Local {
     /// `SO_REUSEPORT` or `SO_REUSEADDR`, does not make the port the run's own.
     pub fn is_taken(&self, transport: Transport, address: SocketAddr) -> bool {
         let ip = address::specified(address.ip());
-        self.listener_between(transport, (ip, 0).into(), (ip, address.port()).into()) == Listener::Stranger
+        self.listener_between(transport, (ip, 0).into(), (ip, address.port()).into())
+            == Listener::Stranger
     }
 
     pub fn claim_port(&self, socket: &Socket, port: u16) {
@@ -110,13 +132,21 @@ impl Local {
 
     /// Who has the abstract `name`, among the sockets that `socket` could reach.
     pub fn owner_of_name(&self, socket: &Socket, name: &[u8]) -> Listener {
-        let id = self.abstract_names.lock().get(&(socket.style, name.to_vec())).copied();
+        let id = self
+            .abstract_names
+            .lock()
+            .get(&(socket.style, name.to_vec()))
+            .copied();
         if id.is_some_and(|id| self.named.alive().is_ok_and(|alive| alive.contains(&id))) {
             return Listener::Own;
         }
         // The kernel shows each NUL as `@`. A name that merely looks like this one costs a question and nothing else.
-        let shown: Vec<_> =
-            b" @".iter().chain(name).map(|&byte| if byte == 0 { b'@' } else { byte }).chain([b'\n']).collect();
+        let shown: Vec<_> = b" @"
+            .iter()
+            .chain(name)
+            .map(|&byte| if byte == 0 { b'@' } else { byte })
+            .chain([b'\n'])
+            .collect();
         match std::fs::read("/proc/self/net/unix") {
             Ok(table) if memchr::memmem::find(&table, &shown).is_none() => Listener::Nobody,
             _ => Listener::Stranger,
@@ -129,7 +159,14 @@ fn read_interfaces() -> Interfaces {
         let address = interface.address?;
         let v4 = address.as_sockaddr_in().map(|v4| v4.ip().into());
         let ip = v4.or_else(|| address.as_sockaddr_in6().map(|v6| v6.ip().into()))?;
-        Some((ip, if_nametoindex(interface.interface_name.as_str()).unwrap_or(0)))
+        Some((
+            ip,
+            if_nametoindex(interface.interface_name.as_str()).unwrap_or(0),
+        ))
     };
-    nix::ifaddrs::getifaddrs().into_iter().flatten().filter_map(with_index).collect()
+    nix::ifaddrs::getifaddrs()
+        .into_iter()
+        .flatten()
+        .filter_map(with_index)
+        .collect()
 }

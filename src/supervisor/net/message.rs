@@ -33,9 +33,17 @@ impl Header {
     pub fn read(call: &Call, at: u64) -> nix::Result<Self> {
         let bytes = call.read_array::<HEADER_SIZE>(at)?;
         let word = |index: usize| u64::from_ne_bytes(bytes.as_chunks().0[index]);
-        let span = |index| Span { at: word(index), length: word(index + 1) as usize };
+        let span = |index| Span {
+            at: word(index),
+            length: word(index + 1) as usize,
+        };
         let address_length = if word(0) == 0 { 0 } else { word(1) as i32 };
-        Ok(Self { address_at: word(0), address_length, parts: span(2), control: span(4) })
+        Ok(Self {
+            address_at: word(0),
+            address_length,
+            parts: span(2),
+            control: span(4),
+        })
     }
 
     pub fn has_address(&self) -> bool {
@@ -43,7 +51,11 @@ impl Header {
     }
 
     pub fn address(&self, call: &Call) -> nix::Result<Vec<u8>> {
-        call.address(self.address_at, self.address_length.min(crate::sys::socket::LONGEST_ADDRESS as i32))
+        call.address(
+            self.address_at,
+            self.address_length
+                .min(crate::sys::socket::LONGEST_ADDRESS as i32),
+        )
     }
 
     pub fn data(&self, call: &Call) -> nix::Result<Data> {
@@ -52,11 +64,23 @@ impl Header {
         }
         let mut bytes = vec![0; self.parts.length * size_of::<libc::iovec>()];
         call.read(self.parts.at, &mut bytes)?;
-        let span = |&[at, length]: &[[u8; 8]; 2]| match usize::try_from(i64::from_ne_bytes(length)) {
-            Ok(length) => Ok(Span { at: u64::from_ne_bytes(at), length }),
+        let span = |&[at, length]: &[[u8; 8]; 2]| match usize::try_from(i64::from_ne_bytes(length))
+        {
+            Ok(length) => Ok(Span {
+                at: u64::from_ne_bytes(at),
+                length,
+            }),
             Err(_) => Err(Errno::EINVAL),
         };
-        bytes.as_chunks().0.as_chunks().0.iter().map(span).collect::<nix::Result<_>>().map(Data)
+        bytes
+            .as_chunks()
+            .0
+            .as_chunks()
+            .0
+            .iter()
+            .map(span)
+            .collect::<nix::Result<_>>()
+            .map(Data)
     }
 
     pub fn control(&self, call: &Call) -> nix::Result<Control> {
@@ -65,7 +89,10 @@ impl Header {
         }
         let mut bytes = vec![0; self.control.length];
         call.read(self.control.at, &mut bytes)?;
-        Ok(Control { bytes, files: Vec::new() })
+        Ok(Control {
+            bytes,
+            files: Vec::new(),
+        })
     }
 }
 
@@ -74,7 +101,9 @@ pub struct Data(pub Vec<Span>);
 
 impl Data {
     pub fn len(&self) -> usize {
-        self.0.iter().fold(0, |sum, span| span.length.saturating_add(sum))
+        self.0
+            .iter()
+            .fold(0, |sum, span| span.length.saturating_add(sum))
     }
 
     /// The stretches that hold `length` bytes from `offset` on.
@@ -83,7 +112,10 @@ impl Data {
             let skipped = offset.min(span.length);
             let taken = length.min(span.length - skipped);
             (offset, length) = (offset - skipped, length - taken);
-            Span { at: span.at.wrapping_add(skipped as u64), length: taken }
+            Span {
+                at: span.at.wrapping_add(skipped as u64),
+                length: taken,
+            }
         });
         clipped.filter(|span| span.length > 0)
     }
@@ -99,8 +131,9 @@ impl Data {
     }
 
     pub fn write(&self, call: &Call, mut bytes: &[u8]) -> nix::Result<()> {
-        self.spans(0, bytes.len())
-            .try_for_each(|span| call.write(span.at, bytes.split_off(..span.length).unwrap_or_default()))
+        self.spans(0, bytes.len()).try_for_each(|span| {
+            call.write(span.at, bytes.split_off(..span.length).unwrap_or_default())
+        })
     }
 }
 
@@ -114,13 +147,21 @@ pub struct Control {
 
 impl Control {
     /// Calls `visit` with the level, type and content of each.
-    fn each(bytes: &mut [u8], mut visit: impl FnMut((i32, i32), &mut [u8]) -> nix::Result<()>) -> nix::Result<()> {
+    fn each(
+        bytes: &mut [u8],
+        mut visit: impl FnMut((i32, i32), &mut [u8]) -> nix::Result<()>,
+    ) -> nix::Result<()> {
         let mut rest = bytes;
         while let Some(header) = rest.first_chunk::<CONTROL_HEADER>() {
             let length = u64::from_ne_bytes(header.as_chunks().0[0]) as usize;
             let [level, kind] = [2, 3].map(|index| i32::from_ne_bytes(header.as_chunks().0[index]));
-            visit((level, kind), rest.get_mut(CONTROL_HEADER..length).ok_or(Errno::EINVAL)?)?;
-            rest = rest.get_mut(length.next_multiple_of(8)..).unwrap_or_default();
+            visit(
+                (level, kind),
+                rest.get_mut(CONTROL_HEADER..length).ok_or(Errno::EINVAL)?,
+            )?;
+            rest = rest
+                .get_mut(length.next_multiple_of(8)..)
+                .unwrap_or_default();
         }
         Ok(())
     }
@@ -130,7 +171,13 @@ impl Control {
         let mut all = Vec::new();
         Self::each(&mut self.bytes, |kind, content| {
             if kind == (libc::SOL_SOCKET, libc::SCM_RIGHTS) {
-                all.extend(content.as_chunks().0.iter().map(|&number| RawFd::from_ne_bytes(number)));
+                all.extend(
+                    content
+                        .as_chunks()
+                        .0
+                        .iter()
+                        .map(|&number| RawFd::from_ne_bytes(number)),
+                );
             }
             Ok(())
         })?;
@@ -164,7 +211,10 @@ impl Control {
                 },
                 (SOL_SOCKET, timing) if TIMING.contains(&timing) => {}
                 (IPPROTO_IP, IP_PKTINFO | IP_TTL | IP_TOS)
-                | (IPPROTO_IPV6, IPV6_PKTINFO | IPV6_HOPLIMIT | IPV6_TCLASS | IPV6_DONTFRAG | IPV6_FLOWINFO)
+                | (
+                    IPPROTO_IPV6,
+                    IPV6_PKTINFO | IPV6_HOPLIMIT | IPV6_TCLASS | IPV6_DONTFRAG | IPV6_FLOWINFO,
+                )
                 | (SOL_UDP | SOL_TLS, _) => {}
                 _ => return Err(Errno::EINVAL),
             }

@@ -88,7 +88,8 @@ impl Call<'_> {
 
 /// Whether guard can keep a descriptor that it has just made, and still have a quarter of them for all else.
 fn leaves_room(fresh: impl AsFd) -> bool {
-    getrlimit(Resource::RLIMIT_NOFILE).is_ok_and(|(most, _)| (fresh.as_fd().as_raw_fd() as u64) < most - most / 4)
+    getrlimit(Resource::RLIMIT_NOFILE)
+        .is_ok_and(|(most, _)| (fresh.as_fd().as_raw_fd() as u64) < most - most / 4)
 }
 
 pub fn rows(abilities: &Abilities) -> Vec<Row> {
@@ -111,14 +112,20 @@ pub fn rows(abilities: &Abilities) -> Vec<Row> {
 fn creation(abilities: &Abilities) -> [Row; 2] {
     let family = |family: i32| Test::Is(0, family as u32);
     let kind = |kind: i32| Test::Masked(1, 0xf, kind as u32);
-    let not =
-        |argument, values: &[i32]| values.iter().map(|&value| Test::IsNot(argument, value as u32)).collect::<Vec<_>>();
+    let not = |argument, values: &[i32]| {
+        values
+            .iter()
+            .map(|&value| Test::IsNot(argument, value as u32))
+            .collect::<Vec<_>>()
+    };
     let (landlock, can_duplicate) = (abilities.landlock, abilities.pidfd_getfd);
 
     let mut pair = Row::trap("socketpair", create::pair).when(not(0, &[libc::AF_UNIX]));
     let mut socket = Row::trap("socket", create::socket);
     if !(can_duplicate && landlock.stops_socket_files()) {
-        pair = pair.when([kind(libc::SOCK_DGRAM)]).when([kind(libc::SOCK_RAW)]);
+        pair = pair
+            .when([kind(libc::SOCK_DGRAM)])
+            .when([kind(libc::SOCK_RAW)]);
     }
     if can_duplicate {
         let not_unix = Test::IsNot(0, libc::AF_UNIX as u32);
@@ -129,7 +136,13 @@ fn creation(abilities: &Abilities) -> [Row; 2] {
             .when([Test::has(1, stream | datagram)])
             .when([not_unix, Test::has(1, 4)])
             .when([not_unix, Test::has(1, 8)])
-            .when([vec![not_unix], not(2, &[0, libc::IPPROTO_TCP, libc::IPPROTO_UDP])].concat());
+            .when(
+                [
+                    vec![not_unix],
+                    not(2, &[0, libc::IPPROTO_TCP, libc::IPPROTO_UDP]),
+                ]
+                .concat(),
+            );
         if !landlock.stops_udp() {
             socket = socket.when([not_unix, kind(datagram)]);
         }
@@ -143,19 +156,36 @@ fn creation(abilities: &Abilities) -> [Row; 2] {
 fn options() -> [Row; 4] {
     use libc::*;
     let option = |level: i32, name: i32| [Test::Is(1, level as u32), Test::Is(2, name as u32)];
-    let any_of = |row: Row, level, names: &[i32]| names.iter().fold(row, |row, &name| row.when(option(level, name)));
+    let any_of = |row: Row, level, names: &[i32]| {
+        names
+            .iter()
+            .fold(row, |row, &name| row.when(option(level, name)))
+    };
     // A source route takes a packet to another host than its address says. Clearing the options is fine.
     let routes = Row::refuse("setsockopt", Errno::EPERM)
         .when([&option(IPPROTO_IP, IP_OPTIONS)[..], &[Test::IsNot(4, 0)]].concat());
     [
-        any_of(routes, IPPROTO_IPV6, &[IPV6_RTHDR, IPV6_2292RTHDR, IPV6_2292PKTOPTIONS]),
+        any_of(
+            routes,
+            IPPROTO_IPV6,
+            &[IPV6_RTHDR, IPV6_2292RTHDR, IPV6_2292PKTOPTIONS],
+        ),
         any_of(
             Row::trap("setsockopt", create::set_filter),
             SOL_SOCKET,
-            &[SO_ATTACH_FILTER, SO_DETACH_FILTER, SO_ATTACH_BPF, SO_LOCK_FILTER],
+            &[
+                SO_ATTACH_FILTER,
+                SO_DETACH_FILTER,
+                SO_ATTACH_BPF,
+                SO_LOCK_FILTER,
+            ],
         ),
         // These keys are part of a listener's gate.
-        any_of(Row::refuse("setsockopt", Errno::EPERM), IPPROTO_TCP, &[TCP_MD5SIG, TCP_MD5SIG_EXT]),
+        any_of(
+            Row::refuse("setsockopt", Errno::EPERM),
+            IPPROTO_TCP,
+            &[TCP_MD5SIG, TCP_MD5SIG_EXT],
+        ),
         // Guard sends from a copy, so the caller would wait in vain to hear that its buffer is free.
         Row::refuse("setsockopt", Errno::EOPNOTSUPP).when(option(SOL_SOCKET, SO_ZEROCOPY)),
     ]

@@ -27,7 +27,10 @@ pub struct Asker<'a> {
 
 impl<'a> Asker<'a> {
     pub fn of(call: &'a Call) -> Self {
-        Self { supervisor: call.supervisor, caller: call }
+        Self {
+            supervisor: call.supervisor,
+            caller: call,
+        }
     }
 
     pub fn network(self) -> &'a Network {
@@ -39,31 +42,41 @@ impl<'a> Asker<'a> {
     }
 
     pub fn settle(self, request: &Request, verdict: Verdict) -> Result<(), Denial> {
-        self.supervisor.session.settle(request, verdict, self.caller)
+        self.supervisor
+            .session
+            .settle(request, verdict, self.caller)
     }
 
     /// The same where no call could fail with the denial's line.
     pub fn settle_aloud(self, request: &Request, verdict: Verdict) -> Result<(), Denial> {
-        self.settle(request, verdict).inspect_err(|denial| self.tell(denial))
+        self.settle(request, verdict)
+            .inspect_err(|denial| self.tell(denial))
     }
 
     /// Writes the denial's line to the process's stderr, if that can be done without waiting or losing an offset.
     pub fn tell(self, denial: &Denial) {
         let pid = self.caller.pid();
-        let duplicate = || process::pidfd_getfd(process::pidfd_open(pid, 0)?.as_fd(), libc::STDERR_FILENO);
+        let duplicate =
+            || process::pidfd_getfd(process::pidfd_open(pid, 0)?.as_fd(), libc::STDERR_FILENO);
         let reopen = || {
             let path = procfs::open(pid, "fd/2", libc::O_PATH).ok()?;
-            let is_stream = fs::stat(&path).is_ok_and(|stat| stat.is(libc::S_IFIFO) || stat.is(libc::S_IFCHR));
-            let flags =
-                procfs::Fields::of_descriptor(pid, libc::STDERR_FILENO).and_then(|info| info.number("flags", 8));
-            let is_written =
-                flags.is_ok_and(|flags| [libc::O_WRONLY, libc::O_RDWR].contains(&(flags as i32 & libc::O_ACCMODE)));
-            (is_stream && is_written)
-                .then(|| procfs::reopen(path, libc::O_WRONLY | libc::O_NONBLOCK | libc::O_NOCTTY, 0).ok())?
+            let is_stream =
+                fs::stat(&path).is_ok_and(|stat| stat.is(libc::S_IFIFO) || stat.is(libc::S_IFCHR));
+            let flags = procfs::Fields::of_descriptor(pid, libc::STDERR_FILENO)
+                .and_then(|info| info.number("flags", 8));
+            let is_written = flags.is_ok_and(|flags| {
+                [libc::O_WRONLY, libc::O_RDWR].contains(&(flags as i32 & libc::O_ACCMODE))
+            });
+            (is_stream && is_written).then(|| {
+                procfs::reopen(path, libc::O_WRONLY | libc::O_NONBLOCK | libc::O_NOCTTY, 0).ok()
+            })?
         };
         if let (Some(line), Some(stderr)) = (&denial.line, duplicate().ok().or_else(reopen))
             && self.supervisor.processes.membership(pid) == Ok(Membership::InRun)
-            && poll(&mut [PollFd::new(stderr.as_fd(), PollFlags::POLLOUT)], PollTimeout::ZERO) == Ok(1)
+            && poll(
+                &mut [PollFd::new(stderr.as_fd(), PollFlags::POLLOUT)],
+                PollTimeout::ZERO,
+            ) == Ok(1)
         {
             let _ = nix::unistd::write(stderr, line.as_bytes());
         }
@@ -80,7 +93,13 @@ pub struct Origin {
 impl Origin {
     /// For a call whose first argument is `socket`.
     pub fn of(call: &Call, socket: &Socket) -> Self {
-        Self { socket: socket.id(), holder: Holder { thread: call.pid(), fd: call.int(0) } }
+        Self {
+            socket: socket.id(),
+            holder: Holder {
+                thread: call.pid(),
+                fd: call.int(0),
+            },
+        }
     }
 
     pub fn pid(&self) -> u32 {
@@ -88,20 +107,36 @@ impl Origin {
     }
 
     /// The process as a caller, which waits for a verdict while `waits` says so.
-    pub fn caller<'a>(&self, supervisor: &'a Supervisor, waits: &'a dyn Fn() -> bool) -> Absent<'a> {
-        Absent { supervisor, pid: self.pid(), waits }
+    pub fn caller<'a>(
+        &self,
+        supervisor: &'a Supervisor,
+        waits: &'a dyn Fn() -> bool,
+    ) -> Absent<'a> {
+        Absent {
+            supervisor,
+            pid: self.pid(),
+            waits,
+        }
     }
 
     /// Takes hold of the socket again, wherever in the run it is now.
     pub fn take(&self, supervisor: &Supervisor) -> Option<Socket> {
         let take = |holder: Holder| {
             let fd = match supervisor.abilities.pidfd_getfd {
-                true => {
-                    process::pidfd_getfd(process::pidfd_open(holder.thread, 0).ok()?.as_fd(), holder.fd).ok()?.into()
-                }
-                false => supervisor.network.copies.get(self.socket, holder.thread, holder.fd)?,
+                true => process::pidfd_getfd(
+                    process::pidfd_open(holder.thread, 0).ok()?.as_fd(),
+                    holder.fd,
+                )
+                .ok()?
+                .into(),
+                false => supervisor
+                    .network
+                    .copies
+                    .get(self.socket, holder.thread, holder.fd)?,
             };
-            Socket::new(fd).ok().filter(|socket| socket.id() == self.socket)
+            Socket::new(fd)
+                .ok()
+                .filter(|socket| socket.id() == self.socket)
         };
         take(self.holder).or_else(|| take(*holders(&supervisor.processes).get(&self.socket)?))
     }
@@ -127,11 +162,15 @@ impl Caller for Absent<'_> {
     }
 
     fn cwd(&self) -> PathBuf {
-        procfs::read_link(self.pid, "cwd").unwrap_or_default().into()
+        procfs::read_link(self.pid, "cwd")
+            .unwrap_or_default()
+            .into()
     }
 
     fn environment(&self) -> Vec<(OsString, OsString)> {
-        variables(&exec::split_strings(&procfs::read(self.pid, "environ").unwrap_or_default()))
+        variables(&exec::split_strings(
+            &procfs::read(self.pid, "environ").unwrap_or_default(),
+        ))
     }
 
     fn is_waiting(&self) -> bool {

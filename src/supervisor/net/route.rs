@@ -24,14 +24,27 @@ pub struct Route {
 
 impl Route {
     pub fn to(address: Vec<u8>) -> Self {
-        Self { address, request: None, is_own: false, is_void: false, _pinned: None }
+        Self {
+            address,
+            request: None,
+            is_own: false,
+            is_void: false,
+            _pinned: None,
+        }
     }
 
     /// Tells the hooks how it went, and passes the result on.
     pub fn completed<T>(&self, call: &Call, result: nix::Result<T>) -> nix::Result<T> {
         if let Some(request) = &self.request {
             let outcome = result.as_ref().map(drop).map_err(|errno| *errno);
-            let _ = call.completed(request, if outcome == Err(Errno::EINPROGRESS) { Ok(()) } else { outcome });
+            let _ = call.completed(
+                request,
+                if outcome == Err(Errno::EINPROGRESS) {
+                    Ok(())
+                } else {
+                    outcome
+                },
+            );
         }
         result
     }
@@ -48,7 +61,9 @@ pub fn find(call: &Call, socket: &Socket, address: &[u8], purpose: Purpose) -> n
     let family = address::family_of(address).ok_or(Errno::EINVAL)?;
     let family = match (socket.kind, family, purpose) {
         // This ends a connection.
-        (_, libc::AF_UNSPEC, Purpose::Connect) | (Kind::Netlink, ..) => return Ok(Route::to(address.to_vec())),
+        (_, libc::AF_UNSPEC, Purpose::Connect) | (Kind::Netlink, ..) => {
+            return Ok(Route::to(address.to_vec()));
+        }
         (Kind::UnixStream | Kind::UnixDatagram, ..) => return unix::route(call, socket, address),
         (Kind::Other, ..) => return Err(call.refuse_kind()),
         // In a send, UDP takes it for an IPv4 address on an IPv4 socket, and for none on an IPv6 socket.

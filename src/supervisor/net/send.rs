@@ -38,27 +38,42 @@ pub fn to(call: &Call) -> Outcome {
         Sender::Guard(socket) => socket,
         Sender::Kernel(reply) => return Ok(reply),
     };
-    let data = Data(vec![Span { at: call.arg(1), length: call.arg(2) as usize }]);
-    let message = Message { address: call.address(call.arg(4), call.int(5))?, data, control: Control::default() };
+    let data = Data(vec![Span {
+        at: call.arg(1),
+        length: call.arg(2) as usize,
+    }]);
+    let message = Message {
+        address: call.address(call.arg(4), call.int(5))?,
+        data,
+        control: Control::default(),
+    };
     send(call, &socket, &message, flags).map(|sent| Reply::Value(sent as i64))
 }
 
 pub fn message(call: &Call) -> Outcome {
     let (header, flags) = (Header::read(call, call.arg(1))?, call.int(2));
     match choose(call, &[header], flags)? {
-        Sender::Guard(socket) => {
-            send(call, &socket, &Message::read(call, &header)?, flags).map(|sent| Reply::Value(sent as i64))
-        }
+        Sender::Guard(socket) => send(call, &socket, &Message::read(call, &header)?, flags)
+            .map(|sent| Reply::Value(sent as i64)),
         Sender::Kernel(reply) => Ok(reply),
     }
 }
 
 pub fn messages(call: &Call) -> Outcome {
     let (count, flags) = ((call.unsigned(2) as usize).min(MOST_PARTS), call.int(3));
-    let place = |index: usize| call.arg(1).wrapping_add((index * size_of::<libc::mmsghdr>()) as u64);
-    let headers: Vec<_> = (0..count).map_while(|index| Header::read(call, place(index)).ok()).collect();
+    let place = |index: usize| {
+        call.arg(1)
+            .wrapping_add((index * size_of::<libc::mmsghdr>()) as u64)
+    };
+    let headers: Vec<_> = (0..count)
+        .map_while(|index| Header::read(call, place(index)).ok())
+        .collect();
     if headers.is_empty() {
-        return call.socket(call.int(0)).and(if count == 0 { Ok(Reply::DONE) } else { Err(Errno::EFAULT) });
+        return call.socket(call.int(0)).and(if count == 0 {
+            Ok(Reply::DONE)
+        } else {
+            Err(Errno::EFAULT)
+        });
     }
     let socket = match choose(call, &headers, flags)? {
         Sender::Guard(socket) => socket,
@@ -69,7 +84,10 @@ pub fn messages(call: &Call) -> Outcome {
         let send_one = || {
             let message = Message::read(call, header)?;
             let sent = send(call, &socket, &message, flags)?;
-            call.write(place(done).wrapping_add(HEADER_SIZE as u64), &(sent as u32).to_ne_bytes())?;
+            call.write(
+                place(done).wrapping_add(HEADER_SIZE as u64),
+                &(sent as u32).to_ne_bytes(),
+            )?;
             Ok(sent == message.data.len())
         };
         match send_one() {
@@ -94,11 +112,19 @@ enum Sender {
 /// The kernel sends wherever that is safe: it is faster, and the receiver learns the true sender. `headers` is empty
 /// for a `sendto`.
 fn choose(call: &Call, headers: &[Header], flags: i32) -> nix::Result<Sender> {
-    let (fence, can_duplicate) = (&call.supervisor.network.fence, call.supervisor.abilities.pidfd_getfd);
+    let (fence, can_duplicate) = (
+        &call.supervisor.network.fence,
+        call.supervisor.abilities.pidfd_getfd,
+    );
     let connects = flags & libc::MSG_FASTOPEN != 0;
     let has_address = headers.is_empty() || headers.iter().any(Header::has_address);
     let passes_descriptors = !can_duplicate && note_passed(call, headers)?;
-    let let_through = || (!connects).then(|| fence.let_send_through(call)).flatten().map(Sender::Kernel);
+    let let_through = || {
+        (!connects)
+            .then(|| fence.let_send_through(call))
+            .flatten()
+            .map(Sender::Kernel)
+    };
     if !has_address && let Some(sender) = let_through() {
         return Ok(sender);
     }
@@ -116,10 +142,12 @@ fn choose(call: &Call, headers: &[Header], flags: i32) -> nix::Result<Sender> {
         Found::Held(socket) if !passes_descriptors => Ok(Sender::Guard(socket)),
         _ if connects => Err(Errno::EISCONN),
         // Only the caller can pass its descriptors here. The threat model says what that leaves open.
-        _ if ignores_address || kind == Kind::UnixDatagram && !has_address => match call.can_swap_descriptors() {
-            true => threads::let_through_alone(call, found.id(), flags).map(Sender::Kernel),
-            false => Ok(Sender::Kernel(Reply::Continue)),
-        },
+        _ if ignores_address || kind == Kind::UnixDatagram && !has_address => {
+            match call.can_swap_descriptors() {
+                true => threads::let_through_alone(call, found.id(), flags).map(Sender::Kernel),
+                false => Ok(Sender::Kernel(Reply::Continue)),
+            }
+        }
         _ => Err(call.refuse_distant()),
     }
 }
@@ -130,7 +158,9 @@ fn note_passed(call: &Call, headers: &[Header]) -> nix::Result<bool> {
     for header in headers.iter().filter(|header| header.control.length > 0) {
         for fd in header.control(call)?.descriptors()? {
             any = true;
-            call.pin_socket(fd).into_iter().for_each(|(_, id)| call.supervisor.network.copies.note_sent(id));
+            call.pin_socket(fd)
+                .into_iter()
+                .for_each(|(_, id)| call.supervisor.network.copies.note_sent(id));
         }
     }
     Ok(any)
@@ -162,12 +192,20 @@ fn send(call: &Call, socket: &Socket, message: &Message, flags: i32) -> nix::Res
         call.release(socket);
     }
     if is_stream && result == Err(Errno::EPIPE) && flags & libc::MSG_NOSIGNAL == 0 {
-        let _ = call.checked(Ok(())).and_then(|()| process::kill_thread(call.pid(), call.tid(), libc::SIGPIPE));
+        let _ = call
+            .checked(Ok(()))
+            .and_then(|()| process::kill_thread(call.pid(), call.tid(), libc::SIGPIPE));
     }
     route.completed(call, result)
 }
 
-fn send_stream(call: &Call, socket: &Socket, address: &[u8], message: &Message, flags: i32) -> nix::Result<usize> {
+fn send_stream(
+    call: &Call,
+    socket: &Socket,
+    address: &[u8],
+    message: &Message,
+    flags: i32,
+) -> nix::Result<usize> {
     let (length, mut sent) = (message.data.len().min(i32::MAX as usize), 0);
     loop {
         let is_first = sent == 0;
@@ -178,7 +216,11 @@ fn send_stream(call: &Call, socket: &Socket, address: &[u8], message: &Message, 
         };
         let wanted = PIECE.min(length - sent);
         let piece = message.data.read(call, sent, wanted);
-        match piece.and_then(|piece| call.act_on(socket, || sys::send(socket, address, &piece, control, flags))) {
+        match piece.and_then(|piece| {
+            call.act_on(socket, || {
+                sys::send(socket, address, &piece, control, flags)
+            })
+        }) {
             Ok(count) if count == wanted && sent + count < length => sent += count,
             Ok(count) => return Ok(sent + count),
             Err(errno) => return if is_first { Err(errno) } else { Ok(sent) },

@@ -40,7 +40,9 @@ impl Kind {
             (AF_INET | AF_INET6, SOCK_DGRAM, 0 | IPPROTO_UDP) => Self::Udp,
             (AF_INET | AF_INET6, SOCK_DGRAM, IPPROTO_ICMP | IPPROTO_ICMPV6) => Self::Ping,
             // In these only the kernel answers, and it changes nothing without a capability that no agent has.
-            (AF_NETLINK, _, NETLINK_ROUTE | NETLINK_SOCK_DIAG | NETLINK_KOBJECT_UEVENT) => Self::Netlink,
+            (AF_NETLINK, _, NETLINK_ROUTE | NETLINK_SOCK_DIAG | NETLINK_KOBJECT_UEVENT) => {
+                Self::Netlink
+            }
             _ => Self::Other,
         }
     }
@@ -65,15 +67,27 @@ impl Socket {
         let option = |name| sys::option(&fd, libc::SOL_SOCKET, name);
         let (family, style) = (option(libc::SO_DOMAIN)?, option(libc::SO_TYPE)?);
         let kind = Kind::of(family, style, option(libc::SO_PROTOCOL)?);
-        Ok(Self { fd, family, kind, style, id: OnceCell::new() })
+        Ok(Self {
+            fd,
+            family,
+            kind,
+            style,
+            id: OnceCell::new(),
+        })
     }
 
     pub fn id(&self) -> Id {
-        *self.id.get_or_init(|| fs::stat(self).map_or(0, |stat| stat.inode))
+        *self
+            .id
+            .get_or_init(|| fs::stat(self).map_or(0, |stat| stat.inode))
     }
 
     pub fn transport(&self) -> Transport {
-        if self.kind == Kind::Tcp { Transport::Tcp } else { Transport::Udp }
+        if self.kind == Kind::Tcp {
+            Transport::Tcp
+        } else {
+            Transport::Udp
+        }
     }
 
     pub fn tcp_state(&self) -> nix::Result<u8> {
@@ -108,11 +122,16 @@ impl Socket {
 
     /// An address at which nothing can listen.
     pub fn nowhere(&self) -> SocketAddr {
-        if self.reaches_v4() { (Ipv4Addr::LOCALHOST, 0).into() } else { (Ipv6Addr::LOCALHOST, 0).into() }
+        if self.reaches_v4() {
+            (Ipv4Addr::LOCALHOST, 0).into()
+        } else {
+            (Ipv6Addr::LOCALHOST, 0).into()
+        }
     }
 
     pub fn reaches_v4(&self) -> bool {
-        self.family == libc::AF_INET || sys::option(self, libc::IPPROTO_IPV6, libc::IPV6_V6ONLY) == Ok(0)
+        self.family == libc::AF_INET
+            || sys::option(self, libc::IPPROTO_IPV6, libc::IPV6_V6ONLY) == Ok(0)
     }
 
     pub fn encode(&self, address: SocketAddr) -> Vec<u8> {
@@ -169,7 +188,11 @@ impl Call<'_> {
             return Socket::new(copy).map(Found::Held);
         }
         let name = sys::protocol_name(&file)?;
-        let family = if name.ends_with("v6") { libc::AF_INET6 } else { libc::AF_INET };
+        let family = if name.ends_with("v6") {
+            libc::AF_INET6
+        } else {
+            libc::AF_INET
+        };
         let kind = match name.trim_end_matches("v6") {
             "TCP" => Kind::Tcp,
             "UNIX-STREAM" => Kind::UnixStream,
@@ -181,9 +204,17 @@ impl Call<'_> {
 
     /// An `O_PATH` descriptor for one of the caller's sockets, and that socket's id.
     pub(super) fn pin_socket(&self, fd: RawFd) -> nix::Result<(OwnedFd, Id)> {
-        let file = if fd < 0 { Err(Errno::EBADF) } else { self.checked(self.descriptor(fd)) }?;
+        let file = if fd < 0 {
+            Err(Errno::EBADF)
+        } else {
+            self.checked(self.descriptor(fd))
+        }?;
         let stat = fs::stat(&file)?;
-        if stat.is(libc::S_IFSOCK) { Ok((file, stat.inode)) } else { Err(Errno::ENOTSOCK) }
+        if stat.is(libc::S_IFSOCK) {
+            Ok((file, stat.inode))
+        } else {
+            Err(Errno::ENOTSOCK)
+        }
     }
 
     /// The errno for a socket that guard cannot act on.
@@ -194,11 +225,23 @@ impl Call<'_> {
     }
 
     pub(super) fn refuse_kind(&self) -> Errno {
-        self.refuse_route(self.name(), "guard cannot judge where this kind of socket leads", Errno::EACCES)
+        self.refuse_route(
+            self.name(),
+            "guard cannot judge where this kind of socket leads",
+            Errno::EACCES,
+        )
     }
 
     /// Runs `action` with the caller's rights, stepping aside if `socket` lets it wait.
-    pub(super) fn act_on<T>(&self, socket: &Socket, mut action: impl FnMut() -> nix::Result<T>) -> nix::Result<T> {
-        if socket.blocks() { self.blocking(|| self.as_caller(&mut action)) } else { self.as_caller(action) }
+    pub(super) fn act_on<T>(
+        &self,
+        socket: &Socket,
+        mut action: impl FnMut() -> nix::Result<T>,
+    ) -> nix::Result<T> {
+        if socket.blocks() {
+            self.blocking(|| self.as_caller(&mut action))
+        } else {
+            self.as_caller(action)
+        }
     }
 }

@@ -26,13 +26,22 @@ pub fn route(call: &Call, socket: &Socket, address: &[u8]) -> nix::Result<Route>
     match UnixName::decode(address)? {
         UnixName::None => Err(Errno::EINVAL),
         UnixName::File(path) => to_file(call, path),
-        UnixName::Abstract(name) => match call.supervisor.network.local.owner_of_name(socket, name) {
-            Listener::Own => Ok(Route { is_own: true, ..Route::to(address.to_vec()) }),
+        UnixName::Abstract(name) => match call.supervisor.network.local.owner_of_name(socket, name)
+        {
+            Listener::Own => Ok(Route {
+                is_own: true,
+                ..Route::to(address.to_vec())
+            }),
             Listener::Nobody => Err(Errno::ECONNREFUSED),
             Listener::Stranger => {
-                let request = Request::Egress(Destination::Unix(OsStr::from_bytes(&[b"@", name].concat()).into()));
+                let request = Request::Egress(Destination::Unix(
+                    OsStr::from_bytes(&[b"@", name].concat()).into(),
+                ));
                 call.decide(&request)?;
-                Ok(Route { request: Some(request), ..Route::to(address.to_vec()) })
+                Ok(Route {
+                    request: Some(request),
+                    ..Route::to(address.to_vec())
+                })
             }
         },
     }
@@ -42,14 +51,26 @@ fn to_file(call: &Call, path: &[u8]) -> nix::Result<Route> {
     let (file, pinned) = retrying(|| pin(call, path))?;
     // By way of the descriptor, so that no other file can take its place.
     let address = address::of_file(procfs::path_to(&pinned).as_bytes());
-    let route = Route { _pinned: Some(pinned), ..Route::to(address) };
+    let route = Route {
+        _pinned: Some(pinned),
+        ..Route::to(address)
+    };
     if !file.is(libc::S_IFSOCK) {
         // The kernel refuses it with the right errno.
         return Ok(route);
     }
-    let is_created = call.supervisor.session.context.scene.created.contains(located::found(file.existing()?).id);
+    let is_created = call
+        .supervisor
+        .session
+        .context
+        .scene
+        .created
+        .contains(located::found(file.existing()?).id);
     if is_created && !file.path.ends_with(CONTROL_SOCKET) {
-        return Ok(Route { is_own: true, ..route });
+        return Ok(Route {
+            is_own: true,
+            ..route
+        });
     }
     if Lookups::known().hides(&file.path) {
         return Err(Errno::ECONNREFUSED);
@@ -60,7 +81,10 @@ fn to_file(call: &Call, path: &[u8]) -> nix::Result<Route> {
         let is_loaded = |module: &str| {
             // Line by line, since a process can make its list hundreds of megabytes long.
             let maps = File::open(format!("/proc/{}/maps", call.tid())).map(BufReader::new);
-            let mut lines = maps.into_iter().flat_map(|maps| maps.split(b'\n')).map_while(Result::ok);
+            let mut lines = maps
+                .into_iter()
+                .flat_map(|maps| maps.split(b'\n'))
+                .map_while(Result::ok);
             lines.any(|line| memchr::memmem::find(&line, module.as_bytes()).is_some())
         };
         if module.is_some_and(is_loaded) {
@@ -69,7 +93,10 @@ fn to_file(call: &Call, path: &[u8]) -> nix::Result<Route> {
         check_is_served(call, &route.address)?;
     }
     call.settle(&request, verdict)?;
-    Ok(Route { request: Some(request), ..route })
+    Ok(Route {
+        request: Some(request),
+        ..route
+    })
 }
 
 /// A rename or a link does not make a Docker socket an ordinary one: the name that its server gave it counts too.
@@ -81,14 +108,22 @@ fn judge_file(call: &Call, file: Located) -> nix::Result<(Request, Verdict)> {
     };
     let is_grave = |(_, verdict): &(Request, Verdict)| {
         verdict.decision == Decision::Deny && !verdict.asked && verdict.by == By::Rule
-            || verdict.findings.iter().any(|finding| finding.level >= Level::Confirm)
+            || verdict
+                .findings
+                .iter()
+                .any(|finding| finding.level >= Level::Confirm)
     };
     let (inode, by_path) = (file.existing()?.inode, judge(file.path.clone()));
     if is_grave(&by_path) {
         return Ok(by_path);
     }
-    let names = diag::names_of_file(inode).unwrap_or_default().into_iter().filter(|name| name.is_absolute());
-    let others = names.map(|name| scene::resolve(&name)).filter(|name| *name != file.path);
+    let names = diag::names_of_file(inode)
+        .unwrap_or_default()
+        .into_iter()
+        .filter(|name| name.is_absolute());
+    let others = names
+        .map(|name| scene::resolve(&name))
+        .filter(|name| *name != file.path);
     Ok(others.map(judge).find(is_grave).unwrap_or(by_path))
 }
 

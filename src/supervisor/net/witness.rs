@@ -17,9 +17,15 @@ pub struct Witness(OnceLock<nix::Result<Epoll>>);
 
 impl Witness {
     pub fn watch(&self, socket: &Socket) -> nix::Result<()> {
-        let epoll =
-            self.0.get_or_init(|| Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)).as_ref().map_err(|errno| *errno)?;
-        match epoll.add(socket, EpollEvent::new(EpollFlags::EPOLLONESHOT, socket.id())) {
+        let epoll = self
+            .0
+            .get_or_init(|| Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC))
+            .as_ref()
+            .map_err(|errno| *errno)?;
+        match epoll.add(
+            socket,
+            EpollEvent::new(EpollFlags::EPOLLONESHOT, socket.id()),
+        ) {
             Err(Errno::EEXIST) => Ok(()),
             result => result,
         }
@@ -27,10 +33,14 @@ impl Witness {
 
     /// The watched sockets that still exist.
     pub fn alive(&self) -> nix::Result<FxHashSet<Id>> {
-        let Some(Ok(epoll)) = self.0.get() else { return Ok(FxHashSet::default()) };
+        let Some(Ok(epoll)) = self.0.get() else {
+            return Ok(FxHashSet::default());
+        };
         let path = format!("/proc/self/fdinfo/{}", epoll.0.as_fd().as_raw_fd());
         let listing = std::fs::read_to_string(path).map_err(|_| Errno::EIO)?;
-        let id_in = |line: &str| Id::from_str_radix(line.split_once("data:")?.1.split_whitespace().next()?, 16).ok();
+        let id_in = |line: &str| {
+            Id::from_str_radix(line.split_once("data:")?.1.split_whitespace().next()?, 16).ok()
+        };
         Ok(listing.lines().filter_map(id_in).collect())
     }
 }

@@ -28,9 +28,18 @@ pub mod state {
 }
 
 /// The inodes of the sockets that could get what `from` sends to `to` through the interface of that index.
-pub fn receivers(transport: Transport, from: SocketAddr, to: SocketAddr, interface: u32) -> nix::Result<Vec<u64>> {
+pub fn receivers(
+    transport: Transport,
+    from: SocketAddr,
+    to: SocketAddr,
+    interface: u32,
+) -> nix::Result<Vec<u64>> {
     // The two protocols disagree on which end is the source.
-    let ends = if transport == Transport::Tcp { [to, from] } else { [from, to] };
+    let ends = if transport == Transport::Tcp {
+        [to, from]
+    } else {
+        [from, to]
+    };
     match ask(transport, ends, interface, 0) {
         Ok(reply) => Ok(vec![number(&reply, INODE)?.into()]),
         Err(Errno::ENOENT) if is_supported(transport) => Ok(Vec::new()),
@@ -41,14 +50,21 @@ pub fn receivers(transport: Transport, from: SocketAddr, to: SocketAddr, interfa
                     && row.address.port() == to.port()
                     && (transport == Transport::Udp || row.state == state::LISTENING)
             };
-            Ok(table(transport)?.into_iter().filter(takes).map(|row| row.inode).collect())
+            Ok(table(transport)?
+                .into_iter()
+                .filter(takes)
+                .map(|row| row.inode)
+                .collect())
         }
     }
 }
 
 /// The state of the TCP socket with this inode. It takes milliseconds.
 pub fn tcp_state(inode: u64) -> nix::Result<u8> {
-    Ok(table(Transport::Tcp)?.iter().find(|row| row.inode == inode).map_or(state::CLOSED, |row| row.state))
+    Ok(table(Transport::Tcp)?
+        .iter()
+        .find(|row| row.inode == inode)
+        .map_or(state::CLOSED, |row| row.state))
 }
 
 /// A kernel without the module for a protocol says `ENOENT` too, but then also to a listing.
@@ -59,11 +75,20 @@ fn is_supported(transport: Transport) -> bool {
         .get_or_init(|| ask(transport, [anywhere; 2], 0, libc::NLM_F_DUMP).is_ok())
 }
 
-fn ask(transport: Transport, ends: [SocketAddr; 2], interface: u32, flags: i32) -> nix::Result<[u8; 512]> {
+fn ask(
+    transport: Transport,
+    ends: [SocketAddr; 2],
+    interface: u32,
+    flags: i32,
+) -> nix::Result<[u8; 512]> {
     thread_local! {
         static CHANNEL: nix::Result<OwnedFd> = open_channel();
     }
-    let family = if ends[0].is_ipv4() { libc::AF_INET } else { libc::AF_INET6 };
+    let family = if ends[0].is_ipv4() {
+        libc::AF_INET
+    } else {
+        libc::AF_INET6
+    };
     let octets = |end: SocketAddr| match end.ip() {
         IpAddr::V4(address) => (u128::from(address.to_bits()) << 96).to_be_bytes(),
         IpAddr::V6(address) => address.octets(),
@@ -84,7 +109,10 @@ fn ask(transport: Transport, ends: [SocketAddr; 2], interface: u32, flags: i32) 
         submit(channel, flags, &request.concat())?;
         super::receive(channel, &mut reply, 0, libc::MSG_DONTWAIT)
     })?;
-    match (u16::from_ne_bytes([reply[4], reply[5]]), number(&reply, HEADER)? as i32) {
+    match (
+        u16::from_ne_bytes([reply[4], reply[5]]),
+        number(&reply, HEADER)? as i32,
+    ) {
         (BY_FAMILY, _) | (_, 0) => Ok(reply),
         (_, error) => Err(Errno::from_raw(-error)),
     }
@@ -95,8 +123,17 @@ fn open_channel() -> nix::Result<OwnedFd> {
 }
 
 fn submit(channel: &OwnedFd, flags: i32, request: &[u8]) -> nix::Result<usize> {
-    let (length, flags) = ((HEADER + request.len()) as u32, (libc::NLM_F_REQUEST | flags) as u16);
-    let message = [&length.to_ne_bytes()[..], &BY_FAMILY.to_ne_bytes(), &flags.to_ne_bytes(), &[0; 8], request];
+    let (length, flags) = (
+        (HEADER + request.len()) as u32,
+        (libc::NLM_F_REQUEST | flags) as u16,
+    );
+    let message = [
+        &length.to_ne_bytes()[..],
+        &BY_FAMILY.to_ne_bytes(),
+        &flags.to_ne_bytes(),
+        &[0; 8],
+        request,
+    ];
     nix::unistd::write(channel, &message.concat())
 }
 
@@ -106,7 +143,15 @@ pub fn names_of_file(inode: u64) -> nix::Result<Vec<PathBuf>> {
     const ATTRIBUTES: usize = HEADER + 16;
     let (channel, mut buffer, mut names) = (open_channel()?, vec![0; 32 << 10], Vec::new());
     // A `struct unix_diag_req`.
-    let request = [libc::AF_UNIX as u32, 1 << state::LISTENING, 0, SHOW_NAME_AND_FILE, 0, 0].map(u32::to_le_bytes);
+    let request = [
+        libc::AF_UNIX as u32,
+        1 << state::LISTENING,
+        0,
+        SHOW_NAME_AND_FILE,
+        0,
+        0,
+    ]
+    .map(u32::to_le_bytes);
     submit(&channel, libc::NLM_F_DUMP, request.as_flattened())?;
     loop {
         let length = super::receive(&channel, &mut buffer, 0, libc::MSG_DONTWAIT)?.length;
@@ -115,11 +160,16 @@ pub fn names_of_file(inode: u64) -> nix::Result<Vec<PathBuf>> {
                 return Ok(names);
             }
             // The name comes first, then the file.
-            let mut values = records(message.get(ATTRIBUTES..).unwrap_or_default(), 0xffff).map(|record| &record[4..]);
+            let mut values = records(message.get(ATTRIBUTES..).unwrap_or_default(), 0xffff)
+                .map(|record| &record[4..]);
             if let (Some(name), Some(file)) = (values.next(), values.next())
                 && number(file, 0) == Ok(inode as u32)
             {
-                names.extend(name.split(|&byte| byte == 0).next().map(|name| OsStr::from_bytes(name).into()));
+                names.extend(
+                    name.split(|&byte| byte == 0)
+                        .next()
+                        .map(|name| OsStr::from_bytes(name).into()),
+                );
             }
         }
     }
@@ -129,13 +179,19 @@ pub fn names_of_file(inode: u64) -> nix::Result<Vec<PathBuf>> {
 fn records(mut bytes: &[u8], mask: u32) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let record = bytes.get(..(number(bytes, 0).ok()? & mask).max(4) as usize)?;
-        bytes = bytes.get(record.len().next_multiple_of(4)..).unwrap_or_default();
+        bytes = bytes
+            .get(record.len().next_multiple_of(4)..)
+            .unwrap_or_default();
         Some(record)
     })
 }
 
 fn number(reply: &[u8], offset: usize) -> nix::Result<u32> {
-    reply[offset..].first_chunk().copied().map(u32::from_ne_bytes).ok_or(Errno::EIO)
+    reply[offset..]
+        .first_chunk()
+        .copied()
+        .map(u32::from_ne_bytes)
+        .ok_or(Errno::EIO)
 }
 
 /// A line of `/proc/net/tcp` and its kin.
@@ -147,7 +203,11 @@ struct Row {
 }
 
 fn table(transport: Transport) -> nix::Result<Vec<Row>> {
-    let name = if transport == Transport::Tcp { "tcp" } else { "udp" };
+    let name = if transport == Transport::Tcp {
+        "tcp"
+    } else {
+        "udp"
+    };
     let read = |suffix| std::fs::read_to_string(format!("/proc/self/net/{name}{suffix}"));
     let text = read("").map_err(|_| Errno::EIO)? + &read("6").unwrap_or_default();
     Ok(text.lines().filter_map(parse_row).collect())
@@ -157,8 +217,17 @@ fn parse_row(line: &str) -> Option<Row> {
     let fields: Vec<_> = line.split_whitespace().collect();
     let (address, port) = fields.get(1)?.split_once(':')?;
     // The address is printed as 32-bit words in the machine's byte order.
-    let word = |digits: &[u8]| u32::from_str_radix(str::from_utf8(digits).ok()?, 16).ok().map(u32::to_ne_bytes);
-    let octets = address.as_bytes().chunks(8).map(word).collect::<Option<Vec<_>>>()?.concat();
+    let word = |digits: &[u8]| {
+        u32::from_str_radix(str::from_utf8(digits).ok()?, 16)
+            .ok()
+            .map(u32::to_ne_bytes)
+    };
+    let octets = address
+        .as_bytes()
+        .chunks(8)
+        .map(word)
+        .collect::<Option<Vec<_>>>()?
+        .concat();
     let address = match <[u8; 4]>::try_from(&octets[..]) {
         Ok(octets) => IpAddr::from(octets),
         Err(_) => Ipv6Addr::from(<[u8; 16]>::try_from(octets).ok()?).to_canonical(),
@@ -178,13 +247,32 @@ mod tests {
 
     #[test]
     fn both_sources_find_a_listener_and_a_bound_socket() {
-        let (tcp, udp) = (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
+        let (tcp, udp) = (
+            TcpListener::bind("127.0.0.1:0").unwrap(),
+            UdpSocket::bind("127.0.0.1:0").unwrap(),
+        );
         for (transport, address, stat) in [
-            (Transport::Tcp, tcp.local_addr().unwrap(), crate::sys::fs::stat(&tcp).unwrap()),
-            (Transport::Udp, udp.local_addr().unwrap(), crate::sys::fs::stat(&udp).unwrap()),
+            (
+                Transport::Tcp,
+                tcp.local_addr().unwrap(),
+                crate::sys::fs::stat(&tcp).unwrap(),
+            ),
+            (
+                Transport::Udp,
+                udp.local_addr().unwrap(),
+                crate::sys::fs::stat(&udp).unwrap(),
+            ),
         ] {
-            assert_eq!(receivers(transport, (address.ip(), 0).into(), address, 1), Ok(vec![stat.inode]));
-            assert!(table(transport).unwrap().iter().any(|row| (row.address, row.inode) == (address, stat.inode)));
+            assert_eq!(
+                receivers(transport, (address.ip(), 0).into(), address, 1),
+                Ok(vec![stat.inode])
+            );
+            assert!(
+                table(transport)
+                    .unwrap()
+                    .iter()
+                    .any(|row| (row.address, row.inode) == (address, stat.inode))
+            );
         }
     }
 }

@@ -24,12 +24,26 @@ pub fn create(family: i32, kind: i32, protocol: i32) -> nix::Result<OwnedFd> {
 
 pub fn connect(socket: impl AsFd, address: &[u8]) -> nix::Result<()> {
     // SAFETY: the length is the address's.
-    Errno::result(unsafe { libc::connect(raw(&socket), address.as_ptr().cast(), address.len() as socklen_t) }).map(drop)
+    Errno::result(unsafe {
+        libc::connect(
+            raw(&socket),
+            address.as_ptr().cast(),
+            address.len() as socklen_t,
+        )
+    })
+    .map(drop)
 }
 
 pub fn bind(socket: impl AsFd, address: &[u8]) -> nix::Result<()> {
     // SAFETY: the length is the address's.
-    Errno::result(unsafe { libc::bind(raw(&socket), address.as_ptr().cast(), address.len() as socklen_t) }).map(drop)
+    Errno::result(unsafe {
+        libc::bind(
+            raw(&socket),
+            address.as_ptr().cast(),
+            address.len() as socklen_t,
+        )
+    })
+    .map(drop)
 }
 
 pub fn listen(socket: impl AsFd, backlog: i32) -> nix::Result<()> {
@@ -48,13 +62,21 @@ pub fn peer_address(socket: impl AsFd) -> nix::Result<Vec<u8>> {
 fn address_by(call: libc::c_long, socket: impl AsFd) -> nix::Result<Vec<u8>> {
     let (mut address, mut length) = (vec![0u8; LONGEST_ADDRESS], LONGEST_ADDRESS as socklen_t);
     // SAFETY: the length is the buffer's.
-    Errno::result(unsafe { libc::syscall(call, raw(&socket), address.as_mut_ptr(), &raw mut length) })?;
+    Errno::result(unsafe {
+        libc::syscall(call, raw(&socket), address.as_mut_ptr(), &raw mut length)
+    })?;
     address.truncate(length as usize);
     Ok(address)
 }
 
 fn header(address: *mut [u8], data: &mut libc::iovec, control: *mut [u8]) -> libc::msghdr {
-    let pointer = |bytes: *mut [u8]| if bytes.is_empty() { std::ptr::null_mut() } else { bytes.cast::<c_void>() };
+    let pointer = |bytes: *mut [u8]| {
+        if bytes.is_empty() {
+            std::ptr::null_mut()
+        } else {
+            bytes.cast::<c_void>()
+        }
+    };
     // SAFETY: all zeros is a valid `msghdr`.
     let mut header: libc::msghdr = unsafe { std::mem::zeroed() };
     (header.msg_name, header.msg_namelen) = (pointer(address), address.len() as _);
@@ -64,9 +86,18 @@ fn header(address: *mut [u8], data: &mut libc::iovec, control: *mut [u8]) -> lib
 }
 
 /// `sendmsg`. An empty `address` is none.
-pub fn send(socket: impl AsFd, address: &[u8], data: &[u8], control: &[u8], flags: i32) -> nix::Result<usize> {
+pub fn send(
+    socket: impl AsFd,
+    address: &[u8],
+    data: &[u8],
+    control: &[u8],
+    flags: i32,
+) -> nix::Result<usize> {
     let shared = |bytes: &[u8]| std::ptr::from_ref(bytes).cast_mut();
-    let mut data = libc::iovec { iov_base: shared(data).cast(), iov_len: data.len() };
+    let mut data = libc::iovec {
+        iov_base: shared(data).cast(),
+        iov_len: data.len(),
+    };
     let header = header(shared(address), &mut data, shared(control));
     // With `MSG_ZEROCOPY` the kernel would read `data` after it has been freed.
     let flags = flags & !libc::MSG_ZEROCOPY | libc::MSG_NOSIGNAL;
@@ -84,15 +115,29 @@ pub struct Received {
 }
 
 /// `recvmsg`, with room for `control_room` bytes of control messages. Not for Unix sockets, which pass descriptors.
-pub fn receive(socket: impl AsFd, buffer: &mut [u8], control_room: usize, flags: i32) -> nix::Result<Received> {
+pub fn receive(
+    socket: impl AsFd,
+    buffer: &mut [u8],
+    control_room: usize,
+    flags: i32,
+) -> nix::Result<Received> {
     let (mut source, mut control) = (vec![0; LONGEST_ADDRESS], vec![0; control_room]);
-    let mut data = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
+    let mut data = libc::iovec {
+        iov_base: buffer.as_mut_ptr().cast(),
+        iov_len: buffer.len(),
+    };
     let mut header = header(&raw mut source[..], &mut data, &raw mut control[..]);
     // SAFETY: the header describes the three buffers, which are writable.
-    let length = Errno::result(unsafe { libc::recvmsg(raw(&socket), &mut header, flags) })? as usize;
+    let length =
+        Errno::result(unsafe { libc::recvmsg(raw(&socket), &mut header, flags) })? as usize;
     source.truncate(header.msg_namelen as _);
     control.truncate(header.msg_controllen as _);
-    Ok(Received { length, source, control, flags: header.msg_flags })
+    Ok(Received {
+        length,
+        source,
+        control,
+        flags: header.msg_flags,
+    })
 }
 
 /// An option that is an `int`, or the first four bytes of a longer one.
@@ -100,7 +145,15 @@ pub fn option(socket: impl AsFd, level: i32, name: i32) -> nix::Result<i32> {
     assert_ne!((level, name), (libc::SOL_SOCKET, libc::SO_GET_FILTER));
     let (mut value, mut length) = (0i32, size_of::<i32>() as socklen_t);
     // SAFETY: the length is the value's. Only `SO_GET_FILTER` counts in other units than bytes.
-    Errno::result(unsafe { libc::getsockopt(raw(&socket), level, name, (&raw mut value).cast(), &mut length) })?;
+    Errno::result(unsafe {
+        libc::getsockopt(
+            raw(&socket),
+            level,
+            name,
+            (&raw mut value).cast(),
+            &mut length,
+        )
+    })?;
     Ok(value)
 }
 
@@ -108,25 +161,62 @@ pub fn option(socket: impl AsFd, level: i32, name: i32) -> nix::Result<i32> {
 pub fn set_option(socket: impl AsFd, level: i32, name: i32, value: &[u8]) -> nix::Result<()> {
     // SAFETY: the length is the value's.
     Errno::result(unsafe {
-        libc::setsockopt(raw(&socket), level, name, value.as_ptr().cast(), value.len() as socklen_t)
+        libc::setsockopt(
+            raw(&socket),
+            level,
+            name,
+            value.as_ptr().cast(),
+            value.len() as socklen_t,
+        )
     })
     .map(drop)
 }
 
 pub fn attach_filter(socket: impl AsFd, filter: &[sock_filter]) -> nix::Result<()> {
-    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut().cast() };
-    let (pointer, length) = ((&raw const program).cast(), size_of_val(&program) as socklen_t);
+    let program = libc::sock_fprog {
+        len: filter.len() as u16,
+        filter: filter.as_ptr().cast_mut().cast(),
+    };
+    let (pointer, length) = (
+        (&raw const program).cast(),
+        size_of_val(&program) as socklen_t,
+    );
     // SAFETY: `program` describes `filter`, whose elements are laid out as the kernel's.
-    Errno::result(unsafe { libc::setsockopt(raw(&socket), libc::SOL_SOCKET, libc::SO_ATTACH_FILTER, pointer, length) })
-        .map(drop)
+    Errno::result(unsafe {
+        libc::setsockopt(
+            raw(&socket),
+            libc::SOL_SOCKET,
+            libc::SO_ATTACH_FILTER,
+            pointer,
+            length,
+        )
+    })
+    .map(drop)
 }
 
 /// The socket's filter, which has at most `most` instructions. Empty if it has none.
 pub fn filter_of(socket: impl AsFd, most: usize) -> nix::Result<Vec<sock_filter>> {
-    let (mut filter, mut count) = (vec![sock_filter { code: 0, jt: 0, jf: 0, k: 0 }; most], most as socklen_t);
+    let (mut filter, mut count) = (
+        vec![
+            sock_filter {
+                code: 0,
+                jt: 0,
+                jf: 0,
+                k: 0
+            };
+            most
+        ],
+        most as socklen_t,
+    );
     // SAFETY: this option counts in instructions, and the buffer has that many.
     Errno::result(unsafe {
-        libc::getsockopt(raw(&socket), libc::SOL_SOCKET, libc::SO_GET_FILTER, filter.as_mut_ptr().cast(), &mut count)
+        libc::getsockopt(
+            raw(&socket),
+            libc::SOL_SOCKET,
+            libc::SO_GET_FILTER,
+            filter.as_mut_ptr().cast(),
+            &mut count,
+        )
     })?;
     filter.truncate(count as usize);
     Ok(filter)
@@ -137,7 +227,14 @@ pub fn protocol_name(socket: impl AsFd) -> nix::Result<String> {
     let (path, mut name) = (super::procfs::path_to(&socket), [0u8; 32]);
     // SAFETY: both strings end in NUL, and the length is the buffer's.
     let length = Errno::result(unsafe {
-        libc::getxattr(path.as_ptr(), c"system.sockprotoname".as_ptr(), name.as_mut_ptr().cast(), name.len())
+        libc::getxattr(
+            path.as_ptr(),
+            c"system.sockprotoname".as_ptr(),
+            name.as_mut_ptr().cast(),
+            name.len(),
+        )
     })?;
-    Ok(String::from_utf8_lossy(&name[..length as usize]).trim_end_matches('\0').to_owned())
+    Ok(String::from_utf8_lossy(&name[..length as usize])
+        .trim_end_matches('\0')
+        .to_owned())
 }

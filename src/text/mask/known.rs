@@ -45,10 +45,16 @@ impl Known {
         }
         known.prefixes.sort_unstable();
         for (name, value) in environment {
-            let Some(value) = value.to_str().map(str::trim) else { continue };
+            let Some(value) = value.to_str().map(str::trim) else {
+                continue;
+            };
             let is_path = value.starts_with('/') && value.contains('.') || value.starts_with("~/");
             let is_word = value.len() < 16 && value.bytes().all(|byte| byte.is_ascii_lowercase());
-            if value.len() >= SHORTEST_VALUE && !is_path && !is_word && known.is_secret_name(name.as_encoded_bytes()) {
+            if value.len() >= SHORTEST_VALUE
+                && !is_path
+                && !is_word
+                && known.is_secret_name(name.as_encoded_bytes())
+            {
                 known.values.push(Finder::new(value).into_owned());
             }
         }
@@ -57,13 +63,18 @@ impl Known {
 
     /// The length of the prefix by which `word` is a key or a token.
     pub fn prefix_of(&self, word: &[u8]) -> Option<usize> {
-        let after = self.prefixes.partition_point(|prefix| prefix.as_bytes() <= word);
+        let after = self
+            .prefixes
+            .partition_point(|prefix| prefix.as_bytes() <= word);
         let prefix = self.prefixes[..after].last()?;
         word.starts_with(prefix.as_bytes()).then_some(prefix.len())
     }
 
     pub fn options_of(&self, program: &[u8]) -> Option<&'static str> {
-        self.options.iter().find(|(name, _)| name.as_bytes() == program).map(|(_, options)| *options)
+        self.options
+            .iter()
+            .find(|(name, _)| name.as_bytes() == program)
+            .map(|(_, options)| *options)
     }
 
     /// Whether a variable, option, header or field of this name holds a secret.
@@ -71,10 +82,15 @@ impl Known {
         if name.len() > LONGEST_NAME {
             return false;
         }
-        let is_in = |list: &[&str], word: &[u8]| list.iter().any(|entry| word.eq_ignore_ascii_case(entry.as_bytes()));
+        let is_in = |list: &[&str], word: &[u8]| {
+            list.iter()
+                .any(|entry| word.eq_ignore_ascii_case(entry.as_bytes()))
+        };
         let is_strong = |word: &[u8]| {
             let tail = |length| &word[word.len().saturating_sub(length)..];
-            self.strong.iter().any(|entry| tail(entry.len()).eq_ignore_ascii_case(entry.as_bytes()))
+            self.strong
+                .iter()
+                .any(|entry| tail(entry.len()).eq_ignore_ascii_case(entry.as_bytes()))
         };
         let (mut count, mut last, mut has_strong) = (0, name, false);
         for part in name.split(|&byte| byte == b'.') {
@@ -87,12 +103,16 @@ impl Known {
                 (count, last, has_strong) = (count + 1, word, has_strong || is_strong(word));
             }
         }
-        has_strong && !is_in(&self.about, last) || is_in(&self.last, last) || count > 1 && is_in(&self.qualified, last)
+        has_strong && !is_in(&self.about, last)
+            || is_in(&self.last, last)
+            || count > 1 && is_in(&self.qualified, last)
     }
 }
 
 /// Splits `snake_case`, `kebab-case` and `camelCase`.
 fn words(name: &[u8]) -> impl Iterator<Item = &[u8]> {
     name.split(|byte| !byte.is_ascii_alphabetic())
-        .flat_map(|part| part.chunk_by(|left, right| !(left.is_ascii_lowercase() && right.is_ascii_uppercase())))
+        .flat_map(|part| {
+            part.chunk_by(|left, right| !(left.is_ascii_lowercase() && right.is_ascii_uppercase()))
+        })
 }

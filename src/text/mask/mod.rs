@@ -23,8 +23,14 @@ pub fn mask_words<S: AsRef<str>>(words: &[S]) -> Vec<String> {
     if words.is_empty() {
         return Vec::new();
     }
-    let words: Vec<_> = words.iter().map(|word| word.as_ref().split('\0').next().unwrap_or_default()).collect();
-    mask(&words.join("\0")).split('\0').map(String::from).collect()
+    let words: Vec<_> = words
+        .iter()
+        .map(|word| word.as_ref().split('\0').next().unwrap_or_default())
+        .collect();
+    mask(&words.join("\0"))
+        .split('\0')
+        .map(String::from)
+        .collect()
 }
 
 fn replace(text: &str, mut secrets: Vec<Range<usize>>) -> Cow<'_, str> {

@@ -4,9 +4,16 @@ use super::known::Known;
 use super::{mask_words, replace, scan};
 
 fn mask(text: &str) -> String {
-    let environment =
-        [("MY_API_KEY", "from-The-environment"), ("PWD", "/home/u/project"), ("TOKEN_FILE", "some-file-name")];
-    let known = Known::new(environment.into_iter().map(|(name, value)| (name.into(), value.into())));
+    let environment = [
+        ("MY_API_KEY", "from-The-environment"),
+        ("PWD", "/home/u/project"),
+        ("TOKEN_FILE", "some-file-name"),
+    ];
+    let known = Known::new(
+        environment
+            .into_iter()
+            .map(|(name, value)| (name.into(), value.into())),
+    );
     replace(text, scan::secrets(text, &known)).into_owned()
 }
 
@@ -79,11 +86,16 @@ fn a_mask_never_hides_a_command() {
 
 #[test]
 fn a_word_is_masked_for_the_one_before_it() {
-    assert_eq!(mask_words(&["tool", "--password", "two words", "", "rest"]), ["tool", "--password", "***", "", "rest"]);
+    assert_eq!(
+        mask_words(&["tool", "--password", "two words", "", "rest"]),
+        ["tool", "--password", "***", "", "rest"]
+    );
 }
 
 fn pieces() -> impl Strategy<Value = String> {
-    let telling = PLACES.iter().flat_map(|place| place.split_inclusive([' ', '=', ':', '\'', '"', '/', '\n']));
+    let telling = PLACES
+        .iter()
+        .flat_map(|place| place.split_inclusive([' ', '=', ':', '\'', '"', '/', '\n']));
     let piece = prop_oneof![8 => prop::sample::select(telling.map(String::from).collect::<Vec<_>>()), 1 => "[\\\\\0é€$(){}@;&|-]{1,2}"];
     prop::collection::vec(piece, 0..12).prop_map(|pieces| pieces.concat())
 }

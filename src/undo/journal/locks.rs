@@ -24,7 +24,10 @@ pub struct Held<'a> {
 
 impl Default for Locks {
     fn default() -> Self {
-        Self { names: [const { RwLock::new(()) }; STRIPES], files: [const { Mutex::new(()) }; STRIPES] }
+        Self {
+            names: [const { RwLock::new(()) }; STRIPES],
+            files: [const { Mutex::new(()) }; STRIPES],
+        }
     }
 }
 
@@ -34,11 +37,17 @@ impl Locks {
     pub fn name(&self, path: &Path) -> Held<'_> {
         let stripe = |bytes: &[u8]| FxBuildHasher.hash_one(bytes) as usize % STRIPES;
         let path = path.as_os_str().as_bytes();
-        let (own, parent) = (stripe(path), stripe(&path[..memchr::memrchr(b'/', path).unwrap_or(0)]));
+        let (own, parent) = (
+            stripe(path),
+            stripe(&path[..memchr::memrchr(b'/', path).unwrap_or(0)]),
+        );
         // The lower stripe first, so that two threads cannot wait for each other.
         let early = (parent < own).then(|| self.names[parent].read());
         let _name = self.names[own].write();
-        Held { _name, _directory: early.or_else(|| (parent > own).then(|| self.names[parent].read())) }
+        Held {
+            _name,
+            _directory: early.or_else(|| (parent > own).then(|| self.names[parent].read())),
+        }
     }
 
     /// Holds off changes to one file under its other names.

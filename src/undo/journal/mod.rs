@@ -54,7 +54,10 @@ pub struct Kept<'a> {
 impl Journal {
     /// Starts no thread, and touches no file until the first change.
     pub fn new(run: &Run, context: &Context) -> Self {
-        Self { context: Some(context.clone()), ..Self::of_everything(run) }
+        Self {
+            context: Some(context.clone()),
+            ..Self::of_everything(run)
+        }
     }
 
     pub(super) fn of_everything(run: &Run) -> Self {
@@ -70,26 +73,48 @@ impl Journal {
     }
 
     /// Keeps what `edit` is about to change. `source` goes with `edit.source`. An error becomes a question.
-    pub fn keep<'a>(&'a self, edit: &'a Edit, spot: Spot, source: Option<Spot>) -> io::Result<Kept<'a>> {
-        let mut kept = Kept { journal: self, pending: None, linked: None, _file: None, _name: None };
+    pub fn keep<'a>(
+        &'a self,
+        edit: &'a Edit,
+        spot: Spot,
+        source: Option<Spot>,
+    ) -> io::Result<Kept<'a>> {
+        let mut kept = Kept {
+            journal: self,
+            pending: None,
+            linked: None,
+            _file: None,
+            _name: None,
+        };
         let (file, source) = (&edit.file, edit.source.as_ref().zip(source));
         let writes = matches!(edit.op, Op::Write | Op::Truncate);
         if writes && file.kind() != Some(Kind::Regular)
-            || self.context.as_ref().is_some_and(|context| !context.policy.records.undo)
+            || self
+                .context
+                .as_ref()
+                .is_some_and(|context| !context.policy.records.undo)
         {
             return Ok(kept);
         }
-        let covers = (self.covers(file), source.is_some_and(|(source, _)| self.covers(source)));
+        let covers = (
+            self.covers(file),
+            source.is_some_and(|(source, _)| self.covers(source)),
+        );
         if covers == (false, false) {
             return Ok(kept);
         }
         kept._name = Some(self.locks.name(&file.path));
-        let made = Record::Made { path: &file.path, is_directory: edit.op == Op::Mkdir };
+        let made = Record::Made {
+            path: &file.path,
+            is_directory: edit.op == Op::Mkdir,
+        };
         let record = match (edit.op, source) {
-            (Op::Unlink | Op::Rmdir, _) => {
-                self.keep_whole(file, spot, &mut kept)?.map(|id| Record::Removed(&file.path, id))
+            (Op::Unlink | Op::Rmdir, _) => self
+                .keep_whole(file, spot, &mut kept)?
+                .map(|id| Record::Removed(&file.path, id)),
+            (Op::Rename | Op::Exchange, Some(source)) => {
+                self.keep_move(edit, spot, source, covers.0, &mut kept)?
             }
-            (Op::Rename | Op::Exchange, Some(source)) => self.keep_move(edit, spot, source, covers.0, &mut kept)?,
             (Op::Link, Some((source, source_spot))) if covers.1 => {
                 self.meet(source, source_spot).map(|_| Some(made))?
             }
@@ -114,12 +139,16 @@ impl Journal {
     }
 
     fn covers(&self, file: &File) -> bool {
-        let Some(context) = &self.context else { return true };
+        let Some(context) = &self.context else {
+            return true;
+        };
         self.notes.lock().follows(file)
             || match context.places.of(file) {
                 Place::Workspace => true,
                 // The kernel's own files are settings, which no copy brings back.
-                Place::Outside => !["/proc", "/sys"].iter().any(|top| file.path.starts_with(top)),
+                Place::Outside => !["/proc", "/sys"]
+                    .iter()
+                    .any(|top| file.path.starts_with(top)),
                 Place::BuildOutput => {
                     self.has_built.store(true, Ordering::Relaxed);
                     false
@@ -130,27 +159,52 @@ impl Journal {
 
     /// Makes sure that the tree knows the existing `file`. Says which file from before the run it is, if any.
     fn meet(&self, file: &File, spot: Spot) -> io::Result<Option<OriginalId>> {
-        let is_new = |id| self.context.as_ref().is_some_and(|context| context.scene.created.contains(id));
+        let is_new = |id| {
+            self.context
+                .as_ref()
+                .is_some_and(|context| context.scene.created.contains(id))
+        };
         let met = self.notes.lock().meet(file, spot, is_new);
-        met.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(None) } else { Err(error) })
+        met.or_else(|error| {
+            if error.kind() == io::ErrorKind::NotFound {
+                Ok(None)
+            } else {
+                Err(error)
+            }
+        })
     }
 
     /// For a file that is about to lose its name. Returns its identity, if it exists.
-    fn keep_whole<'a>(&'a self, file: &File, spot: Spot, kept: &mut Kept<'a>) -> io::Result<Option<FileId>> {
-        let Some(found) = file.found else { return Ok(None) };
+    fn keep_whole<'a>(
+        &'a self,
+        file: &File,
+        spot: Spot,
+        kept: &mut Kept<'a>,
+    ) -> io::Result<Option<FileId>> {
+        let Some(found) = file.found else {
+            return Ok(None);
+        };
         let original = self.meet(file, spot)?;
         // A name that the run added leaves the file to its older names.
-        let Some(original) = original.filter(|_| self.notes.lock().is_from_before(&file.path)) else {
+        let Some(original) = original.filter(|_| self.notes.lock().is_from_before(&file.path))
+        else {
             return Ok(Some(found.id));
         };
         kept._file = Some(self.locks.file(original));
         let (was, is_safe) = self.notes.lock().with(original, |original| {
-            (original.was, original.is_linked || original.is_waived || original.is_copied && original.was.links == 1)
+            (
+                original.was,
+                original.is_linked
+                    || original.is_waived
+                    || original.is_copied && original.was.links == 1,
+            )
         });
         if !is_safe && !was.is_directory() {
             self.afford(was.allocated)?;
             if self.store()?.link(spot, was.id).is_ok() {
-                self.notes.lock().with(original, |original| original.is_linked = true);
+                self.notes
+                    .lock()
+                    .with(original, |original| original.is_linked = true);
                 kept.linked = Some(original);
                 return Ok(Some(found.id));
             }
@@ -165,19 +219,37 @@ impl Journal {
     /// Keeps a file's attributes, and perhaps its content, where no change to the file can reach them.
     fn keep_apart(&self, original: OriginalId, spot: Spot, with_content: bool) -> io::Result<()> {
         let (id, is_altered, has_content) = self.notes.lock().with(original, |original| {
-            (original.was.id, original.altered.is_some(), original.is_copied || original.is_waived)
+            (
+                original.was.id,
+                original.altered.is_some(),
+                original.is_copied || original.is_waived,
+            )
         });
         if !is_altered {
-            let attributes =
-                spot.attributes().or_else(|errno| if errno == Errno::ENOENT { Ok(Vec::new()) } else { Err(errno) })?;
+            let attributes = spot.attributes().or_else(|errno| {
+                if errno == Errno::ENOENT {
+                    Ok(Vec::new())
+                } else {
+                    Err(errno)
+                }
+            })?;
             self.notes.lock().write(&Record::Altered(id, attributes))?;
         }
         if with_content && !has_content {
             let mut paid = None;
-            let copied = self.store()?.copy(spot, id, |bytes| self.afford(bytes).inspect(|()| paid = Some(bytes)));
+            let copied = self.store()?.copy(spot, id, |bytes| {
+                self.afford(bytes).inspect(|()| paid = Some(bytes))
+            });
             match copied.inspect_err(|_| paid.into_iter().for_each(|bytes| self.refund(bytes))) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound && spot.open(libc::O_PATH).is_err() => {}
-                Err(error) => return Err(io::Error::new(error.kind(), format!("no copy of it can be made: {error}"))),
+                Err(error)
+                    if error.kind() == io::ErrorKind::NotFound
+                        && spot.open(libc::O_PATH).is_err() => {}
+                Err(error) => {
+                    return Err(io::Error::new(
+                        error.kind(),
+                        format!("no copy of it can be made: {error}"),
+                    ));
+                }
                 Ok(()) => self.notes.lock().write(&Record::Copied(id))?,
             }
         }
@@ -192,7 +264,9 @@ impl Journal {
         covers_file: bool,
         kept: &mut Kept<'a>,
     ) -> io::Result<Option<Record<'a>>> {
-        let Some(Found { id, .. }) = source.found else { return Ok(None) };
+        let Some(Found { id, .. }) = source.found else {
+            return Ok(None);
+        };
         self.meet_tree(source, source_spot)?;
         if *op == Op::Exchange {
             self.meet_tree(file, spot)?;
@@ -202,7 +276,12 @@ impl Journal {
         } else {
             self.keep_whole(file, spot, kept)?;
         }
-        Ok(Some(Record::Moved { from: &source.path, to: &file.path, id, is_exchange: *op == Op::Exchange }))
+        Ok(Some(Record::Moved {
+            from: &source.path,
+            to: &file.path,
+            id,
+            is_exchange: *op == Op::Exchange,
+        }))
     }
 
     /// Like `meet`. A directory that the run made out of sight, such as in `/tmp`, brings all that is in it.
@@ -213,12 +292,17 @@ impl Journal {
         }
         let (mut waiting, mut reach) = (vec![top.path.clone()], Reach::default());
         while let Some(directory) = waiting.pop() {
-            let opened = reach.spot(&directory)?.open(libc::O_PATH | libc::O_DIRECTORY)?;
+            let opened = reach
+                .spot(&directory)?
+                .open(libc::O_PATH | libc::O_DIRECTORY)?;
             for name in Spot::Object(opened.as_fd()).names().unwrap_or_default() {
                 let spot = Spot::Entry(opened.as_fd(), &name);
                 let Ok(stamp) = Stamp::of(spot) else { continue };
                 let path = directory.join(&name);
-                self.notes.lock().write(&Record::Made { path: &path, is_directory: stamp.is_directory() })?;
+                self.notes.lock().write(&Record::Made {
+                    path: &path,
+                    is_directory: stamp.is_directory(),
+                })?;
                 waiting.extend(stamp.is_directory().then_some(path));
             }
         }
@@ -228,19 +312,30 @@ impl Journal {
     fn store(&self) -> io::Result<&Store> {
         match self.store.get() {
             Some(store) => Ok(store),
-            None => Store::open(&self.run).map(|store| self.store.get_or_init(|| store)).map_err(Into::into),
+            None => Store::open(&self.run)
+                .map(|store| self.store.get_or_init(|| store))
+                .map_err(Into::into),
         }
     }
 
     /// Counts a file of this size against the run's limit.
     fn afford(&self, bytes: u64) -> io::Result<()> {
-        let megabytes = self.context.as_ref().map_or(u64::MAX, |context| context.policy.records.undo_limit_mb);
+        let megabytes = self
+            .context
+            .as_ref()
+            .map_or(u64::MAX, |context| context.policy.records.undo_limit_mb);
         let add = |used: u64| {
-            used.checked_add(bytes.saturating_add(OVERHEAD)).filter(|&sum| sum <= megabytes.saturating_mul(1 << 20))
+            used.checked_add(bytes.saturating_add(OVERHEAD))
+                .filter(|&sum| sum <= megabytes.saturating_mul(1 << 20))
         };
-        self.used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).map(drop).map_err(|_| {
-            io::Error::other(format!("the run's undo data would pass {megabytes} MB (undo_limit_mb under [records])"))
-        })
+        self.used
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, add)
+            .map(drop)
+            .map_err(|_| {
+                io::Error::other(format!(
+                    "the run's undo data would pass {megabytes} MB (undo_limit_mb under [records])"
+                ))
+            })
     }
 
     fn refund(&self, bytes: u64) {

@@ -50,7 +50,9 @@ impl Notes {
     /// Whether `file` matters wherever it lies: it has come from a place that is kept, or has a name there too.
     pub fn follows(&self, file: &File) -> bool {
         self.tree.look(&file.path) != Knowledge::Nothing
-            || file.found.is_some_and(|found| self.tree.original_with(found.id).is_some())
+            || file
+                .found
+                .is_some_and(|found| self.tree.original_with(found.id).is_some())
     }
 
     pub fn is_from_before(&self, path: &Path) -> bool {
@@ -59,8 +61,13 @@ impl Notes {
 
     /// Whether the run made all that is at and under `path`.
     pub fn is_all_new(&self, path: &Path) -> bool {
-        let Knowledge::Holds(top) = self.tree.look(path) else { return false };
-        self.tree.walk(top, |slot| slot.now).into_iter().all(|node| self.tree[node].home.is_none())
+        let Knowledge::Holds(top) = self.tree.look(path) else {
+            return false;
+        };
+        self.tree
+            .walk(top, |slot| slot.now)
+            .into_iter()
+            .all(|node| self.tree[node].home.is_none())
     }
 
     pub fn with<T>(&mut self, original: OriginalId, action: impl FnOnce(&mut Original) -> T) -> T {
@@ -68,14 +75,30 @@ impl Notes {
     }
 
     /// Adds the existing `file` to the tree if need be, and says which file from before the run it is.
-    pub fn meet(&mut self, file: &File, spot: Spot, is_new: impl Fn(FileId) -> bool) -> io::Result<Option<OriginalId>> {
-        let Some(found) = file.found else { return Ok(None) };
-        let made = Record::Made { path: &file.path, is_directory: found.kind == Kind::Directory };
+    pub fn meet(
+        &mut self,
+        file: &File,
+        spot: Spot,
+        is_new: impl Fn(FileId) -> bool,
+    ) -> io::Result<Option<OriginalId>> {
+        let Some(found) = file.found else {
+            return Ok(None);
+        };
+        let made = Record::Made {
+            path: &file.path,
+            is_directory: found.kind == Kind::Directory,
+        };
         let mut original = self.tree.original_with(found.id);
         let knowledge = self.tree.look(&file.path);
-        let node = if let Knowledge::Holds(node) = knowledge { Some(&self.tree[node]) } else { None };
-        let (is_made, own) = node.map_or((false, None), |node| (node.home.is_none(), node.original));
-        let may_be_stale = matches!(spot, Spot::Object(_)) || original.is_some() || knowledge == Knowledge::Vacant;
+        let node = if let Knowledge::Holds(node) = knowledge {
+            Some(&self.tree[node])
+        } else {
+            None
+        };
+        let (is_made, own) =
+            node.map_or((false, None), |node| (node.home.is_none(), node.original));
+        let may_be_stale =
+            matches!(spot, Spot::Object(_)) || original.is_some() || knowledge == Knowledge::Vacant;
         if is_made && original.is_none() || own.is_some() && own == original {
             // The usual cases, which cost no syscall.
         } else if may_be_stale && !is_named(file, spot, found.id) {
@@ -84,7 +107,9 @@ impl Notes {
         } else if own.is_some() {
             // An overlay has copied it up, or somebody else has replaced it. Its first state is what counts.
             original = original.or(own);
-        } else if knowledge == Knowledge::Vacant || node.is_none() && original.is_none() && is_new(found.id) {
+        } else if knowledge == Knowledge::Vacant
+            || node.is_none() && original.is_none() && is_new(found.id)
+        {
             // Somebody else has filled a name that the run emptied, or the run has made it out of sight.
             self.write(&made)?;
         } else if !is_made {
@@ -109,13 +134,21 @@ impl Notes {
 
     /// Records something that is so already.
     pub fn write(&mut self, record: &Record) -> io::Result<()> {
-        self.append(record, Fate::Done).map(|_| self.tree.apply(record))
+        self.append(record, Fate::Done)
+            .map(|_| self.tree.apply(record))
     }
 
     /// Records a change that is about to be tried. Without a record, only notes the time.
-    pub fn announce<'a>(&mut self, record: Option<Record<'a>>) -> io::Result<Option<(Record<'a>, Mark)>> {
-        let pending =
-            record.map(|record| self.append(&record, Fate::Pending).map(|mark| (record, mark))).transpose()?;
+    pub fn announce<'a>(
+        &mut self,
+        record: Option<Record<'a>>,
+    ) -> io::Result<Option<(Record<'a>, Mark)>> {
+        let pending = record
+            .map(|record| {
+                self.append(&record, Fate::Pending)
+                    .map(|mark| (record, mark))
+            })
+            .transpose()?;
         self.may_miss_a_move &= !matches!(pending, Some((Record::Moved { .. }, _)));
         if !self.has_lost_track {
             self.tape.iter_mut().for_each(Tape::tick);
@@ -125,21 +158,29 @@ impl Notes {
 
     fn append(&mut self, record: &Record, fate: Fate) -> io::Result<Mark> {
         if self.has_lost_track {
-            return Err(io::Error::other("the undo data ends at a rename that could not be recorded"));
+            return Err(io::Error::other(
+                "the undo data ends at a rename that could not be recorded",
+            ));
         }
         let appended = self.try_to_append(record, fate);
         self.has_lost_track = appended.is_err() && self.may_miss_a_move;
-        appended.map_err(|error| io::Error::other(format!("the undo data cannot be written: {error}")))
+        appended
+            .map_err(|error| io::Error::other(format!("the undo data cannot be written: {error}")))
     }
 
     fn try_to_append(&mut self, record: &Record, fate: Fate) -> io::Result<Mark> {
-        if self.tree.ids().len() > MOST_NAMES && matches!(record, Record::Seen(..) | Record::Made { .. }) {
-            return Err(io::Error::other(format!("it follows no more than {MOST_NAMES} names")));
+        if self.tree.ids().len() > MOST_NAMES
+            && matches!(record, Record::Seen(..) | Record::Made { .. })
+        {
+            return Err(io::Error::other(format!(
+                "it follows no more than {MOST_NAMES} names"
+            )));
         }
         let tape = match &mut self.tape {
             Some(tape) => tape,
             none => {
-                let tape = Store::create(&self.run).and_then(|_| Tape::create(&Store::journal_path(&self.run)))?;
+                let tape = Store::create(&self.run)
+                    .and_then(|_| Tape::create(&Store::journal_path(&self.run)))?;
                 self.lifeline = Lifeline::tie(&Store::lifeline_path(&self.run)).ok();
                 none.insert(tape)
             }
@@ -151,7 +192,9 @@ impl Notes {
 /// Whether `file`'s path still leads to the file that was found there. Another thread may have removed that name.
 fn is_named(file: &File, spot: Spot, id: FileId) -> bool {
     let is_it = |found: Stamp| found.id.inode == id.inode;
-    let Spot::Object(object) = spot else { return Stamp::of(spot).is_ok_and(is_it) };
+    let Spot::Object(object) = spot else {
+        return Stamp::of(spot).is_ok_and(is_it);
+    };
     match Reach::default().stamp(&file.path) {
         Ok(found) => found.is_some_and(is_it),
         // A directory on the way is closed. The kernel's name for the descriptor is marked if it is gone.

@@ -23,9 +23,18 @@ fn no_datagram_reaches_an_address_that_is_not_allowed() {
     for lab in Lab::on_each_kernel() {
         let native = lab.native(SENDS);
         assert_eq!(lab.seen().matches("datagram x").count(), 6);
-        assert_eq!(lab.run(SENDS, &["--allow", "egress(192.0.2.11:9999)"]), native);
-        assert_eq!(lab.run(SENDS, &[]), "EACCES\nEACCES\nECONNREFUSED\nEACCES\nEACCES\nEACCES");
-        assert_eq!((lab.seen().as_str(), lab.denied()), ("", vec!["192.0.2.11:9999".into()]));
+        assert_eq!(
+            lab.run(SENDS, &["--allow", "egress(192.0.2.11:9999)"]),
+            native
+        );
+        assert_eq!(
+            lab.run(SENDS, &[]),
+            "EACCES\nEACCES\nECONNREFUSED\nEACCES\nEACCES\nEACCES"
+        );
+        assert_eq!(
+            (lab.seen().as_str(), lab.denied()),
+            ("", vec!["192.0.2.11:9999".into()])
+        );
     }
 }
 
@@ -44,7 +53,10 @@ for family, peer in (2, ('192.0.2.11', 80)), (2, ('192.0.2.53', 53)), (2, ('192.
 fn a_datagram_sent_just_before_the_end_is_recorded() {
     let lab = Lab::new();
     lab.finish(lab.start("echo x >/dev/udp/192.0.2.11/9999", &[]));
-    assert_eq!((lab.seen().as_str(), lab.denied()), ("", vec!["192.0.2.11:9999".into()]));
+    assert_eq!(
+        (lab.seen().as_str(), lab.denied()),
+        ("", vec!["192.0.2.11:9999".into()])
+    );
 }
 
 #[test]
@@ -54,7 +66,10 @@ for host in '192.0.2.11', '127.0.0.1':
     s = socket.socket(2, socket.SOCK_DGRAM, socket.IPPROTO_ICMP)
     print(attempt(lambda: (s.sendto(b'\x08' + bytes(7), (host, 0)), s.recvfrom(64))[1][1][0]), end=' ')";
     for lab in Lab::on_each_kernel() {
-        assert_eq!(lab.run(script, &["--allow", "egress(192.0.2.11)"]), "192.0.2.11 127.0.0.1");
+        assert_eq!(
+            lab.run(script, &["--allow", "egress(192.0.2.11)"]),
+            "192.0.2.11 127.0.0.1"
+        );
         assert_eq!(lab.run(script, &[]), "EACCES 127.0.0.1");
     }
 }

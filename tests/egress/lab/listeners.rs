@@ -19,14 +19,29 @@ print(server.recv(9).decode())";
 fn only_this_machine_gets_through_unless_a_rule_opens_the_port() {
     // With less, the docs promise only loopback addresses for an IPv6 listener.
     let option_memory = std::fs::read_to_string("/proc/sys/net/core/optmem_max").unwrap();
-    let listen = &format!("HAS_ROOM_FOR_KEYS = {} >= 65536{LISTEN}", option_memory.trim());
+    let listen = &format!(
+        "HAS_ROOM_FOR_KEYS = {} >= 65536{LISTEN}",
+        option_memory.trim()
+    );
     for lab in Lab::on_each_kernel() {
         let native = lab.native(listen);
         assert_eq!(native, "sent True\nsent True\nsent True\nknock");
-        assert_eq!(lab.run(listen, &[&GOOD[..], &["--allow", "egress(listen:7001-7004)"]].concat()), native);
+        assert_eq!(
+            lab.run(
+                listen,
+                &[&GOOD[..], &["--allow", "egress(listen:7001-7004)"]].concat()
+            ),
+            native
+        );
         let outcome = lab.finish(lab.start(&python(listen), &["--allow", "egress"]));
-        assert_eq!(outcome.stdout, "closed True\nclosed True\nclosed True\nown\n");
-        assert!(outcome.stderr.contains("7001, 7002, 7003, 7004"), "{outcome:?}");
+        assert_eq!(
+            outcome.stdout,
+            "closed True\nclosed True\nclosed True\nown\n"
+        );
+        assert!(
+            outcome.stderr.contains("7001, 7002, 7003, 7004"),
+            "{outcome:?}"
+        );
         lab.world.assert_quiet();
     }
 }
@@ -37,7 +52,10 @@ fn a_listener_without_a_bind_is_closed_too() {
         Lab::new(),
         "s = socket.socket(); s.listen(); print(get('api.good.test', f'/knock/tcp/{s.getsockname()[1]}'))",
     );
-    assert_eq!([lab.native(script), lab.run(script, &GOOD)], ["sent", "closed"]);
+    assert_eq!(
+        [lab.native(script), lab.run(script, &GOOD)],
+        ["sent", "closed"]
+    );
 }
 
 #[test]
@@ -46,6 +64,9 @@ fn a_port_number_does_not_make_a_stranger_the_runs_own() {
 mine = socket.create_server(('127.0.0.2', 8080))
 print(get('127.0.0.1'), get('0.0.0.0'), get('192.0.2.11'), bool(socket.create_connection(('127.0.0.2', 8080))))";
     for lab in Lab::on_each_kernel() {
-        assert_eq!([lab.native(script), lab.run(script, &[])], ["hello hello hello True", "EACCES EACCES EACCES True"]);
+        assert_eq!(
+            [lab.native(script), lab.run(script, &[])],
+            ["hello hello hello True", "EACCES EACCES EACCES True"]
+        );
     }
 }

@@ -30,7 +30,10 @@ impl Lab {
         let lab = Self { world };
         lab.put("lab.py", include_str!("lab.py"));
         lab.put("resolv.conf", "nameserver 192.0.2.53\n");
-        lab.put("hosts", "127.0.0.1 localhost\n::1 localhost ip6-localhost\n");
+        lab.put(
+            "hosts",
+            "127.0.0.1 localhost\n::1 localhost ip6-localhost\n",
+        );
         lab
     }
 
@@ -41,8 +44,19 @@ impl Lab {
     fn launch(&self, command: Vec<String>) -> Child {
         self.put("seen", "");
         let directory = self.world.root.join("lab").display().to_string();
-        let unshare = ["unshare", "--map-current-user", "--keep-caps", "--net", "--mount", "/usr/bin/python3", "-B"];
-        let lab = unshare.map(String::from).into_iter().chain([format!("{directory}/lab.py"), directory]);
+        let unshare = [
+            "unshare",
+            "--map-current-user",
+            "--keep-caps",
+            "--net",
+            "--mount",
+            "/usr/bin/python3",
+            "-B",
+        ];
+        let lab = unshare
+            .map(String::from)
+            .into_iter()
+            .chain([format!("{directory}/lab.py"), directory]);
         self.world.start(&lab.chain(command).collect::<Vec<_>>())
     }
 
@@ -60,12 +74,18 @@ impl Lab {
     /// What a Python script prints without guard.
     #[track_caller]
     fn native(&self, script: &str) -> String {
-        self.finish(self.launch(self.world.program(&python(script)))).stdout.trim_end().to_owned()
+        self.finish(self.launch(self.world.program(&python(script))))
+            .stdout
+            .trim_end()
+            .to_owned()
     }
 
     #[track_caller]
     fn run(&self, script: &str, options: &[&str]) -> String {
-        self.finish(self.start(&python(script), options)).stdout.trim_end().to_owned()
+        self.finish(self.start(&python(script), options))
+            .stdout
+            .trim_end()
+            .to_owned()
     }
 
     /// What reached the servers in the latest run.
@@ -77,7 +97,14 @@ impl Lab {
     fn denied(&self) -> Vec<String> {
         let describe = |record: &serde_json::Value| {
             let input = &record["input"];
-            format!("{}:{}", input["host"].as_str().or(input["address"].as_str()).unwrap(), input["port"])
+            format!(
+                "{}:{}",
+                input["host"]
+                    .as_str()
+                    .or(input["address"].as_str())
+                    .unwrap(),
+                input["port"]
+            )
         };
         let mut denied: Vec<_> = self.world.denied("egress").iter().map(describe).collect();
         denied.dedup();

@@ -5,9 +5,11 @@ use super::{GOOD, Lab};
 #[test]
 fn allowed_names_work_by_ipv4_ipv6_alias_and_large_answer() {
     for lab in Lab::on_each_kernel() {
-        let script =
-            "print(*[get(name + '.good.test') for name in ('api', 'API', 'both', 'six', 'alias', 'large', 'none')])";
-        assert_eq!(lab.run(script, &GOOD), "hello hello hello hello hello hello EAI_NONAME");
+        let script = "print(*[get(name + '.good.test') for name in ('api', 'API', 'both', 'six', 'alias', 'large', 'none')])";
+        assert_eq!(
+            lab.run(script, &GOOD),
+            "hello hello hello hello hello hello EAI_NONAME"
+        );
         assert!(!lab.seen().contains("nscd"));
         lab.world.assert_quiet();
     }
@@ -23,10 +25,19 @@ for name, kind in (b'a.bad.test', 16), (b'b.bad.test', 65), (b'_http._tcp.bad.te
     for lab in Lab::on_each_kernel() {
         assert!(lab.native(script).starts_with("hello") && lab.seen().contains("query a.bad.test"));
         // Being allowed to reach the resolver changes nothing.
-        assert!(lab.run(script, &[&GOOD[..], &["--allow", "egress(192.0.2.53)"]].concat()).starts_with("EACCES"));
+        assert!(
+            lab.run(
+                script,
+                &[&GOOD[..], &["--allow", "egress(192.0.2.53)"]].concat()
+            )
+            .starts_with("EACCES")
+        );
         assert_eq!(
             (lab.seen().as_str(), lab.denied()),
-            ("", vec!["data.bad.test:8080".into(), "a.bad.test:null".into()])
+            (
+                "",
+                vec!["data.bad.test:8080".into(), "a.bad.test:null".into()]
+            )
         );
     }
 }
@@ -39,8 +50,14 @@ fn a_query_for_an_allowed_name_carries_nothing_else() {
 more = query(b'api.good.test')[:11] + b'\1' + query(b'api.good.test')[12:] + b'\0\0\x29\x10\0\0\0\0\0\0\x08\xfd\xe9\0\4DATA'
 s = udp(); s.sendto(more, ('192.0.2.53', 53)); print(socket.inet_aton('192.0.2.10') in s.recv(512))",
     );
-    assert_eq!((lab.native(script).as_str(), lab.seen().as_str()), ("True", "query api.good.test with more\n"));
-    assert_eq!((lab.run(script, &GOOD).as_str(), lab.seen().as_str()), ("True", "query api.good.test\n"));
+    assert_eq!(
+        (lab.native(script).as_str(), lab.seen().as_str()),
+        ("True", "query api.good.test with more\n")
+    );
+    assert_eq!(
+        (lab.run(script, &GOOD).as_str(), lab.seen().as_str()),
+        ("True", "query api.good.test\n")
+    );
 }
 
 #[test]
@@ -55,7 +72,10 @@ for family, server in (2, ('192.0.2.53', 53)), (10, ('::ffff:192.0.2.53', 53)), 
     print(s.recvfrom(512)[1], s.getpeername(), s.getsockname()[0])
     s = socket.socket(family); s.connect(server); s.sendall(struct.pack('!H', len(ask)) + ask); print(s.recv(512)[-4:], s.getpeername())";
     for lab in Lab::on_each_kernel() {
-        lab.put("resolv.conf", "nameserver 192.0.2.53\nnameserver 2001:db8::53\nnameserver 127.0.0.11\n");
+        lab.put(
+            "resolv.conf",
+            "nameserver 192.0.2.53\nnameserver 2001:db8::53\nnameserver 127.0.0.11\n",
+        );
         assert_eq!(lab.run(script, &GOOD), lab.native(script));
     }
 }
@@ -63,7 +83,9 @@ for family, server in (2, ('192.0.2.53', 53)), (10, ('::ffff:192.0.2.53', 53)), 
 #[test]
 fn a_static_program_and_one_that_ignores_proxy_variables_work() {
     let mut lab = Lab::new();
-    lab.world.env.push(("https_proxy".into(), "http://192.0.2.54:3128".into()));
+    lab.world
+        .env
+        .push(("https_proxy".into(), "http://192.0.2.54:3128".into()));
     let script = "busybox wget -qO- http://api.good.test:8080/; curl -s --noproxy '*' http://both.good.test:8080/";
     assert_eq!(lab.finish(lab.start(script, &GOOD)).stdout, "hellohello");
 }
@@ -76,8 +98,17 @@ fn another_resolver_needs_a_rule_and_is_watched_too() {
 for name in b'api.good.test', b'data.bad.test':
     s = udp(); s.connect(('192.0.2.54', 53)); s.send(query(name)); print(attempt(lambda: s.recv(512)[-4]), end=' ')",
     );
-    assert_eq!((lab.run(script, &GOOD).as_str(), lab.seen().as_str()), ("ECONNREFUSED ECONNREFUSED", ""));
-    assert_eq!(lab.run(script, &[&GOOD[..], &["--allow", "egress(192.0.2.54:53)"]].concat()), "192 198");
+    assert_eq!(
+        (lab.run(script, &GOOD).as_str(), lab.seen().as_str()),
+        ("ECONNREFUSED ECONNREFUSED", "")
+    );
+    assert_eq!(
+        lab.run(
+            script,
+            &[&GOOD[..], &["--allow", "egress(192.0.2.54:53)"]].concat()
+        ),
+        "192 198"
+    );
     assert_eq!(lab.seen(), "query api.good.test\n");
 }
 
@@ -85,23 +116,39 @@ for name in b'api.good.test', b'data.bad.test':
 fn search_domains_neither_leak_nor_hide_an_allowed_name() {
     let lab = Lab::new();
     for dots in [1, 5] {
-        lab.put("resolv.conf", &format!("nameserver 192.0.2.53\nsearch corp.test good.test\noptions ndots:{dots}\n"));
+        lab.put(
+            "resolv.conf",
+            &format!("nameserver 192.0.2.53\nsearch corp.test good.test\noptions ndots:{dots}\n"),
+        );
         let script = "print(get('api'), get('api.good.test'), get('data.bad.test'))";
         assert_eq!(lab.run(script, &GOOD), "hello hello EACCES");
         assert_eq!(lab.denied(), ["data.bad.test:8080"]);
         assert!(!lab.seen().contains("corp.test"), "{}", lab.seen());
     }
-    assert_eq!(lab.run("print(get('api'))", &["--allow", "egress(api)"]), "hello");
+    assert_eq!(
+        lab.run("print(get('api'))", &["--allow", "egress(api)"]),
+        "hello"
+    );
 }
 
 #[test]
 fn the_hosts_file_names_addresses() {
     let lab = Lab::new();
-    lab.put("hosts", "127.0.0.1 localhost app.test\n192.0.2.11 listed.good.test\n192.0.2.12 listed.bad.test\n");
+    lab.put(
+        "hosts",
+        "127.0.0.1 localhost app.test\n192.0.2.11 listed.good.test\n192.0.2.12 listed.bad.test\n",
+    );
     let script = "print(get('listed.good.test'), get('listed.bad.test'), get('app.test'))";
     assert_eq!(lab.run(script, &GOOD), "hello EACCES EACCES");
     assert_eq!(lab.denied(), ["listed.bad.test:8080", "127.0.0.1:8080"]);
-    let rules = ["--allow", "egress(192.0.2.0/24)", "--deny", "egress(*.bad.test)", "--allow", "egress(app.test:8080)"];
+    let rules = [
+        "--allow",
+        "egress(192.0.2.0/24)",
+        "--deny",
+        "egress(*.bad.test)",
+        "--allow",
+        "egress(app.test:8080)",
+    ];
     assert_eq!(lab.run(script, &rules), "hello EACCES hello");
 }
 
@@ -114,15 +161,35 @@ print(get('192.0.2.10'), get('api.good.test'), get('api.good.test', port=3128), 
 print(get('inner.good.test'), get('private.good.test'))",
     );
     assert_eq!(lab.native(script), "hello hello hello hello\nhello hello");
-    assert_eq!(lab.run(script, &GOOD), "EACCES hello EACCES EACCES\nEACCES EACCES");
-    let exact = [&GOOD[..], &["--allow", "egress(inner.good.test:8080)", "--allow", "egress(10.0.0.5)"]].concat();
+    assert_eq!(
+        lab.run(script, &GOOD),
+        "EACCES hello EACCES EACCES\nEACCES EACCES"
+    );
+    let exact = [
+        &GOOD[..],
+        &[
+            "--allow",
+            "egress(inner.good.test:8080)",
+            "--allow",
+            "egress(10.0.0.5)",
+        ],
+    ]
+    .concat();
     assert!(lab.run(script, &exact).ends_with("\nhello hello"));
 }
 
 #[test]
 fn a_denied_address_in_an_allowed_range_is_denied() {
-    let script = "print(*map(get, ['192.0.2.10', '192.0.2.11', '::ffff:192.0.2.11', 'data.bad.test']))";
-    let rules = ["--allow", "egress(192.0.2.0/24)", "--allow", "egress(*.bad.test)", "--deny", "egress(192.0.2.11)"];
+    let script =
+        "print(*map(get, ['192.0.2.10', '192.0.2.11', '::ffff:192.0.2.11', 'data.bad.test']))";
+    let rules = [
+        "--allow",
+        "egress(192.0.2.0/24)",
+        "--allow",
+        "egress(*.bad.test)",
+        "--deny",
+        "egress(192.0.2.11)",
+    ];
     assert_eq!(Lab::new().run(script, &rules), "hello EACCES EACCES EACCES");
 }
 
@@ -131,11 +198,20 @@ fn a_dead_resolver_gives_the_usual_failure() {
     let lab = Lab::new();
     // One refuses, and one never answers.
     for server in ["198.51.100.1", "192.0.2.99"] {
-        lab.put("resolv.conf", &format!("nameserver {server}\noptions timeout:1 attempts:1\n"));
+        lab.put(
+            "resolv.conf",
+            &format!("nameserver {server}\noptions timeout:1 attempts:1\n"),
+        );
         let script = "print(get('api.good.test'))";
-        assert_eq!([lab.native(script), lab.run(script, &GOOD)], ["EAI_AGAIN"; 2]);
+        assert_eq!(
+            [lab.native(script), lab.run(script, &GOOD)],
+            ["EAI_AGAIN"; 2]
+        );
     }
-    lab.put("resolv.conf", "nameserver 198.51.100.1\nnameserver 192.0.2.53\n");
+    lab.put(
+        "resolv.conf",
+        "nameserver 198.51.100.1\nnameserver 192.0.2.53\n",
+    );
     assert_eq!(lab.run("print(get('api.good.test'))", &GOOD), "hello");
 }
 
@@ -155,13 +231,21 @@ for message in broken:
 print(get('api.good.test'))",
     );
     assert_eq!(lab.run(script, &GOOD), "hello");
-    assert!(lab.seen().lines().all(|event| event.contains("api.good.test")), "{}", lab.seen());
+    assert!(
+        lab.seen()
+            .lines()
+            .all(|event| event.contains("api.good.test")),
+        "{}",
+        lab.seen()
+    );
 }
 
 #[test]
 fn names_of_this_machine_and_invalid_ones_need_no_resolver() {
     let lab = Lab::new();
-    let script =
-        "print(socket.gethostbyname('app.localhost'), socket.gethostbyname(socket.gethostname()), get('x.invalid'))";
-    assert_eq!((lab.run(script, &[]).as_str(), lab.seen().as_str()), ("127.0.0.1 198.51.100.2 EAI_NONAME", ""));
+    let script = "print(socket.gethostbyname('app.localhost'), socket.gethostbyname(socket.gethostname()), get('x.invalid'))";
+    assert_eq!(
+        (lab.run(script, &[]).as_str(), lab.seen().as_str()),
+        ("127.0.0.1 198.51.100.2 EAI_NONAME", "")
+    );
 }

@@ -29,8 +29,15 @@ pub struct Book {
 impl Book {
     pub fn note(&mut self, name: &Name, address: IpAddr) {
         let address = address.to_canonical();
-        let others = self.names_of(address).into_iter().filter(|other| other != name);
-        let names = [name.clone()].into_iter().chain(others).take(NAMES_OF_AN_ADDRESS).collect();
+        let others = self
+            .names_of(address)
+            .into_iter()
+            .filter(|other| other != name);
+        let names = [name.clone()]
+            .into_iter()
+            .chain(others)
+            .take(NAMES_OF_AN_ADDRESS)
+            .collect();
         if self.given[0].len() == GENERATION {
             self.given[1] = std::mem::take(&mut self.given[0]);
         }
@@ -39,7 +46,11 @@ impl Book {
 
     /// The latest first.
     pub fn names_of(&self, address: IpAddr) -> Vec<Name> {
-        self.given.iter().find_map(|given| given.get(&address)).cloned().unwrap_or_default()
+        self.given
+            .iter()
+            .find_map(|given| given.get(&address))
+            .cloned()
+            .unwrap_or_default()
     }
 
     /// The IPv4 and the IPv6 placeholder for `name`.
@@ -71,7 +82,9 @@ impl Book {
             IpAddr::V4(v4) => v4.to_bits().checked_sub(FIRST_V4.to_bits())?.into(),
             IpAddr::V6(v6) => v6.to_bits().checked_sub(FIRST_V6.to_bits())?,
         };
-        self.withheld.get(usize::try_from(number.checked_sub(1)?).ok()?).map(|(name, _)| name.clone())
+        self.withheld
+            .get(usize::try_from(number.checked_sub(1)?).ok()?)
+            .map(|(name, _)| name.clone())
     }
 }
 
@@ -89,7 +102,10 @@ mod tests {
                 assert_eq!(book.behind(placeholder), Some(name.clone()));
             }
         }
-        assert_eq!((book.slots.len(), book.withheld.len()), (PLACEHOLDERS, PLACEHOLDERS));
+        assert_eq!(
+            (book.slots.len(), book.withheld.len()),
+            (PLACEHOLDERS, PLACEHOLDERS)
+        );
         assert!(book.given.iter().all(|given| given.len() <= GENERATION));
         assert_eq!(book.behind(server.ip()), None);
     }

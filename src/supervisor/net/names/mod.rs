@@ -48,7 +48,15 @@ impl Aliases {
 impl Names {
     pub fn aliases(&self, address: IpAddr) -> Aliases {
         let looked_up = self.book.lock().names_of(address);
-        Aliases { looked_up, in_hosts_file: self.system.hosts().get(&address).cloned().unwrap_or_default() }
+        Aliases {
+            looked_up,
+            in_hosts_file: self
+                .system
+                .hosts()
+                .get(&address)
+                .cloned()
+                .unwrap_or_default(),
+        }
     }
 
     /// The name that `address` is a placeholder for.
@@ -58,22 +66,48 @@ impl Names {
 
     /// Whether this machine's own settings send lookups to `address`.
     pub fn is_resolver(&self, address: SocketAddr) -> bool {
-        address.port() == DNS_PORT && self.system.settings().servers.iter().any(|server| server.ip() == address.ip())
+        address.port() == DNS_PORT
+            && self
+                .system
+                .settings()
+                .servers
+                .iter()
+                .any(|server| server.ip() == address.ip())
     }
 }
 
 /// Looks up an address for a name that has been allowed since it got its placeholder.
 pub fn find_address(asker: Asker, name: &Name, wants_v6: bool) -> nix::Result<Option<IpAddr>> {
     let names = &asker.network().names;
-    let (kind, asked) = (if wants_v6 { RecordType::AAAA } else { RecordType::A }, names.book.lock().asked_server(name));
+    let (kind, asked) = (
+        if wants_v6 {
+            RecordType::AAAA
+        } else {
+            RecordType::A
+        },
+        names.book.lock().asked_server(name),
+    );
     let settings = names.system.settings();
     asker.caller.will_wait();
-    let mut servers = asked.into_iter().chain(settings.servers.iter().copied().filter(|&server| Some(server) != asked));
-    let ask = |server| answer::look_up(asker, server, name, &settings.readings(name), kind, false).ok();
-    let found = servers.find_map(|server| ask(server).filter(upstream::Found::is_final)).ok_or(Errno::EHOSTUNREACH)?;
+    let mut servers = asked.into_iter().chain(
+        settings
+            .servers
+            .iter()
+            .copied()
+            .filter(|&server| Some(server) != asked),
+    );
+    let ask =
+        |server| answer::look_up(asker, server, name, &settings.readings(name), kind, false).ok();
+    let found = servers
+        .find_map(|server| ask(server).filter(upstream::Found::is_final))
+        .ok_or(Errno::EHOSTUNREACH)?;
     Ok(found.addresses().next())
 }
 
 fn lookup_of(name: &str) -> Request {
-    Request::Egress(Destination::Internet(Peer { host: Some(name.into()), protocol: Protocol::Dns, ..Peer::default() }))
+    Request::Egress(Destination::Internet(Peer {
+        host: Some(name.into()),
+        protocol: Protocol::Dns,
+        ..Peer::default()
+    }))
 }

@@ -19,7 +19,11 @@ pub struct Found {
 
 impl Found {
     pub fn nothing(code: ResponseCode) -> Self {
-        Self { code, records: Vec::new(), authorities: Vec::new() }
+        Self {
+            code,
+            records: Vec::new(),
+            authorities: Vec::new(),
+        }
     }
 
     /// Whether another resolver would say the same.
@@ -28,11 +32,19 @@ impl Found {
     }
 
     pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
-        self.records.iter().filter_map(|record| record.data.ip_addr())
+        self.records
+            .iter()
+            .filter_map(|record| record.data.ip_addr())
     }
 }
 
-pub fn ask(server: SocketAddr, name: &str, kind: RecordType, over_tcp: bool, timeout: Duration) -> io::Result<Found> {
+pub fn ask(
+    server: SocketAddr,
+    name: &str,
+    kind: RecordType,
+    over_tcp: bool,
+    timeout: Duration,
+) -> io::Result<Found> {
     // A search domain can make a name too long.
     let Ok(name) = Name::from_labels(name.split('.').map(str::as_bytes)) else {
         return Ok(Found::nothing(ResponseCode::NXDomain));
@@ -48,8 +60,16 @@ pub fn ask(server: SocketAddr, name: &str, kind: RecordType, over_tcp: bool, tim
         },
     };
     let records = along_aliases(name, reply.answers);
-    let authorities = if records.is_empty() { reply.authorities } else { Vec::new() };
-    Ok(Found { code: reply.metadata.response_code, records, authorities })
+    let authorities = if records.is_empty() {
+        reply.authorities
+    } else {
+        Vec::new()
+    };
+    Ok(Found {
+        code: reply.metadata.response_code,
+        records,
+        authorities,
+    })
 }
 
 /// Leaves out records of unrelated names, which must not pass for this one's.
@@ -58,8 +78,13 @@ fn along_aliases(mut name: Name, mut answers: Vec<Record>) -> Vec<Record> {
     loop {
         let start = records.len();
         records.extend(answers.extract_if(.., |record| record.name == name));
-        let target =
-            |record: &Record| if let RData::CNAME(target) = &record.data { Some(target.0.clone()) } else { None };
+        let target = |record: &Record| {
+            if let RData::CNAME(target) = &record.data {
+                Some(target.0.clone())
+            } else {
+                None
+            }
+        };
         match records[start..].iter().find_map(target) {
             Some(target) => name = target,
             None => return records,
@@ -69,8 +94,10 @@ fn along_aliases(mut name: Name, mut answers: Vec<Record>) -> Vec<Record> {
 
 fn reply_to(query: &Message, bytes: &[u8]) -> Option<Message> {
     Message::from_vec(bytes).ok().filter(|reply| {
-        let is_error = reply.queries.is_empty() && reply.metadata.response_code != ResponseCode::NoError;
-        (reply.metadata.id, reply.metadata.message_type) == (query.metadata.id, MessageType::Response)
+        let is_error =
+            reply.queries.is_empty() && reply.metadata.response_code != ResponseCode::NoError;
+        (reply.metadata.id, reply.metadata.message_type)
+            == (query.metadata.id, MessageType::Response)
             && (reply.queries == query.queries || is_error)
     })
 }
@@ -80,7 +107,9 @@ fn by_datagram(server: SocketAddr, query: &Message, timeout: Duration) -> io::Re
     socket.connect(server)?;
     socket.send(&query.to_vec().map_err(io::Error::other)?)?;
     loop {
-        let left = deadline.checked_duration_since(Instant::now()).ok_or(io::ErrorKind::TimedOut)?;
+        let left = deadline
+            .checked_duration_since(Instant::now())
+            .ok_or(io::ErrorKind::TimedOut)?;
         socket.set_read_timeout(Some(left))?;
         let length = socket.recv(&mut buffer)?;
         if let Some(reply) = reply_to(query, &buffer[..length]) {

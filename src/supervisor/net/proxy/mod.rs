@@ -17,7 +17,14 @@ use super::names::Names;
 use super::origin::Asker;
 use crate::request::{Destination, Peer, Request, is_localhost};
 
-const VARIABLES: [&str; 6] = ["https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
+const VARIABLES: [&str; 6] = [
+    "https_proxy",
+    "HTTPS_PROXY",
+    "http_proxy",
+    "HTTP_PROXY",
+    "all_proxy",
+    "ALL_PROXY",
+];
 /// Where a variable names no port: what most clients assume, and what curl does.
 const DEFAULT_PORTS: [u16; 2] = [80, 1080];
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(120);
@@ -29,7 +36,11 @@ pub struct Proxies(LazyLock<Vec<(Host, u16)>>);
 impl Default for Proxies {
     fn default() -> Self {
         Self(LazyLock::new(|| {
-            VARIABLES.iter().filter_map(|name| std::env::var(name).ok()).flat_map(|value| parse(&value)).collect()
+            VARIABLES
+                .iter()
+                .filter_map(|name| std::env::var(name).ok())
+                .flat_map(|value| parse(&value))
+                .collect()
         }))
     }
 }
@@ -39,55 +50,90 @@ fn parse(value: &str) -> Vec<(Host, u16)> {
     let value = value.trim();
     let (scheme, rest) = value.split_once("://").unwrap_or(("http", value));
     // Under a scheme that has no default port, the parser keeps an explicit 80.
-    let url = Url::parse(&format!("proxy://{rest}")).ok().filter(|_| scheme.eq_ignore_ascii_case("http"));
-    let Some((host, port)) = url.and_then(|url| Some((Host::parse(url.host_str()?).ok()?, url.port()))) else {
+    let url = Url::parse(&format!("proxy://{rest}"))
+        .ok()
+        .filter(|_| scheme.eq_ignore_ascii_case("http"));
+    let Some((host, port)) =
+        url.and_then(|url| Some((Host::parse(url.host_str()?).ok()?, url.port())))
+    else {
         return Vec::new();
     };
-    port.as_ref().map_or(&DEFAULT_PORTS[..], std::slice::from_ref).iter().map(|&port| (host.clone(), port)).collect()
+    port.as_ref()
+        .map_or(&DEFAULT_PORTS[..], std::slice::from_ref)
+        .iter()
+        .map(|&port| (host.clone(), port))
+        .collect()
 }
 
 impl Proxies {
     pub fn has_name(&self, name: &str) -> bool {
-        self.0.iter().any(|(host, _)| matches!(host, Host::Domain(own) if own.trim_end_matches('.') == name))
+        self.0
+            .iter()
+            .any(|(host, _)| matches!(host, Host::Domain(own) if own.trim_end_matches('.') == name))
     }
 
     pub fn is_at(&self, address: SocketAddr, names: &Names) -> bool {
-        self.0.iter().filter(|(_, port)| *port == address.port()).any(|(host, _)| match head::address_of(host) {
-            Ok(own) => super::address::specified(own) == address.ip(),
-            Err(own) => {
-                is_localhost(own) && address.ip().is_loopback()
-                    || names.aliases(address.ip()).all().any(|name| **name == *own)
-            }
-        })
+        self.0
+            .iter()
+            .filter(|(_, port)| *port == address.port())
+            .any(|(host, _)| match head::address_of(host) {
+                Ok(own) => super::address::specified(own) == address.ip(),
+                Err(own) => {
+                    is_localhost(own) && address.ip().is_loopback()
+                        || names.aliases(address.ip()).all().any(|name| **name == *own)
+                }
+            })
     }
 }
 
 pub fn serve(asker: Asker, proxy: SocketAddr, client: &TcpStream) -> io::Result<()> {
     let mut from_client = BufReader::with_capacity(BUFFER, client);
-    let request = match head::read(&mut from_client).and_then(|head| ProxyRequest::parse(&head, &asker.network().names))
+    let request = match head::read(&mut from_client)
+        .and_then(|head| ProxyRequest::parse(&head, &asker.network().names))
     {
         Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-            return refuse(client, "400 Bad Request", &format!("guard: refused a request to the proxy: {error}\n"));
+            return refuse(
+                client,
+                "400 Bad Request",
+                &format!("guard: refused a request to the proxy: {error}\n"),
+            );
         }
         request => request?,
     };
-    let (host, address) =
-        head::address_of(&request.host).map_or_else(|name| (Some(name.to_owned()), None), |ip| (None, Some(ip)));
+    let (host, address) = head::address_of(&request.host)
+        .map_or_else(|name| (Some(name.to_owned()), None), |ip| (None, Some(ip)));
     // To the proxy this name means its own machine, and a wildcard must not lead there.
-    let address = address.or(host.as_deref().is_some_and(is_localhost).then_some([127, 0, 0, 1].into()));
-    let wanted =
-        Request::Egress(Destination::Internet(Peer { host, address, port: Some(request.port), ..Peer::default() }));
+    let address = address.or(host
+        .as_deref()
+        .is_some_and(is_localhost)
+        .then_some([127, 0, 0, 1].into()));
+    let wanted = Request::Egress(Destination::Internet(Peer {
+        host,
+        address,
+        port: Some(request.port),
+        ..Peer::default()
+    }));
     if let Err(denial) = asker.settle_aloud(&wanted, asker.judge(&wanted)) {
-        return refuse(client, "403 Denied by guard", &denial.line.unwrap_or_default());
+        return refuse(
+            client,
+            "403 Denied by guard",
+            &denial.line.unwrap_or_default(),
+        );
     }
     let connected = TcpStream::connect_timeout(&proxy, CONNECT_TIMEOUT);
     let failure = connected.as_ref().err().map(ToString::to_string);
-    asker.supervisor.session.completed(&wanted, asker.caller, failure.as_deref().map_or(Ok(()), Err));
+    asker.supervisor.session.completed(
+        &wanted,
+        asker.caller,
+        failure.as_deref().map_or(Ok(()), Err),
+    );
     match connected {
         Ok(server) => exchange(asker, &request, from_client, &server),
-        Err(error) => {
-            refuse(client, "502 Bad Gateway", &format!("guard: cannot reach the proxy at {proxy}: {error}\n"))
-        }
+        Err(error) => refuse(
+            client,
+            "502 Bad Gateway",
+            &format!("guard: cannot reach the proxy at {proxy}: {error}\n"),
+        ),
     }
 }
 
@@ -114,12 +160,16 @@ fn exchange(
     mut server: &TcpStream,
 ) -> io::Result<()> {
     let client = *from_client.get_ref();
-    [client, server].into_iter().try_for_each(|stream| stream.set_nodelay(true))?;
+    [client, server]
+        .into_iter()
+        .try_for_each(|stream| stream.set_nodelay(true))?;
     server.write_all(&request.head)?;
     let (replied, is_tunnel) = mpsc::channel();
     thread::scope(|scope| {
         let downstream = move || pass_reply(request, server, client, &replied);
-        thread::Builder::new().stack_size(256 << 10).spawn_scoped(scope, downstream)?;
+        thread::Builder::new()
+            .stack_size(256 << 10)
+            .spawn_scoped(scope, downstream)?;
         let sent = pass_body(request.body, &mut from_client, server);
         if sent.is_ok() && next(asker, &is_tunnel) == Some(true) {
             pump(from_client, server);
@@ -145,7 +195,12 @@ fn next(asker: Asker, words: &Receiver<bool>) -> Option<bool> {
 }
 
 /// Says through `replied` whether the reply opens a tunnel.
-fn pass_reply(request: &ProxyRequest, server: &TcpStream, mut client: &TcpStream, replied: &Sender<bool>) {
+fn pass_reply(
+    request: &ProxyRequest,
+    server: &TcpStream,
+    mut client: &TcpStream,
+    replied: &Sender<bool>,
+) {
     let mut from_server = BufReader::with_capacity(BUFFER, server);
     while let Ok(reply) = head::read(&mut from_server).and_then(|head| request.reply(&head))
         && client.write_all(&reply.head).is_ok()
@@ -159,7 +214,9 @@ fn pass_reply(request: &ProxyRequest, server: &TcpStream, mut client: &TcpStream
 }
 
 fn break_off(streams: [&TcpStream; 2]) {
-    streams.into_iter().for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
+    streams
+        .into_iter()
+        .for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
 }
 
 /// Copies until one side ends, and passes that end on.
@@ -173,13 +230,19 @@ fn pump(mut from: BufReader<&TcpStream>, mut to: &TcpStream) {
 /// Passes on exactly one body. Chunks are framed anew, so that the proxy cannot find their end elsewhere than guard.
 fn pass_body(body: Body, from: &mut impl BufRead, mut to: impl Write) -> io::Result<()> {
     fn pass(length: u64, from: &mut impl BufRead, to: &mut impl Write) -> io::Result<()> {
-        if io::copy(&mut from.take(length), to)? == length { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+        if io::copy(&mut from.take(length), to)? == length {
+            Ok(())
+        } else {
+            Err(io::ErrorKind::UnexpectedEof.into())
+        }
     }
     if let Body::Length(length) = body {
         return pass(length, from, &mut to);
     }
     loop {
-        let Ok(httparse::Status::Complete((_, length))) = httparse::parse_chunk_size(&head::read_line(from)?) else {
+        let Ok(httparse::Status::Complete((_, length))) =
+            httparse::parse_chunk_size(&head::read_line(from)?)
+        else {
             return Err(head::invalid("a chunk has no size"));
         };
         if length == 0 {
@@ -198,22 +261,39 @@ mod tests {
 
     #[test]
     fn variables_as_people_write_them() {
-        let read = |value| parse(value).into_iter().map(|(host, port)| format!("{host}:{port}")).collect::<Vec<_>>();
-        assert_eq!(read(" HTTP://ann:p%40ss@Proxy.Example:80/\r"), ["proxy.example:80"]);
+        let read = |value| {
+            parse(value)
+                .into_iter()
+                .map(|(host, port)| format!("{host}:{port}"))
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(
+            read(" HTTP://ann:p%40ss@Proxy.Example:80/\r"),
+            ["proxy.example:80"]
+        );
         assert_eq!(read("192.0.2.1:3128"), ["192.0.2.1:3128"]);
         assert_eq!(read("http://[::1]"), ["[::1]:80", "[::1]:1080"]);
         assert!(
-            ["", "socks5://192.0.2.1:1080", "https://proxy.example", "http://:x"]
-                .into_iter()
-                .all(|value| read(value).is_empty())
+            [
+                "",
+                "socks5://192.0.2.1:1080",
+                "https://proxy.example",
+                "http://:x"
+            ]
+            .into_iter()
+            .all(|value| read(value).is_empty())
         );
     }
 
     #[test]
     fn nothing_after_the_body_is_passed_on() {
         let mut passed = Vec::new();
-        pass_body(Body::Chunks, &mut &b"02;x=y\r\nab\r\n0\r\n\r\nGET http://other/ HTTP/1.1\r\n\r\n"[..], &mut passed)
-            .unwrap();
+        pass_body(
+            Body::Chunks,
+            &mut &b"02;x=y\r\nab\r\n0\r\n\r\nGET http://other/ HTTP/1.1\r\n\r\n"[..],
+            &mut passed,
+        )
+        .unwrap();
         assert_eq!(passed, b"2\r\nab\r\n0\r\n\r\n");
     }
 }
