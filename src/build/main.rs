@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
 
-mod link;
 #[path = "../shell/build.rs"]
 mod shell;
 
@@ -28,7 +27,6 @@ const ENTRY_PATTERNS: [&str; 4] = ["read_only", "ordinary", "effects", "covers"]
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=policies");
     let out = PathBuf::from(std::env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
-    link::for_a_quick_start(&out)?;
     for name in ["places", "credentials", "startup"] {
         let table = read(Path::new(&format!("policies/{name}.toml")))?;
         fs::write(
