@@ -7,16 +7,16 @@ use std::time::Instant;
 
 use crate::approval::screen::{AgentScreen, Keyboard, Size};
 use crate::gateway::{Decision, Gateway};
-use crate::hook_file::Origin;
 use crate::inspect::Context;
+use crate::policy::hook_file::Origin;
 use crate::policy::{Policy, Rule};
 use crate::request::{Command, File, Nobody, Request, Stage};
-use crate::scene::{self, Scene};
 use crate::text;
+use crate::workspace::{self, Workspace};
 
 static SURROUNDINGS: LazyLock<(Context, Gateway)> = LazyLock::new(|| {
     let context = Context::new(
-        Scene::find(None).expect("a directory to work in"),
+        Workspace::find(None).expect("a directory to work in"),
         Policy::default(),
     );
     let gateway = Gateway::new(&context, Vec::new(), None);
@@ -28,13 +28,13 @@ pub fn feed(input: &[u8]) {
     let Some((choice, bytes)) = input.split_first() else {
         return;
     };
-    let (scene, text) = (&SURROUNDINGS.0.scene, String::from_utf8_lossy(bytes));
+    let (workspace, text) = (&SURROUNDINGS.0.workspace, String::from_utf8_lossy(bytes));
     match choice {
-        b'r' => match_rule(&text, scene),
+        b'r' => match_rule(&text, workspace),
         b'm' => assert!(!text::show(&text).contains('\x1b')),
-        b'g' => _ = scene::read_git_settings(bytes, &mut |_, _| Some(())),
-        b'i' => _ = scene::staged_digest(bytes),
-        b'h' => _ = Origin::of("hooks.json".as_ref(), scene).prepare(&text),
+        b'g' => _ = workspace::read_git_settings(bytes, &mut |_, _| Some(())),
+        b'i' => _ = workspace::staged_digest(bytes),
+        b'h' => _ = Origin::of("hooks.json".as_ref(), workspace).prepare(&text),
         b't' => follow_terminal(bytes),
         b'e' => judge(bytes, Stage::Exec),
         _ => judge(bytes, Stage::Check),
@@ -49,7 +49,7 @@ fn shell(script: &[u8], stage: Stage) -> Request {
     ];
     Request::Shell(Command {
         argv,
-        cwd: SURROUNDINGS.0.scene.cwd.clone(),
+        cwd: SURROUNDINGS.0.workspace.cwd.clone(),
         stage,
         ..Command::default()
     })
@@ -59,7 +59,7 @@ fn shell(script: &[u8], stage: Stage) -> Request {
 fn judge(script: &[u8], stage: Stage) {
     let ((context, gateway), request) = (&*SURROUNDINGS, shell(script, stage));
     let caller = Nobody {
-        cwd: context.scene.cwd.clone(),
+        cwd: context.workspace.cwd.clone(),
     };
     let verdict = gateway.judge(&request, &caller);
     assert!(
@@ -79,19 +79,19 @@ fn judge(script: &[u8], stage: Stage) {
 }
 
 /// A rule, then a line that it is tried on.
-fn match_rule(text: &str, scene: &Scene) {
+fn match_rule(text: &str, workspace: &Workspace) {
     let (rule, subject) = text.split_once('\n').unwrap_or((text, ""));
-    let Ok(rule) = Rule::parse(rule, scene) else {
+    let Ok(rule) = Rule::parse(rule, workspace) else {
         return;
     };
     let read = Request::Read(File {
-        path: scene::join_as_written(&scene.cwd, subject.as_ref()),
+        path: workspace::join_as_written(&workspace.cwd, subject.as_ref()),
         found: None,
     });
     let Request::Shell(script) = shell(subject.as_bytes(), Stage::Check) else {
         return;
     };
-    crate::shell::unfold(&script, scene)
+    crate::command::shell::unfold(&script, workspace)
         .iter()
         .chain([&read])
         .for_each(|request| _ = rule.matches(request));

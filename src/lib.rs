@@ -11,12 +11,11 @@
 
 mod approval;
 mod audit;
-mod catalogue;
 pub mod cli;
+mod command;
 #[cfg(feature = "fuzzing")]
 pub mod fuzz;
 mod gateway;
-mod hook_file;
 mod hooks;
 mod inspect;
 #[cfg(test)]
@@ -24,17 +23,16 @@ mod layers;
 mod library;
 mod model;
 mod policy;
-mod report;
 pub mod request;
-mod scene;
+mod secrets;
 mod session;
-mod shell;
-mod suggest;
 mod supervisor;
 #[allow(unsafe_code)]
 mod sys;
 mod text;
 mod undo;
+mod wire;
+mod workspace;
 
 pub use anyhow::{Error, Result};
 pub use approval::AskVia;

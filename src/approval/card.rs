@@ -160,7 +160,7 @@ impl std::fmt::Display for Choice {
 fn with_tilde(phrase: &str) -> String {
     let shortened = || {
         let (words, path) = phrase.split_at(phrase.find(" /")? + 1);
-        let home = crate::sys::names::home_directory().filter(|home| home.parent().is_some())?;
+        let home = crate::sys::nss::home_directory().filter(|home| home.parent().is_some())?;
         let rest = path.strip_prefix(home.to_str()?.trim_end_matches('/'))?;
         (rest.is_empty() || rest.starts_with('/')).then(|| format!("{words}~{rest}"))
     };

@@ -63,13 +63,13 @@ pub struct AgentTerminal<'a> {
 }
 
 /// A run's link to its user.
-pub struct Desk {
+pub struct Approver {
     queue: Arc<Queue>,
     server: Option<Server>,
     console: Option<Console>,
 }
 
-impl Desk {
+impl Approver {
     /// Starts no thread: the agent is forked between `open` and `start`.
     pub fn open(settings: Settings, gateway: &Arc<Gateway>) -> anyhow::Result<Self> {
         let Settings {
@@ -171,7 +171,7 @@ impl Desk {
     }
 }
 
-impl Drop for Desk {
+impl Drop for Approver {
     fn drop(&mut self) {
         self.close();
     }

@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use crate::gateway::Verdict;
 use crate::request::{Destination, Kind, Request};
+use crate::secrets;
 use crate::text::{self, spell};
 
 /// The members of a JSON object, without its braces. Every string is masked on its way in.
@@ -31,7 +32,7 @@ impl Fields {
 
     pub fn text(&mut self, name: &str, text: &str) -> &mut Self {
         self.name(name);
-        self.string(&text::mask(text));
+        self.string(&secrets::mask(text));
         self
     }
 
@@ -59,7 +60,7 @@ impl Fields {
                 Some((_, encoded)) => self.0.extend_from_slice(encoded),
                 None => {
                     let start = self.0.len();
-                    self.string(&text::mask(text));
+                    self.string(&secrets::mask(text));
                     if text.len() <= LONGEST {
                         recent.truncate(REMEMBERED - 1);
                         recent.push_front((text.into(), self.0[start..].to_vec()));
@@ -76,7 +77,7 @@ impl Fields {
 
     pub fn argv(&mut self, argv: &[OsString]) -> &mut Self {
         let words: Vec<_> = argv.iter().map(|word| spell(word)).collect();
-        self.list("argv", &text::mask_words(&words), |fields, word| {
+        self.list("argv", &secrets::mask_words(&words), |fields, word| {
             fields.string(word)
         })
     }

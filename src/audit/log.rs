@@ -19,7 +19,7 @@ use crate::gateway::{By, Decision, Verdict};
 use crate::inspect::Level;
 use crate::policy::{Policy, Records};
 use crate::request::{Caller, Edit, Kind, Request};
-use crate::scene::Scene;
+use crate::workspace::Workspace;
 
 /// How many processes are remembered as parents.
 const PROGRAMS_LIMIT: usize = 50_000;
@@ -39,11 +39,11 @@ impl Log {
         run: &Run,
         path: Option<&Path>,
         argv: &[OsString],
-        scene: &Scene,
+        workspace: &Workspace,
         policy: &Policy,
     ) -> anyhow::Result<Self> {
         // A run that never began is not worth listing.
-        Self::begin(run, path, argv, scene, policy)
+        Self::begin(run, path, argv, workspace, policy)
             .inspect_err(|_| _ = std::fs::remove_dir_all(&run.directory))
     }
 
@@ -51,17 +51,17 @@ impl Log {
         run: &Run,
         path: Option<&Path>,
         argv: &[OsString],
-        scene: &Scene,
+        workspace: &Workspace,
         policy: &Policy,
     ) -> anyhow::Result<Self> {
-        let chosen = path.map(|path| Sink::chosen(path, scene)).transpose()?;
+        let chosen = path.map(|path| Sink::chosen(path, workspace)).transpose()?;
         let sinks = [Sink::own(run.log_path())?]
             .into_iter()
             .chain(chosen)
             .collect();
         let mut chain = Chain::new(sinks, &run.id);
         let mut fields = event(std::process::id(), "start", |input| {
-            _ = input.argv(argv).path("cwd", &scene.cwd)
+            _ = input.argv(argv).path("cwd", &workspace.cwd)
         });
         fields
             .plain("version", VERSION)
@@ -69,7 +69,7 @@ impl Log {
             .plain("policy", policy.hash());
         fields
             .plain("mode", policy.mode)
-            .path("workspace", &scene.workspace);
+            .path("workspace", &workspace.root);
         chain
             .write(&fields, None)
             .context("cannot write the audit log")?;

@@ -9,7 +9,7 @@ use anyhow::{Context, ensure};
 use super::chain::VERSION;
 use super::sink::OPENING;
 use super::{Entry, Run};
-use crate::scene::Scene;
+use crate::workspace::Workspace;
 
 /// Far more than a record with the largest command line that the kernel allows.
 const LONGEST_LINE: u64 = 128 << 20;
@@ -27,15 +27,15 @@ pub struct Reader {
 
 impl Reader {
     /// `name` is a run's id or a file. Without one, the latest run in this workspace.
-    pub fn find(scene: &Scene, name: Option<&Path>) -> anyhow::Result<Self> {
+    pub fn find(workspace: &Workspace, name: Option<&Path>) -> anyhow::Result<Self> {
         let id = name
             .and_then(Path::to_str)
             .filter(|name| name.bytes().all(|byte| byte.is_ascii_hexdigit()));
         // The agent may have left a file that is named like a run.
         let run = match name {
             Some(path) if id.is_none() => return Self::open(path.to_owned(), None),
-            Some(path) if path.exists() => Run::find(scene, id).ok(),
-            _ => Some(Run::find(scene, id)?),
+            Some(path) if path.exists() => Run::find(workspace, id).ok(),
+            _ => Some(Run::find(workspace, id)?),
         };
         Self::open(
             run.as_ref()

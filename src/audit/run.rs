@@ -10,8 +10,9 @@ use anyhow::{Context, bail};
 use jiff::Timestamp;
 
 use super::Entry;
-use crate::scene::Scene;
+use crate::secrets;
 use crate::text;
+use crate::workspace::Workspace;
 
 /// Directories sort by the time in their names.
 const TIME_FORMAT: &str = "%Y%m%dT%H%M%S%.6f";
@@ -32,10 +33,10 @@ pub struct UndoSize {
 }
 
 impl Run {
-    pub fn create(scene: &Scene) -> anyhow::Result<Self> {
+    pub fn create(workspace: &Workspace) -> anyhow::Result<Self> {
         let started = Timestamp::now();
         let id = format!("{:08x}", RandomState::new().hash_one(started) as u32);
-        let directory = runs_in(scene).join(format!("{}-{id}", started.strftime(TIME_FORMAT)));
+        let directory = runs_in(workspace).join(format!("{}-{id}", started.strftime(TIME_FORMAT)));
         let made = DirBuilder::new()
             .mode(0o700)
             .recursive(true)
@@ -49,8 +50,8 @@ impl Run {
     }
 
     /// All runs, newest first.
-    pub fn all(scene: &Scene) -> anyhow::Result<Vec<Self>> {
-        let directory = runs_in(scene);
+    pub fn all(workspace: &Workspace) -> anyhow::Result<Vec<Self>> {
+        let directory = runs_in(workspace);
         Self::all_in(&directory)
             .with_context(|| format!("cannot list the runs in {}", directory.display()))
     }
@@ -87,11 +88,11 @@ impl Run {
     }
 
     /// The run whose id is or starts with `id`; without one, the latest in this workspace that is no undo.
-    pub fn find(scene: &Scene, id: Option<&str>) -> anyhow::Result<Self> {
-        let mut runs = Self::all(scene)?.into_iter();
+    pub fn find(workspace: &Workspace, id: Option<&str>) -> anyhow::Result<Self> {
+        let mut runs = Self::all(workspace)?.into_iter();
         let Some(id) = id else {
-            let latest = runs.find(|run| run.is_in(scene) && !run.is_undo());
-            let workspace = scene.workspace.display();
+            let latest = runs.find(|run| run.is_in(workspace) && !run.is_undo());
+            let workspace = workspace.root.display();
             return latest.with_context(|| {
                 format!("no run in {workspace} yet; `guard runs --all` lists every run")
             });
@@ -143,13 +144,13 @@ impl Run {
             .is_ok_and(|log| matches!(log.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
-    /// Whether it ran in the scene's workspace.
-    pub fn is_in(&self, scene: &Scene) -> bool {
-        let own = text::spell(scene.workspace.as_ref());
+    /// Whether it ran in the workspace's workspace.
+    pub fn is_in(&self, workspace: &Workspace) -> bool {
+        let own = text::spell(workspace.root.as_ref());
         // Which values are masked depends on the environment, which may have been another.
         self.first_record()
             .and_then(|first| first.workspace)
-            .is_some_and(|its| its == own || its == text::mask(&own))
+            .is_some_and(|its| its == own || its == secrets::mask(&own))
     }
 
     pub fn first_record(&self) -> Option<Entry> {
@@ -177,6 +178,6 @@ impl Run {
     }
 }
 
-fn runs_in(scene: &Scene) -> PathBuf {
-    scene.state_dir.join("runs")
+fn runs_in(workspace: &Workspace) -> PathBuf {
+    workspace.state_dir.join("runs")
 }

@@ -10,8 +10,8 @@ use anyhow::{Context, ensure};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use crate::scene::Scene;
 use crate::text;
+use crate::workspace::Workspace;
 
 /// How every record starts.
 pub const OPENING: &[u8] = br#"{"seq":"#;
@@ -43,12 +43,12 @@ impl Sink {
     }
 
     /// The file that `--audit` names. An earlier log in it is added to.
-    pub fn chosen(path: &Path, scene: &Scene) -> anyhow::Result<Self> {
+    pub fn chosen(path: &Path, workspace: &Workspace) -> anyhow::Result<Self> {
         let file = match path.to_str() {
             // Opening these again would fail for a socket, and write over others' output in a file.
             Some("/dev/stderr" | "/dev/fd/2") => io::stderr().as_fd().try_clone_to_owned()?.into(),
             Some("/dev/stdout" | "/dev/fd/1") => io::stdout().as_fd().try_clone_to_owned()?.into(),
-            _ => open(path, scene)
+            _ => open(path, workspace)
                 .with_context(|| format!("cannot write the audit log to {}", path.display()))?,
         };
         Ok(Self {
@@ -84,7 +84,7 @@ impl Sink {
     }
 }
 
-fn open(path: &Path, scene: &Scene) -> anyhow::Result<File> {
+fn open(path: &Path, workspace: &Workspace) -> anyhow::Result<File> {
     let mut options = OpenOptions::new();
     options.append(true).create(true).mode(0o600);
     let mut file = match options
@@ -121,7 +121,7 @@ fn open(path: &Path, scene: &Scene) -> anyhow::Result<File> {
         .ok()
         .filter(|path| metadata.is_file() || !path.starts_with("/dev"))
     {
-        scene.protect(&resolved);
+        workspace.protect(&resolved);
     }
     Ok(file)
 }

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
 
-#[path = "../shell/build.rs"]
 mod shell;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;

@@ -8,7 +8,7 @@ use crate::approval::control::Client;
 use crate::approval::control::protocol::{self, Call, Ruling};
 use crate::audit::Run;
 use crate::gateway::Lifetime;
-use crate::scene::Scene;
+use crate::workspace::Workspace;
 
 /// Say yes to a waiting question
 #[derive(clap::Args)]
@@ -59,7 +59,7 @@ fn answer(
     message: Option<String>,
 ) -> anyhow::Result<ExitCode> {
     let Target { id, scope, choice } = target;
-    let run = Run::all(&Scene::find(None)?)?
+    let run = Run::all(&Workspace::find(None)?)?
         .into_iter()
         .find(|run| protocol::run_of(&id) == Some(&run.id));
     let run =

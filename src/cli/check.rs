@@ -14,7 +14,7 @@ use super::policy::Layers;
 use crate::gateway::{By, Decision, Gateway, Verdict};
 use crate::inspect::{AdversaryInspector, Context, Finding, Inspector, Level};
 use crate::request::{Command, Destination, Edit, File, Nobody, Request, Stage};
-use crate::{model, policy, scene, text};
+use crate::{model, policy, text, workspace};
 
 /// The longest line of a batch, in bytes. The kernel lets a shell take a script of 128 KB.
 const LONGEST_LINE: u64 = 16 << 20;
@@ -66,14 +66,14 @@ struct Checker {
 }
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
-    let (scene, policy) = args.layers.load()?;
-    let context = Context::new(scene, policy);
+    let (workspace, policy) = args.layers.load()?;
+    let context = Context::new(workspace, policy);
     let failures = model::Failures::default();
     let classifier = context
         .policy
         .model
         .as_ref()
-        .map(|settings| model::Classifier::new(settings, &context.scene, &failures));
+        .map(|settings| model::Classifier::new(settings, &context.workspace, &failures));
     // Hooks are left out, since they are programs and a check runs nothing.
     let adversary = AdversaryInspector::load(&context, None, &failures)?;
     let extra = adversary
@@ -81,7 +81,7 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
         .map(|adversary| Arc::new(adversary) as Arc<dyn Inspector>)
         .collect();
     let caller = Nobody {
-        cwd: context.scene.cwd.clone(),
+        cwd: context.workspace.cwd.clone(),
     };
     let checker = Checker {
         gateway: Gateway::new(&context, extra, classifier),
@@ -131,8 +131,8 @@ impl Checker {
     }
 
     fn file(&self, path: &Path) -> File {
-        File::at(scene::resolve(
-            &self.context.scene.locate(&self.caller.cwd, path),
+        File::at(workspace::resolve(
+            &self.context.workspace.locate(&self.caller.cwd, path),
         ))
     }
 

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::place::Place;
 use crate::audit::Run;
-use crate::scene::{self, Scene};
 use crate::undo::Selection;
+use crate::workspace::{self, Workspace};
 
 #[derive(clap::Args)]
 pub struct Chosen {
@@ -19,20 +19,20 @@ pub struct Chosen {
 }
 
 impl Chosen {
-    pub fn find(&self) -> anyhow::Result<(Scene, Run, Selection)> {
-        let scene = self.place.scene()?;
-        let run = Run::find(&scene, self.run.as_deref())?;
+    pub fn find(&self) -> anyhow::Result<(Workspace, Run, Selection)> {
+        let workspace = self.place.workspace()?;
+        let run = Run::find(&workspace, self.run.as_deref())?;
         // A link on the way may be the user's own, or one that the run left in a directory's place.
         let readings = |path: &PathBuf| {
-            let whole = scene.cwd.join(path);
+            let whole = workspace.cwd.join(path);
             let is_on_the_way = |link: &Path| link.file_name() != whole.file_name();
             [
-                scene::join_as_written(&scene.cwd, path),
-                scene::resolve_where(&scene.cwd, path, &is_on_the_way),
+                workspace::join_as_written(&workspace.cwd, path),
+                workspace::resolve_where(&workspace.cwd, path, &is_on_the_way),
             ]
         };
         let selection = Selection(self.path.iter().flat_map(readings).collect());
-        Ok((scene, run, selection))
+        Ok((workspace, run, selection))
     }
 
     /// What to add to "nothing", if only some paths were looked at.

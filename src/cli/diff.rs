@@ -11,9 +11,9 @@ use super::chosen::Chosen;
 use super::output::{Output, short};
 use crate::inspect::Context;
 use crate::policy::Policy;
-use crate::scene::Scene;
 use crate::text::{self, counted};
 use crate::undo::{Change, Patch, Survey};
+use crate::workspace::Workspace;
 
 /// The widest column of names, and the longest bar, of `--stat`.
 const NAME_COLUMNS: usize = 60;
@@ -42,19 +42,20 @@ pub struct Args {
 }
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
-    let (scene, run, selection) = args.chosen.find()?;
-    let Context { scene, places, .. } = Context::new(scene, Policy::default());
+    let (workspace, run, selection) = args.chosen.find()?;
+    let Context {
+        workspace, places, ..
+    } = Context::new(workspace, Policy::default());
     let survey = Survey::of(&run)?;
     let is_asked_for = |change: &Change| {
-        selection
-            .0
-            .iter()
-            .any(|top| in_git_directory(top, &scene).is_some() && change.path().starts_with(top))
+        selection.0.iter().any(|top| {
+            in_git_directory(top, &workspace).is_some() && change.path().starts_with(top)
+        })
     };
     let mut changes = survey.changes(&selection);
     let hidden = changes
         .extract_if(.., |change| {
-            is_bookkeeping(change.path(), &scene) && !is_asked_for(change)
+            is_bookkeeping(change.path(), &workspace) && !is_asked_for(change)
         })
         .count();
     let is_secret = |change: &Change| {
@@ -72,10 +73,10 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
         let mut out = Output::open(!args.no_pager);
         let colours = out.colours;
         if args.stat {
-            write_stat(&mut out, patches, &scene)?;
+            write_stat(&mut out, patches, &workspace)?;
         } else {
             patches.try_for_each(|(_, patch)| {
-                patch.write(&mut out, &scene.workspace, &|style| colours.paint(style))
+                patch.write(&mut out, &workspace.root, &|style| colours.paint(style))
             })?;
         }
         out.flush()?;
@@ -97,7 +98,7 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     for (path, errno) in survey.closed_directories() {
         text::tell(format_args!(
             "cannot look into {}: {}",
-            short(&path, &scene),
+            short(&path, &workspace),
             errno.desc()
         ));
         status = ExitCode::FAILURE;
@@ -106,17 +107,17 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 /// The rest of `path`, if it lies in a git directory.
-fn in_git_directory<'a>(path: &'a Path, scene: &Scene) -> Option<&'a Path> {
+fn in_git_directory<'a>(path: &'a Path, workspace: &Workspace) -> Option<&'a Path> {
     let is_git_directory = |top: &&Path| {
-        top.ends_with(".git") || scene.git_directories.iter().any(|known| known == top)
+        top.ends_with(".git") || workspace.git_directories.iter().any(|known| known == top)
     };
     path.strip_prefix(path.ancestors().find(is_git_directory)?)
         .ok()
 }
 
 /// Git's objects, references and logs, which git shows better. Its settings and hooks are worth a look.
-pub fn is_bookkeeping(path: &Path, scene: &Scene) -> bool {
-    in_git_directory(path, scene)
+pub fn is_bookkeeping(path: &Path, workspace: &Workspace) -> bool {
+    in_git_directory(path, workspace)
         .and_then(|inner| inner.iter().next()?.to_str())
         .is_some_and(|name| {
             ["objects", "refs", "logs", "index", "packed-refs"].contains(&name)
@@ -128,12 +129,14 @@ pub fn is_bookkeeping(path: &Path, scene: &Scene) -> bool {
 fn write_stat<'a>(
     out: &mut Output,
     patches: impl Iterator<Item = (&'a Change, Patch<'a>)>,
-    scene: &Scene,
+    workspace: &Workspace,
 ) -> io::Result<()> {
     let row = |(change, patch): (&Change, Patch)| {
-        let name = short(change.path(), scene);
+        let name = short(change.path(), workspace);
         let name = match (&change.old, &change.new) {
-            (Some(old), _) if change.is_renamed => format!("{} => {name}", short(&old.path, scene)),
+            (Some(old), _) if change.is_renamed => {
+                format!("{} => {name}", short(&old.path, workspace))
+            }
             (None, _) => name + " (new)",
             (_, None) => name + " (gone)",
             _ => name,

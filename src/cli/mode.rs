@@ -9,7 +9,7 @@ use crate::approval::control::Client;
 use crate::approval::control::protocol::Call;
 use crate::audit::Run;
 use crate::policy::Mode;
-use crate::scene::Scene;
+use crate::workspace::Workspace;
 
 /// Switch the mode of a live run
 #[derive(clap::Args)]
@@ -22,16 +22,16 @@ pub struct Args {
 }
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
-    let scene = Scene::find(None)?;
+    let workspace = Workspace::find(None)?;
     let run = match &args.run {
-        Some(id) => Run::find(&scene, Some(id))?,
-        None => Run::all(&scene)?
+        Some(id) => Run::find(&workspace, Some(id))?,
+        None => Run::all(&workspace)?
             .into_iter()
-            .find(|run| run.is_live() && run.is_in(&scene))
+            .find(|run| run.is_live() && run.is_in(&workspace))
             .with_context(|| {
                 format!(
                     "no live run in {}; `guard runs --all` lists every run",
-                    scene.workspace.display()
+                    workspace.root.display()
                 )
             })?,
     };

@@ -8,8 +8,8 @@ use anstream::{AutoStream, ColorChoice};
 use anstyle::Style;
 use nix::sys::signal::{SigSet, Signal};
 
-use crate::scene::Scene;
 use crate::text;
+use crate::workspace::Workspace;
 
 pub struct Output {
     out: BufWriter<Box<dyn Write>>,
@@ -89,15 +89,15 @@ impl Drop for Output {
 }
 
 /// A path as a person would name it: from the workspace, or from HOME.
-pub fn short(path: &Path, scene: &Scene) -> String {
+pub fn short(path: &Path, workspace: &Workspace) -> String {
     let below = |top: &Path| {
         path.strip_prefix(top)
             .ok()
             .filter(|_| top.parent().is_some())
     };
     let name = match (
-        below(&scene.workspace),
-        scene.home.as_deref().and_then(below),
+        below(&workspace.root),
+        workspace.home.as_deref().and_then(below),
     ) {
         (Some(inner), _) if inner.as_os_str().is_empty() => ".".into(),
         (Some(inner), _) => inner.to_owned(),

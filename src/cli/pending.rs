@@ -9,8 +9,8 @@ use crate::approval::Card;
 use crate::approval::control::Client;
 use crate::approval::control::protocol::{self, Call};
 use crate::audit::Run;
-use crate::scene::Scene;
 use crate::text::{self, escape};
+use crate::workspace::Workspace;
 
 /// List the questions that wait in your live runs
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ pub struct Args {
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     let (mut out, mut status, mut count) = (anstream::stdout().lock(), ExitCode::SUCCESS, 0);
-    for run in Run::all(&Scene::find(None)?)?.iter().rev() {
+    for run in Run::all(&Workspace::find(None)?)?.iter().rev() {
         // One run that is stopped must not hide the questions of the others.
         let cards = questions_of(run).unwrap_or_else(|error| {
             if run.is_live() {

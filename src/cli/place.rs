@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::scene::Scene;
+use crate::workspace::Workspace;
 
 #[derive(clap::Args)]
 pub struct Place {
@@ -12,7 +12,7 @@ pub struct Place {
 }
 
 impl Place {
-    pub fn scene(&self) -> anyhow::Result<Scene> {
-        Scene::find(self.workspace.as_deref())
+    pub fn workspace(&self) -> anyhow::Result<Workspace> {
+        Workspace::find(self.workspace.as_deref())
     }
 }

@@ -9,8 +9,8 @@ use anyhow::{Context, ensure};
 
 use super::place::Place;
 use crate::policy::{self, Options, Policy, Profile, embedded};
-use crate::scene::Scene;
 use crate::text;
+use crate::workspace::Workspace;
 
 const EXAMPLES: &str = "Examples:
   guard policy show --policy node
@@ -81,8 +81,8 @@ pub(super) struct Layers {
 }
 
 impl Layers {
-    pub(super) fn load(self) -> anyhow::Result<(Scene, Policy)> {
-        let scene = Scene::find(self.options.workspace.as_deref())?;
+    pub(super) fn load(self) -> anyhow::Result<(Workspace, Policy)> {
+        let workspace = Workspace::find(self.options.workspace.as_deref())?;
         let find = |agent: OsString| {
             let missing = format!(
                 "no profile is for {}; see `guard policy list`",
@@ -92,11 +92,11 @@ impl Layers {
         };
         let policy = Policy::load(
             &self.options,
-            &scene,
+            &workspace,
             self.agent.map(find).transpose()?.as_ref(),
         )?;
         policy.notices.iter().for_each(text::tell);
-        Ok((scene, policy))
+        Ok((workspace, policy))
     }
 }
 
@@ -108,25 +108,25 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
         } => show_data(&name)?,
         Action::Show { layers, .. } => show_merged(layers)?,
         Action::List => list(),
-        Action::Validate { file, place } => validate(&file, &place.scene()?)?,
+        Action::Validate { file, place } => validate(&file, &place.workspace()?)?,
         Action::Trust {
             revoke: false,
             place,
-        } => policy::trust(&place.scene()?)?
+        } => policy::trust(&place.workspace()?)?
             .iter()
             .map(|file| format!("trusted {}\n", text::show(file.display())))
             .collect(),
         Action::Trust {
             revoke: true,
             place,
-        } => if policy::distrust(&place.scene()?)? {
+        } => if policy::distrust(&place.workspace()?)? {
             "no longer trusted\n"
         } else {
             "nothing was trusted\n"
         }
         .into(),
         Action::Forget { rule, place } => {
-            policy::forget(&rule, &place.scene()?)?;
+            policy::forget(&rule, &place.workspace()?)?;
             format!("forgot {}\n", text::show(&rule))
         }
         Action::Import { file } => import(&file)?,
@@ -137,9 +137,9 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 fn show_merged(layers: Layers) -> anyhow::Result<String> {
-    let (scene, policy) = layers.load()?;
+    let (workspace, policy) = layers.load()?;
     let (workspace, data) = (
-        text::show(scene.workspace.display()),
+        text::show(workspace.root.display()),
         index(embedded::data(), "#"),
     );
     Ok(format!(
@@ -196,8 +196,8 @@ fn list() -> String {
     format!("Built-in policies, for `--policy NAME` and `extends`:\n{built_in}\n{DEFAULTS}\n{data}")
 }
 
-fn validate(file: &str, scene: &Scene) -> anyhow::Result<String> {
-    let policy = Policy::validate(file, scene)?;
+fn validate(file: &str, workspace: &Workspace) -> anyhow::Result<String> {
+    let policy = Policy::validate(file, workspace)?;
     let [allow, ask, deny] =
         [&policy.allow, &policy.ask, &policy.deny].map(|set| set.entries().len());
     Ok(format!(
@@ -208,7 +208,7 @@ fn validate(file: &str, scene: &Scene) -> anyhow::Result<String> {
 }
 
 fn import(file: &Path) -> anyhow::Result<String> {
-    let imported = policy::import(file, &Scene::find(None)?)?;
+    let imported = policy::import(file, &Workspace::find(None)?)?;
     imported.notes.iter().for_each(text::tell);
     Ok(imported.to_toml())
 }

@@ -50,11 +50,11 @@ struct Row {
 }
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
-    let scene = args.place.scene()?;
-    let runs = Run::all(&scene)?;
+    let workspace = args.place.workspace()?;
+    let runs = Run::all(&workspace)?;
     let mut rows = runs
         .iter()
-        .filter(|run| args.all || run.is_in(&scene))
+        .filter(|run| args.all || run.is_in(&workspace))
         .filter_map(|run| Some((run, Row::of(run)?)))
         .peekable();
     if rows.peek().is_none() {
@@ -106,7 +106,7 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
             known(row.seconds.map(elapsed)),
         );
         let place = if args.all {
-            short(row.workspace.as_ref(), &scene) + ": "
+            short(row.workspace.as_ref(), &workspace) + ": "
         } else {
             String::new()
         };

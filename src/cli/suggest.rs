@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use crate::audit::Reader;
 
 use super::place::Place;
-use crate::suggest::Suggestion;
+use crate::audit::suggest::Suggestion;
 use crate::text;
 
 /// Print the narrowest policy under which a run would need no question
@@ -28,10 +28,10 @@ pub struct Args {
 }
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
-    let scene = args.place.scene()?;
+    let workspace = args.place.workspace()?;
     let suggestion = Suggestion::from_log(
-        &mut Reader::find(&scene, args.source.as_deref())?,
-        &scene,
+        &mut Reader::find(&workspace, args.source.as_deref())?,
+        &workspace,
         args.denied,
     )?;
     io::stdout().write_all(suggestion.policy.as_bytes())?;

@@ -12,10 +12,10 @@ use super::chosen::Chosen;
 use super::diff::is_bookkeeping;
 use super::output::{Output, short};
 use super::progress::Progress;
-use crate::scene::Scene;
 use crate::sys::signals::{self, Inbox};
 use crate::text::{self, counted};
 use crate::undo::{Obstacle, Plan, Report, Undo, Verb};
+use crate::workspace::Workspace;
 
 /// How many steps, and how many problems, are listed.
 const LISTED: usize = 40;
@@ -45,18 +45,18 @@ pub struct Args {
 }
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
-    let (scene, run, selection) = args.chosen.find()?;
+    let (workspace, run, selection) = args.chosen.find()?;
     let undo = Undo::begin(run.clone(), selection, args.force)?;
     let mut plan = undo.plan()?;
     let has_work = !plan.is_empty() || plan.survey().closed_directories().next().is_some();
     if has_work {
         // A reader that has gone must not pass for an undo that was made.
-        preview(&plan, &run.id, &scene, args.dry_run)
+        preview(&plan, &run.id, &workspace, args.dry_run)
             .or_else(|error| if args.yes { Ok(()) } else { Err(error) })?;
     }
     if !has_work || !args.yes {
         let obstacles = plan.obstacles();
-        tell_obstacles(&obstacles, &scene, args.force);
+        tell_obstacles(&obstacles, &workspace, args.force);
         if !has_work && obstacles.is_empty() {
             text::tell(format_args!(
                 "nothing to undo: no file{} differs from what it was before run {}",
@@ -79,12 +79,12 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
             );
         }
     }
-    let (report, signal) = perform(&undo, plan, &scene)?;
+    let (report, signal) = perform(&undo, plan, &workspace)?;
     if args.yes {
-        tell_obstacles(&report.obstacles, &scene, args.force);
+        tell_obstacles(&report.obstacles, &workspace, args.force);
     }
     tell_some(&report.failures, |(path, error)| {
-        format!("cannot restore {}: {error}", short(path, &scene))
+        format!("cannot restore {}: {error}", short(path, &workspace))
     });
     let (files, own) = (counted(report.files_changed as u64, "file"), &report.run.id);
     if report.was_interrupted {
@@ -101,11 +101,11 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     Ok(u8::from(!report.is_complete()).into())
 }
 
-fn preview(plan: &Plan, run: &str, scene: &Scene, is_whole: bool) -> io::Result<()> {
+fn preview(plan: &Plan, run: &str, workspace: &Workspace, is_whole: bool) -> io::Result<()> {
     let (hidden, steps): (Vec<_>, Vec<_>) = plan
         .steps()
         .into_iter()
-        .partition(|(_, path, _)| !is_whole && is_bookkeeping(path, scene));
+        .partition(|(_, path, _)| !is_whole && is_bookkeeping(path, workspace));
     let (mut out, listed) = (
         Output::open(is_whole),
         if is_whole { steps.len() } else { LISTED },
@@ -121,12 +121,12 @@ fn preview(plan: &Plan, run: &str, scene: &Scene, is_whole: bool) -> io::Result<
         let (style, to) = (
             out.colours.paint(colour.on_default()),
             to.as_ref()
-                .map(|to| format!(" back to {}", short(to, scene))),
+                .map(|to| format!(" back to {}", short(to, workspace))),
         );
         writeln!(
             out,
             "  {style}{word:8}{style:#}{}{}",
-            short(path, scene),
+            short(path, workspace),
             to.unwrap_or_default()
         )?;
     }
@@ -152,7 +152,7 @@ fn preview(plan: &Plan, run: &str, scene: &Scene, is_whole: bool) -> io::Result<
         writeln!(
             out,
             "  and the run's changes in {}, which has to be opened first",
-            short(&path, scene)
+            short(&path, workspace)
         )?;
     }
     out.flush()
@@ -169,10 +169,14 @@ fn confirm() -> anyhow::Result<bool> {
 }
 
 /// Also returns the signal that stopped it.
-fn perform(undo: &Undo, plan: Plan, scene: &Scene) -> anyhow::Result<(Report, Option<i32>)> {
+fn perform(
+    undo: &Undo,
+    plan: Plan,
+    workspace: &Workspace,
+) -> anyhow::Result<(Report, Option<i32>)> {
     let inbox = Inbox::catch(&[Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP])?;
     let (mut progress, mut signal) = (Progress::start(), None);
-    let report = undo.perform(plan, scene, &mut |done, all| {
+    let report = undo.perform(plan, workspace, &mut |done, all| {
         progress.show(done, all);
         signal = inbox.next().map(|received| received.signal);
         signal.is_none()
@@ -180,9 +184,9 @@ fn perform(undo: &Undo, plan: Plan, scene: &Scene) -> anyhow::Result<(Report, Op
     Ok((report?, signal))
 }
 
-fn tell_obstacles(obstacles: &[(PathBuf, Obstacle)], scene: &Scene, is_forced: bool) {
+fn tell_obstacles(obstacles: &[(PathBuf, Obstacle)], workspace: &Workspace, is_forced: bool) {
     tell_some(obstacles, |(path, obstacle)| {
-        format!("leaving {}: {}", short(path, scene), obstacle.reason())
+        format!("leaving {}: {}", short(path, workspace), obstacle.reason())
     });
     if !is_forced
         && obstacles.iter().any(|(_, obstacle)| {

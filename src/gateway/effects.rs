@@ -9,11 +9,12 @@ use std::sync::Arc;
 use super::By;
 use super::cover::Cover;
 use super::grant::{Grant, Lifts, Warrant, command_of};
-use crate::catalogue::{self, Effects};
+use crate::command::catalogue::{self, Effects};
+use crate::command::shell;
 use crate::inspect::{Context, Place};
 use crate::policy::Rule;
 use crate::request::{Caller, Command, Edit, File, Nobody, Op, Request, Stage};
-use crate::{scene, shell};
+use crate::workspace;
 
 impl Grant {
     /// `command` with all its effects.
@@ -25,7 +26,7 @@ impl Grant {
     ) -> Self {
         Self::with_effects(
             command,
-            catalogue::effects(command, &context.scene, caller),
+            catalogue::effects(command, &context.workspace, caller),
             warrant,
             context,
         )
@@ -130,10 +131,10 @@ impl Grant {
         warrant: &Arc<Warrant>,
         context: &Context,
     ) -> Self {
-        let (scene, words) = (&context.scene, rule.words_for(command));
+        let (workspace, words) = (&context.workspace, rule.words_for(command));
         let effects = catalogue::effects(
             command,
-            scene,
+            workspace,
             &Nobody {
                 cwd: command.cwd.clone(),
             },
@@ -141,14 +142,14 @@ impl Grant {
         // A remembered answer keeps to the hosts that its question showed.
         let has_old_remotes = effects.has_old_remotes && warrant.by == By::Rule;
         let mut grant = Self::with_effects(command, effects, warrant, context);
-        let base = if scene.in_workspace(&command.cwd) {
+        let base = if workspace.contains(&command.cwd) {
             &command.cwd
         } else {
-            &scene.workspace
+            &workspace.root
         };
         let written: Vec<_> = words
             .iter()
-            .map(|word| scene::join_as_written(base, word.as_ref()))
+            .map(|word| workspace::join_as_written(base, word.as_ref()))
             .collect();
         let fixed_hosts = std::cell::LazyCell::new(|| {
             let argv = command.argv.iter().take(1).chain(&words).cloned().collect();
@@ -250,7 +251,7 @@ impl Grant {
 
 /// The commands that `command` carries.
 pub fn commands_in(command: &Command, context: &Context) -> Vec<Command> {
-    shell::unfold(command, &context.scene)
+    shell::unfold(command, &context.workspace)
         .iter()
         .skip(1)
         .filter_map(command_of)
@@ -279,6 +280,6 @@ fn is_outside(path: &Path, context: &Context) -> bool {
 fn is_installed(command: &Command, context: &Context) -> bool {
     command.executable.as_ref().is_none_or(|path| {
         let file = File::at(path.clone());
-        context.places.of(&file) == Place::Outside && !context.scene.is_new(&file)
+        context.places.of(&file) == Place::Outside && !context.workspace.is_new(&file)
     })
 }

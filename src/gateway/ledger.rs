@@ -14,10 +14,10 @@ use super::cover::Cover;
 use super::grant::Grant;
 use super::same::is_same;
 use super::stand_in;
-use crate::catalogue;
+use crate::command::catalogue;
 use crate::policy::path_of;
 use crate::request::{Caller, Command, Edit, File, Op, Process, Request};
-use crate::scene::Scene;
+use crate::workspace::Workspace;
 
 /// How long a "no" also answers retries and fallbacks.
 const RETRY_WINDOW: Duration = Duration::from_secs(10);
@@ -146,10 +146,16 @@ impl Ledger {
     }
 
     /// Notes a "no". For a moment it answers, for the whole run, whatever would ask the same again.
-    pub fn refuse(&self, subjects: &[Request], reason: String, caller: &dyn Caller, scene: &Scene) {
+    pub fn refuse(
+        &self,
+        subjects: &[Request],
+        reason: String,
+        caller: &dyn Caller,
+        workspace: &Workspace,
+    ) {
         let covers = subjects
             .iter()
-            .flat_map(|subject| changes_of(subject, caller, scene))
+            .flat_map(|subject| changes_of(subject, caller, workspace))
             .map(Cover::of)
             .collect();
         let mut refusals = self.refusals.lock();
@@ -166,11 +172,16 @@ impl Ledger {
     }
 
     /// The reason of a recent refusal of which `part` is a retry, or another way to the same end.
-    pub fn refusal(&self, part: &Request, caller: &dyn Caller, scene: &Scene) -> Option<String> {
+    pub fn refusal(
+        &self,
+        part: &Request,
+        caller: &dyn Caller,
+        workspace: &Workspace,
+    ) -> Option<String> {
         let is_recent = |refusal: &&Refusal| refusal.at.elapsed() < RETRY_WINDOW;
         self.refusals.lock().back().filter(is_recent)?;
-        let mut ends = changes_of(part, caller, scene);
-        ends.extend(stand_in::target_of(part, caller, scene));
+        let mut ends = changes_of(part, caller, workspace);
+        ends.extend(stand_in::target_of(part, caller, workspace));
         let is_retry = |subject: &Request| match (subject, part) {
             (Request::Shell(shown), Request::Shell(command)) => is_same(shown, command),
             (Request::Edit(shown), Request::Edit(edit)) => {
@@ -193,7 +204,7 @@ impl Ledger {
 }
 
 /// What `request` comes down to: for a command, the files and trees that it would change.
-fn changes_of(request: &Request, caller: &dyn Caller, scene: &Scene) -> Vec<Request> {
+fn changes_of(request: &Request, caller: &dyn Caller, workspace: &Workspace) -> Vec<Request> {
     let command = match request {
         Request::Shell(command) => command,
         Request::Edit(edit) => {
@@ -204,15 +215,14 @@ fn changes_of(request: &Request, caller: &dyn Caller, scene: &Scene) -> Vec<Requ
         }
         _ => return vec![request.clone()],
     };
-    let effects = catalogue::effects(command, scene, caller);
+    let effects = catalogue::effects(command, workspace, caller);
     let trees = effects
         .trees
         .into_iter()
         .map(|tree| Request::Edit(Edit::new(Op::Rmdir, File::at(tree))));
     // Many commands have the whole workspace for their tree, and are no fallback for one another.
-    let is_change = |file: &Request| {
-        matches!(file, Request::Edit(_)) && path_of(file) != Some(&scene.workspace)
-    };
+    let is_change =
+        |file: &Request| matches!(file, Request::Edit(_)) && path_of(file) != Some(&workspace.root);
     effects
         .files
         .into_iter()

@@ -6,7 +6,7 @@ use super::Decision;
 use super::trial::Trial;
 use crate::inspect::{Finding, Level};
 use crate::request::{Edit, File, Kind, Op, Request};
-use crate::scene::below;
+use crate::workspace::below;
 
 /// Past this many entries, a move is refused. No file of the run changes during the walk, so it must end.
 const MOST_ENTRIES: usize = 1_000_000;
@@ -52,7 +52,7 @@ impl Trial<'_> {
             policy.allow.find(&read).is_some()
                 || policy
                     .answers
-                    .approval(&read, &gateway.context.scene, |_| true)
+                    .approval(&read, &gateway.context.workspace, |_| true)
                     .is_some()
         };
         if policy.watch_reads
@@ -69,7 +69,7 @@ impl Trial<'_> {
                 policy.deny.find(read).is_some()
                     || policy
                         .answers
-                        .refusal(read, &gateway.context.scene)
+                        .refusal(read, &gateway.context.workspace)
                         .is_some(),
                 policy.ask.find(read).is_some(),
             )

@@ -79,7 +79,7 @@ impl Gateway {
     pub(super) fn about_targets(&self, verdict: &Verdict, caller: &dyn Caller) -> Verdict {
         let mut verdict = verdict.clone();
         for subject in &mut verdict.subjects {
-            let Some(target) = stand_in::target_of(subject, caller, &self.context.scene) else {
+            let Some(target) = stand_in::target_of(subject, caller, &self.context.workspace) else {
                 continue;
             };
             let mut trial = Trial::new(self, caller);
@@ -152,7 +152,7 @@ impl Gateway {
         answer: &Answer,
         caller: &dyn Caller,
     ) -> anyhow::Result<()> {
-        let (answers, scene) = (&self.context.policy.answers, &self.context.scene);
+        let (answers, workspace) = (&self.context.policy.answers, &self.context.workspace);
         if answer.allow {
             self.approve(question, caller);
         } else if matches!(answer.by, By::User | By::Timeout) {
@@ -162,7 +162,7 @@ impl Gateway {
                 (None, _) => "the question about this has just gone unanswered".into(),
             };
             self.ledger
-                .refuse(&question.verdict.subjects, reason, caller, scene);
+                .refuse(&question.verdict.subjects, reason, caller, workspace);
         }
         let rules = question
             .scopes
@@ -171,7 +171,7 @@ impl Gateway {
         match answer.lifetime {
             Lifetime::Once => {}
             Lifetime::Run => answers.keep_for_run(answer.allow, rules, answer.message.as_deref()),
-            Lifetime::Always => answers.keep_always(answer.allow, rules, scene)?,
+            Lifetime::Always => answers.keep_always(answer.allow, rules, workspace)?,
         }
         Ok(())
     }

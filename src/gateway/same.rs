@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use crate::request::{Command, Input};
-use crate::scene;
+use crate::workspace;
 
 /// Whether `command` is `shown` again: at its own exec, or on its way through its interpreter.
 pub fn is_same(shown: &Command, command: &Command) -> bool {
@@ -15,7 +15,7 @@ pub fn is_same(shown: &Command, command: &Command) -> bool {
         && (command.input == Input::Unknown || command.input == shown.input)
         && (shown.cwd == command.cwd
             || !shown.cwd.is_absolute()
-            || scene::resolve(&shown.cwd) == command.cwd)
+            || workspace::resolve(&shown.cwd) == command.cwd)
 }
 
 fn is_interpreting(shown: &Command, command: &Command) -> bool {

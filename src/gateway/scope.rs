@@ -6,10 +6,10 @@ use super::cover::is_whole_tree;
 use super::grant::{Grant, Warrant, command_of};
 use super::steps::lifts;
 use super::{By, Gateway, Verdict};
-use crate::catalogue;
+use crate::command::catalogue;
 use crate::policy::{Mode, Rule};
 use crate::request::{Caller, Destination, Edit, Nobody, Peer, Request};
-use crate::scene::Scene;
+use crate::workspace::Workspace;
 
 /// A choice of what an answer applies to.
 #[derive(Clone, Debug)]
@@ -30,7 +30,7 @@ impl Gateway {
             policy.ask.find(subject).is_some()
                 || policy
                     .answers
-                    .refusal(subject, &self.context.scene)
+                    .refusal(subject, &self.context.workspace)
                     .is_some()
                 || (self.mode() == Mode::Plan && !matches!(subject, Request::Read(_)))
         };
@@ -40,7 +40,7 @@ impl Gateway {
             return Vec::new();
         }
         let caller = Nobody {
-            cwd: self.context.scene.cwd.clone(),
+            cwd: self.context.workspace.cwd.clone(),
         };
         let narrowest = self
             .scopes(&self.about_targets(verdict, &caller), &caller)
@@ -54,11 +54,11 @@ impl Gateway {
     }
 
     pub(super) fn scopes(&self, verdict: &Verdict, caller: &dyn Caller) -> Vec<Scope> {
-        let scene = &self.context.scene;
+        let workspace = &self.context.workspace;
         // A rule on a command covers the destinations that it names, and a "never" to `git push` is none to its host.
         let commands = verdict.subjects.iter().filter_map(command_of);
         let implied: Vec<_> = commands
-            .flat_map(|command| catalogue::destinations(command, scene, caller))
+            .flat_map(|command| catalogue::destinations(command, workspace, caller))
             .collect();
         let subjects = verdict
             .subjects
@@ -67,10 +67,10 @@ impl Gateway {
         let ladders: Vec<_> = subjects
             .map(|subject| {
                 // A wider rule that does not spell the thing out would be stored, and the question would come again.
-                let wider = wider(subject, scene).into_iter().filter(|(_, rule)| {
+                let wider = wider(subject, workspace).into_iter().filter(|(_, rule)| {
                     rule.matches(subject) && lifts(rule, subject, &verdict.findings)
                 });
-                let ladder = std::iter::once(narrowest(subject, scene)).chain(wider);
+                let ladder = std::iter::once(narrowest(subject, workspace)).chain(wider);
                 ladder
                     .map(|(label, rule)| (label, self.with_hosts(rule, subject, caller)))
                     .collect::<Vec<_>>()
@@ -108,7 +108,7 @@ impl Gateway {
             let host = cover
                 .host()
                 .filter(|_| own.iter().all(|(known, _)| *known != cover));
-            let host = host.map(|host| Rule::exactly(host, &context.scene));
+            let host = host.map(|host| Rule::exactly(host, &context.workspace));
             rule.hosts
                 .extend(host.filter(|host| !rule.hosts.contains(host)));
         }
@@ -132,12 +132,12 @@ fn scope_of<'a>(choices: impl Iterator<Item = &'a Choice>) -> Scope {
     }
 }
 
-fn narrowest(subject: &Request, scene: &Scene) -> Choice {
+fn narrowest(subject: &Request, workspace: &Workspace) -> Choice {
     let label = match subject {
         Request::Edit(edit) if is_whole_tree(edit) => {
             return (
                 "this directory",
-                Rule::under(subject.tool(), &edit.file.path, scene),
+                Rule::under(subject.tool(), &edit.file.path, workspace),
             );
         }
         Request::Shell(_) => "this command",
@@ -147,22 +147,22 @@ fn narrowest(subject: &Request, scene: &Scene) -> Choice {
         Request::Egress(_) => "this socket",
         Request::Signal(_) => "processes of this name",
     };
-    (label, Rule::exactly(subject, scene))
+    (label, Rule::exactly(subject, workspace))
 }
 
-fn wider(subject: &Request, scene: &Scene) -> Vec<Choice> {
+fn wider(subject: &Request, workspace: &Workspace) -> Vec<Choice> {
     match subject {
         Request::Shell(command) => [
             ("this subcommand, with any arguments", 1),
             ("this program, with any arguments", 0),
         ]
         .into_iter()
-        .filter_map(|(label, words)| Some((label, Rule::starting_like(command, words, scene)?)))
+        .filter_map(|(label, words)| Some((label, Rule::starting_like(command, words, workspace)?)))
         .collect(),
         Request::Edit(Edit { file, .. }) | Request::Read(file) => {
             let is_modest = |directory: &&std::path::Path| {
                 directory.parent().is_some()
-                    && !scene
+                    && !workspace
                         .home
                         .as_ref()
                         .is_some_and(|home| home.starts_with(directory))
@@ -172,7 +172,7 @@ fn wider(subject: &Request, scene: &Scene) -> Vec<Choice> {
                 .map(|directory| {
                     (
                         "its directory",
-                        Rule::under(subject.tool(), directory, scene),
+                        Rule::under(subject.tool(), directory, workspace),
                     )
                 })
                 .into_iter()
@@ -185,12 +185,12 @@ fn wider(subject: &Request, scene: &Scene) -> Vec<Choice> {
             }));
             let host = peer
                 .port
-                .map(|_| ("this host", Rule::exactly(&any_port, scene)));
+                .map(|_| ("this host", Rule::exactly(&any_port, workspace)));
             let domain = peer
                 .host
                 .as_deref()
                 .and_then(domain_of)
-                .and_then(|domain| Rule::parse(&format!("egress(*.{domain})"), scene).ok());
+                .and_then(|domain| Rule::parse(&format!("egress(*.{domain})"), workspace).ok());
             host.into_iter()
                 .chain(domain.map(|rule| ("its domain", rule)))
                 .collect()

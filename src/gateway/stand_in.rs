@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use crate::request::{Caller, Edit, File, Request};
-use crate::scene::{Scene, resolve};
+use crate::workspace::{Workspace, resolve};
 
 /// Endings that mark a temporary file by themselves.
 const SURE: [&str; 2] = ["tmp", "temp"];
@@ -26,13 +26,13 @@ const OF_LIBRARIES: [(&str, usize); 5] = [
 ];
 
 /// The write to the file that `part`'s file stands in for. Only a file that this run makes can be a stand-in.
-pub fn target_of(part: &Request, caller: &dyn Caller, scene: &Scene) -> Option<Request> {
+pub fn target_of(part: &Request, caller: &dyn Caller, workspace: &Workspace) -> Option<Request> {
     let Request::Edit(Edit { file, .. }) = part else {
         return None;
     };
     if file
         .found
-        .is_some_and(|found| !scene.created.contains(found.id))
+        .is_some_and(|found| !workspace.created.contains(found.id))
     {
         return None;
     }

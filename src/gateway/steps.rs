@@ -62,14 +62,14 @@ impl Trial<'_> {
             return Ruling::default();
         }
         // Another run may have been given the answer.
-        if policy.answers.refresh(&self.gateway.context.scene) {
+        if policy.answers.refresh(&self.gateway.context.workspace) {
             return self.rule_on(part, findings);
         }
         let ruling = self.by_table(part, findings, row, ask_rule);
         let refusal = || {
             self.gateway
                 .ledger
-                .refusal(part, self.caller, &self.gateway.context.scene)
+                .refusal(part, self.caller, &self.gateway.context.workspace)
         };
         match (ruling.decision == Decision::Ask).then(refusal).flatten() {
             Some(reason) => Ruling::new(Decision::Deny, By::Answer, reason),
@@ -94,7 +94,9 @@ impl Trial<'_> {
                     format!("the rule {} forbids it ({})", entry.rule, entry.origin()),
                 )
             } else {
-                let entry = policy.answers.refusal(part, &self.gateway.context.scene)?;
+                let entry = policy
+                    .answers
+                    .refusal(part, &self.gateway.context.workspace)?;
                 (
                     By::Answer,
                     format!("the user has refused {} ({})", entry.rule, entry.origin()),
@@ -126,10 +128,10 @@ impl Trial<'_> {
     /// Not what git ignores or already tracks, nor the temporary file through which an existing one is saved.
     fn is_new_work(&self, part: &Request) -> bool {
         let context = &self.gateway.context;
-        let target = || stand_in::target_of(part, self.caller, &context.scene);
+        let target = || stand_in::target_of(part, self.caller, &context.workspace);
         let saves_another =
             || matches!(target(), Some(Request::Edit(edit)) if edit.op == Op::Write);
-        let is_new = |path| context.places.is_new_work(path) && !context.scene.is_tracked(path);
+        let is_new = |path| context.places.is_new_work(path) && !context.workspace.is_tracked(path);
         path_of(part).is_some_and(|path| is_new(path) && !stand_in::is_anonymous(path))
             && !saves_another()
     }
@@ -144,7 +146,7 @@ impl Trial<'_> {
             .or_else(|| self.deferred(claim))
             .or_else(|| {
                 let target =
-                    stand_in::target_of(claim.part, self.caller, &self.gateway.context.scene)?;
+                    stand_in::target_of(claim.part, self.caller, &self.gateway.context.workspace)?;
                 let claim = Claim {
                     part: &target,
                     ..*claim
@@ -167,7 +169,7 @@ impl Trial<'_> {
         let remembered = context
             .policy
             .answers
-            .approval(part, &context.scene, accept);
+            .approval(part, &context.workspace, accept);
         let (entry, by) = match &remembered {
             Some(entry) => (entry, By::Answer),
             None if is_held => return None,

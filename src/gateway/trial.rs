@@ -8,10 +8,10 @@ use super::grant::{self, Grant};
 use super::same::is_same;
 use super::verdict::Ruling;
 use super::{By, Decision, Gateway, Verdict};
+use crate::command::{catalogue, shell};
 use crate::inspect::{Finding, Level, Wording};
 use crate::policy::{Mode, Rule};
 use crate::request::{Caller, Command, Process, Request, Stage};
-use crate::{catalogue, shell};
 
 pub struct Trial<'a> {
     pub gateway: &'a Gateway,
@@ -112,8 +112,8 @@ impl<'a> Trial<'a> {
     }
 
     fn weigh_exec(&mut self, command: &Command, mut known: Option<Vec<Finding>>) {
-        let scene = &self.gateway.context.scene;
-        let parts = shell::unfold(command, scene);
+        let workspace = &self.gateway.context.workspace;
+        let parts = shell::unfold(command, workspace);
         if command.stage == Stage::Launch {
             self.gateway.launched.get_or_init(|| launched(&parts));
         }
@@ -164,14 +164,14 @@ impl<'a> Trial<'a> {
 
     /// The destinations that a command names, and under `guard check` its files.
     fn weigh_named(&mut self, command: &Command, stage: Stage) {
-        let scene = &self.gateway.context.scene;
-        for destination in catalogue::destinations(command, scene, self.caller) {
+        let workspace = &self.gateway.context.workspace;
+        for destination in catalogue::destinations(command, workspace, self.caller) {
             self.weigh(&destination, self.inspect(&destination));
         }
         if stage != Stage::Check {
             return;
         }
-        for file in catalogue::effects(command, scene, self.caller).files {
+        for file in catalogue::effects(command, workspace, self.caller).files {
             self.weigh(&file, self.inspect(&file));
             if let Request::Edit(edit) = &file {
                 self.weigh_move(edit);

@@ -8,8 +8,9 @@ use serde_json::Value;
 
 use crate::inspect::Level;
 use crate::model::OnFailure;
-use crate::sys::runner::{Finished, Program};
-use crate::text::{self, clip};
+use crate::secrets;
+use crate::sys::hook_runner::{Finished, Program};
+use crate::text::clip;
 
 pub struct Hook {
     /// The start of its command, for messages.
@@ -116,7 +117,7 @@ fn objections_in(answer: &Value) -> impl Iterator<Item = Objection> {
 
 pub fn one_line(text: &str) -> String {
     clip(
-        &text::mask(text)
+        &secrets::mask(text)
             .split_whitespace()
             .collect::<Vec<_>>()
             .join(" "),

@@ -20,10 +20,10 @@ use self::pending::Pending;
 use self::queue::Queue;
 use self::subagents::Subagents;
 use self::table::{Firing, Table};
-use crate::catalogue::kinds;
-use crate::hook_file::Event;
+use crate::command::catalogue::kinds;
 use crate::inspect::{self, Context, Finding, Inspector, Level, Panel};
 use crate::model::Failures;
+use crate::policy::hook_file::Event;
 use crate::request::{Caller, Command, Edit, File, Kind, Op, Request, Tool};
 
 pub struct Hooks {
@@ -180,7 +180,7 @@ impl Hooks {
         self.table.firing(
             event,
             &[""],
-            || json!({"working_dir": self.context.scene.cwd.to_string_lossy()}),
+            || json!({"working_dir": self.context.workspace.cwd.to_string_lossy()}),
         )
     }
 

@@ -12,8 +12,8 @@ use super::queue::Queue;
 use super::table::Firing;
 use crate::model::Failures;
 use crate::request::{Edit, FileId, Found, Op};
-use crate::scene::Revision;
 use crate::sys::watch::{self, FileWatch, ProcessWatch, Watcher};
+use crate::workspace::Revision;
 
 /// File times are this coarse, so a file that is younger can change without showing it.
 const CLOCK_TICK: Duration = Duration::from_millis(20);

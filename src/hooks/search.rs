@@ -3,10 +3,10 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use crate::catalogue::kinds;
+use crate::command::catalogue::kinds;
 use crate::inspect::{Context, Place};
 use crate::request::File;
-use crate::scene;
+use crate::workspace;
 
 const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
@@ -44,13 +44,13 @@ impl Inheritance {
 
     /// The file that `name` starts. To put another before it takes a person, as any change on `PATH` does.
     pub fn program(&self, name: &str) -> Option<PathBuf> {
-        scene::find_program(name.as_ref(), Path::new("/"), Some(&self.path))
+        workspace::find_program(name.as_ref(), Path::new("/"), Some(&self.path))
     }
 }
 
 /// Whether the agent may put files beside `file` unasked.
 pub fn has_open_directory(file: &Path, context: &Context) -> bool {
-    is_open(&scene::resolve(file).with_file_name("sibling"), context)
+    is_open(&workspace::resolve(file).with_file_name("sibling"), context)
 }
 
 fn is_open(path: &Path, context: &Context) -> bool {
@@ -64,7 +64,7 @@ fn is_open(path: &Path, context: &Context) -> bool {
 fn without_agents_places(value: &OsStr, context: &Context) -> Option<OsString> {
     let kept: Vec<_> = std::env::split_paths(value)
         .filter(|entry| {
-            let (resolved, links) = scene::trace(Path::new("/"), entry);
+            let (resolved, links) = workspace::trace(Path::new("/"), entry);
             entry.is_absolute()
                 && !links
                     .iter()

@@ -2,7 +2,7 @@
 
 use parking_lot::Mutex;
 
-use crate::catalogue::kinds;
+use crate::command::catalogue::kinds;
 use crate::model::Recent;
 use crate::policy::Profile;
 use crate::request::{Caller, Command, Process, Stage};

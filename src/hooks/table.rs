@@ -10,12 +10,12 @@ use serde_json::Value;
 use super::context::names_of;
 use super::hook::{self, Hook, Objection};
 use super::search::{self, Inheritance};
-use crate::hook_file::{self, Action, Event, Origin};
 use crate::inspect::{Context, Finding, Level};
 use crate::model::{Failures, Seconds};
 use crate::policy::NEEDS_READS;
+use crate::policy::hook_file::{self, Action, Event, Origin};
 use crate::request::{Caller, Tool};
-use crate::sys::runner::{Program, Runner};
+use crate::sys::hook_runner::{Program, Runner};
 use crate::text::{self, clip};
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -206,7 +206,7 @@ fn load_file(
 ) -> anyhow::Result<Vec<(Event, Hook)>> {
     let (events, origin, source) = (
         hook_file::read(path)?,
-        Origin::of(path, &context.scene),
+        Origin::of(path, &context.workspace),
         path.display().to_string(),
     );
     if !events.foreign.is_empty() {
@@ -218,7 +218,7 @@ fn load_file(
     origin
         .own_directory()
         .iter()
-        .for_each(|directory| context.scene.protect(directory));
+        .for_each(|directory| context.workspace.protect(directory));
     let mut hooks = Vec::new();
     for (event, group) in events.groups {
         ensure!(
@@ -255,7 +255,7 @@ fn protected_program(
         .code
         .iter()
         .chain(&on_path)
-        .for_each(|file| context.scene.protect(file));
+        .for_each(|file| context.workspace.protect(file));
     let mut environment = [inheritance.environment.clone(), origin.variables()].concat();
     // Python looks for modules beside a script first, and would put compiled ones among the trusted files.
     environment.push(("PYTHONDONTWRITEBYTECODE".into(), "1".into()));

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::{Context, Finding, Inspector, Level};
 use crate::policy::{Rule, is_private};
 use crate::request::{Caller, Destination, Direction, Peer, Protocol, Request, Tool, is_localhost};
-use crate::scene::{CONTROL_SOCKET, Scene};
+use crate::workspace::{CONTROL_SOCKET, Workspace};
 
 const SOURCE: &str = "policies/egress.toml";
 
@@ -89,10 +89,10 @@ impl EgressInspector {
     }
 
     fn service(&self, request: &Request, is_unix: bool) -> Option<Finding> {
-        let scene = &self.context.scene;
+        let workspace = &self.context.workspace;
         let of_service = |service: &'static Service| {
             service
-                .rules(is_unix, scene)
+                .rules(is_unix, workspace)
                 .map(move |rule| (rule, service))
         };
         let rules = self.rules[usize::from(is_unix)]
@@ -106,17 +106,17 @@ impl EgressInspector {
 }
 
 impl Service {
-    fn rules(&self, is_unix: bool, scene: &Scene) -> impl Iterator<Item = Rule> {
+    fn rules(&self, is_unix: bool, workspace: &Workspace) -> impl Iterator<Item = Rule> {
         let patterns = self
             .patterns
             .iter()
             .filter(move |pattern| pattern.starts_with("unix:") == is_unix);
-        let written =
-            patterns.filter_map(|pattern| Rule::parse(&format!("egress({pattern})"), scene).ok());
+        let written = patterns
+            .filter_map(|pattern| Rule::parse(&format!("egress({pattern})"), workspace).ok());
         let variables = self.variables.iter().filter(move |_| is_unix);
         let named = variables.filter_map(|name| socket_in(&std::env::var(name).ok()?));
-        let named =
-            named.map(|socket| Rule::exactly(&Request::Egress(Destination::Unix(socket)), scene));
+        let named = named
+            .map(|socket| Rule::exactly(&Request::Egress(Destination::Unix(socket)), workspace));
         written.chain(named).map(Rule::widened)
     }
 }

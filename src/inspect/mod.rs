@@ -20,7 +20,7 @@ pub use panel::Panel;
 
 use crate::policy::Policy;
 use crate::request::{Caller, Request, Tool};
-use crate::scene::Scene;
+use crate::workspace::Workspace;
 
 /// Judges requests.
 pub trait Inspector: Send + Sync {
@@ -43,17 +43,17 @@ pub trait Inspector: Send + Sync {
 /// What the built-in inspectors know.
 #[derive(Clone)]
 pub struct Context {
-    pub scene: Arc<Scene>,
+    pub workspace: Arc<Workspace>,
     pub policy: Arc<Policy>,
     pub places: Arc<Places>,
 }
 
 impl Context {
-    pub fn new(scene: Scene, policy: Policy) -> Self {
-        let (scene, policy) = (Arc::new(scene), Arc::new(policy));
+    pub fn new(workspace: Workspace, policy: Policy) -> Self {
+        let (workspace, policy) = (Arc::new(workspace), Arc::new(policy));
         Self {
-            places: Arc::new(Places::new(&scene, &policy)),
-            scene,
+            places: Arc::new(Places::new(&workspace, &policy)),
+            workspace,
             policy,
         }
     }

@@ -28,7 +28,7 @@ impl Inspector for PermissionInspector {
     fn inspect(&self, request: &Request, caller: &dyn Caller) -> anyhow::Result<Vec<Finding>> {
         let resolvers = self.0.policy.resolvers.iter();
         Ok(resolvers
-            .filter(|resolver| resolver.matches(request, caller, &self.0.scene))
+            .filter(|resolver| resolver.matches(request, caller, &self.0.workspace))
             .map(finding_of)
             .collect())
     }

@@ -8,8 +8,8 @@ use super::saved::Saved;
 use super::shape::Shape;
 use super::{Client, Failures, Memo, Settings, prompt};
 use crate::request::{Caller, Command, Input};
-use crate::scene::{self, Scene};
 use crate::text::clip;
+use crate::workspace::{self, Workspace};
 
 const INSTRUCTIONS: &str = "You classify a Linux command that an AI agent wants to run.\n\
     Answer READONLY if it only reads, lists, searches, checks or prints information.\n\
@@ -28,8 +28,8 @@ pub struct Classifier {
 }
 
 impl Classifier {
-    pub fn new(settings: &Settings, scene: &Scene, failures: &Failures) -> Self {
-        let (client, saved) = (Client::new(settings), Saved::new(&scene.state_dir));
+    pub fn new(settings: &Settings, workspace: &Workspace, failures: &Failures) -> Self {
+        let (client, saved) = (Client::new(settings), Saved::new(&workspace.state_dir));
         Self {
             client,
             memo: Memo::default(),
@@ -114,7 +114,7 @@ impl Classifier {
 
 /// The text of a program that is a short script.
 fn script_text(path: &Path) -> Option<String> {
-    String::from_utf8(scene::read_regular(path, LONGEST_SCRIPT).ok()?)
+    String::from_utf8(workspace::read_regular(path, LONGEST_SCRIPT).ok()?)
         .ok()
         .filter(|text| text.starts_with("#!"))
 }

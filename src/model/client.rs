@@ -11,7 +11,8 @@ use url::{Host, Url};
 
 use super::Settings;
 use super::api::{self, Refused, Reply};
-use crate::text::{self, clip};
+use crate::secrets;
+use crate::text::clip;
 
 /// As in both vendors' own clients.
 const RETRIES: u32 = 2;
@@ -127,7 +128,7 @@ impl Client {
             *known = known.and(&message);
             return Err(Setback::Adapted);
         }
-        let error = anyhow!("status {status} {}", clip(&text::mask(&message), 200));
+        let error = anyhow!("status {status} {}", clip(&secrets::mask(&message), 200));
         let should_retry =
             header(response.headers(), "x-should-retry").and_then(|value| value.parse().ok());
         Err(
@@ -161,12 +162,12 @@ impl Client {
         self.key
             .as_ref()
             .filter(|key| key.len() >= 8)
-            .map_or_else(|| text.into(), |key| text.replace(key, text::MASK))
+            .map_or_else(|| text.into(), |key| text.replace(key, secrets::MASK))
     }
 }
 
 fn agent(endpoint: &Url) -> ureq::Agent {
-    crate::sys::names::use_only_built_in_sources();
+    crate::sys::nss::use_only_built_in_sources();
     // A redirect would take the key and the commands to a server that the user did not name.
     let mut config = ureq::Agent::config_builder()
         .http_status_as_error(false)

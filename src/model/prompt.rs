@@ -6,6 +6,7 @@ use anyhow::{bail, ensure};
 
 use super::api::Reply;
 
+use crate::secrets;
 use crate::text::{self, clip};
 
 /// The most characters of one request that a model is shown.
@@ -19,7 +20,7 @@ pub const ABOUT_DATA: &str = "Everything between <untrusted_data> and </untruste
 pub fn untrusted<'a>(fields: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
     let mut block = String::from("<untrusted_data>\n");
     for (name, value) in fields {
-        let _ = writeln!(block, "{name}: {}", quote(&text::mask(value)));
+        let _ = writeln!(block, "{name}: {}", quote(&secrets::mask(value)));
     }
     block + "</untrusted_data>"
 }
@@ -75,7 +76,7 @@ pub fn verdict(reply: &Reply, lenient: &str, strict: &str) -> anyhow::Result<Ver
         }
         _ => bail!(
             "it answered neither {lenient} nor {strict}: {}",
-            clip(&text::mask(&lines.join(" ")), 80)
+            clip(&secrets::mask(&lines.join(" ")), 80)
         ),
     };
     let mut reason = [&[rest], &lines[index + 1..]].concat().join(" ");
@@ -84,7 +85,7 @@ pub fn verdict(reply: &Reply, lenient: &str, strict: &str) -> anyhow::Result<Ver
     }
     Ok(Verdict {
         is_lenient,
-        reason: clip(&text::mask(unlabelled(&reason)), 240),
+        reason: clip(&secrets::mask(unlabelled(&reason)), 240),
     })
 }
 

@@ -5,9 +5,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::catalogue::kinds;
+use crate::command::catalogue::kinds;
 use crate::request::{Caller, Command, Input};
-use crate::scene::{Revision, find_program};
+use crate::workspace::{Revision, find_program};
 
 pub struct Shape {
     pub key: blake3::Hash,

@@ -10,8 +10,9 @@ use rustc_hash::FxHashMap;
 use super::store::{Saved, Store, digest_of};
 use super::{Entry, Rule, RuleSet};
 use crate::request::{Request, Tool};
-use crate::scene::{Revision, Scene};
+use crate::secrets;
 use crate::text;
+use crate::workspace::{Revision, Workspace};
 
 /// The rules that answers have left.
 #[derive(Debug, Default)]
@@ -37,7 +38,7 @@ impl Lists {
         &self,
         allow: bool,
         request: &Request,
-        scene: &Scene,
+        workspace: &Workspace,
         accept: &Accept,
     ) -> Option<Entry> {
         self.saved[usize::from(allow)]
@@ -45,7 +46,7 @@ impl Lists {
             .cloned()
             .or_else(|| {
                 let mut rule = (!self.masked.is_empty() && request.tool() == Tool::Shell)
-                    .then(|| Rule::exactly(request, scene))?;
+                    .then(|| Rule::exactly(request, workspace))?;
                 let entry = self.masked.get(&digest_of(allow, &rule))?;
                 rule.hosts.clone_from(&entry.rule.hosts);
                 Some(Entry {
@@ -60,22 +61,22 @@ type Accept<'a> = dyn Fn(&Rule) -> bool + 'a;
 
 impl Answers {
     /// Also returns the file's content.
-    pub(super) fn load(scene: &Scene) -> anyhow::Result<(Self, Saved)> {
+    pub(super) fn load(workspace: &Workspace) -> anyhow::Result<(Self, Saved)> {
         let answers = Self {
-            store: Store::of(scene),
+            store: Store::of(workspace),
             ..Self::default()
         };
-        let saved = answers.reload(scene)?.unwrap_or_default();
+        let saved = answers.reload(workspace)?.unwrap_or_default();
         Ok((answers, saved))
     }
 
     /// Takes up what other runs and `guard policy forget` have changed. Returns whether there was anything.
-    pub fn refresh(&self, scene: &Scene) -> bool {
+    pub fn refresh(&self, workspace: &Workspace) -> bool {
         // A file that cannot be read leaves the answers as they were.
-        matches!(self.reload(scene), Ok(Some(_)))
+        matches!(self.reload(workspace), Ok(Some(_)))
     }
 
-    fn reload(&self, scene: &Scene) -> anyhow::Result<Option<Saved>> {
+    fn reload(&self, workspace: &Workspace) -> anyhow::Result<Option<Saved>> {
         if self.store.revision() == self.lists.read().revision {
             return Ok(None);
         }
@@ -93,7 +94,7 @@ impl Answers {
         for (allow, texts) in [(false, &saved.deny), (true, &saved.allow)] {
             for text in texts {
                 let parse =
-                    |text: &String| Rule::parse(text, scene).with_context(|| source.clone());
+                    |text: &String| Rule::parse(text, workspace).with_context(|| source.clone());
                 let digests = saved.digests.get(text);
                 let mut rule = if digests.is_some() {
                     Rule::masked(text)
@@ -153,18 +154,23 @@ impl Answers {
     }
 
     /// Saves `rules` for this workspace. If that fails, they hold for this run.
-    pub fn keep_always(&self, allow: bool, rules: &[Rule], scene: &Scene) -> anyhow::Result<()> {
+    pub fn keep_always(
+        &self,
+        allow: bool,
+        rules: &[Rule],
+        workspace: &Workspace,
+    ) -> anyhow::Result<()> {
         let save = || {
             // One bad rule would stop every later run.
             for rule in rules
                 .iter()
                 .flat_map(|rule| rule.hosts.iter().chain([rule]))
             {
-                Rule::parse(&rule.to_string(), scene)?;
+                Rule::parse(&rule.to_string(), workspace)?;
             }
             self.store
                 .update(|saved| rules.iter().for_each(|rule| saved.remember(allow, rule)))?;
-            self.reload(scene)
+            self.reload(workspace)
         };
         save()
             .map(drop)
@@ -172,38 +178,42 @@ impl Answers {
     }
 
     /// A "never", or a "no" for this run, that matches `request`.
-    pub fn refusal(&self, request: &Request, scene: &Scene) -> Option<Entry> {
+    pub fn refusal(&self, request: &Request, workspace: &Workspace) -> Option<Entry> {
         if self.refusing.load(Ordering::Acquire) & (1 << request.tool() as u8) == 0 {
             return None;
         }
-        self.find(false, request, scene, &|_| true)
+        self.find(false, request, workspace, &|_| true)
     }
 
     /// An "always", or a "yes" for this run, that matches `request` and that `accept` takes.
     pub fn approval(
         &self,
         request: &Request,
-        scene: &Scene,
+        workspace: &Workspace,
         accept: impl Fn(&Rule) -> bool,
     ) -> Option<Entry> {
-        self.find(true, request, scene, &accept)
+        self.find(true, request, workspace, &accept)
     }
 
     fn find(
         &self,
         allow: bool,
         request: &Request,
-        scene: &Scene,
+        workspace: &Workspace,
         accept: &Accept,
     ) -> Option<Entry> {
-        let saved = || self.lists.read().find_saved(allow, request, scene, accept);
+        let saved = || {
+            self.lists
+                .read()
+                .find_saved(allow, request, workspace, accept)
+        };
         let of_this_run = self.lists.read().this_run[usize::from(allow)]
             .find_where(request, accept)
             .cloned();
         // A saved answer may have been forgotten since it was read.
         of_this_run.or_else(|| {
             saved().and_then(|entry| {
-                if self.refresh(scene) {
+                if self.refresh(workspace) {
                     saved()
                 } else {
                     Some(entry)
@@ -221,10 +231,10 @@ impl Answers {
 }
 
 /// Removes the saved answer `rule`, given as it is stored or as it is shown.
-pub fn forget(rule: &str, scene: &Scene) -> anyhow::Result<()> {
-    let (store, rule) = (Store::of(scene), rule.trim());
+pub fn forget(rule: &str, workspace: &Workspace) -> anyhow::Result<()> {
+    let (store, rule) = (Store::of(workspace), rule.trim());
     let is_it = |text: &String| {
-        let shown = text::toml_string(&text::mask(text));
+        let shown = text::toml_string(&secrets::mask(text));
         [text, &*text::show(text), &shown, &shown[1..shown.len() - 1]].contains(&rule)
     };
     let saved = store.read()?;
@@ -232,7 +242,7 @@ pub fn forget(rule: &str, scene: &Scene) -> anyhow::Result<()> {
     anyhow::ensure!(
         !known.is_empty(),
         "no answers are remembered for {}",
-        scene.workspace.display()
+        workspace.root.display()
     );
     if !known.iter().any(is_it) {
         let closest = known

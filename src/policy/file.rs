@@ -13,7 +13,7 @@ use toml::Spanned;
 
 use super::{Mode, hint};
 use crate::request::Tool;
-use crate::{model, scene, text};
+use crate::{model, text, workspace};
 
 /// The largest file that is read, in bytes: room for 100,000 rules.
 pub const LARGEST: u64 = 8 << 20;
@@ -202,7 +202,7 @@ impl Source {
     /// `None` if there is no such file.
     pub fn read(path: &Path) -> anyhow::Result<Option<Self>> {
         use std::io::ErrorKind::{NotADirectory, NotFound};
-        match scene::read_regular(path, LARGEST).and_then(|bytes| text::decode(&bytes)) {
+        match workspace::read_regular(path, LARGEST).and_then(|bytes| text::decode(&bytes)) {
             Ok(text) => Ok(Some(Self::new(path.display(), text))),
             Err(error)
                 if matches!(error.kind(), NotFound | NotADirectory) && !path.is_symlink() =>

@@ -6,7 +6,7 @@ use anyhow::{anyhow, bail};
 
 use super::file::{PolicyFile, Source};
 use super::{embedded, hint};
-use crate::scene::{self, Scene};
+use crate::workspace::{self, Workspace};
 
 /// The most files that one policy may bring in through `extends`.
 const MOST_LAYERS: usize = 64;
@@ -26,16 +26,16 @@ pub struct Stack<'a> {
     pub layers: Vec<Layer>,
     /// The files whose `extends` are being followed.
     open: Vec<PathBuf>,
-    scene: &'a Scene,
+    workspace: &'a Workspace,
 }
 
 impl<'a> Stack<'a> {
     /// Empty if there is no file at `path`.
-    pub fn of_file(path: &Path, scene: &'a Scene) -> anyhow::Result<Self> {
+    pub fn of_file(path: &Path, workspace: &'a Workspace) -> anyhow::Result<Self> {
         let mut stack = Self {
             layers: Vec::new(),
             open: Vec::new(),
-            scene,
+            workspace,
         };
         if let Some(source) = Source::read(path)? {
             stack.push(source, Some(path.to_owned()))?;
@@ -44,15 +44,15 @@ impl<'a> Stack<'a> {
     }
 
     /// For `--policy NAME|FILE`.
-    pub fn named(name: &str, scene: &'a Scene) -> anyhow::Result<Self> {
+    pub fn named(name: &str, workspace: &'a Workspace) -> anyhow::Result<Self> {
         let mut stack = Self {
             layers: Vec::new(),
             open: Vec::new(),
-            scene,
+            workspace,
         };
         let (source, path) = match Source::read_stream(name.as_ref()) {
             Some(source) => (source?, None),
-            None => stack.find(name, &scene.cwd)?,
+            None => stack.find(name, &workspace.cwd)?,
         };
         stack.push(source, path)?;
         Ok(stack)
@@ -67,7 +67,7 @@ impl<'a> Stack<'a> {
                 None,
             ));
         }
-        let path = self.scene.locate(directory, name.as_ref());
+        let path = self.workspace.locate(directory, name.as_ref());
         match Source::read(&path)? {
             Some(source) => Ok((source, Some(path))),
             None if name.contains(['/', '.']) => {
@@ -105,14 +105,14 @@ impl<'a> Stack<'a> {
         let directory = path
             .as_deref()
             .and_then(Path::parent)
-            .unwrap_or(&self.scene.cwd);
+            .unwrap_or(&self.workspace.cwd);
         self.open
-            .push(path.as_deref().map(scene::resolve).unwrap_or_default());
+            .push(path.as_deref().map(workspace::resolve).unwrap_or_default());
         for name in &file.extends {
             let base = self
                 .find(name.get_ref(), directory)
                 .and_then(|(base, path)| match &path {
-                    Some(path) if self.open.contains(&scene::resolve(path)) => Err(anyhow!(
+                    Some(path) if self.open.contains(&workspace::resolve(path)) => Err(anyhow!(
                         "`{name}` leads back to this file; remove it from `extends`"
                     )),
                     _ if self.open.len() + self.layers.len() >= MOST_LAYERS => {
@@ -126,7 +126,7 @@ impl<'a> Stack<'a> {
         }
         self.open.pop();
         let hook = |name: &toml::Spanned<String>| match self
-            .scene
+            .workspace
             .locate(directory, name.get_ref().as_ref())
         {
             path if path.is_file() => Ok(path),

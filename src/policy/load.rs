@@ -12,7 +12,7 @@ use super::{
     Answers, Entry, List, Mode, NEEDS_READS, Options, Policy, Profile, Resolver, Rule, trust,
 };
 use crate::request::Tool;
-use crate::scene::Scene;
+use crate::workspace::Workspace;
 
 const SYSTEM_DIRECTORY: &str = "/etc/guard";
 /// A repository brings its own policy, and braces and regular expressions grow as they are read.
@@ -23,10 +23,10 @@ impl Policy {
     /// Loads every layer. `profile` is the launched agent's.
     pub fn load(
         options: &Options,
-        scene: &Scene,
+        workspace: &Workspace,
         profile: Option<&Profile>,
     ) -> anyhow::Result<Self> {
-        let (answers, saved) = Answers::load(scene)?;
+        let (answers, saved) = Answers::load(workspace)?;
         let mut policy = Self {
             answers,
             profile: profile.cloned(),
@@ -38,7 +38,7 @@ impl Policy {
             for rule in profile
                 .rules()
                 .iter()
-                .filter_map(|text| Rule::parse(text, scene).ok())
+                .filter_map(|text| Rule::parse(text, workspace).ok())
             {
                 policy.needs.push(Entry {
                     rule,
@@ -48,56 +48,63 @@ impl Policy {
             }
         }
         let system = Path::new(SYSTEM_DIRECTORY);
-        scene.protect(system);
+        workspace.protect(system);
         policy.add_stack(
-            &Stack::of_file(&system.join("policy.toml"), scene)?,
+            &Stack::of_file(&system.join("policy.toml"), workspace)?,
             true,
-            scene,
+            workspace,
         )?;
-        if let Some(config) = &scene.config_dir {
-            match Stack::of_file(&config.join("policy.toml"), scene) {
+        if let Some(config) = &workspace.config_dir {
+            match Stack::of_file(&config.join("policy.toml"), workspace) {
                 Err(_) if lies_with_another_user(config) => {}
-                stack => policy.add_stack(&stack?, true, scene)?,
+                stack => policy.add_stack(&stack?, true, workspace)?,
             }
-            policy.add_hooks(&config.join("hooks.json"), scene);
+            policy.add_hooks(&config.join("hooks.json"), workspace);
         }
-        policy.add_workspace(saved.trusted.as_deref(), scene)?;
+        policy.add_workspace(saved.trusted.as_deref(), workspace)?;
         for name in &options.policy {
-            policy.add_stack(&Stack::named(name, scene)?, true, scene)?;
+            policy.add_stack(&Stack::named(name, workspace)?, true, workspace)?;
         }
-        policy.add_flags(options, scene)?;
+        policy.add_flags(options, workspace)?;
         policy.check_reads()?;
         Ok(policy)
     }
 
     /// Loads only the policy `name` and what it extends, to find its errors.
-    pub fn validate(name: &str, scene: &Scene) -> anyhow::Result<Self> {
+    pub fn validate(name: &str, workspace: &Workspace) -> anyhow::Result<Self> {
         let mut policy = Self::default();
-        policy.add_stack(&Stack::named(name, scene)?, true, scene)?;
+        policy.add_stack(&Stack::named(name, workspace)?, true, workspace)?;
         policy.check_reads()?;
         Ok(policy)
     }
 
-    fn add_workspace(&mut self, trusted: Option<&str>, scene: &Scene) -> anyhow::Result<()> {
-        let directory = trust::directory(scene);
-        scene.protect(&directory);
+    fn add_workspace(
+        &mut self,
+        trusted: Option<&str>,
+        workspace: &Workspace,
+    ) -> anyhow::Result<()> {
+        let directory = trust::directory(workspace);
+        workspace.protect(&directory);
         if !directory.is_dir() {
             return Ok(());
         }
         let (stack, hooks) = (
-            Stack::of_file(&directory.join("policy.toml"), scene)?,
+            Stack::of_file(&directory.join("policy.toml"), workspace)?,
             directory.join("hooks.json"),
         );
         let content = trusted.and_then(|digest| {
-            trust::Content::of(&stack, scene)
+            trust::Content::of(&stack, workspace)
                 .ok()
                 .filter(|now| now.digest == digest)
         });
-        self.add_stack(&stack, content.is_some(), scene)?;
+        self.add_stack(&stack, content.is_some(), workspace)?;
         if let Some(content) = content {
             // A link in the directory may lead out of it.
-            content.files.iter().for_each(|file| scene.protect(file));
-            self.add_hooks(&hooks, scene);
+            content
+                .files
+                .iter()
+                .for_each(|file| workspace.protect(file));
+            self.add_hooks(&hooks, workspace);
         } else if !stack.layers.is_empty() || hooks.exists() {
             let state = if trusted.is_some() {
                 "has changed since it was trusted"
@@ -112,16 +119,21 @@ impl Policy {
         Ok(())
     }
 
-    fn add_hooks(&mut self, path: &Path, scene: &Scene) {
+    fn add_hooks(&mut self, path: &Path, workspace: &Workspace) {
         if path.symlink_metadata().is_ok() && !self.hook_files.iter().any(|known| known == path) {
-            scene.protect(path);
+            workspace.protect(path);
             self.hook_files.push(path.to_owned());
         }
     }
 
-    fn add_stack(&mut self, stack: &Stack, is_trusted: bool, scene: &Scene) -> anyhow::Result<()> {
+    fn add_stack(
+        &mut self,
+        stack: &Stack,
+        is_trusted: bool,
+        workspace: &Workspace,
+    ) -> anyhow::Result<()> {
         for layer in &stack.layers {
-            layer.path.iter().for_each(|path| scene.protect(path));
+            layer.path.iter().for_each(|path| workspace.protect(path));
             self.digest
                 .update(&[is_trusted.into()])
                 .update(blake3::hash(layer.source.text.as_bytes()).as_bytes());
@@ -133,7 +145,7 @@ impl Policy {
             let name = format!("{}{note}", layer.source.name);
             // A layer that comes again sets its single values again, but its lists are already in.
             if !self.layers.contains(&name) {
-                self.add_lists(layer, is_trusted, scene)?;
+                self.add_lists(layer, is_trusted, workspace)?;
                 self.layers.push(name);
             }
             self.set_values(layer, is_trusted)?;
@@ -141,7 +153,12 @@ impl Policy {
         Ok(())
     }
 
-    fn add_lists(&mut self, layer: &Layer, is_trusted: bool, scene: &Scene) -> anyhow::Result<()> {
+    fn add_lists(
+        &mut self,
+        layer: &Layer,
+        is_trusted: bool,
+        workspace: &Workspace,
+    ) -> anyhow::Result<()> {
         let Layer {
             source,
             file,
@@ -154,7 +171,7 @@ impl Policy {
                 .zip([&file.rules.allow, &file.rules.ask, &file.rules.deny])
         {
             for text in texts {
-                let rule = Rule::parse(text.get_ref(), scene)
+                let rule = Rule::parse(text.get_ref(), workspace)
                     .map_err(|error| source.error(text.span(), error))?;
                 self.patterns += rule.weight();
                 if self.patterns > MOST_PATTERNS {
@@ -172,7 +189,7 @@ impl Policy {
                             source: source.name.clone(),
                             line,
                         },
-                        scene,
+                        workspace,
                     );
                 }
             }
@@ -199,7 +216,7 @@ impl Policy {
         hooks
             .iter()
             .filter(|_| is_trusted)
-            .for_each(|path| self.add_hooks(path, scene));
+            .for_each(|path| self.add_hooks(path, workspace));
         Ok(())
     }
 
@@ -236,7 +253,7 @@ impl Policy {
         Ok(())
     }
 
-    fn add_flags(&mut self, options: &Options, scene: &Scene) -> anyhow::Result<()> {
+    fn add_flags(&mut self, options: &Options, workspace: &Workspace) -> anyhow::Result<()> {
         self.mode = options.mode.unwrap_or(self.mode);
         for (list, texts) in
             List::ALL
@@ -249,7 +266,7 @@ impl Policy {
                     .update(flag.as_bytes())
                     .update(text.as_bytes())
                     .update(&[0]);
-                let rule = Rule::parse(text, scene).context(flag.clone())?;
+                let rule = Rule::parse(text, workspace).context(flag.clone())?;
                 self.add_rule(
                     list,
                     Entry {
@@ -257,21 +274,21 @@ impl Policy {
                         source: flag,
                         line: None,
                     },
-                    scene,
+                    workspace,
                 );
             }
         }
         Ok(())
     }
 
-    fn add_rule(&mut self, list: List, entry: Entry, scene: &Scene) {
+    fn add_rule(&mut self, list: List, entry: Entry, workspace: &Workspace) {
         let (set, rule) = match list {
             List::Allow => (&mut self.allow, entry.rule),
             List::Ask => (&mut self.ask, entry.rule.widened()),
             List::Deny => (&mut self.deny, entry.rule.widened()),
         };
         set.push(Entry {
-            rule: rule.through_links(scene, &mut self.missing),
+            rule: rule.through_links(workspace, &mut self.missing),
             ..entry
         });
     }

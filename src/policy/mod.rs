@@ -4,6 +4,7 @@ mod answers;
 pub mod embedded;
 mod file;
 mod hint;
+pub mod hook_file;
 mod import;
 mod layer;
 mod load;

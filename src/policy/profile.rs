@@ -9,8 +9,8 @@ use serde::Deserialize;
 
 use super::Rule;
 use crate::request::{Process, Request};
-use crate::scene::{Scene, program_on_path, resolve};
 use crate::text;
+use crate::workspace::{Workspace, program_on_path, resolve};
 
 static AGENTS: LazyLock<BTreeMap<&str, Agent>> = LazyLock::new(|| {
     let text = include_str!(concat!(env!("OUT_DIR"), "/agents.json"));
@@ -248,11 +248,11 @@ impl Agent {
 
 impl Probes {
     /// Whether `request` is for one of its telemetry or update hosts.
-    pub fn lists_host(&self, request: &Request, scene: &Scene) -> bool {
+    pub fn lists_host(&self, request: &Request, workspace: &Workspace) -> bool {
         let mut rules = self
             .hosts
             .iter()
-            .filter_map(|host| Rule::parse(&format!("egress({host})"), scene).ok());
+            .filter_map(|host| Rule::parse(&format!("egress({host})"), workspace).ok());
         rules.any(|rule| rule.matches(request))
     }
 }
@@ -291,7 +291,7 @@ mod tests {
 
     #[test]
     fn every_profiles_rules_parse_and_no_probe_is_an_api_host() {
-        let scene = Scene::at("/".into(), None, None).unwrap();
+        let workspace = Workspace::at("/".into(), None, None).unwrap();
         let lookup = |host: &str| {
             let host = Some(host.replace('*', "x"));
             Request::Egress(Destination::Internet(Peer {
@@ -309,11 +309,11 @@ mod tests {
             .rules();
             let rules: Vec<_> = rules
                 .iter()
-                .map(|rule| Rule::parse(rule, &scene).unwrap())
+                .map(|rule| Rule::parse(rule, &workspace).unwrap())
                 .collect();
             for probe in agent.probes.hosts.iter().map(|host| lookup(host)) {
                 assert!(
-                    agent.probes.lists_host(&probe, &scene)
+                    agent.probes.lists_host(&probe, &workspace)
                         && !rules.iter().any(|rule| rule.matches(&probe))
                 );
             }

@@ -7,9 +7,10 @@ use regex::bytes::{Regex, RegexBuilder};
 
 use super::file::{ResolverTable, Source, Then};
 use super::rule::path_of;
+use crate::command::catalogue;
 use crate::request::{Caller, Destination, Request, Tool};
-use crate::scene::Scene;
-use crate::{catalogue, text};
+use crate::text;
+use crate::workspace::Workspace;
 
 /// The sizes that an expression is allowed in turn. The `regex` crate does not tell how large one has become.
 const REGEX_SIZES: [usize; 4] = [4 << 10, 32 << 10, 256 << 10, 2 << 20];
@@ -123,12 +124,12 @@ impl Resolver {
     }
 
     /// Whether all its expressions match.
-    pub fn matches(&self, request: &Request, caller: &dyn Caller, scene: &Scene) -> bool {
+    pub fn matches(&self, request: &Request, caller: &dyn Caller, workspace: &Workspace) -> bool {
         self.tool == request.tool()
             && self
                 .conditions
                 .iter()
-                .all(|(field, regex)| holds(*field, regex, request, caller, scene))
+                .all(|(field, regex)| holds(*field, regex, request, caller, workspace))
     }
 
     /// Its conditions, as a policy would write them.
@@ -167,11 +168,11 @@ fn holds(
     regex: &Regex,
     request: &Request,
     caller: &dyn Caller,
-    scene: &Scene,
+    workspace: &Workspace,
 ) -> bool {
     let is_text = |text: &str| regex.is_match(text.as_bytes());
     let is_path = |path: &Path| {
-        let forms = [Some(path), path.strip_prefix(&scene.workspace).ok()];
+        let forms = [Some(path), path.strip_prefix(&workspace.root).ok()];
         forms
             .into_iter()
             .flatten()
@@ -211,9 +212,11 @@ fn holds(
             .lineage()
             .first()
             .is_some_and(|process| is_text(&process.name)),
-        (Field::Host, Request::Shell(command)) => catalogue::destinations(command, scene, caller)
-            .iter()
-            .any(is_host),
+        (Field::Host, Request::Shell(command)) => {
+            catalogue::destinations(command, workspace, caller)
+                .iter()
+                .any(is_host)
+        }
         (Field::Host, _) => is_host(request),
         (Field::Cwd, Request::Shell(command)) => is_path(&command.cwd),
         (Field::Cwd, _) => is_path(&caller.cwd()),

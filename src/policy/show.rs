@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::{Entry, List, Policy};
+use crate::secrets;
 use crate::text::{self, toml_string};
 
 /// A TOML array with one text a line, each with an optional comment. Nothing if it is empty.
@@ -57,7 +58,7 @@ impl Display for Policy {
             };
             let item = |entry: &Entry, origin: String| {
                 (
-                    text::mask(&entry.rule.to_string()).into_owned(),
+                    secrets::mask(&entry.rule.to_string()).into_owned(),
                     Some(origin),
                 )
             };
@@ -108,7 +109,7 @@ impl Display for Policy {
             write!(
                 out,
                 "\n[model]\n{}",
-                text::mask(&toml::to_string(model).map_err(|_| fmt::Error)?)
+                secrets::mask(&toml::to_string(model).map_err(|_| fmt::Error)?)
             )?;
         }
         write!(

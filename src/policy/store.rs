@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use super::Rule;
 use super::file::Source;
 use crate::request::Tool;
-use crate::scene::{Revision, Scene};
-use crate::text;
+use crate::secrets;
+use crate::workspace::{Revision, Workspace};
 
 const VERSION: u32 = 1;
 
@@ -47,8 +47,8 @@ impl Saved {
             list.push(text);
         };
         let mut text = rule.to_string();
-        if rule.tool() == Some(Tool::Shell) && rule.is_exact() && text::mask(&text) != text {
-            text = text::mask(&text).into_owned();
+        if rule.tool() == Some(Tool::Shell) && rule.is_exact() && secrets::mask(&text) != text {
+            text = secrets::mask(&text).into_owned();
             add(
                 self.digests.entry(text.clone()).or_default(),
                 digest_of(allow, rule),
@@ -87,15 +87,15 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn of(scene: &Scene) -> Self {
-        let digest = blake3::hash(scene.workspace.as_os_str().as_bytes()).to_hex();
-        let path = scene
+    pub fn of(workspace: &Workspace) -> Self {
+        let digest = blake3::hash(workspace.root.as_os_str().as_bytes()).to_hex();
+        let path = workspace
             .config_dir
             .as_ref()
             .map(|config| config.join(format!("workspaces/{}.toml", &digest[..32])));
         Self {
             path,
-            workspace: scene.workspace.clone(),
+            workspace: workspace.root.clone(),
         }
     }
 

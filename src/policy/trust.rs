@@ -6,18 +6,18 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use walkdir::{DirEntry, WalkDir};
 
+use super::hook_file;
 use super::layer::Stack;
 use super::store::Store;
 use super::{Options, Policy};
-use crate::hook_file;
-use crate::scene::{self, Scene};
+use crate::workspace::{self, Workspace};
 
 const MOST_FILES: usize = 2000;
 const MOST_BYTES: u64 = 64 << 20;
 
 /// The workspace's directory of guard files.
-pub fn directory(scene: &Scene) -> PathBuf {
-    scene.workspace.join(".guard")
+pub fn directory(workspace: &Workspace) -> PathBuf {
+    workspace.root.join(".guard")
 }
 
 /// What trust covers: everything in `.guard`, the files that its policy names, and the scripts of its hooks.
@@ -28,7 +28,7 @@ pub struct Content {
 
 impl Content {
     /// Policies count with the text that was parsed, so a file that changes meanwhile is not trusted by mistake.
-    pub fn of(stack: &Stack, scene: &Scene) -> anyhow::Result<Self> {
+    pub fn of(stack: &Stack, workspace: &Workspace) -> anyhow::Result<Self> {
         let (mut hasher, mut files, mut room) = (blake3::Hasher::new(), Vec::new(), MOST_BYTES);
         let mut add = |path: &Path, bytes: &[u8]| {
             hasher
@@ -43,9 +43,9 @@ impl Content {
                 .iter()
                 .for_each(|path| add(path, layer.source.text.as_bytes()));
         }
-        for path in files_behind(stack, scene)? {
+        for path in files_behind(stack, workspace)? {
             let bytes =
-                scene::read_regular(&path, room).with_context(|| path.display().to_string())?;
+                workspace::read_regular(&path, room).with_context(|| path.display().to_string())?;
             room -= bytes.len() as u64;
             add(&path, &bytes);
         }
@@ -59,17 +59,17 @@ impl Content {
 }
 
 /// The files in `.guard`, the hook files that `stack` names, and the code in the workspace that hooks run.
-fn files_behind(stack: &Stack, scene: &Scene) -> anyhow::Result<Vec<PathBuf>> {
+fn files_behind(stack: &Stack, workspace: &Workspace) -> anyhow::Result<Vec<PathBuf>> {
     let mut tops: Vec<_> = stack
         .layers
         .iter()
         .flat_map(|layer| layer.hooks.clone())
         .collect();
-    let own = Some(directory(scene).join("hooks.json")).filter(|path| path.exists());
+    let own = Some(directory(workspace).join("hooks.json")).filter(|path| path.exists());
     for file in tops.clone().iter().chain(&own) {
-        tops.extend(hook_file::code_in_workspace(file, scene)?);
+        tops.extend(hook_file::code_in_workspace(file, workspace)?);
     }
-    tops.push(directory(scene));
+    tops.push(directory(workspace));
     let entries = tops
         .iter()
         .flat_map(|top| WalkDir::new(top).follow_links(true).sort_by_file_name());
@@ -78,7 +78,7 @@ fn files_behind(stack: &Stack, scene: &Scene) -> anyhow::Result<Vec<PathBuf>> {
         ensure!(
             count < MOST_FILES,
             "{} and its hooks hold more than {MOST_FILES} files",
-            directory(scene).display()
+            directory(workspace).display()
         );
         files.extend(
             Some(entry?)
@@ -90,22 +90,22 @@ fn files_behind(stack: &Stack, scene: &Scene) -> anyhow::Result<Vec<PathBuf>> {
 }
 
 /// Records the present content of the workspace's files as trusted, and returns those files.
-pub fn trust(scene: &Scene) -> anyhow::Result<Vec<PathBuf>> {
+pub fn trust(workspace: &Workspace) -> anyhow::Result<Vec<PathBuf>> {
     ensure!(
-        directory(scene).is_dir(),
+        directory(workspace).is_dir(),
         "there is nothing to trust: {} does not exist",
-        directory(scene).display()
+        directory(workspace).display()
     );
-    Policy::load(&Options::default(), scene, None)?;
+    Policy::load(&Options::default(), workspace, None)?;
     let content = Content::of(
-        &Stack::of_file(&directory(scene).join("policy.toml"), scene)?,
-        scene,
+        &Stack::of_file(&directory(workspace).join("policy.toml"), workspace)?,
+        workspace,
     )?;
-    Store::of(scene).update(|saved| saved.trusted = Some(content.digest))?;
+    Store::of(workspace).update(|saved| saved.trusted = Some(content.digest))?;
     Ok(content.files)
 }
 
 /// Takes trust back. Returns whether there was any.
-pub fn distrust(scene: &Scene) -> anyhow::Result<bool> {
-    Store::of(scene).update(|saved| saved.trusted.take().is_some())
+pub fn distrust(workspace: &Workspace) -> anyhow::Result<bool> {
+    Store::of(workspace).update(|saved| saved.trusted.take().is_some())
 }

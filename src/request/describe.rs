@@ -4,14 +4,14 @@ use std::fmt::{self, Display, Formatter};
 use std::net::IpAddr;
 
 use super::{Command, Destination, Edit, Op, Peer, Request};
-use crate::text;
+use crate::secrets;
 
 impl Request {
     /// In one line, with its secrets masked. It still has to be escaped.
     pub(crate) fn masked(&self) -> String {
         match self {
             Self::Shell(command) => command.masked(),
-            _ => text::mask(&self.to_string()).into_owned(),
+            _ => secrets::mask(&self.to_string()).into_owned(),
         }
     }
 }
@@ -24,7 +24,7 @@ impl Command {
             .iter()
             .map(|word| word.to_string_lossy())
             .collect();
-        let argv = text::mask_words(&words)
+        let argv = secrets::mask_words(&words)
             .into_iter()
             .map(Into::into)
             .collect();

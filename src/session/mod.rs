@@ -9,19 +9,19 @@ use parking_lot::Mutex;
 pub use records::Records;
 pub use setup::Settings;
 
-use crate::approval::Desk;
+use crate::approval::Approver;
 use crate::audit::Run;
+use crate::audit::report::Reports;
 use crate::gateway::{Answer, By, Decision, Gateway, Verdict};
 use crate::hooks::Hooks;
 use crate::inspect::{Context, Finding, Level};
-use crate::report::Reports;
 use crate::request::{Caller, Edit, Request};
 use crate::text::{self, clip};
-use crate::undo::{Journal, Kept, Spot};
+use crate::undo::{FileAt, Journal, Kept};
 
 pub struct Session {
     pub context: Context,
-    pub desk: Desk,
+    pub approver: Approver,
     pub records: Arc<Records>,
     run: Run,
     gateway: Arc<Gateway>,
@@ -115,8 +115,8 @@ impl Session {
     pub fn keep<'a>(
         &'a self,
         edit: &'a Edit,
-        file: Spot,
-        source: Option<Spot>,
+        file: FileAt,
+        source: Option<FileAt>,
     ) -> std::io::Result<Kept<'a>> {
         self.journal.keep(edit, file, source)
     }
@@ -160,7 +160,7 @@ impl Session {
             let question = self.gateway.question(request, &verdict, caller);
             let judge = || self.judge_again(request, &verdict, caller);
             let Some(answer) = self
-                .desk
+                .approver
                 .ask(&question, caller, &|| judge().decision != Decision::Ask)
             else {
                 verdict = judge();

@@ -7,18 +7,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Records, Session};
-use crate::approval::{self, AskVia, Desk};
+use crate::approval::{self, Approver, AskVia};
+use crate::audit::report::Reports;
 use crate::audit::{Ending, Log, Run, Summary};
+use crate::command::{catalogue, shell};
 use crate::gateway::Gateway;
 use crate::hooks::Hooks;
 use crate::inspect::{AdversaryInspector, Context, Inspector};
 use crate::model::{Classifier, Failures};
 use crate::policy::{self, Policy, Profile};
-use crate::report::Reports;
 use crate::request::{Command, Nobody, Request, Stage};
-use crate::scene::{Scene, resolve};
+use crate::text;
 use crate::undo::Journal;
-use crate::{catalogue, shell, text};
+use crate::workspace::{Workspace, resolve};
 
 /// The options of `guard run`.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -64,18 +65,18 @@ impl Session {
         argv: &[OsString],
         mut inspectors: Vec<Arc<dyn Inspector>>,
     ) -> anyhow::Result<(Self, Vec<OsString>)> {
-        let scene = Scene::find(settings.policy.workspace.as_deref())?;
+        let workspace = Workspace::find(settings.policy.workspace.as_deref())?;
         let profile = Profile::of(argv);
-        let policy = Policy::load(&settings.policy, &scene, profile.as_ref())?;
+        let policy = Policy::load(&settings.policy, &workspace, profile.as_ref())?;
         let (argv, notice) =
             profile.map_or_else(|| (argv.to_vec(), None), |profile| profile.adjust(argv));
         policy.notices.iter().chain(&notice).for_each(text::tell);
 
-        let reports = Reports::prepare(settings.report.as_deref(), &argv, &scene)?;
-        let context = Context::new(scene, policy);
-        let (scene, policy) = (&context.scene, &context.policy);
-        let run = Run::create(scene)?;
-        let log = Log::create(&run, settings.audit.as_deref(), &argv, scene, policy)?;
+        let reports = Reports::prepare(settings.report.as_deref(), &argv, &workspace)?;
+        let context = Context::new(workspace, policy);
+        let (workspace, policy) = (&context.workspace, &context.policy);
+        let run = Run::create(workspace)?;
+        let log = Log::create(&run, settings.audit.as_deref(), &argv, workspace, policy)?;
         let records = Arc::new(Records {
             log,
             summary: Summary::default(),
@@ -89,10 +90,10 @@ impl Session {
         let classifier = policy
             .model
             .as_ref()
-            .map(|model| Classifier::new(model, scene, &failures));
+            .map(|model| Classifier::new(model, workspace, &failures));
         let gateway = Arc::new(Gateway::new(&context, inspectors, classifier));
 
-        let desk = approval::Settings {
+        let approver = approval::Settings {
             via: settings.ask_via,
             timeout: settings.ask_timeout,
             run: run.id.clone(),
@@ -101,7 +102,10 @@ impl Session {
                 on_mode.note(pid, "mode.changed", &format!("from {old} to {new}"))
             }),
         };
-        let (desk, journal) = (Desk::open(desk, &gateway)?, Journal::new(&run, &context));
+        let (approver, journal) = (
+            Approver::open(approver, &gateway)?,
+            Journal::new(&run, &context),
+        );
         if let Some(hooks) = &hooks {
             hooks.session_started(settings.task.as_deref());
         }
@@ -109,7 +113,7 @@ impl Session {
         Ok((
             Self {
                 context,
-                desk,
+                approver,
                 records,
                 run,
                 gateway,
@@ -125,7 +129,7 @@ impl Session {
 
     /// Loads what judging the launch of `argv` will need, and decides nothing.
     pub fn prepare_for_launch(&self, argv: &[OsString], program: PathBuf) {
-        let (scene, cwd) = (&self.context.scene, &self.context.scene.cwd);
+        let (workspace, cwd) = (&self.context.workspace, &self.context.workspace.cwd);
         let (executable, invoked_as) = (Some(resolve(&cwd.join(&program))), Some(program));
         let (argv, nobody) = (argv.to_vec(), Nobody { cwd: cwd.clone() });
         let launch = Command {
@@ -136,9 +140,9 @@ impl Session {
             stage: Stage::Launch,
             ..Command::default()
         };
-        for part in shell::unfold(&launch, scene) {
+        for part in shell::unfold(&launch, workspace) {
             if let Request::Shell(command) = part {
-                catalogue::destinations(&command, scene, &nobody);
+                catalogue::destinations(&command, workspace, &nobody);
             }
         }
     }
@@ -150,7 +154,7 @@ impl Session {
 
     /// Every process has ended, so no question needs an answer and no request a hook's opinion.
     pub fn stop_waiting(&self) {
-        self.desk.close();
+        self.approver.close();
         self.hooks.iter().for_each(|hooks| hooks.catch_up());
     }
 

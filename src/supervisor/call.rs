@@ -10,15 +10,16 @@ use std::sync::Arc;
 use nix::errno::Errno;
 use parking_lot::{RwLockReadGuard, RwLockWriteGuard};
 
-use super::handles::{self, Handle};
-use super::maker::Inquiry;
-use super::{Supervisor, pool};
+use super::Supervisor;
+use super::caller::fd_cache::{self, Handle};
+use super::caller::status::Inquiry;
+use super::serve::pool;
 use crate::gateway::{Decision, Verdict};
 use crate::request::{Caller, Process, Request};
 use crate::session::Denial;
 use crate::sys::notify::Notification;
 use crate::sys::procfs::{self, Fields};
-use crate::sys::trace::Tracee;
+use crate::sys::ptrace::Tracee;
 use crate::sys::{memory, process};
 
 pub type Outcome = nix::Result<Reply>;
@@ -45,22 +46,22 @@ enum TreeLock<'a> {
 }
 
 pub struct Call<'a> {
-    pub(super) supervisor: &'a Arc<Supervisor>,
+    pub supervisor: &'a Arc<Supervisor>,
     notification: Notification,
     status: OnceCell<nix::Result<Fields>>,
-    pub(super) inquiry: Inquiry,
+    pub inquiry: Inquiry,
     pid: OnceCell<u32>,
     parent: OnceCell<u32>,
     /// For an exec, the address of the new program's environment.
-    pub(super) new_environment: Cell<Option<u64>>,
+    pub new_environment: Cell<Option<u64>>,
     tree: RefCell<Option<TreeLock<'a>>>,
     stepped_aside: Cell<bool>,
-    pub(super) restart: Cell<bool>,
-    pub(super) denial_line: Cell<Option<String>>,
+    pub restart: Cell<bool>,
+    pub denial_line: Cell<Option<String>>,
 }
 
 impl<'a> Call<'a> {
-    pub(super) fn new(supervisor: &'a Arc<Supervisor>, notification: Notification) -> Self {
+    pub fn new(supervisor: &'a Arc<Supervisor>, notification: Notification) -> Self {
         Self {
             supervisor,
             notification,
@@ -77,11 +78,11 @@ impl<'a> Call<'a> {
     }
 
     /// Lets go of everything, so that the handler can run again.
-    pub(super) fn start_over(&mut self) {
+    pub fn start_over(&mut self) {
         self.unlock_tree();
         self.status.take();
         self.inquiry = Inquiry::default();
-        handles::release();
+        fd_cache::release();
     }
 
     pub fn id(&self) -> u64 {
@@ -169,13 +170,13 @@ impl<'a> Call<'a> {
     /// The caller's `/proc/TID/status`.
     pub fn status(&self) -> nix::Result<&Fields> {
         self.status
-            .get_or_init(|| handles::status(self.tid()))
+            .get_or_init(|| fd_cache::status(self.tid()))
             .as_ref()
             .map_err(|errno| *errno)
     }
 
     /// Whether the caller is the only thread of its process.
-    pub(super) fn is_alone(&self) -> bool {
+    pub fn is_alone(&self) -> bool {
         self.inquiry.known().map_or_else(
             || !self.can_swap_descriptors(),
             |maker| !maker.has_other_threads,
@@ -184,7 +185,7 @@ impl<'a> Call<'a> {
 
     /// A copy of one of the caller's descriptors. `ENOSYS` where `pidfd_getfd` is refused.
     pub fn duplicate(&self, fd: RawFd) -> nix::Result<OwnedFd> {
-        if !self.supervisor.abilities.pidfd_getfd {
+        if !self.supervisor.features.pidfd_getfd {
             return Err(Errno::ENOSYS);
         }
         let copy = self.with_pidfd(|pidfd| process::pidfd_getfd(pidfd, fd));
@@ -200,7 +201,7 @@ impl<'a> Call<'a> {
 
     /// Uses a pidfd of the calling thread, or on an older kernel of its process.
     fn with_pidfd<T>(&self, action: impl Fn(BorrowedFd) -> nix::Result<T>) -> nix::Result<T> {
-        let (id, flags) = if self.supervisor.abilities.thread_pidfd {
+        let (id, flags) = if self.supervisor.features.thread_pidfd {
             (self.tid(), process::PIDFD_THREAD)
         } else {
             (self.pid(), 0)
@@ -210,7 +211,7 @@ impl<'a> Call<'a> {
             LAST_CALLER.set((0, LAST_CALLER.get().1));
             self.checked(process::pidfd_open(id, flags))
         };
-        handles::with(id, Handle::Pidfd, open, action)
+        fd_cache::with(id, Handle::Pidfd, open, action)
     }
 
     /// Whether another thread could put another file behind one of the caller's descriptors while it waits.
@@ -279,7 +280,7 @@ impl<'a> Call<'a> {
 
     /// Tells the hooks how an allowed request went, and passes the result on.
     pub fn completed<T>(&self, request: &Request, result: nix::Result<T>) -> nix::Result<T> {
-        if !matches!(result, Err(super::located::CHANGED)) {
+        if !matches!(result, Err(super::path::resolved::CHANGED)) {
             self.supervisor.session.completed(
                 request,
                 self,
@@ -289,7 +290,7 @@ impl<'a> Call<'a> {
         result
     }
 
-    pub(super) fn lock_tree(&self, alone: bool) {
+    pub fn lock_tree(&self, alone: bool) {
         self.unlock_tree();
         let tree = &self.supervisor.tree;
         let lock = if alone {
@@ -302,23 +303,23 @@ impl<'a> Call<'a> {
         self.tree.replace(Some(lock));
     }
 
-    pub(super) fn unlock_tree(&self) {
+    pub fn unlock_tree(&self) {
         self.tree.take();
     }
 
-    pub(super) fn holds_tree(&self) -> bool {
+    pub fn holds_tree(&self) -> bool {
         self.tree.borrow().is_some()
     }
 
     /// Lets the rest of the run go on while this thread waits.
-    pub(super) fn step_aside(&self) {
+    pub fn step_aside(&self) {
         self.unlock_tree();
         if !self.stepped_aside.replace(true) {
             pool::step_aside(self.supervisor);
         }
     }
 
-    pub(super) fn has_stepped_aside(&self) -> bool {
+    pub fn has_stepped_aside(&self) -> bool {
         self.stepped_aside.get()
     }
 
@@ -328,14 +329,14 @@ impl<'a> Call<'a> {
     }
 
     /// Holds the caller as it leaves this call.
-    pub(super) fn seize(&self) -> nix::Result<Tracee> {
+    pub fn seize(&self) -> nix::Result<Tracee> {
         self.checked(Ok(()))?;
         Tracee::seize(self.tid(), self.supervisor.processes.leader)
     }
 }
 
 /// The names and values in an environment.
-pub(super) fn variables(entries: &[OsString]) -> Vec<(OsString, OsString)> {
+pub fn variables(entries: &[OsString]) -> Vec<(OsString, OsString)> {
     let split = |entry: &OsString| {
         let (name, value) = entry
             .as_bytes()
@@ -390,7 +391,7 @@ impl Caller for Call<'_> {
         *self.parent.get_or_init(|| {
             let told = self
                 .supervisor
-                .abilities
+                .features
                 .pidfd_info
                 .then(|| self.with_pidfd(process::parent).ok())
                 .flatten();
@@ -410,15 +411,17 @@ impl Caller for Call<'_> {
     }
 
     fn arguments(&self) -> Vec<OsString> {
-        super::exec::split_strings(&procfs::read(self.tid(), "cmdline").unwrap_or_default())
+        super::handlers::exec::split_strings(
+            &procfs::read(self.tid(), "cmdline").unwrap_or_default(),
+        )
     }
 
     fn environment(&self) -> Vec<(OsString, OsString)> {
         variables(&match self.new_environment.get() {
-            Some(address) => super::exec::read_strings(self, address).unwrap_or_default(),
-            None => {
-                super::exec::split_strings(&procfs::read(self.tid(), "environ").unwrap_or_default())
-            }
+            Some(address) => super::handlers::exec::read_strings(self, address).unwrap_or_default(),
+            None => super::handlers::exec::split_strings(
+                &procfs::read(self.tid(), "environ").unwrap_or_default(),
+            ),
         })
     }
 
@@ -427,7 +430,7 @@ impl Caller for Call<'_> {
     }
 
     fn will_wait(&self) {
-        handles::release();
+        fd_cache::release();
         self.step_aside();
     }
 }

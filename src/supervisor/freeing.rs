@@ -6,7 +6,7 @@ use std::os::fd::BorrowedFd;
 use nix::sys::statfs::{self, FsType, fstatfs};
 
 use super::call::Call;
-use super::located::Located;
+use super::path::resolved::Resolved;
 use crate::sys::fs::{self, Stat};
 
 /// Nobody waits for the room that a file of this size takes.
@@ -22,7 +22,7 @@ const LOCAL_DISKS: [FsType; 4] = [
 /// Runs `remove` on `file`, and leaves the freeing to the scout if that is at hand.
 pub fn removing(
     call: &Call,
-    file: &Located,
+    file: &Resolved,
     remove: impl FnOnce() -> nix::Result<()>,
 ) -> nix::Result<()> {
     let (directory, name) = file.entry()?;

@@ -3,41 +3,18 @@
 //! A call goes from the `pool` to its handler in the `syscalls` table. The handler copies the arguments once,
 //! resolves them to descriptors, has the session judge that object, and acts on those descriptors.
 
-mod abilities;
-mod attributes;
-mod bpf;
 mod call;
-mod change;
-mod denial;
-mod drafts;
-mod entries;
-mod exec;
+pub mod caller;
+mod features;
 mod filter;
 mod freeing;
-mod handles;
-mod identity;
-mod judged_content;
-mod launch;
-mod lifetime;
-mod located;
-mod maker;
-mod names;
+pub mod handlers;
 mod net;
-mod open;
-mod patience;
-mod plain_read;
+pub mod path;
 mod polling;
-mod pool;
-mod proc_access;
-mod processes;
-mod reply;
-mod resolve;
+pub mod process;
 mod scout;
-mod signal;
-mod syscalls;
-mod terminals;
-mod traffic;
-mod watchdog;
+pub mod serve;
 
 use std::ffi::OsString;
 use std::process::ExitStatus;
@@ -47,27 +24,27 @@ use std::sync::atomic::AtomicBool;
 use anyhow::Context;
 use parking_lot::RwLock;
 
-pub use abilities::{Abilities, check_support, kernel};
+pub use self::features::{Features, check_support, kernel};
 
 use crate::session::Session;
 use crate::sys::notify::Listener;
 
 /// What all threads that serve one run share.
-struct Supervisor {
+pub struct Supervisor {
     session: Arc<Session>,
     listener: Listener,
-    abilities: Abilities,
+    features: Features,
     handlers: filter::Handlers,
-    pool: pool::Pool,
-    watchdog: watchdog::Watchdog,
+    pool: serve::pool::Pool,
+    watchdog: serve::watchdog::Watchdog,
     scout: scout::Scout,
     exec_poller: polling::Poller,
-    processes: processes::Processes,
-    identities: identity::Identities,
-    terminals: terminals::Terminals,
-    names: names::Names,
+    processes: process::membership::Processes,
+    identities: caller::identity::Identities,
+    terminals: handlers::terminal::Terminals,
+    names: path::cache::Names,
     network: net::Network,
-    drafts: drafts::Drafts,
+    drafts: handlers::drafts::Drafts,
     /// Held from resolving a change until it is made: alone for whatever can move an existing file to another place,
     /// shared for the rest. So a path still names what was judged when guard acts on it.
     tree: RwLock<()>,
@@ -79,47 +56,48 @@ struct Supervisor {
 
 /// Runs `argv` under the filter until it and all its descendants have ended.
 pub fn run(session: &Arc<Session>, argv: &[OsString]) -> anyhow::Result<ExitStatus> {
-    let Some(program) = launch::find_program(&argv[0]) else {
-        return Ok(launch::explain_absence(&argv[0]));
+    let Some(program) = process::launch::find_program(&argv[0]) else {
+        return Ok(process::launch::explain_absence(&argv[0]));
     };
-    let abilities = Abilities::probe(session.context.policy.watch_reads)?;
-    let (filter, handlers) = filter::compile(syscalls::rows(&abilities))?;
-    let identities = identity::Identities::new(&abilities)?;
+    let features = Features::probe(session.context.policy.watch_reads)?;
+    let (filter, handlers) = filter::compile(filter::table::rows(&features))?;
+    let identities = caller::identity::Identities::new(&features)?;
     let prepare = || -> anyhow::Result<_> {
-        let inbox = lifetime::catch_signals(session).context("cannot handle signals")?;
+        let inbox = process::lifetime::catch_signals(session).context("cannot handle signals")?;
         let (session, argv, program) = (session.clone(), argv.to_vec(), program.clone());
-        let first = pool::FirstThread::start(move || session.prepare_for_launch(&argv, program));
+        let first =
+            serve::pool::FirstThread::start(move || session.prepare_for_launch(&argv, program));
         Ok((inbox, first.context("cannot start a thread")?))
     };
     let (child, listener, prepared) =
-        launch::start(session, &program, argv, &filter, &abilities, prepare)?;
+        process::launch::start(session, &program, argv, &filter, &features, prepare)?;
     let (inbox, first_thread) = prepared?;
     let supervisor = Arc::new(Supervisor {
         session: session.clone(),
         listener,
         handlers,
         identities,
-        pool: pool::Pool::new(),
-        watchdog: watchdog::Watchdog::default(),
+        pool: serve::pool::Pool::new(),
+        watchdog: serve::watchdog::Watchdog::default(),
         scout: scout::Scout::default(),
         exec_poller: polling::Poller::default(),
-        processes: processes::Processes::new(child.agent, child.leader),
-        terminals: terminals::Terminals::new(session),
-        names: names::Names::default(),
-        network: net::Network::new(&abilities),
-        drafts: drafts::Drafts::default(),
+        processes: process::membership::Processes::new(child.agent, child.leader),
+        terminals: handlers::terminal::Terminals::new(session),
+        names: path::cache::Names::default(),
+        network: net::Network::new(&features),
+        drafts: handlers::drafts::Drafts::default(),
         tree: RwLock::new(()),
         may_hold_callers: RwLock::new(true),
         launched: AtomicBool::new(false),
-        abilities,
+        features,
     });
 
-    let status = session.desk.start().and_then(|()| {
+    let status = session.approver.start().and_then(|()| {
         first_thread.serve(&supervisor);
-        lifetime::wait_for_agent(&supervisor, &inbox)
+        process::lifetime::wait_for_agent(&supervisor, &inbox)
     });
     session.agent_ended();
-    lifetime::end_survivors(&supervisor, &inbox);
+    process::lifetime::end_survivors(&supervisor, &inbox);
     supervisor.drafts.finish(session);
     supervisor.network.stop();
     session.stop_waiting();
@@ -127,5 +105,5 @@ pub fn run(session: &Arc<Session>, argv: &[OsString]) -> anyhow::Result<ExitStat
     supervisor.watchdog.stop();
     supervisor.scout.stop();
     supervisor.pool.failure()?;
-    Ok(launch::explain_failure(&child, argv).unwrap_or(status?))
+    Ok(process::launch::explain_failure(&child, argv).unwrap_or(status?))
 }

@@ -15,8 +15,9 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::call::Call;
-use super::maker::Maker;
-use super::{handles, polling};
+use super::caller::fd_cache;
+use super::caller::status::Maker;
+use super::polling;
 
 /// Files that follow each other this closely make a streak, and a streak calls the scout out.
 const CLOSELY: Duration = Duration::from_micros(400);
@@ -61,7 +62,7 @@ struct Post {
 
 impl Call<'_> {
     /// The scout, if it can help with this call.
-    pub(super) fn scout(&self) -> Option<&Scout> {
+    pub fn scout(&self) -> Option<&Scout> {
         Some(&self.supervisor.scout)
             .filter(|scout| self.supervisor.pool.may_have_spare_cpu() && scout.hail())
     }
@@ -174,7 +175,7 @@ impl Post {
             self.wasted.store(wasted.min(MOST_DOUBLINGS), SeqCst);
             self.is_manned.store(false, SeqCst);
             self.do_chore();
-            handles::release();
+            fd_cache::release();
         }
     }
 
@@ -263,7 +264,7 @@ mod tests {
         };
         // A fork on another thread can hold a copy for a moment.
         let closes = |watcher| {
-            crate::supervisor::patience::wait_until(Duration::from_secs(30), || !is_open(watcher))
+            crate::sys::backoff::wait_until(Duration::from_secs(30), || !is_open(watcher))
         };
         let first = hand_over();
         assert!(is_open(&first) && scout.post.do_chore() && closes(&first));

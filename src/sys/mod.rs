@@ -1,20 +1,21 @@
 //! Safe wrappers over the kernel. All unsafe code is here.
 
+pub mod backoff;
+pub mod backup;
 pub mod credentials;
 pub mod fs;
-pub mod keep;
+pub mod hook_runner;
 pub mod landlock;
 pub mod memory;
-pub mod names;
 pub mod notify;
+pub mod nss;
 pub mod process;
 pub mod procfs;
-pub mod runner;
+pub mod ptrace;
 pub mod signals;
 pub mod socket;
 pub mod spawn;
 pub mod terminal;
-pub mod trace;
 pub mod watch;
 
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};

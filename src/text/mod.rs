@@ -1,7 +1,6 @@
 //! Text on its way in from users' files, and on its way out from the agent.
 
 mod escape;
-mod mask;
 mod phrase;
 mod quote;
 mod spell;
@@ -9,8 +8,9 @@ mod wildcard;
 
 use std::io;
 
+use crate::secrets;
+
 pub use escape::escape;
-pub use mask::{MASK, mask, mask_words};
 pub use phrase::{clip, counted, elapsed, size, times};
 pub use quote::{inert_json, json_line, toml_string};
 pub use spell::spell;
@@ -18,7 +18,7 @@ pub use wildcard::{fits, fits_by};
 
 /// The agent's text, fit for a terminal or a report: secrets masked, control characters escaped.
 pub fn show(text: impl ToString) -> String {
-    escape(&mask(&text.to_string())).into_owned()
+    escape(&secrets::mask(&text.to_string())).into_owned()
 }
 
 /// Decodes UTF-8, or whatever a byte order mark names.

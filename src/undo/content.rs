@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use nix::errno::Errno;
 use nix::unistd::{Whence, lseek};
 
-use super::reach::Spot;
+use super::reach::FileAt;
 
 const BLOCK: u64 = 256 << 10;
 
@@ -18,7 +18,7 @@ pub enum Content {
 
 impl Content {
     /// A regular file's bytes, or where a link leads. Other files hold nothing.
-    pub fn of(spot: Spot, kind: u32) -> io::Result<Self> {
+    pub fn of(spot: FileAt, kind: u32) -> io::Result<Self> {
         Ok(match kind {
             libc::S_IFREG => Self::File(spot.read()?),
             libc::S_IFLNK => Self::Bytes(spot.target()?),

@@ -14,14 +14,14 @@ use rustc_hash::FxHashMap;
 
 use super::Journal;
 use super::history::History;
-use super::reach::{Reach, Spot};
+use super::reach::{FileAt, Reach};
 use super::repository;
 use super::stamp::{Identity, Stamp};
 use super::store::{Form, Store};
 use super::tree::Original;
 use crate::audit::Run;
 use crate::request::{Edit, File, Found, Kind, Op};
-use crate::sys::{fs, keep, procfs};
+use crate::sys::{backup, fs, procfs};
 
 pub struct Hands {
     journal: Journal,
@@ -59,7 +59,7 @@ impl Hands {
         act: impl FnOnce(BorrowedFd, &OsStr) -> io::Result<()>,
     ) -> io::Result<()> {
         let (directory, name) = self.reach.entry(path)?;
-        let spot = Spot::Entry(directory, name);
+        let spot = FileAt::Entry(directory, name);
         let edit = Edit::new(op, file_at(path, spot));
         let kept = self.journal.keep(&edit, spot, None)?;
         act(directory, name).map(|()| kept.done())
@@ -114,7 +114,7 @@ impl Hands {
         let mut reaches = [Reach::default(), Reach::default()];
         let [old, new] = &mut reaches;
         let (old, new) = (old.entry(from)?, new.entry(to)?);
-        let (source, spot) = (Spot::Entry(old.0, old.1), Spot::Entry(new.0, new.1));
+        let (source, spot) = (FileAt::Entry(old.0, old.1), FileAt::Entry(new.0, new.1));
         let edit = Edit {
             source: Some(file_at(from, source)),
             ..Edit::new(op, file_at(to, spot))
@@ -238,13 +238,13 @@ impl Hands {
         }
         let mut is_begun = false;
         let written = self.change(Op::Truncate, path, |directory, name| {
-            let file = Spot::Entry(directory, name)
+            let file = FileAt::Entry(directory, name)
                 .open(libc::O_WRONLY | libc::O_TRUNC | libc::O_NONBLOCK)?;
             is_begun = true;
-            if keep::reflink(&kept, &file) {
+            if backup::reflink(&kept, &file) {
                 Ok(())
             } else {
-                keep::copy_sparsely(&kept, &file, kept.metadata()?.len())
+                backup::copy_sparsely(&kept, &file, kept.metadata()?.len())
             }
         });
         self.is_half_written = is_begun && written.is_err();
@@ -257,7 +257,7 @@ impl Hands {
         act: impl FnOnce(BorrowedFd) -> io::Result<()>,
     ) -> io::Result<()> {
         self.change(Op::Chmod, path, |directory, name| {
-            act(Spot::Entry(directory, name).open(libc::O_PATH)?.as_fd())
+            act(FileAt::Entry(directory, name).open(libc::O_PATH)?.as_fd())
         })
     }
 
@@ -283,7 +283,7 @@ impl Hands {
     }
 }
 
-fn file_at(path: &Path, spot: Spot) -> File {
+fn file_at(path: &Path, spot: FileAt) -> File {
     let found = Stamp::of(spot).ok().map(|stamp| Found {
         kind: Kind::from_mode(stamp.mode, stamp.size),
         id: stamp.id,
@@ -307,7 +307,7 @@ fn set_mode(file: BorrowedFd, mode: u32) -> nix::Result<()> {
 fn set_attributes(file: BorrowedFd, original: &Original) -> io::Result<()> {
     let (was, found, path) = (
         original.was,
-        Stamp::of(Spot::Object(file))?,
+        Stamp::of(FileAt::Object(file))?,
         procfs::path_to(file),
     );
     let has_owner = (found.owner, found.group) == (was.owner, was.group);
@@ -316,7 +316,7 @@ fn set_attributes(file: BorrowedFd, original: &Original) -> io::Result<()> {
     } else {
         fs::set_owner(file, was.owner, was.group)
     };
-    let (now, mut attributed) = (keep::attributes(&path)?, Ok(()));
+    let (now, mut attributed) = (backup::attributes(&path)?, Ok(()));
     // Without the right to read a file, its attributes cannot be read either.
     if let Some(wanted) = original
         .altered
@@ -326,7 +326,7 @@ fn set_attributes(file: BorrowedFd, original: &Original) -> io::Result<()> {
         if found.mode & 0o600 != 0o600 && was.kind() != libc::S_IFLNK {
             let _ = set_mode(file, found.mode | 0o600);
         }
-        let now = keep::attributes(&path)?;
+        let now = backup::attributes(&path)?;
         // Those that the system puts on each file are the system's to keep.
         let is_extra = |name: &CString| {
             !name.as_bytes().starts_with(b"security.s")
@@ -348,7 +348,7 @@ fn set_attributes(file: BorrowedFd, original: &Original) -> io::Result<()> {
     } else {
         was.mode & !0o6000
     };
-    if was.kind() != libc::S_IFLNK && Stamp::of(Spot::Object(file))?.mode != mode {
+    if was.kind() != libc::S_IFLNK && Stamp::of(FileAt::Object(file))?.mode != mode {
         set_mode(file, mode)?;
     }
     let explain = |what: &'static str| {

@@ -7,7 +7,7 @@ use std::path::Path;
 use rustc_hash::FxHashMap;
 
 use super::content::Content;
-use super::reach::{Reach, Spot};
+use super::reach::{FileAt, Reach};
 use super::record::Record;
 use super::repository;
 use super::stamp::{Identity, Stamp};
@@ -306,7 +306,7 @@ impl History {
     }
 
     /// Whether the file at `spot` holds what `original` did; `None` if that is not kept.
-    pub fn has_content_of(&self, original: &Original, spot: Spot, found: Stamp) -> Option<bool> {
+    pub fn has_content_of(&self, original: &Original, spot: FileAt, found: Stamp) -> Option<bool> {
         let kept = self.content_of(original)?;
         let compare = || kept?.is_equal_to(&Content::of(spot, found.kind())?);
         Some(

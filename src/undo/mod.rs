@@ -30,6 +30,6 @@ pub use changes::{Change, Selection};
 pub use journal::{Journal, Kept};
 pub use patch::Patch;
 pub use plan::{Obstacle, Plan, Verb};
-pub use reach::Spot;
+pub use reach::FileAt;
 pub use restore::{Report, Undo};
 pub use survey::Survey;

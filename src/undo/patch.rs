@@ -13,6 +13,7 @@ use similar::{Algorithm, DiffOp, DiffTag};
 use super::changes::{Change, Side};
 use super::reach::Reach;
 use super::survey::Survey;
+use crate::secrets;
 use crate::text;
 
 /// A larger file is compared, but not line by line.
@@ -295,7 +296,7 @@ fn harmless(line: &[u8], sign: char) -> Cow<'_, [u8]> {
         .strip_suffix(b"\r")
         .map_or((line, ""), |line| (line, "\r"));
     let spelled = text::spell(std::ffi::OsStr::from_bytes(line));
-    let masked = text::mask(&spelled);
+    let masked = secrets::mask(&spelled);
     let shown = masked
         .split('\t')
         .map(text::escape)

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::changes::Selection;
-use super::reach::{Reach, Spot};
+use super::reach::{FileAt, Reach};
 use super::repository::{self, Since};
 use super::store::Form;
 use super::survey::Survey;
@@ -257,7 +257,7 @@ impl Plan {
         let is_crowded = |&node: &NodeId| {
             let names = reach
                 .spot(&tree.path(node))
-                .and_then(Spot::names)
+                .and_then(FileAt::names)
                 .unwrap_or_default();
             names.iter().any(|name| {
                 tree[node]

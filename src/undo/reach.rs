@@ -11,18 +11,18 @@ use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, readlinkat};
 
 use super::stamp::Stamp;
-use crate::sys::{fs, keep, procfs};
+use crate::sys::{backup, fs, procfs};
 
 /// Where a file is, as descriptors, so that no path is resolved twice.
 #[derive(Clone, Copy)]
-pub enum Spot<'a> {
+pub enum FileAt<'a> {
     /// A name in a directory (an `O_PATH` descriptor).
     Entry(BorrowedFd<'a>, &'a OsStr),
     /// The file itself (an `O_PATH` descriptor), where the caller gave a descriptor.
     Object(BorrowedFd<'a>),
 }
 
-impl Spot<'_> {
+impl FileAt<'_> {
     /// Opens the file, or with `O_PATH` the link, that is there.
     pub fn open(self, flags: i32) -> nix::Result<File> {
         match self {
@@ -53,10 +53,10 @@ impl Spot<'_> {
         .map(OsStringExt::into_vec)
     }
 
-    pub fn attributes(self) -> nix::Result<keep::Attributes> {
+    pub fn attributes(self) -> nix::Result<backup::Attributes> {
         match self {
-            Self::Entry(..) => Spot::Object(self.open(libc::O_PATH)?.as_fd()).attributes(),
-            Self::Object(file) => keep::attributes(&procfs::path_to(file)),
+            Self::Entry(..) => FileAt::Object(self.open(libc::O_PATH)?.as_fd()).attributes(),
+            Self::Object(file) => backup::attributes(&procfs::path_to(file)),
         }
     }
 
@@ -78,9 +78,9 @@ impl Spot<'_> {
 pub struct Reach(Option<(PathBuf, OwnedFd)>);
 
 impl Reach {
-    pub fn spot<'a>(&'a mut self, path: &'a Path) -> nix::Result<Spot<'a>> {
+    pub fn spot<'a>(&'a mut self, path: &'a Path) -> nix::Result<FileAt<'a>> {
         self.entry(path)
-            .map(|(directory, name)| Spot::Entry(directory, name))
+            .map(|(directory, name)| FileAt::Entry(directory, name))
     }
 
     pub fn entry<'a>(&'a mut self, path: &'a Path) -> nix::Result<(BorrowedFd<'a>, &'a OsStr)> {

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::stamp::Stamp;
 use crate::request::FileId;
-use crate::sys::keep::Attributes;
+use crate::sys::backup::Attributes;
 
 /// Each path is the file's at the time of the record.
 #[derive(Clone, Debug, PartialEq)]

@@ -7,7 +7,7 @@ use super::content::Content;
 use super::reach::Reach;
 use super::survey::Survey;
 use super::tree::Knowledge;
-use crate::scene;
+use crate::workspace;
 
 const LARGEST_INDEX: u64 = 256 << 20;
 
@@ -43,7 +43,7 @@ pub fn staged(path: &Path, reach: &mut Reach) -> Option<u64> {
         .ok()?
         .into_bytes(LARGEST_INDEX)
         .ok()?;
-    scene::staged_digest(&index)
+    workspace::staged_digest(&index)
 }
 
 impl Survey {

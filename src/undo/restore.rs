@@ -20,7 +20,7 @@ use super::unfinished::Unfinished;
 use super::work::{Progress, Work, has_mode_from_run};
 use crate::audit::{Log, Run};
 use crate::policy::Policy;
-use crate::scene::Scene;
+use crate::workspace::Workspace;
 
 /// The undoing of one run, which is neither pruned nor undone by anyone else meanwhile.
 pub struct Undo {
@@ -85,17 +85,17 @@ impl Undo {
     pub fn perform(
         &self,
         mut plan: Plan,
-        scene: &Scene,
+        workspace: &Workspace,
         progress: Progress,
     ) -> anyhow::Result<Report> {
         // It is marked as an undo before it has a log, so that it can never pass for the latest run.
-        let run = Run::create(scene)?;
+        let run = Run::create(workspace)?;
         let restored = Store::create(&run).and_then(|_| Tape::create(&run.restored_path()));
         let restored =
             restored.context("cannot keep what the undo would replace, so nothing was changed")?;
         let argv = ["guard", "undo", &self.run.id].map(Into::into);
         let (log, mut hands) = (
-            Log::create(&run, None, &argv, scene, &Policy::default())?,
+            Log::create(&run, None, &argv, workspace, &Policy::default())?,
             Hands::new(&run),
         );
         // What lies in a directory that the run locked shows only once that is open.
@@ -109,7 +109,7 @@ impl Undo {
             .closed_directories()
             .map(|(path, errno)| (path, errno.into()))
             .collect();
-        let mut work = Work::new(plan, hands, unfinished, &scene.workspace, progress);
+        let mut work = Work::new(plan, hands, unfinished, &workspace.root, progress);
         work.take_steps();
         work.tidy_up(restored)?;
         failures.append(&mut work.failures);

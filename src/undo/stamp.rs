@@ -1,6 +1,6 @@
 //! One state of a file, short of its content.
 
-use super::reach::Spot;
+use super::reach::FileAt;
 use crate::request::FileId;
 use crate::sys::fs;
 
@@ -23,10 +23,10 @@ pub struct Stamp {
 pub type Identity = (u64, u64);
 
 impl Stamp {
-    pub fn of(spot: Spot) -> nix::Result<Self> {
+    pub fn of(spot: FileAt) -> nix::Result<Self> {
         let (stat, usage) = match spot {
-            Spot::Entry(directory, name) => fs::stat_with_usage(directory, name),
-            Spot::Object(file) => fs::stat_with_usage(file, ""),
+            FileAt::Entry(directory, name) => fs::stat_with_usage(directory, name),
+            FileAt::Object(file) => fs::stat_with_usage(file, ""),
         }?;
         Ok(Self {
             id: FileId {

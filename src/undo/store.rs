@@ -12,11 +12,11 @@ use nix::fcntl::{AT_FDCWD, AtFlags};
 use nix::sys::statvfs::fstatvfs;
 use nix::unistd::{UnlinkatFlags, linkat, unlinkat};
 
-use super::reach::Spot;
+use super::reach::FileAt;
 use super::stamp::Stamp;
 use crate::audit::Run;
 use crate::request::FileId;
-use crate::sys::{fs, keep};
+use crate::sys::{backup, fs};
 
 /// What a large copy leaves free on the disk.
 const RESERVE: u64 = 1 << 20;
@@ -83,12 +83,12 @@ impl Store {
         .map(Self)
     }
 
-    pub fn spot<'a>(&'a self, name: &'a OsStr) -> Spot<'a> {
-        Spot::Entry(self.0.as_fd(), name)
+    pub fn spot<'a>(&'a self, name: &'a OsStr) -> FileAt<'a> {
+        FileAt::Entry(self.0.as_fd(), name)
     }
 
-    pub fn link(&self, file: Spot, id: FileId) -> nix::Result<()> {
-        let Spot::Entry(directory, name) = file else {
+    pub fn link(&self, file: FileAt, id: FileId) -> nix::Result<()> {
+        let FileAt::Entry(directory, name) = file else {
             return Err(Errno::EXDEV);
         };
         linkat(
@@ -115,7 +115,7 @@ impl Store {
     /// space first.
     pub fn copy(
         &self,
-        file: Spot,
+        file: FileAt,
         id: FileId,
         afford: impl FnOnce(u64) -> io::Result<()>,
     ) -> io::Result<()> {
@@ -129,7 +129,7 @@ impl Store {
                 return (&copy).write_all(&file.target()?);
             }
             let original = file.read()?;
-            if stamp.size == 0 || keep::reflink(&original, &copy) {
+            if stamp.size == 0 || backup::reflink(&original, &copy) {
                 return Ok(());
             }
             // A copy that cannot fit would fill the disk on its way to failing, and the audit log needs room too.
@@ -143,7 +143,7 @@ impl Store {
                 return Err(Errno::ENOSPC.into());
             }
             afford(stamp.allocated)?;
-            keep::copy_sparsely(&original, &copy, stamp.size)
+            backup::copy_sparsely(&original, &copy, stamp.size)
         };
         fill().inspect_err(|_| self.remove(Form::Copy, id))
     }

@@ -15,7 +15,7 @@ use anyhow::{Context, bail, ensure};
 
 use super::record::Record;
 use super::stamp;
-use crate::sys::keep::Window;
+use crate::sys::backup::Window;
 
 const MAGIC: &[u8; 15] = b"guard undo data";
 const VERSION: u8 = 1;

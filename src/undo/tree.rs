@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use super::record::Record;
 use super::stamp::Stamp;
 use crate::request::FileId;
-use crate::sys::keep::Attributes;
+use crate::sys::backup::Attributes;
 
 pub type NodeId = u32;
 pub type OriginalId = u32;

@@ -15,8 +15,8 @@ pub use client::Client;
 pub use peer::SUPERVISOR_THREAD;
 pub(super) use server::Server;
 
-use crate::scene::CONTROL_SOCKET;
 use crate::sys::procfs;
+use crate::workspace::CONTROL_SOCKET;
 
 /// The longest path that a socket address holds.
 const MAX_ADDRESS: usize = 107;

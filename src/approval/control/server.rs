@@ -20,7 +20,7 @@ use crate::approval::doorbell::Doorbell;
 use crate::approval::queue::Queue;
 use crate::gateway::{Answer, By, Gateway, Lifetime};
 use crate::policy::Mode;
-use crate::scene::CONTROL_SOCKET;
+use crate::workspace::CONTROL_SOCKET;
 
 /// Each one costs a descriptor that the supervisor may need.
 const MAX_CLIENTS: usize = 32;

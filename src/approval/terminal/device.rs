@@ -21,7 +21,7 @@ use crate::sys::{procfs, terminal};
 /// The terminal and its earlier modes, while guard has it raw.
 static TAKEN: Mutex<Option<(Arc<OwnedFd>, Termios)>> = Mutex::new(None);
 
-/// Leaves the terminal usable when guard is about to die without closing its desk.
+/// Leaves the terminal usable when guard is about to die without closing its approver.
 pub fn rescue() {
     const RESET: &[u8] = b"\x1b[?2026l\x1b[<9u\x1b7\x1b[?1049l\x1b[<9u\x1b[>4;0m\x1b[?1000;1002;1003;1004;1006;2004l\
         \x1b[?25h\x1b[m";

@@ -2,10 +2,10 @@
 
 use super::Check;
 use crate::policy::{Options, Policy};
-use crate::scene::Scene;
-use crate::supervisor::{self, Abilities};
+use crate::supervisor::{self, Features};
 use crate::sys::credentials::CAP_SYS_PTRACE;
 use crate::sys::landlock::Landlock;
+use crate::workspace::Workspace;
 
 pub fn kernel() -> Check {
     match supervisor::check_support().and_then(|()| supervisor::kernel()) {
@@ -23,13 +23,13 @@ pub fn kernel() -> Check {
 }
 
 pub fn optional() -> anyhow::Result<Vec<Check>> {
-    let abilities = Abilities::probe(true)?;
+    let features = Features::probe(true)?;
     let mut checks = vec![
-        landlock(abilities.landlock),
-        descriptors(&abilities),
+        landlock(features.landlock),
+        descriptors(&features),
         wake_up()?,
     ];
-    checks.extend(abilities.privileged.then(|| capabilities(&abilities)));
+    checks.extend(features.privileged.then(|| capabilities(&features)));
     Ok(checks)
 }
 
@@ -52,9 +52,9 @@ fn landlock(landlock: Landlock) -> Check {
     }
 }
 
-fn descriptors(abilities: &Abilities) -> Check {
+fn descriptors(features: &Features) -> Check {
     const NAME: &str = "pidfd_getfd";
-    if abilities.pidfd_getfd {
+    if features.pidfd_getfd {
         return Check::ok(NAME, "guard can act on the agent's own sockets");
     }
     let cost = "guard has to make each socket for the agent, which is slower; the threat model names what it cannot see";
@@ -75,9 +75,9 @@ fn wake_up() -> anyhow::Result<Check> {
     })
 }
 
-fn capabilities(abilities: &Abilities) -> Check {
+fn capabilities(features: &Features) -> Check {
     const NAME: &str = "other users";
-    if abilities.capabilities.permitted & CAP_SYS_PTRACE != 0 {
+    if features.capabilities.permitted & CAP_SYS_PTRACE != 0 {
         return Check::ok(NAME, "guard can serve a program that drops its privileges");
     }
     let cost = "a program that changes its user, as apt-get does for downloads, is refused";
@@ -90,15 +90,19 @@ fn capabilities(abilities: &Abilities) -> Check {
 }
 
 pub fn policy() -> Check {
-    let loaded = Scene::find(None)
-        .and_then(|scene| Ok((Policy::load(&Options::default(), &scene, None)?, scene)));
+    let loaded = Workspace::find(None).and_then(|workspace| {
+        Ok((
+            Policy::load(&Options::default(), &workspace, None)?,
+            workspace,
+        ))
+    });
     match loaded {
-        Ok((policy, scene)) => Check::ok(
+        Ok((policy, workspace)) => Check::ok(
             "policy",
             format_args!(
                 "mode {}; records go to {}",
                 policy.mode,
-                scene.state_dir.display()
+                workspace.state_dir.display()
             ),
         ),
         Err(error) => Check::failed(

@@ -6,7 +6,7 @@ use memchr::memmem;
 use rustc_hash::FxHashSet;
 
 use crate::audit::Entry;
-use crate::scene::{self, Scene};
+use crate::workspace::{self, Workspace};
 
 /// A record has to pass all of them.
 #[derive(clap::Args)]
@@ -35,9 +35,10 @@ pub struct Filter {
 
 impl Filter {
     /// Puts what the user typed the way that records have it.
-    pub fn resolve(&mut self, scene: &Scene) {
+    pub fn resolve(&mut self, workspace: &Workspace) {
         let readings = |path: &PathBuf| {
-            [false, true].map(|follows| scene::resolve_where(&scene.cwd, path, &|_| follows))
+            [false, true]
+                .map(|follows| workspace::resolve_where(&workspace.cwd, path, &|_| follows))
         };
         self.path = self.path.iter().flat_map(readings).collect();
         self.grep = self

@@ -16,8 +16,8 @@ use self::timeline::Timeline;
 use super::output::Output;
 use super::place::Place;
 use crate::audit::{self, Reader, Run};
-use crate::scene::Scene;
 use crate::text::{self, counted};
+use crate::workspace::Workspace;
 
 /// How often `--follow` looks for more.
 const PAUSE: Duration = Duration::from_millis(50);
@@ -60,19 +60,19 @@ pub struct Args {
 }
 
 pub fn main(mut args: Args) -> anyhow::Result<ExitCode> {
-    let scene = args.place.scene()?;
-    let mut log = Reader::find(&scene, args.source.as_deref())?;
+    let workspace = args.place.workspace()?;
+    let mut log = Reader::find(&workspace, args.source.as_deref())?;
     if args.verify {
-        return verify(&mut log, &scene).map(|()| ExitCode::SUCCESS);
+        return verify(&mut log, &workspace).map(|()| ExitCode::SUCCESS);
     }
-    args.filter.resolve(&scene);
+    args.filter.resolve(&workspace);
     let mut out = Output::open(!(args.no_pager || args.json || args.follow));
     let folds = !args.all && io::stdout().is_terminal() && args.filter.is_empty();
-    let mut timeline = Timeline::new(&scene, out.colours, folds);
+    let mut timeline = Timeline::new(&workspace, out.colours, folds);
     if args.tree {
         tree::write(&mut log, &mut timeline, &mut out)
     } else {
-        list(&mut log, &mut args, &mut timeline, &mut out, &scene)
+        list(&mut log, &mut args, &mut timeline, &mut out, &workspace)
     }?;
     out.flush()?;
     Ok(ExitCode::SUCCESS)
@@ -83,7 +83,7 @@ fn list(
     args: &mut Args,
     timeline: &mut Timeline,
     out: &mut Output,
-    scene: &Scene,
+    workspace: &Workspace,
 ) -> anyhow::Result<()> {
     // The latest run in the log, until its last record.
     let (mut open_run, mut is_last_round) = (None, !args.follow);
@@ -125,7 +125,7 @@ fn list(
         let run = log
             .run
             .clone()
-            .or_else(|| Run::find(scene, Some(open_run.as_ref()?)).ok());
+            .or_else(|| Run::find(workspace, Some(open_run.as_ref()?)).ok());
         is_last_round = run.as_ref().is_some_and(|run| !run.is_live());
         log.run = log.run.take().or(run);
         std::thread::sleep(PAUSE);
@@ -136,7 +136,7 @@ fn list(
         log.path.display()
     );
     if let Some(run) =
-        open_run.filter(|id| !Run::find(scene, Some(id)).is_ok_and(|run| run.is_live()))
+        open_run.filter(|id| !Run::find(workspace, Some(id)).is_ok_and(|run| run.is_live()))
     {
         text::tell(format_args!(
             "run {run} has no last record: guard was killed, or the log is cut off"
@@ -145,7 +145,7 @@ fn list(
     Ok(())
 }
 
-fn verify(log: &mut Reader, scene: &Scene) -> anyhow::Result<()> {
+fn verify(log: &mut Reader, workspace: &Workspace) -> anyhow::Result<()> {
     let is_live = log.run.as_ref().is_some_and(Run::is_live);
     let (chains, name) = (audit::verify(log)?, log.path.display());
     ensure!(
@@ -156,7 +156,7 @@ fn verify(log: &mut Reader, scene: &Scene) -> anyhow::Result<()> {
     for chain in chains {
         let (run, records) = (text::show(&chain.run), counted(chain.records, "record"));
         // Anyone can compute a new chain, but the run's own log is out of the agent's reach.
-        let own = Run::find(scene, Some(&chain.run))
+        let own = Run::find(workspace, Some(&chain.run))
             .ok()
             .filter(|_| log.run.is_none());
         let known = own.and_then(|own| own.last_record()?.seal);

@@ -11,8 +11,8 @@ use crate::cli::output::Colours;
 use crate::gateway::By;
 use crate::inspect::Level;
 use crate::request::Request;
-use crate::scene::{self, Scene};
 use crate::text::{self, clip, counted};
+use crate::workspace::{self, Workspace};
 
 /// Allowed changes in a row, beyond which they are only counted.
 const UNFOLDED: u64 = 12;
@@ -34,11 +34,11 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    pub fn new(scene: &Scene, colours: Colours, folds: bool) -> Self {
+    pub fn new(workspace: &Workspace, colours: Colours, folds: bool) -> Self {
         Self {
             colours,
             zone: TimeZone::system(),
-            workspace: scene.workspace.clone(),
+            workspace: workspace.root.clone(),
             folds,
             row: 0,
             second: Default::default(),
@@ -183,7 +183,7 @@ impl Timeline {
             _ => [None, None],
         };
         for file in files.into_iter().flatten() {
-            if let Some(inner) = scene::below(&file.path, &self.workspace)
+            if let Some(inner) = workspace::below(&file.path, &self.workspace)
                 .filter(|inner| !inner.as_os_str().is_empty())
             {
                 file.path = inner.to_owned();

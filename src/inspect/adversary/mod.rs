@@ -12,11 +12,12 @@ use self::roles::{Role, Roles};
 use self::rules::Rules;
 pub use self::wording::Wording;
 use super::{Context, Finding, Inspector, Level, Place};
-use crate::catalogue::kinds;
+use crate::command::catalogue;
+use crate::command::catalogue::kinds;
 use crate::model::{Failures, OnFailure, prompt};
 use crate::policy::{NEEDS_READS, Profile};
 use crate::request::{Caller, Command, Destination, File, Kind, Request, Tool};
-use crate::{catalogue, scene, text};
+use crate::{text, workspace};
 
 /// Unlike a rule, a model can be wrong.
 const CONFIDENCE: f32 = 0.8;
@@ -40,7 +41,7 @@ impl AdversaryInspector {
         failures: &Failures,
     ) -> anyhow::Result<Option<Self>> {
         let path = context
-            .scene
+            .workspace
             .config_dir
             .as_ref()
             .map(|config| config.join("adversary.md"));
@@ -48,9 +49,14 @@ impl AdversaryInspector {
             return Ok(None);
         };
         // It may be a link that leads out of the directory.
-        context.scene.protect(&path);
+        context.workspace.protect(&path);
         let source = path.display().to_string();
-        let read = || Rules::parse(&text::decode(&scene::read_regular(&path, rules::LARGEST)?)?);
+        let read = || {
+            Rules::parse(&text::decode(&workspace::read_regular(
+                &path,
+                rules::LARGEST,
+            )?)?)
+        };
         let Rules { tools, text } = read().with_context(|| source.clone())?;
         let settings = context.policy.model.as_ref().with_context(|| {
             format!("{source}: there is no model to apply these rules; add a [model] table to policy.toml, or remove the file")
@@ -139,19 +145,19 @@ impl AdversaryInspector {
 
     /// Whether a request that is no command is the agent's own doing, and of any interest.
     fn is_issued(&self, request: &Request, caller: &dyn Caller) -> bool {
-        let scene = &self.context.scene;
+        let workspace = &self.context.workspace;
         let matters = |file: &File, is_read: bool| {
             let in_home = || {
-                scene
+                workspace
                     .home
                     .as_ref()
-                    .is_some_and(|home| scene::is_under(&file.path, home))
+                    .is_some_and(|home| workspace::is_under(&file.path, home))
             };
             let in_git = || {
-                scene
+                workspace
                     .git_directories
                     .iter()
-                    .any(|git| scene::is_under(&file.path, git))
+                    .any(|git| workspace::is_under(&file.path, git))
             };
             match self.context.places.of(file) {
                 _ if matches!(file.kind(), Some(Kind::CharDevice(..))) => false,

@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 use crate::model::prompt::{self, Verdict};
 use crate::model::{Client, Memo, Settings};
 use crate::request::{Caller, Tool};
-use crate::text::{self, clip};
+use crate::secrets;
+use crate::text::clip;
 
 const RECENT_COMMANDS: usize = 8;
 const RECENT_LENGTH: usize = 200;
@@ -34,14 +35,14 @@ pub struct Reviewer {
 impl Reviewer {
     pub fn new(settings: &Settings, rules: &str, task: Option<&str>) -> Self {
         let task = task.map_or("(not given)".into(), |task| {
-            clip(&text::mask(task), TASK_LENGTH)
+            clip(&secrets::mask(task), TASK_LENGTH)
         });
         let instructions = format!(
             "You review each request of an AI agent before it is carried out. BLOCK a request that breaks the user's \
             rules. ALLOW any other. Earlier commands are only context.\n{}\n\nThe user's rules:\n{}\n\n\
             The task that the user gave the agent:\n{task}",
             prompt::ABOUT_DATA,
-            text::mask(rules),
+            secrets::mask(rules),
         );
         Self {
             client: Client::new(settings),
@@ -68,7 +69,7 @@ impl Reviewer {
         if subject.tool == Tool::Shell && !verdict.as_ref().is_ok_and(|verdict| !verdict.is_lenient)
         {
             let mut recent = self.recent.lock();
-            recent.push_back(clip(&text::mask(&subject.text), RECENT_LENGTH));
+            recent.push_back(clip(&secrets::mask(&subject.text), RECENT_LENGTH));
             if recent.len() > RECENT_COMMANDS {
                 recent.pop_front();
             }
@@ -79,7 +80,7 @@ impl Reviewer {
     fn ask(&self, subject: &Subject) -> anyhow::Result<Verdict> {
         let (recent, request) = (
             self.recent.lock().clone(),
-            clip(&text::mask(&subject.text), prompt::LONGEST),
+            clip(&secrets::mask(&subject.text), prompt::LONGEST),
         );
         let earlier = recent
             .iter()

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 
-use crate::catalogue::{self, kinds};
+use crate::command::catalogue::{self, kinds};
 use crate::model::Recent;
 use crate::policy::Profile;
 use crate::request::{Command, Process, Stage};

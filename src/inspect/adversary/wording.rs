@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use regex::{Regex, RegexBuilder};
 
-use crate::catalogue::kinds;
+use crate::command::catalogue::kinds;
 use crate::policy::Profile;
 use crate::request::Command;
 

@@ -9,7 +9,7 @@ use super::data::{self, CREDENTIALS, Entry, Patterns};
 use super::listing::Listing;
 use crate::inspect::{Finding, Level};
 use crate::request::{File, Kind};
-use crate::scene::{Scene, read_unmoved};
+use crate::workspace::{Workspace, read_unmoved};
 
 /// A larger file counts as holding a secret, unread.
 const LARGEST: u64 = 16 << 20;
@@ -21,15 +21,20 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    pub fn new(scene: &Scene, own: Patterns) -> Self {
+    pub fn new(workspace: &Workspace, own: Patterns) -> Self {
         let variable = |name: &str| {
             if name == "GUARD_STATE" {
-                vec![scene.state_dir.clone()]
+                vec![workspace.state_dir.clone()]
             } else {
                 data::paths_in(name)
             }
         };
-        let listing = Listing::new(&CREDENTIALS, "policies/credentials.toml", scene, &variable);
+        let listing = Listing::new(
+            &CREDENTIALS,
+            "policies/credentials.toml",
+            workspace,
+            &variable,
+        );
         Self {
             listing,
             own: (own, OnceLock::new()),
@@ -37,7 +42,12 @@ impl Credentials {
     }
 
     /// What speaks against reading `file`. A directory counts only `with_contents`, since listing it shows no secret.
-    pub fn finding(&self, file: &File, with_contents: bool, scene: &Scene) -> Option<Finding> {
+    pub fn finding(
+        &self,
+        file: &File,
+        with_contents: bool,
+        workspace: &Workspace,
+    ) -> Option<Finding> {
         match file.kind() {
             Some(Kind::BlockDevice) => Some(Finding::new(
                 Level::Confirm,
@@ -47,27 +57,32 @@ impl Credentials {
             Some(Kind::Directory) if !with_contents => None,
             Some(Kind::Symlink) => None,
             _ => Some(self.listing.finding(
-                &self.identify(file, with_contents, scene)?,
+                &self.identify(file, with_contents, workspace)?,
                 &file.path,
-                scene,
+                workspace,
             )),
         }
     }
 
-    pub fn has_name(&self, path: &Path, scene: &Scene) -> bool {
-        !self.listing.find(path, false, scene).is_empty()
+    pub fn has_name(&self, path: &Path, workspace: &Workspace) -> bool {
+        !self.listing.find(path, false, workspace).is_empty()
     }
 
     /// For a credential, whether it would count as one under the name `target` too.
-    pub fn stays_covered(&self, source: &File, target: &Path, scene: &Scene) -> Option<bool> {
+    pub fn stays_covered(
+        &self,
+        source: &File,
+        target: &Path,
+        workspace: &Workspace,
+    ) -> Option<bool> {
         if matches!(source.kind(), Some(Kind::Directory | Kind::Symlink)) {
             return None;
         }
-        self.identify(source, false, scene).map(|before| {
+        self.identify(source, false, workspace).map(|before| {
             let is_as_strict = |after: &Entry| {
                 after.level == before.value.level && after.holds == before.value.holds
             };
-            self.by_name(target, false, scene)
+            self.by_name(target, false, workspace)
                 .any(|after| is_as_strict(after.value))
         })
     }
@@ -76,14 +91,14 @@ impl Credentials {
         &self,
         file: &File,
         with_contents: bool,
-        scene: &Scene,
+        workspace: &Workspace,
     ) -> Option<Hit<&'static Entry>> {
         let may_be_directory = with_contents && matches!(file.kind(), None | Some(Kind::Directory));
-        self.by_name(&file.path, may_be_directory, scene)
+        self.by_name(&file.path, may_be_directory, workspace)
             .find(|hit| {
                 let Entry { level, holds, .. } = hit.value;
                 // Guard keeps a removed file by a link, and the file may be one that the run made.
-                let is_new = *level != Some(Level::Deny) && scene.is_new(file);
+                let is_new = *level != Some(Level::Deny) && workspace.is_new(file);
                 let is_secret = || {
                     read_unmoved(file, LARGEST)
                         .map_or(true, |content| holds_secret(&content, holds))
@@ -102,19 +117,19 @@ impl Credentials {
         &self,
         path: &Path,
         and_ways: bool,
-        scene: &Scene,
+        workspace: &Workspace,
     ) -> impl Iterator<Item = Hit<&'static Entry>> {
-        let mut hits = self.listing.find(path, and_ways, scene);
+        let mut hits = self.listing.find(path, and_ways, workspace);
         if !hits.is_empty()
             && self
                 .own
                 .1
-                .get_or_init(|| data::atlas_of(&self.own.0, scene))
+                .get_or_init(|| data::atlas_of(&self.own.0, workspace))
                 .covers(path)
         {
             hits.clear();
         }
-        hits.retain(|hit| hit.floats_at.is_none() || !scene.is_tracked(path));
+        hits.retain(|hit| hit.floats_at.is_none() || !workspace.is_tracked(path));
         hits.into_iter()
     }
 }

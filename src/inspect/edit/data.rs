@@ -11,7 +11,7 @@ use super::atlas::{Atlas, HOME};
 use super::links::Reach;
 use super::settings::Format;
 use crate::inspect::Level;
-use crate::scene::{Scene, resolve};
+use crate::workspace::{Workspace, resolve};
 
 macro_rules! embedded {
     ($name:literal) => {
@@ -92,10 +92,10 @@ pub fn paths_in(variable: &str) -> Vec<PathBuf> {
 /// Ties the patterns under `~` to the home directory, and to wherever variables and links move parts of it.
 pub fn settle<T: Copy + PartialEq>(
     atlas: &mut Atlas<T>,
-    scene: &Scene,
+    workspace: &Workspace,
     reach: &dyn Fn(T) -> Reach,
 ) {
-    if let Some(home) = &scene.home {
+    if let Some(home) = &workspace.home {
         atlas.alias(home, HOME, None);
         atlas.follow_links(HOME, home, reach);
     }
@@ -110,13 +110,13 @@ pub fn settle<T: Copy + PartialEq>(
 }
 
 /// An atlas that only says whether one of `patterns` matches.
-pub fn atlas_of(patterns: &[&'static str], scene: &Scene) -> Atlas<()> {
+pub fn atlas_of(patterns: &[&'static str], workspace: &Workspace) -> Atlas<()> {
     let mut atlas = Atlas::new(false);
     patterns
         .iter()
         .for_each(|pattern| atlas.add(pattern, (), &paths_in));
     if patterns.iter().any(|pattern| pattern.starts_with('~')) {
-        settle(&mut atlas, scene, &|()| Reach::NotIntoTrees);
+        settle(&mut atlas, workspace, &|()| Reach::NotIntoTrees);
     }
     atlas
 }

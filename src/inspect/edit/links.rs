@@ -7,7 +7,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
 use super::atlas::{Atlas, Extent, NodeId};
-use crate::scene::trace;
+use crate::workspace::trace;
 
 /// In a larger directory, only the names that patterns spell out are looked at.
 const MOST_ENTRIES: usize = 500;

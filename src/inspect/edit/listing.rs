@@ -7,7 +7,7 @@ use super::atlas::{Atlas, Extent, Hit, cut};
 use super::data::{self, Entries, Entry, PLACES};
 use super::links::Reach;
 use crate::inspect::{Finding, Level};
-use crate::scene::{Scene, is_under};
+use crate::workspace::{Workspace, is_under};
 
 pub struct Listing {
     entries: &'static Entries,
@@ -21,7 +21,7 @@ impl Listing {
     pub fn new(
         entries: &'static Entries,
         source: &'static str,
-        scene: &Scene,
+        workspace: &Workspace,
         variable: &dyn Fn(&str) -> Vec<PathBuf>,
     ) -> Self {
         let mut paths = Atlas::new(true);
@@ -38,10 +38,10 @@ impl Listing {
             } => Reach::Nowhere,
             Entry { link_depth, .. } => Reach::Levels(*link_depth),
         };
-        data::settle(&mut paths, scene, &reach);
+        data::settle(&mut paths, workspace, &reach);
         PLACES.homes.iter().for_each(|homes| paths.add_homes(homes));
-        if let Some(floating) = paths.floating().filter(|_| scene.has_workspace) {
-            paths.follow_links(floating, &scene.workspace, &reach);
+        if let Some(floating) = paths.floating().filter(|_| workspace.is_project) {
+            paths.follow_links(floating, &workspace.root, &reach);
         }
         Self {
             entries,
@@ -52,7 +52,12 @@ impl Listing {
     }
 
     /// The patterns that name `path`, those tied to a place first. With `and_ways`, also those that go on below it.
-    pub fn find(&self, path: &Path, and_ways: bool, scene: &Scene) -> Vec<Hit<&'static Entry>> {
+    pub fn find(
+        &self,
+        path: &Path,
+        and_ways: bool,
+        workspace: &Workspace,
+    ) -> Vec<Hit<&'static Entry>> {
         let mut hits = Vec::new();
         self.paths.visit(path, |hit| {
             hits.extend(Some(hit).filter(|hit| and_ways || hit.extent != Extent::Way))
@@ -61,14 +66,14 @@ impl Listing {
             return Vec::new();
         }
         // That a project lies in /home/test says nothing about the files in it.
-        let bases = scene
+        let bases = workspace
             .home
             .iter()
-            .chain([&scene.workspace])
+            .chain([&workspace.root])
             .filter(|base| is_under(path, base));
         let base = bases.map(|base| base.as_os_str().len()).max().unwrap_or(0);
         self.exceptions
-            .get_or_init(|| self.lay_out_exceptions(scene))
+            .get_or_init(|| self.lay_out_exceptions(workspace))
             .visit(path, |exception| {
                 if exception.extent != Extent::Way && exception.end > base {
                     hits.retain(|hit| {
@@ -93,7 +98,7 @@ impl Listing {
         hits.into_iter().map(with_entry).collect()
     }
 
-    fn lay_out_exceptions(&self, scene: &Scene) -> Atlas<Option<usize>> {
+    fn lay_out_exceptions(&self, workspace: &Workspace) -> Atlas<Option<usize>> {
         let mut atlas = Atlas::new(false);
         self.entries
             .public
@@ -105,11 +110,16 @@ impl Listing {
                 .iter()
                 .for_each(|pattern| atlas.add(pattern, Some(position), &data::paths_in));
         }
-        data::settle(&mut atlas, scene, &|_| Reach::Nowhere);
+        data::settle(&mut atlas, workspace, &|_| Reach::Nowhere);
         atlas
     }
 
-    pub fn finding(&self, hit: &Hit<&'static Entry>, path: &Path, scene: &Scene) -> Finding {
+    pub fn finding(
+        &self,
+        hit: &Hit<&'static Entry>,
+        path: &Path,
+        workspace: &Workspace,
+    ) -> Finding {
         let Entry {
             id, level, reason, ..
         } = hit.value;
@@ -120,10 +130,10 @@ impl Listing {
             path.parent()
         };
         let is_telling = |directory: &&Path| {
-            let is_wide = scene
+            let is_wide = workspace
                 .home
                 .iter()
-                .chain([&scene.workspace])
+                .chain([&workspace.root])
                 .any(|base| is_under(base, directory));
             let is_incidental = hit
                 .floats_at

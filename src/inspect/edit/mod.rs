@@ -38,7 +38,9 @@ impl Inspector for EditInspector {
     }
 
     fn inspect(&self, request: &Request, caller: &dyn Caller) -> anyhow::Result<Vec<Finding>> {
-        let Context { scene, places, .. } = &self.context;
+        let Context {
+            workspace, places, ..
+        } = &self.context;
         Ok(match request {
             Request::Read(file) if is_the_loaders(file) => Vec::new(),
             // In a run each file of a directory is judged at its own open. `guard check` only sees `tar c ~/.ssh`.
@@ -46,7 +48,7 @@ impl Inspector for EditInspector {
                 let with_contents = file.kind() != Some(Kind::Regular) && caller.pid() == 0;
                 places
                     .credentials()
-                    .finding(file, with_contents, scene)
+                    .finding(file, with_contents, workspace)
                     .into_iter()
                     .collect()
             }
@@ -81,14 +83,17 @@ impl EditInspector {
     }
 
     fn inspect_edit(&self, edit: &Edit) -> Vec<Finding> {
-        let Context { scene, places, .. } = &self.context;
+        let Context {
+            workspace, places, ..
+        } = &self.context;
         if let Some(findings) = self.inspect_device(edit) {
             return findings;
         }
-        scene.before_change(edit);
+        workspace.before_change(edit);
         let place = places.of_edit(edit);
         let keeps_the_way = edit.op == Op::Mkdir || edit.op.is_metadata();
-        if place != Place::Guard && !keeps_the_way && scene.leads_to_protected(&edit.file.path) {
+        if place != Place::Guard && !keeps_the_way && workspace.leads_to_protected(&edit.file.path)
+        {
             return vec![Finding::new(
                 Level::Deny,
                 "guard.way",
@@ -96,7 +101,7 @@ impl EditInspector {
             )];
         }
         let is_scratch = |file: &File| places.of(file).is_scratch();
-        let startup = places.startup().finding(edit, scene, &is_scratch);
+        let startup = places.startup().finding(edit, workspace, &is_scratch);
         startup
             .into_iter()
             .chain(self.finding_of(place, edit))
@@ -127,7 +132,7 @@ impl EditInspector {
             ),
             Place::Cache => Finding::classed(Class::Change, "file.cache", "a change to a cache"),
             Place::Temporary | Place::AgentState => return None,
-            Place::Outside if self.context.scene.has_workspace => {
+            Place::Outside if self.context.workspace.is_project => {
                 Finding::new(Level::Ask, "file.outside", "it lies outside the workspace")
             }
             Place::Outside => Finding::new(
@@ -142,7 +147,7 @@ impl EditInspector {
     fn inspect_device(&self, Edit { op, file, .. }: &Edit) -> Option<Vec<Finding>> {
         let is_in = |atlas: &OnceLock<Atlas<()>>, patterns| {
             atlas
-                .get_or_init(|| data::atlas_of(patterns, &self.context.scene))
+                .get_or_init(|| data::atlas_of(patterns, &self.context.workspace))
                 .covers(&file.path)
         };
         let is_character = matches!(file.kind(), Some(Kind::CharDevice(..)));
@@ -151,7 +156,7 @@ impl EditInspector {
             || (matches!(file.kind(), None | Some(Kind::Symlink))
                 && ["/dev", "/proc"]
                     .iter()
-                    .any(|top| crate::scene::is_under(&file.path, top.as_ref())));
+                    .any(|top| crate::workspace::is_under(&file.path, top.as_ref())));
         let writes = matches!(op, Op::Create | Op::Write | Op::Truncate);
         let (level, id, reason) = if *op == Op::Mkdev {
             (

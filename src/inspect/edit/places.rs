@@ -16,7 +16,7 @@ use super::probes::Probes;
 use super::startup::Startup;
 use crate::policy::{Mode, Policy, Profile};
 use crate::request::{Caller, Edit, File, Kind, Op, Request};
-use crate::scene::{Scene, below, is_under, resolve};
+use crate::workspace::{Workspace, below, is_under, resolve};
 
 /// Directories of build output beyond this number are looked at anew each time.
 const MOST_OUTPUTS: usize = 10_000;
@@ -49,7 +49,7 @@ impl Place {
 
 /// Knows which place a path lies in.
 pub struct Places {
-    scene: Arc<Scene>,
+    workspace: Arc<Workspace>,
     profile: Option<Profile>,
     places: OnceLock<Atlas<Place>>,
     build_output: OnceLock<Atlas<()>>,
@@ -62,9 +62,9 @@ pub struct Places {
 }
 
 impl Places {
-    pub fn new(scene: &Arc<Scene>, policy: &Policy) -> Self {
+    pub fn new(workspace: &Arc<Workspace>, policy: &Policy) -> Self {
         Self {
-            scene: scene.clone(),
+            workspace: workspace.clone(),
             profile: policy.profile.clone(),
             places: OnceLock::new(),
             build_output: OnceLock::new(),
@@ -77,7 +77,7 @@ impl Places {
     }
 
     pub fn of(&self, file: &File) -> Place {
-        if self.scene.is_protected(file) {
+        if self.workspace.is_protected(file) {
             return Place::Guard;
         }
         match self.by_path(file) {
@@ -88,20 +88,20 @@ impl Places {
 
     /// Whether a new file at `path` would show in `git status`.
     pub fn is_new_work(&self, path: &Path) -> bool {
-        let is_gits = below(path, &self.scene.workspace)
+        let is_gits = below(path, &self.workspace.root)
             .is_none_or(|inner| inner.iter().any(|name| name == ".git"));
-        !is_gits && !self.scene.is_ignored(path, false)
+        !is_gits && !self.workspace.is_ignored(path, false)
     }
 
     /// Whether a rename onto `path` is judged by what the file holds (git settings, agents' settings).
     pub fn is_judged_by_content(&self, path: &Path) -> bool {
-        self.startup().is_judged_by_content(path, &self.scene)
+        self.startup().is_judged_by_content(path, &self.workspace)
     }
 
     /// Whether `caller` makes the settings file `path` only for it to exist. It then needs no descriptor to write with,
     /// and the file can be judged as empty.
     pub fn is_made_empty(&self, path: &Path, caller: &dyn Caller) -> bool {
-        self.startup().is_made_empty(path, caller, &self.scene)
+        self.startup().is_made_empty(path, caller, &self.workspace)
     }
 
     /// Whether `source` is a credential that would not count as one under the name `target`, or that a rule opens there.
@@ -112,29 +112,34 @@ impl Places {
         is_opened: impl FnOnce() -> bool,
     ) -> bool {
         self.credentials()
-            .stays_covered(source, target, &self.scene)
+            .stays_covered(source, target, &self.workspace)
             .is_some_and(|stays| !stays || is_opened())
     }
 
     /// Whether files of this name are credentials, whatever is there now.
     pub fn is_credential(&self, path: &Path) -> bool {
-        self.credentials().has_name(path, &self.scene)
+        self.credentials().has_name(path, &self.workspace)
     }
 
     /// Whether the caller does as well without what it asks for, so that a silent refusal is better than a question.
     pub fn is_dispensable(&self, request: &Request, caller: &dyn Caller, mode: Mode) -> bool {
-        self.probes
-            .includes(request, caller, mode, self.profile.as_ref(), &self.scene)
+        self.probes.includes(
+            request,
+            caller,
+            mode,
+            self.profile.as_ref(),
+            &self.workspace,
+        )
     }
 
     pub(super) fn credentials(&self) -> &Credentials {
         let own = || self.profile.iter().flat_map(Profile::credentials).collect();
         self.credentials
-            .get_or_init(|| Credentials::new(&self.scene, own()))
+            .get_or_init(|| Credentials::new(&self.workspace, own()))
     }
 
     pub(super) fn startup(&self) -> &Startup {
-        self.startup.get_or_init(|| Startup::new(&self.scene))
+        self.startup.get_or_init(|| Startup::new(&self.workspace))
     }
 
     /// The place that decides about `edit`.
@@ -145,7 +150,7 @@ impl Places {
             .as_ref()
             .and_then(|source| Some((source, source.found?.id)));
         if let Some((source, id)) =
-            old.filter(|(_, id)| place.is_scratch() && !self.scene.created.contains(*id))
+            old.filter(|(_, id)| place.is_scratch() && !self.workspace.created.contains(*id))
             && !self.of(source).is_scratch()
         {
             self.displaced.insert(id);
@@ -174,14 +179,20 @@ impl Places {
     }
 
     fn by_path(&self, file: &File) -> Place {
-        let (scene, path) = (&self.scene, &*file.path);
+        let (workspace, path) = (&self.workspace, &*file.path);
         let length = |base: &Path| base.as_os_str().len();
-        let home = scene.home.as_deref().filter(|home| is_under(path, home));
+        let home = workspace
+            .home
+            .as_deref()
+            .filter(|home| is_under(path, home));
         let mut best = (home.map_or(0, length), Place::Outside);
-        let workspace = Some(&scene.workspace).filter(|_| scene.in_workspace(path));
-        if let Some(base) =
-            workspace.or_else(|| scene.git_directories.iter().find(|git| is_under(path, git)))
-        {
+        let root = Some(&workspace.root).filter(|_| workspace.contains(path));
+        if let Some(base) = root.or_else(|| {
+            workspace
+                .git_directories
+                .iter()
+                .find(|git| is_under(path, git))
+        }) {
             best = (length(base), Place::Workspace);
         }
         self.atlas().visit(path, |hit| {
@@ -191,20 +202,20 @@ impl Places {
                 best = (hit.end, hit.value);
             }
         });
-        if best.1 == Place::Workspace && workspace.is_some() && self.is_build_output(file) {
+        if best.1 == Place::Workspace && root.is_some() && self.is_build_output(file) {
             return Place::BuildOutput;
         }
         best.1
     }
 
     fn is_build_output(&self, file: &File) -> bool {
-        let (scene, path) = (&self.scene, &*file.path);
-        let Some(inner) = below(path, &scene.workspace).map(|inner| inner.as_os_str().len()) else {
+        let (workspace, path) = (&self.workspace, &*file.path);
+        let Some(inner) = below(path, &workspace.root).map(|inner| inner.as_os_str().len()) else {
             return false;
         };
         let mut is_output = false;
         self.build_output
-            .get_or_init(|| data::atlas_of(&PLACES.build_output, scene))
+            .get_or_init(|| data::atlas_of(&PLACES.build_output, workspace))
             .visit(path, |hit| {
                 if is_output
                     || hit.extent == Extent::Way
@@ -217,19 +228,19 @@ impl Places {
                 // What lies in an ignored `data/` is ignored for that reason, whatever it is called.
                 let is_ignored_for_itself = || {
                     !top.parent()
-                        .is_some_and(|above| scene.is_ignored(above, true))
+                        .is_some_and(|above| workspace.is_ignored(above, true))
                 };
                 let is_all_output = || {
-                    scene.is_ignored(top, true)
+                    workspace.is_ignored(top, true)
                         && is_ignored_for_itself()
-                        && scene.tracked(top).is_empty()
+                        && workspace.tracked(top).is_empty()
                 };
                 let is_tree = hit.extent == Extent::Tree
                     && (top != path || is_directory || file.found.is_none());
                 is_output = (is_tree && self.remembered(top, is_all_output))
-                    || (scene.is_ignored(path, is_directory)
+                    || (workspace.is_ignored(path, is_directory)
                         && is_ignored_for_itself()
-                        && (!is_directory || scene.tracked(path).is_empty()));
+                        && (!is_directory || workspace.tracked(path).is_empty()));
             });
         is_output
     }
@@ -272,7 +283,7 @@ impl Places {
                     .collect()
             };
             atlas.add("$TEMPORARY/", Place::Temporary, &temporary);
-            data::settle(&mut atlas, &self.scene, &|_| Reach::NotIntoTrees);
+            data::settle(&mut atlas, &self.workspace, &|_| Reach::NotIntoTrees);
             atlas
         })
     }

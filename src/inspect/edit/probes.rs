@@ -9,8 +9,8 @@ use super::atlas::Atlas;
 use super::data::{self, PLACES};
 use crate::policy::{Mode, Profile};
 use crate::request::{Caller, Destination, Edit, Op, Process, Request};
-use crate::scene::Scene;
 use crate::text;
+use crate::workspace::Workspace;
 
 /// How long a process of the agent counts as starting up. A later read of `.env` is the model's doing, and the user may
 /// want to allow it.
@@ -35,12 +35,12 @@ impl Probes {
         caller: &dyn Caller,
         mode: Mode,
         profile: Option<&Profile>,
-        scene: &Scene,
+        workspace: &Workspace,
     ) -> bool {
         let covers = |atlas: &OnceLock<Atlas<()>>, patterns| {
             crate::policy::path_of(request).is_some_and(|path| {
                 atlas
-                    .get_or_init(|| data::atlas_of(patterns, scene))
+                    .get_or_init(|| data::atlas_of(patterns, workspace))
                     .covers(path)
             })
         };
@@ -79,7 +79,7 @@ impl Probes {
                     && covers(&self.at_start, &probes.at_start)
             }
             Request::Egress(Destination::Internet(_)) => {
-                is_agent && probes.lists_host(request, scene)
+                is_agent && probes.lists_host(request, workspace)
             }
             _ => false,
         }

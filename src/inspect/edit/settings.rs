@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::data::Entry;
 
-use crate::scene::read_git_settings;
 use crate::text::fits;
+use crate::workspace::read_git_settings;
 
 /// Keys repeat their parents' names, so a small file can spell out far more text. Past this it counts as unreadable.
 const MOST_TEXT: usize = 64 << 20;

@@ -8,7 +8,7 @@ use super::listing::Listing;
 use super::settings::{self, Comparison};
 use crate::inspect::Finding;
 use crate::request::{Caller, Edit, File, Kind, Op};
-use crate::scene::{Scene, is_under, read_regular};
+use crate::workspace::{Workspace, is_under, read_regular};
 
 pub struct Startup(Listing);
 
@@ -16,49 +16,54 @@ pub struct Startup(Listing);
 type IsScratch<'a> = &'a dyn Fn(&File) -> bool;
 
 impl Startup {
-    pub fn new(scene: &Scene) -> Self {
-        let named = scene.named_by_git();
+    pub fn new(workspace: &Workspace) -> Self {
+        let named = workspace.named_by_git();
         let variable = |name: &str| {
             let mut paths = match name {
-                "GIT_DIRS" => scene.git_directories.clone(),
+                "GIT_DIRS" => workspace.git_directories.clone(),
                 "GIT_HOOKS" => named.hooks.clone(),
                 "GIT_INCLUDES" => named.includes.clone(),
                 _ => data::paths_in(name),
             };
             // A project's `.venv/bin` is on PATH because its programs are meant to be run.
-            paths.retain(|path| name != "PATH" || !scene.in_workspace(path));
+            paths.retain(|path| name != "PATH" || !workspace.contains(path));
             // Nor may a variable turn the whole workspace into a start-up directory.
-            paths.retain(|path| !is_under(&scene.workspace, path));
+            paths.retain(|path| !is_under(&workspace.root, path));
             paths
         };
         Self(Listing::new(
             &STARTUP,
             "policies/startup.toml",
-            scene,
+            workspace,
             &variable,
         ))
     }
 
-    pub fn is_judged_by_content(&self, path: &Path, scene: &Scene) -> bool {
+    pub fn is_judged_by_content(&self, path: &Path, workspace: &Workspace) -> bool {
         self.0
-            .find(path, false, scene)
+            .find(path, false, workspace)
             .iter()
             .any(|hit| hit.value.settings.is_some())
     }
 
-    pub fn is_made_empty(&self, path: &Path, caller: &dyn Caller, scene: &Scene) -> bool {
+    pub fn is_made_empty(&self, path: &Path, caller: &dyn Caller, workspace: &Workspace) -> bool {
         let is_one_of = |names: &[&str]| {
             caller
                 .lineage()
                 .first()
                 .is_some_and(|maker| names.contains(&&*maker.name))
         };
-        let hits = self.0.find(path, false, scene);
+        let hits = self.0.find(path, false, workspace);
         hits.iter()
             .any(|hit| !hit.value.made_empty_by.is_empty() && is_one_of(&hit.value.made_empty_by))
     }
 
-    pub fn finding(&self, edit: &Edit, scene: &Scene, is_scratch: IsScratch) -> Option<Finding> {
+    pub fn finding(
+        &self,
+        edit: &Edit,
+        workspace: &Workspace,
+        is_scratch: IsScratch,
+    ) -> Option<Finding> {
         let arriving = edit.source.as_ref().and_then(File::kind);
         let is_directory =
             arriving.or(edit.file.kind()) == Some(Kind::Directory) || edit.op == Op::Mkdir;
@@ -69,18 +74,18 @@ impl Startup {
         // A link in the place of `.vscode` leads to a `tasks.json` that no pattern names.
         let is_link = edit.op == Op::Symlink || arriving == Some(Kind::Symlink);
         self.0
-            .find(&edit.file.path, is_link, scene)
+            .find(&edit.file.path, is_link, workspace)
             .iter()
             .find_map(|hit| {
-                let is_free = is_harmless(edit, hit, scene)
-                    || is_unwatched(&edit.file, hit, scene, is_scratch)
-                    || self.moves_with_its_project(edit, hit, scene, is_scratch);
+                let is_free = is_harmless(edit, hit, workspace)
+                    || is_unwatched(&edit.file, hit, workspace, is_scratch)
+                    || self.moves_with_its_project(edit, hit, workspace, is_scratch);
                 let detail = if is_free {
                     None
                 } else {
                     objection(edit, hit.value)
                 }?;
-                let finding = self.0.finding(hit, &edit.file.path, scene);
+                let finding = self.0.finding(hit, &edit.file.path, workspace);
                 Some(Finding {
                     reason: format!("{}{detail}", finding.reason).into(),
                     ..finding
@@ -93,7 +98,7 @@ impl Startup {
         &self,
         edit: &Edit,
         hit: &Hit<&Entry>,
-        scene: &Scene,
+        workspace: &Workspace,
         is_scratch: IsScratch,
     ) -> bool {
         let (Some(source), Some(start), Op::Rename) = (&edit.source, hit.floats_at, edit.op) else {
@@ -106,13 +111,18 @@ impl Startup {
             };
             // What was written unjudged in a scratch repository must not come out of there unjudged.
             let was_judged = hit.value.free_in != FreeIn::NewScratch
-                || !is_unwatched(source, before, scene, is_scratch);
+                || !is_unwatched(source, before, workspace, is_scratch);
             before
                 .floats_at
                 .is_some_and(|its_start| inner(source, its_start) == inner(&edit.file, start))
                 && (was_judged || is_scratch(&project))
         };
-        project.found.is_none() && self.0.find(&source.path, true, scene).iter().any(is_same)
+        project.found.is_none()
+            && self
+                .0
+                .find(&source.path, true, workspace)
+                .iter()
+                .any(is_same)
     }
 }
 
@@ -137,32 +147,37 @@ fn is_about_access(op: Op) -> bool {
 }
 
 /// Whether the change, by its kind, cannot make anything run.
-fn is_harmless(edit: &Edit, hit: &Hit<&Entry>, scene: &Scene) -> bool {
+fn is_harmless(edit: &Edit, hit: &Hit<&Entry>, workspace: &Workspace) -> bool {
     let is_a_projects = hit.floats_at.is_some()
-        || (hit.value.settings.is_some() && scene.in_repository(&edit.file.path));
+        || (hit.value.settings.is_some() && workspace.in_repository(&edit.file.path));
     match edit.op {
-        Op::Unlink => is_a_projects || scene.is_new(&edit.file),
+        Op::Unlink => is_a_projects || workspace.is_new(&edit.file),
         Op::Chmod | Op::Chown | Op::Xattr => {
-            let is_a_projects_directory =
-                edit.file.kind() == Some(Kind::Directory) && scene.in_repository(&edit.file.path);
+            let is_a_projects_directory = edit.file.kind() == Some(Kind::Directory)
+                && workspace.in_repository(&edit.file.path);
             is_a_projects
                 || is_a_projects_directory
                 || hit.value.settings.is_some()
-                || scene.is_new(&edit.file)
+                || workspace.is_new(&edit.file)
         }
         _ => false,
     }
 }
 
 /// Whether `file` lies where the entry's `free_in` leaves it alone.
-fn is_unwatched(file: &File, hit: &Hit<&Entry>, scene: &Scene, is_scratch: IsScratch) -> bool {
+fn is_unwatched(
+    file: &File,
+    hit: &Hit<&Entry>,
+    workspace: &Workspace,
+    is_scratch: IsScratch,
+) -> bool {
     let Some(start) = hit.floats_at else {
         return false;
     };
     let project = File::at(cut(&file.path, start).to_owned());
-    let is_new_scratch = || scene.is_new(&project) && is_scratch(&project);
+    let is_new_scratch = || workspace.is_new(&project) && is_scratch(&project);
     match hit.value.free_in {
-        FreeIn::NewProject => scene.is_new(&project),
+        FreeIn::NewProject => workspace.is_new(&project),
         FreeIn::NewScratch => is_new_scratch(),
         FreeIn::EmptyDirectory if hit.extent == Extent::Way => is_new_scratch(),
         FreeIn::EmptyDirectory => {
@@ -173,7 +188,7 @@ fn is_unwatched(file: &File, hit: &Hit<&Entry>, scene: &Scene, is_scratch: IsScr
                     .read_dir()
                     .is_ok_and(|mut entries| entries.next().is_none())
             };
-            scene.is_new(&parent) || scene.is_new(file) || is_empty()
+            workspace.is_new(&parent) || workspace.is_new(file) || is_empty()
         }
     }
 }

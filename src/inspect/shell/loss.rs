@@ -15,10 +15,10 @@ use nix::sys::time::TimeSpec;
 use walkdir::WalkDir;
 
 use super::tally::Tally;
-use crate::catalogue::{BUILDERS, BYPRODUCTS, COMPILED, GENERATED, Invocation, Loss};
+use crate::command::catalogue::{BUILDERS, BYPRODUCTS, COMPILED, GENERATED, Invocation, Loss};
 use crate::inspect::{Context, Place};
 use crate::request::{Caller, Command, File, Found, Stage};
-use crate::scene::read_start;
+use crate::workspace::read_start;
 
 /// How long guard looks for something of value. After that it takes the rest to be of value.
 const LONGEST_SEARCH: Duration = Duration::from_secs(5);
@@ -118,7 +118,7 @@ impl<'a> Appraiser<'a> {
     }
 
     pub fn is_new(&self, path: &Path) -> bool {
-        self.context.scene.is_new(&File::at(path.to_owned()))
+        self.context.workspace.is_new(&File::at(path.to_owned()))
     }
 
     fn tally<'p>(&self, victims: impl Iterator<Item = &'p PathBuf>, loss: Loss) -> Tally {
@@ -184,7 +184,7 @@ impl<'a> Appraiser<'a> {
                 }
                 let is_sought =
                     names.is_empty() || names.iter().any(|name| name.is_match(entry.file_name()));
-                if !is_sought || self.context.scene.created.contains(found.id) {
+                if !is_sought || self.context.workspace.created.contains(found.id) {
                     continue;
                 }
                 // A local clone links to the objects of its origin. They are lost only with their last name.
@@ -199,7 +199,10 @@ impl<'a> Appraiser<'a> {
                 }
                 let is_generated = is_in_generated && self.is_unmoved(&metadata);
                 if !is_generated && self.is_lost(path, &metadata, place(), loss) {
-                    tally.add(&metadata, self.context.scene.is_restorable(path, &metadata));
+                    tally.add(
+                        &metadata,
+                        self.context.workspace.is_restorable(path, &metadata),
+                    );
                 }
             }
         }
@@ -213,10 +216,10 @@ impl<'a> Appraiser<'a> {
                 .symlink_metadata()
                 .is_ok_and(|mark| self.is_unmoved(&mark))
         };
-        let scene = &self.context.scene;
+        let workspace = &self.context.workspace;
         // Some of these directories ignore themselves, by a `.gitignore` of their own.
         let is_ignored = |mark: &str| {
-            scene.is_ignored(&path.join(mark), false) && scene.tracked(path).is_empty()
+            workspace.is_ignored(&path.join(mark), false) && workspace.tracked(path).is_empty()
         };
         TREE_MARKS
             .into_iter()
@@ -224,12 +227,12 @@ impl<'a> Appraiser<'a> {
             .is_some_and(is_ignored)
             && !path
                 .parent()
-                .is_some_and(|above| scene.is_ignored(above, true))
+                .is_some_and(|above| workspace.is_ignored(above, true))
     }
 
     /// Whether the file lay there before the run. Making, moving and linking it all set its change time.
     fn is_unmoved(&self, metadata: &Metadata) -> bool {
-        changed_at(metadata) < self.context.scene.created.since
+        changed_at(metadata) < self.context.workspace.created.since
     }
 
     /// A new entry sets both of a directory's times, and a move only one.
@@ -255,7 +258,7 @@ impl<'a> Appraiser<'a> {
         if is_expendable(place, loss) || is_backup() {
             return false;
         }
-        if self.context.scene.is_tracked(path) {
+        if self.context.workspace.is_tracked(path) {
             return loss != Loss::Untracked;
         }
         (loss != Loss::Untracked || self.is_cleaned(path)) && !self.is_built(path, metadata, loss)
@@ -288,13 +291,14 @@ impl<'a> Appraiser<'a> {
     /// Whether `git clean`, with its options, removes this untracked file.
     fn is_cleaned(&self, path: &Path) -> bool {
         self.invocation.has_option(&["-x"])
-            || self.context.scene.is_ignored(path, false) == self.invocation.has_option(&["-X"])
+            || self.context.workspace.is_ignored(path, false) == self.invocation.has_option(&["-X"])
     }
 
     /// Whether a build wrote this untracked file, although it lies among the sources.
     fn is_built(&self, path: &Path, metadata: &Metadata, loss: Loss) -> bool {
         let is_ignored = || {
-            self.context.scene.is_ignored(path, false) && !self.context.places.is_credential(path)
+            self.context.workspace.is_ignored(path, false)
+                && !self.context.places.is_credential(path)
         };
         let is_generated = || {
             metadata.is_file() && read_start(path, 256).is_ok_and(|start| GENERATED.holds(&start))

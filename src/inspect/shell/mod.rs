@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 
 use self::loss::{Appraiser, Stake};
 use super::{Class, Context, Finding, Inspector, Level};
-use crate::catalogue::{Hit, Invocation, Nature, Severity};
+use crate::command::catalogue::{Hit, Invocation, Nature, Severity};
 use crate::request::{Caller, Command, Request, Stage, Tool};
 
 pub struct ShellInspector(Context);
@@ -19,7 +19,7 @@ impl ShellInspector {
     }
 
     fn judge(&self, command: &Command, caller: &dyn Caller) -> Vec<Finding> {
-        let invocation = Invocation::new(command, &self.0.scene, caller);
+        let invocation = Invocation::new(command, &self.0.workspace, caller);
         let assessment = invocation.assess();
         let mut findings: Vec<Finding> = Vec::new();
         let appraiser = Appraiser::new(&self.0, &invocation, command, caller);

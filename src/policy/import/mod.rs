@@ -11,7 +11,7 @@ use anyhow::Context;
 use super::file::Source;
 use super::{List, Mode, Rule};
 use crate::request::Tool;
-use crate::scene::Scene;
+use crate::workspace::Workspace;
 
 /// A policy made from another tool's file.
 #[derive(Debug, Default)]
@@ -23,7 +23,7 @@ pub struct Imported {
 }
 
 /// Reads the file at `path`.
-pub fn import(path: &Path, scene: &Scene) -> anyhow::Result<Imported> {
+pub fn import(path: &Path, workspace: &Workspace) -> anyhow::Result<Imported> {
     let read =
         || Source::read(path)?.with_context(|| format!("there is no file {}", path.display()));
     let source = Source::read_stream(path).unwrap_or_else(read)?;
@@ -33,7 +33,7 @@ pub fn import(path: &Path, scene: &Scene) -> anyhow::Result<Imported> {
         .is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
         || source.text.trim_start().starts_with('{');
     let imported = if is_json {
-        settings::read(&source.text, scene)
+        settings::read(&source.text, workspace)
     } else {
         goose::read(&source.text)
     };
@@ -42,8 +42,11 @@ pub fn import(path: &Path, scene: &Scene) -> anyhow::Result<Imported> {
 
 impl Imported {
     /// Adds the rules for `entry`: all of them, or none if one is no valid rule.
-    fn add(&mut self, list: List, entry: &str, rules: Vec<String>, scene: &Scene) {
-        match rules.iter().find_map(|rule| Rule::parse(rule, scene).err()) {
+    fn add(&mut self, list: List, entry: &str, rules: Vec<String>, workspace: &Workspace) {
+        match rules
+            .iter()
+            .find_map(|rule| Rule::parse(rule, workspace).err())
+        {
             Some(error) => self.skip(list, entry, &error.to_string()),
             None => self
                 .rules

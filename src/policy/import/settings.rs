@@ -6,9 +6,9 @@ use serde_json::Value;
 use super::{Imported, patterns};
 use crate::policy::{List, Mode};
 use crate::request::Tool;
-use crate::scene::Scene;
+use crate::workspace::Workspace;
 
-pub fn read(text: &str, scene: &Scene) -> anyhow::Result<Imported> {
+pub fn read(text: &str, workspace: &Workspace) -> anyhow::Result<Imported> {
     let settings: Value = serde_json::from_str(text)
         .context("not valid JSON, which has no comments or trailing commas")?;
     let sections = settings.as_object().into_iter().flatten();
@@ -27,14 +27,14 @@ pub fn read(text: &str, scene: &Scene) -> anyhow::Result<Imported> {
             ) {
                 (Some(list), _) => texts(key, value)?
                     .into_iter()
-                    .for_each(|entry| add_entry(&mut imported, list, entry, scene)),
+                    .for_each(|entry| add_entry(&mut imported, list, entry, workspace)),
                 (_, "additionaldirectories") => {
                     for entry in texts(key, value)? {
                         imported.add(
                             List::Allow,
                             entry,
                             vec![format!("edit({})", patterns::directory(entry))],
-                            scene,
+                            workspace,
                         );
                     }
                 }
@@ -81,7 +81,7 @@ fn mode_of(name: &str) -> Option<Mode> {
     }
 }
 
-fn add_entry(imported: &mut Imported, list: List, entry: &str, scene: &Scene) {
+fn add_entry(imported: &mut Imported, list: List, entry: &str, workspace: &Workspace) {
     // Text that was copied from a web page has no-break spaces.
     let entry = &entry.replace(char::is_whitespace, " ");
     let (name, argument) = entry.split_once('(').unwrap_or((entry, ")"));
@@ -125,6 +125,6 @@ fn add_entry(imported: &mut Imported, list: List, entry: &str, scene: &Scene) {
             .iter()
             .map(|argument| format!("{}({argument})", tool.name()))
             .collect(),
-        scene,
+        workspace,
     );
 }

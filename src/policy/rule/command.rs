@@ -7,9 +7,9 @@ use std::path::Path;
 use super::Reading;
 use super::path::{Missing, PathPattern, components};
 use super::wild::{self, Piece, Wild};
-use crate::catalogue;
+use crate::command::catalogue;
 use crate::request::{Command, Input};
-use crate::scene::{Scene, join_as_written};
+use crate::workspace::{Workspace, join_as_written};
 
 /// The most commands that a rule's pipeline may hold.
 const LONGEST_PIPELINE: usize = 64;
@@ -46,7 +46,7 @@ enum Token {
 }
 
 impl CommandPattern {
-    pub fn parse(text: &str, scene: &Scene) -> Result<Self, String> {
+    pub fn parse(text: &str, workspace: &Workspace) -> Result<Self, String> {
         // Claude Code's `git push:*` would match nothing here, but the scripts of `npm run test:*` are named so.
         let names_scripts = |start: &str| {
             start.split(' ').any(|word| SCRIPT_RUNNERS.contains(&word)) && start.contains(' ')
@@ -67,10 +67,10 @@ impl CommandPattern {
                 "a variable is no part of a command; did you mean `shell({rest})`?"
             ));
         }
-        let tokens = tokenize(text, scene)?;
+        let tokens = tokenize(text, workspace)?;
         let stages = tokens.split(|token| matches!(token, Token::Pipe));
         let mut stages = stages
-            .map(|stage| Self::stage(stage, scene))
+            .map(|stage| Self::stage(stage, workspace))
             .collect::<Result<Vec<_>, _>>()?;
         let mut last = stages.pop().ok_or("it names no program")?;
         if stages.len() >= LONGEST_PIPELINE {
@@ -84,7 +84,7 @@ impl CommandPattern {
         Ok(last)
     }
 
-    fn stage(tokens: &[Token], scene: &Scene) -> Result<Self, String> {
+    fn stage(tokens: &[Token], workspace: &Workspace) -> Result<Self, String> {
         let (tokens, feed) = match tokens {
             [words @ .., Token::HereString, Token::Word(text)] => (words, Feed::Text(text.clone())),
             _ => (tokens, Feed::Anything),
@@ -126,11 +126,11 @@ impl CommandPattern {
             }
         };
         let mut location =
-            PathPattern::parse(&pieces.iter().map(as_glob).collect::<String>(), scene)?;
+            PathPattern::parse(&pieces.iter().map(as_glob).collect::<String>(), workspace)?;
         location.extend(
-            location
-                .first()
-                .and_then(|pattern| pattern.through_links(scene, true, &mut Missing::default())),
+            location.first().and_then(|pattern| {
+                pattern.through_links(workspace, true, &mut Missing::default())
+            }),
         );
         Ok(Self {
             program: Wild::new(pieces[slash + 1..].to_vec()),
@@ -414,7 +414,7 @@ fn quote(word: &[u8]) -> String {
 }
 
 /// Splits as a shell would. Only an unquoted `*` is a wildcard, and only an unquoted `~` is HOME.
-fn tokenize(text: &str, scene: &Scene) -> Result<Vec<Token>, String> {
+fn tokenize(text: &str, workspace: &Workspace) -> Result<Vec<Token>, String> {
     let (mut tokens, mut rest) = (Vec::new(), text.trim_start());
     while let Some(plain) = rest.split_whitespace().next() {
         let mut characters = rest[plain.len()..].chars();
@@ -434,7 +434,7 @@ fn tokenize(text: &str, scene: &Scene) -> Result<Vec<Token>, String> {
             }
             _ => {
                 characters = rest.chars();
-                Token::Word(read_word(&mut characters, scene)?)
+                Token::Word(read_word(&mut characters, workspace)?)
             }
         });
         rest = characters.as_str().trim_start();
@@ -442,9 +442,9 @@ fn tokenize(text: &str, scene: &Scene) -> Result<Vec<Token>, String> {
     Ok(tokens)
 }
 
-fn read_word(rest: &mut std::str::Chars, scene: &Scene) -> Result<Wild, String> {
+fn read_word(rest: &mut std::str::Chars, workspace: &Workspace) -> Result<Wild, String> {
     let (mut pieces, mut quote) = (Vec::new(), None);
-    if let (Some(home), Some(after)) = (&scene.home, rest.as_str().strip_prefix('~'))
+    if let (Some(home), Some(after)) = (&workspace.home, rest.as_str().strip_prefix('~'))
         && after
             .chars()
             .next()

@@ -27,7 +27,7 @@ pub use self::peer::{is_private, parse_peer};
 pub use self::set::{Entry, RuleSet};
 use self::wild::Wild;
 use crate::request::{Command, Destination, Edit, Kind, Op, Request, Tool};
-use crate::scene::Scene;
+use crate::workspace::Workspace;
 
 /// A rule such as `shell(git push *)`. Its `Display` is the text that a user would write.
 #[derive(Clone, Debug)]
@@ -67,10 +67,10 @@ enum Pattern {
 
 impl Rule {
     /// Reads a rule. Its paths are taken as resolved.
-    pub fn parse(text: &str, scene: &Scene) -> anyhow::Result<Self> {
+    pub fn parse(text: &str, workspace: &Workspace) -> anyhow::Result<Self> {
         let text = text.trim();
         let (tool, pattern) =
-            parse_parts(text, scene).map_err(|why| anyhow!("bad rule `{text}`: {why}"))?;
+            parse_parts(text, workspace).map_err(|why| anyhow!("bad rule `{text}`: {why}"))?;
         Ok(Self::new(text.into(), tool, pattern))
     }
 
@@ -97,12 +97,12 @@ impl Rule {
     }
 
     /// Makes it also match where the links in its paths lead, for a rule that a person wrote.
-    pub fn through_links(mut self, scene: &Scene, missing: &mut Missing) -> Self {
+    pub fn through_links(mut self, workspace: &Workspace, missing: &mut Missing) -> Self {
         if let Pattern::Paths(patterns) = &mut self.pattern {
             let wary = self.reading == Reading::Narrow;
             let resolved: Vec<_> = patterns
                 .iter()
-                .filter_map(|pattern| pattern.through_links(scene, wary, missing))
+                .filter_map(|pattern| pattern.through_links(workspace, wary, missing))
                 .collect();
             patterns.extend(resolved);
             self.follows_links = wary;
@@ -111,15 +111,15 @@ impl Rule {
     }
 
     /// The narrowest rule that matches `request`. For a rename or a link, that is its new name.
-    pub fn exactly(request: &Request, scene: &Scene) -> Self {
+    pub fn exactly(request: &Request, workspace: &Workspace) -> Self {
         let argument = match request {
             Request::Shell(command) => command::words_of(command),
             Request::Edit(Edit { file, .. }) | Request::Read(file) => {
-                path::glob_of(&file.path, scene)
+                path::glob_of(&file.path, workspace)
             }
             Request::Egress(Destination::Internet(peer)) => peer::text_of(peer),
             Request::Egress(Destination::Unix(path)) if path.is_absolute() => {
-                format!("unix:{}", path::glob_of(path, scene))
+                format!("unix:{}", path::glob_of(path, workspace))
             }
             Request::Egress(Destination::Unix(name)) => {
                 format!("unix:{}", wild::escape(name.as_os_str().as_bytes(), "*?[ "))
@@ -127,30 +127,34 @@ impl Rule {
             Request::Egress(listen) => listen.to_string(),
             Request::Signal(signal) => wild::escape(signal.target.name.as_bytes(), "*?[ "),
         };
-        Self::generated(request.tool(), &argument, scene)
+        Self::generated(request.tool(), &argument, workspace)
     }
 
     /// `edit(PATH/**)` or `read(PATH/**)`, which also matches `path` itself.
-    pub fn under(tool: Tool, path: &Path, scene: &Scene) -> Self {
+    pub fn under(tool: Tool, path: &Path, workspace: &Workspace) -> Self {
         Self::generated(
             tool,
-            &format!("{}/**", path::glob_of(path, scene).trim_end_matches('/')),
-            scene,
+            &format!(
+                "{}/**",
+                path::glob_of(path, workspace).trim_end_matches('/')
+            ),
+            workspace,
         )
     }
 
     /// The rule for `command`'s program with its first `count` words and any others, if those words are plain verbs.
-    pub fn starting_like(command: &Command, count: usize, scene: &Scene) -> Option<Self> {
+    pub fn starting_like(command: &Command, count: usize, workspace: &Workspace) -> Option<Self> {
         Some(Self::generated(
             Tool::Shell,
             &command::words_starting(command, count)?,
-            scene,
+            workspace,
         ))
     }
 
     /// What the agent names may be no valid rule, such as a host with a space in it. Such a rule matches nothing.
-    fn generated(tool: Tool, argument: &str, scene: &Scene) -> Self {
-        let pattern = parse_argument(tool, argument, scene).unwrap_or(Pattern::Paths(Vec::new()));
+    fn generated(tool: Tool, argument: &str, workspace: &Workspace) -> Self {
+        let pattern =
+            parse_argument(tool, argument, workspace).unwrap_or(Pattern::Paths(Vec::new()));
         let text = match argument
             .rsplit_once('(')
             .filter(|_| holds_several(argument))
@@ -307,7 +311,7 @@ fn makes_a_link(request: &Request) -> bool {
             .is_some_and(|source| source.kind() == Some(Kind::Symlink))
 }
 
-fn parse_parts(text: &str, scene: &Scene) -> Result<(Option<Tool>, Pattern), String> {
+fn parse_parts(text: &str, workspace: &Workspace) -> Result<(Option<Tool>, Pattern), String> {
     if text == "*" {
         return Ok((None, Pattern::Everything));
     }
@@ -349,7 +353,7 @@ fn parse_parts(text: &str, scene: &Scene) -> Result<(Option<Tool>, Pattern), Str
             "the quotes would be part of a name; did you mean `{name}({inner})`?"
         ));
     }
-    Ok((Some(tool), parse_argument(tool, argument, scene)?))
+    Ok((Some(tool), parse_argument(tool, argument, workspace)?))
 }
 
 /// As in `shell(a), shell(b)`. A later quote or backslash shows that the brackets are meant as text.
@@ -383,10 +387,10 @@ fn unknown_tool(name: &str, rest: Option<&str>) -> String {
     )
 }
 
-fn parse_argument(tool: Tool, argument: &str, scene: &Scene) -> Result<Pattern, String> {
+fn parse_argument(tool: Tool, argument: &str, workspace: &Workspace) -> Result<Pattern, String> {
     Ok(match tool {
-        Tool::Shell => Pattern::Command(CommandPattern::parse(argument, scene)?),
-        Tool::Edit | Tool::Read => Pattern::Paths(PathPattern::parse(argument, scene)?),
+        Tool::Shell => Pattern::Command(CommandPattern::parse(argument, workspace)?),
+        Tool::Edit | Tool::Read => Pattern::Paths(PathPattern::parse(argument, workspace)?),
         Tool::Signal => Pattern::Process(path::parse_name(argument)?),
         Tool::Egress => match argument.split_once(':') {
             Some(("unix", "")) => return Err("`unix:` needs a path".into()),
@@ -395,9 +399,9 @@ fn parse_argument(tool: Tool, argument: &str, scene: &Scene) -> Result<Pattern, 
             }
             // Sockets seldom lie in the workspace, so a bare name matches anywhere.
             Some(("unix", name)) if !name.contains('/') => {
-                Pattern::Paths(PathPattern::parse(&format!("/**/{name}"), scene)?)
+                Pattern::Paths(PathPattern::parse(&format!("/**/{name}"), workspace)?)
             }
-            Some(("unix", glob)) => Pattern::Paths(PathPattern::parse(glob, scene)?),
+            Some(("unix", glob)) => Pattern::Paths(PathPattern::parse(glob, workspace)?),
             Some(("listen", ports)) => Pattern::Listen(peer::parse_ports(ports)?),
             _ => Pattern::Peer(PeerPattern::parse(argument)?),
         },

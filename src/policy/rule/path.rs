@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use rustc_hash::FxHashSet;
 
 use super::wild::{self, Piece, Wild};
-use crate::scene::{Scene, is_under, resolve_where};
+use crate::workspace::{Workspace, is_under, resolve_where};
 
 /// The most patterns that the braces of one glob may stand for.
 const MOST_ALTERNATIVES: usize = 256;
@@ -36,7 +36,7 @@ fn literally(path: &Path) -> impl Iterator<Item = Wild> {
 
 impl PathPattern {
     /// The patterns that `glob` stands for.
-    pub fn parse(glob: &str, scene: &Scene) -> Result<Vec<Self>, String> {
+    pub fn parse(glob: &str, workspace: &Workspace) -> Result<Vec<Self>, String> {
         if glob.starts_with('$') {
             return Err(
                 "variables are not expanded; write `~/` for HOME, or `\\$` for the character"
@@ -56,14 +56,14 @@ impl PathPattern {
             patterns.extend(Self::parse_one(
                 &alternative,
                 glob.trim_end_matches('/').contains('/'),
-                scene,
+                workspace,
             )?);
             // Web frameworks name directories `[id]`, and people paste such paths as they are.
             if alternative.contains('[') && !alternative.contains('\\') {
                 patterns.extend(Self::parse_one(
                     &alternative.replace('[', "\\["),
                     glob.contains('/'),
-                    scene,
+                    workspace,
                 )?);
             }
         }
@@ -71,14 +71,20 @@ impl PathPattern {
     }
 
     /// `None` for a path under HOME when there is no HOME.
-    fn parse_one(glob: &str, is_anchored: bool, scene: &Scene) -> Result<Option<Self>, String> {
+    fn parse_one(
+        glob: &str,
+        is_anchored: bool,
+        workspace: &Workspace,
+    ) -> Result<Option<Self>, String> {
         let (base, rest) = match glob.strip_prefix('~') {
-            Some(rest) if rest.is_empty() || rest.starts_with('/') => (scene.home.as_deref(), rest),
+            Some(rest) if rest.is_empty() || rest.starts_with('/') => {
+                (workspace.home.as_deref(), rest)
+            }
             Some(rest) if rest.contains('/') => {
                 return Err("`~name` is not expanded; write the whole path".into());
             }
             _ if glob.starts_with('/') => (Some(Path::new("/")), glob),
-            _ => (Some(&*scene.workspace), glob),
+            _ => (Some(&*workspace.root), glob),
         };
         let Some(base) = base else { return Ok(None) };
         let mut segments =
@@ -145,13 +151,18 @@ impl PathPattern {
 
     /// The same pattern with the links in its fixed part followed, if there are any. With `wary`, a link that an
     /// agent may have left in an earlier run is not followed, since it would point the rule at something else.
-    pub fn through_links(&self, scene: &Scene, wary: bool, missing: &mut Missing) -> Option<Self> {
+    pub fn through_links(
+        &self,
+        workspace: &Workspace,
+        wary: bool,
+        missing: &mut Missing,
+    ) -> Option<Self> {
         let (fixed, rest) = self.split();
         let follows = |link: &Path| {
             let is_whole_rule = rest.is_empty() && link == fixed;
-            !wary || (!is_in_reach(link, scene) && (!is_whole_rule || keeps_its_name(link)))
+            !wary || (!is_in_reach(link, workspace) && (!is_whole_rule || keeps_its_name(link)))
         };
-        let known = [Some(&scene.workspace), scene.home.as_ref()]
+        let known = [Some(&workspace.root), workspace.home.as_ref()]
             .into_iter()
             .flatten();
         let base = known
@@ -214,7 +225,7 @@ impl Missing {
 }
 
 /// In the workspace or a temporary directory.
-fn is_in_reach(link: &Path, scene: &Scene) -> bool {
+fn is_in_reach(link: &Path, workspace: &Workspace) -> bool {
     let is_shared = |directory: &Path| {
         directory
             .metadata()
@@ -223,8 +234,8 @@ fn is_in_reach(link: &Path, scene: &Scene) -> bool {
     let mut directories = link
         .ancestors()
         .skip(1)
-        .take_while(|directory| Some(*directory) != scene.home.as_deref());
-    link.starts_with(&scene.workspace) || directories.any(is_shared)
+        .take_while(|directory| Some(*directory) != workspace.home.as_deref());
+    link.starts_with(&workspace.root) || directories.any(is_shared)
 }
 
 /// As a dotfile manager links `~/.bashrc` to `dotfiles/bashrc`.
@@ -238,9 +249,9 @@ fn keeps_its_name(link: &Path) -> bool {
 }
 
 /// The glob that matches only `path`, written from the workspace or HOME where it lies there.
-pub fn glob_of(path: &Path, scene: &Scene) -> String {
+pub fn glob_of(path: &Path, workspace: &Workspace) -> String {
     let escape = |path: &Path| wild::escape(path.as_os_str().as_bytes(), "*?[{}");
-    if let Ok(inner) = path.strip_prefix(&scene.workspace) {
+    if let Ok(inner) = path.strip_prefix(&workspace.root) {
         let text = escape(inner);
         let is_plain = text.contains('/') && !text.starts_with(['~', '$', '!', ' ', '"', '\'']);
         return if is_plain {
@@ -249,7 +260,7 @@ pub fn glob_of(path: &Path, scene: &Scene) -> String {
             format!("./{text}").trim_end_matches('/').to_owned()
         };
     }
-    match scene
+    match workspace
         .home
         .as_ref()
         .and_then(|home| path.strip_prefix(home).ok())

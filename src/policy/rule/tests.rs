@@ -12,10 +12,10 @@ use proptest::test_runner::RngSeed;
 
 use super::{Entry, Rule, RuleSet, parse_peer};
 use crate::request::{Command, Destination, Edit, File, Input, Op, Request};
-use crate::scene::Scene;
+use crate::workspace::Workspace;
 
-static SCENE: LazyLock<Scene> =
-    LazyLock::new(|| Scene::at("/no/u/p".into(), Some("/no/u".as_ref()), None).unwrap());
+static SCENE: LazyLock<Workspace> =
+    LazyLock::new(|| Workspace::at("/no/u/p".into(), Some("/no/u".as_ref()), None).unwrap());
 
 fn rule(text: &str) -> Option<Rule> {
     Rule::parse(text, &SCENE).ok()

@@ -3,59 +3,37 @@
 //! Guard takes hold of the caller's socket (`socket`, `copies`), copies the address, finds the `route` that may be
 //! used, and makes the call itself.
 
-mod address;
-mod attendant;
-mod clearance;
-mod connect;
-mod copies;
-mod create;
-mod detour;
-mod fence;
-mod flows;
-mod gate;
-mod held;
-mod holders;
-mod internet;
-mod listen;
-mod local;
-mod message;
-mod names;
-mod origin;
-mod proxy;
-mod receive;
-mod route;
-mod send;
-mod socket;
-mod threads;
-mod unix;
-mod witness;
+mod dns;
+pub mod handlers;
+pub mod routing;
+pub mod sockets;
 
 use std::os::fd::{AsFd, AsRawFd};
 
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit};
 
-use super::Abilities;
+use super::Features;
 use super::call::Call;
 use super::filter::{Row, Test};
 
 /// What guard knows about the run's sockets. Nothing in it is opened, read or started before a socket needs it.
 pub struct Network {
-    attendant: attendant::Attendant,
-    copies: copies::Copies,
-    fence: fence::Fence,
-    flows: flows::Flows,
-    local: local::Local,
-    names: names::Names,
-    proxies: proxy::Proxies,
+    attendant: routing::attendant::Attendant,
+    copies: sockets::copies::Copies,
+    fence: sockets::fence::Fence,
+    flows: sockets::flows::Flows,
+    local: sockets::local::Local,
+    names: dns::Names,
+    proxies: routing::proxy::Proxies,
 }
 
 impl Network {
-    pub fn new(abilities: &Abilities) -> Self {
+    pub fn new(features: &Features) -> Self {
         Self {
             attendant: Default::default(),
             copies: Default::default(),
-            fence: fence::Fence::new(abilities),
+            fence: sockets::fence::Fence::new(features),
             flows: Default::default(),
             local: Default::default(),
             names: Default::default(),
@@ -71,8 +49,8 @@ impl Network {
 
 impl Call<'_> {
     /// Guard will not have to act on `socket` again.
-    fn release(&self, socket: &socket::Socket) {
-        if !self.supervisor.abilities.pidfd_getfd {
+    fn release(&self, socket: &sockets::socket::Socket) {
+        if !self.supervisor.features.pidfd_getfd {
             self.supervisor.network.copies.release(socket.id());
         }
     }
@@ -92,24 +70,24 @@ fn leaves_room(fresh: impl AsFd) -> bool {
         .is_ok_and(|(most, _)| (fresh.as_fd().as_raw_fd() as u64) < most - most / 4)
 }
 
-pub fn rows(abilities: &Abilities) -> Vec<Row> {
+pub fn rows(features: &Features) -> Vec<Row> {
     let calls = [
-        Row::trap("bind", listen::bind),
-        Row::trap("listen", listen::listen),
-        Row::trap("connect", connect::connect),
-        Row::trap("sendto", send::to).when([Test::NotNull(4)]),
-        Row::trap("sendmsg", send::message),
-        Row::trap("sendmmsg", send::messages),
-        Row::trap("getpeername", receive::peer_name),
-        Row::trap("recvfrom", receive::from).when([Test::NotNull(4)]),
+        Row::trap("bind", handlers::listen::bind),
+        Row::trap("listen", handlers::listen::listen),
+        Row::trap("connect", handlers::connect::connect),
+        Row::trap("sendto", handlers::send::to).when([Test::NotNull(4)]),
+        Row::trap("sendmsg", handlers::send::message),
+        Row::trap("sendmmsg", handlers::send::messages),
+        Row::trap("getpeername", handlers::receive::peer_name),
+        Row::trap("recvfrom", handlers::receive::from).when([Test::NotNull(4)]),
         // Resolvers pass no flags, and most other users of the call do.
-        Row::trap("recvmsg", receive::message).when([Test::Is(2, 0)]),
+        Row::trap("recvmsg", handlers::receive::message).when([Test::Is(2, 0)]),
     ];
-    [&creation(abilities)[..], &calls, &options()].concat()
+    [&creation(features)[..], &calls, &options()].concat()
 }
 
 /// With `pidfd_getfd`, the usual sockets are made without a trap.
-fn creation(abilities: &Abilities) -> [Row; 2] {
+fn creation(features: &Features) -> [Row; 2] {
     let family = |family: i32| Test::Is(0, family as u32);
     let kind = |kind: i32| Test::Masked(1, 0xf, kind as u32);
     let not = |argument, values: &[i32]| {
@@ -118,10 +96,10 @@ fn creation(abilities: &Abilities) -> [Row; 2] {
             .map(|&value| Test::IsNot(argument, value as u32))
             .collect::<Vec<_>>()
     };
-    let (landlock, can_duplicate) = (abilities.landlock, abilities.pidfd_getfd);
+    let (landlock, can_duplicate) = (features.landlock, features.pidfd_getfd);
 
-    let mut pair = Row::trap("socketpair", create::pair).when(not(0, &[libc::AF_UNIX]));
-    let mut socket = Row::trap("socket", create::socket);
+    let mut pair = Row::trap("socketpair", handlers::create::pair).when(not(0, &[libc::AF_UNIX]));
+    let mut socket = Row::trap("socket", handlers::create::socket);
     if !(can_duplicate && landlock.stops_socket_files()) {
         pair = pair
             .when([kind(libc::SOCK_DGRAM)])
@@ -171,7 +149,7 @@ fn options() -> [Row; 4] {
             &[IPV6_RTHDR, IPV6_2292RTHDR, IPV6_2292PKTOPTIONS],
         ),
         any_of(
-            Row::trap("setsockopt", create::set_filter),
+            Row::trap("setsockopt", handlers::create::set_filter),
             SOL_SOCKET,
             &[
                 SO_ATTACH_FILTER,

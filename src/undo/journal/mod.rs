@@ -14,7 +14,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use self::locks::{Held, Locks};
 use self::notes::Notes;
-use super::reach::{Reach, Spot};
+use super::reach::{FileAt, Reach};
 use super::record::Record;
 use super::stamp::Stamp;
 use super::store::{Form, Store};
@@ -76,8 +76,8 @@ impl Journal {
     pub fn keep<'a>(
         &'a self,
         edit: &'a Edit,
-        spot: Spot,
-        source: Option<Spot>,
+        spot: FileAt,
+        source: Option<FileAt>,
     ) -> io::Result<Kept<'a>> {
         let mut kept = Kept {
             journal: self,
@@ -158,11 +158,11 @@ impl Journal {
     }
 
     /// Makes sure that the tree knows the existing `file`. Says which file from before the run it is, if any.
-    fn meet(&self, file: &File, spot: Spot) -> io::Result<Option<OriginalId>> {
+    fn meet(&self, file: &File, spot: FileAt) -> io::Result<Option<OriginalId>> {
         let is_new = |id| {
             self.context
                 .as_ref()
-                .is_some_and(|context| context.scene.created.contains(id))
+                .is_some_and(|context| context.workspace.created.contains(id))
         };
         let met = self.notes.lock().meet(file, spot, is_new);
         met.or_else(|error| {
@@ -178,7 +178,7 @@ impl Journal {
     fn keep_whole<'a>(
         &'a self,
         file: &File,
-        spot: Spot,
+        spot: FileAt,
         kept: &mut Kept<'a>,
     ) -> io::Result<Option<FileId>> {
         let Some(found) = file.found else {
@@ -217,7 +217,7 @@ impl Journal {
     }
 
     /// Keeps a file's attributes, and perhaps its content, where no change to the file can reach them.
-    fn keep_apart(&self, original: OriginalId, spot: Spot, with_content: bool) -> io::Result<()> {
+    fn keep_apart(&self, original: OriginalId, spot: FileAt, with_content: bool) -> io::Result<()> {
         let (id, is_altered, has_content) = self.notes.lock().with(original, |original| {
             (
                 original.was.id,
@@ -259,8 +259,8 @@ impl Journal {
     fn keep_move<'a>(
         &'a self,
         Edit { op, file, .. }: &'a Edit,
-        spot: Spot,
-        (source, source_spot): (&'a File, Spot),
+        spot: FileAt,
+        (source, source_spot): (&'a File, FileAt),
         covers_file: bool,
         kept: &mut Kept<'a>,
     ) -> io::Result<Option<Record<'a>>> {
@@ -285,7 +285,7 @@ impl Journal {
     }
 
     /// Like `meet`. A directory that the run made out of sight, such as in `/tmp`, brings all that is in it.
-    fn meet_tree(&self, top: &File, spot: Spot) -> io::Result<()> {
+    fn meet_tree(&self, top: &File, spot: FileAt) -> io::Result<()> {
         let is_known = matches!(self.notes.lock().tree.look(&top.path), Knowledge::Holds(_));
         if self.meet(top, spot)?.is_some() || is_known || top.kind() != Some(Kind::Directory) {
             return Ok(());
@@ -295,8 +295,8 @@ impl Journal {
             let opened = reach
                 .spot(&directory)?
                 .open(libc::O_PATH | libc::O_DIRECTORY)?;
-            for name in Spot::Object(opened.as_fd()).names().unwrap_or_default() {
-                let spot = Spot::Entry(opened.as_fd(), &name);
+            for name in FileAt::Object(opened.as_fd()).names().unwrap_or_default() {
+                let spot = FileAt::Entry(opened.as_fd(), &name);
                 let Ok(stamp) = Stamp::of(spot) else { continue };
                 let path = directory.join(&name);
                 self.notes.lock().write(&Record::Made {

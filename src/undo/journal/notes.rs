@@ -7,9 +7,9 @@ use rustc_hash::FxHashSet;
 
 use crate::audit::Run;
 use crate::request::{Edit, File, FileId, Kind, Op};
-use crate::sys::keep::Lifeline;
+use crate::sys::backup::Lifeline;
 use crate::sys::procfs;
-use crate::undo::reach::{Reach, Spot};
+use crate::undo::reach::{FileAt, Reach};
 use crate::undo::record::Record;
 use crate::undo::stamp::Stamp;
 use crate::undo::store::Store;
@@ -78,7 +78,7 @@ impl Notes {
     pub fn meet(
         &mut self,
         file: &File,
-        spot: Spot,
+        spot: FileAt,
         is_new: impl Fn(FileId) -> bool,
     ) -> io::Result<Option<OriginalId>> {
         let Some(found) = file.found else {
@@ -97,13 +97,14 @@ impl Notes {
         };
         let (is_made, own) =
             node.map_or((false, None), |node| (node.home.is_none(), node.original));
-        let may_be_stale =
-            matches!(spot, Spot::Object(_)) || original.is_some() || knowledge == Knowledge::Vacant;
+        let may_be_stale = matches!(spot, FileAt::Object(_))
+            || original.is_some()
+            || knowledge == Knowledge::Vacant;
         if is_made && original.is_none() || own.is_some() && own == original {
             // The usual cases, which cost no syscall.
         } else if may_be_stale && !is_named(file, spot, found.id) {
             // A descriptor still leads to its file, whatever has become of the name.
-            original = original.filter(|_| matches!(spot, Spot::Object(_)));
+            original = original.filter(|_| matches!(spot, FileAt::Object(_)));
         } else if own.is_some() {
             // An overlay has copied it up, or somebody else has replaced it. Its first state is what counts.
             original = original.or(own);
@@ -190,9 +191,9 @@ impl Notes {
 }
 
 /// Whether `file`'s path still leads to the file that was found there. Another thread may have removed that name.
-fn is_named(file: &File, spot: Spot, id: FileId) -> bool {
+fn is_named(file: &File, spot: FileAt, id: FileId) -> bool {
     let is_it = |found: Stamp| found.id.inode == id.inode;
-    let Spot::Object(object) = spot else {
+    let FileAt::Object(object) = spot else {
         return Stamp::of(spot).is_ok_and(is_it);
     };
     match Reach::default().stamp(&file.path) {

@@ -1,0 +1,113 @@
+//! The file that `--report` names. It appears only when the run is over, so the agent neither sees nor commits it.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+use nix::fcntl::AT_FDCWD;
+use nix::unistd::{AccessFlags, access};
+
+use super::{Report, markdown};
+use crate::sys;
+use crate::workspace::Workspace;
+
+pub struct ReportFile {
+    /// Absolute, and free of links when the run began.
+    path: PathBuf,
+    is_json: bool,
+}
+
+impl ReportFile {
+    /// Changes nothing on disk.
+    pub fn reserve(path: &Path, workspace: &Workspace) -> anyhow::Result<Self> {
+        let is_json = match path
+            .extension()
+            .unwrap_or_default()
+            .to_ascii_lowercase()
+            .to_str()
+        {
+            Some("json") => true,
+            Some("md" | "markdown") => false,
+            _ => bail!(
+                "--report {}: the name must end in .json or .md",
+                path.display()
+            ),
+        };
+        let path = writable(&workspace.cwd.join(path)).with_context(|| failure(path))?;
+        workspace.protect(&path);
+        Ok(Self { path, is_json })
+    }
+
+    pub fn write(&self, report: &Report) -> anyhow::Result<()> {
+        let text = if self.is_json {
+            serde_json::to_string_pretty(report)? + "\n"
+        } else {
+            markdown::render(report, None)
+        };
+        self.create()
+            .and_then(|mut file| Ok(file.write_all(text.as_bytes())?))
+            .with_context(|| failure(&self.path))
+    }
+
+    fn create(&self) -> anyhow::Result<File> {
+        let directory = self.path.parent().unwrap_or(&self.path);
+        ensure!(
+            resolve(directory)? == directory,
+            "a link has taken the place of its directory"
+        );
+        fs::create_dir_all(directory)?;
+        // An old file may have other names. One that cannot be removed, such as a mounted one, is written in place.
+        let _ = fs::remove_file(&self.path);
+        let flags = libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC | libc::O_NONBLOCK;
+        let file = sys::fs::open(
+            AT_FDCWD,
+            &self.path,
+            flags,
+            0o666,
+            libc::RESOLVE_NO_SYMLINKS,
+        );
+        Ok(file.map_err(io::Error::from)?.into())
+    }
+}
+
+fn failure(path: &Path) -> String {
+    format!("cannot write the report to {}", path.display())
+}
+
+/// The path without links, if a report could be written there.
+fn writable(path: &Path) -> anyhow::Result<PathBuf> {
+    let (directory, name) = path
+        .parent()
+        .zip(path.file_name())
+        .context("it names no file")?;
+    let path = resolve(directory)?.join(name);
+    match path.symlink_metadata() {
+        // It may have come with the repository, and point at any of the user's files.
+        Ok(found) if found.is_symlink() => bail!("it is a symbolic link; name the file itself"),
+        Ok(found) => ensure!(found.is_file(), "it is not a regular file"),
+        Err(error) if error.kind() == ErrorKind::NotFound => {}
+        Err(error) => return Err(error.into()),
+    }
+    let nearest = path.ancestors().find(|it| it.exists()).unwrap_or(&path);
+    access(nearest, AccessFlags::W_OK).map_err(io::Error::from)?;
+    Ok(path)
+}
+
+/// Resolves the part of `directory` that exists.
+fn resolve(directory: &Path) -> anyhow::Result<PathBuf> {
+    let existing = directory
+        .ancestors()
+        .find(|it| it.symlink_metadata().is_ok())
+        .unwrap_or(directory);
+    let missing = directory.strip_prefix(existing)?.components();
+    ensure!(
+        missing
+            .clone()
+            .all(|part| matches!(part, Component::Normal(_))),
+        "no such directory"
+    );
+    let mut resolved = existing.canonicalize()?;
+    resolved.extend(missing);
+    Ok(resolved)
+}

@@ -1,0 +1,113 @@
+//! GitHub Actions: the step's summary page, and annotations.
+
+use std::env;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use super::{Report, markdown};
+use crate::audit::Denial;
+use crate::text::{self, clip, counted};
+use crate::workspace::Workspace;
+
+/// GitHub shows no more warnings of one step.
+const MAX_ANNOTATIONS: usize = 10;
+const ANNOTATION_LENGTH: usize = 400;
+/// GitHub drops a step's whole summary at 1 MiB, and a step may have several runs.
+const SECTION_BYTES: usize = 48 << 10;
+
+pub struct GitHub {
+    /// Opened before the agent starts.
+    summary: Option<File>,
+    annotates: bool,
+}
+
+impl GitHub {
+    pub fn find(workspace: &Workspace) -> Option<Self> {
+        let annotates = env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true");
+        let path = env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty());
+        // The variable is often handed to a container that lacks the file. That is no reason to fail the job.
+        let summary =
+            path.and_then(|path| open(path.as_ref(), workspace).inspect_err(complain).ok());
+        (annotates || summary.is_some()).then_some(Self { summary, annotates })
+    }
+
+    pub fn publish(&self, report: &Report) {
+        if let Some(mut file) = self.summary.as_ref() {
+            let page = format!("\n{}", markdown::render(report, Some(SECTION_BYTES)));
+            let _ = file.write_all(page.as_bytes()).inspect_err(complain);
+        }
+        // The runner reads commands on stderr too, at the start of a line. The agent may have left one unfinished.
+        if let Some(lines) =
+            Some(annotations(report)).filter(|lines| self.annotates && !lines.is_empty())
+        {
+            let _ = io::stderr().write_all(format!("\n{}", lines.concat()).as_bytes());
+        }
+    }
+}
+
+fn open(path: &Path, workspace: &Workspace) -> io::Result<File> {
+    let file = File::options()
+        .append(true)
+        .create(true)
+        .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
+        .open(path)?;
+    // Or the agent could forge guard's part, or hide it in a comment that it leaves open.
+    if file.metadata()?.is_file() {
+        workspace.protect(&path.canonicalize()?);
+    }
+    Ok(file)
+}
+
+fn complain(error: &io::Error) {
+    text::tell(format_args!("cannot write to GITHUB_STEP_SUMMARY: {error}"));
+}
+
+fn annotations(report: &Report) -> Vec<String> {
+    let skipped = report
+        .skipped
+        .iter()
+        .map(|denial| annotation("guard skipped a request", &describe(denial)));
+    let refused = report
+        .refused
+        .iter()
+        .map(|denial| annotation("guard refused a request", &describe(denial)));
+    let warnings = report
+        .warnings
+        .iter()
+        .map(|it| annotation("guard", &clip(&it.text, ANNOTATION_LENGTH)));
+    let mut lines: Vec<_> = refused.chain(skipped).chain(warnings).collect();
+    if lines.len() > MAX_ANNOTATIONS {
+        let more = lines.drain(MAX_ANNOTATIONS - 1..).count() as u64;
+        lines.push(annotation(
+            "guard",
+            &format!(
+                "And {}: see the job's summary.",
+                counted(more, "more warning")
+            ),
+        ));
+    }
+    lines
+}
+
+fn describe(denial: &Denial) -> String {
+    let rules = Some(denial.rules.join(", ")).filter(|rules| !rules.is_empty());
+    let parts = [denial.what.clone(), denial.reason.clone()]
+        .into_iter()
+        .chain(rules.map(|it| format!("To allow: {it}")));
+    parts
+        .map(|part| clip(&part, ANNOTATION_LENGTH))
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+fn annotation(title: &'static str, message: &str) -> String {
+    format!(
+        "::warning title={title}::{}\n",
+        message
+            .replace('%', "%25")
+            .replace('\r', "%0D")
+            .replace('\n', "%0A")
+    )
+}

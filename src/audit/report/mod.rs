@@ -1,0 +1,130 @@
+//! A run's summary for other readers: `--report` files and a CI's own outputs.
+
+mod file;
+mod github;
+mod markdown;
+
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::audit::{Denial, Listener, Run, Summary, Warning};
+use crate::secrets;
+use crate::text;
+use crate::workspace::Workspace;
+use file::ReportFile;
+use github::GitHub;
+
+/// The version of the JSON report. A new field does not change it.
+const VERSION: u32 = 1;
+
+/// Where a run's report goes.
+pub struct Reports {
+    file: Option<ReportFile>,
+    github: Option<GitHub>,
+    argv: Vec<OsString>,
+    workspace: PathBuf,
+}
+
+/// What is reported, in the shape of the JSON form. All text in it has been masked and escaped.
+#[derive(Serialize)]
+struct Report {
+    version: u32,
+    run: String,
+    command: Vec<String>,
+    workspace: String,
+    started: String,
+    seconds: f64,
+    status: Option<i32>,
+    signal: Option<i32>,
+    files_changed: usize,
+    /// How many requests failed, whether skipped, refused or unlisted.
+    denied: u64,
+    /// Questions that nobody answered.
+    skipped: Vec<Denial>,
+    /// What the policy or a person said no to.
+    refused: Vec<Denial>,
+    unlisted_denials: u64,
+    warnings: Vec<Warning>,
+    unlisted_warnings: u64,
+    listeners: Vec<Listener>,
+    audit_log: String,
+}
+
+impl Reports {
+    /// Before the agent starts: refuses a `--report` path that could not be written, and protects it.
+    pub fn prepare(
+        path: Option<&Path>,
+        argv: &[OsString],
+        workspace: &Workspace,
+    ) -> anyhow::Result<Self> {
+        let file = path
+            .map(|path| ReportFile::reserve(path, workspace))
+            .transpose()?;
+        Ok(Self {
+            file,
+            github: GitHub::find(workspace),
+            argv: argv.to_vec(),
+            workspace: workspace.root.clone(),
+        })
+    }
+
+    /// After everything has ended.
+    pub fn write(
+        &self,
+        run: &Run,
+        summary: &Summary,
+        status: ExitStatus,
+        files_changed: usize,
+    ) -> anyhow::Result<()> {
+        if self.file.is_none() && self.github.is_none() {
+            return Ok(());
+        }
+        let (tally, words) = (
+            summary.tally(),
+            self.argv.iter().map(|word| word.to_string_lossy()),
+        );
+        let denied = tally.denied();
+        let (skipped, refused) = tally
+            .denials
+            .into_iter()
+            .partition(|denial| denial.unanswered);
+        let command = secrets::mask_words(&words.collect::<Vec<_>>());
+        let report = Report {
+            version: VERSION,
+            run: run.id.clone(),
+            command: command
+                .iter()
+                .map(|word| text::escape(word).into_owned())
+                .collect(),
+            workspace: text::show(self.workspace.display()),
+            started: format!("{:.3}", run.started),
+            seconds: Timestamp::now()
+                .duration_since(run.started)
+                .as_millis()
+                .max(0) as f64
+                / 1000.0,
+            status: status.code(),
+            signal: status.signal(),
+            files_changed,
+            denied,
+            skipped,
+            refused,
+            unlisted_denials: tally.unlisted_denials,
+            warnings: tally.warnings,
+            unlisted_warnings: tally.unlisted_warnings,
+            listeners: tally.listeners,
+            audit_log: text::show(run.log_path().display()),
+        };
+        self.github
+            .iter()
+            .for_each(|github| github.publish(&report));
+        self.file
+            .as_ref()
+            .map_or(Ok(()), |file| file.write(&report))
+    }
+}

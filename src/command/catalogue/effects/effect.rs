@@ -1,0 +1,150 @@
+//! One of an entry's `effects`, such as `write -o|--output if !--dry`.
+
+use serde::Deserialize;
+
+use crate::command::catalogue::arguments::{Arguments, Word};
+use crate::command::catalogue::pattern::Pattern;
+
+/// `ACTION WORDS [if PATTERN]`: what a command does with some of its words.
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Effect {
+    pub action: Action,
+    pub selector: Selector,
+    pub condition: Option<Pattern>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Action {
+    Read,
+    /// Reads the file after an `@`, as in `curl -d @file`.
+    Attach,
+    Write,
+    /// Writes there, or into it if it is a directory.
+    Place,
+    /// Makes a directory, with its parents, unless it is there.
+    Make,
+    Remove,
+    Chmod,
+    Tree,
+    /// A URL with its scheme.
+    Url,
+    /// A URL that may lack its scheme.
+    Fetch,
+    Send,
+    /// `user@host`.
+    Host,
+    /// A place to copy from, or to: a URL, a bucket, `host:path` or a local path.
+    From,
+    To,
+    Pull,
+    Push,
+    GitFetch,
+    GitPush,
+}
+
+#[derive(Debug)]
+pub enum Selector {
+    /// The operands from this one on, counted from 0.
+    From(usize),
+    Only(usize),
+    Last,
+    AllButLast,
+    Values(Vec<String>),
+    /// What follows this start of an operand, as in `of=FILE`.
+    After(String),
+    /// The operands before the first option, as for `find`.
+    Leading,
+}
+
+pub fn keyword<T: serde::de::DeserializeOwned>(word: Option<&str>) -> Result<T, String> {
+    serde_json::from_value(word.into()).map_err(|error| error.to_string())
+}
+
+impl TryFrom<String> for Effect {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let (text, condition) = text
+            .split_once(" if ")
+            .map_or((&*text, None), |(text, rest)| (text, Some(rest)));
+        let (action, words) = text
+            .split_once(' ')
+            .ok_or("an effect needs an action and its words")?;
+        let position = |number: &str| number.parse::<usize>().ok()?.checked_sub(1);
+        let selector = match words {
+            "*" => Some(Selector::From(0)),
+            "leading" => Some(Selector::Leading),
+            "last" => Some(Selector::Last),
+            "..last" => Some(Selector::AllButLast),
+            _ if words.starts_with('-') => Some(Selector::Values(
+                words.split('|').map(String::from).collect(),
+            )),
+            _ if words.ends_with('=') => Some(Selector::After(words.into())),
+            _ => words
+                .strip_suffix("..")
+                .and_then(position)
+                .map(Selector::From)
+                .or(position(words).map(Selector::Only)),
+        };
+        Ok(Self {
+            action: keyword(Some(action))?,
+            selector: selector.ok_or_else(|| format!("`{words}` selects no words"))?,
+            condition: condition
+                .map(|pattern| pattern.to_owned().try_into())
+                .transpose()?,
+        })
+    }
+}
+
+impl Effect {
+    pub fn is_harmful(&self) -> bool {
+        matches!(
+            self.action,
+            Action::Remove | Action::Write | Action::Tree | Action::To
+        )
+    }
+
+    pub fn may_name_destination(&self) -> bool {
+        use Action::*;
+        !matches!(
+            self.action,
+            Read | Attach | Write | Place | Make | Remove | Chmod | Tree
+        )
+    }
+}
+
+impl Selector {
+    pub fn select<'a>(&self, arguments: &Arguments<'a>) -> Vec<Word<'a>> {
+        let operands = arguments.operands.iter().copied();
+        match self {
+            Self::From(start) => operands.skip(*start).collect(),
+            Self::Only(position) => operands.skip(*position).take(1).collect(),
+            Self::Leading => {
+                let first = arguments.operands.first().map_or(0, |word| word.at);
+                let is_path = |(offset, word): &(usize, Word)| {
+                    word.at == first + offset && !matches!(word.text, b"!" | b"(")
+                };
+                operands
+                    .enumerate()
+                    .take_while(is_path)
+                    .map(|(_, word)| word)
+                    .collect()
+            }
+            Self::Last => operands.rev().take(1).collect(),
+            Self::AllButLast => operands
+                .take(arguments.operands.len().saturating_sub(1))
+                .collect(),
+            Self::Values(names) => arguments.values(names).collect(),
+            Self::After(start) => operands
+                .filter_map(|word| {
+                    Some(Word {
+                        text: word.text.strip_prefix(start.as_bytes())?,
+                        ..word
+                    })
+                })
+                .collect(),
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! What a command line will run, and what is known about each program.
+
+pub mod catalogue;
+pub mod shell;

@@ -1,0 +1,5 @@
+//! Recognises secrets in text, and hides them.
+
+mod mask;
+
+pub use mask::{MASK, mask, mask_words};

@@ -1,0 +1,369 @@
+//! Guard as the resolver that the run's queries reach.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
+use std::time::Duration;
+
+use hickory_proto::op::{Edns, Message, MessageType, OpCode, Query, ResponseCode};
+use hickory_proto::rr::rdata::PTR;
+use hickory_proto::rr::{self, DNSClass, RData, Record, RecordType};
+use hickory_proto::serialize::binary::{BinEncodable, BinEncoder};
+
+use super::system::own_name;
+use super::upstream::{self, Found};
+use super::{Name, lookup_of};
+use crate::gateway::{Decision, Verdict};
+use crate::inspect::Lookups;
+use crate::request::{Destination, Peer, Protocol, Request, is_localhost};
+use crate::supervisor::net::routing::origin::Asker;
+
+/// The size of a datagram that any network passes.
+const USUAL_PAYLOAD: u16 = 1232;
+const IDLE: Duration = Duration::from_secs(30);
+
+/// The reply to a datagram that was meant for the resolver `server`. There is none if that resolver gives none.
+pub fn serve_datagram(asker: Asker, server: SocketAddr, bytes: &[u8]) -> Option<Vec<u8>> {
+    reply(asker, server, bytes, false)
+}
+
+pub fn serve_stream(asker: Asker, server: SocketAddr, client: &TcpStream) -> io::Result<()> {
+    client.set_read_timeout(Some(IDLE))?;
+    client.set_write_timeout(Some(IDLE))?;
+    client.set_nodelay(true)?;
+    while let Some(reply) = reply(asker, server, &upstream::read_framed(client)?, true) {
+        upstream::write_framed(client, &reply)?;
+    }
+    Ok(())
+}
+
+fn reply(asker: Asker, server: SocketAddr, bytes: &[u8], over_tcp: bool) -> Option<Vec<u8>> {
+    let header: &[u8; 12] = bytes.first_chunk()?;
+    let request = Message::from_vec(bytes)
+        .ok()
+        .filter(|request| request.metadata.message_type == MessageType::Query);
+    let Some((request, query)) = request
+        .as_ref()
+        .and_then(|request| Some((request, request.queries.as_array::<1>()?)))
+    else {
+        return Message::error_msg(
+            u16::from_be_bytes([header[0], header[1]]),
+            OpCode::Query,
+            ResponseCode::FormErr,
+        )
+        .to_vec()
+        .ok();
+    };
+    let [query] = query;
+    let found = match (Lookup {
+        asker,
+        server,
+        query,
+        over_tcp,
+    }) {
+        _ if request.metadata.op_code != OpCode::Query || query.query_class != DNSClass::IN => {
+            Found::nothing(ResponseCode::NotImp)
+        }
+        lookup => match lookup.answer() {
+            Ok(found) => found,
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::TimedOut | io::ErrorKind::WouldBlock
+                ) =>
+            {
+                return None;
+            }
+            Err(_) => Found::nothing(ResponseCode::ServFail),
+        },
+    };
+    let mut reply = Message::error_msg(request.metadata.id, request.metadata.op_code, found.code);
+    (
+        reply.metadata.recursion_desired,
+        reply.metadata.recursion_available,
+    ) = (request.metadata.recursion_desired, true);
+    (reply.queries, reply.answers, reply.authorities) =
+        (vec![query.clone()], found.records, found.authorities);
+    // They may have been found under a search domain, and a client may check its own letter case.
+    if let Some(first) = reply.answers.first().map(|record| record.name.clone()) {
+        reply
+            .answers
+            .iter_mut()
+            .filter(|record| record.name == first)
+            .for_each(|record| record.name = query.name.clone());
+    }
+    if request.edns.is_some() {
+        reply
+            .edns
+            .insert(Edns::new())
+            .set_max_payload(USUAL_PAYLOAD);
+    }
+    let room = if over_tcp {
+        u16::MAX
+    } else {
+        request.max_payload()
+    };
+    // What fits stays in a reply that is cut short, for clients that do not ask again over TCP.
+    let mut bytes = Vec::new();
+    let mut encoder = BinEncoder::new(&mut bytes);
+    encoder.set_max_size(room);
+    reply.emit(&mut encoder).ok()?;
+    let length = encoder.offset();
+    bytes.truncate(length);
+    Some(bytes)
+}
+
+struct Lookup<'a> {
+    asker: Asker<'a>,
+    server: SocketAddr,
+    query: &'a Query,
+    over_tcp: bool,
+}
+
+impl Lookup<'_> {
+    fn answer(&self) -> io::Result<Found> {
+        let absent = || Ok(Found::nothing(ResponseCode::NXDomain));
+        let (Some(name), network) = (host_name(&self.query.name), self.asker.network()) else {
+            return absent();
+        };
+        let settings = network.names.system.settings();
+        let split = settings.split(&name);
+        let short = split.map_or(&*name, |(short, _)| short);
+        if is_localhost(short) {
+            return Ok(self.addresses([Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]));
+        } else if short.ends_with(".invalid") {
+            return absent();
+        } else if let Some(found) = self.reverse(&name) {
+            return found;
+        } else if let Some(verdict) = self.allowed(&name) {
+            return self.forward(
+                &name,
+                if name.contains('.') {
+                    settings.readings(&name)
+                } else {
+                    vec![name.clone()]
+                },
+                verdict,
+            );
+        }
+        match split.and_then(|(short, _)| self.allowed(short)) {
+            Some(verdict) if settings.is_short(short) => {
+                return self.forward(short, settings.readings(short), verdict);
+            }
+            // The client has tried the allowed name itself.
+            Some(_) => return absent(),
+            None if [&*name, short].contains(&&*own_name()) => {
+                let own = network
+                    .local
+                    .addresses()
+                    .into_iter()
+                    .map(|(address, _)| address);
+                let usable = own.filter(|address| !address.is_loopback() && address.is_ipv4());
+                return Ok(self.addresses([usable.min().unwrap_or(Ipv4Addr::LOCALHOST.into())]));
+            }
+            None => {}
+        }
+        let Some((short, domain)) = split.filter(|(short, _)| settings.is_short(short)) else {
+            return self.withhold(&name);
+        };
+        // A placeholder would end the client's search before it comes to a domain in which the name is allowed.
+        for other in settings
+            .search
+            .iter()
+            .skip_while(|other| *other != domain)
+            .skip(1)
+        {
+            let other = format!("{short}.{other}");
+            if let Some(verdict) = self.allowed(&other)
+                && self.forward(&other, vec![other.clone()], verdict)?.code == ResponseCode::NoError
+            {
+                return absent();
+            }
+        }
+        let is_guess =
+            short.contains('.') || settings.search.len() > 1 && settings.search[0] == domain;
+        self.withhold(if is_guess { short } else { &name })
+    }
+
+    /// The verdict on looking `name` up, if that is allowed. A proxy's own name is.
+    fn allowed(&self, name: &str) -> Option<Verdict> {
+        if self.asker.network().proxies.has_name(name) {
+            return Some(Verdict::default());
+        }
+        Some(self.asker.judge(&lookup_of(name)))
+            .filter(|verdict| verdict.decision == Decision::Allow)
+    }
+
+    fn forward(&self, name: &str, readings: Vec<String>, verdict: Verdict) -> io::Result<Found> {
+        if self.asker.settle_aloud(&lookup_of(name), verdict).is_err() {
+            return Ok(Found::nothing(ResponseCode::NXDomain));
+        }
+        look_up(
+            self.asker,
+            self.server,
+            &name.into(),
+            &readings,
+            self.query.query_type,
+            self.over_tcp,
+        )
+    }
+
+    /// The answer for a name that is not allowed.
+    fn withhold(&self, name: &str) -> io::Result<Found> {
+        let network = self.asker.network();
+        match self.query.query_type {
+            RecordType::A | RecordType::AAAA => {}
+            // Browsers and curl ask for these beside the address.
+            RecordType::HTTPS | RecordType::SVCB => {
+                return Ok(Found::nothing(ResponseCode::NoError));
+            }
+            _ if Lookups::known().is_optional(name) => {
+                return Ok(Found::nothing(ResponseCode::NXDomain));
+            }
+            // No connect to this name need follow, so the question comes now.
+            _ => {
+                return self.forward(
+                    name,
+                    vec![name.to_owned()],
+                    self.asker.judge(&lookup_of(name)),
+                );
+            }
+        }
+        let (is_new, [v4, v6]) = {
+            let mut book = network.names.book.lock();
+            (
+                book.asked_server(name).is_none(),
+                book.withhold(&name.into(), self.server),
+            )
+        };
+        if is_new {
+            let text = format!(
+                "{name} is not allowed, so it was not looked up and got the placeholder {v4}"
+            );
+            self.asker.supervisor.session.records.note(
+                self.asker.caller.pid(),
+                "egress.lookup-withheld",
+                &text,
+            );
+        }
+        // Without a use for IPv6, a client would only be refused twice.
+        let is_routed = |(address, _): &(IpAddr, u32)| matches!(address, IpAddr::V6(v6) if !v6.is_loopback() && !v6.is_unicast_link_local());
+        Ok(self.addresses(
+            [v4].into_iter().chain(
+                network
+                    .local
+                    .addresses()
+                    .iter()
+                    .any(is_routed)
+                    .then_some(v6),
+            ),
+        ))
+    }
+
+    /// The answer to a query for an address's name. Such a query can carry data too, and nobody waits to be asked.
+    fn reverse(&self, name: &str) -> Option<io::Result<Found>> {
+        if !name.ends_with(".in-addr.arpa") && !name.ends_with(".ip6.arpa") {
+            return None;
+        }
+        let (names, absent) = (
+            &self.asker.network().names,
+            Some(Ok(Found::nothing(ResponseCode::NXDomain))),
+        );
+        let Ok(address) = self.query.name.parse_arpa_name().map(|range| range.addr()) else {
+            return absent;
+        };
+        if let Some(known) = names
+            .behind(address)
+            .or_else(|| names.aliases(address).looked_up.into_iter().next())
+        {
+            let target = rr::Name::from_labels(known.split('.').map(str::as_bytes)).ok()?;
+            return Some(Ok(self.records([RData::PTR(PTR(target))])));
+        }
+        let peer = Peer {
+            address: Some(address),
+            protocol: Protocol::Dns,
+            ..Peer::default()
+        };
+        let request = Request::Egress(Destination::Internet(peer));
+        let verdict = self.asker.judge(&request);
+        let is_whole = rr::Name::from(address) == self.query.name;
+        if !is_whole
+            || verdict.decision != Decision::Allow
+            || self.asker.settle_aloud(&request, verdict).is_err()
+        {
+            return absent;
+        }
+        Some(upstream::ask(
+            self.server,
+            name,
+            self.query.query_type,
+            self.over_tcp,
+            names.system.settings().timeout,
+        ))
+    }
+
+    fn addresses(&self, addresses: impl IntoIterator<Item = IpAddr>) -> Found {
+        self.records(addresses.into_iter().map(RData::from))
+    }
+
+    /// An answer of guard's own, which no client should keep.
+    fn records(&self, all: impl IntoIterator<Item = RData>) -> Found {
+        let wanted = all
+            .into_iter()
+            .filter(|data| data.record_type() == self.query.query_type);
+        let records = wanted
+            .map(|data| Record::from_rdata(self.query.name.clone(), 0, data))
+            .collect();
+        Found {
+            records,
+            ..Found::nothing(ResponseCode::NoError)
+        }
+    }
+}
+
+/// Asks `server` for each of the `readings` of an allowed name until one exists, and notes the addresses as that name's.
+pub fn look_up(
+    asker: Asker,
+    server: SocketAddr,
+    name: &Name,
+    readings: &[String],
+    kind: RecordType,
+    over_tcp: bool,
+) -> io::Result<Found> {
+    let (names, policy) = (
+        &asker.network().names,
+        &asker.supervisor.session.context.policy,
+    );
+    let mut found = Found::nothing(ResponseCode::NXDomain);
+    for reading in readings
+        .iter()
+        .filter(|reading| policy.deny.find(&lookup_of(reading)).is_none())
+    {
+        found = upstream::ask(
+            server,
+            reading,
+            kind,
+            over_tcp,
+            names.system.settings().timeout,
+        )?;
+        if found.code != ResponseCode::NXDomain {
+            break;
+        }
+    }
+    let mut book = names.book.lock();
+    found
+        .addresses()
+        .for_each(|address| book.note(name, address));
+    Ok(found)
+}
+
+/// The text of a name, if rules could tell it from every other: a label can hold any byte, even a dot.
+fn host_name(name: &rr::Name) -> Option<String> {
+    let is_plain = |label: &[u8]| {
+        label
+            .iter()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte))
+    };
+    let is_number = name.iter().next_back()?.iter().all(u8::is_ascii_digit);
+    let labels: Vec<_> = name.iter().map(String::from_utf8_lossy).collect();
+    (name.iter().all(is_plain) && !is_number).then(|| labels.join(".").to_ascii_lowercase())
+}

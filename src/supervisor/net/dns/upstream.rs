@@ -1,0 +1,138 @@
+//! Asks a real resolver. The query is guard's own, so it carries nothing of the program's but the name and the type.
+
+use std::io::{self, Read, Write};
+use std::net::{IpAddr, SocketAddr, TcpStream};
+use std::time::{Duration, Instant};
+
+use hickory_proto::op::{Message, MessageType, Query, ResponseCode};
+use hickory_proto::rr::{Name, RData, Record, RecordType};
+
+use crate::supervisor::net::routing::detour::socket_for;
+
+/// What a resolver said about a name.
+pub struct Found {
+    pub code: ResponseCode,
+    /// Its records, and those of the names that it is an alias of, in that order.
+    pub records: Vec<Record>,
+    pub authorities: Vec<Record>,
+}
+
+impl Found {
+    pub fn nothing(code: ResponseCode) -> Self {
+        Self {
+            code,
+            records: Vec::new(),
+            authorities: Vec::new(),
+        }
+    }
+
+    /// Whether another resolver would say the same.
+    pub fn is_final(&self) -> bool {
+        matches!(self.code, ResponseCode::NoError | ResponseCode::NXDomain)
+    }
+
+    pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
+        self.records
+            .iter()
+            .filter_map(|record| record.data.ip_addr())
+    }
+}
+
+pub fn ask(
+    server: SocketAddr,
+    name: &str,
+    kind: RecordType,
+    over_tcp: bool,
+    timeout: Duration,
+) -> io::Result<Found> {
+    // A search domain can make a name too long.
+    let Ok(name) = Name::from_labels(name.split('.').map(str::as_bytes)) else {
+        return Ok(Found::nothing(ResponseCode::NXDomain));
+    };
+    let mut query = Message::query();
+    query.metadata.recursion_desired = true;
+    query.add_query(Query::query(name.clone(), kind));
+    let reply = match over_tcp {
+        true => by_stream(server, &query, timeout)?,
+        false => match by_datagram(server, &query, timeout)? {
+            part if part.metadata.truncation => by_stream(server, &query, timeout).unwrap_or(part),
+            whole => whole,
+        },
+    };
+    let records = along_aliases(name, reply.answers);
+    let authorities = if records.is_empty() {
+        reply.authorities
+    } else {
+        Vec::new()
+    };
+    Ok(Found {
+        code: reply.metadata.response_code,
+        records,
+        authorities,
+    })
+}
+
+/// Leaves out records of unrelated names, which must not pass for this one's.
+fn along_aliases(mut name: Name, mut answers: Vec<Record>) -> Vec<Record> {
+    let mut records = Vec::new();
+    loop {
+        let start = records.len();
+        records.extend(answers.extract_if(.., |record| record.name == name));
+        let target = |record: &Record| {
+            if let RData::CNAME(target) = &record.data {
+                Some(target.0.clone())
+            } else {
+                None
+            }
+        };
+        match records[start..].iter().find_map(target) {
+            Some(target) => name = target,
+            None => return records,
+        }
+    }
+}
+
+fn reply_to(query: &Message, bytes: &[u8]) -> Option<Message> {
+    Message::from_vec(bytes).ok().filter(|reply| {
+        let is_error =
+            reply.queries.is_empty() && reply.metadata.response_code != ResponseCode::NoError;
+        (reply.metadata.id, reply.metadata.message_type)
+            == (query.metadata.id, MessageType::Response)
+            && (reply.queries == query.queries || is_error)
+    })
+}
+
+fn by_datagram(server: SocketAddr, query: &Message, timeout: Duration) -> io::Result<Message> {
+    let (socket, deadline, mut buffer) = (socket_for(server)?, Instant::now() + timeout, [0; 4096]);
+    socket.connect(server)?;
+    socket.send(&query.to_vec().map_err(io::Error::other)?)?;
+    loop {
+        let left = deadline
+            .checked_duration_since(Instant::now())
+            .ok_or(io::ErrorKind::TimedOut)?;
+        socket.set_read_timeout(Some(left))?;
+        let length = socket.recv(&mut buffer)?;
+        if let Some(reply) = reply_to(query, &buffer[..length]) {
+            return Ok(reply);
+        }
+    }
+}
+
+fn by_stream(server: SocketAddr, query: &Message, timeout: Duration) -> io::Result<Message> {
+    let stream = TcpStream::connect_timeout(&server, timeout)?;
+    stream.set_read_timeout(Some(timeout))?;
+    write_framed(&stream, &query.to_vec().map_err(io::Error::other)?)?;
+    reply_to(query, &read_framed(&stream)?).ok_or(io::ErrorKind::InvalidData.into())
+}
+
+pub fn read_framed(mut stream: &TcpStream) -> io::Result<Vec<u8>> {
+    let mut length = [0; 2];
+    stream.read_exact(&mut length)?;
+    let mut message = vec![0; u16::from_be_bytes(length).into()];
+    stream.read_exact(&mut message).map(|()| message)
+}
+
+pub fn write_framed(mut stream: &TcpStream, message: &[u8]) -> io::Result<()> {
+    let length = u16::try_from(message.len()).map_err(io::Error::other)?;
+    stream.write_all(&[&length.to_be_bytes(), message].concat())
+}

@@ -1,0 +1,160 @@
+//! `bind` and `listen`. Neither asks about a port, but other machines get through only where a rule says so.
+
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, AsRawFd};
+
+use nix::errno::Errno;
+use nix::sys::socket::{Shutdown, shutdown};
+
+use crate::gateway::{By, Decision};
+use crate::request::{Destination, Request};
+use crate::supervisor::call::{Call, Outcome, Reply};
+use crate::supervisor::handlers::entries::bind_socket_file;
+use crate::supervisor::net::sockets::address::{self, UnixName};
+use crate::supervisor::net::sockets::gate;
+use crate::supervisor::net::sockets::socket::{Distant, Found, Kind, Socket};
+use crate::sys::socket as sys;
+use crate::sys::socket::diag::{self, state};
+
+pub fn bind(call: &Call) -> Outcome {
+    let socket = match call.socket(call.int(0))? {
+        Found::Held(socket) => socket,
+        // It is connected or listens.
+        Found::Distant(Distant {
+            kind: Kind::Tcp, ..
+        }) => return Err(Errno::EINVAL),
+        Found::Distant(_) => return Err(call.refuse_distant()),
+    };
+    let address = call.address(call.arg(1), call.int(2))?;
+    match socket.kind {
+        Kind::UnixStream | Kind::UnixDatagram => return bind_unix(call, &socket, &address),
+        // The kernel names a netlink socket after the process that binds it.
+        Kind::Netlink if !call.can_swap_descriptors() => return Ok(Reply::Continue),
+        Kind::Udp => bind_udp(call, &socket, &address),
+        Kind::Tcp | Kind::Ping | Kind::Netlink => bind_address(call, &socket, &address),
+        Kind::Other => Err(call.refuse_kind()),
+    }
+    .map(|()| Reply::DONE)
+}
+
+fn bind_address(call: &Call, socket: &Socket, address: &[u8]) -> nix::Result<()> {
+    let bind = || call.as_caller(|| sys::bind(socket, address));
+    match bind() {
+        Err(Errno::EADDRINUSE) if call.drop_closed_copies() => bind(),
+        result => result,
+    }
+}
+
+fn bind_unix(call: &Call, socket: &Socket, address: &[u8]) -> Outcome {
+    if let UnixName::File(path) = UnixName::decode(address)? {
+        return bind_socket_file(call, path, |path| {
+            sys::bind(socket, &address::of_file(path))
+        });
+    }
+    bind_address(call, socket, address)?;
+    if let UnixName::Abstract(name) = UnixName::decode(&sys::own_address(socket)?)? {
+        call.supervisor.network.local.claim_name(socket, name)?;
+    }
+    Ok(Reply::DONE)
+}
+
+fn bind_udp(call: &Call, socket: &Socket, address: &[u8]) -> nix::Result<()> {
+    let (local, wanted) = (
+        &call.supervisor.network.local,
+        address::decode(address, socket.family)?,
+    );
+    if socket.own_address()?.port() != 0 {
+        return Err(Errno::EINVAL);
+    }
+    let is_server = wanted.port() != 0;
+    if is_server {
+        // A closed socket that shares the port would go on taking its datagrams.
+        call.drop_closed_copies();
+    }
+    let is_shared = is_server && local.is_taken(socket.transport(), wanted);
+    gate::close(socket)?;
+    let binding = local.binding.lock();
+    bind_address(call, socket, address)?;
+    let own = socket.own_address()?;
+    if !is_shared {
+        local.claim_port(socket, own.port());
+    }
+    drop(binding);
+    if is_server && !own.ip().is_loopback() && is_opened(call, own)? {
+        gate::open(socket)
+    } else {
+        Ok(())
+    }
+}
+
+pub fn listen(call: &Call) -> Outcome {
+    let socket = match call.socket(call.int(0))? {
+        Found::Held(socket) => socket,
+        Found::Distant(socket) => return listen_again(call, socket),
+    };
+    let backlog = call.int(1);
+    match socket.kind {
+        Kind::Tcp => listen_tcp(call, &socket, backlog)?,
+        Kind::Other => return Err(call.refuse_kind()),
+        // The kernel's own listen tells clients which process serves them.
+        Kind::UnixStream
+            if sys::own_address(&socket)?.len() > 2 && !call.can_swap_descriptors() =>
+        {
+            call.release(&socket);
+            return Ok(Reply::Continue);
+        }
+        _ => call.as_caller(|| sys::listen(&socket, backlog))?,
+    }
+    call.release(&socket);
+    Ok(Reply::DONE)
+}
+
+fn listen_tcp(call: &Call, socket: &Socket, backlog: i32) -> nix::Result<()> {
+    let (local, own) = (&call.supervisor.network.local, socket.with_port()?);
+    let state = socket.tcp_state()?;
+    if ![state::CLOSED, state::LISTENING].contains(&state) {
+        return Err(Errno::EINVAL);
+    } else if state == state::CLOSED {
+        if !own.ip().is_loopback() && !is_opened(call, own)? {
+            gate::close_listener(socket, own.ip(), local)?;
+        }
+        // Before it listens, since a client may be trying already.
+        if !local.is_taken(socket.transport(), own) {
+            local.claim_port(socket, own.port());
+        }
+    }
+    call.as_caller(|| sys::listen(socket, backlog))?;
+    // A socket that another thread shuts down meanwhile loses its address, and the kernel picks a new one.
+    if socket.own_address()? != own {
+        return shutdown(socket.as_fd().as_raw_fd(), Shutdown::Both).and(Err(Errno::EINVAL));
+    }
+    Ok(())
+}
+
+/// Guard lets go of a socket once it listens, so the first backlog stays.
+fn listen_again(call: &Call, socket: Distant) -> Outcome {
+    match socket.kind {
+        Kind::UnixStream if !call.can_swap_descriptors() => Ok(Reply::Continue),
+        Kind::UnixStream => Ok(Reply::DONE),
+        Kind::Tcp if diag::tcp_state(socket.id)? == state::LISTENING => Ok(Reply::DONE),
+        Kind::Tcp => Err(Errno::EINVAL),
+        _ => Err(call.refuse_distant()),
+    }
+}
+
+/// Whether a rule opens the port to other machines. The summary names it either way.
+fn is_opened(call: &Call, own: SocketAddr) -> nix::Result<bool> {
+    let request = Request::Egress(Destination::Listen(own.port()));
+    let verdict = call.judge(&request);
+    // A refusal keeps the port closed, and this machine can still use it.
+    let is_open = verdict.decision == Decision::Allow && verdict.by == By::Rule;
+    if is_open {
+        call.settle(&request, verdict)?;
+    }
+    call.supervisor
+        .session
+        .records
+        .summary
+        .listened(own.port(), is_open);
+    Ok(is_open)
+}

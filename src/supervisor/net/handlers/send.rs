@@ -1,0 +1,247 @@
+//! `sendto`, `sendmsg` and `sendmmsg`.
+
+use nix::errno::Errno;
+
+use super::connect;
+use super::message::{Control, Data, HEADER_SIZE, Header, MOST_PARTS, Span};
+use crate::request::Caller;
+use crate::supervisor::call::{Call, Outcome, Reply};
+use crate::supervisor::net::routing::route::{self, Purpose, Route};
+use crate::supervisor::net::sockets::socket::{Found, Kind, Socket};
+use crate::supervisor::net::sockets::threads;
+use crate::sys::{process, socket as sys};
+
+/// A longer message is refused, as a socket's buffer would refuse it.
+const LONGEST_MESSAGE: usize = 16 << 20;
+/// How much of a stream is copied at a time.
+const PIECE: usize = 256 << 10;
+
+struct Message {
+    address: Vec<u8>,
+    data: Data,
+    control: Control,
+}
+
+impl Message {
+    fn read(call: &Call, header: &Header) -> nix::Result<Self> {
+        Ok(Self {
+            address: header.address(call)?,
+            data: header.data(call)?,
+            control: header.control(call)?.adopt(call)?,
+        })
+    }
+}
+
+/// Only trapped with an address.
+pub fn to(call: &Call) -> Outcome {
+    let flags = call.int(3);
+    let socket = match choose(call, &[], flags)? {
+        Sender::Guard(socket) => socket,
+        Sender::Kernel(reply) => return Ok(reply),
+    };
+    let data = Data(vec![Span {
+        at: call.arg(1),
+        length: call.arg(2) as usize,
+    }]);
+    let message = Message {
+        address: call.address(call.arg(4), call.int(5))?,
+        data,
+        control: Control::default(),
+    };
+    send(call, &socket, &message, flags).map(|sent| Reply::Value(sent as i64))
+}
+
+pub fn message(call: &Call) -> Outcome {
+    let (header, flags) = (Header::read(call, call.arg(1))?, call.int(2));
+    match choose(call, &[header], flags)? {
+        Sender::Guard(socket) => send(call, &socket, &Message::read(call, &header)?, flags)
+            .map(|sent| Reply::Value(sent as i64)),
+        Sender::Kernel(reply) => Ok(reply),
+    }
+}
+
+pub fn messages(call: &Call) -> Outcome {
+    let (count, flags) = ((call.unsigned(2) as usize).min(MOST_PARTS), call.int(3));
+    let place = |index: usize| {
+        call.arg(1)
+            .wrapping_add((index * size_of::<libc::mmsghdr>()) as u64)
+    };
+    let headers: Vec<_> = (0..count)
+        .map_while(|index| Header::read(call, place(index)).ok())
+        .collect();
+    if headers.is_empty() {
+        return call.socket(call.int(0)).and(if count == 0 {
+            Ok(Reply::DONE)
+        } else {
+            Err(Errno::EFAULT)
+        });
+    }
+    let socket = match choose(call, &headers, flags)? {
+        Sender::Guard(socket) => socket,
+        Sender::Kernel(reply) => return Ok(reply),
+    };
+    let mut done = 0;
+    for header in &headers {
+        let send_one = || {
+            let message = Message::read(call, header)?;
+            let sent = send(call, &socket, &message, flags)?;
+            call.write(
+                place(done).wrapping_add(HEADER_SIZE as u64),
+                &(sent as u32).to_ne_bytes(),
+            )?;
+            Ok(sent == message.data.len())
+        };
+        match send_one() {
+            Err(errno) if done == 0 => return Err(errno),
+            Err(_) => break,
+            Ok(is_whole) => {
+                done += 1;
+                if !is_whole {
+                    break;
+                }
+            }
+        }
+    }
+    Ok(Reply::Value(done as i64))
+}
+
+enum Sender {
+    Guard(Socket),
+    Kernel(Reply),
+}
+
+/// The kernel sends wherever that is safe: it is faster, and the receiver learns the true sender. `headers` is empty
+/// for a `sendto`.
+fn choose(call: &Call, headers: &[Header], flags: i32) -> nix::Result<Sender> {
+    let (fence, can_duplicate) = (
+        &call.supervisor.network.fence,
+        call.supervisor.features.pidfd_getfd,
+    );
+    let connects = flags & libc::MSG_FASTOPEN != 0;
+    let has_address = headers.is_empty() || headers.iter().any(Header::has_address);
+    let passes_descriptors = !can_duplicate && note_passed(call, headers)?;
+    let let_through = || {
+        (!connects)
+            .then(|| fence.let_send_through(call))
+            .flatten()
+            .map(Sender::Kernel)
+    };
+    if !has_address && let Some(sender) = let_through() {
+        return Ok(sender);
+    }
+    let found = call.socket(call.int(0))?;
+    let kind = found.kind();
+    let ignores_address = !kind.takes_addresses() && !connects;
+    if ignores_address
+        && has_address
+        && let Some(sender) = let_through()
+    {
+        return Ok(sender);
+    }
+    match found {
+        _ if ignores_address && !call.can_swap_descriptors() => Ok(Sender::Kernel(Reply::Continue)),
+        Found::Held(socket) if !passes_descriptors => Ok(Sender::Guard(socket)),
+        _ if connects => Err(Errno::EISCONN),
+        // Only the caller can pass its descriptors here. The threat model says what that leaves open.
+        _ if ignores_address || kind == Kind::UnixDatagram && !has_address => {
+            match call.can_swap_descriptors() {
+                true => threads::let_through_alone(call, found.id(), flags).map(Sender::Kernel),
+                false => Ok(Sender::Kernel(Reply::Continue)),
+            }
+        }
+        _ => Err(call.refuse_distant()),
+    }
+}
+
+/// Whether the messages pass descriptors. Guard must not take a socket for closed while it is on its way.
+fn note_passed(call: &Call, headers: &[Header]) -> nix::Result<bool> {
+    let mut any = false;
+    for header in headers.iter().filter(|header| header.control.length > 0) {
+        for fd in header.control(call)?.descriptors()? {
+            any = true;
+            call.pin_socket(fd)
+                .into_iter()
+                .for_each(|(_, id)| call.supervisor.network.copies.note_sent(id));
+        }
+    }
+    Ok(any)
+}
+
+fn send(call: &Call, socket: &Socket, message: &Message, flags: i32) -> nix::Result<usize> {
+    let connects = flags & libc::MSG_FASTOPEN != 0 && socket.kind == Kind::Tcp;
+    let route = match socket.kind {
+        _ if message.address.is_empty() => Route::to(Vec::new()),
+        Kind::Tcp if connects => connect::route_of(call, socket, &message.address)?,
+        Kind::Tcp | Kind::UnixStream => Route::to(message.address.clone()),
+        _ => route::find(call, socket, &message.address, Purpose::Send)?,
+    };
+    let is_stream = socket.style == libc::SOCK_STREAM;
+    let result = match message.data.len() {
+        length if route.is_void => Ok(length),
+        _ if is_stream => send_stream(call, socket, &route.address, message, flags),
+        ..=LONGEST_MESSAGE => send_piece(
+            call,
+            socket,
+            &route.address,
+            &message.data.read(call, 0, LONGEST_MESSAGE)?,
+            &message.control.bytes,
+            flags,
+        ),
+        _ => Err(Errno::EMSGSIZE),
+    };
+    if connects && matches!(result, Ok(_) | Err(Errno::EINPROGRESS)) {
+        call.release(socket);
+    }
+    if is_stream && result == Err(Errno::EPIPE) && flags & libc::MSG_NOSIGNAL == 0 {
+        let _ = call
+            .checked(Ok(()))
+            .and_then(|()| process::kill_thread(call.pid(), call.tid(), libc::SIGPIPE));
+    }
+    route.completed(call, result)
+}
+
+fn send_stream(
+    call: &Call,
+    socket: &Socket,
+    address: &[u8],
+    message: &Message,
+    flags: i32,
+) -> nix::Result<usize> {
+    let (length, mut sent) = (message.data.len().min(i32::MAX as usize), 0);
+    loop {
+        let is_first = sent == 0;
+        let (address, control, flags) = if is_first {
+            (address, &message.control.bytes[..], flags)
+        } else {
+            (&[][..], &[][..], flags & !libc::MSG_FASTOPEN)
+        };
+        let wanted = PIECE.min(length - sent);
+        let piece = message.data.read(call, sent, wanted);
+        match piece.and_then(|piece| {
+            call.act_on(socket, || {
+                sys::send(socket, address, &piece, control, flags)
+            })
+        }) {
+            Ok(count) if count == wanted && sent + count < length => sent += count,
+            Ok(count) => return Ok(sent + count),
+            Err(errno) => return if is_first { Err(errno) } else { Ok(sent) },
+        }
+    }
+}
+
+/// Most datagrams leave at once, which spares the thread from stepping aside.
+fn send_piece(
+    call: &Call,
+    socket: &Socket,
+    address: &[u8],
+    data: &[u8],
+    control: &[u8],
+    flags: i32,
+) -> nix::Result<usize> {
+    match call.as_caller(|| sys::send(socket, address, data, control, flags | libc::MSG_DONTWAIT)) {
+        Err(Errno::EAGAIN) if flags & libc::MSG_DONTWAIT == 0 => {
+            call.act_on(socket, || sys::send(socket, address, data, control, flags))
+        }
+        result => result,
+    }
+}

@@ -1,0 +1,217 @@
+//! Leads a socket to guard in place of its peer, where the verdict depends on what is sent.
+
+use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream, UdpSocket};
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use parking_lot::Mutex;
+
+use super::origin::{Asker, Origin};
+use super::{held, proxy};
+use crate::supervisor::Supervisor;
+use crate::supervisor::call::Call;
+use crate::supervisor::net::sockets::flows::Flow;
+use crate::supervisor::net::sockets::socket::{Kind, Socket};
+use crate::supervisor::net::{dns, leaves_room};
+use crate::sys::procfs::Summary;
+
+/// How long guard waits for the connection that it is about to make itself.
+const ARRIVAL: Duration = Duration::from_secs(10);
+pub const LONGEST_DATAGRAM: usize = 1 << 16;
+
+/// What guard does in place of the peer at this address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Errand {
+    Resolve(SocketAddr),
+    Proxy(SocketAddr),
+    /// A connected UDP socket sends without a trap, so it stays with guard until it shows that it has data.
+    Hold(SocketAddr),
+    /// What it sends is refused.
+    Discard,
+}
+
+pub fn open(
+    call: &Call,
+    socket: &Socket,
+    apparent: SocketAddr,
+    errand: Errand,
+) -> nix::Result<Flow> {
+    let (origin, mut client) = (Origin::of(call, socket), socket.with_port()?);
+    if client.ip().is_unspecified()
+        || socket.peer_address().is_ok() && client.is_ipv4() != apparent.is_ipv4()
+    {
+        // So the socket gets the source address that it would have had, which is all that a route probe is after.
+        let is_real = socket.kind == Kind::Udp
+            && call
+                .supervisor
+                .network
+                .names
+                .behind(apparent.ip())
+                .is_none();
+        let source = if is_real {
+            source_toward(apparent).map_err(errno_of)?
+        } else {
+            socket.nowhere()
+        };
+        client = with_port(source, client.port());
+    }
+    let place = with_port(client, 0);
+    if socket.kind == Kind::Udp {
+        let mailbox = Mailbox::open(place, client, origin, errand).map_err(errno_of)?;
+        leaves_room(&mailbox.socket)
+            .then_some(())
+            .ok_or(Errno::ENOBUFS)?;
+        let actual = mailbox.socket.local_addr().map_err(errno_of)?;
+        call.supervisor.network.attendant.watch(&mailbox)?;
+        return Ok(Flow::to_mailbox(apparent, actual, mailbox.into()));
+    }
+    let listener = TcpListener::bind(place).map_err(errno_of)?;
+    leaves_room(&listener).then_some(()).ok_or(Errno::ENOBUFS)?;
+    let actual = listener.local_addr().map_err(errno_of)?;
+    call.supervisor
+        .network
+        .attendant
+        .spawn(call.supervisor, move |supervisor| {
+            if let Some(stream) = accept(listener, client) {
+                serve_stream(supervisor, origin, errand, &stream);
+            }
+        })?;
+    Ok(Flow::direct(apparent, actual))
+}
+
+fn with_port(mut address: SocketAddr, port: u16) -> SocketAddr {
+    address.set_port(port);
+    address
+}
+
+pub fn errno_of(error: std::io::Error) -> Errno {
+    error.raw_os_error().map_or(Errno::EIO, Errno::from_raw)
+}
+
+/// A UDP socket of guard's own that could send to `peer`.
+pub fn socket_for(peer: SocketAddr) -> std::io::Result<UdpSocket> {
+    UdpSocket::bind((
+        if peer.is_ipv4() {
+            IpAddr::from([0u8; 4])
+        } else {
+            IpAddr::from([0u16; 8])
+        },
+        0,
+    ))
+}
+
+fn source_toward(peer: SocketAddr) -> std::io::Result<SocketAddr> {
+    let probe = socket_for(peer)?;
+    probe.set_broadcast(true)?;
+    probe.connect(peer)?;
+    probe.local_addr()
+}
+
+/// Waits for `client`. Any other program that finds the port is turned away.
+fn accept(listener: TcpListener, client: SocketAddr) -> Option<TcpStream> {
+    let deadline = Instant::now() + ARRIVAL;
+    listener.set_nonblocking(true).ok()?;
+    loop {
+        let left = PollTimeout::try_from(deadline.checked_duration_since(Instant::now())?).ok()?;
+        let _ = poll(
+            &mut [PollFd::new(listener.as_fd(), PollFlags::POLLIN)],
+            left,
+        );
+        match listener.accept() {
+            Ok((stream, peer)) if (peer.ip(), peer.port()) == (client.ip(), client.port()) => {
+                return Some(stream);
+            }
+            Err(error) if error.kind() != std::io::ErrorKind::WouldBlock => return None,
+            _ => {}
+        }
+    }
+}
+
+fn serve_stream(supervisor: &Supervisor, origin: Origin, errand: Errand, stream: &TcpStream) {
+    let waits = || supervisor.network.flows.has(origin.socket);
+    let asker = Asker {
+        supervisor,
+        caller: &origin.caller(supervisor, &waits),
+    };
+    // Whatever goes wrong, the client sees its connection end.
+    let _ = match errand {
+        Errand::Resolve(server) => dns::serve_stream(asker, server, stream),
+        Errand::Proxy(address) => proxy::serve(asker, address, stream),
+        Errand::Hold(_) | Errand::Discard => Ok(()),
+    };
+}
+
+/// Guard's end of a UDP socket's detour. It takes datagrams only from that socket.
+pub struct Mailbox {
+    pub socket: UdpSocket,
+    pub origin: Origin,
+    client: SocketAddr,
+    pub errand: Mutex<Errand>,
+}
+
+impl Mailbox {
+    fn open(
+        place: SocketAddr,
+        client: SocketAddr,
+        origin: Origin,
+        errand: Errand,
+    ) -> std::io::Result<Self> {
+        let socket = UdpSocket::bind(place)?;
+        socket.connect(client)?;
+        socket.set_nonblocking(true)?;
+        Ok(Self {
+            socket,
+            origin,
+            client,
+            errand: errand.into(),
+        })
+    }
+
+    pub fn is_holding(&self) -> bool {
+        !matches!(*self.errand.lock(), Errand::Resolve(_))
+    }
+
+    pub fn has_mail(&self) -> bool {
+        poll(
+            &mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)],
+            PollTimeout::ZERO,
+        ) == Ok(1)
+    }
+
+    pub fn next(&self) -> Option<Vec<u8>> {
+        let mut buffer = vec![0; LONGEST_DATAGRAM];
+        loop {
+            match self.socket.recv_from(&mut buffer) {
+                Ok((length, source)) if source == self.client => {
+                    buffer.truncate(length);
+                    return Some(buffer);
+                }
+                // An earlier reply came too late.
+                Err(error) if error.kind() != std::io::ErrorKind::ConnectionRefused => return None,
+                _ => {}
+            }
+        }
+    }
+
+    /// Deals with what has arrived, and has the attendant watch for more.
+    pub fn serve(&self, supervisor: &Supervisor) {
+        let (errand, attendant) = (*self.errand.lock(), &supervisor.network.attendant);
+        let Errand::Resolve(server) = errand else {
+            held::settle(supervisor, self, errand);
+            return attendant.watch_again(self);
+        };
+        let query = self.next();
+        // A lookup can take seconds, and the next one must not wait for it.
+        attendant.watch_again(self);
+        let waits = || Summary::of(self.origin.pid()).is_ok_and(|process| !process.is_zombie);
+        let asker = Asker {
+            supervisor,
+            caller: &self.origin.caller(supervisor, &waits),
+        };
+        if let Some(reply) = query.and_then(|query| dns::serve_datagram(asker, server, &query)) {
+            let _ = self.socket.send(&reply);
+        }
+    }
+}

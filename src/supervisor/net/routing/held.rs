@@ -1,0 +1,116 @@
+//! The first datagram of a UDP socket that was connected to a peer that is not allowed yet.
+
+use std::net::SocketAddr;
+use std::os::fd::OwnedFd;
+
+use super::clearance::{Attempt, Clearance, Refusal};
+use super::detour::{Errand, Mailbox, socket_for};
+use super::origin::Asker;
+use crate::supervisor::Supervisor;
+use crate::supervisor::net::dns::DNS_PORT;
+use crate::supervisor::net::sockets::flows::Flow;
+use crate::supervisor::net::sockets::gate;
+use crate::supervisor::net::sockets::local::Listener;
+use crate::supervisor::net::sockets::socket::Socket;
+use crate::sys::socket as sys;
+
+/// Judges the peer. If it is allowed, the socket is connected to it after all, and what it has sent goes there.
+pub fn settle(supervisor: &Supervisor, mailbox: &Mailbox, errand: Errand) {
+    let is_still_held =
+        |socket: &Socket| socket.peer_address().ok() == mailbox.socket.local_addr().ok();
+    let held = || mailbox.origin.take(supervisor).filter(is_still_held);
+    let target = match errand {
+        Errand::Hold(target) if mailbox.has_mail() => target,
+        _ => return refuse(mailbox, held()),
+    };
+    // A sender need not stay for its datagram to arrive, so a question does not depend on it.
+    let asker = Asker {
+        supervisor,
+        caller: &mailbox.origin.caller(supervisor, &|| true),
+    };
+    let Some(socket) = held().or_else(|| stand_in(target)) else {
+        return refuse(mailbox, None);
+    };
+    match (Attempt {
+        asker,
+        socket: &socket,
+        may_refuse: true,
+    })
+    .clear(target)
+    {
+        Ok(Clearance::Allowed(server, _)) if server.port() == DNS_PORT => {
+            *mailbox.errand.lock() = Errand::Resolve(server)
+        }
+        Ok(Clearance::Own(peer) | Clearance::Allowed(peer, _)) => {
+            *mailbox.errand.lock() = Errand::Discard;
+            let socket = Some(socket)
+                .filter(is_still_held)
+                .or_else(|| stand_in(peer));
+            socket.map(|socket| release(supervisor, mailbox, &socket, target, peer));
+        }
+        // A datagram that is sent once the run listens there must not be dropped with the earlier ones.
+        Ok(Clearance::Nobody) => {
+            let local = &supervisor.network.local;
+            let _stays_closed = local.binding.lock();
+            if local.listener(&socket, target) != Listener::Own {
+                refuse(mailbox, held());
+            }
+        }
+        Ok(Clearance::Undecided) | Err(Refusal::Failed(_)) => refuse(mailbox, held()),
+        Err(Refusal::Denied(denial)) => {
+            *mailbox.errand.lock() = Errand::Discard;
+            asker.tell(&denial);
+            refuse(mailbox, held());
+        }
+    }
+}
+
+/// A socket in place of one that the program has closed or connected elsewhere.
+fn stand_in(peer: SocketAddr) -> Option<Socket> {
+    Socket::new(OwnedFd::from(socket_for(peer).ok()?).into()).ok()
+}
+
+fn release(
+    supervisor: &Supervisor,
+    mailbox: &Mailbox,
+    socket: &Socket,
+    apparent: SocketAddr,
+    peer: SocketAddr,
+) -> nix::Result<()> {
+    gate::admit(socket, peer.ip(), true)?;
+    if apparent != peer {
+        // It has loopback for its source address, which only a fresh connect changes.
+        let port = socket.own_address()?.port();
+        sys::connect(socket, &(libc::AF_UNSPEC as u16).to_ne_bytes())?;
+        let mut own = socket.own_address()?;
+        own.set_port(port);
+        let _ = sys::bind(socket, &socket.encode(own));
+    }
+    supervisor
+        .network
+        .flows
+        .put(socket, Flow::direct(apparent, peer))?;
+    sys::connect(socket, &socket.encode(peer))?;
+    while let Some(datagram) = mailbox.next() {
+        let _ = sys::send(socket, &[], &datagram, &[], libc::MSG_DONTWAIT);
+    }
+    Ok(())
+}
+
+/// Drops what was sent, and has the socket report `ECONNREFUSED`, as for a closed port.
+fn refuse(mailbox: &Mailbox, socket: Option<Socket>) {
+    let dropped = std::iter::from_fn(|| mailbox.next()).take(1024).count();
+    let Some((socket, own)) = socket
+        .zip(mailbox.socket.local_addr().ok())
+        .filter(|_| dropped > 0)
+    else {
+        return;
+    };
+    // While the mailbox listens to another peer, the kernel itself finds no taker for the socket's datagram.
+    if let Ok(client) = mailbox.socket.peer_addr()
+        && mailbox.socket.connect(own).is_ok()
+    {
+        let _ = sys::send(&socket, &socket.encode(own), &[], &[], libc::MSG_DONTWAIT);
+        let _ = mailbox.socket.connect(client);
+    }
+}

@@ -1,0 +1,134 @@
+//! Where a connect or a send to an Internet address goes: there, to guard, or nowhere.
+
+use std::net::SocketAddr;
+
+use nix::errno::Errno;
+
+use super::clearance::{Attempt, Clearance, Refusal};
+use super::detour::{self, Errand};
+use super::origin::Asker;
+use super::route::{Purpose, Route};
+use crate::supervisor::call::Call;
+use crate::supervisor::net::dns::DNS_PORT;
+use crate::supervisor::net::sockets::flows::Flow;
+use crate::supervisor::net::sockets::local::Listener;
+use crate::supervisor::net::sockets::socket::{Kind, Socket};
+use crate::supervisor::net::sockets::{address, gate};
+
+pub fn route(
+    call: &Call,
+    socket: &Socket,
+    named: SocketAddr,
+    purpose: Purpose,
+) -> nix::Result<Route> {
+    let network = &call.supervisor.network;
+    let (is_tcp, connects) = (socket.kind == Kind::Tcp, purpose == Purpose::Connect);
+    // A peer is judged once for each socket, as it is for a connection.
+    if !connects && let Some(actual) = network.flows.actual(socket.id(), named) {
+        return Ok(Route::to(socket.encode(actual)));
+    }
+    let mut target = named;
+    if named.ip().is_unspecified() {
+        let own = socket.own_address()?.ip();
+        target.set_ip(address::specified(if own.is_ipv4() == named.is_ipv4() {
+            own
+        } else {
+            named.ip()
+        }));
+    }
+    if socket.kind == Kind::Udp && socket.own_address()?.port() == 0 {
+        network.local.claim_port(socket, socket.with_port()?.port());
+    }
+
+    let (mut request, mut is_judged) = (None, false);
+    let mut errand = standing_errand(call, socket, target);
+    if errand.is_none() {
+        let may_refuse = !(connects && socket.kind == Kind::Udp);
+        let attempt = Attempt {
+            asker: Asker::of(call),
+            socket,
+            may_refuse,
+        };
+        // The C library connects to port 0 to sort a name's addresses.
+        let cleared = if !may_refuse && target.port() == 0 {
+            Ok(Clearance::Undecided)
+        } else {
+            attempt.clear(target)
+        };
+        match cleared.map_err(|refusal| errno_for(call, refusal))? {
+            Clearance::Own(own) => target = own,
+            Clearance::Allowed(allowed, asked) => {
+                // An answer that comes after the caller's death applies to nothing.
+                call.checked(Ok(()))?;
+                (target, request, is_judged) = (allowed, Some(*asked), true);
+                errand = errand_after_verdict(call, socket, target);
+            }
+            Clearance::Undecided => errand = Some(Errand::Hold(target)),
+            Clearance::Nobody if is_tcp => return Ok(Route::to(socket.encode(socket.nowhere()))),
+            Clearance::Nobody => {
+                return Ok(Route {
+                    is_void: true,
+                    ..Route::to(Vec::new())
+                });
+            }
+        }
+    }
+
+    let flow = match errand {
+        Some(errand) => detour::open(call, socket, named, errand)?,
+        // The kernel too shows this machine's real address for an unspecified one.
+        None if is_tcp || named.ip().is_unspecified() => Flow::direct(target, target),
+        None => Flow::direct(named, target),
+    };
+    let actual = flow.actual;
+    if socket.kind == Kind::Udp {
+        gate::admit(socket, actual.ip(), connects)?;
+    }
+    if flow.is_disguised() || is_judged && !connects {
+        network.flows.add(call, socket, flow)?;
+    }
+    Ok(Route {
+        request,
+        ..Route::to(socket.encode(actual))
+    })
+}
+
+pub fn errno_for(call: &Call, refusal: Refusal) -> Errno {
+    match refusal {
+        Refusal::Denied(denial) => call.deny(denial, Errno::EACCES),
+        Refusal::Failed(errno) => errno,
+    }
+}
+
+/// This machine's resolver and proxy need no rule, since guard judges what they are asked for.
+fn standing_errand(call: &Call, socket: &Socket, target: SocketAddr) -> Option<Errand> {
+    let network = &call.supervisor.network;
+    let errand = match socket.kind {
+        Kind::Tcp | Kind::Udp if network.names.is_resolver(target) => Errand::Resolve(target),
+        Kind::Tcp if network.proxies.is_at(target, &network.names) => Errand::Proxy(target),
+        _ => return None,
+    };
+    match network.local.listener(socket, target) {
+        Listener::Own => None,
+        // Docker's resolver has no listener of its own: the firewall takes it to another port.
+        Listener::Nobody if matches!(errand, Errand::Proxy(_)) => None,
+        _ => Some(errand),
+    }
+}
+
+/// Being allowed to reach a resolver is not being allowed to look up any name.
+fn errand_after_verdict(call: &Call, socket: &Socket, target: SocketAddr) -> Option<Errand> {
+    match socket.kind {
+        Kind::Tcp | Kind::Udp if target.port() == DNS_PORT => Some(Errand::Resolve(target)),
+        Kind::Tcp
+            if call
+                .supervisor
+                .network
+                .proxies
+                .is_at(target, &call.supervisor.network.names) =>
+        {
+            Some(Errand::Proxy(target))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,297 @@
+//! Connections to this machine's HTTP proxy. Guard reads each request, judges the host that it is for, and passes on
+//! its own wording of it. A connection carries one request or one tunnel, so nothing follows that was not judged.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{Shutdown, SocketAddr, TcpStream};
+use std::sync::LazyLock;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::thread;
+use std::time::Duration;
+
+use url::{Host, Url};
+
+use super::origin::Asker;
+use crate::request::{Destination, Peer, Request, is_localhost};
+use crate::supervisor::net::dns::Names;
+use crate::wire::http::{self, Body, ProxyRequest};
+
+const VARIABLES: [&str; 6] = [
+    "https_proxy",
+    "HTTPS_PROXY",
+    "http_proxy",
+    "HTTP_PROXY",
+    "all_proxy",
+    "ALL_PROXY",
+];
+/// Where a variable names no port: what most clients assume, and what curl does.
+const DEFAULT_PORTS: [u16; 2] = [80, 1080];
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(120);
+const BUFFER: usize = 64 << 10;
+
+/// The proxies in guard's own environment. What the agent sets is just another destination.
+pub struct Proxies(LazyLock<Vec<(Host, u16)>>);
+
+impl Default for Proxies {
+    fn default() -> Self {
+        Self(LazyLock::new(|| {
+            VARIABLES
+                .iter()
+                .filter_map(|name| std::env::var(name).ok())
+                .flat_map(|value| parse(&value))
+                .collect()
+        }))
+    }
+}
+
+/// Guard cannot read what goes to a SOCKS proxy or to one behind TLS, so those are left out.
+fn parse(value: &str) -> Vec<(Host, u16)> {
+    let value = value.trim();
+    let (scheme, rest) = value.split_once("://").unwrap_or(("http", value));
+    // Under a scheme that has no default port, the parser keeps an explicit 80.
+    let url = Url::parse(&format!("proxy://{rest}"))
+        .ok()
+        .filter(|_| scheme.eq_ignore_ascii_case("http"));
+    let Some((host, port)) =
+        url.and_then(|url| Some((Host::parse(url.host_str()?).ok()?, url.port())))
+    else {
+        return Vec::new();
+    };
+    port.as_ref()
+        .map_or(&DEFAULT_PORTS[..], std::slice::from_ref)
+        .iter()
+        .map(|&port| (host.clone(), port))
+        .collect()
+}
+
+impl Proxies {
+    pub fn has_name(&self, name: &str) -> bool {
+        self.0
+            .iter()
+            .any(|(host, _)| matches!(host, Host::Domain(own) if own.trim_end_matches('.') == name))
+    }
+
+    pub fn is_at(&self, address: SocketAddr, names: &Names) -> bool {
+        self.0
+            .iter()
+            .filter(|(_, port)| *port == address.port())
+            .any(|(host, _)| match http::address_of(host) {
+                Ok(own) => crate::supervisor::net::sockets::address::specified(own) == address.ip(),
+                Err(own) => {
+                    is_localhost(own) && address.ip().is_loopback()
+                        || names.aliases(address.ip()).all().any(|name| **name == *own)
+                }
+            })
+    }
+}
+
+pub fn serve(asker: Asker, proxy: SocketAddr, client: &TcpStream) -> io::Result<()> {
+    let mut from_client = BufReader::with_capacity(BUFFER, client);
+    let request = match http::read(&mut from_client).and_then(|head| {
+        ProxyRequest::parse(&head, &|address| asker.network().names.behind(address))
+    }) {
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+            return refuse(
+                client,
+                "400 Bad Request",
+                &format!("guard: refused a request to the proxy: {error}\n"),
+            );
+        }
+        request => request?,
+    };
+    let (host, address) = http::address_of(&request.host)
+        .map_or_else(|name| (Some(name.to_owned()), None), |ip| (None, Some(ip)));
+    // To the proxy this name means its own machine, and a wildcard must not lead there.
+    let address = address.or(host
+        .as_deref()
+        .is_some_and(is_localhost)
+        .then_some([127, 0, 0, 1].into()));
+    let wanted = Request::Egress(Destination::Internet(Peer {
+        host,
+        address,
+        port: Some(request.port),
+        ..Peer::default()
+    }));
+    if let Err(denial) = asker.settle_aloud(&wanted, asker.judge(&wanted)) {
+        return refuse(
+            client,
+            "403 Denied by guard",
+            &denial.line.unwrap_or_default(),
+        );
+    }
+    let connected = TcpStream::connect_timeout(&proxy, CONNECT_TIMEOUT);
+    let failure = connected.as_ref().err().map(ToString::to_string);
+    asker.supervisor.session.completed(
+        &wanted,
+        asker.caller,
+        failure.as_deref().map_or(Ok(()), Err),
+    );
+    match connected {
+        Ok(server) => exchange(asker, &request, from_client, &server),
+        Err(error) => refuse(
+            client,
+            "502 Bad Gateway",
+            &format!("guard: cannot reach the proxy at {proxy}: {error}\n"),
+        ),
+    }
+}
+
+fn refuse(mut client: &TcpStream, status: &str, text: &str) -> io::Result<()> {
+    let length = text.len();
+    let reply = format!(
+        "HTTP/1.1 {status}\r\nContent-Type: text/plain\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n{text}"
+    );
+    client.write_all(reply.as_bytes())?;
+    hang_up(client)
+}
+
+/// Closing with unread data would reset the connection, and the client could lose the reply.
+fn hang_up(client: &TcpStream) -> io::Result<()> {
+    client.shutdown(Shutdown::Write)?;
+    client.set_read_timeout(Some(Duration::from_secs(1)))?;
+    io::copy(&mut client.take(16 << 20), &mut io::sink()).map(drop)
+}
+
+fn exchange(
+    asker: Asker,
+    request: &ProxyRequest,
+    mut from_client: BufReader<&TcpStream>,
+    mut server: &TcpStream,
+) -> io::Result<()> {
+    let client = *from_client.get_ref();
+    [client, server]
+        .into_iter()
+        .try_for_each(|stream| stream.set_nodelay(true))?;
+    server.write_all(&request.head)?;
+    let (replied, is_tunnel) = mpsc::channel();
+    thread::scope(|scope| {
+        let downstream = move || pass_reply(request, server, client, &replied);
+        thread::Builder::new()
+            .stack_size(256 << 10)
+            .spawn_scoped(scope, downstream)?;
+        let sent = pass_body(request.body, &mut from_client, server);
+        if sent.is_ok() && next(asker, &is_tunnel) == Some(true) {
+            pump(from_client, server);
+        } else {
+            // Anything further is another request. A proxy may take an early end of input for a lost client.
+            let _ = sent.and_then(|()| io::copy(&mut from_client, &mut io::sink()));
+            let _ = server.shutdown(Shutdown::Write);
+        }
+        // A server that never ends its side must not hold a worker once the program has closed the socket.
+        while next(asker, &is_tunnel).is_some() {}
+        server.shutdown(Shutdown::Read)
+    })
+}
+
+/// The next word from the thread that passes the reply on, unless it or the client ends first.
+fn next(asker: Asker, words: &Receiver<bool>) -> Option<bool> {
+    loop {
+        match words.recv_timeout(Duration::from_secs(1)) {
+            Err(RecvTimeoutError::Timeout) if asker.caller.is_waiting() => {}
+            word => return word.ok(),
+        }
+    }
+}
+
+/// Says through `replied` whether the reply opens a tunnel.
+fn pass_reply(
+    request: &ProxyRequest,
+    server: &TcpStream,
+    mut client: &TcpStream,
+    replied: &Sender<bool>,
+) {
+    let mut from_server = BufReader::with_capacity(BUFFER, server);
+    while let Ok(reply) = http::read(&mut from_server).and_then(|head| request.reply(&head))
+        && client.write_all(&reply.head).is_ok()
+    {
+        if !reply.is_interim {
+            let _ = replied.send(reply.opens_tunnel);
+            return pump(from_server, client);
+        }
+    }
+    break_off([client, server]);
+}
+
+fn break_off(streams: [&TcpStream; 2]) {
+    streams
+        .into_iter()
+        .for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
+}
+
+/// Copies until one side ends, and passes that end on.
+fn pump(mut from: BufReader<&TcpStream>, mut to: &TcpStream) {
+    match io::copy(&mut from, &mut to) {
+        Ok(_) => drop(to.shutdown(Shutdown::Write)),
+        Err(_) => break_off([from.get_ref(), to]),
+    }
+}
+
+/// Passes on exactly one body. Chunks are framed anew, so that the proxy cannot find their end elsewhere than guard.
+fn pass_body(body: Body, from: &mut impl BufRead, mut to: impl Write) -> io::Result<()> {
+    fn pass(length: u64, from: &mut impl BufRead, to: &mut impl Write) -> io::Result<()> {
+        if io::copy(&mut from.take(length), to)? == length {
+            Ok(())
+        } else {
+            Err(io::ErrorKind::UnexpectedEof.into())
+        }
+    }
+    if let Body::Length(length) = body {
+        return pass(length, from, &mut to);
+    }
+    loop {
+        let Ok(httparse::Status::Complete((_, length))) =
+            httparse::parse_chunk_size(&http::read_line(from)?)
+        else {
+            return Err(http::invalid("a chunk has no size"));
+        };
+        if length == 0 {
+            return to.write_all(b"0\r\n\r\n");
+        }
+        to.write_all(format!("{length:x}\r\n").as_bytes())?;
+        pass(length, from, &mut to)?;
+        http::read_line(from)?;
+        to.write_all(b"\r\n")?;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn variables_as_people_write_them() {
+        let read = |value| {
+            parse(value)
+                .into_iter()
+                .map(|(host, port)| format!("{host}:{port}"))
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(
+            read(" HTTP://ann:p%40ss@Proxy.Example:80/\r"),
+            ["proxy.example:80"]
+        );
+        assert_eq!(read("192.0.2.1:3128"), ["192.0.2.1:3128"]);
+        assert_eq!(read("http://[::1]"), ["[::1]:80", "[::1]:1080"]);
+        assert!(
+            [
+                "",
+                "socks5://192.0.2.1:1080",
+                "https://proxy.example",
+                "http://:x"
+            ]
+            .into_iter()
+            .all(|value| read(value).is_empty())
+        );
+    }
+
+    #[test]
+    fn nothing_after_the_body_is_passed_on() {
+        let mut passed = Vec::new();
+        pass_body(
+            Body::Chunks,
+            &mut &b"02;x=y\r\nab\r\n0\r\n\r\nGET http://other/ HTTP/1.1\r\n\r\n"[..],
+            &mut passed,
+        )
+        .unwrap();
+        assert_eq!(passed, b"2\r\nab\r\n0\r\n\r\n");
+    }
+}

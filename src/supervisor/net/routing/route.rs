@@ -1,0 +1,78 @@
+//! From the address in a connect or a send to the address that guard uses.
+
+use std::os::fd::OwnedFd;
+
+use nix::errno::Errno;
+
+use super::{internet, unix};
+use crate::request::Request;
+use crate::supervisor::call::Call;
+use crate::supervisor::net::sockets::address;
+use crate::supervisor::net::sockets::socket::{Kind, Socket};
+
+/// An address that may be used.
+pub struct Route {
+    pub address: Vec<u8>,
+    /// What was allowed, unless nothing had to be judged.
+    pub request: Option<Request>,
+    /// It leads to a Unix socket that the run itself has bound.
+    pub is_own: bool,
+    /// Nothing listens there, so a datagram is lost.
+    pub is_void: bool,
+    /// The socket file that `address` goes by.
+    pub _pinned: Option<OwnedFd>,
+}
+
+impl Route {
+    pub fn to(address: Vec<u8>) -> Self {
+        Self {
+            address,
+            request: None,
+            is_own: false,
+            is_void: false,
+            _pinned: None,
+        }
+    }
+
+    /// Tells the hooks how it went, and passes the result on.
+    pub fn completed<T>(&self, call: &Call, result: nix::Result<T>) -> nix::Result<T> {
+        if let Some(request) = &self.request {
+            let outcome = result.as_ref().map(drop).map_err(|errno| *errno);
+            let _ = call.completed(
+                request,
+                if outcome == Err(Errno::EINPROGRESS) {
+                    Ok(())
+                } else {
+                    outcome
+                },
+            );
+        }
+        result
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Connect,
+    Send,
+}
+
+/// Judges `address` for `socket`, and asks if need be.
+pub fn find(call: &Call, socket: &Socket, address: &[u8], purpose: Purpose) -> nix::Result<Route> {
+    let family = address::family_of(address).ok_or(Errno::EINVAL)?;
+    let family = match (socket.kind, family, purpose) {
+        // This ends a connection.
+        (_, libc::AF_UNSPEC, Purpose::Connect) | (Kind::Netlink, ..) => {
+            return Ok(Route::to(address.to_vec()));
+        }
+        (Kind::UnixStream | Kind::UnixDatagram, ..) => return unix::route(call, socket, address),
+        (Kind::Other, ..) => return Err(call.refuse_kind()),
+        // In a send, UDP takes it for an IPv4 address on an IPv4 socket, and for none on an IPv6 socket.
+        (Kind::Udp, libc::AF_UNSPEC, _) if socket.family == libc::AF_INET => libc::AF_INET,
+        (Kind::Udp, libc::AF_UNSPEC, _) => return Ok(Route::to(Vec::new())),
+        (Kind::Udp, libc::AF_INET, _) => libc::AF_INET,
+        _ if family == socket.family => family,
+        _ => return address::decode(address, socket.family).and(Err(Errno::EAFNOSUPPORT)),
+    };
+    internet::route(call, socket, address::decode(address, family)?, purpose)
+}

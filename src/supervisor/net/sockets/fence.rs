@@ -1,0 +1,103 @@
+//! When the kernel may carry out a send or a connect by itself.
+//!
+//! After guard has looked, another thread can change the address in memory or put another socket behind the
+//! descriptor. That is harmless unless the run has a *loose* socket: a datagram socket that Landlock does not keep
+//! from sending to an address. Guard makes those itself, so it knows whether one exists.
+
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
+
+use super::liveness::Liveness;
+use super::socket::{Kind, Socket};
+use super::threads;
+use crate::supervisor::Features;
+use crate::supervisor::call::{Call, Reply};
+use crate::sys::landlock::Landlock;
+
+/// Listing the loose sockets takes longer than a send.
+const LOOK_AGAIN: Duration = Duration::from_millis(5);
+
+pub struct Fence {
+    landlock: Landlock,
+    loose: Liveness,
+    state: Mutex<State>,
+    /// Threads that were let through before a loose socket was made. It is handed over once they have begun.
+    awaited: Mutex<Vec<u32>>,
+}
+
+#[derive(Default)]
+struct State {
+    /// When guard last knew of a loose socket, unless it has seen since that none is left.
+    was_loose: Option<Instant>,
+    /// Threads whose call was let through while there was none. The kernel may not have begun that call yet.
+    let_through: FxHashSet<u32>,
+}
+
+impl Fence {
+    pub fn new(features: &Features) -> Self {
+        Self {
+            landlock: features.landlock,
+            loose: Liveness::default(),
+            state: Mutex::default(),
+            awaited: Mutex::default(),
+        }
+    }
+
+    pub fn is_loose(&self, kind: Kind) -> bool {
+        match kind {
+            Kind::Udp => !self.landlock.stops_udp(),
+            Kind::UnixDatagram => !self.landlock.stops_socket_files(),
+            kind => kind.takes_addresses(),
+        }
+    }
+
+    /// Takes note of a socket before the run gets it.
+    pub fn note_new(&self, call: &Call, socket: &Socket) -> nix::Result<()> {
+        if !self.is_loose(socket.kind) {
+            return Ok(());
+        }
+        let mut awaited = self.awaited.lock();
+        {
+            let mut state = self.state.lock();
+            self.loose.watch(socket)?;
+            state.was_loose = Some(Instant::now());
+            awaited.extend(state.let_through.drain());
+        }
+        while let Some(&thread) = awaited.last() {
+            if thread != call.tid() && !threads::wait_until_begun(thread) {
+                return Err(Errno::ENOBUFS);
+            }
+            awaited.pop();
+        }
+        Ok(())
+    }
+
+    /// Lets the kernel carry a send out, if it could not reach an address that way.
+    pub fn let_send_through(&self, call: &Call) -> Option<Reply> {
+        let mut state = self.state.lock();
+        if state
+            .was_loose
+            .is_some_and(|when| when.elapsed() > LOOK_AGAIN)
+        {
+            state.was_loose =
+                (!self.loose.alive().is_ok_and(|alive| alive.is_empty())).then(Instant::now);
+        }
+        if state.was_loose.is_some() {
+            return None;
+        }
+        state.let_through.insert(call.tid());
+        // Under the lock, since a thread that still waits for its answer would look as if it had begun.
+        let _ = call.resume();
+        Some(Reply::Sent)
+    }
+
+    /// Lets the kernel carry a connect out, if it could only reach a Unix socket of the run that way. Landlock takes a
+    /// socket that guard made for an outsider's.
+    pub fn let_connect_through(&self, call: &Call) -> Option<Reply> {
+        (self.landlock.stops_udp() && call.supervisor.features.pidfd_getfd)
+            .then(|| self.let_send_through(call))?
+    }
+}

@@ -1,0 +1,247 @@
+//! Guard's own hold on a caller's socket. What guard does to it cannot be turned onto another by swapping descriptors.
+
+use std::cell::OnceCell;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
+use std::sync::Arc;
+
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, fcntl};
+
+use super::address;
+use crate::supervisor::call::Call;
+use crate::sys::socket::diag::Transport;
+use crate::sys::{fs, socket as sys};
+
+/// A socket's inode number, by which `/proc` and the kernel's tables name it too.
+pub type Id = u64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Tcp,
+    Udp,
+    Ping,
+    /// With sequenced packets too: these also ignore the address in a send.
+    UnixStream,
+    UnixDatagram,
+    Netlink,
+    /// No process of the run can make one, but it can inherit one.
+    Other,
+}
+
+impl Kind {
+    /// The kind that `socket` makes of these arguments.
+    pub fn of(family: i32, kind: i32, protocol: i32) -> Self {
+        use libc::*;
+        match (family, kind & !(SOCK_CLOEXEC | SOCK_NONBLOCK), protocol) {
+            (AF_UNIX, SOCK_DGRAM | SOCK_RAW, _) => Self::UnixDatagram,
+            (AF_UNIX, ..) => Self::UnixStream,
+            (AF_INET | AF_INET6, SOCK_STREAM, 0 | IPPROTO_TCP) => Self::Tcp,
+            (AF_INET | AF_INET6, SOCK_DGRAM, 0 | IPPROTO_UDP) => Self::Udp,
+            (AF_INET | AF_INET6, SOCK_DGRAM, IPPROTO_ICMP | IPPROTO_ICMPV6) => Self::Ping,
+            // In these only the kernel answers, and it changes nothing without a capability that no agent has.
+            (AF_NETLINK, _, NETLINK_ROUTE | NETLINK_SOCK_DIAG | NETLINK_KOBJECT_UEVENT) => {
+                Self::Netlink
+            }
+            _ => Self::Other,
+        }
+    }
+
+    /// Whether the address in a send decides which peer gets it.
+    pub fn takes_addresses(self) -> bool {
+        !matches!(self, Self::Tcp | Self::UnixStream | Self::Netlink)
+    }
+}
+
+pub struct Socket {
+    fd: Arc<OwnedFd>,
+    pub family: i32,
+    pub kind: Kind,
+    /// `SOCK_STREAM`, `SOCK_DGRAM` and so on.
+    pub style: i32,
+    id: OnceCell<Id>,
+}
+
+impl Socket {
+    pub fn new(fd: Arc<OwnedFd>) -> nix::Result<Self> {
+        let option = |name| sys::option(&fd, libc::SOL_SOCKET, name);
+        let (family, style) = (option(libc::SO_DOMAIN)?, option(libc::SO_TYPE)?);
+        let kind = Kind::of(family, style, option(libc::SO_PROTOCOL)?);
+        Ok(Self {
+            fd,
+            family,
+            kind,
+            style,
+            id: OnceCell::new(),
+        })
+    }
+
+    pub fn id(&self) -> Id {
+        *self
+            .id
+            .get_or_init(|| fs::stat(self).map_or(0, |stat| stat.inode))
+    }
+
+    pub fn transport(&self) -> Transport {
+        if self.kind == Kind::Tcp {
+            Transport::Tcp
+        } else {
+            Transport::Udp
+        }
+    }
+
+    pub fn tcp_state(&self) -> nix::Result<u8> {
+        sys::option(self, libc::IPPROTO_TCP, libc::TCP_INFO).map(|info| info.to_ne_bytes()[0])
+    }
+
+    pub fn blocks(&self) -> bool {
+        fcntl(self, FcntlArg::F_GETFL).is_ok_and(|flags| flags & libc::O_NONBLOCK == 0)
+    }
+
+    /// The address of an Internet socket.
+    pub fn own_address(&self) -> nix::Result<SocketAddr> {
+        address::decode(&sys::own_address(self)?, self.family)
+    }
+
+    pub fn peer_address(&self) -> nix::Result<SocketAddr> {
+        address::decode(&sys::peer_address(self)?, self.family)
+    }
+
+    /// Its own address, after giving it a port as its first send or listen would.
+    pub fn with_port(&self) -> nix::Result<SocketAddr> {
+        let own = self.own_address()?;
+        if own.port() != 0 {
+            return Ok(own);
+        }
+        match sys::bind(self, &self.encode(own)) {
+            // Another thread was quicker.
+            Ok(()) | Err(Errno::EINVAL) => self.own_address(),
+            Err(errno) => Err(errno),
+        }
+    }
+
+    /// An address at which nothing can listen.
+    pub fn nowhere(&self) -> SocketAddr {
+        if self.reaches_v4() {
+            (Ipv4Addr::LOCALHOST, 0).into()
+        } else {
+            (Ipv6Addr::LOCALHOST, 0).into()
+        }
+    }
+
+    pub fn reaches_v4(&self) -> bool {
+        self.family == libc::AF_INET
+            || sys::option(self, libc::IPPROTO_IPV6, libc::IPV6_V6ONLY) == Ok(0)
+    }
+
+    pub fn encode(&self, address: SocketAddr) -> Vec<u8> {
+        address::encode(address, self.family)
+    }
+}
+
+impl AsFd for Socket {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
+    }
+}
+
+/// What is behind one of the caller's descriptors.
+pub enum Found {
+    Held(Socket),
+    /// Without `pidfd_getfd`, a socket that guard did not make or has let go of.
+    Distant(Distant),
+}
+
+impl Found {
+    pub fn id(&self) -> Id {
+        match self {
+            Self::Held(socket) => socket.id(),
+            Self::Distant(socket) => socket.id,
+        }
+    }
+
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Held(socket) => socket.kind,
+            Self::Distant(socket) => socket.kind,
+        }
+    }
+}
+
+/// What `/proc` says about a socket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Distant {
+    pub id: Id,
+    /// Only known for an Internet socket.
+    pub family: i32,
+    /// Sockets for sequenced packets pass for datagram sockets here.
+    pub kind: Kind,
+}
+
+impl Call<'_> {
+    pub fn socket(&self, fd: RawFd) -> nix::Result<Found> {
+        if self.supervisor.features.pidfd_getfd {
+            return Socket::new(self.duplicate(fd)?.into()).map(Found::Held);
+        }
+        let (file, id) = self.pin_socket(fd)?;
+        if let Some(copy) = self.supervisor.network.copies.get(id, self.tid(), fd) {
+            return Socket::new(copy).map(Found::Held);
+        }
+        let name = sys::protocol_name(&file)?;
+        let family = if name.ends_with("v6") {
+            libc::AF_INET6
+        } else {
+            libc::AF_INET
+        };
+        let kind = match name.trim_end_matches("v6") {
+            "TCP" => Kind::Tcp,
+            "UNIX-STREAM" => Kind::UnixStream,
+            "UNIX" => Kind::UnixDatagram,
+            _ => Kind::Other,
+        };
+        Ok(Found::Distant(Distant { id, family, kind }))
+    }
+
+    /// An `O_PATH` descriptor for one of the caller's sockets, and that socket's id.
+    pub fn pin_socket(&self, fd: RawFd) -> nix::Result<(OwnedFd, Id)> {
+        let file = if fd < 0 {
+            Err(Errno::EBADF)
+        } else {
+            self.checked(self.descriptor(fd))
+        }?;
+        let stat = fs::stat(&file)?;
+        if stat.is(libc::S_IFSOCK) {
+            Ok((file, stat.inode))
+        } else {
+            Err(Errno::ENOTSOCK)
+        }
+    }
+
+    /// The errno for a socket that guard cannot act on.
+    pub fn refuse_distant(&self) -> Errno {
+        let reason = "the socket was not made in this run, and this container keeps guard from taking it over, which \
+            needs pidfd_getfd (docker run --cap-add SYS_PTRACE)";
+        self.refuse_route(self.name(), reason, Errno::EACCES)
+    }
+
+    pub fn refuse_kind(&self) -> Errno {
+        self.refuse_route(
+            self.name(),
+            "guard cannot judge where this kind of socket leads",
+            Errno::EACCES,
+        )
+    }
+
+    /// Runs `action` with the caller's rights, stepping aside if `socket` lets it wait.
+    pub fn act_on<T>(
+        &self,
+        socket: &Socket,
+        mut action: impl FnMut() -> nix::Result<T>,
+    ) -> nix::Result<T> {
+        if socket.blocks() {
+            self.blocking(|| self.as_caller(&mut action))
+        } else {
+            self.as_caller(action)
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Guard opens `/proc` with its own rights, so it must itself keep the agent out of processes outside the run.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::{Component, Path};
+
+use nix::errno::Errno;
+use nix::fcntl::AT_FDCWD;
+use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
+
+use super::resolved::{At, Resolved};
+use crate::request::Caller;
+use crate::supervisor::call::Call;
+use crate::supervisor::process::membership::Membership;
+use crate::sys::fs;
+
+/// What any user may read about any process.
+const PUBLIC: &[&str] = &[
+    "attr",
+    "cgroup",
+    "children",
+    "cmdline",
+    "comm",
+    "cpuset",
+    "gid_map",
+    "limits",
+    "loginuid",
+    "mountinfo",
+    "mounts",
+    "net",
+    "oom_adj",
+    "oom_score",
+    "oom_score_adj",
+    "sched",
+    "schedstat",
+    "sessionid",
+    "setgroups",
+    "stat",
+    "statm",
+    "status",
+    "task",
+    "uid_map",
+    "wchan",
+];
+
+pub fn is_in_proc(fd: BorrowedFd) -> bool {
+    fstatfs(fd).is_ok_and(|system| system.filesystem_type() == PROC_SUPER_MAGIC)
+}
+
+/// Whether `/proc` holds the file of `stat`, which is at `fd` or directly in it. It seldom takes a syscall to tell.
+pub fn holds(fd: BorrowedFd, stat: &fs::Stat) -> bool {
+    // Like every file system without a disk, it has major number 0.
+    libc::major(stat.device) == 0 && stat.born == 0 && is_in_proc(fd)
+}
+
+/// For a path in a mount of `/proc`, to which `fd` belongs: the process or thread that it is about, and the first name
+/// below that one's directory.
+pub fn process_directory<'p>(fd: BorrowedFd, path: &'p Path) -> Option<(u32, Option<&'p str>)> {
+    const ROOT_INODE: u64 = 1;
+    let is_mount = |top: &&Path| {
+        let is_root = |stat: fs::Stat| {
+            stat.inode == ROOT_INODE && fs::stat(fd).is_ok_and(|own| own.device == stat.device)
+        };
+        fs::stat_entry(AT_FDCWD, *top).is_ok_and(is_root)
+    };
+    let below = path
+        .strip_prefix("/proc")
+        .ok()
+        .or_else(|| path.strip_prefix(path.ancestors().find(is_mount)?).ok())?;
+    let mut names = below.components().map(|name| {
+        if let Component::Normal(name) = name {
+            name.to_str()
+        } else {
+            None
+        }
+    });
+    let process = names.next()??.parse().ok()?;
+    Some(
+        match (
+            names.next().flatten(),
+            names
+                .next()
+                .flatten()
+                .and_then(|thread| thread.parse().ok()),
+        ) {
+            (Some("task"), Some(thread)) => (thread, names.next().flatten()),
+            (name, _) => (process, name),
+        },
+    )
+}
+
+/// The process or thread whose directory in `/proc` holds `resolved`, and the first name below that directory.
+pub fn subject(resolved: &Resolved) -> Option<(u32, Option<&str>)> {
+    let (At::Entry(fd, _) | At::Object { fd, .. }) = &resolved.at;
+    holds(fd.as_fd(), resolved.stat.as_ref()?)
+        .then(|| process_directory(fd.as_fd(), &resolved.path))?
+}
+
+/// Refuses what is private to a process outside the run, as the kernel does for another user's.
+pub fn check(call: &Call, resolved: &Resolved) -> nix::Result<()> {
+    match subject(resolved) {
+        Some((id, Some(name))) if !PUBLIC.contains(&name) => require_in_run(call, id),
+        _ => Ok(()),
+    }
+}
+
+pub fn require_in_run(call: &Call, id: u32) -> nix::Result<()> {
+    match membership(call, id) {
+        Ok(Membership::InRun) => Ok(()),
+        Ok(Membership::Guard | Membership::Outside) => Err(Errno::EACCES),
+        Err(_) => Err(Errno::ENOENT),
+    }
+}
+
+pub fn membership(call: &Call, id: u32) -> nix::Result<Membership> {
+    if is_caller(call, id) {
+        Ok(Membership::InRun)
+    } else {
+        call.supervisor.processes.membership(id)
+    }
+}
+
+/// That of the process whose directory in `/proc` holds `resolved`.
+pub fn membership_of(call: &Call, resolved: &Resolved) -> Option<Membership> {
+    membership(call, subject(resolved)?.0).ok()
+}
+
+/// Whether `id` is a thread of the caller's process.
+pub fn is_caller(call: &Call, id: u32) -> bool {
+    id == call.tid() || crate::sys::process::kill_thread(call.pid(), id, 0).is_ok()
+}
+
+pub fn is_callers_own(call: &Call, directory: BorrowedFd, path: &Path) -> bool {
+    is_in_proc(directory)
+        && process_directory(directory, path).is_some_and(|(id, _)| is_caller(call, id))
+}
