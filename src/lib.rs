@@ -13,6 +13,7 @@ mod approval;
 mod audit;
 pub mod cli;
 mod command;
+mod debug;
 #[cfg(feature = "fuzzing")]
 pub mod fuzz;
 mod gateway;
