@@ -1,10 +1,11 @@
 //! Text on its way in from users' files, and on its way out from the agent.
 
+pub mod braces;
 mod escape;
 mod phrase;
 mod quote;
 mod spell;
-mod wildcard;
+pub mod wildcard;
 
 use std::io;
 
@@ -41,4 +42,15 @@ pub fn tell(message: impl ToString) {
         .map(|line| format!("guard: {}\n", show(line)))
         .collect();
     let _ = io::Write::write_all(&mut io::stderr(), lines.as_bytes());
+}
+
+/// Settings for a property test that tries the same `cases` on every run.
+#[cfg(test)]
+pub fn seeded(cases: u32) -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        cases,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
 }

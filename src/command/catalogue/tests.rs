@@ -54,12 +54,6 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn a_glob_matches_as_its_regex_does(pattern in "[ab*]{0,6}", text in "[ab]{0,8}") {
-        let regex = regex::Regex::new(&format!("^{}$", pattern.replace('*', ".*"))).unwrap();
-        prop_assert_eq!(crate::text::fits(&pattern, &text), regex.is_match(&text));
-    }
-
-    #[test]
     fn no_words_make_the_matcher_panic(
         program in select(index::names().map(String::from).collect::<Vec<_>>()),
         words in vec("[-=:@/*'é!a-c1 ;\\[\\]]{0,7}", 0..6),

@@ -6,9 +6,9 @@ use std::path::Path;
 
 use super::Reading;
 use super::path::{Missing, PathPattern, components};
-use super::wild::{self, Piece, Wild};
 use crate::command::catalogue;
 use crate::request::{Command, Input};
+use crate::text::wildcard::{self, Glob, Piece};
 use crate::workspace::{Workspace, join_as_written};
 
 /// The most commands that a rule's pipeline may hold.
@@ -23,10 +23,10 @@ const SCRIPT_RUNNERS: [&str; 9] = [
 #[derive(Clone, Debug)]
 pub struct CommandPattern {
     /// The program's name.
-    pub program: Wild,
+    pub program: Glob,
     /// Where the program must lie, for a rule that gives a path.
     location: Vec<PathPattern>,
-    pub words: Vec<Wild>,
+    pub words: Vec<Glob>,
     feed: Feed,
 }
 
@@ -34,13 +34,13 @@ pub struct CommandPattern {
 enum Feed {
     Anything,
     /// `WORDS <<< TEXT`.
-    Text(Wild),
+    Text(Glob),
     /// `WORDS | WORDS`.
     Output(Vec<CommandPattern>),
 }
 
 enum Token {
-    Word(Wild),
+    Word(Glob),
     Pipe,
     HereString,
 }
@@ -102,13 +102,13 @@ impl CommandPattern {
             .collect::<Option<_>>()
             .ok_or("`<<<` takes one last word")?;
         let program = match words.first().ok_or("it names no program")? {
-            Wild::Many => Wild::Many,
+            Glob::Many => Glob::Many,
             _ => words.remove(0),
         };
         let pieces = match &program {
-            Wild::Literal(bytes) => bytes.iter().copied().map(Piece::Byte).collect(),
-            Wild::Pattern(pieces) => pieces.clone(),
-            Wild::Many => Vec::new(),
+            Glob::Literal(bytes) => bytes.iter().copied().map(Piece::Byte).collect(),
+            Glob::Pattern(pieces) => pieces.clone(),
+            Glob::Many => Vec::new(),
         };
         let Some(slash) = pieces.iter().rposition(|piece| *piece == Piece::Byte(b'/')) else {
             return Ok(Self {
@@ -133,7 +133,7 @@ impl CommandPattern {
             }),
         );
         Ok(Self {
-            program: Wild::new(pieces[slash + 1..].to_vec()),
+            program: Glob::new(pieces[slash + 1..].to_vec()),
             location,
             words,
             feed,
@@ -166,7 +166,7 @@ impl CommandPattern {
     }
 
     fn matches_words(&self, command: &Command, reading: Reading) -> bool {
-        let from = |start: usize| wild::matches_all(&self.words, words_from(command, start));
+        let from = |start: usize| wildcard::matches_all(&self.words, words_from(command, start));
         self.matches_program(command, reading)
             && (from(1) || {
                 let start = catalogue::after_global_options(command);
@@ -178,7 +178,7 @@ impl CommandPattern {
     /// For a pattern that ends in `*`: options may stand between its words, and its last options anywhere. So
     /// `docker compose down *` matches `docker compose -f x down`, and `git push --force *` `git push origin --force`.
     fn matches_around_options(&self, command: &Command, start: usize) -> bool {
-        let Some((Wild::Many, words)) = self.words.split_last() else {
+        let Some((Glob::Many, words)) = self.words.split_last() else {
             return false;
         };
         let is_option = |word: &[u8]| matches!(word, [b'-' | b'+', _, ..]);
@@ -206,7 +206,7 @@ impl CommandPattern {
                 .filter_map(short_options)
                 .any(|letters| letters.contains(letter))
         };
-        let is_given = |option: &Wild| match option.literal().and_then(short_options) {
+        let is_given = |option: &Glob| match option.literal().and_then(short_options) {
             Some(letters) => letters.iter().all(has_letter),
             None => options().any(|word| option.matches(word)),
         };
@@ -259,7 +259,7 @@ impl CommandPattern {
 
     /// Whether one of its words is `word`.
     pub fn holds(&self, word: &[u8]) -> bool {
-        let is_word = |pattern: &Wild| {
+        let is_word = |pattern: &Glob| {
             pattern.literal() == Some(word) || (!word.is_empty() && pattern.affixes().0 == word)
         };
         std::iter::once(&self.program)
@@ -269,13 +269,13 @@ impl CommandPattern {
 
     /// What it writes out of `command`'s arguments: its words after that program's name, each up to its first wildcard.
     pub fn words_for(&self, command: &Command) -> Vec<OsString> {
-        let is_program = |word: &Wild| names(command).any(|name| word.literal() == Some(name));
+        let is_program = |word: &Glob| names(command).any(|name| word.literal() == Some(name));
         let start = self
             .words
             .iter()
             .position(is_program)
             .filter(|_| !is_program(&self.program));
-        let written = |word: &Wild| {
+        let written = |word: &Glob| {
             word.literal()
                 .map_or_else(|| word.affixes().0, <[u8]>::to_vec)
         };
@@ -320,7 +320,7 @@ pub fn is_assignment(word: &str) -> bool {
 
 fn as_glob_byte(byte: u8) -> String {
     if byte.is_ascii() {
-        wild::escape(&[byte], "*?[{}$!~")
+        wildcard::escape(&[byte], "*?[{}$!~")
     } else {
         format!("\\x{byte:02x}")
     }
@@ -401,8 +401,8 @@ fn join(program: &[u8], words: &[OsString]) -> String {
 
 fn quote(word: &[u8]) -> String {
     const SPECIAL: &str = " *'\"|&;<>";
-    let escaped = wild::escape(word, SPECIAL);
-    let is_printable = |text: &str| wild::escape(word, "") == text.replace('\\', r"\\");
+    let escaped = wildcard::escape(word, SPECIAL);
+    let is_printable = |text: &str| wildcard::escape(word, "") == text.replace('\\', r"\\");
     match std::str::from_utf8(word) {
         Ok(text) if text == escaped && !text.is_empty() && !text.starts_with('~') => escaped,
         // Quotes where they will do: masking takes an escaped blank or quote for the end of a secret.
@@ -419,7 +419,7 @@ fn tokenize(text: &str, workspace: &Workspace) -> Result<Vec<Token>, String> {
     while let Some(plain) = rest.split_whitespace().next() {
         let mut characters = rest[plain.len()..].chars();
         tokens.push(match plain {
-            "*" | "**" => Token::Word(Wild::Many),
+            "*" | "**" => Token::Word(Glob::Many),
             "|" => Token::Pipe,
             "<<<" => Token::HereString,
             _ if ["&&", "||", "&", ";"].contains(&plain) => {
@@ -442,7 +442,7 @@ fn tokenize(text: &str, workspace: &Workspace) -> Result<Vec<Token>, String> {
     Ok(tokens)
 }
 
-fn read_word(rest: &mut std::str::Chars, workspace: &Workspace) -> Result<Wild, String> {
+fn read_word(rest: &mut std::str::Chars, workspace: &Workspace) -> Result<Glob, String> {
     let (mut pieces, mut quote) = (Vec::new(), None);
     if let (Some(home), Some(after)) = (&workspace.home, rest.as_str().strip_prefix('~'))
         && after
@@ -458,18 +458,18 @@ fn read_word(rest: &mut std::str::Chars, workspace: &Workspace) -> Result<Wild, 
             (_, None) if character.is_whitespace() => break,
             ('\'' | '"', None) => quote = Some(character),
             (_, Some(open)) if character == open => quote = None,
-            ('\\', None | Some('"')) => wild::push_escaped(&mut pieces, rest)?,
+            ('\\', None | Some('"')) => wildcard::push_escaped(&mut pieces, rest)?,
             ('|' | ';' | '<' | '>', None) => {
                 return Err(format!(
                     "`{character}` is a shell's operator; quote it, or put spaces around a pipe's `|`"
                 ));
             }
             ('*', None) => pieces.push(Piece::Star),
-            _ => wild::push_char(&mut pieces, character),
+            _ => wildcard::push_char(&mut pieces, character),
         }
     }
     quote.map_or_else(
-        || Ok(Wild::new(pieces)),
+        || Ok(Glob::new(pieces)),
         |open| Err(format!("a `{open}` is not closed")),
     )
 }

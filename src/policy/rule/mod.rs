@@ -7,7 +7,6 @@ mod peer;
 mod set;
 #[cfg(test)]
 mod tests;
-mod wild;
 
 use std::ffi::OsString;
 use std::fmt::{self, Display, Formatter};
@@ -25,8 +24,8 @@ use self::path::PathPattern;
 use self::peer::PeerPattern;
 pub use self::peer::{is_private, parse_peer};
 pub use self::set::{Entry, RuleSet};
-use self::wild::Wild;
 use crate::request::{Command, Destination, Edit, Kind, Op, Request, Tool};
+use crate::text::wildcard::{self, Glob};
 use crate::workspace::Workspace;
 
 /// A rule such as `shell(git push *)`. Its `Display` is the text that a user would write.
@@ -58,11 +57,11 @@ enum Pattern {
     Command(CommandPattern),
     /// Files or Unix sockets. Empty if it can match nothing.
     Paths(Vec<PathPattern>),
-    AbstractSocket(Wild),
+    AbstractSocket(Glob),
     Peer(PeerPattern),
     Listen(RangeInclusive<u16>),
     /// The name of a signal's target.
-    Process(Wild),
+    Process(Glob),
 }
 
 impl Rule {
@@ -122,10 +121,13 @@ impl Rule {
                 format!("unix:{}", path::glob_of(path, workspace))
             }
             Request::Egress(Destination::Unix(name)) => {
-                format!("unix:{}", wild::escape(name.as_os_str().as_bytes(), "*?[ "))
+                format!(
+                    "unix:{}",
+                    wildcard::escape(name.as_os_str().as_bytes(), "*?[ ")
+                )
             }
             Request::Egress(listen) => listen.to_string(),
-            Request::Signal(signal) => wild::escape(signal.target.name.as_bytes(), "*?[ "),
+            Request::Signal(signal) => wildcard::escape(signal.target.name.as_bytes(), "*?[ "),
         };
         Self::generated(request.tool(), &argument, workspace)
     }
@@ -241,12 +243,12 @@ impl Rule {
 
     /// Whether it is a shell rule that names a program, as `shell(git *)` does and `shell(*)` does not.
     pub fn names_a_program(&self) -> bool {
-        matches!(&self.pattern, Pattern::Command(pattern) if pattern.program != Wild::Many)
+        matches!(&self.pattern, Pattern::Command(pattern) if pattern.program != Glob::Many)
     }
 
     /// Whether it is `shell(*)`: any command of the agent's, but not the agent itself.
     pub fn is_any_command(&self) -> bool {
-        matches!(&self.pattern, Pattern::Command(pattern) if pattern.words.iter().all(|word| *word == Wild::Many))
+        matches!(&self.pattern, Pattern::Command(pattern) if pattern.words.iter().all(|word| *word == Glob::Many))
             && !self.names_a_program()
     }
 
@@ -391,11 +393,11 @@ fn parse_argument(tool: Tool, argument: &str, workspace: &Workspace) -> Result<P
     Ok(match tool {
         Tool::Shell => Pattern::Command(CommandPattern::parse(argument, workspace)?),
         Tool::Edit | Tool::Read => Pattern::Paths(PathPattern::parse(argument, workspace)?),
-        Tool::Signal => Pattern::Process(path::parse_name(argument)?),
+        Tool::Signal => Pattern::Process(Glob::parse(argument)?),
         Tool::Egress => match argument.split_once(':') {
             Some(("unix", "")) => return Err("`unix:` needs a path".into()),
             Some(("unix", name)) if name.starts_with('@') => {
-                Pattern::AbstractSocket(path::parse_name(name)?)
+                Pattern::AbstractSocket(Glob::parse(name)?)
             }
             // Sockets seldom lie in the workspace, so a bare name matches anywhere.
             Some(("unix", name)) if !name.contains('/') => {

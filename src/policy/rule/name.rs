@@ -4,12 +4,12 @@ use std::ffi::OsStr;
 use std::fmt::{self, Display, Formatter};
 use std::os::unix::ffi::OsStrExt;
 
-use super::path;
-use super::wild::Wild;
+use crate::text::braces;
+use crate::text::wildcard::Glob;
 
 /// A variable's name with wildcards, such as `AWS_*`.
 #[derive(Clone, Debug)]
-pub struct Name(String, Vec<Wild>);
+pub struct Name(String, Vec<Glob>);
 
 impl Name {
     /// Reads a pattern.
@@ -20,16 +20,16 @@ impl Name {
                 "`{text}` is no name of a variable; write one name or pattern, such as \"AWS_*\""
             ));
         }
-        let patterns = path::expand_braces(text)?
+        let patterns = braces::expand_glob(text)?
             .iter()
-            .map(|name| path::parse_name(name))
+            .map(|name| Glob::parse(name))
             .collect::<Result<_, _>>()?;
         Ok(Self(text.into(), patterns))
     }
 
     /// The pattern that matches only `name`.
     pub fn exactly(name: &str) -> Self {
-        Self(name.into(), vec![Wild::Literal(name.into())])
+        Self(name.into(), vec![Glob::Literal(name.into())])
     }
 
     /// Whether it matches `name`.

@@ -8,18 +8,14 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashSet;
 
-use super::wild::{self, Piece, Wild};
+use crate::text::braces;
+use crate::text::wildcard::{self, Glob};
 use crate::workspace::{Workspace, is_under, resolve_where};
-
-/// The most patterns that the braces of one glob may stand for.
-const MOST_ALTERNATIVES: usize = 256;
-/// The most text that they may stand for.
-const MOST_EXPANDED_BYTES: usize = 64 << 10;
 
 /// A glob without braces, from the root on.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PathPattern {
-    pub segments: Vec<Wild>,
+    pub segments: Vec<Glob>,
 }
 
 /// The names in `path`.
@@ -30,8 +26,8 @@ pub fn components(path: &Path) -> impl Iterator<Item = &[u8]> + Clone {
         .filter(|name| !name.is_empty())
 }
 
-fn literally(path: &Path) -> impl Iterator<Item = Wild> {
-    components(path).map(|name| Wild::Literal(name.to_vec()))
+fn literally(path: &Path) -> impl Iterator<Item = Glob> {
+    components(path).map(|name| Glob::Literal(name.to_vec()))
 }
 
 impl PathPattern {
@@ -52,7 +48,7 @@ impl PathPattern {
             );
         }
         let mut patterns = Vec::with_capacity(1);
-        for alternative in expand_braces(glob)? {
+        for alternative in braces::expand_glob(glob)? {
             patterns.extend(Self::parse_one(
                 &alternative,
                 glob.trim_end_matches('/').contains('/'),
@@ -91,7 +87,7 @@ impl PathPattern {
             Vec::with_capacity(components(base).count() + rest.split('/').count() + 2);
         segments.extend(literally(base));
         if !is_anchored && !matches!(glob.trim_end_matches('/'), "~" | "" | "." | "..") {
-            segments.push(Wild::Many);
+            segments.push(Glob::Many);
         }
         for name in rest.split('/') {
             match name {
@@ -100,24 +96,24 @@ impl PathPattern {
                     drop(segments.pop())
                 }
                 ".." => return Err("`..` cannot follow a wildcard".into()),
-                "**" => segments.push(Wild::Many),
-                _ => segments.push(parse_name(name)?),
+                "**" => segments.push(Glob::Many),
+                _ => segments.push(Glob::parse(name)?),
             }
         }
         if glob.ends_with('/') && glob != "/" {
-            segments.push(Wild::Many);
+            segments.push(Glob::Many);
         }
         Ok(Some(Self { segments }))
     }
 
     pub fn matches(&self, path: &Path) -> bool {
-        wild::matches_all(&self.segments, components(path))
+        wildcard::matches_all(&self.segments, components(path))
     }
 
     /// The directory or file before the first wildcard, and the segments after it.
-    pub fn split(&self) -> (PathBuf, &[Wild]) {
+    pub fn split(&self) -> (PathBuf, &[Glob]) {
         let (names, mut path) = (
-            self.segments.iter().map_while(Wild::literal),
+            self.segments.iter().map_while(Glob::literal),
             Vec::with_capacity(128),
         );
         for name in names.clone() {
@@ -145,7 +141,7 @@ impl PathPattern {
             .last()
             .is_none_or(|last| last.literal().is_some())
         {
-            self.segments.push(Wild::Many);
+            self.segments.push(Glob::Many);
         }
     }
 
@@ -180,7 +176,7 @@ impl PathPattern {
 
     /// Whether it names what it matches: by its name, by the start of it as in `.env*`, or by one of `directories`.
     pub fn spells_out(&self, directories: &[String]) -> bool {
-        let names_it = |last: &Wild| last.literal().is_some() || last.affixes().0.len() >= 3;
+        let names_it = |last: &Glob| last.literal().is_some() || last.affixes().0.len() >= 3;
         self.segments.last().is_none_or(names_it)
             || directories.iter().any(|directory| {
                 directory.starts_with('/') && self.split().0.starts_with(directory)
@@ -250,7 +246,7 @@ fn keeps_its_name(link: &Path) -> bool {
 
 /// The glob that matches only `path`, written from the workspace or HOME where it lies there.
 pub fn glob_of(path: &Path, workspace: &Workspace) -> String {
-    let escape = |path: &Path| wild::escape(path.as_os_str().as_bytes(), "*?[{}");
+    let escape = |path: &Path| wildcard::escape(path.as_os_str().as_bytes(), "*?[{}");
     if let Ok(inner) = path.strip_prefix(&workspace.root) {
         let text = escape(inner);
         let is_plain = text.contains('/') && !text.starts_with(['~', '$', '!', ' ', '"', '\'']);
@@ -269,87 +265,5 @@ pub fn glob_of(path: &Path, workspace: &Workspace) -> String {
             .trim_end_matches('/')
             .to_owned(),
         None => escape(path),
-    }
-}
-
-/// A pattern for one name.
-pub fn parse_name(name: &str) -> Result<Wild, String> {
-    if !name.bytes().any(|byte| b"\\*?[".contains(&byte)) {
-        return Ok(Wild::Literal(name.into()));
-    }
-    let (mut pieces, mut rest) = (Vec::with_capacity(name.len()), name.chars());
-    while let Some(character) = rest.next() {
-        match character {
-            '\\' => wild::push_escaped(&mut pieces, &mut rest)?,
-            '*' => pieces.push(Piece::Star),
-            '?' => pieces.push(Piece::Class {
-                ranges: Vec::new(),
-                negated: true,
-            }),
-            '[' => pieces.push(parse_class(&mut rest)?),
-            _ => wild::push_char(&mut pieces, character),
-        }
-    }
-    Ok(Wild::new(pieces))
-}
-
-fn parse_class(rest: &mut std::str::Chars) -> Result<Piece, String> {
-    let negated = rest.as_str().starts_with(['!', '^']) && rest.next().is_some();
-    let mut ranges = Vec::new();
-    loop {
-        let first = rest
-            .next()
-            .ok_or("a `[` is not closed; write `\\[` for the character")?;
-        if first == ']' && !ranges.is_empty() {
-            return Ok(Piece::Class { ranges, negated });
-        }
-        let is_range = rest.as_str().starts_with('-') && !rest.as_str().starts_with("-]");
-        ranges.push(
-            first..=if is_range {
-                rest.nth(1).unwrap_or(first)
-            } else {
-                first
-            },
-        );
-    }
-}
-
-pub fn expand_braces(glob: &str) -> Result<Vec<String>, String> {
-    let (mut done, mut pending) = (Vec::new(), vec![glob.to_owned()]);
-    while let Some(glob) = pending.pop() {
-        let cuts = first_group(&glob)?;
-        let (Some(open), Some(close)) = (cuts.first(), cuts.last()) else {
-            done.push(glob);
-            continue;
-        };
-        let count = done.len() + pending.len() + cuts.len() - 1;
-        if count > MOST_ALTERNATIVES || count * glob.len() > MOST_EXPANDED_BYTES {
-            return Err(format!(
-                "its braces stand for over {MOST_ALTERNATIVES} patterns or 64 KB; split the rule"
-            ));
-        }
-        let choices = cuts.windows(2).map(|pair| &glob[pair[0] + 1..pair[1]]);
-        pending.extend(choices.map(|choice| [&glob[..*open], choice, &glob[close + 1..]].concat()));
-    }
-    Ok(done)
-}
-
-/// The positions of the first `{`, its commas and its `}`. As in a shell, braces without a comma are plain text.
-fn first_group(glob: &str) -> Result<Vec<usize>, String> {
-    let (mut open, mut bytes) = (Vec::<Vec<usize>>::new(), glob.bytes().enumerate());
-    while let Some((position, byte)) = bytes.next() {
-        match (byte, open.last_mut()) {
-            (b'\\', _) => drop(bytes.next()),
-            (b'{', _) => open.push(vec![position]),
-            (b',', Some(cuts)) => cuts.push(position),
-            (b'}', Some(cuts)) if cuts.len() > 1 => return Ok([cuts, &[position][..]].concat()),
-            (b'}', _) => drop(open.pop()),
-            _ => {}
-        }
-    }
-    if open.is_empty() {
-        Ok(Vec::new())
-    } else {
-        Err("a `{` is not closed; write `\\{` for the character".into())
     }
 }

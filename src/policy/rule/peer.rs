@@ -6,8 +6,8 @@ use std::ops::RangeInclusive;
 use ipnet::{IpNet, Ipv4Net};
 
 use super::Reading;
-use super::wild;
 use crate::request::Peer;
+use crate::text::wildcard;
 
 /// Peers on an IP network.
 #[derive(Clone, Debug)]
@@ -86,7 +86,7 @@ pub fn text_of(peer: &Peer) -> String {
     let host = peer
         .host
         .as_ref()
-        .map(|host| wild::escape(host.as_bytes(), "*"));
+        .map(|host| wildcard::escape(host.as_bytes(), "*"));
     Peer {
         host,
         address: peer.address.map(|address| address.to_canonical()),

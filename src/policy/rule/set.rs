@@ -11,9 +11,9 @@ use std::sync::{Arc, OnceLock};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::peer::Host;
-use super::wild::Wild;
 use super::{Pattern, Reading, Rule, command, makes_a_link, path, path_of};
 use crate::request::{Destination, Edit, Request, Tool};
+use crate::text::wildcard::Glob;
 
 /// Longer starts and ends are cut to this, which bounds the lookups for one component.
 const LONGEST_AFFIX: usize = 31;
@@ -92,7 +92,7 @@ impl RuleSet {
                     Host::Name(name) | Host::Under(name) if name != "localhost" => {
                         index.file(
                             &labels(name)
-                                .map(|label| Wild::Literal(label.into()))
+                                .map(|label| Glob::Literal(label.into()))
                                 .collect::<Vec<_>>(),
                             position,
                         );
@@ -199,8 +199,8 @@ fn labels(name: &str) -> impl Iterator<Item = &[u8]> {
 }
 
 impl Index {
-    fn file(&mut self, tokens: &[Wild], position: u32) {
-        let affixes: Vec<_> = tokens.iter().map(Wild::affixes).collect();
+    fn file(&mut self, tokens: &[Glob], position: u32) {
+        let affixes: Vec<_> = tokens.iter().map(Glob::affixes).collect();
         let keys = tokens
             .iter()
             .zip(&affixes)

@@ -1,8 +1,9 @@
-//! Brace expansion: `a{b,c}` and `{1..3}`.
+//! Cuts a word into the pieces that [`braces`] expands, and counts out sequences such as `{1..3}`.
 
 use std::borrow::Cow;
 
 use crate::command::shell::syntax::{Part, Word};
+use crate::text::braces;
 
 /// Past these, a word counts as computed.
 const MOST_WORDS: usize = 64;
@@ -24,9 +25,19 @@ impl<'a> From<&'a Part<'a>> for Piece<'a> {
     }
 }
 
-impl Piece<'_> {
+impl braces::Piece for Piece<'_> {
     fn is(&self, byte: u8) -> bool {
         matches!(self, Self::Bare(text) if **text == [byte])
+    }
+
+    fn sequence(&self) -> Option<Vec<Self>> {
+        let Self::Bare(range) = self else { return None };
+        let items = sequence(range)?.into_iter();
+        Some(
+            items
+                .map(|item| Self::Bare(item.into_bytes().into()))
+                .collect(),
+        )
     }
 }
 
@@ -54,65 +65,7 @@ pub fn expand<'a>(word: &'a Word<'a>) -> Option<Vec<Vec<Piece<'a>>>> {
             return None;
         }
     }
-    combinations(&pieces)
-}
-
-fn combinations<'a>(pieces: &[Piece<'a>]) -> Option<Vec<Vec<Piece<'a>>>> {
-    // Bash leaves a leading `{}` alone, for the sake of `find`.
-    let start = usize::from(matches!(pieces, [open, close, ..] if open.is(b'{') && close.is(b'}')));
-    let first = (start..pieces.len()).find_map(|open| Some((open, group_at(&pieces[open..])?)));
-    let Some((open, (length, choices))) = first else {
-        return Some(vec![pieces.to_vec()]);
-    };
-    let (ends, mut words) = (combinations(&pieces[open + length..])?, Vec::new());
-    for choice in &choices {
-        for middle in combinations(choice)? {
-            words.extend(
-                ends.iter()
-                    .map(|end| [&pieces[..open], &middle, end].concat()),
-            );
-            if words.len() > MOST_WORDS {
-                return None;
-            }
-        }
-    }
-    Some(words)
-}
-
-/// If `pieces` start with a group, its length and its choices.
-fn group_at<'a>(pieces: &[Piece<'a>]) -> Option<(usize, Vec<Vec<Piece<'a>>>)> {
-    pieces.first().filter(|first| first.is(b'{'))?;
-    if let [_, Piece::Bare(range), close, ..] = pieces
-        && close.is(b'}')
-        && let Some(items) = sequence(range)
-    {
-        return Some((
-            3,
-            items
-                .into_iter()
-                .map(|item| vec![Piece::Bare(item.into_bytes().into())])
-                .collect(),
-        ));
-    }
-    let (mut depth, mut cuts) = (0, vec![0]);
-    for (position, piece) in pieces.iter().enumerate().skip(1) {
-        if depth == 0 && piece.is(b',') {
-            cuts.push(position);
-        } else if depth == 0 && piece.is(b'}') && cuts.len() > 1 {
-            cuts.push(position);
-            return Some((
-                position + 1,
-                cuts.windows(2)
-                    .map(|cut| pieces[cut[0] + 1..cut[1]].to_vec())
-                    .collect(),
-            ));
-        } else if piece.is(b'{') {
-            depth += 1;
-        } else if piece.is(b'}') && depth > 0 {
-            depth -= 1;
-        }
-    }
-    None
+    braces::expand(&pieces, MOST_WORDS)
 }
 
 /// The items of `1..5`, `01..10..3` or `a..e`, up to one too many.
