@@ -6,7 +6,7 @@ use std::process::ExitStatus;
 
 use jiff::Timestamp;
 
-use super::encode::Fields;
+use super::record::Fields;
 use super::sink::{OPENING, Sink};
 use crate::gateway::{By, Decision, Verdict};
 

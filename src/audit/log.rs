@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 
 use super::chain::{Chain, VERSION, event, note};
-use super::encode::Fields;
+use super::record::Fields;
 use super::sink::Sink;
 use super::writer::Writer;
 use super::{Run, prune};
@@ -54,10 +54,10 @@ impl Log {
         workspace: &Workspace,
         policy: &Policy,
     ) -> anyhow::Result<Self> {
-        let chosen = path.map(|path| Sink::chosen(path, workspace)).transpose()?;
+        let copy = path.map(|path| Sink::copy(path, workspace)).transpose()?;
         let sinks = [Sink::own(run.log_path())?]
             .into_iter()
-            .chain(chosen)
+            .chain(copy)
             .collect();
         let mut chain = Chain::new(sinks, &run.id);
         let mut fields = event(std::process::id(), "start", |input| {

@@ -1,11 +1,11 @@
 //! What a run leaves behind: its directory, its audit log and its summary.
 
 mod chain;
-mod encode;
 mod entry;
 mod log;
 mod prune;
 mod reader;
+mod record;
 pub mod report;
 mod run;
 mod sink;
@@ -14,7 +14,7 @@ mod summary;
 mod verify;
 mod writer;
 
-pub use encode::describe;
+pub use self::record::describe;
 pub use entry::{Entry, command_line};
 pub use log::Log;
 pub use reader::Reader;

@@ -66,12 +66,12 @@ fn prune(runs: &Path, current: &Run, retention: &Records) -> io::Result<()> {
             && !run.is_live()
         {
             // Out of the list first, so that nobody undoes half a run.
-            let doomed = if fs::rename(&run.directory, &trash).is_ok() {
+            let target = if fs::rename(&run.directory, &trash).is_ok() {
                 &trash
             } else {
                 &run.directory
             };
-            result = result.and(fs::remove_dir_all(doomed));
+            result = result.and(fs::remove_dir_all(target));
         }
     }
     result

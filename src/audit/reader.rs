@@ -82,12 +82,12 @@ impl Reader {
                 .by_ref()
                 .take(room)
                 .read_until(b'\n', &mut self.line)
-                .with_context(|| self.place())?;
+                .with_context(|| self.position())?;
             if !self.line.ends_with(b"\n") {
                 ensure!(
                     (self.line.len() as u64) < LONGEST_LINE,
                     "{}: the next line is too long for a record",
-                    self.place()
+                    self.position()
                 );
                 return Ok(false);
             }
@@ -135,10 +135,10 @@ impl Reader {
         if let Some(version) = version.filter(|&version| version != VERSION) {
             anyhow::bail!(
                 "{}: this guard reads version {VERSION}, not {version}; update guard",
-                self.place()
+                self.position()
             );
         }
-        entry.with_context(|| format!("{}: not a record of guard's", self.place()))
+        entry.with_context(|| format!("{}: not a record of guard's", self.position()))
     }
 
     /// Reads again the record that starts at `offset`.
@@ -157,7 +157,7 @@ impl Reader {
     }
 
     /// The file and the present line, for a message.
-    pub fn place(&self) -> String {
+    pub fn position(&self) -> String {
         format!("{}:{}", self.path.display(), self.number)
     }
 }

@@ -43,7 +43,7 @@ impl Sink {
     }
 
     /// The file that `--audit` names. An earlier log in it is added to.
-    pub fn chosen(path: &Path, workspace: &Workspace) -> anyhow::Result<Self> {
+    pub fn copy(path: &Path, workspace: &Workspace) -> anyhow::Result<Self> {
         let file = match path.to_str() {
             // Opening these again would fail for a socket, and write over others' output in a file.
             Some("/dev/stderr" | "/dev/fd/2") => io::stderr().as_fd().try_clone_to_owned()?.into(),

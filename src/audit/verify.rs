@@ -28,7 +28,7 @@ struct Link<'a> {
 pub fn verify(log: &mut Reader) -> anyhow::Result<Vec<Chain>> {
     let (mut chains, mut positions) = (Vec::<Chain>::new(), FxHashMap::<String, usize>::default());
     while log.advance()? {
-        let (line, place) = (log.line(), || log.place());
+        let line = log.line();
         let link = serde_json::from_slice::<Link>(line)
             .ok()
             .filter(|link| link.seq > 0 || log.entry().is_ok());
@@ -40,7 +40,7 @@ pub fn verify(log: &mut Reader) -> anyhow::Result<Vec<Chain>> {
         }) = link
         else {
             log.entry()?;
-            bail!("{}: this record has been changed", place());
+            bail!("{}: this record has been changed", log.position());
         };
         let position = positions.get(run).copied().unwrap_or_else(|| {
             positions.insert(run.into(), chains.len());
@@ -56,25 +56,25 @@ pub fn verify(log: &mut Reader) -> anyhow::Result<Vec<Chain>> {
         ensure!(
             chain.seal.is_none(),
             "{}: a record follows the last of run {run}",
-            place()
+            log.position()
         );
         ensure!(
             seq == chain.records,
             "{}: record {} of run {run} is missing; this is record {seq}",
-            place(),
+            log.position(),
             chain.records
         );
         ensure!(
             prev.as_bytes() == chain.previous,
             "{}: this record, or the one before it in its run, has been changed",
-            place()
+            log.position()
         );
         if let Some(seal) = seal {
             let sealed = line.strip_suffix(&[SEAL, seal.as_bytes(), b"\"}"].concat()[..]);
             ensure!(
                 sealed.is_some_and(|sealed| hash(sealed) == seal.as_bytes()),
                 "{}: this record has been changed",
-                place()
+                log.position()
             );
         }
         (chain.records, chain.previous, chain.seal) = (seq + 1, hash(line), seal.map(String::from));

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use parking_lot::{Condvar, Mutex};
 
 use super::chain::Chain;
-use super::encode::Fields;
+use super::record::Fields;
 use crate::gateway::Verdict;
 use crate::request::Request;
 

@@ -7,12 +7,12 @@ use std::process::ExitCode;
 use anstyle::AnsiColor;
 use unicode_width::UnicodeWidthStr;
 
-use super::chosen::Chosen;
 use super::output::{Output, short};
+use super::run_selection::RunSelection;
 use crate::inspect::Context;
 use crate::policy::Policy;
 use crate::text::{self, counted};
-use crate::undo::{Change, Patch, Survey};
+use crate::undo::{Change, Comparison, Patch};
 use crate::workspace::Workspace;
 
 /// The widest column of names, and the longest bar, of `--stat`.
@@ -29,7 +29,7 @@ Examples:
   guard diff --raw >agent.patch")]
 pub struct Args {
     #[command(flatten)]
-    chosen: Chosen,
+    selection: RunSelection,
     /// List the files, with the number of changed lines in each
     #[arg(long)]
     stat: bool,
@@ -42,17 +42,17 @@ pub struct Args {
 }
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
-    let (workspace, run, selection) = args.chosen.find()?;
+    let (workspace, run, selection) = args.selection.find()?;
     let Context {
         workspace, places, ..
     } = Context::new(workspace, Policy::default());
-    let survey = Survey::of(&run)?;
+    let comparison = Comparison::of(&run)?;
     let is_asked_for = |change: &Change| {
         selection.0.iter().any(|top| {
             in_git_directory(top, &workspace).is_some() && change.path().starts_with(top)
         })
     };
-    let mut changes = survey.changes(&selection);
+    let mut changes = comparison.changes(&selection);
     let hidden = changes
         .extract_if(.., |change| {
             is_bookkeeping(change.path(), &workspace) && !is_asked_for(change)
@@ -67,7 +67,12 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     };
     let mut patches = changes
         .iter()
-        .filter_map(|change| Some((change, survey.patch(change, args.raw, is_secret(change))?)))
+        .filter_map(|change| {
+            Some((
+                change,
+                comparison.patch(change, args.raw, is_secret(change))?,
+            ))
+        })
         .peekable();
     if patches.peek().is_some() {
         let mut out = Output::open(!args.no_pager);
@@ -83,7 +88,7 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     } else if hidden == 0 {
         text::tell(format_args!(
             "no file{} differs from what it was before run {}",
-            args.chosen.limit(),
+            args.selection.limit(),
             run.id
         ));
     }
@@ -95,7 +100,7 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
         ));
     }
     let mut status = ExitCode::SUCCESS;
-    for (path, errno) in survey.closed_directories() {
+    for (path, errno) in comparison.unreadable_directories() {
         text::tell(format_args!(
             "cannot look into {}: {}",
             short(&path, &workspace),

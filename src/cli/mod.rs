@@ -2,7 +2,6 @@
 
 mod answer;
 mod check;
-mod chosen;
 mod diff;
 mod doctor;
 mod log;
@@ -10,13 +9,14 @@ mod manual;
 mod mode;
 mod output;
 mod pending;
-mod place;
 mod policy;
 mod progress;
 mod run;
+mod run_selection;
 mod runs;
 mod suggest;
 mod undo;
+mod workspace_option;
 
 use std::process::ExitCode;
 

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 
-use super::place::Place;
+use super::workspace_option::WorkspaceOption;
 use crate::policy::{self, Options, Policy, Profile, embedded};
 use crate::text;
 use crate::workspace::Workspace;
@@ -44,7 +44,7 @@ enum Action {
     Validate {
         file: String,
         #[command(flatten)]
-        place: Place,
+        workspace: WorkspaceOption,
     },
     /// Let the workspace's .guard/ loosen the policy and run hooks, until its content changes
     Trust {
@@ -52,14 +52,14 @@ enum Action {
         #[arg(long)]
         revoke: bool,
         #[command(flatten)]
-        place: Place,
+        workspace: WorkspaceOption,
     },
     /// Remove a remembered "always" or "never"
     Forget {
         /// The rule, as `guard policy show` prints it
         rule: String,
         #[command(flatten)]
-        place: Place,
+        workspace: WorkspaceOption,
     },
     /// Print a policy made from Claude Code's or Axon's settings.json, or Goose's permission.yaml
     Import {
@@ -108,25 +108,25 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
         } => show_data(&name)?,
         Action::Show { layers, .. } => show_merged(layers)?,
         Action::List => list(),
-        Action::Validate { file, place } => validate(&file, &place.workspace()?)?,
+        Action::Validate { file, workspace } => validate(&file, &workspace.workspace()?)?,
         Action::Trust {
             revoke: false,
-            place,
-        } => policy::trust(&place.workspace()?)?
+            workspace,
+        } => policy::trust(&workspace.workspace()?)?
             .iter()
             .map(|file| format!("trusted {}\n", text::show(file.display())))
             .collect(),
         Action::Trust {
             revoke: true,
-            place,
-        } => if policy::distrust(&place.workspace()?)? {
+            workspace,
+        } => if policy::distrust(&workspace.workspace()?)? {
             "no longer trusted\n"
         } else {
             "nothing was trusted\n"
         }
         .into(),
-        Action::Forget { rule, place } => {
-            policy::forget(&rule, &place.workspace()?)?;
+        Action::Forget { rule, workspace } => {
+            policy::forget(&rule, &workspace.workspace()?)?;
             format!("forgot {}\n", text::show(&rule))
         }
         Action::Import { file } => import(&file)?,

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::output::{Output, short};
 use crate::audit::{Run, command_line};
 
-use super::place::Place;
+use super::workspace_option::WorkspaceOption;
 use crate::text::{self, clip, elapsed};
 
 /// List the runs in this workspace, the latest first
@@ -25,7 +25,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    place: Place,
+    workspace: WorkspaceOption,
     /// Print straight to the terminal
     #[arg(long)]
     no_pager: bool,
@@ -50,7 +50,7 @@ struct Row {
 }
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
-    let workspace = args.place.workspace()?;
+    let workspace = args.workspace.workspace()?;
     let runs = Run::all(&workspace)?;
     let mut rows = runs
         .iter()
@@ -105,7 +105,7 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
                 .to_string(),
             known(row.seconds.map(elapsed)),
         );
-        let place = if args.all {
+        let prefix = if args.all {
             short(row.workspace.as_ref(), &workspace) + ": "
         } else {
             String::new()
@@ -113,7 +113,7 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
         let command = clip(&command_line(&row.argv), 60);
         writeln!(
             out,
-            "{}  {started}  {took:>7}  {ended:10} {denials:>6}  {files:>6}  {place}{command}",
+            "{}  {started}  {took:>7}  {ended:10} {denials:>6}  {files:>6}  {prefix}{command}",
             row.id
         )?;
     }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use crate::audit::Reader;
 
-use super::place::Place;
+use super::workspace_option::WorkspaceOption;
 use crate::audit::suggest::Suggestion;
 use crate::text;
 
@@ -24,11 +24,11 @@ pub struct Args {
     #[arg(long)]
     denied: bool,
     #[command(flatten)]
-    place: Place,
+    workspace: WorkspaceOption,
 }
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
-    let workspace = args.place.workspace()?;
+    let workspace = args.workspace.workspace()?;
     let suggestion = Suggestion::from_log(
         &mut Reader::find(&workspace, args.source.as_deref())?,
         &workspace,

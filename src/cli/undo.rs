@@ -8,13 +8,13 @@ use anstyle::AnsiColor;
 use anyhow::bail;
 use nix::sys::signal::Signal;
 
-use super::chosen::Chosen;
 use super::diff::is_bookkeeping;
 use super::output::{Output, short};
 use super::progress::Progress;
+use super::run_selection::RunSelection;
 use crate::sys::signals::{self, Inbox};
 use crate::text::{self, counted};
-use crate::undo::{Obstacle, Plan, Report, Undo, Verb};
+use crate::undo::{Action, Obstacle, Plan, Report, Undo};
 use crate::workspace::Workspace;
 
 /// How many steps, and how many problems, are listed.
@@ -32,7 +32,7 @@ An undo keeps what it replaces, and is listed by `guard runs`; give its id to ta
 Exit status: 0 if all is as before the run, 1 if something is not.")]
 pub struct Args {
     #[command(flatten)]
-    chosen: Chosen,
+    selection: RunSelection,
     /// Do not ask
     #[arg(long, short)]
     yes: bool,
@@ -45,10 +45,10 @@ pub struct Args {
 }
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
-    let (workspace, run, selection) = args.chosen.find()?;
+    let (workspace, run, selection) = args.selection.find()?;
     let undo = Undo::begin(run.clone(), selection, args.force)?;
     let mut plan = undo.plan()?;
-    let has_work = !plan.is_empty() || plan.survey().closed_directories().next().is_some();
+    let has_work = !plan.is_empty() || plan.comparison().unreadable_directories().next().is_some();
     if has_work {
         // A reader that has gone must not pass for an undo that was made.
         preview(&plan, &run.id, &workspace, args.dry_run)
@@ -60,7 +60,7 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
         if !has_work && obstacles.is_empty() {
             text::tell(format_args!(
                 "nothing to undo: no file{} differs from what it was before run {}",
-                args.chosen.limit(),
+                args.selection.limit(),
                 run.id
             ));
         }
@@ -111,12 +111,12 @@ fn preview(plan: &Plan, run: &str, workspace: &Workspace, is_whole: bool) -> io:
         if is_whole { steps.len() } else { LISTED },
     );
     writeln!(out, "To undo run {run}:")?;
-    for (verb, path, to) in steps.iter().take(listed) {
-        let (word, colour) = match verb {
-            Verb::Remove => ("remove", AnsiColor::Red),
-            Verb::Recreate => ("restore", AnsiColor::Green),
-            Verb::MoveBack => ("move", AnsiColor::Cyan),
-            Verb::Revert => ("revert", AnsiColor::Yellow),
+    for (action, path, to) in steps.iter().take(listed) {
+        let (word, colour) = match action {
+            Action::Remove => ("remove", AnsiColor::Red),
+            Action::Recreate => ("restore", AnsiColor::Green),
+            Action::MoveBack => ("move", AnsiColor::Cyan),
+            Action::Revert => ("revert", AnsiColor::Yellow),
         };
         let (style, to) = (
             out.colours.paint(colour.on_default()),
@@ -133,7 +133,7 @@ fn preview(plan: &Plan, run: &str, workspace: &Workspace, is_whole: bool) -> io:
     if let Some(rest @ [_, ..]) = steps.get(listed..) {
         let removals = rest
             .iter()
-            .filter(|(verb, ..)| *verb == Verb::Remove)
+            .filter(|(action, ..)| *action == Action::Remove)
             .count();
         writeln!(
             out,
@@ -148,7 +148,7 @@ fn preview(plan: &Plan, run: &str, workspace: &Workspace, is_whole: bool) -> io:
             counted(hidden.len() as u64, "file")
         )?;
     }
-    for (path, _) in plan.survey().closed_directories() {
+    for (path, _) in plan.comparison().unreadable_directories() {
         writeln!(
             out,
             "  and the run's changes in {}, which has to be opened first",

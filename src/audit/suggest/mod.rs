@@ -61,7 +61,7 @@ impl Suggestion {
         ensure!(
             first.is_event("start"),
             "{}: the log does not start with a run's first record",
-            log.place()
+            log.position()
         );
         let (mut needs, mut seen, mut unanswered) =
             (Needs::new(&first, here)?, FxHashSet::default(), 0);

@@ -1,7 +1,7 @@
 //! `guard doctor`.
 
 mod features;
-mod trips;
+mod probes;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
-pub use self::trips::{ProbeArgs, probe};
+pub use self::probes::{ProbeArgs, probe};
 use crate::text;
 
 /// Try each kind of call under guard, and say what this machine lacks
@@ -101,7 +101,7 @@ impl Check {
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     let mut checks = vec![features::kernel()];
     if checks[0].status != Status::Failed {
-        checks.extend(trips::all()?);
+        checks.extend(probes::all()?);
         checks.extend(features::optional()?);
     }
     checks.push(features::policy());

@@ -14,7 +14,7 @@ use anyhow::{bail, ensure};
 use self::filter::Filter;
 use self::timeline::Timeline;
 use super::output::Output;
-use super::place::Place;
+use super::workspace_option::WorkspaceOption;
 use crate::audit::{self, Reader, Run};
 use crate::text::{self, counted};
 use crate::workspace::Workspace;
@@ -53,14 +53,14 @@ pub struct Args {
     #[arg(long)]
     all: bool,
     #[command(flatten)]
-    place: Place,
+    workspace: WorkspaceOption,
     /// Print straight to the terminal
     #[arg(long)]
     no_pager: bool,
 }
 
 pub fn main(mut args: Args) -> anyhow::Result<ExitCode> {
-    let workspace = args.place.workspace()?;
+    let workspace = args.workspace.workspace()?;
     let mut log = Reader::find(&workspace, args.source.as_deref())?;
     if args.verify {
         return verify(&mut log, &workspace).map(|()| ExitCode::SUCCESS);

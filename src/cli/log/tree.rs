@@ -30,22 +30,23 @@ pub fn write(log: &mut Reader, timeline: &mut Timeline, out: &mut Output) -> any
     let branches = gather(log)?;
     let dim = out.colours.paint(Style::new().dimmed());
     // Each branch on the way down, which has been printed, and what goes before the lines under it.
-    let (mut way, mut next) = (Vec::<(u32, &str)>::new(), branches[0].first);
-    while next != 0 || !way.is_empty() {
+    let (mut ancestors, mut next) = (Vec::<(u32, &str)>::new(), branches[0].first);
+    while next != 0 || !ancestors.is_empty() {
         if next == 0 {
-            next = way
+            next = ancestors
                 .pop()
                 .map_or(0, |(done, _)| branches[done as usize].next);
             continue;
         }
         let (branch, margin) = (
             &branches[next as usize],
-            way.iter()
+            ancestors
+                .iter()
                 .take(DEEPEST)
                 .map(|(_, margin)| *margin)
                 .collect::<String>(),
         );
-        let (twig, below) = match (way.is_empty(), branch.next) {
+        let (connector, below) = match (ancestors.is_empty(), branch.next) {
             (true, _) => ("", ""),
             (_, 0) => ("└─ ", "   "),
             _ => ("├─ ", "│  "),
@@ -67,7 +68,7 @@ pub fn write(log: &mut Reader, timeline: &mut Timeline, out: &mut Output) -> any
         };
         writeln!(
             out,
-            "{margin}{twig}{word}{}  {dim}(pid {}{changes}){dim:#}",
+            "{margin}{connector}{word}{}  {dim}(pid {}{changes}){dim:#}",
             timeline.what(&entry),
             entry.pid
         )?;
@@ -78,7 +79,7 @@ pub fn write(log: &mut Reader, timeline: &mut Timeline, out: &mut Output) -> any
                 if branch.first == 0 { "   " } else { "│  " }
             )?;
         }
-        way.push((next, below));
+        ancestors.push((next, below));
         next = branch.first;
     }
     Ok(())

@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use nix::errno::Errno;
 use nix::unistd::{Whence, lseek};
 
-use super::reach::FileAt;
+use super::opener::FileAt;
 
 const BLOCK: u64 = 256 << 10;
 
@@ -18,10 +18,10 @@ pub enum Content {
 
 impl Content {
     /// A regular file's bytes, or where a link leads. Other files hold nothing.
-    pub fn of(spot: FileAt, kind: u32) -> io::Result<Self> {
+    pub fn of(location: FileAt, kind: u32) -> io::Result<Self> {
         Ok(match kind {
-            libc::S_IFREG => Self::File(spot.read()?),
-            libc::S_IFLNK => Self::Bytes(spot.target()?),
+            libc::S_IFREG => Self::File(location.read()?),
+            libc::S_IFLNK => Self::Bytes(location.target()?),
             _ => Self::Bytes(Vec::new()),
         })
     }

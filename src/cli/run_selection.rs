@@ -2,25 +2,25 @@
 
 use std::path::{Path, PathBuf};
 
-use super::place::Place;
+use super::workspace_option::WorkspaceOption;
 use crate::audit::Run;
 use crate::undo::Selection;
 use crate::workspace::{self, Workspace};
 
 #[derive(clap::Args)]
-pub struct Chosen {
+pub struct RunSelection {
     /// A run's id from `guard runs`, or its start [default: the latest run in this workspace]
     run: Option<String>,
     /// Only this file or directory, by its name before or after the run; repeatable
     #[arg(long, value_name = "PATH")]
     path: Vec<PathBuf>,
     #[command(flatten)]
-    place: Place,
+    workspace: WorkspaceOption,
 }
 
-impl Chosen {
+impl RunSelection {
     pub fn find(&self) -> anyhow::Result<(Workspace, Run, Selection)> {
-        let workspace = self.place.workspace()?;
+        let workspace = self.workspace.workspace()?;
         let run = Run::find(&workspace, self.run.as_deref())?;
         // A link on the way may be the user's own, or one that the run left in a directory's place.
         let readings = |path: &PathBuf| {

@@ -6,16 +6,16 @@ use std::path::Path;
 
 use rustc_hash::FxHashMap;
 
-use super::content::Content;
-use super::reach::{FileAt, Reach};
-use super::record::Record;
-use super::repository;
-use super::stamp::{Identity, Stamp};
-use super::store::{Form, Store};
-use super::tape::{self, Extent, Fate, Tape};
-use super::tree::{Knowledge, NodeId, Original, ROOT, Tree};
-use super::unfinished::Unfinished;
 use crate::audit::Run;
+use crate::undo::files::content::Content;
+use crate::undo::files::git;
+use crate::undo::files::opener::{FileAt, Opener};
+use crate::undo::files::stamp::{Identity, Stamp};
+use crate::undo::format::journal_file::{self, Extent, JournalFile, Status};
+use crate::undo::format::record::Record;
+use crate::undo::format::store::{KeptAs, Store};
+use crate::undo::format::tree::{Lookup, NodeId, Original, ROOT, Tree};
+use crate::undo::format::unfinished::Unfinished;
 
 /// If guard was killed, a file that changed up to this many nanoseconds after its death is still the run's work,
 const AFTER_DEATH: i64 = 10_000_000;
@@ -35,7 +35,7 @@ pub struct History {
     end: i64,
     has_ended: bool,
     /// Where the journal ends, if guard was killed and no undo has begun.
-    loose_end: Option<u64>,
+    unclosed_at: Option<u64>,
     /// The run wrote build output.
     pub has_built: bool,
     /// An undo has begun on it before.
@@ -43,7 +43,7 @@ pub struct History {
     /// The nodes that undos were writing when they were cut off.
     pub half_written: Vec<NodeId>,
     /// For each file that a later undo left, what it was then and the state that it stands for; the latest first.
-    stand_ins: Vec<FxHashMap<Identity, (Stamp, Stamp)>>,
+    restored: Vec<FxHashMap<Identity, (Stamp, Stamp)>>,
     /// The run's own, then those of later undos, to which a file may have passed.
     stores: Vec<Store>,
 }
@@ -58,19 +58,19 @@ impl History {
             moved: FxHashMap::default(),
             end: i64::MAX,
             has_ended: false,
-            loose_end: None,
+            unclosed_at: None,
             has_built: false,
             is_undone: progress.is_some(),
             half_written: progress.unwrap_or_default(),
-            stand_ins: Vec::new(),
+            restored: Vec::new(),
             stores: Store::open(run).into_iter().collect(),
         };
-        let extent = tape::read(&Store::journal_path(run), !is_live, was_made, |record| {
+        let extent = journal_file::read(&Store::journal_path(run), !is_live, was_made, |record| {
             history.apply(record)
         })?;
         if let Some(Extent { time, end }) = extent.filter(|_| !is_live) {
-            history.loose_end = (!history.has_ended && !history.is_undone).then_some(end);
-            let death = Reach::default()
+            history.unclosed_at = (!history.has_ended && !history.is_undone).then_some(end);
+            let death = Opener::default()
                 .stamp(&Store::lifeline_path(run))
                 .ok()
                 .flatten()
@@ -86,18 +86,18 @@ impl History {
             };
         }
         for undo in run.later_ones()?.iter().filter(|later| later.is_undo()) {
-            let mut stand_ins = FxHashMap::default();
-            tape::read(
+            let mut restored = FxHashMap::default();
+            journal_file::read(
                 &undo.restored_path(),
                 false,
                 |_| false,
                 |record| {
                     if let Record::Restored { now, was } = *record {
-                        stand_ins.insert(now.identity(), (now, was));
+                        restored.insert(now.identity(), (now, was));
                     }
                 },
             )?;
-            history.stand_ins.push(stand_ins);
+            history.restored.push(restored);
             history.stores.extend(Store::open(undo));
         }
         Ok(history)
@@ -105,15 +105,15 @@ impl History {
 
     /// Notes what a killed run left, as its guard would have. Times tell that from later work only until an undo has
     /// touched the files.
-    pub fn tie_off(&self, run: &Run) -> io::Result<()> {
-        let Some(end) = self.loose_end else {
+    pub fn close_killed_run(&self, run: &Run) -> io::Result<()> {
+        let Some(end) = self.unclosed_at else {
             return Ok(());
         };
-        let mut tape = Tape::resume(&Store::journal_path(run), end)?;
-        look_at_all(&self.tree, |node, path, found, _| {
+        let mut journal_file = JournalFile::resume(&Store::journal_path(run), end)?;
+        stat_touched(&self.tree, |node, path, found, _| {
             let is_the_runs = |found| !self.is_born_later(found) && self.is_as_left(node, found);
             if !self.left.contains_key(&node) && found.is_some_and(is_the_runs) {
-                tape.append(&Record::Left(path, found), Fate::Done)?;
+                journal_file.append(&Record::Left(path, found), Status::Done)?;
             }
             Ok(())
         })
@@ -121,7 +121,7 @@ impl History {
 
     fn apply(&mut self, record: &Record) {
         let node_at = |tree: &Tree, path| {
-            if let Knowledge::Holds(node) = tree.look(path) {
+            if let Lookup::Present(node) = tree.lookup(path) {
                 Some(node)
             } else {
                 None
@@ -134,14 +134,14 @@ impl History {
                 .extend(node_at(&self.tree, path).map(|node| (node, stamp))),
             Record::Moved { to, id, .. } => {
                 let original =
-                    node_at(&self.tree, to).filter(|&node| self.tree[node].home.is_some());
+                    node_at(&self.tree, to).filter(|&node| self.tree[node].origin.is_some());
                 self.moved
                     .extend(original.map(|node| (node, (id.inode, id.born))));
             }
             Record::Staged(path, digest) => {
-                let mut reach = Reach::default();
-                let is_refreshed = repository::staged(path, &mut reach) == Some(digest);
-                let now = reach.stamp(path).ok().flatten().filter(|_| is_refreshed);
+                let mut opener = Opener::default();
+                let is_refreshed = git::staged(path, &mut opener) == Some(digest);
+                let now = opener.stamp(path).ok().flatten().filter(|_| is_refreshed);
                 self.refreshed.extend(node_at(&self.tree, path).zip(now));
             }
             Record::Ended { has_built } => (self.has_built, self.has_ended) = (has_built, true),
@@ -149,19 +149,19 @@ impl History {
         }
     }
 
-    /// Frees what only a survey needs to tell the nodes apart.
-    pub fn end_survey(&mut self) {
+    /// Frees what only a comparison needs to tell the nodes apart.
+    pub fn free_identities(&mut self) {
         (self.left, self.refreshed, self.moved) = Default::default();
         self.tree.forget_identities();
     }
 
     /// `found`, then each earlier state that it stands for, as far as it has not changed since an undo left it.
     pub fn states_of(&self, found: Stamp) -> impl Iterator<Item = Stamp> {
-        let earlier = self.stand_ins.iter().scan(found, |state, stand_ins| {
+        let earlier = self.restored.iter().scan(found, |state, restored| {
             let is_untouched = |now: &Stamp| {
                 now.looks_like(state) && (now.changed == state.changed || now.is_directory())
             };
-            let was = stand_ins
+            let was = restored
                 .get(&state.identity())
                 .filter(|(now, _)| is_untouched(now))
                 .map(|&(_, was)| was);
@@ -232,7 +232,7 @@ impl History {
                                 || self.is_undone
                                 || !state.has_content())
                     }
-                    None if self.tree[node].home.is_some()
+                    None if self.tree[node].origin.is_some()
                         && !state.is_directory()
                         && self.is_born_later(state) =>
                     {
@@ -266,19 +266,19 @@ impl History {
 
     /// Whether the removed `original` lives on under a name that the run never saw, and has been written since.
     pub fn is_written_elsewhere(&self, original: &Original) -> bool {
-        let name = Form::Link.name(original.was.id);
+        let name = KeptAs::Link.name(original.was.id);
         let kept = self
-            .store_of(original, Form::Link)
-            .and_then(|store| Stamp::of(store.spot(&name)).ok());
+            .store_of(original, KeptAs::Link)
+            .and_then(|store| Stamp::of(store.locate(&name)).ok());
         kept.is_some_and(|kept| {
             kept.links > 1 && kept.modified > self.end && kept.modified != original.was.modified
         })
     }
 
     /// The store that has `original` in this form.
-    pub fn store_of(&self, original: &Original, form: Form) -> Option<&Store> {
+    pub fn store_of(&self, original: &Original, form: KeptAs) -> Option<&Store> {
         let name = form.name(original.was.id);
-        let stores = if form == Form::Link {
+        let stores = if form == KeptAs::Link {
             self.stores.len()
         } else {
             original.is_copied.into()
@@ -286,29 +286,34 @@ impl History {
         self.stores
             .iter()
             .take(stores)
-            .find(|store| Stamp::of(store.spot(&name)).is_ok())
+            .find(|store| Stamp::of(store.locate(&name)).is_ok())
     }
 
     /// What `original` held before the run, if that is kept: its bytes, or where it led.
     pub fn content_of(&self, original: &Original) -> Option<io::Result<Content>> {
         [
-            (Form::Copy, libc::S_IFREG),
-            (Form::Link, original.was.kind()),
+            (KeptAs::Copy, libc::S_IFREG),
+            (KeptAs::Link, original.was.kind()),
         ]
         .into_iter()
         .find_map(|(form, kind)| {
             let name: &OsStr = &form.name(original.was.id);
             let store = self
                 .store_of(original, form)
-                .filter(|_| form == Form::Copy || !original.is_waived)?;
-            Some(Content::of(store.spot(name), kind))
+                .filter(|_| form == KeptAs::Copy || !original.is_waived)?;
+            Some(Content::of(store.locate(name), kind))
         })
     }
 
-    /// Whether the file at `spot` holds what `original` did; `None` if that is not kept.
-    pub fn has_content_of(&self, original: &Original, spot: FileAt, found: Stamp) -> Option<bool> {
+    /// Whether the file at `location` holds what `original` did; `None` if that is not kept.
+    pub fn has_content_of(
+        &self,
+        original: &Original,
+        location: FileAt,
+        found: Stamp,
+    ) -> Option<bool> {
         let kept = self.content_of(original)?;
-        let compare = || kept?.is_equal_to(&Content::of(spot, found.kind())?);
+        let compare = || kept?.is_equal_to(&Content::of(location, found.kind())?);
         Some(
             found.kind() == original.was.kind()
                 && (found.size == original.was.size || !original.was.has_content())
@@ -319,11 +324,11 @@ impl History {
 
 /// Calls `visit` with what is now at each name that a run has touched and not emptied. What cannot be looked at is
 /// left out, and is later judged by its times.
-pub fn look_at_all(
+pub fn stat_touched(
     tree: &Tree,
-    mut visit: impl FnMut(NodeId, &Path, Option<Stamp>, &mut Reach) -> io::Result<()>,
+    mut visit: impl FnMut(NodeId, &Path, Option<Stamp>, &mut Opener) -> io::Result<()>,
 ) -> io::Result<()> {
-    let mut reach = Reach::default();
+    let mut opener = Opener::default();
     for directory in tree.walk(ROOT, |slot| {
         slot.now.filter(|&node| tree[node].is_directory)
     }) {
@@ -334,9 +339,9 @@ pub fn look_at_all(
             .filter_map(|(name, slot)| Some((name, slot.now?)))
         {
             path.push(&**name);
-            let is_on_the_way = tree[node].home.is_some() && tree[node].original.is_none();
-            if !is_on_the_way && let Ok(found) = reach.stamp(&path) {
-                visit(node, &path, found, &mut reach)?;
+            let is_on_the_way = tree[node].origin.is_some() && tree[node].original.is_none();
+            if !is_on_the_way && let Ok(found) = opener.stamp(&path) {
+                visit(node, &path, found, &mut opener)?;
             }
             path.pop();
         }
@@ -346,7 +351,7 @@ pub fn look_at_all(
 
 /// Whether a change was made that guard announced just before it was killed.
 fn was_made(record: &Record) -> bool {
-    let found = |path| Reach::default().stamp(path).ok().flatten();
+    let found = |path| Opener::default().stamp(path).ok().flatten();
     match *record {
         Record::Made { path, .. } => found(path).is_some(),
         Record::Removed(path, id) | Record::Moved { from: path, id, .. } => {

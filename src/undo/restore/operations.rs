@@ -12,32 +12,32 @@ use nix::sys::stat::{FchmodatFlags, Mode, SFlag, fchmodat, mkdirat, mknodat};
 use nix::unistd::{UnlinkatFlags, geteuid, linkat, symlinkat, unlinkat};
 use rustc_hash::FxHashMap;
 
-use super::Journal;
-use super::history::History;
-use super::reach::{FileAt, Reach};
-use super::repository;
-use super::stamp::{Identity, Stamp};
-use super::store::{Form, Store};
-use super::tree::Original;
 use crate::audit::Run;
 use crate::request::{Edit, File, Found, Kind, Op};
 use crate::sys::{backup, fs, procfs};
+use crate::undo::Journal;
+use crate::undo::diff::history::History;
+use crate::undo::files::git;
+use crate::undo::files::opener::{FileAt, Opener};
+use crate::undo::files::stamp::{Identity, Stamp};
+use crate::undo::format::store::{KeptAs, Store};
+use crate::undo::format::tree::Original;
 
-pub struct Hands {
+pub struct Operations {
     journal: Journal,
-    reach: Reach,
+    opener: Opener,
     /// The modes of the directories that were opened up.
     opened: FxHashMap<Identity, u32>,
     /// Writing a file has failed part-way.
     pub is_half_written: bool,
 }
 
-impl Hands {
+impl Operations {
     pub fn new(run: &Run) -> Self {
         let journal = Journal::of_everything(run);
         Self {
             journal,
-            reach: Reach::default(),
+            opener: Opener::default(),
             opened: FxHashMap::default(),
             is_half_written: false,
         }
@@ -48,7 +48,7 @@ impl Hands {
     }
 
     pub fn stamp(&mut self, path: &Path) -> nix::Result<Stamp> {
-        self.reach.spot(path).and_then(Stamp::of)
+        self.opener.locate(path).and_then(Stamp::of)
     }
 
     /// Keeps what is at `path`, then acts on its name.
@@ -58,10 +58,10 @@ impl Hands {
         path: &Path,
         act: impl FnOnce(BorrowedFd, &OsStr) -> io::Result<()>,
     ) -> io::Result<()> {
-        let (directory, name) = self.reach.entry(path)?;
-        let spot = FileAt::Entry(directory, name);
-        let edit = Edit::new(op, file_at(path, spot));
-        let kept = self.journal.keep(&edit, spot, None)?;
+        let (directory, name) = self.opener.entry(path)?;
+        let location = FileAt::Entry(directory, name);
+        let edit = Edit::new(op, file_at(path, location));
+        let kept = self.journal.keep(&edit, location, None)?;
         act(directory, name).map(|()| kept.done())
     }
 
@@ -110,19 +110,19 @@ impl Hands {
         act: impl FnOnce((BorrowedFd, &OsStr), (BorrowedFd, &OsStr)) -> nix::Result<()>,
     ) -> io::Result<()> {
         // Both are opened afresh, since a directory on the way may have moved.
-        self.reach.forget();
-        let mut reaches = [Reach::default(), Reach::default()];
-        let [old, new] = &mut reaches;
+        self.opener.forget();
+        let mut openers = [Opener::default(), Opener::default()];
+        let [old, new] = &mut openers;
         let (old, new) = (old.entry(from)?, new.entry(to)?);
-        let (source, spot) = (FileAt::Entry(old.0, old.1), FileAt::Entry(new.0, new.1));
+        let (source, location) = (FileAt::Entry(old.0, old.1), FileAt::Entry(new.0, new.1));
         let edit = Edit {
             source: Some(file_at(from, source)),
-            ..Edit::new(op, file_at(to, spot))
+            ..Edit::new(op, file_at(to, location))
         };
         if edit.file.found.is_some() {
             return Err(Errno::EEXIST.into());
         }
-        let kept = self.journal.keep(&edit, spot, Some(source))?;
+        let kept = self.journal.keep(&edit, location, Some(source))?;
         Ok(act(old, new).map(|()| kept.done())?)
     }
 
@@ -140,7 +140,7 @@ impl Hands {
             return Ok(());
         }
         self.change(Op::Create, path, |directory, name| {
-            let kept = history.store_of(original, Form::Link);
+            let kept = history.store_of(original, KeptAs::Link);
             if kept.is_some_and(|store| store.link_back(was.id, directory, name).is_ok()) {
                 return Ok(());
             }
@@ -188,7 +188,7 @@ impl Hands {
         let mut is_stale = is_back;
         if was.kind() == libc::S_IFREG
             && (original.is_copied || is_new)
-            && history.has_content_of(original, self.reach.spot(path)?, found) == Some(false)
+            && history.has_content_of(original, self.opener.locate(path)?, found) == Some(false)
         {
             self.rewrite(path, original, history)?;
             is_stale = true;
@@ -197,7 +197,7 @@ impl Hands {
         let is_touched = is_stale
             && history.has_built
             && was.kind() == libc::S_IFREG
-            && repository::around(path).is_none();
+            && git::enclosing_directory(path).is_none();
         if original.altered.is_none() && !is_new && !is_touched {
             return Ok(());
         }
@@ -225,11 +225,11 @@ impl Hands {
 
     /// Writes in place, so that the file's other names get the content too.
     fn rewrite(&mut self, path: &Path, original: &Original, history: &History) -> io::Result<()> {
-        let kept = [Form::Copy, Form::Link]
+        let kept = [KeptAs::Copy, KeptAs::Link]
             .into_iter()
             .find_map(|form| Some((history.store_of(original, form)?, form)));
         let kept = kept
-            .map(|(store, form): (&Store, Form)| store.spot(&form.name(original.was.id)).read())
+            .map(|(store, form): (&Store, KeptAs)| store.locate(&form.name(original.was.id)).read())
             .ok_or(Errno::ENOENT)??;
         let mode = self.stamp(path)?.mode;
         if mode & 0o600 != 0o600 {
@@ -262,7 +262,7 @@ impl Hands {
     }
 
     /// Lets the owner into a directory. Says whether that changed anything.
-    pub fn open_up(&mut self, path: &Path) -> io::Result<bool> {
+    pub fn make_accessible(&mut self, path: &Path) -> io::Result<bool> {
         let found = self.stamp(path)?;
         if found.mode & 0o700 == 0o700 || self.opened.contains_key(&found.identity()) {
             return Ok(false);
@@ -274,8 +274,8 @@ impl Hands {
         Ok(true)
     }
 
-    /// Takes `open_up` back, if it was done to the directory that was `found`.
-    pub fn lock_again(&mut self, path: &Path, found: Stamp) -> io::Result<()> {
+    /// Takes `make_accessible` back, if it was done to the directory that was `found`.
+    pub fn restore_mode(&mut self, path: &Path, found: Stamp) -> io::Result<()> {
         let Some(mode) = self.opened.remove(&found.identity()) else {
             return Ok(());
         };
@@ -283,8 +283,8 @@ impl Hands {
     }
 }
 
-fn file_at(path: &Path, spot: FileAt) -> File {
-    let found = Stamp::of(spot).ok().map(|stamp| Found {
+fn file_at(path: &Path, location: FileAt) -> File {
+    let found = Stamp::of(location).ok().map(|stamp| Found {
         kind: Kind::from_mode(stamp.mode, stamp.size),
         id: stamp.id,
     });

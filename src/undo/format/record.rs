@@ -5,14 +5,14 @@ use std::ffi::{CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::stamp::Stamp;
 use crate::request::FileId;
 use crate::sys::backup::Attributes;
+use crate::undo::files::stamp::Stamp;
 
 /// Each path is the file's at the time of the record.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Record<'a> {
-    /// The first sight of a name from before the run.
+    /// The first state of a name from before the run.
     Seen(&'a Path, Stamp),
     /// A file that was seen is about to change in place, or to go without a link to it. It had these attributes.
     Altered(FileId, Attributes),

@@ -12,25 +12,25 @@ use nix::fcntl::{AT_FDCWD, AtFlags};
 use nix::sys::statvfs::fstatvfs;
 use nix::unistd::{UnlinkatFlags, linkat, unlinkat};
 
-use super::reach::FileAt;
-use super::stamp::Stamp;
 use crate::audit::Run;
 use crate::request::FileId;
 use crate::sys::{backup, fs};
+use crate::undo::files::opener::FileAt;
+use crate::undo::files::stamp::Stamp;
 
 /// What a large copy leaves free on the disk.
 const RESERVE: u64 = 1 << 20;
 
 /// How a file is kept.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Form {
+pub enum KeptAs {
     /// The removed file itself, under one more name.
     Link,
     /// A regular file that only its owner can read, with the content or with a link's target.
     Copy,
 }
 
-impl Form {
+impl KeptAs {
     pub fn name(
         self,
         FileId {
@@ -83,7 +83,7 @@ impl Store {
         .map(Self)
     }
 
-    pub fn spot<'a>(&'a self, name: &'a OsStr) -> FileAt<'a> {
+    pub fn locate<'a>(&'a self, name: &'a OsStr) -> FileAt<'a> {
         FileAt::Entry(self.0.as_fd(), name)
     }
 
@@ -95,7 +95,7 @@ impl Store {
             directory,
             name,
             &self.0,
-            &*Form::Link.name(id),
+            &*KeptAs::Link.name(id),
             AtFlags::empty(),
         )
     }
@@ -104,25 +104,25 @@ impl Store {
     pub fn link_back(&self, id: FileId, directory: BorrowedFd, name: &OsStr) -> nix::Result<()> {
         linkat(
             &self.0,
-            &*Form::Link.name(id),
+            &*KeptAs::Link.name(id),
             directory,
             name,
             AtFlags::empty(),
         )
     }
 
-    /// Keeps the content that `file` has now. Unless the file system can share its blocks, `afford` is asked for the
+    /// Keeps the content that `file` has now. Unless the file system can share its blocks, `charge` is asked for the
     /// space first.
     pub fn copy(
         &self,
         file: FileAt,
         id: FileId,
-        afford: impl FnOnce(u64) -> io::Result<()>,
+        charge: impl FnOnce(u64) -> io::Result<()>,
     ) -> io::Result<()> {
         let flags = libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC;
         let (stamp, copy) = (
             Stamp::of(file)?,
-            File::from(fs::open(&self.0, &*Form::Copy.name(id), flags, 0o600, 0)?),
+            File::from(fs::open(&self.0, &*KeptAs::Copy.name(id), flags, 0o600, 0)?),
         );
         let fill = move || {
             if stamp.kind() == libc::S_IFLNK {
@@ -142,13 +142,13 @@ impl Store {
             {
                 return Err(Errno::ENOSPC.into());
             }
-            afford(stamp.allocated)?;
+            charge(stamp.allocated)?;
             backup::copy_sparsely(&original, &copy, stamp.size)
         };
-        fill().inspect_err(|_| self.remove(Form::Copy, id))
+        fill().inspect_err(|_| self.remove(KeptAs::Copy, id))
     }
 
-    pub fn remove(&self, form: Form, id: FileId) {
+    pub fn remove(&self, form: KeptAs, id: FileId) {
         let _ = unlinkat(&self.0, &*form.name(id), UnlinkatFlags::NoRemoveDir);
     }
 }

@@ -4,17 +4,17 @@
 use std::path::Path;
 
 use super::content::Content;
-use super::reach::Reach;
-use super::survey::Survey;
-use super::tree::Knowledge;
+use super::opener::Opener;
+use crate::undo::diff::comparison::Comparison;
+use crate::undo::format::tree::Lookup;
 use crate::workspace;
 
 const LARGEST_INDEX: u64 = 256 << 20;
 
 /// What has happened in a repository since the run.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Since {
-    Nothing,
+pub enum LaterUse {
+    Untouched,
     /// Something has been staged, fetched or set, which may need the run's objects.
     Used,
     /// A branch, a tag or `HEAD` has changed.
@@ -22,7 +22,7 @@ pub enum Since {
 }
 
 /// The outermost git directory that `path` is or lies in.
-pub fn around(path: &Path) -> Option<&Path> {
+pub fn enclosing_directory(path: &Path) -> Option<&Path> {
     path.ancestors()
         .filter(|top| top.as_os_str().as_encoded_bytes().ends_with(b".git"))
         .last()
@@ -37,25 +37,30 @@ pub fn is_object(path: &Path, git_directory: &Path) -> bool {
 }
 
 /// If `path` is an index: a digest of what it has staged. `git status` rewrites the file, but does not change that.
-pub fn staged(path: &Path, reach: &mut Reach) -> Option<u64> {
-    around(Some(path).filter(|path| path.as_os_str().as_encoded_bytes().ends_with(b"/index"))?)?;
-    let index = Content::of(reach.spot(path).ok()?, libc::S_IFREG)
+pub fn staged(path: &Path, opener: &mut Opener) -> Option<u64> {
+    enclosing_directory(
+        Some(path).filter(|path| path.as_os_str().as_encoded_bytes().ends_with(b"/index"))?,
+    )?;
+    let index = Content::of(opener.locate(path).ok()?, libc::S_IFREG)
         .ok()?
         .into_bytes(LARGEST_INDEX)
         .ok()?;
     workspace::staged_digest(&index)
 }
 
-impl Survey {
-    pub(super) fn since_the_run(&self, git_directory: &Path) -> Since {
-        let mut reach = Reach::default();
-        let mut is_later = |path: &Path| match self.tree().look(path) {
-            Knowledge::Holds(node)
-                if self.sights.get(&node).is_some_and(|sight| !sight.is_later) =>
+impl Comparison {
+    pub(crate) fn later_use(&self, git_directory: &Path) -> LaterUse {
+        let mut opener = Opener::default();
+        let mut is_later = |path: &Path| match self.tree().lookup(path) {
+            Lookup::Present(node)
+                if self
+                    .observed
+                    .get(&node)
+                    .is_some_and(|observed| !observed.is_later) =>
             {
                 false
             }
-            _ => reach
+            _ => opener
                 .stamp(path)
                 .ok()
                 .flatten()
@@ -71,9 +76,9 @@ impl Survey {
                 || inner.ends_with("HEAD") && !has("remotes")
                 || inner.ends_with("packed-refs")
             {
-                Since::MovedOn
+                LaterUse::MovedOn
             } else {
-                Since::Used
+                LaterUse::Used
             }
         };
         let walk = walkdir::WalkDir::new(git_directory)
@@ -86,6 +91,6 @@ impl Survey {
         later
             .map(|file| kind(file.path()))
             .max()
-            .unwrap_or(Since::Nothing)
+            .unwrap_or(LaterUse::Untouched)
     }
 }

@@ -7,25 +7,25 @@ use nix::errno::Errno;
 use rustc_hash::{FxHashMap, FxHashSet};
 use walkdir::WalkDir;
 
-use super::hands::Hands;
-use super::history::History;
-use super::plan::{Plan, Verb};
-use super::reach::Reach;
-use super::record::Record;
-use super::stamp::{Identity, Stamp};
-use super::store::Form;
-use super::survey::parking_for;
-use super::tape::{Fate, Tape};
-use super::tree::{Name, NodeId, Original, ROOT, Tree};
-use super::unfinished::Unfinished;
+use super::operations::Operations;
+use super::plan::{Action, Plan};
+use crate::undo::diff::comparison::temporary_name;
+use crate::undo::diff::history::History;
+use crate::undo::files::opener::Opener;
+use crate::undo::files::stamp::{Identity, Stamp};
+use crate::undo::format::journal_file::{JournalFile, Status};
+use crate::undo::format::record::Record;
+use crate::undo::format::store::KeptAs;
+use crate::undo::format::tree::{Name, NodeId, Original, ROOT, Tree};
+use crate::undo::format::unfinished::Unfinished;
 
 /// Hears how many steps of how many are done, and says whether to go on.
 pub type Progress<'a> = &'a mut dyn FnMut(usize, usize) -> bool;
 
 /// A plan that is being carried out. Its tree follows each step.
-pub struct Work<'a> {
+pub struct Executor<'a> {
     plan: Plan,
-    pub hands: Hands,
+    pub operations: Operations,
     unfinished: Unfinished,
     progress: Progress<'a>,
     pub failures: Vec<(PathBuf, io::Error)>,
@@ -36,10 +36,10 @@ pub struct Work<'a> {
     names: Option<FxHashMap<Identity, PathBuf>>,
 }
 
-impl<'a> Work<'a> {
+impl<'a> Executor<'a> {
     pub fn new(
         plan: Plan,
-        hands: Hands,
+        operations: Operations,
         unfinished: Unfinished,
         workspace: &'a Path,
         progress: Progress<'a>,
@@ -47,7 +47,7 @@ impl<'a> Work<'a> {
         let (failures, done) = (Vec::new(), FxHashSet::default());
         Self {
             plan,
-            hands,
+            operations,
             unfinished,
             progress,
             failures,
@@ -59,21 +59,21 @@ impl<'a> Work<'a> {
     }
 
     fn tree(&self) -> &Tree {
-        self.plan.survey.tree()
+        self.plan.comparison.tree()
     }
 
-    /// The nodes of `order` that have one of `verbs` to do and pass `test`.
+    /// The nodes of `order` that have one of `actions` to do and pass `test`.
     fn due(
         &self,
         order: &[NodeId],
-        verbs: &[Verb],
+        actions: &[Action],
         test: impl Fn(&Tree, NodeId) -> bool,
     ) -> Vec<NodeId> {
         let is_due = |node: &NodeId| {
             self.plan
                 .steps
                 .get(node)
-                .is_some_and(|verb| verbs.contains(verb))
+                .is_some_and(|action| actions.contains(action))
         };
         order
             .iter()
@@ -90,7 +90,7 @@ impl<'a> Work<'a> {
             self.tree().walk(ROOT, |slot| slot.before),
         );
         let is_directory = |tree: &Tree, node: NodeId| tree[node].is_directory;
-        let putting_back = [Verb::Recreate, Verb::MoveBack, Verb::Revert];
+        let putting_back = [Action::Recreate, Action::MoveBack, Action::Revert];
         for &node in present
             .iter()
             .filter(|&&node| is_directory(self.tree(), node))
@@ -98,13 +98,15 @@ impl<'a> Work<'a> {
         {
             let is_locked = self
                 .plan
-                .survey
-                .sights
+                .comparison
+                .observed
                 .get(&node)
-                .is_some_and(|sight| sight.stamp.mode & 0o700 != 0o700);
+                .is_some_and(|observed| observed.stamp.mode & 0o700 != 0o700);
             if is_locked && has_mode_from_run(self.tree(), node) {
                 // If this fails, so do the steps that needed it.
-                let _ = self.hands.open_up(&self.plan.survey.tree().path(node));
+                let _ = self
+                    .operations
+                    .make_accessible(&self.plan.comparison.tree().path(node));
             }
         }
         // A file that has replaced another goes only just before that one comes back.
@@ -113,29 +115,31 @@ impl<'a> Work<'a> {
             !tree[node].is_directory
                 && !replaced.is_some_and(|old| self.plan.steps.contains_key(&old))
         };
-        for node in self.due(&present, &[Verb::Remove], is_extra) {
-            if self.goes_on() {
+        for node in self.due(&present, &[Action::Remove], is_extra) {
+            if self.should_continue() {
                 self.step(node, Self::remove);
             }
         }
-        if !self.goes_on() {
+        if !self.should_continue() {
             return;
         }
-        for node in self.due(&present, &[Verb::MoveBack], |_, _| true) {
-            self.attempt(node, Self::move_home_or_aside);
+        for node in self.due(&present, &[Action::MoveBack], |_, _| true) {
+            self.attempt(node, Self::move_back_or_aside);
         }
         for node in self
-            .due(&present, &[Verb::Remove], is_directory)
+            .due(&present, &[Action::Remove], is_directory)
             .into_iter()
             .rev()
         {
             self.step(node, Self::remove);
         }
-        for node in self.due(&earlier, &[Verb::Recreate, Verb::MoveBack], |tree, node| {
-            tree[node].at != tree[node].home
-        }) {
+        for node in self.due(
+            &earlier,
+            &[Action::Recreate, Action::MoveBack],
+            |tree, node| tree[node].at != tree[node].origin,
+        ) {
             if self.tree()[node].at.is_some() {
-                self.attempt(node, Self::move_home);
+                self.attempt(node, Self::move_back);
             } else if self.tree()[node].is_directory {
                 self.attempt(node, Self::recreate);
             }
@@ -143,7 +147,7 @@ impl<'a> Work<'a> {
         for node in self.due(&earlier, &putting_back, |tree, node| {
             !tree[node].is_directory
         }) {
-            if self.goes_on() {
+            if self.should_continue() {
                 self.step(node, Self::restore_file);
             }
         }
@@ -165,7 +169,7 @@ impl<'a> Work<'a> {
         }
     }
 
-    fn goes_on(&mut self) -> bool {
+    fn should_continue(&mut self) -> bool {
         self.is_stopped =
             self.is_stopped || !(self.progress)(self.done.len(), self.plan.steps.len());
         !self.is_stopped
@@ -189,27 +193,28 @@ impl<'a> Work<'a> {
     }
 
     fn remove(&mut self, node: NodeId) -> io::Result<()> {
-        self.hands.remove(&self.plan.survey.tree().path(node))?;
-        self.plan.survey.history.tree.detach(node);
+        self.operations
+            .remove(&self.plan.comparison.tree().path(node))?;
+        self.plan.comparison.history.tree.detach(node);
         Ok(())
     }
 
-    /// Clears `node`'s home of a file that is to go, and returns it with its path.
+    /// Clears `node`'s origin of a file that is to go, and returns it with its path.
     fn vacate(&mut self, node: NodeId) -> io::Result<(Name, PathBuf)> {
         let tree = self.tree();
-        let home = tree[node]
-            .home
+        let origin = tree[node]
+            .origin
             .clone()
-            .filter(|home| tree[home.0].at.is_some())
+            .filter(|origin| tree[origin.0].at.is_some())
             .ok_or(Errno::ENOENT)?;
-        let path = tree.path(home.0).join(&*home.1);
-        match tree.slot(&home).now {
+        let path = tree.path(origin.0).join(&*origin.1);
+        match tree.slot(&origin).now {
             _ if tree[node].at.is_some() && path.starts_with(tree.path(node)) => {
                 return Err(Errno::EEXIST.into());
             }
             Some(other)
                 if !tree[other].is_directory
-                    && self.plan.steps.get(&other) == Some(&Verb::Remove) =>
+                    && self.plan.steps.get(&other) == Some(&Action::Remove) =>
             {
                 self.remove(other)?;
                 self.done.insert(other);
@@ -217,18 +222,18 @@ impl<'a> Work<'a> {
             Some(_) => return Err(Errno::EEXIST.into()),
             None => {}
         }
-        Ok((home, path))
+        Ok((origin, path))
     }
 
-    fn move_home(&mut self, node: NodeId) -> io::Result<()> {
-        let (home, _) = self.vacate(node)?;
-        self.move_to(node, home)
+    fn move_back(&mut self, node: NodeId) -> io::Result<()> {
+        let (origin, _) = self.vacate(node)?;
+        self.move_to(node, origin)
     }
 
-    fn move_home_or_aside(&mut self, node: NodeId) -> io::Result<()> {
-        let parking = parking_for(self.tree(), node).ok_or(Errno::ENOENT)?;
+    fn move_back_or_aside(&mut self, node: NodeId) -> io::Result<()> {
+        let temporary = temporary_name(self.tree(), node).ok_or(Errno::ENOENT)?;
         match self.vacate(node) {
-            Ok((home, _)) => self.move_to(node, home),
+            Ok((origin, _)) => self.move_to(node, origin),
             Err(error)
                 if !matches!(
                     error.kind(),
@@ -237,14 +242,14 @@ impl<'a> Work<'a> {
             {
                 Err(error)
             }
-            Err(_) if self.tree()[node].at.as_ref() == Some(&parking) => Ok(()),
-            Err(_) => self.move_to(node, parking),
+            Err(_) if self.tree()[node].at.as_ref() == Some(&temporary) => Ok(()),
+            Err(_) => self.move_to(node, temporary),
         }
     }
 
     fn move_to(&mut self, node: NodeId, name: Name) -> io::Result<()> {
-        let tree = &mut self.plan.survey.history.tree;
-        self.hands
+        let tree = &mut self.plan.comparison.history.tree;
+        self.operations
             .rename(&tree.path(node), &tree.path(name.0).join(&*name.1))?;
         tree.detach(node);
         tree.attach(node, name);
@@ -259,36 +264,36 @@ impl<'a> Work<'a> {
             Ok(())
         };
         let restored = recreated.and_then(|()| self.repair(node));
-        if self.hands.is_half_written {
+        if self.operations.is_half_written {
             // Whatever cut the write short, such as a full disk, would do the same to the next file.
             self.is_stopped = true;
-        } else if restored.is_ok() || !self.plan.survey.history.half_written.contains(&node) {
+        } else if restored.is_ok() || !self.plan.comparison.history.half_written.contains(&node) {
             self.unfinished.finish(node);
         }
         restored
     }
 
     fn recreate(&mut self, node: NodeId) -> io::Result<()> {
-        let (home, path) = self.vacate(node)?;
+        let (origin, path) = self.vacate(node)?;
         let survivor = self.other_name_of(node);
-        let (history, id) = (&self.plan.survey.history, self.tree()[node].original);
+        let (history, id) = (&self.plan.comparison.history, self.tree()[node].original);
         match history.tree.original_of(node) {
             Some(original) if !history.tree[node].is_directory => {
-                self.hands
+                self.operations
                     .bring_back(&path, original, survivor.as_deref(), history)?;
                 self.plan.survivors.extend(id.map(|id| (id, node)));
             }
             original => self
-                .hands
+                .operations
                 .make_directory(&path, if original.is_some() { 0o700 } else { 0o777 })?,
         }
-        self.plan.survey.history.tree.attach(node, home);
+        self.plan.comparison.history.tree.attach(node, origin);
         Ok(())
     }
 
     /// A name that the file of the removed `node` still has.
     fn other_name_of(&mut self, node: NodeId) -> Option<PathBuf> {
-        let history = &self.plan.survey.history;
+        let history = &self.plan.comparison.history;
         if let Some(&survivor) = self.plan.survivors.get(&history.tree[node].original?) {
             return Some(history.tree.path(survivor));
         }
@@ -296,7 +301,8 @@ impl<'a> Work<'a> {
         let is_worth_it = |original: &&Original| {
             let has_names = original.was.links > 1 && !original.was.is_directory();
             has_names
-                && (original.altered.is_some() || history.store_of(original, Form::Link).is_none())
+                && (original.altered.is_some()
+                    || history.store_of(original, KeptAs::Link).is_none())
         };
         let was = history.tree.original_of(node).filter(is_worth_it)?.was;
         let path = self
@@ -308,28 +314,28 @@ impl<'a> Work<'a> {
                 .states_of(*found)
                 .any(|state| state.identity() == was.identity())
         };
-        let found = self.hands.stamp(path).ok().filter(is_it)?;
+        let found = self.operations.stamp(path).ok().filter(is_it)?;
         (found.looks_like(&was) || !history.is_written_later(found)).then(|| path.clone())
     }
 
     fn repair(&mut self, node: NodeId) -> io::Result<()> {
-        let history = &self.plan.survey.history;
+        let history = &self.plan.comparison.history;
         let Some(original) = history.tree.original_of(node) else {
             return Ok(());
         };
-        let is_back = self.plan.steps.get(&node) == Some(&Verb::Recreate);
-        self.hands
+        let is_back = self.plan.steps.get(&node) == Some(&Action::Recreate);
+        self.operations
             .repair(&history.tree.path(node), original, is_back, history)
     }
 
     /// Lets go of the links to files that are back, and notes what the files now stand for.
-    pub fn tidy_up(&mut self, mut restored: Tape) -> io::Result<()> {
-        let (survey, tree) = (&self.plan.survey, self.plan.survey.tree());
+    pub fn finish(&mut self, mut restored: JournalFile) -> io::Result<()> {
+        let (comparison, tree) = (&self.plan.comparison, self.plan.comparison.tree());
         self.unfinished.close(|node| {
-            survey
-                .sights
+            comparison
+                .observed
                 .get(&node)
-                .is_some_and(|sight| !sight.differs())
+                .is_some_and(|observed| !observed.differs())
         })?;
         let missing: FxHashSet<_> = tree
             .ids()
@@ -337,10 +343,10 @@ impl<'a> Work<'a> {
             .filter_map(|node| tree[node].original)
             .collect();
         let is_as_it_was = |node: &NodeId| {
-            let is_untouched = survey
-                .sights
+            let is_untouched = comparison
+                .observed
                 .get(node)
-                .is_some_and(|sight| !sight.is_later && !sight.differs());
+                .is_some_and(|observed| !observed.is_later && !observed.differs());
             self.done.contains(node) || is_untouched
         };
         let present = tree.walk(ROOT, |slot| slot.now);
@@ -351,17 +357,17 @@ impl<'a> Work<'a> {
             else {
                 continue;
             };
-            if let Some(store) = survey
+            if let Some(store) = comparison
                 .history
-                .store_of(original, Form::Link)
+                .store_of(original, KeptAs::Link)
                 .filter(|_| !tree[node].is_directory)
-                && let Ok(kept) = Stamp::of(store.spot(&Form::Link.name(original.was.id)))
+                && let Ok(kept) = Stamp::of(store.locate(&KeptAs::Link.name(original.was.id)))
                 && self
-                    .hands
+                    .operations
                     .stamp(&tree.path(node))
                     .is_ok_and(|now| now.identity() == kept.identity())
             {
-                store.remove(Form::Link, original.was.id);
+                store.remove(KeptAs::Link, original.was.id);
             }
         }
         for &node in present
@@ -373,20 +379,22 @@ impl<'a> Work<'a> {
                 && tree
                     .original_of(node)
                     .is_some_and(|original| original.altered.is_some());
-            if let Some(sight) = survey.sights.get(&node).filter(|_| !has_its_mode) {
-                self.hands.lock_again(&tree.path(node), sight.stamp)?;
+            if let Some(observed) = comparison.observed.get(&node).filter(|_| !has_its_mode) {
+                self.operations
+                    .restore_mode(&tree.path(node), observed.stamp)?;
             }
         }
         for node in present.into_iter().filter(is_as_it_was) {
-            if let (Some(original), Ok(now)) =
-                (tree.original_of(node), self.hands.stamp(&tree.path(node)))
-            {
+            if let (Some(original), Ok(now)) = (
+                tree.original_of(node),
+                self.operations.stamp(&tree.path(node)),
+            ) {
                 restored.append(
                     &Record::Restored {
                         now,
                         was: original.was,
                     },
-                    Fate::Done,
+                    Status::Done,
                 )?;
             }
         }
@@ -396,7 +404,7 @@ impl<'a> Work<'a> {
 
 /// Whether the run made the directory or set its mode. Any other that is locked, its owner has locked.
 pub fn has_mode_from_run(tree: &Tree, node: NodeId) -> bool {
-    tree[node].home.is_none()
+    tree[node].origin.is_none()
         || tree
             .original_of(node)
             .is_some_and(|original| original.altered.is_some())
@@ -404,13 +412,13 @@ pub fn has_mode_from_run(tree: &Tree, node: NodeId) -> bool {
 
 /// A name for each file under `top`, and for each earlier file that an undo has made it stand for.
 fn names_in(top: &Path, history: &History) -> FxHashMap<Identity, PathBuf> {
-    let (mut names, mut reach) = (FxHashMap::default(), Reach::default());
+    let (mut names, mut opener) = (FxHashMap::default(), Opener::default());
     for file in WalkDir::new(top)
         .same_file_system(true)
         .into_iter()
         .flatten()
     {
-        let found = reach
+        let found = opener
             .stamp(file.path())
             .ok()
             .flatten()

@@ -7,7 +7,7 @@ use std::path::Path;
 use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use rustc_hash::FxBuildHasher;
 
-use crate::undo::tree::OriginalId;
+use crate::undo::format::tree::OriginalId;
 
 const STRIPES: usize = 256;
 

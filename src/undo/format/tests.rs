@@ -2,14 +2,14 @@ use std::path::Path;
 
 use proptest::prelude::*;
 
+use super::journal_file::{self, JournalFile, Status};
 use super::record::Record;
-use super::stamp::Stamp;
-use super::tape::{self, Fate, Tape};
 use super::tree::Tree;
 use crate::request::FileId;
+use crate::undo::files::stamp::Stamp;
 
-/// The tape of `records`, as version 1 writes it.
-const FIXTURE: &[u8] = include_bytes!("../../tests/undo/journal-v1.bin");
+/// The journal file of `records`, as version 1 writes it.
+const FIXTURE: &[u8] = include_bytes!("../../../tests/undo/journal-v1.bin");
 const ID: FileId = FileId {
     device: 1,
     inode: 2,
@@ -58,7 +58,7 @@ fn records() -> Vec<Record<'static>> {
 
 fn read(path: &Path, was_made: bool) -> anyhow::Result<Vec<String>> {
     let (mut found, mut tree) = (Vec::new(), Tree::new());
-    tape::read(
+    journal_file::read(
         path,
         true,
         |_| was_made,
@@ -86,10 +86,10 @@ fn version_1_is_read_and_written() {
             .collect::<Vec<_>>()
     );
     let file = tempfile::NamedTempFile::new().unwrap();
-    let mut tape = Tape::create(file.path()).unwrap();
+    let mut journal_file = JournalFile::create(file.path()).unwrap();
     records()
         .iter()
-        .for_each(|record| drop(tape.append(record, Fate::Done).unwrap()));
+        .for_each(|record| drop(journal_file.append(record, Status::Done).unwrap()));
     let written = std::fs::read(&file).unwrap();
     assert_eq!(
         (&written[..16], &written[24..FIXTURE.len()]),
@@ -112,12 +112,12 @@ fn another_version_or_damage_is_named() {
 #[test]
 fn a_pending_change_is_settled_once_and_a_failed_one_is_skipped() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    let mut tape = Tape::create(file.path()).unwrap();
-    let early = tape.append(&records()[0], Fate::Pending).unwrap();
+    let mut journal_file = JournalFile::create(file.path()).unwrap();
+    let early = journal_file.append(&records()[0], Status::Pending).unwrap();
     // Far enough for several windows.
-    (0..20_000).for_each(|_| drop(tape.append(&records()[2], Fate::Done).unwrap()));
-    tape.append(&records()[5], Fate::Pending).unwrap();
-    early.set(Fate::Failed);
+    (0..20_000).for_each(|_| drop(journal_file.append(&records()[2], Status::Done).unwrap()));
+    journal_file.append(&records()[5], Status::Pending).unwrap();
+    early.set(Status::Failed);
     assert_eq!(
         [true, false].map(|was_made| read(file.path(), was_made).unwrap().len()),
         [20_001; 2]

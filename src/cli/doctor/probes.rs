@@ -1,4 +1,4 @@
-//! Real round trips. Guard runs itself as the agent, once with a rule that allows a call and once with one that denies it.
+//! Real calls. Guard runs itself as the agent, once with a rule that allows a call and once with one that denies it.
 
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, TcpListener, TcpStream, UdpSocket};
@@ -57,7 +57,7 @@ pub fn probe(ProbeArgs { kind, target }: ProbeArgs) -> anyhow::Result<ExitCode> 
 }
 
 /// A directory with no policy in it, and servers that are outside each run.
-struct Bench {
+struct Fixture {
     guard: PathBuf,
     directory: tempfile::TempDir,
     tcp: io::Result<TcpListener>,
@@ -70,7 +70,7 @@ pub fn all() -> anyhow::Result<Vec<Check>> {
     let directory =
         directory.context("cannot make a temporary directory; set TMPDIR to a writable one")?;
     std::fs::write(directory.path().join("file"), "content")?;
-    let bench = Bench {
+    let fixture = Fixture {
         guard: std::env::current_exe()?,
         tcp: TcpListener::bind((Ipv4Addr::LOCALHOST, 0)),
         udp: UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)),
@@ -79,8 +79,8 @@ pub fn all() -> anyhow::Result<Vec<Check>> {
     };
     let mut checks = Vec::new();
     for &kind in Kind::value_variants() {
-        checks.push(bench.check(kind));
-        // Every other trip starts with an exec, and would only say the same.
+        checks.push(fixture.check(kind));
+        // Every other probe starts with an exec, and would only say the same.
         if checks[0].status == super::Status::Failed {
             break;
         }
@@ -88,7 +88,7 @@ pub fn all() -> anyhow::Result<Vec<Check>> {
     Ok(checks)
 }
 
-impl Bench {
+impl Fixture {
     fn check(&self, kind: Kind) -> Check {
         let file = |name| {
             format!(
@@ -113,7 +113,7 @@ impl Bench {
             .and_then(|server| server.local_addr().ok());
         let peer =
             |address: std::net::SocketAddr| (format!("egress({address})"), address.to_string());
-        let (name, trip) = match kind {
+        let (name, probe) = match kind {
             Kind::Exec => (
                 "exec",
                 Some((
@@ -135,7 +135,7 @@ impl Bench {
                 Some(("signal".into(), std::process::id().to_string())),
             ),
         };
-        let Some((rule, target)) = trip else {
+        let Some((rule, target)) = probe else {
             return Check::limited(
                 name,
                 "not tried: there is no loopback",
@@ -157,7 +157,7 @@ impl Bench {
     }
 
     fn expect(&self, kind: Kind, target: &str, rule: [&str; 2], status: i32) -> anyhow::Result<()> {
-        let place = self.directory.path();
+        let directory = self.directory.path();
         let mut child = Command::new(&self.guard)
             .args([
                 "run",
@@ -178,10 +178,10 @@ impl Bench {
                     .get_name(),
                 target,
             ])
-            .current_dir(place)
+            .current_dir(directory)
             .envs([
-                ("XDG_CONFIG_HOME", place.join("config")),
-                ("XDG_STATE_HOME", place.join("state")),
+                ("XDG_CONFIG_HOME", directory.join("config")),
+                ("XDG_STATE_HOME", directory.join("state")),
             ])
             .stdin(Stdio::null())
             .stdout(Stdio::null())

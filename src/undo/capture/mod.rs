@@ -1,8 +1,8 @@
 //! The undo data of a live run: what to keep for each change, just before it is made.
 
-mod closing;
+mod finish;
 mod locks;
-mod notes;
+mod recorder;
 
 use std::io;
 use std::os::fd::AsFd;
@@ -13,13 +13,13 @@ use nix::errno::Errno;
 use parking_lot::{Mutex, MutexGuard};
 
 use self::locks::{Held, Locks};
-use self::notes::Notes;
-use super::reach::{FileAt, Reach};
-use super::record::Record;
-use super::stamp::Stamp;
-use super::store::{Form, Store};
-use super::tape::{Fate, Mark};
-use super::tree::{Knowledge, OriginalId};
+use self::recorder::Recorder;
+use super::files::opener::{FileAt, Opener};
+use super::files::stamp::Stamp;
+use super::format::journal_file::{Status, StatusByte};
+use super::format::record::Record;
+use super::format::store::{KeptAs, Store};
+use super::format::tree::{Lookup, OriginalId};
 use crate::audit::Run;
 use crate::inspect::{Context, Place};
 use crate::request::{Edit, File, FileId, Found, Kind, Op};
@@ -32,7 +32,7 @@ pub struct Journal {
     run: Run,
     /// Says which places are worth keeping. Without it, all are.
     context: Option<Context>,
-    notes: Mutex<Notes>,
+    recorder: Mutex<Recorder>,
     store: OnceLock<Store>,
     locks: Locks,
     /// The bytes in the store.
@@ -44,7 +44,7 @@ pub struct Journal {
 /// to the same name wait.
 pub struct Kept<'a> {
     journal: &'a Journal,
-    pending: Option<(Record<'a>, Mark)>,
+    pending: Option<(Record<'a>, StatusByte)>,
     /// The file that got a link in the store for this change.
     linked: Option<OriginalId>,
     _file: Option<MutexGuard<'a, ()>>,
@@ -60,11 +60,11 @@ impl Journal {
         }
     }
 
-    pub(super) fn of_everything(run: &Run) -> Self {
+    pub(crate) fn of_everything(run: &Run) -> Self {
         Self {
             run: run.clone(),
             context: None,
-            notes: Mutex::new(Notes::new(run)),
+            recorder: Mutex::new(Recorder::new(run)),
             store: OnceLock::new(),
             locks: Locks::default(),
             used: 0.into(),
@@ -76,7 +76,7 @@ impl Journal {
     pub fn keep<'a>(
         &'a self,
         edit: &'a Edit,
-        spot: FileAt,
+        location: FileAt,
         source: Option<FileAt>,
     ) -> io::Result<Kept<'a>> {
         let mut kept = Kept {
@@ -110,18 +110,18 @@ impl Journal {
         };
         let record = match (edit.op, source) {
             (Op::Unlink | Op::Rmdir, _) => self
-                .keep_whole(file, spot, &mut kept)?
+                .keep_removed(file, location, &mut kept)?
                 .map(|id| Record::Removed(&file.path, id)),
             (Op::Rename | Op::Exchange, Some(source)) => {
-                self.keep_move(edit, spot, source, covers.0, &mut kept)?
+                self.keep_move(edit, location, source, covers.0, &mut kept)?
             }
-            (Op::Link, Some((source, source_spot))) if covers.1 => {
-                self.meet(source, source_spot).map(|_| Some(made))?
+            (Op::Link, Some((source, source_location))) if covers.1 => {
+                self.track(source, source_location).map(|_| Some(made))?
             }
             (op, _) if op.leaves_names_alone() => {
-                if let Some(original) = self.meet(file, spot)? {
+                if let Some(original) = self.track(file, location)? {
                     let _file = self.locks.file(original);
-                    self.keep_apart(original, spot, writes)?;
+                    self.keep_copy(original, location, writes)?;
                 }
                 // An open can wait, and changes no name.
                 kept._name = None;
@@ -129,20 +129,20 @@ impl Journal {
             }
             _ => Some(made),
         };
-        kept.pending = self.notes.lock().announce(record)?;
+        kept.pending = self.recorder.lock().write_pending(record)?;
         Ok(kept)
     }
 
     /// The user let `edit` go ahead although it could not be kept. Its next `keep` does not try to.
     pub fn not_kept(&self, edit: &Edit) {
-        self.notes.lock().waive(edit);
+        self.recorder.lock().waive(edit);
     }
 
     fn covers(&self, file: &File) -> bool {
         let Some(context) = &self.context else {
             return true;
         };
-        self.notes.lock().follows(file)
+        self.recorder.lock().follows(file)
             || match context.places.of(file) {
                 Place::Workspace => true,
                 // The kernel's own files are settings, which no copy brings back.
@@ -158,14 +158,14 @@ impl Journal {
     }
 
     /// Makes sure that the tree knows the existing `file`. Says which file from before the run it is, if any.
-    fn meet(&self, file: &File, spot: FileAt) -> io::Result<Option<OriginalId>> {
+    fn track(&self, file: &File, location: FileAt) -> io::Result<Option<OriginalId>> {
         let is_new = |id| {
             self.context
                 .as_ref()
                 .is_some_and(|context| context.workspace.created.contains(id))
         };
-        let met = self.notes.lock().meet(file, spot, is_new);
-        met.or_else(|error| {
+        let tracked = self.recorder.lock().track(file, location, is_new);
+        tracked.or_else(|error| {
             if error.kind() == io::ErrorKind::NotFound {
                 Ok(None)
             } else {
@@ -175,23 +175,23 @@ impl Journal {
     }
 
     /// For a file that is about to lose its name. Returns its identity, if it exists.
-    fn keep_whole<'a>(
+    fn keep_removed<'a>(
         &'a self,
         file: &File,
-        spot: FileAt,
+        location: FileAt,
         kept: &mut Kept<'a>,
     ) -> io::Result<Option<FileId>> {
         let Some(found) = file.found else {
             return Ok(None);
         };
-        let original = self.meet(file, spot)?;
+        let original = self.track(file, location)?;
         // A name that the run added leaves the file to its older names.
-        let Some(original) = original.filter(|_| self.notes.lock().is_from_before(&file.path))
+        let Some(original) = original.filter(|_| self.recorder.lock().is_from_before(&file.path))
         else {
             return Ok(Some(found.id));
         };
         kept._file = Some(self.locks.file(original));
-        let (was, is_safe) = self.notes.lock().with(original, |original| {
+        let (was, is_safe) = self.recorder.lock().with(original, |original| {
             (
                 original.was,
                 original.is_linked
@@ -200,9 +200,9 @@ impl Journal {
             )
         });
         if !is_safe && !was.is_directory() {
-            self.afford(was.allocated)?;
-            if self.store()?.link(spot, was.id).is_ok() {
-                self.notes
+            self.charge(was.allocated)?;
+            if self.store()?.link(location, was.id).is_ok() {
+                self.recorder
                     .lock()
                     .with(original, |original| original.is_linked = true);
                 kept.linked = Some(original);
@@ -211,14 +211,19 @@ impl Journal {
             self.refund(was.allocated);
         }
         if !is_safe {
-            self.keep_apart(original, spot, was.has_content())?;
+            self.keep_copy(original, location, was.has_content())?;
         }
         Ok(Some(found.id))
     }
 
     /// Keeps a file's attributes, and perhaps its content, where no change to the file can reach them.
-    fn keep_apart(&self, original: OriginalId, spot: FileAt, with_content: bool) -> io::Result<()> {
-        let (id, is_altered, has_content) = self.notes.lock().with(original, |original| {
+    fn keep_copy(
+        &self,
+        original: OriginalId,
+        location: FileAt,
+        with_content: bool,
+    ) -> io::Result<()> {
+        let (id, is_altered, has_content) = self.recorder.lock().with(original, |original| {
             (
                 original.was.id,
                 original.altered.is_some(),
@@ -226,31 +231,33 @@ impl Journal {
             )
         });
         if !is_altered {
-            let attributes = spot.attributes().or_else(|errno| {
+            let attributes = location.attributes().or_else(|errno| {
                 if errno == Errno::ENOENT {
                     Ok(Vec::new())
                 } else {
                     Err(errno)
                 }
             })?;
-            self.notes.lock().write(&Record::Altered(id, attributes))?;
+            self.recorder
+                .lock()
+                .write(&Record::Altered(id, attributes))?;
         }
         if with_content && !has_content {
             let mut paid = None;
-            let copied = self.store()?.copy(spot, id, |bytes| {
-                self.afford(bytes).inspect(|()| paid = Some(bytes))
+            let copied = self.store()?.copy(location, id, |bytes| {
+                self.charge(bytes).inspect(|()| paid = Some(bytes))
             });
             match copied.inspect_err(|_| paid.into_iter().for_each(|bytes| self.refund(bytes))) {
                 Err(error)
                     if error.kind() == io::ErrorKind::NotFound
-                        && spot.open(libc::O_PATH).is_err() => {}
+                        && location.open(libc::O_PATH).is_err() => {}
                 Err(error) => {
                     return Err(io::Error::new(
                         error.kind(),
                         format!("no copy of it can be made: {error}"),
                     ));
                 }
-                Ok(()) => self.notes.lock().write(&Record::Copied(id))?,
+                Ok(()) => self.recorder.lock().write(&Record::Copied(id))?,
             }
         }
         Ok(())
@@ -259,22 +266,22 @@ impl Journal {
     fn keep_move<'a>(
         &'a self,
         Edit { op, file, .. }: &'a Edit,
-        spot: FileAt,
-        (source, source_spot): (&'a File, FileAt),
+        location: FileAt,
+        (source, source_location): (&'a File, FileAt),
         covers_file: bool,
         kept: &mut Kept<'a>,
     ) -> io::Result<Option<Record<'a>>> {
         let Some(Found { id, .. }) = source.found else {
             return Ok(None);
         };
-        self.meet_tree(source, source_spot)?;
+        self.track_tree(source, source_location)?;
         if *op == Op::Exchange {
-            self.meet_tree(file, spot)?;
-        } else if !covers_file && self.notes.lock().is_all_new(&source.path) {
+            self.track_tree(file, location)?;
+        } else if !covers_file && self.recorder.lock().is_all_new(&source.path) {
             // New work that becomes a temporary file or build output is no longer of interest.
             return Ok(Some(Record::Removed(&source.path, id)));
         } else {
-            self.keep_whole(file, spot, kept)?;
+            self.keep_removed(file, location, kept)?;
         }
         Ok(Some(Record::Moved {
             from: &source.path,
@@ -284,22 +291,27 @@ impl Journal {
         }))
     }
 
-    /// Like `meet`. A directory that the run made out of sight, such as in `/tmp`, brings all that is in it.
-    fn meet_tree(&self, top: &File, spot: FileAt) -> io::Result<()> {
-        let is_known = matches!(self.notes.lock().tree.look(&top.path), Knowledge::Holds(_));
-        if self.meet(top, spot)?.is_some() || is_known || top.kind() != Some(Kind::Directory) {
+    /// Like `track`. A directory that the run made where nothing is kept, such as in `/tmp`, brings all that is in it.
+    fn track_tree(&self, top: &File, location: FileAt) -> io::Result<()> {
+        let is_known = matches!(
+            self.recorder.lock().tree.lookup(&top.path),
+            Lookup::Present(_)
+        );
+        if self.track(top, location)?.is_some() || is_known || top.kind() != Some(Kind::Directory) {
             return Ok(());
         }
-        let (mut waiting, mut reach) = (vec![top.path.clone()], Reach::default());
+        let (mut waiting, mut opener) = (vec![top.path.clone()], Opener::default());
         while let Some(directory) = waiting.pop() {
-            let opened = reach
-                .spot(&directory)?
+            let opened = opener
+                .locate(&directory)?
                 .open(libc::O_PATH | libc::O_DIRECTORY)?;
             for name in FileAt::Object(opened.as_fd()).names().unwrap_or_default() {
-                let spot = FileAt::Entry(opened.as_fd(), &name);
-                let Ok(stamp) = Stamp::of(spot) else { continue };
+                let location = FileAt::Entry(opened.as_fd(), &name);
+                let Ok(stamp) = Stamp::of(location) else {
+                    continue;
+                };
                 let path = directory.join(&name);
-                self.notes.lock().write(&Record::Made {
+                self.recorder.lock().write(&Record::Made {
                     path: &path,
                     is_directory: stamp.is_directory(),
                 })?;
@@ -319,7 +331,7 @@ impl Journal {
     }
 
     /// Counts a file of this size against the run's limit.
-    fn afford(&self, bytes: u64) -> io::Result<()> {
+    fn charge(&self, bytes: u64) -> io::Result<()> {
         let megabytes = self
             .context
             .as_ref()
@@ -348,8 +360,8 @@ impl Kept<'_> {
     pub fn done(mut self) {
         self.linked = None;
         if let Some((record, mark)) = self.pending.take() {
-            mark.set(Fate::Done);
-            self.journal.notes.lock().tree.apply(&record);
+            mark.set(Status::Done);
+            self.journal.recorder.lock().tree.apply(&record);
         }
     }
 }
@@ -357,15 +369,15 @@ impl Kept<'_> {
 impl Drop for Kept<'_> {
     fn drop(&mut self) {
         if let (Some(original), Some(store)) = (self.linked, self.journal.store.get()) {
-            let was = self.journal.notes.lock().with(original, |original| {
+            let was = self.journal.recorder.lock().with(original, |original| {
                 original.is_linked = false;
                 original.was
             });
-            store.remove(Form::Link, was.id);
+            store.remove(KeptAs::Link, was.id);
             self.journal.refund(was.allocated);
         }
         if let Some((_, mark)) = &self.pending {
-            mark.set(Fate::Failed);
+            mark.set(Status::Failed);
         }
     }
 }

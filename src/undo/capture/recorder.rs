@@ -1,4 +1,4 @@
-//! What a live journal knows: its tape, and the tree that the tape so far adds up to.
+//! What a live journal knows: its journal file, and the tree that the journal file so far adds up to.
 
 use std::io;
 use std::path::Path;
@@ -9,65 +9,65 @@ use crate::audit::Run;
 use crate::request::{Edit, File, FileId, Kind, Op};
 use crate::sys::backup::Lifeline;
 use crate::sys::procfs;
-use crate::undo::reach::{FileAt, Reach};
-use crate::undo::record::Record;
-use crate::undo::stamp::Stamp;
-use crate::undo::store::Store;
-use crate::undo::tape::{Fate, Mark, Tape};
-use crate::undo::tree::{Knowledge, Original, OriginalId, Tree};
+use crate::undo::files::opener::{FileAt, Opener};
+use crate::undo::files::stamp::Stamp;
+use crate::undo::format::journal_file::{JournalFile, Status, StatusByte};
+use crate::undo::format::record::Record;
+use crate::undo::format::store::Store;
+use crate::undo::format::tree::{Lookup, Original, OriginalId, Tree};
 
 /// The most names that one run follows. It bounds guard's memory.
 const MOST_NAMES: usize = 4_000_000;
 
-pub struct Notes {
+pub struct Recorder {
     run: Run,
     pub tree: Tree,
-    pub tape: Option<Tape>,
+    pub journal_file: Option<JournalFile>,
     /// Without it, the time of the last change has to do.
     pub lifeline: Option<Lifeline>,
     /// Files that may change without being kept.
     waived: FxHashSet<FileId>,
-    /// The user has let a rename go ahead that the tape had no room for.
+    /// The user has let a rename go ahead that the journal file had no room for.
     may_miss_a_move: bool,
     /// It then went ahead, so the tree no longer says where things are.
-    pub has_lost_track: bool,
+    pub is_incomplete: bool,
 }
 
-impl Notes {
+impl Recorder {
     pub fn new(run: &Run) -> Self {
         let (tree, waived) = (Tree::new(), FxHashSet::default());
         Self {
             run: run.clone(),
             tree,
-            tape: None,
+            journal_file: None,
             lifeline: None,
             waived,
             may_miss_a_move: false,
-            has_lost_track: false,
+            is_incomplete: false,
         }
     }
 
     /// Whether `file` matters wherever it lies: it has come from a place that is kept, or has a name there too.
     pub fn follows(&self, file: &File) -> bool {
-        self.tree.look(&file.path) != Knowledge::Nothing
+        self.tree.lookup(&file.path) != Lookup::Untouched
             || file
                 .found
                 .is_some_and(|found| self.tree.original_with(found.id).is_some())
     }
 
     pub fn is_from_before(&self, path: &Path) -> bool {
-        matches!(self.tree.look(path), Knowledge::Holds(node) if self.tree[node].home.is_some())
+        matches!(self.tree.lookup(path), Lookup::Present(node) if self.tree[node].origin.is_some())
     }
 
     /// Whether the run made all that is at and under `path`.
     pub fn is_all_new(&self, path: &Path) -> bool {
-        let Knowledge::Holds(top) = self.tree.look(path) else {
+        let Lookup::Present(top) = self.tree.lookup(path) else {
             return false;
         };
         self.tree
             .walk(top, |slot| slot.now)
             .into_iter()
-            .all(|node| self.tree[node].home.is_none())
+            .all(|node| self.tree[node].origin.is_none())
     }
 
     pub fn with<T>(&mut self, original: OriginalId, action: impl FnOnce(&mut Original) -> T) -> T {
@@ -75,10 +75,10 @@ impl Notes {
     }
 
     /// Adds the existing `file` to the tree if need be, and says which file from before the run it is.
-    pub fn meet(
+    pub fn track(
         &mut self,
         file: &File,
-        spot: FileAt,
+        location: FileAt,
         is_new: impl Fn(FileId) -> bool,
     ) -> io::Result<Option<OriginalId>> {
         let Some(found) = file.found else {
@@ -89,32 +89,31 @@ impl Notes {
             is_directory: found.kind == Kind::Directory,
         };
         let mut original = self.tree.original_with(found.id);
-        let knowledge = self.tree.look(&file.path);
-        let node = if let Knowledge::Holds(node) = knowledge {
+        let lookup = self.tree.lookup(&file.path);
+        let node = if let Lookup::Present(node) = lookup {
             Some(&self.tree[node])
         } else {
             None
         };
         let (is_made, own) =
-            node.map_or((false, None), |node| (node.home.is_none(), node.original));
-        let may_be_stale = matches!(spot, FileAt::Object(_))
-            || original.is_some()
-            || knowledge == Knowledge::Vacant;
+            node.map_or((false, None), |node| (node.origin.is_none(), node.original));
+        let may_be_stale =
+            matches!(location, FileAt::Object(_)) || original.is_some() || lookup == Lookup::Vacant;
         if is_made && original.is_none() || own.is_some() && own == original {
             // The usual cases, which cost no syscall.
-        } else if may_be_stale && !is_named(file, spot, found.id) {
+        } else if may_be_stale && !is_named(file, location, found.id) {
             // A descriptor still leads to its file, whatever has become of the name.
-            original = original.filter(|_| matches!(spot, FileAt::Object(_)));
+            original = original.filter(|_| matches!(location, FileAt::Object(_)));
         } else if own.is_some() {
             // An overlay has copied it up, or somebody else has replaced it. Its first state is what counts.
             original = original.or(own);
-        } else if knowledge == Knowledge::Vacant
+        } else if lookup == Lookup::Vacant
             || node.is_none() && original.is_none() && is_new(found.id)
         {
-            // Somebody else has filled a name that the run emptied, or the run has made it out of sight.
+            // Somebody else has filled a name that the run emptied, or the run has made it where nothing is kept.
             self.write(&made)?;
         } else if !is_made {
-            let was = Stamp::of(spot)?;
+            let was = Stamp::of(location)?;
             self.write(&Record::Seen(&file.path, was))?;
             original = self.tree.original_with(was.id);
         }
@@ -135,41 +134,43 @@ impl Notes {
 
     /// Records something that is so already.
     pub fn write(&mut self, record: &Record) -> io::Result<()> {
-        self.append(record, Fate::Done)
+        self.append(record, Status::Done)
             .map(|_| self.tree.apply(record))
     }
 
     /// Records a change that is about to be tried. Without a record, only notes the time.
-    pub fn announce<'a>(
+    pub fn write_pending<'a>(
         &mut self,
         record: Option<Record<'a>>,
-    ) -> io::Result<Option<(Record<'a>, Mark)>> {
+    ) -> io::Result<Option<(Record<'a>, StatusByte)>> {
         let pending = record
             .map(|record| {
-                self.append(&record, Fate::Pending)
+                self.append(&record, Status::Pending)
                     .map(|mark| (record, mark))
             })
             .transpose()?;
         self.may_miss_a_move &= !matches!(pending, Some((Record::Moved { .. }, _)));
-        if !self.has_lost_track {
-            self.tape.iter_mut().for_each(Tape::tick);
+        if !self.is_incomplete {
+            self.journal_file
+                .iter_mut()
+                .for_each(JournalFile::update_time);
         }
         Ok(pending)
     }
 
-    fn append(&mut self, record: &Record, fate: Fate) -> io::Result<Mark> {
-        if self.has_lost_track {
+    fn append(&mut self, record: &Record, status: Status) -> io::Result<StatusByte> {
+        if self.is_incomplete {
             return Err(io::Error::other(
                 "the undo data ends at a rename that could not be recorded",
             ));
         }
-        let appended = self.try_to_append(record, fate);
-        self.has_lost_track = appended.is_err() && self.may_miss_a_move;
+        let appended = self.try_to_append(record, status);
+        self.is_incomplete = appended.is_err() && self.may_miss_a_move;
         appended
             .map_err(|error| io::Error::other(format!("the undo data cannot be written: {error}")))
     }
 
-    fn try_to_append(&mut self, record: &Record, fate: Fate) -> io::Result<Mark> {
+    fn try_to_append(&mut self, record: &Record, status: Status) -> io::Result<StatusByte> {
         if self.tree.ids().len() > MOST_NAMES
             && matches!(record, Record::Seen(..) | Record::Made { .. })
         {
@@ -177,26 +178,26 @@ impl Notes {
                 "it follows no more than {MOST_NAMES} names"
             )));
         }
-        let tape = match &mut self.tape {
-            Some(tape) => tape,
+        let journal_file = match &mut self.journal_file {
+            Some(journal_file) => journal_file,
             none => {
-                let tape = Store::create(&self.run)
-                    .and_then(|_| Tape::create(&Store::journal_path(&self.run)))?;
+                let journal_file = Store::create(&self.run)
+                    .and_then(|_| JournalFile::create(&Store::journal_path(&self.run)))?;
                 self.lifeline = Lifeline::tie(&Store::lifeline_path(&self.run)).ok();
-                none.insert(tape)
+                none.insert(journal_file)
             }
         };
-        tape.append(record, fate)
+        journal_file.append(record, status)
     }
 }
 
 /// Whether `file`'s path still leads to the file that was found there. Another thread may have removed that name.
-fn is_named(file: &File, spot: FileAt, id: FileId) -> bool {
+fn is_named(file: &File, location: FileAt, id: FileId) -> bool {
     let is_it = |found: Stamp| found.id.inode == id.inode;
-    let FileAt::Object(object) = spot else {
-        return Stamp::of(spot).is_ok_and(is_it);
+    let FileAt::Object(object) = location else {
+        return Stamp::of(location).is_ok_and(is_it);
     };
-    match Reach::default().stamp(&file.path) {
+    match Opener::default().stamp(&file.path) {
         Ok(found) => found.is_some_and(is_it),
         // A directory on the way is closed. The kernel's name for the descriptor is marked if it is gone.
         Err(_) => procfs::name_of(object).is_ok_and(|name| name == file.path),

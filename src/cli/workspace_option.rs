@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use crate::workspace::Workspace;
 
 #[derive(clap::Args)]
-pub struct Place {
+pub struct WorkspaceOption {
     /// The workspace [default: the enclosing git work tree, or the current directory]
     #[arg(long, value_name = "DIR")]
     workspace: Option<PathBuf>,
 }
 
-impl Place {
+impl WorkspaceOption {
     pub fn workspace(&self) -> anyhow::Result<Workspace> {
         Workspace::find(self.workspace.as_deref())
     }

@@ -1,5 +1,9 @@
 //! An undo is a run of its own with a journal of its own, so it keeps all that it replaces.
 
+pub mod executor;
+pub mod operations;
+pub mod plan;
+
 use std::fs::{File, TryLockError};
 use std::io;
 use std::os::unix::process::ExitStatusExt;
@@ -9,15 +13,15 @@ use std::process::ExitStatus;
 use anyhow::{Context, bail};
 use nix::errno::Errno;
 
-use super::changes::Selection;
-use super::hands::Hands;
-use super::history::History;
-use super::plan::{Obstacle, Plan};
-use super::store::Store;
-use super::survey::Survey;
-use super::tape::Tape;
-use super::unfinished::Unfinished;
-use super::work::{Progress, Work, has_mode_from_run};
+use self::executor::{Executor, Progress, has_mode_from_run};
+use self::operations::Operations;
+use self::plan::{Obstacle, Plan};
+use super::diff::changes::Selection;
+use super::diff::comparison::Comparison;
+use super::diff::history::History;
+use super::format::journal_file::JournalFile;
+use super::format::store::Store;
+use super::format::unfinished::Unfinished;
 use crate::audit::{Log, Run};
 use crate::policy::Policy;
 use crate::workspace::Workspace;
@@ -74,9 +78,9 @@ impl Undo {
     pub fn plan(&self) -> anyhow::Result<Plan> {
         let history = History::read(&self.run, false)?;
         // A preview has to work on a full disk too, where an undo will not begin.
-        let _ = history.tie_off(&self.run);
+        let _ = history.close_killed_run(&self.run);
         Ok(Plan::new(
-            Survey::take(history),
+            Comparison::take(history),
             &self.selection,
             self.force,
         ))
@@ -90,30 +94,30 @@ impl Undo {
     ) -> anyhow::Result<Report> {
         // It is marked as an undo before it has a log, so that it can never pass for the latest run.
         let run = Run::create(workspace)?;
-        let restored = Store::create(&run).and_then(|_| Tape::create(&run.restored_path()));
+        let restored = Store::create(&run).and_then(|_| JournalFile::create(&run.restored_path()));
         let restored =
             restored.context("cannot keep what the undo would replace, so nothing was changed")?;
         let argv = ["guard", "undo", &self.run.id].map(Into::into);
-        let (log, mut hands) = (
+        let (log, mut operations) = (
             Log::create(&run, None, &argv, workspace, &Policy::default())?,
-            Hands::new(&run),
+            Operations::new(&run),
         );
         // What lies in a directory that the run locked shows only once that is open.
-        while open_up(&plan.survey, &mut hands) {
+        while make_accessible(&plan.comparison, &mut operations) {
             plan = self.plan()?.after(&plan);
         }
         let unfinished = Unfinished::open(&self.run)?;
         let obstacles = plan.obstacles();
         let mut failures: Vec<_> = plan
-            .survey
-            .closed_directories()
+            .comparison
+            .unreadable_directories()
             .map(|(path, errno)| (path, errno.into()))
             .collect();
-        let mut work = Work::new(plan, hands, unfinished, &workspace.root, progress);
-        work.take_steps();
-        work.tidy_up(restored)?;
-        failures.append(&mut work.failures);
-        let (was_interrupted, files_changed) = (work.is_stopped, work.hands.finish()?);
+        let mut executor = Executor::new(plan, operations, unfinished, &workspace.root, progress);
+        executor.take_steps();
+        executor.finish(restored)?;
+        failures.append(&mut executor.failures);
+        let (was_interrupted, files_changed) = (executor.is_stopped, executor.operations.finish()?);
         let report = Report {
             run,
             obstacles,
@@ -129,13 +133,16 @@ impl Undo {
 }
 
 /// Says whether it opened any directory.
-fn open_up(survey: &Survey, hands: &mut Hands) -> bool {
-    let locked = survey
-        .closed
-        .iter()
-        .filter(|&&(node, errno)| errno == Errno::EACCES && has_mode_from_run(survey.tree(), node));
+fn make_accessible(comparison: &Comparison, operations: &mut Operations) -> bool {
+    let locked = comparison.unreadable.iter().filter(|&&(node, errno)| {
+        errno == Errno::EACCES && has_mode_from_run(comparison.tree(), node)
+    });
     locked
-        .filter(|&&(node, _)| hands.open_up(&survey.tree().path(node)).unwrap_or(false))
+        .filter(|&&(node, _)| {
+            operations
+                .make_accessible(&comparison.tree().path(node))
+                .unwrap_or(false)
+        })
         .count()
         > 0
 }

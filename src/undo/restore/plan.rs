@@ -4,16 +4,16 @@ use std::path::PathBuf;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::changes::Selection;
-use super::reach::{FileAt, Reach};
-use super::repository::{self, Since};
-use super::store::Form;
-use super::survey::Survey;
-use super::tree::{Knowledge, NodeId, OriginalId, ROOT};
+use crate::undo::diff::changes::Selection;
+use crate::undo::diff::comparison::Comparison;
+use crate::undo::files::git::{self, LaterUse};
+use crate::undo::files::opener::{FileAt, Opener};
+use crate::undo::format::store::KeptAs;
+use crate::undo::format::tree::{Lookup, NodeId, OriginalId, ROOT};
 
 /// What is done to one name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verb {
+pub enum Action {
     /// The run made it.
     Remove,
     /// The run removed it.
@@ -51,8 +51,8 @@ impl Obstacle {
 }
 
 pub struct Plan {
-    pub(super) survey: Survey,
-    pub(super) steps: FxHashMap<NodeId, Verb>,
+    pub(super) comparison: Comparison,
+    pub(super) steps: FxHashMap<NodeId, Action>,
     obstacles: Vec<(NodeId, Obstacle)>,
     /// A name that each file from before the run still has.
     pub(super) survivors: FxHashMap<OriginalId, NodeId>,
@@ -60,8 +60,8 @@ pub struct Plan {
 
 impl Plan {
     /// With `force`, later work is no obstacle.
-    pub(super) fn new(survey: Survey, selection: &Selection, force: bool) -> Self {
-        let tree = survey.tree();
+    pub(super) fn new(comparison: Comparison, selection: &Selection, force: bool) -> Self {
+        let tree = comparison.tree();
         let present = tree.walk(ROOT, |slot| slot.now);
         let survivors = present
             .iter()
@@ -71,27 +71,27 @@ impl Plan {
         nodes.extend(
             present
                 .into_iter()
-                .filter(|&node| tree[node].home.is_none()),
+                .filter(|&node| tree[node].origin.is_none()),
         );
         let mut plan = Self {
-            survey,
+            comparison,
             steps: FxHashMap::default(),
             obstacles: Vec::new(),
             survivors,
         };
         for &node in &nodes {
-            let tree = plan.survey.tree();
+            let tree = plan.comparison.tree();
             let is_selected = || {
                 selection.0.is_empty()
                     || selection.has(&tree.path(node))
-                    || selection.has(&tree.home_path(node))
+                    || selection.has(&tree.origin_path(node))
             };
-            let Some(verb) = plan.verb_for(node, force).filter(|_| is_selected()) else {
+            let Some(action) = plan.action_for(node, force).filter(|_| is_selected()) else {
                 continue;
             };
-            match plan.own_obstacle(node, verb, force) {
+            match plan.own_obstacle(node, action, force) {
                 Some(obstacle) => plan.obstacles.push((node, obstacle)),
-                None => plan.add(node, verb, force),
+                None => plan.add(node, action, force),
             }
         }
         plan.spare_repositories(force);
@@ -99,44 +99,45 @@ impl Plan {
         plan
     }
 
-    fn verb_for(&self, node: NodeId, force: bool) -> Option<Verb> {
-        let (survey, tree) = (&self.survey, self.survey.tree());
-        match (&tree[node].home, &tree[node].at, tree.original_of(node)) {
+    fn action_for(&self, node: NodeId, force: bool) -> Option<Action> {
+        let (comparison, tree) = (&self.comparison, self.comparison.tree());
+        match (&tree[node].origin, &tree[node].at, tree.original_of(node)) {
             // Even by force, what the run never touched goes only to make room.
-            (None, Some(at), _) if survey.strangers.contains(&node) => tree
+            (None, Some(at), _) if comparison.foreign.contains(&node) => tree
                 .slot(at)
                 .before
                 .filter(|&old| {
                     force
-                        && self.verb_for(old, force).is_some()
-                        && self.own_obstacle(old, Verb::Recreate, force).is_none()
+                        && self.action_for(old, force).is_some()
+                        && self.own_obstacle(old, Action::Recreate, force).is_none()
                 })
-                .map(|_| Verb::Remove),
-            (None, ..) => Some(Verb::Remove),
+                .map(|_| Action::Remove),
+            (None, ..) => Some(Action::Remove),
             (_, _, None) => None,
             (_, None, Some(original)) => {
-                let is_the_runs = !survey.vanished.contains(&node)
-                    || survey.was_moved(node)
+                let is_the_runs = !comparison.vanished.contains(&node)
+                    || comparison.was_moved(node)
                     || original.altered.is_some();
-                (is_the_runs && !survey.is_hidden(node)).then_some(Verb::Recreate)
+                (is_the_runs && !comparison.is_hidden(node)).then_some(Action::Recreate)
             }
-            (home, at, _) if home != at => Some(Verb::MoveBack),
-            _ => survey
-                .sights
+            (origin, at, _) if origin != at => Some(Action::MoveBack),
+            _ => comparison
+                .observed
                 .get(&node)
-                .filter(|sight| sight.differs())
-                .map(|_| Verb::Revert),
+                .filter(|observed| observed.differs())
+                .map(|_| Action::Revert),
         }
     }
 
-    fn own_obstacle(&self, node: NodeId, verb: Verb, force: bool) -> Option<Obstacle> {
-        let (survey, tree) = (&self.survey, self.survey.tree());
-        let (sight, history) = (survey.sights.get(&node), &survey.history);
+    fn own_obstacle(&self, node: NodeId, action: Action, force: bool) -> Option<Obstacle> {
+        let (comparison, tree) = (&self.comparison, self.comparison.tree());
+        let (observed, history) = (comparison.observed.get(&node), &comparison.history);
         let is_kept = |node: NodeId| {
             tree.original_of(node)
-                .is_none_or(|original| match survey.sights.get(&node) {
-                    Some(sight) => {
-                        !sight.has_other_content || history.store_of(original, Form::Copy).is_some()
+                .is_none_or(|original| match comparison.observed.get(&node) {
+                    Some(observed) => {
+                        !observed.has_other_content
+                            || history.store_of(original, KeptAs::Copy).is_some()
                     }
                     None if !original.was.has_content() => true,
                     None => {
@@ -144,7 +145,7 @@ impl Plan {
                             .original
                             .is_some_and(|id| self.survivors.contains_key(&id));
                         has_other_name
-                            || [Form::Link, Form::Copy]
+                            || [KeptAs::Link, KeptAs::Copy]
                                 .into_iter()
                                 .any(|form| history.store_of(original, form).is_some())
                     }
@@ -159,9 +160,9 @@ impl Plan {
         let is_later_elsewhere = || {
             let survivor = tree[node]
                 .original
-                .and_then(|id| survey.sights.get(self.survivors.get(&id)?));
+                .and_then(|id| comparison.observed.get(self.survivors.get(&id)?));
             tree.original_of(node)
-                .filter(|original| verb == Verb::Recreate && original.altered.is_some())
+                .filter(|original| action == Action::Recreate && original.altered.is_some())
                 .is_some_and(|original| {
                     survivor.map_or_else(
                         || history.is_written_elsewhere(original),
@@ -169,14 +170,16 @@ impl Plan {
                     )
                 })
         };
-        if !force && (sight.is_some_and(|sight| sight.is_later) || is_later_elsewhere()) {
+        if !force && (observed.is_some_and(|observed| observed.is_later) || is_later_elsewhere()) {
             Some(Obstacle::ChangedLater)
-        } else if !force && survey.vanished.contains(&node) && !history.half_written.contains(&node)
+        } else if !force
+            && comparison.vanished.contains(&node)
+            && !history.half_written.contains(&node)
         {
             let is_replaced = tree[node]
-                .home
+                .origin
                 .as_ref()
-                .is_some_and(|home| tree.slot(home).now.is_some());
+                .is_some_and(|origin| tree.slot(origin).now.is_some());
             Some(if is_replaced {
                 Obstacle::ChangedLater
             } else {
@@ -184,7 +187,7 @@ impl Plan {
             })
         } else {
             // A replacement is better than nothing.
-            let needed = if verb == Verb::Remove {
+            let needed = if action == Action::Remove {
                 replaced()
             } else {
                 Some(node)
@@ -196,17 +199,17 @@ impl Plan {
     }
 
     /// Adds a step, and those for the directories that it needs.
-    fn add(&mut self, node: NodeId, verb: Verb, force: bool) {
-        self.steps.insert(node, verb);
-        let (tree, mut node) = (self.survey.tree(), node);
+    fn add(&mut self, node: NodeId, action: Action, force: bool) {
+        self.steps.insert(node, action);
+        let (tree, mut node) = (self.comparison.tree(), node);
         while let Some(parent) = tree[node]
-            .home
+            .origin
             .as_ref()
-            .map(|home| home.0)
-            .filter(|&parent| verb != Verb::Revert && tree[parent].at.is_none())
+            .map(|origin| origin.0)
+            .filter(|&parent| action != Action::Revert && tree[parent].at.is_none())
         {
-            if !force && self.survey.vanished.contains(&parent)
-                || self.steps.insert(parent, Verb::Recreate).is_some()
+            if !force && self.comparison.vanished.contains(&parent)
+                || self.steps.insert(parent, Action::Recreate).is_some()
             {
                 break;
             }
@@ -216,35 +219,37 @@ impl Plan {
 
     /// A repository with later commits stays as a whole. One that has been used at all keeps its objects, even by force.
     fn spare_repositories(&mut self, force: bool) {
-        let (survey, tree) = (&self.survey, self.survey.tree());
-        let mut known = FxHashMap::<PathBuf, (NodeId, Since)>::default();
+        let (comparison, tree) = (&self.comparison, self.comparison.tree());
+        let mut known = FxHashMap::<PathBuf, (NodeId, LaterUse)>::default();
         let mut look_up = |node| {
             let path = tree.path(node);
-            let top = repository::around(&path)?;
-            let Knowledge::Holds(top_node) = tree.look(top) else {
+            let top = git::enclosing_directory(&path)?;
+            let Lookup::Present(top_node) = tree.lookup(top) else {
                 return None;
             };
-            let (_, since) =
+            let (_, later_use) =
                 *known
                     .entry(top.to_owned())
-                    .or_insert_with(|| match survey.since_the_run(top) {
+                    .or_insert_with(|| match comparison.later_use(top) {
                         // Half of a repository that the run made would be of no use.
-                        Since::Used if tree[top_node].home.is_none() => (top_node, Since::MovedOn),
-                        since => (top_node, since),
+                        LaterUse::Used if tree[top_node].origin.is_none() => {
+                            (top_node, LaterUse::MovedOn)
+                        }
+                        later_use => (top_node, later_use),
                     });
-            Some((since, repository::is_object(&path, top)))
+            Some((later_use, git::is_object(&path, top)))
         };
-        self.steps.retain(|&node, verb| match look_up(node) {
-            Some((Since::MovedOn, _)) if !force => false,
-            Some((Since::Used | Since::MovedOn, true)) => *verb != Verb::Remove,
+        self.steps.retain(|&node, action| match look_up(node) {
+            Some((LaterUse::MovedOn, _)) if !force => false,
+            Some((LaterUse::Used | LaterUse::MovedOn, true)) => *action != Action::Remove,
             _ => true,
         });
         if !force {
             self.obstacles
-                .retain(|&(node, _)| !matches!(look_up(node), Some((Since::MovedOn, _))));
+                .retain(|&(node, _)| !matches!(look_up(node), Some((LaterUse::MovedOn, _))));
             let moved_on = known
                 .into_values()
-                .filter(|&(_, since)| since == Since::MovedOn);
+                .filter(|&(_, later_use)| later_use == LaterUse::MovedOn);
             self.obstacles
                 .extend(moved_on.map(|(top, _)| (top, Obstacle::RepositoryMovedOn)));
         }
@@ -252,11 +257,11 @@ impl Plan {
 
     /// One step that cannot be taken can block others, up or down the tree and along a chain of renames.
     fn drop_what_is_blocked(&mut self, nodes: &[NodeId]) {
-        let tree = self.survey.tree();
-        let mut reach = Reach::default();
-        let is_crowded = |&node: &NodeId| {
-            let names = reach
-                .spot(&tree.path(node))
+        let tree = self.comparison.tree();
+        let mut opener = Opener::default();
+        let has_other_entries = |&node: &NodeId| {
+            let names = opener
+                .locate(&tree.path(node))
                 .and_then(FileAt::names)
                 .unwrap_or_default();
             names.iter().any(|name| {
@@ -266,22 +271,30 @@ impl Plan {
                     .is_none_or(|slot| slot.now.is_none())
             })
         };
-        let doomed = nodes.iter().copied().filter(|&node| {
-            tree[node].is_directory && self.steps.get(&node) == Some(&Verb::Remove)
+        let to_remove = nodes.iter().copied().filter(|&node| {
+            tree[node].is_directory && self.steps.get(&node) == Some(&Action::Remove)
         });
-        let is_closed = |node: &NodeId| self.survey.closed.iter().any(|(closed, _)| closed == node);
-        let crowded: FxHashSet<_> = doomed
-            .filter(|node| !is_closed(node))
-            .filter(is_crowded)
+        let is_unreadable = |node: &NodeId| {
+            self.comparison
+                .unreadable
+                .iter()
+                .any(|(unreadable, _)| unreadable == node)
+        };
+        let not_empty: FxHashSet<_> = to_remove
+            .filter(|node| !is_unreadable(node))
+            .filter(has_other_entries)
             .collect();
         let mut waiting = nodes.to_vec();
         while let Some(node) = waiting.pop() {
             let leaves = |other: NodeId| {
-                matches!(self.steps.get(&other), Some(Verb::Remove | Verb::MoveBack))
+                matches!(
+                    self.steps.get(&other),
+                    Some(Action::Remove | Action::MoveBack)
+                )
             };
-            let obstacle = match (self.steps.get(&node), &tree[node].home) {
-                (Some(Verb::Remove), _) => {
-                    let is_full = crowded.contains(&node)
+            let obstacle = match (self.steps.get(&node), &tree[node].origin) {
+                (Some(Action::Remove), _) => {
+                    let is_full = not_empty.contains(&node)
                         || !tree[node]
                             .slots
                             .values()
@@ -289,11 +302,13 @@ impl Plan {
                             .all(leaves);
                     is_full.then_some(Obstacle::HoldsOtherFiles)
                 }
-                (Some(Verb::Recreate | Verb::MoveBack), Some(home)) => match tree.slot(home).now {
-                    Some(other) if !leaves(other) => Some(Obstacle::NameTaken),
-                    _ => (tree[home.0].at.is_none() && !self.steps.contains_key(&home.0))
-                        .then_some(Obstacle::DirectoryGone),
-                },
+                (Some(Action::Recreate | Action::MoveBack), Some(origin)) => {
+                    match tree.slot(origin).now {
+                        Some(other) if !leaves(other) => Some(Obstacle::NameTaken),
+                        _ => (tree[origin.0].at.is_none() && !self.steps.contains_key(&origin.0))
+                            .then_some(Obstacle::DirectoryGone),
+                    }
+                }
                 _ => None,
             };
             let Some(obstacle) = obstacle else { continue };
@@ -311,9 +326,10 @@ impl Plan {
 
     /// A directory that was opened up since the `earlier` plan may only seem to have its mode back.
     pub(super) fn after(mut self, earlier: &Self) -> Self {
-        for &(node, _) in &earlier.survey.closed {
-            if earlier.steps.contains_key(&node) && earlier.survey.tree()[node].home.is_some() {
-                self.steps.entry(node).or_insert(Verb::Revert);
+        for &(node, _) in &earlier.comparison.unreadable {
+            if earlier.steps.contains_key(&node) && earlier.comparison.tree()[node].origin.is_some()
+            {
+                self.steps.entry(node).or_insert(Action::Revert);
             }
         }
         self
@@ -324,19 +340,19 @@ impl Plan {
     }
 
     /// What is done, to what, and for a rename where to; in the order of the paths. Replacing a file is one step here.
-    pub fn steps(&self) -> Vec<(Verb, PathBuf, Option<PathBuf>)> {
-        let tree = self.survey.tree();
-        let is_file_to = |node: Option<NodeId>, verb| {
+    pub fn steps(&self) -> Vec<(Action, PathBuf, Option<PathBuf>)> {
+        let tree = self.comparison.tree();
+        let is_file_to = |node: Option<NodeId>, action| {
             node.is_some_and(|node| {
-                !tree[node].is_directory && self.steps.get(&node) == Some(&verb)
+                !tree[node].is_directory && self.steps.get(&node) == Some(&action)
             })
         };
-        let describe = |(&node, &verb): (&NodeId, &Verb)| {
-            let slot = tree.slot(tree[node].at.as_ref().or(tree[node].home.as_ref())?);
+        let describe = |(&node, &action): (&NodeId, &Action)| {
+            let slot = tree.slot(tree[node].at.as_ref().or(tree[node].origin.as_ref())?);
             let is_replacement =
-                is_file_to(slot.before, Verb::Recreate) && is_file_to(slot.now, Verb::Remove);
-            let path = if verb == Verb::Recreate {
-                tree.home_path(node)
+                is_file_to(slot.before, Action::Recreate) && is_file_to(slot.now, Action::Remove);
+            let path = if action == Action::Recreate {
+                tree.origin_path(node)
             } else {
                 tree.path(node)
             };
@@ -345,13 +361,13 @@ impl Plan {
             } else {
                 path
             };
-            match verb {
-                Verb::Remove if is_replacement => Some((Verb::Revert, path, None)),
-                Verb::Recreate if is_replacement => None,
+            match action {
+                Action::Remove if is_replacement => Some((Action::Revert, path, None)),
+                Action::Recreate if is_replacement => None,
                 _ => Some((
-                    verb,
+                    action,
                     path,
-                    (verb == Verb::MoveBack).then(|| tree.home_path(node)),
+                    (action == Action::MoveBack).then(|| tree.origin_path(node)),
                 )),
             }
         };
@@ -362,15 +378,15 @@ impl Plan {
 
     /// What stays as it is although the run changed it, once for each path.
     pub fn obstacles(&self) -> Vec<(PathBuf, Obstacle)> {
-        let (survey, tree) = (&self.survey, self.survey.tree());
+        let (comparison, tree) = (&self.comparison, self.comparison.tree());
         let describe = |&(node, obstacle): &(NodeId, Obstacle)| {
             let holder = tree[node]
-                .home
+                .origin
                 .as_ref()
-                .and_then(|home| tree.slot(home).now);
+                .and_then(|origin| tree.slot(origin).now);
             let is_later = holder
-                .and_then(|holder| survey.sights.get(&holder))
-                .is_some_and(|sight| sight.is_later && !sight.stamp.is_directory());
+                .and_then(|holder| comparison.observed.get(&holder))
+                .is_some_and(|observed| observed.is_later && !observed.stamp.is_directory());
             match obstacle {
                 Obstacle::NameTaken if is_later && tree[node].at.is_none() => {
                     (tree.path(node), Obstacle::ChangedLater)
@@ -384,7 +400,7 @@ impl Plan {
         obstacles
     }
 
-    pub fn survey(&self) -> &Survey {
-        &self.survey
+    pub fn comparison(&self) -> &Comparison {
+        &self.comparison
     }
 }

@@ -11,9 +11,9 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::record::Record;
-use super::stamp::Stamp;
 use crate::request::FileId;
 use crate::sys::backup::Attributes;
+use crate::undo::files::stamp::Stamp;
 
 pub type NodeId = u32;
 pub type OriginalId = u32;
@@ -33,7 +33,7 @@ pub struct Slot {
 #[derive(Debug, Default)]
 pub struct Node {
     /// Where it was before the run; `None` if the run made it.
-    pub home: Option<Name>,
+    pub origin: Option<Name>,
     /// Where it is; `None` if it is gone.
     pub at: Option<Name>,
     /// `None` if the run made it, and for a directory that is only on the way to something.
@@ -56,13 +56,13 @@ pub struct Original {
 
 /// What the tree knows about a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Knowledge {
-    Holds(NodeId),
+pub enum Lookup {
+    Present(NodeId),
     /// The run emptied it, or a name on the way to it.
     Vacant,
     /// Nothing, but the run made or moved a directory on the way to it.
     Displaced,
-    Nothing,
+    Untouched,
 }
 
 pub struct Tree {
@@ -76,7 +76,7 @@ impl Tree {
     pub fn new() -> Self {
         let top = Some(Name(ROOT, OsStr::new("").into()));
         let root = Node {
-            home: top.clone(),
+            origin: top.clone(),
             at: top,
             is_directory: true,
             ..Node::default()
@@ -89,12 +89,12 @@ impl Tree {
         }
     }
 
-    /// Some of them may be out of use, with neither a home nor a place.
+    /// Some of them may be out of use, with neither an origin nor a place.
     pub fn ids(&self) -> std::ops::Range<NodeId> {
         ROOT..self.nodes.len() as NodeId
     }
 
-    pub fn look(&self, path: &Path) -> Knowledge {
+    pub fn lookup(&self, path: &Path) -> Lookup {
         let (mut node, mut is_displaced) = (ROOT, false);
         for name in names_in(path) {
             match self[node].slots.get(name) {
@@ -102,12 +102,12 @@ impl Tree {
                     before,
                     now: Some(now),
                 }) => (node, is_displaced) = (now, is_displaced || before != Some(now)),
-                Some(_) => return Knowledge::Vacant,
-                None if is_displaced => return Knowledge::Displaced,
-                None => return Knowledge::Nothing,
+                Some(_) => return Lookup::Vacant,
+                None if is_displaced => return Lookup::Displaced,
+                None => return Lookup::Untouched,
             }
         }
-        Knowledge::Holds(node)
+        Lookup::Present(node)
     }
 
     pub fn original_with(&self, id: FileId) -> Option<OriginalId> {
@@ -135,12 +135,12 @@ impl Tree {
 
     /// Where `node` is now. For one that is gone, where it would come back.
     pub fn path(&self, node: NodeId) -> PathBuf {
-        self.path_by(node, |node| node.at.as_ref().or(node.home.as_ref()))
+        self.path_by(node, |node| node.at.as_ref().or(node.origin.as_ref()))
     }
 
     /// Where `node` was before the run.
-    pub fn home_path(&self, node: NodeId) -> PathBuf {
-        self.path_by(node, |node| node.home.as_ref().or(node.at.as_ref()))
+    pub fn origin_path(&self, node: NodeId) -> PathBuf {
+        self.path_by(node, |node| node.origin.as_ref().or(node.at.as_ref()))
     }
 
     fn path_by(&self, mut node: NodeId, name_of: impl Fn(&Node) -> Option<&Name>) -> PathBuf {
@@ -178,7 +178,7 @@ impl Tree {
             Record::Waived(id) => self.update(id, |original| original.is_waived = true),
             Record::Made { path, is_directory } => self.make(path, is_directory),
             Record::Removed(path, _) | Record::Left(path, None) => {
-                if let Knowledge::Holds(node @ 1..) = self.look(path) {
+                if let Lookup::Present(node @ 1..) = self.lookup(path) {
                     self.discard(node);
                 }
             }
@@ -210,7 +210,7 @@ impl Tree {
             });
             self.originals.len() as OriginalId - 1
         });
-        if self[node].home.is_some() && self[node].original.is_none() {
+        if self[node].origin.is_some() && self[node].original.is_none() {
             (self[node].original, self[node].is_directory) = (Some(original), was.is_directory());
         }
     }
@@ -229,10 +229,10 @@ impl Tree {
         while let Some(at) = self[lasting]
             .at
             .clone()
-            .filter(|at| self[lasting].home.is_none() && self.slot(at).before.is_none())
+            .filter(|at| self[lasting].origin.is_none() && self.slot(at).before.is_none())
         {
             self[at.0].slots.entry(at.1.clone()).or_default().before = Some(lasting);
-            self[lasting].home = Some(at.clone());
+            self[lasting].origin = Some(at.clone());
             lasting = at.0;
         }
         node
@@ -263,7 +263,7 @@ impl Tree {
     }
 
     fn rename(&mut self, from: &Path, to: &Path, is_exchange: bool) {
-        let Knowledge::Holds(node @ 1..) = self.look(from) else {
+        let Lookup::Present(node @ 1..) = self.lookup(from) else {
             return;
         };
         let Some(new) = self.name_for(to).filter(|_| !to.starts_with(from)) else {
@@ -275,7 +275,7 @@ impl Tree {
                 self.detach(other);
                 // What is from before the run goes first, so that it is not taken for removed.
                 let mut moves = [(node, new), (other, old)];
-                moves.sort_by_key(|&(node, _)| self[node].home.is_none());
+                moves.sort_by_key(|&(node, _)| self[node].origin.is_none());
                 for (node, name) in moves {
                     self.arrive(node, name);
                 }
@@ -292,7 +292,7 @@ impl Tree {
     fn arrive(&mut self, node: NodeId, name: Name) -> NodeId {
         let (mut next, mut waiting, mut first) = (Some((node, name)), Vec::new(), None);
         while let Some((mut node, name)) = next {
-            let is_new_directory = self[node].is_directory && self[node].home.is_none();
+            let is_new_directory = self[node].is_directory && self[node].origin.is_none();
             if let Some(old) = self
                 .slot(&name)
                 .before
@@ -345,7 +345,7 @@ impl Tree {
     fn discard(&mut self, top: NodeId) {
         for node in self.walk(top, |slot| slot.now).into_iter().rev() {
             self.detach(node);
-            if self[node].home.is_none() && self[node].slots.is_empty() {
+            if self[node].origin.is_none() && self[node].slots.is_empty() {
                 self[node] = Node::default();
                 self.unused.push(node);
             }

@@ -1,8 +1,8 @@
 //! The file that holds a journal's records. It is written through a mapping, so a record costs no syscall and is in
 //! the file however guard ends.
 //!
-//! It starts with `MAGIC`, a version byte and the time of the latest change. Each record is a [`Fate`], a length of
-//! four bytes, and the record's own bytes. The fate is written last, so a zero in its place ends the tape.
+//! It starts with `MAGIC`, a version byte and the time of the latest change. Each record is a [`Status`], a length of
+//! four bytes, and the record's own bytes. The status is written last, so a zero in its place ends the journal file.
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufReader, ErrorKind, Read};
@@ -14,8 +14,8 @@ use std::sync::atomic::Ordering;
 use anyhow::{Context, bail, ensure};
 
 use super::record::Record;
-use super::stamp;
 use crate::sys::backup::Window;
+use crate::undo::files::stamp;
 
 const MAGIC: &[u8; 15] = b"guard undo data";
 const VERSION: u8 = 1;
@@ -27,13 +27,13 @@ const LARGEST_RECORD: usize = 16 << 20;
 
 /// What became of the change that a record announces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum Status {
     Pending = 1,
     Done = 2,
     Failed = 3,
 }
 
-pub struct Tape {
+pub struct JournalFile {
     file: File,
     header: Arc<Window>,
     window: Arc<Window>,
@@ -43,16 +43,16 @@ pub struct Tape {
     scratch: Vec<u8>,
 }
 
-/// Where a record's fate is written.
-pub struct Mark(Arc<Window>, usize);
+/// Where a record's status is written.
+pub struct StatusByte(Arc<Window>, usize);
 
-impl Mark {
-    pub fn set(&self, fate: Fate) {
-        self.0.bytes()[self.1].store(fate as u8, Ordering::Release);
+impl StatusByte {
+    pub fn set(&self, status: Status) {
+        self.0.bytes()[self.1].store(status as u8, Ordering::Release);
     }
 }
 
-impl Tape {
+impl JournalFile {
     pub fn create(path: &Path) -> io::Result<Self> {
         let file = OpenOptions::new()
             .read(true)
@@ -68,7 +68,7 @@ impl Tape {
         Self::ending_at(file, HEADER as u64)
     }
 
-    /// Goes on with a tape that was read up to `end`. What follows there may be half a record, and is dropped.
+    /// Goes on with a journal file that was read up to `end`. What follows there may be half a record, and is dropped.
     pub fn resume(path: &Path, end: u64) -> io::Result<Self> {
         let file = OpenOptions::new().read(true).write(true).open(path)?;
         file.set_len(end)?;
@@ -87,7 +87,7 @@ impl Tape {
         })
     }
 
-    pub fn append(&mut self, record: &Record, fate: Fate) -> io::Result<Mark> {
+    pub fn append(&mut self, record: &Record, status: Status) -> io::Result<StatusByte> {
         self.scratch.clear();
         record.encode(&mut self.scratch);
         if self.scratch.len() > LARGEST_RECORD {
@@ -104,17 +104,17 @@ impl Tape {
                 start,
             );
         }
-        let mark = Mark(self.window.clone(), (self.end - self.start) as usize);
+        let mark = StatusByte(self.window.clone(), (self.end - self.start) as usize);
         self.window
             .write(mark.1 + 1, &(self.scratch.len() as u32).to_le_bytes());
         self.window.write(mark.1 + 5, &self.scratch);
-        mark.set(fate);
+        mark.set(status);
         self.end = next;
         Ok(mark)
     }
 
     /// Notes that the run is changing a file now. If guard is killed, that tells the run's work from later work.
-    pub fn tick(&mut self) {
+    pub fn update_time(&mut self) {
         self.header.write_number(TIME_AT, stamp::now());
     }
 
@@ -124,7 +124,7 @@ impl Tape {
     }
 }
 
-/// How far a tape goes.
+/// How far a journal file goes.
 pub struct Extent {
     /// The time of the latest change.
     pub time: i64,
@@ -160,23 +160,27 @@ pub fn read(
     );
     let (mut at, mut head, mut bytes) = (HEADER as u64, [0; 5], Vec::new());
     while fill(&mut input, &mut head)? {
-        let [fate @ 1..=u8::MAX, length @ ..] = head else {
+        let [status @ 1..=u8::MAX, length @ ..] = head else {
             break;
         };
         bytes.resize((u32::from_le_bytes(length) as usize).min(LARGEST_RECORD), 0);
-        let is_whole = fate <= Fate::Failed as u8 && fill(&mut input, &mut bytes)?;
+        let is_whole = status <= Status::Failed as u8 && fill(&mut input, &mut bytes)?;
         let Some(record) = Record::decode(&bytes).filter(|_| is_whole) else {
             bail!("{name} is damaged at byte {at}")
         };
-        let is_pending = fate == Fate::Pending as u8;
+        let is_pending = status == Status::Pending as u8;
         let was_made = if is_pending {
             settle(&record)
         } else {
-            fate == Fate::Done as u8
+            status == Status::Done as u8
         };
         if is_pending && for_good {
             file.write_all_at(
-                &[if was_made { Fate::Done } else { Fate::Failed } as u8],
+                &[if was_made {
+                    Status::Done
+                } else {
+                    Status::Failed
+                } as u8],
                 at,
             )?;
         }

@@ -11,15 +11,15 @@ use anstyle::{AnsiColor, Style};
 use similar::{Algorithm, DiffOp, DiffTag};
 
 use super::changes::{Change, Side};
-use super::reach::Reach;
-use super::survey::Survey;
+use super::comparison::Comparison;
 use crate::secrets;
 use crate::text;
+use crate::undo::files::opener::Opener;
 
 /// A larger file is compared, but not line by line.
 const LARGEST: u64 = 16 << 20;
 /// After this, a longer diff than the shortest will do.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIME_LIMIT: Duration = Duration::from_secs(2);
 const CONTEXT: usize = 3;
 
 /// What differs in a file's content.
@@ -38,7 +38,7 @@ pub struct Patch<'a> {
     is_raw: bool,
 }
 
-impl Survey {
+impl Comparison {
     /// `None` if the file has been replaced by its equal. With `is_secret`, its lines are withheld.
     pub fn patch<'a>(
         &self,
@@ -77,7 +77,7 @@ impl Survey {
         if !change.may_differ_in_content {
             return Ok(Body::Same);
         }
-        let [old, new] = self.contents(change, &mut Reach::default())?;
+        let [old, new] = self.contents(change, &mut Opener::default())?;
         let sizes = [&change.old, &change.new].map(|side| {
             side.as_ref()
                 .filter(|side| side.stamp.has_content())
@@ -115,7 +115,7 @@ impl Survey {
             Algorithm::Myers,
             &lines(&sides[0]),
             &lines(&sides[1]),
-            Some(Instant::now() + PATIENCE),
+            Some(Instant::now() + TIME_LIMIT),
         );
         Ok(Body::Lines(sides, ops))
     }

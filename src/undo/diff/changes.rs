@@ -3,11 +3,11 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::content::Content;
-use super::reach::Reach;
-use super::stamp::Stamp;
-use super::survey::Survey;
-use super::tree::{NodeId, ROOT};
+use super::comparison::Comparison;
+use crate::undo::files::content::Content;
+use crate::undo::files::opener::Opener;
+use crate::undo::files::stamp::Stamp;
+use crate::undo::format::tree::{NodeId, ROOT};
 
 /// The paths that a command is about, with all under them. Empty for all paths.
 #[derive(Default)]
@@ -22,7 +22,7 @@ impl Selection {
 /// A file before the run, or now.
 pub struct Side {
     pub path: PathBuf,
-    pub(super) stamp: Stamp,
+    pub(crate) stamp: Stamp,
     node: NodeId,
 }
 
@@ -34,8 +34,8 @@ pub struct Change {
     pub is_later: bool,
     /// It was renamed itself, and not just with its directory.
     pub is_renamed: bool,
-    pub(super) may_differ_in_content: bool,
-    pub(super) has_other_access: bool,
+    pub(crate) may_differ_in_content: bool,
+    pub(crate) has_other_access: bool,
 }
 
 impl Change {
@@ -48,17 +48,17 @@ impl Change {
     }
 }
 
-impl Survey {
+impl Comparison {
     /// In the order of their paths.
     pub fn changes(&self, selection: &Selection) -> Vec<Change> {
         let tree = self.tree();
         let new = tree
             .walk(ROOT, |slot| slot.now)
             .into_iter()
-            .filter(|&node| tree[node].home.is_none());
+            .filter(|&node| tree[node].origin.is_none());
         let added = new.filter(|&node| {
             self.replaced_by(node).is_none()
-                && !self.strangers.contains(&node)
+                && !self.foreign.contains(&node)
                 && tree[node].slots.is_empty()
         });
         let added = added.map(|node| self.change(None, Some(node)));
@@ -84,11 +84,11 @@ impl Survey {
     }
 
     fn change_to(&self, node: NodeId) -> Option<Change> {
-        let (tree, home) = (self.tree(), self.tree()[node].home.as_ref()?);
+        let (tree, origin) = (self.tree(), self.tree()[node].origin.as_ref()?);
         tree[node].original.filter(|_| !self.is_hidden(node))?;
-        let Some(sight) = self.sights.get(&node) else {
+        let Some(observed) = self.observed.get(&node) else {
             let new = tree
-                .slot(home)
+                .slot(origin)
                 .now
                 .filter(|&new| self.replaced_by(new) == Some(node));
             // What the run never changed, and somebody has removed since, is not the run's doing.
@@ -96,9 +96,9 @@ impl Survey {
             return (tree[node].slots.is_empty() && is_the_runs)
                 .then(|| self.change(Some(node), new));
         };
-        let differs = tree[node].at.as_ref() != Some(home)
-            || sight.has_other_content
-            || sight.has_other_access;
+        let differs = tree[node].at.as_ref() != Some(origin)
+            || observed.has_other_content
+            || observed.has_other_access;
         differs.then(|| self.change(Some(node), Some(node)))
     }
 
@@ -107,36 +107,47 @@ impl Survey {
         let tree = self.tree();
         let old = tree.slot(tree[node].at.as_ref()?).before?;
         let kind = tree.original_of(old)?.was.kind();
-        (tree[node].home.is_none()
+        (tree[node].origin.is_none()
             && tree[old].at.is_none()
-            && self.sights.get(&node)?.stamp.kind() == kind)
+            && self.observed.get(&node)?.stamp.kind() == kind)
             .then_some(old)
     }
 
     fn change(&self, old: Option<NodeId>, new: Option<NodeId>) -> Change {
-        let (tree, sight) = (self.tree(), new.and_then(|node| self.sights.get(&node)));
+        let (tree, observed) = (self.tree(), new.and_then(|node| self.observed.get(&node)));
         let side = |node, path, stamp: Option<Stamp>| stamp.map(|stamp| Side { path, stamp, node });
         Change {
-            is_later: sight.map_or(
+            is_later: observed.map_or(
                 old.is_some_and(|node| self.vanished.contains(&node)),
-                |sight| sight.is_later,
+                |observed| observed.is_later,
             ),
-            is_renamed: old == new && old.is_some_and(|node| tree[node].at != tree[node].home),
-            may_differ_in_content: old != new || sight.is_some_and(|sight| sight.has_other_content),
-            has_other_access: sight.is_some_and(|sight| sight.has_other_access),
+            is_renamed: old == new && old.is_some_and(|node| tree[node].at != tree[node].origin),
+            may_differ_in_content: old != new
+                || observed.is_some_and(|observed| observed.has_other_content),
+            has_other_access: observed.is_some_and(|observed| observed.has_other_access),
             old: old.and_then(|node| {
                 side(
                     node,
-                    tree.home_path(node),
+                    tree.origin_path(node),
                     tree.original_of(node).map(|original| original.was),
                 )
             }),
-            new: new.and_then(|node| side(node, tree.path(node), sight.map(|sight| sight.stamp))),
+            new: new.and_then(|node| {
+                side(
+                    node,
+                    tree.path(node),
+                    observed.map(|observed| observed.stamp),
+                )
+            }),
         }
     }
 
     /// What the two sides hold. A side that does not exist holds nothing.
-    pub(super) fn contents(&self, change: &Change, reach: &mut Reach) -> io::Result<[Content; 2]> {
+    pub(crate) fn contents(
+        &self,
+        change: &Change,
+        opener: &mut Opener,
+    ) -> io::Result<[Content; 2]> {
         let holds = |side: &&Side| side.stamp.has_content();
         let old = change.old.as_ref().filter(holds).map(|side| {
             let kept = self
@@ -149,7 +160,7 @@ impl Survey {
             .new
             .as_ref()
             .filter(holds)
-            .map(|side| Content::of(reach.spot(&side.path)?, side.stamp.kind()));
+            .map(|side| Content::of(opener.locate(&side.path)?, side.stamp.kind()));
         let or_nothing = |content: Option<io::Result<Content>>| {
             content.unwrap_or_else(|| Ok(Content::Bytes(Vec::new())))
         };

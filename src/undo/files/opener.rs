@@ -75,10 +75,10 @@ impl FileAt<'_> {
 
 /// Reaches files by their absolute paths. Neighbours share the work of opening their directory.
 #[derive(Default)]
-pub struct Reach(Option<(PathBuf, OwnedFd)>);
+pub struct Opener(Option<(PathBuf, OwnedFd)>);
 
-impl Reach {
-    pub fn spot<'a>(&'a mut self, path: &'a Path) -> nix::Result<FileAt<'a>> {
+impl Opener {
+    pub fn locate<'a>(&'a mut self, path: &'a Path) -> nix::Result<FileAt<'a>> {
         self.entry(path)
             .map(|(directory, name)| FileAt::Entry(directory, name))
     }
@@ -97,7 +97,7 @@ impl Reach {
 
     /// `None` if nothing is there, or the way there leads through something other than directories.
     pub fn stamp(&mut self, path: &Path) -> nix::Result<Option<Stamp>> {
-        match self.spot(path).and_then(Stamp::of) {
+        match self.locate(path).and_then(Stamp::of) {
             Err(Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP) => Ok(None),
             stamp => stamp.map(Some),
         }

@@ -1,6 +1,6 @@
 //! One state of a file, short of its content.
 
-use super::reach::FileAt;
+use super::opener::FileAt;
 use crate::request::FileId;
 use crate::sys::fs;
 
@@ -23,8 +23,8 @@ pub struct Stamp {
 pub type Identity = (u64, u64);
 
 impl Stamp {
-    pub fn of(spot: FileAt) -> nix::Result<Self> {
-        let (stat, usage) = match spot {
+    pub fn of(location: FileAt) -> nix::Result<Self> {
+        let (stat, usage) = match location {
             FileAt::Entry(directory, name) => fs::stat_with_usage(directory, name),
             FileAt::Object(file) => fs::stat_with_usage(file, ""),
         }?;

@@ -1,0 +1,6 @@
+//! Opens and examines files without following links.
+
+pub mod content;
+pub mod git;
+pub mod opener;
+pub mod stamp;
