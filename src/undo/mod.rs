@@ -16,6 +16,6 @@ pub use capture::{Journal, Kept};
 pub use diff::changes::{Change, Selection};
 pub use diff::comparison::Comparison;
 pub use diff::patch::Patch;
-pub use files::opener::FileAt;
+pub use files::FileAt;
 pub use restore::plan::{Action, Obstacle, Plan};
 pub use restore::{Report, Undo};

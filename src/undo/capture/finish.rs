@@ -1,16 +1,13 @@
 //! The end of a journal: what the run left, so that later work can be told from it.
 
 use std::io;
+use std::path::Path;
 use std::sync::atomic::Ordering;
 
 use super::Journal;
 use crate::audit::UndoSize;
-use crate::undo::diff::history::stat_touched;
-use crate::undo::files::git;
-use crate::undo::files::stamp::Stamp;
-use crate::undo::format::journal_file::Status;
-use crate::undo::format::record::Record;
-use crate::undo::format::tree::{NodeId, Tree};
+use crate::undo::files::{Opener, Stamp, git};
+use crate::undo::format::{NodeId, ROOT, Record, Status, Tree};
 
 impl Journal {
     /// Closes the journal once every process has ended, and says how many files changed.
@@ -35,7 +32,7 @@ impl Journal {
             if let Some(digest) = git::staged(path, opener) {
                 journal_file.append(&Record::Staged(path, digest), Status::Done)?;
             }
-            files += usize::from(counts(tree, node, left));
+            files += usize::from(is_changed(tree, node, left));
             Ok(())
         })?;
         journal_file.update_time();
@@ -55,25 +52,45 @@ impl Journal {
 
 /// Removed, with nothing new in its place. A directory counts only if nothing in it does.
 fn is_simply_gone(tree: &Tree, node: NodeId) -> bool {
-    let is_replaced = |origin| {
-        tree.slot(origin)
-            .now
-            .is_some_and(|new| tree[new].origin.is_none() && !tree[new].is_directory)
-    };
-    tree[node].at.is_none()
-        && tree[node].slots.is_empty()
-        && tree[node]
-            .origin
-            .as_ref()
-            .is_some_and(|origin| !is_replaced(origin))
+    let is_replaced = tree
+        .successor(node)
+        .is_some_and(|new| tree[new].is_new() && !tree[new].is_directory);
+    tree[node].is_gone() && tree[node].slots.is_empty() && !tree[node].is_new() && !is_replaced
 }
 
-fn counts(tree: &Tree, node: NodeId, left: Option<Stamp>) -> bool {
+/// Whether `node`, which the run left as `left`, counts as a changed file.
+fn is_changed(tree: &Tree, node: NodeId, left: Option<Stamp>) -> bool {
     match tree.original_of(node) {
         Some(original) => {
-            tree[node].at != tree[node].origin
-                || !left.is_some_and(|left| left.looks_like(&original.was))
+            tree[node].is_moved() || !left.is_some_and(|left| left.looks_like(&original.was))
         }
         None => left.is_some() && tree[node].slots.is_empty(),
     }
+}
+
+/// Calls `visit` with what is now at each name that a run has touched and not emptied. What cannot be looked at is
+/// left out, and is later judged by its times.
+pub fn stat_touched(
+    tree: &Tree,
+    mut visit: impl FnMut(NodeId, &Path, Option<Stamp>, &mut Opener) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut opener = Opener::default();
+    for directory in tree.walk(ROOT, |slot| {
+        slot.now.filter(|&node| tree[node].is_directory)
+    }) {
+        let mut path = tree.path(directory);
+        for (name, node) in tree[directory]
+            .slots
+            .iter()
+            .filter_map(|(name, slot)| Some((name, slot.now?)))
+        {
+            path.push(&**name);
+            let is_on_the_way = tree[node].origin.is_some() && tree[node].original.is_none();
+            if !is_on_the_way && let Ok(found) = opener.stamp(&path) {
+                visit(node, &path, found, &mut opener)?;
+            }
+            path.pop();
+        }
+    }
+    Ok(())
 }

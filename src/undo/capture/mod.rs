@@ -1,6 +1,11 @@
 //! The undo data of a live run: what to keep for each change, just before it is made.
+//!
+//! From `keep` until its `Kept` is done or dropped, the caller lets no other rename, exchange or
+//! link touch the change's paths, or anything above or below them. All other changes may run side
+//! by side: those on related names are ordered by `locks`, and the records of the rest give the
+//! same tree in either order.
 
-mod finish;
+pub mod finish;
 mod locks;
 mod recorder;
 
@@ -10,19 +15,15 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use nix::errno::Errno;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use self::locks::{Held, Locks};
 use self::recorder::Recorder;
-use super::files::opener::{FileAt, Opener};
-use super::files::stamp::Stamp;
-use super::format::journal_file::{Status, StatusByte};
-use super::format::record::Record;
-use super::format::store::{KeptAs, Store};
-use super::format::tree::{Lookup, OriginalId};
 use crate::audit::Run;
 use crate::inspect::{Context, Place};
-use crate::request::{Edit, File, FileId, Found, Kind, Op};
+use crate::request::{Edit, File, Found, Kind, Op};
+use crate::undo::files::{FileAt, Opener, Stamp};
+use crate::undo::format::{KeptAs, Original, OriginalId, Record, Status, StatusByte, Store};
 
 /// What a kept file costs beyond its blocks: an inode, a name and its records.
 const OVERHEAD: u64 = 512;
@@ -47,8 +48,8 @@ pub struct Kept<'a> {
     pending: Option<(Record<'a>, StatusByte)>,
     /// The file that got a link in the store for this change.
     linked: Option<OriginalId>,
-    _file: Option<MutexGuard<'a, ()>>,
-    _name: Option<Held<'a>>,
+    file_lock: Option<[Held<'a>; 1]>,
+    name_locks: Option<[Held<'a>; 2]>,
 }
 
 impl Journal {
@@ -83,54 +84,71 @@ impl Journal {
             journal: self,
             pending: None,
             linked: None,
-            _file: None,
-            _name: None,
+            file_lock: None,
+            name_locks: None,
         };
         let (file, source) = (&edit.file, edit.source.as_ref().zip(source));
         let writes = matches!(edit.op, Op::Write | Op::Truncate);
-        if writes && file.kind() != Some(Kind::Regular)
-            || self
-                .context
-                .as_ref()
-                .is_some_and(|context| !context.policy.records.undo)
-        {
+        let is_off = self
+            .context
+            .as_ref()
+            .is_some_and(|context| !context.policy.records.undo);
+        if is_off || writes && file.kind() != Some(Kind::Regular) {
             return Ok(kept);
         }
-        let covers = (
-            self.covers(file),
-            source.is_some_and(|(source, _)| self.covers(source)),
-        );
-        if covers == (false, false) {
+        let covers_file = self.covers(file);
+        let covers_source = source.is_some_and(|(source, _)| self.covers(source));
+        if !covers_file && !covers_source {
             return Ok(kept);
         }
-        kept._name = Some(self.locks.name(&file.path));
-        let made = Record::Made {
+        if edit.op.leaves_names_alone() {
+            self.keep_in_place(file, location, writes)?;
+            return Ok(kept);
+        }
+        // The name stays locked until the change has been tried and the tree has followed it.
+        kept.name_locks = Some(self.locks.name(&file.path));
+        let made = Some(Record::Made {
             path: &file.path,
             is_directory: edit.op == Op::Mkdir,
-        };
+        });
+        // What would be lost is kept first, so a record never promises data that is not there.
         let record = match (edit.op, source) {
-            (Op::Unlink | Op::Rmdir, _) => self
-                .keep_removed(file, location, &mut kept)?
-                .map(|id| Record::Removed(&file.path, id)),
+            (Op::Unlink | Op::Rmdir, _) => {
+                self.keep_removed(file, location, &mut kept)?;
+                file.found
+                    .map(|found| Record::Removed(&file.path, found.id))
+            }
             (Op::Rename | Op::Exchange, Some(source)) => {
-                self.keep_move(edit, location, source, covers.0, &mut kept)?
+                self.keep_move(edit, location, source, covers_file, &mut kept)?
             }
-            (Op::Link, Some((source, source_location))) if covers.1 => {
-                self.track(source, source_location).map(|_| Some(made))?
+            (Op::Link, Some((source, source_location))) if covers_source => {
+                self.track(source, source_location)?;
+                made
             }
-            (op, _) if op.leaves_names_alone() => {
-                if let Some(original) = self.track(file, location)? {
-                    let _file = self.locks.file(original);
-                    self.keep_copy(original, location, writes)?;
-                }
-                // An open can wait, and changes no name.
-                kept._name = None;
-                None
-            }
-            _ => Some(made),
+            _ => made,
         };
-        kept.pending = self.recorder.lock().write_pending(record)?;
+        // The record is written as pending before the change is tried. If guard is killed in
+        // between, whoever reads the journal looks at the files to see whether it was made.
+        if let Some(record) = record {
+            let status = self.recorder.lock().write_pending(edit, &record)?;
+            kept.pending = Some((record, status));
+        }
         Ok(kept)
+    }
+
+    /// For a file whose content or attributes are about to change. No lock is held afterwards,
+    /// since an open can wait for ever.
+    fn keep_in_place(&self, file: &File, location: FileAt, with_content: bool) -> io::Result<()> {
+        let [_name, directory] = self.locks.name(&file.path);
+        let original = self.track(file, location)?;
+        // The copy may take long. The directory cannot be removed while the name is in it.
+        drop(directory);
+        if let Some(original) = original {
+            let _file = self.locks.file(original);
+            self.keep_copy(original, location, with_content)?;
+        }
+        self.recorder.lock().update_time();
+        Ok(())
     }
 
     /// The user let `edit` go ahead although it could not be kept. Its next `keep` does not try to.
@@ -164,56 +182,48 @@ impl Journal {
                 .as_ref()
                 .is_some_and(|context| context.workspace.created.contains(id))
         };
-        let tracked = self.recorder.lock().track(file, location, is_new);
-        tracked.or_else(|error| {
-            if error.kind() == io::ErrorKind::NotFound {
-                Ok(None)
-            } else {
-                Err(error)
-            }
-        })
+        match self.recorder.lock().track(file, location, is_new) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            tracked => tracked,
+        }
     }
 
-    /// For a file that is about to lose its name. Returns its identity, if it exists.
+    /// For a file that is about to lose its name.
     fn keep_removed<'a>(
         &'a self,
         file: &File,
         location: FileAt,
         kept: &mut Kept<'a>,
-    ) -> io::Result<Option<FileId>> {
-        let Some(found) = file.found else {
-            return Ok(None);
-        };
+    ) -> io::Result<()> {
         let original = self.track(file, location)?;
         // A name that the run added leaves the file to its older names.
-        let Some(original) = original.filter(|_| self.recorder.lock().is_from_before(&file.path))
-        else {
-            return Ok(Some(found.id));
+        let Some(id) = original.filter(|_| self.recorder.lock().is_from_before(&file.path)) else {
+            return Ok(());
         };
-        kept._file = Some(self.locks.file(original));
-        let (was, is_safe) = self.recorder.lock().with(original, |original| {
-            (
-                original.was,
-                original.is_linked
-                    || original.is_waived
-                    || original.is_copied && original.was.links == 1,
-            )
-        });
-        if !is_safe && !was.is_directory() {
+        kept.file_lock = Some(self.locks.file(id));
+        let original = self.original(id).clone();
+        let was = original.was;
+        if original.is_linked || original.is_waived || original.is_copied && was.links == 1 {
+            return Ok(());
+        }
+        // A hard link keeps the very file, at no cost in its size. It fails across file systems.
+        if !was.is_directory() {
             self.charge(was.allocated)?;
             if self.store()?.link(location, was.id).is_ok() {
-                self.recorder
-                    .lock()
-                    .with(original, |original| original.is_linked = true);
-                kept.linked = Some(original);
-                return Ok(Some(found.id));
+                self.original(id).is_linked = true;
+                kept.linked = Some(id);
+                return Ok(());
             }
             self.refund(was.allocated);
         }
-        if !is_safe {
-            self.keep_copy(original, location, was.has_content())?;
-        }
-        Ok(Some(found.id))
+        self.keep_copy(id, location, was.has_content())
+    }
+
+    /// Holds the recorder's lock for as long as the result lives.
+    fn original(&self, id: OriginalId) -> MappedMutexGuard<'_, Original> {
+        MutexGuard::map(self.recorder.lock(), |recorder| {
+            &mut recorder.tree.originals[id as usize]
+        })
     }
 
     /// Keeps a file's attributes, and perhaps its content, where no change to the file can reach them.
@@ -223,44 +233,37 @@ impl Journal {
         location: FileAt,
         with_content: bool,
     ) -> io::Result<()> {
-        let (id, is_altered, has_content) = self.recorder.lock().with(original, |original| {
-            (
-                original.was.id,
-                original.altered.is_some(),
-                original.is_copied || original.is_waived,
-            )
-        });
-        if !is_altered {
-            let attributes = location.attributes().or_else(|errno| {
-                if errno == Errno::ENOENT {
-                    Ok(Vec::new())
-                } else {
-                    Err(errno)
-                }
-            })?;
+        let original = self.original(original).clone();
+        let id = original.was.id;
+        if original.altered.is_none() {
+            let attributes = match location.attributes() {
+                Err(Errno::ENOENT) => Vec::new(),
+                attributes => attributes?,
+            };
             self.recorder
                 .lock()
                 .write(&Record::Altered(id, attributes))?;
         }
-        if with_content && !has_content {
-            let mut paid = None;
-            let copied = self.store()?.copy(location, id, |bytes| {
-                self.charge(bytes).inspect(|()| paid = Some(bytes))
-            });
-            match copied.inspect_err(|_| paid.into_iter().for_each(|bytes| self.refund(bytes))) {
-                Err(error)
-                    if error.kind() == io::ErrorKind::NotFound
-                        && location.open(libc::O_PATH).is_err() => {}
-                Err(error) => {
-                    return Err(io::Error::new(
-                        error.kind(),
-                        format!("no copy of it can be made: {error}"),
-                    ));
-                }
-                Ok(()) => self.recorder.lock().write(&Record::Copied(id))?,
-            }
+        if !with_content || original.is_copied || original.is_waived {
+            return Ok(());
         }
-        Ok(())
+        let mut charged = None;
+        let charge = |bytes| self.charge(bytes).inspect(|()| charged = Some(bytes));
+        // Only a complete copy is recorded, so one that a kill cuts short is never used.
+        let Err(error) = self.store()?.copy(location, id, charge) else {
+            return self.recorder.lock().write(&Record::Copied(id));
+        };
+        if let Some(bytes) = charged {
+            self.refund(bytes);
+        }
+        // If the file has gone meanwhile, the change has nothing to destroy.
+        if error.kind() == io::ErrorKind::NotFound && location.open(libc::O_PATH).is_err() {
+            return Ok(());
+        }
+        Err(io::Error::new(
+            error.kind(),
+            format!("no copy of it can be made: {error}"),
+        ))
     }
 
     fn keep_move<'a>(
@@ -293,10 +296,7 @@ impl Journal {
 
     /// Like `track`. A directory that the run made where nothing is kept, such as in `/tmp`, brings all that is in it.
     fn track_tree(&self, top: &File, location: FileAt) -> io::Result<()> {
-        let is_known = matches!(
-            self.recorder.lock().tree.lookup(&top.path),
-            Lookup::Present(_)
-        );
+        let is_known = self.recorder.lock().tree.node_at(&top.path).is_some();
         if self.track(top, location)?.is_some() || is_known || top.kind() != Some(Kind::Directory) {
             return Ok(());
         }
@@ -322,12 +322,11 @@ impl Journal {
     }
 
     fn store(&self) -> io::Result<&Store> {
-        match self.store.get() {
-            Some(store) => Ok(store),
-            None => Store::open(&self.run)
-                .map(|store| self.store.get_or_init(|| store))
-                .map_err(Into::into),
+        if let Some(store) = self.store.get() {
+            return Ok(store);
         }
+        let store = Store::open(&self.run)?;
+        Ok(self.store.get_or_init(|| store))
     }
 
     /// Counts a file of this size against the run's limit.
@@ -359,8 +358,8 @@ impl Kept<'_> {
     /// The change was made. Dropping it instead means that the change failed.
     pub fn done(mut self) {
         self.linked = None;
-        if let Some((record, mark)) = self.pending.take() {
-            mark.set(Status::Done);
+        if let Some((record, status)) = self.pending.take() {
+            status.set(Status::Done);
             self.journal.recorder.lock().tree.apply(&record);
         }
     }
@@ -369,15 +368,13 @@ impl Kept<'_> {
 impl Drop for Kept<'_> {
     fn drop(&mut self) {
         if let (Some(original), Some(store)) = (self.linked, self.journal.store.get()) {
-            let was = self.journal.recorder.lock().with(original, |original| {
-                original.is_linked = false;
-                original.was
-            });
+            self.journal.original(original).is_linked = false;
+            let was = self.journal.original(original).was;
             store.remove(KeptAs::Link, was.id);
             self.journal.refund(was.allocated);
         }
-        if let Some((_, mark)) = &self.pending {
-            mark.set(Status::Failed);
+        if let Some((_, status)) = &self.pending {
+            status.set(Status::Failed);
         }
     }
 }

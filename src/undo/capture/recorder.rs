@@ -1,20 +1,19 @@
 //! What a live journal knows: its journal file, and the tree that the journal file so far adds up to.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashSet;
 
 use crate::audit::Run;
+use crate::debug::OrLog;
 use crate::request::{Edit, File, FileId, Kind, Op};
 use crate::sys::backup::Lifeline;
 use crate::sys::procfs;
-use crate::undo::files::opener::{FileAt, Opener};
-use crate::undo::files::stamp::Stamp;
-use crate::undo::format::journal_file::{JournalFile, Status, StatusByte};
-use crate::undo::format::record::Record;
-use crate::undo::format::store::Store;
-use crate::undo::format::tree::{Lookup, Original, OriginalId, Tree};
+use crate::undo::files::{FileAt, Opener, Stamp};
+use crate::undo::format::{
+    JournalFile, Lookup, OriginalId, Record, Status, StatusByte, Store, Tree,
+};
 
 /// The most names that one run follows. It bounds guard's memory.
 const MOST_NAMES: usize = 4_000_000;
@@ -27,22 +26,21 @@ pub struct Recorder {
     pub lifeline: Option<Lifeline>,
     /// Files that may change without being kept.
     waived: FxHashSet<FileId>,
-    /// The user has let a rename go ahead that the journal file had no room for.
-    may_miss_a_move: bool,
-    /// It then went ahead, so the tree no longer says where things are.
+    /// The new names of renames that the user has let go ahead, and that are not recorded yet.
+    waived_moves: FxHashSet<PathBuf>,
+    /// One of them went ahead unrecorded, so the tree no longer says where things are.
     pub is_incomplete: bool,
 }
 
 impl Recorder {
     pub fn new(run: &Run) -> Self {
-        let (tree, waived) = (Tree::new(), FxHashSet::default());
         Self {
             run: run.clone(),
-            tree,
+            tree: Tree::default(),
             journal_file: None,
             lifeline: None,
-            waived,
-            may_miss_a_move: false,
+            waived: FxHashSet::default(),
+            waived_moves: FxHashSet::default(),
             is_incomplete: false,
         }
     }
@@ -56,22 +54,19 @@ impl Recorder {
     }
 
     pub fn is_from_before(&self, path: &Path) -> bool {
-        matches!(self.tree.lookup(path), Lookup::Present(node) if self.tree[node].origin.is_some())
+        self.tree
+            .node_at(path)
+            .is_some_and(|node| !self.tree[node].is_new())
     }
 
     /// Whether the run made all that is at and under `path`.
     pub fn is_all_new(&self, path: &Path) -> bool {
-        let Lookup::Present(top) = self.tree.lookup(path) else {
-            return false;
-        };
-        self.tree
-            .walk(top, |slot| slot.now)
-            .into_iter()
-            .all(|node| self.tree[node].origin.is_none())
-    }
-
-    pub fn with<T>(&mut self, original: OriginalId, action: impl FnOnce(&mut Original) -> T) -> T {
-        action(&mut self.tree.originals[original as usize])
+        self.tree.node_at(path).is_some_and(|top| {
+            self.tree
+                .walk(top, |slot| slot.now)
+                .iter()
+                .all(|&node| self.tree[node].is_new())
+        })
     }
 
     /// Adds the existing `file` to the tree if need be, and says which file from before the run it is.
@@ -90,13 +85,9 @@ impl Recorder {
         };
         let mut original = self.tree.original_with(found.id);
         let lookup = self.tree.lookup(&file.path);
-        let node = if let Lookup::Present(node) = lookup {
-            Some(&self.tree[node])
-        } else {
-            None
-        };
-        let (is_made, own) =
-            node.map_or((false, None), |node| (node.origin.is_none(), node.original));
+        let node = lookup.node().map(|node| &self.tree[node]);
+        let is_made = node.is_some_and(|node| node.is_new());
+        let own = node.and_then(|node| node.original);
         let may_be_stale =
             matches!(location, FileAt::Object(_)) || original.is_some() || lookup == Lookup::Vacant;
         if is_made && original.is_none() || own.is_some() && own == original {
@@ -118,7 +109,7 @@ impl Recorder {
             original = self.tree.original_with(was.id);
         }
         if let Some(original) = original.filter(|_| self.waived.contains(&found.id)) {
-            let id = self.with(original, |original| original.was.id);
+            let id = self.tree.originals[original as usize].was.id;
             self.write(&Record::Waived(id))?;
             self.waived.remove(&found.id);
         }
@@ -129,7 +120,9 @@ impl Recorder {
         if matches!(edit.op, Op::Write | Op::Truncate | Op::Unlink | Op::Rename) {
             self.waived.extend(edit.file.found.map(|found| found.id));
         }
-        self.may_miss_a_move = matches!(edit.op, Op::Rename | Op::Exchange);
+        if matches!(edit.op, Op::Rename | Op::Exchange) {
+            self.waived_moves.insert(edit.file.path.clone());
+        }
     }
 
     /// Records something that is so already.
@@ -138,24 +131,18 @@ impl Recorder {
             .map(|_| self.tree.apply(record))
     }
 
-    /// Records a change that is about to be tried. Without a record, only notes the time.
-    pub fn write_pending<'a>(
-        &mut self,
-        record: Option<Record<'a>>,
-    ) -> io::Result<Option<(Record<'a>, StatusByte)>> {
-        let pending = record
-            .map(|record| {
-                self.append(&record, Status::Pending)
-                    .map(|mark| (record, mark))
-            })
-            .transpose()?;
-        self.may_miss_a_move &= !matches!(pending, Some((Record::Moved { .. }, _)));
-        if !self.is_incomplete {
-            self.journal_file
-                .iter_mut()
-                .for_each(JournalFile::update_time);
+    /// Records `edit`, which is about to be tried.
+    pub fn write_pending(&mut self, edit: &Edit, record: &Record) -> io::Result<StatusByte> {
+        let status = self.append(record, Status::Pending)?;
+        self.waived_moves.remove(&edit.file.path);
+        self.update_time();
+        Ok(status)
+    }
+
+    pub fn update_time(&mut self) {
+        if let Some(file) = self.journal_file.as_mut().filter(|_| !self.is_incomplete) {
+            file.update_time();
         }
-        Ok(pending)
     }
 
     fn append(&mut self, record: &Record, status: Status) -> io::Result<StatusByte> {
@@ -165,7 +152,7 @@ impl Recorder {
             ));
         }
         let appended = self.try_to_append(record, status);
-        self.is_incomplete = appended.is_err() && self.may_miss_a_move;
+        self.is_incomplete = appended.is_err() && !self.waived_moves.is_empty();
         appended
             .map_err(|error| io::Error::other(format!("the undo data cannot be written: {error}")))
     }
@@ -183,7 +170,7 @@ impl Recorder {
             none => {
                 let journal_file = Store::create(&self.run)
                     .and_then(|_| JournalFile::create(&Store::journal_path(&self.run)))?;
-                self.lifeline = Lifeline::tie(&Store::lifeline_path(&self.run)).ok();
+                self.lifeline = Lifeline::tie(&Store::lifeline_path(&self.run)).or_log();
                 none.insert(journal_file)
             }
         };

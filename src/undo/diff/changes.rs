@@ -4,10 +4,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::comparison::Comparison;
-use crate::undo::files::content::Content;
-use crate::undo::files::opener::Opener;
-use crate::undo::files::stamp::Stamp;
-use crate::undo::format::tree::{NodeId, ROOT};
+use crate::undo::files::{Content, Opener, Stamp};
+use crate::undo::format::NodeId;
 
 /// The paths that a command is about, with all under them. Empty for all paths.
 #[derive(Default)]
@@ -39,6 +37,11 @@ pub struct Change {
 }
 
 impl Change {
+    /// Its earlier path and its present one, as far as it has them.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.old.iter().chain(&self.new).map(|side| &*side.path)
+    }
+
     /// Its present path, or else its earlier one.
     pub fn path(&self) -> &Path {
         self.new
@@ -52,63 +55,59 @@ impl Comparison {
     /// In the order of their paths.
     pub fn changes(&self, selection: &Selection) -> Vec<Change> {
         let tree = self.tree();
-        let new = tree
-            .walk(ROOT, |slot| slot.now)
+        let added = tree
+            .present()
             .into_iter()
-            .filter(|&node| tree[node].origin.is_none());
-        let added = new.filter(|&node| {
-            self.replaced_by(node).is_none()
-                && !self.foreign.contains(&node)
-                && tree[node].slots.is_empty()
-        });
+            .filter(|&node| self.is_added(node));
         let added = added.map(|node| self.change(None, Some(node)));
         let old = tree
-            .walk(ROOT, |slot| slot.before)
+            .earlier()
             .into_iter()
             .filter_map(|node| self.change_to(node));
-        let is_selected = |change: &Change| {
-            change
-                .old
-                .iter()
-                .chain(&change.new)
-                .any(|side| selection.has(&side.path))
-        };
-        let mut changes: Vec<_> = old.chain(added).filter(is_selected).collect();
+        let mut changes: Vec<_> = old
+            .chain(added)
+            .filter(|change| change.paths().any(|path| selection.has(path)))
+            .collect();
         // In place, to spare memory. Of two changes at one path, the removal comes first.
-        let order =
-            |one: &Change, other: &Change| one.path().as_os_str().cmp(other.path().as_os_str());
         changes.sort_unstable_by(|one, other| {
-            order(one, other).then(one.new.is_some().cmp(&other.new.is_some()))
+            (one.path().as_os_str(), one.new.is_some())
+                .cmp(&(other.path().as_os_str(), other.new.is_some()))
         });
         changes
     }
 
+    /// Whether the run made `node`, and nothing else in the list of changes stands for it.
+    fn is_added(&self, node: NodeId) -> bool {
+        self.tree()[node].is_new()
+            && self.replaced_by(node).is_none()
+            && !self.foreign.contains(&node)
+            && self.tree()[node].slots.is_empty()
+    }
+
     fn change_to(&self, node: NodeId) -> Option<Change> {
-        let (tree, origin) = (self.tree(), self.tree()[node].origin.as_ref()?);
+        let tree = self.tree();
         tree[node].original.filter(|_| !self.is_hidden(node))?;
         let Some(observed) = self.observed.get(&node) else {
             let new = tree
-                .slot(origin)
-                .now
+                .successor(node)
                 .filter(|&new| self.replaced_by(new) == Some(node));
             // What the run never changed, and somebody has removed since, is not the run's doing.
             let is_the_runs = !self.vanished.contains(&node) || tree.original_of(node)?.is_copied;
             return (tree[node].slots.is_empty() && is_the_runs)
                 .then(|| self.change(Some(node), new));
         };
-        let differs = tree[node].at.as_ref() != Some(origin)
-            || observed.has_other_content
-            || observed.has_other_access;
+        let differs =
+            tree[node].is_moved() || observed.has_other_content || observed.has_other_access;
         differs.then(|| self.change(Some(node), Some(node)))
     }
 
     /// The removed file whose name the new file `node` has.
     fn replaced_by(&self, node: NodeId) -> Option<NodeId> {
         let tree = self.tree();
-        let old = tree.slot(tree[node].at.as_ref()?).before?;
+        let old = tree.predecessor(node)?;
         let kind = tree.original_of(old)?.was.kind();
-        (tree[node].origin.is_none()
-            && tree[old].at.is_none()
+        (tree[node].is_new()
+            && tree[old].is_gone()
             && self.observed.get(&node)?.stamp.kind() == kind)
             .then_some(old)
     }
@@ -121,7 +120,7 @@ impl Comparison {
                 old.is_some_and(|node| self.vanished.contains(&node)),
                 |observed| observed.is_later,
             ),
-            is_renamed: old == new && old.is_some_and(|node| tree[node].at != tree[node].origin),
+            is_renamed: old == new && old.is_some_and(|node| tree[node].is_moved()),
             may_differ_in_content: old != new
                 || observed.is_some_and(|observed| observed.has_other_content),
             has_other_access: observed.is_some_and(|observed| observed.has_other_access),
@@ -143,27 +142,22 @@ impl Comparison {
     }
 
     /// What the two sides hold. A side that does not exist holds nothing.
-    pub(crate) fn contents(
-        &self,
-        change: &Change,
-        opener: &mut Opener,
-    ) -> io::Result<[Content; 2]> {
-        let holds = |side: &&Side| side.stamp.has_content();
-        let old = change.old.as_ref().filter(holds).map(|side| {
+    pub(super) fn contents(&self, change: &Change) -> io::Result<[Content; 2]> {
+        let mut contents = [Content::Bytes(Vec::new()), Content::Bytes(Vec::new())];
+        if let Some(old) = &change.old
+            && old.stamp.has_content()
+        {
             let kept = self
                 .tree()
-                .original_of(side.node)
+                .original_of(old.node)
                 .and_then(|original| self.history.content_of(original));
-            kept.unwrap_or_else(|| Err(io::Error::other("its earlier content was not kept")))
-        });
-        let new = change
-            .new
-            .as_ref()
-            .filter(holds)
-            .map(|side| Content::of(opener.locate(&side.path)?, side.stamp.kind()));
-        let or_nothing = |content: Option<io::Result<Content>>| {
-            content.unwrap_or_else(|| Ok(Content::Bytes(Vec::new())))
-        };
-        Ok([or_nothing(old)?, or_nothing(new)?])
+            contents[0] = kept.ok_or(io::Error::other("its earlier content was not kept"))??;
+        }
+        if let Some(new) = &change.new
+            && new.stamp.has_content()
+        {
+            contents[1] = Content::of(Opener::default().locate(&new.path)?, new.stamp.kind())?;
+        }
+        Ok(contents)
     }
 }

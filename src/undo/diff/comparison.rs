@@ -1,6 +1,7 @@
 //! The names that a run touched, as they are now. Undo goes by this and not by the records alone, which is why it can
 //! be repeated, and why it notices later work.
 
+use std::collections::VecDeque;
 use std::ffi::OsStr;
 use std::path::Path;
 
@@ -9,12 +10,11 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::history::History;
 use crate::audit::Run;
-use crate::undo::files::opener::Opener;
-use crate::undo::files::stamp::{Identity, Stamp};
-use crate::undo::format::tree::{Name, NodeId, Original, ROOT, Slot, Tree};
+use crate::undo::files::{Identity, Opener, Stamp};
+use crate::undo::format::{Name, NodeId, Original, ROOT, Slot, Tree};
 
 /// A node as it was found.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Observed {
     pub stamp: Stamp,
     /// It has changed since the run, or is not the run's at all.
@@ -31,6 +31,7 @@ impl Observed {
     }
 }
 
+#[derive(Default)]
 pub struct Comparison {
     /// Its tree says where each node is now.
     pub(crate) history: History,
@@ -59,7 +60,7 @@ impl Comparison {
         let tree = &history.tree;
         let moved: FxHashSet<_> = tree
             .ids()
-            .filter(|&node| tree[node].origin.is_some() && tree[node].at != tree[node].origin)
+            .filter(|&node| tree[node].origin.is_some() && tree[node].is_moved())
             .collect();
         let directories = moved
             .iter()
@@ -75,6 +76,7 @@ impl Comparison {
             .ids()
             .filter(|&node| node != ROOT && tree[node].at.is_some())
             .collect();
+        // An undo that was cut off may have left a renamed file under its temporary name.
         for &node in &moved {
             if let Some(Name(directory, name)) =
                 temporary_name(&history.tree, node).filter(|_| history.is_undone)
@@ -88,26 +90,22 @@ impl Comparison {
                 );
             }
         }
-        history
-            .tree
-            .ids()
-            .skip(1)
-            .for_each(|node| history.tree[node].at = None);
+        // From here on, a node has a place only once it has been found.
+        for node in history.tree.ids().skip(1) {
+            history.tree[node].at = None;
+        }
         let observed = FxHashMap::with_capacity_and_hasher(history.tree.ids().len(), FxBuildHasher);
         let mut comparison = Self {
             history,
             observed,
             moved,
             vanished,
-            found_as_links: Vec::new(),
-            foreign: FxHashSet::default(),
-            unreadable: Vec::new(),
+            ..Self::default()
         };
         comparison.scan(&by_identity);
-        comparison
-            .found_as_links
-            .iter()
-            .for_each(|node| _ = comparison.vanished.remove(node));
+        for node in &comparison.found_as_links {
+            comparison.vanished.remove(node);
+        }
         comparison.history.free_identities();
         comparison
     }
@@ -123,11 +121,8 @@ impl Comparison {
             .ids()
             .map(|node| self.take_slots(node))
             .collect();
-        let (mut waiting, mut unidentified, mut opener) = (
-            vec![ROOT],
-            std::collections::VecDeque::<Unidentified>::new(),
-            Opener::default(),
-        );
+        let (mut waiting, mut opener) = (vec![ROOT], Opener::default());
+        let mut unidentified = VecDeque::new();
         while let Some(directory) = waiting.pop().or_else(|| {
             unidentified
                 .pop_front()
@@ -146,13 +141,14 @@ impl Comparison {
                             .history
                             .states_of(found)
                             .find_map(|state| by_identity.get(&state.identity()));
-                        match known.filter(|&&node| self.tree()[node].at.is_none()) {
+                        match known.filter(|&&node| self.tree()[node].is_gone()) {
                             Some(&node) => waiting.push(self.set_found(
                                 node,
                                 name,
                                 found,
                                 false,
-                                (&mut opener, &path),
+                                &mut opener,
+                                &path,
                             )),
                             None => unidentified.push_back((name, slot, found)),
                         }
@@ -186,7 +182,7 @@ impl Comparison {
         opener: &mut Opener,
     ) -> NodeId {
         let tree = self.tree();
-        let is_free = |&node: &NodeId| tree[node].is_directory && tree[node].at.is_none();
+        let is_free = |&node: &NodeId| tree[node].is_directory && tree[node].is_gone();
         // If the run removed what was here, then only an undo has put a directory back.
         let is_back = |&node: &NodeId| {
             !self.vanished.contains(&node)
@@ -200,9 +196,9 @@ impl Comparison {
             .filter(is_back)
             .filter(is_free)
             .or(slot.now.filter(is_free));
-        let path = tree.path(name.0).join(&*name.1);
+        let path = tree.path_of(&name);
         let node = node.unwrap_or_else(|| self.add_foreign(true));
-        self.set_found(node, name, found, false, (opener, &path))
+        self.set_found(node, name, found, false, opener, &path)
     }
 
     fn identify_file(
@@ -214,7 +210,7 @@ impl Comparison {
         path: &Path,
     ) {
         let (history, tree) = (&self.history, self.tree());
-        let is_free = |&node: &NodeId| !tree[node].is_directory && tree[node].at.is_none();
+        let is_free = |&node: &NodeId| !tree[node].is_directory && tree[node].is_gone();
         let (before, now) = (
             slot.before.filter(is_free),
             slot.now.filter(|&node| !tree[node].is_directory),
@@ -240,6 +236,8 @@ impl Comparison {
         // What an undo has put back can have the size and time of the file that the run had moved over it.
         let may_have_left = |node: NodeId| history.is_undone && tree[node].origin.is_some();
         let now_free = now.filter(is_free);
+        // The strongest evidence comes first: the very file that was here before the run, then the
+        // one that the run left, then an equal of the earlier one, and last whatever the run made.
         let node = before
             .filter(|&node| {
                 history.is_same_file(node, found) || is_half_written(node) && !is_as_left
@@ -248,7 +246,7 @@ impl Comparison {
                 fits(node) && !may_have_left(node) || history.is_same_file(node, found)
             }))
             .or_else(|| before.filter(|&node| tree.original_of(node).is_some_and(&mut is_put_back)))
-            .or(now_free.filter(|&node| fits(node) || tree[node].origin.is_none()));
+            .or(now_free.filter(|&node| fits(node) || tree[node].is_new()));
         // A file with several names may have been found at another of them already,
         let is_spare_name = node.is_none() && is_as_left;
         // and the run may have put one of them in the place of another.
@@ -268,7 +266,8 @@ impl Comparison {
             name,
             found,
             is_spare_name || displaced.is_some(),
-            (opener, path),
+            opener,
+            path,
         );
     }
 
@@ -285,7 +284,8 @@ impl Comparison {
         name: Name,
         stamp: Stamp,
         is_as_left: bool,
-        (opener, path): (&mut Opener, &Path),
+        opener: &mut Opener,
+        path: &Path,
     ) -> NodeId {
         self.history.tree.attach(node, name);
         let (history, was_left) = (&self.history, self.vanished.remove(&node));
@@ -293,13 +293,11 @@ impl Comparison {
             history.half_written.contains(&node) || was_left && history.is_as_left(node, stamp);
         let is_own = is_as_left
             || is_unchanged
-            || stamp.is_directory() && history.tree[node].origin.is_none() && was_left;
+            || stamp.is_directory() && history.tree[node].is_new() && was_left;
         let mut observed = Observed {
             stamp,
             is_later: !is_own,
-            has_other_content: false,
-            has_other_access: false,
-            has_other_time: false,
+            ..Observed::default()
         };
         if let Some(original) = history.tree.original_of(node) {
             let was = original.was;
@@ -339,7 +337,7 @@ impl Comparison {
 
     /// Whether `node` lies in a directory that could not be looked into, so that nothing is known of it.
     pub(crate) fn is_hidden(&self, mut node: NodeId) -> bool {
-        while !self.unreadable.is_empty() && self.tree()[node].at.is_none() {
+        while !self.unreadable.is_empty() && self.tree()[node].is_gone() {
             let Some(Name(parent, _)) = self.tree()[node].origin else {
                 return false;
             };
@@ -366,7 +364,7 @@ impl Comparison {
 /// Where `node` waits during an undo while its origin is taken: in the nearest directory above it that will stay.
 pub fn temporary_name(tree: &Tree, node: NodeId) -> Option<Name> {
     let mut directory = tree[node].at.as_ref()?.0;
-    while tree[directory].origin.is_none() {
+    while tree[directory].is_new() {
         directory = tree[directory].at.as_ref()?.0;
     }
     Some(Name(

@@ -1,27 +1,23 @@
 //! A run's journal, read back.
 
-use std::ffi::OsStr;
 use std::io;
-use std::path::Path;
 
 use rustc_hash::FxHashMap;
 
 use crate::audit::Run;
-use crate::undo::files::content::Content;
-use crate::undo::files::git;
-use crate::undo::files::opener::{FileAt, Opener};
-use crate::undo::files::stamp::{Identity, Stamp};
-use crate::undo::format::journal_file::{self, Extent, JournalFile, Status};
-use crate::undo::format::record::Record;
-use crate::undo::format::store::{KeptAs, Store};
-use crate::undo::format::tree::{Lookup, NodeId, Original, ROOT, Tree};
-use crate::undo::format::unfinished::Unfinished;
+use crate::undo::capture::finish::stat_touched;
+use crate::undo::files::{Content, FileAt, Identity, Opener, Stamp, git};
+use crate::undo::format::{
+    Extent, JournalFile, KeptAs, NodeId, Original, Record, Status, Store, Tree, Unfinished,
+    journal_file,
+};
 
 /// If guard was killed, a file that changed up to this many nanoseconds after its death is still the run's work,
 const AFTER_DEATH: i64 = 10_000_000;
 /// or up to this many after its last change, where the time of its death is not known.
 const AFTER_LAST_CHANGE: i64 = 100_000_000;
 
+#[derive(Default)]
 pub struct History {
     /// The names as the run left them.
     pub tree: Tree,
@@ -52,18 +48,11 @@ impl History {
     pub fn read(run: &Run, is_live: bool) -> anyhow::Result<Self> {
         let progress = Unfinished::read(run);
         let mut history = Self {
-            tree: Tree::new(),
-            left: FxHashMap::default(),
-            refreshed: FxHashMap::default(),
-            moved: FxHashMap::default(),
             end: i64::MAX,
-            has_ended: false,
-            unclosed_at: None,
-            has_built: false,
             is_undone: progress.is_some(),
             half_written: progress.unwrap_or_default(),
-            restored: Vec::new(),
             stores: Store::open(run).into_iter().collect(),
+            ..Self::default()
         };
         let extent = journal_file::read(&Store::journal_path(run), !is_live, was_made, |record| {
             history.apply(record)
@@ -71,9 +60,7 @@ impl History {
         if let Some(Extent { time, end }) = extent.filter(|_| !is_live) {
             history.unclosed_at = (!history.has_ended && !history.is_undone).then_some(end);
             let death = Opener::default()
-                .stamp(&Store::lifeline_path(run))
-                .ok()
-                .flatten()
+                .find(&Store::lifeline_path(run))
                 .map(|stamp| stamp.modified);
             // Files get their times from a clock that lags a little.
             let end = death
@@ -120,29 +107,24 @@ impl History {
     }
 
     fn apply(&mut self, record: &Record) {
-        let node_at = |tree: &Tree, path| {
-            if let Lookup::Present(node) = tree.lookup(path) {
-                Some(node)
-            } else {
-                None
-            }
-        };
         self.tree.apply(record);
         match *record {
             Record::Left(path, Some(stamp)) => self
                 .left
-                .extend(node_at(&self.tree, path).map(|node| (node, stamp))),
+                .extend(self.tree.node_at(path).map(|node| (node, stamp))),
             Record::Moved { to, id, .. } => {
-                let original =
-                    node_at(&self.tree, to).filter(|&node| self.tree[node].origin.is_some());
+                let original = self
+                    .tree
+                    .node_at(to)
+                    .filter(|&node| self.tree[node].origin.is_some());
                 self.moved
                     .extend(original.map(|node| (node, (id.inode, id.born))));
             }
             Record::Staged(path, digest) => {
                 let mut opener = Opener::default();
                 let is_refreshed = git::staged(path, &mut opener) == Some(digest);
-                let now = opener.stamp(path).ok().flatten().filter(|_| is_refreshed);
-                self.refreshed.extend(node_at(&self.tree, path).zip(now));
+                let now = opener.find(path).filter(|_| is_refreshed);
+                self.refreshed.extend(self.tree.node_at(path).zip(now));
             }
             Record::Ended { has_built } => (self.has_built, self.has_ended) = (has_built, true),
             _ => {}
@@ -266,10 +248,9 @@ impl History {
 
     /// Whether the removed `original` lives on under a name that the run never saw, and has been written since.
     pub fn is_written_elsewhere(&self, original: &Original) -> bool {
-        let name = KeptAs::Link.name(original.was.id);
         let kept = self
             .store_of(original, KeptAs::Link)
-            .and_then(|store| Stamp::of(store.locate(&name)).ok());
+            .and_then(|store| store.stamp(KeptAs::Link, original.was.id));
         kept.is_some_and(|kept| {
             kept.links > 1 && kept.modified > self.end && kept.modified != original.was.modified
         })
@@ -277,7 +258,6 @@ impl History {
 
     /// The store that has `original` in this form.
     pub fn store_of(&self, original: &Original, form: KeptAs) -> Option<&Store> {
-        let name = form.name(original.was.id);
         let stores = if form == KeptAs::Link {
             self.stores.len()
         } else {
@@ -286,23 +266,25 @@ impl History {
         self.stores
             .iter()
             .take(stores)
-            .find(|store| Stamp::of(store.locate(&name)).is_ok())
+            .find(|store| store.stamp(form, original.was.id).is_some())
     }
 
     /// What `original` held before the run, if that is kept: its bytes, or where it led.
     pub fn content_of(&self, original: &Original) -> Option<io::Result<Content>> {
-        [
-            (KeptAs::Copy, libc::S_IFREG),
-            (KeptAs::Link, original.was.kind()),
-        ]
-        .into_iter()
-        .find_map(|(form, kind)| {
-            let name: &OsStr = &form.name(original.was.id);
-            let store = self
-                .store_of(original, form)
-                .filter(|_| form == KeptAs::Copy || !original.is_waived)?;
-            Some(Content::of(store.locate(name), kind))
-        })
+        let id = original.was.id;
+        if let Some(store) = self.store_of(original, KeptAs::Copy) {
+            return Some(Content::of(
+                store.locate(&KeptAs::Copy.name(id)),
+                libc::S_IFREG,
+            ));
+        }
+        let store = self
+            .store_of(original, KeptAs::Link)
+            .filter(|_| !original.is_waived)?;
+        Some(Content::of(
+            store.locate(&KeptAs::Link.name(id)),
+            original.was.kind(),
+        ))
     }
 
     /// Whether the file at `location` holds what `original` did; `None` if that is not kept.
@@ -322,36 +304,9 @@ impl History {
     }
 }
 
-/// Calls `visit` with what is now at each name that a run has touched and not emptied. What cannot be looked at is
-/// left out, and is later judged by its times.
-pub fn stat_touched(
-    tree: &Tree,
-    mut visit: impl FnMut(NodeId, &Path, Option<Stamp>, &mut Opener) -> io::Result<()>,
-) -> io::Result<()> {
-    let mut opener = Opener::default();
-    for directory in tree.walk(ROOT, |slot| {
-        slot.now.filter(|&node| tree[node].is_directory)
-    }) {
-        let mut path = tree.path(directory);
-        for (name, node) in tree[directory]
-            .slots
-            .iter()
-            .filter_map(|(name, slot)| Some((name, slot.now?)))
-        {
-            path.push(&**name);
-            let is_on_the_way = tree[node].origin.is_some() && tree[node].original.is_none();
-            if !is_on_the_way && let Ok(found) = opener.stamp(&path) {
-                visit(node, &path, found, &mut opener)?;
-            }
-            path.pop();
-        }
-    }
-    Ok(())
-}
-
 /// Whether a change was made that guard announced just before it was killed.
 fn was_made(record: &Record) -> bool {
-    let found = |path| Opener::default().stamp(path).ok().flatten();
+    let found = |path| Opener::default().find(path);
     match *record {
         Record::Made { path, .. } => found(path).is_some(),
         Record::Removed(path, id) | Record::Moved { from: path, id, .. } => {

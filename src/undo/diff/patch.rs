@@ -14,7 +14,6 @@ use super::changes::{Change, Side};
 use super::comparison::Comparison;
 use crate::secrets;
 use crate::text;
-use crate::undo::files::opener::Opener;
 
 /// A larger file is compared, but not line by line.
 const LARGEST: u64 = 16 << 20;
@@ -77,14 +76,10 @@ impl Comparison {
         if !change.may_differ_in_content {
             return Ok(Body::Same);
         }
-        let [old, new] = self.contents(change, &mut Opener::default())?;
-        let sizes = [&change.old, &change.new].map(|side| {
-            side.as_ref()
-                .filter(|side| side.stamp.has_content())
-                .map_or(0, |side| side.stamp.size)
-        });
+        let [old, new] = self.contents(change)?;
+        let sizes = [old.len()?, new.len()?];
         if sizes.iter().any(|&size| size > LARGEST) {
-            let is_same = sizes[0] == sizes[1] && old.is_equal_to(&new)?;
+            let is_same = old.is_equal_to(&new)?;
             return Ok(if is_same {
                 Body::Same
             } else {
@@ -128,9 +123,10 @@ impl Patch<'_> {
             Body::Same => Some((0, 0)),
             Body::Lines(_, ops) => {
                 let changed = ops.iter().filter(|op| op.tag() != DiffTag::Equal);
-                Some(changed.fold((0, 0), |(added, removed), op| {
-                    (added + op.new_range().len(), removed + op.old_range().len())
-                }))
+                Some((
+                    changed.clone().flat_map(DiffOp::new_range).count(),
+                    changed.flat_map(DiffOp::old_range).count(),
+                ))
             }
             Body::Binary | Body::Withheld(_) => None,
         }
@@ -228,22 +224,11 @@ impl Patch<'_> {
         let [cyan, red, green] = [AnsiColor::Cyan, AnsiColor::Red, AnsiColor::Green]
             .map(|colour| paint(colour.on_default()));
         for hunk in similar::group_diff_ops(ops.to_vec(), CONTEXT) {
-            let span = |side: fn(&DiffOp) -> Range<usize>| {
-                let start = hunk
-                    .iter()
-                    .map(side)
-                    .find(|range| !range.is_empty())
-                    .map(|range| range.start + 1);
-                match hunk.iter().map(|op| side(op).len()).sum() {
-                    1usize => start.unwrap_or(0).to_string(),
-                    length => format!("{},{length}", start.unwrap_or(0)),
-                }
-            };
             writeln!(
                 out,
                 "{cyan}@@ -{} +{} @@{cyan:#}",
-                span(DiffOp::old_range),
-                span(DiffOp::new_range)
+                span(&hunk, DiffOp::old_range),
+                span(&hunk, DiffOp::new_range)
             )?;
             for op in &hunk {
                 if op.tag() == DiffTag::Equal {
@@ -286,6 +271,15 @@ impl Patch<'_> {
     }
 }
 
+/// One side of a hunk's header: its first line and, unless that is 1, its length.
+fn span(hunk: &[DiffOp], side: fn(&DiffOp) -> Range<usize>) -> String {
+    let start = hunk.iter().flat_map(side).next().map_or(0, |line| line + 1);
+    match hunk.iter().flat_map(side).count() {
+        1 => start.to_string(),
+        length => format!("{start},{length}"),
+    }
+}
+
 fn lines(bytes: &[u8]) -> Vec<&[u8]> {
     bytes.split_inclusive(|&byte| byte == b'\n').collect()
 }
@@ -322,25 +316,19 @@ fn quoted(prefix: &str, side: &Side, top: &Path) -> String {
         .ok()
         .filter(|inner| !inner.as_os_str().is_empty());
     let (prefix, path) = inner.map_or(("", &*side.path), |inner| (prefix, inner));
-    match path
-        .to_str()
-        .filter(|path| text::escape(path) == *path && !path.contains(['"', '\\']))
+    if let Some(plain) = path.to_str()
+        && text::escape(plain) == plain
+        && !plain.contains(['"', '\\'])
     {
-        Some(plain) => format!("{prefix}{plain}"),
-        None => {
-            let spell = |&byte: &u8| match byte {
-                b'"' | b'\\' => format!("\\{}", byte as char),
-                b' '..=b'~' if byte != b'#' => (byte as char).to_string(),
-                _ => format!("\\{byte:03o}"),
-            };
-            format!(
-                "\"{prefix}{}\"",
-                path.as_os_str()
-                    .as_bytes()
-                    .iter()
-                    .map(spell)
-                    .collect::<String>()
-            )
+        return format!("{prefix}{plain}");
+    }
+    let mut quoted = format!("\"{prefix}");
+    for &byte in path.as_os_str().as_bytes() {
+        match byte {
+            b'"' | b'\\' => quoted.extend(['\\', byte as char]),
+            b' '..=b'~' if byte != b'#' => quoted.push(byte as char),
+            _ => quoted += &format!("\\{byte:03o}"),
         }
     }
+    quoted + "\""
 }

@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use nix::errno::Errno;
 use nix::unistd::{Whence, lseek};
 
-use super::opener::FileAt;
+use super::FileAt;
 
 const BLOCK: u64 = 256 << 10;
 
@@ -47,10 +47,10 @@ impl Content {
                 block.resize(BLOCK.min(length - at) as usize, 0);
                 match content {
                     Self::File(file) => file.read_exact_at(block, at)?,
-                    Self::Bytes(bytes) => block
-                        .iter_mut()
-                        .zip(&bytes[at as usize..])
-                        .for_each(|(to, from)| *to = *from),
+                    Self::Bytes(bytes) => {
+                        let end = at as usize + block.len();
+                        block.copy_from_slice(&bytes[at as usize..end])
+                    }
                 }
             }
             if blocks[0] != blocks[1] {
@@ -64,7 +64,7 @@ impl Content {
         Ok(true)
     }
 
-    fn len(&self) -> io::Result<u64> {
+    pub fn len(&self) -> io::Result<u64> {
         match self {
             Self::File(file) => Ok(file.metadata()?.len()),
             Self::Bytes(bytes) => Ok(bytes.len() as u64),

@@ -1,25 +1,12 @@
-//! Git directories, whose files depend on each other. A later commit builds on the run's objects without changing
-//! them, so undoing such a directory file by file could leave the repository broken.
+//! What undo knows about git directories.
 
 use std::path::Path;
 
-use super::content::Content;
-use super::opener::Opener;
-use crate::undo::diff::comparison::Comparison;
-use crate::undo::format::tree::Lookup;
+use super::{Content, Opener};
+
 use crate::workspace;
 
 const LARGEST_INDEX: u64 = 256 << 20;
-
-/// What has happened in a repository since the run.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum LaterUse {
-    Untouched,
-    /// Something has been staged, fetched or set, which may need the run's objects.
-    Used,
-    /// A branch, a tag or `HEAD` has changed.
-    MovedOn,
-}
 
 /// The outermost git directory that `path` is or lies in.
 pub fn enclosing_directory(path: &Path) -> Option<&Path> {
@@ -46,51 +33,4 @@ pub fn staged(path: &Path, opener: &mut Opener) -> Option<u64> {
         .into_bytes(LARGEST_INDEX)
         .ok()?;
     workspace::staged_digest(&index)
-}
-
-impl Comparison {
-    pub(crate) fn later_use(&self, git_directory: &Path) -> LaterUse {
-        let mut opener = Opener::default();
-        let mut is_later = |path: &Path| match self.tree().lookup(path) {
-            Lookup::Present(node)
-                if self
-                    .observed
-                    .get(&node)
-                    .is_some_and(|observed| !observed.is_later) =>
-            {
-                false
-            }
-            _ => opener
-                .stamp(path)
-                .ok()
-                .flatten()
-                .is_some_and(|found| self.history.is_written_later(found)),
-        };
-        let kind = |path: &Path| {
-            let inner = path.strip_prefix(git_directory).unwrap_or(path);
-            let has = |name: &str| inner.iter().any(|part| part == name);
-            // Editors fetch in the background.
-            let is_own_reference =
-                has("refs") && !has("remotes") && !has("prefetch") || has("reftable");
-            if is_own_reference
-                || inner.ends_with("HEAD") && !has("remotes")
-                || inner.ends_with("packed-refs")
-            {
-                LaterUse::MovedOn
-            } else {
-                LaterUse::Used
-            }
-        };
-        let walk = walkdir::WalkDir::new(git_directory)
-            .follow_root_links(false)
-            .into_iter();
-        let files = walk
-            .filter_entry(|entry| !is_object(entry.path(), git_directory))
-            .flatten();
-        let later = files.filter(|file| !file.file_type().is_dir() && is_later(file.path()));
-        later
-            .map(|file| kind(file.path()))
-            .max()
-            .unwrap_or(LaterUse::Untouched)
-    }
 }

@@ -1,6 +1,12 @@
 //! Opens and examines files without following links.
 
-pub mod content;
+mod content;
+mod file_at;
 pub mod git;
-pub mod opener;
-pub mod stamp;
+mod opener;
+mod stamp;
+
+pub use content::Content;
+pub use file_at::FileAt;
+pub use opener::Opener;
+pub use stamp::{Identity, Stamp, now};

@@ -1,6 +1,6 @@
 //! One state of a file, short of its content.
 
-use super::opener::FileAt;
+use super::FileAt;
 use crate::request::FileId;
 use crate::sys::fs;
 
@@ -65,6 +65,11 @@ impl Stamp {
     /// Whether it has bytes to keep: a regular file's, or where a link leads.
     pub fn has_content(&self) -> bool {
         matches!(self.kind(), libc::S_IFREG | libc::S_IFLNK)
+    }
+
+    /// For a directory: its owner may not list, change or enter it.
+    pub fn is_locked(&self) -> bool {
+        self.mode & 0o700 != 0o700
     }
 
     pub fn has_access_of(&self, other: &Self) -> bool {

@@ -13,9 +13,9 @@ use std::sync::atomic::Ordering;
 
 use anyhow::{Context, bail, ensure};
 
-use super::record::Record;
+use super::Record;
 use crate::sys::backup::Window;
-use crate::undo::files::stamp;
+use crate::undo::files;
 
 const MAGIC: &[u8; 15] = b"guard undo data";
 const VERSION: u8 = 1;
@@ -62,7 +62,7 @@ impl JournalFile {
             .mode(0o600)
             .open(path)?;
         file.write_all_at(
-            &[&MAGIC[..], &[VERSION], &stamp::now().to_le_bytes()].concat(),
+            &[&MAGIC[..], &[VERSION], &files::now().to_le_bytes()].concat(),
             0,
         )?;
         Self::ending_at(file, HEADER as u64)
@@ -115,7 +115,7 @@ impl JournalFile {
 
     /// Notes that the run is changing a file now. If guard is killed, that tells the run's work from later work.
     pub fn update_time(&mut self) {
-        self.header.write_number(TIME_AT, stamp::now());
+        self.header.write_number(TIME_AT, files::now());
     }
 
     /// The bytes that it takes on disk.

@@ -1,9 +1,15 @@
 //! What a run stores for undo, and the tree of names that its records add up to.
 
 pub mod journal_file;
-pub mod record;
-pub mod store;
+mod record;
+mod store;
 #[cfg(test)]
 mod tests;
-pub mod tree;
-pub mod unfinished;
+mod tree;
+mod unfinished;
+
+pub use journal_file::{Extent, JournalFile, Status, StatusByte};
+pub use record::Record;
+pub use store::{KeptAs, Store};
+pub use tree::{Lookup, Name, NodeId, Original, OriginalId, ROOT, Slot, Tree};
+pub use unfinished::Unfinished;

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use crate::request::FileId;
 use crate::sys::backup::Attributes;
-use crate::undo::files::stamp::Stamp;
+use crate::undo::files::Stamp;
 
 /// Each path is the file's at the time of the record.
 #[derive(Clone, Debug, PartialEq)]
@@ -47,184 +47,145 @@ pub enum Record<'a> {
     },
 }
 
-impl<'a> Record<'a> {
-    pub fn encode(&self, bytes: &mut Vec<u8>) {
-        let mut out = Writer(bytes);
-        match self {
-            Self::Seen(path, stamp) => out.byte(b'S').path(path).stamp(stamp),
-            Self::Altered(id, attributes) => {
-                out.byte(b'A').id(id).small(attributes.len() as u32);
-                attributes.iter().fold(&mut out, |out, (name, value)| {
-                    out.text(name.as_bytes()).text(value)
-                })
+/// Makes `encode` and `decode` from one table, so that the two cannot disagree. Each row is a
+/// letter, the fields in the order in which they are stored, and the record that they make.
+macro_rules! layouts {
+    ($($letter:literal $($field:ident)* => $variant:ident $fields:tt,)*) => {
+        impl<'a> Record<'a> {
+            pub fn encode(&self, out: &mut Vec<u8>) {
+                match self {
+                    $(Self::$variant $fields => {
+                        out.push($letter);
+                        $($field.write(out);)*
+                    })*
+                }
             }
-            Self::Copied(id) => out.byte(b'C').id(id),
-            Self::Waived(id) => out.byte(b'W').id(id),
-            Self::Made { path, is_directory } => {
-                out.byte(b'N').path(path).byte((*is_directory).into())
+
+            /// `None` if the bytes are no record.
+            pub fn decode(mut bytes: &'a [u8]) -> Option<Self> {
+                let record = match bytes.split_off_first()? {
+                    $($letter => {
+                        $(let $field = Field::read(&mut bytes)?;)*
+                        Self::$variant $fields
+                    })*
+                    _ => return None,
+                };
+                bytes.is_empty().then_some(record)
             }
-            Self::Removed(path, id) => out.byte(b'D').path(path).id(id),
-            Self::Moved {
-                from,
-                to,
-                id,
-                is_exchange,
-            } => out
-                .byte(b'M')
-                .path(from)
-                .path(to)
-                .id(id)
-                .byte((*is_exchange).into()),
-            Self::Left(path, Some(stamp)) => out.byte(b'L').path(path).stamp(stamp),
-            Self::Left(path, None) => out.byte(b'G').path(path),
-            Self::Staged(path, digest) => out.byte(b'I').path(path).large(*digest),
-            Self::Ended { has_built } => out.byte(b'E').byte((*has_built).into()),
-            Self::Restored { now, was } => out.byte(b'R').stamp(now).stamp(was),
-        };
+        }
+    };
+}
+
+layouts! {
+    b'S' path stamp => Seen(path, stamp),
+    b'A' id attributes => Altered(id, attributes),
+    b'C' id => Copied(id),
+    b'W' id => Waived(id),
+    b'N' path is_directory => Made { path, is_directory },
+    b'D' path id => Removed(path, id),
+    b'M' from to id is_exchange => Moved { from, to, id, is_exchange },
+    b'L' path stamp => Left(path, Some(stamp)),
+    b'G' path => Left(path, None),
+    b'I' path digest => Staged(path, digest),
+    b'E' has_built => Ended { has_built },
+    b'R' now was => Restored { now, was },
+}
+
+/// A value that a record stores.
+trait Field<'a>: Sized {
+    fn write(&self, out: &mut Vec<u8>);
+
+    /// Takes the value off the front of `bytes`.
+    fn read(bytes: &mut &'a [u8]) -> Option<Self>;
+}
+
+macro_rules! numbers {
+    ($($type:ty),*) => {$(
+        impl Field<'_> for $type {
+            fn write(&self, out: &mut Vec<u8>) {
+                out.extend(self.to_le_bytes());
+            }
+
+            fn read(bytes: &mut &[u8]) -> Option<Self> {
+                Some(Self::from_le_bytes(bytes.split_off(..size_of::<Self>())?.try_into().ok()?))
+            }
+        }
+    )*};
+}
+
+numbers!(u32, u64, i64);
+
+macro_rules! structs {
+    ($($type:ident { $($field:ident)* })*) => {$(
+        impl Field<'_> for $type {
+            fn write(&self, out: &mut Vec<u8>) {
+                $(self.$field.write(out);)*
+            }
+
+            fn read(bytes: &mut &[u8]) -> Option<Self> {
+                Some(Self { $($field: Field::read(bytes)?),* })
+            }
+        }
+    )*};
+}
+
+structs! {
+    FileId { device inode born }
+    Stamp { id mode owner group links size allocated modified changed }
+}
+
+impl Field<'_> for bool {
+    fn write(&self, out: &mut Vec<u8>) {
+        out.push((*self).into());
     }
 
-    /// `None` if the bytes are no record.
-    pub fn decode(bytes: &'a [u8]) -> Option<Self> {
-        let mut from = Reader(bytes);
-        let record = match from.take()? {
-            [b'S'] => Self::Seen(from.path()?, from.stamp()?),
-            [b'A'] => Self::Altered(
-                from.id()?,
-                (0..from.small()?)
-                    .map(|_| from.attribute())
-                    .collect::<Option<_>>()?,
-            ),
-            [b'C'] => Self::Copied(from.id()?),
-            [b'W'] => Self::Waived(from.id()?),
-            [b'N'] => Self::Made {
-                path: from.path()?,
-                is_directory: from.flag()?,
-            },
-            [b'D'] => Self::Removed(from.path()?, from.id()?),
-            [b'M'] => Self::Moved {
-                from: from.path()?,
-                to: from.path()?,
-                id: from.id()?,
-                is_exchange: from.flag()?,
-            },
-            [b'L'] => Self::Left(from.path()?, Some(from.stamp()?)),
-            [b'G'] => Self::Left(from.path()?, None),
-            [b'I'] => Self::Staged(from.path()?, from.large()?),
-            [b'E'] => Self::Ended {
-                has_built: from.flag()?,
-            },
-            [b'R'] => Self::Restored {
-                now: from.stamp()?,
-                was: from.stamp()?,
-            },
-            _ => return None,
-        };
-        from.0.is_empty().then_some(record)
+    fn read(bytes: &mut &[u8]) -> Option<Self> {
+        Some(*bytes.split_off_first()? != 0)
     }
 }
 
-struct Writer<'a>(&'a mut Vec<u8>);
-
-impl Writer<'_> {
-    fn raw(&mut self, bytes: &[u8]) -> &mut Self {
-        self.0.extend_from_slice(bytes);
-        self
+impl<'a> Field<'a> for &'a Path {
+    fn write(&self, out: &mut Vec<u8>) {
+        write_text(self.as_os_str().as_bytes(), out);
     }
 
-    fn byte(&mut self, byte: u8) -> &mut Self {
-        self.raw(&[byte])
-    }
-
-    fn small(&mut self, number: u32) -> &mut Self {
-        self.raw(&number.to_le_bytes())
-    }
-
-    fn large(&mut self, number: u64) -> &mut Self {
-        self.raw(&number.to_le_bytes())
-    }
-
-    fn text(&mut self, text: &[u8]) -> &mut Self {
-        self.small(text.len() as u32).raw(text)
-    }
-
-    fn path(&mut self, path: &Path) -> &mut Self {
-        self.text(path.as_os_str().as_bytes())
-    }
-
-    fn id(&mut self, id: &FileId) -> &mut Self {
-        self.large(id.device).large(id.inode).large(id.born)
-    }
-
-    fn stamp(&mut self, stamp: &Stamp) -> &mut Self {
-        self.id(&stamp.id)
-            .small(stamp.mode)
-            .small(stamp.owner)
-            .small(stamp.group)
-            .small(stamp.links);
-        self.large(stamp.size)
-            .large(stamp.allocated)
-            .large(stamp.modified as u64)
-            .large(stamp.changed as u64)
+    /// Only an absolute path without `.` or `..`, so that damage cannot lead an undo elsewhere.
+    fn read(bytes: &mut &'a [u8]) -> Option<Self> {
+        let path = read_text(bytes)?;
+        let is_plain = path
+            .split(|&byte| byte == b'/')
+            .all(|name| name != b"." && name != b"..");
+        (path.starts_with(b"/") && is_plain).then(|| OsStr::from_bytes(path).as_ref())
     }
 }
 
-struct Reader<'a>(&'a [u8]);
-
-impl<'a> Reader<'a> {
-    fn take<const COUNT: usize>(&mut self) -> Option<[u8; COUNT]> {
-        self.0.split_off(..COUNT)?.try_into().ok()
+impl Field<'_> for Attributes {
+    fn write(&self, out: &mut Vec<u8>) {
+        (self.len() as u32).write(out);
+        for (name, value) in self {
+            write_text(name.as_bytes(), out);
+            write_text(value, out);
+        }
     }
 
-    fn flag(&mut self) -> Option<bool> {
-        self.take().map(|[byte]| byte != 0)
+    fn read(bytes: &mut &[u8]) -> Option<Self> {
+        (0..u32::read(bytes)?)
+            .map(|_| {
+                Some((
+                    CString::new(read_text(bytes)?).ok()?,
+                    read_text(bytes)?.to_vec(),
+                ))
+            })
+            .collect()
     }
+}
 
-    fn small(&mut self) -> Option<u32> {
-        self.take().map(u32::from_le_bytes)
-    }
+fn write_text(text: &[u8], out: &mut Vec<u8>) {
+    (text.len() as u32).write(out);
+    out.extend_from_slice(text);
+}
 
-    fn large(&mut self) -> Option<u64> {
-        self.take().map(u64::from_le_bytes)
-    }
-
-    fn text(&mut self) -> Option<&'a [u8]> {
-        let length = self.small()? as usize;
-        self.0.split_off(..length)
-    }
-
-    fn path(&mut self) -> Option<&'a Path> {
-        let is_plain = |path: &[u8]| {
-            path.split(|&byte| byte == b'/')
-                .all(|name| name != b"." && name != b"..")
-        };
-        self.text()
-            .filter(|path| path.starts_with(b"/") && is_plain(path))
-            .map(|path| OsStr::from_bytes(path).as_ref())
-    }
-
-    fn attribute(&mut self) -> Option<(CString, Vec<u8>)> {
-        Some((CString::new(self.text()?).ok()?, self.text()?.to_vec()))
-    }
-
-    fn id(&mut self) -> Option<FileId> {
-        Some(FileId {
-            device: self.large()?,
-            inode: self.large()?,
-            born: self.large()?,
-        })
-    }
-
-    fn stamp(&mut self) -> Option<Stamp> {
-        Some(Stamp {
-            id: self.id()?,
-            mode: self.small()?,
-            owner: self.small()?,
-            group: self.small()?,
-            links: self.small()?,
-            size: self.large()?,
-            allocated: self.large()?,
-            modified: self.large()? as i64,
-            changed: self.large()? as i64,
-        })
-    }
+fn read_text<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = u32::read(bytes)? as usize;
+    bytes.split_off(..length)
 }

@@ -13,10 +13,10 @@ use nix::sys::statvfs::fstatvfs;
 use nix::unistd::{UnlinkatFlags, linkat, unlinkat};
 
 use crate::audit::Run;
+use crate::debug::OrLog;
 use crate::request::FileId;
 use crate::sys::{backup, fs};
-use crate::undo::files::opener::FileAt;
-use crate::undo::files::stamp::Stamp;
+use crate::undo::files::{FileAt, Stamp};
 
 /// What a large copy leaves free on the disk.
 const RESERVE: u64 = 1 << 20;
@@ -31,19 +31,9 @@ pub enum KeptAs {
 }
 
 impl KeptAs {
-    pub fn name(
-        self,
-        FileId {
-            device,
-            inode,
-            born,
-        }: FileId,
-    ) -> OsString {
-        format!(
-            "{inode:x}-{born:x}-{device:x}{}",
-            if self == Self::Copy { ".copy" } else { "" }
-        )
-        .into()
+    pub fn name(self, id: FileId) -> OsString {
+        let suffix = if self == Self::Copy { ".copy" } else { "" };
+        format!("{:x}-{:x}-{:x}{suffix}", id.inode, id.born, id.device).into()
     }
 }
 
@@ -87,6 +77,10 @@ impl Store {
         FileAt::Entry(self.0.as_fd(), name)
     }
 
+    pub fn stamp(&self, form: KeptAs, id: FileId) -> Option<Stamp> {
+        Stamp::of(self.locate(&form.name(id))).ok()
+    }
+
     pub fn link(&self, file: FileAt, id: FileId) -> nix::Result<()> {
         let FileAt::Entry(directory, name) = file else {
             return Err(Errno::EXDEV);
@@ -119,36 +113,37 @@ impl Store {
         id: FileId,
         charge: impl FnOnce(u64) -> io::Result<()>,
     ) -> io::Result<()> {
+        let stamp = Stamp::of(file)?;
         let flags = libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC;
-        let (stamp, copy) = (
-            Stamp::of(file)?,
-            File::from(fs::open(&self.0, &*KeptAs::Copy.name(id), flags, 0o600, 0)?),
-        );
-        let fill = move || {
-            if stamp.kind() == libc::S_IFLNK {
-                return (&copy).write_all(&file.target()?);
-            }
-            let original = file.read()?;
-            if stamp.size == 0 || backup::reflink(&original, &copy) {
-                return Ok(());
-            }
-            // A copy that cannot fit would fill the disk on its way to failing, and the audit log needs room too.
-            let free = || {
-                fstatvfs(&self.0)
-                    .map(|disk| disk.blocks_available().saturating_mul(disk.fragment_size()))
-            };
-            if stamp.allocated > RESERVE
-                && free().is_ok_and(|free| free < stamp.allocated + RESERVE)
-            {
-                return Err(Errno::ENOSPC.into());
-            }
-            charge(stamp.allocated)?;
-            backup::copy_sparsely(&original, &copy, stamp.size)
-        };
-        fill().inspect_err(|_| self.remove(KeptAs::Copy, id))
+        let copy = fs::open(&self.0, &*KeptAs::Copy.name(id), flags, 0o600, 0)?;
+        fill(copy.into(), file, stamp, charge).inspect_err(|_| self.remove(KeptAs::Copy, id))
     }
 
     pub fn remove(&self, form: KeptAs, id: FileId) {
-        let _ = unlinkat(&self.0, &*form.name(id), UnlinkatFlags::NoRemoveDir);
+        unlinkat(&self.0, &*form.name(id), UnlinkatFlags::NoRemoveDir).or_log();
     }
+}
+
+fn fill(
+    mut copy: File,
+    file: FileAt,
+    stamp: Stamp,
+    charge: impl FnOnce(u64) -> io::Result<()>,
+) -> io::Result<()> {
+    if stamp.kind() == libc::S_IFLNK {
+        return copy.write_all(&file.target()?);
+    }
+    let original = file.read()?;
+    if stamp.size == 0 || backup::reflink(&original, &copy) {
+        return Ok(());
+    }
+    // A copy that cannot fit would fill the disk on its way to failing, and the audit log needs room too.
+    if stamp.allocated > RESERVE
+        && let Ok(disk) = fstatvfs(&copy)
+        && disk.blocks_available().saturating_mul(disk.fragment_size()) < stamp.allocated + RESERVE
+    {
+        return Err(Errno::ENOSPC.into());
+    }
+    charge(stamp.allocated)?;
+    backup::copy_sparsely(&original, &copy, stamp.size)
 }

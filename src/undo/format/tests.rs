@@ -2,11 +2,9 @@ use std::path::Path;
 
 use proptest::prelude::*;
 
-use super::journal_file::{self, JournalFile, Status};
-use super::record::Record;
-use super::tree::Tree;
+use super::{JournalFile, Record, Status, Tree, journal_file};
 use crate::request::FileId;
-use crate::undo::files::stamp::Stamp;
+use crate::undo::files::Stamp;
 
 /// The journal file of `records`, as version 1 writes it.
 const FIXTURE: &[u8] = include_bytes!("../../../tests/undo/journal-v1.bin");
@@ -57,7 +55,7 @@ fn records() -> Vec<Record<'static>> {
 }
 
 fn read(path: &Path, was_made: bool) -> anyhow::Result<Vec<String>> {
-    let (mut found, mut tree) = (Vec::new(), Tree::new());
+    let (mut found, mut tree) = (Vec::new(), Tree::default());
     journal_file::read(
         path,
         true,
@@ -128,10 +126,19 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(6), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn damaged_data_never_panics(damage in prop::collection::vec((0..FIXTURE.len(), any::<u8>()), 1..4), length in 0..FIXTURE.len() * 2) {
+    fn damage_is_refused_or_spares_the_records_before_it(damage in prop::collection::vec((0..FIXTURE.len(), any::<u8>()), 1..4), length in 0..FIXTURE.len() * 2) {
         let mut bytes = FIXTURE.to_vec();
-        damage.into_iter().for_each(|(at, byte)| bytes[at] = byte);
+        damage.iter().for_each(|&(at, byte)| bytes[at] = byte);
         bytes.truncate(length);
-        let _ = read_bytes(&bytes);
+        let intact = damage.iter().map(|&(at, _)| at).fold(length, usize::min);
+        // Cutting a record short is an error, and so is most damage.
+        let before = (0..=intact).rev().find_map(|end| read_bytes(&FIXTURE[..end]).ok()).unwrap();
+        match read_bytes(&bytes) {
+            Ok(found) => prop_assert!(found.starts_with(&before)),
+            Err(error) => {
+                let causes = ["damaged at byte", "reads version", "not guard's undo data"];
+                prop_assert!(causes.iter().any(|cause| error.to_string().contains(cause)));
+            }
+        }
     }
 }

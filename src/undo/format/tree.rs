@@ -10,10 +10,10 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::record::Record;
+use super::Record;
 use crate::request::FileId;
 use crate::sys::backup::Attributes;
-use crate::undo::files::stamp::Stamp;
+use crate::undo::files::Stamp;
 
 pub type NodeId = u32;
 pub type OriginalId = u32;
@@ -43,7 +43,7 @@ pub struct Node {
 }
 
 /// A file from before the run, under however many names.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Original {
     pub was: Stamp,
     /// Its extended attributes, once it may have changed in place.
@@ -65,6 +65,31 @@ pub enum Lookup {
     Untouched,
 }
 
+impl Lookup {
+    pub fn node(self) -> Option<NodeId> {
+        match self {
+            Self::Present(node) => Some(node),
+            _ => None,
+        }
+    }
+}
+
+impl Node {
+    /// The run made it.
+    pub fn is_new(&self) -> bool {
+        self.origin.is_none()
+    }
+
+    pub fn is_gone(&self) -> bool {
+        self.at.is_none()
+    }
+
+    /// It is not where it was before the run.
+    pub fn is_moved(&self) -> bool {
+        self.at != self.origin
+    }
+}
+
 pub struct Tree {
     nodes: Vec<Node>,
     unused: Vec<NodeId>,
@@ -72,8 +97,8 @@ pub struct Tree {
     by_id: FxHashMap<FileId, OriginalId>,
 }
 
-impl Tree {
-    pub fn new() -> Self {
+impl Default for Tree {
+    fn default() -> Self {
         let top = Some(Name(ROOT, OsStr::new("").into()));
         let root = Node {
             origin: top.clone(),
@@ -88,7 +113,9 @@ impl Tree {
             by_id: FxHashMap::default(),
         }
     }
+}
 
+impl Tree {
     /// Some of them may be out of use, with neither an origin nor a place.
     pub fn ids(&self) -> std::ops::Range<NodeId> {
         ROOT..self.nodes.len() as NodeId
@@ -108,6 +135,40 @@ impl Tree {
             }
         }
         Lookup::Present(node)
+    }
+
+    pub fn node_at(&self, path: &Path) -> Option<NodeId> {
+        self.lookup(path).node()
+    }
+
+    /// The nodes that exist now, in the order of their paths.
+    pub fn present(&self) -> Vec<NodeId> {
+        self.walk(ROOT, |slot| slot.now)
+    }
+
+    /// The nodes that existed before the run, in the order of their paths.
+    pub fn earlier(&self) -> Vec<NodeId> {
+        self.walk(ROOT, |slot| slot.before)
+    }
+
+    /// What lies now where `node` was before the run.
+    pub fn successor(&self, node: NodeId) -> Option<NodeId> {
+        self.slot(self[node].origin.as_ref()?).now
+    }
+
+    /// What lay before the run where `node` is now.
+    pub fn predecessor(&self, node: NodeId) -> Option<NodeId> {
+        self.slot(self[node].at.as_ref()?).before
+    }
+
+    /// Whether `node` is from before the run, and may have been changed in place.
+    pub fn is_altered(&self, node: NodeId) -> bool {
+        self.original_of(node)
+            .is_some_and(|original| original.altered.is_some())
+    }
+
+    pub fn path_of(&self, name: &Name) -> PathBuf {
+        self.path(name.0).join(&*name.1)
     }
 
     pub fn original_with(&self, id: FileId) -> Option<OriginalId> {
@@ -188,10 +249,7 @@ impl Tree {
                 is_exchange,
                 ..
             } => self.rename(from, to, is_exchange),
-            Record::Left(..)
-            | Record::Staged(..)
-            | Record::Ended { .. }
-            | Record::Restored { .. } => {}
+            _ => {}
         }
     }
 
@@ -229,7 +287,7 @@ impl Tree {
         while let Some(at) = self[lasting]
             .at
             .clone()
-            .filter(|at| self[lasting].origin.is_none() && self.slot(at).before.is_none())
+            .filter(|at| self[lasting].is_new() && self.slot(at).before.is_none())
         {
             self[at.0].slots.entry(at.1.clone()).or_default().before = Some(lasting);
             self[lasting].origin = Some(at.clone());
@@ -275,7 +333,7 @@ impl Tree {
                 self.detach(other);
                 // What is from before the run goes first, so that it is not taken for removed.
                 let mut moves = [(node, new), (other, old)];
-                moves.sort_by_key(|&(node, _)| self[node].origin.is_none());
+                moves.sort_by_key(|&(node, _)| self[node].is_new());
                 for (node, name) in moves {
                     self.arrive(node, name);
                 }
@@ -292,11 +350,11 @@ impl Tree {
     fn arrive(&mut self, node: NodeId, name: Name) -> NodeId {
         let (mut next, mut waiting, mut first) = (Some((node, name)), Vec::new(), None);
         while let Some((mut node, name)) = next {
-            let is_new_directory = self[node].is_directory && self[node].origin.is_none();
+            let is_new_directory = self[node].is_directory && self[node].is_new();
             if let Some(old) = self
                 .slot(&name)
                 .before
-                .filter(|&old| is_new_directory && self[old].is_directory && self[old].at.is_none())
+                .filter(|&old| is_new_directory && self[old].is_directory && self[old].is_gone())
             {
                 let slots = std::mem::take(&mut self[node]).slots;
                 waiting.extend(
@@ -345,7 +403,7 @@ impl Tree {
     fn discard(&mut self, top: NodeId) {
         for node in self.walk(top, |slot| slot.now).into_iter().rev() {
             self.detach(node);
-            if self[node].origin.is_none() && self[node].slots.is_empty() {
+            if self[node].is_new() && self[node].slots.is_empty() {
                 self[node] = Node::default();
                 self.unused.push(node);
             }

@@ -4,8 +4,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use super::store::Store;
-use super::tree::NodeId;
+use super::{NodeId, Store};
 use crate::audit::Run;
 
 /// Their nodes' numbers, with spaces between them, in a file of the run that is being undone.

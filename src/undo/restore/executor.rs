@@ -9,15 +9,13 @@ use walkdir::WalkDir;
 
 use super::operations::Operations;
 use super::plan::{Action, Plan};
+use crate::debug::OrLog;
 use crate::undo::diff::comparison::temporary_name;
 use crate::undo::diff::history::History;
-use crate::undo::files::opener::Opener;
-use crate::undo::files::stamp::{Identity, Stamp};
-use crate::undo::format::journal_file::{JournalFile, Status};
-use crate::undo::format::record::Record;
-use crate::undo::format::store::KeptAs;
-use crate::undo::format::tree::{Name, NodeId, Original, ROOT, Tree};
-use crate::undo::format::unfinished::Unfinished;
+use crate::undo::files::{Identity, Opener, Stamp};
+use crate::undo::format::{
+    JournalFile, KeptAs, Name, NodeId, Original, Record, Status, Tree, Unfinished,
+};
 
 /// Hears how many steps of how many are done, and says whether to go on.
 pub type Progress<'a> = &'a mut dyn FnMut(usize, usize) -> bool;
@@ -44,14 +42,13 @@ impl<'a> Executor<'a> {
         workspace: &'a Path,
         progress: Progress<'a>,
     ) -> Self {
-        let (failures, done) = (Vec::new(), FxHashSet::default());
         Self {
             plan,
             operations,
             unfinished,
             progress,
-            failures,
-            done,
+            failures: Vec::new(),
+            done: FxHashSet::default(),
             is_stopped: false,
             workspace,
             names: None,
@@ -62,111 +59,87 @@ impl<'a> Executor<'a> {
         self.plan.comparison.tree()
     }
 
-    /// The nodes of `order` that have one of `actions` to do and pass `test`.
-    fn due(
-        &self,
-        order: &[NodeId],
-        actions: &[Action],
-        test: impl Fn(&Tree, NodeId) -> bool,
-    ) -> Vec<NodeId> {
+    /// The nodes of `order` that have one of `actions` to do.
+    fn due(&self, order: &[NodeId], actions: &[Action]) -> Vec<NodeId> {
         let is_due = |node: &NodeId| {
             self.plan
                 .steps
                 .get(node)
                 .is_some_and(|action| actions.contains(action))
         };
-        order
-            .iter()
-            .copied()
-            .filter(is_due)
-            .filter(|&node| test(self.tree(), node))
-            .collect()
+        order.iter().copied().filter(is_due).collect()
     }
 
     /// It can stop between any two files, but not while directories are on the move.
     pub fn take_steps(&mut self) {
-        let (present, earlier) = (
-            self.tree().walk(ROOT, |slot| slot.now),
-            self.tree().walk(ROOT, |slot| slot.before),
-        );
-        let is_directory = |tree: &Tree, node: NodeId| tree[node].is_directory;
-        let putting_back = [Action::Recreate, Action::MoveBack, Action::Revert];
-        for &node in present
-            .iter()
-            .filter(|&&node| is_directory(self.tree(), node))
-            .collect::<Vec<_>>()
-        {
-            let is_locked = self
-                .plan
-                .comparison
-                .observed
-                .get(&node)
-                .is_some_and(|observed| observed.stamp.mode & 0o700 != 0o700);
-            if is_locked && has_mode_from_run(self.tree(), node) {
-                // If this fails, so do the steps that needed it.
-                let _ = self
-                    .operations
-                    .make_accessible(&self.plan.comparison.tree().path(node));
+        let (present, earlier) = (self.tree().present(), self.tree().earlier());
+        // Directories that the run locked are opened first, since every other step needs them.
+        for &node in &present {
+            let observed = self.plan.comparison.observed.get(&node);
+            if self.tree()[node].is_directory
+                && observed.is_some_and(|observed| observed.stamp.is_locked())
+                && has_mode_from_run(self.tree(), node)
+            {
+                self.operations
+                    .make_accessible(&self.tree().path(node))
+                    .or_log();
             }
         }
-        // A file that has replaced another goes only just before that one comes back.
-        let is_extra = |tree: &Tree, node: NodeId| {
-            let replaced = tree[node].at.as_ref().and_then(|at| tree.slot(at).before);
-            !tree[node].is_directory
-                && !replaced.is_some_and(|old| self.plan.steps.contains_key(&old))
-        };
-        for node in self.due(&present, &[Action::Remove], is_extra) {
-            if self.should_continue() {
+        // New files go. One that has replaced another goes only just before that one comes back.
+        let (new_directories, new_files) = self.split(self.due(&present, &[Action::Remove]));
+        for node in new_files {
+            let replaced = self.tree().predecessor(node);
+            if !replaced.is_some_and(|old| self.plan.steps.contains_key(&old))
+                && self.should_continue()
+            {
                 self.step(node, Self::remove);
             }
         }
         if !self.should_continue() {
             return;
         }
-        for node in self.due(&present, &[Action::MoveBack], |_, _| true) {
+        // What was renamed moves back, or aside while its name is taken. That empties the new
+        // directories, which go from the bottom up.
+        for node in self.due(&present, &[Action::MoveBack]) {
             self.attempt(node, Self::move_back_or_aside);
         }
-        for node in self
-            .due(&present, &[Action::Remove], is_directory)
-            .into_iter()
-            .rev()
-        {
+        for node in new_directories.into_iter().rev() {
             self.step(node, Self::remove);
         }
-        for node in self.due(
-            &earlier,
-            &[Action::Recreate, Action::MoveBack],
-            |tree, node| tree[node].at != tree[node].origin,
-        ) {
-            if self.tree()[node].at.is_some() {
+        // The earlier directories come back from the top down, with all that was moved aside.
+        for node in self.due(&earlier, &[Action::Recreate, Action::MoveBack]) {
+            let state = &self.tree()[node];
+            if !state.is_gone() && state.is_moved() {
                 self.attempt(node, Self::move_back);
-            } else if self.tree()[node].is_directory {
+            } else if state.is_gone() && state.is_directory {
                 self.attempt(node, Self::recreate);
             }
         }
-        for node in self.due(&earlier, &putting_back, |tree, node| {
-            !tree[node].is_directory
-        }) {
+        let putting_back = [Action::Recreate, Action::MoveBack, Action::Revert];
+        let (directories, files) = self.split(self.due(&earlier, &putting_back));
+        for node in files {
             if self.should_continue() {
                 self.step(node, Self::restore_file);
             }
         }
-        for node in self
-            .due(&earlier, &putting_back, |tree, node| {
-                tree[node].is_directory && tree[node].at.is_some()
-            })
-            .into_iter()
-            .rev()
-        {
-            // A directory stays open for the rest of an undo that was stopped.
-            let is_needed_open = self
+        // Directories get their modes last and from the bottom up, since a mode may lock one. After
+        // a stop such a directory stays open for the rest of the undo.
+        for node in directories.into_iter().rev() {
+            let locks = self
                 .tree()
                 .original_of(node)
-                .is_some_and(|original| original.was.mode & 0o700 != 0o700);
-            if !(self.is_stopped && is_needed_open) {
+                .is_some_and(|original| original.was.is_locked());
+            if !(self.tree()[node].is_gone() || self.is_stopped && locks) {
                 self.step(node, Self::repair);
             }
         }
+    }
+
+    /// The directories among `nodes`, and the rest.
+    fn split(&self, nodes: Vec<NodeId>) -> (Vec<NodeId>, Vec<NodeId>) {
+        nodes
+            .iter()
+            .partition(|&&node| self.tree()[node].is_directory)
     }
 
     fn should_continue(&mut self) -> bool {
@@ -193,8 +166,7 @@ impl<'a> Executor<'a> {
     }
 
     fn remove(&mut self, node: NodeId) -> io::Result<()> {
-        self.operations
-            .remove(&self.plan.comparison.tree().path(node))?;
+        self.operations.remove(&self.tree().path(node))?;
         self.plan.comparison.history.tree.detach(node);
         Ok(())
     }
@@ -207,7 +179,7 @@ impl<'a> Executor<'a> {
             .clone()
             .filter(|origin| tree[origin.0].at.is_some())
             .ok_or(Errno::ENOENT)?;
-        let path = tree.path(origin.0).join(&*origin.1);
+        let path = tree.path_of(&origin);
         match tree.slot(&origin).now {
             _ if tree[node].at.is_some() && path.starts_with(tree.path(node)) => {
                 return Err(Errno::EEXIST.into());
@@ -250,7 +222,7 @@ impl<'a> Executor<'a> {
     fn move_to(&mut self, node: NodeId, name: Name) -> io::Result<()> {
         let tree = &mut self.plan.comparison.history.tree;
         self.operations
-            .rename(&tree.path(node), &tree.path(name.0).join(&*name.1))?;
+            .rename(&tree.path(node), &tree.path_of(&name))?;
         tree.detach(node);
         tree.attach(node, name);
         Ok(())
@@ -258,7 +230,7 @@ impl<'a> Executor<'a> {
 
     fn restore_file(&mut self, node: NodeId) -> io::Result<()> {
         self.unfinished.begin(node)?;
-        let recreated = if self.tree()[node].at.is_none() {
+        let recreated = if self.tree()[node].is_gone() {
             self.recreate(node)
         } else {
             Ok(())
@@ -294,7 +266,7 @@ impl<'a> Executor<'a> {
     /// A name that the file of the removed `node` still has.
     fn other_name_of(&mut self, node: NodeId) -> Option<PathBuf> {
         let history = &self.plan.comparison.history;
-        if let Some(&survivor) = self.plan.survivors.get(&history.tree[node].original?) {
+        if let Some(survivor) = self.plan.survivor(node) {
             return Some(history.tree.path(survivor));
         }
         // The names that the run never touched are looked for: to link to, or to keep what they hold before it is reverted.
@@ -339,7 +311,7 @@ impl<'a> Executor<'a> {
         })?;
         let missing: FxHashSet<_> = tree
             .ids()
-            .filter(|&node| tree[node].at.is_none())
+            .filter(|&node| tree[node].is_gone())
             .filter_map(|node| tree[node].original)
             .collect();
         let is_as_it_was = |node: &NodeId| {
@@ -349,7 +321,7 @@ impl<'a> Executor<'a> {
                 .is_some_and(|observed| !observed.is_later && !observed.differs());
             self.done.contains(node) || is_untouched
         };
-        let present = tree.walk(ROOT, |slot| slot.now);
+        let present = tree.present();
         for &node in &present {
             let Some(original) = tree
                 .original_of(node)
@@ -361,7 +333,7 @@ impl<'a> Executor<'a> {
                 .history
                 .store_of(original, KeptAs::Link)
                 .filter(|_| !tree[node].is_directory)
-                && let Ok(kept) = Stamp::of(store.locate(&KeptAs::Link.name(original.was.id)))
+                && let Some(kept) = store.stamp(KeptAs::Link, original.was.id)
                 && self
                     .operations
                     .stamp(&tree.path(node))
@@ -375,10 +347,7 @@ impl<'a> Executor<'a> {
             .rev()
             .filter(|&&node| tree[node].is_directory)
         {
-            let has_its_mode = self.done.contains(&node)
-                && tree
-                    .original_of(node)
-                    .is_some_and(|original| original.altered.is_some());
+            let has_its_mode = self.done.contains(&node) && tree.is_altered(node);
             if let Some(observed) = comparison.observed.get(&node).filter(|_| !has_its_mode) {
                 self.operations
                     .restore_mode(&tree.path(node), observed.stamp)?;
@@ -404,10 +373,7 @@ impl<'a> Executor<'a> {
 
 /// Whether the run made the directory or set its mode. Any other that is locked, its owner has locked.
 pub fn has_mode_from_run(tree: &Tree, node: NodeId) -> bool {
-    tree[node].origin.is_none()
-        || tree
-            .original_of(node)
-            .is_some_and(|original| original.altered.is_some())
+    tree[node].is_new() || tree.is_altered(node)
 }
 
 /// A name for each file under `top`, and for each earlier file that an undo has made it stand for.
@@ -419,9 +385,7 @@ fn names_in(top: &Path, history: &History) -> FxHashMap<Identity, PathBuf> {
         .flatten()
     {
         let found = opener
-            .stamp(file.path())
-            .ok()
-            .flatten()
+            .find(file.path())
             .filter(|found| !found.is_directory());
         let states = found.into_iter().flat_map(|found| history.states_of(found));
         names.extend(states.map(|state| (state.identity(), file.path().to_owned())));

@@ -1,8 +1,9 @@
 //! An undo is a run of its own with a journal of its own, so it keeps all that it replaces.
 
-pub mod executor;
-pub mod operations;
+mod executor;
+mod operations;
 pub mod plan;
+mod repository;
 
 use std::fs::{File, TryLockError};
 use std::io;
@@ -19,11 +20,10 @@ use self::plan::{Obstacle, Plan};
 use super::diff::changes::Selection;
 use super::diff::comparison::Comparison;
 use super::diff::history::History;
-use super::format::journal_file::JournalFile;
-use super::format::store::Store;
-use super::format::unfinished::Unfinished;
 use crate::audit::{Log, Run};
+use crate::debug::OrLog;
 use crate::policy::Policy;
+use crate::undo::format::{JournalFile, Store, Unfinished};
 use crate::workspace::Workspace;
 
 /// The undoing of one run, which is neither pruned nor undone by anyone else meanwhile.
@@ -78,7 +78,7 @@ impl Undo {
     pub fn plan(&self) -> anyhow::Result<Plan> {
         let history = History::read(&self.run, false)?;
         // A preview has to work on a full disk too, where an undo will not begin.
-        let _ = history.close_killed_run(&self.run);
+        history.close_killed_run(&self.run).or_log();
         Ok(Plan::new(
             Comparison::take(history),
             &self.selection,

@@ -13,15 +13,13 @@ use nix::unistd::{UnlinkatFlags, geteuid, linkat, symlinkat, unlinkat};
 use rustc_hash::FxHashMap;
 
 use crate::audit::Run;
+use crate::debug::OrLog;
 use crate::request::{Edit, File, Found, Kind, Op};
 use crate::sys::{backup, fs, procfs};
-use crate::undo::Journal;
+use crate::undo::capture::Journal;
 use crate::undo::diff::history::History;
-use crate::undo::files::git;
-use crate::undo::files::opener::{FileAt, Opener};
-use crate::undo::files::stamp::{Identity, Stamp};
-use crate::undo::format::store::{KeptAs, Store};
-use crate::undo::format::tree::Original;
+use crate::undo::files::{Content, FileAt, Identity, Opener, Stamp, git};
+use crate::undo::format::{KeptAs, Original};
 
 pub struct Operations {
     journal: Journal,
@@ -83,15 +81,12 @@ impl Operations {
 
     pub fn rename(&mut self, from: &Path, to: &Path) -> io::Result<()> {
         self.give_name(Op::Rename, from, to, |old, new| {
-            let rename =
-                |flags| fs::rename((old.0, old.1.as_bytes()), (new.0, new.1.as_bytes()), flags);
-            rename(libc::RENAME_NOREPLACE).or_else(|errno| {
-                if errno == Errno::EINVAL {
-                    rename(0)
-                } else {
-                    Err(errno)
-                }
-            })
+            let (old, new) = ((old.0, old.1.as_bytes()), (new.0, new.1.as_bytes()));
+            match fs::rename(old, new, libc::RENAME_NOREPLACE) {
+                // The file system lacks the flag. The name was free a moment ago.
+                Err(Errno::EINVAL) => fs::rename(old, new, 0),
+                result => result,
+            }
         })
     }
 
@@ -144,33 +139,27 @@ impl Operations {
             if kept.is_some_and(|store| store.link_back(was.id, directory, name).is_ok()) {
                 return Ok(());
             }
-            let content = || {
-                history
-                    .content_of(original)
-                    .unwrap_or_else(|| Err(io::Error::other("its content was not kept")))
-            };
-            Ok(match was.kind() {
-                libc::S_IFLNK => symlinkat(
-                    &content()?.into_bytes(libc::PATH_MAX as u64)?[..],
+            if !was.has_content() {
+                let kind = SFlag::from_bits_retain(was.kind());
+                return Ok(mknodat(directory, name, kind, Mode::empty(), was.size)?);
+            }
+            let content = history
+                .content_of(original)
+                .ok_or(io::Error::other("its content was not kept"))??;
+            Ok(if was.kind() == libc::S_IFLNK {
+                symlinkat(
+                    &content.into_bytes(libc::PATH_MAX as u64)?[..],
                     directory,
                     name,
-                ),
-                libc::S_IFREG => content().map(|_| {
-                    mknodat(
-                        directory,
-                        name,
-                        SFlag::S_IFREG,
-                        Mode::S_IRUSR | Mode::S_IWUSR,
-                        0,
-                    )
-                })?,
-                kind => mknodat(
+                )
+            } else {
+                mknodat(
                     directory,
                     name,
-                    SFlag::from_bits_retain(kind),
-                    Mode::empty(),
-                    was.size,
-                ),
+                    SFlag::S_IFREG,
+                    Mode::S_IRUSR | Mode::S_IWUSR,
+                    0,
+                )
             }?)
         })
     }
@@ -211,30 +200,24 @@ impl Operations {
         };
         self.alter(path, |file| {
             let owned = set_attributes(file, original);
-            fs::set_times(file, &[0, libc::UTIME_OMIT, time[0], time[1]]).or_else(|errno| {
+            match fs::set_times(file, &[0, libc::UTIME_OMIT, time[0], time[1]]) {
                 // Only its owner can set a file's time, and whoever may write it has changed it.
-                if errno == Errno::EPERM {
-                    Ok(())
-                } else {
-                    Err(errno)
-                }
-            })?;
-            owned
+                Ok(()) | Err(Errno::EPERM) => owned,
+                Err(errno) => Err(errno.into()),
+            }
         })
     }
 
     /// Writes in place, so that the file's other names get the content too.
     fn rewrite(&mut self, path: &Path, original: &Original, history: &History) -> io::Result<()> {
-        let kept = [KeptAs::Copy, KeptAs::Link]
-            .into_iter()
-            .find_map(|form| Some((history.store_of(original, form)?, form)));
-        let kept = kept
-            .map(|(store, form): (&Store, KeptAs)| store.locate(&form.name(original.was.id)).read())
-            .ok_or(Errno::ENOENT)??;
+        let Some(Content::File(kept)) = history.content_of(original).transpose()? else {
+            return Err(Errno::ENOENT.into());
+        };
         let mode = self.stamp(path)?.mode;
         if mode & 0o600 != 0o600 {
             // Somebody else's file may be writable all the same.
-            let _ = self.alter(path, |file| Ok(set_mode(file, mode | 0o600)?));
+            self.alter(path, |file| Ok(set_mode(file, mode | 0o600)?))
+                .or_log();
         }
         let mut is_begun = false;
         let written = self.change(Op::Truncate, path, |directory, name| {
@@ -264,7 +247,7 @@ impl Operations {
     /// Lets the owner into a directory. Says whether that changed anything.
     pub fn make_accessible(&mut self, path: &Path) -> io::Result<bool> {
         let found = self.stamp(path)?;
-        if found.mode & 0o700 == 0o700 || self.opened.contains_key(&found.identity()) {
+        if !found.is_locked() || self.opened.contains_key(&found.identity()) {
             return Ok(false);
         }
         self.alter(path, |directory| {
@@ -324,7 +307,7 @@ fn set_attributes(file: BorrowedFd, original: &Original) -> io::Result<()> {
         .filter(|&wanted| *wanted != now || found.mode & 0o400 == 0)
     {
         if found.mode & 0o600 != 0o600 && was.kind() != libc::S_IFLNK {
-            let _ = set_mode(file, found.mode | 0o600);
+            set_mode(file, found.mode | 0o600).or_log();
         }
         let now = backup::attributes(&path)?;
         // Those that the system puts on each file are the system's to keep.
@@ -351,12 +334,9 @@ fn set_attributes(file: BorrowedFd, original: &Original) -> io::Result<()> {
     if was.kind() != libc::S_IFLNK && Stamp::of(FileAt::Object(file))?.mode != mode {
         set_mode(file, mode)?;
     }
-    let explain = |what: &'static str| {
-        move |errno: Errno| {
-            io::Error::other(format!("it is back, but not its {what}: {}", errno.desc()))
-        }
+    let explain = |what, errno: Errno| {
+        io::Error::other(format!("it is back, but not its {what}: {}", errno.desc()))
     };
-    owned
-        .map_err(explain("owner"))
-        .and(attributed.map_err(explain("extended attributes")))
+    owned.map_err(|errno| explain("owner", errno))?;
+    attributed.map_err(|errno| explain("extended attributes", errno))
 }

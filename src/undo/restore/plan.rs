@@ -4,12 +4,11 @@ use std::path::PathBuf;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::repository::{LaterUse, later_use};
 use crate::undo::diff::changes::Selection;
 use crate::undo::diff::comparison::Comparison;
-use crate::undo::files::git::{self, LaterUse};
-use crate::undo::files::opener::{FileAt, Opener};
-use crate::undo::format::store::KeptAs;
-use crate::undo::format::tree::{Lookup, NodeId, OriginalId, ROOT};
+use crate::undo::files::{FileAt, Opener, git};
+use crate::undo::format::{KeptAs, NodeId, OriginalId};
 
 /// What is done to one name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,17 +61,13 @@ impl Plan {
     /// With `force`, later work is no obstacle.
     pub(super) fn new(comparison: Comparison, selection: &Selection, force: bool) -> Self {
         let tree = comparison.tree();
-        let present = tree.walk(ROOT, |slot| slot.now);
+        let present = tree.present();
         let survivors = present
             .iter()
             .filter_map(|&node| Some((tree[node].original?, node)))
             .collect();
-        let mut nodes = tree.walk(ROOT, |slot| slot.before);
-        nodes.extend(
-            present
-                .into_iter()
-                .filter(|&node| tree[node].origin.is_none()),
-        );
+        let mut nodes = tree.earlier();
+        nodes.extend(present.into_iter().filter(|&node| tree[node].is_new()));
         let mut plan = Self {
             comparison,
             steps: FxHashMap::default(),
@@ -131,71 +126,69 @@ impl Plan {
 
     fn own_obstacle(&self, node: NodeId, action: Action, force: bool) -> Option<Obstacle> {
         let (comparison, tree) = (&self.comparison, self.comparison.tree());
-        let (observed, history) = (comparison.observed.get(&node), &comparison.history);
-        let is_kept = |node: NodeId| {
-            tree.original_of(node)
-                .is_none_or(|original| match comparison.observed.get(&node) {
-                    Some(observed) => {
-                        !observed.has_other_content
-                            || history.store_of(original, KeptAs::Copy).is_some()
-                    }
-                    None if !original.was.has_content() => true,
-                    None => {
-                        let has_other_name = tree[node]
-                            .original
-                            .is_some_and(|id| self.survivors.contains_key(&id));
-                        has_other_name
-                            || [KeptAs::Link, KeptAs::Copy]
-                                .into_iter()
-                                .any(|form| history.store_of(original, form).is_some())
-                    }
-                })
-        };
-        let replaced = || {
-            tree.slot(tree[node].at.as_ref()?)
-                .before
-                .filter(|&old| tree[old].at.is_none())
-        };
-        // Putting back one name of a file puts back what all its names hold.
-        let is_later_elsewhere = || {
-            let survivor = tree[node]
-                .original
-                .and_then(|id| comparison.observed.get(self.survivors.get(&id)?));
-            tree.original_of(node)
-                .filter(|original| action == Action::Recreate && original.altered.is_some())
-                .is_some_and(|original| {
-                    survivor.map_or_else(
-                        || history.is_written_elsewhere(original),
-                        |other| other.is_later && other.differs(),
-                    )
-                })
-        };
-        if !force && (observed.is_some_and(|observed| observed.is_later) || is_later_elsewhere()) {
-            Some(Obstacle::ChangedLater)
-        } else if !force
-            && comparison.vanished.contains(&node)
-            && !history.half_written.contains(&node)
-        {
-            let is_replaced = tree[node]
-                .origin
-                .as_ref()
-                .is_some_and(|origin| tree.slot(origin).now.is_some());
-            Some(if is_replaced {
-                Obstacle::ChangedLater
-            } else {
-                Obstacle::RemovedLater
-            })
-        } else {
-            // A replacement is better than nothing.
-            let needed = if action == Action::Remove {
-                replaced()
-            } else {
-                Some(node)
-            };
-            needed
-                .is_some_and(|needed| !is_kept(needed))
-                .then_some(Obstacle::NotKept)
+
+        let observed = comparison.observed.get(&node);
+        if !force {
+            if observed.is_some_and(|observed| observed.is_later)
+                || action == Action::Recreate && self.is_changed_under_another_name(node)
+            {
+                return Some(Obstacle::ChangedLater);
+            }
+            if comparison.vanished.contains(&node)
+                && !comparison.history.half_written.contains(&node)
+            {
+                return Some(match tree.successor(node) {
+                    Some(_) => Obstacle::ChangedLater,
+                    None => Obstacle::RemovedLater,
+                });
+            }
         }
+        // A replacement is better than nothing, so it goes only if what it replaced can come back.
+        let needed = match action {
+            Action::Remove => tree.predecessor(node).filter(|&old| tree[old].is_gone())?,
+            _ => node,
+        };
+        (!self.is_kept(needed)).then_some(Obstacle::NotKept)
+    }
+
+    /// Whether all is there that putting `node` back needs.
+    fn is_kept(&self, node: NodeId) -> bool {
+        let Some(original) = self.comparison.tree().original_of(node) else {
+            return true;
+        };
+        let has = |form| self.comparison.history.store_of(original, form).is_some();
+        match self.comparison.observed.get(&node) {
+            Some(observed) => !observed.has_other_content || has(KeptAs::Copy),
+            None => {
+                !original.was.has_content()
+                    || self.survivor(node).is_some()
+                    || has(KeptAs::Link)
+                    || has(KeptAs::Copy)
+            }
+        }
+    }
+
+    /// Putting back one name of a file puts back what all its names hold.
+    fn is_changed_under_another_name(&self, node: NodeId) -> bool {
+        let comparison = &self.comparison;
+        let Some(original) = comparison.tree().original_of(node) else {
+            return false;
+        };
+        original.altered.is_some()
+            && match self
+                .survivor(node)
+                .and_then(|other| comparison.observed.get(&other))
+            {
+                Some(other) => other.is_later && other.differs(),
+                None => comparison.history.is_written_elsewhere(original),
+            }
+    }
+
+    /// A name that the file of `node` still has.
+    pub(super) fn survivor(&self, node: NodeId) -> Option<NodeId> {
+        self.survivors
+            .get(&self.comparison.tree()[node].original?)
+            .copied()
     }
 
     /// Adds a step, and those for the directories that it needs.
@@ -206,7 +199,7 @@ impl Plan {
             .origin
             .as_ref()
             .map(|origin| origin.0)
-            .filter(|&parent| action != Action::Revert && tree[parent].at.is_none())
+            .filter(|&parent| action != Action::Revert && tree[parent].is_gone())
         {
             if !force && self.comparison.vanished.contains(&parent)
                 || self.steps.insert(parent, Action::Recreate).is_some()
@@ -224,20 +217,16 @@ impl Plan {
         let mut look_up = |node| {
             let path = tree.path(node);
             let top = git::enclosing_directory(&path)?;
-            let Lookup::Present(top_node) = tree.lookup(top) else {
-                return None;
-            };
-            let (_, later_use) =
+            let top_node = tree.node_at(top)?;
+            let (_, used) =
                 *known
                     .entry(top.to_owned())
-                    .or_insert_with(|| match comparison.later_use(top) {
+                    .or_insert_with(|| match later_use(comparison, top) {
                         // Half of a repository that the run made would be of no use.
-                        LaterUse::Used if tree[top_node].origin.is_none() => {
-                            (top_node, LaterUse::MovedOn)
-                        }
-                        later_use => (top_node, later_use),
+                        LaterUse::Used if tree[top_node].is_new() => (top_node, LaterUse::MovedOn),
+                        used => (top_node, used),
                     });
-            Some((later_use, git::is_object(&path, top)))
+            Some((used, git::is_object(&path, top)))
         };
         self.steps.retain(|&node, action| match look_up(node) {
             Some((LaterUse::MovedOn, _)) if !force => false,
@@ -305,7 +294,7 @@ impl Plan {
                 (Some(Action::Recreate | Action::MoveBack), Some(origin)) => {
                     match tree.slot(origin).now {
                         Some(other) if !leaves(other) => Some(Obstacle::NameTaken),
-                        _ => (tree[origin.0].at.is_none() && !self.steps.contains_key(&origin.0))
+                        _ => (tree[origin.0].is_gone() && !self.steps.contains_key(&origin.0))
                             .then_some(Obstacle::DirectoryGone),
                     }
                 }
@@ -380,15 +369,12 @@ impl Plan {
     pub fn obstacles(&self) -> Vec<(PathBuf, Obstacle)> {
         let (comparison, tree) = (&self.comparison, self.comparison.tree());
         let describe = |&(node, obstacle): &(NodeId, Obstacle)| {
-            let holder = tree[node]
-                .origin
-                .as_ref()
-                .and_then(|origin| tree.slot(origin).now);
-            let is_later = holder
+            let is_later = tree
+                .successor(node)
                 .and_then(|holder| comparison.observed.get(&holder))
                 .is_some_and(|observed| observed.is_later && !observed.stamp.is_directory());
             match obstacle {
-                Obstacle::NameTaken if is_later && tree[node].at.is_none() => {
+                Obstacle::NameTaken if is_later && tree[node].is_gone() => {
                     (tree.path(node), Obstacle::ChangedLater)
                 }
                 _ => (tree.path(node), obstacle),
