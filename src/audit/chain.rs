@@ -5,10 +5,12 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use jiff::Timestamp;
+use serde_json::json;
 
-use super::record::Fields;
+use super::record::Record;
 use super::sink::{OPENING, Sink};
-use crate::gateway::{By, Decision, Verdict};
+use crate::debug::OrLog;
+use crate::gateway::{Decision, Verdict};
 
 /// The version of the log's format.
 pub const VERSION: u32 = 1;
@@ -32,7 +34,7 @@ pub fn hash(line: &[u8]) -> Hash {
 
 #[derive(Default)]
 pub struct Chain {
-    sinks: Vec<Sink>,
+    pub sinks: Vec<Sink>,
     run: String,
     buffer: Vec<u8>,
     seq: u64,
@@ -47,8 +49,8 @@ pub struct Chain {
 
 #[derive(Default)]
 struct Outage {
-    /// The record of a request that was refused after all, since it could not be written.
-    overruled: Option<u64>,
+    /// The records of requests that were refused after all, since they could not be written.
+    overruled: Vec<u64>,
     unrecorded: u64,
 }
 
@@ -62,19 +64,24 @@ impl Chain {
         }
     }
 
-    /// Writes a record now. `verdict` is the one that it holds, if any.
-    pub fn write(&mut self, fields: &Fields, verdict: Option<&Verdict>) -> io::Result<()> {
+    /// Writes a record now, and returns its number. `verdict` is the one that it holds, if any.
+    pub fn write(&mut self, record: &Record, verdict: Option<&Verdict>) -> io::Result<u64> {
         self.recover()?;
-        let seq = self.append(fields, Timestamp::now());
-        self.asked += u64::from(verdict.is_some_and(|verdict| verdict.asked));
-        self.denied += u64::from(
-            verdict.is_some_and(|verdict| verdict.decision != Decision::Allow && !verdict.silent),
-        );
-        let allowed = verdict
-            .filter(|verdict| verdict.decision == Decision::Allow)
-            .map(|_| seq);
-        self.flush()
-            .inspect_err(|_| self.outage.get_or_insert_default().overruled = allowed)
+        let seq = self.append(record, Timestamp::now());
+        let Some(verdict) = verdict else {
+            return self.flush().map(|()| seq);
+        };
+        self.asked += u64::from(verdict.asked);
+        self.denied += u64::from(verdict.decision != Decision::Allow && !verdict.silent);
+        self.flush().inspect_err(|_| self.overrule(seq, verdict))?;
+        Ok(seq)
+    }
+
+    /// Record `seq` holds `verdict`, but could not be written in time, so its request was refused.
+    pub fn overrule(&mut self, seq: u64, verdict: &Verdict) {
+        if verdict.decision == Decision::Allow {
+            self.outage.get_or_insert_default().overruled.push(seq);
+        }
     }
 
     pub fn has_outage(&self) -> bool {
@@ -82,18 +89,18 @@ impl Chain {
     }
 
     /// Adds a record to the buffer, and returns its number.
-    pub fn append(&mut self, fields: &Fields, time: Timestamp) -> u64 {
-        self.add_line(fields, time, false)
+    pub fn append(&mut self, record: &Record, time: Timestamp) -> u64 {
+        self.add_line(record, time, false)
     }
 
     /// No later record vouches for the last, so that one is `sealed`.
-    fn add_line(&mut self, fields: &Fields, now: Timestamp, sealed: bool) -> u64 {
+    fn add_line(&mut self, record: &Record, now: Timestamp, sealed: bool) -> u64 {
         if now.as_millisecond() != self.time.0 {
             self.time = (now.as_millisecond(), format!("{now:.3}"));
         }
         let (start, seq) = (self.buffer.len(), self.seq);
         self.buffer.extend_from_slice(OPENING);
-        let _ = write!(self.buffer, "{seq}");
+        write!(self.buffer, "{seq}").or_log();
         let (time, run) = (self.time.1.as_bytes(), self.run.as_bytes());
         for part in [
             br#","ts":""#,
@@ -101,7 +108,7 @@ impl Chain {
             br#"","run":""#,
             run,
             b"\",",
-            &fields.0,
+            record.members(),
             br#","prev":""#,
             &self.previous,
             b"\"",
@@ -159,50 +166,32 @@ impl Chain {
         let mut text = format!(
             "the log could not be written; requests refused without a record: {unrecorded}"
         );
-        text.extend(overruled.map(|seq| format!("; the request in record {seq} was refused too")));
+        text.extend(
+            overruled
+                .iter()
+                .map(|seq| format!("; the request in record {seq} was refused too")),
+        );
         self.append(
-            &note(std::process::id(), "audit.outage", &text),
+            &Record::note(std::process::id(), "audit.outage", &text),
             Timestamp::now(),
         );
     }
 
     pub fn close(&mut self, status: Option<ExitStatus>) -> io::Result<()> {
         self.note_outage();
-        let mut fields = event(std::process::id(), "end", |_| {});
-        fields
-            .plain("version", VERSION)
-            .plain("status", status.and_then(|status| status.code()));
-        fields.plain("signal", status.and_then(|status| status.signal()));
-        fields
-            .plain("questions", self.asked)
-            .plain("denials", self.denied);
-        self.add_line(&fields, Timestamp::now(), true);
+        let details = json!({
+            "version": VERSION,
+            "status": status.and_then(|status| status.code()),
+            "signal": status.and_then(|status| status.signal()),
+            "questions": self.asked,
+            "denials": self.denied,
+        });
+        let end = Record::event(std::process::id(), "end", json!({}), details);
+        self.add_line(&end, Timestamp::now(), true);
         self.flush().map_err(|error| {
             let written = self.sinks.iter().map(|sink| sink.taken).min().unwrap_or(0);
             let lost = memchr::memchr_iter(b'\n', &self.buffer[written..]).count();
             io::Error::other(format!("{error}; records missing from its end: {lost}"))
         })
     }
-}
-
-/// A record about the run itself. It has the fields of a verdict too, so that one filter can read every line.
-pub fn event(pid: u32, name: &str, input: impl FnOnce(&mut Fields)) -> Fields {
-    let mut fields = Fields::new();
-    fields
-        .plain("pid", pid)
-        .plain("tool", "run")
-        .plain("event", name)
-        .object("input", input);
-    fields
-        .plain("decision", Decision::Allow)
-        .plain("asked", false)
-        .plain("by", By::Guard)
-        .plain("findings", [(); 0]);
-    fields
-}
-
-pub fn note(pid: u32, id: &str, text: &str) -> Fields {
-    event(pid, "note", |input| {
-        _ = input.plain("id", id).text("text", text)
-    })
 }

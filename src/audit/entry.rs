@@ -150,11 +150,8 @@ impl Input {
 }
 
 /// The variant that has this name in records.
-fn named<'a, T: Deserialize<'a>>(name: &'a str) -> Option<T> {
-    T::deserialize(serde::de::value::BorrowedStrDeserializer::<
-        serde::de::value::Error,
-    >::new(name))
-    .ok()
+fn named<T: serde::de::DeserializeOwned>(name: &str) -> Option<T> {
+    serde_json::from_value(name.into()).ok()
 }
 
 /// A recorded command, quoted as for a shell and fit for a terminal.

@@ -9,16 +9,20 @@ use std::sync::Arc;
 use anyhow::Context;
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
+use serde_json::json;
 
-use super::chain::{Chain, VERSION, event, note};
-use super::record::Fields;
+use super::chain::{Chain, VERSION};
+use super::record::Record;
 use super::sink::Sink;
+use super::stream::Stream;
 use super::writer::Writer;
 use super::{Run, prune};
 use crate::gateway::{By, Decision, Verdict};
 use crate::inspect::Level;
 use crate::policy::{Policy, Records};
+use crate::request::json::Form;
 use crate::request::{Caller, Edit, Kind, Request};
+
 use crate::workspace::Workspace;
 
 /// How many processes are remembered as parents.
@@ -27,6 +31,8 @@ const PROGRAMS_LIMIT: usize = 50_000;
 /// The audit log of a live run.
 pub struct Log {
     writer: Arc<Writer>,
+    /// Where `--audit` leads, if that is no regular file.
+    stream: Option<Arc<Stream>>,
     run: Run,
     retention: Records,
     /// The processes that have started a program.
@@ -43,41 +49,33 @@ impl Log {
         policy: &Policy,
     ) -> anyhow::Result<Self> {
         // A run that never began is not worth listing.
-        Self::begin(run, path, argv, workspace, policy)
-            .inspect_err(|_| _ = std::fs::remove_dir_all(&run.directory))
-    }
-
-    fn begin(
-        run: &Run,
-        path: Option<&Path>,
-        argv: &[OsString],
-        workspace: &Workspace,
-        policy: &Policy,
-    ) -> anyhow::Result<Self> {
-        let copy = path.map(|path| Sink::copy(path, workspace)).transpose()?;
-        let sinks = [Sink::own(run.log_path())?]
-            .into_iter()
-            .chain(copy)
-            .collect();
-        let mut chain = Chain::new(sinks, &run.id);
-        let mut fields = event(std::process::id(), "start", |input| {
-            _ = input.argv(argv).path("cwd", &workspace.cwd)
+        let mut chain = open_chain(run, path, workspace).inspect_err(|_| run.discard())?;
+        let input =
+            json!({"argv": Form::Masked.words(argv), "cwd": Form::Masked.text(&workspace.cwd)});
+        let details = json!({
+            "version": VERSION,
+            "guard": env!("CARGO_PKG_VERSION"),
+            "policy": policy.hash(),
+            "mode": policy.mode,
+            "workspace": Form::Masked.text(&workspace.root),
         });
-        fields
-            .plain("version", VERSION)
-            .plain("guard", env!("CARGO_PKG_VERSION"))
-            .plain("policy", policy.hash());
-        fields
-            .plain("mode", policy.mode)
-            .path("workspace", &workspace.root);
+        // This write may block: no call waits for it yet, and a signal still ends guard.
         chain
-            .write(&fields, None)
+            .write(
+                &Record::event(std::process::id(), "start", input, details),
+                None,
+            )
+            .inspect_err(|_| run.discard())
             .context("cannot write the audit log")?;
-        let (writer, retention) = (Writer::new(chain), policy.records.clone());
+        let stream = chain
+            .sinks
+            .get_mut(1)
+            .map_or(Ok(None), Sink::start_stream)?;
         Ok(Self {
-            writer,
+            writer: Writer::new(chain),
+            stream,
             run: run.clone(),
-            retention,
+            retention: policy.records.clone(),
             programs: Mutex::default(),
         })
     }
@@ -108,23 +106,32 @@ impl Log {
             Request::Egress(_) => is_allowed && !verdict.asked,
             _ => false,
         };
-        if can_wait && self.writer.defer(caller.pid(), request, verdict) {
+        let is_behind = self
+            .stream
+            .as_ref()
+            .is_some_and(|stream| stream.is_behind());
+        if can_wait && !is_behind && self.writer.defer(caller.pid(), request, verdict) {
             return Ok(());
         }
-        let mut fields = Fields::new();
-        fields.plain("pid", caller.pid());
-        if let Request::Shell(_) = request {
-            fields.plain("parent", self.parent_of(caller));
-        }
-        fields.request(request).verdict(request, verdict);
-        self.writer
-            .with_chain(|chain| chain.write(&fields, Some(verdict)))
+        let parent = matches!(request, Request::Shell(_)).then(|| self.parent_of(caller));
+        let record = Record::verdict(caller.pid(), parent, request, verdict);
+        let seq = self
+            .writer
+            .with_chain(|chain| chain.write(&record, Some(verdict)))?;
+        // The chain is free again, so a stalled reader holds up only those who wait here.
+        let written = self
+            .stream
+            .as_ref()
+            .map_or(Ok(()), |stream| stream.wait(caller));
+        written.inspect_err(|_| self.writer.with_chain(|chain| chain.overrule(seq, verdict)))
     }
 
     /// Records something that is no verdict on a request: a refused route, a failed hook, a change of mode.
+    /// It does not wait for the reader of a stream.
     pub fn note(&self, pid: u32, id: &str, text: &str) -> io::Result<()> {
+        let record = Record::note(pid, id, text);
         self.writer
-            .with_chain(|chain| chain.write(&note(pid, id, text), None))
+            .with_chain(|chain| chain.write(&record, None).map(drop))
     }
 
     /// Writes the last record, then prunes old runs if that is due. `status` is `None` if guard itself failed.
@@ -137,7 +144,8 @@ impl Log {
     /// Only writes the last record.
     pub fn close(&self, status: Option<ExitStatus>) -> io::Result<()> {
         self.writer.stop();
-        self.writer.with_chain(|chain| chain.close(status))
+        self.writer.with_chain(|chain| chain.close(status))?;
+        self.stream.as_ref().map_or(Ok(()), |stream| stream.drain())
     }
 
     /// The nearest ancestor that has a record of its own: a subshell has none.
@@ -163,17 +171,15 @@ impl Log {
 }
 
 /// Whether it takes little memory to keep.
-fn is_small(
-    Edit {
-        file,
-        source,
-        content,
-        ..
-    }: &Edit,
-) -> bool {
-    content.is_none()
-        && source
-            .iter()
-            .chain([file])
-            .all(|end| end.path.as_os_str().len() < libc::PATH_MAX as usize)
+fn is_small(edit: &Edit) -> bool {
+    let mut ends = edit.source.iter().chain([&edit.file]);
+    edit.content.is_none() && ends.all(|end| end.path.as_os_str().len() < libc::PATH_MAX as usize)
+}
+
+/// The run's own log comes first, then the copy at `path`.
+fn open_chain(run: &Run, path: Option<&Path>, workspace: &Workspace) -> anyhow::Result<Chain> {
+    let copy = path.map(|path| Sink::copy(path, workspace)).transpose()?;
+    let mut sinks = vec![Sink::own(run.log_path())?];
+    sinks.extend(copy);
+    Ok(Chain::new(sinks, &run.id))
 }

@@ -9,6 +9,7 @@ mod record;
 pub mod report;
 mod run;
 mod sink;
+mod stream;
 pub mod suggest;
 mod summary;
 mod verify;

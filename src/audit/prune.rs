@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 use jiff::Timestamp;
 
 use super::Run;
+use crate::debug::OrLog;
 use crate::policy::Records;
 use crate::text;
 
@@ -37,7 +38,9 @@ pub fn if_due(run: &Run, retention: &Records) {
         return;
     }
     // On a full disk the marker cannot be made, and pruning is needed most.
-    let _ = File::create(&marker).and_then(|marker| marker.set_modified(SystemTime::now()));
+    File::create(&marker)
+        .and_then(|marker| marker.set_modified(SystemTime::now()))
+        .or_log();
     if let Err(error) = prune(runs, run, retention) {
         text::tell(format_args!(
             "cannot prune old runs in {}: {error}",
@@ -52,7 +55,7 @@ fn prune(runs: &Path, current: &Run, retention: &Records) -> io::Result<()> {
         return Ok(());
     }
     let trash = runs.join(".trash");
-    let _ = fs::remove_dir_all(&trash);
+    fs::remove_dir_all(&trash).or_log();
     let (now, mut total, mut result) = (Timestamp::now().as_second(), 0, Ok(()));
     for run in Run::all_in(runs)? {
         total += size_of(&run);

@@ -47,19 +47,8 @@ impl Reader {
     }
 
     fn open(path: PathBuf, run: Option<Run>) -> anyhow::Result<Self> {
-        let open = || {
-            let mut input = BufReader::with_capacity(1 << 16, File::open(&path)?);
-            let start = input.fill_buf()?;
-            let is_wide = start.starts_with(b"\xff\xfe")
-                || start.starts_with(b"\xfe\xff")
-                || start.starts_with(b"{\0");
-            ensure!(
-                !is_wide,
-                "it has been saved as UTF-16; convert it back to UTF-8"
-            );
-            Ok(input)
-        };
-        let input = open().with_context(|| format!("cannot read the log {}", path.display()))?;
+        let input =
+            open_utf8(&path).with_context(|| format!("cannot read the log {}", path.display()))?;
         Ok(Self {
             run,
             path,
@@ -124,14 +113,13 @@ impl Reader {
             version: u32,
         }
         let entry = Entry::parse(self.line());
-        let version = entry.as_ref().map_or_else(
-            |_| {
-                serde_json::from_slice(self.line())
-                    .ok()
-                    .map(|Versioned { version }| version)
-            },
-            |entry| entry.version,
-        );
+        // A record of another version may not parse as a whole.
+        let version = match &entry {
+            Ok(entry) => entry.version,
+            Err(_) => serde_json::from_slice(self.line())
+                .ok()
+                .map(|Versioned { version }| version),
+        };
         if let Some(version) = version.filter(|&version| version != VERSION) {
             anyhow::bail!(
                 "{}: this guard reads version {VERSION}, not {version}; update guard",
@@ -160,4 +148,17 @@ impl Reader {
     pub fn position(&self) -> String {
         format!("{}:{}", self.path.display(), self.number)
     }
+}
+
+fn open_utf8(path: &Path) -> anyhow::Result<BufReader<File>> {
+    let mut input = BufReader::with_capacity(1 << 16, File::open(path)?);
+    let is_wide = matches!(
+        input.fill_buf()?,
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [b'{', 0, ..]
+    );
+    ensure!(
+        !is_wide,
+        "it has been saved as UTF-16; convert it back to UTF-8"
+    );
+    Ok(input)
 }

@@ -10,6 +10,7 @@ use anyhow::{Context, bail};
 use jiff::Timestamp;
 
 use super::Entry;
+use crate::debug::OrLog;
 use crate::secrets;
 use crate::text;
 use crate::workspace::Workspace;
@@ -107,8 +108,17 @@ impl Run {
         }
     }
 
+    pub(super) fn discard(&self) {
+        fs::remove_dir_all(&self.directory).or_log();
+    }
+
     pub fn log_path(&self) -> PathBuf {
         self.directory.join("audit.jsonl")
+    }
+
+    /// From its start until `end`, to the millisecond.
+    pub fn seconds_until(&self, end: Timestamp) -> f64 {
+        end.duration_since(self.started).as_millis().max(0) as f64 / 1000.0
     }
 
     pub fn undo_path(&self) -> PathBuf {
@@ -126,7 +136,7 @@ impl Run {
 
     /// Spares pruning and `guard runs` the measuring. They can do without it.
     pub fn note_undo_size(&self, UndoSize { bytes, files }: UndoSize) {
-        let _ = fs::write(self.undo_path().join("size"), format!("{bytes} {files}\n"));
+        fs::write(self.undo_path().join("size"), format!("{bytes} {files}\n")).or_log();
     }
 
     pub fn undo_size(&self) -> Option<UndoSize> {
@@ -144,7 +154,7 @@ impl Run {
             .is_ok_and(|log| matches!(log.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
-    /// Whether it ran in the workspace's workspace.
+    /// Whether it ran in `workspace`.
     pub fn is_in(&self, workspace: &Workspace) -> bool {
         let own = text::spell(workspace.root.as_ref());
         // Which values are masked depends on the environment, which may have been another.

@@ -5,11 +5,13 @@ use std::io::{self, ErrorKind, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
+use super::stream::{Stream, write_some};
+use crate::debug::OrLog;
 use crate::text;
 use crate::workspace::Workspace;
 
@@ -21,6 +23,8 @@ pub struct Sink {
     path: PathBuf,
     /// How much of the log's buffer it has taken.
     pub taken: usize,
+    /// Writes in the place of `file`, once it is set.
+    stream: Option<Arc<Stream>>,
 }
 
 impl Sink {
@@ -34,11 +38,12 @@ impl Sink {
         let file =
             file.with_context(|| format!("cannot create the audit log {}", path.display()))?;
         // A file system without locks only makes the run look as if it had ended.
-        let _ = file.lock();
+        file.lock().or_log();
         Ok(Self {
             file,
             path,
             taken: 0,
+            stream: None,
         })
     }
 
@@ -55,30 +60,32 @@ impl Sink {
             file,
             path: path.to_owned(),
             taken: 0,
+            stream: None,
         })
+    }
+
+    /// Unless it is a regular file, writes go through the stream that this returns from now on.
+    pub fn start_stream(&mut self) -> io::Result<Option<Arc<Stream>>> {
+        if !self.file.metadata()?.is_file() {
+            self.stream = Some(Stream::new(self.file.try_clone()?));
+        }
+        Ok(self.stream.clone())
     }
 
     /// Writes what it has not yet taken of `buffer`.
     pub fn take(&mut self, buffer: &[u8]) -> io::Result<()> {
+        let result = match &self.stream {
+            Some(stream) => stream
+                .push(&buffer[self.taken..])
+                .map(|count| self.taken += count),
+            None => self.write(buffer),
+        };
+        result.map_err(|error| io::Error::other(format!("{}: {error}", self.path.display())))
+    }
+
+    fn write(&mut self, buffer: &[u8]) -> io::Result<()> {
         while self.taken < buffer.len() {
-            match self.file.write(&buffer[self.taken..]) {
-                Ok(count @ 1..) => self.taken += count,
-                Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                // The agent shares stderr, and may have made it non-blocking.
-                Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                    let _ = poll(
-                        &mut [PollFd::new(self.file.as_fd(), PollFlags::POLLOUT)],
-                        PollTimeout::NONE,
-                    );
-                }
-                failure => {
-                    let error = failure.err().unwrap_or(ErrorKind::WriteZero.into());
-                    return Err(io::Error::other(format!(
-                        "{}: {error}",
-                        self.path.display()
-                    )));
-                }
-            }
+            self.taken += write_some(&self.file, &buffer[self.taken..])?;
         }
         Ok(())
     }

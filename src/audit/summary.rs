@@ -1,6 +1,5 @@
 //! What the user hears when a run ends.
 
-use std::fmt::Write as _;
 use std::io::Write as _;
 
 use parking_lot::Mutex;
@@ -8,6 +7,7 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::Run;
+use crate::debug::OrLog;
 use crate::gateway::{By, Verdict};
 use crate::policy::Rule;
 use crate::request::{Request, Tool};
@@ -154,11 +154,13 @@ impl Summary {
     /// Prints the summary on stderr, unless `quiet` or there is nothing to tell.
     pub fn publish(&self, run: &Run, ending: &Ending) {
         if !ending.quiet {
-            let _ = std::io::stderr().write_all(
-                self.tally()
-                    .render(&run.id, ending.files_changed)
-                    .as_bytes(),
-            );
+            std::io::stderr()
+                .write_all(
+                    self.tally()
+                        .render(&run.id, ending.files_changed)
+                        .as_bytes(),
+                )
+                .or_log();
         }
     }
 }
@@ -172,9 +174,9 @@ impl Tally {
     fn render(&self, run: &str, files_changed: usize) -> String {
         let mut out = String::new();
         if !self.denials.is_empty() {
-            let _ = writeln!(out, "guard: {} denied:", counted(self.denied(), "request"));
+            out += &format!("guard: {} denied:\n", counted(self.denied(), "request"));
             for denial in self.denials.iter().take(PRINTED) {
-                denial.render(&mut out);
+                out += &denial.render();
             }
             let printed: u64 = self
                 .denials
@@ -183,9 +185,8 @@ impl Tally {
                 .map(|denial| denial.count)
                 .sum();
             if self.denied() > printed {
-                let _ = writeln!(
-                    out,
-                    "  and {} more: guard log {run} --denied",
+                out += &format!(
+                    "  and {} more: guard log {run} --denied\n",
                     self.denied() - printed
                 );
             }
@@ -196,20 +197,18 @@ impl Tally {
                 .count()
                 > 2
             {
-                let _ = writeln!(
-                    out,
-                    "  for these rules as a policy: guard policy suggest {run} --denied"
+                out += &format!(
+                    "  for these rules as a policy: guard policy suggest {run} --denied\n"
                 );
             }
         }
         for warning in self.warnings.iter().take(PRINTED) {
-            let _ = writeln!(out, "guard: {}{}", warning.text, times(warning.count));
+            out += &format!("guard: {}{}\n", warning.text, times(warning.count));
         }
         let more = self.warnings.len().saturating_sub(PRINTED) as u64 + self.unlisted_warnings;
         if more > 0 {
-            let _ = writeln!(
-                out,
-                "guard: and {}: guard log {run}",
+            out += &format!(
+                "guard: and {}: guard log {run}\n",
                 counted(more, "more warning")
             );
         }
@@ -233,13 +232,12 @@ impl Tally {
             } else {
                 format!("; to open: --allow 'egress(listen:{first})'")
             };
-            let _ = writeln!(out, "guard: listened on {noun} {list}, {who}{hint}");
+            out += &format!("guard: listened on {noun} {list}, {who}{hint}\n");
         }
         if files_changed > 0 {
             let files = counted(files_changed as u64, "file");
-            let _ = writeln!(
-                out,
-                "guard: {files} changed; to see: guard diff {run}; to revert: guard undo {run}"
+            out += &format!(
+                "guard: {files} changed; to see: guard diff {run}; to revert: guard undo {run}\n"
             );
         }
         out
@@ -247,28 +245,24 @@ impl Tally {
 }
 
 impl Denial {
-    fn render(&self, out: &mut String) {
+    fn render(&self) -> String {
         // No line starts with the agent's text, where a CI runner would look for a command.
-        let _ = writeln!(
-            out,
-            "  - {}{}",
+        let mut out = format!(
+            "  - {}{}\n",
             clip(&self.what, PRINTED_LENGTH),
             times(self.count)
         );
         if !self.reason.is_empty() {
-            let _ = writeln!(out, "      why: {}", clip(&self.reason, PRINTED_LENGTH));
+            out += &format!("      why: {}\n", clip(&self.reason, PRINTED_LENGTH));
         }
         if !self.rules.is_empty() {
             let flags = self
                 .rules
                 .iter()
                 .map(|rule| format!("--allow '{}'", rule.replace('\'', r"'\''")));
-            let _ = writeln!(
-                out,
-                "      to allow: {}",
-                flags.collect::<Vec<_>>().join(" ")
-            );
+            out += &format!("      to allow: {}\n", flags.collect::<Vec<_>>().join(" "));
         }
+        out
     }
 }
 

@@ -1,6 +1,5 @@
 //! Gets records into the chain, in order. Those that may wait are encoded and hashed by a thread of their own.
 
-use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +7,8 @@ use jiff::Timestamp;
 use parking_lot::{Condvar, Mutex};
 
 use super::chain::Chain;
-use super::record::Fields;
+use super::record::Record;
+use crate::debug::OrLog;
 use crate::gateway::Verdict;
 use crate::request::Request;
 
@@ -30,8 +30,6 @@ type Waiting = (Timestamp, u32, Request, Verdict);
 #[derive(Default)]
 struct Backlog {
     records: Vec<Waiting>,
-    /// Written records, freed one for each that is added: the allocator is slow when another thread does it.
-    spent: Vec<Waiting>,
     has_thread: bool,
     /// The thread waits for a first record. Otherwise it will look again by itself, and waking it costs a caller time.
     is_asleep: bool,
@@ -66,7 +64,7 @@ impl Writer {
         {
             return false;
         }
-        backlog.spent.pop();
+
         backlog
             .records
             .push((Timestamp::now(), pid, request.clone(), verdict.clone()));
@@ -77,26 +75,14 @@ impl Writer {
     }
 
     /// Runs `action` on the chain, with all that was waiting in its buffer.
-    pub fn with_chain(&self, action: impl FnOnce(&mut Chain) -> io::Result<()>) -> io::Result<()> {
+    pub fn with_chain<T>(&self, action: impl FnOnce(&mut Chain) -> T) -> T {
         let mut chain = self.chain.lock();
-        let mut waiting = std::mem::take(&mut self.backlog.lock().records);
+        let waiting = std::mem::take(&mut self.backlog.lock().records);
         for (time, pid, request, verdict) in &waiting {
-            chain.append(
-                Fields::new()
-                    .plain("pid", pid)
-                    .request(request)
-                    .verdict(request, verdict),
-                *time,
-            );
+            chain.append(&Record::verdict(*pid, None, request, verdict), *time);
         }
-        let (result, mut backlog) = (action(&mut chain), self.backlog.lock());
-        backlog.has_outage = chain.has_outage();
-        backlog.spent.append(&mut waiting);
-        // Growing the list anew for each batch would fall to the callers.
-        if backlog.records.capacity() < waiting.capacity() {
-            waiting.append(&mut backlog.records);
-            backlog.records = waiting;
-        }
+        let result = action(&mut chain);
+        self.backlog.lock().has_outage = chain.has_outage();
         result
     }
 
@@ -106,6 +92,7 @@ impl Writer {
         self.has_work.notify_one();
     }
 
+    /// Sleeps until a record waits, then gathers more for `DELAY` or until there is a batch.
     fn run(&self) {
         loop {
             let mut backlog = self.backlog.lock();
@@ -121,7 +108,7 @@ impl Writer {
             }
             drop(backlog);
             // The records stay in the buffer, and the next request meets the error.
-            let _ = self.with_chain(Chain::flush);
+            self.with_chain(Chain::flush).or_log();
         }
     }
 }

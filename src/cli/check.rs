@@ -97,26 +97,22 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
 impl Checker {
     /// `None` for a batch.
     fn request(&self, subject: Subject) -> anyhow::Result<Option<Request>> {
-        Ok(Some(match subject {
-            Subject { mut line, .. } if line.len() == 1 => self.command(line.remove(0)),
-            Subject { line, .. } if !line.is_empty() => {
-                let joined =
-                    shlex::bytes::try_join(line.iter().map(|word| word.as_encoded_bytes()))?;
-                self.command(OsString::from_vec(joined))
-            }
-            Subject {
-                read: Some(path), ..
-            } => Request::Read(self.file(&path)),
-            Subject {
-                edit: Some(path), ..
-            } => Request::Edit(Edit::writing(self.file(&path))),
-            Subject {
-                egress: Some(text), ..
-            } => Request::Egress(
+        Ok(Some(if let [line] = &subject.line[..] {
+            self.command(line.clone())
+        } else if !subject.line.is_empty() {
+            let words = subject.line.iter().map(|word| word.as_encoded_bytes());
+            self.command(OsString::from_vec(shlex::bytes::try_join(words)?))
+        } else if let Some(path) = subject.read {
+            Request::Read(self.file(&path))
+        } else if let Some(path) = subject.edit {
+            Request::Edit(Edit::writing(self.file(&path)))
+        } else if let Some(text) = subject.egress {
+            Request::Egress(
                 self.destination(&text)
                     .with_context(|| format!("--egress {text}"))?,
-            ),
-            _ => return Ok(None),
+            )
+        } else {
+            return Ok(None);
         }))
     }
 
@@ -165,13 +161,10 @@ impl Checker {
             self.explain(request, &verdict) + "\n"
         };
         // The status is the verdict, even for a reader that has gone.
-        write!(io::stdout(), "{text}").or_else(|error| {
-            if error.kind() == io::ErrorKind::BrokenPipe {
-                Ok(())
-            } else {
-                Err(error)
-            }
-        })?;
+        match write!(io::stdout(), "{text}") {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
+            written => written?,
+        }
         Ok(ExitCode::from(match verdict.decision {
             Decision::Allow => 0,
             Decision::Ask => 3,
@@ -228,13 +221,14 @@ impl Checker {
     fn explain(&self, request: &Request, verdict: &Verdict) -> String {
         let name = |value: &dyn std::fmt::Debug| format!("{value:?}").to_lowercase();
         let is_serious = |finding: &Finding| finding.level > Level::Allow;
+        let has_serious = verdict.findings.iter().any(is_serious);
         let reason = match request {
             _ if !verdict.reason.is_empty() => verdict.reason.clone(),
             Request::Egress(Destination::Listen(_)) => {
                 "but no rule opens the port to other machines".into()
             }
             Request::Read(_) if !self.context.policy.watch_reads => "reads are not watched".into(),
-            _ if verdict.findings.iter().any(is_serious) => {
+            _ if has_serious => {
                 format!("{} mode does not ask about it", self.gateway.mode())
             }
             _ => format!("nothing speaks against it in {} mode", self.gateway.mode()),
@@ -246,7 +240,7 @@ impl Checker {
                 .iter()
                 .map(|subject| format!("  request  {}", subject.masked())),
         );
-        let has_serious = verdict.findings.iter().any(is_serious);
+
         let is_told =
             |finding: &&Finding| is_serious(finding) || !has_serious || finding.class.is_none();
         for finding in verdict.findings.iter().filter(is_told) {
@@ -314,9 +308,8 @@ fn command_in(line: &[u8]) -> anyhow::Result<Option<String>> {
         command: String,
     }
     let line = text::decode(line)?;
-    Ok(if line.trim().is_empty() {
-        None
-    } else {
-        Some(serde_json::from_str::<Line>(&line)?.command)
-    })
+    if line.trim().is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(serde_json::from_str::<Line>(&line)?.command))
 }

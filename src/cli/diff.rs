@@ -58,13 +58,7 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
             is_bookkeeping(change.path(), &workspace) && !is_asked_for(change)
         })
         .count();
-    let is_secret = |change: &Change| {
-        change
-            .old
-            .iter()
-            .chain(&change.new)
-            .any(|side| places.is_credential(&side.path))
-    };
+    let is_secret = |change: &Change| change.paths().any(|path| places.is_credential(path));
     let mut patches = changes
         .iter()
         .filter_map(|change| {
@@ -136,19 +130,9 @@ fn write_stat<'a>(
     patches: impl Iterator<Item = (&'a Change, Patch<'a>)>,
     workspace: &Workspace,
 ) -> io::Result<()> {
-    let row = |(change, patch): (&Change, Patch)| {
-        let name = short(change.path(), workspace);
-        let name = match (&change.old, &change.new) {
-            (Some(old), _) if change.is_renamed => {
-                format!("{} => {name}", short(&old.path, workspace))
-            }
-            (None, _) => name + " (new)",
-            (_, None) => name + " (gone)",
-            _ => name,
-        };
-        (name, patch.counts())
-    };
-    let rows: Vec<_> = patches.map(row).collect();
+    let rows: Vec<_> = patches
+        .map(|(change, patch)| (stat_name(change, workspace), patch.counts()))
+        .collect();
     let counts = || rows.iter().filter_map(|(_, counts)| *counts);
     let columns = rows
         .iter()
@@ -195,4 +179,14 @@ fn write_stat<'a>(
         counted(rows.len() as u64, "file"),
         counted(added as u64, "line")
     )
+}
+
+fn stat_name(change: &Change, workspace: &Workspace) -> String {
+    let name = short(change.path(), workspace);
+    match (&change.old, &change.new) {
+        (Some(old), _) if change.is_renamed => format!("{} => {name}", short(&old.path, workspace)),
+        (None, _) => name + " (new)",
+        (_, None) => name + " (gone)",
+        _ => name,
+    }
 }

@@ -5,9 +5,6 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::CommandFactory;
-
-use super::Cli;
 
 /// Print a shell's completion script
 #[derive(clap::Args)]
@@ -22,10 +19,10 @@ pub struct CompletionsArgs {
     shell: clap_complete::Shell,
 }
 
-pub fn completions(args: CompletionsArgs) -> anyhow::Result<ExitCode> {
+pub fn completions(args: CompletionsArgs, mut cli: clap::Command) -> anyhow::Result<ExitCode> {
     // The generator panics if it cannot write.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "guard", &mut script);
+    clap_complete::generate(args.shell, &mut cli, "guard", &mut script);
     std::io::stdout().write_all(&script)?;
     Ok(ExitCode::SUCCESS)
 }
@@ -41,12 +38,12 @@ pub struct ManArgs {
     directory: Option<PathBuf>,
 }
 
-pub fn man(args: ManArgs) -> anyhow::Result<ExitCode> {
+pub fn man(args: ManArgs, cli: clap::Command) -> anyhow::Result<ExitCode> {
     match args.directory {
         Some(directory) => std::fs::create_dir_all(&directory)
-            .and_then(|()| clap_mangen::generate_to(Cli::command(), &directory))
+            .and_then(|()| clap_mangen::generate_to(cli, &directory))
             .with_context(|| format!("cannot write to {}", directory.display()))?,
-        None => clap_mangen::Man::new(Cli::command()).render(&mut std::io::stdout().lock())?,
+        None => clap_mangen::Man::new(cli).render(&mut std::io::stdout().lock())?,
     }
     Ok(ExitCode::SUCCESS)
 }

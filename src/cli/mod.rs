@@ -20,10 +20,10 @@ mod workspace_option;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
-/// Guard's own failure in `run`, as for `env`.
-const FAILED: u8 = 125;
+use self::run::FAILED;
+use crate::debug::OrLog;
 
 /// Runs an AI agent, and judges each program that it starts, each file that it changes and each connection that it makes
 #[derive(Parser)]
@@ -81,7 +81,7 @@ pub fn main() -> ExitCode {
     let command = match parsed {
         Ok(command) => command,
         Err(error) => {
-            let _ = error.print();
+            error.print().or_log();
             // The program's own statuses must not be mistaken for a bad option of guard's.
             return ExitCode::from(if is_run && error.use_stderr() {
                 FAILED
@@ -90,22 +90,26 @@ pub fn main() -> ExitCode {
             });
         }
     };
-    let (result, failure) = match command {
-        Command::Run(args) => (run::main(args), FAILED),
-        Command::Check(args) => (check::main(args), FAILED),
-        Command::Pending(args) => (pending::main(args), 1),
-        Command::Approve(args) => (answer::approve(args), 1),
-        Command::Deny(args) => (answer::deny(args), 1),
-        Command::Mode(args) => (mode::main(args), 1),
-        Command::Runs(args) => (runs::main(args), 1),
-        Command::Log(args) => (log::main(args), 1),
-        Command::Diff(args) => (diff::main(args), 1),
-        Command::Undo(args) => (undo::main(args), 1),
-        Command::Policy(args) => (policy::main(args), 1),
-        Command::Doctor(args) => (doctor::main(args), 1),
-        Command::Completions(args) => (manual::completions(args), 1),
-        Command::Man(args) => (manual::man(args), 1),
-        Command::Probe(args) => (doctor::probe(args), 1),
+    let failure = match command {
+        Command::Run(_) | Command::Check(_) => FAILED,
+        _ => 1,
+    };
+    let result = match command {
+        Command::Run(args) => run::main(args),
+        Command::Check(args) => check::main(args),
+        Command::Pending(args) => pending::main(args),
+        Command::Approve(args) => answer::approve(args),
+        Command::Deny(args) => answer::deny(args),
+        Command::Mode(args) => mode::main(args),
+        Command::Runs(args) => runs::main(args),
+        Command::Log(args) => log::main(args),
+        Command::Diff(args) => diff::main(args),
+        Command::Undo(args) => undo::main(args),
+        Command::Policy(args) => policy::main(args),
+        Command::Doctor(args) => doctor::main(args),
+        Command::Completions(args) => manual::completions(args, Cli::command()),
+        Command::Man(args) => manual::man(args, Cli::command()),
+        Command::Probe(args) => doctor::probe(args),
     };
     result.unwrap_or_else(|error| {
         // A reader that has seen enough, such as `head`, is no failure.

@@ -8,6 +8,7 @@ use anstream::{AutoStream, ColorChoice};
 use anstyle::Style;
 use nix::sys::signal::{SigSet, Signal};
 
+use crate::debug::OrLog;
 use crate::text;
 use crate::workspace::Workspace;
 
@@ -62,7 +63,7 @@ fn start_pager() -> Option<Child> {
         .spawn()
         .ok()?;
     // Ctrl-C is the pager's: if it ended guard, the shell and the pager would both read the keyboard.
-    let _ = SigSet::from(Signal::SIGINT).thread_block();
+    SigSet::from(Signal::SIGINT).thread_block().or_log();
     Some(pager)
 }
 
@@ -84,7 +85,9 @@ impl Drop for Output {
     fn drop(&mut self) {
         // The pager ends only after its input has.
         self.out = BufWriter::new(Box::new(io::sink()));
-        let _ = self.pager.as_mut().map(Child::wait);
+        if let Some(pager) = &mut self.pager {
+            pager.wait().or_log();
+        }
     }
 }
 

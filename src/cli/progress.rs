@@ -1,5 +1,6 @@
 //! A progress bar on stderr, for work that turns out to be long.
 
+use crate::debug::OrLog;
 use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
@@ -25,8 +26,9 @@ impl Progress {
     pub fn show(&mut self, done: usize, all: usize) {
         if self.due.is_some_and(|due| due <= Instant::now()) {
             let bar = "█".repeat(done.min(all) * COLUMNS / all.max(1));
-            let _ =
-                io::stderr().write_all(format!("\r{bar:░<COLUMNS$} {done}/{all} files").as_bytes());
+            io::stderr()
+                .write_all(format!("\r{bar:░<COLUMNS$} {done}/{all} files").as_bytes())
+                .or_log();
             (self.due, self.is_drawn) = (Some(Instant::now() + REDRAW), true);
         }
     }
@@ -35,7 +37,7 @@ impl Progress {
 impl Drop for Progress {
     fn drop(&mut self) {
         if self.is_drawn {
-            let _ = io::stderr().write_all(b"\r\x1b[K");
+            io::stderr().write_all(b"\r\x1b[K").or_log();
         }
     }
 }

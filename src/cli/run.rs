@@ -8,6 +8,8 @@ use crate::library::Guard;
 use crate::session::Settings;
 use crate::sys::signals;
 
+/// Guard's own failure, as for `env`.
+pub const FAILED: u8 = 125;
 const DENIED: u8 = 4;
 
 /// Run a program, and judge what it does
@@ -40,6 +42,6 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     }
     Ok(match outcome.status.code() {
         Some(0) if args.fail_on_deny && outcome.denied => DENIED.into(),
-        code => code.map_or(super::FAILED, |code| code as u8).into(),
+        code => code.map_or(FAILED, |code| code as u8).into(),
     })
 }

@@ -94,17 +94,9 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
             _ if row.state == "ended" => "failed".into(),
             _ => row.state.replace('-', " "),
         };
-        let known = |value: Option<String>| value.unwrap_or_else(|| "-".into());
-        let (denials, files) = (
-            known(row.denials.map(|count| count.to_string())),
-            known(row.files_changed.map(|count| count.to_string())),
-        );
-        let (started, took) = (
-            zone.to_datetime(run.started)
-                .strftime("%Y-%m-%d %H:%M")
-                .to_string(),
-            known(row.seconds.map(elapsed)),
-        );
+        let (denials, files) = (or_dash(row.denials), or_dash(row.files_changed));
+        let started = zone.to_datetime(run.started).strftime("%Y-%m-%d %H:%M");
+        let took = or_dash(row.seconds.map(elapsed));
         let prefix = if args.all {
             short(row.workspace.as_ref(), &workspace) + ": "
         } else {
@@ -131,8 +123,7 @@ impl Row {
         Some(Self {
             id: run.id.clone(),
             started: format!("{:.3}", run.started),
-            seconds: ended
-                .map(|ended| ended.duration_since(run.started).as_millis().max(0) as f64 / 1000.0),
+            seconds: ended.map(|ended| run.seconds_until(ended)),
             state: if last.is_some() {
                 "ended"
             } else if is_live {
@@ -152,4 +143,8 @@ impl Row {
             directory: text::spell(run.directory.as_os_str()).into_owned(),
         })
     }
+}
+
+fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or("-".into(), |value| value.to_string())
 }

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use rustc_hash::FxBuildHasher;
 use serde_json::{Value, json};
 
+use crate::request::json::{Form, Json};
 use crate::request::{Caller, Destination, Request};
 
 thread_local! {
@@ -44,35 +45,26 @@ pub fn details(request: &Request, caller: &dyn Caller) -> Value {
     })
 }
 
-/// The `tool_input` of a request.
+/// The `tool_input` of a request: some fields of its record, null where it has none, and a
+/// command or a destination in one line.
 fn tool_input(request: &Request) -> Value {
-    match request {
-        Request::Shell(command) => {
-            let argv: Vec<_> = command
-                .argv
-                .iter()
-                .map(|word| word.to_string_lossy())
-                .collect();
-            let executable = command
-                .executable
-                .as_ref()
-                .map(|file| file.to_string_lossy());
-            json!({"command": command.to_string(), "argv": argv, "executable": executable})
-        }
-        Request::Edit(edit) => {
-            let source = edit
-                .source
-                .as_ref()
-                .map(|source| source.path.to_string_lossy());
-            json!({"op": edit.op, "path": edit.file.path.to_string_lossy(), "source": source})
-        }
-        Request::Read(file) => json!({"path": file.path.to_string_lossy()}),
-        Request::Egress(destination @ Destination::Internet(peer)) => {
-            json!({"destination": destination.to_string(), "host": peer.host, "address": peer.address, "port": peer.port})
-        }
-        Request::Egress(destination) => json!({"destination": destination.to_string()}),
-        Request::Signal(signal) => {
-            json!({"signal": signal.number, "pid": signal.target.pid, "name": signal.target.name})
-        }
+    let (mut input, names): (_, &[&str]) = match request {
+        Request::Shell(command) => (
+            json!({"command": command.to_string()}),
+            &["argv", "executable"],
+        ),
+        Request::Edit(_) => (json!({}), &["op", "path", "source"]),
+        Request::Read(_) => (json!({}), &["path"]),
+        Request::Egress(to @ Destination::Internet(_)) => (
+            json!({"destination": to.to_string()}),
+            &["host", "address", "port"],
+        ),
+        Request::Egress(to) => (json!({"destination": to.to_string()}), &[]),
+        Request::Signal(_) => (json!({}), &["signal", "pid", "name"]),
+    };
+    let mut fields = json!(Json::new(request, Form::Verbatim).input);
+    for name in names {
+        input[name] = fields[name].take();
     }
+    input
 }

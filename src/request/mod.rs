@@ -2,6 +2,7 @@
 
 mod caller;
 mod describe;
+pub(crate) mod json;
 
 use std::ffi::OsString;
 use std::fs::Metadata;

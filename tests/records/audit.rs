@@ -1,6 +1,8 @@
 //! What the audit log holds, and when.
 
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::OpenOptionsExt;
+use std::process::Child;
 
 use serde_json::{Value, json};
 
@@ -148,5 +150,67 @@ fn when_the_log_fills_up_nothing_more_is_allowed_and_guard_says_so() {
     assert_eq!(
         (outcome.status, world.guard(&["log", "--verify"]).status),
         (125, 1)
+    );
+}
+
+/// Starts a run whose `--audit` is a pipe that nobody reads, and waits for its first step.
+fn stalled(world: &World, script: &str, audit: &str) -> (Child, std::fs::File) {
+    world.native("mkfifo $OUT/log").succeeded();
+    let path = world.outside.join("log");
+    let reader = std::fs::File::options()
+        .read(true)
+        .custom_flags(libc::O_NONBLOCK)
+        .open(&path)
+        .unwrap();
+    let guard = world.guard.display();
+    let line = format!("exec {guard} run --audit {audit} -- bash -c '{script}'");
+    let child = world.start(&["bash", "-c", &line]);
+    wait_for(|| world.project.join("started").exists().then_some(()));
+    (child, reader)
+}
+
+/// The record of this command is larger than any pipe's default size.
+const LARGE: &str = ": >started; touch -- ran $(printf \"x/ %.0s\" {1..40000}) 2>/dev/null";
+
+#[test]
+fn a_stalled_reader_holds_the_call_back_and_sigterm_still_ends_guard() {
+    for audit in ["$OUT/log", "/dev/stderr 2>$OUT/log"] {
+        let world = World::new();
+        let (guard, _reader) = stalled(&world, LARGE, audit);
+        wait_for(|| {
+            world
+                .guard(&["log", "--json"])
+                .stdout
+                .contains("x/\",\"x/")
+                .then_some(())
+        });
+        world.native(&format!("kill {}", guard.id())).succeeded();
+        assert_eq!(world.finish(guard, "").status, 125);
+        assert!(!world.project.join("ran").exists());
+        // The run's own log is whole.
+        world.guard(&["log", "--verify"]).succeeded();
+    }
+}
+
+#[test]
+fn a_slow_reader_gets_every_record() {
+    let world = World::new();
+    let script = ": >started; for i in {1..2000}; do : >f$i; done; /bin/true";
+    let (guard, _reader) = stalled(&world, script, "$OUT/log");
+    wait_for(|| world.project.join("f150").exists().then_some(()));
+    let copy = world.native("cat $OUT/log").stdout;
+    world.finish(guard, "").succeeded();
+    assert!(copy.lines().count() > 2000 && copy == world.guard(&["log", "--json"]).stdout);
+}
+
+#[test]
+fn once_the_reader_has_gone_no_program_starts() {
+    let world = World::new();
+    let (guard, reader) = stalled(&world, ": >started; read; touch ran", "$OUT/log");
+    drop(reader);
+    let outcome = world.finish(guard, "\n");
+    assert!(
+        outcome.stderr.contains("Broken pipe") && !world.project.join("ran").exists(),
+        "{outcome:?}"
     );
 }

@@ -8,7 +8,9 @@ use anyhow::{Context, bail, ensure};
 use nix::fcntl::AT_FDCWD;
 use nix::unistd::{AccessFlags, access};
 
-use super::{Report, markdown};
+use super::content::Report;
+use super::markdown;
+use crate::debug::OrLog;
 use crate::sys;
 use crate::workspace::Workspace;
 
@@ -58,7 +60,7 @@ impl ReportFile {
         );
         fs::create_dir_all(directory)?;
         // An old file may have other names. One that cannot be removed, such as a mounted one, is written in place.
-        let _ = fs::remove_file(&self.path);
+        fs::remove_file(&self.path).or_log();
         let flags = libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC | libc::O_NONBLOCK;
         let file = sys::fs::open(
             AT_FDCWD,

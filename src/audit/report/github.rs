@@ -6,8 +6,10 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use super::{Report, markdown};
+use super::content::Report;
+use super::markdown;
 use crate::audit::Denial;
+use crate::debug::OrLog;
 use crate::text::{self, clip, counted};
 use crate::workspace::Workspace;
 
@@ -36,13 +38,15 @@ impl GitHub {
     pub fn publish(&self, report: &Report) {
         if let Some(mut file) = self.summary.as_ref() {
             let page = format!("\n{}", markdown::render(report, Some(SECTION_BYTES)));
-            let _ = file.write_all(page.as_bytes()).inspect_err(complain);
+            file.write_all(page.as_bytes())
+                .unwrap_or_else(|error| complain(&error));
         }
         // The runner reads commands on stderr too, at the start of a line. The agent may have left one unfinished.
-        if let Some(lines) =
-            Some(annotations(report)).filter(|lines| self.annotates && !lines.is_empty())
-        {
-            let _ = io::stderr().write_all(format!("\n{}", lines.concat()).as_bytes());
+        let lines = annotations(report);
+        if self.annotates && !lines.is_empty() {
+            io::stderr()
+                .write_all(format!("\n{}", lines.concat()).as_bytes())
+                .or_log();
         }
     }
 }
@@ -92,14 +96,11 @@ fn annotations(report: &Report) -> Vec<String> {
 }
 
 fn describe(denial: &Denial) -> String {
-    let rules = Some(denial.rules.join(", ")).filter(|rules| !rules.is_empty());
-    let parts = [denial.what.clone(), denial.reason.clone()]
-        .into_iter()
-        .chain(rules.map(|it| format!("To allow: {it}")));
-    parts
-        .map(|part| clip(&part, ANNOTATION_LENGTH))
-        .collect::<Vec<_>>()
-        .join("\n")
+    let mut parts = vec![denial.what.clone(), denial.reason.clone()];
+    if !denial.rules.is_empty() {
+        parts.push(format!("To allow: {}", denial.rules.join(", ")));
+    }
+    Vec::from_iter(parts.iter().map(|part| clip(part, ANNOTATION_LENGTH))).join("\n")
 }
 
 fn annotation(title: &'static str, message: &str) -> String {

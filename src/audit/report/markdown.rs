@@ -1,8 +1,6 @@
 //! A report as Markdown. Whatever the agent could have chosen stands in a code span, where no markup counts.
 
-use std::fmt::Write;
-
-use super::Report;
+use super::content::Report;
 use crate::audit::{Denial, Listener, Warning};
 use crate::text::{clip, counted, times};
 
@@ -43,7 +41,7 @@ pub fn render(report: &Report, section_bytes: Option<usize>) -> String {
     ];
     let mut unlisted = report.unlisted_denials + report.unlisted_warnings;
     for (title, items) in sections.iter().filter(|(_, items)| !items.is_empty()) {
-        let _ = write!(page, "\n### {title}\n\n");
+        page += &format!("\n### {title}\n\n");
         let end = page
             .len()
             .saturating_add(section_bytes.unwrap_or(usize::MAX));
@@ -70,11 +68,11 @@ pub fn render(report: &Report, section_bytes: Option<usize>) -> String {
 fn denial(denial: &Denial) -> String {
     let mut item = item(&denial.what, denial.count);
     if !denial.reason.is_empty() {
-        let _ = writeln!(item, "  - why: {}", code(&denial.reason));
+        item += &format!("  - why: {}\n", code(&denial.reason));
     }
     if !denial.rules.is_empty() {
         let rules: Vec<_> = denial.rules.iter().map(|rule| code(rule)).collect();
-        let _ = writeln!(item, "  - to allow: {}", rules.join(", "));
+        item += &format!("  - to allow: {}\n", rules.join(", "));
     }
     item
 }

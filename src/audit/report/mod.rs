@@ -1,5 +1,6 @@
 //! A run's summary for other readers: `--report` files and a CI's own outputs.
 
+mod content;
 mod file;
 mod github;
 mod markdown;
@@ -10,12 +11,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
 use jiff::Timestamp;
-use serde::Serialize;
 
-use crate::audit::{Denial, Listener, Run, Summary, Warning};
+use crate::audit::{Run, Summary};
 use crate::secrets;
 use crate::text;
 use crate::workspace::Workspace;
+use content::Report;
 use file::ReportFile;
 use github::GitHub;
 
@@ -28,31 +29,6 @@ pub struct Reports {
     github: Option<GitHub>,
     argv: Vec<OsString>,
     workspace: PathBuf,
-}
-
-/// What is reported, in the shape of the JSON form. All text in it has been masked and escaped.
-#[derive(Serialize)]
-struct Report {
-    version: u32,
-    run: String,
-    command: Vec<String>,
-    workspace: String,
-    started: String,
-    seconds: f64,
-    status: Option<i32>,
-    signal: Option<i32>,
-    files_changed: usize,
-    /// How many requests failed, whether skipped, refused or unlisted.
-    denied: u64,
-    /// Questions that nobody answered.
-    skipped: Vec<Denial>,
-    /// What the policy or a person said no to.
-    refused: Vec<Denial>,
-    unlisted_denials: u64,
-    warnings: Vec<Warning>,
-    unlisted_warnings: u64,
-    listeners: Vec<Listener>,
-    audit_log: String,
 }
 
 impl Reports {
@@ -103,11 +79,7 @@ impl Reports {
                 .collect(),
             workspace: text::show(self.workspace.display()),
             started: format!("{:.3}", run.started),
-            seconds: Timestamp::now()
-                .duration_since(run.started)
-                .as_millis()
-                .max(0) as f64
-                / 1000.0,
+            seconds: run.seconds_until(Timestamp::now()),
             status: status.code(),
             signal: status.signal(),
             files_changed,

@@ -1,6 +1,6 @@
 //! What the kernel and the container offer, and what it costs to do without.
 
-use super::Check;
+use super::check::Check;
 use crate::policy::{Options, Policy};
 use crate::supervisor::{self, Features};
 use crate::sys::credentials::CAP_SYS_PTRACE;

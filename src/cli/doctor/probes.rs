@@ -1,7 +1,7 @@
 //! Real calls. Guard runs itself as the agent, once with a rule that allows a call and once with one that denies it.
 
 use std::io::{self, ErrorKind};
-use std::net::{Ipv4Addr, TcpListener, TcpStream, UdpSocket};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use anyhow::{Context, bail};
 use clap::ValueEnum;
 use nix::poll::{PollFd, PollFlags, poll};
 
-use super::Check;
+use super::check::{Check, Status};
 use crate::sys::process;
 
 const TIME_LIMIT_MS: u16 = 30_000;
@@ -81,7 +81,7 @@ pub fn all() -> anyhow::Result<Vec<Check>> {
     for &kind in Kind::value_variants() {
         checks.push(fixture.check(kind));
         // Every other probe starts with an exec, and would only say the same.
-        if checks[0].status == super::Status::Failed {
+        if checks[0].status == Status::Failed {
             break;
         }
     }
@@ -90,29 +90,9 @@ pub fn all() -> anyhow::Result<Vec<Check>> {
 
 impl Fixture {
     fn check(&self, kind: Kind) -> Check {
-        let file = |name| {
-            format!(
-                "{}/{name}",
-                self.directory
-                    .path()
-                    .canonicalize()
-                    .unwrap_or_default()
-                    .display()
-            )
-        };
+        let directory = self.directory.path().canonicalize().unwrap_or_default();
+        let file = |name| directory.join(name).display().to_string();
         let program = self.guard.file_name().unwrap_or_default().display();
-        let tcp = self
-            .tcp
-            .as_ref()
-            .ok()
-            .and_then(|server| server.local_addr().ok());
-        let udp = self
-            .udp
-            .as_ref()
-            .ok()
-            .and_then(|server| server.local_addr().ok());
-        let peer =
-            |address: std::net::SocketAddr| (format!("egress({address})"), address.to_string());
         let (name, probe) = match kind {
             Kind::Exec => (
                 "exec",
@@ -124,8 +104,8 @@ impl Fixture {
             Kind::Read => ("read", Some(("read(file)".into(), file("file")))),
             Kind::Write => ("write", Some(("edit(file)".into(), file("file")))),
             Kind::Mkdir => ("mkdir", Some(("edit(directory)".into(), file("directory")))),
-            Kind::Connect => ("connect", tcp.map(peer)),
-            Kind::Datagram => ("datagram", udp.map(peer)),
+            Kind::Connect => ("connect", peer(&self.tcp, TcpListener::local_addr)),
+            Kind::Datagram => ("datagram", peer(&self.udp, UdpSocket::local_addr)),
             Kind::Unix => (
                 "Unix socket",
                 Some((format!("egress(unix:{})", file("socket")), file("socket"))),
@@ -159,16 +139,7 @@ impl Fixture {
     fn expect(&self, kind: Kind, target: &str, rule: [&str; 2], status: i32) -> anyhow::Result<()> {
         let directory = self.directory.path();
         let mut child = Command::new(&self.guard)
-            .args([
-                "run",
-                "--quiet",
-                "--ask-via",
-                "none",
-                "--mode",
-                "headless",
-                "--workspace",
-                ".",
-            ])
+            .args("run --quiet --ask-via none --mode headless --workspace .".split(' '))
             .args(rule)
             .args([Path::new("--"), &self.guard])
             .args([
@@ -206,4 +177,13 @@ impl Fixture {
             (_, None) => bail!("the trial run ended with {}", output.status),
         }
     }
+}
+
+/// The rule and the target for a probe of `server`, if there is one.
+fn peer<S>(
+    server: &io::Result<S>,
+    address_of: fn(&S) -> io::Result<SocketAddr>,
+) -> Option<(String, String)> {
+    let address = address_of(server.as_ref().ok()?).ok()?;
+    Some((format!("egress({address})"), address.to_string()))
 }
