@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::control::protocol;
 use crate::gateway::Question;
 use crate::inspect::{Finding, Level};
 use crate::request::{Caller, Request};
@@ -52,6 +53,7 @@ impl Card {
         question: &Question,
         caller: &dyn Caller,
         run: &str,
+        number: u64,
         timeout: Option<Duration>,
     ) -> Self {
         let verdict = &question.verdict;
@@ -76,7 +78,7 @@ impl Card {
             rules: scope.rules.iter().map(show).collect(),
         });
         Self {
-            id: String::new(),
+            id: protocol::question_id(run, number),
             run: run.to_owned(),
             request: serde_json::from_value(crate::audit::describe(&question.request))
                 .unwrap_or_default(),

@@ -6,6 +6,8 @@ use std::time::Instant;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
+use crate::debug::OrLog;
+
 pub struct Doorbell(EventFd);
 
 impl Doorbell {
@@ -15,7 +17,7 @@ impl Doorbell {
 
     pub fn ring(&self) {
         // It fails only when it has been rung too often to count.
-        let _ = self.0.write(1);
+        self.0.write(1).or_log();
     }
 
     /// Waits for the bell, one of `others` or the deadline. Returns whether the bell rang, and what happened to the
@@ -31,11 +33,12 @@ impl Doorbell {
             .chain([(self.0.as_fd(), PollFlags::POLLIN)]);
         let mut fds: Vec<_> = all.map(|(fd, wanted)| PollFd::new(fd, wanted)).collect();
         // An interrupted wait reports nothing, and the caller comes round again.
-        let _ = ppoll(
+        ppoll(
             &mut fds,
             deadline.map(|end| end.saturating_duration_since(Instant::now()).into()),
             None,
-        );
+        )
+        .or_log();
         let mut events: Vec<_> = fds
             .iter()
             .map(|fd| fd.revents().unwrap_or(PollFlags::POLLERR))

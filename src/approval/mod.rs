@@ -7,7 +7,7 @@ mod queue;
 pub mod screen;
 mod terminal;
 
-use std::os::fd::{BorrowedFd, RawFd};
+use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,11 +19,11 @@ pub use card::Card;
 pub use terminal::rescue as rescue_terminal;
 
 use crate::gateway::{Answer, By, Gateway, Question};
-use crate::policy::Mode;
+
 use crate::request::Caller;
-use control::Server;
+use control::{OnMode, Server};
 use queue::Queue;
-use terminal::Console;
+use terminal::{AgentTerminal, Console, Done, Order};
 
 /// How long a question waits on the socket, where nobody may be looking.
 const SOCKET_TIMEOUT: Duration = Duration::from_secs(300);
@@ -42,9 +42,6 @@ pub enum AskVia {
     None,
 }
 
-/// Hears of a switch of mode: the old mode, the new one, and the id of the process that asked for it.
-pub type OnMode = Box<dyn Fn(Mode, Mode, u32) + Send + Sync>;
-
 pub struct Settings {
     pub via: AskVia,
     pub timeout: Option<Duration>,
@@ -54,15 +51,7 @@ pub struct Settings {
     pub on_mode: OnMode,
 }
 
-/// The agent's own terminal.
-pub struct AgentTerminal<'a> {
-    /// The pty's slave: the controlling terminal of the agent's session.
-    pub device: BorrowedFd<'a>,
-    /// The descriptors that it replaces: all that lead to the user's terminal.
-    pub streams: &'a [RawFd],
-}
-
-/// A run's link to its user.
+/// Puts a run's questions to its user, and relays the user's terminal.
 pub struct Approver {
     queue: Arc<Queue>,
     server: Option<Server>,
@@ -72,17 +61,12 @@ pub struct Approver {
 impl Approver {
     /// Starts no thread: the agent is forked between `open` and `start`.
     pub fn open(settings: Settings, gateway: &Arc<Gateway>) -> anyhow::Result<Self> {
-        let Settings {
-            via,
-            timeout,
-            run,
-            directory,
-            on_mode,
-        } = settings;
-        let queue = Arc::new(Queue::new(
-            run,
-            timeout.or((via == AskVia::Socket).then_some(SOCKET_TIMEOUT)),
-        ));
+        crate::text::stderr::limit_waits();
+        let via = settings.via;
+        let timeout = settings
+            .timeout
+            .or((via == AskVia::Socket).then_some(SOCKET_TIMEOUT));
+        let queue = Arc::new(Queue::new(settings.run, timeout));
         let console = Console::open(&queue, matches!(via, AskVia::Auto | AskVia::Tty))
             .context("cannot make a terminal for the agent")?;
         match via {
@@ -93,8 +77,13 @@ impl Approver {
             AskVia::None => queue.close(By::Nobody),
             _ => {}
         }
-        let server = Server::bind(&directory, &queue, gateway, on_mode)
-            .with_context(|| format!("cannot make the control socket in {}", directory.display()));
+        let server = Server::bind(&settings.directory, &queue, gateway, settings.on_mode)
+            .with_context(|| {
+                format!(
+                    "cannot make the control socket in {}",
+                    settings.directory.display()
+                )
+            });
         // Some file systems hold no sockets, and most runs can do without.
         let server = if via == AskVia::Socket {
             Some(server?)
@@ -121,7 +110,7 @@ impl Approver {
             .context("cannot start the terminal's relay")
     }
 
-    /// The control socket, until its first visitor. Call `attend_socket` when it becomes readable.
+    /// The control socket, until its first client. Call `attend_socket` when it becomes readable.
     pub fn unattended_socket(&self) -> Option<BorrowedFd<'_>> {
         self.server.as_ref()?.unattended()
     }
@@ -143,7 +132,7 @@ impl Approver {
 
     /// The terminal may have a new size, or a new foreground job.
     pub fn refresh(&self) {
-        self.console.iter().for_each(Console::refresh);
+        self.order(|_| Order::Refresh);
     }
 
     /// Hands a signal that a key caused to the foreground job of the agent's terminal, if it has one.
@@ -155,12 +144,18 @@ impl Approver {
 
     /// Gives the terminal back, because the agent has stopped and guard is about to.
     pub fn suspend(&self) {
-        self.console.iter().for_each(Console::suspend);
+        self.order(Order::Suspend);
     }
 
     /// Takes the terminal again after guard was continued.
     pub fn resume(&self) {
-        self.console.iter().for_each(Console::resume);
+        self.order(Order::Resume);
+    }
+
+    fn order(&self, order: fn(Done) -> Order) {
+        if let Some(console) = &self.console {
+            console.order(order);
+        }
     }
 
     /// Withdraws all questions, shows the agent's last output, and restores the terminal.

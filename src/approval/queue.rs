@@ -15,15 +15,11 @@ use crate::request::{Caller, Destination, Peer, Request};
 const MAX_QUESTIONS: usize = 1024;
 /// For all waiting questions together, as JSON.
 const MAX_BYTES: usize = 32 << 20;
-/// Nothing tells a waiting thread that its caller has died, so it looks this often.
-const PULSE: Duration = Duration::from_millis(200);
-/// When, after an answer or a new mode, waiting requests are judged again. More than once, because an answer is
-/// learnt on another thread, and may have to be saved first.
-const REVIEWS: [Duration; 3] = [
-    Duration::from_millis(25),
-    Duration::from_millis(400),
-    Duration::from_secs(3),
-];
+/// How often a waiting thread asks whether its caller still waits. The kernel reports no event when
+/// a call is abandoned, and a pidfd would miss a thread that ends or a socket that is closed.
+const LIVENESS_INTERVAL: Duration = Duration::from_millis(200);
+/// For how long after an answer its effects may still be on their way into the gateway.
+const LEARNING: std::ops::Range<Duration> = Duration::from_millis(25)..Duration::from_secs(3);
 
 /// A refusal that nobody gave.
 pub fn refusal(by: By) -> Answer {
@@ -61,7 +57,9 @@ struct State {
     entries: Vec<Entry>,
     asked: u64,
     closed_by: Option<By>,
-    last_news: Option<Instant>,
+    /// How often something has happened that may decide a waiting request.
+    changes: u64,
+    answered_at: Option<Instant>,
     doorbells: Vec<Weak<Doorbell>>,
 }
 
@@ -84,15 +82,6 @@ impl State {
             .find(|entry| entry.posted.fingerprint == *fingerprint)?;
         entry.waiters += 1;
         Some(entry.posted.clone())
-    }
-
-    /// The next time to judge again, for a request that was last judged at `judged`.
-    fn next_review(&self, judged: Instant) -> Option<Instant> {
-        let news = self.last_news?;
-        REVIEWS
-            .iter()
-            .map(|&delay| news + delay)
-            .find(|&review| review > judged)
     }
 
     /// Drops what nobody waits for, and tells the terminal and the socket.
@@ -149,20 +138,16 @@ impl Queue {
     pub fn close(&self, by: By) {
         let mut state = self.state.lock();
         state.closed_by = Some(by);
-        if state
+        state
             .open()
-            .map(|entry| entry.answer = Some(refusal(by)))
-            .count()
-            > 0
-        {
-            state.publish();
-            self.news.notify_all();
-        }
+            .for_each(|entry| entry.answer = Some(refusal(by)));
+        state.publish();
+        self.news.notify_all();
     }
 
     /// Has every waiting request judged again.
     pub fn reconsider(&self) {
-        self.state.lock().last_news = Some(Instant::now());
+        self.state.lock().changes += 1;
         self.news.notify_all();
     }
 
@@ -173,7 +158,7 @@ impl Queue {
             return false;
         };
         (entry.answer, entry.watched) = (Some(answer), true);
-        state.last_news = Some(Instant::now());
+        state.answered_at = Some(Instant::now());
         self.news.notify_all();
         let is_on_its_way = |state: &mut State| {
             state
@@ -225,11 +210,7 @@ impl Queue {
             state.asked
         };
         // Without the lock: this reads `/proc`, and a command may be megabytes long.
-        let id = protocol::question_id(&self.run, number);
-        let card = Card {
-            id,
-            ..Card::new(question, caller, &self.run, self.timeout)
-        };
+        let card = Card::new(question, caller, &self.run, number, self.timeout);
         let line = protocol::line(&card);
         let deadline = self
             .timeout
@@ -273,36 +254,42 @@ impl Queue {
         caller: &dyn Caller,
         settled: &dyn Fn() -> bool,
     ) -> Option<Answer> {
-        // An answer may have come between this request's verdict and now.
-        let mut judged = Instant::now()
-            .checked_sub(REVIEWS[1])
-            .unwrap_or_else(Instant::now);
+        // Starting from 0 also catches a change between this request's verdict and now.
+        let mut changes_seen = 0;
         loop {
             let mut state = self.state.lock();
-            if state.entry(posted)?.answer.is_none() {
-                let times = [state.next_review(judged), posted.deadline]
-                    .into_iter()
-                    .flatten();
-                self.news
-                    .wait_until(&mut state, times.fold(Instant::now() + PULSE, Instant::min));
+            let learning = state
+                .answered_at
+                .map(|time| time.elapsed())
+                .filter(|age| *age < LEARNING.end);
+            if state.entry(posted)?.answer.is_none() && state.changes == changes_seen {
+                let interval = learning.map_or(LIVENESS_INTERVAL, |age| {
+                    age.clamp(LEARNING.start, LIVENESS_INTERVAL)
+                });
+                let next_look = Instant::now() + interval;
+                self.news.wait_until(
+                    &mut state,
+                    posted.deadline.unwrap_or(next_look).min(next_look),
+                );
             }
-            let (now, review) = (Instant::now(), state.next_review(judged));
+            let has_changed = std::mem::replace(&mut changes_seen, state.changes) != state.changes;
             let entry = state.entry(posted)?;
-            if posted.deadline.is_some_and(|deadline| deadline <= now) {
+            if posted
+                .deadline
+                .is_some_and(|deadline| deadline <= Instant::now())
+            {
                 entry.answer.get_or_insert(refusal(By::Timeout));
             }
             let answer = entry.answer.clone();
+            // Judging takes the gateway's locks and may read files.
             drop(state);
 
             if !caller.is_waiting() {
                 return Some(refusal(By::Withdrawn));
             } else if answer.is_some() {
                 return answer;
-            } else if review.is_some_and(|review| review <= now) {
-                judged = now;
-                if settled() {
-                    return None;
-                }
+            } else if (has_changed || learning.is_some()) && settled() {
+                return None;
             }
         }
     }

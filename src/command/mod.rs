@@ -1,4 +1,5 @@
 //! What a command line will run, and what is known about each program.
 
 pub mod catalogue;
+mod options;
 pub mod shell;

@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
 
 use anyhow::Context;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 
 use super::store::{Saved, Store, digest_of};
 use super::{Entry, Rule, RuleSet};
+use crate::debug::OrLog;
 use crate::request::{Request, Tool};
 use crate::secrets;
 use crate::text;
@@ -18,6 +19,8 @@ use crate::workspace::{Revision, Workspace};
 #[derive(Debug, Default)]
 pub struct Answers {
     store: Store,
+    /// Taken before `lists`, so that an older reading of the file cannot replace a newer one.
+    reloading: Mutex<()>,
     lists: RwLock<Lists>,
     /// One bit for each tool that has a refusal, so that other requests take no lock.
     refusing: AtomicU8,
@@ -41,19 +44,16 @@ impl Lists {
         workspace: &Workspace,
         accept: &Accept,
     ) -> Option<Entry> {
-        self.saved[usize::from(allow)]
-            .find_where(request, accept)
-            .cloned()
-            .or_else(|| {
-                let mut rule = (!self.masked.is_empty() && request.tool() == Tool::Shell)
-                    .then(|| Rule::exactly(request, workspace))?;
-                let entry = self.masked.get(&digest_of(allow, &rule))?;
-                rule.hosts.clone_from(&entry.rule.hosts);
-                Some(Entry {
-                    rule,
-                    ..entry.clone()
-                })
-            })
+        if let Some(entry) = self.saved[usize::from(allow)].find_where(request, accept) {
+            return Some(entry.clone());
+        }
+        if self.masked.is_empty() || request.tool() != Tool::Shell {
+            return None;
+        }
+        let mut rule = Rule::exactly(request, workspace);
+        let entry = self.masked.get(&digest_of(allow, &rule))?;
+        rule.hosts.clone_from(&entry.rule.hosts);
+        Some(Entry::new(rule, entry.source.clone()))
     }
 }
 
@@ -73,22 +73,23 @@ impl Answers {
     /// Takes up what other runs and `guard policy forget` have changed. Returns whether there was anything.
     pub fn refresh(&self, workspace: &Workspace) -> bool {
         // A file that cannot be read leaves the answers as they were.
-        matches!(self.reload(workspace), Ok(Some(_)))
+        self.reload(workspace).or_log().flatten().is_some()
     }
 
     fn reload(&self, workspace: &Workspace) -> anyhow::Result<Option<Saved>> {
         if self.store.revision() == self.lists.read().revision {
             return Ok(None);
         }
-        let mut lists = self.lists.write();
-        let (revision, saved) = (self.store.revision(), self.store.read()?);
+        // Reading and parsing are slow, so requests go on against the old lists meanwhile.
+        let _one_at_a_time = self.reloading.lock();
+        let revision = self.store.revision();
+        let saved = self.store.read()?;
         let source: Arc<str> = self
             .store
             .path
             .clone()
             .unwrap_or_default()
-            .display()
-            .to_string()
+            .to_string_lossy()
             .into();
         let (mut sets, mut masked) = (<[RuleSet; 2]>::default(), FxHashMap::default());
         for (allow, texts) in [(false, &saved.deny), (true, &saved.allow)] {
@@ -108,20 +109,14 @@ impl Answers {
                     .flatten()
                     .map(parse)
                     .collect::<Result<_, _>>()?;
-                let entry = Entry {
-                    rule,
-                    source: source.clone(),
-                    line: None,
-                };
-                masked.extend(
-                    digests
-                        .into_iter()
-                        .flatten()
-                        .map(|digest| (digest.clone(), entry.clone())),
-                );
+                let entry = Entry::new(rule, source.clone());
+                for digest in digests.into_iter().flatten() {
+                    masked.insert(digest.clone(), entry.clone());
+                }
                 self.add(&mut sets, allow, entry);
             }
         }
+        let mut lists = self.lists.write();
         (lists.saved, lists.masked, lists.revision) = (sets, masked, revision);
         Ok(Some(saved))
     }
@@ -144,11 +139,7 @@ impl Answers {
             |message| format!("an answer for this run: {message}"),
         );
         for rule in rules {
-            let entry = Entry {
-                rule: rule.clone(),
-                source: source.as_str().into(),
-                line: None,
-            };
+            let entry = Entry::new(rule.clone(), &*source);
             self.add(&mut self.lists.write().this_run, allow, entry);
         }
     }
@@ -202,24 +193,23 @@ impl Answers {
         workspace: &Workspace,
         accept: &Accept,
     ) -> Option<Entry> {
-        let saved = || {
-            self.lists
-                .read()
-                .find_saved(allow, request, workspace, accept)
-        };
-        let of_this_run = self.lists.read().this_run[usize::from(allow)]
-            .find_where(request, accept)
-            .cloned();
+        if let Some(entry) =
+            self.lists.read().this_run[usize::from(allow)].find_where(request, accept)
+        {
+            return Some(entry.clone());
+        }
+        let entry = self
+            .lists
+            .read()
+            .find_saved(allow, request, workspace, accept)?;
         // A saved answer may have been forgotten since it was read.
-        of_this_run.or_else(|| {
-            saved().and_then(|entry| {
-                if self.refresh(workspace) {
-                    saved()
-                } else {
-                    Some(entry)
-                }
-            })
-        })
+        if self.refresh(workspace) {
+            return self
+                .lists
+                .read()
+                .find_saved(allow, request, workspace, accept);
+        }
+        Some(entry)
     }
 
     /// The saved "always" (`allow`) or "never" rules.

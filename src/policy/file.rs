@@ -60,6 +60,26 @@ pub struct Rules {
     pub deny: Texts,
 }
 
+/// The list that a rule stands in.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum List {
+    Allow,
+    Ask,
+    Deny,
+}
+
+impl List {
+    pub const ALL: [Self; 3] = [Self::Allow, Self::Ask, Self::Deny];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Allow => "allow",
+            Self::Ask => "ask",
+            Self::Deny => "deny",
+        }
+    }
+}
+
 /// A decision from a request's arguments
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -140,17 +160,8 @@ pub struct RecordsTable {
 }
 
 fn mode_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-    let values = <Mode as clap::ValueEnum>::value_variants()
-        .iter()
-        .filter_map(clap::ValueEnum::to_possible_value);
-    let names: Vec<_> = values
-        .flat_map(|value| {
-            value
-                .get_name_and_aliases()
-                .map(String::from)
-                .collect::<Vec<_>>()
-        })
-        .collect();
+    let modes = <Mode as clap::ValueEnum>::value_variants();
+    let names: Vec<_> = modes.iter().flat_map(Mode::names).collect();
     schemars::json_schema!({ "type": "string", "enum": names })
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{anyhow, bail};
+use anyhow::{bail, ensure};
 
 use super::file::{PolicyFile, Source};
 use super::{embedded, hint};
@@ -30,13 +30,17 @@ pub struct Stack<'a> {
 }
 
 impl<'a> Stack<'a> {
-    /// Empty if there is no file at `path`.
-    pub fn of_file(path: &Path, workspace: &'a Workspace) -> anyhow::Result<Self> {
-        let mut stack = Self {
+    fn new(workspace: &'a Workspace) -> Self {
+        Self {
             layers: Vec::new(),
             open: Vec::new(),
             workspace,
-        };
+        }
+    }
+
+    /// Empty if there is no file at `path`.
+    pub fn of_file(path: &Path, workspace: &'a Workspace) -> anyhow::Result<Self> {
+        let mut stack = Self::new(workspace);
         if let Some(source) = Source::read(path)? {
             stack.push(source, Some(path.to_owned()))?;
         }
@@ -45,11 +49,7 @@ impl<'a> Stack<'a> {
 
     /// For `--policy NAME|FILE`.
     pub fn named(name: &str, workspace: &'a Workspace) -> anyhow::Result<Self> {
-        let mut stack = Self {
-            layers: Vec::new(),
-            open: Vec::new(),
-            workspace,
-        };
+        let mut stack = Self::new(workspace);
         let (source, path) = match Source::read_stream(name.as_ref()) {
             Some(source) => (source?, None),
             None => stack.find(name, &workspace.cwd)?,
@@ -83,6 +83,20 @@ impl<'a> Stack<'a> {
         }
     }
 
+    fn find_base(&self, name: &str, directory: &Path) -> anyhow::Result<(Source, Option<PathBuf>)> {
+        let (base, path) = self.find(name, directory)?;
+        if let Some(path) = &path
+            && self.open.contains(&workspace::resolve(path))
+        {
+            bail!("`{name}` leads back to this file; remove it from `extends`");
+        }
+        ensure!(
+            self.open.len() + self.layers.len() < MOST_LAYERS,
+            "a policy can extend at most {MOST_LAYERS} others"
+        );
+        Ok((base, path))
+    }
+
     fn push(&mut self, source: Source, path: Option<PathBuf>) -> anyhow::Result<()> {
         if self
             .layers
@@ -109,19 +123,9 @@ impl<'a> Stack<'a> {
         self.open
             .push(path.as_deref().map(workspace::resolve).unwrap_or_default());
         for name in &file.extends {
-            let base = self
-                .find(name.get_ref(), directory)
-                .and_then(|(base, path)| match &path {
-                    Some(path) if self.open.contains(&workspace::resolve(path)) => Err(anyhow!(
-                        "`{name}` leads back to this file; remove it from `extends`"
-                    )),
-                    _ if self.open.len() + self.layers.len() >= MOST_LAYERS => {
-                        Err(anyhow!("a policy can extend at most {MOST_LAYERS} others"))
-                    }
-                    _ => Ok((base, path)),
-                });
-            let (base, path) =
-                base.map_err(|error| source.error(name.span(), format!("{error:#}")))?;
+            let (base, path) = self
+                .find_base(name.get_ref(), directory)
+                .map_err(|error| source.error(name.span(), format!("{error:#}")))?;
             self.push(base, path)?;
         }
         self.open.pop();

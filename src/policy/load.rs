@@ -40,11 +40,7 @@ impl Policy {
                 .iter()
                 .filter_map(|text| Rule::parse(text, workspace).ok())
             {
-                policy.needs.push(Entry {
-                    rule,
-                    source: source.clone(),
-                    line: None,
-                });
+                policy.needs.push(Entry::new(rule, source.clone()));
             }
         }
         let system = Path::new(SYSTEM_DIRECTORY);
@@ -267,15 +263,7 @@ impl Policy {
                     .update(text.as_bytes())
                     .update(&[0]);
                 let rule = Rule::parse(text, workspace).context(flag.clone())?;
-                self.add_rule(
-                    list,
-                    Entry {
-                        rule,
-                        source: flag,
-                        line: None,
-                    },
-                    workspace,
-                );
+                self.add_rule(list, Entry::new(rule, flag), workspace);
             }
         }
         Ok(())

@@ -8,6 +8,7 @@ pub mod hook_file;
 mod import;
 mod layer;
 mod load;
+mod merged;
 mod mode;
 mod profile;
 mod resolver;
@@ -16,195 +17,14 @@ mod show;
 mod store;
 mod trust;
 
-use std::ffi::OsStr;
-use std::path::PathBuf;
-
 pub use answers::{Answers, forget};
+use file::List;
 pub use file::{Then, schema};
 pub use import::import;
+pub use merged::{NEEDS_READS, Options, Policy, Records};
 pub use mode::{Action, Mode, Row};
 pub use profile::Profile;
 pub use resolver::Resolver;
-pub use rule::{Entry, Name, Rule, RuleSet, is_private, parse_peer, path_of};
+pub use rule::set::{Entry, RuleSet};
+pub use rule::{Rule, is_private, parse_peer, path_of};
 pub use trust::{distrust, trust};
-
-/// What to say of a rule, a hook or a review that could never apply.
-pub const NEEDS_READS: &str =
-    "needs reads to be watched; remove it, or set `watch = true` under [reads]";
-
-/// The options that `run` and `check` share.
-#[derive(Clone, Debug, Default, clap::Args)]
-pub struct Options {
-    /// How much guard asks [default: accept-edits]
-    #[arg(long, ignore_case = true)]
-    pub mode: Option<Mode>,
-    /// Add a built-in policy (see `guard policy list`) or a policy file; repeatable
-    #[arg(long, value_name = "NAME|FILE")]
-    pub policy: Vec<String>,
-    /// Allow what RULE matches, such as 'egress(*.github.com:443)'; repeatable
-    #[arg(long, value_name = "RULE")]
-    pub allow: Vec<String>,
-    /// Ask about what RULE matches, such as 'edit(.github/**)'; repeatable
-    #[arg(long, value_name = "RULE")]
-    pub ask: Vec<String>,
-    /// Deny what RULE matches, such as 'shell(git push *)'; repeatable
-    #[arg(long, value_name = "RULE")]
-    pub deny: Vec<String>,
-    /// Where the agent may change files [default: the enclosing git work tree, or the current directory]
-    #[arg(long, value_name = "DIR")]
-    pub workspace: Option<PathBuf>,
-}
-
-/// The list that a rule stands in.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum List {
-    Allow,
-    Ask,
-    Deny,
-}
-
-impl List {
-    const ALL: [Self; 3] = [Self::Allow, Self::Ask, Self::Deny];
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Allow => "allow",
-            Self::Ask => "ask",
-            Self::Deny => "deny",
-        }
-    }
-}
-
-/// The `[records]` table. Only trusted layers can set it.
-#[derive(Clone, Debug, serde::Serialize)]
-pub struct Records {
-    /// Whether undo data is kept.
-    pub undo: bool,
-    /// The most undo data that one run keeps, in megabytes.
-    pub undo_limit_mb: u64,
-    /// Runs older than this are pruned.
-    pub keep_days: u64,
-    /// The oldest runs are pruned while all together are larger than this, in megabytes.
-    pub keep_mb: u64,
-}
-
-impl Default for Records {
-    fn default() -> Self {
-        Self {
-            undo: true,
-            undo_limit_mb: 4096,
-            keep_days: 30,
-            keep_mb: 10_240,
-        }
-    }
-}
-
-/// All layers, merged.
-#[derive(Debug)]
-pub struct Policy {
-    /// The mode that a run starts in.
-    pub mode: Mode,
-    /// Whether reads are trapped.
-    pub watch_reads: bool,
-    /// Hook files from trusted layers, the two default `hooks.json` included where they exist.
-    pub hook_files: Vec<PathBuf>,
-    /// The model for the adversary inspector and smart mode.
-    pub model: Option<crate::model::Settings>,
-    /// What runs leave behind.
-    pub records: Records,
-    /// Lines to tell the user once at start.
-    pub notices: Vec<String>,
-    /// The launched agent's profile.
-    pub profile: Option<Profile>,
-    /// The profile's rules, which allow in plan mode too.
-    pub needs: RuleSet,
-    /// The allow rules.
-    pub allow: RuleSet,
-    /// The ask rules.
-    pub ask: RuleSet,
-    /// The deny rules.
-    pub deny: RuleSet,
-    /// The resolvers.
-    pub resolvers: Vec<Resolver>,
-    /// The remembered answers.
-    pub answers: Answers,
-    /// The variables that the agent does not inherit.
-    removed_variables: Vec<Name>,
-    /// Those that an untrusted layer would remove.
-    unwanted_variables: Vec<Name>,
-    /// The files and built-in policies that were merged, in order.
-    pub layers: Vec<String>,
-    /// How many patterns the rules of all files stand for.
-    patterns: usize,
-    /// How much memory the resolvers' expressions may take.
-    regex_bytes: usize,
-    missing: rule::Missing,
-    digest: Box<blake3::Hasher>,
-}
-
-impl Default for Policy {
-    fn default() -> Self {
-        Self {
-            mode: Mode::default(),
-            watch_reads: true,
-            hook_files: Vec::new(),
-            model: None,
-            records: Records::default(),
-            notices: Vec::new(),
-            profile: None,
-            needs: RuleSet::default(),
-            allow: RuleSet::default(),
-            ask: RuleSet::default(),
-            deny: RuleSet::default(),
-            resolvers: Vec::new(),
-            answers: Answers::default(),
-            removed_variables: Vec::new(),
-            unwanted_variables: Vec::new(),
-            layers: Vec::new(),
-            patterns: 0,
-            regex_bytes: 0,
-            missing: rule::Missing::default(),
-            digest: Box::default(),
-        }
-    }
-}
-
-impl Policy {
-    /// Identifies the merged policy in the audit log: guard's version, the layers, the mode and the saved answers.
-    pub fn hash(&self) -> String {
-        let mut digest = self.digest.clone();
-        digest
-            .update(env!("CARGO_PKG_VERSION").as_bytes())
-            .update(&[self.mode as u8]);
-        for entries in [
-            self.needs.entries(),
-            &self.answers.saved(true),
-            &self.answers.saved(false),
-        ] {
-            for entry in entries {
-                digest
-                    .update(entry.rule.to_string().as_bytes())
-                    .update(&[0]);
-            }
-            digest.update(&[1]);
-        }
-        digest.finalize().to_hex().to_string()
-    }
-
-    /// Whether the agent inherits this variable: not if `[env]` removes it, or it holds guard's model key.
-    pub fn passes_variable(&self, name: &OsStr) -> bool {
-        let is_among = |patterns: &[Name]| patterns.iter().any(|pattern| pattern.matches(name));
-        !is_among(&self.removed_variables)
-            && (!is_among(&self.unwanted_variables) || steers_programs(name))
-    }
-}
-
-/// Whether the loss of this variable can loosen something, so that an untrusted layer must not remove it.
-fn steers_programs(variable: &OsStr) -> bool {
-    let lines = include_str!("../../policies/variables.list")
-        .lines()
-        .filter(|line| !line.starts_with('#'));
-    lines
-        .flat_map(str::split_whitespace)
-        .any(|pattern| crate::text::fits(pattern, variable.as_encoded_bytes()))
-}

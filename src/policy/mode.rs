@@ -106,9 +106,8 @@ impl Mode {
     pub(super) fn named(name: &str) -> Result<Self, String> {
         let letters = |name: &str| name.trim().replace(['-', '_', ' '], "").to_lowercase();
         let is_named = |mode: &&Self| {
-            let names = mode.to_possible_value().unwrap_or_default();
-            names
-                .get_name_and_aliases()
+            mode.names()
+                .iter()
                 .any(|known| letters(known) == letters(name))
         };
         Self::value_variants()
@@ -122,6 +121,12 @@ impl Mode {
                     super::hint::among(name, &names)
                 )
             })
+    }
+
+    /// Its name, then its aliases.
+    pub(super) fn names(&self) -> Vec<String> {
+        let value = self.to_possible_value().unwrap_or_default();
+        value.get_name_and_aliases().map(String::from).collect()
     }
 }
 

@@ -1,7 +1,5 @@
 //! JSON and TOML that keep their meaning, and in which nothing acts on a terminal or a CI runner.
 
-use std::fmt::Write;
-
 use serde::Serialize;
 
 use super::escape::{RUNNER_COMMAND, is_active};
@@ -18,10 +16,11 @@ pub fn inert_json(json: &str) -> String {
         match c {
             // In valid JSON these stand only between tokens.
             '\t' | '\r' | '\n' => inert.push(' '),
-            _ if is_active(c) => c
-                .encode_utf16(&mut [0; 2])
-                .iter()
-                .for_each(|unit| _ = write!(inert, "\\u{unit:04x}")),
+            _ if is_active(c) => {
+                for unit in c.encode_utf16(&mut [0; 2]) {
+                    inert += &format!("\\u{unit:04x}");
+                }
+            }
             _ => inert.push(c),
         }
     }
@@ -30,7 +29,7 @@ pub fn inert_json(json: &str) -> String {
 
 /// A TOML string on one line, with its quotes.
 pub fn toml_string(text: &str) -> String {
-    let spell = |c: char| match c {
+    let quoted = |c: char| match c {
         '"' | '\\' => format!("\\{c}"),
         _ if is_active(c) => format!("\\U{:08X}", c as u32),
         _ => c.into(),
@@ -38,7 +37,7 @@ pub fn toml_string(text: &str) -> String {
     format!(
         "\"{}\"",
         text.chars()
-            .map(spell)
+            .map(quoted)
             .collect::<String>()
             .replace(RUNNER_COMMAND, r"##\u005b")
     )

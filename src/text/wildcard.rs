@@ -5,6 +5,8 @@
 
 use std::ops::RangeInclusive;
 
+use super::escape::hex_escaped;
+
 /// One element of a pattern.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Piece {
@@ -258,10 +260,6 @@ pub fn escape(bytes: &[u8], special: &str) -> String {
         text += &hex_escaped(chunk.invalid());
     }
     text + &hex_escaped(last_space)
-}
-
-fn hex_escaped(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("\\x{byte:02x}")).collect()
 }
 
 #[cfg(test)]

@@ -149,3 +149,16 @@ fn the_agent_has_no_way_to_the_terminal_that_questions_are_on() {
         "{lines:?}"
     );
 }
+
+#[test]
+fn a_message_does_not_wait_for_ever_for_a_full_stderr() {
+    use nix::fcntl::{FcntlArg, fcntl};
+    let world = World::new();
+    let (_reader, mut writer) = std::io::pipe().unwrap();
+    let size = fcntl(&writer, FcntlArg::F_GETPIPE_SZ).unwrap();
+    std::io::Write::write_all(&mut writer, &vec![0; size as usize]).unwrap();
+    let mut command = world.command(&world.guarded(&["no-such-program"], &[]));
+    let mut child = command.stderr(writer).spawn().unwrap();
+    let status = crate::support::wait_for(|| child.try_wait().unwrap());
+    assert_eq!(status.code(), Some(127));
+}

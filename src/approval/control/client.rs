@@ -9,6 +9,7 @@ use anyhow::{Context, bail};
 
 use super::protocol::{self, Call, Reply};
 use crate::approval::Card;
+use crate::debug::OrLog;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -17,7 +18,7 @@ pub struct Client(BufReader<UnixStream>);
 impl Client {
     /// Connects to the run in `directory`. Returns `None` if that run has ended.
     pub fn connect(directory: &Path) -> anyhow::Result<Option<Self>> {
-        match super::at_socket(directory, |path| UnixStream::connect(path)) {
+        match super::address::at_socket(directory, |path| UnixStream::connect(path)) {
             Ok(stream) => {
                 stream.set_read_timeout(Some(PATIENCE))?;
                 Ok(Some(Self(BufReader::new(stream))))
@@ -40,7 +41,10 @@ impl Client {
     /// Returns the questions that came before the reply, and the reply, unless that is an error.
     pub fn call(&mut self, call: &Call) -> anyhow::Result<(Vec<Card>, Reply)> {
         // A run that refuses this client has said why, and may have hung up already.
-        let _ = self.0.get_mut().write_all(protocol::line(call).as_bytes());
+        self.0
+            .get_mut()
+            .write_all(protocol::line(call).as_bytes())
+            .or_log();
         let mut cards = Vec::new();
         for line in (&mut self.0).lines() {
             let line = match line {

@@ -27,20 +27,16 @@ pub struct Connection {
 
 impl Connection {
     pub fn new(stream: UnixStream) -> Self {
-        let (admission, is_broken) = (
-            super::peer::admit(&stream),
-            stream.set_nonblocking(true).is_err(),
-        );
-        let (pid, received, outbox) = (admission.unwrap_or(0), Vec::new(), VecDeque::new());
+        let admission = super::peer::admit(&stream);
         let mut connection = Self {
+            is_broken: stream.set_nonblocking(true).is_err(),
             stream,
-            pid,
+            pid: admission.unwrap_or(0),
             watching: None,
-            received,
-            outbox,
+            received: Vec::new(),
+            outbox: VecDeque::new(),
             sent: 0,
             has_said_all: false,
-            is_broken,
         };
         if let Err(reason) = admission {
             connection.dismiss(reason);

@@ -73,16 +73,3 @@ pub fn run_of(question_id: &str) -> Option<&str> {
 pub fn line(value: &impl Serialize) -> Arc<str> {
     text::json_line(value).into()
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_line_keeps_its_value_and_cannot_act_on_a_terminal() {
-        let value = "é \x1b[2J \u{9b} \u{7f} \u{202e} \u{e0041}";
-        let line = line(&value);
-        assert_eq!(serde_json::from_str::<String>(&line).unwrap(), value);
-        assert_eq!(text::escape(line.trim_end()), line.trim_end());
-    }
-}

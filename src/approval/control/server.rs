@@ -1,4 +1,4 @@
-//! Serves a run's control socket, on one thread that starts with the first visitor.
+//! Serves a run's control socket, on one thread that starts with the first client.
 
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -15,17 +15,21 @@ use parking_lot::Mutex;
 
 use super::connection::Connection;
 use super::protocol::{self, Call, MAX_MESSAGE, Reply, Ruling};
-use crate::approval::OnMode;
+
 use crate::approval::doorbell::Doorbell;
 use crate::approval::queue::Queue;
+use crate::debug::OrLog;
 use crate::gateway::{Answer, By, Gateway, Lifetime};
 use crate::policy::Mode;
 use crate::workspace::CONTROL_SOCKET;
 
 /// Each one costs a descriptor that the supervisor may need.
 const MAX_CLIENTS: usize = 32;
-/// Out of descriptors or threads, a visitor stays in the backlog, and would wake its listener without end.
+/// Out of descriptors or threads, a client stays in the backlog, and would wake its listener without end.
 const SHORTAGE_PAUSE: Duration = Duration::from_millis(100);
+
+/// Hears of a switch of mode: the old mode, the new one, and the id of the process that asked for it.
+pub type OnMode = Box<dyn Fn(Mode, Mode, u32) + Send + Sync>;
 
 pub struct Server {
     service: Arc<Service>,
@@ -48,7 +52,7 @@ impl Server {
         gateway: &Arc<Gateway>,
         on_mode: OnMode,
     ) -> io::Result<Self> {
-        let listener = super::at_socket(directory, |path| UnixListener::bind(path))?;
+        let listener = super::address::at_socket(directory, |path| UnixListener::bind(path))?;
         listener.set_nonblocking(true)?;
         let service = Service {
             listener,
@@ -73,28 +77,30 @@ impl Server {
     }
 
     pub fn attend(&self) {
-        let start = || -> io::Result<_> {
-            let (service, doorbell) = (self.service.clone(), self.service.queue.doorbell()?);
-            let own = doorbell.clone();
-            Ok((
-                thread::Builder::new()
-                    .name("guard-control".into())
-                    .spawn(move || service.serve(&own))?,
-                doorbell,
-            ))
-        };
-        *self.thread.lock() = start().inspect_err(|_| thread::sleep(SHORTAGE_PAUSE)).ok();
+        match self.spawn().or_log() {
+            Some(thread) => *self.thread.lock() = Some(thread),
+            None => thread::sleep(SHORTAGE_PAUSE),
+        }
+    }
+
+    fn spawn(&self) -> io::Result<(JoinHandle<()>, Arc<Doorbell>)> {
+        let service = self.service.clone();
+        let doorbell = service.queue.doorbell()?;
+        let own = doorbell.clone();
+        let builder = thread::Builder::new().name("guard-control".into());
+        Ok((builder.spawn(move || service.serve(&own))?, doorbell))
     }
 
     pub fn stop(&self) {
         if self.service.is_stopped.swap(true, Ordering::SeqCst) {
             return;
         }
-        let _ = std::fs::remove_file(&self.path);
+        std::fs::remove_file(&self.path).or_log();
         // The client whose answer ended the run is still owed its reply.
-        if let Some((thread, doorbell)) = self.thread.lock().take() {
+        let serving = self.thread.lock().take();
+        if let Some((thread, doorbell)) = serving {
             doorbell.ring();
-            let _ = thread.join();
+            thread.join().or_log();
         }
     }
 }
@@ -110,7 +116,7 @@ impl Service {
                 .chain([listener])
                 .collect();
             let (_, mut events) = doorbell.wait(&interests, None);
-            let has_visitor = events.pop().is_some_and(|events| !events.is_empty());
+            let has_new_client = events.pop().is_some_and(|events| !events.is_empty());
             let is_stopped = self.is_stopped.load(Ordering::SeqCst);
             for (client, events) in clients.iter_mut().zip(events) {
                 client.advance(events);
@@ -125,7 +131,7 @@ impl Service {
             clients.retain(|client| !client.is_over());
             if is_stopped {
                 return;
-            } else if has_visitor {
+            } else if has_new_client {
                 self.accept(&mut clients);
             }
         }

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::Key;
 use crate::approval::control::protocol::MAX_MESSAGE;
+use crate::approval::queue::refusal;
 use crate::gateway::{Answer, By, Lifetime};
 
 /// How long the keyboard must rest, with the question on the screen, before a key counts.
@@ -35,16 +36,15 @@ pub struct Dialog {
 
 impl Dialog {
     pub fn new(choices: usize, now: Instant) -> Self {
-        let (choice, scroll, was_hasty, is_engaged, chosen) = Default::default();
         Self {
             view: View::Keys,
-            choice,
+            choice: 0,
             choices,
-            scroll,
-            was_hasty,
+            scroll: None,
+            was_hasty: false,
             quiet_since: now,
-            is_engaged,
-            chosen,
+            is_engaged: false,
+            chosen: None,
         }
     }
 
@@ -154,11 +154,8 @@ impl Dialog {
             Key::Typed('\r' | '\n') => {
                 let message = Some(text.trim().to_owned()).filter(|text| !text.is_empty());
                 let answer = Answer {
-                    allow: false,
-                    lifetime: Lifetime::Once,
-                    scope: 0,
                     message,
-                    by: By::User,
+                    ..refusal(By::User)
                 };
                 self.chosen = Some((answer, now));
             }

@@ -1,7 +1,6 @@
 //! The modes that the agent has switched its terminal to, so that they can be undone and redone.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 
 use super::sequence::numbers;
 
@@ -176,33 +175,31 @@ impl Modes {
         if self.has_kitty_flags() {
             out.extend(b"\x1b[<u");
         }
-        // Writing to memory cannot fail.
-        let _ = self.region.map(|(top, bottom)| match bottom {
-            0 => write!(out, "\x1b[{top}r"),
-            _ => write!(out, "\x1b[{top};{bottom}r"),
-        });
-        self.switched
-            .iter()
-            .for_each(|&mode| write_mode(out, mode, !is_on_by_default(mode)));
-        if self.modify_other_keys != 0 {
-            let _ = write!(out, "\x1b[>4;{}m", self.modify_other_keys);
+        match self.region {
+            Some((top, 0)) => out.extend(format!("\x1b[{top}r").bytes()),
+            Some((top, bottom)) => out.extend(format!("\x1b[{top};{bottom}r").bytes()),
+            None => {}
         }
-        out.extend(self.keypad.then_some(b"\x1b=").into_iter().flatten());
-        out.extend(self.insert.then_some(b"\x1b[4h").into_iter().flatten());
-        out.extend(
-            self.charset
-                .into_iter()
-                .flat_map(|charset| [0x1b, b'(', charset]),
-        );
+        for &mode in &self.switched {
+            write_mode(out, mode, !is_on_by_default(mode));
+        }
+        if self.modify_other_keys != 0 {
+            out.extend(format!("\x1b[>4;{}m", self.modify_other_keys).bytes());
+        }
+        if self.keypad {
+            out.extend(b"\x1b=");
+        }
+        if self.insert {
+            out.extend(b"\x1b[4h");
+        }
+        if let Some(charset) = self.charset {
+            out.extend([0x1b, b'(', charset]);
+        }
         out.extend(self.colours.values().flatten());
     }
 
     /// Undoes what an agent has left on at its end, as when it was killed. Nothing, for one that tidied up.
     pub fn tidy_up(&self, out: &mut Vec<u8>) {
-        let clear_kitty = |out: &mut Vec<u8>, (depth, is_set): (u16, bool)| {
-            let _ = (depth > 0).then(|| write!(out, "\x1b[<{depth}u"));
-            out.extend(is_set.then_some(b"\x1b[=0u").into_iter().flatten());
-        };
         if let Some(mode) = self.alternate {
             clear_kitty(out, self.kitty[1]);
             write_mode(out, mode, false);
@@ -212,21 +209,24 @@ impl Modes {
         if self.region.is_some() || self.switched.contains(&ORIGIN) {
             out.extend(b"\x1b7\x1b[?6l\x1b[r\x1b8");
         }
-        out.extend(self.insert.then_some(b"\x1b[4l").into_iter().flatten());
-        out.extend(self.charset.map(|_| b"\x1b(B").into_iter().flatten());
+        if self.insert {
+            out.extend(b"\x1b[4l");
+        }
+        if self.charset.is_some() {
+            out.extend(b"\x1b(B");
+        }
     }
 
     fn undo(&self, out: &mut Vec<u8>, is_wanted: impl Fn(u16) -> bool) {
         for &mode in self.switched.iter().rev().filter(|&&mode| is_wanted(mode)) {
             write_mode(out, mode, is_on_by_default(mode));
         }
-        out.extend(
-            (self.modify_other_keys != 0)
-                .then_some(b"\x1b[>4;0m")
-                .into_iter()
-                .flatten(),
-        );
-        out.extend(self.keypad.then_some(b"\x1b>").into_iter().flatten());
+        if self.modify_other_keys != 0 {
+            out.extend(b"\x1b[>4;0m");
+        }
+        if self.keypad {
+            out.extend(b"\x1b>");
+        }
     }
 
     fn has_kitty_flags(&self) -> bool {
@@ -239,5 +239,14 @@ fn is_on_by_default(mode: u16) -> bool {
 }
 
 fn write_mode(out: &mut Vec<u8>, mode: u16, on: bool) {
-    let _ = write!(out, "\x1b[?{mode}{}", if on { 'h' } else { 'l' });
+    out.extend(format!("\x1b[?{mode}{}", if on { 'h' } else { 'l' }).bytes());
+}
+
+fn clear_kitty(out: &mut Vec<u8>, (depth, is_set): (u16, bool)) {
+    if depth > 0 {
+        out.extend(format!("\x1b[<{depth}u").bytes());
+    }
+    if is_set {
+        out.extend(b"\x1b[=0u");
+    }
 }

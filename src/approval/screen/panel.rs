@@ -219,7 +219,8 @@ impl Dialog {
                 .map(|(label, line)| label + line)
                 .collect();
         }
-        let (mut lines, mut used) = (Vec::<String>::new(), columns);
+        let mut lines = Vec::<String>::new();
+        let mut used = columns;
         let is_narrow = columns
             < KEYS
                 .iter()
@@ -241,10 +242,9 @@ impl Dialog {
             }
             let gap = if is_new_line { " " } else { gap };
             used += gap.len() + length;
-            let line = lines.last_mut().into_iter();
-            line.for_each(|line| {
-                line.extend([gap, &looks.paint(accent.bold(), key), " ", meaning])
-            });
+            if let Some(line) = lines.last_mut() {
+                line.extend([gap, &looks.paint(accent.bold(), key), " ", meaning]);
+            }
         }
         lines
     }
@@ -252,13 +252,10 @@ impl Dialog {
 
 fn title(card: &Card, waiting: usize, is_shortened: bool, columns: usize, looks: Looks) -> String {
     let rule = if looks.unicode { "─" } else { "-" };
-    let parts = [
-        Some("guard asks".to_owned()),
-        is_shortened.then(|| "down arrow for more".to_owned()),
-        (waiting > 1).then(|| format!("{} more waiting", waiting - 1)),
-        card.timeout.map(|seconds| format!("no after {seconds} s")),
-    ];
-    let parts: Vec<_> = parts.into_iter().flatten().collect();
+    let mut parts = vec!["guard asks".to_owned()];
+    parts.extend(is_shortened.then(|| "down arrow for more".into()));
+    parts.extend((waiting > 1).then(|| format!("{} more waiting", waiting - 1)));
+    parts.extend(card.timeout.map(|seconds| format!("no after {seconds} s")));
     let title = cut(
         &format!("{rule}{rule} {} ", parts.join(&format!(" {rule}{rule} "))),
         columns,

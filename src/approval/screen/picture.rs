@@ -7,8 +7,6 @@ use std::time::{Duration, Instant};
 
 use vt100::{Callbacks, Parser, Screen};
 
-use super::Size;
-
 /// The main screen is never drawn from the model, so the end of the output is enough.
 const MAIN_BACKLOG: usize = 64 << 10;
 const ALTERNATE_BACKLOG: usize = 2 << 20;
@@ -19,6 +17,12 @@ const SLICE: usize = 128;
 const CATCH_UP_TIME: Duration = Duration::from_millis(500);
 /// Well below what a key press may be delayed by.
 const IDLE_TIME: Duration = Duration::from_micros(200);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Size {
+    pub rows: usize,
+    pub columns: usize,
+}
 
 /// Notes output that the model cannot draw again.
 #[derive(Default)]

@@ -1,6 +1,8 @@
 //! Splits a terminal's byte stream, in either direction, into text and escape sequences. Unlike an emulator's parser
 //! it skips text at the speed of `memchr`, and tells what is unfinished.
 
+/// Ends whatever sequence a terminal is in the middle of. Some end a string only at its terminator.
+pub const INTERRUPT_SEQUENCE: &[u8] = b"\x18\x1b\\";
 pub const ESC: u8 = 0x1b;
 const BEL: u8 = 0x07;
 const CANCEL: u8 = 0x18;
@@ -139,7 +141,6 @@ pub fn numbers(parameters: &[u8]) -> impl Iterator<Item = u16> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -178,7 +179,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(crate::text::seeded(256))]
 
         #[test]
         fn where_a_read_ends_makes_no_difference(stream in "[\x1b\x07\x18\\[\\]\\\\P;1m(é]{0,40}", cut in 0..80usize) {

@@ -1,7 +1,5 @@
 //! The screen while a question has it.
 
-use std::io::Write;
-
 use anstyle::Style;
 
 use super::wrap::cut;
@@ -45,12 +43,9 @@ impl Stage {
             }
             Placement::Aside | Placement::Over => {
                 out.extend([INTERRUPT_SEQUENCE, b"\x1b[4i"].concat());
-                out.extend(
-                    (placement == Placement::Aside)
-                        .then_some(b"\x1b[?1049h")
-                        .into_iter()
-                        .flatten(),
-                );
+                if placement == Placement::Aside {
+                    out.extend(b"\x1b[?1049h");
+                }
                 agent.modes.suspend(out);
                 out.extend(PREPARE);
                 backdrop = agent.text();
@@ -102,12 +97,8 @@ impl Stage {
         for row in (0..lines.len().max(self.drawn.len()))
             .filter(|&row| lines.get(row) != self.drawn.get(row))
         {
-            let _ = write!(
-                out,
-                "\x1b[{}H\x1b[2K{}",
-                row + 1,
-                lines.get(row).map_or("", String::as_str)
-            );
+            let line = lines.get(row).map_or("", String::as_str);
+            out.extend(format!("\x1b[{}H\x1b[2K{line}", row + 1).bytes());
         }
         self.drawn = lines;
     }
@@ -115,24 +106,22 @@ impl Stage {
     /// Between drawings the cursor is where the agent left it.
     fn draw_below(&mut self, panel: Vec<String>, out: &mut Vec<u8>) {
         // Scrolls as far as needed first, since a saved position does not scroll with its line.
-        let _ = write!(
-            out,
-            "{}\x1b[{}A\x1b7\r\n\x1b[m\x1b[J",
-            "\n".repeat(panel.len()),
-            panel.len()
-        );
-        let _ = write!(out, "{}\x1b8", panel.join("\r\n"));
+        let rows = panel.len();
+        let feeds = "\n".repeat(rows);
+        let text = panel.join("\r\n");
+        out.extend(format!("{feeds}\x1b[{rows}A\x1b7\r\n\x1b[m\x1b[J{text}\x1b8").bytes());
         self.drawn = panel;
     }
 
     fn draw_plain(&mut self, panel: Vec<String>, out: &mut Vec<u8>) {
-        let _ = match (panel.split_last(), self.drawn.split_last()) {
+        let text = match (panel.split_last(), self.drawn.split_last()) {
             (Some((new, above)), Some((old, drawn))) if above == drawn => {
-                write!(out, "\r{:1$}\r{new}", "", old.len())
+                format!("\r{:1$}\r{new}", "", old.len())
             }
-            (_, Some(_)) => write!(out, "\r\n{}", panel.join("\r\n")),
-            (_, None) => write!(out, "{}", panel.join("\r\n")),
+            (_, Some(_)) => format!("\r\n{}", panel.join("\r\n")),
+            (_, None) => panel.join("\r\n"),
         };
+        out.extend(text.bytes());
         self.drawn = panel;
     }
 

@@ -2,7 +2,6 @@ use std::num::NonZeroU16;
 use std::time::{Duration, Instant};
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::wrap::width;
 use super::*;
@@ -203,7 +202,7 @@ fn output() -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(crate::text::seeded(256))]
 
     #[test]
     fn a_question_at_any_byte_leaves_no_trace(alternate: bool, output in output(), cut: prop::sample::Index) {
@@ -243,7 +242,7 @@ proptest! {
     }
 
     #[test]
-    fn no_output_and_no_size_is_a_reason_to_panic(
+    fn a_question_fits_whatever_the_output_and_the_size(
         output in "(\x1b\\[\\??([0-9]{0,3}|65535);?[0-9]{0,2}[@-z]|\x1b[78McD]|[\n\t\x08a漢\u{301}\u{fe0f}❤]){0,60}",
         rows in 1..5usize,
         columns in 1..5usize,

@@ -49,12 +49,11 @@ pub fn wrap(mut text: &str, limit: usize) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(crate::text::seeded(256))]
 
         #[test]
         fn nothing_is_lost_and_nothing_runs_over(text in "[a b漢é\u{301}]{0,200}", limit in 3..40usize) {

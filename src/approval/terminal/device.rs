@@ -16,18 +16,19 @@ use nix::unistd::{getpgrp, read, tcgetpgrp, write};
 use parking_lot::Mutex;
 
 use crate::approval::screen::{INTERRUPT_SEQUENCE, Size};
+use crate::debug::OrLog;
 use crate::sys::{procfs, terminal};
 
 /// The terminal and its earlier modes, while guard has it raw.
 static TAKEN: Mutex<Option<(Arc<OwnedFd>, Termios)>> = Mutex::new(None);
 
-/// Leaves the terminal usable when guard is about to die without closing its approver.
+/// Leaves the terminal usable when guard is about to die before it has closed its `Approver`.
 pub fn rescue() {
     const RESET: &[u8] = b"\x1b[?2026l\x1b[<9u\x1b7\x1b[?1049l\x1b[<9u\x1b[>4;0m\x1b[?1000;1002;1003;1004;1006;2004l\
         \x1b[?25h\x1b[m";
     if let Some((terminal, modes)) = TAKEN.try_lock().and_then(|mut taken| taken.take()) {
-        let _ = write(&terminal, &[INTERRUPT_SEQUENCE, RESET].concat());
-        let _ = tcsetattr(&terminal, SetArg::TCSANOW, &modes);
+        write(&terminal, &[INTERRUPT_SEQUENCE, RESET].concat()).or_log();
+        tcsetattr(&terminal, SetArg::TCSANOW, &modes).or_log();
     }
 }
 

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use nix::sys::signal::Signal;
 use nix::unistd::{getpgrp, getppid};
 
+use crate::debug::OrLog;
 use crate::sys::process::kill;
 use crate::sys::procfs::{self, Summary};
 
@@ -17,7 +18,9 @@ fn others() -> impl Iterator<Item = u32> {
 
 /// Does what a terminal that is not raw does for Ctrl-C, so that a script that runs guard in a loop ends too.
 pub fn signal_others(signal: Signal) {
-    others().for_each(|pid| _ = kill(pid as i32, signal as i32));
+    for pid in others() {
+        kill(pid as i32, signal as i32).or_log();
+    }
 }
 
 /// The rest of guard's pipeline, stopped for as long as this lives. A pager would take the user's keys, and `tee` would
@@ -59,7 +62,9 @@ impl Drop for Paused {
         // Looked up again, in case one was killed meanwhile and its id is somebody else's.
         for pid in others().filter(|pid| self.0.contains(pid)) {
             // A pager takes the first as a reason to draw its screen again.
-            let _ = kill(pid as i32, libc::SIGWINCH).and(kill(pid as i32, libc::SIGCONT));
+            kill(pid as i32, libc::SIGWINCH)
+                .and(kill(pid as i32, libc::SIGCONT))
+                .or_log();
         }
     }
 }
@@ -68,14 +73,13 @@ impl Drop for Paused {
 type Pipes = (Vec<OsString>, Vec<OsString>);
 
 fn pipes_of(pid: u32) -> Pipes {
-    let pipe = |fd| procfs::read_link(pid, format_args!("fd/{fd}")).ok();
-    let is_pipe = |name: &OsString| name.as_encoded_bytes().starts_with(b"pipe:");
-    (
-        pipe(0).into_iter().filter(is_pipe).collect(),
-        [1, 2]
-            .into_iter()
-            .filter_map(pipe)
-            .filter(is_pipe)
-            .collect(),
-    )
+    let pipes = |fds: &[u32]| {
+        let names = fds
+            .iter()
+            .flat_map(|fd| procfs::read_link(pid, format_args!("fd/{fd}")));
+        names
+            .filter(|name| name.as_encoded_bytes().starts_with(b"pipe:"))
+            .collect()
+    };
+    (pipes(&[0]), pipes(&[1, 2]))
 }

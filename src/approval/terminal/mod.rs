@@ -7,7 +7,7 @@ mod pty;
 mod relay;
 
 use std::io;
-use std::os::fd::{AsFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
 use std::sync::{Arc, Weak, mpsc};
 use std::thread::{self, JoinHandle};
 
@@ -16,20 +16,21 @@ use parking_lot::Mutex;
 
 pub use device::rescue;
 
-use super::AgentTerminal;
 use super::doorbell::Doorbell;
 use super::queue::Queue;
+use crate::debug::OrLog;
 use crate::sys::terminal;
 use device::Device;
 use pty::Pty;
 use relay::Relay;
+pub use relay::{Done, Order};
 
-/// What other threads want of the relay. A sender in it is dropped when it has been carried out.
-enum Order {
-    Refresh,
-    Suspend(mpsc::Sender<()>),
-    Resume(mpsc::Sender<()>),
-    Close,
+/// The agent's own terminal.
+pub struct AgentTerminal<'a> {
+    /// The pty's slave: the controlling terminal of the agent's session.
+    pub device: BorrowedFd<'a>,
+    /// The descriptors that it replaces: all that lead to the user's terminal.
+    pub streams: &'a [RawFd],
 }
 
 /// The handle on the relay.
@@ -51,7 +52,9 @@ impl Console {
             return Ok(None);
         };
         let pty = Pty::like(&device)?;
-        let (doorbell, (orders, inbox)) = (queue.doorbell()?, mpsc::channel());
+        let doorbell = queue.doorbell()?;
+        let (orders, inbox) = mpsc::channel();
+        let queue = asks.then(|| queue.clone());
         Ok(Some(Self {
             slave: pty.slave.clone(),
             master: Arc::downgrade(&pty.master),
@@ -60,7 +63,7 @@ impl Console {
             unstarted: Mutex::new(Some(Relay::new(
                 device,
                 pty,
-                asks.then(|| queue.clone()),
+                queue,
                 doorbell.clone(),
                 inbox,
             ))),
@@ -87,21 +90,14 @@ impl Console {
         Ok(())
     }
 
-    /// An order to a relay that is not running is dropped.
-    fn order(&self, order: Order) {
-        if self.unstarted.lock().is_none() && self.orders.send(order).is_ok() {
-            self.doorbell.ring();
-        }
-    }
-
-    fn order_and_wait(&self, order: fn(mpsc::Sender<()>) -> Order) {
+    /// Waits until the relay has carried out an order that holds a [`Done`]. An order to a relay
+    /// that is not running is dropped.
+    pub fn order(&self, order: fn(Done) -> Order) {
         let (sender, done) = mpsc::channel();
-        self.order(order(sender));
-        let _ = done.recv();
-    }
-
-    pub fn refresh(&self) {
-        self.order(Order::Refresh);
+        if self.unstarted.lock().is_none() && self.orders.send(order(sender)).is_ok() {
+            self.doorbell.ring();
+            done.into_iter().for_each(drop);
+        }
     }
 
     pub fn pass_signal(&self, signal: Signal) -> bool {
@@ -110,19 +106,12 @@ impl Console {
             .is_some_and(|master| terminal::signal_foreground(master, signal).is_ok())
     }
 
-    pub fn suspend(&self) {
-        self.order_and_wait(Order::Suspend);
-    }
-
-    pub fn resume(&self) {
-        self.order_and_wait(Order::Resume);
-    }
-
     pub fn close(&self) {
+        // The lock is held to the end, so that a second caller too finds the terminal restored.
         let mut thread = self.thread.lock();
         if let Some(thread) = thread.take() {
-            self.order(Order::Close);
-            let _ = thread.join();
+            self.order(|_| Order::Close);
+            thread.join().or_log();
         }
     }
 }

@@ -66,9 +66,9 @@ impl Prompt {
         self.question = Some((posted, dialog));
         self.draw(waiting, device);
         device.write(b"\x07");
-        self.question
-            .iter_mut()
-            .for_each(|(_, dialog)| dialog.restart_quiet(Instant::now()));
+        if let Some((_, dialog)) = &mut self.question {
+            dialog.restart_quiet(Instant::now());
+        }
     }
 
     pub fn withdraw(&mut self) {
@@ -86,9 +86,9 @@ impl Prompt {
     }
 
     pub fn press(&mut self, keys: &[Key], now: Instant) {
-        self.question
-            .iter_mut()
-            .for_each(|(_, dialog)| dialog.press(keys, now));
+        if let Some((_, dialog)) = &mut self.question {
+            dialog.press(keys, now);
+        }
     }
 
     pub fn deadline(&self) -> Option<Instant> {

@@ -15,6 +15,7 @@ use nix::sys::termios::{
 use nix::unistd::{read, tcgetpgrp, write};
 
 use super::device::{Device, is_ready};
+use crate::debug::OrLog;
 use crate::sys::procfs::Summary;
 use crate::sys::terminal;
 
@@ -57,14 +58,14 @@ impl Pty {
             .is_shared()
             .then(|| watch_modes(&slave))
             .transpose()?;
-        let (line_mode, input, echo) = (modes.local_flags & LINE_MODE, Vec::new(), Vec::new());
+
         Ok(Self {
             master: master.into(),
             slave: slave.into(),
-            line_mode,
+            line_mode: modes.local_flags & LINE_MODE,
             watch,
-            input,
-            echo,
+            input: Vec::new(),
+            echo: Vec::new(),
         })
     }
 
@@ -73,10 +74,11 @@ impl Pty {
     }
 
     pub fn rearm_watch(&self) {
-        let _ = self
-            .watch
-            .as_ref()
-            .map(|watch| watch.wait(&mut [EpollEvent::empty()], PollTimeout::ZERO));
+        if let Some(watch) = &self.watch {
+            watch
+                .wait(&mut [EpollEvent::empty()], PollTimeout::ZERO)
+                .or_log();
+        }
     }
 
     /// Whether the agent has left the line mode that it started in.
@@ -99,7 +101,7 @@ impl Pty {
     }
 
     pub fn resize(&self, window: &Winsize) {
-        let _ = terminal::set_size(&self.master, window);
+        terminal::set_size(&self.master, window).or_log();
     }
 
     pub fn has_output(&self) -> bool {

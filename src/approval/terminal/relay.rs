@@ -9,9 +9,9 @@ use nix::pty::Winsize;
 use nix::sys::termios::LocalFlags;
 
 use super::device::Device;
+use super::job;
 use super::prompt::Prompt;
 use super::pty::Pty;
-use super::{Order, job};
 use crate::approval::doorbell::Doorbell;
 use crate::approval::queue::{Posted, Queue, refusal};
 use crate::approval::screen::{AgentScreen, Key, Keyboard};
@@ -32,6 +32,17 @@ const PAUSE: Duration = Duration::from_millis(10);
 const LULL: Duration = Duration::from_millis(1);
 const INTERRUPT_KEY: char = '\x03';
 const SUSPEND_KEY: char = '\x1a';
+
+/// The relay drops it when it has carried an order out.
+pub type Done = mpsc::Sender<()>;
+
+/// What other threads want of the relay.
+pub enum Order {
+    Refresh,
+    Suspend(Done),
+    Resume(Done),
+    Close,
+}
 
 pub struct Relay {
     device: Device,
@@ -64,27 +75,23 @@ impl Relay {
         doorbell: Arc<Doorbell>,
         orders: mpsc::Receiver<Order>,
     ) -> Self {
-        let screen = AgentScreen::new(device.size());
-        let (keyboard, pending, prompt, held) = Default::default();
-        let (is_in_foreground, is_suspended, has_said_waiting) = Default::default();
-        let (wanted_since, deaf_until, narrow_until) = Default::default();
         Self {
+            screen: AgentScreen::new(device.size()),
             device,
             pty,
             queue,
             doorbell,
             orders,
-            screen,
-            keyboard,
-            pending,
-            prompt,
-            held,
-            is_in_foreground,
-            is_suspended,
-            has_said_waiting,
-            wanted_since,
-            deaf_until,
-            narrow_until,
+            keyboard: Keyboard::default(),
+            pending: Vec::new(),
+            prompt: None,
+            held: Vec::new(),
+            is_in_foreground: false,
+            is_suspended: false,
+            has_said_waiting: false,
+            wanted_since: None,
+            deaf_until: None,
+            narrow_until: None,
         }
     }
 
@@ -209,14 +216,14 @@ impl Relay {
     /// What was typed ahead has been echoed, and an end-of-file key among it would turn into a zero in raw mode.
     fn take_keyboard(&mut self) {
         let (mut line, was_cooked) = ([0; 4096], self.device.has_flag(LocalFlags::ICANON));
-        while let Some(line) = (was_cooked && self.pty.input.len() < CHUNK)
-            .then(|| self.device.read(&mut line))
-            .flatten()
+        while was_cooked
+            && self.pty.input.len() < CHUNK
+            && let Some(line) = self.device.read(&mut line)
         {
             self.pty.type_cooked(line, true);
         }
         self.device.make_raw();
-        if let Some(rest) = was_cooked.then(|| self.device.read(&mut line)).flatten() {
+        if was_cooked && let Some(rest) = self.device.read(&mut line) {
             self.pty.type_cooked(rest, false);
         }
         self.deaf_until = None;
@@ -245,11 +252,10 @@ impl Relay {
             .keyboard
             .sort(input, self.prompt.is_some(), now, &mut for_agent);
         // These two work at any time, as they would without the question.
-        for key in [INTERRUPT_KEY, SUSPEND_KEY]
-            .into_iter()
-            .filter(|&key| keys.contains(&Key::Typed(key)))
-        {
-            for_agent.push(key as u8);
+        for key in [INTERRUPT_KEY, SUSPEND_KEY] {
+            if keys.contains(&Key::Typed(key)) {
+                for_agent.push(key as u8);
+            }
         }
         if let Some(signal) = self.pty.signal_of(&for_agent) {
             job::signal_others(signal);
@@ -272,9 +278,9 @@ impl Relay {
     }
 
     fn redraw(&mut self) {
-        self.prompt
-            .iter_mut()
-            .for_each(|prompt| prompt.draw(self.pending.len(), &self.device));
+        if let Some(prompt) = &mut self.prompt {
+            prompt.draw(self.pending.len(), &self.device);
+        }
     }
 
     /// Returns how much there was. Each piece goes on at once, so that the terminal and the agent both keep working.
@@ -324,10 +330,8 @@ impl Relay {
     }
 
     fn answer(&mut self, answer: Answer) {
-        if let Some((queue, posted)) = self
-            .queue
-            .as_ref()
-            .zip(self.prompt.as_ref().and_then(Prompt::question))
+        if let Some(queue) = &self.queue
+            && let Some(posted) = self.prompt.as_ref().and_then(Prompt::question)
         {
             queue.answer(posted, answer);
             self.pending = queue.pending();
@@ -366,13 +370,12 @@ impl Relay {
             self.prompt.is_none() && self.screen.is_at_rest() && !self.device.is_shared();
         let has_waited = now >= *self.wanted_since.get_or_insert(now) + GRACE;
         if has_waited || (is_good_moment && !self.pty.has_output()) {
-            self.prompt = self
-                .prompt
-                .take()
-                .or_else(|| Prompt::take(&mut self.device, &mut self.screen));
-            self.prompt
-                .iter_mut()
-                .for_each(|prompt| prompt.show(oldest.clone(), self.pending.len(), &self.device));
+            if self.prompt.is_none() {
+                self.prompt = Prompt::take(&mut self.device, &mut self.screen);
+            }
+            if let Some(prompt) = &mut self.prompt {
+                prompt.show(oldest, self.pending.len(), &self.device);
+            }
             (self.wanted_since, self.deaf_until) = (self.prompt.is_none().then_some(now), None);
         }
     }
@@ -406,9 +409,10 @@ impl Relay {
 impl Drop for Relay {
     /// However the relay ends, no question may wait for it.
     fn drop(&mut self) {
-        self.queue
-            .iter()
-            .filter(|queue| queue.closed_by().is_none())
-            .for_each(|queue| queue.close(By::Nobody));
+        if let Some(queue) = &self.queue
+            && queue.closed_by().is_none()
+        {
+            queue.close(By::Nobody);
+        }
     }
 }

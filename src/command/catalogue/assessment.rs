@@ -1,9 +1,9 @@
 //! Which of the catalogue's rules a command matches.
 
-use super::arguments::{Arguments, Guess, Word};
 use super::entry::{Entry, Nature, Rule, Severity};
 use super::pattern::{Match, find_any};
 use super::{Invocation, index};
+use crate::command::options::{Arguments, Guess, Word};
 
 /// Verbs stand near the start. Later operands are names and text.
 const MOST_VERB_WORDS: usize = 7;
@@ -152,10 +152,6 @@ fn verb_words<'a>(operands: &[Word<'a>]) -> Vec<Word<'a>> {
     };
     let names = operands.iter().take(MOST_VERB_WORDS).filter(is_name);
     names
-        .flat_map(|word| {
-            word.text
-                .split(is_joint)
-                .map(|text| Word { text, at: word.at })
-        })
+        .flat_map(|word| word.text.split(is_joint).map(|text| word.part(text)))
         .collect()
 }

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::effects::{Cover, Effect};
-use super::index;
+
 use super::pattern::Pattern;
 
 /// What guard knows about a program or a subcommand, or what several of them share.
@@ -32,21 +32,6 @@ pub struct Entry {
     pub rules: Vec<Rule>,
     pub effects: Vec<Effect>,
     pub covers: Vec<Cover>,
-}
-
-impl Entry {
-    /// This entry, then those that it uses.
-    pub fn with_shared(&'static self) -> impl Iterator<Item = &'static Self> + Clone {
-        std::iter::once(self).chain(self.uses.iter().filter_map(|name| index::entry(name)))
-    }
-
-    pub fn may_name_destinations(&'static self) -> bool {
-        self.subcommands
-            || self
-                .with_shared()
-                .flat_map(|entry| &entry.effects)
-                .any(Effect::may_name_destination)
-    }
 }
 
 /// What a command is when no rule matches it.

@@ -2,44 +2,13 @@
 
 use std::path::PathBuf;
 
-use super::arguments::{Arguments, Word};
-use super::{Invocation, read_text};
+use super::Invocation;
+use super::situation::read_text;
+use crate::command::options::Word;
 use crate::workspace::{self, Repository};
-
-/// The most aliases that are expanded in a row.
-const MOST_ALIASES: usize = 8;
 
 /// Further remotes, and further URLs of one, are judged at the socket.
 const MOST_REMOTES: usize = 16;
-
-/// Replaces the first of `words` by what `-c alias.NAME=...` makes of it. An alias from a file shows at its own exec.
-pub fn expand_alias<'a>(globals: &Arguments<'a>, words: &mut Vec<Word<'a>>) {
-    for _ in 0..MOST_ALIASES {
-        let Some(name) = words.first().copied() else {
-            return;
-        };
-        let meaning = |setting: Word<'a>| {
-            let (key, value) = setting.text.split_at(memchr::memchr(b'=', setting.text)?);
-            key.eq_ignore_ascii_case(&[b"alias.", name.text].concat())
-                .then(|| &value[1..])
-        };
-        // Git ignores an alias that would hide one of its commands.
-        let is_built_in =
-            super::index::entry(&format!("git {}", name.text.escape_ascii())).is_some();
-        let Some(text) = globals
-            .values(&["-c"])
-            .filter_map(meaning)
-            .last()
-            .filter(|_| !is_built_in)
-        else {
-            return;
-        };
-        let parts = text
-            .split(u8::is_ascii_whitespace)
-            .filter(|part| !part.is_empty());
-        words.splice(..1, parts.map(|text| Word { text, ..name }));
-    }
-}
 
 impl Invocation<'_> {
     /// The repository of a git command, if there is one already.

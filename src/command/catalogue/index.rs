@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 
+use super::effects::Effect;
 use super::entry::Entry;
 
 include!(concat!(env!("OUT_DIR"), "/commands.rs"));
@@ -15,6 +16,21 @@ pub struct List(&'static str);
 impl List {
     pub fn holds(&self, word: &[u8]) -> bool {
         self.0.split(' ').any(|glob| crate::text::fits(glob, word))
+    }
+}
+
+impl Entry {
+    /// This entry, then those that it uses.
+    pub fn with_shared(&'static self) -> impl Iterator<Item = &'static Self> + Clone {
+        std::iter::once(self).chain(self.uses.iter().filter_map(|name| entry(name)))
+    }
+
+    pub fn may_name_destinations(&'static self) -> bool {
+        self.subcommands
+            || self
+                .with_shared()
+                .flat_map(|entry| &entry.effects)
+                .any(Effect::may_name_destination)
     }
 }
 

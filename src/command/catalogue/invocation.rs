@@ -4,15 +4,18 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::arguments::{self, Arguments, Guess, Word};
 use super::entry::{Entry, Style};
+use super::index;
 use super::situation::Situation;
-use super::{git, index};
+use crate::command::options::{self, Arguments, Guess, Word};
 use crate::request::{Caller, Command};
 use crate::workspace::Workspace;
 
 /// With more words than this, the rest of the run goes on without waiting for their paths to be looked up.
 const MOST_QUICK_WORDS: usize = 256;
+
+/// The most aliases that are expanded in a row.
+const MOST_ALIASES: usize = 8;
 
 /// One command as the catalogue reads it.
 pub struct Invocation<'a> {
@@ -37,7 +40,7 @@ impl<'a> Invocation<'a> {
             situation: Situation::new(command, workspace, caller),
             entry: entry_of(command),
             outer: Vec::new(),
-            words: arguments::words(command).collect(),
+            words: options::words(command),
             arguments: Arguments::default(),
             named_at: 0,
         };
@@ -50,20 +53,17 @@ impl<'a> Invocation<'a> {
     }
 
     pub(super) fn parse(&self, guess: Guess) -> Arguments<'a> {
-        Arguments::parse(self.words.iter().copied(), self.entry, guess)
+        Arguments::parse(&self.words, self.entry, guess)
     }
 
     /// Steps into the subcommand, if it has an entry of its own.
     fn enter_subcommand(&mut self) -> bool {
-        let (globals, at) = Arguments::leading(self.words.iter().copied(), self.entry);
-        let mut rest: Vec<_> = self
-            .words
-            .iter()
-            .copied()
-            .filter(|word| word.at >= at)
-            .collect();
+        let mut globals = Arguments::default();
+        let mut rest = &self.words[..];
+        globals.take_options(&mut rest, self.entry, Guess::Value);
+        let mut rest = rest.to_vec();
         if self.entry.name == "git" {
-            git::expand_alias(&globals, &mut rest);
+            expand_alias(&globals, &mut rest);
             for directory in globals.values(&["-C"]).filter(|word| !word.text.is_empty()) {
                 self.situation.directory = self
                     .situation
@@ -228,4 +228,32 @@ pub fn entry_of(command: &Command) -> &'static Entry {
         return index::shared("_computed");
     }
     index::program(&command.program).unwrap_or_else(|| index::shared("_unknown"))
+}
+
+/// Replaces the first of `words` by what `-c alias.NAME=...` makes of it. An alias from a file shows at its own exec.
+pub fn expand_alias<'a>(globals: &Arguments<'a>, words: &mut Vec<Word<'a>>) {
+    for _ in 0..MOST_ALIASES {
+        let Some(name) = words.first().copied() else {
+            return;
+        };
+        let meaning = |setting: Word<'a>| {
+            let (key, value) = setting.text.split_at(memchr::memchr(b'=', setting.text)?);
+            key.eq_ignore_ascii_case(&[b"alias.", name.text].concat())
+                .then(|| &value[1..])
+        };
+        // Git ignores an alias that would hide one of its commands.
+        let is_built_in = index::entry(&format!("git {}", name.text.escape_ascii())).is_some();
+        let Some(text) = globals
+            .values(&["-c"])
+            .filter_map(meaning)
+            .last()
+            .filter(|_| !is_built_in)
+        else {
+            return;
+        };
+        let parts = text
+            .split(u8::is_ascii_whitespace)
+            .filter(|part| !part.is_empty());
+        words.splice(..1, parts.map(|text| name.part(text)));
+    }
 }

@@ -1,10 +1,11 @@
 //! What guard knows about programs: the data in `policies/commands/`, and the matching of commands against it.
 
-mod arguments;
 mod assessment;
+mod choice;
 mod effects;
 mod entry;
 mod git;
+mod grammar;
 mod index;
 mod invocation;
 pub mod kinds;
@@ -20,15 +21,18 @@ pub use entry::{Loss, Nature, Severity};
 pub use index::{BUILDERS, BYPRODUCTS, COMPILED, COPIERS, GENERATED};
 pub use invocation::Invocation;
 
+use super::options::{self, Arguments, Guess};
 use crate::request::{Caller, Command, Request};
 use crate::workspace::Workspace;
 
 /// The position in `argv` of the first word after the program's global options: 3 for `git -C x push`.
 pub fn after_global_options(command: &Command) -> usize {
     let entry = index::program(&command.program).filter(|entry| entry.style == entry::Style::Open);
-    entry.map_or(1, |entry| {
-        arguments::Arguments::leading(arguments::words(command), entry).1
-    })
+    let Some(entry) = entry else { return 1 };
+    let mut rest = &options::words(command)[..];
+    Arguments::default().take_options(&mut rest, entry, Guess::Value);
+    rest.first()
+        .map_or(command.argv.len().max(1), |word| word.at)
 }
 
 /// Whether the catalogue has an entry for this program.
@@ -54,14 +58,4 @@ pub fn destinations(command: &Command, workspace: &Workspace, caller: &dyn Calle
 /// All effects of `command`. Asked only under `guard check`, and where a question or a rule decides.
 pub fn effects(command: &Command, workspace: &Workspace, caller: &dyn Caller) -> Effects {
     Invocation::new(command, workspace, caller).effects()
-}
-
-/// The text of a settings file or a script, unless it is huge or no regular file.
-fn read_text(path: &std::path::Path) -> Option<String> {
-    const LARGEST: u64 = 8 << 20;
-    let bytes = crate::workspace::read_regular(path, LARGEST).ok()?;
-    Some(
-        crate::text::decode(&bytes)
-            .unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned()),
-    )
 }

@@ -6,8 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use super::arguments::{Arguments, Word};
-use super::pattern::Choice;
+use super::choice::Choice;
+use crate::command::options::{Arguments, Word};
 use crate::request::{Caller, Command, Found, Input, Process, Stage};
 use crate::workspace::{self, Workspace};
 
@@ -221,4 +221,14 @@ impl<'a> Situation<'a> {
                     .path(word)
                     .is_some_and(|path| path.symlink_metadata().is_ok()))
     }
+}
+
+/// The text of a settings file or a script, unless it is huge or no regular file.
+pub fn read_text(path: &Path) -> Option<String> {
+    const LARGEST: u64 = 8 << 20;
+    let bytes = workspace::read_regular(path, LARGEST).ok()?;
+    Some(
+        crate::text::decode(&bytes)
+            .unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned()),
+    )
 }

@@ -3,8 +3,9 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use super::arguments::{self, Arguments, Word};
-use super::{Invocation, read_text};
+use super::Invocation;
+use super::situation::read_text;
+use crate::command::options::{self, Arguments, Word};
 use crate::request::Input;
 
 const SCRIPT_ENDINGS: [&[u8]; 5] = [b".sql", b".cql", b".js", b".redis", b".cypher"];
@@ -32,7 +33,7 @@ impl Invocation<'_> {
                 let printing = sources
                     .iter()
                     .filter(|source| ["cat", "echo", "printf"].contains(&&*source.program));
-                words.extend(printing.flat_map(arguments::words).map(|word| word.text));
+                words.extend(printing.flat_map(options::words).map(|word| word.text));
             }
             Input::Unknown => {}
         }

@@ -1,7 +1,6 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::RngSeed;
 
 use super::{Invocation, index};
 use crate::request::{Command, Nobody, Stage};
@@ -44,21 +43,25 @@ fn line(text: &str, more: Vec<String>) -> Vec<String> {
 }
 
 #[test]
-fn the_longest_command_line_is_judged() {
+fn the_longest_command_line_is_judged_like_a_short_one() {
     for program in ["rm -rf", "socat", "psql", "git", "aws", "cp", "curl"] {
-        hits(&line(program, vec!["exec:a".into(); 20_000]));
+        let [long, short] =
+            [20_000, 20].map(|count| hits(&line(program, vec!["exec:a".into(); count])));
+        assert_eq!(long, short, "{program}");
     }
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(crate::text::seeded(256))]
 
     #[test]
-    fn no_words_make_the_matcher_panic(
+    fn a_cluster_hides_no_force_and_any_words_hit_each_rule_once(
         program in select(index::names().map(String::from).collect::<Vec<_>>()),
         words in vec("[-=:@/*'é!a-c1 ;\\[\\]]{0,7}", 0..6),
     ) {
-        hits(&line(&program, words));
+        let found = hits(&line(&program, words.clone()));
+        prop_assert_eq!(std::collections::BTreeSet::from_iter(&found).len(), found.len());
+        prop_assert!(hits(&line("git push -vvfv --", words)).contains(&"git.push.force"));
     }
 
     #[test]

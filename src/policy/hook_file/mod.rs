@@ -5,7 +5,7 @@ mod origin;
 mod words;
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
 use regex::Regex;
@@ -13,7 +13,7 @@ use serde::de::{self, IgnoredAny, IntoDeserializer, MapAccess};
 use serde::{Deserialize, Deserializer};
 
 pub use self::event::Event;
-pub use self::origin::{Origin, code_in_workspace};
+pub use self::origin::Origin;
 use crate::model::{OnFailure, Seconds};
 use crate::{text, workspace};
 
@@ -91,6 +91,22 @@ pub fn read(path: &Path) -> anyhow::Result<Events> {
         anyhow!("{}:{}: {kind}{cause}", path.display(), error.line())
     })?;
     Ok(file.hooks)
+}
+
+/// What trust in the hook file `path` must cover besides that file: its scripts in the workspace, and its plugin's
+/// directory there.
+pub fn code_in_workspace(
+    path: &Path,
+    workspace: &workspace::Workspace,
+) -> anyhow::Result<Vec<PathBuf>> {
+    let (origin, groups) = (Origin::of(path, workspace), read(path)?.groups);
+    let actions = groups.iter().flat_map(|(_, group)| &group.hooks);
+    let mut code: Vec<_> = actions
+        .flat_map(|action| origin.prepare(&action.command).code)
+        .collect();
+    code.extend(origin.own_directory().map(Path::to_owned));
+    code.retain(|path| path.starts_with(&workspace.root) && path.exists());
+    Ok(code)
 }
 
 fn matcher<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Regex>, D::Error> {

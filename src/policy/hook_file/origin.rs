@@ -156,16 +156,3 @@ fn interpreter_of(script: &Path) -> Option<PathBuf> {
     Some(PathBuf::from(std::ffi::OsStr::from_bytes(program)))
         .filter(|program| program.is_absolute())
 }
-
-/// What trust in the hook file `path` must cover besides that file: its scripts in the workspace, and its plugin's
-/// directory there.
-pub fn code_in_workspace(path: &Path, workspace: &Workspace) -> anyhow::Result<Vec<PathBuf>> {
-    let (origin, groups) = (Origin::of(path, workspace), super::read(path)?.groups);
-    let actions = groups.iter().flat_map(|(_, group)| &group.hooks);
-    let mut code: Vec<_> = actions
-        .flat_map(|action| origin.prepare(&action.command).code)
-        .collect();
-    code.extend(origin.own_directory().map(Path::to_owned));
-    code.retain(|path| path.starts_with(&workspace.root) && path.exists());
-    Ok(code)
-}

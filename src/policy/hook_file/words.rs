@@ -258,11 +258,12 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(7), ..Default::default() })]
+        #![proptest_config(crate::text::seeded(256))]
 
         #[test]
-        fn no_command_panics(command in r#"(\$\{R\}|[${}"'\\ ;|()`<>=~é/x\n])*"#) {
-            paths(&quote_variable(&command, "R"));
+        fn nothing_after_a_program_hides_it(command in r#"(\$\{R\}|[${}"'\\ ;|()`<>=~é/x\n])*"#) {
+            let script = quote_variable(&format!("/first/x; {command}"), "R");
+            prop_assert_eq!(&paths(&script)[0], "/first/x");
         }
     }
 }

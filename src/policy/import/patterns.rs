@@ -1,6 +1,7 @@
 //! Other tools' patterns, written as the arguments of guard's rules.
 
 use crate::policy::rule::is_assignment;
+use crate::text::wildcard::escape;
 
 /// Past this many wildcards inside words or names, further ones no longer stand for several.
 const MOST_SPLITS: usize = 4;
@@ -53,7 +54,7 @@ pub fn fnmatch(pattern: &str, tightens: bool) -> Vec<String> {
         Some('*') if tightens => "/",
         _ => "./",
     };
-    let escaped = escape(pattern.trim_start_matches("./"), "\\?[{}");
+    let escaped = escape(pattern.trim_start_matches("./").as_bytes(), "?[{}");
     let names = escaped.split('/').map(|name| match name {
         "*" | "**" => vec!["**".to_owned()],
         _ => crossing(name, "/**/", "**/", "/**"),
@@ -70,19 +71,10 @@ pub fn directory(path: &str) -> String {
         .strip_prefix('/')
         .filter(|rest| rest.starts_with('/'))
         .unwrap_or(path);
-    format!("{}/**", escape(path.trim_end_matches('/'), "\\*?[{}"))
-}
-
-fn escape(text: &str, special: &str) -> String {
-    text.chars()
-        .flat_map(|character| {
-            special
-                .contains(character)
-                .then_some('\\')
-                .into_iter()
-                .chain([character])
-        })
-        .collect()
+    format!(
+        "{}/**",
+        escape(path.trim_end_matches('/').as_bytes(), "*?[{}")
+    )
 }
 
 /// The forms of one word or name whose `*` may stand for several: `inside`, `before` and `after` mean "any number".

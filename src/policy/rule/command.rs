@@ -4,8 +4,8 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
-use super::Reading;
 use super::path::{Missing, PathPattern, components};
+use super::strictness::Reading;
 use crate::command::catalogue;
 use crate::request::{Command, Input};
 use crate::text::wildcard::{self, Glob, Piece};
@@ -118,13 +118,7 @@ impl CommandPattern {
                 feed,
             });
         };
-        let as_glob = |piece: &Piece| {
-            if let Piece::Byte(byte) = piece {
-                as_glob_byte(*byte)
-            } else {
-                "*".into()
-            }
-        };
+        let as_glob = |piece: &Piece| piece.byte().map_or("*".into(), as_glob_byte);
         let mut location =
             PathPattern::parse(&pieces.iter().map(as_glob).collect::<String>(), workspace)?;
         location.extend(
@@ -319,11 +313,7 @@ pub fn is_assignment(word: &str) -> bool {
 }
 
 fn as_glob_byte(byte: u8) -> String {
-    if byte.is_ascii() {
-        wildcard::escape(&[byte], "*?[{}$!~")
-    } else {
-        format!("\\x{byte:02x}")
-    }
+    wildcard::escape(&[byte], "*?[{}$!~")
 }
 
 /// The words of `command` from position `start` on.

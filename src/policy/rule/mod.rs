@@ -4,7 +4,8 @@ mod command;
 mod name;
 mod path;
 mod peer;
-mod set;
+pub(super) mod set;
+mod strictness;
 #[cfg(test)]
 mod tests;
 
@@ -23,7 +24,7 @@ pub use self::path::Missing;
 use self::path::PathPattern;
 use self::peer::PeerPattern;
 pub use self::peer::{is_private, parse_peer};
-pub use self::set::{Entry, RuleSet};
+use self::strictness::Reading;
 use crate::request::{Command, Destination, Edit, Kind, Op, Request, Tool};
 use crate::text::wildcard::{self, Glob};
 use crate::workspace::Workspace;
@@ -40,15 +41,6 @@ pub struct Rule {
     follows_links: bool,
     /// For a remembered command, `egress` rules for the hosts that its question showed. They hold only for it.
     pub hosts: Vec<Rule>,
-}
-
-/// Which way a doubt falls.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reading {
-    /// For a rule that allows: it matches only what it surely names.
-    Narrow,
-    /// For a rule that asks or denies: it matches what it may name.
-    Wide,
 }
 
 #[derive(Clone, Debug)]
@@ -243,22 +235,28 @@ impl Rule {
 
     /// Whether it is a shell rule that names a program, as `shell(git *)` does and `shell(*)` does not.
     pub fn names_a_program(&self) -> bool {
-        matches!(&self.pattern, Pattern::Command(pattern) if pattern.program != Glob::Many)
+        self.command()
+            .is_some_and(|pattern| pattern.program != Glob::Many)
+    }
+
+    fn command(&self) -> Option<&CommandPattern> {
+        match &self.pattern {
+            Pattern::Command(pattern) => Some(pattern),
+            _ => None,
+        }
     }
 
     /// Whether it is `shell(*)`: any command of the agent's, but not the agent itself.
     pub fn is_any_command(&self) -> bool {
-        matches!(&self.pattern, Pattern::Command(pattern) if pattern.words.iter().all(|word| *word == Glob::Many))
+        self.command()
+            .is_some_and(|pattern| pattern.words.iter().all(|word| *word == Glob::Many))
             && !self.names_a_program()
     }
 
     /// The arguments of `command` that it writes out.
     pub fn words_for(&self, command: &Command) -> Vec<OsString> {
-        if let Pattern::Command(pattern) = &self.pattern {
-            pattern.words_for(command)
-        } else {
-            Vec::new()
-        }
+        self.command()
+            .map_or(Vec::new(), |pattern| pattern.words_for(command))
     }
 
     /// How many patterns it stands for.
@@ -272,13 +270,17 @@ impl Rule {
 
     /// Whether it is a shell rule that says what the program does, as `shell(git push *)` does.
     pub fn names_an_action(&self) -> bool {
-        matches!(&self.pattern, Pattern::Command(pattern) if pattern.names_an_action())
+        self.command().is_some_and(CommandPattern::names_an_action)
     }
 
     /// Whether it is a shell rule with `command`'s program among its words, as `shell(sudo apt *)` is for `apt`.
     pub fn mentions(&self, command: &Command) -> bool {
         let written = command.argv.first().map(|word| word.as_bytes());
-        matches!(&self.pattern, Pattern::Command(pattern) if command::names(command).chain(written).any(|name| pattern.holds(name)))
+        self.command().is_some_and(|pattern| {
+            command::names(command)
+                .chain(written)
+                .any(|name| pattern.holds(name))
+        })
     }
 }
 

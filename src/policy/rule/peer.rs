@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use ipnet::{IpNet, Ipv4Net};
 
-use super::Reading;
+use super::strictness::Reading;
 use crate::request::Peer;
 use crate::text::wildcard;
 

@@ -30,6 +30,15 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// A rule from a source that has no lines.
+    pub fn new(rule: Rule, source: impl Into<Arc<str>>) -> Self {
+        Self {
+            rule,
+            source: source.into(),
+            line: None,
+        }
+    }
+
     /// `FILE:LINE`, or the source alone.
     pub fn origin(&self) -> String {
         self.line.map_or_else(

@@ -8,9 +8,9 @@ use std::sync::LazyLock;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::RngSeed;
 
-use super::{Entry, Rule, RuleSet, parse_peer};
+use super::set::{Entry, RuleSet};
+use super::{Rule, parse_peer};
 use crate::request::{Command, Destination, Edit, File, Input, Op, Request};
 use crate::workspace::Workspace;
 
@@ -122,12 +122,16 @@ fn any_request() -> impl Strategy<Value = Request> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 1500, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(crate::text::seeded(1500))]
 
     #[test]
-    fn no_text_panics_a_parser(argument in joined(AWKWARD, "", 10), start in select(&["", "/", "unix:", "[::1]", "a://"][..]), request in any_request()) {
+    fn any_text_is_refused_by_name_or_reads_back_as_the_same_rule(argument in joined(AWKWARD, "", 10), start in select(&["", "/", "unix:", "[::1]", "a://"][..]), request in any_request()) {
         for tool in ["shell", "edit", "egress", "signal"] {
-            rule(&format!("{tool}({start}{argument})")).map(|rule| rule.widened().matches(&request));
+            let text = format!("{tool}({start}{argument})");
+            match Rule::parse(&text, &SCENE) {
+                Ok(rule) => prop_assert!(rule.to_string() == text && (!rule.matches(&request) || rule.widened().matches(&request))),
+                Err(error) => prop_assert!(error.to_string().contains(&text)),
+            }
         }
     }
 

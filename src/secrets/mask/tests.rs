@@ -101,7 +101,7 @@ fn pieces() -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 1500, rng_seed: proptest::test_runner::RngSeed::Fixed(2), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(crate::text::seeded(1500))]
 
     #[test]
     fn a_secret_is_masked_in_each_usual_place(place in prop::sample::select(PLACES), secret in "[a-z]{2}[0-9][A-Za-z0-9]{9,30}") {
@@ -110,8 +110,10 @@ proptest! {
     }
 
     #[test]
-    fn any_text_can_be_masked(text in pieces()) {
-        mask(&text);
+    fn masking_only_takes_text_out(text in pieces()) {
+        let masked = mask(&text);
+        let kept: Vec<_> = masked.split(super::MASK).collect();
+        prop_assert!(crate::text::fits(kept.join("*"), &text), "{masked}");
     }
 
     #[test]

@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 
-use crate::command::catalogue::arguments::{Arguments, Word};
 use crate::command::catalogue::pattern::Pattern;
+use crate::command::options::{Arguments, Word};
 
 /// `ACTION WORDS [if PATTERN]`: what a command does with some of its words.
 #[derive(Debug, Deserialize)]
@@ -58,7 +58,7 @@ pub enum Selector {
     Leading,
 }
 
-pub fn keyword<T: serde::de::DeserializeOwned>(word: Option<&str>) -> Result<T, String> {
+fn keyword<T: serde::de::DeserializeOwned>(word: Option<&str>) -> Result<T, String> {
     serde_json::from_value(word.into()).map_err(|error| error.to_string())
 }
 
@@ -138,13 +138,39 @@ impl Selector {
                 .collect(),
             Self::Values(names) => arguments.values(names).collect(),
             Self::After(start) => operands
-                .filter_map(|word| {
-                    Some(Word {
-                        text: word.text.strip_prefix(start.as_bytes())?,
-                        ..word
-                    })
-                })
+                .filter_map(|word| Some(word.part(word.text.strip_prefix(start.as_bytes())?)))
                 .collect(),
         }
+    }
+}
+
+/// `KIND WORD...`: what an approval covers beyond the command's own words.
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Cover(pub(super) Need, pub(super) Vec<String>);
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Need {
+    Read,
+    Write,
+    Reach,
+    /// The URLs in these files and variables of the user's.
+    Mirror,
+    Helper,
+    /// These programs, where its words tell it to run them.
+    Told,
+    Signals,
+}
+
+impl TryFrom<String> for Cover {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let mut words = text.split_whitespace();
+        Ok(Self(
+            keyword(words.next())?,
+            words.map(String::from).collect(),
+        ))
     }
 }

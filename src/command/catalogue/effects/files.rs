@@ -6,7 +6,7 @@ use super::effect::{Action, Effect};
 use super::peers::remote_peer;
 use super::{Effects, writing};
 use crate::command::catalogue::Invocation;
-use crate::command::catalogue::arguments::Word;
+use crate::command::options::Word;
 use crate::request::{Direction, Edit, File, FileId, Found, Kind, Op, Request, Stage};
 use crate::workspace;
 
@@ -49,13 +49,12 @@ impl Invocation<'_> {
     ) {
         let word = match action {
             Action::Attach => match memchr::memchr2(b'@', b'<', word.text) {
-                Some(at) => Word {
-                    text: word.text[at + 1..]
+                Some(at) => word.part(
+                    word.text[at + 1..]
                         .split(|byte| *byte == b';')
                         .next()
                         .unwrap_or_default(),
-                    ..word
-                },
+                ),
                 None => return,
             },
             Action::From | Action::To if remote_peer(word, Direction::Both).is_some() => return,

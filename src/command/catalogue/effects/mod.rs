@@ -9,11 +9,10 @@ mod peers;
 use std::path::PathBuf;
 
 use self::effect::Action;
-pub use self::effect::Effect;
-pub use self::needs::Cover;
+pub use self::effect::{Cover, Effect};
 use super::Invocation;
-use super::arguments::Word;
 use super::pattern::Pattern;
+use crate::command::options::Word;
 use crate::request::{Destination, Edit, File, Peer, Request};
 
 /// What a command will go on to do, as far as its words show.

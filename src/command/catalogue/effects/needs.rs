@@ -2,43 +2,11 @@
 
 use std::path::PathBuf;
 
-use serde::Deserialize;
-
-use super::effect::keyword;
+use super::effect::{Cover, Need};
 use super::{Effects, address, egress, writing};
+use crate::command::catalogue::situation::read_text;
 use crate::request::{Destination, Direction, File, Peer, Request};
 use crate::workspace::{self, Workspace};
-
-/// `KIND WORD...`: what an approval covers beyond the command's own words.
-#[derive(Debug, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Cover(Need, Vec<String>);
-
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Need {
-    Read,
-    Write,
-    Reach,
-    /// The URLs in these files and variables of the user's.
-    Mirror,
-    Helper,
-    /// These programs, where its words tell it to run them.
-    Told,
-    Signals,
-}
-
-impl TryFrom<String> for Cover {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        let mut words = text.split_whitespace();
-        Ok(Self(
-            keyword(words.next())?,
-            words.map(String::from).collect(),
-        ))
-    }
-}
 
 impl Cover {
     pub fn add_to(&self, effects: &mut Effects, workspace: &Workspace) {
@@ -63,9 +31,7 @@ impl Cover {
                 ))
             }
             Need::Mirror => {
-                let files = paths
-                    .flat_map(files_at)
-                    .filter_map(|path| crate::command::catalogue::read_text(&path));
+                let files = paths.flat_map(files_at).filter_map(|path| read_text(&path));
                 for text in files.chain(words.iter().filter_map(|name| std::env::var(name).ok())) {
                     effects.needs.extend(peers_in(&text).map(egress));
                 }

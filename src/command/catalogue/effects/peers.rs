@@ -2,8 +2,9 @@
 
 use super::address;
 use super::effect::{Action, Effect};
-use crate::command::catalogue::arguments::Word;
-use crate::command::catalogue::{Invocation, read_text};
+use crate::command::catalogue::Invocation;
+use crate::command::catalogue::situation::read_text;
+use crate::command::options::Word;
 use crate::request::{Direction, Peer};
 use crate::text::fits;
 

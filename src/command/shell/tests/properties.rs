@@ -5,26 +5,17 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::{Config, RngSeed};
 
 use super::{SCENE, commands, in_script};
 use crate::command::shell::walk::{MOST_LEVELS, MOST_PARTS};
 use crate::command::shell::{syntax, unfold};
 use crate::request::{Command, Stage};
+use crate::text::seeded;
 
 const SYNTAX: &str = r#"a x x= x+= x=( $x "$x" ${x ${x:- ${x[@]} $@ $1 $( $(( ( (( ) )) { } {a,b} , .. ` ' " \ $' $" < > << <<- <<< <( >( >&
     & && | || ; ;; ! # ~ * [ ] [[ ]] if then elif else fi for in do done while case esac function f() f eval sh -c - -- cd
     echo printf %s set shift exec exit read unset trap source xargs -I {} find -exec + parallel ::: env -S ssh sudo git
     alias.a=! python perl -e node awk system os.system( rmtree( = / base64 -d cat command busybox docker run npx @"#;
-
-fn seeded(cases: u32) -> Config {
-    Config {
-        cases,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Config::default()
-    }
-}
 
 fn soup() -> impl Strategy<Value = Vec<Vec<u8>>> {
     let token = select(
@@ -114,14 +105,18 @@ proptest! {
     #![proptest_config(seeded(3000))]
 
     #[test]
-    fn no_script_and_no_arguments_cause_a_panic(tokens in soup(), is_spaced: bool) {
-        let script = OsString::from_vec(tokens.join(if is_spaced { &b" "[..] } else { b"" }));
-        for stage in [Stage::Exec, Stage::Check] {
-            in_script(&script, stage);
-            commands(tokens.iter().cloned().map(OsString::from_vec).collect(), stage);
-        }
-        for interpreter in [["python", "-c"], ["perl", "-e"], ["node", "-e"], ["awk", "--"]] {
-            commands(interpreter.map(OsString::from).into_iter().chain([script.clone()]).collect(), Stage::Check);
+    fn nothing_after_a_command_hides_it(tokens in soup(), is_spaced: bool) {
+        let junk = tokens.join(if is_spaced { &b" "[..] } else { b"" });
+        let script = OsString::from_vec([b"rm -r first\n", &junk[..]].concat());
+        prop_assert_eq!(&in_script(&script, Stage::Check)[0].argv, &["rm", "-r", "first"]);
+        let words: Vec<_> = tokens.into_iter().map(OsString::from_vec).collect();
+        let starts = [["sh", "-c"], ["python", "-c"], ["perl", "-e"], ["node", "-e"], ["awk", "--"]];
+        let lines = starts.map(|[program, option]| vec![program.into(), option.into(), OsString::from_vec(junk.clone())]);
+        for argv in lines.into_iter().chain([words]) {
+            for stage in [Stage::Exec, Stage::Check] {
+                // The exec itself is always judged, and first.
+                prop_assert_eq!(&commands(argv.clone(), stage)[0].argv, &argv);
+            }
         }
     }
 }
@@ -148,7 +143,7 @@ proptest! {
 }
 
 #[test]
-fn every_wrapper_takes_any_words() {
+fn no_words_of_a_wrapper_hide_the_next_command() {
     let wrappers: toml::Table = include_str!("../../../../policies/wrappers.toml")
         .parse()
         .unwrap();
@@ -169,7 +164,9 @@ fn every_wrapper_takes_any_words() {
             "@",
             "=",
         ] {
-            in_script(format!("{key} {rest}; echo | {key} {rest}"), Stage::Check);
+            let script = format!("{key} {rest}; echo | {key} {rest}; rm last");
+            let found = in_script(&script, Stage::Check);
+            assert_eq!(found.last().unwrap().argv, ["rm", "last"], "{script}");
         }
     }
 }
@@ -230,13 +227,10 @@ fn huge_and_deep_scripts_end_within_the_limits() {
     let calls: String = (0..40)
         .map(|level| format!("f{level}() {{ f{0}; f{0}; }};", level + 1))
         .collect();
-    count_parts(vec!["sh".into(), "-c".into(), (calls + "f0").into()]);
+    assert!(count_parts(vec!["sh".into(), "-c".into(), (calls + "f0").into()]) <= MOST_PARTS + 1);
     for unit in ["rmtree(", "x=[x,x];", "'", "system(Path(", "a."] {
-        count_parts(vec![
-            "python".into(),
-            "-c".into(),
-            unit.repeat(10_000).into(),
-        ]);
+        let code = unit.repeat(10_000);
+        assert!(count_parts(vec!["python".into(), "-c".into(), code.into()]) <= MOST_PARTS + 1);
     }
 }
 

@@ -195,7 +195,13 @@ impl Walker<'_> {
         if !self.setting.is_captured {
             return Stream::default();
         }
-        let mut output = output::of(call, input, self.scope.directory());
+        let mut output = output::of(
+            &call.program,
+            &call.words[1..],
+            call.stage,
+            input,
+            self.scope.directory(),
+        );
         self.spend(output.text.as_ref().map_or(0, |text| text.text.len()));
         output.sources.extend(&call.fed);
         output.sources.push(&Rc::new(command));

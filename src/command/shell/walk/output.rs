@@ -7,7 +7,6 @@ use std::path::Path;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 
-use super::command::Call;
 use crate::command::shell::syntax::unescape;
 use crate::command::shell::value::{Stream, Value};
 use crate::request::Stage;
@@ -31,15 +30,20 @@ pub fn are_temporary(arguments: &[Value]) -> bool {
     operands.peek().is_some() && operands.all(is_inside)
 }
 
-pub fn of(call: &Call, input: &Stream, directory: Option<&Path>) -> Stream {
-    let arguments = &call.words[1..];
+pub fn of(
+    program: &str,
+    arguments: &[Value],
+    stage: Stage,
+    input: &Stream,
+    directory: Option<&Path>,
+) -> Stream {
     let options: Vec<_> = arguments
         .iter()
         .take(3)
         .map(|word| &word.text[..])
         .collect();
     let line = |text: &[u8]| Value::literal([text, b"\n"].concat());
-    let (text, is_decoded) = match (call.program.as_str(), &options[..]) {
+    let (text, is_decoded) = match (program, &options[..]) {
         ("echo", _) => (Some(echo(arguments)), false),
         ("printf", _) => (printf(arguments), false),
         ("true" | ":", _) => (Some(Value::default()), false),
@@ -47,11 +51,11 @@ pub fn of(call: &Call, input: &Stream, directory: Option<&Path>) -> Stream {
             directory.map(|directory| line(directory.as_os_str().as_bytes())),
             false,
         ),
-        ("which", [name]) | ("command", [b"-v", name]) if call.stage == Stage::Check => {
+        ("which", [name]) | ("command", [b"-v", name]) if stage == Stage::Check => {
             let path = workspace::program_on_path(OsStr::from_bytes(name).as_ref());
             (path.map(|path| line(path.as_os_str().as_bytes())), false)
         }
-        ("mktemp", [] | [b"-d"]) if call.stage == Stage::Check => (Some(line(TEMPORARY)), false),
+        ("mktemp", [] | [b"-d"]) if stage == Stage::Check => (Some(line(TEMPORARY)), false),
         ("cat", [] | [b"-"]) | ("tee", _) => (input.text.clone(), input.is_decoded),
         ("base64", [b"-d" | b"-D" | b"-di" | b"--decode"]) => (decoded(input, from_base64), true),
         ("xxd", [b"-r", b"-p"] | [b"-p", b"-r"]) => (decoded(input, from_hex), true),

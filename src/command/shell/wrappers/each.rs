@@ -3,7 +3,7 @@
 use memchr::memmem;
 
 use super::entry::Each;
-use super::options::Arguments;
+use super::options::OwnWords;
 use crate::command::shell::value::{Stream, Value};
 
 /// Past these, operands count as computed.
@@ -14,9 +14,9 @@ const MARK: &[u8] = b"{}";
 
 impl Each {
     /// The words that stand for an operand, given these options.
-    pub fn marks_in(&self, arguments: &Arguments) -> Vec<Vec<u8>> {
+    pub fn marks_in(&self, arguments: &OwnWords) -> Vec<Vec<u8>> {
         match arguments.values(&self.replace).last() {
-            Some(mark) if !mark.text.is_empty() => vec![mark.text.clone()],
+            Some(mark) if !mark.text.is_empty() => vec![mark.text],
             _ if arguments.has(&self.replace) => vec![MARK.to_vec()],
             _ => self.marks.iter().map(<[u8]>::to_vec).collect(),
         }

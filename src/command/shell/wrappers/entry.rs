@@ -168,28 +168,17 @@ impl Wrapper {
 
     /// The lists of options that take a value.
     pub fn valued(&self) -> impl Iterator<Item = &Words> {
-        let Self {
-            values,
-            directory,
-            script,
-            split,
-            renames,
-            settings,
-            code,
-            ..
-        } = self;
-        let replace = self.each.as_ref().map(|each| &each.replace);
         [
-            values,
-            directory,
-            script,
-            split,
-            renames,
-            &settings.option,
-            &code.options,
-            &code.module,
+            &self.values,
+            &self.directory,
+            &self.script,
+            &self.split,
+            &self.renames,
+            &self.settings.option,
+            &self.code.options,
+            &self.code.module,
         ]
         .into_iter()
-        .chain(replace)
+        .chain(self.each.as_ref().map(|each| &each.replace))
     }
 }

@@ -5,7 +5,7 @@ mod entry;
 mod options;
 
 pub use entry::{Runs, When, Wrapper};
-use options::Arguments;
+use options::OwnWords;
 
 use super::identity;
 use super::value::{Stream, Value};
@@ -59,9 +59,9 @@ impl Wrapper {
         let (mut wrapper, mut rest) = (self, words.get(1..).unwrap_or_default());
         loop {
             let tail = wrapper.split_off_tail(&mut rest);
-            let arguments = Arguments::read(wrapper, rest);
+            let arguments = OwnWords::read(wrapper, rest);
             load.directories
-                .extend(arguments.values(&wrapper.directory).cloned());
+                .extend(arguments.values(&wrapper.directory));
             wrapper.read_settings(&words[0], &arguments, &mut load);
             let Some((subcommand, its_words)) = wrapper.descend(arguments.rest) else {
                 load.when = wrapper.when;
@@ -105,7 +105,7 @@ impl Wrapper {
         Some((next, if next.is_command { words } else { rest }))
     }
 
-    fn read_settings(&self, name: &Value, arguments: &Arguments, load: &mut Load) {
+    fn read_settings(&self, name: &Value, arguments: &OwnWords, load: &mut Load) {
         let mut alias = None;
         for setting in arguments.values(&self.settings.option) {
             let Some(end) = setting.text.iter().position(|byte| b"= ".contains(byte)) else {
@@ -152,13 +152,13 @@ impl Wrapper {
     fn unload(
         &'static self,
         name: &Value,
-        arguments: &Arguments,
+        arguments: &OwnWords,
         rest: &[Value],
         input: &Stream,
         load: &mut Load,
     ) {
         load.cargo
-            .extend(arguments.values(&self.script).cloned().map(script));
+            .extend(arguments.values(&self.script).map(script));
         load.only_carries = !self.acts && self.when != When::Remote;
         match self.runs {
             Runs::Nothing => {}
@@ -185,14 +185,14 @@ impl Wrapper {
 
     fn unload_command(
         &self,
-        arguments: &Arguments,
+        arguments: &OwnWords,
         rest: &[Value],
         input: &Stream,
         load: &mut Load,
     ) {
         let mut words: Vec<_> = arguments
             .values(&self.split)
-            .flat_map(split)
+            .flat_map(|text| split(&text))
             .chain(rest.iter().cloned())
             .collect();
         let is_preamble =
@@ -218,14 +218,9 @@ impl Wrapper {
             _ => {}
         }
         // The file may be one that goes by its `argv[0]`.
-        if let Some((name, [_, others @ ..])) = arguments
-            .values(&self.renames)
-            .last()
-            .map(|name| (name, &words[..]))
+        if let (Some(name), [_, others @ ..]) = (arguments.values(&self.renames).last(), &words[..])
         {
-            load.cargo.push(Cargo::Command(
-                [std::slice::from_ref(name), others].concat(),
-            ));
+            load.cargo.push(Cargo::Command([&[name], others].concat()));
         }
         let is_line = arguments.has(&self.shell)
             || (self.runs == Runs::Line && !arguments.has(&self.verbatim));
@@ -266,7 +261,7 @@ impl Wrapper {
         })
     }
 
-    fn interpreter_cargo(&'static self, arguments: &Arguments) -> Option<Cargo> {
+    fn interpreter_cargo(&'static self, arguments: &OwnWords) -> Option<Cargo> {
         if let Some(name) = arguments.values(&self.code.module).next() {
             let program = str::from_utf8(name.known()?).ok()?;
             let program = program.strip_suffix(".__main__").unwrap_or(program);
@@ -274,9 +269,10 @@ impl Wrapper {
                 .then(|| Cargo::Module([&[Value::literal(program)], arguments.rest].concat()));
         }
         let code = match arguments.rest.split_first() {
-            _ if arguments.has(&self.code.options) => {
-                Code::Text(Value::joined(arguments.values(&self.code.options), b"\n"))
-            }
+            _ if arguments.has(&self.code.options) => Code::Text(Value::joined(
+                &Vec::from_iter(arguments.values(&self.code.options)),
+                b"\n",
+            )),
             Some((first, _)) if self.runs == Runs::Program => Code::Text(first.clone()),
             Some((first, _)) if identity::is_installed_script(first.as_path()) => {
                 return Some(Cargo::Module(arguments.rest.to_vec()));
@@ -351,8 +347,8 @@ fn script(code: Value) -> Cargo {
     }
 }
 
-fn shell_cargo(name: &Value, arguments: &Arguments) -> Option<Cargo> {
-    let (code, parameters) = if arguments.has_letter(b'c') {
+fn shell_cargo(name: &Value, arguments: &OwnWords) -> Option<Cargo> {
+    let (code, parameters) = if arguments.has_option("-c") {
         let (code, parameters) = arguments.rest.split_first()?;
         (
             Code::Text(code.clone()),
@@ -362,7 +358,7 @@ fn shell_cargo(name: &Value, arguments: &Arguments) -> Option<Cargo> {
                 parameters.to_vec()
             },
         )
-    } else if arguments.has_letter(b's') {
+    } else if arguments.has_option("-s") {
         (
             Code::Input,
             [std::slice::from_ref(name), arguments.rest].concat(),

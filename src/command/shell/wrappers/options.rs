@@ -1,27 +1,32 @@
-//! Tells a wrapper's own options and operands from what it carries.
+//! Tells a wrapper's own options and operands from the command that it wraps.
 
 use super::{Runs, Wrapper};
+use crate::command::options::{Arguments, Flag, Form, Grammar, Guess, Word};
 use crate::command::shell::data::Words;
 use crate::command::shell::value::Value;
 
-pub struct Arguments<'a> {
-    /// Each option's name, with its value if it has one.
-    options: Vec<(Vec<u8>, Option<Value>)>,
+/// A wrapper's words, split where its own end.
+pub struct OwnWords<'a> {
+    words: &'a [Value],
+    flags: Vec<Flag<'a>>,
     /// The words from the first that is not the wrapper's own.
     pub rest: &'a [Value],
 }
 
-impl<'a> Arguments<'a> {
-    pub fn read(wrapper: &Wrapper, words: &'a [Value]) -> Self {
-        let mut arguments = Self {
-            options: Vec::new(),
-            rest: words,
-        };
-        let (mut operands, mut takes_options) = (wrapper.operands, true);
+impl<'a> OwnWords<'a> {
+    pub fn read(wrapper: &'a Wrapper, words: &'a [Value]) -> Self {
+        let texts = words.iter().enumerate();
+        let mut rest = &Vec::from_iter(texts.map(|(at, word)| Word {
+            text: &word.text,
+            at,
+        }))[..];
+        let mut arguments = Arguments::default();
+        let mut operands = wrapper.operands;
+        let mut takes_options = true;
         let owns_all =
             wrapper.permutes && (wrapper.runs == Runs::Nothing || !wrapper.after.is_empty());
-        while let Some((word, rest)) = arguments.rest.split_first() {
-            let is_option = match &word.text[..] {
+        while let [word, others @ ..] = rest {
+            let is_option = match word.text {
                 [b'-', _, ..] => takes_options,
                 [b'+', _, ..] => takes_options && wrapper.runs == Runs::Shell,
                 _ => false,
@@ -29,95 +34,85 @@ impl<'a> Arguments<'a> {
             if !is_option && operands == 0 && !owns_all {
                 break;
             }
-            arguments.rest = rest;
+            rest = others;
             if !is_option {
                 operands = operands.saturating_sub(1);
-                takes_options &= wrapper.permutes;
+                takes_options &= wrapper.permutes();
             } else if word.text == b"--" {
                 takes_options = false;
             } else {
-                arguments.read_option(wrapper, word);
+                arguments.take_option(*word, &mut rest, wrapper, Guess::Operand);
                 takes_options = !arguments
-                    .options
+                    .flags
                     .last()
-                    .is_some_and(|(name, _)| wrapper.ends.has(name));
+                    .is_some_and(|flag| is_among(flag, &wrapper.ends));
             }
         }
-        arguments
-    }
-
-    fn read_option(&mut self, wrapper: &Wrapper, word: &Value) {
-        let text = &word.text[..];
-        if text.starts_with(b"--") || wrapper.code.options.has(text) {
-            let mut halves = text.splitn(2, |byte| *byte == b'=');
-            let name = full_name(wrapper, halves.next().unwrap_or_default());
-            return self.push(
-                wrapper,
-                name,
-                halves.next().map(|value| word.with_text(value)),
-            );
+        Self {
+            words,
+            flags: arguments.flags,
+            rest: &words[words.len() - rest.len()..],
         }
-        for (position, letter) in text.iter().enumerate().skip(1) {
-            let name = [b'-', *letter];
-            // A shell's `-o` takes the next word, wherever it stands among the letters.
-            if wrapper.runs != Runs::Shell
-                && (takes_value(wrapper, &name) || wrapper.attached.has(name))
-            {
-                let value = Some(&text[position + 1..]).filter(|value| !value.is_empty());
-                return self.push(wrapper, &name, value.map(|value| word.with_text(value)));
-            }
-            if takes_value(wrapper, &name)
-                || !self
-                    .options
-                    .iter()
-                    .rev()
-                    .take(64)
-                    .any(|option| option.0 == name)
-            {
-                self.push(wrapper, &name, None);
-            }
-        }
-    }
-
-    fn push(&mut self, wrapper: &Wrapper, name: &[u8], attached: Option<Value>) {
-        let value = attached.or_else(|| {
-            takes_value(wrapper, name).then(|| self.rest.split_off_first().cloned())?
-        });
-        self.options.push((name.to_vec(), value));
     }
 
     pub fn has(&self, names: &Words) -> bool {
-        !names.is_empty() && self.options.iter().any(|(name, _)| names.has(name))
+        self.flags.iter().any(|flag| is_among(flag, names))
     }
 
-    pub fn has_letter(&self, letter: u8) -> bool {
-        self.options.iter().any(|(name, _)| *name == [b'-', letter])
+    pub fn has_option(&self, name: &str) -> bool {
+        self.flags.iter().any(|flag| flag.is(name))
     }
 
-    pub fn values(&self, names: &Words) -> impl Iterator<Item = &Value> {
-        self.options
+    pub fn values(&self, names: &Words) -> impl Iterator<Item = Value> {
+        self.flags
             .iter()
-            .filter(|(name, _)| names.has(name))
-            .filter_map(|(_, value)| value.as_ref())
+            .filter(|flag| is_among(flag, names))
+            .filter_map(|flag| {
+                let Word { text, at } = flag.value?;
+                let word = &self.words[at];
+                Some(if at == flag.name.at {
+                    word.with_text(text)
+                } else {
+                    word.clone()
+                })
+            })
     }
 }
 
-fn takes_value(wrapper: &Wrapper, name: &[u8]) -> bool {
-    let is_listed = || wrapper.valued().any(|names| names.has(name)) && !wrapper.attached.has(name);
-    if wrapper.switches.is_empty() {
-        is_listed()
-    } else {
-        !wrapper.switches.has(name)
+fn is_among(flag: &Flag, names: &Words) -> bool {
+    match flag.form {
+        Form::Letter => names.has([b'-', flag.name.text[0]]),
+        _ => names.has(flag.written),
     }
 }
 
-fn full_name<'a>(wrapper: &'a Wrapper, name: &'a [u8]) -> &'a [u8] {
-    let names = wrapper
-        .valued()
-        .flat_map(Words::iter)
-        .filter(|_| wrapper.abbreviates);
-    names
-        .filter(|full| full.starts_with(name))
-        .min()
-        .unwrap_or(name)
+impl Grammar for Wrapper {
+    fn long_option<'a>(&'a self, word: &[u8], name: &'a [u8]) -> Option<(&'a [u8], Form)> {
+        if !word.starts_with(b"--") && !self.code.options.has(word) {
+            return None;
+        }
+        let valued = self
+            .valued()
+            .filter(|_| self.abbreviates)
+            .flat_map(Words::iter);
+        let full = valued.filter(|full| full.starts_with(name)).min();
+        Some((full.unwrap_or(name), Form::Long))
+    }
+
+    fn attached_value<'a>(&self, letter: &Flag, after: &'a [u8]) -> Option<&'a [u8]> {
+        let is_valued = self.takes_value(letter) || is_among(letter, &self.attached);
+        (is_valued && self.runs != Runs::Shell).then_some(after)
+    }
+
+    fn takes_value(&self, flag: &Flag) -> bool {
+        if self.switches.is_empty() {
+            self.valued().any(|names| is_among(flag, names)) && !is_among(flag, &self.attached)
+        } else {
+            !is_among(flag, &self.switches)
+        }
+    }
+
+    fn permutes(&self) -> bool {
+        self.permutes
+    }
 }
