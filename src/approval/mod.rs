@@ -1,11 +1,11 @@
 //! Puts questions to the user, on the terminal and on the control socket.
 
-mod card;
 pub mod control;
-mod doorbell;
+mod details;
 mod queue;
 pub mod screen;
 mod terminal;
+mod waker;
 
 use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
@@ -15,7 +15,7 @@ use std::time::Duration;
 use anyhow::Context;
 use nix::sys::signal::Signal;
 
-pub use card::Card;
+pub use self::details::Details as Card;
 pub use terminal::rescue as rescue_terminal;
 
 use crate::gateway::{Answer, By, Gateway, Question};

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::card::{self, Card};
 use super::control::protocol;
-use super::doorbell::Doorbell;
+use super::details::{self, Details};
+use super::waker::Waker;
 use crate::gateway::{Answer, By, Lifetime, Question};
 use crate::request::{Caller, Destination, Peer, Request};
 
@@ -34,8 +34,8 @@ pub fn refusal(by: By) -> Answer {
 
 /// A waiting question.
 pub struct Posted {
-    pub card: Card,
-    /// The card as a line of JSON.
+    pub details: Details,
+    /// The details as one line of JSON.
     pub line: Arc<str>,
     fingerprint: blake3::Hash,
     deadline: Option<Instant>,
@@ -60,7 +60,7 @@ struct State {
     /// How often something has happened that may decide a waiting request.
     changes: u64,
     answered_at: Option<Instant>,
-    doorbells: Vec<Weak<Doorbell>>,
+    wakers: Vec<Weak<Waker>>,
 }
 
 impl State {
@@ -88,10 +88,10 @@ impl State {
     fn publish(&mut self) {
         self.entries
             .retain(|entry| entry.waiters > 0 || entry.watched);
-        self.doorbells
+        self.wakers
             .iter()
             .filter_map(Weak::upgrade)
-            .for_each(|doorbell| doorbell.ring());
+            .for_each(|waker| waker.wake());
     }
 }
 
@@ -99,7 +99,7 @@ pub struct Queue {
     run: String,
     timeout: Option<Duration>,
     state: Mutex<State>,
-    news: Condvar,
+    changed: Condvar,
     departures: Condvar,
 }
 
@@ -109,16 +109,16 @@ impl Queue {
             run,
             timeout,
             state: Mutex::default(),
-            news: Condvar::new(),
+            changed: Condvar::new(),
             departures: Condvar::new(),
         }
     }
 
-    /// A doorbell that rings whenever a question comes or goes.
-    pub fn doorbell(&self) -> nix::Result<Arc<Doorbell>> {
-        let doorbell = Arc::new(Doorbell::new()?);
-        self.state.lock().doorbells.push(Arc::downgrade(&doorbell));
-        Ok(doorbell)
+    /// A waker that is woken whenever a question comes or goes.
+    pub fn waker(&self) -> nix::Result<Arc<Waker>> {
+        let waker = Arc::new(Waker::new()?);
+        self.state.lock().wakers.push(Arc::downgrade(&waker));
+        Ok(waker)
     }
 
     /// Oldest first.
@@ -142,13 +142,13 @@ impl Queue {
             .open()
             .for_each(|entry| entry.answer = Some(refusal(by)));
         state.publish();
-        self.news.notify_all();
+        self.changed.notify_all();
     }
 
     /// Has every waiting request judged again.
     pub fn reconsider(&self) {
         self.state.lock().changes += 1;
-        self.news.notify_all();
+        self.changed.notify_all();
     }
 
     /// Returns whether the answer has reached a caller that is still waiting.
@@ -159,7 +159,7 @@ impl Queue {
         };
         (entry.answer, entry.watched) = (Some(answer), true);
         state.answered_at = Some(Instant::now());
-        self.news.notify_all();
+        self.changed.notify_all();
         let is_on_its_way = |state: &mut State| {
             state
                 .entry(posted)
@@ -210,8 +210,8 @@ impl Queue {
             state.asked
         };
         // Without the lock: this reads `/proc`, and a command may be megabytes long.
-        let card = Card::new(question, caller, &self.run, number, self.timeout);
-        let line = protocol::line(&card);
+        let details = Details::new(question, caller, &self.run, number, self.timeout);
+        let line = protocol::line(&details);
         let deadline = self
             .timeout
             .and_then(|timeout| Instant::now().checked_add(timeout));
@@ -232,7 +232,7 @@ impl Queue {
             return Err(refusal(By::Nobody));
         }
         let posted = Arc::new(Posted {
-            card,
+            details,
             line,
             fingerprint,
             deadline,
@@ -267,7 +267,7 @@ impl Queue {
                     age.clamp(LEARNING.start, LIVENESS_INTERVAL)
                 });
                 let next_look = Instant::now() + interval;
-                self.news.wait_until(
+                self.changed.wait_until(
                     &mut state,
                     posted.deadline.unwrap_or(next_look).min(next_look),
                 );
@@ -309,7 +309,7 @@ fn fingerprint(question: &Question) -> blake3::Hash {
     }
 
     let mut digest = Digest(blake3::Hasher::new());
-    for subject in card::subjects(question) {
+    for subject in details::subjects(question) {
         match subject {
             // A client tries several addresses of one name at once. One that is special has a finding of its own.
             Request::Egress(Destination::Internet(peer @ Peer { host: Some(_), .. })) => {

@@ -96,7 +96,7 @@ pub struct Policy {
     pub(super) patterns: usize,
     /// How much memory the resolvers' expressions may take.
     pub(super) regex_bytes: usize,
-    pub(super) missing: rule::Missing,
+    pub(super) missing: rule::MissingDirectories,
     pub(super) digest: Box<blake3::Hasher>,
 }
 
@@ -121,7 +121,7 @@ impl Default for Policy {
             layers: Vec::new(),
             patterns: 0,
             regex_bytes: 0,
-            missing: rule::Missing::default(),
+            missing: rule::MissingDirectories::default(),
             digest: Box::default(),
         }
     }

@@ -1,25 +1,22 @@
 //! What the user allows: layers, rules, trust and remembered answers.
 
-mod answers;
 pub mod embedded;
-mod file;
-mod hint;
 pub mod hook_file;
 mod import;
-mod layer;
 mod load;
 mod merged;
 mod mode;
 mod profile;
 mod resolver;
 mod rule;
+pub mod saved;
 mod show;
-mod store;
-mod trust;
+mod suggestion;
 
-pub use answers::{Answers, forget};
-use file::List;
-pub use file::{Then, schema};
+use self::load::file::List;
+pub use self::load::file::{Then, schema};
+pub use self::saved::answers::{Answers, forget};
+pub use self::saved::trust::{distrust, trust};
 pub use import::import;
 pub use merged::{NEEDS_READS, Options, Policy, Records};
 pub use mode::{Action, Mode, Row};
@@ -27,4 +24,3 @@ pub use profile::Profile;
 pub use resolver::Resolver;
 pub use rule::set::{Entry, RuleSet};
 pub use rule::{Rule, is_private, parse_peer, path_of};
-pub use trust::{distrust, trust};

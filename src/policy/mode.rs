@@ -118,7 +118,7 @@ impl Mode {
                 let names: Vec<_> = Self::value_variants().iter().map(Self::to_string).collect();
                 format!(
                     "unknown mode `{name}`; {}",
-                    super::hint::among(name, &names)
+                    super::suggestion::closest(name, &names)
                 )
             })
     }

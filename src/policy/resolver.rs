@@ -5,7 +5,7 @@ use std::path::Path;
 
 use regex::bytes::{Regex, RegexBuilder};
 
-use super::file::{ResolverTable, Source, Then};
+use super::load::file::{ResolverTable, Source, Then};
 use super::rule::path_of;
 use crate::command::catalogue;
 use crate::request::{Caller, Destination, Request, Tool};

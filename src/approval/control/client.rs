@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 
 use super::protocol::{self, Call, Reply};
-use crate::approval::Card;
+use crate::approval::details::Details;
 use crate::debug::OrLog;
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -39,13 +39,13 @@ impl Client {
     }
 
     /// Returns the questions that came before the reply, and the reply, unless that is an error.
-    pub fn call(&mut self, call: &Call) -> anyhow::Result<(Vec<Card>, Reply)> {
+    pub fn call(&mut self, call: &Call) -> anyhow::Result<(Vec<Details>, Reply)> {
         // A run that refuses this client has said why, and may have hung up already.
         self.0
             .get_mut()
             .write_all(protocol::line(call).as_bytes())
             .or_log();
-        let mut cards = Vec::new();
+        let mut questions = Vec::new();
         for line in (&mut self.0).lines() {
             let line = match line {
                 Ok(line) => line,
@@ -58,8 +58,8 @@ impl Client {
                 Ok(Reply {
                     error: Some(error), ..
                 }) => bail!(error),
-                Ok(reply) => return Ok((cards, reply)),
-                Err(_) => cards.push(
+                Ok(reply) => return Ok((questions, reply)),
+                Err(_) => questions.push(
                     serde_json::from_str(&line)
                         .context("it speaks another version of the protocol")?,
                 ),

@@ -21,13 +21,13 @@ pub struct Connection {
     outbox: VecDeque<Arc<str>>,
     /// How much of the first line in the outbox has gone.
     sent: usize,
-    has_said_all: bool,
+    has_stopped_sending: bool,
     is_broken: bool,
 }
 
 impl Connection {
     pub fn new(stream: UnixStream) -> Self {
-        let admission = super::peer::admit(&stream);
+        let admission = super::access::admit(&stream);
         let mut connection = Self {
             is_broken: stream.set_nonblocking(true).is_err(),
             stream,
@@ -36,7 +36,7 @@ impl Connection {
             received: Vec::new(),
             outbox: VecDeque::new(),
             sent: 0,
-            has_said_all: false,
+            has_stopped_sending: false,
         };
         if let Err(reason) = admission {
             connection.dismiss(reason);
@@ -45,7 +45,7 @@ impl Connection {
     }
 
     pub fn interest(&self) -> (BorrowedFd<'_>, PollFlags) {
-        let wanted = match (self.is_idle(), self.has_said_all) {
+        let wanted = match (self.is_idle(), self.has_stopped_sending) {
             (false, _) => PollFlags::POLLOUT,
             (true, false) => PollFlags::POLLIN,
             (true, true) => PollFlags::empty(),
@@ -55,7 +55,7 @@ impl Connection {
 
     /// Acts on what `poll` reported.
     pub fn advance(&mut self, events: PollFlags) {
-        if events.contains(PollFlags::POLLIN) && !self.has_said_all {
+        if events.contains(PollFlags::POLLIN) && !self.has_stopped_sending {
             self.receive();
         } else if events.intersects(PollFlags::POLLHUP | PollFlags::POLLERR) {
             self.is_broken = true;
@@ -69,10 +69,10 @@ impl Connection {
             Ok(0) => {
                 // The last line needs no line break.
                 self.received.push(b'\n');
-                self.has_said_all = true;
+                self.has_stopped_sending = true;
             }
             Ok(length) => self.received.extend(&chunk[..length]),
-            Err(error) => self.is_broken = !is_passing(&error),
+            Err(error) => self.is_broken = !is_transient(&error),
         }
         if self.received.len() > MAX_LINE {
             self.dismiss("a line is longer than 64 KiB");
@@ -101,13 +101,13 @@ impl Connection {
             match self.stream.write(&line.as_bytes()[self.sent..]) {
                 Ok(length) if self.sent + length < line.len() => self.sent += length,
                 Ok(_) => (_, self.sent) = (self.outbox.pop_front(), 0),
-                Err(error) => return self.is_broken |= !is_passing(&error),
+                Err(error) => return self.is_broken |= !is_transient(&error),
             }
         }
     }
 
     fn dismiss(&mut self, reason: &str) {
-        (self.received, self.watching, self.has_said_all) = (Vec::new(), None, true);
+        (self.received, self.watching, self.has_stopped_sending) = (Vec::new(), None, true);
         self.send([protocol::line(&Reply::from(Err(reason.to_owned())))]);
     }
 
@@ -117,10 +117,10 @@ impl Connection {
     }
 
     pub fn is_over(&self) -> bool {
-        self.is_broken || (self.has_said_all && self.is_idle() && self.watching.is_none())
+        self.is_broken || (self.has_stopped_sending && self.is_idle() && self.watching.is_none())
     }
 }
 
-fn is_passing(error: &std::io::Error) -> bool {
+fn is_transient(error: &std::io::Error) -> bool {
     matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)
 }

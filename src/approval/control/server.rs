@@ -16,8 +16,8 @@ use parking_lot::Mutex;
 use super::connection::Connection;
 use super::protocol::{self, Call, MAX_MESSAGE, Reply, Ruling};
 
-use crate::approval::doorbell::Doorbell;
 use crate::approval::queue::Queue;
+use crate::approval::waker::Waker;
 use crate::debug::OrLog;
 use crate::gateway::{Answer, By, Gateway, Lifetime};
 use crate::policy::Mode;
@@ -34,7 +34,7 @@ pub type OnMode = Box<dyn Fn(Mode, Mode, u32) + Send + Sync>;
 pub struct Server {
     service: Arc<Service>,
     path: PathBuf,
-    thread: Mutex<Option<(JoinHandle<()>, Arc<Doorbell>)>>,
+    thread: Mutex<Option<(JoinHandle<()>, Arc<Waker>)>>,
 }
 
 struct Service {
@@ -83,12 +83,12 @@ impl Server {
         }
     }
 
-    fn spawn(&self) -> io::Result<(JoinHandle<()>, Arc<Doorbell>)> {
+    fn spawn(&self) -> io::Result<(JoinHandle<()>, Arc<Waker>)> {
         let service = self.service.clone();
-        let doorbell = service.queue.doorbell()?;
-        let own = doorbell.clone();
+        let waker = service.queue.waker()?;
+        let own = waker.clone();
         let builder = thread::Builder::new().name("guard-control".into());
-        Ok((builder.spawn(move || service.serve(&own))?, doorbell))
+        Ok((builder.spawn(move || service.serve(&own))?, waker))
     }
 
     pub fn stop(&self) {
@@ -98,15 +98,15 @@ impl Server {
         std::fs::remove_file(&self.path).or_log();
         // The client whose answer ended the run is still owed its reply.
         let serving = self.thread.lock().take();
-        if let Some((thread, doorbell)) = serving {
-            doorbell.ring();
+        if let Some((thread, waker)) = serving {
+            waker.wake();
             thread.join().or_log();
         }
     }
 }
 
 impl Service {
-    fn serve(&self, doorbell: &Doorbell) {
+    fn serve(&self, waker: &Waker) {
         let mut clients: Vec<Connection> = Vec::new();
         loop {
             let listener = (self.listener.as_fd(), PollFlags::POLLIN);
@@ -115,7 +115,7 @@ impl Service {
                 .map(Connection::interest)
                 .chain([listener])
                 .collect();
-            let (_, mut events) = doorbell.wait(&interests, None);
+            let (_, mut events) = waker.wait(&interests, None);
             let has_new_client = events.pop().is_some_and(|events| !events.is_empty());
             let is_stopped = self.is_stopped.load(Ordering::SeqCst);
             for (client, events) in clients.iter_mut().zip(events) {
@@ -200,16 +200,16 @@ impl Service {
             .queue
             .pending()
             .into_iter()
-            .find(|posted| posted.card.id == id)
+            .find(|posted| posted.details.id == id)
             .ok_or_else(gone)?;
         let (lifetime, message) = (
             scope.unwrap_or(Lifetime::Once),
             message.filter(|text| !text.trim().is_empty()),
         );
-        if choice >= posted.card.choices.len() {
+        if choice >= posted.details.choices.len() {
             return Err(format!(
                 "the choices of question `{id}` end at {}",
-                posted.card.choices.len().max(1) - 1
+                posted.details.choices.len().max(1) - 1
             ));
         } else if choice > 0 && lifetime == Lifetime::Once {
             return Err("a wider choice needs the scope `run` or `always`".into());
@@ -256,13 +256,13 @@ impl Service {
         let pending = self.queue.pending();
         let ids: Vec<_> = pending
             .iter()
-            .map(|posted| posted.card.id.clone())
+            .map(|posted| posted.details.id.clone())
             .collect();
         let closed = known.iter().filter(|id| !ids.contains(id));
         let closed = closed.map(|id| protocol::line(&serde_json::json!({ "closed": id })));
         let new = pending
             .iter()
-            .filter(|posted| !known.contains(&posted.card.id))
+            .filter(|posted| !known.contains(&posted.details.id))
             .map(|posted| posted.line.clone());
         let lines: Vec<_> = closed.chain(new).collect();
         *known = ids;

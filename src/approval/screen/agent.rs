@@ -1,7 +1,7 @@
 //! Follows the agent's output, to know what is on its screen and which modes it has set.
 
+use super::emulator::{Emulator, Size};
 use super::modes::Modes;
-use super::picture::{Picture, Size};
 use super::sequence::{INTERRUPT_SEQUENCE, Scanner, Token};
 
 /// The state that the agent's output has put the terminal in.
@@ -9,7 +9,7 @@ pub struct AgentScreen {
     size: Size,
     scanner: Scanner,
     pub(super) modes: Modes,
-    picture: Picture,
+    emulator: Emulator,
     /// The beginning of a character that the output stopped in.
     character: Vec<u8>,
 }
@@ -20,7 +20,7 @@ impl AgentScreen {
             size,
             scanner: Scanner::default(),
             modes: Modes::default(),
-            picture: Picture::new(size, false),
+            emulator: Emulator::new(size, false),
             character: Vec::new(),
         }
     }
@@ -31,28 +31,28 @@ impl AgentScreen {
             size,
             scanner,
             modes,
-            picture,
+            emulator,
             character,
         } = self;
         scanner.feed_output(output, |token| {
             let was_alternate = modes.is_alternate();
             let drawn = match token {
-                Token::Text(text) => return picture.push(text),
+                Token::Text(text) => return emulator.push(text),
                 Token::String(string) => {
                     modes.follow_string(string);
                     return if is_drawn(string) {
-                        picture.mark_inexact()
+                        emulator.mark_inexact()
                     };
                 }
                 Token::Escape(sequence) => (modes.follow_escape(sequence), sequence).1,
                 Token::Control(sequence) => (modes.follow_control(sequence), sequence).1,
             };
             if modes.is_alternate() != was_alternate {
-                *picture = Picture::new(*size, modes.is_alternate());
+                *emulator = Emulator::new(*size, modes.is_alternate());
             }
-            picture.push(drawn);
-            if modes.is_exotic() {
-                picture.mark_inexact();
+            emulator.push(drawn);
+            if modes.confuses_emulator() {
+                emulator.mark_inexact();
             }
         });
         character.extend(&output[output.len().saturating_sub(3)..]);
@@ -92,27 +92,27 @@ impl AgentScreen {
         if size != self.size {
             self.size = size;
             self.modes.resized();
-            self.picture.resize(size);
+            self.emulator.resize(size);
         }
     }
 
     pub fn has_work(&self) -> bool {
-        self.picture.has_work()
+        self.emulator.has_work()
     }
 
     /// For an idle moment. It keeps the wait for a question short.
     pub fn work_a_little(&mut self) {
-        self.picture.work_a_little();
+        self.emulator.work_a_little();
     }
 
     /// Whether the screen that is given back may lack details, such as links, which only the agent can draw again.
     pub fn needs_repaint(&self) -> bool {
-        self.is_alternate() && !self.picture.is_exact()
+        self.is_alternate() && !self.emulator.is_exact()
     }
 
     /// The screen's plain text, down to its last line that is not empty.
     pub(super) fn text(&mut self) -> Vec<String> {
-        let mut rows: Vec<_> = self.picture.catch_up().rows(0, u16::MAX).collect();
+        let mut rows: Vec<_> = self.emulator.catch_up().rows(0, u16::MAX).collect();
         rows.truncate(
             rows.iter()
                 .rposition(|row| !row.trim().is_empty())
@@ -123,12 +123,12 @@ impl AgentScreen {
 
     /// Draws the alternate screen again, and puts the agent's modes back.
     pub(super) fn repaint(&mut self, out: &mut Vec<u8>) {
-        let screen = self.picture.catch_up();
+        let screen = self.emulator.catch_up();
         out.extend(screen.contents_formatted().bytes());
         self.modes.resume(out);
         // Margins and origin mode have sent the cursor home.
         match (self.modes.origin(), screen.cursor_position()) {
-            (0, _) if !self.modes.is_exotic() => {
+            (0, _) if !self.modes.confuses_emulator() => {
                 out.extend(screen.cursor_state_formatted().bytes())
             }
             (top, (row, column)) => {

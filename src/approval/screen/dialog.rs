@@ -10,7 +10,7 @@ use crate::gateway::{Answer, By, Lifetime};
 /// How long the keyboard must rest, with the question on the screen, before a key counts.
 const QUIET: Duration = Duration::from_millis(500);
 /// A key that another follows this soon was the first letter of something meant for the agent.
-const AFTERTHOUGHT: Duration = Duration::from_millis(150);
+const ANSWER_DELAY: Duration = Duration::from_millis(150);
 const PAGE: usize = 5;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -27,7 +27,7 @@ pub struct Dialog {
     /// The first line in sight, once the user has asked for the text in full.
     pub(super) scroll: Option<usize>,
     /// A key came too soon to count.
-    pub(super) was_hasty: bool,
+    pub(super) was_too_soon: bool,
     quiet_since: Instant,
     /// The last key was meant for the question, so the next needs no pause.
     is_engaged: bool,
@@ -41,7 +41,7 @@ impl Dialog {
             choice: 0,
             choices,
             scroll: None,
-            was_hasty: false,
+            was_too_soon: false,
             quiet_since: now,
             is_engaged: false,
             chosen: None,
@@ -63,7 +63,7 @@ impl Dialog {
                 continue;
             }
             let is_deliberate = self.chosen.take().is_none() && is_deliberate;
-            self.was_hasty = false;
+            self.was_too_soon = false;
             self.is_engaged = if matches!(self.view, View::Message(_)) {
                 self.edit(key, now);
                 true
@@ -73,7 +73,7 @@ impl Dialog {
                 true
             } else {
                 // What stray typing has selected must not widen a later answer.
-                (self.view, self.choice, self.was_hasty) = (View::Keys, 0, true);
+                (self.view, self.choice, self.was_too_soon) = (View::Keys, 0, true);
                 false
             };
         }
@@ -124,7 +124,7 @@ impl Dialog {
                     message: None,
                     by: By::User,
                 },
-                now + AFTERTHOUGHT,
+                now + ANSWER_DELAY,
             ));
         };
         match key {

@@ -3,22 +3,21 @@
 
 mod agent;
 mod dialog;
+mod emulator;
 mod keyboard;
+mod layout;
 mod modes;
-mod panel;
-mod picture;
+mod overlay;
 mod sequence;
-mod stage;
+#[cfg(test)]
+mod tests;
 mod wrap;
 
 pub use agent::AgentScreen;
 
+pub use self::emulator::Size;
+pub use self::layout::Capabilities;
+pub use self::overlay::{Overlay, Placement};
 pub use dialog::Dialog;
 pub use keyboard::{Key, Keyboard};
-pub use panel::Looks;
-pub use picture::Size;
 pub use sequence::INTERRUPT_SEQUENCE;
-pub use stage::{Placement, Stage};
-
-#[cfg(test)]
-mod tests;

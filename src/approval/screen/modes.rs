@@ -61,7 +61,7 @@ impl Modes {
     }
 
     /// Whether text lands where the screen model does not expect it.
-    pub fn is_exotic(&self) -> bool {
+    pub fn confuses_emulator(&self) -> bool {
         self.insert
             || self.charset.is_some()
             || self

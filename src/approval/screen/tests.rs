@@ -5,11 +5,11 @@ use proptest::prelude::*;
 
 use super::wrap::width;
 use super::*;
-use crate::approval::Card;
-use crate::approval::card::Choice;
+use crate::approval::details::Choice;
+use crate::approval::details::Details;
 use crate::gateway::{Answer, Lifetime};
 
-const PLAIN: Looks = Looks {
+const PLAIN: Capabilities = Capabilities {
     styles: false,
     colours: false,
     unicode: false,
@@ -19,18 +19,18 @@ const SIZE: Size = Size {
     columns: 60,
 };
 
-fn card(what: &str) -> Card {
+fn details(what: &str) -> Details {
     let choice = |label: &str| Choice {
         label: label.into(),
         rules: vec!["shell(rm -rf src)".into()],
     };
-    Card {
+    Details {
         what: vec![what.into()],
         why: vec!["removes files".into()],
         impact: vec!["3 files".into()],
         cwd: "/p".into(),
         choices: vec![choice("this command"), choice("any rm")],
-        ..Card::default()
+        ..Details::default()
     }
 }
 
@@ -151,20 +151,20 @@ fn a_message_can_be_edited_and_pasted() {
 #[test]
 fn a_long_command_can_be_read_in_full() {
     let words: Vec<_> = (0..200).map(|number| format!("word{number}.")).collect();
-    let (card, mut dialog, mut seen) = (
-        card(&words.join(" ")),
+    let (details, mut dialog, mut seen) = (
+        details(&words.join(" ")),
         Dialog::new(2, Instant::now()),
         String::new(),
     );
     assert!(
         dialog
-            .panel(&card, 1, SIZE, PLAIN)
+            .layout(&details, 1, SIZE, PLAIN)
             .concat()
             .contains("more lines")
     );
     for _ in 0..20 {
         dialog.press(&[Key::PageDown], Instant::now());
-        seen += &dialog.panel(&card, 1, SIZE, PLAIN).concat();
+        seen += &dialog.layout(&details, 1, SIZE, PLAIN).concat();
     }
     assert!(words.iter().all(|word| seen.contains(word)), "{seen}");
 }
@@ -211,33 +211,33 @@ proptest! {
         let (mut agent, mut out) = (AgentScreen::new(SIZE), before.to_vec());
         agent.follow(before);
         let placement = if agent.is_alternate() { Placement::Over } else { Placement::Aside };
-        let mut stage = Stage::take(placement, &mut agent, &mut out);
-        stage.draw(Dialog::new(2, Instant::now()).panel(&card("rm -rf src"), 1, SIZE, PLAIN), SIZE, &mut out);
+        let mut overlay = Overlay::take(placement, &mut agent, &mut out);
+        overlay.draw(Dialog::new(2, Instant::now()).layout(&details("rm -rf src"), 1, SIZE, PLAIN), SIZE, &mut out);
         let (mut interrupted, mut undisturbed) = (emulator(), emulator());
         interrupted.process(&std::mem::take(&mut out));
         prop_assert!(interrupted.screen().contents().contains("rm -rf src"));
         prop_assert_eq!(interrupted.screen().mouse_protocol_mode(), vt100::MouseProtocolMode::None);
 
-        stage.give_back(&mut agent, &mut out);
+        overlay.give_back(&mut agent, &mut out);
         interrupted.process(&[&out, after].concat());
         undisturbed.process(&output);
         let [interrupted, undisturbed] = [interrupted, undisturbed].map(|emulator| {
             let screen = emulator.screen();
             let rows: Vec<_> = screen.rows(0, u16::MAX).collect();
-            let looks: Vec<_> = (0..720).filter_map(|cell| screen.cell(cell / 60, cell % 60))
+            let styles: Vec<_> = (0..720).filter_map(|cell| screen.cell(cell / 60, cell % 60))
                 .filter(|cell| cell.has_contents()).map(|cell| (cell.fgcolor(), cell.bgcolor(), cell.bold())).collect();
             let modes = (screen.input_mode_formatted(), screen.attributes_formatted(), screen.hide_cursor());
-            (rows, looks, modes, screen.cursor_position(), screen.alternate_screen(), screen.scrollback_len())
+            (rows, styles, modes, screen.cursor_position(), screen.alternate_screen(), screen.scrollback_len())
         });
         prop_assert_eq!(interrupted, undisturbed);
     }
 
     #[test]
-    fn a_panel_fits_and_keeps_both_ends(middle in "[a-z 漢]{0,3000}", rows in 3..40usize, columns in 60..200usize) {
-        let panel = Dialog::new(2, Instant::now()).panel(&card(&format!("<{middle}>")), 3, Size { rows, columns }, PLAIN);
-        prop_assert!(panel.len() <= rows && panel.iter().all(|line| width(line) < columns), "{panel:#?}");
+    fn a_question_fits_and_keeps_both_ends(middle in "[a-z 漢]{0,3000}", rows in 3..40usize, columns in 60..200usize) {
+        let question = Dialog::new(2, Instant::now()).layout(&details(&format!("<{middle}>")), 3, Size { rows, columns }, PLAIN);
+        prop_assert!(question.len() <= rows && question.iter().all(|line| width(line) < columns), "{question:#?}");
         for needed in ["<", ">", "[y]", "[s]"] {
-            prop_assert!(panel.concat().contains(needed), "{panel:#?}");
+            prop_assert!(question.concat().contains(needed), "{question:#?}");
         }
     }
 
@@ -251,11 +251,11 @@ proptest! {
         for size in [SIZE, size] {
             agent.resize(size);
             agent.follow(["\x1b[?1049h", &output].concat().as_bytes());
-            let mut stage = Stage::take(Placement::Over, &mut agent, &mut out);
-            let panel = Dialog::new(2, Instant::now()).panel(&card(&output), 1, size, PLAIN);
-            prop_assert!(panel.len() <= size.rows);
-            stage.draw(panel, size, &mut out);
-            stage.give_back(&mut agent, &mut out);
+            let mut overlay = Overlay::take(Placement::Over, &mut agent, &mut out);
+            let question = Dialog::new(2, Instant::now()).layout(&details(&output), 1, size, PLAIN);
+            prop_assert!(question.len() <= size.rows);
+            overlay.draw(question, size, &mut out);
+            overlay.give_back(&mut agent, &mut out);
         }
     }
 }

@@ -16,8 +16,8 @@ use parking_lot::Mutex;
 
 pub use device::rescue;
 
-use super::doorbell::Doorbell;
 use super::queue::Queue;
+use super::waker::Waker;
 use crate::debug::OrLog;
 use crate::sys::terminal;
 use device::Device;
@@ -40,7 +40,7 @@ pub struct Console {
     master: Weak<OwnedFd>,
     streams: Vec<RawFd>,
     orders: mpsc::Sender<Order>,
-    doorbell: Arc<Doorbell>,
+    waker: Arc<Waker>,
     unstarted: Mutex<Option<Relay>>,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
@@ -52,7 +52,7 @@ impl Console {
             return Ok(None);
         };
         let pty = Pty::like(&device)?;
-        let doorbell = queue.doorbell()?;
+        let waker = queue.waker()?;
         let (orders, inbox) = mpsc::channel();
         let queue = asks.then(|| queue.clone());
         Ok(Some(Self {
@@ -60,14 +60,8 @@ impl Console {
             master: Arc::downgrade(&pty.master),
             streams: terminal::inherited_descriptors(&device)?,
             orders,
-            unstarted: Mutex::new(Some(Relay::new(
-                device,
-                pty,
-                queue,
-                doorbell.clone(),
-                inbox,
-            ))),
-            doorbell,
+            unstarted: Mutex::new(Some(Relay::new(device, pty, queue, waker.clone(), inbox))),
+            waker,
             thread: Mutex::new(None),
         }))
     }
@@ -95,7 +89,7 @@ impl Console {
     pub fn order(&self, order: fn(Done) -> Order) {
         let (sender, done) = mpsc::channel();
         if self.unstarted.lock().is_none() && self.orders.send(order(sender)).is_ok() {
-            self.doorbell.ring();
+            self.waker.wake();
             done.into_iter().for_each(drop);
         }
     }

@@ -10,15 +10,15 @@ use nix::sys::termios::LocalFlags;
 use super::device::Device;
 use super::job::Paused;
 use crate::approval::queue::Posted;
-use crate::approval::screen::{AgentScreen, Dialog, Key, Looks, Placement, Stage};
+use crate::approval::screen::{AgentScreen, Capabilities, Dialog, Key, Overlay, Placement};
 use crate::gateway::Answer;
 
 /// For processes that have been told to stop to finish their last write.
 const STOPPING_TIME: Duration = Duration::from_millis(20);
 
 pub struct Prompt {
-    stage: Stage,
-    looks: Looks,
+    overlay: Overlay,
+    capabilities: Capabilities,
     /// `None` between one question and the next.
     question: Option<(Arc<Posted>, Dialog)>,
     pipeline: Option<Paused>,
@@ -46,11 +46,11 @@ impl Prompt {
         };
         device.make_raw();
         let mut out = Vec::new();
-        let stage = Stage::take(placement, agent, &mut out);
+        let overlay = Overlay::take(placement, agent, &mut out);
         device.write(&out);
         Some(Self {
-            stage,
-            looks: looks(placement),
+            overlay,
+            capabilities: capabilities(placement),
             question: None,
             pipeline,
             _reservation: reservation,
@@ -62,7 +62,7 @@ impl Prompt {
     }
 
     pub fn show(&mut self, posted: Arc<Posted>, waiting: usize, device: &Device) {
-        let dialog = Dialog::new(posted.card.choices.len(), Instant::now());
+        let dialog = Dialog::new(posted.details.choices.len(), Instant::now());
         self.question = Some((posted, dialog));
         self.draw(waiting, device);
         device.write(b"\x07");
@@ -80,8 +80,13 @@ impl Prompt {
             return;
         };
         let (size, mut out) = (device.size(), Vec::new());
-        let panel = dialog.panel(&posted.card, waiting, self.stage.room(size), self.looks);
-        self.stage.draw(panel, size, &mut out);
+        let question = dialog.layout(
+            &posted.details,
+            waiting,
+            self.overlay.room(size),
+            self.capabilities,
+        );
+        self.overlay.draw(question, size, &mut out);
         device.write(&out);
     }
 
@@ -102,7 +107,7 @@ impl Prompt {
     /// The terminal stays raw only if the agent `keeps_keys`.
     pub fn give_back(self, device: &mut Device, agent: &mut AgentScreen, keeps_keys: bool) {
         let mut out = Vec::new();
-        self.stage.give_back(agent, &mut out);
+        self.overlay.give_back(agent, &mut out);
         device.write(&out);
         if !keeps_keys {
             device.restore();
@@ -120,7 +125,7 @@ fn has_alternate_screen(term: &str) -> bool {
             .any(|name| term.starts_with(name))
 }
 
-fn looks(placement: Placement) -> Looks {
+fn capabilities(placement: Placement) -> Capabilities {
     let setting = |name| env::var(name).ok().filter(|value| !value.is_empty());
     let locale = ["LC_ALL", "LC_CTYPE", "LANG"]
         .into_iter()
@@ -128,7 +133,7 @@ fn looks(placement: Placement) -> Looks {
         .unwrap_or_default()
         .to_lowercase();
     let styles = placement != Placement::Plain;
-    Looks {
+    Capabilities {
         styles,
         colours: setting("NO_COLOR").is_none(),
         unicode: locale.replace('-', "").contains("utf8"),

@@ -12,9 +12,9 @@ use super::device::Device;
 use super::job;
 use super::prompt::Prompt;
 use super::pty::Pty;
-use crate::approval::doorbell::Doorbell;
 use crate::approval::queue::{Posted, Queue, refusal};
 use crate::approval::screen::{AgentScreen, Key, Keyboard};
+use crate::approval::waker::Waker;
 use crate::gateway::{Answer, By};
 
 const CHUNK: usize = 64 << 10;
@@ -23,13 +23,13 @@ const BULK: usize = 512;
 /// Output that waits for a question to end. Past this, writers wait too, as for a slow terminal.
 const MAX_HELD: usize = 16 << 20;
 /// How often to look for what no event tells: `fg`, or that the agent now reads what was typed.
-const GLANCE: Duration = Duration::from_millis(250);
+const RECHECK_INTERVAL: Duration = Duration::from_millis(250);
 /// How long a question waits for a better moment: the end of a frame, or the last answer to settle it.
 const GRACE: Duration = Duration::from_millis(100);
 /// Output that has paused this long leaves time for the screen model. A nearer deadline costs time to set.
 const PAUSE: Duration = Duration::from_millis(10);
 /// Between the model's turns from then on.
-const LULL: Duration = Duration::from_millis(1);
+const SHORT_PAUSE: Duration = Duration::from_millis(1);
 const INTERRUPT_KEY: char = '\x03';
 const SUSPEND_KEY: char = '\x1a';
 
@@ -49,7 +49,7 @@ pub struct Relay {
     pty: Pty,
     /// Unless questions go elsewhere.
     queue: Option<Arc<Queue>>,
-    doorbell: Arc<Doorbell>,
+    waker: Arc<Waker>,
     orders: mpsc::Receiver<Order>,
     screen: AgentScreen,
     keyboard: Keyboard,
@@ -62,7 +62,7 @@ pub struct Relay {
     /// Since when a question has been waiting for the screen.
     wanted_since: Option<Instant>,
     /// Until when input is left to others who share the terminal.
-    deaf_until: Option<Instant>,
+    ignores_input_until: Option<Instant>,
     /// Until when the agent's window is a column too narrow, to make it repaint.
     narrow_until: Option<Instant>,
 }
@@ -72,7 +72,7 @@ impl Relay {
         device: Device,
         pty: Pty,
         queue: Option<Arc<Queue>>,
-        doorbell: Arc<Doorbell>,
+        waker: Arc<Waker>,
         orders: mpsc::Receiver<Order>,
     ) -> Self {
         Self {
@@ -80,7 +80,7 @@ impl Relay {
             device,
             pty,
             queue,
-            doorbell,
+            waker,
             orders,
             keyboard: Keyboard::default(),
             pending: Vec::new(),
@@ -90,7 +90,7 @@ impl Relay {
             is_suspended: false,
             has_said_waiting: false,
             wanted_since: None,
-            deaf_until: None,
+            ignores_input_until: None,
             narrow_until: None,
         }
     }
@@ -101,10 +101,11 @@ impl Relay {
         self.follow_job();
         let mut had_output = false;
         loop {
-            let (rang, [device, master]) = self.wait(if had_output { PAUSE } else { LULL });
+            let (was_woken, [device, master]) =
+                self.wait(if had_output { PAUSE } else { SHORT_PAUSE });
             had_output = master.contains(PollFlags::POLLIN);
             if device.intersects(PollFlags::POLLHUP | PollFlags::POLLERR)
-                || (rang && !self.obey(buffer))
+                || (was_woken && !self.take_orders(buffer))
             {
                 return;
             }
@@ -117,7 +118,7 @@ impl Relay {
             } else if self.screen.has_work() && device.is_empty() {
                 self.screen.work_a_little();
             }
-            self.keep_time(Instant::now());
+            self.handle_deadlines(Instant::now());
             self.pty.flush();
         }
     }
@@ -125,7 +126,7 @@ impl Relay {
     fn wait(&self, before_work: Duration) -> (bool, [PollFlags; 2]) {
         let when = |condition: bool, flags| if condition { flags } else { PollFlags::empty() };
         let has_room = self.pty.input.len() < CHUNK || self.prompt.is_some();
-        let listens = self.is_in_foreground && self.deaf_until.is_none() && has_room;
+        let listens = self.is_in_foreground && self.ignores_input_until.is_none() && has_room;
         let output = when(self.held.len() < MAX_HELD, PollFlags::POLLIN);
         let mut interests = vec![
             (self.device.as_fd(), when(listens, PollFlags::POLLIN)),
@@ -136,25 +137,25 @@ impl Relay {
         ];
         interests.extend(self.pty.watch().map(|watch| (watch, PollFlags::POLLIN)));
         let deadlines = [
-            (!self.is_in_foreground).then(|| Instant::now() + GLANCE),
+            (!self.is_in_foreground).then(|| Instant::now() + RECHECK_INTERVAL),
             self.screen.has_work().then(|| Instant::now() + before_work),
             self.wanted_since.map(|since| since + GRACE),
             self.prompt.as_ref().and_then(Prompt::deadline),
             self.keyboard.deadline(),
-            self.deaf_until,
+            self.ignores_input_until,
             self.narrow_until,
         ];
-        let (rang, events) = self
-            .doorbell
+        let (was_woken, events) = self
+            .waker
             .wait(&interests, deadlines.into_iter().flatten().min());
         if events.get(2).is_some_and(|events| !events.is_empty()) {
             self.pty.rearm_watch();
         }
-        (rang, [events[0], events[1]])
+        (was_woken, [events[0], events[1]])
     }
 
     /// Returns false at the end of the run.
-    fn obey(&mut self, buffer: &mut [u8]) -> bool {
+    fn take_orders(&mut self, buffer: &mut [u8]) -> bool {
         while let Ok(order) = self.orders.try_recv() {
             match order {
                 Order::Refresh => {
@@ -226,7 +227,7 @@ impl Relay {
         if was_cooked && let Some(rest) = self.device.read(&mut line) {
             self.pty.type_cooked(rest, false);
         }
-        self.deaf_until = None;
+        self.ignores_input_until = None;
     }
 
     /// The agent hears of a new size only after the question, when it can draw again.
@@ -242,7 +243,13 @@ impl Relay {
         let is_wanted =
             self.is_in_foreground && (is_raw || self.pty.could_want_lines(&self.device));
         let Some(input) = is_wanted.then(|| self.device.read(buffer)).flatten() else {
-            return self.deaf_until = Some(now + if is_raw { LULL } else { GLANCE });
+            return self.ignores_input_until = Some(
+                now + if is_raw {
+                    SHORT_PAUSE
+                } else {
+                    RECHECK_INTERVAL
+                },
+            );
         };
         if !is_raw {
             return self.pty.type_cooked(input, true);
@@ -314,8 +321,8 @@ impl Relay {
         }
     }
 
-    fn keep_time(&mut self, now: Instant) {
-        self.deaf_until.take_if(|time| *time <= now);
+    fn handle_deadlines(&mut self, now: Instant) {
+        self.ignores_input_until.take_if(|time| *time <= now);
         if self.narrow_until.take_if(|time| *time <= now).is_some() {
             self.follow_size();
         }
@@ -376,7 +383,8 @@ impl Relay {
             if let Some(prompt) = &mut self.prompt {
                 prompt.show(oldest, self.pending.len(), &self.device);
             }
-            (self.wanted_since, self.deaf_until) = (self.prompt.is_none().then_some(now), None);
+            (self.wanted_since, self.ignores_input_until) =
+                (self.prompt.is_none().then_some(now), None);
         }
     }
 

@@ -1,6 +1,6 @@
 //! Which of the catalogue's rules a command matches.
 
-use super::entry::{Entry, Nature, Rule, Severity};
+use super::entry::{Class, Entry, Rule, Severity};
 use super::pattern::{Match, find_any};
 use super::{Invocation, index};
 use crate::command::options::{Arguments, Guess, Word};
@@ -12,7 +12,7 @@ const MOST_VERB_WORDS: usize = 7;
 #[derive(Debug)]
 pub struct Assessment {
     /// What it is if none of the hits holds.
-    pub nature: Nature,
+    pub nature: Class,
     /// The most severe first.
     pub hits: Vec<Hit>,
 }
@@ -33,26 +33,29 @@ impl Invocation<'_> {
         for (entry, globals) in &self.outer {
             self.match_rules(entry, globals, &mut hits);
         }
-        let mut nature = if self.is_idle() {
-            if self.entry.class == Nature::Unknown {
-                Nature::Unknown
+        let mut class = if self.is_idle() {
+            if self.entry.class == Class::Unknown {
+                Class::Unknown
             } else {
-                Nature::ReadOnly
+                Class::ReadOnly
             }
         } else {
             self.classify(&mut hits)
         };
-        if nature == Nature::ReadOnly && self.is_local() {
-            nature = Nature::Unknown;
+        if class == Class::ReadOnly && self.is_local() {
+            class = Class::Unknown;
         }
         hits.sort_by_key(|hit| (std::cmp::Reverse(hit.rule.level), &hit.rule.id));
         hits.dedup_by_key(|hit| &hit.rule.id);
-        Assessment { nature, hits }
+        Assessment {
+            nature: class,
+            hits,
+        }
     }
 
-    fn classify(&self, hits: &mut Vec<Hit>) -> Nature {
-        let mut nature = self.apply(self.entry, &self.arguments, hits);
-        let is_decided = nature.is_some();
+    fn classify(&self, hits: &mut Vec<Hit>) -> Class {
+        let mut class = self.apply(self.entry, &self.arguments, hits);
+        let is_decided = class.is_some();
         if self.arguments.is_guessed {
             self.apply(self.entry, &self.parse(Guess::Operand), hits);
         }
@@ -60,14 +63,14 @@ impl Invocation<'_> {
             .entry
             .verbs
             .as_deref()
-            .filter(|_| nature.is_none() && hits.is_empty())
+            .filter(|_| class.is_none() && hits.is_empty())
             .and_then(index::entry)
         {
             let mut operands = self.arguments.operands.clone();
-            if operands.is_empty() && self.entry.class != Nature::Unknown {
+            if operands.is_empty() && self.entry.class != Class::Unknown {
                 operands = self.parse(Guess::Operand).operands;
             }
-            nature = self.apply(verbs, &Arguments::of_operands(verb_words(&operands)), hits);
+            class = self.apply(verbs, &Arguments::of_operands(verb_words(&operands)), hits);
         }
         if let Some(language) = self
             .entry
@@ -82,7 +85,7 @@ impl Invocation<'_> {
                 hits[known..].iter_mut().for_each(|hit| hit.telling = None);
             });
         }
-        nature.unwrap_or(self.entry.class)
+        class.unwrap_or(self.entry.class)
     }
 
     /// Adds the hits of `entry` and of the entries that it uses, unless one of them declares the command harmless.
@@ -91,14 +94,14 @@ impl Invocation<'_> {
         entry: &'static Entry,
         arguments: &Arguments,
         hits: &mut Vec<Hit>,
-    ) -> Option<Nature> {
-        let holds = |patterns| find_any(patterns, arguments, &self.situation).is_some();
+    ) -> Option<Class> {
+        let holds = |patterns| find_any(patterns, arguments, &self.context).is_some();
         for entry in entry.with_shared() {
             if holds(&entry.read_only) {
-                return Some(Nature::ReadOnly);
+                return Some(Class::ReadOnly);
             }
             if holds(&entry.ordinary) {
-                return Some(Nature::Ordinary);
+                return Some(Class::Ordinary);
             }
         }
         entry
@@ -123,14 +126,14 @@ impl Invocation<'_> {
                 [] => Some(Match {
                     telling: Some(self.named_at),
                 }),
-                patterns => find_any(patterns, arguments, &self.situation),
+                patterns => find_any(patterns, arguments, &self.context),
             };
             if let Some(found) =
-                found.filter(|_| find_any(&rule.unless, arguments, &self.situation).is_none())
+                found.filter(|_| find_any(&rule.unless, arguments, &self.context).is_none())
             {
                 let word = found
                     .telling
-                    .and_then(|at| self.situation.command.argv.get(at));
+                    .and_then(|at| self.context.command.argv.get(at));
                 let telling = word.map(|word| word.to_string_lossy().into_owned());
                 hits.push(Hit {
                     rule,

@@ -14,7 +14,7 @@ pub struct Entry {
     pub source: String,
     /// It is no program, and only other entries name it.
     pub is_shared: bool,
-    pub class: Nature,
+    pub class: Class,
     pub style: Style,
     pub subcommands: bool,
     pub setuid: bool,
@@ -37,7 +37,7 @@ pub struct Entry {
 /// What a command is when no rule matches it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Nature {
+pub enum Class {
     ReadOnly,
     #[default]
     Ordinary,

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::Invocation;
-use super::situation::read_text;
+use super::context::read_text;
 use crate::command::options::Word;
 use crate::workspace::{self, Repository};
 
@@ -26,7 +26,7 @@ impl Invocation<'_> {
                 ))
             };
             given
-                .and_then(|word| self.situation.path(word))
+                .and_then(|word| self.context.path(word))
                 .or_else(from_environment)
         };
         let found = match setting("--git-dir", "GIT_DIR") {
@@ -46,7 +46,7 @@ impl Invocation<'_> {
     /// The URLs or paths that a push or a fetch goes to. `named` is its first operand.
     pub(super) fn remotes(&self, named: Option<Word>, is_push: bool) -> Vec<String> {
         let named = named.or_else(|| self.arguments.values(&["--repo"]).last());
-        if named.is_some_and(|word| self.situation.is_computed(word)) {
+        if named.is_some_and(|word| self.context.is_computed(word)) {
             return Vec::new();
         }
         let repository = self.repository();
@@ -78,7 +78,7 @@ impl Invocation<'_> {
 
     /// Whether a push or a fetch goes only to remotes that the workspace had before the run.
     pub(super) fn keeps_to_old_remotes(&self, named: Option<Word>, is_push: bool) -> bool {
-        let old = Settings(self.situation.workspace.named_by_git().remotes.clone());
+        let old = Settings(self.context.workspace.named_by_git().remotes.clone());
         let names = old.named("remote.", ".url").take(MOST_REMOTES);
         let known: Vec<_> = names
             .flat_map(|(name, _)| old.urls(name, is_push))
@@ -138,7 +138,7 @@ struct Settings(Vec<(String, String)>);
 
 impl Settings {
     fn read(invocation: &Invocation, repository: Option<&Repository>) -> Self {
-        let home = invocation.situation.workspace.home.iter();
+        let home = invocation.context.workspace.home.iter();
         let global =
             home.flat_map(|home| [home.join(".config/git/config"), home.join(".gitconfig")]);
         let files = global.chain(repository.map(|repository| repository.common.join("config")));

@@ -4,9 +4,9 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::context::CommandContext;
 use super::entry::{Entry, Style};
 use super::index;
-use super::situation::Situation;
 use crate::command::options::{self, Arguments, Guess, Word};
 use crate::request::{Caller, Command};
 use crate::workspace::Workspace;
@@ -19,7 +19,7 @@ const MOST_ALIASES: usize = 8;
 
 /// One command as the catalogue reads it.
 pub struct Invocation<'a> {
-    pub(super) situation: Situation<'a>,
+    pub(super) context: CommandContext<'a>,
     /// The entry for its subcommand, or else for its program.
     pub(super) entry: &'static Entry,
     /// The entries of the program and of outer subcommands, each with the options that it was given.
@@ -37,7 +37,7 @@ impl<'a> Invocation<'a> {
             caller.will_wait();
         }
         let mut this = Self {
-            situation: Situation::new(command, workspace, caller),
+            context: CommandContext::new(command, workspace, caller),
             entry: entry_of(command),
             outer: Vec::new(),
             words: options::words(command),
@@ -65,8 +65,8 @@ impl<'a> Invocation<'a> {
         if self.entry.name == "git" {
             expand_alias(&globals, &mut rest);
             for directory in globals.values(&["-C"]).filter(|word| !word.text.is_empty()) {
-                self.situation.directory = self
-                    .situation
+                self.context.directory = self
+                    .context
                     .path(directory)
                     .map(|path| crate::workspace::resolve(&path))
                     .unwrap_or_default()
@@ -171,16 +171,16 @@ impl<'a> Invocation<'a> {
 
     /// The directory that it works in; not absolute if that is unknown.
     pub fn directory(&self) -> &Path {
-        &self.situation.directory
+        &self.context.directory
     }
 
     pub(super) fn variable(&self, name: &str) -> Option<OsString> {
-        self.situation.caller.variable(name)
+        self.context.caller.variable(name)
     }
 
     /// The file that will run, looked up as the shell will do if the exec is still to come.
     pub fn executable(&self) -> Option<PathBuf> {
-        let command = self.situation.command;
+        let command = self.context.command;
         self.file().map(|path| command.cwd.join(path)).or_else(|| {
             crate::workspace::find_program(
                 command.argv.first()?,
@@ -193,9 +193,7 @@ impl<'a> Invocation<'a> {
     /// Whether the program's file lies in the workspace or is temporary, so that its name promises nothing.
     pub(super) fn is_local(&self) -> bool {
         let is_near = |path: &Path| {
-            path.is_relative()
-                || self.situation.workspace.contains(path)
-                || path.starts_with("/tmp")
+            path.is_relative() || self.context.workspace.contains(path) || path.starts_with("/tmp")
         };
         self.file().is_some_and(is_near)
     }
@@ -211,7 +209,7 @@ impl<'a> Invocation<'a> {
 
     /// The program's file, if the exec or the script gives its path.
     fn file(&self) -> Option<&Path> {
-        let command = self.situation.command;
+        let command = self.context.command;
         let written = || {
             command
                 .argv

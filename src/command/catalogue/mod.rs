@@ -2,6 +2,7 @@
 
 mod assessment;
 mod choice;
+mod context;
 mod effects;
 mod entry;
 mod git;
@@ -10,14 +11,13 @@ mod index;
 mod invocation;
 pub mod kinds;
 mod pattern;
-mod situation;
 mod statement;
 #[cfg(test)]
 mod tests;
 
 pub use assessment::Hit;
 pub use effects::Effects;
-pub use entry::{Loss, Nature, Severity};
+pub use entry::{Class as Nature, Loss, Severity};
 pub use index::{BUILDERS, BYPRODUCTS, COMPILED, COPIERS, GENERATED};
 pub use invocation::Invocation;
 

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::choice::Choice;
-use super::situation::{Condition, Situation};
+use super::context::{CommandContext, Condition};
 use crate::command::options::{Arguments, Word};
 
 #[derive(Debug, Deserialize)]
@@ -91,7 +91,7 @@ impl Pattern {
             .any(|(_, test)| matches!(test, Test::Holds(Condition::Fed(_))))
     }
 
-    pub fn find(&self, arguments: &Arguments, situation: &Situation) -> Option<Match> {
+    pub fn find(&self, arguments: &Arguments, context: &CommandContext) -> Option<Match> {
         let mut telling = follow(&self.steps, &arguments.operands, None)?;
         for (is_wanted, test) in &self.tests {
             let holds = match test {
@@ -117,7 +117,7 @@ impl Pattern {
                     // No single word spells out what is fed to a command, or where it strikes.
                     telling =
                         telling.filter(|_| !is_wanted || matches!(condition, Condition::Unwatched));
-                    situation.holds(condition, arguments)
+                    context.holds(condition, arguments)
                 }
             };
             if holds != *is_wanted {
@@ -132,11 +132,11 @@ impl Pattern {
 pub fn find_any(
     patterns: &[Pattern],
     arguments: &Arguments,
-    situation: &Situation,
+    context: &CommandContext,
 ) -> Option<Match> {
     patterns
         .iter()
-        .find_map(|pattern| pattern.find(arguments, situation))
+        .find_map(|pattern| pattern.find(arguments, context))
 }
 
 /// Matches `steps` against the start of `operands`, and gives the position of the last word that a step named.

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use super::Invocation;
-use super::situation::read_text;
+use super::context::read_text;
 use crate::command::options::{self, Arguments, Word};
 use crate::request::Input;
 
@@ -17,7 +17,7 @@ const MOST_WORDS: usize = 4096;
 impl Invocation<'_> {
     /// Calls `visit` with the words of each statement, as operands.
     pub(super) fn for_each_statement(&self, mut visit: impl FnMut(&Arguments)) {
-        let command = self.situation.command;
+        let command = self.context.command;
         let values = self.arguments.flags.iter().filter_map(|flag| flag.value);
         let mut words: Vec<_> = values
             .chain(self.arguments.operands.iter().copied())
@@ -50,7 +50,7 @@ impl Invocation<'_> {
             .take(MOST_SCRIPTS)
             .map(|name| self.directory().join(name));
         for path in paths.filter(|path| path.is_absolute() && !command.remote) {
-            self.situation.caller.will_wait();
+            self.context.caller.will_wait();
             read(read_text(&path).unwrap_or_default().as_bytes());
         }
     }

@@ -107,7 +107,7 @@ pub fn subcommand_in<'a>(first: &'a Path, program: &str) -> Option<&'a [u8]> {
 }
 
 /// Whether the agent can have written `file` and named it after another program.
-pub fn is_doubtful(file: &Path, workspace: &Workspace) -> bool {
+pub fn may_be_forged(file: &Path, workspace: &Workspace) -> bool {
     !is_in_system(file)
         && (workspace.contains(file)
             || File::at(file.into())

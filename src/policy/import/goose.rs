@@ -5,7 +5,7 @@ use yaml_rust2::scanner::{Scanner, TokenType};
 use yaml_rust2::{Yaml, YamlLoader};
 
 use super::Imported;
-use crate::policy::{List, hint};
+use crate::policy::{List, suggestion};
 use crate::request::Tool;
 
 const LISTS: [(&str, List); 3] = [
@@ -36,7 +36,7 @@ pub fn read(text: &str) -> anyhow::Result<Imported> {
             let Some((_, list)) = LISTS.iter().find(|(known, _)| *known == name) else {
                 bail!(
                     "unknown key `{name}` under `user`; {}",
-                    hint::among(&name, &LISTS.map(|(name, _)| name))
+                    suggestion::closest(&name, &LISTS.map(|(name, _)| name))
                 );
             };
             ensure!(tools.is_array() || tools.is_null(), "`{name}` is no list");

@@ -10,7 +10,7 @@ use std::path::Path;
 use anyhow::Context;
 
 use self::imported::Imported;
-use super::file::Source;
+use super::load::file::Source;
 use crate::workspace::Workspace;
 
 /// Reads the file at `path`.

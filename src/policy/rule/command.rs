@@ -4,8 +4,8 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
-use super::path::{Missing, PathPattern, components};
-use super::strictness::Reading;
+use super::path::{MissingDirectories, PathPattern, components};
+use super::strictness::Strictness;
 use crate::command::catalogue;
 use crate::request::{Command, Input};
 use crate::text::wildcard::{self, Glob, Piece};
@@ -68,23 +68,23 @@ impl CommandPattern {
             ));
         }
         let tokens = tokenize(text, workspace)?;
-        let stages = tokens.split(|token| matches!(token, Token::Pipe));
-        let mut stages = stages
-            .map(|stage| Self::stage(stage, workspace))
+        let commands = tokens.split(|token| matches!(token, Token::Pipe));
+        let mut commands = commands
+            .map(|tokens| Self::of_tokens(tokens, workspace))
             .collect::<Result<Vec<_>, _>>()?;
-        let mut last = stages.pop().ok_or("it names no program")?;
-        if stages.len() >= LONGEST_PIPELINE {
+        let mut last = commands.pop().ok_or("it names no program")?;
+        if commands.len() >= LONGEST_PIPELINE {
             return Err(format!(
                 "its pipeline has more than {LONGEST_PIPELINE} commands"
             ));
         }
-        if !stages.is_empty() {
-            last.feed = Feed::Output(stages);
+        if !commands.is_empty() {
+            last.feed = Feed::Output(commands);
         }
         Ok(last)
     }
 
-    fn stage(tokens: &[Token], workspace: &Workspace) -> Result<Self, String> {
+    fn of_tokens(tokens: &[Token], workspace: &Workspace) -> Result<Self, String> {
         let (tokens, feed) = match tokens {
             [words @ .., Token::HereString, Token::Word(text)] => (words, Feed::Text(text.clone())),
             _ => (tokens, Feed::Anything),
@@ -121,11 +121,9 @@ impl CommandPattern {
         let as_glob = |piece: &Piece| piece.byte().map_or("*".into(), as_glob_byte);
         let mut location =
             PathPattern::parse(&pieces.iter().map(as_glob).collect::<String>(), workspace)?;
-        location.extend(
-            location.first().and_then(|pattern| {
-                pattern.through_links(workspace, true, &mut Missing::default())
-            }),
-        );
+        location.extend(location.first().and_then(|pattern| {
+            pattern.through_links(workspace, true, &mut MissingDirectories::default())
+        }));
         Ok(Self {
             program: Glob::new(pieces[slash + 1..].to_vec()),
             location,
@@ -134,18 +132,20 @@ impl CommandPattern {
         })
     }
 
-    pub fn matches(&self, command: &Command, reading: Reading) -> bool {
-        self.matches_words(command, reading)
+    pub fn matches(&self, command: &Command, strictness: Strictness) -> bool {
+        self.matches_words(command, strictness)
             && match (&self.feed, &command.input) {
                 (Feed::Anything, _) => true,
                 (Feed::Text(pattern), Input::Text(text)) => {
                     pattern.matches(text.trim_end_matches('\n').as_bytes())
                 }
-                (Feed::Output(patterns), Input::Output(sources)) if reading == Reading::Wide => {
+                (Feed::Output(patterns), Input::Output(sources))
+                    if strictness == Strictness::Wide =>
+                {
                     patterns.iter().all(|pattern| {
                         sources
                             .iter()
-                            .any(|source| pattern.matches_words(source, reading))
+                            .any(|source| pattern.matches_words(source, strictness))
                     })
                 }
                 (Feed::Output(patterns), Input::Output(sources)) => {
@@ -153,19 +153,20 @@ impl CommandPattern {
                         && patterns
                             .iter()
                             .zip(sources)
-                            .all(|(pattern, source)| pattern.matches_words(source, reading))
+                            .all(|(pattern, source)| pattern.matches_words(source, strictness))
                 }
                 _ => false,
             }
     }
 
-    fn matches_words(&self, command: &Command, reading: Reading) -> bool {
+    fn matches_words(&self, command: &Command, strictness: Strictness) -> bool {
         let from = |start: usize| wildcard::matches_all(&self.words, words_from(command, start));
-        self.matches_program(command, reading)
+        self.matches_program(command, strictness)
             && (from(1) || {
                 let start = catalogue::after_global_options(command);
                 from(start)
-                    || (reading == Reading::Wide && self.matches_around_options(command, start))
+                    || (strictness == Strictness::Wide
+                        && self.matches_around_options(command, start))
             })
     }
 
@@ -207,7 +208,7 @@ impl CommandPattern {
         reached[in_order.len()] && anywhere.iter().all(is_given)
     }
 
-    fn matches_program(&self, command: &Command, reading: Reading) -> bool {
+    fn matches_program(&self, command: &Command, strictness: Strictness) -> bool {
         let identity = identity(command);
         // `python3` is `python`, but a link named `ls` is not `ls`.
         let is_honest = |name: &[u8]| {
@@ -216,7 +217,7 @@ impl CommandPattern {
                 || !catalogue::knows(&command.program)
         };
         let is_named = names(command).any(|name| {
-            self.program.matches(name) && (reading == Reading::Wide || is_honest(name))
+            self.program.matches(name) && (strictness == Strictness::Wide || is_honest(name))
         });
         if !is_named || self.location.is_empty() {
             return is_named;
@@ -233,7 +234,7 @@ impl CommandPattern {
             .map(|path| join_as_written(&command.cwd, path));
         let mut paths = called.iter().chain(&command.executable).peekable();
         // A bare name in a script may turn out to be that file.
-        (reading == Reading::Wide && paths.peek().is_none())
+        (strictness == Strictness::Wide && paths.peek().is_none())
             || paths.any(|path| self.location.iter().any(|pattern| pattern.matches(path)))
     }
 

@@ -20,11 +20,11 @@ use anyhow::anyhow;
 use self::command::CommandPattern;
 pub use self::command::{is_assignment, names};
 pub use self::name::Name;
-pub use self::path::Missing;
+pub use self::path::MissingDirectories;
 use self::path::PathPattern;
 use self::peer::PeerPattern;
 pub use self::peer::{is_private, parse_peer};
-use self::strictness::Reading;
+use self::strictness::Strictness;
 use crate::request::{Command, Destination, Edit, Kind, Op, Request, Tool};
 use crate::text::wildcard::{self, Glob};
 use crate::workspace::Workspace;
@@ -36,7 +36,7 @@ pub struct Rule {
     /// `None` for `*`.
     tool: Option<Tool>,
     pattern: Pattern,
-    reading: Reading,
+    strictness: Strictness,
     /// It was resolved through links, so it must not allow a new link in the place of its own directory.
     follows_links: bool,
     /// For a remembered command, `egress` rules for the hosts that its question showed. They hold only for it.
@@ -70,7 +70,7 @@ impl Rule {
             text,
             tool,
             pattern,
-            reading: Reading::Narrow,
+            strictness: Strictness::Narrow,
             follows_links: false,
             hosts: Vec::new(),
         }
@@ -82,15 +82,19 @@ impl Rule {
             patterns.iter_mut().for_each(PathPattern::include_contents);
         }
         Self {
-            reading: Reading::Wide,
+            strictness: Strictness::Wide,
             ..self
         }
     }
 
     /// Makes it also match where the links in its paths lead, for a rule that a person wrote.
-    pub fn through_links(mut self, workspace: &Workspace, missing: &mut Missing) -> Self {
+    pub fn through_links(
+        mut self,
+        workspace: &Workspace,
+        missing: &mut MissingDirectories,
+    ) -> Self {
         if let Pattern::Paths(patterns) = &mut self.pattern {
-            let wary = self.reading == Reading::Narrow;
+            let wary = self.strictness == Strictness::Narrow;
             let resolved: Vec<_> = patterns
                 .iter()
                 .filter_map(|pattern| pattern.through_links(workspace, wary, missing))
@@ -182,7 +186,7 @@ impl Rule {
             (_, Request::Egress(Destination::Listen(_))) => false,
             (Pattern::Everything, _) => true,
             (Pattern::Command(pattern), Request::Shell(command)) => {
-                pattern.matches(command, self.reading)
+                pattern.matches(command, self.strictness)
             }
             (Pattern::Paths(patterns), _) => patterns
                 .iter()
@@ -191,7 +195,7 @@ impl Rule {
                 pattern.matches(name.as_os_str().as_bytes())
             }
             (Pattern::Peer(pattern), Request::Egress(Destination::Internet(peer))) => {
-                pattern.matches(peer, self.reading)
+                pattern.matches(peer, self.strictness)
             }
             (Pattern::Process(pattern), Request::Signal(signal)) => {
                 pattern.matches(signal.target.name.as_bytes())
@@ -387,7 +391,7 @@ fn unknown_tool(name: &str, rest: Option<&str>) -> String {
     };
     format!(
         "unknown tool `{name}`; {}",
-        super::hint::among(meant, &Tool::ALL.map(Tool::name))
+        super::suggestion::closest(meant, &Tool::ALL.map(Tool::name))
     )
 }
 

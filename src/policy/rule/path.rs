@@ -151,7 +151,7 @@ impl PathPattern {
         &self,
         workspace: &Workspace,
         wary: bool,
-        missing: &mut Missing,
+        missing: &mut MissingDirectories,
     ) -> Option<Self> {
         let (fixed, rest) = self.split();
         let follows = |link: &Path| {
@@ -194,9 +194,9 @@ fn is_from_windows(glob: &str) -> bool {
 
 /// The directories that were found missing while a policy was read. Many rules lie under few of them.
 #[derive(Debug, Default)]
-pub struct Missing(FxHashSet<Vec<u8>>);
+pub struct MissingDirectories(FxHashSet<Vec<u8>>);
 
-impl Missing {
+impl MissingDirectories {
     /// Whether there is a link on the way from `base` to `path`.
     fn meets_a_link(&mut self, base: &Path, path: &Path) -> bool {
         let path = path.as_os_str().as_bytes();

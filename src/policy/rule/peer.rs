@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use ipnet::{IpNet, Ipv4Net};
 
-use super::strictness::Reading;
+use super::strictness::Strictness;
 use crate::request::Peer;
 use crate::text::wildcard;
 
@@ -147,15 +147,15 @@ impl PeerPattern {
         })
     }
 
-    pub fn matches(&self, peer: &Peer, reading: Reading) -> bool {
+    pub fn matches(&self, peer: &Peer, strictness: Strictness) -> bool {
         let is_port = match (&self.ports, peer.port) {
             (Some(ports), Some(port)) => ports.contains(&port),
             // A lookup is allowed if some port is, and refused only if all are.
-            (Some(_), None) => reading == Reading::Narrow,
+            (Some(_), None) => strictness == Strictness::Narrow,
             (None, _) => true,
         };
         let (host, address) = (peer.host.as_deref(), address_of(peer));
-        let carries = || reading == Reading::Wide || !address.is_some_and(is_private);
+        let carries = || strictness == Strictness::Wide || !address.is_some_and(is_private);
         is_port
             && match &self.host {
                 Host::Any => carries(),

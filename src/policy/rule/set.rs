@@ -11,7 +11,7 @@ use std::sync::{Arc, OnceLock};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::peer::Host;
-use super::{Pattern, Reading, Rule, command, makes_a_link, path, path_of};
+use super::{Pattern, Rule, Strictness, command, makes_a_link, path, path_of};
 use crate::request::{Destination, Edit, Request, Tool};
 use crate::text::wildcard::Glob;
 
@@ -85,21 +85,21 @@ impl RuleSet {
             match &entry.rule.pattern {
                 Pattern::Paths(patterns) => patterns
                     .iter()
-                    .for_each(|pattern| index.file(&pattern.segments, position)),
+                    .for_each(|pattern| index.insert(&pattern.segments, position)),
                 Pattern::Command(pattern) => {
                     // `-rf` also matches `-r -f`, so a short option is no key.
                     let words = pattern
                         .words
                         .iter()
                         .filter(|word| word.literal().and_then(command::short_options).is_none());
-                    index.file(
+                    index.insert(
                         &Vec::from_iter(std::iter::once(&pattern.program).chain(words).cloned()),
                         position,
                     );
                 }
                 Pattern::Peer(pattern) => match &pattern.host {
                     Host::Name(name) | Host::Under(name) if name != "localhost" => {
-                        index.file(
+                        index.insert(
                             &labels(name)
                                 .map(|label| Glob::Literal(label.into()))
                                 .collect::<Vec<_>>(),
@@ -187,8 +187,8 @@ impl RuleSet {
     fn find_ways(&self) -> FxHashMap<PathBuf, u32> {
         let mut ways = FxHashMap::default();
         for (position, Entry { rule, .. }) in (0..).zip(&self.entries) {
-            let (Pattern::Paths(patterns), Some(Tool::Edit), Reading::Wide) =
-                (&rule.pattern, rule.tool, rule.reading)
+            let (Pattern::Paths(patterns), Some(Tool::Edit), Strictness::Wide) =
+                (&rule.pattern, rule.tool, rule.strictness)
             else {
                 continue;
             };
@@ -208,7 +208,7 @@ fn labels(name: &str) -> impl Iterator<Item = &[u8]> {
 }
 
 impl Index {
-    fn file(&mut self, tokens: &[Glob], position: u32) {
+    fn insert(&mut self, tokens: &[Glob], position: u32) {
         let affixes: Vec<_> = tokens.iter().map(Glob::affixes).collect();
         let keys = tokens
             .iter()

@@ -14,11 +14,11 @@ use super::{Rule, parse_peer};
 use crate::request::{Command, Destination, Edit, File, Input, Op, Request};
 use crate::workspace::Workspace;
 
-static SCENE: LazyLock<Workspace> =
+static WORKSPACE: LazyLock<Workspace> =
     LazyLock::new(|| Workspace::at("/no/u/p".into(), Some("/no/u".as_ref()), None).unwrap());
 
 fn rule(text: &str) -> Option<Rule> {
-    Rule::parse(text, &SCENE).ok()
+    Rule::parse(text, &WORKSPACE).ok()
 }
 
 fn edit(path: impl Into<PathBuf>) -> Request {
@@ -39,7 +39,7 @@ fn shell(words: &[OsString], input: Input) -> Request {
         argv,
         input,
         program: "prog".into(),
-        cwd: SCENE.cwd.clone(),
+        cwd: WORKSPACE.cwd.clone(),
         ..Command::default()
     })
 }
@@ -128,7 +128,7 @@ proptest! {
     fn any_text_is_refused_by_name_or_reads_back_as_the_same_rule(argument in joined(AWKWARD, "", 10), start in select(&["", "/", "unix:", "[::1]", "a://"][..]), request in any_request()) {
         for tool in ["shell", "edit", "egress", "signal"] {
             let text = format!("{tool}({start}{argument})");
-            match Rule::parse(&text, &SCENE) {
+            match Rule::parse(&text, &WORKSPACE) {
                 Ok(rule) => prop_assert!(rule.to_string() == text && (!rule.matches(&request) || rule.widened().matches(&request))),
                 Err(error) => prop_assert!(error.to_string().contains(&text)),
             }
@@ -137,8 +137,8 @@ proptest! {
 
     #[test]
     fn the_stored_rule_for_a_file_matches_it_alone(path in awkward_path(), other in awkward_path()) {
-        let text = Rule::exactly(&edit(&path), &SCENE).to_string();
-        let stored = Rule::parse(&text, &SCENE).unwrap();
+        let text = Rule::exactly(&edit(&path), &WORKSPACE).to_string();
+        let stored = Rule::parse(&text, &WORKSPACE).unwrap();
         prop_assert!(stored.is_exact() && stored.matches(&edit(&path)) && crate::text::escape(&text) == text, "{text}");
         prop_assert!(!stored.matches(&edit(path.join("a"))) && stored.matches(&edit(&other)) == (other == path), "{text}");
     }
@@ -149,8 +149,8 @@ proptest! {
         fed in proptest::option::of(joined(AWKWARD, "", 4)),
     ) {
         let input = || fed.clone().map_or(Input::Unknown, Input::Text);
-        let text = Rule::exactly(&shell(&words, input()), &SCENE).to_string();
-        let stored = Rule::parse(&text, &SCENE).unwrap();
+        let text = Rule::exactly(&shell(&words, input()), &WORKSPACE).to_string();
+        let stored = Rule::parse(&text, &WORKSPACE).unwrap();
         prop_assert!(stored.is_exact() && stored.matches(&shell(&words, input())), "{text}");
         prop_assert!(!stored.matches(&shell(&[&words[..], &["a".into()]].concat(), input())), "{text}");
     }

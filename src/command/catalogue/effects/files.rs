@@ -21,9 +21,9 @@ impl Invocation<'_> {
         let victim = |action, word| {
             let is_remote = action == Action::To && remote_peer(word, Direction::Upload).is_some();
             let path = self
-                .situation
+                .context
                 .path(word)
-                .filter(|_| !self.situation.is_computed(word) && !is_remote)?;
+                .filter(|_| !self.context.is_computed(word) && !is_remote)?;
             Some(if matches!(action, Action::Write | Action::To) {
                 workspace::resolve(&path)
             } else {
@@ -60,7 +60,7 @@ impl Invocation<'_> {
             Action::From | Action::To if remote_peer(word, Direction::Both).is_some() => return,
             _ => word,
         };
-        let Some(path) = self.situation.path(word).filter(|_| word.text != b"-") else {
+        let Some(path) = self.context.path(word).filter(|_| word.text != b"-") else {
             return;
         };
         let followed = || workspace::resolve(&path);
@@ -126,7 +126,7 @@ impl Invocation<'_> {
     /// `guard check` judges a directory that is written to by its entries: `/tmp` is nobody's, but what is in it is free.
     fn writing_at(&self, path: PathBuf) -> Request {
         writing(
-            if self.situation.command.stage == Stage::Check && path.is_dir() {
+            if self.context.command.stage == Stage::Check && path.is_dir() {
                 path.join("*")
             } else {
                 path
@@ -144,7 +144,7 @@ impl Invocation<'_> {
         File {
             found: file
                 .found
-                .or((self.situation.command.stage == Stage::Check).then_some(assumed)),
+                .or((self.context.command.stage == Stage::Check).then_some(assumed)),
             ..file
         }
     }

@@ -39,7 +39,7 @@ pub struct Effects {
 impl<'a> Invocation<'a> {
     pub(super) fn destinations(&self) -> Vec<Request> {
         // A server that the same script starts is not listening yet, so a run judges local ports at the socket.
-        let is_judged = |peer: &Peer| self.situation.is_unwatched() || !address::is_loopback(peer);
+        let is_judged = |peer: &Peer| self.context.is_unwatched() || !address::is_loopback(peer);
         self.peers()
             .into_iter()
             .filter(is_judged)
@@ -64,7 +64,7 @@ impl<'a> Invocation<'a> {
                 .for_each(|word| self.add_file(action, word, &mut sources, &mut effects));
         }
         for cover in self.entry.with_shared().flat_map(|entry| &entry.covers) {
-            cover.add_to(&mut effects, self.situation.workspace);
+            cover.add_to(&mut effects, self.context.workspace);
         }
         effects.told.retain(|program| {
             self.values(&["-exec", "-execdir"])
@@ -78,7 +78,7 @@ impl<'a> Invocation<'a> {
         &self,
         is_wanted: impl Fn(&Effect) -> bool,
     ) -> impl Iterator<Item = (Action, Vec<Word<'a>>)> {
-        let holds = |pattern: &Pattern| pattern.find(&self.arguments, &self.situation).is_some();
+        let holds = |pattern: &Pattern| pattern.find(&self.arguments, &self.context).is_some();
         let effects = self.entry.with_shared().flat_map(|entry| &entry.effects);
         effects
             .filter(move |effect| {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::effect::{Cover, Need};
 use super::{Effects, address, egress, writing};
-use crate::command::catalogue::situation::read_text;
+use crate::command::catalogue::context::read_text;
 use crate::request::{Destination, Direction, File, Peer, Request};
 use crate::workspace::{self, Workspace};
 

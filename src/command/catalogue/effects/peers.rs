@@ -3,7 +3,7 @@
 use super::address;
 use super::effect::{Action, Effect};
 use crate::command::catalogue::Invocation;
-use crate::command::catalogue::situation::read_text;
+use crate::command::catalogue::context::read_text;
 use crate::command::options::Word;
 use crate::request::{Direction, Peer};
 use crate::text::fits;
@@ -51,7 +51,7 @@ impl Invocation<'_> {
     /// The peer behind a name from `~/.ssh/config`. The port is left open where an option may set it.
     fn through_ssh_settings(&self, peer: Peer) -> Peer {
         let settings = self
-            .situation
+            .context
             .workspace
             .home
             .as_ref()

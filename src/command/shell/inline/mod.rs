@@ -19,7 +19,7 @@ const LONGEST_CALL: usize = 128;
 const MOST_STATEMENTS: usize = 1024;
 const MOST_LEVELS: usize = 2;
 
-pub enum Deed {
+pub enum Operation {
     Script(Value),
     /// It has at least one word.
     Command(Vec<Value>),
@@ -28,7 +28,7 @@ pub enum Deed {
     Read(Value),
     Write(Value),
     /// The name of a catalogue entry that says what the code is, such as `fork-bomb`.
-    Notion(&'static str),
+    PseudoCommand(&'static str),
 }
 
 struct Reader<'a> {
@@ -42,13 +42,13 @@ struct Reader<'a> {
     level: usize,
 }
 
-pub fn deeds(language: &str, code: &[u8], home: &Value) -> Vec<Deed> {
+pub fn operations(language: &str, code: &[u8], home: &Value) -> Vec<Operation> {
     Language::of(language)
         .map(|language| read(language, code, home, 0))
         .unwrap_or_default()
 }
 
-fn read(language: &'static Language, code: &[u8], home: &Value, level: usize) -> Vec<Deed> {
+fn read(language: &'static Language, code: &[u8], home: &Value, level: usize) -> Vec<Operation> {
     let tokens = tokens::split(language, code);
     let mentions = |word: &[u8]| memmem::find(code, word).is_some();
     let mut reader = Reader {
@@ -68,13 +68,14 @@ fn read(language: &'static Language, code: &[u8], home: &Value, level: usize) ->
         lists_files: language.lists.iter().any(mentions),
         level,
     };
-    let mut deeds = Vec::from_iter(is_bomb(language, &tokens).then_some(Deed::Notion("fork-bomb")));
+    let mut operations =
+        Vec::from_iter(is_bomb(language, &tokens).then_some(Operation::PseudoCommand("fork-bomb")));
     let signs = language.signs.iter().filter(|(_, lists)| {
         lists
             .iter()
             .all(|names| has_one_of(language, &tokens, names))
     });
-    deeds.extend(signs.map(|(notion, _)| Deed::Notion(notion)));
+    operations.extend(signs.map(|(notion, _)| Operation::PseudoCommand(notion)));
     let mut assignments = 0..MOST_STATEMENTS;
     for position in 0..tokens.len() {
         let (before, rest) = (
@@ -82,8 +83,8 @@ fn read(language: &'static Language, code: &[u8], home: &Value, level: usize) ->
             &tokens[position..tokens.len().min(position + LONGEST_CALL)],
         );
         match rest {
-            _ if deeds.len() >= MOST_STATEMENTS => break,
-            [Token::Command(script), ..] => deeds.push(Deed::Script(script.clone())),
+            _ if operations.len() >= MOST_STATEMENTS => break,
+            [Token::Command(script), ..] => operations.push(Operation::Script(script.clone())),
             [Token::Sign(b'|'), Token::Text(script), ..]
             | [
                 Token::Text(script),
@@ -91,7 +92,7 @@ fn read(language: &'static Language, code: &[u8], home: &Value, level: usize) ->
                 Token::Name(b"getline"),
                 ..,
             ] if language.pipes && !before.is_some_and(|before| before.is(b'|')) => {
-                deeds.push(Deed::Script(script.clone()));
+                operations.push(Operation::Script(script.clone()));
             }
             // Neither a comparison nor a keyword argument sets a variable.
             [_, Token::Sign(b'='), Token::Sign(b'='), ..] => {}
@@ -113,7 +114,7 @@ fn read(language: &'static Language, code: &[u8], home: &Value, level: usize) ->
                 Token::Sign(b')'),
                 after @ ..,
             ] if is_one_of(name, &language.same) => {
-                deeds.extend(reader.method(&rest[..4], after));
+                operations.extend(reader.method(&rest[..4], after));
             }
             // A word in a regular expression is no call.
             [Token::Name(_), Token::Sign(b'/' | b'|'), ..] => {}
@@ -123,12 +124,12 @@ fn read(language: &'static Language, code: &[u8], home: &Value, level: usize) ->
                     Some(Token::Name(b"def" | b"function" | b"sub" | b"import"))
                 ) =>
             {
-                deeds.extend(reader.call(name, arguments));
+                operations.extend(reader.call(name, arguments));
             }
             _ => {}
         }
     }
-    deeds
+    operations
 }
 
 impl<'a> Reader<'a> {
@@ -145,7 +146,7 @@ impl<'a> Reader<'a> {
         };
     }
 
-    fn call(&self, name: &[u8], tokens: &[Token]) -> Vec<Deed> {
+    fn call(&self, name: &[u8], tokens: &[Token]) -> Vec<Operation> {
         let language = self.evaluator.language;
         let name = self.aliases.get(name).unwrap_or(&name);
         let is = |names| is_one_of(name, names);
@@ -173,15 +174,15 @@ impl<'a> Reader<'a> {
             || (is(&language.removes_if_recursive)
                 && arguments().into_iter().flatten().any(is_recursive))
         {
-            paths().map(Deed::RemoveTree).collect()
+            paths().map(Operation::RemoveTree).collect()
         } else if is(&language.removes) || is(&language.removes_if_recursive) {
             let evident: Vec<_> = paths()
                 .filter(|path| !path.is_computed)
-                .map(Deed::Remove)
+                .map(Operation::Remove)
                 .collect();
             let is_sweep = evident.is_empty() && self.lists_files && !self.makes_temporaries;
             if is_sweep {
-                vec![Deed::Remove(Value::computed("$file"))]
+                vec![Operation::Remove(Value::computed("$file"))]
             } else {
                 evident
             }
@@ -190,12 +191,12 @@ impl<'a> Reader<'a> {
         {
             paths()
                 .filter(|path| !path.is_computed)
-                .map(Deed::Write)
+                .map(Operation::Write)
                 .collect()
         } else if is(&language.reads) {
             paths()
                 .filter(|path| !path.is_computed)
-                .map(Deed::Read)
+                .map(Operation::Read)
                 .collect()
         } else if is(&language.evaluates)
             && self.level < MOST_LEVELS
@@ -211,7 +212,7 @@ impl<'a> Reader<'a> {
     }
 
     /// `Path('a').unlink()`: `after` follows the path.
-    fn method(&self, path: &[Token], after: &[Token]) -> Option<Deed> {
+    fn method(&self, path: &[Token], after: &[Token]) -> Option<Operation> {
         let language = self.evaluator.language;
         let ([Token::Sign(b'.'), Token::Name(name), ..] | [Token::Name(name), ..]) = after else {
             return None;
@@ -222,13 +223,13 @@ impl<'a> Reader<'a> {
             .pop()
             .filter(|path| !path.is_computed)?;
         if is_one_of(name, &language.path_removes) {
-            Some(Deed::Remove(path))
+            Some(Operation::Remove(path))
         } else {
-            is_one_of(name, &language.path_writes).then_some(Deed::Write(path))
+            is_one_of(name, &language.path_writes).then_some(Operation::Write(path))
         }
     }
 
-    fn command(&self, arguments: &[&[Token]], is_named: bool) -> Option<Deed> {
+    fn command(&self, arguments: &[&[Token]], is_named: bool) -> Option<Operation> {
         let (first, others) = arguments.split_first()?;
         let is_word =
             |tokens: &&&[Token]| matches!(tokens, [Token::Text(_) | Token::Sign(b'['), ..]);
@@ -250,8 +251,8 @@ impl<'a> Reader<'a> {
         match &words[..] {
             [] => None,
             [only] if only.is_computed && !has_text => None,
-            [script] => Some(Deed::Script(script.clone())),
-            _ => Some(Deed::Command(words)),
+            [script] => Some(Operation::Script(script.clone())),
+            _ => Some(Operation::Command(words)),
         }
     }
 }

@@ -11,7 +11,7 @@ use super::unfold;
 use crate::request::{Command, Request, Stage};
 use crate::workspace::Workspace;
 
-static SCENE: LazyLock<Workspace> =
+static WORKSPACE: LazyLock<Workspace> =
     LazyLock::new(|| Workspace::at("/".into(), Some("/home/u".as_ref()), None).unwrap());
 
 fn commands(argv: Vec<OsString>, stage: Stage) -> Vec<Command> {
@@ -22,7 +22,7 @@ fn commands(argv: Vec<OsString>, stage: Stage) -> Vec<Command> {
             stage,
             ..Command::default()
         },
-        &SCENE,
+        &WORKSPACE,
     );
     parts
         .into_iter()

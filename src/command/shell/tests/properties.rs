@@ -6,7 +6,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use super::{SCENE, commands, in_script};
+use super::{WORKSPACE, commands, in_script};
 use crate::command::shell::walk::{MOST_LEVELS, MOST_PARTS};
 use crate::command::shell::{syntax, unfold};
 use crate::request::{Command, Stage};
@@ -251,7 +251,7 @@ fn padding_hides_nothing_that_no_exec_will_show() {
         ..Command::default()
     };
     assert_eq!(
-        unfold(&lost, &SCENE).len(),
+        unfold(&lost, &WORKSPACE).len(),
         2,
         "a directory that guard cannot name"
     );

@@ -5,7 +5,7 @@ use super::{Jump, Walker, output};
 use crate::command::shell::identity::PROGRAMS;
 use crate::command::shell::syntax::{self, Part, Word};
 use crate::command::shell::value::{Stream, Value};
-use crate::command::shell::wrappers::{Cargo, Code, Load, Wrapper};
+use crate::command::shell::wrappers::{Code, Wrapped, Wrapper, Wrapping};
 
 const DIRECTORY_STACK: &[u8] = b"DIRSTACK";
 
@@ -19,30 +19,33 @@ impl Walker<'_> {
             b"source" | b"." => Some(Code::in_file(operands.first())),
             _ => None,
         };
-        let load = match code {
-            Some(code) => Some(Load {
-                cargo: vec![Cargo::Script {
+        let wrapping = match code {
+            Some(code) => Some(Wrapping {
+                wrapped: vec![Wrapped::Script {
                     code,
                     parameters: Vec::new(),
                 }],
-                ..Load::default()
+                ..Wrapping::default()
             }),
-            None => Wrapper::of(&program).map(|wrapper| wrapper.load(words, input)),
+            None => Wrapper::of(&program).map(|wrapper| wrapper.parse(words, input)),
         };
-        let mut call = self.call_of(words, program, input, load.as_ref());
+        let mut call = self.call_of(words, program, input, wrapping.as_ref());
         call.is_carrier = true;
         // A run has no exec for a builtin. These also exist as programs, so that a rule about them seems to apply.
         call.is_shown &= matches!(name, b"echo" | b"printf" | b"kill")
             || (self.is_thorough() && !PROGRAMS.bookkeeping.has(name));
         let output = self.report(&call, input);
-        match load.as_ref().and_then(|load| load.cargo.first()) {
-            Some(Cargo::Script { code, .. }) => self.code(code, input),
-            Some(Cargo::Command(words)) if name == b"exec" => {
+        match wrapping
+            .as_ref()
+            .and_then(|wrapping| wrapping.wrapped.first())
+        {
+            Some(Wrapped::Script { code, .. }) => self.code(code, input),
+            Some(Wrapped::Command(words)) if name == b"exec" => {
                 let output = self.program(words, input, self.stage);
                 self.jump = Jump::OutOfShell;
                 output
             }
-            Some(Cargo::Command(words)) => {
+            Some(Wrapped::Command(words)) => {
                 self.within(|_| {}, |walker| walker.builtin_or_program(words, input))
             }
             _ => {
@@ -104,7 +107,7 @@ impl Walker<'_> {
             b"trap" if operands.len() > 1 => self.later(&operands[0]),
             // `|| exit 1` is how a script fails, which it is not expected to.
             b"exit"
-                if self.setting.doubts > 0
+                if self.frame.conditions > 0
                     && operands.first().is_none_or(|status| status.text != b"0") => {}
             b"exit" => self.jump = Jump::OutOfShell,
             b"return" => self.jump = self.jump.max(Jump::OutOfFunction),

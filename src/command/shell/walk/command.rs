@@ -9,11 +9,11 @@ use crate::command::catalogue;
 use crate::command::shell::identity::{self, PROGRAMS};
 use crate::command::shell::syntax::Word;
 use crate::command::shell::value::{Sources, Stream, Value};
-use crate::command::shell::wrappers::{Cargo, Code, Load, Wrapper};
+use crate::command::shell::wrappers::{Code, Wrapped, Wrapper, Wrapping};
 use crate::request::{Command, Input, Request, Stage};
 
 /// A command at hand.
-pub struct Call<'a> {
+pub struct SimpleCommand<'a> {
     pub words: &'a [Value],
     pub program: String,
     pub stage: Stage,
@@ -61,7 +61,7 @@ impl Walker<'_> {
     }
 
     pub(super) fn builtin_or_program(&mut self, words: &[Value], input: &Stream) -> Stream {
-        // What it carries, if anything, has the last word.
+        // What it wraps, if anything, has the last word.
         self.was_test = words[0].known().is_none_or(|name| PROGRAMS.tests.has(name));
         if words[0]
             .known()
@@ -93,32 +93,32 @@ impl Walker<'_> {
             .known()
             .map(|_| identity::of_word(words[0].as_path(), path.as_deref()))
             .unwrap_or_default();
-        let load = match path.and_then(|_| self.content_of(&words[0])) {
-            Some(_) => Some(Load::of_script(words)),
-            None => Wrapper::of(&program).map(|wrapper| wrapper.load(words, input)),
+        let wrapping = match path.and_then(|_| self.content_of(&words[0])) {
+            Some(_) => Some(Wrapping::of_script(words)),
+            None => Wrapper::of(&program).map(|wrapper| wrapper.parse(words, input)),
         };
-        let mut call = self.call_of(words, program, input, load.as_ref());
+        let mut call = self.call_of(words, program, input, wrapping.as_ref());
         // A check takes operands to predate the run, which what `mktemp` makes does not.
         call.stage = if output::are_temporary(&words[1..]) && stage == Stage::Check {
             Stage::Foreseen
         } else {
             stage
         };
-        call.is_carrier = load
+        call.is_carrier = wrapping
             .as_ref()
-            .is_some_and(|load| self.is_read_through(load, input));
+            .is_some_and(|wrapping| self.is_read_through(wrapping, input));
         call.is_shown |= is_running(stage);
         // The command in `if ..; then ssh host <<EOF` shows at no exec.
         call.is_shown |= input.is_evident()
             && self.minds_input()
-            && load.as_ref().is_some_and(Load::hides_input);
+            && wrapping.as_ref().is_some_and(Wrapping::hides_input);
         let mut output = self.report(&call, input);
-        if let Some(load) = load {
-            let only_carries = load.only_carries;
-            let carried = self.carry(load, input, stage, call.is_shown);
-            output.sources.extend(&carried.sources);
-            if only_carries {
-                (output.text, output.is_decoded) = (carried.text, carried.is_decoded);
+        if let Some(wrapping) = wrapping {
+            let only_wraps = wrapping.only_wraps;
+            let inner = self.walk_wrapping(wrapping, input, stage, call.is_shown);
+            output.sources.extend(&inner.sources);
+            if only_wraps {
+                (output.text, output.is_decoded) = (inner.text, inner.is_decoded);
             }
         }
         output
@@ -129,12 +129,12 @@ impl Walker<'_> {
         words: &'w [Value],
         program: String,
         input: &Stream,
-        load: Option<&Load>,
-    ) -> Call<'w> {
+        wrapping: Option<&Wrapping>,
+    ) -> SimpleCommand<'w> {
         let mut fed = input.sources.clone();
-        match load
-            .and_then(|load| load.cargo.last())
-            .and_then(Cargo::code)
+        match wrapping
+            .and_then(|wrapping| wrapping.wrapped.last())
+            .and_then(Wrapped::code)
         {
             // A download is no code for being among a script's arguments.
             Some(Code::Text(code) | Code::File(code)) => fed.extend(&code.sources),
@@ -143,7 +143,7 @@ impl Walker<'_> {
         self.spend(fed.size());
         let is_shown =
             self.is_thorough() || (self.is_evident() && words.iter().all(|word| !word.is_computed));
-        Call {
+        SimpleCommand {
             words,
             program,
             stage: self.stage,
@@ -154,21 +154,26 @@ impl Walker<'_> {
     }
 
     /// Whether all that a wrapper does will be judged. A check, unlike a run, cannot wait for a script's execs.
-    fn is_read_through(&self, load: &Load, input: &Stream) -> bool {
+    fn is_read_through(&self, wrapping: &Wrapping, input: &Stream) -> bool {
         let is_unread = |code: &Code| match code {
             Code::Text(text) => text.is_computed,
             Code::File(_) => true,
             Code::Input => input.text.as_ref().is_none_or(|text| text.is_computed),
         };
-        load.only_carries
-            && !(self.is_thorough() && load.cargo.iter().filter_map(Cargo::code).any(is_unread))
+        wrapping.only_wraps
+            && !(self.is_thorough()
+                && wrapping
+                    .wrapped
+                    .iter()
+                    .filter_map(Wrapped::code)
+                    .any(is_unread))
     }
 
     /// Notes a command if it is to be shown, or if its verdict depends on input that its own exec will not show.
     /// Returns its output.
-    pub(super) fn report(&mut self, call: &Call, input: &Stream) -> Stream {
+    pub(super) fn report(&mut self, call: &SimpleCommand, input: &Stream) -> Stream {
         let is_fed = (input.is_evident() || !call.fed.is_empty()) && self.minds_input();
-        if !(call.is_shown || is_fed || self.setting.is_captured) {
+        if !(call.is_shown || is_fed || self.frame.is_captured) {
             return Stream::default();
         }
         let mut command = self.describe(call.words, call.program.clone(), call.stage);
@@ -192,7 +197,7 @@ impl Walker<'_> {
                 }));
             }
         }
-        if !self.setting.is_captured {
+        if !self.frame.is_captured {
             return Stream::default();
         }
         let mut output = output::of(
@@ -209,7 +214,7 @@ impl Walker<'_> {
     }
 
     /// Two for `echo "DROP $(cat name)" | psql`, where both the text and its origin matter.
-    fn inputs(&mut self, call: &Call, input: &Stream) -> Vec<Input> {
+    fn inputs(&mut self, call: &SimpleCommand, input: &Stream) -> Vec<Input> {
         let mut inputs = Vec::new();
         let text = input
             .text
@@ -249,7 +254,7 @@ impl Walker<'_> {
             stage,
             program,
             computed: (0..words.len()).filter(is_computed).collect(),
-            remote: self.setting.is_remote,
+            remote: self.frame.is_remote,
             ..Command::default()
         }
     }

@@ -265,7 +265,7 @@ impl Walker<'_> {
 
     fn capture(&mut self, walk: impl FnOnce(&mut Self) -> Stream) -> Stream {
         self.within(
-            |setting| (setting.is_captured, setting.forks) = (true, setting.forks + 1),
+            |frame| (frame.is_captured, frame.forks) = (true, frame.forks + 1),
             |walker| walker.subshell(walk),
         )
     }

@@ -14,7 +14,7 @@ impl Walker<'_> {
         if !self.spend(code.text.len()) {
             return Stream::default();
         }
-        let script = syntax::script(&code.text, MOST_LEVELS.saturating_sub(self.setting.level));
+        let script = syntax::script(&code.text, MOST_LEVELS.saturating_sub(self.frame.level));
         if script.is_too_deep {
             self.give_up::<()>();
         }
@@ -31,8 +31,8 @@ impl Walker<'_> {
     /// Walks what may not run.
     pub(super) fn maybe(&mut self, walk: impl FnOnce(&mut Self) -> Stream) -> Stream {
         let mark = self.scope.mark();
-        let output = self.within(|setting| setting.doubts += 1, walk);
-        self.scope.blur(mark);
+        let output = self.within(|frame| frame.conditions += 1, walk);
+        self.scope.mark_unknown_since(mark);
         Stream {
             text: None,
             ..output
@@ -81,9 +81,9 @@ impl Walker<'_> {
                 piped.as_ref().unwrap_or(input),
             );
             piped = Some(self.within(
-                |setting| {
-                    (setting.forks, setting.is_captured) =
-                        (setting.forks + 1, setting.is_captured || is_piped)
+                |frame| {
+                    (frame.forks, frame.is_captured) =
+                        (frame.forks + 1, frame.is_captured || is_piped)
                 },
                 |walker| walker.subshell(|walker| walker.statement(statement, input)),
             ));
@@ -176,11 +176,11 @@ impl Walker<'_> {
     pub(super) fn call(&mut self, source: &Value, words: &[Value], input: &Stream) -> Stream {
         if let Some((_, outer)) = self.calls.iter().find(|(name, _)| *name == words[0].text) {
             // Nothing ends this recursion, and each round starts further processes.
-            if self.setting.forks > outer.forks
-                && self.setting.doubts == outer.doubts
+            if self.frame.forks > outer.forks
+                && self.frame.conditions == outer.conditions
                 && self.jump == Jump::None
             {
-                self.note(self.notion("fork-bomb"));
+                self.note(self.pseudo_command("fork-bomb"));
             }
             return Stream::default();
         }
@@ -188,16 +188,16 @@ impl Walker<'_> {
         let jump = std::mem::replace(&mut self.jump, Jump::None);
         self.scope.set(PARAMETERS, words[1..].to_vec());
         let output = self.within(
-            |setting| setting.doubts += usize::from(jump != Jump::None),
+            |frame| frame.conditions += usize::from(jump != Jump::None),
             |walker| {
-                walker.calls.push((words[0].text.clone(), walker.setting));
+                walker.calls.push((words[0].text.clone(), walker.frame));
                 let output = walker.script(source, input);
                 walker.calls.pop();
                 output
             },
         );
         // Its variables may have been local.
-        self.scope.blur(mark);
+        self.scope.mark_unknown_since(mark);
         self.scope.set(
             PARAMETERS,
             parameters.unwrap_or_else(|| vec![scope::unknown(PARAMETERS)]),

@@ -2,7 +2,6 @@
 
 mod braces;
 mod builtins;
-mod cargo;
 mod command;
 mod expand;
 mod flow;
@@ -10,6 +9,7 @@ mod modifiers;
 mod output;
 mod redirect;
 mod scope;
+mod wrapped;
 
 use std::path::{Path, PathBuf};
 
@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 
 use super::identity;
 use super::value::{Stream, Value};
-use super::wrappers::{Cargo, Code, Load, When, Wrapper};
+use super::wrappers::{Code, When, Wrapped, Wrapper, Wrapping};
 use crate::request::{Command, Request, Stage};
 use crate::workspace::{self, Workspace};
 use scope::Scope;
@@ -42,10 +42,10 @@ pub struct Walker<'a> {
     parts: Vec<Request>,
     bytes_left: usize,
     is_past_limit: bool,
-    setting: Setting,
+    frame: Frame,
     scope: Scope,
-    /// The functions being run, and the setting in which each was called.
-    calls: Vec<(Vec<u8>, Setting)>,
+    /// The functions being run, and the frame in which each was called.
+    calls: Vec<(Vec<u8>, Frame)>,
     /// Words that stand for an operand of `xargs` and its kin.
     marks: Vec<Vec<u8>>,
     /// What the script has written to files, under `guard check`.
@@ -66,15 +66,15 @@ enum Jump {
 
 /// The circumstances of the statement at hand.
 #[derive(Clone, Copy, Default)]
-struct Setting {
+struct Frame {
     level: usize,
     /// How many conditions it runs under.
-    doubts: usize,
+    conditions: usize,
     /// How many pipelines and background jobs it runs in.
     forks: usize,
     /// Something in the script reads its output.
     is_captured: bool,
-    regard: Regard,
+    coverage: Coverage,
     /// No exec of its own will show it.
     is_unseen: bool,
     is_remote: bool,
@@ -82,7 +82,7 @@ struct Setting {
 
 /// Which commands are noted.
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Regard {
+enum Coverage {
     /// Those that will evidently run with input that no exec shows. This is how a script's file is read.
     Fed,
     /// Those that will evidently run, and any with input that no exec shows.
@@ -107,14 +107,14 @@ impl Walker<'_> {
             parts: Vec::new(),
             bytes_left: MOST_BYTES + 8 * size_of_words(&words),
             is_past_limit: false,
-            setting: Setting {
-                regard: if stage == Stage::Check {
-                    Regard::All
+            frame: Frame {
+                coverage: if stage == Stage::Check {
+                    Coverage::All
                 } else {
-                    Regard::Evident
+                    Coverage::Evident
                 },
                 is_remote: command.remote,
-                ..Setting::default()
+                ..Frame::default()
             },
             scope: Scope::new(&start, workspace.home.as_deref()),
             calls: Vec::new(),
@@ -125,19 +125,22 @@ impl Walker<'_> {
         };
         let input = Stream::default();
         let interpreter = interpreter_words(&command);
-        let load = Wrapper::of(&command.program)
+        let wrapping = Wrapper::of(&command.program)
             .filter(|_| !words.is_empty())
-            .map(|wrapper| wrapper.load(&words, &input));
+            .map(|wrapper| wrapper.parse(&words, &input));
         let is_genuine = || {
             !command
                 .executable
                 .as_ref()
-                .is_some_and(|file| identity::is_doubtful(file, workspace))
+                .is_some_and(|file| identity::may_be_forged(file, workspace))
         };
-        command.carrier = load.as_ref().is_some_and(|load| load.only_carries) && is_genuine();
+        command.carrier = wrapping
+            .as_ref()
+            .is_some_and(|wrapping| wrapping.only_wraps)
+            && is_genuine();
         walker.parts.push(Request::Shell(command));
-        if let Some(load) = load {
-            walker.carry_own(load, stage);
+        if let Some(wrapping) = wrapping {
+            walker.walk_own_wrapping(wrapping, stage);
         }
         if !interpreter.is_empty() {
             walker.interpreter(&interpreter, stage);
@@ -149,60 +152,63 @@ impl Walker<'_> {
     fn interpreter(&mut self, words: &[Value], stage: Stage) {
         let input = Stream::default();
         let program = identity::of_word(words[0].as_path(), self.local_path(&words[0]).as_deref());
-        let load = Wrapper::of(&program).map(|wrapper| wrapper.load(words, &input));
+        let wrapping = Wrapper::of(&program).map(|wrapper| wrapper.parse(words, &input));
         let command = Command {
-            carrier: load.is_some(),
+            carrier: wrapping.is_some(),
             ..self.describe(words, program, stage)
         };
         self.parts.push(Request::Shell(command));
-        if let Some(mut load) = load {
+        if let Some(mut wrapping) = wrapping {
             // `python /usr/bin/pip` would only name the script again.
-            load.cargo.retain(
-                |cargo| !matches!(cargo, Cargo::Module(inner) if inner[0].text == words[1].text),
+            wrapping.wrapped.retain(
+                |wrapped| !matches!(wrapped, Wrapped::Module(inner) if inner[0].text == words[1].text),
             );
-            load.when = load.when.at_most_maybe();
-            self.carry_own(load, stage);
+            wrapping.when = wrapping.when.at_most_maybe();
+            self.walk_own_wrapping(wrapping, stage);
         }
     }
 
-    /// What the exec itself carries. Of a shell script in a file, that is only what its own execs will not show.
-    fn carry_own(&mut self, mut load: Load, stage: Stage) {
-        let mut regard = self.setting.regard;
-        if let [Cargo::Script { code, .. }] = &mut load.cargo[..]
+    /// What the exec itself wraps. Of a shell script in a file, that is only what its own execs will not show.
+    fn walk_own_wrapping(&mut self, mut wrapping: Wrapping, stage: Stage) {
+        let mut coverage = self.frame.coverage;
+        if let [Wrapped::Script { code, .. }] = &mut wrapping.wrapped[..]
             && let Code::File(name) = code
             && let Some(text) = self.script_file(name)
         {
-            (*code, regard, load.when) =
-                (Code::Text(Value::literal(text)), Regard::Fed, When::Surely);
+            (*code, coverage, wrapping.when) = (
+                Code::Text(Value::literal(text)),
+                Coverage::Fed,
+                When::Surely,
+            );
         }
         self.within(
-            |setting| setting.regard = regard,
-            |walker| walker.carry(load, &Stream::default(), stage, true),
+            |frame| frame.coverage = coverage,
+            |walker| walker.walk_wrapping(wrapping, &Stream::default(), stage, true),
         );
     }
 
     /// The text of a small script that the agent can have written.
     fn script_file(&self, name: &Value) -> Option<Vec<u8>> {
         let path = identity::real_file(&self.local_path(name)?)
-            .filter(|path| identity::is_doubtful(path, self.workspace))?;
+            .filter(|path| identity::may_be_forged(path, self.workspace))?;
         workspace::read_regular(&path, LONGEST_FILE).ok()
     }
 
-    /// Walks something one level further in, in a changed setting.
+    /// Walks something one level further in, in a changed frame.
     fn within<T: Default>(
         &mut self,
-        change: impl FnOnce(&mut Setting),
+        change: impl FnOnce(&mut Frame),
         walk: impl FnOnce(&mut Self) -> T,
     ) -> T {
-        let outer = self.setting;
-        change(&mut self.setting);
-        self.setting.level += 1;
-        let walked = if self.setting.level <= MOST_LEVELS {
+        let outer = self.frame;
+        change(&mut self.frame);
+        self.frame.level += 1;
+        let walked = if self.frame.level <= MOST_LEVELS {
             walk(self)
         } else {
             self.give_up()
         };
-        self.setting = outer;
+        self.frame = outer;
         walked
     }
 
@@ -223,33 +229,33 @@ impl Walker<'_> {
 
     /// What lies past a limit is left to its own exec. If there will be none, the catalogue gets to object.
     fn give_up<T: Default>(&mut self) -> T {
-        if self.setting.is_unseen && !std::mem::replace(&mut self.is_past_limit, true) {
-            self.parts.push(self.notion("past-limits"));
+        if self.frame.is_unseen && !std::mem::replace(&mut self.is_past_limit, true) {
+            self.parts.push(self.pseudo_command("past-limits"));
         }
         T::default()
     }
 
     /// A command that stands for something that a script is, such as `fork-bomb`.
-    fn notion(&self, name: &str) -> Request {
+    fn pseudo_command(&self, name: &str) -> Request {
         Request::Shell(self.describe(&[Value::literal(name)], name.into(), self.stage))
     }
 
     /// Whether the statement at hand will evidently run, and in a known directory.
     fn is_evident(&self) -> bool {
-        self.setting.regard != Regard::Fed && self.is_sure() && self.scope.directory().is_some()
+        self.frame.coverage != Coverage::Fed && self.is_sure() && self.scope.directory().is_some()
     }
 
     fn is_sure(&self) -> bool {
-        self.setting.doubts == 0 && self.jump == Jump::None
+        self.frame.conditions == 0 && self.jump == Jump::None
     }
 
     /// Whether the statement at hand counts if it has input that no exec shows.
     fn minds_input(&self) -> bool {
-        self.setting.regard != Regard::Fed || self.is_sure()
+        self.frame.coverage != Coverage::Fed || self.is_sure()
     }
 
     fn is_thorough(&self) -> bool {
-        self.setting.regard == Regard::All
+        self.frame.coverage == Coverage::All
     }
 }
 

@@ -12,7 +12,7 @@ use crate::workspace;
 
 /// What the redirections of a statement come to.
 #[derive(Default)]
-struct Plumbing {
+struct Redirections {
     input: Option<Stream>,
     /// Its output does not go where its neighbours' does.
     is_diverted: bool,
@@ -27,18 +27,16 @@ impl Walker<'_> {
         input: &Stream,
         walk: impl FnOnce(&mut Self, &Stream) -> Stream,
     ) -> Stream {
-        let mut plumbing = Plumbing::default();
+        let mut redirections = Redirections::default();
         statement
             .redirects
             .iter()
-            .for_each(|redirect| self.redirect(redirect, input, &mut plumbing));
+            .for_each(|redirect| self.redirect(redirect, input, &mut redirections));
         let consumers = consumers(statement);
-        let is_kept = plumbing.file.is_some() || !consumers.is_empty();
+        let is_kept = redirections.file.is_some() || !consumers.is_empty();
         let output = self.within(
-            |setting| {
-                setting.is_captured = is_kept || (setting.is_captured && !plumbing.is_diverted)
-            },
-            |walker| walk(walker, plumbing.input.as_ref().unwrap_or(input)),
+            |frame| frame.is_captured = is_kept || (frame.is_captured && !redirections.is_diverted),
+            |walker| walk(walker, redirections.input.as_ref().unwrap_or(input)),
         );
         for steps in consumers {
             self.within(
@@ -46,7 +44,7 @@ impl Walker<'_> {
                 |walker| walker.subshell(|walker| walker.steps(steps, &output)),
             );
         }
-        if let Some((path, truncates)) = plumbing.file {
+        if let Some((path, truncates)) = redirections.file {
             let content = self.written.entry(path).or_insert_with(Stream::empty);
             if truncates {
                 *content = output
@@ -55,14 +53,14 @@ impl Walker<'_> {
             }
             return Stream::empty();
         }
-        if plumbing.is_diverted {
+        if redirections.is_diverted {
             Stream::empty()
         } else {
             output
         }
     }
 
-    fn redirect(&mut self, redirect: &Redirect, input: &Stream, plumbing: &mut Plumbing) {
+    fn redirect(&mut self, redirect: &Redirect, input: &Stream, redirections: &mut Redirections) {
         let fed = match &redirect.target {
             Target::Read(word) => {
                 let target = self.target(word, input);
@@ -89,17 +87,17 @@ impl Walker<'_> {
                     .known()
                     .is_some_and(|name| !name.iter().all(|byte| b"0123456789-".contains(byte)));
                 if is_file && redirect.descriptor == 1 {
-                    self.divert(1, &target, true, plumbing);
+                    self.divert(1, &target, true, redirections);
                 }
                 return;
             }
             Target::Write { word, truncates } => {
                 let target = self.target(word, input);
-                return self.divert(redirect.descriptor, &target, *truncates, plumbing);
+                return self.divert(redirect.descriptor, &target, *truncates, redirections);
             }
         };
         if redirect.descriptor == 0 {
-            plumbing.input = Some(fed);
+            redirections.input = Some(fed);
         } else {
             let name = format!("/dev/fd/{}", redirect.descriptor);
             self.scope.export(
@@ -117,12 +115,12 @@ impl Walker<'_> {
         descriptor: u32,
         target: &Value,
         truncates: bool,
-        plumbing: &mut Plumbing,
+        redirections: &mut Redirections,
     ) {
         let path = self.open(target, Some(truncates));
         if descriptor == 1 && !is_own_descriptor(target) {
-            plumbing.is_diverted = true;
-            plumbing.file = path
+            redirections.is_diverted = true;
+            redirections.file = path
                 .filter(|_| self.stage == Stage::Check)
                 .map(|path| (path, truncates));
         }
@@ -152,7 +150,7 @@ impl Walker<'_> {
             return Value::literal(text);
         }
         self.whole(
-            &syntax::document(&text, MOST_LEVELS.saturating_sub(self.setting.level)),
+            &syntax::document(&text, MOST_LEVELS.saturating_sub(self.frame.level)),
             input,
         )
     }
@@ -181,7 +179,7 @@ impl Walker<'_> {
 
     pub(super) fn local_path(&self, name: &Value) -> Option<PathBuf> {
         name.known().filter(|name| {
-            (1..libc::PATH_MAX as usize).contains(&name.len()) && !self.setting.is_remote
+            (1..libc::PATH_MAX as usize).contains(&name.len()) && !self.frame.is_remote
         })?;
         Some(
             self.scope

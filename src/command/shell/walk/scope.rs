@@ -176,18 +176,18 @@ impl Scope {
     }
 
     /// The changes since `mark` may or may not have happened. A function counts as defined.
-    pub fn blur(&mut self, mark: Mark) {
+    pub fn mark_unknown_since(&mut self, mark: Mark) {
         for (name, _) in self.history[mark.changes..]
             .iter()
             .filter(|(name, _)| !name.ends_with(b"()"))
         {
             if let Some(variable) = self.variables.get_mut(name) {
-                let mut blurred = unknown(if **name == *DIRECTORY { b"PWD" } else { name });
+                let mut uncertain = unknown(if **name == *DIRECTORY { b"PWD" } else { name });
                 variable
                     .values
                     .iter()
-                    .for_each(|value| blurred.sources.extend(&value.sources));
-                variable.values = Rc::new([blurred]);
+                    .for_each(|value| uncertain.sources.extend(&value.sources));
+                variable.values = Rc::new([uncertain]);
             }
         }
     }

@@ -12,7 +12,7 @@ use super::value::{Stream, Value};
 use crate::command::catalogue;
 
 /// Something that a wrapper runs.
-pub enum Cargo {
+pub enum Wrapped {
     Command(Vec<Value>),
     /// A command that an interpreter runs without an exec, such as `pip` in `python -m pip`.
     Module(Vec<Value>),
@@ -37,13 +37,13 @@ pub enum Code {
 
 /// All that a wrapper runs, and in which surroundings.
 #[derive(Default)]
-pub struct Load {
-    pub cargo: Vec<Cargo>,
+pub struct Wrapping {
+    pub wrapped: Vec<Wrapped>,
     /// Scripts in its settings, which run on this machine if they run at all.
     pub hooks: Vec<Value>,
     pub when: When,
-    /// It is of no interest beyond its cargo.
-    pub only_carries: bool,
+    /// It is of no interest beyond what it wraps.
+    pub only_wraps: bool,
     /// Where it changes to, one after the other.
     pub directories: Vec<Value>,
     /// Variables that it sets, as `NAME=value`.
@@ -54,27 +54,28 @@ pub struct Load {
 
 impl Wrapper {
     /// What it runs, given the words of its command from its own name on.
-    pub fn load(&'static self, words: &[Value], input: &Stream) -> Load {
-        let mut load = Load::default();
+    pub fn parse(&'static self, words: &[Value], input: &Stream) -> Wrapping {
+        let mut wrapping = Wrapping::default();
         let (mut wrapper, mut rest) = (self, words.get(1..).unwrap_or_default());
         loop {
             let tail = wrapper.split_off_tail(&mut rest);
             let arguments = OwnWords::read(wrapper, rest);
-            load.directories
+            wrapping
+                .directories
                 .extend(arguments.values(&wrapper.directory));
-            wrapper.read_settings(&words[0], &arguments, &mut load);
+            wrapper.read_settings(&words[0], &arguments, &mut wrapping);
             let Some((subcommand, its_words)) = wrapper.descend(arguments.rest) else {
-                load.when = wrapper.when;
+                wrapping.when = wrapper.when;
                 if !arguments.has(&wrapper.stops) {
-                    wrapper.unload(
+                    wrapper.add_wrapped(
                         &words[0],
                         &arguments,
                         tail.unwrap_or(arguments.rest),
                         input,
-                        &mut load,
+                        &mut wrapping,
                     );
                 }
-                return load;
+                return wrapping;
             };
             (wrapper, rest) = (subcommand, its_words);
         }
@@ -105,7 +106,7 @@ impl Wrapper {
         Some((next, if next.is_command { words } else { rest }))
     }
 
-    fn read_settings(&self, name: &Value, arguments: &OwnWords, load: &mut Load) {
+    fn read_settings(&self, name: &Value, arguments: &OwnWords, wrapping: &mut Wrapping) {
         let mut alias = None;
         for setting in arguments.values(&self.settings.option) {
             let Some(end) = setting.text.iter().position(|byte| b"= ".contains(byte)) else {
@@ -121,7 +122,7 @@ impl Wrapper {
                 .as_ref()
                 .and_then(|start| key.strip_prefix(start.as_bytes()));
             if self.settings.scripts.has(&key) {
-                load.hooks.push(setting.with_text(value));
+                wrapping.hooks.push(setting.with_text(value));
             } else if defined
                 .zip(arguments.rest.first())
                 .is_some_and(|(key, word)| key.eq_ignore_ascii_case(&word.text))
@@ -130,15 +131,15 @@ impl Wrapper {
             }
         }
         let Some(alias) = alias else { return };
-        load.cargo.push(match alias.text.strip_prefix(b"!") {
+        wrapping.wrapped.push(match alias.text.strip_prefix(b"!") {
             Some(script) => {
                 let code = Code::Text(alias.with_text([script, b" \"$@\""].concat()));
-                Cargo::Script {
+                Wrapped::Script {
                     code,
                     parameters: arguments.rest.to_vec(),
                 }
             }
-            None => Cargo::Command(
+            None => Wrapped::Command(
                 [
                     std::slice::from_ref(name),
                     &split(&alias),
@@ -149,46 +150,47 @@ impl Wrapper {
         });
     }
 
-    fn unload(
+    fn add_wrapped(
         &'static self,
         name: &Value,
         arguments: &OwnWords,
         rest: &[Value],
         input: &Stream,
-        load: &mut Load,
+        wrapping: &mut Wrapping,
     ) {
-        load.cargo
+        wrapping
+            .wrapped
             .extend(arguments.values(&self.script).map(script));
-        load.only_carries = !self.acts && self.when != When::Remote;
+        wrapping.only_wraps = !self.acts && self.when != When::Remote;
         match self.runs {
             Runs::Nothing => {}
-            Runs::Command | Runs::Line => self.unload_command(arguments, rest, input, load),
-            Runs::Scripts => load.cargo.extend(rest.iter().cloned().map(script)),
+            Runs::Command | Runs::Line => self.add_command(arguments, rest, input, wrapping),
+            Runs::Scripts => wrapping.wrapped.extend(rest.iter().cloned().map(script)),
             Runs::Clauses => self
                 .clauses(rest)
-                .for_each(|words| self.unload_command(arguments, words, input, load)),
-            Runs::Shell => load.cargo.extend(shell_cargo(name, arguments)),
+                .for_each(|words| self.add_command(arguments, words, input, wrapping)),
+            Runs::Shell => wrapping.wrapped.extend(shell_wrapped(name, arguments)),
             Runs::Interpreter | Runs::Program => {
-                load.only_carries = false;
-                load.cargo.extend(self.interpreter_cargo(arguments));
+                wrapping.only_wraps = false;
+                wrapping.wrapped.extend(self.interpreter_wrapped(arguments));
             }
         }
-        if self.interactive && load.cargo.is_empty() {
-            load.cargo.push(Cargo::Script {
+        if self.interactive && wrapping.wrapped.is_empty() {
+            wrapping.wrapped.push(Wrapped::Script {
                 code: Code::Input,
                 parameters: Vec::new(),
             });
         }
         // A bare `env` prints the environment.
-        load.only_carries &= !load.cargo.is_empty();
+        wrapping.only_wraps &= !wrapping.wrapped.is_empty();
     }
 
-    fn unload_command(
+    fn add_command(
         &self,
         arguments: &OwnWords,
         rest: &[Value],
         input: &Stream,
-        load: &mut Load,
+        wrapping: &mut Wrapping,
     ) {
         let mut words: Vec<_> = arguments
             .values(&self.split)
@@ -197,7 +199,8 @@ impl Wrapper {
             .collect();
         let is_preamble =
             |word: &&Value| self.assignments && (word.text.contains(&b'=') || word.text == b"-");
-        load.assignments
+        wrapping
+            .assignments
             .extend(words.drain(..words.iter().take_while(is_preamble).count()));
         // What follows an image's name is then for its entry point.
         if words.first().is_some_and(|word| word.text == b"--") {
@@ -220,31 +223,33 @@ impl Wrapper {
         // The file may be one that goes by its `argv[0]`.
         if let (Some(name), [_, others @ ..]) = (arguments.values(&self.renames).last(), &words[..])
         {
-            load.cargo.push(Cargo::Command([&[name], others].concat()));
+            wrapping
+                .wrapped
+                .push(Wrapped::Command([&[name], others].concat()));
         }
         let is_line = arguments.has(&self.shell)
             || (self.runs == Runs::Line && !arguments.has(&self.verbatim));
         let commands = match &self.each {
             Some(each) => each.commands(
                 &words,
-                load.marks.insert(each.marks_in(arguments)),
+                wrapping.marks.insert(each.marks_in(arguments)),
                 input,
                 is_line,
             ),
             None => vec![words],
         };
-        let cargo = |words: Vec<_>| {
+        let wrapped = |words: Vec<_>| {
             if is_line {
                 script(Value::joined(&words, b" "))
             } else {
-                Cargo::Command(words)
+                Wrapped::Command(words)
             }
         };
-        load.cargo.extend(
+        wrapping.wrapped.extend(
             commands
                 .into_iter()
                 .filter(|words| !words.is_empty())
-                .map(cargo),
+                .map(wrapped),
         );
     }
 
@@ -261,12 +266,12 @@ impl Wrapper {
         })
     }
 
-    fn interpreter_cargo(&'static self, arguments: &OwnWords) -> Option<Cargo> {
+    fn interpreter_wrapped(&'static self, arguments: &OwnWords) -> Option<Wrapped> {
         if let Some(name) = arguments.values(&self.code.module).next() {
             let program = str::from_utf8(name.known()?).ok()?;
             let program = program.strip_suffix(".__main__").unwrap_or(program);
             return catalogue::knows(program)
-                .then(|| Cargo::Module([&[Value::literal(program)], arguments.rest].concat()));
+                .then(|| Wrapped::Module([&[Value::literal(program)], arguments.rest].concat()));
         }
         let code = match arguments.rest.split_first() {
             _ if arguments.has(&self.code.options) => Code::Text(Value::joined(
@@ -275,26 +280,26 @@ impl Wrapper {
             )),
             Some((first, _)) if self.runs == Runs::Program => Code::Text(first.clone()),
             Some((first, _)) if identity::is_installed_script(first.as_path()) => {
-                return Some(Cargo::Module(arguments.rest.to_vec()));
+                return Some(Wrapped::Module(arguments.rest.to_vec()));
             }
             first => Code::in_file(first.map(|(first, _)| first)),
         };
-        Some(Cargo::Program {
+        Some(Wrapped::Program {
             code,
             language: &self.code.language,
         })
     }
 }
 
-impl Load {
+impl Wrapping {
     /// That of a script which is started by its path.
     pub fn of_script(words: &[Value]) -> Self {
-        let cargo = Cargo::Script {
+        let wrapped = Wrapped::Script {
             code: Code::File(words[0].clone()),
             parameters: words.to_vec(),
         };
         Self {
-            cargo: vec![cargo],
+            wrapped: vec![wrapped],
             ..Self::default()
         }
     }
@@ -302,11 +307,11 @@ impl Load {
     /// Whether its input may be code whose commands no exec will show.
     pub fn hides_input(&self) -> bool {
         let is_out_of_sight = matches!(self.when, When::Remote | When::Unseen);
-        self.cargo.iter().any(|cargo| {
+        self.wrapped.iter().any(|wrapped| {
             is_out_of_sight
                 || matches!(
-                    cargo,
-                    Cargo::Program {
+                    wrapped,
+                    Wrapped::Program {
                         code: Code::Input,
                         ..
                     }
@@ -315,7 +320,7 @@ impl Load {
     }
 }
 
-impl Cargo {
+impl Wrapped {
     pub fn code(&self) -> Option<&Code> {
         match self {
             Self::Script { code, .. } | Self::Program { code, .. } => Some(code),
@@ -340,14 +345,14 @@ impl Code {
     }
 }
 
-fn script(code: Value) -> Cargo {
-    Cargo::Script {
+fn script(code: Value) -> Wrapped {
+    Wrapped::Script {
         code: Code::Text(code),
         parameters: Vec::new(),
     }
 }
 
-fn shell_cargo(name: &Value, arguments: &OwnWords) -> Option<Cargo> {
+fn shell_wrapped(name: &Value, arguments: &OwnWords) -> Option<Wrapped> {
     let (code, parameters) = if arguments.has_option("-c") {
         let (code, parameters) = arguments.rest.split_first()?;
         (
@@ -369,7 +374,7 @@ fn shell_cargo(name: &Value, arguments: &OwnWords) -> Option<Cargo> {
             arguments.rest.to_vec(),
         )
     };
-    Some(Cargo::Script { code, parameters })
+    Some(Wrapped::Script { code, parameters })
 }
 
 fn split(text: &Value) -> Vec<Value> {

@@ -8,8 +8,8 @@ use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 
 use super::store::{Saved, Store, digest_of};
-use super::{Entry, Rule, RuleSet};
 use crate::debug::OrLog;
+use crate::policy::{Entry, Rule, RuleSet};
 use crate::request::{Request, Tool};
 use crate::secrets;
 use crate::text;
@@ -61,7 +61,7 @@ type Accept<'a> = dyn Fn(&Rule) -> bool + 'a;
 
 impl Answers {
     /// Also returns the file's content.
-    pub(super) fn load(workspace: &Workspace) -> anyhow::Result<(Self, Saved)> {
+    pub(in crate::policy) fn load(workspace: &Workspace) -> anyhow::Result<(Self, Saved)> {
         let answers = Self {
             store: Store::of(workspace),
             ..Self::default()

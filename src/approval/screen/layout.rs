@@ -5,7 +5,7 @@ use anstyle::{AnsiColor, Style};
 use super::Size;
 use super::dialog::{Dialog, View};
 use super::wrap::{cut, width, wrap};
-use crate::approval::Card;
+use crate::approval::details::Details;
 use crate::text::escape;
 
 /// The room for a label, with its margins.
@@ -23,13 +23,13 @@ const KEYS: [(&str, &str, &str); 7] = [
 
 /// What the terminal can show, and the user wants to see.
 #[derive(Clone, Copy)]
-pub struct Looks {
+pub struct Capabilities {
     pub styles: bool,
     pub colours: bool,
     pub unicode: bool,
 }
 
-impl Looks {
+impl Capabilities {
     fn paint(self, style: Style, text: &str) -> String {
         let style = if self.colours {
             style
@@ -87,18 +87,24 @@ impl Field {
 
 impl Dialog {
     /// The lines of the question, no more and no wider than `size`. `waiting` counts this question too.
-    pub fn panel(&mut self, card: &Card, waiting: usize, size: Size, looks: Looks) -> Vec<String> {
+    pub fn layout(
+        &mut self,
+        details: &Details,
+        waiting: usize,
+        size: Size,
+        capabilities: Capabilities,
+    ) -> Vec<String> {
         // The last column stays free, since terminals differ in what happens there.
         let columns = size.columns.saturating_sub(1).max(INDENT + 8);
-        let accent = if card.is_grave() {
+        let accent = if details.needs_confirmation() {
             AnsiColor::Red
         } else {
             AnsiColor::Yellow
         }
         .on_default();
-        let mut fields = self.fields(card, accent, columns - INDENT);
+        let mut fields = self.fields(details, accent, columns - INDENT);
         let needed: usize = fields.iter().map(|field| field.lines.len()).sum();
-        let footer = self.footer(columns, size.rows < fields.len() + 8, accent, looks);
+        let footer = self.footer(columns, size.rows < fields.len() + 8, accent, capabilities);
         // The title takes one line. The one above the keys is left out where even one line a field is too much.
         let has_note = size.rows >= fields.len() + footer.len() + 2;
         let room = size
@@ -141,15 +147,21 @@ impl Dialog {
                     if is_first { field.label } else { "" },
                     INDENT - 1
                 );
-                looks.paint(accent, &label) + &looks.paint(field.style, line)
+                capabilities.paint(accent, &label) + &capabilities.paint(field.style, line)
             });
 
-        let note = looks.paint(
+        let note = capabilities.paint(
             accent,
             &format!(" {}", cut(&self.note(needed, room), columns - 1)),
         );
-        let title = title(card, waiting, needed > room && !has_note, columns, looks);
-        let mut lines = vec![looks.paint(accent.bold(), &title)];
+        let title = title(
+            details,
+            waiting,
+            needed > room && !has_note,
+            columns,
+            capabilities,
+        );
+        let mut lines = vec![capabilities.paint(accent.bold(), &title)];
         lines.extend(body.chain(has_note.then_some(note)).chain(footer));
         // On the smallest of screens, the request comes before the title.
         lines.drain(..usize::from(lines.len() > size.rows));
@@ -157,7 +169,7 @@ impl Dialog {
         lines
     }
 
-    fn fields(&self, card: &Card, accent: Style, columns: usize) -> Vec<Field> {
+    fn fields(&self, details: &Details, accent: Style, columns: usize) -> Vec<Field> {
         let field = |label, style, paragraphs: &[String]| Field {
             label,
             style,
@@ -167,7 +179,7 @@ impl Dialog {
                 .collect(),
         };
         let mut fields = Vec::new();
-        for (label, paragraphs) in card.facts() {
+        for (label, paragraphs) in details.facts() {
             let style = match label {
                 "what" => Style::new().bold(),
                 "loses" => accent,
@@ -176,7 +188,7 @@ impl Dialog {
             };
             fields.push(field(label, style, &paragraphs));
         }
-        for (position, choice) in card.choices.iter().enumerate() {
+        for (position, choice) in details.choices.iter().enumerate() {
             let is_chosen = position == self.choice;
             if self.view == View::Choices {
                 let (label, style) = if is_chosen {
@@ -196,7 +208,9 @@ impl Dialog {
         match (&self.view, self.scroll) {
             (View::Message(_), _) => "Enter says no with this message, Esc goes back".into(),
             (View::Choices, _) => "Pick with a digit or the arrows, then r, a or v".into(),
-            _ if self.was_hasty => "Pause for half a second, then press one of these keys".into(),
+            _ if self.was_too_soon => {
+                "Pause for half a second, then press one of these keys".into()
+            }
             (_, Some(first)) => format!(
                 "Lines {} to {} of {needed}; the arrows scroll",
                 first + 1,
@@ -207,12 +221,19 @@ impl Dialog {
         }
     }
 
-    fn footer(&self, columns: usize, is_cramped: bool, accent: Style, looks: Looks) -> Vec<String> {
+    fn footer(
+        &self,
+        columns: usize,
+        is_cramped: bool,
+        accent: Style,
+        capabilities: Capabilities,
+    ) -> Vec<String> {
         if let View::Message(text) = &self.view {
             let lines = wrap(&format!("{}_", escape(text)), columns - INDENT);
             let shown = &lines[lines.len().saturating_sub(if is_cramped { 1 } else { 3 })..];
-            let labels = ["tell", "", ""]
-                .map(|label| looks.paint(accent.bold(), &format!(" {label:0$}", INDENT - 1)));
+            let labels = ["tell", "", ""].map(|label| {
+                capabilities.paint(accent.bold(), &format!(" {label:0$}", INDENT - 1))
+            });
             return labels
                 .into_iter()
                 .zip(shown)
@@ -243,19 +264,29 @@ impl Dialog {
             let gap = if is_new_line { " " } else { gap };
             used += gap.len() + length;
             if let Some(line) = lines.last_mut() {
-                line.extend([gap, &looks.paint(accent.bold(), key), " ", meaning]);
+                line.extend([gap, &capabilities.paint(accent.bold(), key), " ", meaning]);
             }
         }
         lines
     }
 }
 
-fn title(card: &Card, waiting: usize, is_shortened: bool, columns: usize, looks: Looks) -> String {
-    let rule = if looks.unicode { "─" } else { "-" };
+fn title(
+    details: &Details,
+    waiting: usize,
+    is_shortened: bool,
+    columns: usize,
+    capabilities: Capabilities,
+) -> String {
+    let rule = if capabilities.unicode { "─" } else { "-" };
     let mut parts = vec!["guard asks".to_owned()];
     parts.extend(is_shortened.then(|| "down arrow for more".into()));
     parts.extend((waiting > 1).then(|| format!("{} more waiting", waiting - 1)));
-    parts.extend(card.timeout.map(|seconds| format!("no after {seconds} s")));
+    parts.extend(
+        details
+            .timeout
+            .map(|seconds| format!("no after {seconds} s")),
+    );
     let title = cut(
         &format!("{rule}{rule} {} ", parts.join(&format!(" {rule}{rule} "))),
         columns,

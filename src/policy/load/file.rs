@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 
-use super::{Mode, hint};
+use crate::policy::{Mode, suggestion};
 use crate::request::Tool;
 use crate::{model, text, workspace};
 
@@ -267,10 +267,10 @@ fn explain(message: &str, text: &str) -> String {
         .find(|(start, _)| message.starts_with(start));
     match (noun, &quoted[..]) {
         (Some((_, noun)), [typed, known @ ..]) => {
-            let hint = home_of(typed)
+            let advice = home_of(typed)
                 .filter(|_| noun == "key")
-                .unwrap_or_else(|| hint::among(typed, known));
-            format!("unknown {noun} `{typed}`; {hint}")
+                .unwrap_or_else(|| suggestion::closest(typed, known));
+            format!("unknown {noun} `{typed}`; {advice}")
         }
         _ if message.contains("expected a sequence") => {
             format!(

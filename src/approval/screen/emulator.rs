@@ -46,7 +46,7 @@ impl Callbacks for Losses {
     }
 }
 
-pub struct Picture {
+pub struct Emulator {
     size: Size,
     is_alternate: bool,
     backlog: VecDeque<u8>,
@@ -54,7 +54,7 @@ pub struct Picture {
     is_inexact: bool,
 }
 
-impl Picture {
+impl Emulator {
     pub fn new(size: Size, is_alternate: bool) -> Self {
         Self {
             size,
@@ -103,17 +103,17 @@ impl Picture {
     }
 
     pub fn work_a_little(&mut self) {
-        self.digest(IDLE_TIME);
+        self.process(IDLE_TIME);
     }
 
     pub fn catch_up(&mut self) -> &Screen {
-        self.digest(CATCH_UP_TIME);
+        self.process(CATCH_UP_TIME);
         self.is_inexact |= !self.backlog.is_empty();
         self.backlog.clear();
-        self.digest(Duration::ZERO)
+        self.process(Duration::ZERO)
     }
 
-    fn digest(&mut self, time: Duration) -> &Screen {
+    fn process(&mut self, time: Duration) -> &Screen {
         let (start, (rows, columns)) = (Instant::now(), dimensions(self.size));
         let model = self.model.get_or_insert_with(|| {
             Parser::new_with_callbacks(rows, columns, 0, Losses(false)).into()

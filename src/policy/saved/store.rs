@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::Rule;
-use super::file::Source;
+use crate::policy::Rule;
+use crate::policy::load::file::Source;
 use crate::request::Tool;
 use crate::secrets;
 use crate::workspace::{Revision, Workspace};
@@ -158,7 +158,7 @@ impl Store {
                 ..saved
             })?;
             ensure!(
-                text.len() as u64 <= super::file::LARGEST,
+                text.len() as u64 <= crate::policy::load::file::LARGEST,
                 "it would be too large to read again"
             );
             let mut fresh = tempfile::NamedTempFile::new_in(directory)?;

@@ -13,7 +13,7 @@ use crate::text::{escape, show};
 
 /// Secrets are masked everywhere in it. Outside `request`, control characters are spelled out too.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Card {
+pub struct Details {
     pub id: String,
     pub run: String,
     /// `tool` and `input`, as in the audit log.
@@ -48,7 +48,7 @@ pub struct Choice {
     pub rules: Vec<String>,
 }
 
-impl Card {
+impl Details {
     pub(super) fn new(
         question: &Question,
         caller: &dyn Caller,
@@ -99,7 +99,7 @@ impl Card {
     }
 
     /// Whether it needs a person even in `auto-run`.
-    pub fn is_grave(&self) -> bool {
+    pub fn needs_confirmation(&self) -> bool {
         self.findings
             .iter()
             .any(|finding| finding.level >= Level::Confirm)

@@ -1,61 +1,63 @@
-//! Walks what a wrapper carries.
+//! Walks what a wrapper runs.
 
 use super::scope::{self, PARAMETERS};
-use super::{Regard, Setting, Walker};
-use crate::command::shell::inline::{self, Deed};
+use super::{Coverage, Frame, Walker};
+use crate::command::shell::inline::{self, Operation};
 use crate::command::shell::value::{Stream, Value};
-use crate::command::shell::wrappers::{Cargo, Code, Load, When};
+use crate::command::shell::wrappers::{Code, When, Wrapped, Wrapping};
 use crate::request::Stage;
 
 impl Walker<'_> {
     /// `stage` is the wrapper's own, and `is_shown` says whether it was noted.
-    pub(super) fn carry(
+    pub(super) fn walk_wrapping(
         &mut self,
-        load: Load,
+        wrapping: Wrapping,
         input: &Stream,
         stage: Stage,
         is_shown: bool,
     ) -> Stream {
-        load.hooks.iter().for_each(|hook| self.later(hook));
-        if load.cargo.is_empty() {
+        wrapping.hooks.iter().for_each(|hook| self.later(hook));
+        if wrapping.wrapped.is_empty() {
             return Stream::default();
         }
-        let is_unseen = matches!(load.when, When::Itself | When::Unseen | When::Remote);
-        let change = |setting: &mut Setting| {
-            setting.doubts += usize::from(load.when == When::Maybe || load.marks.is_some());
-            if is_shown && matches!(load.when, When::Unseen | When::Remote) {
-                setting.regard = Regard::All;
+        let is_unseen = matches!(wrapping.when, When::Itself | When::Unseen | When::Remote);
+        let change = |frame: &mut Frame| {
+            frame.conditions +=
+                usize::from(wrapping.when == When::Maybe || wrapping.marks.is_some());
+            if is_shown && matches!(wrapping.when, When::Unseen | When::Remote) {
+                frame.coverage = Coverage::All;
             }
-            setting.is_unseen = setting.is_remote || (is_shown && is_unseen);
-            setting.is_remote |= load.when == When::Remote;
+            frame.is_unseen = frame.is_remote || (is_shown && is_unseen);
+            frame.is_remote |= wrapping.when == When::Remote;
         };
         let (marks, nothing) = (self.marks.len(), Stream::default());
-        self.marks.extend(load.marks.iter().flatten().cloned());
+        self.marks.extend(wrapping.marks.iter().flatten().cloned());
         // `xargs` keeps its input to itself.
-        let input = if load.marks.is_some() {
+        let input = if wrapping.marks.is_some() {
             &nothing
         } else {
             input
         };
-        let walk = |walker: &mut Self| {
-            walker.enter(&load);
-            let mut output = Stream::empty();
-            for cargo in &load.cargo {
-                let inner_stage = if load.when == When::Itself || matches!(cargo, Cargo::Module(_))
-                {
-                    stage
-                } else {
-                    walker.stage
-                };
-                output.append(
-                    &walker.subshell(|walker| walker.unload(cargo, input, inner_stage, is_shown)),
-                );
-            }
-            output
-        };
+        let walk =
+            |walker: &mut Self| {
+                walker.enter(&wrapping);
+                let mut output = Stream::empty();
+                for wrapped in &wrapping.wrapped {
+                    let inner_stage =
+                        if wrapping.when == When::Itself || matches!(wrapped, Wrapped::Module(_)) {
+                            stage
+                        } else {
+                            walker.stage
+                        };
+                    output.append(&walker.subshell(|walker| {
+                        walker.walk_wrapped(wrapped, input, inner_stage, is_shown)
+                    }));
+                }
+                output
+            };
         let output = self.within(change, |walker| walker.subshell(walk));
         self.marks.truncate(marks);
-        if load.marks.is_some() {
+        if wrapping.marks.is_some() {
             Stream {
                 text: None,
                 ..output
@@ -65,22 +67,30 @@ impl Walker<'_> {
         }
     }
 
-    fn enter(&mut self, load: &Load) {
-        if load.when == When::Remote {
+    fn enter(&mut self, wrapping: &Wrapping) {
+        if wrapping.when == When::Remote {
             self.scope.start_shell(true);
         }
-        load.directories
+        wrapping
+            .directories
             .iter()
             .for_each(|directory| self.scope.change_directory(directory));
-        load.assignments
+        wrapping
+            .assignments
             .iter()
             .for_each(|assignment| self.assign(assignment, true));
     }
 
-    fn unload(&mut self, cargo: &Cargo, input: &Stream, stage: Stage, is_shown: bool) -> Stream {
-        match cargo {
-            Cargo::Command(words) | Cargo::Module(words) => self.program(words, input, stage),
-            Cargo::Script { code, parameters } => {
+    fn walk_wrapped(
+        &mut self,
+        wrapped: &Wrapped,
+        input: &Stream,
+        stage: Stage,
+        is_shown: bool,
+    ) -> Stream {
+        match wrapped {
+            Wrapped::Command(words) | Wrapped::Module(words) => self.program(words, input, stage),
+            Wrapped::Script { code, parameters } => {
                 self.scope.start_shell(false);
                 self.scope.set(
                     b"0",
@@ -95,7 +105,7 @@ impl Walker<'_> {
                     .set(PARAMETERS, parameters.get(1..).unwrap_or_default().to_vec());
                 self.code(code, input)
             }
-            Cargo::Program { code, language } => {
+            Wrapped::Program { code, language } => {
                 let text = match code {
                     Code::Text(text) => Some(text),
                     Code::File(file) => file
@@ -150,27 +160,29 @@ impl Walker<'_> {
                 .collect();
             walker.program(&words, &input, stage)
         };
-        for deed in inline::deeds(language, &code.text, &home) {
-            match deed {
-                Deed::Script(script) => {
+        for operation in inline::operations(language, &code.text, &home) {
+            match operation {
+                Operation::Script(script) => {
                     // Most languages put an expression into a string between braces.
                     let marks = self.marks.len();
                     self.marks.extend(script.is_computed.then(|| b"{".to_vec()));
                     self.subshell(|walker| walker.script(&script, &input));
                     self.marks.truncate(marks);
                 }
-                Deed::Command(words) => _ = self.program(&words, &input, stage),
+                Operation::Command(words) => _ = self.program(&words, &input, stage),
                 // No exec will show it, so it counts even if its path is computed.
-                Deed::RemoveTree(path) => {
+                Operation::RemoveTree(path) => {
                     self.within(
-                        |setting| setting.regard = Regard::All,
+                        |frame| frame.coverage = Coverage::All,
                         |walker| remove(walker, &["rm", "-r", "--"], path),
                     );
                 }
-                Deed::Remove(path) => _ = self.maybe(|walker| remove(walker, &["rm", "--"], path)),
-                Deed::Read(path) => _ = self.open(&path, None),
-                Deed::Write(path) => _ = self.open(&path, Some(true)),
-                Deed::Notion(name) => self.note(self.notion(name)),
+                Operation::Remove(path) => {
+                    _ = self.maybe(|walker| remove(walker, &["rm", "--"], path))
+                }
+                Operation::Read(path) => _ = self.open(&path, None),
+                Operation::Write(path) => _ = self.open(&path, Some(true)),
+                Operation::PseudoCommand(name) => self.note(self.pseudo_command(name)),
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Suggestions for a mistyped name.
 
 /// "did you mean" the closest of `known`, or all of them if none is close.
-pub fn among(typed: &str, known: &[impl AsRef<str>]) -> String {
+pub fn closest(typed: &str, known: &[impl AsRef<str>]) -> String {
     let typed = typed.to_lowercase();
     let known: Vec<_> = known.iter().map(AsRef::as_ref).collect();
     match known

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use walkdir::{DirEntry, WalkDir};
 
-use super::hook_file;
-use super::layer::Stack;
 use super::store::Store;
-use super::{Options, Policy};
+use crate::policy::hook_file;
+use crate::policy::load::layer::Stack;
+use crate::policy::{Options, Policy};
 use crate::workspace::{self, Workspace};
 
 const MOST_FILES: usize = 2000;

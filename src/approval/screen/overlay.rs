@@ -23,7 +23,7 @@ pub enum Placement {
     Plain,
 }
 
-pub struct Stage {
+pub struct Overlay {
     placement: Placement,
     /// What the agent had on the screen. It stays in sight, but dim, so that it cannot pass for the question.
     backdrop: Vec<String>,
@@ -31,7 +31,7 @@ pub struct Stage {
     size: Option<Size>,
 }
 
-impl Stage {
+impl Overlay {
     pub fn take(placement: Placement, agent: &mut AgentScreen, out: &mut Vec<u8>) -> Self {
         let mut backdrop = Vec::new();
         match placement {
@@ -59,7 +59,7 @@ impl Stage {
         }
     }
 
-    /// How many lines a panel may have on a screen of this size.
+    /// How many lines a question may take on a screen of this size.
     pub fn room(&self, size: Size) -> Size {
         Size {
             rows: size.rows - usize::from(self.placement == Placement::Below && size.rows > 1),
@@ -67,24 +67,30 @@ impl Stage {
         }
     }
 
-    pub fn draw(&mut self, panel: Vec<String>, size: Size, out: &mut Vec<u8>) {
+    pub fn draw(&mut self, question: Vec<String>, size: Size, out: &mut Vec<u8>) {
         let is_fresh = self.size.replace(size) != Some(size);
         match self.placement {
-            Placement::Aside | Placement::Over => self.draw_screen(panel, size, is_fresh, out),
-            _ if panel == self.drawn && !is_fresh => {}
-            Placement::Below => self.draw_below(panel, out),
-            Placement::Plain => self.draw_plain(panel, out),
+            Placement::Aside | Placement::Over => self.draw_screen(question, size, is_fresh, out),
+            _ if question == self.drawn && !is_fresh => {}
+            Placement::Below => self.draw_below(question, out),
+            Placement::Plain => self.draw_plain(question, out),
         }
     }
 
-    fn draw_screen(&mut self, panel: Vec<String>, size: Size, is_fresh: bool, out: &mut Vec<u8>) {
+    fn draw_screen(
+        &mut self,
+        question: Vec<String>,
+        size: Size,
+        is_fresh: bool,
+        out: &mut Vec<u8>,
+    ) {
         if is_fresh {
             out.extend(b"\x1b[2J");
             self.drawn.clear();
         }
         let (dim, backdrop) = (
             Style::new().dimmed(),
-            squeeze(&self.backdrop, size.rows.saturating_sub(panel.len() + 1)),
+            squeeze(&self.backdrop, size.rows.saturating_sub(question.len() + 1)),
         );
         let above = backdrop.len();
         let backdrop = backdrop
@@ -92,7 +98,7 @@ impl Stage {
             .map(|row| format!("{dim}{}{dim:#}", cut(&escape(row), size.columns)));
         let lines: Vec<_> = backdrop
             .chain((above > 0).then(String::new))
-            .chain(panel)
+            .chain(question)
             .collect();
         for row in (0..lines.len().max(self.drawn.len()))
             .filter(|&row| lines.get(row) != self.drawn.get(row))
@@ -104,25 +110,25 @@ impl Stage {
     }
 
     /// Between drawings the cursor is where the agent left it.
-    fn draw_below(&mut self, panel: Vec<String>, out: &mut Vec<u8>) {
+    fn draw_below(&mut self, question: Vec<String>, out: &mut Vec<u8>) {
         // Scrolls as far as needed first, since a saved position does not scroll with its line.
-        let rows = panel.len();
+        let rows = question.len();
         let feeds = "\n".repeat(rows);
-        let text = panel.join("\r\n");
+        let text = question.join("\r\n");
         out.extend(format!("{feeds}\x1b[{rows}A\x1b7\r\n\x1b[m\x1b[J{text}\x1b8").bytes());
-        self.drawn = panel;
+        self.drawn = question;
     }
 
-    fn draw_plain(&mut self, panel: Vec<String>, out: &mut Vec<u8>) {
-        let text = match (panel.split_last(), self.drawn.split_last()) {
+    fn draw_plain(&mut self, question: Vec<String>, out: &mut Vec<u8>) {
+        let text = match (question.split_last(), self.drawn.split_last()) {
             (Some((new, above)), Some((old, drawn))) if above == drawn => {
                 format!("\r{:1$}\r{new}", "", old.len())
             }
-            (_, Some(_)) => format!("\r\n{}", panel.join("\r\n")),
-            (_, None) => panel.join("\r\n"),
+            (_, Some(_)) => format!("\r\n{}", question.join("\r\n")),
+            (_, None) => question.join("\r\n"),
         };
         out.extend(text.bytes());
-        self.drawn = panel;
+        self.drawn = question;
     }
 
     pub fn give_back(self, agent: &mut AgentScreen, out: &mut Vec<u8>) {

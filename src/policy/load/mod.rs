@@ -1,16 +1,18 @@
 //! Merges the layers into one policy.
 
+pub mod file;
+pub mod layer;
+
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
 
-use super::layer::{Layer, Stack};
+use self::layer::{Layer, Stack};
 use super::rule::Name;
-use super::{
-    Answers, Entry, List, Mode, NEEDS_READS, Options, Policy, Profile, Resolver, Rule, trust,
-};
+use super::saved::trust;
+use super::{Answers, Entry, List, Mode, NEEDS_READS, Options, Policy, Profile, Resolver, Rule};
 use crate::request::Tool;
 use crate::workspace::Workspace;
 

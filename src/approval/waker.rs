@@ -8,19 +8,19 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 
 use crate::debug::OrLog;
 
-pub struct Doorbell(EventFd);
+pub struct Waker(EventFd);
 
-impl Doorbell {
+impl Waker {
     pub fn new() -> nix::Result<Self> {
         EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK).map(Self)
     }
 
-    pub fn ring(&self) {
-        // It fails only when it has been rung too often to count.
+    pub fn wake(&self) {
+        // It fails only when it has been woken too often to count.
         self.0.write(1).or_log();
     }
 
-    /// Waits for the bell, one of `others` or the deadline. Returns whether the bell rang, and what happened to the
+    /// Waits to be woken, or for one of `others` or the deadline. Returns whether the bell was_woken, and what happened to the
     /// others.
     pub fn wait(
         &self,
@@ -43,7 +43,7 @@ impl Doorbell {
             .iter()
             .map(|fd| fd.revents().unwrap_or(PollFlags::POLLERR))
             .collect();
-        let rang = events.pop().is_some_and(|bell| !bell.is_empty()) && self.0.read().is_ok();
-        (rang, events)
+        let was_woken = events.pop().is_some_and(|own| !own.is_empty()) && self.0.read().is_ok();
+        (was_woken, events)
     }
 }

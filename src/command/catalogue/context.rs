@@ -53,7 +53,7 @@ impl FromStr for Condition {
     }
 }
 
-pub struct Situation<'a> {
+pub struct CommandContext<'a> {
     pub command: &'a Command,
     pub workspace: &'a Workspace,
     pub caller: &'a dyn Caller,
@@ -62,7 +62,7 @@ pub struct Situation<'a> {
     lineage: OnceCell<Vec<Process>>,
 }
 
-impl<'a> Situation<'a> {
+impl<'a> CommandContext<'a> {
     pub fn new(command: &'a Command, workspace: &'a Workspace, caller: &'a dyn Caller) -> Self {
         Self {
             command,

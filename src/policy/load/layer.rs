@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{bail, ensure};
 
 use super::file::{PolicyFile, Source};
-use super::{embedded, hint};
+use crate::policy::{embedded, suggestion};
 use crate::workspace::{self, Workspace};
 
 /// The most files that one policy may bring in through `extends`.
@@ -75,7 +75,7 @@ impl<'a> Stack<'a> {
             }
             None => bail!(
                 "`{name}` is no built-in policy and no file; {}",
-                hint::among(
+                suggestion::closest(
                     name,
                     &Vec::from_iter(embedded::built_in().map(|(name, _)| name))
                 )

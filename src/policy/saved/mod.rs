@@ -1,0 +1,5 @@
+//! What the user has decided about a workspace, kept between runs: trust, and remembered answers.
+
+pub mod answers;
+pub mod store;
+pub mod trust;
