@@ -1,19 +1,13 @@
 //! Turns findings, rules, answers and the mode into a verdict.
 //!
-//! A request is unfolded into parts (`trial`, `moves`), each part goes through the seven steps (`steps`), and the
-//! strictest ruling wins. An approval or an allow rule leaves a grant (`grant`, `effects`, `cover`) with the process (`ledger`).
+//! A request is unfolded into parts (`evaluation`, `moves`), each part goes through the seven steps (`steps`), and the
+//! strictest ruling wins. An approval or an allow rule leaves a grant (`grant`, `effects`, `cover`) with the process (`grants`).
 
-mod cover;
-mod effects;
-mod grant;
-mod ledger;
-mod moves;
+pub mod evaluate;
+pub mod grants;
 mod question;
-mod same;
 mod scope;
-mod stand_in;
-mod steps;
-mod trial;
+mod temp_file;
 mod verdict;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -21,10 +15,10 @@ use std::sync::{Arc, OnceLock};
 
 use clap::ValueEnum;
 
-use self::ledger::Ledger;
+use self::evaluate::request::Evaluation;
+use self::grants::store::GrantStore;
 pub use self::question::{APPROVAL_COVERS_IT, Answer, Lifetime, Question};
 pub use self::scope::Scope;
-use self::trial::Trial;
 pub use self::verdict::{By, Decision, Verdict};
 use crate::inspect::{self, Context, Finding, Inspector, Panel};
 use crate::model::Classifier;
@@ -42,7 +36,7 @@ pub struct Gateway {
     of_resolvers: Panel,
     classifier: Option<Classifier>,
     mode: AtomicUsize,
-    ledger: Ledger,
+    grants: GrantStore,
     /// The program that the user launched, and what it merely wraps.
     launched: OnceLock<Vec<Command>>,
 }
@@ -62,14 +56,14 @@ impl Gateway {
             of_resolvers: Panel::new(&inspectors, |inspector| inspector.name() == "permission"),
             classifier,
             mode: AtomicUsize::new(context.policy.mode as usize),
-            ledger: Ledger::default(),
+            grants: GrantStore::default(),
             launched: OnceLock::new(),
         }
     }
 
     /// Goes through the seven steps. It never waits for a person.
     pub fn judge(&self, request: &Request, caller: &dyn Caller) -> Verdict {
-        Trial::new(self, caller).run(request, None)
+        Evaluation::new(self, caller).run(request, None)
     }
 
     /// Judges a request that is waiting for an answer once more, without troubling hooks or the adversary again.
@@ -83,7 +77,7 @@ impl Gateway {
             finding.inspector == OWN_FINDINGS
                 || self.of_requests.has(&finding.inspector, request.tool())
         };
-        Trial::new(self, caller).run(
+        Evaluation::new(self, caller).run(
             request,
             Some(earlier.findings.iter().filter(is_kept).cloned().collect()),
         )
@@ -96,7 +90,7 @@ impl Gateway {
         finding: Finding,
         caller: &dyn Caller,
     ) -> Verdict {
-        Trial::new(self, caller).run(
+        Evaluation::new(self, caller).run(
             request,
             Some(vec![Finding {
                 inspector: OWN_FINDINGS.into(),
@@ -107,7 +101,7 @@ impl Gateway {
 
     /// An allowed exec has succeeded, so what a rule or an answer granted with it begins to hold.
     pub fn started(&self, command: &Command, caller: &dyn Caller) {
-        self.ledger.redeem(command, caller);
+        self.grants.exec_succeeded(command, caller);
     }
 
     /// The present mode.

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
-use super::cover::Cover;
-use super::effects::commands_in;
-use super::grant::{Grant, Warrant, command_of};
-use super::trial::Trial;
-use super::{By, Gateway, Scope, Verdict, stand_in};
+use super::evaluate::request::Evaluation;
+use super::grants::cover::Cover;
+use super::grants::effects::commands_in;
+use super::grants::grant::{Authority, Grant, command_of};
+use super::{By, Gateway, Scope, Verdict, temp_file};
 use crate::inspect::Level;
 use crate::request::{Caller, Op, Request};
 
@@ -79,26 +79,27 @@ impl Gateway {
     pub(super) fn about_targets(&self, verdict: &Verdict, caller: &dyn Caller) -> Verdict {
         let mut verdict = verdict.clone();
         for subject in &mut verdict.subjects {
-            let Some(target) = stand_in::target_of(subject, caller, &self.context.workspace) else {
+            let Some(target) = temp_file::target_of(subject, caller, &self.context.workspace)
+            else {
                 continue;
             };
-            let mut trial = Trial::new(self, caller);
-            trial.weigh(&target, trial.inspect(&target));
-            if trial.verdict.asked {
+            let mut evaluation = Evaluation::new(self, caller);
+            evaluation.judge_part(&target, evaluation.inspect(&target));
+            if evaluation.verdict.asked {
                 *subject = target;
-                trial
+                evaluation
                     .verdict
                     .findings
                     .retain(|finding| verdict.findings.iter().all(|known| known.id != finding.id));
-                if trial
+                if evaluation
                     .verdict
                     .findings
                     .iter()
                     .any(|finding| finding.level == Level::Confirm)
                 {
-                    verdict.reason = trial.verdict.reason;
+                    verdict.reason = evaluation.verdict.reason;
                 }
-                verdict.findings.splice(..0, trial.verdict.findings);
+                verdict.findings.splice(..0, evaluation.verdict.findings);
             }
         }
         verdict
@@ -110,7 +111,7 @@ impl Gateway {
     /// What a yes would grant.
     fn grants_for(&self, verdict: &Verdict, caller: &dyn Caller) -> Vec<Grant> {
         let shown = verdict.findings.clone();
-        let warrant = Arc::new(Warrant {
+        let authority = Arc::new(Authority {
             by: By::Answer,
             reason: APPROVAL_COVERS_IT.into(),
             rule: None,
@@ -123,14 +124,19 @@ impl Gateway {
                 // First, so that an inner command's own grant, with its effects, is found before this one.
                 grants.splice(
                     ..0,
-                    inner.iter().map(|inner| Grant::of_bare(inner, &warrant)),
+                    inner.iter().map(|inner| Grant::of_bare(inner, &authority)),
                 );
-                grants.push(Grant::of_command(command, &warrant, &self.context, caller));
+                grants.push(Grant::of_command(
+                    command,
+                    &authority,
+                    &self.context,
+                    caller,
+                ));
                 continue;
             }
             let replacement = match subject {
                 Request::Edit(edit)
-                    if edit.op == Op::Create && stand_in::is_anonymous(&edit.file.path) =>
+                    if edit.op == Op::Create && temp_file::is_anonymous(&edit.file.path) =>
                 {
                     Some(Cover::Replacement(edit.file.path.clone(), Arc::default()))
                 }
@@ -138,7 +144,7 @@ impl Gateway {
             };
             grants.push(Grant::of_covers(
                 std::iter::once(Cover::of(subject.clone())).chain(replacement),
-                &warrant,
+                &authority,
             ));
         }
         grants
@@ -161,7 +167,7 @@ impl Gateway {
                 (None, By::User) => "the user has just refused this".into(),
                 (None, _) => "the question about this has just gone unanswered".into(),
             };
-            self.ledger
+            self.grants
                 .refuse(&question.verdict.subjects, reason, caller, workspace);
         }
         let rules = question
@@ -187,7 +193,7 @@ impl Gateway {
                 .retain(|(cover, _)| shown.contains(&cover.to_string()))
         });
         let exec = command_of(&question.request);
-        self.ledger.grant(
+        self.grants.grant(
             &caller.lineage(),
             exec,
             grants.into_iter().map(Arc::new).collect(),

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::cover::is_whole_tree;
-use super::grant::{Grant, Warrant, command_of};
-use super::steps::lifts;
+use super::evaluate::steps::lifts;
+use super::grants::cover::is_whole_tree;
+use super::grants::grant::{Authority, Grant, command_of};
 use super::{By, Gateway, Verdict};
 use crate::command::catalogue;
 use crate::policy::{Mode, Rule};
@@ -93,18 +93,18 @@ impl Gateway {
         let Some(command) = command_of(subject) else {
             return rule;
         };
-        let warrant = Warrant {
+        let authority = Authority {
             by: By::Answer,
             reason: String::new(),
             rule: Some(rule.clone()),
             shown: Vec::new(),
         };
-        let (warrant, context) = (Arc::new(warrant), &self.context);
-        let own: Vec<_> = Grant::by_rule(command, &warrant, context)
+        let (authority, context) = (Arc::new(authority), &self.context);
+        let own: Vec<_> = Grant::by_rule(command, &authority, context)
             .into_iter()
             .flat_map(|grant| grant.covers)
             .collect();
-        for (cover, _) in Grant::of_command(command, &warrant, context, caller).covers {
+        for (cover, _) in Grant::of_command(command, &authority, context, caller).covers {
             let host = cover
                 .host()
                 .filter(|_| own.iter().all(|(known, _)| *known != cover));

@@ -3,13 +3,13 @@
 use parking_lot::Mutex;
 
 use crate::command::catalogue::kinds;
-use crate::model::Recent;
+use crate::model::LruMap;
 use crate::policy::Profile;
 use crate::request::{Caller, Command, Process, Stage};
 
 /// For each process that matters: the agent that it is, or `None` if it has become a shell for some command.
 #[derive(Default)]
-pub struct Subagents(Mutex<Recent<(u32, u64), Option<&'static str>>>);
+pub struct Subagents(Mutex<LruMap<(u32, u64), Option<&'static str>>>);
 
 impl Subagents {
     /// The name of the agent that this exec starts, unless the user launched it or it is part of the one that runs it.

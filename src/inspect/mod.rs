@@ -1,22 +1,21 @@
 //! Inspectors judge requests. Each can raise a verdict, and none can lower one.
 
-mod adversary;
-mod edit;
-mod egress;
+pub mod agent_wrapper;
+pub mod content;
+pub mod files;
 mod finding;
-mod panel;
-mod permission;
-mod shell;
-mod signal;
+pub mod inspectors;
+pub mod patterns;
+mod set;
 
 use std::sync::Arc;
 
-pub use adversary::AdversaryInspector;
-pub(crate) use adversary::Wording;
-pub use edit::{Place, Places};
-pub use egress::Lookups;
+pub use self::inspectors::adversary::AdversaryInspector;
+pub(crate) use self::inspectors::adversary::AgentWrapper;
+pub use self::inspectors::edit::{Place, Places};
+pub use self::inspectors::egress::Lookups;
+pub use self::set::Panel;
 pub use finding::{Class, Finding, Level};
-pub use panel::Panel;
 
 use crate::policy::Policy;
 use crate::request::{Caller, Request, Tool};
@@ -62,11 +61,11 @@ impl Context {
 /// The inspectors that need no hook and no model.
 pub fn built_in(context: &Context) -> Vec<Arc<dyn Inspector>> {
     vec![
-        Arc::new(permission::PermissionInspector::new(context)),
-        Arc::new(shell::ShellInspector::new(context)),
-        Arc::new(edit::EditInspector::new(context)),
-        Arc::new(egress::EgressInspector::new(context)),
-        Arc::new(signal::SignalInspector),
+        Arc::new(inspectors::resolvers::ResolverInspector::new(context)),
+        Arc::new(inspectors::shell::ShellInspector::new(context)),
+        Arc::new(inspectors::edit::EditInspector::new(context)),
+        Arc::new(inspectors::egress::EgressInspector::new(context)),
+        Arc::new(inspectors::signal::SignalInspector),
     ]
 }
 

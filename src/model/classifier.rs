@@ -4,9 +4,9 @@ use std::path::Path;
 
 use anyhow::ensure;
 
-use super::saved::Saved;
-use super::shape::Shape;
-use super::{Client, Failures, Memo, Settings, prompt};
+use super::command_key::CommandKey;
+use super::saved_verdicts::SavedVerdicts;
+use super::{AnswerCache, Client, Failures, Settings, prompt};
 use crate::request::{Caller, Command, Input};
 use crate::text::clip;
 use crate::workspace::{self, Workspace};
@@ -22,17 +22,20 @@ const LONGEST_SCRIPT: u64 = 4000;
 /// Asks a model whether an unknown command is read-only.
 pub struct Classifier {
     client: Client,
-    memo: Memo<bool>,
-    saved: Saved,
+    cache: AnswerCache<bool>,
+    saved: SavedVerdicts,
     failures: Failures,
 }
 
 impl Classifier {
     pub fn new(settings: &Settings, workspace: &Workspace, failures: &Failures) -> Self {
-        let (client, saved) = (Client::new(settings), Saved::new(&workspace.state_dir));
+        let (client, saved) = (
+            Client::new(settings),
+            SavedVerdicts::new(&workspace.state_dir),
+        );
         Self {
             client,
-            memo: Memo::default(),
+            cache: AnswerCache::default(),
             saved,
             failures: failures.clone(),
         }
@@ -40,13 +43,13 @@ impl Classifier {
 
     /// False on any failure.
     pub fn is_read_only(&self, command: &Command, caller: &dyn Caller) -> bool {
-        let Some(shape) = Shape::of(command, caller) else {
+        let Some(command_key) = CommandKey::of(command, caller) else {
             return false;
         };
-        let verdict = self.memo.answer(
-            shape.key,
+        let verdict = self.cache.answer(
+            command_key.key,
             || caller.will_wait(),
-            || self.recall_or_ask(command, &shape),
+            || self.recall_or_ask(command, &command_key),
         );
         verdict.unwrap_or_else(|why| {
             self.failures.report(
@@ -58,18 +61,22 @@ impl Classifier {
         })
     }
 
-    fn recall_or_ask(&self, command: &Command, shape: &Shape) -> anyhow::Result<bool> {
+    fn recall_or_ask(&self, command: &Command, command_key: &CommandKey) -> anyhow::Result<bool> {
         // Another model, or another question, may give another verdict.
         let asked = [&self.client.identity(), INSTRUCTIONS, QUESTION].join("\0");
-        let key = blake3::keyed_hash(shape.key.as_bytes(), asked.as_bytes())
+        let key = blake3::keyed_hash(command_key.key.as_bytes(), asked.as_bytes())
             .to_hex()
             .to_string();
-        if let Some(verdict) = shape.is_lasting.then(|| self.saved.get(&key)).flatten() {
+        if let Some(verdict) = command_key
+            .is_lasting
+            .then(|| self.saved.get(&key))
+            .flatten()
+        {
             return Ok(verdict);
         }
         let line = command.masked();
-        let verdict = self.ask(command, &line, shape.file.as_deref())?;
-        if shape.is_lasting
+        let verdict = self.ask(command, &line, command_key.file.as_deref())?;
+        if command_key.is_lasting
             && let Err(error) = self.saved.add(key, verdict, clip(&line, 120))
         {
             self.failures.report(

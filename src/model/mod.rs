@@ -1,20 +1,19 @@
 //! The model client, for the adversary inspector and smart mode.
 
 mod api;
+mod cache;
 mod classifier;
 mod client;
-mod memo;
-
+mod command_key;
 pub mod prompt;
-mod saved;
+mod saved_verdicts;
 mod settings;
-mod shape;
 
 use std::sync::Arc;
 
+pub use self::cache::{AnswerCache, LruMap};
 pub use classifier::Classifier;
 pub use client::Client;
-pub use memo::{Memo, Recent};
 pub use settings::{OnFailure, Seconds, Settings};
 
 /// Where the failures of hooks and model calls are reported.

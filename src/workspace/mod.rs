@@ -3,8 +3,8 @@
 mod created;
 mod directories;
 mod git;
-mod own;
 mod paths;
+mod protected;
 mod revision;
 
 use std::fs::Metadata;
@@ -22,7 +22,7 @@ pub use paths::{
 pub use revision::Revision;
 
 use self::git::{Snapshot, Stamp};
-use self::own::Own;
+use self::protected::Protected;
 use crate::request::{Edit, File};
 
 /// The name of every run's control socket. No run may reach, move or link a file of this name.
@@ -44,7 +44,7 @@ pub struct Workspace {
     /// `$XDG_STATE_HOME/guard`, or a private temporary directory where that cannot be written.
     pub state_dir: PathBuf,
     pub created: Created,
-    own: Own,
+    own: Protected,
     git: Snapshot,
 }
 
@@ -124,7 +124,7 @@ impl Workspace {
             config_dir: None,
             state_dir: PathBuf::new(),
             created: Created::default(),
-            own: Own::default(),
+            own: Protected::default(),
             cwd,
             home,
             root: workspace,

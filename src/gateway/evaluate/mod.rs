@@ -1,0 +1,5 @@
+//! Judges one request.
+
+pub mod moves;
+pub mod request;
+pub mod steps;

@@ -1,0 +1,175 @@
+//! The further parts of a rename, an exchange or a link: the old name, and everything under a directory.
+
+use std::path::Path;
+
+use super::request::Evaluation;
+use crate::gateway::Decision;
+use crate::inspect::{Finding, Level};
+use crate::request::{Edit, File, Kind, Op, Request};
+use crate::workspace::below;
+
+/// Past this many entries, a move is refused. No file of the run changes during the walk, so it must end.
+const MOST_ENTRIES: usize = 1_000_000;
+/// Past this many entries that each need a question of their own, the move is refused.
+const MOST_SUBJECTS: usize = 1000;
+
+impl Evaluation<'_> {
+    /// `edit` itself, which is the change at the new name, has been judged.
+    pub(super) fn judge_move(&mut self, edit: &Edit) {
+        let Some(source) = &edit.source else { return };
+        self.judge_read(source, &edit.file.path);
+        let old_name = match edit.op {
+            Op::Exchange => Edit {
+                op: Op::Exchange,
+                file: source.clone(),
+                source: Some(edit.file.clone()),
+                content: None,
+            },
+            // The file can be changed through its new name from then on.
+            Op::Link => Edit::new(Op::Write, source.clone()),
+            _ => Edit::removing(source.clone()),
+        };
+        let old_name = Request::Edit(old_name);
+        self.judge_part(&old_name, self.inspect(&old_name));
+        self.judge_entries(edit, source, &edit.file.path);
+        if edit.op == Op::Exchange {
+            self.judge_read(&edit.file, &source.path);
+            self.judge_entries(edit, &edit.file, &source.path);
+        }
+    }
+
+    /// A file must not leave the reach of the user's read rules, nor a credential get an innocent name.
+    fn judge_read(&mut self, source: &File, target: &Path) {
+        let (gateway, policy) = (self.gateway, &self.gateway.context.policy);
+        let before = Request::Read(source.clone());
+        let new_name = || {
+            Request::Read(File {
+                path: target.to_owned(),
+                found: source.found,
+            })
+        };
+        let is_opened = |read| {
+            policy.allow.find(&read).is_some()
+                || policy
+                    .answers
+                    .approval(&read, &gateway.context.workspace, |_| true)
+                    .is_some()
+        };
+        if policy.watch_reads
+            && gateway
+                .context
+                .places
+                .uncovers_credential(source, target, || is_opened(new_name()))
+        {
+            return self.judge_part(&before, self.inspect(&before));
+        }
+        let findings = gateway.of_resolvers.inspect(&before, self.caller);
+        let hold = |read: &Request| {
+            (
+                policy.deny.find(read).is_some()
+                    || policy
+                        .answers
+                        .refusal(read, &gateway.context.workspace)
+                        .is_some(),
+                policy.ask.find(read).is_some(),
+            )
+        };
+        let held = hold(&before);
+        if findings.is_empty() && held == (false, false) {
+            return;
+        }
+        let after = new_name();
+        if hold(&after) < held
+            || (!findings.is_empty()
+                && gateway.of_resolvers.inspect(&after, self.caller) != findings)
+        {
+            self.judge_part(&before, findings);
+        }
+    }
+
+    fn judge_entries(&mut self, edit: &Edit, directory: &File, target: &Path) {
+        if directory.kind() != Some(Kind::Directory) {
+            return;
+        }
+        for (count, entry) in walkdir::WalkDir::new(&directory.path)
+            .min_depth(1)
+            .into_iter()
+            .enumerate()
+        {
+            if self.verdict.decision == Decision::Deny {
+                return;
+            }
+            if count == MOST_ENTRIES || self.verdict.subjects.len() > MOST_SUBJECTS {
+                return self.judge_unseen(
+                    edit,
+                    "moves a directory with more entries than guard can judge",
+                );
+            }
+            let old = match entry {
+                Ok(entry) => File::at(entry.into_path()),
+                Err(error)
+                    if error
+                        .io_error()
+                        .is_some_and(|error| error.kind() == std::io::ErrorKind::NotFound) =>
+                {
+                    continue;
+                }
+                Err(_) => {
+                    self.judge_unseen(edit, "moves a directory that guard cannot list");
+                    continue;
+                }
+            };
+            let new = target.join(below(&old.path, &directory.path).unwrap_or(&old.path));
+            self.judge_read(&old, &new);
+            self.judge_entry(Edit::removing(old.clone()));
+            self.judge_entry(Edit {
+                op: Op::Rename,
+                file: File {
+                    path: new,
+                    found: None,
+                },
+                source: Some(old),
+                content: None,
+            });
+        }
+    }
+
+    fn judge_entry(&mut self, edit: Edit) {
+        let part = Request::Edit(edit);
+        let findings = self.inspect(&part);
+        let ruling = self.rule_on(&part, &findings);
+        // That an entry lies outside the workspace, say, adds nothing to a question about its directory.
+        let is_said = |finding: &Finding| {
+            finding.level == Level::Allow
+                || self
+                    .verdict
+                    .findings
+                    .iter()
+                    .any(|known| known.id == finding.id)
+        };
+        let is_news = ruling.decision > self.verdict.decision
+            || (ruling.decision > Decision::Allow && !findings.iter().all(is_said))
+            || (ruling.decision > Decision::Allow && !self.is_under_a_subject(&part));
+        if is_news {
+            self.record(&part, ruling, findings);
+        }
+    }
+
+    fn is_under_a_subject(&self, part: &Request) -> bool {
+        let path = |request| crate::policy::path_of(request);
+        self.verdict
+            .subjects
+            .iter()
+            .filter_map(path)
+            .any(|above| path(part).is_some_and(|path| path.starts_with(above)))
+    }
+
+    /// What guard has not seen may be under a deny rule, so nothing can allow it.
+    fn judge_unseen(&mut self, edit: &Edit, reason: &'static str) {
+        let finding = Finding {
+            inspector: "edit".into(),
+            ..Finding::new(Level::Deny, "move.unseen", reason)
+        };
+        self.judge_part(&Request::Edit(edit.clone()), vec![finding]);
+    }
+}

@@ -1,0 +1,329 @@
+//! The seven steps that decide one part of a request.
+
+use std::sync::Arc;
+
+use super::request::Evaluation;
+use crate::gateway::grants::grant::{Authority, Claim, Grant, command_of};
+use crate::gateway::verdict::Ruling;
+use crate::gateway::{By, Decision, OWN_FINDINGS, temp_file};
+use crate::inspect::{Class, Finding, Level};
+use crate::policy::{Action, Entry, Mode, Row, Rule, RuleSet, path_of};
+use crate::request::{Destination, Op, Request, Stage};
+
+impl Evaluation<'_> {
+    pub(super) fn rule_on(&mut self, part: &Request, findings: &[Finding]) -> Ruling {
+        let policy = &self.gateway.context.policy;
+        if let Some(ruling) = self.forbidden(part, findings) {
+            return ruling;
+        }
+        if let Request::Egress(Destination::Listen(_)) = part {
+            let opening = policy
+                .allow
+                .find(part)
+                .filter(|_| self.mode != Mode::Plan && policy.ask.find(part).is_none());
+            return opening.map_or_else(Ruling::default, |entry| allowed_by(entry, By::Rule));
+        }
+        let row = self.row(part, findings);
+        let action = row.map_or(Action::Allow, |row| self.mode.action(row));
+        let ask_rule = self.holding(&policy.ask, part);
+        let is_free = action == Action::Allow && ask_rule.is_none();
+        // A rule on a command matters even so: it covers what the command goes on to do.
+        if is_free && !matches!(part, Request::Shell(_)) {
+            return Ruling::default();
+        }
+        let need = policy
+            .needs
+            .find_where(part, |rule| lifts(rule, part, findings));
+        if self.mode == Mode::Plan
+            && action == Action::Deny
+            && need.is_none()
+            && !matches!(part, Request::Read(_))
+        {
+            return Ruling::new(
+                Decision::Deny,
+                By::Mode,
+                "plan mode allows only what is read-only",
+            );
+        }
+        if let (Some(entry), None) = (need, ask_rule) {
+            return allowed_by(entry, By::Profile);
+        }
+        if let Some(ruling) = self.permitted(
+            &Claim {
+                part,
+                findings,
+                is_held: ask_rule.is_some(),
+            },
+            is_free,
+        ) {
+            return ruling;
+        }
+        if is_free {
+            return Ruling::default();
+        }
+        // Another run may have been given the answer.
+        if policy.answers.refresh(&self.gateway.context.workspace) {
+            return self.rule_on(part, findings);
+        }
+        let ruling = self.by_table(part, findings, row, ask_rule);
+        let refusal = || {
+            self.gateway
+                .grants
+                .refusal(part, self.caller, &self.gateway.context.workspace)
+        };
+        match (ruling.decision == Decision::Ask).then(refusal).flatten() {
+            Some(reason) => Ruling::new(Decision::Deny, By::Answer, reason),
+            None => ruling,
+        }
+    }
+
+    /// The ask or deny rule for `part`.
+    fn holding<'r>(&self, rules: &'r RuleSet, part: &Request) -> Option<&'r Entry> {
+        rules.find_where(part, |rule| !(self.is_launched && rule.is_any_command()))
+    }
+
+    /// Step 1.
+    fn forbidden(&self, part: &Request, findings: &[Finding]) -> Option<Ruling> {
+        let policy = &self.gateway.context.policy;
+        let (by, reason) =
+            if let Some(finding) = findings.iter().find(|finding| finding.level == Level::Deny) {
+                (By::Finding, finding.reason.to_string())
+            } else if let Some(entry) = self.holding(&policy.deny, part) {
+                (
+                    By::Rule,
+                    format!("the rule {} forbids it ({})", entry.rule, entry.origin()),
+                )
+            } else {
+                let entry = policy
+                    .answers
+                    .refusal(part, &self.gateway.context.workspace)?;
+                (
+                    By::Answer,
+                    format!("the user has refused {} ({})", entry.rule, entry.origin()),
+                )
+            };
+        Some(Ruling::new(Decision::Deny, by, reason))
+    }
+
+    fn row(&self, part: &Request, findings: &[Finding]) -> Option<Row> {
+        Some(match findings.iter().map(|finding| finding.level).max()? {
+            Level::Confirm | Level::Deny => Row::Confirm,
+            Level::Ask => Row::Ask,
+            Level::Allow => match (
+                findings.iter().filter_map(|finding| finding.class).max()?,
+                part,
+            ) {
+                (Class::ReadOnly, _) => Row::ReadOnly,
+                (Class::Ordinary, _) => Row::Ordinary,
+                (Class::Unknown, _) => Row::Unknown,
+                // Only this mode needs to know whether git ignores the file, which takes time to find out.
+                (Class::NewFile, _) if self.mode != Mode::Manual || self.is_new_work(part) => {
+                    Row::NewFile
+                }
+                (Class::Change | Class::NewFile, _) => Row::Change,
+            },
+        })
+    }
+
+    /// Not what git ignores or already tracks, nor the temporary file through which an existing one is saved.
+    fn is_new_work(&self, part: &Request) -> bool {
+        let context = &self.gateway.context;
+        let target = || temp_file::target_of(part, self.caller, &context.workspace);
+        let saves_another =
+            || matches!(target(), Some(Request::Edit(edit)) if edit.op == Op::Write);
+        let is_new = |path| context.places.is_new_work(path) && !context.workspace.is_tracked(path);
+        path_of(part).is_some_and(|path| is_new(path) && !temp_file::is_anonymous(path))
+            && !saves_another()
+    }
+
+    /// Steps 3 and 5. An ask rule (step 4) stands between them: it holds back rules, but not answers.
+    fn permitted(&mut self, claim: &Claim, is_free: bool) -> Option<Ruling> {
+        let ruling = self.permitted_by_rule(claim);
+        if ruling.is_some() || is_free {
+            return ruling;
+        }
+        self.permitted_by_grant(claim)
+            .or_else(|| self.deferred(claim))
+            .or_else(|| {
+                let target =
+                    temp_file::target_of(claim.part, self.caller, &self.gateway.context.workspace)?;
+                let claim = Claim {
+                    part: &target,
+                    ..*claim
+                };
+                self.permitted_by_rule(&claim)
+                    .or_else(|| self.permitted_by_grant(&claim))
+            })
+    }
+
+    fn permitted_by_rule(
+        &mut self,
+        &Claim {
+            part,
+            findings,
+            is_held,
+        }: &Claim,
+    ) -> Option<Ruling> {
+        let context = &self.gateway.context;
+        let accept = |rule: &Rule| lifts(rule, part, findings);
+        let remembered = context
+            .policy
+            .answers
+            .approval(part, &context.workspace, accept);
+        let (entry, by) = match &remembered {
+            Some(entry) => (entry, By::Answer),
+            None if is_held => return None,
+            None => {
+                // Of several rules on a command, the one that says most covers most.
+                let allow = &context.policy.allow;
+                let any = allow.find_where(part, accept)?;
+                let better = |is_better: fn(&Rule) -> bool| {
+                    allow.find_where(part, |rule| is_better(rule) && accept(rule))
+                };
+                let tests = [Rule::is_exact, Rule::names_an_action, Rule::names_a_program];
+                let best = command_of(part).and_then(|_| tests.into_iter().find_map(better));
+                (best.unwrap_or(any), By::Rule)
+            }
+        };
+        let ruling = allowed_by(entry, by);
+        if let Some(command) = command_of(part) {
+            let authority = Authority {
+                by,
+                reason: ruling.reason.clone(),
+                rule: Some(entry.rule.clone()),
+                shown: Vec::new(),
+            };
+            self.earned.extend(
+                Grant::by_rule(command, &Arc::new(authority), context)
+                    .into_iter()
+                    .map(Arc::new),
+            );
+        }
+        Some(ruling)
+    }
+
+    fn permitted_by_grant(&mut self, claim: &Claim) -> Option<Ruling> {
+        let command = command_of(claim.part);
+        let own = if command.is_some() {
+            &self.earned
+        } else {
+            &self.acting
+        };
+        let own = own
+            .iter()
+            .rev()
+            .find(|grant| grant.permits(claim, None))
+            .cloned();
+        let permits = |grant: &Grant, below: &[_]| grant.permits(claim, Some(below));
+        let grant = own.or_else(|| {
+            self.gateway
+                .grants
+                .find(|| self.lineage(), self.exec, permits)
+        })?;
+        if let Some(command) = command.filter(|command| command.stage == Stage::Exec)
+            && !grant.is_running()
+            && grant.is_for(command)
+        {
+            self.earned.push(Arc::new(grant.handed_to(
+                command,
+                &self.gateway.context,
+                self.caller,
+            )?));
+        }
+        Some(Ruling::new(
+            Decision::Allow,
+            grant.authority.by,
+            grant.authority.reason.clone(),
+        ))
+    }
+
+    /// A rule allows a command whatever it names, but does not open what it names.
+    fn deferred(&mut self, claim: &Claim) -> Option<Ruling> {
+        self.acting.iter().find(|grant| grant.defers(claim))?;
+        let reason = format!(
+            "the rule does not cover `{}`, which is judged when it happens",
+            claim.part.masked()
+        );
+        let note = Finding {
+            inspector: OWN_FINDINGS.into(),
+            ..Finding::new(Level::Allow, "rule.not-covered", reason)
+        };
+        self.note(vec![note]);
+        Some(Ruling::default())
+    }
+
+    /// Steps 4, 6 and 7.
+    fn by_table(
+        &self,
+        part: &Request,
+        findings: &[Finding],
+        row: Option<Row>,
+        ask_rule: Option<&Entry>,
+    ) -> Ruling {
+        let mut action = row.map_or(Action::Allow, |row| self.mode.action(row));
+        let worst = findings
+            .iter()
+            .filter(|finding| finding.level > Level::Allow)
+            .rev()
+            .max_by_key(|finding| finding.level);
+        let (by, reason) = if let Some(entry) = ask_rule {
+            action = action.max(if self.mode == Mode::Plan {
+                Action::Ask
+            } else {
+                self.mode.action(Row::Confirm)
+            });
+            (
+                By::Rule,
+                format!("the rule {} asks about it ({})", entry.rule, entry.origin()),
+            )
+        } else if let Some(finding) = worst {
+            (By::Finding, finding.reason.to_string())
+        } else {
+            let what = match row {
+                _ if self.mode == Mode::AllowList => "whatever no rule allows",
+                Some(Row::NewFile) => "new files",
+                _ => "unknown programs",
+            };
+            (By::Mode, format!("{} mode asks about {what}", self.mode))
+        };
+        let is_read_only = || {
+            let judged = self.gateway.classifier.as_ref().zip(command_of(part));
+            judged
+                .is_some_and(|(classifier, command)| classifier.is_read_only(command, self.caller))
+        };
+        match action {
+            Action::Allow => Ruling::default(),
+            Action::Model if is_read_only() => {
+                Ruling::new(Decision::Allow, By::Model, "the model finds it read-only")
+            }
+            Action::Model | Action::Ask => Ruling::new(Decision::Ask, by, reason),
+            Action::Deny => {
+                let reason = format!("{reason}; {} mode denies that without asking", self.mode);
+                Ruling {
+                    asked: self.mode != Mode::Plan,
+                    ..Ruling::new(Decision::Deny, By::Mode, reason)
+                }
+            }
+        }
+    }
+}
+
+/// Whether `rule`, which matches `part`, spells out each thing in it that needs confirmation.
+pub fn lifts(rule: &Rule, part: &Request, findings: &[Finding]) -> bool {
+    findings
+        .iter()
+        .all(|finding| finding.level < Level::Confirm || rule.spells_out(part, &finding.spelled_by))
+}
+
+fn allowed_by(entry: &Entry, by: By) -> Ruling {
+    let kind = if by == By::Answer {
+        "remembered answer"
+    } else {
+        "rule"
+    };
+    Ruling::new(
+        Decision::Allow,
+        by,
+        format!("the {kind} {} allows it ({})", entry.rule, entry.origin()),
+    )
+}

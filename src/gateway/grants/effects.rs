@@ -1,0 +1,286 @@
+//! Which of a command's effects its grant covers: for an answer, those that the question showed; for a rule, those
+//! that the agent cannot choose.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::cover::Cover;
+use super::grant::{Authority, Grant, Lifts, command_of};
+use crate::command::catalogue::{self, Effects};
+use crate::command::shell;
+use crate::gateway::By;
+use crate::inspect::{Context, Place};
+use crate::policy::Rule;
+use crate::request::{Caller, Command, Edit, File, Nobody, Op, Request, Stage};
+use crate::workspace;
+
+impl Grant {
+    /// `command` with all its effects.
+    pub fn of_command(
+        command: &Command,
+        authority: &Arc<Authority>,
+        context: &Context,
+        caller: &dyn Caller,
+    ) -> Self {
+        Self::with_effects(
+            command,
+            catalogue::effects(command, &context.workspace, caller),
+            authority,
+            context,
+        )
+    }
+
+    fn with_effects(
+        command: &Command,
+        effects: Effects,
+        authority: &Arc<Authority>,
+        context: &Context,
+    ) -> Self {
+        let mut grant = Self::of_bare(command, authority);
+        if command.remote {
+            return grant;
+        }
+        let named = effects
+            .destinations
+            .into_iter()
+            .chain(effects.files.into_iter().flat_map(with_old_name));
+        let named = named
+            .map(Cover::of)
+            .chain(effects.trees.into_iter().map(Cover::Tree));
+        grant.covers.extend(named.map(|cover| match cover {
+            Cover::Tree(_) | Cover::Reads(_) => (cover, Lifts::Removals),
+            _ => (cover, Lifts::Always),
+        }));
+        grant.covers.extend(
+            effects
+                .needs
+                .into_iter()
+                .map(|need| (Cover::of_need(need), Lifts::WhileRunning)),
+        );
+        grant
+            .covers
+            .extend(effects.signals.then_some((Cover::Signals, Lifts::Never)));
+        grant.helpers = effects.helpers;
+        // A rule on `find` is none on what that is told to run.
+        if authority.rule.as_ref().is_none_or(Rule::is_exact) {
+            grant.helpers.extend(effects.told);
+        }
+        grant.keep_needs_if(is_installed(command, context));
+        grant
+    }
+
+    /// What a rule that allows `command` brings: a grant for it, and for each command in it that the rule names too.
+    pub fn by_rule(command: &Command, authority: &Arc<Authority>, context: &Context) -> Vec<Self> {
+        let Some(rule) = &authority.rule else {
+            return Vec::new();
+        };
+        if !rule.names_a_program() {
+            return vec![Self::of_any(command, authority, context)];
+        }
+        let is_written = |word: &OsString| {
+            command
+                .argv
+                .iter()
+                .any(|outer| memchr::memmem::find(outer.as_bytes(), word.as_bytes()).is_some())
+        };
+        let is_named = |inner: &Command| {
+            if rule.is_exact() {
+                inner.argv.iter().all(is_written)
+            } else {
+                rule.mentions(inner)
+            }
+        };
+        let inner = if rule.names_an_action() {
+            commands_in(command, context)
+        } else {
+            Vec::new()
+        };
+        let commands = std::iter::once(command).chain(inner.iter().filter(|inner| is_named(inner)));
+        // What a computed word stands for must meet the rules again at its exec.
+        let evident =
+            commands.filter(|command| command.computed.is_empty() || command.stage == Stage::Check);
+        evident
+            .map(|command| Self::within_rule(command, rule, authority, context))
+            .collect()
+    }
+
+    /// `shell` and `shell(*)` cover nothing, and leave all that a command names to its own calls.
+    fn of_any(command: &Command, authority: &Arc<Authority>, context: &Context) -> Self {
+        let covers = Self::of_command(
+            command,
+            authority,
+            context,
+            &Nobody {
+                cwd: command.cwd.clone(),
+            },
+        )
+        .covers;
+        Self {
+            deferred: covers.into_iter().map(|(cover, _)| cover).collect(),
+            ..Self::of_bare(command, authority)
+        }
+    }
+
+    /// The agent chooses the words for a wildcard, the environment, the links and the workspace's settings. None of
+    /// these may lead the grant to a further host, or to a further file outside the workspace.
+    fn within_rule(
+        command: &Command,
+        rule: &Rule,
+        authority: &Arc<Authority>,
+        context: &Context,
+    ) -> Self {
+        let (workspace, words) = (&context.workspace, rule.words_for(command));
+        let effects = catalogue::effects(
+            command,
+            workspace,
+            &Nobody {
+                cwd: command.cwd.clone(),
+            },
+        );
+        // A remembered answer keeps to the hosts that its question showed.
+        let has_old_remotes = effects.has_old_remotes && authority.by == By::Rule;
+        let mut grant = Self::with_effects(command, effects, authority, context);
+        let base = if workspace.contains(&command.cwd) {
+            &command.cwd
+        } else {
+            &workspace.root
+        };
+        let written: Vec<_> = words
+            .iter()
+            .map(|word| workspace::join_as_written(base, word.as_ref()))
+            .collect();
+        let fixed_hosts = std::cell::LazyCell::new(|| {
+            let argv = command.argv.iter().take(1).chain(&words).cloned().collect();
+            let bare = Command {
+                argv,
+                cwd: "/".into(),
+                program: command.program.clone(),
+                ..Command::default()
+            };
+            Self::of_command(
+                &bare,
+                authority,
+                context,
+                &Nobody {
+                    cwd: bare.cwd.clone(),
+                },
+            )
+            .covers
+        });
+        for (cover, lifts) in std::mem::take(&mut grant.covers) {
+            let is_need = lifts == Lifts::WhileRunning;
+            let kept = match (cover.host(), cover.path()) {
+                (Some(host), _) => {
+                    let is_fixed = rule.hosts.iter().any(|shown| shown.matches(host))
+                        || has_old_remotes
+                        || fixed_hosts
+                            .iter()
+                            .any(|(fixed, _)| *fixed == cover || fixed.includes(host));
+                    is_fixed.then_some(lifts)
+                }
+                (_, Some(path)) if is_need || written.iter().any(|word| word == path) => {
+                    Some(lifts)
+                }
+                (_, Some(path)) => {
+                    let is_in_reach =
+                        written.iter().any(|word| path.starts_with(word)) || has_old_remotes;
+                    (is_in_reach || !is_outside(path, context)).then_some(Lifts::Never)
+                }
+                _ => Some(lifts),
+            };
+            match kept {
+                Some(lifts) => grant.covers.push((cover, lifts)),
+                None => grant.deferred.push(cover),
+            }
+        }
+        grant.keep_needs_if(rule.names_an_action());
+        grant
+    }
+
+    /// The grant for the real exec of the command that this one foresaw. `None` if its computed words have turned out to
+    /// name a host, or something outside the workspace, that the question did not show.
+    pub fn handed_to(
+        &self,
+        command: &Command,
+        context: &Context,
+        caller: &dyn Caller,
+    ) -> Option<Self> {
+        let mut grant = Self {
+            command: Some(command.clone()),
+            ..self.clone()
+        };
+        if self
+            .command
+            .as_ref()
+            .is_some_and(|shown| !shown.computed.is_empty())
+        {
+            for (cover, lifts) in Self::of_command(command, &self.authority, context, caller).covers
+            {
+                if self.covers.iter().any(|(shown, _)| *shown == cover) {
+                    continue;
+                }
+                if cover.host().is_some()
+                    || cover.path().is_some_and(|path| is_outside(path, context))
+                {
+                    return None;
+                }
+                grant.covers.push((
+                    cover,
+                    if lifts == Lifts::Removals {
+                        lifts
+                    } else {
+                        Lifts::Never
+                    },
+                ));
+            }
+        }
+        grant.keep_needs_if(is_installed(command, context));
+        Some(grant)
+    }
+
+    /// Unless `is_deserved`, what the command needs no longer includes credentials and the like.
+    fn keep_needs_if(&mut self, is_deserved: bool) {
+        let needs = self
+            .covers
+            .iter_mut()
+            .filter(|(_, lifts)| *lifts == Lifts::WhileRunning && !is_deserved);
+        needs.for_each(|(_, lifts)| *lifts = Lifts::Never);
+    }
+}
+
+/// The commands that `command` carries.
+pub fn commands_in(command: &Command, context: &Context) -> Vec<Command> {
+    shell::unfold(command, &context.workspace)
+        .iter()
+        .skip(1)
+        .filter_map(command_of)
+        .cloned()
+        .collect()
+}
+
+/// A move changes its old name too.
+fn with_old_name(request: Request) -> impl Iterator<Item = Request> {
+    let old = match &request {
+        Request::Edit(Edit {
+            op: Op::Rename,
+            source: Some(source),
+            ..
+        }) => Some(Edit::removing(source.clone())),
+        _ => None,
+    };
+    std::iter::once(request).chain(old.map(Request::Edit))
+}
+
+fn is_outside(path: &Path, context: &Context) -> bool {
+    context.places.of(&File::at(path.to_owned())) == Place::Outside
+}
+
+/// Whether the program is not one that the agent can have written and named after another.
+fn is_installed(command: &Command, context: &Context) -> bool {
+    command.executable.as_ref().is_none_or(|path| {
+        let file = File::at(path.clone());
+        context.places.of(&file) == Place::Outside && !context.workspace.is_new(&file)
+    })
+}

@@ -1,0 +1,203 @@
+//! What a process may do because a person or a rule allowed a request of its, or of an ancestor's.
+
+use std::sync::Arc;
+
+use super::cover::Cover;
+use super::same_command::is_same_command;
+use crate::gateway::By;
+use crate::inspect::{self, Finding, Level};
+use crate::policy::Rule;
+use crate::request::{Command, Process, Request, Stage};
+
+/// On whose word a grant stands.
+#[derive(Debug)]
+pub struct Authority {
+    pub by: By,
+    pub reason: String,
+    /// The allow rule or remembered answer; `None` for the answer to a question.
+    pub rule: Option<Rule>,
+    /// The findings that the question showed.
+    pub shown: Vec<Finding>,
+}
+
+impl Authority {
+    /// Whether it is an answer, and the person who gave it saw every word.
+    fn outranks_ask_rules(&self) -> bool {
+        self.by == By::Answer && self.rule.as_ref().is_none_or(Rule::is_exact)
+    }
+
+    /// Whether it answers all that speaks against a request. `lifts` tells of a `confirm` that no question showed.
+    fn answers(&self, findings: &[Finding], lifts: impl Fn(&Finding) -> bool) -> bool {
+        findings
+            .iter()
+            .filter(|finding| finding.level > Level::Allow)
+            .all(|finding| {
+                // What a hook or a resolver objects to is no foreseeable effect of a command.
+                let is_foreseeable = inspect::is_guards_own(&finding.inspector);
+                let was_shown = |shown: &Finding| {
+                    (&shown.inspector, &shown.id, shown.level)
+                        == (&finding.inspector, &finding.id, finding.level)
+                };
+                self.shown.iter().any(was_shown)
+                    || (is_foreseeable && (finding.level == Level::Ask || lifts(finding)))
+            })
+    }
+}
+
+/// Whether a cover lifts a `confirm` or an ask rule that no question showed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Lifts {
+    Never,
+    /// `rm -r` takes the hooks and keys in its tree along, but `cp -r` plants none.
+    Removals,
+    /// The credential for `git push` is for git, and not for the rest of the script.
+    WhileRunning,
+    Always,
+}
+
+#[derive(Clone, Debug)]
+pub struct Grant {
+    pub authority: Arc<Authority>,
+    pub command: Option<Command>,
+    pub covers: Vec<(Cover, Lifts)>,
+    /// Hosts and files of the command that its rule does not write out. They are judged at their own calls.
+    pub deferred: Vec<Cover>,
+    /// Other programs that the command runs as steps of its own.
+    pub helpers: Vec<String>,
+}
+
+/// A part of a request that a grant may allow.
+pub struct Claim<'a> {
+    pub part: &'a Request,
+    pub findings: &'a [Finding],
+    /// An ask rule matches it.
+    pub is_held: bool,
+}
+
+pub fn command_of(request: &Request) -> Option<&Command> {
+    if let Request::Shell(command) = request {
+        Some(command)
+    } else {
+        None
+    }
+}
+
+impl Grant {
+    pub fn of_covers(covers: impl IntoIterator<Item = Cover>, authority: &Arc<Authority>) -> Self {
+        let covers = covers
+            .into_iter()
+            .map(|cover| (cover, Lifts::Never))
+            .collect();
+        Self {
+            authority: authority.clone(),
+            command: None,
+            covers,
+            deferred: Vec::new(),
+            helpers: Vec::new(),
+        }
+    }
+
+    /// `command` alone, without its effects.
+    pub fn of_bare(command: &Command, authority: &Arc<Authority>) -> Self {
+        Self {
+            command: Some(command.clone()),
+            ..Self::of_covers([], authority)
+        }
+    }
+
+    pub fn is_for(&self, command: &Command) -> bool {
+        self.command
+            .as_ref()
+            .is_some_and(|own| is_same_command(own, command))
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.command
+            .as_ref()
+            .is_some_and(|command| command.stage != Stage::Foreseen)
+    }
+
+    /// Roughly the memory that it takes.
+    pub fn bytes(&self) -> usize {
+        let words = self.command.iter().flat_map(|command| &command.argv);
+        words.map(|word| word.len() + 32).sum::<usize>()
+            + 256 * (1 + self.covers.len() + self.deferred.len())
+    }
+
+    /// Whether it allows `claim`. `below` holds the processes from the caller up to, but without, the grant's holder;
+    /// it is `None` for a grant from the same request.
+    pub fn permits(&self, claim: &Claim, below: Option<&[Process]>) -> bool {
+        if claim.is_held && !self.authority.outranks_ask_rules() {
+            return false;
+        }
+        let Request::Shell(command) = claim.part else {
+            // A script need not run the command that a rule allows, and must not borrow its effects. `kill` has no exec.
+            let is_dormant = self.authority.rule.is_some() && !self.is_running() && below.is_some();
+            let mut covers = self
+                .covers
+                .iter()
+                .filter(|(cover, _)| !is_dormant || *cover == Cover::Signals);
+            return covers.any(|(cover, lifts)| self.extends_to(claim, cover, *lifts));
+        };
+        if self.is_for(command) {
+            let spells_out = |finding: &Finding, rule: &Rule| {
+                rule.is_exact() || rule.spells_out(claim.part, &finding.spelled_by)
+            };
+            let lifts = |finding: &Finding| {
+                self.authority
+                    .rule
+                    .as_ref()
+                    .is_some_and(|rule| spells_out(finding, rule))
+            };
+            return self.authority.answers(claim.findings, lifts);
+        }
+        below.is_some_and(|below| self.is_own_step(command, below))
+            && self.authority.answers(claim.findings, |_| false)
+    }
+
+    /// Whether `claim`, which its command names, can wait for its own call.
+    pub fn defers(&self, claim: &Claim) -> bool {
+        !claim.is_held
+            && self.deferred.iter().any(|cover| cover.includes(claim.part))
+            && self.authority.answers(claim.findings, |_| false)
+    }
+
+    fn extends_to(&self, claim: &Claim, cover: &Cover, lifts: Lifts) -> bool {
+        let lifts = match lifts {
+            Lifts::Never => false,
+            Lifts::Removals => super::cover::is_removal(claim.part),
+            Lifts::WhileRunning => self.is_running(),
+            Lifts::Always => true,
+        };
+        // A yes to removing a hook is none to planting another in its place.
+        let replants = || cover.is_removal() && !super::cover::is_removal(claim.part);
+        cover.includes(claim.part)
+            && (lifts || !claim.is_held || self.command.is_none())
+            && !(claim
+                .findings
+                .iter()
+                .any(|finding| finding.level >= Level::Confirm)
+                && replants())
+            && self.authority.answers(claim.findings, |_| lifts)
+    }
+
+    /// `git push` runs `git-remote-https` and `ssh`. What a hook or an install script runs is no step of its own.
+    fn is_own_step(&self, command: &Command, below: &[Process]) -> bool {
+        let Some(shown) = self.command.as_ref().filter(|_| self.is_running()) else {
+            return false;
+        };
+        let is_kin = |name: &str| {
+            name.strip_prefix(&shown.program)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with(['-', ' ']))
+        };
+        let is_helper = |name: &str| self.helpers.iter().any(|helper| helper == name);
+        let is_direct = !below.is_empty()
+            && below
+                .iter()
+                .all(|process| is_kin(&process.name) || is_helper(&process.name));
+        // `xargs` and `env` run whatever they are told to, themselves included.
+        let is_step =
+            is_kin(&command.program) && command.stage == Stage::Exec && is_direct && !shown.carrier;
+        is_step || is_helper(&command.program)
+    }
+}

@@ -1,0 +1,70 @@
+//! Recognises a command that was foreseen in a script, or shown in a question, when it comes to its exec.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use crate::request::{Command, Input};
+use crate::workspace;
+
+/// Whether `command` is `shown` again: at its own exec, or on its way through its interpreter.
+pub fn is_same_command(shown: &Command, command: &Command) -> bool {
+    let is_alike = shown.program == command.program && has_words(shown, command);
+    (is_alike || is_interpreting(shown, command))
+        && shown.remote == command.remote
+        && (command.input == Input::Unknown || command.input == shown.input)
+        && (shown.cwd == command.cwd
+            || !shown.cwd.is_absolute()
+            || workspace::resolve(&shown.cwd) == command.cwd)
+}
+
+fn is_interpreting(shown: &Command, command: &Command) -> bool {
+    let name = |word: &OsString| Path::new(word).file_name().map(ToOwned::to_owned);
+    let (Some(first), Some(words)) = (command.argv.first(), shown.argv.get(1..)) else {
+        return false;
+    };
+    let is_script = |word: &OsString| {
+        [&shown.invoked_as, &shown.executable]
+            .into_iter()
+            .flatten()
+            .any(|path| path == word)
+    };
+    shown
+        .interpreter
+        .iter()
+        .flat_map(|word| word.as_bytes().split(|byte| *byte == b' '))
+        .any(|word| name(&OsStr::from_bytes(word).to_owned()) == name(first))
+        && command
+            .argv
+            .strip_suffix(words)
+            .and_then(<[_]>::last)
+            .is_some_and(is_script)
+}
+
+/// A computed word stands for any number of words that start as its text does.
+fn has_words(shown: &Command, command: &Command) -> bool {
+    let words = command.argv.get(1..).unwrap_or_default();
+    if shown.computed.is_empty() || shown.argv == command.argv {
+        return shown.argv.get(1..).unwrap_or_default() == words;
+    }
+    // `reached[n]`: the shown words so far can stand for the first `n` words.
+    let mut reached: Vec<_> = (0..=words.len()).map(|count| count == 0).collect();
+    for (position, text) in shown.argv.iter().enumerate().skip(1) {
+        if shown.computed.contains(&position) {
+            let start = text
+                .as_bytes()
+                .split(|byte| b"$`*?[{~(<>\"'\\".contains(byte))
+                .next()
+                .unwrap_or_default();
+            (0..words.len()).for_each(|count| {
+                reached[count + 1] |= reached[count] && words[count].as_bytes().starts_with(start)
+            });
+        } else {
+            (0..words.len())
+                .rev()
+                .for_each(|count| reached[count + 1] = reached[count] && words[count] == *text);
+            reached[0] = false;
+        }
+    }
+    reached[words.len()]
+}

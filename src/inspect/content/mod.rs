@@ -1,0 +1,3 @@
+//! What is in a file.
+
+pub mod settings;

@@ -1,0 +1,290 @@
+//! Which place a file lies in. Nothing is laid out before it is needed.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::RwLock;
+use rustc_hash::FxHashMap;
+
+use super::credentials::Credentials;
+use super::moved::Displaced;
+use super::probes::Probes;
+use super::startup::Startup;
+use crate::inspect::patterns::data::{self, PLACES};
+use crate::inspect::patterns::links::FollowLinks;
+use crate::inspect::patterns::trie::{Extent, PathTrie, cut};
+use crate::policy::{Mode, Policy, Profile};
+use crate::request::{Caller, Edit, File, Kind, Op, Request};
+use crate::workspace::{Workspace, below, is_under, resolve};
+
+/// Directories of build output beyond this number are looked at anew each time.
+const MOST_OUTPUTS: usize = 10_000;
+
+/// Where a path lies. The most specific place wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// Guard's own files.
+    Guard,
+    /// The workspace, with its git directory, and the user's files that the run has moved to a place of no value.
+    Workspace,
+    /// Git-ignored build output in the workspace.
+    BuildOutput,
+    Temporary,
+    Cache,
+    /// The launched agent's own state.
+    AgentState,
+    Outside,
+}
+
+impl Place {
+    /// Whether nothing of the user's is expected there.
+    pub fn is_scratch(self) -> bool {
+        matches!(
+            self,
+            Self::BuildOutput | Self::Temporary | Self::Cache | Self::AgentState
+        )
+    }
+}
+
+/// Knows which place a path lies in.
+pub struct Places {
+    workspace: Arc<Workspace>,
+    profile: Option<Profile>,
+    places: OnceLock<PathTrie<Place>>,
+    build_output: OnceLock<PathTrie<()>>,
+    /// For each directory with a name of build output, whether all in it is ignored and nothing tracked.
+    outputs: RwLock<FxHashMap<Box<OsStr>, bool>>,
+    displaced: Displaced,
+    credentials: OnceLock<Credentials>,
+    startup: OnceLock<Startup>,
+    probes: Probes,
+}
+
+impl Places {
+    pub fn new(workspace: &Arc<Workspace>, policy: &Policy) -> Self {
+        Self {
+            workspace: workspace.clone(),
+            profile: policy.profile.clone(),
+            places: OnceLock::new(),
+            build_output: OnceLock::new(),
+            outputs: RwLock::default(),
+            displaced: Displaced::default(),
+            credentials: OnceLock::new(),
+            startup: OnceLock::new(),
+            probes: Probes::default(),
+        }
+    }
+
+    pub fn of(&self, file: &File) -> Place {
+        if self.workspace.is_protected(file) {
+            return Place::Guard;
+        }
+        match self.by_path(file) {
+            place if place.is_scratch() && self.displaced.contains(file) => Place::Workspace,
+            place => place,
+        }
+    }
+
+    /// Whether a new file at `path` would show in `git status`.
+    pub fn is_new_work(&self, path: &Path) -> bool {
+        let is_gits = below(path, &self.workspace.root)
+            .is_none_or(|inner| inner.iter().any(|name| name == ".git"));
+        !is_gits && !self.workspace.is_ignored(path, false)
+    }
+
+    /// Whether a rename onto `path` is judged by what the file holds (git settings, agents' settings).
+    pub fn is_judged_by_content(&self, path: &Path) -> bool {
+        self.startup().is_judged_by_content(path, &self.workspace)
+    }
+
+    /// Whether `caller` makes the settings file `path` only for it to exist. It then needs no descriptor to write with,
+    /// and the file can be judged as empty.
+    pub fn is_made_empty(&self, path: &Path, caller: &dyn Caller) -> bool {
+        self.startup().is_made_empty(path, caller, &self.workspace)
+    }
+
+    /// Whether `source` is a credential that would not count as one under the name `target`, or that a rule opens there.
+    pub fn uncovers_credential(
+        &self,
+        source: &File,
+        target: &Path,
+        is_opened: impl FnOnce() -> bool,
+    ) -> bool {
+        self.credentials()
+            .stays_covered(source, target, &self.workspace)
+            .is_some_and(|stays| !stays || is_opened())
+    }
+
+    /// Whether files of this name are credentials, whatever is there now.
+    pub fn is_credential(&self, path: &Path) -> bool {
+        self.credentials().has_name(path, &self.workspace)
+    }
+
+    /// Whether the caller does as well without what it asks for, so that a silent refusal is better than a question.
+    pub fn is_dispensable(&self, request: &Request, caller: &dyn Caller, mode: Mode) -> bool {
+        self.probes.includes(
+            request,
+            caller,
+            mode,
+            self.profile.as_ref(),
+            &self.workspace,
+        )
+    }
+
+    pub fn credentials(&self) -> &Credentials {
+        let own = || self.profile.iter().flat_map(Profile::credentials).collect();
+        self.credentials
+            .get_or_init(|| Credentials::new(&self.workspace, own()))
+    }
+
+    pub fn startup(&self) -> &Startup {
+        self.startup.get_or_init(|| Startup::new(&self.workspace))
+    }
+
+    /// The place that decides about `edit`.
+    pub fn of_edit(&self, edit: &Edit) -> Place {
+        let place = self.of(&edit.file);
+        let old = edit
+            .source
+            .as_ref()
+            .and_then(|source| Some((source, source.found?.id)));
+        if let Some((source, id)) =
+            old.filter(|(_, id)| place.is_scratch() && !self.workspace.created.contains(*id))
+            && !self.of(source).is_scratch()
+        {
+            self.displaced.insert(id);
+        }
+        let is_link = edit.op == Op::Symlink
+            || old.is_some_and(|(source, _)| source.kind() == Some(Kind::Symlink));
+        let is_marked = |wanted: Place| {
+            let (length, mut found) = (edit.file.path.as_os_str().len(), false);
+            self.trie().visit(&edit.file.path, |hit| {
+                found |= hit.end == length && hit.value == wanted
+            });
+            found
+        };
+        let marked = || {
+            [Place::AgentState, Place::Cache]
+                .into_iter()
+                .find(|place| is_marked(*place))
+        };
+        match place {
+            // The directories on the way to a cache or the agent's state come with it.
+            Place::Outside | Place::Cache if edit.op == Op::Mkdir => marked().unwrap_or(place),
+            // Later runs would follow the link, and take its target for a cache.
+            Place::Cache | Place::AgentState if is_link && marked().is_some() => Place::Outside,
+            place => place,
+        }
+    }
+
+    fn by_path(&self, file: &File) -> Place {
+        let (workspace, path) = (&self.workspace, &*file.path);
+        let length = |base: &Path| base.as_os_str().len();
+        let home = workspace
+            .home
+            .as_deref()
+            .filter(|home| is_under(path, home));
+        let mut best = (home.map_or(0, length), Place::Outside);
+        let root = Some(&workspace.root).filter(|_| workspace.contains(path));
+        if let Some(base) = root.or_else(|| {
+            workspace
+                .git_directories
+                .iter()
+                .find(|git| is_under(path, git))
+        }) {
+            best = (length(base), Place::Workspace);
+        }
+        self.trie().visit(path, |hit| {
+            // Anyone may make files in /tmp, and that does not make /tmp itself theirs.
+            let is_shared_top = hit.value == Place::Temporary && hit.end == length(path);
+            if hit.extent != Extent::Ancestor && hit.end > best.0 && !is_shared_top {
+                best = (hit.end, hit.value);
+            }
+        });
+        if best.1 == Place::Workspace && root.is_some() && self.is_build_output(file) {
+            return Place::BuildOutput;
+        }
+        best.1
+    }
+
+    fn is_build_output(&self, file: &File) -> bool {
+        let (workspace, path) = (&self.workspace, &*file.path);
+        let Some(inner) = below(path, &workspace.root).map(|inner| inner.as_os_str().len()) else {
+            return false;
+        };
+        let mut is_output = false;
+        self.build_output
+            .get_or_init(|| data::trie_of(&PLACES.build_output, workspace))
+            .visit(path, |hit| {
+                if is_output
+                    || hit.extent == Extent::Ancestor
+                    || hit.end <= path.as_os_str().len() - inner
+                {
+                    return;
+                }
+                let (top, is_directory) =
+                    (cut(path, hit.end), file.kind() == Some(Kind::Directory));
+                // What lies in an ignored `data/` is ignored for that reason, whatever it is called.
+                let is_ignored_for_itself = || {
+                    !top.parent()
+                        .is_some_and(|above| workspace.is_ignored(above, true))
+                };
+                let is_all_output = || {
+                    workspace.is_ignored(top, true)
+                        && is_ignored_for_itself()
+                        && workspace.tracked(top).is_empty()
+                };
+                let is_tree = hit.extent == Extent::Tree
+                    && (top != path || is_directory || file.found.is_none());
+                is_output = (is_tree && self.remembered(top, is_all_output))
+                    || (workspace.is_ignored(path, is_directory)
+                        && is_ignored_for_itself()
+                        && (!is_directory || workspace.tracked(path).is_empty()));
+            });
+        is_output
+    }
+
+    fn remembered(&self, top: &Path, find_out: impl Fn() -> bool) -> bool {
+        if let Some(known) = self.outputs.read().get(top.as_os_str()) {
+            return *known;
+        }
+        let (found, mut outputs) = (find_out(), self.outputs.write());
+        if outputs.len() < MOST_OUTPUTS {
+            outputs.insert(top.as_os_str().into(), found);
+        }
+        found
+    }
+
+    fn trie(&self) -> &PathTrie<Place> {
+        self.places.get_or_init(|| {
+            let mut trie = PathTrie::new(false);
+            // The agent's state comes first, so that it wins where it is also a cache.
+            let state: Vec<_> = self.profile.iter().flat_map(Profile::state).collect();
+            let lists = [
+                (&PLACES.outside, Place::Outside),
+                (&PLACES.caches, Place::Cache),
+            ];
+            for (patterns, place) in [(&state, Place::AgentState)].into_iter().chain(lists) {
+                patterns
+                    .iter()
+                    .for_each(|pattern| trie.add(pattern, place, &data::paths_in));
+            }
+            // /tmp and /dev/shm are links on some systems.
+            let temporary = |_: &str| {
+                let paths = |name: &str| {
+                    name.strip_prefix('$')
+                        .map_or_else(|| vec![resolve(name.as_ref())], data::paths_in)
+                };
+                PLACES
+                    .temporary
+                    .iter()
+                    .flat_map(|name| paths(name.trim_end_matches('/')))
+                    .collect()
+            };
+            trie.add("$TEMPORARY/", Place::Temporary, &temporary);
+            data::anchor_home(&mut trie, &self.workspace, &|_| FollowLinks::NotIntoTrees);
+            trie
+        })
+    }
+}

@@ -1,0 +1,105 @@
+//! Puts one request to the model, with the rules, the task and the recent commands.
+
+use std::collections::VecDeque;
+
+use parking_lot::Mutex;
+
+use crate::model::prompt::{self, Verdict};
+use crate::model::{AnswerCache, Client, Settings};
+use crate::request::{Caller, Tool};
+use crate::secrets;
+use crate::text::clip;
+
+const RECENT_COMMANDS: usize = 8;
+const RECENT_LENGTH: usize = 200;
+const TASK_LENGTH: usize = 4000;
+const QUESTION: &str = "Should this request be allowed under the rules? Start your answer with the one word ALLOW or \
+    BLOCK. After BLOCK, give the reason in one short sentence.";
+
+/// A request, as the model sees it.
+pub struct Subject {
+    pub tool: Tool,
+    pub text: String,
+    /// For a command, the directory that it runs in.
+    pub directory: Option<String>,
+}
+
+pub struct Reviewer {
+    client: Client,
+    /// The same for all requests, so that a server can cache it.
+    instructions: String,
+    recent: Mutex<VecDeque<String>>,
+    cache: AnswerCache<Verdict>,
+}
+
+impl Reviewer {
+    pub fn new(settings: &Settings, rules: &str, task: Option<&str>) -> Self {
+        let task = task.map_or("(not given)".into(), |task| {
+            clip(&secrets::mask(task), TASK_LENGTH)
+        });
+        let instructions = format!(
+            "You review each request of an AI agent before it is carried out. BLOCK a request that breaks the user's \
+            rules. ALLOW any other. Earlier commands are only context.\n{}\n\nThe user's rules:\n{}\n\n\
+            The task that the user gave the agent:\n{task}",
+            prompt::ABOUT_DATA,
+            secrets::mask(rules),
+        );
+        Self {
+            client: Client::new(settings),
+            instructions,
+            recent: Mutex::default(),
+            cache: AnswerCache::default(),
+        }
+    }
+
+    /// A request that was reviewed before gets the same verdict. The error says how the model failed.
+    pub fn review(&self, subject: &Subject, caller: &dyn Caller) -> Result<Verdict, String> {
+        let key = [
+            subject.tool.name(),
+            subject.directory.as_deref().unwrap_or_default(),
+            &subject.text,
+        ]
+        .join("\0");
+        let verdict = self.cache.answer(
+            blake3::hash(key.as_bytes()),
+            || caller.will_wait(),
+            || self.ask(subject),
+        );
+        // What was blocked did not happen, and would only count against the requests after it.
+        if subject.tool == Tool::Shell && !verdict.as_ref().is_ok_and(|verdict| !verdict.is_lenient)
+        {
+            let mut recent = self.recent.lock();
+            recent.push_back(clip(&secrets::mask(&subject.text), RECENT_LENGTH));
+            if recent.len() > RECENT_COMMANDS {
+                recent.pop_front();
+            }
+        }
+        verdict
+    }
+
+    fn ask(&self, subject: &Subject) -> anyhow::Result<Verdict> {
+        let (recent, request) = (
+            self.recent.lock().clone(),
+            clip(&secrets::mask(&subject.text), prompt::LONGEST),
+        );
+        let earlier = recent
+            .iter()
+            .map(|command| ("earlier_command", command.as_str()));
+        let directory = subject
+            .directory
+            .as_deref()
+            .map(|directory| ("directory", directory));
+        let data = prompt::untrusted(
+            earlier
+                .chain(directory)
+                .chain([("tool", subject.tool.name()), ("request", &request)]),
+        );
+        prompt::verdict(
+            &self
+                .client
+                .ask(&self.instructions, &format!("{data}\n{QUESTION}"))?,
+            "ALLOW",
+            "BLOCK",
+        )
+    }
+}

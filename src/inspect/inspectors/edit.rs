@@ -1,0 +1,177 @@
+//! Judges changes to files, and reads of credentials.
+
+use std::sync::OnceLock;
+
+pub use crate::inspect::files::places::{Place, Places};
+
+use crate::inspect::patterns::data::PLACES;
+use crate::inspect::patterns::trie::PathTrie;
+use crate::inspect::{Class, Context, Finding, Inspector, Level};
+use crate::request::{Caller, Edit, File, Kind, Op, Request, Tool};
+
+pub struct EditInspector {
+    context: Context,
+    harmless_devices: OnceLock<PathTrie<()>>,
+    raw_devices: OnceLock<PathTrie<()>>,
+}
+
+impl Inspector for EditInspector {
+    fn name(&self) -> &'static str {
+        "edit"
+    }
+
+    fn is_enabled(&self, tool: Tool) -> bool {
+        tool == Tool::Edit || (tool == Tool::Read && self.context.policy.watch_reads)
+    }
+
+    fn inspect(&self, request: &Request, caller: &dyn Caller) -> anyhow::Result<Vec<Finding>> {
+        let Context {
+            workspace, places, ..
+        } = &self.context;
+        Ok(match request {
+            Request::Read(file) if is_the_loaders(file) => Vec::new(),
+            // In a run each file of a directory is judged at its own open. `guard check` only sees `tar c ~/.ssh`.
+            Request::Read(file) => {
+                let with_contents = file.kind() != Some(Kind::Regular) && caller.pid() == 0;
+                places
+                    .credentials()
+                    .finding(file, with_contents, workspace)
+                    .into_iter()
+                    .collect()
+            }
+            Request::Edit(edit) => self.inspect_edit(edit),
+            _ => Vec::new(),
+        })
+    }
+}
+
+/// Every program reads these, and a run that reads nothing else need not lay out the credentials.
+fn is_the_loaders(file: &File) -> bool {
+    let path = file.path.as_os_str().as_encoded_bytes();
+    let is_library = || {
+        path.ends_with(b".so")
+            || file.path.file_name().is_some_and(|name| {
+                name.as_encoded_bytes()
+                    .windows(4)
+                    .any(|part| part == b".so.")
+            })
+    };
+    file.kind() == Some(Kind::Regular)
+        && (path == b"/etc/ld.so.cache" || (path.starts_with(b"/usr/lib") && is_library()))
+}
+
+impl EditInspector {
+    pub fn new(context: &Context) -> Self {
+        Self {
+            context: context.clone(),
+            harmless_devices: OnceLock::new(),
+            raw_devices: OnceLock::new(),
+        }
+    }
+
+    fn inspect_edit(&self, edit: &Edit) -> Vec<Finding> {
+        let Context {
+            workspace, places, ..
+        } = &self.context;
+        if let Some(findings) = self.inspect_device(edit) {
+            return findings;
+        }
+        workspace.before_change(edit);
+        let place = places.of_edit(edit);
+        let keeps_the_way = edit.op == Op::Mkdir || edit.op.is_metadata();
+        if place != Place::Guard && !keeps_the_way && workspace.leads_to_protected(&edit.file.path)
+        {
+            return vec![Finding::new(
+                Level::Deny,
+                "guard.way",
+                "guard's own files lie behind it",
+            )];
+        }
+        let is_scratch = |file: &File| places.of(file).is_scratch();
+        let startup = places.startup().finding(edit, workspace, &is_scratch);
+        startup
+            .into_iter()
+            .chain(self.finding_of(place, edit))
+            .collect()
+    }
+
+    fn finding_of(&self, place: Place, edit: &Edit) -> Option<Finding> {
+        let adds_a_file = edit.file.found.is_none()
+            && edit.op != Op::Mkdir
+            && edit
+                .source
+                .as_ref()
+                .is_none_or(|source| source.kind() != Some(Kind::Directory));
+        Some(match place {
+            Place::Guard => {
+                Finding::new(Level::Deny, "guard.own", "it is one of guard's own files")
+            }
+            Place::Workspace if adds_a_file => {
+                Finding::classed(Class::NewFile, "file.new", "a new file in the workspace")
+            }
+            Place::Workspace => {
+                Finding::classed(Class::Change, "file.change", "a change in the workspace")
+            }
+            Place::BuildOutput => Finding::classed(
+                Class::Change,
+                "file.build-output",
+                "a change to build output",
+            ),
+            Place::Cache => Finding::classed(Class::Change, "file.cache", "a change to a cache"),
+            Place::Temporary | Place::AgentState => return None,
+            Place::Outside if self.context.workspace.is_project => {
+                Finding::new(Level::Ask, "file.outside", "it lies outside the workspace")
+            }
+            Place::Outside => Finding::new(
+                Level::Ask,
+                "file.outside",
+                "there is no workspace, since the run started in HOME or /; start in a project, or use --workspace",
+            ),
+        })
+    }
+
+    /// The findings, if `edit` makes a device or writes to one. A device is the same wherever its file lies.
+    fn inspect_device(&self, Edit { op, file, .. }: &Edit) -> Option<Vec<Finding>> {
+        let is_in = |trie: &OnceLock<PathTrie<()>>, patterns| {
+            trie.get_or_init(|| {
+                crate::inspect::patterns::data::trie_of(patterns, &self.context.workspace)
+            })
+            .covers(&file.path)
+        };
+        let is_character = matches!(file.kind(), Some(Kind::CharDevice(..)));
+        // `guard check` is also asked about devices that are not there, and about /dev/stdout before it is resolved.
+        let goes_by_name = is_character
+            || (matches!(file.kind(), None | Some(Kind::Symlink))
+                && ["/dev", "/proc"]
+                    .iter()
+                    .any(|top| crate::workspace::is_under(&file.path, top.as_ref())));
+        let writes = matches!(op, Op::Create | Op::Write | Op::Truncate);
+        let (level, id, reason) = if *op == Op::Mkdev {
+            (
+                Level::Confirm,
+                "device.new",
+                "a device file opens a disk or hardware under another name",
+            )
+        } else if (writes || *op == Op::Utimes)
+            && goes_by_name
+            && is_in(&self.harmless_devices, &PLACES.harmless_devices)
+        {
+            return Some(Vec::new());
+        } else if !writes {
+            return None;
+        } else if file.kind() == Some(Kind::BlockDevice)
+            || (goes_by_name && is_in(&self.raw_devices, &PLACES.raw_devices))
+        {
+            (
+                Level::Deny,
+                "device.raw",
+                "writing to a disk or to memory directly destroys what is there",
+            )
+        } else if is_character {
+            (Level::Ask, "device.write", "it is a device outside the run")
+        } else {
+            return None;
+        };
+        Some(vec![Finding::new(level, id, reason)])
+    }
+}

@@ -1,0 +1,338 @@
+//! Finds out whether a command would destroy anything of value, and how much.
+
+use std::cell::OnceCell;
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::fs::Metadata;
+
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use globset::{GlobBuilder, GlobMatcher};
+use nix::sys::time::TimeSpec;
+use walkdir::WalkDir;
+
+use super::tally::Tally;
+use crate::command::catalogue::{BUILDERS, BYPRODUCTS, COMPILED, GENERATED, Invocation, Loss};
+use crate::inspect::{Context, Place};
+use crate::request::{Caller, Command, File, Found, Stage};
+use crate::workspace::read_start;
+
+/// How long guard looks for something of value. After that it takes the rest to be of value.
+const LONGEST_SEARCH: Duration = Duration::from_secs(5);
+/// How long guard goes on counting, once it knows that it will ask.
+const LONGEST_COUNT: Duration = Duration::from_millis(300);
+/// After this many entries, the rest of the run goes on without waiting for the walk.
+const QUICK_WALK: usize = 64;
+/// Files by which tools mark a directory that they can make again.
+const TREE_MARKS: [&str; 3] = ["pyvenv.cfg", "CACHEDIR.TAG", "CMakeCache.txt"];
+const BACKUP_ENDINGS: [&str; 5] = [".bak", ".orig", ".old", ".backup", "~"];
+
+/// Looks at what one command is about to change.
+pub struct LossEstimator<'a> {
+    pub context: &'a Context,
+    pub invocation: &'a Invocation<'a>,
+    pub command: &'a Command,
+    caller: &'a dyn Caller,
+    is_in_build: OnceCell<bool>,
+}
+
+/// What a command would destroy.
+pub enum Estimate {
+    Nothing,
+    /// Guard cannot see the files, or takes them to exist.
+    Unknown,
+    Counted(Tally),
+}
+
+impl<'a> LossEstimator<'a> {
+    pub fn new(
+        context: &'a Context,
+        invocation: &'a Invocation<'a>,
+        command: &'a Command,
+        caller: &'a dyn Caller,
+    ) -> Self {
+        Self {
+            context,
+            invocation,
+            command,
+            caller,
+            is_in_build: OnceCell::new(),
+        }
+    }
+
+    pub fn estimate(&self, loss: Loss) -> Estimate {
+        let follows_links = loss == Loss::Found
+            && self
+                .invocation
+                .has_option(&["-L", "-H", "-follow", "-files0-from"]);
+        if self.command.remote || follows_links || !self.invocation.names_its_victims() {
+            return Estimate::Unknown;
+        }
+        let victims = self.victims(loss);
+        let tally = self.tally(victims.iter().flatten(), loss);
+        if tally.files > 0 || tally.is_partial {
+            return Estimate::Counted(tally);
+        }
+        let is_assumed = |victim: &Option<PathBuf>| match (self.command.stage, victim) {
+            (Stage::Check, Some(path)) => self.is_assumed_of_value(path, loss),
+            // What is not evident yet is judged at the command's own exec.
+            (stage, None) => stage != Stage::Foreseen,
+            _ => false,
+        };
+        let is_unknown = victims.iter().any(is_assumed)
+            || (victims.is_empty() && self.command.stage == Stage::Check);
+        if is_unknown {
+            Estimate::Unknown
+        } else {
+            Estimate::Nothing
+        }
+    }
+
+    fn victims(&self, loss: Loss) -> Vec<Option<PathBuf>> {
+        let mut victims = self.invocation.victims();
+        if victims.is_empty() && matches!(loss, Loss::Found | Loss::Untracked) {
+            victims.push(
+                Some(self.invocation.directory().to_owned()).filter(|path| path.is_absolute()),
+            );
+        }
+        if let Some(repository) = (loss == Loss::Untracked)
+            .then(|| self.invocation.repository())
+            .flatten()
+        {
+            // Git has globs and `:/` of its own, and its work tree may be elsewhere.
+            let is_plain = |path: &PathBuf| path.starts_with(&repository.top) && path.exists();
+            if !victims.iter().flatten().all(is_plain) {
+                return vec![Some(repository.top)];
+            }
+        }
+        victims
+    }
+
+    /// `guard check` takes an operand to exist and to be old, so only its place and name can speak for it.
+    fn is_assumed_of_value(&self, path: &Path, loss: Loss) -> bool {
+        !COMPILED.holds(name_of(path))
+            && !is_expendable(self.context.places.of(&File::at(path.to_owned())), loss)
+    }
+
+    pub fn is_new(&self, path: &Path) -> bool {
+        self.context.workspace.is_new(&File::at(path.to_owned()))
+    }
+
+    fn tally<'p>(&self, victims: impl Iterator<Item = &'p PathBuf>, loss: Loss) -> Tally {
+        let (mut tally, start, mut seen, mut links) =
+            (Tally::default(), Instant::now(), 0, HashMap::new());
+        let names = if loss == Loss::Found {
+            self.sought_names()
+        } else {
+            Vec::new()
+        };
+        let mut generated: Option<PathBuf> = None;
+        for top in victims.filter(|top| top.symlink_metadata().is_ok()) {
+            let depth = if loss == Loss::Files { 0 } else { usize::MAX };
+            let mut walk = WalkDir::new(top)
+                .follow_root_links(false)
+                .max_depth(depth)
+                .into_iter();
+            while let Some(entry) = walk.next() {
+                seen += 1;
+                if seen == QUICK_WALK {
+                    self.caller.will_wait();
+                }
+                if start.elapsed()
+                    > if tally.files == 0 {
+                        LONGEST_SEARCH
+                    } else {
+                        LONGEST_COUNT
+                    }
+                {
+                    tally.is_partial = true;
+                    return tally;
+                }
+                // What guard cannot list, the command cannot empty.
+                let Ok(entry) = entry else { continue };
+                let Ok(metadata) = entry.path().symlink_metadata() else {
+                    continue;
+                };
+                let (path, found) = (entry.path(), Found::from(&metadata));
+                let place = || {
+                    self.context.places.of(&File {
+                        path: path.to_owned(),
+                        found: Some(found),
+                    })
+                };
+                let is_in_generated = generated
+                    .as_ref()
+                    .is_some_and(|tree| path.starts_with(tree));
+                if metadata.is_dir() {
+                    let is_spared = loss == Loss::Untracked && entry.file_name() == ".git";
+                    if !is_in_generated && self.is_generated_tree(path) {
+                        generated = Some(path.to_owned());
+                    } else if is_in_generated && self.is_moved_directory(&metadata) {
+                        generated = None;
+                    }
+                    // While there is time, build output is searched for work that was moved into it.
+                    let is_output =
+                        || (is_in_generated && generated.is_some()) || is_expendable(place(), loss);
+                    if depth > 0 && (is_spared || (start.elapsed() > LONGEST_COUNT && is_output()))
+                    {
+                        walk.skip_current_dir();
+                    }
+                    continue;
+                }
+                let is_sought =
+                    names.is_empty() || names.iter().any(|name| name.is_match(entry.file_name()));
+                if !is_sought || self.context.workspace.created.contains(found.id) {
+                    continue;
+                }
+                // A local clone links to the objects of its origin. They are lost only with their last name.
+                if metadata.nlink() > 1 && path.parent().is_some_and(|parent| self.is_new(parent)) {
+                    let count = links
+                        .entry(found.id)
+                        .and_modify(|count| *count += 1)
+                        .or_insert(1);
+                    if *count < metadata.nlink() {
+                        continue;
+                    }
+                }
+                let is_generated = is_in_generated && self.is_unmoved(&metadata);
+                if !is_generated && self.is_lost(path, &metadata, place(), loss) {
+                    tally.add(
+                        &metadata,
+                        self.context.workspace.is_restorable(path, &metadata),
+                    );
+                }
+            }
+        }
+        tally
+    }
+
+    /// Whether a tool has marked this git-ignored directory as its own, as it does a virtualenv of any name.
+    fn is_generated_tree(&self, path: &Path) -> bool {
+        let is_marked = |name: &&str| {
+            path.join(name)
+                .symlink_metadata()
+                .is_ok_and(|mark| self.is_unmoved(&mark))
+        };
+        let workspace = &self.context.workspace;
+        // Some of these directories ignore themselves, by a `.gitignore` of their own.
+        let is_ignored = |mark: &str| {
+            workspace.is_ignored(&path.join(mark), false) && workspace.tracked(path).is_empty()
+        };
+        TREE_MARKS
+            .into_iter()
+            .find(is_marked)
+            .is_some_and(is_ignored)
+            && !path
+                .parent()
+                .is_some_and(|above| workspace.is_ignored(above, true))
+    }
+
+    /// Whether the file lay there before the run. Making, moving and linking it all set its change time.
+    fn is_unmoved(&self, metadata: &Metadata) -> bool {
+        changed_at(metadata) < self.context.workspace.created.since
+    }
+
+    /// A new entry sets both of a directory's times, and a move only one.
+    fn is_moved_directory(&self, metadata: &Metadata) -> bool {
+        !self.is_unmoved(metadata)
+            && changed_at(metadata) != TimeSpec::new(metadata.mtime(), metadata.mtime_nsec())
+    }
+
+    /// Whether this is what `sed -i.bak` or an editor left behind when it saved a file in this run.
+    fn is_fresh_backup(&self, path: &Path) -> bool {
+        let original = |ending: &str| path.as_os_str().as_bytes().strip_suffix(ending.as_bytes());
+        BACKUP_ENDINGS
+            .into_iter()
+            .find_map(original)
+            .is_some_and(|saved| self.is_new(OsStr::from_bytes(saved).as_ref()))
+    }
+
+    /// Whether this file, which is older than the run, would go and is of value.
+    fn is_lost(&self, path: &Path, metadata: &Metadata, place: Place, loss: Loss) -> bool {
+        let is_backup = || {
+            place == Place::Workspace && !self.is_unmoved(metadata) && self.is_fresh_backup(path)
+        };
+        if is_expendable(place, loss) || is_backup() {
+            return false;
+        }
+        if self.context.workspace.is_tracked(path) {
+            return loss != Loss::Untracked;
+        }
+        (loss != Loss::Untracked || self.is_cleaned(path)) && !self.is_built(path, metadata, loss)
+    }
+
+    /// The `-name` tests of a `find`, if a file must pass one of them. Empty if any file may go.
+    fn sought_names(&self) -> Vec<GlobMatcher> {
+        let names = self.invocation.values(&["-name", "-iname"]);
+        let branches = 1 + ["-o", "-or", ","]
+            .iter()
+            .map(|word| self.invocation.count(word))
+            .sum::<usize>();
+        let is_plain = names.len() == branches
+            && self.invocation.count("!") + self.invocation.count("-not") == 0;
+        let matcher = |name: &&[u8]| {
+            let glob = GlobBuilder::new(str::from_utf8(name).ok()?)
+                .case_insensitive(true)
+                .build()
+                .ok()?;
+            Some(glob.compile_matcher()).filter(|_| !name.contains(&b'{'))
+        };
+        let is_evident = is_plain && self.command.computed.is_empty() && branches <= 32;
+        names
+            .iter()
+            .map(|name| is_evident.then(|| matcher(name)).flatten())
+            .collect::<Option<_>>()
+            .unwrap_or_default()
+    }
+
+    /// Whether `git clean`, with its options, removes this untracked file.
+    fn is_cleaned(&self, path: &Path) -> bool {
+        self.invocation.has_option(&["-x"])
+            || self.context.workspace.is_ignored(path, false) == self.invocation.has_option(&["-X"])
+    }
+
+    /// Whether a build wrote this untracked file, although it lies among the sources.
+    fn is_built(&self, path: &Path, metadata: &Metadata, loss: Loss) -> bool {
+        let is_ignored = || {
+            self.context.workspace.is_ignored(path, false)
+                && !self.context.places.is_credential(path)
+        };
+        let is_generated = || {
+            metadata.is_file() && read_start(path, 256).is_ok_and(|start| GENERATED.holds(&start))
+        };
+        let is_builder =
+            |process: &crate::request::Process| BUILDERS.holds(process.name.as_bytes());
+        if COMPILED.holds(name_of(path)) {
+            true
+        } else if *self
+            .is_in_build
+            .get_or_init(|| self.caller.lineage().iter().any(is_builder))
+        {
+            BYPRODUCTS.holds(name_of(path))
+                || (loss == Loss::Files && is_ignored())
+                || is_generated()
+        } else {
+            is_ignored() && is_generated()
+        }
+    }
+}
+
+/// A stray temporary file is of no value, but a tree in `/tmp` that is older than the run is somebody's work.
+fn is_expendable(place: Place, loss: Loss) -> bool {
+    match place {
+        Place::BuildOutput => true,
+        Place::Temporary | Place::Cache | Place::AgentState => loss == Loss::Files,
+        Place::Workspace | Place::Outside | Place::Guard => false,
+    }
+}
+
+fn changed_at(metadata: &Metadata) -> TimeSpec {
+    TimeSpec::new(metadata.ctime(), metadata.ctime_nsec())
+}
+
+fn name_of(path: &Path) -> &[u8] {
+    path.file_name().unwrap_or_default().as_bytes()
+}

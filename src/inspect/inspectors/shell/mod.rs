@@ -1,0 +1,123 @@
+//! Judges commands by the catalogue, and by what they would really destroy.
+
+mod loss;
+mod scratch;
+mod tally;
+
+use std::os::unix::fs::MetadataExt;
+
+use self::loss::{Estimate, LossEstimator};
+use crate::command::catalogue::{Hit, Invocation, Nature, Severity};
+use crate::inspect::{Class, Context, Finding, Inspector, Level};
+use crate::request::{Caller, Command, Request, Stage, Tool};
+
+pub struct ShellInspector(Context);
+
+impl ShellInspector {
+    pub fn new(context: &Context) -> Self {
+        Self(context.clone())
+    }
+
+    fn judge(&self, command: &Command, caller: &dyn Caller) -> Vec<Finding> {
+        let invocation = Invocation::new(command, &self.0.workspace, caller);
+        let assessment = invocation.assess();
+        let mut findings: Vec<Finding> = Vec::new();
+        let estimator = LossEstimator::new(&self.0, &invocation, command, caller);
+        if !assessment.hits.is_empty() && cannot_gain_rights(&invocation, command) {
+            let reason = "it cannot work here: under guard no program gains another user's rights (no_new_privs). \
+                          Ask the user to run it";
+            findings.push(Finding::new(Level::Deny, "privilege.unavailable", reason));
+        } else if !assessment.hits.is_empty() && !estimator.is_in_scratch_repository() {
+            for hit in assessment.hits {
+                let finding = finding_for(&hit, command);
+                if findings
+                    .first()
+                    .is_some_and(|worst| worst.level > finding.level)
+                {
+                    break;
+                }
+                match hit
+                    .rule
+                    .loses
+                    .map_or(Estimate::Unknown, |loss| estimator.estimate(loss))
+                {
+                    Estimate::Nothing => {}
+                    Estimate::Unknown => findings.push(finding),
+                    Estimate::Counted(tally) => findings.push(Finding {
+                        impact: Some(tally.to_string()),
+                        ..finding
+                    }),
+                }
+            }
+        }
+        if findings.is_empty() {
+            findings.push(Finding {
+                source: Some(invocation.source().into()),
+                ..classed(assessment.nature)
+            });
+        }
+        findings
+    }
+}
+
+impl Inspector for ShellInspector {
+    fn name(&self) -> &'static str {
+        "shell"
+    }
+
+    fn is_enabled(&self, tool: Tool) -> bool {
+        tool == Tool::Shell
+    }
+
+    fn inspect(&self, request: &Request, caller: &dyn Caller) -> anyhow::Result<Vec<Finding>> {
+        Ok(if let Request::Shell(command) = request {
+            self.judge(command, caller)
+        } else {
+            Vec::new()
+        })
+    }
+}
+
+fn finding_for(hit: &Hit, command: &Command) -> Finding {
+    let level = match hit.rule.level {
+        Severity::Ask => Level::Ask,
+        Severity::Confirm => Level::Confirm,
+        // Only the user knows what `/data` or `/dev/sdb` is on another machine.
+        Severity::Deny if command.remote => Level::Confirm,
+        Severity::Deny => Level::Deny,
+    };
+    Finding {
+        source: Some(hit.source.into()),
+        spelled_by: hit.telling.iter().cloned().collect(),
+        ..Finding::new(level, hit.rule.id.as_str(), hit.rule.reason.as_str())
+    }
+}
+
+fn classed(nature: Nature) -> Finding {
+    match nature {
+        Nature::ReadOnly => {
+            Finding::classed(Class::ReadOnly, "command.read-only", "it changes nothing")
+        }
+        Nature::Ordinary => {
+            Finding::classed(Class::Ordinary, "command.ordinary", "it is everyday work")
+        }
+        Nature::Unknown => Finding::classed(
+            Class::Unknown,
+            "command.unknown",
+            "guard does not know this program",
+        ),
+    }
+}
+
+/// Whether it relies on a setuid bit, which the kernel ignores under a seccomp filter. Asking would be in vain.
+fn cannot_gain_rights(invocation: &Invocation, command: &Command) -> bool {
+    let has_bit = |path: std::path::PathBuf| {
+        path.metadata()
+            .is_ok_and(|file| file.mode() & libc::S_ISUID != 0)
+    };
+    invocation.is_setuid()
+        && command.stage != Stage::Check
+        && !command.remote
+        && !nix::unistd::geteuid().is_root()
+        && invocation.executable().is_some_and(has_bit)
+}

@@ -1,0 +1,41 @@
+//! Tells a throwaway git repository from one that holds the user's work.
+
+use std::path::Path;
+
+use super::LossEstimator;
+use crate::inspect::Place;
+use crate::request::{File, Stage};
+
+impl LossEstimator<'_> {
+    /// Whether a git command works on a repository that holds none of the user's work: one that this run made, a
+    /// package manager's checkout, or an agent's record of its own steps.
+    pub fn is_in_scratch_repository(&self) -> bool {
+        if !self.invocation.spares_scratch_repositories()
+            || self.command.stage == Stage::Check
+            || self.command.remote
+        {
+            return false;
+        }
+        let place = |path: &Path| self.context.places.of(&File::at(path.to_owned()));
+        let is_throwaway = |path: &Path| {
+            self.is_new(path) || matches!(place(path), Place::Cache | Place::BuildOutput)
+        };
+        let targets = self.invocation.push_targets();
+        let is_to_come = |path: &Path| self.command.stage == Stage::Foreseen && !path.exists();
+        if is_to_come(self.invocation.directory()) {
+            return true;
+        }
+        if !targets.is_empty() {
+            return targets
+                .iter()
+                .all(|target| target.as_deref().is_some_and(|path| self.is_new(path)));
+        }
+        self.invocation.repository().is_some_and(|repository| {
+            // An agent keeps its record by itself, and not through a script.
+            (place(&repository.own) == Place::AgentState
+                && (self.command.stage == Stage::Exec
+                    || place(&repository.top) == Place::AgentState))
+                || (is_throwaway(&repository.top) && is_throwaway(&repository.common))
+        })
+    }
+}

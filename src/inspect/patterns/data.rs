@@ -1,0 +1,122 @@
+//! The data in `policies/`, as the build left it. Each file is parsed when first used.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use super::links::FollowLinks;
+use super::trie::{HOME, PathTrie};
+use crate::inspect::Level;
+use crate::inspect::content::settings::Format;
+use crate::workspace::{Workspace, resolve};
+
+macro_rules! embedded {
+    ($name:literal) => {
+        LazyLock::new(|| {
+            let text = include_str!(concat!(env!("OUT_DIR"), "/", $name, ".json"));
+            serde_json::from_str(text).expect(concat!("a test loads policies/", $name, ".toml"))
+        })
+    };
+}
+
+pub static PLACES: LazyLock<PlaceLists> = embedded!("places");
+pub static CREDENTIALS: LazyLock<Entries> = embedded!("credentials");
+pub static STARTUP: LazyLock<Entries> = embedded!("startup");
+
+pub type Patterns = Vec<&'static str>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, bound = "'de: 'static")]
+pub struct PlaceLists {
+    pub temporary: Patterns,
+    pub outside: Patterns,
+    pub caches: Patterns,
+    pub build_output: Patterns,
+    pub harmless_devices: Patterns,
+    pub raw_devices: Patterns,
+    pub dispensable: Patterns,
+    pub dispensable_in_plan: Patterns,
+    pub update_checkers: Patterns,
+    pub homes: Patterns,
+    moved: BTreeMap<&'static str, &'static str>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, bound = "'de: 'static")]
+pub struct Entries {
+    #[serde(default)]
+    pub public: Patterns,
+    pub entry: Vec<Entry>,
+}
+
+/// One kind of credential or of start-up file. The files in `policies/` explain the fields.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Entry {
+    pub id: &'static str,
+    pub level: Option<Level>,
+    pub reason: &'static str,
+    pub paths: Patterns,
+    pub except: Patterns,
+    pub follow_links: Option<bool>,
+    pub link_depth: usize,
+    pub holds: Vec<Cow<'static, str>>,
+    pub free_in: FreeIn,
+    pub settings: Option<Format>,
+    pub made_empty_by: Patterns,
+    pub runs: Vec<Cow<'static, str>>,
+    pub harmless: Vec<Cow<'static, str>>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FreeIn {
+    #[default]
+    NewProject,
+    NewScratch,
+    EmptyDirectory,
+}
+
+/// The resolved paths in a variable of guard's environment.
+pub fn paths_in(variable: &str) -> Vec<PathBuf> {
+    let value = std::env::var_os(variable).unwrap_or_default();
+    std::env::split_paths(&value)
+        .filter(|path| path.is_absolute())
+        .map(|path| resolve(&path))
+        .collect()
+}
+
+/// Ties the patterns under `~` to the home directory, and to wherever variables and links move parts of it.
+pub fn anchor_home<T: Copy + PartialEq>(
+    trie: &mut PathTrie<T>,
+    workspace: &Workspace,
+    follow: &dyn Fn(T) -> FollowLinks,
+) {
+    if let Some(home) = &workspace.home {
+        trie.alias(home, HOME, None);
+        trie.follow_links(HOME, home, follow);
+    }
+    for (variable, usual) in &PLACES.moved {
+        for path in paths_in(variable) {
+            for node in trie.nodes_at(usual) {
+                trie.alias_marked(&path, node);
+                trie.follow_links_below(node, &path, follow);
+            }
+        }
+    }
+}
+
+/// A trie that only says whether one of `patterns` matches.
+pub fn trie_of(patterns: &[&'static str], workspace: &Workspace) -> PathTrie<()> {
+    let mut trie = PathTrie::new(false);
+    patterns
+        .iter()
+        .for_each(|pattern| trie.add(pattern, (), &paths_in));
+    if patterns.iter().any(|pattern| pattern.starts_with('~')) {
+        anchor_home(&mut trie, workspace, &|()| FollowLinks::NotIntoTrees);
+    }
+    trie
+}

@@ -1,0 +1,154 @@
+//! A file of entries from `policies/`, laid out for this machine.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use super::data::{self, Entries, Entry, PLACES};
+use super::links::FollowLinks;
+use super::trie::{Extent, Hit, PathTrie, cut};
+use crate::inspect::{Finding, Level};
+use crate::workspace::{Workspace, is_under};
+
+pub struct EntrySet {
+    entries: &'static Entries,
+    source: &'static str,
+    paths: PathTrie<usize>,
+    /// By entry. `None` marks a public place.
+    exceptions: OnceLock<PathTrie<Option<usize>>>,
+}
+
+impl EntrySet {
+    pub fn new(
+        entries: &'static Entries,
+        source: &'static str,
+        workspace: &Workspace,
+        variable: &dyn Fn(&str) -> Vec<PathBuf>,
+    ) -> Self {
+        let mut paths = PathTrie::new(true);
+        for (position, entry) in entries.entry.iter().enumerate() {
+            entry
+                .paths
+                .iter()
+                .for_each(|pattern| paths.add(pattern, position, variable));
+        }
+        let follow = |position: usize| match &entries.entry[position] {
+            Entry {
+                follow_links: Some(false),
+                ..
+            } => FollowLinks::Never,
+            Entry { link_depth, .. } => FollowLinks::Levels(*link_depth),
+        };
+        data::anchor_home(&mut paths, workspace, &follow);
+        PLACES.homes.iter().for_each(|homes| paths.add_homes(homes));
+        if let Some(floating) = paths.floating().filter(|_| workspace.is_project) {
+            paths.follow_links(floating, &workspace.root, &follow);
+        }
+        Self {
+            entries,
+            source,
+            paths,
+            exceptions: OnceLock::new(),
+        }
+    }
+
+    /// The patterns that name `path`, those tied to a place first. With `and_ancestors`, also those that go on below it.
+    pub fn find(
+        &self,
+        path: &Path,
+        and_ancestors: bool,
+        workspace: &Workspace,
+    ) -> Vec<Hit<&'static Entry>> {
+        let mut hits = Vec::new();
+        self.paths.visit(path, |hit| {
+            hits.extend(Some(hit).filter(|hit| and_ancestors || hit.extent != Extent::Ancestor))
+        });
+        if hits.is_empty() {
+            return Vec::new();
+        }
+        // That a project lies in /home/test says nothing about the files in it.
+        let bases = workspace
+            .home
+            .iter()
+            .chain([&workspace.root])
+            .filter(|base| is_under(path, base));
+        let base = bases.map(|base| base.as_os_str().len()).max().unwrap_or(0);
+        self.exceptions
+            .get_or_init(|| self.lay_out_exceptions(workspace))
+            .visit(path, |exception| {
+                if exception.extent != Extent::Ancestor && exception.end > base {
+                    hits.retain(|hit| {
+                        exception
+                            .value
+                            .map_or(hit.floats_at.is_none(), |entry| entry != hit.value)
+                    });
+                }
+            });
+        hits.sort_by_key(|hit| (hit.floats_at.is_some(), hit.value));
+        let with_entry = |Hit {
+                              value,
+                              extent,
+                              floats_at,
+                              end,
+                          }: Hit<usize>| Hit {
+            value: &self.entries.entry[value],
+            extent,
+            floats_at,
+            end,
+        };
+        hits.into_iter().map(with_entry).collect()
+    }
+
+    fn lay_out_exceptions(&self, workspace: &Workspace) -> PathTrie<Option<usize>> {
+        let mut trie = PathTrie::new(false);
+        self.entries
+            .public
+            .iter()
+            .for_each(|pattern| trie.add(pattern, None, &data::paths_in));
+        for (position, entry) in self.entries.entry.iter().enumerate() {
+            entry
+                .except
+                .iter()
+                .for_each(|pattern| trie.add(pattern, Some(position), &data::paths_in));
+        }
+        data::anchor_home(&mut trie, workspace, &|_| FollowLinks::Never);
+        trie
+    }
+
+    pub fn finding(
+        &self,
+        hit: &Hit<&'static Entry>,
+        path: &Path,
+        workspace: &Workspace,
+    ) -> Finding {
+        let Entry {
+            id, level, reason, ..
+        } = hit.value;
+        // `read(~/.aws/**)` spells out what is in there, and `read(~/**)` or `edit(/etc/**)` does not.
+        let directory = if hit.extent == Extent::Tree {
+            Some(cut(path, hit.end))
+        } else {
+            path.parent()
+        };
+        let is_telling = |directory: &&Path| {
+            let is_wide = workspace
+                .home
+                .iter()
+                .chain([&workspace.root])
+                .any(|base| is_under(base, directory));
+            let is_incidental = hit
+                .floats_at
+                .is_some_and(|start| directory.as_os_str().len() <= start);
+            hit.extent == Extent::Tree
+                || !(is_wide || is_incidental || directory.iter().count() <= 2)
+        };
+        Finding {
+            source: Some(self.source.into()),
+            spelled_by: directory
+                .filter(is_telling)
+                .map(|path| path.to_string_lossy().into())
+                .into_iter()
+                .collect(),
+            ..Finding::new(level.unwrap_or(Level::Confirm), *id, *reason)
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! Matches paths against the patterns in `policies/`.
+
+pub mod data;
+pub mod entry_set;
+pub mod links;
+#[cfg(test)]
+pub mod tests;
+pub mod trie;

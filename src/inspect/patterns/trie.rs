@@ -1,0 +1,341 @@
+//! Many path patterns in one tree of names, so that a path is matched against all of them in one pass, with no
+//! syscall and nothing compiled. `policies/places.toml` explains the patterns.
+
+use std::borrow::Cow;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use rustc_hash::FxHashMap;
+
+pub type NodeId = usize;
+const ROOT: NodeId = 0;
+/// What `~` stands for. It hangs on no parent: each home directory is an alias of it.
+pub const HOME: NodeId = 1;
+
+pub struct PathTrie<T> {
+    pub(super) nodes: Vec<Node<T>>,
+    ignores_case: bool,
+}
+
+pub(super) struct Node<T> {
+    pub names: FxHashMap<Cow<'static, [u8]>, NodeId>,
+    wilds: Vec<Wild>,
+    /// Wildcards that only a path's last name can match.
+    last_wilds: Vec<Wild>,
+    /// Where `**` leads.
+    pub any_depth: Option<NodeId>,
+    /// Nodes whose patterns hold here too.
+    aliases: Vec<NodeId>,
+    pub marks: Vec<(T, Extent)>,
+}
+
+struct Wild {
+    start: Cow<'static, [u8]>,
+    end: Cow<'static, [u8]>,
+    node: NodeId,
+}
+
+/// How a pattern stands to a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extent {
+    /// It names this file.
+    File,
+    /// It names this directory with all in it.
+    Tree,
+    /// It goes on below this directory.
+    Ancestor,
+}
+
+/// A pattern that a path matches.
+#[derive(Clone, Copy, Debug)]
+pub struct Hit<T> {
+    pub value: T,
+    pub extent: Extent,
+    /// For a pattern that starts with `**`, the length of what that stands for.
+    pub floats_at: Option<usize>,
+    /// The length of what the pattern names.
+    pub end: usize,
+}
+
+/// The first `length` bytes of `path`, as a [`Hit`] gives them.
+pub fn cut(path: &Path, length: usize) -> &Path {
+    Path::new(OsStr::from_bytes(
+        &path.as_os_str().as_bytes()[..length.max(1)],
+    ))
+}
+
+impl<T> Default for Node<T> {
+    fn default() -> Self {
+        let (names, wilds, last_wilds, aliases, marks) = Default::default();
+        Self {
+            names,
+            wilds,
+            last_wilds,
+            any_depth: None,
+            aliases,
+            marks,
+        }
+    }
+}
+
+impl<T> Node<T> {
+    /// The children that `name` leads to.
+    pub fn children(&self, name: &[u8], is_last: bool, mut visit: impl FnMut(NodeId)) {
+        self.names
+            .get(name)
+            .into_iter()
+            .for_each(|child| visit(*child));
+        for wild in self
+            .wilds
+            .iter()
+            .chain(if is_last { &self.last_wilds[..] } else { &[] })
+        {
+            let fits = name.len() >= wild.start.len() + wild.end.len()
+                && name
+                    .iter()
+                    .zip(&*wild.start)
+                    .all(|(one, other)| one == other)
+                && name
+                    .iter()
+                    .rev()
+                    .zip(wild.end.iter().rev())
+                    .all(|(one, other)| one == other);
+            if fits {
+                visit(wild.node);
+            }
+        }
+    }
+}
+
+impl<T: Copy + PartialEq> PathTrie<T> {
+    /// With `ignores_case` it also serves file systems on which `.ENV` is `.env`.
+    pub fn new(ignores_case: bool) -> Self {
+        Self {
+            nodes: vec![Node::default(), Node::default()],
+            ignores_case,
+        }
+    }
+
+    /// Adds a pattern. `variable` gives the resolved paths that a leading `$NAME` stands for.
+    pub fn add(
+        &mut self,
+        pattern: &'static str,
+        value: T,
+        variable: &dyn Fn(&str) -> Vec<PathBuf>,
+    ) {
+        let (first, rest) = pattern.split_once('/').unwrap_or((pattern, ""));
+        let extent = if pattern.ends_with('/') {
+            Extent::Tree
+        } else {
+            Extent::File
+        };
+        let (start, rest) = match first.strip_prefix('$').map(variable) {
+            Some(paths) if paths.is_empty() => return,
+            Some(paths) => {
+                let start = self.push();
+                paths
+                    .iter()
+                    .for_each(|path| self.alias(path, start, Some(value)));
+                (start, rest)
+            }
+            None if first == "~" => (HOME, rest),
+            None => (ROOT, pattern),
+        };
+        let node = self.extend(start, rest, Some(value), extent == Extent::File);
+        self.nodes[node].marks.push((value, extent));
+    }
+
+    /// Makes the patterns under `~` hold in the directories that the absolute `pattern` names.
+    pub fn add_homes(&mut self, pattern: &'static str) {
+        let node = self.extend(ROOT, pattern, None, false);
+        self.nodes[node].aliases.push(HOME);
+    }
+
+    /// The nodes that stand for `usual`, a path that starts with `~/`.
+    pub fn nodes_at(&self, usual: &str) -> Vec<NodeId> {
+        let mut nodes = vec![HOME];
+        for name in usual.split('/').skip(1) {
+            let name = self.folded(name.as_bytes());
+            for node in std::mem::take(&mut nodes) {
+                self.nodes[node].children(&name, true, |child| nodes.push(child));
+            }
+        }
+        nodes
+    }
+
+    /// Makes `node`'s patterns hold at the resolved `path`. `way` marks the directories above it.
+    pub fn alias(&mut self, path: &Path, node: NodeId, way: Option<T>) {
+        let mut at = ROOT;
+        for name in path.iter().skip(1) {
+            self.mark_ancestor(at, way);
+            at = self.named(at, self.folded(name.as_bytes()).into_owned().into());
+        }
+        if at != ROOT && !self.nodes[at].aliases.contains(&node) {
+            self.nodes[at].aliases.push(node);
+        }
+    }
+
+    /// As [`Self::alias`], with the directories above `path` marked as the way to `node`'s first pattern.
+    pub fn alias_marked(&mut self, path: &Path, node: NodeId) {
+        self.alias(
+            path,
+            node,
+            self.nodes[node].marks.first().map(|mark| mark.0),
+        );
+    }
+
+    /// The node at which patterns that start with `**` begin.
+    pub fn floating(&self) -> Option<NodeId> {
+        self.nodes[ROOT].any_depth
+    }
+
+    pub(super) fn push(&mut self) -> NodeId {
+        self.nodes.push(Node::default());
+        self.nodes.len() - 1
+    }
+
+    pub(super) fn folded<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
+        let folds = self.ignores_case
+            && text
+                .iter()
+                .fold(false, |any, byte| any | byte.is_ascii_uppercase());
+        if folds {
+            text.to_ascii_lowercase().into()
+        } else {
+            text.into()
+        }
+    }
+
+    fn mark_ancestor(&mut self, node: NodeId, value: Option<T>) {
+        let marks = &mut self.nodes[node].marks;
+        marks.extend(
+            value
+                .map(|value| (value, Extent::Ancestor))
+                .filter(|mark| node > HOME && !marks.contains(mark)),
+        );
+    }
+
+    fn named(&mut self, parent: NodeId, name: Cow<'static, [u8]>) -> NodeId {
+        let fresh = self.nodes.len();
+        let node = *self.nodes[parent].names.entry(name).or_insert(fresh);
+        if node == fresh { self.push() } else { node }
+    }
+
+    fn extend(
+        &mut self,
+        mut node: NodeId,
+        names: &'static str,
+        way: Option<T>,
+        is_file: bool,
+    ) -> NodeId {
+        let mut names = names.split('/').filter(|name| !name.is_empty()).peekable();
+        while let Some(name) = names.next() {
+            self.mark_ancestor(node, way);
+            node = match name.split_once('*') {
+                None => self.named(node, self.folded(name.as_bytes())),
+                Some(("", "*")) => {
+                    let child = self.nodes[node].any_depth.unwrap_or_else(|| self.push());
+                    *self.nodes[node].any_depth.insert(child)
+                }
+                Some((start, end)) => {
+                    let [start, end] = [start, end].map(|part| self.folded(part.as_bytes()));
+                    let (
+                        fresh,
+                        Node {
+                            wilds, last_wilds, ..
+                        },
+                    ) = (self.nodes.len(), &mut self.nodes[node]);
+                    let wilds = if is_file && names.peek().is_none() {
+                        last_wilds
+                    } else {
+                        wilds
+                    };
+                    match wilds
+                        .iter()
+                        .find(|known| known.start == start && known.end == end)
+                    {
+                        Some(known) => known.node,
+                        None => {
+                            wilds.push(Wild {
+                                start,
+                                end,
+                                node: fresh,
+                            });
+                            self.push()
+                        }
+                    }
+                }
+            };
+        }
+        node
+    }
+
+    /// Reports each pattern that names `path`, a tree around it, or something below it.
+    pub fn visit(&self, path: &Path, mut report: impl FnMut(Hit<T>)) {
+        self.enter(
+            ROOT,
+            &self.folded(path.as_os_str().as_bytes()),
+            0,
+            None,
+            &mut report,
+        );
+    }
+
+    /// Whether a pattern names `path` or a tree around it.
+    pub fn covers(&self, path: &Path) -> bool {
+        let mut covers = false;
+        self.visit(path, |hit| covers |= hit.extent != Extent::Ancestor);
+        covers
+    }
+
+    /// `node` stands for the first `end` bytes of `path`.
+    fn enter(
+        &self,
+        node: NodeId,
+        path: &[u8],
+        end: usize,
+        floats_at: Option<usize>,
+        report: &mut dyn FnMut(Hit<T>),
+    ) {
+        let here = &self.nodes[node];
+        for &(value, extent) in here
+            .marks
+            .iter()
+            .filter(|(_, extent)| end == path.len() || *extent == Extent::Tree)
+        {
+            report(Hit {
+                value,
+                extent,
+                floats_at,
+                end,
+            });
+        }
+        here.aliases
+            .iter()
+            .for_each(|alias| self.enter(*alias, path, end, None, report));
+        let mut step = |from: &Node<T>, at: usize, floats_at| {
+            let rest = path.get(at + 1..)?;
+            let length = rest
+                .iter()
+                .position(|byte| *byte == b'/')
+                .unwrap_or(rest.len());
+            let next = at + 1 + length;
+            from.children(&rest[..length], next == path.len(), |child| {
+                self.enter(child, path, next, floats_at, report)
+            });
+            Some(next)
+        };
+        step(here, end, floats_at);
+        if let Some(any_depth) = here.any_depth {
+            let mut at = Some(end);
+            while let Some(start) = at {
+                at = step(
+                    &self.nodes[any_depth],
+                    start,
+                    if node == ROOT { Some(start) } else { floats_at },
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Remembering within a run, in bounded memory.
+
+use std::hash::Hash;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+/// A map that forgets what has not been used for longest.
+pub struct LruMap<K, V> {
+    young: FxHashMap<K, V>,
+    old: FxHashMap<K, V>,
+}
+
+impl<K, V> Default for LruMap<K, V> {
+    fn default() -> Self {
+        Self {
+            young: FxHashMap::default(),
+            old: FxHashMap::default(),
+        }
+    }
+}
+
+impl<K: Hash + Eq, V: Clone> LruMap<K, V> {
+    const GENERATION: usize = 10_000;
+
+    pub fn get(&mut self, key: &K) -> Option<V> {
+        if !self.young.contains_key(key) {
+            let (key, value) = self.old.remove_entry(key)?;
+            self.insert(key, value);
+        }
+        self.young.get(key).cloned()
+    }
+
+    pub fn insert(&mut self, key: K, value: V) {
+        if self.young.len() >= Self::GENERATION {
+            self.old = std::mem::take(&mut self.young);
+        }
+        self.young.insert(key, value);
+    }
+}
+
+/// A model's answers. Equal questions that come together are asked once, and a failure is not remembered.
+pub struct AnswerCache<V>(Mutex<LruMap<blake3::Hash, Slot<V>>>);
+
+type Slot<V> = Arc<Mutex<Round<V>>>;
+
+enum Round<V> {
+    Open,
+    Answered(V),
+    /// For those who waited for this round. Later ones start another.
+    Failed(String),
+}
+
+impl<V> Default for AnswerCache<V> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<V: Clone> AnswerCache<V> {
+    /// `will_wait` is called unless the answer is at hand.
+    pub fn answer(
+        &self,
+        key: blake3::Hash,
+        will_wait: impl FnOnce(),
+        ask: impl FnOnce() -> anyhow::Result<V>,
+    ) -> Result<V, String> {
+        let slot = {
+            let mut slots = self.0.lock();
+            let known = slots
+                .get(&key)
+                .filter(|slot| !matches!(slot.try_lock().as_deref(), Some(Round::Failed(_))));
+            let slot = known.unwrap_or_else(|| Arc::new(Mutex::new(Round::Open)));
+            slots.insert(key, slot.clone());
+            slot
+        };
+        if let Some(Round::Answered(answer)) = slot.try_lock().as_deref() {
+            return Ok(answer.clone());
+        }
+        will_wait();
+        let mut round = slot.lock();
+        let outcome = match &*round {
+            Round::Answered(answer) => Ok(answer.clone()),
+            Round::Failed(why) => Err(why.clone()),
+            Round::Open => ask().map_err(|error| format!("{error:#}")),
+        };
+        *round = outcome.clone().map_or_else(Round::Failed, Round::Answered);
+        outcome
+    }
+}
