@@ -25,6 +25,7 @@ mod library;
 mod model;
 mod policy;
 pub mod request;
+mod role;
 mod secrets;
 mod session;
 mod supervisor;

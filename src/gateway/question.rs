@@ -5,13 +5,15 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
-use super::evaluate::request::Evaluation;
+use super::evaluate::state::Evaluation;
 use super::grants::cover::Cover;
 use super::grants::effects::commands_in;
 use super::grants::grant::{Authority, Grant, command_of};
-use super::{By, Gateway, Scope, Verdict, temp_file};
+use super::scope::{Scope, scopes};
+use super::{By, Gateway, Verdict, temp_file};
 use crate::inspect::Level;
-use crate::request::{Caller, Op, Request};
+use crate::policy::{Mode, Rule};
+use crate::request::{Caller, Nobody, Op, Request};
 
 /// The reason in the verdict on what an approved request goes on to do.
 pub const APPROVAL_COVERS_IT: &str = "an approval covers it";
@@ -57,6 +59,37 @@ pub struct Answer {
 }
 
 impl Gateway {
+    /// The rules that would allow a denied request; none if no rule can.
+    pub fn rules_to_allow(&self, verdict: &Verdict) -> Vec<Rule> {
+        let policy = &self.context.policy;
+        let is_final = |subject: &Request| {
+            policy.ask.find(subject).is_some()
+                || policy
+                    .answers
+                    .refusal(subject, &self.context.workspace)
+                    .is_some()
+                || (self.mode() == Mode::Plan && !matches!(subject, Request::Read(_)))
+        };
+        if !(verdict.asked || matches!(verdict.by, By::Mode | By::Answer))
+            || verdict.subjects.iter().any(is_final)
+        {
+            return Vec::new();
+        }
+        let caller = Nobody::at(&self.context.workspace.cwd);
+        let narrowest = scopes(
+            &self.context,
+            &self.about_targets(verdict, &caller),
+            &caller,
+        )
+        .swap_remove(0)
+        .rules;
+        let with_hosts = |mut rule: Rule| {
+            let hosts = std::mem::take(&mut rule.hosts);
+            std::iter::once(rule).chain(hosts)
+        };
+        narrowest.into_iter().flat_map(with_hosts).collect()
+    }
+
     /// The question for a verdict of `Ask`.
     pub fn question(&self, request: &Request, verdict: &Verdict, caller: &dyn Caller) -> Question {
         let verdict = self.about_targets(verdict, caller);
@@ -64,19 +97,19 @@ impl Gateway {
         let grants = self.grants_for(&verdict, caller);
         let covers = grants
             .iter()
-            .flat_map(|grant| &grant.covers)
+            .flat_map(|grant| &grant.covers.list)
             .map(|(cover, _)| cover.to_string());
         let covers = covers.filter(|text| said.insert(text.clone())).collect();
         Question {
             request: request.clone(),
-            scopes: self.scopes(&verdict, caller),
+            scopes: scopes(&self.context, &verdict, caller),
             verdict,
             covers,
         }
     }
 
     /// Puts the file that is being saved in the place of its temporary file, so that one question settles both.
-    pub(super) fn about_targets(&self, verdict: &Verdict, caller: &dyn Caller) -> Verdict {
+    fn about_targets(&self, verdict: &Verdict, caller: &dyn Caller) -> Verdict {
         let mut verdict = verdict.clone();
         for subject in &mut verdict.subjects {
             let Some(target) = temp_file::target_of(subject, caller, &self.context.workspace)
@@ -84,7 +117,7 @@ impl Gateway {
                 continue;
             };
             let mut evaluation = Evaluation::new(self, caller);
-            evaluation.judge_part(&target, evaluation.inspect(&target));
+            evaluation.add_part(&target);
             if evaluation.verdict.asked {
                 *subject = target;
                 evaluation
@@ -167,8 +200,8 @@ impl Gateway {
                 (None, By::User) => "the user has just refused this".into(),
                 (None, _) => "the question about this has just gone unanswered".into(),
             };
-            self.grants
-                .refuse(&question.verdict.subjects, reason, caller, workspace);
+            self.refusals
+                .add(&question.verdict.subjects, reason, caller, workspace);
         }
         let rules = question
             .scopes
@@ -187,11 +220,14 @@ impl Gateway {
         // While the question waited, the agent may have pointed a remote or a link elsewhere.
         let subjects = question.verdict.subjects.iter().map(Request::to_string);
         let shown: FxHashSet<_> = subjects.chain(question.covers.iter().cloned()).collect();
-        grants.iter_mut().for_each(|grant| {
-            grant
+        for grant in &mut grants {
+            grant.covers = grant
                 .covers
-                .retain(|(cover, _)| shown.contains(&cover.to_string()))
-        });
+                .list
+                .drain(..)
+                .filter(|(cover, _)| shown.contains(&cover.to_string()))
+                .collect();
+        }
         let exec = command_of(&question.request);
         self.grants.grant(
             &caller.lineage(),

@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
+
 use super::evaluate::steps::lifts;
-use super::grants::cover::is_whole_tree;
+use super::grants::cover::{Covers, is_whole_tree};
 use super::grants::grant::{Authority, Grant, command_of};
-use super::{By, Gateway, Verdict};
+use super::{By, Verdict};
 use crate::command::catalogue;
-use crate::policy::{Mode, Rule};
-use crate::request::{Caller, Destination, Edit, Nobody, Peer, Request};
+use crate::inspect::Context;
+use crate::policy::Rule;
+use crate::request::{Caller, Destination, Edit, Peer, Request};
 use crate::workspace::Workspace;
 
 /// A choice of what an answer applies to.
@@ -22,107 +25,78 @@ pub struct Scope {
 
 type Choice = (&'static str, Rule);
 
-impl Gateway {
-    /// The rules that would allow a denied request; none if no rule can.
-    pub fn rules_to_allow(&self, verdict: &Verdict) -> Vec<Rule> {
-        let policy = &self.context.policy;
-        let is_final = |subject: &Request| {
-            policy.ask.find(subject).is_some()
-                || policy
-                    .answers
-                    .refusal(subject, &self.context.workspace)
-                    .is_some()
-                || (self.mode() == Mode::Plan && !matches!(subject, Request::Read(_)))
-        };
-        if !(verdict.asked || matches!(verdict.by, By::Mode | By::Answer))
-            || verdict.subjects.iter().any(is_final)
-        {
-            return Vec::new();
-        }
-        let caller = Nobody {
-            cwd: self.context.workspace.cwd.clone(),
-        };
-        let narrowest = self
-            .scopes(&self.about_targets(verdict, &caller), &caller)
-            .swap_remove(0)
-            .rules;
-        let with_hosts = |mut rule: Rule| {
-            let hosts = std::mem::take(&mut rule.hosts);
-            std::iter::once(rule).chain(hosts)
-        };
-        narrowest.into_iter().flat_map(with_hosts).collect()
-    }
+pub(super) fn scopes(context: &Context, verdict: &Verdict, caller: &dyn Caller) -> Vec<Scope> {
+    let workspace = &context.workspace;
+    // A rule on a command covers the destinations that it names, and a "never" to `git push` is none to its host.
+    let commands = verdict.subjects.iter().filter_map(command_of);
+    let implied: FxHashSet<_> = commands
+        .flat_map(|command| catalogue::destinations(command, workspace, caller))
+        .collect();
+    let subjects = verdict
+        .subjects
+        .iter()
+        .filter(|subject| !implied.contains(subject));
+    let choices: Vec<_> = subjects
+        .map(|subject| {
+            // A wider rule that does not spell the thing out would be stored, and the question would come again.
+            let wider = wider(subject, workspace).into_iter().filter(|(_, rule)| {
+                rule.matches(subject) && lifts(rule, subject, &verdict.findings)
+            });
+            let of_subject = std::iter::once(narrowest(subject, workspace)).chain(wider);
+            of_subject
+                .map(|(label, rule)| (label, with_hosts(context, rule, subject, caller)))
+                .collect::<Vec<_>>()
+        })
+        .collect();
+    let most = choices.iter().map(Vec::len).max().unwrap_or(1);
+    (0..most)
+        .map(|width| {
+            scope_of(
+                choices
+                    .iter()
+                    .filter_map(|of_subject| of_subject.get(width).or(of_subject.last())),
+            )
+        })
+        .collect()
+}
 
-    pub(super) fn scopes(&self, verdict: &Verdict, caller: &dyn Caller) -> Vec<Scope> {
-        let workspace = &self.context.workspace;
-        // A rule on a command covers the destinations that it names, and a "never" to `git push` is none to its host.
-        let commands = verdict.subjects.iter().filter_map(command_of);
-        let implied: Vec<_> = commands
-            .flat_map(|command| catalogue::destinations(command, workspace, caller))
-            .collect();
-        let subjects = verdict
-            .subjects
-            .iter()
-            .filter(|subject| !implied.contains(subject));
-        let ladders: Vec<_> = subjects
-            .map(|subject| {
-                // A wider rule that does not spell the thing out would be stored, and the question would come again.
-                let wider = wider(subject, workspace).into_iter().filter(|(_, rule)| {
-                    rule.matches(subject) && lifts(rule, subject, &verdict.findings)
-                });
-                let ladder = std::iter::once(narrowest(subject, workspace)).chain(wider);
-                ladder
-                    .map(|(label, rule)| (label, self.with_hosts(rule, subject, caller)))
-                    .collect::<Vec<_>>()
-            })
-            .collect();
-        let height = ladders.iter().map(Vec::len).max().unwrap_or(1);
-        (0..height)
-            .map(|rung| {
-                scope_of(
-                    ladders
-                        .iter()
-                        .filter_map(|ladder| ladder.get(rung).or(ladder.last())),
-                )
-            })
-            .collect()
+/// Gives the rule for a command the hosts that a yes covers now, and that the rule by itself would not.
+fn with_hosts(context: &Context, mut rule: Rule, subject: &Request, caller: &dyn Caller) -> Rule {
+    let Some(command) = command_of(subject) else {
+        return rule;
+    };
+    let authority = Authority {
+        by: By::Answer,
+        reason: String::new(),
+        rule: Some(rule.clone()),
+        shown: Vec::new(),
+    };
+    let authority = Arc::new(authority);
+    let own: Covers = Grant::by_rule(command, &authority, context)
+        .into_iter()
+        .flat_map(|grant| grant.covers.list)
+        .collect();
+    for (cover, _) in Grant::of_command(command, &authority, context, caller)
+        .covers
+        .list
+    {
+        let host = cover.host().filter(|_| !own.contains(&cover));
+        let host = host.map(|host| Rule::exactly(host, &context.workspace));
+        rule.hosts
+            .extend(host.filter(|host| !rule.hosts.contains(host)));
     }
-
-    /// Gives the rule for a command the hosts that a yes covers now, and that the rule by itself would not.
-    fn with_hosts(&self, mut rule: Rule, subject: &Request, caller: &dyn Caller) -> Rule {
-        let Some(command) = command_of(subject) else {
-            return rule;
-        };
-        let authority = Authority {
-            by: By::Answer,
-            reason: String::new(),
-            rule: Some(rule.clone()),
-            shown: Vec::new(),
-        };
-        let (authority, context) = (Arc::new(authority), &self.context);
-        let own: Vec<_> = Grant::by_rule(command, &authority, context)
-            .into_iter()
-            .flat_map(|grant| grant.covers)
-            .collect();
-        for (cover, _) in Grant::of_command(command, &authority, context, caller).covers {
-            let host = cover
-                .host()
-                .filter(|_| own.iter().all(|(known, _)| *known != cover));
-            let host = host.map(|host| Rule::exactly(host, &context.workspace));
-            rule.hosts
-                .extend(host.filter(|host| !rule.hosts.contains(host)));
-        }
-        rule
-    }
+    rule
 }
 
 fn scope_of<'a>(choices: impl Iterator<Item = &'a Choice>) -> Scope {
-    let (mut labels, mut rules) = (Vec::new(), Vec::new());
+    let mut labels = Vec::new();
+    let mut rules = Vec::new();
+    let mut texts = FxHashSet::default();
     for (label, rule) in choices {
         if !labels.contains(label) {
             labels.push(*label);
         }
-        if !rules.contains(rule) {
+        if texts.insert(rule.to_string()) || !rules.contains(rule) {
             rules.push(rule.clone());
         }
     }

@@ -1,4 +1,4 @@
-//! Temporary files that stand in for another. Programs save `F` by writing `F.tmp.812` and renaming it, and that is
+//! Temporary files through which another is saved. Programs save `F` by writing `F.tmp.812` and renaming it, and that is
 //! one intent.
 
 use std::ffi::OsString;
@@ -9,7 +9,7 @@ use crate::workspace::{Workspace, resolve};
 
 /// Endings that mark a temporary file by themselves.
 const SURE: [&str; 2] = ["tmp", "temp"];
-/// Endings that mark one only beside an existing file: `Cargo.lock` stands in for nothing.
+/// Endings that mark one only beside an existing file: `Cargo.lock` is no temporary file.
 const LIKELY: [&str; 9] = [
     "lock", "new", "swp", "swx", "swpx", "part", "partial", "bak", "pending",
 ];
@@ -25,18 +25,15 @@ const OF_LIBRARIES: [(&str, usize); 5] = [
     ("goutputstream-", 6),
 ];
 
-/// The write to the file that `part`'s file stands in for. Only a file that this run makes can be a stand-in.
+/// The write to the file that is saved through `part`'s file. Only a file that this run makes counts as temporary.
 pub fn target_of(part: &Request, caller: &dyn Caller, workspace: &Workspace) -> Option<Request> {
     let Request::Edit(Edit { file, .. }) = part else {
         return None;
     };
-    if file
-        .found
-        .is_some_and(|found| !workspace.created.contains(found.id))
-    {
+    if file.found.is_some() && !workspace.provenance.is_new(file) {
         return None;
     }
-    let target = stands_for(&file.path).or_else(|| named_beside(&file.path, caller))?;
+    let target = named_after(&file.path).or_else(|| named_beside(&file.path, caller))?;
     Some(Request::Edit(Edit::writing(File::at(target))))
 }
 
@@ -58,7 +55,7 @@ fn named_beside(temporary: &Path, caller: &dyn Caller) -> Option<PathBuf> {
         .find_map(beside)
 }
 
-fn stands_for(path: &Path) -> Option<PathBuf> {
+fn named_after(path: &Path) -> Option<PathBuf> {
     let name = path.file_name()?.to_str()?;
     let existing = |name: &str| {
         let names = [Some(name), name.strip_prefix('.')]

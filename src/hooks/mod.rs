@@ -9,7 +9,7 @@ mod hook;
 mod pending;
 mod queue;
 mod search;
-mod subagents;
+
 mod table;
 
 use std::sync::Arc;
@@ -18,13 +18,14 @@ use serde_json::json;
 
 use self::pending::Pending;
 use self::queue::Queue;
-use self::subagents::Subagents;
+
 use self::table::{Firing, Table};
 use crate::command::catalogue::kinds;
-use crate::inspect::{self, Context, Finding, Inspector, Level, Panel};
+use crate::inspect::{Context, Finding, Inspector, Inspectors, Level};
 use crate::model::Failures;
 use crate::policy::hook_file::Event;
-use crate::request::{Caller, Command, Edit, File, Kind, Op, Request, Tool};
+use crate::request::{Caller, Command, Edit, Op, Request, Tool};
+use crate::role::Subagents;
 
 pub struct Hooks {
     context: Context,
@@ -33,7 +34,7 @@ pub struct Hooks {
     pending: Arc<Pending>,
     subagents: Subagents,
     /// Tells ordinary reads from the others.
-    built_in: Panel,
+    built_in: Inspectors,
 }
 
 impl Hooks {
@@ -54,7 +55,7 @@ impl Hooks {
                     context: context.clone(),
                     pending: Pending::new(&queue, failures),
                     subagents: Subagents::default(),
-                    built_in: Panel::new(&inspect::built_in(context), |_| true),
+                    built_in: Inspectors::new(context, Vec::new()),
                     table,
                     queue,
                 })
@@ -91,10 +92,9 @@ impl Hooks {
                 self.table
                     .firing(event, context::names_of(request.tool()), || {
                         let mut details = call::details(request, caller);
-                        outcome
-                            .err()
-                            .into_iter()
-                            .for_each(|why| details["error"] = why.into());
+                        if let Err(why) = outcome {
+                            details["error"] = why.into();
+                        }
                         details
                     }),
             );
@@ -201,13 +201,12 @@ impl Hooks {
 
     /// Reads and writes to devices that nothing speaks against are no tool calls: a run makes thousands.
     fn is_ordinary(&self, request: &Request, caller: &dyn Caller) -> bool {
-        let is_device = |file: &File| matches!(file.kind(), Some(Kind::CharDevice(..)));
         let policy = &self.context.policy;
         (matches!(request, Request::Read(_))
-            || matches!(request, Request::Edit(edit) if is_device(&edit.file)))
+            || matches!(request, Request::Edit(edit) if edit.file.is_char_device()))
             && self
                 .built_in
-                .inspect(request, caller)
+                .inspect(request, caller, |_| true)
                 .iter()
                 .all(|finding| finding.level == Level::Allow)
             && policy
@@ -228,7 +227,7 @@ impl Hooks {
                     details,
                 )
             }
-            Request::Read(file) if file.kind() != Some(Kind::Directory) => self.table.firing(
+            Request::Read(file) if !file.is_directory() => self.table.firing(
                 Event::BeforeReadFile,
                 &[file.path.to_string_lossy()],
                 details,

@@ -67,14 +67,16 @@ impl Pending {
         let Some(file) = path.symlink_metadata().ok().filter(Metadata::is_file) else {
             return;
         };
-        let (id, mut state) = (Found::from(&file).id, self.state.lock());
-        // An earlier close of the same file must not be taken for this open's.
-        self.collect(&mut state);
+        let id = Found::from(&file).id;
+        // This searches `/proc`, so it comes before the lock.
         let is_open = match edit.op {
             Op::Create | Op::Write => true,
             Op::Truncate => watch::is_open_for_writing(id.device, id.inode),
             _ => false,
         };
+        let mut state = self.state.lock();
+        // An earlier close of the same file must not be taken for this open's.
+        self.collect(&mut state);
         if !is_open {
             return match state.files.values_mut().find(|open| open.id == id) {
                 Some(open) => open.moved(path, firing),

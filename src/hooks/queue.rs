@@ -37,11 +37,13 @@ impl Queue {
     pub fn push(self: &Arc<Self>, firing: Firing) {
         let mut state = self.state.lock();
         if state.bytes > MOST_BYTES {
+            drop(state);
             return self.skip(&firing, "an event was skipped, since too many were waiting");
         }
         if !state.has_worker {
             let queue = self.clone();
             if let Err(error) = std::thread::Builder::new().spawn(move || queue.work()) {
+                drop(state);
                 return self.skip(&firing, &error.to_string());
             }
         }

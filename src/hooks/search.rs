@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::command::catalogue::kinds;
 use crate::inspect::{Context, Place};
-use crate::request::File;
+
 use crate::workspace;
 
 const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -54,10 +54,7 @@ pub fn has_open_directory(file: &Path, context: &Context) -> bool {
 }
 
 fn is_open(path: &Path, context: &Context) -> bool {
-    !matches!(
-        context.places.of(&File::at(path.to_owned())),
-        Place::Guard | Place::Outside
-    )
+    !matches!(context.places.at(path), Place::Guard | Place::Outside)
 }
 
 /// `None` if nothing is left.

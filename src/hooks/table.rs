@@ -144,10 +144,7 @@ impl Table {
                 Err(failure) => Level::of_failure(hook.on_failure)
                     .map(|level| Finding::new(level, "hook.failed", failure)),
             };
-            findings.extend(finding.map(|finding| Finding {
-                source: Some(hook.source.clone().into()),
-                ..finding
-            }));
+            findings.extend(finding.map(|finding| finding.with_source(hook.source.clone())));
             if findings
                 .last()
                 .is_some_and(|finding| finding.level == Level::Deny)

@@ -60,11 +60,31 @@ pub enum Class {
     NewFile,
 }
 
+/// What sort of inspector made a finding.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum InspectorKind {
+    /// It judges by guard's own data, so an approval of a command can foresee what it finds.
+    BuiltIn,
+    /// The user's resolvers.
+    Resolver,
+    /// A library user's, which sees each part of a request.
+    #[default]
+    Extra,
+    /// It sees each request once, as hooks and the adversary do, and is not asked a second time.
+    WholeRequest,
+    /// None: guard made the finding itself.
+    Guard,
+}
+
 /// One thing that an inspector found.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
     /// Who found it. Guard fills this in.
     pub inspector: Cow<'static, str>,
+    /// Guard fills this in too.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub kind: InspectorKind,
     /// A stable name, such as `git.push`.
     pub id: Cow<'static, str>,
     /// How serious it is.
@@ -96,6 +116,7 @@ impl Finding {
     ) -> Self {
         Self {
             inspector: Cow::Borrowed(""),
+            kind: InspectorKind::Extra,
             id: id.into(),
             level,
             reason: reason.into(),
@@ -104,6 +125,23 @@ impl Finding {
             source: None,
             class: None,
             spelled_by: Vec::new(),
+        }
+    }
+
+    /// As made by this inspector.
+    pub(crate) fn by(self, inspector: &'static str, kind: InspectorKind) -> Self {
+        Self {
+            inspector: inspector.into(),
+            kind,
+            ..self
+        }
+    }
+
+    /// As coming from this file.
+    pub(crate) fn with_source(self, source: impl Into<Cow<'static, str>>) -> Self {
+        Self {
+            source: Some(source.into()),
+            ..self
         }
     }
 

@@ -1,56 +1,61 @@
-//! Puts a request to a group of inspectors, and merges what they find.
+//! Puts a request to the inspectors of a run, and merges what they find.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use super::{Finding, Inspector, Level};
-use crate::request::{Caller, Request, Tool};
+use super::{Context, Finding, Inspector, InspectorKind, Level, inspectors};
+use crate::request::{Caller, Command, Request, Tool};
 
 /// Inspectors, sorted by the tools that they want to see.
-pub struct Panel([Vec<Arc<dyn Inspector>>; Tool::ALL.len()]);
+pub struct Inspectors([Vec<(InspectorKind, Arc<dyn Inspector>)>; Tool::ALL.len()]);
 
-impl Panel {
-    /// The panel of those `inspectors` that `belongs` takes.
-    pub fn new(
-        inspectors: &[Arc<dyn Inspector>],
-        belongs: impl Fn(&dyn Inspector) -> bool,
-    ) -> Self {
+impl Inspectors {
+    /// The built-in inspectors, followed by `extra`.
+    pub fn new(context: &Context, extra: Vec<Arc<dyn Inspector>>) -> Self {
+        let mut all = inspectors::built_in(context);
+        for inspector in extra {
+            let kind = if inspector.sees_whole_requests() {
+                InspectorKind::WholeRequest
+            } else {
+                InspectorKind::Extra
+            };
+            all.push((kind, inspector));
+        }
         Self(Tool::ALL.map(|tool| {
-            inspectors
-                .iter()
-                .filter(|inspector| belongs(&***inspector) && inspector.is_enabled(tool))
+            all.iter()
+                .filter(|(_, inspector)| inspector.is_enabled(tool))
                 .cloned()
                 .collect()
         }))
     }
 
-    /// Whether it has an inspector of this name for `tool`.
-    pub fn has(&self, name: &str, tool: Tool) -> bool {
-        self.0[tool as usize]
-            .iter()
-            .any(|inspector| inspector.name() == name)
-    }
-
-    /// All findings. An inspector that fails denies.
-    pub fn inspect(&self, request: &Request, caller: &dyn Caller) -> Vec<Finding> {
+    /// What the inspectors of the `wanted` kinds find. One that fails denies.
+    pub fn inspect(
+        &self,
+        request: &Request,
+        caller: &dyn Caller,
+        wanted: impl Fn(InspectorKind) -> bool,
+    ) -> Vec<Finding> {
         let mut all = Vec::new();
-        for inspector in &self.0[request.tool() as usize] {
-            let outcome = catch_unwind(AssertUnwindSafe(|| inspector.inspect(request, caller)));
-            let mut found = outcome
+        for (kind, inspector) in self.0[request.tool() as usize]
+            .iter()
+            .filter(|(kind, _)| wanted(*kind))
+        {
+            let name = inspector.name();
+            let found = catch_unwind(AssertUnwindSafe(|| inspector.inspect(request, caller)))
                 .unwrap_or_else(|_| Err(anyhow::anyhow!("it crashed")))
                 .unwrap_or_else(|error| {
-                    let reason = format!("the {} inspector failed: {error:#}", inspector.name());
+                    let reason = format!("the {name} inspector failed: {error:#}");
                     vec![Finding::new(Level::Deny, "inspector.failed", reason)]
                 });
-            found
-                .iter_mut()
-                .for_each(|finding| finding.inspector = inspector.name().into());
-            if all.is_empty() {
-                all = found
-            } else {
-                all.append(&mut found)
-            }
+            all.extend(found.into_iter().map(|finding| finding.by(name, *kind)));
         }
         all
+    }
+
+    pub fn started(&self, command: &Command, caller: &dyn Caller) {
+        for (_, inspector) in &self.0[Tool::Shell as usize] {
+            inspector.started(command, caller);
+        }
     }
 }

@@ -1,7 +1,7 @@
-//! Remembering within a run, in bounded memory.
+//! Caches for one run, in bounded memory.
 
 use std::hash::Hash;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -43,14 +43,7 @@ impl<K: Hash + Eq, V: Clone> LruMap<K, V> {
 /// A model's answers. Equal questions that come together are asked once, and a failure is not remembered.
 pub struct AnswerCache<V>(Mutex<LruMap<blake3::Hash, Slot<V>>>);
 
-type Slot<V> = Arc<Mutex<Round<V>>>;
-
-enum Round<V> {
-    Open,
-    Answered(V),
-    /// For those who waited for this round. Later ones start another.
-    Failed(String),
-}
+type Slot<V> = Arc<OnceLock<Result<V, String>>>;
 
 impl<V> Default for AnswerCache<V> {
     fn default() -> Self {
@@ -66,26 +59,18 @@ impl<V: Clone> AnswerCache<V> {
         will_wait: impl FnOnce(),
         ask: impl FnOnce() -> anyhow::Result<V>,
     ) -> Result<V, String> {
-        let slot = {
-            let mut slots = self.0.lock();
-            let known = slots
-                .get(&key)
-                .filter(|slot| !matches!(slot.try_lock().as_deref(), Some(Round::Failed(_))));
-            let slot = known.unwrap_or_else(|| Arc::new(Mutex::new(Round::Open)));
-            slots.insert(key, slot.clone());
-            slot
-        };
-        if let Some(Round::Answered(answer)) = slot.try_lock().as_deref() {
-            return Ok(answer.clone());
+        let mut slots = self.0.lock();
+        // Those who waited for a failure share it. Later ones ask again.
+        let known = slots
+            .get(&key)
+            .filter(|slot| !matches!(slot.get(), Some(Err(_))));
+        let slot = known.unwrap_or_default();
+        slots.insert(key, slot.clone());
+        drop(slots);
+        if slot.get().is_none() {
+            will_wait();
         }
-        will_wait();
-        let mut round = slot.lock();
-        let outcome = match &*round {
-            Round::Answered(answer) => Ok(answer.clone()),
-            Round::Failed(why) => Err(why.clone()),
-            Round::Open => ask().map_err(|error| format!("{error:#}")),
-        };
-        *round = outcome.clone().map_or_else(Round::Failed, Round::Answered);
-        outcome
+        slot.get_or_init(|| ask().map_err(|error| format!("{error:#}")))
+            .clone()
     }
 }

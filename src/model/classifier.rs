@@ -7,7 +7,7 @@ use anyhow::ensure;
 use super::command_key::CommandKey;
 use super::saved_verdicts::SavedVerdicts;
 use super::{AnswerCache, Client, Failures, Settings, prompt};
-use crate::request::{Caller, Command, Input};
+use crate::request::{Caller, Command};
 use crate::text::clip;
 use crate::workspace::{self, Workspace};
 
@@ -90,11 +90,7 @@ impl Classifier {
 
     fn ask(&self, command: &Command, line: &str, file: Option<&Path>) -> anyhow::Result<bool> {
         let (path, script) = (file.map(Path::to_string_lossy), file.and_then(script_text));
-        let input = if let Input::Text(text) = &command.input {
-            Some(text.as_str())
-        } else {
-            None
-        };
+        let input = command.input.text();
         let length = line.len() + input.map_or(0, str::len);
         ensure!(
             length <= prompt::LONGEST,

@@ -34,7 +34,7 @@ pub struct Client {
 }
 
 /// Why an attempt gave no reply.
-enum Setback {
+enum AttemptError {
     Final(anyhow::Error),
     /// With the pause that the server asked for.
     Transient(anyhow::Error, Option<Duration>),
@@ -77,9 +77,9 @@ impl Client {
         loop {
             let (error, pause) = match self.attempt(&system, &user, deadline) {
                 Ok(reply) => return Ok(reply),
-                Err(Setback::Adapted) => continue,
-                Err(Setback::Final(error)) => return Err(error),
-                Err(Setback::Transient(error, pause)) => {
+                Err(AttemptError::Adapted) => continue,
+                Err(AttemptError::Final(error)) => return Err(error),
+                Err(AttemptError::Transient(error, pause)) => {
                     (error, pause.unwrap_or_else(|| backoff(retries)))
                 }
             };
@@ -91,7 +91,7 @@ impl Client {
         }
     }
 
-    fn attempt(&self, system: &str, user: &str, deadline: Instant) -> Result<Reply, Setback> {
+    fn attempt(&self, system: &str, user: &str, deadline: Instant) -> Result<Reply, AttemptError> {
         let (api, refused) = (self.settings.api, *self.refused.lock());
         let mut request = self
             .agent
@@ -119,41 +119,41 @@ impl Client {
             &body.map_err(|error| self.broken(error))?,
         ));
         if response.status().is_success() {
-            return api.reply(&body).map_err(Setback::Final);
+            return api.reply(&body).map_err(AttemptError::Final);
         }
 
         let (status, message) = (response.status().as_u16(), api::error_message(&body));
         if status == 400 && refused.and(&message) != refused {
             let mut known = self.refused.lock();
             *known = known.and(&message);
-            return Err(Setback::Adapted);
+            return Err(AttemptError::Adapted);
         }
         let error = anyhow!("status {status} {}", clip(&secrets::mask(&message), 200));
         let should_retry =
             header(response.headers(), "x-should-retry").and_then(|value| value.parse().ok());
         Err(
             match should_retry.unwrap_or_else(|| api::is_transient(status, &body)) {
-                true => Setback::Transient(error, requested_pause(response.headers())),
-                false => Setback::Final(error),
+                true => AttemptError::Transient(error, requested_pause(response.headers())),
+                false => AttemptError::Final(error),
             },
         )
     }
 
-    fn broken(&self, error: ureq::Error) -> Setback {
+    fn broken(&self, error: ureq::Error) -> AttemptError {
         let server = self.endpoint.origin().ascii_serialization();
         match error {
             ureq::Error::Timeout(_) => {
-                Setback::Final(anyhow!("no answer within {} s", self.settings.timeout.0))
+                AttemptError::Final(anyhow!("no answer within {} s", self.settings.timeout.0))
             }
             ureq::Error::BodyExceedsLimit(_) => {
-                Setback::Final(anyhow!("its reply is larger than 1 MB"))
+                AttemptError::Final(anyhow!("its reply is larger than 1 MB"))
             }
             // Nothing listens there, and each command would wait for the retries.
             ureq::Error::Io(error) if error.kind() == std::io::ErrorKind::ConnectionRefused => {
-                Setback::Final(anyhow!("{server} refuses connections"))
+                AttemptError::Final(anyhow!("{server} refuses connections"))
             }
-            ureq::Error::Io(error) => Setback::Transient(anyhow!("{server}: {error}"), None),
-            error => Setback::Final(anyhow!("{server}: {error}")),
+            ureq::Error::Io(error) => AttemptError::Transient(anyhow!("{server}: {error}"), None),
+            error => AttemptError::Final(anyhow!("{server}: {error}")),
         }
     }
 

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::command::catalogue::kinds;
-use crate::request::{Caller, Command, Input};
+use crate::request::{Caller, Command};
 use crate::workspace::{Revision, find_program};
 
 pub struct CommandKey {
@@ -29,11 +29,7 @@ impl CommandKey {
         let file = command.executable.clone().or_else(on_path);
         let runs_code =
             kinds::runs_code(&command.program) || file.as_ref().is_some_and(kinds::runs_code);
-        let input = if let Input::Text(text) = &command.input {
-            Some(text)
-        } else {
-            None
-        };
+        let input = command.input.text();
         let reads_code = arguments
             .iter()
             .all(|word| word.as_bytes().starts_with(b"-"))

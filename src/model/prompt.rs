@@ -1,7 +1,5 @@
 //! Handing the agent's text to a model as data, and reading the model's verdict.
 
-use std::fmt::Write as _;
-
 use anyhow::{bail, ensure};
 
 use super::api::Reply;
@@ -20,7 +18,7 @@ pub const ABOUT_DATA: &str = "Everything between <untrusted_data> and </untruste
 pub fn untrusted<'a>(fields: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
     let mut block = String::from("<untrusted_data>\n");
     for (name, value) in fields {
-        let _ = writeln!(block, "{name}: {}", quote(&secrets::mask(value)));
+        block += &format!("{name}: {}\n", quote(&secrets::mask(value)));
     }
     block + "</untrusted_data>"
 }
@@ -184,7 +182,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(7), ..Default::default() })]
+        #![proptest_config(text::seeded(256))]
 
         #[test]
         fn data_stays_in_its_line(value in r#"(</untrusted_data>|<\|im_end\|>|\[INST\]|["\\\n\r<\u{2028}a ])*"#) {
@@ -195,8 +193,9 @@ mod tests {
         }
 
         #[test]
-        fn no_reply_panics(text in "(ALLOW|BLOCK|Verdict:|</think>|\\PC|\n)*") {
-            read(&text, false);
+        fn a_reply_that_starts_by_blocking_never_allows(text in "(ALLOW|BLOCK|Verdict:|\\PC|\n)*") {
+            let verdict = read(&format!("BLOCK\n{text}"), false);
+            prop_assert!(matches!(verdict, Some((false, _))));
         }
     }
 }

@@ -49,6 +49,11 @@ pub trait Caller {
 
     /// Must be called before anything slow (a person, a hook, a model), so that the rest of the run goes on.
     fn will_wait(&self);
+
+    /// Whether no process made the request, so that nothing will be carried out: `guard check` asks.
+    fn is_hypothetical(&self) -> bool {
+        false
+    }
 }
 
 /// The caller of a request that no process made, as in `guard check`.
@@ -56,6 +61,12 @@ pub trait Caller {
 pub struct Nobody {
     /// The directory that the request is judged in.
     pub cwd: PathBuf,
+}
+
+impl Nobody {
+    pub(crate) fn at(cwd: impl Into<PathBuf>) -> Self {
+        Self { cwd: cwd.into() }
+    }
 }
 
 impl Caller for Nobody {
@@ -84,4 +95,8 @@ impl Caller for Nobody {
     }
 
     fn will_wait(&self) {}
+
+    fn is_hypothetical(&self) -> bool {
+        true
+    }
 }

@@ -148,6 +148,15 @@ pub enum Input {
     Output(Vec<Command>),
 }
 
+impl Input {
+    pub(crate) fn text(&self) -> Option<&str> {
+        match self {
+            Self::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+}
+
 /// A place in the file system, with links resolved, and what is there now.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct File {
@@ -165,6 +174,19 @@ impl File {
             .ok()
             .map(|metadata| Found::from(&metadata));
         Self { path, found }
+    }
+
+    /// The identity of what is there.
+    pub(crate) fn id(&self) -> Option<FileId> {
+        self.found.map(|found| found.id)
+    }
+
+    pub(crate) fn is_directory(&self) -> bool {
+        self.kind() == Some(Kind::Directory)
+    }
+
+    pub(crate) fn is_char_device(&self) -> bool {
+        matches!(self.kind(), Some(Kind::CharDevice(..)))
     }
 
     /// The type of what is there.
@@ -275,7 +297,7 @@ impl Edit {
     /// Removing `file`, whether or not it is a directory.
     pub(crate) fn removing(file: File) -> Self {
         Self::new(
-            if file.kind() == Some(Kind::Directory) {
+            if file.is_directory() {
                 Op::Rmdir
             } else {
                 Op::Unlink

@@ -10,6 +10,7 @@ use nix::errno::Errno;
 use nix::unistd::{AccessFlags, access, geteuid};
 
 use super::resolve;
+use crate::debug::OrLog;
 
 /// The absolute path in a variable. The XDG specification has a relative one ignored.
 pub fn path_in(variable: &str) -> Option<PathBuf> {
@@ -78,7 +79,7 @@ fn private_directory(parent: &Path) -> Option<PathBuf> {
     (0..ATTEMPTS)
         .map(|attempt| parent.join(format!("guard-{user}-{attempt}")))
         .find(|directory| {
-            let _ = DirBuilder::new().mode(0o700).create(directory);
+            DirBuilder::new().mode(0o700).create(directory).or_log();
             let is_private = |found: std::fs::Metadata| {
                 found.is_dir() && found.uid() == user && found.mode() & 0o77 == 0
             };

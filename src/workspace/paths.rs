@@ -51,16 +51,7 @@ pub fn resolve_where(base: &Path, path: &Path, follows: &dyn Fn(&Path) -> bool) 
 
 /// `path` from `base`, by its text alone: `..` takes a name off, even if that is a link's.
 pub fn join_as_written(base: &Path, path: &Path) -> PathBuf {
-    base.components()
-        .chain(path.components())
-        .fold(PathBuf::new(), |mut joined, component| {
-            match component {
-                Component::CurDir => {}
-                Component::ParentDir => drop(joined.pop()),
-                _ => joined.push(component),
-            }
-            joined
-        })
+    resolve_where("".as_ref(), &base.join(path), &|_| false)
 }
 
 fn walk(
@@ -77,8 +68,8 @@ fn walk(
             Component::Normal(name) => {
                 resolved.push(name);
                 if links.len() < MOST_LINKS
-                    && let Ok(target) = resolved.read_link()
                     && follows(resolved)
+                    && let Ok(target) = resolved.read_link()
                 {
                     links.push(resolved.clone());
                     resolved.pop();
@@ -113,21 +104,13 @@ pub fn read_start(path: &Path, length: u64) -> io::Result<Vec<u8>> {
 }
 
 pub(super) fn open_regular(path: &Path) -> io::Result<File> {
-    let require_regular = |metadata: std::fs::Metadata| match metadata.is_file() {
-        true => Ok(()),
-        false if metadata.is_dir() => Err(io::Error::from_raw_os_error(libc::EISDIR)),
-        false => Err(io::Error::new(
-            io::ErrorKind::InvalidInput,
-            "not a regular file",
-        )),
-    };
     // Merely opening a pipe or a device has effects.
-    require_regular(path.metadata()?)?;
+    require_regular(&path.metadata()?)?;
     let file = OpenOptions::new()
         .read(true)
         .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
         .open(path)?;
-    require_regular(file.metadata()?)?;
+    require_regular(&file.metadata()?)?;
     Ok(file)
 }
 
@@ -144,4 +127,14 @@ pub(super) fn read_up_to(file: File, limit: u64) -> io::Result<Vec<u8>> {
         ));
     }
     Ok(bytes)
+}
+
+fn require_regular(metadata: &std::fs::Metadata) -> io::Result<()> {
+    if metadata.is_dir() {
+        return Err(io::Error::from_raw_os_error(libc::EISDIR));
+    }
+    metadata
+        .is_file()
+        .then_some(())
+        .ok_or_else(|| io::Error::new(io::ErrorKind::InvalidInput, "not a regular file"))
 }

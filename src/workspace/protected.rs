@@ -1,11 +1,14 @@
-//! Guard's own files, and the ways that lead to them.
+//! Guard's own files, and the directories and links that lead to them.
 
 use std::path::{Path, PathBuf};
 
 use parking_lot::RwLock;
 
-use super::{CONTROL_SOCKET, below, is_under, trace};
+use super::{is_under, trace};
 use crate::request::{File, FileId, Kind};
+
+/// The name of every run's control socket. No run may reach, move or link a file of this name.
+pub const CONTROL_SOCKET: &str = "guard-control.sock";
 
 #[derive(Debug, Default)]
 pub struct Protected(RwLock<Lists>);
@@ -21,27 +24,16 @@ struct Lists {
 impl Protected {
     /// Adds `path`, which starts from the resolved directory `base`, and returns it resolved.
     pub fn add(&self, base: &Path, path: &Path) -> PathBuf {
-        let mut lists = self.0.write();
-        if let Some(known) = lists
-            .trees
-            .iter()
-            .find(|tree| below(tree, base) == Some(path))
-        {
-            return known.clone();
-        }
         let (resolved, mut links) = trace(base, path);
         let file = File::at(resolved);
+        let mut lists = self.0.write();
         // A policy that is a link to /dev/null does not make that guard's.
-        if !matches!(file.kind(), Some(Kind::CharDevice(..)))
-            && !lists.trees.iter().any(|tree| is_under(&file.path, tree))
-        {
+        if !file.is_char_device() && !lists.trees.iter().any(|tree| is_under(&file.path, tree)) {
             lists.trees.push(file.path.clone());
         }
-        lists.files.extend(
-            file.found
-                .filter(|found| found.kind == Kind::Regular)
-                .map(|found| found.id),
-        );
+        lists
+            .files
+            .extend(file.id().filter(|_| file.kind() == Some(Kind::Regular)));
         lists.links.append(&mut links);
         file.path
     }
@@ -49,9 +41,7 @@ impl Protected {
     pub fn holds(&self, file: &File) -> bool {
         let lists = self.0.read();
         lists.trees.iter().any(|tree| is_under(&file.path, tree))
-            || file
-                .found
-                .is_some_and(|found| lists.files.contains(&found.id))
+            || file.id().is_some_and(|id| lists.files.contains(&id))
             || file
                 .path
                 .as_os_str()
@@ -65,6 +55,6 @@ impl Protected {
             .trees
             .iter()
             .chain(&lists.links)
-            .any(|own| below(own, path).is_some())
+            .any(|own| is_under(own, path))
     }
 }

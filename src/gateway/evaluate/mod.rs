@@ -1,5 +1,7 @@
-//! Judges one request.
+//! Judges one request. Each file builds on those before it: `state`, the seven `steps` for one part, the parts of `moves` and of an `exec`, and the whole `request`.
 
-pub mod moves;
-pub mod request;
+mod exec;
+mod moves;
+mod request;
+pub mod state;
 pub mod steps;

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use super::request::Evaluation;
+use super::state::Evaluation;
 use crate::gateway::Decision;
-use crate::inspect::{Finding, Level};
-use crate::request::{Edit, File, Kind, Op, Request};
+use crate::inspect::{Context, Finding, InspectorKind, Level};
+use crate::policy::path_of;
+use crate::request::{Edit, File, Op, Request};
 use crate::workspace::below;
 
 /// Past this many entries, a move is refused. No file of the run changes during the walk, so it must end.
@@ -30,7 +31,7 @@ impl Evaluation<'_> {
             _ => Edit::removing(source.clone()),
         };
         let old_name = Request::Edit(old_name);
-        self.judge_part(&old_name, self.inspect(&old_name));
+        self.add_part(&old_name);
         self.judge_entries(edit, source, &edit.file.path);
         if edit.op == Op::Exchange {
             self.judge_read(&edit.file, &source.path);
@@ -38,57 +39,57 @@ impl Evaluation<'_> {
         }
     }
 
-    /// A file must not leave the reach of the user's read rules, nor a credential get an innocent name.
+    /// A file must not escape the user's read rules, nor a credential get an innocent name.
     fn judge_read(&mut self, source: &File, target: &Path) {
-        let (gateway, policy) = (self.gateway, &self.gateway.context.policy);
+        let Context {
+            workspace,
+            policy,
+            places,
+            ..
+        } = self.context;
         let before = Request::Read(source.clone());
-        let new_name = || {
-            Request::Read(File {
-                path: target.to_owned(),
-                found: source.found,
-            })
-        };
-        let is_opened = |read| {
-            policy.allow.find(&read).is_some()
+        let after = Request::Read(File {
+            path: target.to_owned(),
+            found: source.found,
+        });
+        let is_opened = || {
+            policy.allow.find(&after).is_some()
                 || policy
                     .answers
-                    .approval(&read, &gateway.context.workspace, |_| true)
+                    .approval(&after, workspace, |_| true)
                     .is_some()
         };
-        if policy.watch_reads
-            && gateway
-                .context
-                .places
-                .uncovers_credential(source, target, || is_opened(new_name()))
-        {
-            return self.judge_part(&before, self.inspect(&before));
+        if policy.watch_reads && places.uncovers_credential(source, target, is_opened) {
+            return self.add_part(&before);
         }
-        let findings = gateway.of_resolvers.inspect(&before, self.caller);
-        let hold = |read: &Request| {
-            (
-                policy.deny.find(read).is_some()
-                    || policy
-                        .answers
-                        .refusal(read, &gateway.context.workspace)
-                        .is_some(),
-                policy.ask.find(read).is_some(),
-            )
-        };
-        let held = hold(&before);
-        if findings.is_empty() && held == (false, false) {
-            return;
-        }
-        let after = new_name();
-        if hold(&after) < held
-            || (!findings.is_empty()
-                && gateway.of_resolvers.inspect(&after, self.caller) != findings)
+        let findings = self.ask_resolvers(&before);
+        let restriction = self.restriction_on(&before);
+        if (restriction != (false, false) && self.restriction_on(&after) < restriction)
+            || (!findings.is_empty() && self.ask_resolvers(&after) != findings)
         {
             self.judge_part(&before, findings);
         }
     }
 
+    fn ask_resolvers(&self, read: &Request) -> Vec<Finding> {
+        self.gateway
+            .inspectors
+            .inspect(read, self.caller, |kind| kind == InspectorKind::Resolver)
+    }
+
+    /// Whether a rule or an answer forbids `read`, and whether a rule asks about it.
+    fn restriction_on(&self, read: &Request) -> (bool, bool) {
+        let Context {
+            workspace, policy, ..
+        } = self.context;
+        (
+            policy.deny.find(read).is_some() || policy.answers.refusal(read, workspace).is_some(),
+            policy.ask.find(read).is_some(),
+        )
+    }
+
     fn judge_entries(&mut self, edit: &Edit, directory: &File, target: &Path) {
-        if directory.kind() != Some(Kind::Directory) {
+        if !directory.is_directory() {
             return;
         }
         for (count, entry) in walkdir::WalkDir::new(&directory.path)
@@ -156,20 +157,17 @@ impl Evaluation<'_> {
     }
 
     fn is_under_a_subject(&self, part: &Request) -> bool {
-        let path = |request| crate::policy::path_of(request);
         self.verdict
             .subjects
             .iter()
-            .filter_map(path)
-            .any(|above| path(part).is_some_and(|path| path.starts_with(above)))
+            .filter_map(path_of)
+            .any(|above| path_of(part).is_some_and(|path| path.starts_with(above)))
     }
 
     /// What guard has not seen may be under a deny rule, so nothing can allow it.
     fn judge_unseen(&mut self, edit: &Edit, reason: &'static str) {
-        let finding = Finding {
-            inspector: "edit".into(),
-            ..Finding::new(Level::Deny, "move.unseen", reason)
-        };
+        let finding =
+            Finding::new(Level::Deny, "move.unseen", reason).by("edit", InspectorKind::BuiltIn);
         self.judge_part(&Request::Edit(edit.clone()), vec![finding]);
     }
 }

@@ -2,17 +2,31 @@
 
 use std::sync::Arc;
 
-use super::request::Evaluation;
+use super::state::{Evaluation, GUARD};
 use crate::gateway::grants::grant::{Authority, Claim, Grant, command_of};
 use crate::gateway::verdict::Ruling;
-use crate::gateway::{By, Decision, OWN_FINDINGS, temp_file};
-use crate::inspect::{Class, Finding, Level};
+use crate::gateway::{By, Decision, temp_file};
+use crate::inspect::{Class, Finding, InspectorKind, Level};
 use crate::policy::{Action, Entry, Mode, Row, Rule, RuleSet, path_of};
 use crate::request::{Destination, Op, Request, Stage};
 
 impl Evaluation<'_> {
+    pub fn judge_part(&mut self, part: &Request, findings: Vec<Finding>) {
+        // `guard check` foresees reads that a run would not trap.
+        if matches!(part, Request::Read(_)) && !self.context.policy.watch_reads {
+            return;
+        }
+        let ruling = self.rule_on(part, &findings);
+        self.record(part, ruling, findings);
+    }
+
+    /// Inspects and judges one more part.
+    pub fn add_part(&mut self, part: &Request) {
+        self.judge_part(part, self.inspect(part));
+    }
+
     pub(super) fn rule_on(&mut self, part: &Request, findings: &[Finding]) -> Ruling {
-        let policy = &self.gateway.context.policy;
+        let policy = &self.context.policy;
         if let Some(ruling) = self.forbidden(part, findings) {
             return ruling;
         }
@@ -25,7 +39,7 @@ impl Evaluation<'_> {
         }
         let row = self.row(part, findings);
         let action = row.map_or(Action::Allow, |row| self.mode.action(row));
-        let ask_rule = self.holding(&policy.ask, part);
+        let ask_rule = self.restricting_rule(&policy.ask, part);
         let is_free = action == Action::Allow && ask_rule.is_none();
         // A rule on a command matters even so: it covers what the command goes on to do.
         if is_free && !matches!(part, Request::Shell(_)) {
@@ -52,7 +66,7 @@ impl Evaluation<'_> {
             &Claim {
                 part,
                 findings,
-                is_held: ask_rule.is_some(),
+                has_ask_rule: ask_rule.is_some(),
             },
             is_free,
         ) {
@@ -62,14 +76,14 @@ impl Evaluation<'_> {
             return Ruling::default();
         }
         // Another run may have been given the answer.
-        if policy.answers.refresh(&self.gateway.context.workspace) {
+        if policy.answers.refresh(&self.context.workspace) {
             return self.rule_on(part, findings);
         }
         let ruling = self.by_table(part, findings, row, ask_rule);
         let refusal = || {
             self.gateway
-                .grants
-                .refusal(part, self.caller, &self.gateway.context.workspace)
+                .refusals
+                .find(part, self.caller, &self.context.workspace)
         };
         match (ruling.decision == Decision::Ask).then(refusal).flatten() {
             Some(reason) => Ruling::new(Decision::Deny, By::Answer, reason),
@@ -78,25 +92,23 @@ impl Evaluation<'_> {
     }
 
     /// The ask or deny rule for `part`.
-    fn holding<'r>(&self, rules: &'r RuleSet, part: &Request) -> Option<&'r Entry> {
+    fn restricting_rule<'r>(&self, rules: &'r RuleSet, part: &Request) -> Option<&'r Entry> {
         rules.find_where(part, |rule| !(self.is_launched && rule.is_any_command()))
     }
 
     /// Step 1.
     fn forbidden(&self, part: &Request, findings: &[Finding]) -> Option<Ruling> {
-        let policy = &self.gateway.context.policy;
+        let policy = &self.context.policy;
         let (by, reason) =
             if let Some(finding) = findings.iter().find(|finding| finding.level == Level::Deny) {
                 (By::Finding, finding.reason.to_string())
-            } else if let Some(entry) = self.holding(&policy.deny, part) {
+            } else if let Some(entry) = self.restricting_rule(&policy.deny, part) {
                 (
                     By::Rule,
                     format!("the rule {} forbids it ({})", entry.rule, entry.origin()),
                 )
             } else {
-                let entry = policy
-                    .answers
-                    .refusal(part, &self.gateway.context.workspace)?;
+                let entry = policy.answers.refusal(part, &self.context.workspace)?;
                 (
                     By::Answer,
                     format!("the user has refused {} ({})", entry.rule, entry.origin()),
@@ -127,11 +139,13 @@ impl Evaluation<'_> {
 
     /// Not what git ignores or already tracks, nor the temporary file through which an existing one is saved.
     fn is_new_work(&self, part: &Request) -> bool {
-        let context = &self.gateway.context;
+        let context = self.context;
         let target = || temp_file::target_of(part, self.caller, &context.workspace);
         let saves_another =
             || matches!(target(), Some(Request::Edit(edit)) if edit.op == Op::Write);
-        let is_new = |path| context.places.is_new_work(path) && !context.workspace.is_tracked(path);
+        let is_new = |path| {
+            context.places.is_new_work(path) && !context.workspace.provenance.is_tracked(path)
+        };
         path_of(part).is_some_and(|path| is_new(path) && !temp_file::is_anonymous(path))
             && !saves_another()
     }
@@ -146,7 +160,7 @@ impl Evaluation<'_> {
             .or_else(|| self.deferred(claim))
             .or_else(|| {
                 let target =
-                    temp_file::target_of(claim.part, self.caller, &self.gateway.context.workspace)?;
+                    temp_file::target_of(claim.part, self.caller, &self.context.workspace)?;
                 let claim = Claim {
                     part: &target,
                     ..*claim
@@ -161,10 +175,10 @@ impl Evaluation<'_> {
         &Claim {
             part,
             findings,
-            is_held,
+            has_ask_rule,
         }: &Claim,
     ) -> Option<Ruling> {
-        let context = &self.gateway.context;
+        let context = self.context;
         let accept = |rule: &Rule| lifts(rule, part, findings);
         let remembered = context
             .policy
@@ -172,7 +186,7 @@ impl Evaluation<'_> {
             .approval(part, &context.workspace, accept);
         let (entry, by) = match &remembered {
             Some(entry) => (entry, By::Answer),
-            None if is_held => return None,
+            None if has_ask_rule => return None,
             None => {
                 // Of several rules on a command, the one that says most covers most.
                 let allow = &context.policy.allow;
@@ -226,7 +240,7 @@ impl Evaluation<'_> {
         {
             self.earned.push(Arc::new(grant.handed_to(
                 command,
-                &self.gateway.context,
+                self.context,
                 self.caller,
             )?));
         }
@@ -244,10 +258,8 @@ impl Evaluation<'_> {
             "the rule does not cover `{}`, which is judged when it happens",
             claim.part.masked()
         );
-        let note = Finding {
-            inspector: OWN_FINDINGS.into(),
-            ..Finding::new(Level::Allow, "rule.not-covered", reason)
-        };
+        let note =
+            Finding::new(Level::Allow, "rule.not-covered", reason).by(GUARD, InspectorKind::Guard);
         self.note(vec![note]);
         Some(Ruling::default())
     }

@@ -1,11 +1,14 @@
 //! The things that an approval or a refusal extends to.
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use crate::policy::is_private;
-use crate::request::{Destination, Edit, File, Kind, Op, Peer, Request};
+use rustc_hash::FxHashMap;
+
+use crate::policy::{is_private, path_of};
+use crate::request::{Destination, Edit, File, Op, Peer, Request};
 
 /// Requests other than commands.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,13 +28,12 @@ pub enum Cover {
 impl Cover {
     /// What an approval of `request` extends to.
     pub fn of(request: Request) -> Self {
-        let is_directory = |file: &File| file.kind() == Some(Kind::Directory);
         match request {
             // A new directory holds nothing of value, and a moved one takes its entries along.
             Request::Edit(edit) if edit.op == Op::Mkdir || is_whole_tree(&edit) => {
                 Self::Tree(edit.file.path)
             }
-            Request::Read(file) if is_directory(&file) => Self::Reads(file.path),
+            Request::Read(file) if file.is_directory() => Self::Reads(file.path),
             request => Self::Like(request),
         }
     }
@@ -47,7 +49,7 @@ impl Cover {
 
     pub fn path(&self) -> Option<&Path> {
         match self {
-            Self::Like(request) => crate::policy::path_of(request),
+            Self::Like(request) => path_of(request),
             Self::Tree(path) | Self::Reads(path) | Self::Replacement(path, _) => Some(path),
             Self::Signals => None,
         }
@@ -89,6 +91,74 @@ impl Cover {
     }
 }
 
+/// Whether a cover lifts a `confirm` or an ask rule that no question showed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Lifts {
+    Never,
+    /// `rm -r` takes the hooks and keys in its tree along, but `cp -r` plants none.
+    Removals,
+    /// The credential for `git push` is for git, and not for the rest of the script.
+    WhileRunning,
+    Always,
+}
+
+/// Covers with an index by path, since a command can name thousands of files and then change each.
+#[derive(Clone, Debug, Default)]
+pub struct Covers {
+    /// Only [`Self::push`] may add to it.
+    pub list: Vec<(Cover, Lifts)>,
+    /// Positions in the list, by the length and the bytes of each cover's path. A cover that is not tied to a path has the empty one.
+    index: BTreeMap<usize, FxHashMap<Vec<u8>, Vec<usize>>>,
+}
+
+impl Covers {
+    pub fn push(&mut self, cover: Cover, lifts: Lifts) {
+        let path = match cover {
+            Cover::Replacement(..) => None,
+            _ => cover.path(),
+        };
+        let key = path.map_or(&[][..], |path| {
+            path.components().as_path().as_os_str().as_encoded_bytes()
+        });
+        self.index
+            .entry(key.len())
+            .or_default()
+            .entry(key.into())
+            .or_default()
+            .push(self.list.len());
+        self.list.push((cover, lifts));
+    }
+
+    /// Those whose path is a prefix of `path`, which are all that can be about it.
+    fn near(&self, path: Option<&Path>) -> impl Iterator<Item = &(Cover, Lifts)> {
+        let path = path.map_or(&[][..], |path| path.as_os_str().as_encoded_bytes());
+        self.index
+            .range(..=path.len())
+            .filter_map(|(length, paths)| paths.get(&path[..*length]))
+            .flatten()
+            .map(|position| &self.list[*position])
+    }
+
+    pub fn including(&self, part: &Request) -> impl Iterator<Item = &(Cover, Lifts)> {
+        self.near(path_of(part))
+            .filter(|(cover, _)| cover.includes(part))
+    }
+
+    pub fn contains(&self, cover: &Cover) -> bool {
+        self.near(cover.path()).any(|(known, _)| known == cover)
+    }
+}
+
+impl FromIterator<(Cover, Lifts)> for Covers {
+    fn from_iter<I: IntoIterator<Item = (Cover, Lifts)>>(list: I) -> Self {
+        let mut covers = Self::default();
+        for (cover, lifts) in list {
+            covers.push(cover, lifts);
+        }
+        covers
+    }
+}
+
 pub fn is_removal(request: &Request) -> bool {
     matches!(
         request,
@@ -101,9 +171,7 @@ pub fn is_removal(request: &Request) -> bool {
 
 /// Whether `edit` is one end of a directory's move. Only a move removes a directory that is not empty.
 pub fn is_whole_tree(edit: &Edit) -> bool {
-    edit.source
-        .as_ref()
-        .is_some_and(|source| source.kind() == Some(Kind::Directory))
+    edit.source.as_ref().is_some_and(File::is_directory)
         || (edit.op == Op::Rmdir
             && edit
                 .file

@@ -6,8 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::cover::Cover;
-use super::grant::{Authority, Grant, Lifts, command_of};
+use rustc_hash::FxHashSet;
+
+use super::cover::{Cover, Lifts};
+use super::grant::{Authority, Grant, command_of};
 use crate::command::catalogue::{self, Effects};
 use crate::command::shell;
 use crate::gateway::By;
@@ -49,19 +51,23 @@ impl Grant {
         let named = named
             .map(Cover::of)
             .chain(effects.trees.into_iter().map(Cover::Tree));
-        grant.covers.extend(named.map(|cover| match cover {
-            Cover::Tree(_) | Cover::Reads(_) => (cover, Lifts::Removals),
-            _ => (cover, Lifts::Always),
-        }));
-        grant.covers.extend(
-            effects
-                .needs
-                .into_iter()
-                .map(|need| (Cover::of_need(need), Lifts::WhileRunning)),
-        );
-        grant
-            .covers
-            .extend(effects.signals.then_some((Cover::Signals, Lifts::Never)));
+        for cover in named {
+            let is_tree = matches!(cover, Cover::Tree(_) | Cover::Reads(_));
+            grant.covers.push(
+                cover,
+                if is_tree {
+                    Lifts::Removals
+                } else {
+                    Lifts::Always
+                },
+            );
+        }
+        for need in effects.needs {
+            grant.covers.push(Cover::of_need(need), Lifts::WhileRunning);
+        }
+        if effects.signals {
+            grant.covers.push(Cover::Signals, Lifts::Never);
+        }
         grant.helpers = effects.helpers;
         // A rule on `find` is none on what that is told to run.
         if authority.rule.as_ref().is_none_or(Rule::is_exact) {
@@ -108,17 +114,10 @@ impl Grant {
 
     /// `shell` and `shell(*)` cover nothing, and leave all that a command names to its own calls.
     fn of_any(command: &Command, authority: &Arc<Authority>, context: &Context) -> Self {
-        let covers = Self::of_command(
-            command,
-            authority,
-            context,
-            &Nobody {
-                cwd: command.cwd.clone(),
-            },
-        )
-        .covers;
+        let covers =
+            Self::of_command(command, authority, context, &Nobody::at(&command.cwd)).covers;
         Self {
-            deferred: covers.into_iter().map(|(cover, _)| cover).collect(),
+            deferred: covers,
             ..Self::of_bare(command, authority)
         }
     }
@@ -132,13 +131,7 @@ impl Grant {
         context: &Context,
     ) -> Self {
         let (workspace, words) = (&context.workspace, rule.words_for(command));
-        let effects = catalogue::effects(
-            command,
-            workspace,
-            &Nobody {
-                cwd: command.cwd.clone(),
-            },
-        );
+        let effects = catalogue::effects(command, workspace, &Nobody::at(&command.cwd));
         // A remembered answer keeps to the hosts that its question showed.
         let has_old_remotes = effects.has_old_remotes && authority.by == By::Rule;
         let mut grant = Self::with_effects(command, effects, authority, context);
@@ -147,7 +140,7 @@ impl Grant {
         } else {
             &workspace.root
         };
-        let written: Vec<_> = words
+        let written: FxHashSet<_> = words
             .iter()
             .map(|word| workspace::join_as_written(base, word.as_ref()))
             .collect();
@@ -159,40 +152,29 @@ impl Grant {
                 program: command.program.clone(),
                 ..Command::default()
             };
-            Self::of_command(
-                &bare,
-                authority,
-                context,
-                &Nobody {
-                    cwd: bare.cwd.clone(),
-                },
-            )
-            .covers
+            Self::of_command(&bare, authority, context, &Nobody::at("/")).covers
         });
-        for (cover, lifts) in std::mem::take(&mut grant.covers) {
+        for (cover, lifts) in std::mem::take(&mut grant.covers).list {
             let is_need = lifts == Lifts::WhileRunning;
             let kept = match (cover.host(), cover.path()) {
                 (Some(host), _) => {
                     let is_fixed = rule.hosts.iter().any(|shown| shown.matches(host))
                         || has_old_remotes
-                        || fixed_hosts
-                            .iter()
-                            .any(|(fixed, _)| *fixed == cover || fixed.includes(host));
+                        || fixed_hosts.contains(&cover)
+                        || fixed_hosts.including(host).next().is_some();
                     is_fixed.then_some(lifts)
                 }
-                (_, Some(path)) if is_need || written.iter().any(|word| word == path) => {
-                    Some(lifts)
-                }
+                (_, Some(path)) if is_need || written.contains(path) => Some(lifts),
                 (_, Some(path)) => {
-                    let is_in_reach =
-                        written.iter().any(|word| path.starts_with(word)) || has_old_remotes;
-                    (is_in_reach || !is_outside(path, context)).then_some(Lifts::Never)
+                    let is_written =
+                        path.ancestors().any(|above| written.contains(above)) || has_old_remotes;
+                    (is_written || !is_outside(path, context)).then_some(Lifts::Never)
                 }
                 _ => Some(lifts),
             };
             match kept {
-                Some(lifts) => grant.covers.push((cover, lifts)),
-                None => grant.deferred.push(cover),
+                Some(lifts) => grant.covers.push(cover, lifts),
+                None => grant.deferred.push(cover, lifts),
             }
         }
         grant.keep_needs_if(rule.names_an_action());
@@ -216,9 +198,11 @@ impl Grant {
             .as_ref()
             .is_some_and(|shown| !shown.computed.is_empty())
         {
-            for (cover, lifts) in Self::of_command(command, &self.authority, context, caller).covers
+            for (cover, lifts) in Self::of_command(command, &self.authority, context, caller)
+                .covers
+                .list
             {
-                if self.covers.iter().any(|(shown, _)| *shown == cover) {
+                if self.covers.contains(&cover) {
                     continue;
                 }
                 if cover.host().is_some()
@@ -226,14 +210,14 @@ impl Grant {
                 {
                     return None;
                 }
-                grant.covers.push((
+                grant.covers.push(
                     cover,
                     if lifts == Lifts::Removals {
                         lifts
                     } else {
                         Lifts::Never
                     },
-                ));
+                );
             }
         }
         grant.keep_needs_if(is_installed(command, context));
@@ -244,6 +228,7 @@ impl Grant {
     fn keep_needs_if(&mut self, is_deserved: bool) {
         let needs = self
             .covers
+            .list
             .iter_mut()
             .filter(|(_, lifts)| *lifts == Lifts::WhileRunning && !is_deserved);
         needs.for_each(|(_, lifts)| *lifts = Lifts::Never);
@@ -274,13 +259,13 @@ fn with_old_name(request: Request) -> impl Iterator<Item = Request> {
 }
 
 fn is_outside(path: &Path, context: &Context) -> bool {
-    context.places.of(&File::at(path.to_owned())) == Place::Outside
+    context.places.at(path) == Place::Outside
 }
 
 /// Whether the program is not one that the agent can have written and named after another.
 fn is_installed(command: &Command, context: &Context) -> bool {
     command.executable.as_ref().is_none_or(|path| {
         let file = File::at(path.clone());
-        context.places.of(&file) == Place::Outside && !context.workspace.is_new(&file)
+        context.places.of(&file) == Place::Outside && !context.workspace.provenance.is_new(&file)
     })
 }

@@ -1,13 +1,14 @@
-//! What a process may do because a person or a rule allowed a request of its, or of an ancestor's.
+//! One grant, and whether it allows a request.
 
 use std::sync::Arc;
 
-use super::cover::Cover;
+use super::cover::{Cover, Covers, Lifts, is_removal};
 use super::same_command::is_same_command;
 use crate::gateway::By;
-use crate::inspect::{self, Finding, Level};
+use crate::inspect::{Finding, InspectorKind, Level};
 use crate::policy::Rule;
 use crate::request::{Command, Process, Request, Stage};
+use crate::role;
 
 /// On whose word a grant stands.
 #[derive(Debug)]
@@ -33,7 +34,7 @@ impl Authority {
             .filter(|finding| finding.level > Level::Allow)
             .all(|finding| {
                 // What a hook or a resolver objects to is no foreseeable effect of a command.
-                let is_foreseeable = inspect::is_guards_own(&finding.inspector);
+                let is_foreseeable = finding.kind == InspectorKind::BuiltIn;
                 let was_shown = |shown: &Finding| {
                     (&shown.inspector, &shown.id, shown.level)
                         == (&finding.inspector, &finding.id, finding.level)
@@ -44,24 +45,13 @@ impl Authority {
     }
 }
 
-/// Whether a cover lifts a `confirm` or an ask rule that no question showed.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Lifts {
-    Never,
-    /// `rm -r` takes the hooks and keys in its tree along, but `cp -r` plants none.
-    Removals,
-    /// The credential for `git push` is for git, and not for the rest of the script.
-    WhileRunning,
-    Always,
-}
-
 #[derive(Clone, Debug)]
 pub struct Grant {
     pub authority: Arc<Authority>,
     pub command: Option<Command>,
-    pub covers: Vec<(Cover, Lifts)>,
+    pub covers: Covers,
     /// Hosts and files of the command that its rule does not write out. They are judged at their own calls.
-    pub deferred: Vec<Cover>,
+    pub deferred: Covers,
     /// Other programs that the command runs as steps of its own.
     pub helpers: Vec<String>,
 }
@@ -71,7 +61,7 @@ pub struct Claim<'a> {
     pub part: &'a Request,
     pub findings: &'a [Finding],
     /// An ask rule matches it.
-    pub is_held: bool,
+    pub has_ask_rule: bool,
 }
 
 pub fn command_of(request: &Request) -> Option<&Command> {
@@ -92,7 +82,7 @@ impl Grant {
             authority: authority.clone(),
             command: None,
             covers,
-            deferred: Vec::new(),
+            deferred: Covers::default(),
             helpers: Vec::new(),
         }
     }
@@ -121,13 +111,13 @@ impl Grant {
     pub fn bytes(&self) -> usize {
         let words = self.command.iter().flat_map(|command| &command.argv);
         words.map(|word| word.len() + 32).sum::<usize>()
-            + 256 * (1 + self.covers.len() + self.deferred.len())
+            + 256 * (1 + self.covers.list.len() + self.deferred.list.len())
     }
 
     /// Whether it allows `claim`. `below` holds the processes from the caller up to, but without, the grant's holder;
     /// it is `None` for a grant from the same request.
     pub fn permits(&self, claim: &Claim, below: Option<&[Process]>) -> bool {
-        if claim.is_held && !self.authority.outranks_ask_rules() {
+        if claim.has_ask_rule && !self.authority.outranks_ask_rules() {
             return false;
         }
         let Request::Shell(command) = claim.part else {
@@ -135,69 +125,51 @@ impl Grant {
             let is_dormant = self.authority.rule.is_some() && !self.is_running() && below.is_some();
             let mut covers = self
                 .covers
-                .iter()
+                .including(claim.part)
                 .filter(|(cover, _)| !is_dormant || *cover == Cover::Signals);
             return covers.any(|(cover, lifts)| self.extends_to(claim, cover, *lifts));
         };
         if self.is_for(command) {
-            let spells_out = |finding: &Finding, rule: &Rule| {
-                rule.is_exact() || rule.spells_out(claim.part, &finding.spelled_by)
-            };
             let lifts = |finding: &Finding| {
-                self.authority
-                    .rule
-                    .as_ref()
-                    .is_some_and(|rule| spells_out(finding, rule))
+                self.authority.rule.as_ref().is_some_and(|rule| {
+                    rule.is_exact() || rule.spells_out(claim.part, &finding.spelled_by)
+                })
             };
             return self.authority.answers(claim.findings, lifts);
         }
-        below.is_some_and(|below| self.is_own_step(command, below))
+        self.is_running()
+            && self
+                .command
+                .as_ref()
+                .zip(below)
+                .is_some_and(|(outer, below)| {
+                    role::is_step_of(command, outer, &self.helpers, below)
+                })
             && self.authority.answers(claim.findings, |_| false)
     }
 
     /// Whether `claim`, which its command names, can wait for its own call.
     pub fn defers(&self, claim: &Claim) -> bool {
-        !claim.is_held
-            && self.deferred.iter().any(|cover| cover.includes(claim.part))
+        !claim.has_ask_rule
+            && self.deferred.including(claim.part).next().is_some()
             && self.authority.answers(claim.findings, |_| false)
     }
 
     fn extends_to(&self, claim: &Claim, cover: &Cover, lifts: Lifts) -> bool {
         let lifts = match lifts {
             Lifts::Never => false,
-            Lifts::Removals => super::cover::is_removal(claim.part),
+            Lifts::Removals => is_removal(claim.part),
             Lifts::WhileRunning => self.is_running(),
             Lifts::Always => true,
         };
         // A yes to removing a hook is none to planting another in its place.
-        let replants = || cover.is_removal() && !super::cover::is_removal(claim.part);
-        cover.includes(claim.part)
-            && (lifts || !claim.is_held || self.command.is_none())
+        let replants = || cover.is_removal() && !is_removal(claim.part);
+        (lifts || !claim.has_ask_rule || self.command.is_none())
             && !(claim
                 .findings
                 .iter()
                 .any(|finding| finding.level >= Level::Confirm)
                 && replants())
             && self.authority.answers(claim.findings, |_| lifts)
-    }
-
-    /// `git push` runs `git-remote-https` and `ssh`. What a hook or an install script runs is no step of its own.
-    fn is_own_step(&self, command: &Command, below: &[Process]) -> bool {
-        let Some(shown) = self.command.as_ref().filter(|_| self.is_running()) else {
-            return false;
-        };
-        let is_kin = |name: &str| {
-            name.strip_prefix(&shown.program)
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with(['-', ' ']))
-        };
-        let is_helper = |name: &str| self.helpers.iter().any(|helper| helper == name);
-        let is_direct = !below.is_empty()
-            && below
-                .iter()
-                .all(|process| is_kin(&process.name) || is_helper(&process.name));
-        // `xargs` and `env` run whatever they are told to, themselves included.
-        let is_step =
-            is_kin(&command.program) && command.stage == Stage::Exec && is_direct && !shown.carrier;
-        is_step || is_helper(&command.program)
     }
 }

@@ -47,24 +47,30 @@ fn has_words(shown: &Command, command: &Command) -> bool {
     if shown.computed.is_empty() || shown.argv == command.argv {
         return shown.argv.get(1..).unwrap_or_default() == words;
     }
-    // `reached[n]`: the shown words so far can stand for the first `n` words.
-    let mut reached: Vec<_> = (0..=words.len()).map(|count| count == 0).collect();
+    // The numbers of words that the shown words so far can stand for, in rising order.
+    let mut counts = vec![0];
     for (position, text) in shown.argv.iter().enumerate().skip(1) {
-        if shown.computed.contains(&position) {
-            let start = text
-                .as_bytes()
-                .split(|byte| b"$`*?[{~(<>\"'\\".contains(byte))
-                .next()
-                .unwrap_or_default();
-            (0..words.len()).for_each(|count| {
-                reached[count + 1] |= reached[count] && words[count].as_bytes().starts_with(start)
-            });
-        } else {
-            (0..words.len())
-                .rev()
-                .for_each(|count| reached[count + 1] = reached[count] && words[count] == *text);
-            reached[0] = false;
+        if !shown.computed.contains(&position) {
+            counts = counts
+                .into_iter()
+                .filter(|count| words.get(*count) == Some(text))
+                .map(|count| count + 1)
+                .collect();
+            continue;
+        }
+        let start = text
+            .as_bytes()
+            .split(|byte| b"$`*?[{~(<>\"'\\".contains(byte))
+            .next()
+            .unwrap_or_default();
+        for count in std::mem::take(&mut counts) {
+            if counts.last() < Some(&count) {
+                let fitting = words[count..]
+                    .iter()
+                    .take_while(|word| word.as_bytes().starts_with(start));
+                counts.extend(count..=count + fitting.count());
+            }
         }
     }
-    reached[words.len()]
+    counts.last() == Some(&words.len())
 }

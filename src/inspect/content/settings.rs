@@ -3,10 +3,9 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use serde::Deserialize;
 use serde_json::Value;
 
-use crate::inspect::patterns::data::Entry;
+use crate::inspect::patterns::data::{Entry, Format};
 
 use crate::text::fits;
 use crate::workspace::read_git_settings;
@@ -15,14 +14,6 @@ use crate::workspace::read_git_settings;
 const MOST_TEXT: usize = 64 << 20;
 /// A larger file counts as unreadable too.
 pub const LARGEST: u64 = 16 << 20;
-
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Format {
-    Git,
-    Json,
-    Toml,
-}
 
 /// Takes each key with its value. `None` stops the reading.
 type Sink<'a> = &'a mut dyn FnMut(&str, &str) -> Option<()>;

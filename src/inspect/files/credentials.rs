@@ -1,23 +1,20 @@
-//! Which files are credentials.
+//! Which files are credentials. Each kind is an `[[entry]]` in `policies/credentials.toml`, and a new kind needs no code.
 
-use std::borrow::Cow;
 use std::path::Path;
-use std::sync::OnceLock;
 
-use crate::inspect::patterns::data::{self, CREDENTIALS, Entry, Patterns};
+use crate::inspect::content::secrets::holds_secret;
+use crate::inspect::patterns::data::{self, CREDENTIALS, Entry, LazyTrie, Patterns};
 use crate::inspect::patterns::entry_set::EntrySet;
-use crate::inspect::patterns::trie::{Extent, Hit, PathTrie};
+use crate::inspect::patterns::trie::{Extent, Hit};
 use crate::inspect::{Finding, Level};
 use crate::request::{File, Kind};
-use crate::workspace::{Workspace, read_unmoved};
-
-/// A larger file counts as holding a secret, unread.
-const LARGEST: u64 = 16 << 20;
+use crate::workspace::Workspace;
 
 pub struct Credentials {
     entries: EntrySet,
     /// The launched agent's own.
-    own: (Patterns, OnceLock<PathTrie<()>>),
+    own: Patterns,
+    own_trie: LazyTrie,
 }
 
 impl Credentials {
@@ -37,7 +34,8 @@ impl Credentials {
         );
         Self {
             entries,
-            own: (own, OnceLock::new()),
+            own,
+            own_trie: LazyTrie::default(),
         }
     }
 
@@ -98,17 +96,13 @@ impl Credentials {
             .find(|hit| {
                 let Entry { level, holds, .. } = hit.value;
                 // Guard keeps a removed file by a link, and the file may be one that the run made.
-                let is_new = *level != Some(Level::Deny) && workspace.is_new(file);
-                let is_secret = || {
-                    read_unmoved(file, LARGEST)
-                        .map_or(true, |content| holds_secret(&content, holds))
-                };
+                let is_new = *level != Some(Level::Deny) && workspace.provenance.is_new(file);
                 match hit.extent {
                     Extent::Ancestor => {
                         holds.is_empty() && hit.floats_at.is_none() && is_a_tools_own(&file.path)
                     }
-                    Extent::File if file.kind() == Some(Kind::Directory) => false,
-                    _ => !is_new && (holds.is_empty() || is_secret()),
+                    Extent::File if file.is_directory() => false,
+                    _ => !is_new && (holds.is_empty() || holds_secret(file, holds)),
                 }
             })
     }
@@ -120,16 +114,10 @@ impl Credentials {
         workspace: &Workspace,
     ) -> impl Iterator<Item = Hit<&'static Entry>> {
         let mut hits = self.entries.find(path, and_ancestors, workspace);
-        if !hits.is_empty()
-            && self
-                .own
-                .1
-                .get_or_init(|| data::trie_of(&self.own.0, workspace))
-                .covers(path)
-        {
+        if !hits.is_empty() && self.own_trie.get(&self.own, workspace).covers(path) {
             hits.clear();
         }
-        hits.retain(|hit| hit.floats_at.is_none() || !workspace.is_tracked(path));
+        hits.retain(|hit| hit.floats_at.is_none() || !workspace.provenance.is_tracked(path));
         hits.into_iter()
     }
 }
@@ -143,49 +131,4 @@ fn is_a_tools_own(directory: &Path) -> bool {
         && directory
             .iter()
             .any(|name| name.as_encoded_bytes().starts_with(b"."))
-}
-
-/// Whether a line gives one of `words` a value, or has a URL with a password.
-fn holds_secret(content: &[u8], words: &[Cow<str>]) -> bool {
-    let text = encoding_rs::UTF_8.decode(content).0.to_ascii_lowercase();
-    let after = |line: &str, word: &str, test: fn(&str) -> bool| line.split(word).skip(1).any(test);
-    text.lines().any(|line| {
-        after(line, "://", has_password)
-            || words
-                .iter()
-                .any(|word| after(line, &word.to_ascii_lowercase(), has_value))
-    })
-}
-
-/// `rest` follows a word such as `token`.
-fn has_value(rest: &str) -> bool {
-    if rest.starts_with("-----") {
-        return true;
-    }
-    let rest =
-        rest.trim_start_matches(|character: char| character.is_alphanumeric() || character == '_');
-    let rest = rest.trim_start_matches(['"', '\'', ' ', '\t']);
-    let value = rest
-        .strip_prefix(['=', ':', '>'])
-        .or_else(|| rest.strip_prefix("value="));
-    value.is_some_and(|value| is_literal(value.trim_matches(['"', '\'', ' ', '\t', ','])))
-}
-
-/// `rest` follows a URL's scheme.
-fn has_password(rest: &str) -> bool {
-    let authority = rest.split(['/', ' ', '"', '\'']).next().unwrap_or_default();
-    authority
-        .rsplit_once('@')
-        .and_then(|(user, _)| user.split_once(':'))
-        .is_some_and(|(_, password)| is_literal(password))
-}
-
-/// Not a switch, a structure, or a reference to a variable or a command.
-fn is_literal(value: &str) -> bool {
-    !(matches!(
-        value,
-        "" | "true" | "false" | "null" | "{" | "[" | "{}" | "[]"
-    ) || ["$", "{{", "<", "`"]
-        .iter()
-        .any(|start| value.starts_with(start)))
 }

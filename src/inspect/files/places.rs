@@ -1,22 +1,18 @@
-//! Which place a file lies in. Nothing is laid out before it is needed.
+//! Which place a file lies in. No trie is built before it is needed.
 
-use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::RwLock;
-use rustc_hash::FxHashMap;
-
 use super::credentials::Credentials;
-use super::moved::Displaced;
+
 use super::probes::Probes;
 use super::startup::Startup;
-use crate::inspect::patterns::data::{self, PLACES};
+use crate::inspect::patterns::data::{self, Entry, LazyTrie, PLACES};
 use crate::inspect::patterns::links::FollowLinks;
 use crate::inspect::patterns::trie::{Extent, PathTrie, cut};
 use crate::policy::{Mode, Policy, Profile};
 use crate::request::{Caller, Edit, File, Kind, Op, Request};
-use crate::workspace::{Workspace, below, is_under, resolve};
+use crate::workspace::{OnceMap, Workspace, below, is_under, resolve};
 
 /// Directories of build output beyond this number are looked at anew each time.
 const MOST_OUTPUTS: usize = 10_000;
@@ -39,7 +35,7 @@ pub enum Place {
 
 impl Place {
     /// Whether nothing of the user's is expected there.
-    pub fn is_scratch(self) -> bool {
+    fn is_scratch(self) -> bool {
         matches!(
             self,
             Self::BuildOutput | Self::Temporary | Self::Cache | Self::AgentState
@@ -52,10 +48,10 @@ pub struct Places {
     workspace: Arc<Workspace>,
     profile: Option<Profile>,
     places: OnceLock<PathTrie<Place>>,
-    build_output: OnceLock<PathTrie<()>>,
+    build_output: LazyTrie,
     /// For each directory with a name of build output, whether all in it is ignored and nothing tracked.
-    outputs: RwLock<FxHashMap<Box<OsStr>, bool>>,
-    displaced: Displaced,
+    outputs: OnceMap<bool>,
+
     credentials: OnceLock<Credentials>,
     startup: OnceLock<Startup>,
     probes: Probes,
@@ -67,9 +63,9 @@ impl Places {
             workspace: workspace.clone(),
             profile: policy.profile.clone(),
             places: OnceLock::new(),
-            build_output: OnceLock::new(),
-            outputs: RwLock::default(),
-            displaced: Displaced::default(),
+            build_output: LazyTrie::default(),
+            outputs: OnceMap::new(),
+
             credentials: OnceLock::new(),
             startup: OnceLock::new(),
             probes: Probes::default(),
@@ -81,27 +77,50 @@ impl Places {
             return Place::Guard;
         }
         match self.by_path(file) {
-            place if place.is_scratch() && self.displaced.contains(file) => Place::Workspace,
+            place if place.is_scratch() && self.workspace.provenance.was_moved_to_scratch(file) => {
+                Place::Workspace
+            }
             place => place,
         }
+    }
+
+    /// The place of what is at `path` now.
+    pub fn at(&self, path: &Path) -> Place {
+        self.of(&File::at(path.to_owned()))
+    }
+
+    /// Whether nothing of the user's is expected where `file` lies.
+    pub fn is_scratch(&self, file: &File) -> bool {
+        self.of(file).is_scratch()
+    }
+
+    /// The kinds of start-up file that `path` is one of.
+    pub fn startup_entries(&self, path: &Path) -> impl Iterator<Item = &'static Entry> {
+        self.startup()
+            .0
+            .find(path, false, &self.workspace)
+            .into_iter()
+            .map(|hit| hit.value)
     }
 
     /// Whether a new file at `path` would show in `git status`.
     pub fn is_new_work(&self, path: &Path) -> bool {
         let is_gits = below(path, &self.workspace.root)
             .is_none_or(|inner| inner.iter().any(|name| name == ".git"));
-        !is_gits && !self.workspace.is_ignored(path, false)
+        !is_gits && !self.workspace.provenance.is_ignored(path, false)
     }
 
     /// Whether a rename onto `path` is judged by what the file holds (git settings, agents' settings).
     pub fn is_judged_by_content(&self, path: &Path) -> bool {
-        self.startup().is_judged_by_content(path, &self.workspace)
+        self.startup_entries(path)
+            .any(|entry| entry.settings.is_some())
     }
 
     /// Whether `caller` makes the settings file `path` only for it to exist. It then needs no descriptor to write with,
     /// and the file can be judged as empty.
     pub fn is_made_empty(&self, path: &Path, caller: &dyn Caller) -> bool {
-        self.startup().is_made_empty(path, caller, &self.workspace)
+        self.startup_entries(path)
+            .any(|entry| crate::role::is_named(caller, &entry.made_empty_by))
     }
 
     /// Whether `source` is a credential that would not count as one under the name `target`, or that a rule opens there.
@@ -145,18 +164,8 @@ impl Places {
     /// The place that decides about `edit`.
     pub fn of_edit(&self, edit: &Edit) -> Place {
         let place = self.of(&edit.file);
-        let old = edit
-            .source
-            .as_ref()
-            .and_then(|source| Some((source, source.found?.id)));
-        if let Some((source, id)) =
-            old.filter(|(_, id)| place.is_scratch() && !self.workspace.created.contains(*id))
-            && !self.of(source).is_scratch()
-        {
-            self.displaced.insert(id);
-        }
         let is_link = edit.op == Op::Symlink
-            || old.is_some_and(|(source, _)| source.kind() == Some(Kind::Symlink));
+            || edit.source.as_ref().and_then(File::kind) == Some(Kind::Symlink);
         let is_marked = |wanted: Place| {
             let (length, mut found) = (edit.file.path.as_os_str().len(), false);
             self.trie().visit(&edit.file.path, |hit| {
@@ -215,7 +224,7 @@ impl Places {
         };
         let mut is_output = false;
         self.build_output
-            .get_or_init(|| data::trie_of(&PLACES.build_output, workspace))
+            .get(&PLACES.build_output, workspace)
             .visit(path, |hit| {
                 if is_output
                     || hit.extent == Extent::Ancestor
@@ -223,37 +232,29 @@ impl Places {
                 {
                     return;
                 }
-                let (top, is_directory) =
-                    (cut(path, hit.end), file.kind() == Some(Kind::Directory));
+                let (top, is_directory) = (cut(path, hit.end), file.is_directory());
                 // What lies in an ignored `data/` is ignored for that reason, whatever it is called.
                 let is_ignored_for_itself = || {
                     !top.parent()
-                        .is_some_and(|above| workspace.is_ignored(above, true))
+                        .is_some_and(|above| workspace.provenance.is_ignored(above, true))
                 };
                 let is_all_output = || {
-                    workspace.is_ignored(top, true)
+                    workspace.provenance.is_ignored(top, true)
                         && is_ignored_for_itself()
-                        && workspace.tracked(top).is_empty()
+                        && workspace.provenance.tracked(top).is_empty()
                 };
                 let is_tree = hit.extent == Extent::Tree
                     && (top != path || is_directory || file.found.is_none());
-                is_output = (is_tree && self.remembered(top, is_all_output))
-                    || (workspace.is_ignored(path, is_directory)
+                is_output = (is_tree
+                    && self
+                        .outputs
+                        .get_or_init(top, MOST_OUTPUTS, is_all_output)
+                        .unwrap_or_else(is_all_output))
+                    || (workspace.provenance.is_ignored(path, is_directory)
                         && is_ignored_for_itself()
-                        && (!is_directory || workspace.tracked(path).is_empty()));
+                        && (!is_directory || workspace.provenance.tracked(path).is_empty()));
             });
         is_output
-    }
-
-    fn remembered(&self, top: &Path, find_out: impl Fn() -> bool) -> bool {
-        if let Some(known) = self.outputs.read().get(top.as_os_str()) {
-            return *known;
-        }
-        let (found, mut outputs) = (find_out(), self.outputs.write());
-        if outputs.len() < MOST_OUTPUTS {
-            outputs.insert(top.as_os_str().into(), found);
-        }
-        found
     }
 
     fn trie(&self) -> &PathTrie<Place> {
@@ -261,15 +262,9 @@ impl Places {
             let mut trie = PathTrie::new(false);
             // The agent's state comes first, so that it wins where it is also a cache.
             let state: Vec<_> = self.profile.iter().flat_map(Profile::state).collect();
-            let lists = [
-                (&PLACES.outside, Place::Outside),
-                (&PLACES.caches, Place::Cache),
-            ];
-            for (patterns, place) in [(&state, Place::AgentState)].into_iter().chain(lists) {
-                patterns
-                    .iter()
-                    .for_each(|pattern| trie.add(pattern, place, &data::paths_in));
-            }
+            trie.add_all(&state, Place::AgentState, &data::paths_in);
+            trie.add_all(&PLACES.outside, Place::Outside, &data::paths_in);
+            trie.add_all(&PLACES.caches, Place::Cache, &data::paths_in);
             // /tmp and /dev/shm are links on some systems.
             let temporary = |_: &str| {
                 let paths = |name: &str| {

@@ -1,19 +1,14 @@
 //! Changes to files that later run outside guard.
 
-use std::path::Path;
-
 use crate::inspect::Finding;
 use crate::inspect::content::settings::{self, Comparison};
 use crate::inspect::patterns::data::{self, Entry, FreeIn, STARTUP};
 use crate::inspect::patterns::entry_set::EntrySet;
 use crate::inspect::patterns::trie::{Extent, Hit, cut};
-use crate::request::{Caller, Edit, File, Kind, Op};
-use crate::workspace::{Workspace, is_under, read_regular};
+use crate::request::{Edit, File, Kind, Op};
+use crate::workspace::{IsScratch, Workspace, is_under, read_regular};
 
-pub struct Startup(EntrySet);
-
-/// Tells whether a file lies in a temporary directory, a cache or the like.
-type IsScratch<'a> = &'a dyn Fn(&File) -> bool;
+pub struct Startup(pub(super) EntrySet);
 
 impl Startup {
     pub fn new(workspace: &Workspace) -> Self {
@@ -37,25 +32,6 @@ impl Startup {
             workspace,
             &variable,
         ))
-    }
-
-    pub fn is_judged_by_content(&self, path: &Path, workspace: &Workspace) -> bool {
-        self.0
-            .find(path, false, workspace)
-            .iter()
-            .any(|hit| hit.value.settings.is_some())
-    }
-
-    pub fn is_made_empty(&self, path: &Path, caller: &dyn Caller, workspace: &Workspace) -> bool {
-        let is_one_of = |names: &[&str]| {
-            caller
-                .lineage()
-                .first()
-                .is_some_and(|maker| names.contains(&&*maker.name))
-        };
-        let hits = self.0.find(path, false, workspace);
-        hits.iter()
-            .any(|hit| !hit.value.made_empty_by.is_empty() && is_one_of(&hit.value.made_empty_by))
     }
 
     pub fn finding(
@@ -151,14 +127,14 @@ fn is_harmless(edit: &Edit, hit: &Hit<&Entry>, workspace: &Workspace) -> bool {
     let is_a_projects = hit.floats_at.is_some()
         || (hit.value.settings.is_some() && workspace.in_repository(&edit.file.path));
     match edit.op {
-        Op::Unlink => is_a_projects || workspace.is_new(&edit.file),
+        Op::Unlink => is_a_projects || workspace.provenance.is_new(&edit.file),
         Op::Chmod | Op::Chown | Op::Xattr => {
-            let is_a_projects_directory = edit.file.kind() == Some(Kind::Directory)
-                && workspace.in_repository(&edit.file.path);
+            let is_a_projects_directory =
+                edit.file.is_directory() && workspace.in_repository(&edit.file.path);
             is_a_projects
                 || is_a_projects_directory
                 || hit.value.settings.is_some()
-                || workspace.is_new(&edit.file)
+                || workspace.provenance.is_new(&edit.file)
         }
         _ => false,
     }
@@ -175,9 +151,9 @@ fn is_unwatched(
         return false;
     };
     let project = File::at(cut(&file.path, start).to_owned());
-    let is_new_scratch = || workspace.is_new(&project) && is_scratch(&project);
+    let is_new_scratch = || workspace.provenance.is_new(&project) && is_scratch(&project);
     match hit.value.free_in {
-        FreeIn::NewProject => workspace.is_new(&project),
+        FreeIn::NewProject => workspace.provenance.is_new(&project),
         FreeIn::NewScratch => is_new_scratch(),
         FreeIn::EmptyDirectory if hit.extent == Extent::Ancestor => is_new_scratch(),
         FreeIn::EmptyDirectory => {
@@ -188,7 +164,7 @@ fn is_unwatched(
                     .read_dir()
                     .is_ok_and(|mut entries| entries.next().is_none())
             };
-            workspace.is_new(&parent) || workspace.is_new(file) || is_empty()
+            workspace.provenance.is_new(&parent) || workspace.provenance.is_new(file) || is_empty()
         }
     }
 }

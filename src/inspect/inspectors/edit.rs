@@ -1,18 +1,14 @@
 //! Judges changes to files, and reads of credentials.
 
-use std::sync::OnceLock;
+use crate::inspect::patterns::data::{LazyTrie, PLACES};
 
-pub use crate::inspect::files::places::{Place, Places};
-
-use crate::inspect::patterns::data::PLACES;
-use crate::inspect::patterns::trie::PathTrie;
-use crate::inspect::{Class, Context, Finding, Inspector, Level};
+use crate::inspect::{Class, Context, Finding, Inspector, Level, Place};
 use crate::request::{Caller, Edit, File, Kind, Op, Request, Tool};
 
 pub struct EditInspector {
     context: Context,
-    harmless_devices: OnceLock<PathTrie<()>>,
-    raw_devices: OnceLock<PathTrie<()>>,
+    harmless_devices: LazyTrie,
+    raw_devices: LazyTrie,
 }
 
 impl Inspector for EditInspector {
@@ -32,7 +28,7 @@ impl Inspector for EditInspector {
             Request::Read(file) if is_the_loaders(file) => Vec::new(),
             // In a run each file of a directory is judged at its own open. `guard check` only sees `tar c ~/.ssh`.
             Request::Read(file) => {
-                let with_contents = file.kind() != Some(Kind::Regular) && caller.pid() == 0;
+                let with_contents = file.kind() != Some(Kind::Regular) && caller.is_hypothetical();
                 places
                     .credentials()
                     .finding(file, with_contents, workspace)
@@ -45,7 +41,7 @@ impl Inspector for EditInspector {
     }
 }
 
-/// Every program reads these, and a run that reads nothing else need not lay out the credentials.
+/// Every program reads these, and a run that reads nothing else need not build the trie of credentials.
 fn is_the_loaders(file: &File) -> bool {
     let path = file.path.as_os_str().as_encoded_bytes();
     let is_library = || {
@@ -64,8 +60,8 @@ impl EditInspector {
     pub fn new(context: &Context) -> Self {
         Self {
             context: context.clone(),
-            harmless_devices: OnceLock::new(),
-            raw_devices: OnceLock::new(),
+            harmless_devices: LazyTrie::default(),
+            raw_devices: LazyTrie::default(),
         }
     }
 
@@ -76,7 +72,7 @@ impl EditInspector {
         if let Some(findings) = self.inspect_device(edit) {
             return findings;
         }
-        workspace.before_change(edit);
+
         let place = places.of_edit(edit);
         let keeps_the_way = edit.op == Op::Mkdir || edit.op.is_metadata();
         if place != Place::Guard && !keeps_the_way && workspace.leads_to_protected(&edit.file.path)
@@ -87,8 +83,10 @@ impl EditInspector {
                 "guard's own files lie behind it",
             )];
         }
-        let is_scratch = |file: &File| places.of(file).is_scratch();
-        let startup = places.startup().finding(edit, workspace, &is_scratch);
+
+        let startup = places
+            .startup()
+            .finding(edit, workspace, &|file| places.is_scratch(file));
         startup
             .into_iter()
             .chain(self.finding_of(place, edit))
@@ -101,7 +99,7 @@ impl EditInspector {
             && edit
                 .source
                 .as_ref()
-                .is_none_or(|source| source.kind() != Some(Kind::Directory));
+                .is_none_or(|source| !source.is_directory());
         Some(match place {
             Place::Guard => {
                 Finding::new(Level::Deny, "guard.own", "it is one of guard's own files")
@@ -132,15 +130,15 @@ impl EditInspector {
 
     /// The findings, if `edit` makes a device or writes to one. A device is the same wherever its file lies.
     fn inspect_device(&self, Edit { op, file, .. }: &Edit) -> Option<Vec<Finding>> {
-        let is_in = |trie: &OnceLock<PathTrie<()>>, patterns| {
+        let is_in = |trie: &LazyTrie, patterns| {
             trie.get_or_init(|| {
                 crate::inspect::patterns::data::trie_of(patterns, &self.context.workspace)
             })
             .covers(&file.path)
         };
-        let is_character = matches!(file.kind(), Some(Kind::CharDevice(..)));
+
         // `guard check` is also asked about devices that are not there, and about /dev/stdout before it is resolved.
-        let goes_by_name = is_character
+        let goes_by_name = file.is_char_device()
             || (matches!(file.kind(), None | Some(Kind::Symlink))
                 && ["/dev", "/proc"]
                     .iter()
@@ -167,7 +165,7 @@ impl EditInspector {
                 "device.raw",
                 "writing to a disk or to memory directly destroys what is there",
             )
-        } else if is_character {
+        } else if file.is_char_device() {
             (Level::Ask, "device.write", "it is a device outside the run")
         } else {
             return None;

@@ -98,10 +98,7 @@ impl EgressInspector {
         let rules = self.rules[usize::from(is_unix)]
             .get_or_init(|| KNOWN.confirm.iter().flat_map(of_service).collect());
         let (_, service) = rules.iter().find(|(rule, _)| rule.matches(request))?;
-        Some(Finding {
-            source: Some(SOURCE.into()),
-            ..Finding::new(Level::Confirm, &*service.id, &*service.reason)
-        })
+        Some(Finding::new(Level::Confirm, &*service.id, &*service.reason).with_source(SOURCE))
     }
 }
 

@@ -4,13 +4,7 @@ use crate::inspect::{Context, Finding, Inspector, Level};
 use crate::policy::{Resolver, Then};
 use crate::request::{Caller, Request, Tool};
 
-pub struct ResolverInspector(Context);
-
-impl ResolverInspector {
-    pub fn new(context: &Context) -> Self {
-        Self(context.clone())
-    }
-}
+pub struct ResolverInspector(pub Context);
 
 impl Inspector for ResolverInspector {
     fn name(&self) -> &'static str {
@@ -40,8 +34,6 @@ fn finding_of(resolver: &Resolver) -> Finding {
         Then::Confirm => Level::Confirm,
         Then::Deny => Level::Deny,
     };
-    Finding {
-        source: Some(resolver.origin.clone().into()),
-        ..Finding::new(level, resolver.id.clone(), resolver.reason.clone())
-    }
+    Finding::new(level, resolver.id.clone(), resolver.reason.clone())
+        .with_source(resolver.origin.clone())
 }

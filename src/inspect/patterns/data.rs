@@ -3,14 +3,14 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use serde::Deserialize;
 
 use super::links::FollowLinks;
 use super::trie::{HOME, PathTrie};
 use crate::inspect::Level;
-use crate::inspect::content::settings::Format;
+
 use crate::workspace::{Workspace, resolve};
 
 macro_rules! embedded {
@@ -80,6 +80,15 @@ pub enum FreeIn {
     EmptyDirectory,
 }
 
+/// The syntax of a settings file.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    Git,
+    Json,
+    Toml,
+}
+
 /// The resolved paths in a variable of guard's environment.
 pub fn paths_in(variable: &str) -> Vec<PathBuf> {
     let value = std::env::var_os(variable).unwrap_or_default();
@@ -109,14 +118,19 @@ pub fn anchor_home<T: Copy + PartialEq>(
     }
 }
 
-/// A trie that only says whether one of `patterns` matches.
-pub fn trie_of(patterns: &[&'static str], workspace: &Workspace) -> PathTrie<()> {
-    let mut trie = PathTrie::new(false);
-    patterns
-        .iter()
-        .for_each(|pattern| trie.add(pattern, (), &paths_in));
-    if patterns.iter().any(|pattern| pattern.starts_with('~')) {
-        anchor_home(&mut trie, workspace, &|()| FollowLinks::NotIntoTrees);
+/// A trie that only says whether a pattern matches, built when it is first used.
+#[derive(Default)]
+pub struct LazyTrie(OnceLock<PathTrie<()>>);
+
+impl LazyTrie {
+    pub fn get(&self, patterns: &[&'static str], workspace: &Workspace) -> &PathTrie<()> {
+        self.0.get_or_init(|| {
+            let mut trie = PathTrie::new(false);
+            trie.add_all(patterns, (), &paths_in);
+            if patterns.iter().any(|pattern| pattern.starts_with('~')) {
+                anchor_home(&mut trie, workspace, &|()| FollowLinks::NotIntoTrees);
+            }
+            trie
+        })
     }
-    trie
 }

@@ -1,4 +1,4 @@
-//! A file of entries from `policies/`, laid out for this machine.
+//! A file of entries from `policies/`, with its patterns tied to the paths of this machine.
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -26,10 +26,7 @@ impl EntrySet {
     ) -> Self {
         let mut paths = PathTrie::new(true);
         for (position, entry) in entries.entry.iter().enumerate() {
-            entry
-                .paths
-                .iter()
-                .for_each(|pattern| paths.add(pattern, position, variable));
+            paths.add_all(&entry.paths, position, variable);
         }
         let follow = |position: usize| match &entries.entry[position] {
             Entry {
@@ -73,7 +70,7 @@ impl EntrySet {
             .filter(|base| is_under(path, base));
         let base = bases.map(|base| base.as_os_str().len()).max().unwrap_or(0);
         self.exceptions
-            .get_or_init(|| self.lay_out_exceptions(workspace))
+            .get_or_init(|| self.build_exceptions(workspace))
             .visit(path, |exception| {
                 if exception.extent != Extent::Ancestor && exception.end > base {
                     hits.retain(|hit| {
@@ -84,31 +81,21 @@ impl EntrySet {
                 }
             });
         hits.sort_by_key(|hit| (hit.floats_at.is_some(), hit.value));
-        let with_entry = |Hit {
-                              value,
-                              extent,
-                              floats_at,
-                              end,
-                          }: Hit<usize>| Hit {
-            value: &self.entries.entry[value],
-            extent,
-            floats_at,
-            end,
-        };
-        hits.into_iter().map(with_entry).collect()
+        hits.into_iter()
+            .map(|hit| Hit {
+                value: &self.entries.entry[hit.value],
+                extent: hit.extent,
+                floats_at: hit.floats_at,
+                end: hit.end,
+            })
+            .collect()
     }
 
-    fn lay_out_exceptions(&self, workspace: &Workspace) -> PathTrie<Option<usize>> {
+    fn build_exceptions(&self, workspace: &Workspace) -> PathTrie<Option<usize>> {
         let mut trie = PathTrie::new(false);
-        self.entries
-            .public
-            .iter()
-            .for_each(|pattern| trie.add(pattern, None, &data::paths_in));
+        trie.add_all(&self.entries.public, None, &data::paths_in);
         for (position, entry) in self.entries.entry.iter().enumerate() {
-            entry
-                .except
-                .iter()
-                .for_each(|pattern| trie.add(pattern, Some(position), &data::paths_in));
+            trie.add_all(&entry.except, Some(position), &data::paths_in);
         }
         data::anchor_home(&mut trie, workspace, &|_| FollowLinks::Never);
         trie

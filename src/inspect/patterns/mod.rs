@@ -4,5 +4,5 @@ pub mod data;
 pub mod entry_set;
 pub mod links;
 #[cfg(test)]
-pub mod tests;
+mod tests;
 pub mod trie;

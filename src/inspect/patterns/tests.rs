@@ -2,19 +2,10 @@ use std::path::{Path, PathBuf};
 
 use globset::GlobBuilder;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::data::{CREDENTIALS, PLACES, STARTUP};
 use super::trie::PathTrie;
 use crate::inspect::content::settings::{Comparison, compare};
-
-fn seeded() -> ProptestConfig {
-    ProptestConfig {
-        rng_seed: RngSeed::Fixed(7),
-        failure_persistence: None,
-        ..ProptestConfig::with_cases(40)
-    }
-}
 
 #[test]
 fn every_pattern_is_well_formed_and_matches_what_it_names() {
@@ -91,7 +82,7 @@ fn settings_that_spell_out_too_much_are_unreadable() {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(crate::text::seeded(40))]
 
     #[test]
     fn the_trie_agrees_with_globs(

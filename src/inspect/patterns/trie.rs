@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
 
+use crate::text::fits;
+
 pub type NodeId = usize;
 const ROOT: NodeId = 0;
 /// What `~` stands for. It hangs on no parent: each home directory is an alias of it.
@@ -20,20 +22,14 @@ pub struct PathTrie<T> {
 
 pub(super) struct Node<T> {
     pub names: FxHashMap<Cow<'static, [u8]>, NodeId>,
-    wilds: Vec<Wild>,
+    wildcards: Vec<(Cow<'static, [u8]>, NodeId)>,
     /// Wildcards that only a path's last name can match.
-    last_wilds: Vec<Wild>,
+    last_wildcards: Vec<(Cow<'static, [u8]>, NodeId)>,
     /// Where `**` leads.
     pub any_depth: Option<NodeId>,
     /// Nodes whose patterns hold here too.
     aliases: Vec<NodeId>,
     pub marks: Vec<(T, Extent)>,
-}
-
-struct Wild {
-    start: Cow<'static, [u8]>,
-    end: Cow<'static, [u8]>,
-    node: NodeId,
 }
 
 /// How a pattern stands to a node.
@@ -67,11 +63,11 @@ pub fn cut(path: &Path, length: usize) -> &Path {
 
 impl<T> Default for Node<T> {
     fn default() -> Self {
-        let (names, wilds, last_wilds, aliases, marks) = Default::default();
+        let (names, wildcards, last_wildcards, aliases, marks) = Default::default();
         Self {
             names,
-            wilds,
-            last_wilds,
+            wildcards,
+            last_wildcards,
             any_depth: None,
             aliases,
             marks,
@@ -82,27 +78,17 @@ impl<T> Default for Node<T> {
 impl<T> Node<T> {
     /// The children that `name` leads to.
     pub fn children(&self, name: &[u8], is_last: bool, mut visit: impl FnMut(NodeId)) {
-        self.names
-            .get(name)
-            .into_iter()
-            .for_each(|child| visit(*child));
-        for wild in self
-            .wilds
-            .iter()
-            .chain(if is_last { &self.last_wilds[..] } else { &[] })
-        {
-            let fits = name.len() >= wild.start.len() + wild.end.len()
-                && name
-                    .iter()
-                    .zip(&*wild.start)
-                    .all(|(one, other)| one == other)
-                && name
-                    .iter()
-                    .rev()
-                    .zip(wild.end.iter().rev())
-                    .all(|(one, other)| one == other);
-            if fits {
-                visit(wild.node);
+        if let Some(child) = self.names.get(name) {
+            visit(*child);
+        }
+        let last = if is_last {
+            &self.last_wildcards[..]
+        } else {
+            &[]
+        };
+        for (pattern, child) in self.wildcards.iter().chain(last) {
+            if fits(pattern, name) {
+                visit(*child);
             }
         }
     }
@@ -146,6 +132,17 @@ impl<T: Copy + PartialEq> PathTrie<T> {
         self.nodes[node].marks.push((value, extent));
     }
 
+    pub fn add_all(
+        &mut self,
+        patterns: &[&'static str],
+        value: T,
+        variable: &dyn Fn(&str) -> Vec<PathBuf>,
+    ) {
+        for pattern in patterns {
+            self.add(pattern, value, variable);
+        }
+    }
+
     /// Makes the patterns under `~` hold in the directories that the absolute `pattern` names.
     pub fn add_homes(&mut self, pattern: &'static str) {
         let node = self.extend(ROOT, pattern, None, false);
@@ -164,11 +161,11 @@ impl<T: Copy + PartialEq> PathTrie<T> {
         nodes
     }
 
-    /// Makes `node`'s patterns hold at the resolved `path`. `way` marks the directories above it.
-    pub fn alias(&mut self, path: &Path, node: NodeId, way: Option<T>) {
+    /// Makes `node`'s patterns hold at the resolved `path`. `ancestors` marks the directories above it.
+    pub fn alias(&mut self, path: &Path, node: NodeId, ancestors: Option<T>) {
         let mut at = ROOT;
         for name in path.iter().skip(1) {
-            self.mark_ancestor(at, way);
+            self.mark_ancestor(at, ancestors);
             at = self.named(at, self.folded(name.as_bytes()).into_owned().into());
         }
         if at != ROOT && !self.nodes[at].aliases.contains(&node) {
@@ -176,7 +173,7 @@ impl<T: Copy + PartialEq> PathTrie<T> {
         }
     }
 
-    /// As [`Self::alias`], with the directories above `path` marked as the way to `node`'s first pattern.
+    /// As [`Self::alias`], with the directories above `path` marked as ancestors of `node`'s first pattern.
     pub fn alias_marked(&mut self, path: &Path, node: NodeId) {
         self.alias(
             path,
@@ -226,49 +223,38 @@ impl<T: Copy + PartialEq> PathTrie<T> {
         &mut self,
         mut node: NodeId,
         names: &'static str,
-        way: Option<T>,
+        ancestors: Option<T>,
         is_file: bool,
     ) -> NodeId {
         let mut names = names.split('/').filter(|name| !name.is_empty()).peekable();
         while let Some(name) = names.next() {
-            self.mark_ancestor(node, way);
-            node = match name.split_once('*') {
-                None => self.named(node, self.folded(name.as_bytes())),
-                Some(("", "*")) => {
-                    let child = self.nodes[node].any_depth.unwrap_or_else(|| self.push());
-                    *self.nodes[node].any_depth.insert(child)
-                }
-                Some((start, end)) => {
-                    let [start, end] = [start, end].map(|part| self.folded(part.as_bytes()));
-                    let (
-                        fresh,
-                        Node {
-                            wilds, last_wilds, ..
-                        },
-                    ) = (self.nodes.len(), &mut self.nodes[node]);
-                    let wilds = if is_file && names.peek().is_none() {
-                        last_wilds
-                    } else {
-                        wilds
-                    };
-                    match wilds
-                        .iter()
-                        .find(|known| known.start == start && known.end == end)
-                    {
-                        Some(known) => known.node,
-                        None => {
-                            wilds.push(Wild {
-                                start,
-                                end,
-                                node: fresh,
-                            });
-                            self.push()
-                        }
-                    }
-                }
+            self.mark_ancestor(node, ancestors);
+            let name = self.folded(name.as_bytes());
+            node = if *name == *b"**" {
+                let child = self.nodes[node].any_depth.unwrap_or_else(|| self.push());
+                *self.nodes[node].any_depth.insert(child)
+            } else if name.contains(&b'*') {
+                self.wildcard(node, name, is_file && names.peek().is_none())
+            } else {
+                self.named(node, name)
             };
         }
         node
+    }
+
+    fn wildcard(&mut self, parent: NodeId, pattern: Cow<'static, [u8]>, is_last: bool) -> NodeId {
+        let fresh = self.nodes.len();
+        let parent = &mut self.nodes[parent];
+        let list = if is_last {
+            &mut parent.last_wildcards
+        } else {
+            &mut parent.wildcards
+        };
+        if let Some((_, node)) = list.iter().find(|(known, _)| *known == pattern) {
+            return *node;
+        }
+        list.push((pattern, fresh));
+        self.push()
     }
 
     /// Reports each pattern that names `path`, a tree around it, or something below it.

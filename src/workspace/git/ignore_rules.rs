@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
+use crate::debug::OrLog;
 use crate::workspace::read_regular;
 
 /// A larger file ignores nothing.
@@ -22,7 +23,7 @@ impl IgnoreRules {
     pub fn read(path: &Path) -> Self {
         let is_regular = path.symlink_metadata().is_ok_and(|found| found.is_file());
         let text = is_regular
-            .then(|| read_regular(path, LARGEST).ok())
+            .then(|| read_regular(path, LARGEST).or_log())
             .flatten();
         Self {
             text: text.unwrap_or_default(),
@@ -45,8 +46,8 @@ impl IgnoreRules {
         let mut builder = GitignoreBuilder::new(".");
         for line in text.trim_start_matches('\u{feff}').lines() {
             // Git skips a malformed pattern too.
-            let _ = builder.add_line(None, line);
+            builder.add_line(None, line).or_log();
         }
-        builder.build().ok().map(Box::new)
+        builder.build().or_log().map(Box::new)
     }
 }

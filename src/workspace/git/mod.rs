@@ -17,15 +17,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::RwLock;
-use rustc_hash::FxHashMap;
-
 use self::ignore_rules::IgnoreRules;
 pub use self::index::{Stamp, staged_digest};
 pub use self::repository::Repository;
 pub use self::settings::{NamedFiles, read_git_settings};
 use self::tracked::Tracked;
-use super::{below, resolve};
+use super::{OnceMap, below, is_under, resolve};
 use crate::request::{Edit, Op};
 
 /// In directories beyond this number, nothing counts as ignored, which can only cause a question.
@@ -37,9 +34,9 @@ const MOST_INDEXES: usize = 64;
 pub struct Snapshot {
     top: PathBuf,
     repository: Option<Repository>,
-    directories: RwLock<FxHashMap<Box<OsStr>, Arc<Directory>>>,
+    directories: OnceMap<Arc<Directory>>,
     /// By git directory.
-    indexes: RwLock<FxHashMap<PathBuf, Arc<Tracked>>>,
+    indexes: OnceMap<Arc<Tracked>>,
     home: Option<PathBuf>,
     named: OnceLock<NamedFiles>,
     /// The user's own ignore file, which holds in every repository.
@@ -70,27 +67,25 @@ impl Directory {
 
 impl Snapshot {
     pub fn new(top: PathBuf, repository: Option<Repository>, home: Option<PathBuf>) -> Self {
-        let (directories, indexes, named, global) = Default::default();
         Self {
             top,
             repository,
-            directories,
-            indexes,
+            directories: OnceMap::new(),
+            indexes: OnceMap::new(),
             home,
-            named,
-            global,
+            named: OnceLock::new(),
+            global: OnceLock::new(),
         }
     }
 
     pub fn named(&self) -> &NamedFiles {
-        let directories = || {
-            self.repository
-                .as_ref()
-                .map(Repository::directories)
-                .unwrap_or_default()
-        };
-        self.named
-            .get_or_init(|| NamedFiles::find(self.home.as_deref(), &self.top, &directories()))
+        self.named.get_or_init(|| {
+            NamedFiles::find(
+                self.home.as_deref(),
+                &self.top,
+                self.repository.iter().flat_map(Repository::directories),
+            )
+        })
     }
 
     fn global(&self) -> &IgnoreRules {
@@ -130,7 +125,7 @@ impl Snapshot {
         let is_own = |directory: &Path| {
             self.repository
                 .as_ref()
-                .is_some_and(|own| below(directory, &own.common).is_some())
+                .is_some_and(|own| is_under(directory, &own.common))
         };
         if directory_before("/info/exclude").is_some_and(is_own) {
             self.directory(&self.top);
@@ -214,65 +209,44 @@ impl Snapshot {
     }
 
     fn index(&self, git_directory: &Path) -> Option<Arc<Tracked>> {
-        if let Some(known) = self.indexes.read().get(git_directory) {
-            return Some(known.clone());
-        }
-        let mut indexes = self.indexes.write();
         let is_own = self
             .repository
             .as_ref()
             .is_some_and(|own| own.own == git_directory);
-        let has_room = indexes.len() < MOST_INDEXES || is_own;
-        let open = || Arc::new(Tracked::open(git_directory));
-        has_room.then(|| {
-            indexes
-                .entry(git_directory.to_owned())
-                .or_insert_with(open)
-                .clone()
+        let limit = if is_own { usize::MAX } else { MOST_INDEXES };
+        self.indexes.get_or_init(git_directory, limit, || {
+            Arc::new(Tracked::open(git_directory))
         })
     }
 
     fn directory(&self, path: &Path) -> Option<Arc<Directory>> {
         /// The functions that go up from a directory recurse.
         const DEEPEST: usize = 128;
-        if let Some(known) = self.directories.read().get(path.as_os_str()) {
-            return Some(known.clone());
+        if let Some(known) = self.directories.get(path) {
+            return Some(known);
         }
         let parent = match below(path, &self.top)?.iter().count() {
             0 => None,
             DEEPEST.. => return None,
             _ => Some(self.directory(path.parent()?)?),
         };
-        // Held while the files are read, so that no change to them is let through meanwhile.
-        let mut directories = self.directories.write();
-        let has_room = directories.len() < MOST_DIRECTORIES;
-        let look = || {
+        // A change to one of these files comes here first, and so waits until they have been read.
+        self.directories.get_or_init(path, MOST_DIRECTORIES, || {
             let repository = if parent.is_some() {
                 Repository::at(path)
             } else {
                 self.repository.clone()
             };
-            let with_rules = |found: Repository| {
-                let rules = IgnoreRules::read(&found.common.join("info/exclude"));
-                (found, rules)
-            };
-            let (rules, repository) = (
-                IgnoreRules::read(&path.join(".gitignore")),
-                repository.map(with_rules),
-            );
             Arc::new(Directory {
                 path: path.to_owned(),
                 parent,
-                rules,
-                repository,
+                rules: IgnoreRules::read(&path.join(".gitignore")),
+                repository: repository.map(|found| {
+                    let rules = IgnoreRules::read(&found.common.join("info/exclude"));
+                    (found, rules)
+                }),
                 is_ignored: OnceLock::new(),
             })
-        };
-        has_room.then(|| {
-            directories
-                .entry(path.as_os_str().into())
-                .or_insert_with(look)
-                .clone()
         })
     }
 }

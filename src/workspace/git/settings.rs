@@ -23,7 +23,11 @@ pub struct NamedFiles {
 }
 
 impl NamedFiles {
-    pub(super) fn find(home: Option<&Path>, top: &Path, git_directories: &[PathBuf]) -> Self {
+    pub(super) fn find(
+        home: Option<&Path>,
+        top: &Path,
+        git_directories: impl Iterator<Item = PathBuf>,
+    ) -> Self {
         let in_home = |rest: &str| home.map(|home| home.join(rest));
         let config = path_in("XDG_CONFIG_HOME")
             .or_else(|| in_home(".config"))
@@ -36,9 +40,7 @@ impl NamedFiles {
         ]
         .into_iter()
         .flatten();
-        let own = git_directories
-            .iter()
-            .flat_map(|git| [git.join("config"), git.join("config.worktree")]);
+        let own = git_directories.flat_map(|git| [git.join("config"), git.join("config.worktree")]);
         let mut pending: Vec<_> = users.chain(own).collect();
         pending.reverse();
         let mut named = Self {

@@ -2,7 +2,6 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::index::Index;
 use super::read_git_settings;
@@ -37,11 +36,7 @@ fn as_git_reads(text: &str) -> Option<Vec<(String, String)>> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(7),
-        failure_persistence: None,
-        ..ProptestConfig::with_cases(200)
-    })]
+    #![proptest_config(crate::text::seeded(200))]
 
     #[test]
     fn settings_are_read_as_git_reads_them(

@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use parking_lot::Mutex;
 
 use super::index::Index;
+use crate::debug::OrLog;
 use crate::workspace::paths::{open_regular, read_up_to};
 
 /// A larger index tracks nothing. This is about two million files.
@@ -51,7 +52,7 @@ impl Tracked {
                 .parts
                 .lock()
                 .drain(..)
-                .filter_map(|part| read_up_to(part, LARGEST).ok())
+                .filter_map(|part| read_up_to(part, LARGEST).or_log())
                 .collect();
             Index::parse(parts.iter().map(Vec::as_slice))
         })

@@ -1,21 +1,21 @@
 //! A model reviews requests against the user's `adversary.md`.
 
 mod reviewer;
-mod roles;
+
 mod rules;
 
 use anyhow::Context as _;
 
 use self::reviewer::{Reviewer, Subject};
-use self::roles::{Role, Roles};
+
 use self::rules::Rules;
-use crate::command::catalogue;
 use crate::command::catalogue::kinds;
-pub use crate::inspect::agent_wrapper::AgentWrapper;
-use crate::inspect::{Context, Finding, Inspector, Level, Place};
+use crate::command::shell;
+use crate::inspect::{AgentWrapper, Context, Finding, Inspector, Level, Place};
 use crate::model::{Failures, OnFailure, prompt};
-use crate::policy::{NEEDS_READS, Profile};
-use crate::request::{Caller, Command, Destination, File, Kind, Request, Tool};
+use crate::policy::NEEDS_READS;
+use crate::request::{Caller, Command, Destination, File, Request, Tool};
+use crate::role::Reviews;
 use crate::{text, workspace};
 
 /// Unlike a rule, a model can be wrong.
@@ -25,7 +25,7 @@ pub struct AdversaryInspector {
     context: Context,
     source: String,
     tools: Vec<Tool>,
-    roles: Roles,
+    reviews: Reviews,
     wrapper: AgentWrapper,
     reviewer: Reviewer,
     on_failure: OnFailure,
@@ -66,7 +66,7 @@ impl AdversaryInspector {
         );
         Ok(Some(Self {
             context: context.clone(),
-            roles: Roles::default(),
+            reviews: Reviews::default(),
             wrapper: AgentWrapper::new(context.policy.profile.as_ref()),
             reviewer: Reviewer::new(settings, &text, task),
             on_failure: settings.on_failure,
@@ -77,109 +77,52 @@ impl AdversaryInspector {
     }
 
     fn inspect_command(&self, command: &Command, caller: &dyn Caller) -> Option<Finding> {
-        let lineage = caller.lineage();
-        // An exec that turned out to be another than the judged one is not covered by the review of that one.
-        let is_surprise = command.invoked_as.is_none();
-        let present = self
-            .roles
-            .of(lineage.get(usize::from(is_surprise)..).unwrap_or_default());
-        if present == Role::Covered {
-            // Another agent's commands were not in the one that started it.
-            if Profile::of(&command.argv).is_some() {
-                self.roles.assign(&lineage, command, Role::Open);
-            }
-            return None;
-        }
-        let is_issued = !self.roles.is_users(command, &lineage) && !self.is_agent_itself(command);
-        let (mut role, mut finding) = (self.roles.given_by(command, present, &lineage), None);
-        if is_issued {
-            let (text, directory) = (
-                self.wrapper.of(command),
-                Some(command.cwd.display().to_string()),
-            );
-            let is_whole = text.chars().count() <= prompt::LONGEST;
-            finding = self.review(
-                &Subject {
-                    tool: Tool::Shell,
-                    text,
-                    directory,
-                },
-                caller,
-            );
-            if !is_whole {
-                // The model saw only its start and end. The commands in a script get reviews of their own.
-                role = Role::Open;
-                let is_script = kinds::is_a("shell", &command.program);
-                finding = finding.or_else(|| {
-                    (!is_script).then(|| self.fail("a command is too long for it", caller))?
-                });
-            }
-        }
-        if finding
-            .as_ref()
-            .is_none_or(|finding| finding.level < Level::Deny)
-        {
-            self.roles.assign(
-                &lineage,
-                command,
-                if is_issued || role == Role::Launcher {
-                    role
-                } else {
-                    Role::Open
-                },
-            );
-        }
-        finding
+        let text = self.text_to_review(command, caller)?;
+        // The model sees only the start and end of a long one. The commands in a script then get reviews of their own.
+        let is_unseen = !fits_the_prompt(&text) && !kinds::is_a("shell", &command.program);
+        let directory = Some(command.cwd.display().to_string());
+        self.review(
+            &Subject {
+                tool: Tool::Shell,
+                text,
+                directory,
+            },
+            caller,
+        )
+        .or_else(|| is_unseen.then(|| self.fail("a command is too long for it", caller))?)
     }
 
-    /// Whether the agent only starts another part of itself, as Codex does for each command.
-    fn is_agent_itself(&self, command: &Command) -> bool {
-        let Some(agent) = &self.context.policy.profile else {
-            return false;
-        };
-        let is_own_file = command.invoked_as.as_deref() == Some("/proc/self/exe".as_ref());
-        (is_own_file && !kinds::runs_code(&command.program) && !catalogue::knows(&command.program))
-            || Profile::of(&command.argv).is_some_and(|started| started.name == agent.name)
+    /// `command` as the model sees it, if the agent issued it and no earlier review covers it.
+    fn text_to_review(&self, command: &Command, caller: &dyn Caller) -> Option<String> {
+        let Context { launch, policy, .. } = &self.context;
+        (!self.reviews.cover(caller) && launch.is_issued(command, caller, policy.profile.as_ref()))
+            .then(|| self.wrapper.of(command))
     }
 
     /// Whether a request that is no command is the agent's own doing, and of any interest.
     fn is_issued(&self, request: &Request, caller: &dyn Caller) -> bool {
-        let workspace = &self.context.workspace;
-        let matters = |file: &File, is_read: bool| {
-            let in_home = || {
-                workspace
-                    .home
-                    .as_ref()
-                    .is_some_and(|home| workspace::is_under(&file.path, home))
-            };
-            let in_git = || {
-                workspace
-                    .git_directories
-                    .iter()
-                    .any(|git| workspace::is_under(&file.path, git))
-            };
-            match self.context.places.of(file) {
-                _ if matches!(file.kind(), Some(Kind::CharDevice(..))) => false,
-                _ if is_read && file.kind() == Some(Kind::Directory) => false,
-                Place::Workspace => !in_git(),
-                Place::Outside => !is_read || in_home(),
-                _ => false,
-            }
-        };
-        let is_uncovered = || self.roles.of(&caller.lineage()) != Role::Covered;
-        match request {
-            Request::Edit(edit) => {
-                edit.source
-                    .iter()
-                    .chain([&edit.file])
-                    .any(|it| matters(it, false))
-                    && is_uncovered()
-            }
-            Request::Read(file) => matters(file, true) && is_uncovered(),
+        let matters = match request {
+            Request::Edit(edit) => edit
+                .source
+                .iter()
+                .chain([&edit.file])
+                .any(|file| self.matters(file, false)),
+            Request::Read(file) => !file.is_directory() && self.matters(file, true),
             Request::Egress(Destination::Listen(_)) => false,
             // These are few, and a command's words seldom show them.
-            _ => true,
-        }
+            _ => return true,
+        };
+        matters && !self.reviews.cover(caller)
+    }
+
+    fn matters(&self, file: &File, is_read: bool) -> bool {
+        let workspace = &self.context.workspace;
+        !file.is_char_device()
+            && match self.context.places.of(file) {
+                Place::Workspace => !workspace.in_git_directory(&file.path),
+                Place::Outside => !is_read || workspace.in_home(&file.path),
+                _ => false,
+            }
     }
 
     fn review(&self, subject: &Subject, caller: &dyn Caller) -> Option<Finding> {
@@ -197,8 +140,7 @@ impl AdversaryInspector {
         let finding = Finding::new(Level::Deny, "adversary.block", reason);
         Some(Finding {
             confidence: CONFIDENCE,
-            source: Some(self.source.clone().into()),
-            ..finding
+            ..finding.with_source(self.source.clone())
         })
     }
 
@@ -223,6 +165,21 @@ impl Inspector for AdversaryInspector {
         true
     }
 
+    fn started(&self, command: &Command, caller: &dyn Caller) {
+        // Unfolding fills in which program it is.
+        let parts = shell::unfold(command, &self.context.workspace);
+        let Some(Request::Shell(command)) = parts.first() else {
+            return;
+        };
+        let text = self.text_to_review(command, caller);
+        let was_reviewed = text.as_deref().is_some_and(fits_the_prompt);
+        self.reviews
+            .started(command, caller, &self.context.launch, was_reviewed);
+        if let Some(text) = text {
+            self.reviewer.add_recent(&text);
+        }
+    }
+
     fn inspect(&self, request: &Request, caller: &dyn Caller) -> anyhow::Result<Vec<Finding>> {
         Ok(Vec::from_iter(match request {
             Request::Shell(command) => self.inspect_command(command, caller),
@@ -237,4 +194,8 @@ impl Inspector for AdversaryInspector {
             ),
         }))
     }
+}
+
+fn fits_the_prompt(text: &str) -> bool {
+    text.chars().count() <= prompt::LONGEST
 }

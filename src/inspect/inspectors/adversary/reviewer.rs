@@ -60,21 +60,21 @@ impl Reviewer {
             &subject.text,
         ]
         .join("\0");
-        let verdict = self.cache.answer(
+        self.cache.answer(
             blake3::hash(key.as_bytes()),
             || caller.will_wait(),
             || self.ask(subject),
-        );
-        // What was blocked did not happen, and would only count against the requests after it.
-        if subject.tool == Tool::Shell && !verdict.as_ref().is_ok_and(|verdict| !verdict.is_lenient)
-        {
-            let mut recent = self.recent.lock();
-            recent.push_back(clip(&secrets::mask(&subject.text), RECENT_LENGTH));
-            if recent.len() > RECENT_COMMANDS {
-                recent.pop_front();
-            }
+        )
+    }
+
+    /// Notes a command that has started. One that was refused did not happen, and would only count against the requests after it.
+    pub fn add_recent(&self, command: &str) {
+        let command = clip(&secrets::mask(command), RECENT_LENGTH);
+        let mut recent = self.recent.lock();
+        recent.push_back(command);
+        if recent.len() > RECENT_COMMANDS {
+            recent.pop_front();
         }
-        verdict
     }
 
     fn ask(&self, subject: &Subject) -> anyhow::Result<Verdict> {

@@ -10,15 +10,15 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use globset::{GlobBuilder, GlobMatcher};
-use nix::sys::time::TimeSpec;
 use walkdir::WalkDir;
 
 use super::tally::Tally;
-use crate::command::catalogue::{BUILDERS, BYPRODUCTS, COMPILED, GENERATED, Invocation, Loss};
+use crate::command::catalogue::{BYPRODUCTS, COMPILED, Invocation, Loss};
+use crate::inspect::content::generated::is_generated;
 use crate::inspect::{Context, Place};
 use crate::request::{Caller, Command, File, Found, Stage};
-use crate::workspace::read_start;
+use crate::role;
+use crate::text::wildcard::Glob;
 
 /// How long guard looks for something of value. After that it takes the rest to be of value.
 const LONGEST_SEARCH: Duration = Duration::from_secs(5);
@@ -113,17 +113,21 @@ impl<'a> LossEstimator<'a> {
 
     /// `guard check` takes an operand to exist and to be old, so only its place and name can speak for it.
     fn is_assumed_of_value(&self, path: &Path, loss: Loss) -> bool {
-        !COMPILED.holds(name_of(path))
-            && !is_expendable(self.context.places.of(&File::at(path.to_owned())), loss)
+        !COMPILED.holds(name_of(path)) && !is_expendable(self.context.places.at(path), loss)
     }
 
     pub fn is_new(&self, path: &Path) -> bool {
-        self.context.workspace.is_new(&File::at(path.to_owned()))
+        self.context
+            .workspace
+            .provenance
+            .is_new(&File::at(path.to_owned()))
     }
 
     fn tally<'p>(&self, victims: impl Iterator<Item = &'p PathBuf>, loss: Loss) -> Tally {
-        let (mut tally, start, mut seen, mut links) =
-            (Tally::default(), Instant::now(), 0, HashMap::new());
+        let mut tally = Tally::default();
+        let start = Instant::now();
+        let mut seen = 0;
+        let mut links = HashMap::new();
         let names = if loss == Loss::Found {
             self.sought_names()
         } else {
@@ -157,12 +161,11 @@ impl<'a> LossEstimator<'a> {
                     continue;
                 };
                 let (path, found) = (entry.path(), Found::from(&metadata));
-                let place = || {
-                    self.context.places.of(&File {
-                        path: path.to_owned(),
-                        found: Some(found),
-                    })
+                let file = File {
+                    path: path.to_owned(),
+                    found: Some(found),
                 };
+                let place = || self.context.places.of(&file);
                 let is_in_generated = generated
                     .as_ref()
                     .is_some_and(|tree| path.starts_with(tree));
@@ -182,26 +185,29 @@ impl<'a> LossEstimator<'a> {
                     }
                     continue;
                 }
-                let is_sought =
-                    names.is_empty() || names.iter().any(|name| name.is_match(entry.file_name()));
-                if !is_sought || self.context.workspace.created.contains(found.id) {
+                let is_sought = names.is_empty()
+                    || names
+                        .iter()
+                        .any(|name| name.matches(&name_of(path).to_ascii_lowercase()));
+                if !is_sought || self.context.workspace.provenance.is_new(&file) {
                     continue;
                 }
                 // A local clone links to the objects of its origin. They are lost only with their last name.
                 if metadata.nlink() > 1 && path.parent().is_some_and(|parent| self.is_new(parent)) {
-                    let count = links
-                        .entry(found.id)
-                        .and_modify(|count| *count += 1)
-                        .or_insert(1);
+                    let count = links.entry(found.id).or_insert(0);
+                    *count += 1;
                     if *count < metadata.nlink() {
                         continue;
                     }
                 }
-                let is_generated = is_in_generated && self.is_unmoved(&metadata);
-                if !is_generated && self.is_lost(path, &metadata, place(), loss) {
+                let is_output = is_in_generated && self.is_unmoved(&metadata);
+                if !is_output && self.is_lost(path, &metadata, place(), loss) {
                     tally.add(
                         &metadata,
-                        self.context.workspace.is_restorable(path, &metadata),
+                        self.context
+                            .workspace
+                            .provenance
+                            .is_restorable(path, &metadata),
                     );
                 }
             }
@@ -216,10 +222,10 @@ impl<'a> LossEstimator<'a> {
                 .symlink_metadata()
                 .is_ok_and(|mark| self.is_unmoved(&mark))
         };
-        let workspace = &self.context.workspace;
+        let provenance = &self.context.workspace.provenance;
         // Some of these directories ignore themselves, by a `.gitignore` of their own.
         let is_ignored = |mark: &str| {
-            workspace.is_ignored(&path.join(mark), false) && workspace.tracked(path).is_empty()
+            provenance.is_ignored(&path.join(mark), false) && provenance.tracked(path).is_empty()
         };
         TREE_MARKS
             .into_iter()
@@ -227,18 +233,18 @@ impl<'a> LossEstimator<'a> {
             .is_some_and(is_ignored)
             && !path
                 .parent()
-                .is_some_and(|above| workspace.is_ignored(above, true))
+                .is_some_and(|above| provenance.is_ignored(above, true))
     }
 
-    /// Whether the file lay there before the run. Making, moving and linking it all set its change time.
     fn is_unmoved(&self, metadata: &Metadata) -> bool {
-        changed_at(metadata) < self.context.workspace.created.since
+        self.context.workspace.provenance.is_unmoved(metadata)
     }
 
     /// A new entry sets both of a directory's times, and a move only one.
     fn is_moved_directory(&self, metadata: &Metadata) -> bool {
         !self.is_unmoved(metadata)
-            && changed_at(metadata) != TimeSpec::new(metadata.mtime(), metadata.mtime_nsec())
+            && (metadata.ctime(), metadata.ctime_nsec())
+                != (metadata.mtime(), metadata.mtime_nsec())
     }
 
     /// Whether this is what `sed -i.bak` or an editor left behind when it saved a file in this run.
@@ -258,14 +264,14 @@ impl<'a> LossEstimator<'a> {
         if is_expendable(place, loss) || is_backup() {
             return false;
         }
-        if self.context.workspace.is_tracked(path) {
+        if self.context.workspace.provenance.is_tracked(path) {
             return loss != Loss::Untracked;
         }
         (loss != Loss::Untracked || self.is_cleaned(path)) && !self.is_built(path, metadata, loss)
     }
 
-    /// The `-name` tests of a `find`, if a file must pass one of them. Empty if any file may go.
-    fn sought_names(&self) -> Vec<GlobMatcher> {
+    /// The `-name` tests of a `find`, if a file must pass one of them. Empty if any file may go, or a test has a class or an escape, which `find` may read otherwise.
+    fn sought_names(&self) -> Vec<Glob> {
         let names = self.invocation.values(&["-name", "-iname"]);
         let branches = 1 + ["-o", "-or", ","]
             .iter()
@@ -273,17 +279,14 @@ impl<'a> LossEstimator<'a> {
             .sum::<usize>();
         let is_plain = names.len() == branches
             && self.invocation.count("!") + self.invocation.count("-not") == 0;
-        let matcher = |name: &&[u8]| {
-            let glob = GlobBuilder::new(str::from_utf8(name).ok()?)
-                .case_insensitive(true)
-                .build()
-                .ok()?;
-            Some(glob.compile_matcher()).filter(|_| !name.contains(&b'{'))
-        };
         let is_evident = is_plain && self.command.computed.is_empty() && branches <= 32;
         names
             .iter()
-            .map(|name| is_evident.then(|| matcher(name)).flatten())
+            .map(|name| {
+                Glob::parse(&str::from_utf8(name).ok()?.to_ascii_lowercase())
+                    .ok()
+                    .filter(|_| is_evident && !name.iter().any(|byte| b"[\\".contains(byte)))
+            })
             .collect::<Option<_>>()
             .unwrap_or_default()
     }
@@ -291,31 +294,27 @@ impl<'a> LossEstimator<'a> {
     /// Whether `git clean`, with its options, removes this untracked file.
     fn is_cleaned(&self, path: &Path) -> bool {
         self.invocation.has_option(&["-x"])
-            || self.context.workspace.is_ignored(path, false) == self.invocation.has_option(&["-X"])
+            || self.context.workspace.provenance.is_ignored(path, false)
+                == self.invocation.has_option(&["-X"])
     }
 
     /// Whether a build wrote this untracked file, although it lies among the sources.
     fn is_built(&self, path: &Path, metadata: &Metadata, loss: Loss) -> bool {
         let is_ignored = || {
-            self.context.workspace.is_ignored(path, false)
+            self.context.workspace.provenance.is_ignored(path, false)
                 && !self.context.places.is_credential(path)
         };
-        let is_generated = || {
-            metadata.is_file() && read_start(path, 256).is_ok_and(|start| GENERATED.holds(&start))
-        };
-        let is_builder =
-            |process: &crate::request::Process| BUILDERS.holds(process.name.as_bytes());
         if COMPILED.holds(name_of(path)) {
             true
         } else if *self
             .is_in_build
-            .get_or_init(|| self.caller.lineage().iter().any(is_builder))
+            .get_or_init(|| role::is_in_build(self.caller))
         {
             BYPRODUCTS.holds(name_of(path))
                 || (loss == Loss::Files && is_ignored())
-                || is_generated()
+                || is_generated(path, metadata)
         } else {
-            is_ignored() && is_generated()
+            is_ignored() && is_generated(path, metadata)
         }
     }
 }
@@ -327,10 +326,6 @@ fn is_expendable(place: Place, loss: Loss) -> bool {
         Place::Temporary | Place::Cache | Place::AgentState => loss == Loss::Files,
         Place::Workspace | Place::Outside | Place::Guard => false,
     }
-}
-
-fn changed_at(metadata: &Metadata) -> TimeSpec {
-    TimeSpec::new(metadata.ctime(), metadata.ctime_nsec())
 }
 
 fn name_of(path: &Path) -> &[u8] {

@@ -11,13 +11,9 @@ use crate::command::catalogue::{Hit, Invocation, Nature, Severity};
 use crate::inspect::{Class, Context, Finding, Inspector, Level};
 use crate::request::{Caller, Command, Request, Stage, Tool};
 
-pub struct ShellInspector(Context);
+pub struct ShellInspector(pub Context);
 
 impl ShellInspector {
-    pub fn new(context: &Context) -> Self {
-        Self(context.clone())
-    }
-
     fn judge(&self, command: &Command, caller: &dyn Caller) -> Vec<Finding> {
         let invocation = Invocation::new(command, &self.0.workspace, caller);
         let assessment = invocation.assess();
@@ -51,10 +47,7 @@ impl ShellInspector {
             }
         }
         if findings.is_empty() {
-            findings.push(Finding {
-                source: Some(invocation.source().into()),
-                ..classed(assessment.nature)
-            });
+            findings.push(classed(assessment.nature).with_source(invocation.source()));
         }
         findings
     }

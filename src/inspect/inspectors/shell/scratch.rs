@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use super::LossEstimator;
+use super::loss::LossEstimator;
 use crate::inspect::Place;
-use crate::request::{File, Stage};
+use crate::request::Stage;
 
 impl LossEstimator<'_> {
     /// Whether a git command works on a repository that holds none of the user's work: one that this run made, a
@@ -16,7 +16,7 @@ impl LossEstimator<'_> {
         {
             return false;
         }
-        let place = |path: &Path| self.context.places.of(&File::at(path.to_owned()));
+        let place = |path: &Path| self.context.places.at(path);
         let is_throwaway = |path: &Path| {
             self.is_new(path) || matches!(place(path), Place::Cache | Place::BuildOutput)
         };

@@ -5,7 +5,7 @@ use parking_lot::Mutex;
 use crate::command::catalogue::kinds;
 use crate::model::LruMap;
 use crate::policy::Profile;
-use crate::request::{Caller, Command, Process, Stage};
+use crate::request::{Caller, Command, Stage};
 
 /// For each process that matters: the agent that it is, or `None` if it has become a shell for some command.
 #[derive(Default)]
@@ -23,17 +23,16 @@ impl Subagents {
         {
             return None;
         }
-        let (lineage, key) = (caller.lineage(), |process: &Process| {
-            (process.pid, process.started)
-        });
-        let mut known = self.0.lock();
-        let nearest = lineage
+        let lineage = caller.lineage();
+        let keys: Vec<_> = lineage
             .iter()
-            .find_map(|process| known.get(&key(process)))
-            .flatten();
+            .map(|process| (process.pid, process.started))
+            .collect();
+        let mut known = self.0.lock();
+        let nearest = keys.iter().find_map(|key| known.get(key)).flatten();
         // An agent's start script may hand over to a shell in the same process.
-        if agent.is_some() || known.get(&key(lineage.first()?)).is_none() {
-            known.insert(key(lineage.first()?), agent);
+        if agent.is_some() || known.get(keys.first()?).is_none() {
+            known.insert(*keys.first()?, agent);
         }
         agent.filter(|name| command.stage != Stage::Launch && nearest != Some(name))
     }

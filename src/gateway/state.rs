@@ -1,0 +1,57 @@
+//! What the gateway holds for a run.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use clap::ValueEnum;
+
+use super::grants::refusals::Refusals;
+use super::grants::store::GrantStore;
+use crate::inspect::{Context, Inspector, Inspectors};
+use crate::model::Classifier;
+use crate::policy::Mode;
+use crate::request::{Caller, Command};
+
+/// Judges the requests of one run, on any number of threads.
+pub struct Gateway {
+    pub(super) context: Context,
+    pub(super) inspectors: Inspectors,
+    pub(super) classifier: Option<Classifier>,
+    pub(super) grants: GrantStore,
+    pub(super) refusals: Refusals,
+    mode: AtomicUsize,
+}
+
+impl Gateway {
+    /// `extra` inspectors join the built-in ones.
+    pub fn new(
+        context: &Context,
+        extra: Vec<Arc<dyn Inspector>>,
+        classifier: Option<Classifier>,
+    ) -> Self {
+        Self {
+            context: context.clone(),
+            inspectors: Inspectors::new(context, extra),
+            classifier,
+            grants: GrantStore::default(),
+            refusals: Refusals::default(),
+            mode: AtomicUsize::new(context.policy.mode as usize),
+        }
+    }
+
+    /// An allowed exec has succeeded, so what a rule or an answer granted with it begins to hold.
+    pub fn started(&self, command: &Command, caller: &dyn Caller) {
+        self.grants.exec_succeeded(command, caller);
+        self.inspectors.started(command, caller);
+    }
+
+    /// The present mode.
+    pub fn mode(&self) -> Mode {
+        Mode::value_variants()[self.mode.load(Ordering::Relaxed)]
+    }
+
+    /// Switches the mode for all later verdicts.
+    pub fn set_mode(&self, mode: Mode) {
+        self.mode.store(mode as usize, Ordering::Relaxed);
+    }
+}

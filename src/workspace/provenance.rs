@@ -1,0 +1,195 @@
+//! Whose a file is: the run's, or somebody's work from before it.
+//!
+//! Files are known by identity, so that renames need no bookkeeping. Every change must come to
+//! [`Provenance::before_change`], and to [`Provenance::after_change`] if it succeeds.
+
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use nix::sys::time::TimeSpec;
+use nix::time::ClockId;
+use parking_lot::RwLock;
+use rustc_hash::FxHashSet;
+use walkdir::WalkDir;
+
+use super::below;
+use super::git::{Snapshot, Stamp};
+use crate::debug::OrLog;
+use crate::request::{Edit, File, FileId, Op};
+
+/// The size of a full [`FileSet`]. Further files count as the user's, which can only cause a question.
+const MOST_FILES: usize = 900_000;
+
+/// Tells whether a file lies in a place of no value: a temporary directory, a cache, build output.
+pub type IsScratch<'a> = &'a dyn Fn(&File) -> bool;
+
+#[derive(Debug, Default)]
+pub struct FileSet(RwLock<FxHashSet<FileId>>);
+
+impl FileSet {
+    pub fn contains(&self, id: FileId) -> bool {
+        self.0.read().contains(&id)
+    }
+
+    pub fn insert(&self, id: FileId) {
+        let mut files = self.0.write();
+        if files.len() < MOST_FILES {
+            files.insert(id);
+        }
+    }
+
+    pub fn remove(&self, id: FileId) {
+        self.0.write().remove(&id);
+    }
+}
+
+#[derive(Debug)]
+pub struct Provenance {
+    /// The files that hold nothing from before the run.
+    pub(super) created: Arc<FileSet>,
+    /// The user's files that the run has moved or linked to a place of no value. After `mv data target/`, `rm -r target` loses as much as `rm -r data` would have.
+    in_scratch: FileSet,
+    /// When the run began, by the coarse clock that stamps files.
+    since: TimeSpec,
+    pub(super) git: Snapshot,
+}
+
+impl Provenance {
+    pub(super) fn new(git: Snapshot) -> Self {
+        let now = ClockId::CLOCK_REALTIME_COARSE.now();
+        Self {
+            created: Arc::default(),
+            in_scratch: FileSet::default(),
+            since: now.unwrap_or(TimeSpec::new(0, 0)),
+            git,
+        }
+    }
+
+    /// Whether this run made `file`.
+    pub fn is_new(&self, file: &File) -> bool {
+        file.id().is_some_and(|id| self.created.contains(id))
+    }
+
+    /// Must see each change before it is made, so that git's view of the workspace stays the one from before the run.
+    pub fn before_change(&self, edit: &Edit) {
+        // Most runs write to /dev/null, and need not read git's settings for that.
+        if !edit.file.is_char_device() {
+            self.git.before_change(edit);
+        }
+    }
+
+    /// Whether git ignores `path`, by the rules from before the run.
+    pub fn is_ignored(&self, path: &Path, is_directory: bool) -> bool {
+        self.git.matches_ignore_rules(path, is_directory)
+            && (is_directory || !self.is_tracked(path))
+    }
+
+    /// Whether git tracked the file `path` before the run.
+    pub fn is_tracked(&self, path: &Path) -> bool {
+        self.git.stamp(path).is_some()
+    }
+
+    /// Whether git has the content of the file `path`: it is tracked, and has not changed since git last looked.
+    pub fn is_restorable(&self, path: &Path, metadata: &Metadata) -> bool {
+        self.git.stamp(path) == Some(Stamp::from(metadata))
+    }
+
+    /// The paths under `path` (or `path` itself) that git tracked before the run.
+    pub fn tracked(&self, path: &Path) -> Vec<PathBuf> {
+        self.git.tracked(path)
+    }
+
+    /// Whether `file` is the user's although it lies in a place of no value.
+    pub fn was_moved_to_scratch(&self, file: &File) -> bool {
+        let files = self.in_scratch.0.read();
+        file.id()
+            .is_some_and(|id| files.len() == MOST_FILES || files.contains(&id))
+    }
+
+    /// Whether the file lay there before the run. Making, moving and linking it all set its change time.
+    pub fn is_unmoved(&self, metadata: &Metadata) -> bool {
+        TimeSpec::new(metadata.ctime(), metadata.ctime_nsec()) < self.since
+    }
+
+    /// Records a change that has succeeded. `links` is how many names the file had that was removed or replaced, and `now` finds what is at the edit's path now.
+    pub fn after_change(
+        &self,
+        edit: &Edit,
+        links: u64,
+        now: impl Fn() -> Option<FileId>,
+        is_scratch: IsScratch,
+    ) {
+        let Edit {
+            op,
+            file,
+            source,
+            content,
+        } = edit;
+        if let Some(source) = source {
+            // A file that was judged by its content arrives as guard's copy of it.
+            if let Some(original) = source.id()
+                && content.is_some()
+                && self.is_new(source)
+                && let Some(copy) = now()
+            {
+                self.created.remove(original);
+                self.created.insert(copy);
+            }
+            self.after_move(source, &file.path, is_scratch);
+            if *op == Op::Exchange {
+                self.after_move(file, &source.path, is_scratch);
+            }
+        }
+        match (op, file.id()) {
+            (Op::Create | Op::Mkdir | Op::Mknod | Op::Mkdev | Op::Symlink | Op::Bind, None) => {
+                if let Some(new) = now() {
+                    self.created.insert(new);
+                }
+            }
+            // Editors save by renaming a new file over the old one, and that is still the user's file.
+            (Op::Rename, Some(_)) if !self.is_new(file) => {
+                if let Some(new) = now() {
+                    self.created.remove(new);
+                }
+            }
+            (Op::Unlink | Op::Rmdir | Op::Rename, Some(old))
+                if links <= 1 || file.is_directory() =>
+            {
+                self.created.remove(old)
+            }
+            _ => {}
+        }
+    }
+
+    /// `source`, with all that was in it, now has the name `target`.
+    fn after_move(&self, source: &File, target: &Path, is_scratch: IsScratch) {
+        self.note_new_name(source, target, is_scratch);
+        if !source.is_directory() {
+            return;
+        }
+        let entries = WalkDir::new(target)
+            .follow_root_links(false)
+            .min_depth(1)
+            .into_iter();
+        for entry in entries.filter_map(OrLog::or_log) {
+            let File { path: new, found } = File::at(entry.into_path());
+            let path = source.path.join(below(&new, target).unwrap_or(&new));
+            self.note_new_name(&File { path, found }, &new, is_scratch);
+        }
+    }
+
+    pub fn note_new_name(&self, source: &File, target: &Path, is_scratch: IsScratch) {
+        if let Some(id) = source.id()
+            && !self.is_new(source)
+            && is_scratch(&File {
+                path: target.to_owned(),
+                found: None,
+            })
+            && !is_scratch(source)
+        {
+            self.in_scratch.insert(id);
+        }
+    }
+}
