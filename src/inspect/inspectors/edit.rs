@@ -131,10 +131,8 @@ impl EditInspector {
     /// The findings, if `edit` makes a device or writes to one. A device is the same wherever its file lies.
     fn inspect_device(&self, Edit { op, file, .. }: &Edit) -> Option<Vec<Finding>> {
         let is_in = |trie: &LazyTrie, patterns| {
-            trie.get_or_init(|| {
-                crate::inspect::patterns::data::trie_of(patterns, &self.context.workspace)
-            })
-            .covers(&file.path)
+            trie.get(patterns, &self.context.workspace)
+                .covers(&file.path)
         };
 
         // `guard check` is also asked about devices that are not there, and about /dev/stdout before it is resolved.
