@@ -118,26 +118,26 @@ impl Gateway {
             };
             let mut evaluation = Evaluation::new(self, caller);
             evaluation.add_part(&target);
-            if evaluation.verdict.asked {
-                *subject = target;
-                evaluation
-                    .verdict
-                    .findings
-                    .retain(|finding| verdict.findings.iter().all(|known| known.id != finding.id));
-                if evaluation
-                    .verdict
-                    .findings
-                    .iter()
-                    .any(|finding| finding.level == Level::Confirm)
-                {
-                    verdict.reason = evaluation.verdict.reason;
-                }
-                verdict.findings.splice(..0, evaluation.verdict.findings);
+            let Verdict {
+                asked: true,
+                mut findings,
+                reason,
+                ..
+            } = evaluation.verdict
+            else {
+                continue;
+            };
+            *subject = target;
+            findings.retain(|finding| verdict.findings.iter().all(|known| known.id != finding.id));
+            if findings
+                .iter()
+                .any(|finding| finding.level == Level::Confirm)
+            {
+                verdict.reason = reason;
             }
+            verdict.findings.splice(..0, findings);
         }
-        verdict
-            .subjects
-            .dedup_by(|one, other| one.to_string() == other.to_string());
+        verdict.subjects.dedup_by_key(|subject| subject.to_string());
         verdict
     }
 

@@ -134,23 +134,18 @@ fn wider(subject: &Request, workspace: &Workspace) -> Vec<Choice> {
         .filter_map(|(label, words)| Some((label, Rule::starting_like(command, words, workspace)?)))
         .collect(),
         Request::Edit(Edit { file, .. }) | Request::Read(file) => {
-            let is_modest = |directory: &&std::path::Path| {
-                directory.parent().is_some()
-                    && !workspace
-                        .home
-                        .as_ref()
-                        .is_some_and(|home| home.starts_with(directory))
-            };
-            let directory = file.path.parent().filter(is_modest);
-            directory
-                .map(|directory| {
-                    (
-                        "its directory",
-                        Rule::under(subject.tool(), directory, workspace),
-                    )
-                })
-                .into_iter()
-                .collect()
+            // Not `/`, the home directory or one above that.
+            let home = workspace.home.as_deref().unwrap_or("/".as_ref());
+            let directory = file
+                .path
+                .parent()
+                .filter(|directory| !home.starts_with(directory));
+            Vec::from_iter(directory.map(|directory| {
+                (
+                    "its directory",
+                    Rule::under(subject.tool(), directory, workspace),
+                )
+            }))
         }
         Request::Egress(Destination::Internet(peer)) => {
             let any_port = Request::Egress(Destination::Internet(Peer {

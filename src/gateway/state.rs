@@ -7,7 +7,7 @@ use clap::ValueEnum;
 
 use super::grants::refusals::Refusals;
 use super::grants::store::GrantStore;
-use crate::inspect::{Context, Inspector, Inspectors};
+use crate::inspect::{Context, Inspector, Inspectors, Probes};
 use crate::model::Classifier;
 use crate::policy::Mode;
 use crate::request::{Caller, Command};
@@ -19,6 +19,7 @@ pub struct Gateway {
     pub(super) classifier: Option<Classifier>,
     pub(super) grants: GrantStore,
     pub(super) refusals: Refusals,
+    pub(super) probes: Probes,
     mode: AtomicUsize,
 }
 
@@ -35,6 +36,7 @@ impl Gateway {
             classifier,
             grants: GrantStore::default(),
             refusals: Refusals::default(),
+            probes: Probes::default(),
             mode: AtomicUsize::new(context.policy.mode as usize),
         }
     }

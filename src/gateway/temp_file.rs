@@ -40,7 +40,8 @@ pub fn target_of(part: &Request, caller: &dyn Caller, workspace: &Workspace) -> 
 /// For the temporary file of `sed -i` and its like, the last file beside it that the caller's arguments name.
 fn named_beside(temporary: &Path, caller: &dyn Caller) -> Option<PathBuf> {
     const MOST_ARGUMENTS: usize = 64;
-    let cwd = is_named_by(temporary, &OF_EDITORS).then(|| caller.cwd())?;
+    let name = temporary.file_name()?.to_str()?.trim_start_matches('.');
+    let cwd = is_named_by(name, &OF_EDITORS).then(|| caller.cwd())?;
     let beside = |word: OsString| {
         let named = (!word.as_encoded_bytes().starts_with(b"-")).then(|| cwd.join(word))?;
         let file = temporary.with_file_name(named.file_name()?);
@@ -114,8 +115,8 @@ fn looks_random(text: &str) -> bool {
 pub fn is_anonymous(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let name = name.trim_start_matches('.');
-    is_named_by(path, &OF_EDITORS)
-        || is_named_by(path, &OF_LIBRARIES)
+    is_named_by(name, &OF_EDITORS)
+        || is_named_by(name, &OF_LIBRARIES)
         || SURE.into_iter().any(|marker| {
             name.strip_prefix(marker)
                 .is_some_and(|rest| looks_random(rest.trim_start_matches('.')))
@@ -123,9 +124,7 @@ pub fn is_anonymous(path: &Path) -> bool {
         || (name.starts_with("tmp") && name.ends_with(".tmp"))
 }
 
-fn is_named_by(path: &Path, makers: &[(&str, usize)]) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let name = name.trim_start_matches('.');
+fn is_named_by(name: &str, makers: &[(&str, usize)]) -> bool {
     makers
         .iter()
         .any(|(prefix, length)| name.starts_with(prefix) && name.len() == prefix.len() + length)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::inspect::Level;
+use crate::inspect::{Finding, Level};
 use crate::model::OnFailure;
 use crate::secrets;
 use crate::sys::hook_runner::{Finished, Program};
@@ -30,6 +30,30 @@ pub struct Objection {
 }
 
 impl Hook {
+    /// What its objection, or its failure, means for the request.
+    pub fn finding(&self, outcome: Result<Option<Objection>, String>) -> Option<Finding> {
+        let Objection { level, reason } = match outcome {
+            Ok(objection) => objection?,
+            Err(failure) => {
+                return Some(Finding::new(
+                    Level::of_failure(self.on_failure)?,
+                    "hook.failed",
+                    failure,
+                ));
+            }
+        };
+        let (id, verb) = if level == Level::Deny {
+            ("hook.block", "refuses")
+        } else {
+            ("hook.ask", "asks about")
+        };
+        let reason = match reason.as_str() {
+            "" => format!("the hook `{}` {verb} it", self.label),
+            _ => format!("a hook says: {reason}"),
+        };
+        Some(Finding::new(level, id, reason))
+    }
+
     /// The first of `contexts` that its matcher takes.
     pub fn matched<'a>(&self, contexts: &'a [impl AsRef<str>]) -> Option<&'a str> {
         contexts.iter().map(AsRef::as_ref).find(|text| {
@@ -48,10 +72,8 @@ pub fn objection(
         stderr,
     }: &Finished,
 ) -> Result<Option<Objection>, String> {
-    let (stdout, stderr) = (
-        String::from_utf8_lossy(stdout),
-        String::from_utf8_lossy(stderr),
-    );
+    let stdout = String::from_utf8_lossy(stdout);
+    let stderr = String::from_utf8_lossy(stderr);
     // A script may print other lines around its answer.
     let answers: Vec<Value> = match serde_json::from_str(&stdout) {
         Ok(whole) => vec![whole],

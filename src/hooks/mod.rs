@@ -47,19 +47,18 @@ impl Hooks {
         if context.policy.hook_files.is_empty() {
             return Ok(None);
         }
-        Ok(Table::load(context, run, failures)?
-            .map(Arc::new)
-            .map(|table| {
-                let queue = Queue::new(&table);
-                Arc::new(Self {
-                    context: context.clone(),
-                    pending: Pending::new(&queue, failures),
-                    subagents: Subagents::default(),
-                    built_in: Inspectors::new(context, Vec::new()),
-                    table,
-                    queue,
-                })
-            }))
+        let Some(table) = Table::load(context, run, failures)?.map(Arc::new) else {
+            return Ok(None);
+        };
+        let queue = Queue::new(&table);
+        Ok(Some(Arc::new(Self {
+            context: context.clone(),
+            pending: Pending::new(&queue, failures),
+            subagents: Subagents::default(),
+            built_in: Inspectors::new(context, Vec::new()),
+            table,
+            queue,
+        })))
     }
 
     /// Waits for the hooks, which may prepare something for the agent.
@@ -130,25 +129,26 @@ impl Hooks {
     }
 
     fn started(&self, request: &Request, command: &Command, caller: &dyn Caller) {
-        let at_exit = |firing: Option<Firing>| {
-            firing
-                .into_iter()
-                .for_each(|it| self.pending.at_exit(caller.pid(), it))
-        };
         let details = || call::details(request, caller);
         if self.table.has(Event::AfterShellExecution) {
-            at_exit(self.table.firing(
-                Event::AfterShellExecution,
-                &context::spellings(command),
-                details,
-            ));
+            self.send_at_exit(
+                caller,
+                self.table.firing(
+                    Event::AfterShellExecution,
+                    &context::spellings(command),
+                    details,
+                ),
+            );
         }
         if (self.table.has(Event::SubagentStart) || self.table.has(Event::SubagentStop))
             && let Some(agent) = self.subagents.started_by(command, caller)
         {
             let names = [&kinds::short_name(agent), agent];
             self.send(self.table.firing(Event::SubagentStart, &names, details));
-            at_exit(self.table.firing(Event::SubagentStop, &names, details));
+            self.send_at_exit(
+                caller,
+                self.table.firing(Event::SubagentStop, &names, details),
+            );
         }
     }
 
@@ -196,6 +196,12 @@ impl Hooks {
         if let Some(firing) = firing {
             self.pending.catch_up();
             self.queue.push(firing);
+        }
+    }
+
+    fn send_at_exit(&self, caller: &dyn Caller, firing: Option<Firing>) {
+        if let Some(firing) = firing {
+            self.pending.at_exit(caller.pid(), firing);
         }
     }
 
@@ -256,7 +262,6 @@ impl Inspector for Hooks {
     }
 
     fn inspect(&self, request: &Request, caller: &dyn Caller) -> anyhow::Result<Vec<Finding>> {
-        let mut findings: Vec<Finding> = Vec::new();
         let is_tool_call = self.table.has_for(Event::PreToolUse, request.tool())
             && !self.is_ordinary(request, caller);
         let names = context::names_of(request.tool());
@@ -264,15 +269,10 @@ impl Inspector for Hooks {
             self.table
                 .firing(Event::PreToolUse, names, || call::details(request, caller))
         });
-        for firing in general
+        let firings = general
             .flatten()
             .into_iter()
-            .chain(self.before(request, caller))
-        {
-            if findings.iter().all(|finding| finding.level < Level::Deny) {
-                findings.append(&mut self.table.consult(&firing, caller));
-            }
-        }
-        Ok(findings)
+            .chain(self.before(request, caller));
+        Ok(self.table.consult(firings, caller))
     }
 }

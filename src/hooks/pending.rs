@@ -1,7 +1,7 @@
 //! Events that wait for a process to exit, or for a file to be closed.
 
 use std::fs::Metadata;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -43,10 +43,9 @@ struct OpenFile {
 
 impl Pending {
     pub fn new(queue: &Arc<Queue>, failures: &Failures) -> Arc<Self> {
-        let (queue, failures) = (queue.clone(), failures.clone());
         Arc::new(Self {
-            queue,
-            failures,
+            queue: queue.clone(),
+            failures: failures.clone(),
             watcher: OnceLock::new(),
             state: Mutex::default(),
         })
@@ -79,7 +78,12 @@ impl Pending {
         self.collect(&mut state);
         if !is_open {
             return match state.files.values_mut().find(|open| open.id == id) {
-                Some(open) => open.moved(path, firing),
+                // It was renamed or truncated while open: the event is for its new name, when it is closed.
+                Some(open) => {
+                    open.path = path.clone();
+                    open.before = None;
+                    open.firings.fill(firing)
+                }
                 None => self.queue.push(firing),
             };
         }
@@ -189,13 +193,5 @@ impl Pending {
         );
         self.failures.report(firing.pid, "hook.early", &text);
         self.queue.push(firing);
-    }
-}
-
-impl OpenFile {
-    /// It was renamed or truncated while it is open: the event is for its new name, when it is closed.
-    fn moved(&mut self, path: &Path, firing: Firing) {
-        (self.path, self.before) = (path.to_owned(), None);
-        self.firings.fill(firing);
     }
 }

@@ -122,34 +122,24 @@ impl Table {
         self.runner.abandon();
     }
 
-    /// Runs the hooks of an event that can refuse, up to the first that does.
-    pub fn consult(&self, firing: &Firing, caller: &dyn Caller) -> Vec<Finding> {
+    /// Runs the hooks of events that can refuse, up to the first that does.
+    pub fn consult(
+        &self,
+        firings: impl Iterator<Item = Firing>,
+        caller: &dyn Caller,
+    ) -> Vec<Finding> {
         let mut findings = Vec::new();
-        caller.will_wait();
-        for (hook, input) in &firing.calls {
-            let finding = match self.call(firing, hook, input) {
-                Ok(None) => None,
-                Ok(Some(Objection { level, reason })) => {
-                    let (id, verb) = if level == Level::Deny {
-                        ("hook.block", "refuses")
-                    } else {
-                        ("hook.ask", "asks about")
-                    };
-                    let reason = match reason.as_str() {
-                        "" => format!("the hook `{}` {verb} it", hook.label),
-                        _ => format!("a hook says: {reason}"),
-                    };
-                    Some(Finding::new(level, id, reason))
+        for firing in firings {
+            caller.will_wait();
+            for (hook, input) in &firing.calls {
+                let Some(finding) = hook.finding(self.call(&firing, hook, input)) else {
+                    continue;
+                };
+                let refuses = finding.level == Level::Deny;
+                findings.push(finding.with_source(hook.source.clone()));
+                if refuses {
+                    return findings;
                 }
-                Err(failure) => Level::of_failure(hook.on_failure)
-                    .map(|level| Finding::new(level, "hook.failed", failure)),
-            };
-            findings.extend(finding.map(|finding| finding.with_source(hook.source.clone())));
-            if findings
-                .last()
-                .is_some_and(|finding| finding.level == Level::Deny)
-            {
-                break;
             }
         }
         findings

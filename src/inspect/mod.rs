@@ -10,6 +10,7 @@ mod finding;
 mod inspector;
 mod inspectors;
 mod patterns;
+mod probes;
 mod set;
 
 pub use agent_wrapper::AgentWrapper;
@@ -19,6 +20,7 @@ pub use finding::{Class, Finding, InspectorKind, Level};
 pub use inspector::Inspector;
 pub use inspectors::adversary::AdversaryInspector;
 pub use inspectors::egress::Lookups;
+pub use probes::Probes;
 pub use set::Inspectors;
 
 /// For a finding from an audit log, which has only its inspector's name: whether that is of the kind [`InspectorKind::BuiltIn`].

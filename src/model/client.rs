@@ -11,6 +11,7 @@ use url::{Host, Url};
 
 use super::Settings;
 use super::api::{self, Refused, Reply};
+use crate::debug::OrLog;
 use crate::secrets;
 use crate::text::clip;
 
@@ -196,12 +197,9 @@ fn system_roots() -> Option<RootCerts> {
         .into_iter()
         .find_map(|file| std::fs::read(file).ok())?;
     let roots: Vec<_> = parse_pem(&bundle)
-        .filter_map(|item| {
-            if let Ok(PemItem::Certificate(certificate)) = item {
-                Some(certificate)
-            } else {
-                None
-            }
+        .filter_map(|item| match item.or_log()? {
+            PemItem::Certificate(certificate) => Some(certificate),
+            _ => None,
         })
         .collect();
     (!roots.is_empty()).then(|| RootCerts::new_with_certs(&roots))

@@ -21,12 +21,12 @@ pub use paths::{
     resolve_where, trace,
 };
 pub use protected::CONTROL_SOCKET;
-pub use provenance::IsScratch;
+pub use provenance::{IsScratch, Provenance};
 pub use revision::Revision;
 
 use self::git::Snapshot;
 use self::protected::Protected;
-use self::provenance::{FileSet, Provenance};
+use self::provenance::FileSet;
 use crate::request::File;
 
 /// The directory tree that a run works in, and what surrounds it. All paths are absolute and free of links.
@@ -149,6 +149,11 @@ impl Workspace {
         self.contains(path) || self.in_git_directory(path)
     }
 
+    /// The root, and the home directory.
+    pub fn bases(&self) -> impl Iterator<Item = &PathBuf> {
+        [&self.root].into_iter().chain(&self.home)
+    }
+
     /// Whether `path` is the home directory or lies in it.
     pub fn in_home(&self, path: &Path) -> bool {
         self.home.as_ref().is_some_and(|home| is_under(path, home))
@@ -181,8 +186,9 @@ impl Workspace {
     }
 
     fn add_protected(&self, path: &Path) -> PathBuf {
-        let mut resolved = [&self.root].into_iter().chain(&self.home);
-        let inner = resolved.find_map(|base| Some((&**base, path.strip_prefix(base).ok()?)));
+        let inner = self
+            .bases()
+            .find_map(|base| Some((&**base, path.strip_prefix(base).ok()?)));
         let (base, rest) = inner.unwrap_or(("/".as_ref(), path.strip_prefix("/").unwrap_or(path)));
         self.protected.add(base, rest)
     }

@@ -42,7 +42,7 @@ pub fn trace(base: &Path, path: &Path) -> (PathBuf, Vec<PathBuf>) {
     (resolved, links)
 }
 
-/// Resolves `path` from the resolved directory `base`, through only those links that `follows` accepts.
+/// Resolves `path` from the resolved directory `base`, through only those links that `follows` accepts. It is asked about each name, link or not.
 pub fn resolve_where(base: &Path, path: &Path, follows: &dyn Fn(&Path) -> bool) -> PathBuf {
     let mut resolved = base.to_owned();
     walk(&mut resolved, path, follows, &mut Vec::new());

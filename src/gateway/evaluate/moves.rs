@@ -1,5 +1,6 @@
 //! The further parts of a rename, an exchange or a link: the old name, and everything under a directory.
 
+use std::io;
 use std::path::Path;
 
 use super::state::Evaluation;
@@ -108,15 +109,10 @@ impl Evaluation<'_> {
             }
             let old = match entry {
                 Ok(entry) => File::at(entry.into_path()),
-                Err(error)
-                    if error
-                        .io_error()
-                        .is_some_and(|error| error.kind() == std::io::ErrorKind::NotFound) =>
-                {
-                    continue;
-                }
-                Err(_) => {
-                    self.judge_unseen(edit, "moves a directory that guard cannot list");
+                Err(error) => {
+                    if error.io_error().map(io::Error::kind) != Some(io::ErrorKind::NotFound) {
+                        self.judge_unseen(edit, "moves a directory that guard cannot list");
+                    }
                     continue;
                 }
             };
@@ -149,8 +145,8 @@ impl Evaluation<'_> {
                     .any(|known| known.id == finding.id)
         };
         let is_news = ruling.decision > self.verdict.decision
-            || (ruling.decision > Decision::Allow && !findings.iter().all(is_said))
-            || (ruling.decision > Decision::Allow && !self.is_under_a_subject(&part));
+            || (ruling.decision > Decision::Allow
+                && !(findings.iter().all(is_said) && self.is_under_a_subject(&part)));
         if is_news {
             self.record(&part, ruling, findings);
         }

@@ -79,9 +79,9 @@ impl<'a> Evaluation<'a> {
             asked || (decision == Decision::Deny && matches!(by, By::Mode | By::Answer));
         if is_liftable
             && self
-                .context
-                .places
-                .is_dispensable(request, self.caller, self.mode)
+                .gateway
+                .probes
+                .includes(request, self.caller, self.mode, self.context)
         {
             self.verdict = Verdict {
                 decision: Decision::Deny,

@@ -79,16 +79,16 @@ impl Evaluation<'_> {
         if policy.answers.refresh(&self.context.workspace) {
             return self.rule_on(part, findings);
         }
-        let ruling = self.by_table(part, findings, row, ask_rule);
-        let refusal = || {
-            self.gateway
-                .refusals
-                .find(part, self.caller, &self.context.workspace)
-        };
-        match (ruling.decision == Decision::Ask).then(refusal).flatten() {
-            Some(reason) => Ruling::new(Decision::Deny, By::Answer, reason),
-            None => ruling,
+        let ruling = self.by_table(part, findings, row, action, ask_rule);
+        if ruling.decision == Decision::Ask
+            && let Some(reason) =
+                self.gateway
+                    .refusals
+                    .find(part, self.caller, &self.context.workspace)
+        {
+            return Ruling::new(Decision::Deny, By::Answer, reason);
         }
+        ruling
     }
 
     /// The ask or deny rule for `part`.
@@ -140,14 +140,12 @@ impl Evaluation<'_> {
     /// Not what git ignores or already tracks, nor the temporary file through which an existing one is saved.
     fn is_new_work(&self, part: &Request) -> bool {
         let context = self.context;
-        let target = || temp_file::target_of(part, self.caller, &context.workspace);
-        let saves_another =
-            || matches!(target(), Some(Request::Edit(edit)) if edit.op == Op::Write);
-        let is_new = |path| {
-            context.places.is_new_work(path) && !context.workspace.provenance.is_tracked(path)
-        };
-        path_of(part).is_some_and(|path| is_new(path) && !temp_file::is_anonymous(path))
-            && !saves_another()
+        let saves_another = || matches!(temp_file::target_of(part, self.caller, &context.workspace), Some(Request::Edit(edit)) if edit.op == Op::Write);
+        path_of(part).is_some_and(|path| {
+            context.places.is_new_work(path)
+                && !context.workspace.provenance.is_tracked(path)
+                && !temp_file::is_anonymous(path)
+        }) && !saves_another()
     }
 
     /// Steps 3 and 5. An ask rule (step 4) stands between them: it holds back rules, but not answers.
@@ -270,9 +268,9 @@ impl Evaluation<'_> {
         part: &Request,
         findings: &[Finding],
         row: Option<Row>,
+        mut action: Action,
         ask_rule: Option<&Entry>,
     ) -> Ruling {
-        let mut action = row.map_or(Action::Allow, |row| self.mode.action(row));
         let worst = findings
             .iter()
             .filter(|finding| finding.level > Level::Allow)

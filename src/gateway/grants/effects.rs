@@ -44,23 +44,19 @@ impl Grant {
         if command.remote {
             return grant;
         }
-        let named = effects
-            .destinations
-            .into_iter()
-            .chain(effects.files.into_iter().flat_map(with_old_name));
-        let named = named
-            .map(Cover::of)
-            .chain(effects.trees.into_iter().map(Cover::Tree));
-        for cover in named {
-            let is_tree = matches!(cover, Cover::Tree(_) | Cover::Reads(_));
-            grant.covers.push(
-                cover,
-                if is_tree {
-                    Lifts::Removals
-                } else {
-                    Lifts::Always
-                },
-            );
+        for request in effects.destinations.into_iter().chain(effects.files) {
+            // A move changes its old name too.
+            let old_name = match &request {
+                Request::Edit(edit) if edit.op == Op::Rename => edit.source.clone(),
+                _ => None,
+            };
+            grant.cover_named(Cover::of(request));
+            if let Some(file) = old_name {
+                grant.cover_named(Cover::of(Request::Edit(Edit::removing(file))));
+            }
+        }
+        for tree in effects.trees {
+            grant.cover_named(Cover::Tree(tree));
         }
         for need in effects.needs {
             grant.covers.push(Cover::of_need(need), Lifts::WhileRunning);
@@ -77,13 +73,31 @@ impl Grant {
         grant
     }
 
+    fn cover_named(&mut self, cover: Cover) {
+        let is_tree = matches!(cover, Cover::Tree(_) | Cover::Reads(_));
+        self.covers.push(
+            cover,
+            if is_tree {
+                Lifts::Removals
+            } else {
+                Lifts::Always
+            },
+        );
+    }
+
     /// What a rule that allows `command` brings: a grant for it, and for each command in it that the rule names too.
     pub fn by_rule(command: &Command, authority: &Arc<Authority>, context: &Context) -> Vec<Self> {
         let Some(rule) = &authority.rule else {
             return Vec::new();
         };
+        // `shell` and `shell(*)` cover nothing, and leave all that a command names to its own calls.
         if !rule.names_a_program() {
-            return vec![Self::of_any(command, authority, context)];
+            let deferred =
+                Self::of_command(command, authority, context, &Nobody::at(&command.cwd)).covers;
+            return vec![Self {
+                deferred,
+                ..Self::of_bare(command, authority)
+            }];
         }
         let is_written = |word: &OsString| {
             command
@@ -110,16 +124,6 @@ impl Grant {
         evident
             .map(|command| Self::within_rule(command, rule, authority, context))
             .collect()
-    }
-
-    /// `shell` and `shell(*)` cover nothing, and leave all that a command names to its own calls.
-    fn of_any(command: &Command, authority: &Arc<Authority>, context: &Context) -> Self {
-        let covers =
-            Self::of_command(command, authority, context, &Nobody::at(&command.cwd)).covers;
-        Self {
-            deferred: covers,
-            ..Self::of_bare(command, authority)
-        }
     }
 
     /// The agent chooses the words for a wildcard, the environment, the links and the workspace's settings. None of
@@ -226,12 +230,11 @@ impl Grant {
 
     /// Unless `is_deserved`, what the command needs no longer includes credentials and the like.
     fn keep_needs_if(&mut self, is_deserved: bool) {
-        let needs = self
-            .covers
-            .list
-            .iter_mut()
-            .filter(|(_, lifts)| *lifts == Lifts::WhileRunning && !is_deserved);
-        needs.for_each(|(_, lifts)| *lifts = Lifts::Never);
+        for (_, lifts) in &mut self.covers.list {
+            if *lifts == Lifts::WhileRunning && !is_deserved {
+                *lifts = Lifts::Never;
+            }
+        }
     }
 }
 
@@ -243,19 +246,6 @@ pub fn commands_in(command: &Command, context: &Context) -> Vec<Command> {
         .filter_map(command_of)
         .cloned()
         .collect()
-}
-
-/// A move changes its old name too.
-fn with_old_name(request: Request) -> impl Iterator<Item = Request> {
-    let old = match &request {
-        Request::Edit(Edit {
-            op: Op::Rename,
-            source: Some(source),
-            ..
-        }) => Some(Edit::removing(source.clone())),
-        _ => None,
-    };
-    std::iter::once(request).chain(old.map(Request::Edit))
 }
 
 fn is_outside(path: &Path, context: &Context) -> bool {

@@ -1,6 +1,7 @@
 //! Which files are credentials. Each kind is an `[[entry]]` in `policies/credentials.toml`, and a new kind needs no code.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use crate::inspect::content::secrets::holds_secret;
 use crate::inspect::patterns::data::{self, CREDENTIALS, Entry, LazyTrie, Patterns};
@@ -11,14 +12,14 @@ use crate::request::{File, Kind};
 use crate::workspace::Workspace;
 
 pub struct Credentials {
-    entries: EntrySet,
+    pub(super) entries: EntrySet,
     /// The launched agent's own.
     own: Patterns,
     own_trie: LazyTrie,
 }
 
 impl Credentials {
-    pub fn new(workspace: &Workspace, own: Patterns) -> Self {
+    pub fn new(workspace: &Arc<Workspace>, own: Patterns) -> Self {
         let variable = |name: &str| {
             if name == "GUARD_STATE" {
                 vec![workspace.state_dir.clone()]
@@ -40,12 +41,7 @@ impl Credentials {
     }
 
     /// What speaks against reading `file`. A directory counts only `with_contents`, since listing it shows no secret.
-    pub fn finding(
-        &self,
-        file: &File,
-        with_contents: bool,
-        workspace: &Workspace,
-    ) -> Option<Finding> {
+    pub fn finding(&self, file: &File, with_contents: bool) -> Option<Finding> {
         match file.kind() {
             Some(Kind::BlockDevice) => Some(Finding::new(
                 Level::Confirm,
@@ -54,49 +50,35 @@ impl Credentials {
             )),
             Some(Kind::Directory) if !with_contents => None,
             Some(Kind::Symlink) => None,
-            _ => Some(self.entries.finding(
-                &self.identify(file, with_contents, workspace)?,
-                &file.path,
-                workspace,
-            )),
+            _ => Some(
+                self.entries
+                    .finding(&self.identify(file, with_contents)?, &file.path),
+            ),
         }
-    }
-
-    pub fn has_name(&self, path: &Path, workspace: &Workspace) -> bool {
-        !self.entries.find(path, false, workspace).is_empty()
     }
 
     /// For a credential, whether it would count as one under the name `target` too.
-    pub fn stays_covered(
-        &self,
-        source: &File,
-        target: &Path,
-        workspace: &Workspace,
-    ) -> Option<bool> {
+    pub fn stays_covered(&self, source: &File, target: &Path) -> Option<bool> {
         if matches!(source.kind(), Some(Kind::Directory | Kind::Symlink)) {
             return None;
         }
-        self.identify(source, false, workspace).map(|before| {
-            let is_as_strict = |after: &Entry| {
-                after.level == before.value.level && after.holds == before.value.holds
-            };
-            self.by_name(target, false, workspace)
-                .any(|after| is_as_strict(after.value))
-        })
+        let before = self.identify(source, false)?.value;
+        Some(
+            self.by_name(target, false).iter().any(|after| {
+                after.value.level == before.level && after.value.holds == before.holds
+            }),
+        )
     }
 
-    fn identify(
-        &self,
-        file: &File,
-        with_contents: bool,
-        workspace: &Workspace,
-    ) -> Option<Hit<&'static Entry>> {
+    fn identify(&self, file: &File, with_contents: bool) -> Option<Hit<&'static Entry>> {
         let may_be_directory = with_contents && matches!(file.kind(), None | Some(Kind::Directory));
-        self.by_name(&file.path, may_be_directory, workspace)
+        self.by_name(&file.path, may_be_directory)
+            .into_iter()
             .find(|hit| {
                 let Entry { level, holds, .. } = hit.value;
                 // Guard keeps a removed file by a link, and the file may be one that the run made.
-                let is_new = *level != Some(Level::Deny) && workspace.provenance.is_new(file);
+                let is_new =
+                    *level != Some(Level::Deny) && self.entries.workspace.provenance.is_new(file);
                 match hit.extent {
                     Extent::Ancestor => {
                         holds.is_empty() && hit.floats_at.is_none() && is_a_tools_own(&file.path)
@@ -107,18 +89,20 @@ impl Credentials {
             })
     }
 
-    fn by_name(
-        &self,
-        path: &Path,
-        and_ancestors: bool,
-        workspace: &Workspace,
-    ) -> impl Iterator<Item = Hit<&'static Entry>> {
-        let mut hits = self.entries.find(path, and_ancestors, workspace);
-        if !hits.is_empty() && self.own_trie.get(&self.own, workspace).covers(path) {
+    fn by_name(&self, path: &Path, and_ancestors: bool) -> Vec<Hit<&'static Entry>> {
+        let mut hits = self.entries.find(path, and_ancestors);
+        if !hits.is_empty()
+            && self
+                .own_trie
+                .get(&self.own, &self.entries.workspace)
+                .covers(path)
+        {
             hits.clear();
         }
-        hits.retain(|hit| hit.floats_at.is_none() || !workspace.provenance.is_tracked(path));
-        hits.into_iter()
+        hits.retain(|hit| {
+            hit.floats_at.is_none() || !self.entries.workspace.provenance.is_tracked(path)
+        });
+        hits
     }
 }
 

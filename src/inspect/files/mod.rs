@@ -3,5 +3,5 @@
 pub mod credentials;
 
 pub mod places;
-mod probes;
+
 pub mod startup;

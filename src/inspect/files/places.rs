@@ -5,13 +5,12 @@ use std::sync::{Arc, OnceLock};
 
 use super::credentials::Credentials;
 
-use super::probes::Probes;
 use super::startup::Startup;
 use crate::inspect::patterns::data::{self, Entry, LazyTrie, PLACES};
 use crate::inspect::patterns::links::FollowLinks;
 use crate::inspect::patterns::trie::{Extent, PathTrie, cut};
-use crate::policy::{Mode, Policy, Profile};
-use crate::request::{Caller, Edit, File, Kind, Op, Request};
+use crate::policy::{Policy, Profile};
+use crate::request::{Caller, Edit, File, Kind, Op};
 use crate::workspace::{OnceMap, Workspace, below, is_under, resolve};
 
 /// Directories of build output beyond this number are looked at anew each time.
@@ -54,7 +53,6 @@ pub struct Places {
 
     credentials: OnceLock<Credentials>,
     startup: OnceLock<Startup>,
-    probes: Probes,
 }
 
 impl Places {
@@ -68,7 +66,6 @@ impl Places {
 
             credentials: OnceLock::new(),
             startup: OnceLock::new(),
-            probes: Probes::default(),
         }
     }
 
@@ -98,7 +95,7 @@ impl Places {
     pub fn startup_entries(&self, path: &Path) -> impl Iterator<Item = &'static Entry> {
         self.startup()
             .0
-            .find(path, false, &self.workspace)
+            .find(path, false)
             .into_iter()
             .map(|hit| hit.value)
     }
@@ -131,24 +128,13 @@ impl Places {
         is_opened: impl FnOnce() -> bool,
     ) -> bool {
         self.credentials()
-            .stays_covered(source, target, &self.workspace)
+            .stays_covered(source, target)
             .is_some_and(|stays| !stays || is_opened())
     }
 
     /// Whether files of this name are credentials, whatever is there now.
     pub fn is_credential(&self, path: &Path) -> bool {
-        self.credentials().has_name(path, &self.workspace)
-    }
-
-    /// Whether the caller does as well without what it asks for, so that a silent refusal is better than a question.
-    pub fn is_dispensable(&self, request: &Request, caller: &dyn Caller, mode: Mode) -> bool {
-        self.probes.includes(
-            request,
-            caller,
-            mode,
-            self.profile.as_ref(),
-            &self.workspace,
-        )
+        !self.credentials().entries.find(path, false).is_empty()
     }
 
     pub fn credentials(&self) -> &Credentials {
@@ -166,17 +152,16 @@ impl Places {
         let place = self.of(&edit.file);
         let is_link = edit.op == Op::Symlink
             || edit.source.as_ref().and_then(File::kind) == Some(Kind::Symlink);
-        let is_marked = |wanted: Place| {
-            let (length, mut found) = (edit.file.path.as_os_str().len(), false);
-            self.trie().visit(&edit.file.path, |hit| {
-                found |= hit.end == length && hit.value == wanted
-            });
-            found
-        };
         let marked = || {
+            let mut places = Vec::new();
+            self.trie().visit(&edit.file.path, |hit| {
+                if hit.end == edit.file.path.as_os_str().len() {
+                    places.push(hit.value)
+                }
+            });
             [Place::AgentState, Place::Cache]
                 .into_iter()
-                .find(|place| is_marked(*place))
+                .find(|place| places.contains(place))
         };
         match place {
             // The directories on the way to a cache or the agent's state come with it.
@@ -217,31 +202,31 @@ impl Places {
         best.1
     }
 
+    /// For a file in the workspace.
     fn is_build_output(&self, file: &File) -> bool {
-        let (workspace, path) = (&self.workspace, &*file.path);
-        let Some(inner) = below(path, &workspace.root).map(|inner| inner.as_os_str().len()) else {
-            return false;
-        };
+        let workspace = &self.workspace;
+        let (provenance, path) = (&workspace.provenance, &*file.path);
         let mut is_output = false;
         self.build_output
             .get(&PLACES.build_output, workspace)
             .visit(path, |hit| {
                 if is_output
                     || hit.extent == Extent::Ancestor
-                    || hit.end <= path.as_os_str().len() - inner
+                    || hit.end <= workspace.root.as_os_str().len()
                 {
                     return;
                 }
-                let (top, is_directory) = (cut(path, hit.end), file.is_directory());
+                let top = cut(path, hit.end);
+                let is_directory = file.is_directory();
                 // What lies in an ignored `data/` is ignored for that reason, whatever it is called.
                 let is_ignored_for_itself = || {
                     !top.parent()
-                        .is_some_and(|above| workspace.provenance.is_ignored(above, true))
+                        .is_some_and(|above| provenance.is_ignored(above, true))
                 };
                 let is_all_output = || {
-                    workspace.provenance.is_ignored(top, true)
+                    provenance.is_ignored(top, true)
                         && is_ignored_for_itself()
-                        && workspace.provenance.tracked(top).is_empty()
+                        && provenance.tracked(top).is_empty()
                 };
                 let is_tree = hit.extent == Extent::Tree
                     && (top != path || is_directory || file.found.is_none());
@@ -250,9 +235,9 @@ impl Places {
                         .outputs
                         .get_or_init(top, MOST_OUTPUTS, is_all_output)
                         .unwrap_or_else(is_all_output))
-                    || (workspace.provenance.is_ignored(path, is_directory)
+                    || (provenance.is_ignored(path, is_directory)
                         && is_ignored_for_itself()
-                        && (!is_directory || workspace.provenance.tracked(path).is_empty()));
+                        && (!is_directory || provenance.tracked(path).is_empty()));
             });
         is_output
     }

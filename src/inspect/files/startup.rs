@@ -1,17 +1,19 @@
 //! Changes to files that later run outside guard.
 
+use std::sync::Arc;
+
 use crate::inspect::Finding;
 use crate::inspect::content::settings::{self, Comparison};
 use crate::inspect::patterns::data::{self, Entry, FreeIn, STARTUP};
 use crate::inspect::patterns::entry_set::EntrySet;
 use crate::inspect::patterns::trie::{Extent, Hit, cut};
 use crate::request::{Edit, File, Kind, Op};
-use crate::workspace::{IsScratch, Workspace, is_under, read_regular};
+use crate::workspace::{IsScratch, Workspace, below, is_under, read_regular};
 
 pub struct Startup(pub(super) EntrySet);
 
 impl Startup {
-    pub fn new(workspace: &Workspace) -> Self {
+    pub fn new(workspace: &Arc<Workspace>) -> Self {
         let named = workspace.named_by_git();
         let variable = |name: &str| {
             let mut paths = match name {
@@ -34,12 +36,7 @@ impl Startup {
         ))
     }
 
-    pub fn finding(
-        &self,
-        edit: &Edit,
-        workspace: &Workspace,
-        is_scratch: IsScratch,
-    ) -> Option<Finding> {
+    pub fn finding(&self, edit: &Edit, is_scratch: IsScratch) -> Option<Finding> {
         let arriving = edit.source.as_ref().and_then(File::kind);
         let is_directory =
             arriving.or(edit.file.kind()) == Some(Kind::Directory) || edit.op == Op::Mkdir;
@@ -50,18 +47,18 @@ impl Startup {
         // A link in the place of `.vscode` leads to a `tasks.json` that no pattern names.
         let is_link = edit.op == Op::Symlink || arriving == Some(Kind::Symlink);
         self.0
-            .find(&edit.file.path, is_link, workspace)
+            .find(&edit.file.path, is_link)
             .iter()
             .find_map(|hit| {
-                let is_free = is_harmless(edit, hit, workspace)
-                    || is_unwatched(&edit.file, hit, workspace, is_scratch)
-                    || self.moves_with_its_project(edit, hit, workspace, is_scratch);
+                let is_free = self.is_harmless(edit, hit)
+                    || self.is_unwatched(&edit.file, hit, is_scratch)
+                    || self.moves_with_its_project(edit, hit, is_scratch);
                 let detail = if is_free {
                     None
                 } else {
                     objection(edit, hit.value)
                 }?;
-                let finding = self.0.finding(hit, &edit.file.path, workspace);
+                let finding = self.0.finding(hit, &edit.file.path);
                 Some(Finding {
                     reason: format!("{}{detail}", finding.reason).into(),
                     ..finding
@@ -69,12 +66,54 @@ impl Startup {
             })
     }
 
+    /// Whether the change, by its kind, cannot make anything run.
+    fn is_harmless(&self, edit: &Edit, hit: &Hit<&Entry>) -> bool {
+        let provenance = &self.0.workspace.provenance;
+        let in_repository = self.0.workspace.in_repository(&edit.file.path);
+        let is_a_projects =
+            hit.floats_at.is_some() || (hit.value.settings.is_some() && in_repository);
+        match edit.op {
+            Op::Unlink => is_a_projects || provenance.is_new(&edit.file),
+            op if is_about_access(op) => {
+                is_a_projects
+                    || (edit.file.is_directory() && in_repository)
+                    || hit.value.settings.is_some()
+                    || provenance.is_new(&edit.file)
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether `file` lies where the entry's `free_in` leaves it alone.
+    fn is_unwatched(&self, file: &File, hit: &Hit<&Entry>, is_scratch: IsScratch) -> bool {
+        let provenance = &self.0.workspace.provenance;
+        let Some(start) = hit.floats_at else {
+            return false;
+        };
+        let project = File::at(cut(&file.path, start).to_owned());
+        let is_new_scratch = || provenance.is_new(&project) && is_scratch(&project);
+        match hit.value.free_in {
+            FreeIn::NewProject => provenance.is_new(&project),
+            FreeIn::NewScratch => is_new_scratch(),
+            FreeIn::EmptyDirectory if hit.extent == Extent::Ancestor => is_new_scratch(),
+            FreeIn::EmptyDirectory => {
+                let parent = File::at(file.path.parent().unwrap_or(&file.path).to_owned());
+                let is_empty = || {
+                    parent
+                        .path
+                        .read_dir()
+                        .is_ok_and(|mut entries| entries.next().is_none())
+                };
+                provenance.is_new(&parent) || provenance.is_new(file) || is_empty()
+            }
+        }
+    }
+
     /// Whether `edit` is one entry of a moved directory, and stays what it was in the same project.
     fn moves_with_its_project(
         &self,
         edit: &Edit,
         hit: &Hit<&Entry>,
-        workspace: &Workspace,
         is_scratch: IsScratch,
     ) -> bool {
         let (Some(source), Some(start), Op::Rename) = (&edit.source, hit.floats_at, edit.op) else {
@@ -82,23 +121,15 @@ impl Startup {
         };
         let project = File::at(cut(&edit.file.path, start).to_owned());
         let is_same = |before: &Hit<&Entry>| {
-            let inner = |file: &File, start: usize| {
-                file.path.as_os_str().as_encoded_bytes()[start..].to_vec()
-            };
             // What was written unjudged in a scratch repository must not come out of there unjudged.
             let was_judged = hit.value.free_in != FreeIn::NewScratch
-                || !is_unwatched(source, before, workspace, is_scratch);
-            before
-                .floats_at
-                .is_some_and(|its_start| inner(source, its_start) == inner(&edit.file, start))
-                && (was_judged || is_scratch(&project))
+                || !self.is_unwatched(source, before, is_scratch);
+            before.floats_at.is_some_and(|its_start| {
+                below(&source.path, cut(&source.path, its_start))
+                    == below(&edit.file.path, &project.path)
+            }) && (was_judged || is_scratch(&project))
         };
-        project.found.is_none()
-            && self
-                .0
-                .find(&source.path, true, workspace)
-                .iter()
-                .any(is_same)
+        project.found.is_none() && self.0.find(&source.path, true).iter().any(is_same)
     }
 }
 
@@ -120,51 +151,4 @@ fn objection(edit: &Edit, entry: &Entry) -> Option<String> {
 
 fn is_about_access(op: Op) -> bool {
     matches!(op, Op::Chmod | Op::Chown | Op::Xattr)
-}
-
-/// Whether the change, by its kind, cannot make anything run.
-fn is_harmless(edit: &Edit, hit: &Hit<&Entry>, workspace: &Workspace) -> bool {
-    let is_a_projects = hit.floats_at.is_some()
-        || (hit.value.settings.is_some() && workspace.in_repository(&edit.file.path));
-    match edit.op {
-        Op::Unlink => is_a_projects || workspace.provenance.is_new(&edit.file),
-        Op::Chmod | Op::Chown | Op::Xattr => {
-            let is_a_projects_directory =
-                edit.file.is_directory() && workspace.in_repository(&edit.file.path);
-            is_a_projects
-                || is_a_projects_directory
-                || hit.value.settings.is_some()
-                || workspace.provenance.is_new(&edit.file)
-        }
-        _ => false,
-    }
-}
-
-/// Whether `file` lies where the entry's `free_in` leaves it alone.
-fn is_unwatched(
-    file: &File,
-    hit: &Hit<&Entry>,
-    workspace: &Workspace,
-    is_scratch: IsScratch,
-) -> bool {
-    let Some(start) = hit.floats_at else {
-        return false;
-    };
-    let project = File::at(cut(&file.path, start).to_owned());
-    let is_new_scratch = || workspace.provenance.is_new(&project) && is_scratch(&project);
-    match hit.value.free_in {
-        FreeIn::NewProject => workspace.provenance.is_new(&project),
-        FreeIn::NewScratch => is_new_scratch(),
-        FreeIn::EmptyDirectory if hit.extent == Extent::Ancestor => is_new_scratch(),
-        FreeIn::EmptyDirectory => {
-            let parent = File::at(file.path.parent().unwrap_or(&file.path).to_owned());
-            let is_empty = || {
-                parent
-                    .path
-                    .read_dir()
-                    .is_ok_and(|mut entries| entries.next().is_none())
-            };
-            workspace.provenance.is_new(&parent) || workspace.provenance.is_new(file) || is_empty()
-        }
-    }
 }

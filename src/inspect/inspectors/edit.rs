@@ -21,17 +21,15 @@ impl Inspector for EditInspector {
     }
 
     fn inspect(&self, request: &Request, caller: &dyn Caller) -> anyhow::Result<Vec<Finding>> {
-        let Context {
-            workspace, places, ..
-        } = &self.context;
         Ok(match request {
             Request::Read(file) if is_the_loaders(file) => Vec::new(),
             // In a run each file of a directory is judged at its own open. `guard check` only sees `tar c ~/.ssh`.
             Request::Read(file) => {
                 let with_contents = file.kind() != Some(Kind::Regular) && caller.is_hypothetical();
-                places
+                self.context
+                    .places
                     .credentials()
-                    .finding(file, with_contents, workspace)
+                    .finding(file, with_contents)
                     .into_iter()
                     .collect()
             }
@@ -86,7 +84,7 @@ impl EditInspector {
 
         let startup = places
             .startup()
-            .finding(edit, workspace, &|file| places.is_scratch(file));
+            .finding(edit, &|file| places.is_scratch(file));
         startup
             .into_iter()
             .chain(self.finding_of(place, edit))
@@ -96,10 +94,7 @@ impl EditInspector {
     fn finding_of(&self, place: Place, edit: &Edit) -> Option<Finding> {
         let adds_a_file = edit.file.found.is_none()
             && edit.op != Op::Mkdir
-            && edit
-                .source
-                .as_ref()
-                .is_none_or(|source| !source.is_directory());
+            && !edit.source.as_ref().is_some_and(File::is_directory);
         Some(match place {
             Place::Guard => {
                 Finding::new(Level::Deny, "guard.own", "it is one of guard's own files")

@@ -6,6 +6,7 @@ use std::sync::{LazyLock, OnceLock};
 
 use serde::Deserialize;
 
+use crate::debug::OrLog;
 use crate::inspect::{Context, Finding, Inspector, Level};
 use crate::policy::{Rule, is_private};
 use crate::request::{Caller, Destination, Direction, Peer, Protocol, Request, Tool, is_localhost};
@@ -89,14 +90,17 @@ impl EgressInspector {
     }
 
     fn service(&self, request: &Request, is_unix: bool) -> Option<Finding> {
-        let workspace = &self.context.workspace;
-        let of_service = |service: &'static Service| {
-            service
-                .rules(is_unix, workspace)
-                .map(move |rule| (rule, service))
-        };
-        let rules = self.rules[usize::from(is_unix)]
-            .get_or_init(|| KNOWN.confirm.iter().flat_map(of_service).collect());
+        let rules = self.rules[usize::from(is_unix)].get_or_init(|| {
+            KNOWN
+                .confirm
+                .iter()
+                .flat_map(|service| {
+                    service
+                        .rules(is_unix, &self.context.workspace)
+                        .map(move |rule| (rule, service))
+                })
+                .collect()
+        });
         let (_, service) = rules.iter().find(|(rule, _)| rule.matches(request))?;
         Some(Finding::new(Level::Confirm, &*service.id, &*service.reason).with_source(SOURCE))
     }
@@ -109,7 +113,7 @@ impl Service {
             .iter()
             .filter(move |pattern| pattern.starts_with("unix:") == is_unix);
         let written = patterns
-            .filter_map(|pattern| Rule::parse(&format!("egress({pattern})"), workspace).ok());
+            .filter_map(|pattern| Rule::parse(&format!("egress({pattern})"), workspace).or_log());
         let variables = self.variables.iter().filter(move |_| is_unix);
         let named = variables.filter_map(|name| socket_in(&std::env::var(name).ok()?));
         let named = named

@@ -1,7 +1,7 @@
 //! A file of entries from `policies/`, with its patterns tied to the paths of this machine.
 
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use super::data::{self, Entries, Entry, PLACES};
 use super::links::FollowLinks;
@@ -10,6 +10,7 @@ use crate::inspect::{Finding, Level};
 use crate::workspace::{Workspace, is_under};
 
 pub struct EntrySet {
+    pub workspace: Arc<Workspace>,
     entries: &'static Entries,
     source: &'static str,
     paths: PathTrie<usize>,
@@ -21,19 +22,20 @@ impl EntrySet {
     pub fn new(
         entries: &'static Entries,
         source: &'static str,
-        workspace: &Workspace,
+        workspace: &Arc<Workspace>,
         variable: &dyn Fn(&str) -> Vec<PathBuf>,
     ) -> Self {
         let mut paths = PathTrie::new(true);
         for (position, entry) in entries.entry.iter().enumerate() {
             paths.add_all(&entry.paths, position, variable);
         }
-        let follow = |position: usize| match &entries.entry[position] {
-            Entry {
-                follow_links: Some(false),
-                ..
-            } => FollowLinks::Never,
-            Entry { link_depth, .. } => FollowLinks::Levels(*link_depth),
+        let follow = |position: usize| {
+            let entry: &Entry = &entries.entry[position];
+            if entry.follow_links == Some(false) {
+                FollowLinks::Never
+            } else {
+                FollowLinks::Levels(entry.link_depth)
+            }
         };
         data::anchor_home(&mut paths, workspace, &follow);
         PLACES.homes.iter().for_each(|homes| paths.add_homes(homes));
@@ -41,6 +43,7 @@ impl EntrySet {
             paths.follow_links(floating, &workspace.root, &follow);
         }
         Self {
+            workspace: workspace.clone(),
             entries,
             source,
             paths,
@@ -49,12 +52,7 @@ impl EntrySet {
     }
 
     /// The patterns that name `path`, those tied to a place first. With `and_ancestors`, also those that go on below it.
-    pub fn find(
-        &self,
-        path: &Path,
-        and_ancestors: bool,
-        workspace: &Workspace,
-    ) -> Vec<Hit<&'static Entry>> {
+    pub fn find(&self, path: &Path, and_ancestors: bool) -> Vec<Hit<&'static Entry>> {
         let mut hits = Vec::new();
         self.paths.visit(path, |hit| {
             hits.extend(Some(hit).filter(|hit| and_ancestors || hit.extent != Extent::Ancestor))
@@ -63,14 +61,10 @@ impl EntrySet {
             return Vec::new();
         }
         // That a project lies in /home/test says nothing about the files in it.
-        let bases = workspace
-            .home
-            .iter()
-            .chain([&workspace.root])
-            .filter(|base| is_under(path, base));
+        let bases = self.workspace.bases().filter(|base| is_under(path, base));
         let base = bases.map(|base| base.as_os_str().len()).max().unwrap_or(0);
         self.exceptions
-            .get_or_init(|| self.build_exceptions(workspace))
+            .get_or_init(|| self.build_exceptions())
             .visit(path, |exception| {
                 if exception.extent != Extent::Ancestor && exception.end > base {
                     hits.retain(|hit| {
@@ -91,22 +85,17 @@ impl EntrySet {
             .collect()
     }
 
-    fn build_exceptions(&self, workspace: &Workspace) -> PathTrie<Option<usize>> {
+    fn build_exceptions(&self) -> PathTrie<Option<usize>> {
         let mut trie = PathTrie::new(false);
         trie.add_all(&self.entries.public, None, &data::paths_in);
         for (position, entry) in self.entries.entry.iter().enumerate() {
             trie.add_all(&entry.except, Some(position), &data::paths_in);
         }
-        data::anchor_home(&mut trie, workspace, &|_| FollowLinks::Never);
+        data::anchor_home(&mut trie, &self.workspace, &|_| FollowLinks::Never);
         trie
     }
 
-    pub fn finding(
-        &self,
-        hit: &Hit<&'static Entry>,
-        path: &Path,
-        workspace: &Workspace,
-    ) -> Finding {
+    pub fn finding(&self, hit: &Hit<&'static Entry>, path: &Path) -> Finding {
         let Entry {
             id, level, reason, ..
         } = hit.value;
@@ -117,11 +106,7 @@ impl EntrySet {
             path.parent()
         };
         let is_telling = |directory: &&Path| {
-            let is_wide = workspace
-                .home
-                .iter()
-                .chain([&workspace.root])
-                .any(|base| is_under(base, directory));
+            let is_wide = self.workspace.bases().any(|base| is_under(base, directory));
             let is_incidental = hit
                 .floats_at
                 .is_some_and(|start| directory.as_os_str().len() <= start);
@@ -129,13 +114,12 @@ impl EntrySet {
                 || !(is_wide || is_incidental || directory.iter().count() <= 2)
         };
         Finding {
-            source: Some(self.source.into()),
             spelled_by: directory
                 .filter(is_telling)
                 .map(|path| path.to_string_lossy().into())
                 .into_iter()
                 .collect(),
-            ..Finding::new(level.unwrap_or(Level::Confirm), *id, *reason)
+            ..Finding::new(level.unwrap_or(Level::Confirm), *id, *reason).with_source(self.source)
         }
     }
 }

@@ -1,5 +1,6 @@
 //! One file of ignore rules.
 
+use std::fs::Metadata;
 use std::path::Path;
 use std::sync::OnceLock;
 
@@ -21,10 +22,8 @@ pub struct IgnoreRules {
 impl IgnoreRules {
     /// Git does not follow a link here either, and the link's target could change unnoticed.
     pub fn read(path: &Path) -> Self {
-        let is_regular = path.symlink_metadata().is_ok_and(|found| found.is_file());
-        let text = is_regular
-            .then(|| read_regular(path, LARGEST).or_log())
-            .flatten();
+        let found = path.symlink_metadata().ok().filter(Metadata::is_file);
+        let text = found.and_then(|_| read_regular(path, LARGEST).or_log());
         Self {
             text: text.unwrap_or_default(),
             compiled: OnceLock::new(),

@@ -23,7 +23,7 @@ pub use self::repository::Repository;
 pub use self::settings::{NamedFiles, read_git_settings};
 use self::tracked::Tracked;
 use super::{OnceMap, below, is_under, resolve};
-use crate::request::{Edit, Op};
+use crate::request::{Edit, File, Op};
 
 /// In directories beyond this number, nothing counts as ignored, which can only cause a question.
 const MOST_DIRECTORIES: usize = 100_000;
@@ -101,20 +101,21 @@ impl Snapshot {
         })
     }
 
-    pub fn before_change(&self, Edit { op, file, .. }: &Edit) {
-        if self
-            .named()
-            .excludes
-            .as_ref()
-            .is_some_and(|excludes| excludes.as_os_str() == file.path)
-        {
+    /// Reads what `edit` is about to change, if it is one of git's files.
+    pub fn before_change(
+        &self,
+        Edit {
+            op,
+            file: File { path, .. },
+            ..
+        }: &Edit,
+    ) {
+        if self.named().excludes.as_ref() == Some(path) {
             self.global();
         }
-        let path = file.path.as_os_str().as_bytes();
         let directory_before = |name: &str| {
-            Some(Path::new(OsStr::from_bytes(
-                path.strip_suffix(name.as_bytes())?,
-            )))
+            let rest = path.as_os_str().as_bytes().strip_suffix(name.as_bytes())?;
+            Some(Path::new(OsStr::from_bytes(rest)))
         };
         if let Some(directory) = ["/.gitignore", "/.git", "/.git/info/exclude"]
             .into_iter()
@@ -130,15 +131,12 @@ impl Snapshot {
         if directory_before("/info/exclude").is_some_and(is_own) {
             self.directory(&self.top);
         }
-        let is_nested = |directory: &Path| {
-            below(directory, &self.top).is_some_and(|inner| inner.iter().any(|name| name == ".git"))
-        };
-        let name = &path[memchr::memrchr(b'/', path).unwrap_or(0)..];
-        if (name == b"/index" || name.starts_with(b"/sharedindex."))
-            && let Some(directory) = file
-                .path
-                .parent()
-                .filter(|directory| is_own(directory) || is_nested(directory))
+        let name = path.file_name().unwrap_or_default().as_bytes();
+        if (name == b"index" || name.starts_with(b"sharedindex."))
+            && let Some(directory) = path.parent()
+            && (is_own(directory)
+                || below(directory, &self.top)
+                    .is_some_and(|inner| inner.iter().any(|name| name == ".git")))
             && let Some(tracked) = self.index(directory)
             && *op != Op::Rename
         {
@@ -184,11 +182,7 @@ impl Snapshot {
     }
 
     pub fn tracked(&self, path: &Path) -> Vec<PathBuf> {
-        let directory = if path.is_dir() {
-            path
-        } else {
-            path.parent().unwrap_or(path)
-        };
+        let directory = path.parent().filter(|_| !path.is_dir()).unwrap_or(path);
         let Some((top, tracked)) = self.index_for(directory) else {
             return Vec::new();
         };

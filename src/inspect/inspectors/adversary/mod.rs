@@ -126,17 +126,16 @@ impl AdversaryInspector {
     }
 
     fn review(&self, subject: &Subject, caller: &dyn Caller) -> Option<Finding> {
-        let reason = match self.reviewer.review(subject, caller) {
+        let verdict = match self.reviewer.review(subject, caller) {
             Err(why) => return self.fail(&why, caller),
             Ok(verdict) if verdict.is_lenient => return None,
-            Ok(verdict) if verdict.reason.is_empty() => {
-                "the model finds it against adversary.md".to_owned()
-            }
-            Ok(verdict) => format!(
-                "the model finds it against adversary.md: {}",
-                verdict.reason
-            ),
+            Ok(verdict) => verdict,
         };
+        let colon = if verdict.reason.is_empty() { "" } else { ": " };
+        let reason = format!(
+            "the model finds it against adversary.md{colon}{}",
+            verdict.reason
+        );
         let finding = Finding::new(Level::Deny, "adversary.block", reason);
         Some(Finding {
             confidence: CONFIDENCE,

@@ -78,10 +78,8 @@ impl Reviewer {
     }
 
     fn ask(&self, subject: &Subject) -> anyhow::Result<Verdict> {
-        let (recent, request) = (
-            self.recent.lock().clone(),
-            clip(&secrets::mask(&subject.text), prompt::LONGEST),
-        );
+        let recent = self.recent.lock().clone();
+        let request = clip(&secrets::mask(&subject.text), prompt::LONGEST);
         let earlier = recent
             .iter()
             .map(|command| ("earlier_command", command.as_str()));

@@ -21,44 +21,37 @@ impl Rules {
         );
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let lines: Vec<_> = text.lines().collect();
-        let filled =
-            |from: usize| (from..lines.len()).find(|&index| !lines[index].trim().is_empty());
-        let is_rule = |index: &usize| {
-            lines[*index].trim().len() >= 3 && lines[*index].trim().chars().all(|c| c == '-')
+        let filled: Vec<_> = (0..lines.len())
+            .filter(|index| !lines[*index].trim().is_empty())
+            .collect();
+        let is_dashes = |at: usize| {
+            filled.get(at).is_some_and(|index| {
+                let line = lines[*index].trim();
+                line.len() >= 3 && line.chars().all(|c| c == '-')
+            })
         };
         // People who know front matter put a `---` above the header too.
-        let first = filled(0).and_then(|first| {
-            if is_rule(&first) {
-                filled(first + 1)
-            } else {
-                Some(first)
+        let first = usize::from(is_dashes(0));
+        let (mut tools, mut start) = (vec![Tool::Shell], 0);
+        for (at, index) in filled.iter().enumerate() {
+            let Some(named) = header(lines[*index]).map(parse_tools) else {
+                continue;
+            };
+            let number = index + 1;
+            if at == first {
+                tools = named.map_err(|error| anyhow!("line {number}: {error}"))?;
+                ensure!(
+                    is_dashes(at + 1),
+                    "line {number}: a line `---` must follow the `tools:` line"
+                );
+                start = filled[at + 1] + 1;
+                break;
             }
-        });
-        let (tools, start) = match first.and_then(|index| Some((index, header(lines[index])?))) {
-            Some((index, list)) => {
-                let tools = tools(list).map_err(|error| anyhow!("line {}: {error}", index + 1))?;
-                let end = filled(index + 1).filter(is_rule);
-                (
-                    tools,
-                    end.ok_or_else(|| {
-                        anyhow!(
-                            "line {}: a line `---` must follow the `tools:` line",
-                            index + 1
-                        )
-                    })? + 1,
-                )
-            }
-            None => {
-                let is_misplaced = |index: &usize| {
-                    header(lines[*index]).is_some_and(|list| tools(list).is_ok())
-                        && filled(index + 1).iter().any(is_rule)
-                };
-                if let Some(index) = (0..lines.len()).find(is_misplaced) {
-                    bail!("line {}: the `tools:` line must be the first", index + 1);
-                }
-                (vec![Tool::Shell], 0)
-            }
-        };
+            ensure!(
+                named.is_err() || !is_dashes(at + 1),
+                "line {number}: the `tools:` line must be the first"
+            );
+        }
         let text = lines[start..].join("\n").trim().to_owned();
         ensure!(
             text.contains(char::is_alphanumeric),
@@ -76,7 +69,7 @@ fn header(line: &str) -> Option<&str> {
         .then_some(list)
 }
 
-fn tools(list: &str) -> anyhow::Result<Vec<Tool>> {
+fn parse_tools(list: &str) -> anyhow::Result<Vec<Tool>> {
     let names = list
         .split(|c: char| c.is_whitespace() || ",;[]\"'".contains(c))
         .filter(|name| !name.is_empty());

@@ -14,11 +14,13 @@ use walkdir::WalkDir;
 
 use super::tally::Tally;
 use crate::command::catalogue::{BYPRODUCTS, COMPILED, Invocation, Loss};
+use crate::debug::OrLog;
 use crate::inspect::content::generated::is_generated;
 use crate::inspect::{Context, Place};
 use crate::request::{Caller, Command, File, Found, Stage};
 use crate::role;
 use crate::text::wildcard::Glob;
+use crate::workspace::Provenance;
 
 /// How long guard looks for something of value. After that it takes the rest to be of value.
 const LONGEST_SEARCH: Duration = Duration::from_secs(5);
@@ -36,6 +38,7 @@ pub struct LossEstimator<'a> {
     pub invocation: &'a Invocation<'a>,
     pub command: &'a Command,
     caller: &'a dyn Caller,
+    provenance: &'a Provenance,
     is_in_build: OnceCell<bool>,
 }
 
@@ -59,6 +62,7 @@ impl<'a> LossEstimator<'a> {
             invocation,
             command,
             caller,
+            provenance: &context.workspace.provenance,
             is_in_build: OnceCell::new(),
         }
     }
@@ -117,10 +121,7 @@ impl<'a> LossEstimator<'a> {
     }
 
     pub fn is_new(&self, path: &Path) -> bool {
-        self.context
-            .workspace
-            .provenance
-            .is_new(&File::at(path.to_owned()))
+        self.provenance.is_new(&File::at(path.to_owned()))
     }
 
     fn tally<'p>(&self, victims: impl Iterator<Item = &'p PathBuf>, loss: Loss) -> Tally {
@@ -156,8 +157,10 @@ impl<'a> LossEstimator<'a> {
                     return tally;
                 }
                 // What guard cannot list, the command cannot empty.
-                let Ok(entry) = entry else { continue };
-                let Ok(metadata) = entry.path().symlink_metadata() else {
+                let Some(entry) = entry.or_log() else {
+                    continue;
+                };
+                let Some(metadata) = entry.path().symlink_metadata().or_log() else {
                     continue;
                 };
                 let (path, found) = (entry.path(), Found::from(&metadata));
@@ -189,7 +192,7 @@ impl<'a> LossEstimator<'a> {
                     || names
                         .iter()
                         .any(|name| name.matches(&name_of(path).to_ascii_lowercase()));
-                if !is_sought || self.context.workspace.provenance.is_new(&file) {
+                if !is_sought || self.provenance.is_new(&file) {
                     continue;
                 }
                 // A local clone links to the objects of its origin. They are lost only with their last name.
@@ -200,15 +203,9 @@ impl<'a> LossEstimator<'a> {
                         continue;
                     }
                 }
-                let is_output = is_in_generated && self.is_unmoved(&metadata);
+                let is_output = is_in_generated && self.provenance.is_unmoved(&metadata);
                 if !is_output && self.is_lost(path, &metadata, place(), loss) {
-                    tally.add(
-                        &metadata,
-                        self.context
-                            .workspace
-                            .provenance
-                            .is_restorable(path, &metadata),
-                    );
+                    tally.add(&metadata, self.provenance.is_restorable(path, &metadata));
                 }
             }
         }
@@ -220,12 +217,13 @@ impl<'a> LossEstimator<'a> {
         let is_marked = |name: &&str| {
             path.join(name)
                 .symlink_metadata()
-                .is_ok_and(|mark| self.is_unmoved(&mark))
+                .is_ok_and(|mark| self.provenance.is_unmoved(&mark))
         };
-        let provenance = &self.context.workspace.provenance;
+
         // Some of these directories ignore themselves, by a `.gitignore` of their own.
         let is_ignored = |mark: &str| {
-            provenance.is_ignored(&path.join(mark), false) && provenance.tracked(path).is_empty()
+            self.provenance.is_ignored(&path.join(mark), false)
+                && self.provenance.tracked(path).is_empty()
         };
         TREE_MARKS
             .into_iter()
@@ -233,16 +231,12 @@ impl<'a> LossEstimator<'a> {
             .is_some_and(is_ignored)
             && !path
                 .parent()
-                .is_some_and(|above| provenance.is_ignored(above, true))
-    }
-
-    fn is_unmoved(&self, metadata: &Metadata) -> bool {
-        self.context.workspace.provenance.is_unmoved(metadata)
+                .is_some_and(|above| self.provenance.is_ignored(above, true))
     }
 
     /// A new entry sets both of a directory's times, and a move only one.
     fn is_moved_directory(&self, metadata: &Metadata) -> bool {
-        !self.is_unmoved(metadata)
+        !self.provenance.is_unmoved(metadata)
             && (metadata.ctime(), metadata.ctime_nsec())
                 != (metadata.mtime(), metadata.mtime_nsec())
     }
@@ -259,12 +253,14 @@ impl<'a> LossEstimator<'a> {
     /// Whether this file, which is older than the run, would go and is of value.
     fn is_lost(&self, path: &Path, metadata: &Metadata, place: Place, loss: Loss) -> bool {
         let is_backup = || {
-            place == Place::Workspace && !self.is_unmoved(metadata) && self.is_fresh_backup(path)
+            place == Place::Workspace
+                && !self.provenance.is_unmoved(metadata)
+                && self.is_fresh_backup(path)
         };
         if is_expendable(place, loss) || is_backup() {
             return false;
         }
-        if self.context.workspace.provenance.is_tracked(path) {
+        if self.provenance.is_tracked(path) {
             return loss != Loss::Untracked;
         }
         (loss != Loss::Untracked || self.is_cleaned(path)) && !self.is_built(path, metadata, loss)
@@ -294,16 +290,13 @@ impl<'a> LossEstimator<'a> {
     /// Whether `git clean`, with its options, removes this untracked file.
     fn is_cleaned(&self, path: &Path) -> bool {
         self.invocation.has_option(&["-x"])
-            || self.context.workspace.provenance.is_ignored(path, false)
-                == self.invocation.has_option(&["-X"])
+            || self.provenance.is_ignored(path, false) == self.invocation.has_option(&["-X"])
     }
 
     /// Whether a build wrote this untracked file, although it lies among the sources.
     fn is_built(&self, path: &Path, metadata: &Metadata, loss: Loss) -> bool {
-        let is_ignored = || {
-            self.context.workspace.provenance.is_ignored(path, false)
-                && !self.context.places.is_credential(path)
-        };
+        let is_ignored =
+            || self.provenance.is_ignored(path, false) && !self.context.places.is_credential(path);
         if COMPILED.holds(name_of(path)) {
             true
         } else if *self

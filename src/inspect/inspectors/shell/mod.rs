@@ -13,46 +13,6 @@ use crate::request::{Caller, Command, Request, Stage, Tool};
 
 pub struct ShellInspector(pub Context);
 
-impl ShellInspector {
-    fn judge(&self, command: &Command, caller: &dyn Caller) -> Vec<Finding> {
-        let invocation = Invocation::new(command, &self.0.workspace, caller);
-        let assessment = invocation.assess();
-        let mut findings: Vec<Finding> = Vec::new();
-        let estimator = LossEstimator::new(&self.0, &invocation, command, caller);
-        if !assessment.hits.is_empty() && cannot_gain_rights(&invocation, command) {
-            let reason = "it cannot work here: under guard no program gains another user's rights (no_new_privs). \
-                          Ask the user to run it";
-            findings.push(Finding::new(Level::Deny, "privilege.unavailable", reason));
-        } else if !assessment.hits.is_empty() && !estimator.is_in_scratch_repository() {
-            for hit in assessment.hits {
-                let finding = finding_for(&hit, command);
-                if findings
-                    .first()
-                    .is_some_and(|worst| worst.level > finding.level)
-                {
-                    break;
-                }
-                match hit
-                    .rule
-                    .loses
-                    .map_or(Estimate::Unknown, |loss| estimator.estimate(loss))
-                {
-                    Estimate::Nothing => {}
-                    Estimate::Unknown => findings.push(finding),
-                    Estimate::Counted(tally) => findings.push(Finding {
-                        impact: Some(tally.to_string()),
-                        ..finding
-                    }),
-                }
-            }
-        }
-        if findings.is_empty() {
-            findings.push(classed(assessment.nature).with_source(invocation.source()));
-        }
-        findings
-    }
-}
-
 impl Inspector for ShellInspector {
     fn name(&self) -> &'static str {
         "shell"
@@ -63,11 +23,38 @@ impl Inspector for ShellInspector {
     }
 
     fn inspect(&self, request: &Request, caller: &dyn Caller) -> anyhow::Result<Vec<Finding>> {
-        Ok(if let Request::Shell(command) = request {
-            self.judge(command, caller)
-        } else {
-            Vec::new()
-        })
+        let Request::Shell(command) = request else {
+            return Ok(Vec::new());
+        };
+        let invocation = Invocation::new(command, &self.0.workspace, caller);
+        let assessment = invocation.assess();
+        let estimator = LossEstimator::new(&self.0, &invocation, command, caller);
+        let mut findings: Vec<Finding> = Vec::new();
+        if !assessment.hits.is_empty() && cannot_gain_rights(&invocation, command) {
+            let reason = "it cannot work here: under guard no program gains another user's rights (no_new_privs). \
+                          Ask the user to run it";
+            findings.push(Finding::new(Level::Deny, "privilege.unavailable", reason));
+        } else if !assessment.hits.is_empty() && !estimator.is_in_scratch_repository() {
+            for hit in assessment.hits {
+                let mut finding = finding_for(&hit, command);
+                if findings
+                    .first()
+                    .is_some_and(|worst| worst.level > finding.level)
+                {
+                    break;
+                }
+                match hit.rule.loses.map(|loss| estimator.estimate(loss)) {
+                    Some(Estimate::Nothing) => continue,
+                    Some(Estimate::Counted(tally)) => finding.impact = Some(tally.to_string()),
+                    _ => {}
+                }
+                findings.push(finding);
+            }
+        }
+        if findings.is_empty() {
+            findings.push(classed(assessment.nature).with_source(invocation.source()));
+        }
+        Ok(findings)
     }
 }
 
@@ -80,9 +67,9 @@ fn finding_for(hit: &Hit, command: &Command) -> Finding {
         Severity::Deny => Level::Deny,
     };
     Finding {
-        source: Some(hit.source.into()),
         spelled_by: hit.telling.iter().cloned().collect(),
         ..Finding::new(level, hit.rule.id.as_str(), hit.rule.reason.as_str())
+            .with_source(hit.source)
     }
 }
 

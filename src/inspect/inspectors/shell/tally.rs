@@ -24,28 +24,23 @@ impl Tally {
 
 impl Display for Tally {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        let Self {
-            files,
-            bytes,
-            unrestorable,
-            is_partial,
-        } = *self;
+        let files = self.files;
         if files == 0 {
             return out.write_str("more files than guard can look through in a few seconds");
         }
-        let at_least = if is_partial { "at least " } else { "" };
+        let at_least = if self.is_partial { "at least " } else { "" };
         write!(
             out,
             "{at_least}{} ({}); ",
             counted(files, "file"),
-            size(bytes)
+            size(self.bytes)
         )?;
-        match (unrestorable, files) {
-            (0, _) if is_partial => out.write_str("git can restore those counted"),
+        match (self.unrestorable, files) {
+            (0, _) if self.is_partial => out.write_str("git can restore those counted"),
             (0, 1) => out.write_str("git can restore it"),
             (0, _) => out.write_str("git can restore them"),
             (_, 1) => out.write_str("git cannot restore it"),
-            _ => write!(out, "git cannot restore {unrestorable} of them"),
+            (unrestorable, _) => write!(out, "git cannot restore {unrestorable} of them"),
         }
     }
 }

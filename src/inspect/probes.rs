@@ -1,11 +1,11 @@
 //! Requests that a program makes in passing and does as well without. A question about one would only puzzle the user.
 
+use super::Context;
 use crate::inspect::patterns::data::{LazyTrie, PLACES};
 
-use crate::policy::{Mode, Profile};
-use crate::request::{Caller, Destination, Edit, Op, Request};
+use crate::policy::Mode;
+use crate::request::{Caller, Destination, Op, Request};
 use crate::role;
-use crate::workspace::Workspace;
 
 #[derive(Default)]
 pub struct Probes {
@@ -16,14 +16,15 @@ pub struct Probes {
 }
 
 impl Probes {
+    /// Whether the caller does as well without `request`, so that a silent refusal is better than a question.
     pub fn includes(
         &self,
         request: &Request,
         caller: &dyn Caller,
         mode: Mode,
-        profile: Option<&Profile>,
-        workspace: &Workspace,
+        context: &Context,
     ) -> bool {
+        let workspace = &context.workspace;
         let covers = |trie: &LazyTrie, patterns| {
             crate::policy::path_of(request)
                 .is_some_and(|path| trie.get(patterns, workspace).covers(path))
@@ -32,13 +33,7 @@ impl Probes {
         if caller.is_hypothetical() {
             return false;
         }
-        let writes = matches!(
-            request,
-            Request::Edit(Edit {
-                op: Op::Create | Op::Mkdir | Op::Write | Op::Truncate,
-                ..
-            })
-        );
+        let writes = matches!(request, Request::Edit(edit) if matches!(edit.op, Op::Create | Op::Mkdir | Op::Write | Op::Truncate));
         let is_planning =
             || mode == Mode::Plan && covers(&self.in_plan, &PLACES.dispensable_in_plan);
         if writes && (covers(&self.anyones, &PLACES.dispensable) || is_planning()) {
@@ -49,7 +44,9 @@ impl Probes {
         {
             return true;
         }
-        let Some(profile) = profile else { return false };
+        let Some(profile) = &context.policy.profile else {
+            return false;
+        };
         let probes = profile.probes();
         let is_agent = role::is_agent(caller, profile);
         match request {
