@@ -28,7 +28,8 @@ pub fn feed(input: &[u8]) {
     let Some((choice, bytes)) = input.split_first() else {
         return;
     };
-    let (workspace, text) = (&SURROUNDINGS.0.workspace, String::from_utf8_lossy(bytes));
+    let workspace = &SURROUNDINGS.0.workspace;
+    let text = String::from_utf8_lossy(bytes);
     match choice {
         b'r' => match_rule(&text, workspace),
         b'm' => assert!(!text::show(&text).contains('\x1b')),
@@ -98,13 +99,11 @@ fn match_rule(text: &str, workspace: &Workspace) {
 }
 
 fn follow_terminal(bytes: &[u8]) {
-    let (mut screen, mut keyboard) = (
-        AgentScreen::new(Size {
-            rows: 5,
-            columns: 12,
-        }),
-        Keyboard::default(),
-    );
+    let mut screen = AgentScreen::new(Size {
+        rows: 5,
+        columns: 12,
+    });
+    let mut keyboard = Keyboard::default();
     for (index, piece) in bytes.chunks(7).enumerate() {
         screen.follow(piece);
         screen.work_a_little();

@@ -26,10 +26,8 @@ const BUFFER_SIZE: usize = 256 << 10;
 pub type Hash = [u8; 32];
 
 pub fn hash(line: &[u8]) -> Hash {
-    let hash = blake3::hash(line);
-    std::array::from_fn(|at| {
-        b"0123456789abcdef"[usize::from(hash.as_bytes()[at / 2] >> (4 - at % 2 * 4)) & 15]
-    })
+    let hex = blake3::hash(line).to_hex();
+    std::array::from_fn(|at| hex.as_bytes()[at])
 }
 
 #[derive(Default)]
@@ -67,7 +65,7 @@ impl Chain {
     /// Writes a record now, and returns its number. `verdict` is the one that it holds, if any.
     pub fn write(&mut self, record: &Record, verdict: Option<&Verdict>) -> io::Result<u64> {
         self.recover()?;
-        let seq = self.append(record, Timestamp::now());
+        let seq = self.append(record, Timestamp::now(), false);
         let Some(verdict) = verdict else {
             return self.flush().map(|()| seq);
         };
@@ -88,31 +86,19 @@ impl Chain {
         self.outage.is_some()
     }
 
-    /// Adds a record to the buffer, and returns its number.
-    pub fn append(&mut self, record: &Record, time: Timestamp) -> u64 {
-        self.add_line(record, time, false)
-    }
-
-    /// No later record vouches for the last, so that one is `sealed`.
-    fn add_line(&mut self, record: &Record, now: Timestamp, sealed: bool) -> u64 {
+    /// Adds a record to the buffer, and returns its number. No later record vouches for the last,
+    /// so that one is `sealed` with a hash of itself.
+    pub fn append(&mut self, record: &Record, now: Timestamp, sealed: bool) -> u64 {
         if now.as_millisecond() != self.time.0 {
             self.time = (now.as_millisecond(), format!("{now:.3}"));
         }
-        let (start, seq) = (self.buffer.len(), self.seq);
+        let start = self.buffer.len();
+        let seq = self.seq;
         self.buffer.extend_from_slice(OPENING);
-        write!(self.buffer, "{seq}").or_log();
-        let (time, run) = (self.time.1.as_bytes(), self.run.as_bytes());
-        for part in [
-            br#","ts":""#,
-            time,
-            br#"","run":""#,
-            run,
-            b"\",",
-            record.members(),
-            br#","prev":""#,
-            &self.previous,
-            b"\"",
-        ] {
+        let time = &self.time.1;
+        let run = &self.run;
+        write!(self.buffer, r#"{seq},"ts":"{time}","run":"{run}","#).or_log();
+        for part in [record.members(), br#","prev":""#, &self.previous, b"\""] {
             self.buffer.extend_from_slice(part);
         }
         if sealed {
@@ -156,24 +142,23 @@ impl Chain {
     }
 
     fn note_outage(&mut self) {
-        let Some(Outage {
-            overruled,
-            unrecorded,
-        }) = self.outage.take()
-        else {
+        let Some(outage) = self.outage.take() else {
             return;
         };
         let mut text = format!(
-            "the log could not be written; requests refused without a record: {unrecorded}"
+            "the log could not be written; requests refused without a record: {}",
+            outage.unrecorded
         );
         text.extend(
-            overruled
+            outage
+                .overruled
                 .iter()
                 .map(|seq| format!("; the request in record {seq} was refused too")),
         );
         self.append(
             &Record::note(std::process::id(), "audit.outage", &text),
             Timestamp::now(),
+            false,
         );
     }
 
@@ -187,7 +172,7 @@ impl Chain {
             "denials": self.denied,
         });
         let end = Record::event(std::process::id(), "end", json!({}), details);
-        self.add_line(&end, Timestamp::now(), true);
+        self.append(&end, Timestamp::now(), true);
         self.flush().map_err(|error| {
             let written = self.sinks.iter().map(|sink| sink.taken).min().unwrap_or(0);
             let lost = memchr::memchr_iter(b'\n', &self.buffer[written..]).count();

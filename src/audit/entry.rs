@@ -86,9 +86,15 @@ impl Entry {
         self.decision == "deny"
     }
 
+    pub fn serious_findings(&self) -> impl Iterator<Item = &Found> {
+        self.findings
+            .iter()
+            .filter(|found| found.level > Level::Allow)
+    }
+
     /// Whether an inspector had something against it.
     pub fn is_serious(&self) -> bool {
-        self.findings.iter().any(|found| found.level > Level::Allow)
+        self.serious_findings().next().is_some()
     }
 
     /// Whether it was allowed with nothing against it.
@@ -100,7 +106,8 @@ impl Entry {
         self.event.as_deref() == Some(event)
     }
 
-    /// The request that it is about, with nothing known of its files; `None` for a record about the run.
+    /// The request that it is about, with nothing known of its files; `None` for a record about the
+    /// run.
     pub fn request(&self) -> Option<Request> {
         self.input.request(&self.tool)
     }
@@ -126,16 +133,13 @@ impl Input {
             ("read", _) => Request::Read(file(&self.path)),
             ("egress", "unix") => Request::Egress(Destination::Unix(self.path.as_str().into())),
             ("egress", "listen") => Request::Egress(Destination::Listen(self.port?)),
-            ("egress", protocol) => {
-                let (host, protocol) = (self.host.clone(), named(protocol)?);
-                Request::Egress(Destination::Internet(Peer {
-                    host,
-                    address: self.address,
-                    port: self.port,
-                    protocol,
-                    ..Peer::default()
-                }))
-            }
+            ("egress", protocol) => Request::Egress(Destination::Internet(Peer {
+                host: self.host.clone(),
+                address: self.address,
+                port: self.port,
+                protocol: named(protocol)?,
+                ..Peer::default()
+            })),
             ("signal", _) => Request::Signal(Signal {
                 number: self.signal,
                 target: Process {

@@ -40,7 +40,8 @@ pub struct Log {
 }
 
 impl Log {
-    /// Writes the first record. `path` is `--audit`, which gets a copy of the run's own log. Starts no thread.
+    /// Writes the first record. `path` is `--audit`, which gets a copy of the run's own log. Starts
+    /// no thread.
     pub fn create(
         run: &Run,
         path: Option<&Path>,
@@ -80,8 +81,9 @@ impl Log {
         })
     }
 
-    /// Records a final verdict (`Allow` or `Deny`), unless it allows an ordinary read or a harmless device. All but an
-    /// edit or a connection that needed no question is in the file when this returns. On an error the request is denied.
+    /// Records a final verdict (`Allow` or `Deny`), unless it allows an ordinary read or a harmless
+    /// device. All but an edit or a connection that needed no question is in the file when this
+    /// returns. On an error the request is denied.
     pub fn record(
         &self,
         request: &Request,
@@ -126,15 +128,16 @@ impl Log {
         written.inspect_err(|_| self.writer.with_chain(|chain| chain.overrule(seq, verdict)))
     }
 
-    /// Records something that is no verdict on a request: a refused route, a failed hook, a change of mode.
-    /// It does not wait for the reader of a stream.
+    /// Records something that is no verdict on a request: a refused route, a failed hook, a change
+    /// of mode. It does not wait for the reader of a stream.
     pub fn note(&self, pid: u32, id: &str, text: &str) -> io::Result<()> {
         let record = Record::note(pid, id, text);
         self.writer
             .with_chain(|chain| chain.write(&record, None).map(drop))
     }
 
-    /// Writes the last record, then prunes old runs if that is due. `status` is `None` if guard itself failed.
+    /// Writes the last record, then prunes old runs if that is due. `status` is `None` if guard
+    /// itself failed.
     pub fn finish(&self, status: Option<ExitStatus>) -> io::Result<()> {
         let closed = self.close(status);
         prune::if_due(&self.run, &self.retention);
@@ -151,14 +154,10 @@ impl Log {
     /// The nearest ancestor that has a record of its own: a subshell has none.
     fn parent_of(&self, caller: &dyn Caller) -> Option<u32> {
         let mut parent = Some(caller.parent()).filter(|&parent| parent != std::process::id());
-        if parent.is_some_and(|parent| !self.programs.lock().contains(&parent)) {
-            let (lineage, programs) = (caller.lineage(), self.programs.lock());
-            parent = lineage
-                .iter()
-                .skip(1)
-                .map(|process| process.pid)
-                .find(|pid| programs.contains(pid))
-                .or(parent);
+        let has_record = |pid: &u32| self.programs.lock().contains(pid);
+        if parent.is_some_and(|parent| !has_record(&parent)) {
+            let ancestors = caller.lineage().into_iter().skip(1);
+            parent = ancestors.map(|it| it.pid).find(has_record).or(parent);
         }
         let mut programs = self.programs.lock();
         if programs.len() >= PROGRAMS_LIMIT {

@@ -20,5 +20,5 @@ pub use entry::{Entry, command_line};
 pub use log::Log;
 pub use reader::Reader;
 pub use run::{Run, UndoSize};
-pub use summary::{Denial, Ending, Listener, Summary, Warning};
+pub use summary::{Denial, Ending, Listener, Summary, Tally};
 pub use verify::verify;

@@ -30,11 +30,10 @@ pub fn if_due(run: &Run, retention: &Records) {
     let marker = runs.join(".pruned");
     let age = marker
         .metadata()
-        .and_then(|marker| marker.modified())
-        .ok()
-        .and_then(|time| time.elapsed().ok());
+        .and_then(|it| it.modified())
+        .map(|time| time.elapsed());
     let is_large = || size_of(run) > retention.keep_mb.saturating_mul(MEGABYTE) / LARGE_SHARE;
-    if age.is_some_and(|age| age < INTERVAL) && retention.keep_days > 0 && !is_large() {
+    if matches!(age, Ok(Ok(age)) if age < INTERVAL) && retention.keep_days > 0 && !is_large() {
         return;
     }
     // On a full disk the marker cannot be made, and pruning is needed most.
@@ -56,7 +55,9 @@ fn prune(runs: &Path, current: &Run, retention: &Records) -> io::Result<()> {
     }
     let trash = runs.join(".trash");
     fs::remove_dir_all(&trash).or_log();
-    let (now, mut total, mut result) = (Timestamp::now().as_second(), 0, Ok(()));
+    let now = Timestamp::now().as_second();
+    let mut total = 0;
+    let mut result = Ok(());
     for run in Run::all_in(runs)? {
         total += size_of(&run);
         let age = now - run.started.as_second();
@@ -81,14 +82,18 @@ fn prune(runs: &Path, current: &Run, retention: &Records) -> io::Result<()> {
 }
 
 fn size_of(run: &Run) -> u64 {
-    let on_disk = |metadata: fs::Metadata| metadata.blocks() * 512;
-    let walked = || {
-        let files = walkdir::WalkDir::new(run.undo_path()).into_iter().flatten();
-        files
-            .filter_map(|file| file.path().symlink_metadata().ok())
-            .map(on_disk)
-            .sum()
+    let undo = match run.undo_size() {
+        Some(size) => size.bytes,
+        None => measure(&run.undo_path()),
     };
-    run.log_path().metadata().map_or(0, on_disk)
-        + run.undo_size().map_or_else(walked, |size| size.bytes)
+    measure(&run.log_path()) + undo
+}
+
+/// The bytes that `top` and all under it take on disk.
+fn measure(top: &Path) -> u64 {
+    let files = walkdir::WalkDir::new(top).into_iter().flatten();
+    files
+        .flat_map(|file| file.path().symlink_metadata())
+        .map(|file| file.blocks() * 512)
+        .sum()
 }

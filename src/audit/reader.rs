@@ -33,17 +33,12 @@ impl Reader {
             .filter(|name| name.bytes().all(|byte| byte.is_ascii_hexdigit()));
         // The agent may have left a file that is named like a run.
         let run = match name {
-            Some(path) if id.is_none() => return Self::open(path.to_owned(), None),
-            Some(path) if path.exists() => Run::find(workspace, id).ok(),
-            _ => Some(Run::find(workspace, id)?),
+            Some(path) if id.is_none() || path.exists() && Run::find(workspace, id).is_err() => {
+                return Self::open(path.to_owned(), None);
+            }
+            _ => Run::find(workspace, id)?,
         };
-        Self::open(
-            run.as_ref()
-                .map(Run::log_path)
-                .or(name.map(Path::to_owned))
-                .unwrap_or_default(),
-            run,
-        )
+        Self::open(run.log_path(), Some(run))
     }
 
     fn open(path: PathBuf, run: Option<Run>) -> anyhow::Result<Self> {
@@ -87,7 +82,8 @@ impl Reader {
         }
     }
 
-    /// The present line, without what an editor may add. After the last whole line, what is left of the file.
+    /// The present line, without what an editor may add. After the last whole line, what is left of
+    /// the file.
     pub fn line(&self) -> &[u8] {
         self.line
             .strip_prefix(b"\xef\xbb\xbf")
@@ -95,7 +91,8 @@ impl Reader {
             .trim_ascii()
     }
 
-    /// Whether the line looks like a verdict's record, in harmless characters, so that it can be passed on unparsed.
+    /// Whether the line looks like a verdict's record, in harmless characters, so that it can be
+    /// passed on unparsed.
     pub fn is_plain_decision(&self) -> bool {
         let line = self.line();
         let is_plain = line

@@ -59,11 +59,9 @@ impl Run {
 
     /// The runs that began after this one, newest first.
     pub fn later_ones(&self) -> io::Result<Vec<Self>> {
-        let all = Self::all_in(self.directory.parent().unwrap_or(&self.directory))?;
-        Ok(all
-            .into_iter()
-            .take_while(|run| run.started > self.started)
-            .collect())
+        let mut runs = Self::all_in(self.directory.parent().unwrap_or(&self.directory))?;
+        runs.retain(|run| run.started > self.started);
+        Ok(runs)
     }
 
     pub(super) fn all_in(directory: &Path) -> io::Result<Vec<Self>> {
@@ -88,7 +86,8 @@ impl Run {
         })
     }
 
-    /// The run whose id is or starts with `id`; without one, the latest in this workspace that is no undo.
+    /// The run whose id is or starts with `id`; without one, the latest in this workspace that is
+    /// no undo.
     pub fn find(workspace: &Workspace, id: Option<&str>) -> anyhow::Result<Self> {
         let mut runs = Self::all(workspace)?.into_iter();
         let Some(id) = id else {
@@ -125,7 +124,8 @@ impl Run {
         self.directory.join("undo")
     }
 
-    /// In a run that is the work of `guard undo`: which of the files that it left stand for which earlier states.
+    /// In a run that is the work of `guard undo`: which of the files that it left stand for which
+    /// earlier states.
     pub fn restored_path(&self) -> PathBuf {
         self.directory.join("undo/restored")
     }
@@ -176,7 +176,8 @@ impl Run {
     /// The record that says how it ended, if there is one.
     pub fn last_record(&self) -> Option<Entry> {
         const LONGEST: u64 = 1024;
-        let (mut log, mut tail) = (File::open(self.log_path()).ok()?, Vec::new());
+        let mut log = File::open(self.log_path()).ok()?;
+        let mut tail = Vec::new();
         log.seek(SeekFrom::Start(
             log.metadata().ok()?.len().saturating_sub(LONGEST),
         ))

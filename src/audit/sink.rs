@@ -28,6 +28,15 @@ pub struct Sink {
 }
 
 impl Sink {
+    fn new(file: File, path: PathBuf) -> Self {
+        Self {
+            file,
+            path,
+            taken: 0,
+            stream: None,
+        }
+    }
+
     /// The log in a run's directory. Its lock shows that the run is live.
     pub fn own(path: PathBuf) -> anyhow::Result<Self> {
         let file = OpenOptions::new()
@@ -39,12 +48,7 @@ impl Sink {
             file.with_context(|| format!("cannot create the audit log {}", path.display()))?;
         // A file system without locks only makes the run look as if it had ended.
         file.lock().or_log();
-        Ok(Self {
-            file,
-            path,
-            taken: 0,
-            stream: None,
-        })
+        Ok(Self::new(file, path))
     }
 
     /// The file that `--audit` names. An earlier log in it is added to.
@@ -56,12 +60,7 @@ impl Sink {
             _ => open(path, workspace)
                 .with_context(|| format!("cannot write the audit log to {}", path.display()))?,
         };
-        Ok(Self {
-            file,
-            path: path.to_owned(),
-            taken: 0,
-            stream: None,
-        })
+        Ok(Self::new(file, path.to_owned()))
     }
 
     /// Unless it is a regular file, writes go through the stream that this returns from now on.

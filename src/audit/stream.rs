@@ -81,10 +81,7 @@ impl Stream {
 
     /// Waits until all that is queued now has been written, for as long as `caller` does.
     pub fn wait(&self, caller: &dyn Caller) -> io::Result<()> {
-        let end = {
-            let state = self.state.lock();
-            state.written + state.queue.len()
-        };
+        let end = self.state.lock().end();
         if self.reaches(end, PROMPT)? {
             return Ok(());
         }
@@ -101,26 +98,25 @@ impl Stream {
 
     /// Waits until the queue is empty, for as long as the reader goes on reading.
     pub fn drain(&self) -> io::Result<()> {
+        let end = self.state.lock().end();
         loop {
-            let (written, left) = {
-                let state = self.state.lock();
-                (state.written, state.queue.len())
-            };
-            if left == 0 {
+            let written = self.state.lock().written;
+            if written >= end {
                 return Ok(());
             }
             if !self.reaches(written + 1, STALLED)? {
                 self.spare_stderr().or_log();
-                return Err(io::Error::other(format!(
-                    "its reader has stalled, {left} bytes before the end"
-                )));
+                return Err(io::Error::other(
+                    "the reader of --audit has stalled; `guard log` has every record",
+                ));
             }
         }
     }
 
     /// If stderr leads to the same stalled reader, guard's last messages would block it for ever.
     fn spare_stderr(&self) -> io::Result<()> {
-        let (own, stderr) = (fstat(&self.file)?, fstat(io::stderr())?);
+        let own = fstat(&self.file)?;
+        let stderr = fstat(io::stderr())?;
         if (own.st_dev, own.st_ino) == (stderr.st_dev, stderr.st_ino) {
             nix::unistd::dup2_stderr(File::create("/dev/null")?)?;
         }
@@ -149,7 +145,8 @@ impl Stream {
             self.changed.wait_while(&mut state, |state| {
                 !state.is_writing || state.queue.is_empty()
             });
-            // A pipe takes this much in one piece, so whole lines are not mixed with others' output.
+            // A pipe takes this much in one piece, so whole lines are not mixed with others'
+            // output.
             let mut chunk: Vec<_> = state.queue.iter().take(libc::PIPE_BUF).copied().collect();
             drop(state);
             chunk.truncate(memchr::memrchr(b'\n', &chunk).map_or(chunk.len(), |end| end + 1));
@@ -166,6 +163,10 @@ impl Stream {
 }
 
 impl State {
+    fn end(&self) -> usize {
+        self.written + self.queue.len()
+    }
+
     fn check(&self) -> io::Result<()> {
         self.error
             .as_deref()

@@ -3,7 +3,7 @@
 use std::io::Write as _;
 
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
+
 use serde::Serialize;
 
 use super::Run;
@@ -23,25 +23,20 @@ const PRINTED_LENGTH: usize = 200;
 
 /// What the closing summary and the reports tell, gathered during the run in bounded memory.
 #[derive(Default)]
-pub struct Summary(Mutex<Gathered>);
-
-#[derive(Default)]
-struct Gathered {
-    tally: Tally,
-    /// The position of each denial, by what was denied and whether it went unanswered.
-    positions: FxHashMap<(String, bool), usize>,
-}
+pub struct Summary(Mutex<Tally>);
 
 /// A summary's content, in the order of first appearance. All text has been through `text::show`.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Tally {
+    /// A report lists these in two groups.
+    #[serde(skip)]
     pub denials: Vec<Denial>,
     /// Denied requests beyond those listed.
     pub unlisted_denials: u64,
-    pub listeners: Vec<Listener>,
     pub warnings: Vec<Warning>,
     /// Warnings beyond those listed.
     pub unlisted_warnings: u64,
+    pub listeners: Vec<Listener>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -52,7 +47,8 @@ pub struct Denial {
     pub reason: String,
     pub count: u64,
     pub by: By,
-    /// It was a question that nobody answered: there was nobody, the mode does not wait, or time ran out.
+    /// It was a question that nobody answered: there was nobody, the mode does not wait, or time
+    /// ran out.
     pub unanswered: bool,
     /// The rules that together would allow it; none if no rule can.
     pub rules: Vec<String>,
@@ -91,25 +87,23 @@ impl Summary {
             request.masked()
         });
         let unanswered = verdict.asked && !matches!(verdict.by, By::User | By::Answer);
-        let Gathered { tally, positions } = &mut *self.0.lock();
-        if let Some(&position) = positions.get(&(what.clone(), unanswered)) {
-            tally.denials[position].count += 1;
+        let mut tally = self.0.lock();
+        if let Some(known) = tally
+            .denials
+            .iter_mut()
+            .find(|it| it.what == what && it.unanswered == unanswered)
+        {
+            known.count += 1;
         } else if tally.denials.len() < KEPT {
-            positions.insert((what.clone(), unanswered), tally.denials.len());
+            let mut rules: Vec<_> = rules.iter().map(Rule::to_string).collect();
             // A rule that was cut or masked would not do what it says.
-            let rules: Option<Vec<_>> = rules
-                .iter()
-                .map(|rule| Some(rule.to_string()).filter(|rule| *rule == kept(rule)))
-                .collect();
-            let (tool, reason, rules) = (
-                request.tool(),
-                kept(&verdict.reason),
-                rules.unwrap_or_default(),
-            );
+            if rules.iter().any(|rule| *rule != kept(rule)) {
+                rules.clear();
+            }
             tally.denials.push(Denial {
-                tool,
+                tool: request.tool(),
                 what,
-                reason,
+                reason: kept(&verdict.reason),
                 count: 1,
                 by: verdict.by,
                 unanswered,
@@ -122,15 +116,18 @@ impl Summary {
 
     /// A port that the run listened on, and whether other machines could reach it.
     pub fn listened(&self, port: u16, open: bool) {
-        let (listeners, listener) = (&mut self.0.lock().tally.listeners, Listener { port, open });
+        let listeners = &mut self.0.lock().listeners;
+        let listener = Listener { port, open };
         if listeners.len() < KEPT && !listeners.contains(&listener) {
             listeners.push(listener);
         }
     }
 
-    /// A failed hook, a refused route, or anything else that the user should hear of. Repeats are counted.
+    /// A failed hook, a refused route, or anything else that the user should hear of. Repeats are
+    /// counted.
     pub fn warn(&self, text: &str) {
-        let (text, tally) = (kept(text), &mut self.0.lock().tally);
+        let text = kept(text);
+        let tally = &mut self.0.lock();
         let has_room = tally.warnings.len() < KEPT;
         match tally
             .warnings
@@ -144,11 +141,11 @@ impl Summary {
     }
 
     pub fn has_denials(&self) -> bool {
-        !self.0.lock().tally.denials.is_empty()
+        !self.0.lock().denials.is_empty()
     }
 
     pub fn tally(&self) -> Tally {
-        self.0.lock().tally.clone()
+        self.0.lock().clone()
     }
 
     /// Prints the summary on stderr, unless `quiet` or there is nothing to tell.
@@ -173,34 +170,25 @@ impl Tally {
 
     fn render(&self, run: &str, files_changed: usize) -> String {
         let mut out = String::new();
-        if !self.denials.is_empty() {
-            out += &format!("guard: {} denied:\n", counted(self.denied(), "request"));
-            for denial in self.denials.iter().take(PRINTED) {
-                out += &denial.render();
-            }
-            let printed: u64 = self
-                .denials
-                .iter()
-                .take(PRINTED)
-                .map(|denial| denial.count)
-                .sum();
-            if self.denied() > printed {
-                out += &format!(
-                    "  and {} more: guard log {run} --denied\n",
-                    self.denied() - printed
-                );
-            }
-            if self
-                .denials
-                .iter()
-                .filter(|denial| !denial.rules.is_empty())
-                .count()
-                > 2
-            {
-                out += &format!(
-                    "  for these rules as a policy: guard policy suggest {run} --denied\n"
-                );
-            }
+        let mut unprinted = self.denied();
+        if unprinted > 0 {
+            out += &format!("guard: {} denied:\n", counted(unprinted, "request"));
+        }
+        for denial in self.denials.iter().take(PRINTED) {
+            out += &denial.render();
+            unprinted -= denial.count;
+        }
+        if unprinted > 0 {
+            out += &format!("  and {unprinted} more: guard log {run} --denied\n");
+        }
+        if self
+            .denials
+            .iter()
+            .filter(|it| !it.rules.is_empty())
+            .count()
+            > 2
+        {
+            out += &format!("  for these rules as a policy: guard policy suggest {run} --denied\n");
         }
         for warning in self.warnings.iter().take(PRINTED) {
             out += &format!("guard: {}{}\n", warning.text, times(warning.count));
@@ -212,27 +200,22 @@ impl Tally {
                 counted(more, "more warning")
             );
         }
-        for (open, who) in [
-            (true, "open to other machines"),
-            (false, "closed to other machines"),
-        ] {
-            let ports: Vec<_> = self
-                .listeners
-                .iter()
-                .filter(|l| l.open == open)
-                .map(|l| l.port.to_string())
-                .collect();
+        for open in [true, false] {
+            let listeners = self.listeners.iter().filter(|it| it.open == open);
+            let ports: Vec<_> = listeners.map(|it| it.port.to_string()).collect();
             let Some(first) = ports.first() else { continue };
-            let (noun, list) = (
-                if ports.len() == 1 { "port" } else { "ports" },
-                clip(&ports.join(", "), 60),
+            let noun = if ports.len() == 1 { "port" } else { "ports" };
+            out += &format!(
+                "guard: listened on {noun} {}, ",
+                clip(&ports.join(", "), 60)
             );
-            let hint = if open {
-                String::new()
+            if open {
+                out += "open to other machines\n";
             } else {
-                format!("; to open: --allow 'egress(listen:{first})'")
-            };
-            out += &format!("guard: listened on {noun} {list}, {who}{hint}\n");
+                out += &format!(
+                    "closed to other machines; to open: --allow 'egress(listen:{first})'\n"
+                );
+            }
         }
         if files_changed > 0 {
             let files = counted(files_changed as u64, "file");
@@ -256,11 +239,11 @@ impl Denial {
             out += &format!("      why: {}\n", clip(&self.reason, PRINTED_LENGTH));
         }
         if !self.rules.is_empty() {
-            let flags = self
-                .rules
-                .iter()
-                .map(|rule| format!("--allow '{}'", rule.replace('\'', r"'\''")));
-            out += &format!("      to allow: {}\n", flags.collect::<Vec<_>>().join(" "));
+            out += "      to allow:";
+            for rule in &self.rules {
+                out += &format!(" --allow '{}'", rule.replace('\'', r"'\''"));
+            }
+            out += "\n";
         }
         out
     }

@@ -7,11 +7,13 @@ use serde::Deserialize;
 use super::Reader;
 use super::chain::{Hash, NO_HASH, SEAL, hash};
 
-/// One run's records, as far as they have been found sound. A file from `--audit` may hold several runs.
+/// One run's records, as far as they have been found sound. A file from `--audit` may hold several
+/// runs.
 pub struct Chain {
     pub run: String,
     pub records: u64,
-    /// The hash in the last record, which depends on every byte before it. `None` until the run has ended.
+    /// The hash in the last record, which depends on every byte before it. `None` until the run has
+    /// ended.
     pub seal: Option<String>,
     previous: Hash,
 }
@@ -26,32 +28,33 @@ struct Link<'a> {
 
 /// Reads all of `log`. The error names the first record that is changed, missing or out of place.
 pub fn verify(log: &mut Reader) -> anyhow::Result<Vec<Chain>> {
-    let (mut chains, mut positions) = (Vec::<Chain>::new(), FxHashMap::<String, usize>::default());
+    let mut chains = Vec::new();
+    let mut positions = FxHashMap::default();
     while log.advance()? {
         let line = log.line();
-        let link = serde_json::from_slice::<Link>(line)
-            .ok()
-            .filter(|link| link.seq > 0 || log.entry().is_ok());
         let Some(Link {
             seq,
             run,
             prev,
             seal,
-        }) = link
+        }) = serde_json::from_slice(line).ok()
         else {
             log.entry()?;
             bail!("{}: this record has been changed", log.position());
         };
-        let position = positions.get(run).copied().unwrap_or_else(|| {
-            positions.insert(run.into(), chains.len());
+        // A run's first record says which version the rest has.
+        if seq == 0 {
+            log.entry()?;
+        }
+        let position = *positions.entry(run.to_owned()).or_insert(chains.len());
+        if position == chains.len() {
             chains.push(Chain {
                 run: run.into(),
                 records: 0,
                 seal: None,
                 previous: NO_HASH,
             });
-            chains.len() - 1
-        });
+        }
         let chain = &mut chains[position];
         ensure!(
             chain.seal.is_none(),

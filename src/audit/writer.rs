@@ -1,6 +1,8 @@
-//! Gets records into the chain, in order. Those that may wait are encoded and hashed by a thread of their own.
+//! Gets records into the chain, in order. Those that may wait are encoded and hashed by a thread of
+//! their own.
 
 use std::sync::Arc;
+use std::thread;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -25,13 +27,13 @@ pub struct Writer {
     has_work: Condvar,
 }
 
-type Waiting = (Timestamp, u32, Request, Verdict);
-
 #[derive(Default)]
 struct Backlog {
-    records: Vec<Waiting>,
+    /// Each with its time and the id of its process.
+    records: Vec<(Timestamp, u32, Request, Verdict)>,
     has_thread: bool,
-    /// The thread waits for a first record. Otherwise it will look again by itself, and waking it costs a caller time.
+    /// The thread waits for a first record. Otherwise it will look again by itself, and waking it
+    /// costs a caller time.
     is_asleep: bool,
     /// The log could not be written, which each request must learn at once.
     has_outage: bool,
@@ -51,8 +53,8 @@ impl Writer {
     pub fn defer(self: &Arc<Self>, pid: u32, request: &Request, verdict: &Verdict) -> bool {
         let mut backlog = self.backlog.lock();
         if !backlog.has_thread {
-            let writer = Arc::clone(self);
-            backlog.has_thread = std::thread::Builder::new()
+            let writer = self.clone();
+            backlog.has_thread = thread::Builder::new()
                 .name("audit".into())
                 .spawn(move || writer.run())
                 .is_ok();
@@ -79,7 +81,7 @@ impl Writer {
         let mut chain = self.chain.lock();
         let waiting = std::mem::take(&mut self.backlog.lock().records);
         for (time, pid, request, verdict) in &waiting {
-            chain.append(&Record::verdict(*pid, None, request, verdict), *time);
+            chain.append(&Record::verdict(*pid, None, request, verdict), *time, false);
         }
         let result = action(&mut chain);
         self.backlog.lock().has_outage = chain.has_outage();

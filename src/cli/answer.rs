@@ -1,7 +1,5 @@
 //! `guard approve` and `guard deny`.
 
-use std::process::ExitCode;
-
 use anyhow::Context;
 
 use crate::approval::control::Client;
@@ -45,19 +43,15 @@ struct Target {
     choice: usize,
 }
 
-pub fn approve(args: ApproveArgs) -> anyhow::Result<ExitCode> {
+pub fn approve(args: ApproveArgs) -> anyhow::Result<()> {
     answer(Call::Approve, args.target, None)
 }
 
-pub fn deny(args: DenyArgs) -> anyhow::Result<ExitCode> {
+pub fn deny(args: DenyArgs) -> anyhow::Result<()> {
     answer(Call::Deny, args.target, args.message)
 }
 
-fn answer(
-    call: fn(Ruling) -> Call,
-    target: Target,
-    message: Option<String>,
-) -> anyhow::Result<ExitCode> {
+fn answer(call: fn(Ruling) -> Call, target: Target, message: Option<String>) -> anyhow::Result<()> {
     let Target { id, scope, choice } = target;
     let run = Run::all(&Workspace::find(None)?)?
         .into_iter()
@@ -72,5 +66,5 @@ fn answer(
         choice,
         message,
     }))?;
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

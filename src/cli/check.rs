@@ -174,10 +174,8 @@ impl Checker {
 
     /// A line that cannot be read is denied, so that the output keeps in step with the input.
     fn check_batch(&self) -> anyhow::Result<ExitCode> {
-        let (mut input, mut output) = (
-            BufReader::with_capacity(1 << 16, io::stdin().lock()),
-            BufWriter::new(io::stdout().lock()),
-        );
+        let mut input = BufReader::with_capacity(1 << 16, io::stdin().lock());
+        let mut output = BufWriter::new(io::stdout().lock());
         let mut line = Vec::new();
         for number in 1.. {
             // A program that waits for each verdict gets it.

@@ -33,7 +33,8 @@ pub struct Args {
     /// List the files, with the number of changed lines in each
     #[arg(long)]
     stat: bool,
-    /// Print lines as they are, with secrets and control characters, so that `git apply` can use them
+    /// Print lines as they are, with secrets and control characters, so that `git apply` can use
+    /// them
     #[arg(long)]
     raw: bool,
     /// Print straight to the terminal
@@ -114,7 +115,8 @@ fn in_git_directory<'a>(path: &'a Path, workspace: &Workspace) -> Option<&'a Pat
         .ok()
 }
 
-/// Git's objects, references and logs, which git shows better. Its settings and hooks are worth a look.
+/// Git's objects, references and logs, which git shows better. Its settings and hooks are worth a
+/// look.
 pub fn is_bookkeeping(path: &Path, workspace: &Workspace) -> bool {
     in_git_directory(path, workspace)
         .and_then(|inner| inner.iter().next()?.to_str())
@@ -146,9 +148,8 @@ fn write_stat<'a>(
         .unwrap_or(0);
     let [green, red] =
         [AnsiColor::Green, AnsiColor::Red].map(|colour| out.colours.paint(colour.on_default()));
-    let (digits, bar) = (most.to_string().len(), |lines: usize| {
-        (lines * BAR_COLUMNS).div_ceil(most.max(BAR_COLUMNS))
-    });
+    let digits = most.to_string().len();
+    let bar = |lines: usize| (lines * BAR_COLUMNS).div_ceil(most.max(BAR_COLUMNS));
     for (name, counts) in &rows {
         // The name does not start the line, where a CI runner would look for a command.
         write!(
@@ -160,7 +161,8 @@ fn write_stat<'a>(
         match *counts {
             Some((0, 0)) => writeln!(out, "{:digits$}", 0)?,
             Some((added, removed)) => {
-                let (plus, minus) = ("+".repeat(bar(added)), "-".repeat(bar(removed)));
+                let plus = "+".repeat(bar(added));
+                let minus = "-".repeat(bar(removed));
                 writeln!(
                     out,
                     "{:digits$} {green}{plus}{green:#}{red}{minus}{red:#}",

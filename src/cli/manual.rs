@@ -2,7 +2,6 @@
 
 use std::io::Write;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::Context;
 
@@ -19,12 +18,12 @@ pub struct CompletionsArgs {
     shell: clap_complete::Shell,
 }
 
-pub fn completions(args: CompletionsArgs, mut cli: clap::Command) -> anyhow::Result<ExitCode> {
+pub fn completions(args: CompletionsArgs, mut cli: clap::Command) -> anyhow::Result<()> {
     // The generator panics if it cannot write.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut cli, "guard", &mut script);
     std::io::stdout().write_all(&script)?;
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 /// Print the man page, or write one for each subcommand
@@ -38,12 +37,12 @@ pub struct ManArgs {
     directory: Option<PathBuf>,
 }
 
-pub fn man(args: ManArgs, cli: clap::Command) -> anyhow::Result<ExitCode> {
+pub fn man(args: ManArgs, cli: clap::Command) -> anyhow::Result<()> {
     match args.directory {
         Some(directory) => std::fs::create_dir_all(&directory)
             .and_then(|()| clap_mangen::generate_to(cli, &directory))
             .with_context(|| format!("cannot write to {}", directory.display()))?,
         None => clap_mangen::Man::new(cli).render(&mut std::io::stdout().lock())?,
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

@@ -25,7 +25,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 use self::run::FAILED;
 use crate::debug::OrLog;
 
-/// Runs an AI agent, and judges each program that it starts, each file that it changes and each connection that it makes
+/// Runs an AI agent, and judges each program that it starts, each file that it changes and each
+/// connection that it makes
 #[derive(Parser)]
 #[command(
     name = "guard",
@@ -94,24 +95,7 @@ pub fn main() -> ExitCode {
         Command::Run(_) | Command::Check(_) => FAILED,
         _ => 1,
     };
-    let result = match command {
-        Command::Run(args) => run::main(args),
-        Command::Check(args) => check::main(args),
-        Command::Pending(args) => pending::main(args),
-        Command::Approve(args) => answer::approve(args),
-        Command::Deny(args) => answer::deny(args),
-        Command::Mode(args) => mode::main(args),
-        Command::Runs(args) => runs::main(args),
-        Command::Log(args) => log::main(args),
-        Command::Diff(args) => diff::main(args),
-        Command::Undo(args) => undo::main(args),
-        Command::Policy(args) => policy::main(args),
-        Command::Doctor(args) => doctor::main(args),
-        Command::Completions(args) => manual::completions(args, Cli::command()),
-        Command::Man(args) => manual::man(args, Cli::command()),
-        Command::Probe(args) => doctor::probe(args),
-    };
-    result.unwrap_or_else(|error| {
+    dispatch(command).unwrap_or_else(|error| {
         // A reader that has seen enough, such as `head`, is no failure.
         if error
             .downcast_ref::<std::io::Error>()
@@ -122,4 +106,26 @@ pub fn main() -> ExitCode {
         crate::text::tell(format_args!("{error:#}"));
         ExitCode::from(failure)
     })
+}
+
+fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        // These have statuses of their own.
+        Command::Run(args) => return run::main(args),
+        Command::Check(args) => return check::main(args),
+        Command::Pending(args) => return pending::main(args),
+        Command::Diff(args) => return diff::main(args),
+        Command::Undo(args) => return undo::main(args),
+        Command::Doctor(args) => return doctor::main(args),
+        Command::Probe(args) => return doctor::probe(args),
+        Command::Approve(args) => answer::approve(args),
+        Command::Deny(args) => answer::deny(args),
+        Command::Mode(args) => mode::main(args),
+        Command::Runs(args) => runs::main(args),
+        Command::Log(args) => log::main(args),
+        Command::Policy(args) => policy::main(args),
+        Command::Completions(args) => manual::completions(args, Cli::command()),
+        Command::Man(args) => manual::man(args, Cli::command()),
+    }?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -1,7 +1,6 @@
 //! `guard mode`.
 
 use std::io::Write;
-use std::process::ExitCode;
 
 use anyhow::Context;
 
@@ -21,7 +20,7 @@ pub struct Args {
     run: Option<String>,
 }
 
-pub fn main(args: Args) -> anyhow::Result<ExitCode> {
+pub fn main(args: Args) -> anyhow::Result<()> {
     let workspace = Workspace::find(None)?;
     let run = match &args.run {
         Some(id) => Run::find(&workspace, Some(id))?,
@@ -48,5 +47,5 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
         run.id,
         args.mode
     )?;
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

@@ -22,6 +22,10 @@ pub struct Output {
 pub struct Colours(bool);
 
 impl Colours {
+    pub fn dim(self) -> Style {
+        self.paint(Style::new().dimmed())
+    }
+
     /// `style`, or none where colours are not wanted.
     pub fn paint(self, style: Style) -> Style {
         if self.0 { style } else { Style::new() }
@@ -62,7 +66,8 @@ fn start_pager() -> Option<Child> {
         .stdin(Stdio::piped())
         .spawn()
         .ok()?;
-    // Ctrl-C is the pager's: if it ended guard, the shell and the pager would both read the keyboard.
+    // Ctrl-C is the pager's: if it ended guard, the shell and the pager would both read the
+    // keyboard.
     SigSet::from(Signal::SIGINT).thread_block().or_log();
     Some(pager)
 }

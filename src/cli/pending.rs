@@ -22,7 +22,9 @@ pub struct Args {
 }
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
-    let (mut out, mut status, mut count) = (anstream::stdout().lock(), ExitCode::SUCCESS, 0);
+    let mut out = anstream::stdout().lock();
+    let mut status = ExitCode::SUCCESS;
+    let mut count = 0;
     for run in Run::all(&Workspace::find(None)?)?.iter().rev() {
         // One run that is stopped must not hide the questions of the others.
         let cards = questions_of(run).unwrap_or_else(|error| {
@@ -50,14 +52,15 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 fn questions_of(run: &Run) -> anyhow::Result<Vec<Card>> {
-    let Some(mut client) = Client::connect(&run.directory)? else {
-        return Ok(Vec::new());
-    };
-    Ok(client.call(&Call::Pending {})?.0)
+    Ok(match Client::connect(&run.directory)? {
+        Some(mut client) => client.call(&Call::Pending {})?.0,
+        None => Vec::new(),
+    })
 }
 
 fn describe(card: &Card, out: &mut impl Write) -> io::Result<()> {
-    let (bold, dim) = (Style::new().bold(), Style::new().dimmed());
+    let bold = Style::new().bold();
+    let dim = Style::new().dimmed();
     writeln!(out, "{bold}{}{bold:#}", escape(&card.id))?;
     let choices = card
         .choices

@@ -3,7 +3,6 @@
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 
@@ -83,24 +82,21 @@ pub(super) struct Layers {
 impl Layers {
     pub(super) fn load(self) -> anyhow::Result<(Workspace, Policy)> {
         let workspace = Workspace::find(self.options.workspace.as_deref())?;
-        let find = |agent: OsString| {
+        let mut profile = None;
+        if let Some(agent) = self.agent {
             let missing = format!(
                 "no profile is for {}; see `guard policy list`",
                 agent.display()
             );
-            Profile::of(&[agent]).context(missing)
-        };
-        let policy = Policy::load(
-            &self.options,
-            &workspace,
-            self.agent.map(find).transpose()?.as_ref(),
-        )?;
+            profile = Some(Profile::of(&[agent]).context(missing)?);
+        }
+        let policy = Policy::load(&self.options, &workspace, profile.as_ref())?;
         policy.notices.iter().for_each(text::tell);
         Ok((workspace, policy))
     }
 }
 
-pub fn main(args: Args) -> anyhow::Result<ExitCode> {
+pub fn main(args: Args) -> anyhow::Result<()> {
     let output = match args.action {
         Action::Suggest(args) => return super::suggest::main(args),
         Action::Show {
@@ -108,40 +104,23 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
         } => show_data(&name)?,
         Action::Show { layers, .. } => show_merged(layers)?,
         Action::List => list(),
-        Action::Validate { file, workspace } => validate(&file, &workspace.workspace()?)?,
-        Action::Trust {
-            revoke: false,
-            workspace,
-        } => policy::trust(&workspace.workspace()?)?
-            .iter()
-            .map(|file| format!("trusted {}\n", text::show(file.display())))
-            .collect(),
-        Action::Trust {
-            revoke: true,
-            workspace,
-        } => if policy::distrust(&workspace.workspace()?)? {
-            "no longer trusted\n"
-        } else {
-            "nothing was trusted\n"
-        }
-        .into(),
+        Action::Validate { file, workspace } => validate(&file, &workspace.find()?)?,
+        Action::Trust { revoke, workspace } => trust(&workspace.find()?, revoke)?,
         Action::Forget { rule, workspace } => {
-            policy::forget(&rule, &workspace.workspace()?)?;
+            policy::forget(&rule, &workspace.find()?)?;
             format!("forgot {}\n", text::show(&rule))
         }
         Action::Import { file } => import(&file)?,
         Action::Schema => policy::schema(),
     };
     io::stdout().write_all(output.as_bytes())?;
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 fn show_merged(layers: Layers) -> anyhow::Result<String> {
     let (workspace, policy) = layers.load()?;
-    let (workspace, data) = (
-        text::show(workspace.root.display()),
-        index(embedded::data(), "#"),
-    );
+    let workspace = text::show(workspace.root.display());
+    let data = index(embedded::data(), "#");
     Ok(format!(
         "# The policy for {workspace}\n{policy}\n# {DEFAULTS}\n{data}"
     ))
@@ -192,7 +171,8 @@ fn index(files: impl Iterator<Item = (&'static str, &'static str)>, margin: &str
 }
 
 fn list() -> String {
-    let (built_in, data) = (index(embedded::built_in(), ""), index(embedded::data(), ""));
+    let built_in = index(embedded::built_in(), "");
+    let data = index(embedded::data(), "");
     format!("Built-in policies, for `--policy NAME` and `extends`:\n{built_in}\n{DEFAULTS}\n{data}")
 }
 
@@ -211,4 +191,17 @@ fn import(file: &Path) -> anyhow::Result<String> {
     let imported = policy::import(file, &Workspace::find(None)?)?;
     imported.notes.iter().for_each(text::tell);
     Ok(imported.to_toml())
+}
+
+fn trust(workspace: &Workspace, revoke: bool) -> anyhow::Result<String> {
+    Ok(if !revoke {
+        policy::trust(workspace)?
+            .iter()
+            .map(|file| format!("trusted {}\n", text::show(file.display())))
+            .collect()
+    } else if policy::distrust(workspace)? {
+        "no longer trusted\n".into()
+    } else {
+        "nothing was trusted\n".into()
+    })
 }

@@ -20,7 +20,7 @@ pub struct RunSelection {
 
 impl RunSelection {
     pub fn find(&self) -> anyhow::Result<(Workspace, Run, Selection)> {
-        let workspace = self.workspace.workspace()?;
+        let workspace = self.workspace.find()?;
         let run = Run::find(&workspace, self.run.as_deref())?;
         // A link on the way may be the user's own, or one that the run left in a directory's place.
         let readings = |path: &PathBuf| {

@@ -2,8 +2,6 @@
 
 use std::io::Write;
 
-use std::process::ExitCode;
-
 use anstyle::Style;
 use jiff::tz::TimeZone;
 use serde::Serialize;
@@ -49,8 +47,8 @@ struct Row {
     directory: String,
 }
 
-pub fn main(args: Args) -> anyhow::Result<ExitCode> {
-    let workspace = args.workspace.workspace()?;
+pub fn main(args: Args) -> anyhow::Result<()> {
+    let workspace = args.workspace.find()?;
     let runs = Run::all(&workspace)?;
     let mut rows = runs
         .iter()
@@ -63,21 +61,17 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
         } else {
             "no runs in this workspace yet; `guard runs --all` lists every run"
         });
-        return Ok(ExitCode::SUCCESS);
+        return Ok(());
     }
-    let (mut out, zone) = (
-        Output::open(!args.json && !args.no_pager),
-        TimeZone::system(),
-    );
+    let mut out = Output::open(!args.json && !args.no_pager);
+    let zone = TimeZone::system();
     if !args.json {
-        let (bold, last) = (
-            out.colours.paint(Style::new().bold()),
-            if args.all {
-                "WORKSPACE: COMMAND"
-            } else {
-                "COMMAND"
-            },
-        );
+        let bold = out.colours.paint(Style::new().bold());
+        let last = if args.all {
+            "WORKSPACE: COMMAND"
+        } else {
+            "COMMAND"
+        };
         writeln!(
             out,
             "{bold}RUN       STARTED              TOOK  ENDED      DENIED   FILES  {last}{bold:#}"
@@ -94,7 +88,8 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
             _ if row.state == "ended" => "failed".into(),
             _ => row.state.replace('-', " "),
         };
-        let (denials, files) = (or_dash(row.denials), or_dash(row.files_changed));
+        let denials = or_dash(row.denials);
+        let files = or_dash(row.files_changed);
         let started = zone.to_datetime(run.started).strftime("%Y-%m-%d %H:%M");
         let took = or_dash(row.seconds.map(elapsed));
         let prefix = if args.all {
@@ -110,15 +105,18 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
         )?;
     }
     out.flush()?;
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 impl Row {
     /// `None` for a run that never got as far as its first record.
     fn of(run: &Run) -> Option<Self> {
         // In this order, so that a run that ends meanwhile does not seem cut off.
-        let (is_live, first, last) = (run.is_live(), run.first_record()?, run.last_record());
-        let (last, size) = (last.as_ref(), run.undo_size());
+        let is_live = run.is_live();
+        let first = run.first_record()?;
+        let last = run.last_record();
+        let last = last.as_ref();
+        let size = run.undo_size();
         let ended = last.and_then(|last| last.ts.parse::<jiff::Timestamp>().ok());
         Some(Self {
             id: run.id.clone(),

@@ -2,7 +2,6 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use crate::audit::Reader;
 
@@ -17,7 +16,8 @@ Examples:
   guard policy suggest >.guard/policy.toml
   guard policy suggest audit.jsonl --denied")]
 pub struct Args {
-    /// A run's id from `guard runs`, or a file from `--audit` [default: the latest run in this workspace]
+    /// A run's id from `guard runs`, or a file from `--audit` [default: the latest run in this
+    /// workspace]
     #[arg(value_name = "RUN|FILE")]
     source: Option<PathBuf>,
     /// Also allow what was denied because nobody answered
@@ -27,8 +27,8 @@ pub struct Args {
     workspace: WorkspaceOption,
 }
 
-pub fn main(args: Args) -> anyhow::Result<ExitCode> {
-    let workspace = args.workspace.workspace()?;
+pub fn main(args: Args) -> anyhow::Result<()> {
+    let workspace = args.workspace.find()?;
     let suggestion = Suggestion::from_log(
         &mut Reader::find(&workspace, args.source.as_deref())?,
         &workspace,
@@ -36,5 +36,5 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     )?;
     io::stdout().write_all(suggestion.policy.as_bytes())?;
     suggestion.remarks.iter().for_each(text::tell);
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

@@ -51,8 +51,10 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     let has_work = !plan.is_empty() || plan.comparison().unreadable_directories().next().is_some();
     if has_work {
         // A reader that has gone must not pass for an undo that was made.
-        preview(&plan, &run.id, &workspace, args.dry_run)
-            .or_else(|error| if args.yes { Ok(()) } else { Err(error) })?;
+        let shown = preview(&plan, &run.id, &workspace, args.dry_run);
+        if !args.yes {
+            shown?;
+        }
     }
     if !has_work || !args.yes {
         let obstacles = plan.obstacles();
@@ -86,7 +88,8 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     tell_some(&report.failures, |(path, error)| {
         format!("cannot restore {}: {error}", short(path, &workspace))
     });
-    let (files, own) = (counted(report.files_changed as u64, "file"), &report.run.id);
+    let files = counted(report.files_changed as u64, "file");
+    let own = &report.run.id;
     if report.was_interrupted {
         text::tell(format_args!(
             "stopped after {files}; to go on: guard undo {}; to take it back: guard undo {own}",
@@ -106,10 +109,8 @@ fn preview(plan: &Plan, run: &str, workspace: &Workspace, is_whole: bool) -> io:
         .steps()
         .into_iter()
         .partition(|(_, path, _)| !is_whole && is_bookkeeping(path, workspace));
-    let (mut out, listed) = (
-        Output::open(is_whole),
-        if is_whole { steps.len() } else { LISTED },
-    );
+    let mut out = Output::open(is_whole);
+    let listed = if is_whole { steps.len() } else { LISTED };
     writeln!(out, "To undo run {run}:")?;
     for (action, path, to) in steps.iter().take(listed) {
         let (word, colour) = match action {
@@ -118,11 +119,10 @@ fn preview(plan: &Plan, run: &str, workspace: &Workspace, is_whole: bool) -> io:
             Action::MoveBack => ("move", AnsiColor::Cyan),
             Action::Revert => ("revert", AnsiColor::Yellow),
         };
-        let (style, to) = (
-            out.colours.paint(colour.on_default()),
-            to.as_ref()
-                .map(|to| format!(" back to {}", short(to, workspace))),
-        );
+        let style = out.colours.paint(colour.on_default());
+        let to = to
+            .as_ref()
+            .map(|to| format!(" back to {}", short(to, workspace)));
         writeln!(
             out,
             "  {style}{word:8}{style:#}{}{}",
@@ -175,7 +175,8 @@ fn perform(
     workspace: &Workspace,
 ) -> anyhow::Result<(Report, Option<i32>)> {
     let inbox = Inbox::catch(&[Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP])?;
-    let (mut progress, mut signal) = (Progress::start(), None);
+    let mut progress = Progress::start();
+    let mut signal = None;
     let report = undo.perform(plan, workspace, &mut |done, all| {
         progress.show(done, all);
         signal = inbox.next().map(|received| received.signal);

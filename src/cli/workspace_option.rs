@@ -12,7 +12,7 @@ pub struct WorkspaceOption {
 }
 
 impl WorkspaceOption {
-    pub fn workspace(&self) -> anyhow::Result<Workspace> {
+    pub fn find(&self) -> anyhow::Result<Workspace> {
         Workspace::find(self.workspace.as_deref())
     }
 }

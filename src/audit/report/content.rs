@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::audit::{Denial, Listener, Warning};
+use crate::audit::{Denial, Tally};
 
 /// What is reported, in the shape of the JSON form. All text in it has been masked and escaped.
 #[derive(Serialize)]
@@ -22,9 +22,7 @@ pub struct Report {
     pub skipped: Vec<Denial>,
     /// What the policy or a person said no to.
     pub refused: Vec<Denial>,
-    pub unlisted_denials: u64,
-    pub warnings: Vec<Warning>,
-    pub unlisted_warnings: u64,
-    pub listeners: Vec<Listener>,
+    #[serde(flatten)]
+    pub tally: Tally,
     pub audit_log: String,
 }

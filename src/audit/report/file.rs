@@ -1,4 +1,5 @@
-//! The file that `--report` names. It appears only when the run is over, so the agent neither sees nor commits it.
+//! The file that `--report` names. It appears only when the run is over, so the agent neither sees
+//! nor commits it.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
@@ -23,19 +24,13 @@ pub struct ReportFile {
 impl ReportFile {
     /// Changes nothing on disk.
     pub fn reserve(path: &Path, workspace: &Workspace) -> anyhow::Result<Self> {
-        let is_json = match path
-            .extension()
-            .unwrap_or_default()
-            .to_ascii_lowercase()
-            .to_str()
-        {
-            Some("json") => true,
-            Some("md" | "markdown") => false,
-            _ => bail!(
-                "--report {}: the name must end in .json or .md",
-                path.display()
-            ),
-        };
+        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+        let is_json = extension == "json";
+        ensure!(
+            is_json || extension == "md" || extension == "markdown",
+            "--report {}: the name must end in .json or .md",
+            path.display()
+        );
         let path = writable(&workspace.cwd.join(path)).with_context(|| failure(path))?;
         workspace.protect(&path);
         Ok(Self { path, is_json })
@@ -47,19 +42,18 @@ impl ReportFile {
         } else {
             markdown::render(report, None)
         };
-        self.create()
-            .and_then(|mut file| Ok(file.write_all(text.as_bytes())?))
-            .with_context(|| failure(&self.path))
+        self.create(&text).with_context(|| failure(&self.path))
     }
 
-    fn create(&self) -> anyhow::Result<File> {
+    fn create(&self, text: &str) -> anyhow::Result<()> {
         let directory = self.path.parent().unwrap_or(&self.path);
         ensure!(
             resolve(directory)? == directory,
             "a link has taken the place of its directory"
         );
         fs::create_dir_all(directory)?;
-        // An old file may have other names. One that cannot be removed, such as a mounted one, is written in place.
+        // An old file may have other names. One that cannot be removed, such as a mounted one, is
+        // written in place.
         fs::remove_file(&self.path).or_log();
         let flags = libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC | libc::O_NONBLOCK;
         let file = sys::fs::open(
@@ -69,7 +63,7 @@ impl ReportFile {
             0o666,
             libc::RESOLVE_NO_SYMLINKS,
         );
-        Ok(file.map_err(io::Error::from)?.into())
+        Ok(File::from(file.map_err(io::Error::from)?).write_all(text.as_bytes())?)
     }
 }
 

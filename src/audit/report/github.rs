@@ -27,21 +27,21 @@ pub struct GitHub {
 
 impl GitHub {
     pub fn find(workspace: &Workspace) -> Option<Self> {
-        let annotates = env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true");
+        let annotates = env::var("GITHUB_ACTIONS").is_ok_and(|value| value == "true");
         let path = env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty());
-        // The variable is often handed to a container that lacks the file. That is no reason to fail the job.
-        let summary =
-            path.and_then(|path| open(path.as_ref(), workspace).inspect_err(complain).ok());
+        // The variable is often handed to a container that lacks the file. That is no reason to
+        // fail the job.
+        let summary = path.and_then(|path| open(path.as_ref(), workspace).map_err(complain).ok());
         (annotates || summary.is_some()).then_some(Self { summary, annotates })
     }
 
     pub fn publish(&self, report: &Report) {
         if let Some(mut file) = self.summary.as_ref() {
             let page = format!("\n{}", markdown::render(report, Some(SECTION_BYTES)));
-            file.write_all(page.as_bytes())
-                .unwrap_or_else(|error| complain(&error));
+            file.write_all(page.as_bytes()).unwrap_or_else(complain);
         }
-        // The runner reads commands on stderr too, at the start of a line. The agent may have left one unfinished.
+        // The runner reads commands on stderr too, at the start of a line. The agent may have left
+        // one unfinished.
         let lines = annotations(report);
         if self.annotates && !lines.is_empty() {
             io::stderr()
@@ -64,24 +64,21 @@ fn open(path: &Path, workspace: &Workspace) -> io::Result<File> {
     Ok(file)
 }
 
-fn complain(error: &io::Error) {
+fn complain(error: io::Error) {
     text::tell(format_args!("cannot write to GITHUB_STEP_SUMMARY: {error}"));
 }
 
 fn annotations(report: &Report) -> Vec<String> {
-    let skipped = report
-        .skipped
-        .iter()
-        .map(|denial| annotation("guard skipped a request", &describe(denial)));
-    let refused = report
-        .refused
-        .iter()
-        .map(|denial| annotation("guard refused a request", &describe(denial)));
-    let warnings = report
-        .warnings
-        .iter()
-        .map(|it| annotation("guard", &clip(&it.text, ANNOTATION_LENGTH)));
-    let mut lines: Vec<_> = refused.chain(skipped).chain(warnings).collect();
+    let mut lines = Vec::new();
+    for (title, denials) in [
+        ("guard refused a request", &report.refused),
+        ("guard skipped a request", &report.skipped),
+    ] {
+        lines.extend(denials.iter().map(|it| annotation(title, &describe(it))));
+    }
+    for warning in &report.tally.warnings {
+        lines.push(annotation("guard", &clip(&warning.text, ANNOTATION_LENGTH)));
+    }
     if lines.len() > MAX_ANNOTATIONS {
         let more = lines.drain(MAX_ANNOTATIONS - 1..).count() as u64;
         lines.push(annotation(

@@ -1,7 +1,8 @@
-//! A report as Markdown. Whatever the agent could have chosen stands in a code span, where no markup counts.
+//! A report as Markdown. Whatever the agent could have chosen stands in a code span, where no
+//! markup counts.
 
 use super::content::Report;
-use crate::audit::{Denial, Listener, Warning};
+use crate::audit::{Denial, Listener};
 use crate::text::{clip, counted, times};
 
 const COMMAND_LENGTH: usize = 300;
@@ -22,7 +23,8 @@ pub fn render(report: &Report, section_bytes: Option<usize>) -> String {
         &shlex::try_join(words).unwrap_or_default(),
         COMMAND_LENGTH,
     ));
-    let (seconds, files) = (report.seconds, counted(report.files_changed as u64, "file"));
+    let seconds = report.seconds;
+    let files = counted(report.files_changed as u64, "file");
     let mut page = format!(
         "## guard: {headline} denied\n\n{command} {ending} after {seconds:.1} s, and changed {files}.\n"
     );
@@ -33,13 +35,21 @@ pub fn render(report: &Report, section_bytes: Option<usize>) -> String {
             report.skipped.iter().map(denial).collect(),
         ),
         ("Refused", report.refused.iter().map(denial).collect()),
-        ("Warnings", report.warnings.iter().map(warning).collect()),
+        (
+            "Warnings",
+            report
+                .tally
+                .warnings
+                .iter()
+                .map(|it| item(&it.text, it.count))
+                .collect(),
+        ),
         (
             "Listening ports",
-            report.listeners.iter().map(listener).collect(),
+            report.tally.listeners.iter().map(listener).collect(),
         ),
     ];
-    let mut unlisted = report.unlisted_denials + report.unlisted_warnings;
+    let mut unlisted = report.tally.unlisted_denials + report.tally.unlisted_warnings;
     for (title, items) in sections.iter().filter(|(_, items)| !items.is_empty()) {
         page += &format!("\n### {title}\n\n");
         let end = page
@@ -53,13 +63,12 @@ pub fn render(report: &Report, section_bytes: Option<usize>) -> String {
             }
         }
     }
-    let rest = if unlisted > 0 {
-        format!("{unlisted} more did not fit here. ")
-    } else {
-        String::new()
-    };
+    page.push('\n');
+    if unlisted > 0 {
+        page += &format!("{unlisted} more did not fit here. ");
+    }
     format!(
-        "{page}\n{rest}The audit log of run {} has every decision: {}\n",
+        "{page}The audit log of run {} has every decision: {}\n",
         report.run,
         code(&report.audit_log)
     )
@@ -77,10 +86,6 @@ fn denial(denial: &Denial) -> String {
     item
 }
 
-fn warning(warning: &Warning) -> String {
-    item(&warning.text, warning.count)
-}
-
 fn listener(listener: &Listener) -> String {
     format!(
         "- {}, {} to other machines\n",
@@ -93,8 +98,8 @@ fn item(text: &str, count: u64) -> String {
     format!("- {}{}\n", code(text), times(count))
 }
 
-/// A code span around one line of text. Only a run of backticks as long as its fence could end it, and some
-/// renderers know no long fences, so runs in the text are broken up.
+/// A code span around one line of text. Only a run of backticks as long as its fence could end it,
+/// and some renderers know no long fences, so runs in the text are broken up.
 fn code(text: &str) -> String {
     if !text.is_empty() && !text.contains('`') {
         return format!("`{text}`");

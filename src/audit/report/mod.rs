@@ -32,17 +32,17 @@ pub struct Reports {
 }
 
 impl Reports {
-    /// Before the agent starts: refuses a `--report` path that could not be written, and protects it.
+    /// Before the agent starts: refuses a `--report` path that could not be written, and protects
+    /// it.
     pub fn prepare(
         path: Option<&Path>,
         argv: &[OsString],
         workspace: &Workspace,
     ) -> anyhow::Result<Self> {
-        let file = path
-            .map(|path| ReportFile::reserve(path, workspace))
-            .transpose()?;
         Ok(Self {
-            file,
+            file: path
+                .map(|path| ReportFile::reserve(path, workspace))
+                .transpose()?,
             github: GitHub::find(workspace),
             argv: argv.to_vec(),
             workspace: workspace.root.clone(),
@@ -60,20 +60,21 @@ impl Reports {
         if self.file.is_none() && self.github.is_none() {
             return Ok(());
         }
-        let (tally, words) = (
-            summary.tally(),
-            self.argv.iter().map(|word| word.to_string_lossy()),
-        );
-        let denied = tally.denied();
+        let tally = summary.tally();
         let (skipped, refused) = tally
             .denials
-            .into_iter()
+            .iter()
+            .cloned()
             .partition(|denial| denial.unanswered);
-        let command = secrets::mask_words(&words.collect::<Vec<_>>());
+        let words: Vec<_> = self
+            .argv
+            .iter()
+            .map(|word| word.to_string_lossy())
+            .collect();
         let report = Report {
             version: VERSION,
             run: run.id.clone(),
-            command: command
+            command: secrets::mask_words(&words)
                 .iter()
                 .map(|word| text::escape(word).into_owned())
                 .collect(),
@@ -83,18 +84,15 @@ impl Reports {
             status: status.code(),
             signal: status.signal(),
             files_changed,
-            denied,
+            denied: tally.denied(),
             skipped,
             refused,
-            unlisted_denials: tally.unlisted_denials,
-            warnings: tally.warnings,
-            unlisted_warnings: tally.unlisted_warnings,
-            listeners: tally.listeners,
+            tally,
             audit_log: text::show(run.log_path().display()),
         };
-        self.github
-            .iter()
-            .for_each(|github| github.publish(&report));
+        if let Some(github) = &self.github {
+            github.publish(&report);
+        }
         self.file
             .as_ref()
             .map_or(Ok(()), |file| file.write(&report))

@@ -1,7 +1,7 @@
 //! Turns a run's audit log into a least-privilege policy.
 //!
-//! The log says which requests needed more than the defaults give. The gateway, with only the defaults, says which
-//! part of each it was: the command in a script, or the end of a rename.
+//! The log says which requests needed more than the defaults give. The gateway, with only the
+//! defaults, says which part of each it was: the command in a script, or the end of a rename.
 
 mod needs;
 mod paths;
@@ -38,8 +38,9 @@ impl Suggestion {
             "{}: the log does not start with a run's first record",
             log.position()
         );
-        let (mut needs, mut seen, mut unanswered) =
-            (Needs::new(&first, here)?, FxHashSet::default(), 0);
+        let mut needs = Needs::new(&first, here)?;
+        let mut seen = FxHashSet::default();
+        let mut unanswered = 0;
         let is_strict = needs.gateway.mode() != Mode::default();
         while log.advance()? {
             let entry = log.entry()?;

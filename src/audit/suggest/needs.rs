@@ -35,14 +35,15 @@ pub struct Needs {
     edits: Paths,
     reads: Paths,
     /// Those without a port come last: a rule for the host and a port covers the lookup too.
-    lookups: Vec<(String, Rule)>,
+    lookups: Vec<(String, String)>,
     hosts: FxHashSet<String>,
     /// What no rule can allow.
     pub beyond_rules: BTreeSet<String>,
 }
 
 impl Needs {
-    /// The user's own layers and answers are left out, so that the policy also works on another machine.
+    /// The user's own layers and answers are left out, so that the policy also works on another
+    /// machine.
     pub fn new(first: &Entry, here: &Workspace) -> anyhow::Result<Self> {
         let recorded = first
             .workspace
@@ -100,9 +101,8 @@ impl Needs {
 
     pub fn add(&mut self, request: Request, entry: &Entry) {
         if entry
-            .findings
-            .iter()
-            .any(|found| found.level > Level::Allow && !inspect::is_guards_own(&found.inspector))
+            .serious_findings()
+            .any(|found| !inspect::is_guards_own(&found.inspector))
             && entry.asked
         {
             self.beyond_rules
@@ -116,17 +116,14 @@ impl Needs {
                 && entry.input.protocol != "listen"
                 && self.judge(&request).decision == Decision::Allow => {}
             _ => {
-                let rule = Rule::exactly(&request, &self.context.workspace);
-                match request {
-                    Request::Egress(Destination::Internet(peer)) if peer.port.is_none() => {
-                        self.lookups.push((peer.host.unwrap_or_default(), rule))
+                let rule = Rule::exactly(&request, &self.context.workspace).to_string();
+                if let Request::Egress(Destination::Internet(peer)) = request {
+                    if peer.port.is_none() {
+                        return self.lookups.push((peer.host.unwrap_or_default(), rule));
                     }
-                    Request::Egress(Destination::Internet(peer)) => {
-                        self.hosts.extend(peer.host);
-                        self.rules.insert(rule.to_string());
-                    }
-                    _ => _ = self.rules.insert(rule.to_string()),
+                    self.hosts.extend(peer.host);
                 }
+                self.rules.insert(rule);
             }
         }
     }
@@ -176,10 +173,7 @@ impl Needs {
             .map(|end| (end, self.judge(&Request::Edit(end.clone()))))
             .collect();
         needed.retain(|(_, verdict)| verdict.decision != Decision::Allow);
-        let is_grave = entry
-            .findings
-            .iter()
-            .any(|found| found.level == Level::Confirm);
+        let is_grave = entry.findings.iter().any(|it| it.level == Level::Confirm);
         if needed.is_empty() && entry.is_serious() {
             match &source {
                 Some(source) if self.context.places.is_credential(&source.path) => {
@@ -213,13 +207,13 @@ impl Needs {
 
     pub fn policy(mut self, first: &Entry) -> String {
         self.add_rules_for_commands();
-        let (workspace, mode) = (&self.context.workspace, self.gateway.mode());
-        self.rules.extend(
-            self.lookups
-                .iter()
-                .filter(|(host, _)| !self.hosts.contains(host))
-                .map(|(_, rule)| rule.to_string()),
-        );
+        let workspace = &self.context.workspace;
+        let mode = self.gateway.mode();
+        for (host, rule) in self.lookups {
+            if !self.hosts.contains(&host) {
+                self.rules.insert(rule);
+            }
+        }
         self.rules.extend(self.edits.rules(Tool::Edit, workspace));
         self.rules.extend(self.reads.rules(Tool::Read, workspace));
         let mut policy = format!(
@@ -251,15 +245,11 @@ impl Needs {
         for word in &mut command.argv {
             *word = word.to_string_lossy().replace(secrets::MASK, SECRET).into();
         }
-        let recorded: Vec<_> = entry
-            .findings
-            .iter()
-            .filter(|found| found.level > Level::Allow)
-            .map(|found| &*found.id)
-            .collect();
+        let recorded: Vec<_> = entry.serious_findings().map(|found| &*found.id).collect();
         let has = |verdict: &Verdict, id: &str| verdict.findings.iter().any(|found| found.id == id);
         let mut verdict = self.judge(&Request::Shell(command.clone()));
-        // What it removed is gone by now, so judge it as `guard check` does, which takes operands to exist.
+        // What it removed is gone by now, so judge it as `guard check` does, which takes operands
+        // to exist.
         if !recorded.iter().all(|id| has(&verdict, id)) {
             verdict = self.judge(&Request::Shell(Command {
                 stage: Stage::Check,
@@ -280,25 +270,29 @@ impl Needs {
         self.commands.push(verdict);
     }
 
-    /// A part of a script that later ran with nothing against it, as `rm -r` of what the run made does, needs no rule.
+    /// A part of a script that later ran with nothing against it, as `rm -r` of what the run made
+    /// does, needs no rule.
     fn add_rules_for_commands(&mut self) {
-        let mut rules = Vec::new();
         for mut verdict in std::mem::take(&mut self.commands) {
             let is_harmless = |part: &Request| matches!(part, Request::Shell(part) if self.ran_quietly.get(&digest(&part.argv)) == Some(&true));
             verdict.subjects.retain(|part| !is_harmless(part));
             if !verdict.subjects.is_empty() {
-                rules.extend(self.gateway.rules_to_allow(&verdict));
+                self.rules.extend(
+                    self.gateway
+                        .rules_to_allow(&verdict)
+                        .iter()
+                        .map(secrets_as_wildcards),
+                );
             }
         }
-        for rule in rules.iter().map(ToString::to_string) {
-            // Within quotes a star would stand for itself.
-            let pieces = rule.split('\'').zip(["*", "'*'"].iter().cycle());
-            let pieces: Vec<_> = pieces
-                .map(|(piece, star)| piece.replace(SECRET, star))
-                .collect();
-            self.rules.insert(pieces.join("'"));
-        }
     }
+}
+
+/// Within quotes a star would stand for itself.
+fn secrets_as_wildcards(rule: &Rule) -> String {
+    let rule = rule.to_string();
+    let pieces = rule.split('\'').zip(["*", "'*'"].iter().cycle());
+    Vec::from_iter(pieces.map(|(piece, star)| piece.replace(SECRET, star))).join("'")
 }
 
 fn digest(argv: &[impl AsRef<OsStr>]) -> u64 {

@@ -1,7 +1,7 @@
 //! Few rules for many files, none of them wider than the run gives reason for.
 //!
-//! A directory that the run made is allowed as a whole. In one that was there before, many files become one pattern
-//! that keeps what their names have in common.
+//! A directory that the run made is allowed as a whole. In one that was there before, many files
+//! become one pattern that keeps what their names have in common.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -65,20 +65,17 @@ impl Paths {
     pub fn rules(&self, tool: Tool, workspace: &Workspace) -> Vec<String> {
         let mut globs = self.globs(Path::new(""), workspace);
         self.add_exact(Path::new(""), &mut globs);
-        let rule = |(path, is_whole): Glob| {
-            let rule = match is_whole {
-                true => Rule::under(tool, &path, workspace),
-                false if tool == Tool::Read => {
-                    Rule::exactly(&Request::Read(File { path, found: None }), workspace)
-                }
-                false => Rule::exactly(
-                    &Request::Edit(Edit::new(Op::Write, File { path, found: None })),
-                    workspace,
-                ),
+        let mut rules = Vec::new();
+        for (path, is_whole) in globs {
+            let file = File { path, found: None };
+            let rule = match tool {
+                _ if is_whole => Rule::under(tool, &file.path, workspace),
+                Tool::Read => Rule::exactly(&Request::Read(file), workspace),
+                _ => Rule::exactly(&Request::Edit(Edit::new(Op::Write, file)), workspace),
             };
-            rule.to_string().replace(STAR, "*")
-        };
-        globs.into_iter().map(rule).collect()
+            rules.push(rule.to_string().replace(STAR, "*"));
+        }
+        rules
     }
 
     fn add_exact(&self, path: &Path, globs: &mut Vec<Glob>) {
@@ -122,7 +119,8 @@ impl Paths {
                 .map(|name| (path.join(name), false)),
         );
         globs.extend((self.is_used && !self.is_exact).then(|| (path.to_owned(), false)));
-        // Only where the rules are spread over it: many in one subdirectory give no reason for the others.
+        // Only where the rules are spread over it: many in one subdirectory give no reason for the
+        // others.
         if deeper >= MANY_RULES && directories.len() > 2 && !is_shared {
             return vec![(path.to_owned(), true)];
         }
@@ -175,7 +173,8 @@ fn is_shared_in_home(inner: &Path) -> bool {
     .any(|shared| inner == Path::new(shared))
 }
 
-/// Names with the same extension become a pattern if they are many. In a shared directory they need a common start too.
+/// Names with the same extension become a pattern if they are many. In a shared directory they need
+/// a common start too.
 fn patterns(names: Vec<OsString>, is_shared: bool) -> Vec<OsString> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for name in &names {
@@ -187,34 +186,34 @@ fn patterns(names: Vec<OsString>, is_shared: bool) -> Vec<OsString> {
             .or_default()
             .push(name.clone());
     }
-    let widen = |(extension, names): (Option<&str>, Vec<OsString>)| {
-        let end = extension.map_or(String::new(), |extension| format!(".{extension}"));
-        let texts: Vec<_> = names
-            .iter()
-            .map(|name| {
-                name.to_str()
-                    .and_then(|name| name.strip_suffix(&end))
-                    .unwrap_or_default()
-            })
-            .collect();
-        let start = texts
-            .iter()
-            .copied()
-            .reduce(common_start)
-            .unwrap_or_default()
-            .trim_end_matches(|last: char| last.is_ascii_digit());
-        let is_too_wide = is_shared && start.trim_start_matches('.').is_empty() && end.is_empty();
-        if names.len() < MANY_FILES || is_too_wide {
-            names.clone()
-        } else {
-            vec![format!("{start}{STAR}{end}").into()]
-        }
-    };
-    let patterns: Vec<_> = groups.into_iter().flat_map(widen).collect();
+    let patterns: Vec<_> = groups
+        .into_iter()
+        .flat_map(|(extension, names)| widen(extension, names, is_shared))
+        .collect();
     if patterns.len() >= MANY_RULES && !is_shared {
         vec![STAR.into()]
     } else {
         patterns
+    }
+}
+
+/// One pattern for `names`, or the names themselves if they are too few or too unlike.
+fn widen(extension: Option<&str>, names: Vec<OsString>, is_shared: bool) -> Vec<OsString> {
+    let end = extension.map_or(String::new(), |extension| format!(".{extension}"));
+    let texts = names.iter().map(|name| {
+        name.to_str()
+            .and_then(|name| name.strip_suffix(&end))
+            .unwrap_or_default()
+    });
+    let start = texts
+        .reduce(common_start)
+        .unwrap_or_default()
+        .trim_end_matches(|last: char| last.is_ascii_digit());
+    let is_too_wide = is_shared && start.trim_start_matches('.').is_empty() && end.is_empty();
+    if names.len() < MANY_FILES || is_too_wide {
+        names
+    } else {
+        vec![format!("{start}{STAR}{end}").into()]
     }
 }
 

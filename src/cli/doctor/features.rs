@@ -90,21 +90,8 @@ fn capabilities(features: &Features) -> Check {
 }
 
 pub fn policy() -> Check {
-    let loaded = Workspace::find(None).and_then(|workspace| {
-        Ok((
-            Policy::load(&Options::default(), &workspace, None)?,
-            workspace,
-        ))
-    });
-    match loaded {
-        Ok((policy, workspace)) => Check::ok(
-            "policy",
-            format_args!(
-                "mode {}; records go to {}",
-                policy.mode,
-                workspace.state_dir.display()
-            ),
-        ),
+    match describe_policy() {
+        Ok(detail) => Check::ok("policy", detail),
         Err(error) => Check::failed(
             "policy",
             format!("{error:#}").lines().next().unwrap_or_default(),
@@ -112,4 +99,13 @@ pub fn policy() -> Check {
             "guard policy show names the file and the line",
         ),
     }
+}
+
+fn describe_policy() -> anyhow::Result<String> {
+    let workspace = Workspace::find(None)?;
+    let mode = Policy::load(&Options::default(), &workspace, None)?.mode;
+    Ok(format!(
+        "mode {mode}; records go to {}",
+        workspace.state_dir.display()
+    ))
 }

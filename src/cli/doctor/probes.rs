@@ -1,4 +1,5 @@
-//! Real calls. Guard runs itself as the agent, once with a rule that allows a call and once with one that denies it.
+//! Real calls. Guard runs itself as the agent, once with a rule that allows a call and once with
+//! one that denies it.
 
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};

@@ -6,7 +6,6 @@ mod tree;
 
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
@@ -32,7 +31,8 @@ Examples:
   guard log --tool edit --path src --follow
   guard log --verify audit.jsonl")]
 pub struct Args {
-    /// A run's id from `guard runs`, or a file from `--audit` [default: the latest run in this workspace]
+    /// A run's id from `guard runs`, or a file from `--audit` [default: the latest run in this
+    /// workspace]
     #[arg(value_name = "RUN|FILE")]
     source: Option<PathBuf>,
     #[command(flatten)]
@@ -59,11 +59,11 @@ pub struct Args {
     no_pager: bool,
 }
 
-pub fn main(mut args: Args) -> anyhow::Result<ExitCode> {
-    let workspace = args.workspace.workspace()?;
+pub fn main(mut args: Args) -> anyhow::Result<()> {
+    let workspace = args.workspace.find()?;
     let mut log = Reader::find(&workspace, args.source.as_deref())?;
     if args.verify {
-        return verify(&mut log, &workspace).map(|()| ExitCode::SUCCESS);
+        return verify(&mut log, &workspace);
     }
     args.filter.resolve(&workspace);
     let mut out = Output::open(!(args.no_pager || args.json || args.follow));
@@ -75,7 +75,7 @@ pub fn main(mut args: Args) -> anyhow::Result<ExitCode> {
         list(&mut log, &mut args, &mut timeline, &mut out, &workspace)
     }?;
     out.flush()?;
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 fn list(
@@ -86,7 +86,8 @@ fn list(
     workspace: &Workspace,
 ) -> anyhow::Result<()> {
     // The latest run in the log, until its last record.
-    let (mut open_run, mut is_last_round) = (None, !args.follow);
+    let mut open_run = None;
+    let mut is_last_round = !args.follow;
     loop {
         while log.advance()? {
             if log.number > 1 && !args.filter.may_pass(log.line()) {
@@ -147,14 +148,16 @@ fn list(
 
 fn verify(log: &mut Reader, workspace: &Workspace) -> anyhow::Result<()> {
     let is_live = log.run.as_ref().is_some_and(Run::is_live);
-    let (chains, name) = (audit::verify(log)?, log.path.display());
+    let chains = audit::verify(log)?;
+    let name = log.path.display();
     ensure!(
         is_live || log.line().is_empty(),
         "{name}: its last line is cut off, or has lost its line break"
     );
     ensure!(!chains.is_empty(), "{name} holds no record");
     for chain in chains {
-        let (run, records) = (text::show(&chain.run), counted(chain.records, "record"));
+        let run = text::show(&chain.run);
+        let records = counted(chain.records, "record");
         // Anyone can compute a new chain, but the run's own log is out of the agent's reach.
         let own = Run::find(workspace, Some(&chain.run))
             .ok()

@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use crate::audit::{Entry, command_line};
 use crate::cli::output::Colours;
 use crate::gateway::By;
-use crate::inspect::Level;
+
 use crate::request::Request;
 use crate::text::{self, clip, counted};
 use crate::workspace::{self, Workspace};
@@ -64,10 +64,8 @@ impl Timeline {
         if self.second.0 != second {
             self.second = (second.into(), self.local(entry, "%H:%M:%S"));
         }
-        let (dim, milliseconds) = (
-            self.colours.paint(Style::new().dimmed()),
-            fraction.trim_end_matches('Z').parse().unwrap_or(0u32),
-        );
+        let dim = self.colours.dim();
+        let milliseconds = fraction.trim_end_matches('Z').parse().unwrap_or(0u32);
         let (word, style) = self.outcome(entry);
         writeln!(
             out,
@@ -84,10 +82,8 @@ impl Timeline {
     /// Says how many changes have been left out since the last line.
     pub fn unfold(&mut self, out: &mut impl Write) -> io::Result<()> {
         if self.folds && self.row > UNFOLDED {
-            let (dim, more) = (
-                self.colours.paint(Style::new().dimmed()),
-                counted(self.row - UNFOLDED, "more change"),
-            );
+            let dim = self.colours.dim();
+            let more = counted(self.row - UNFOLDED, "more change");
             writeln!(
                 out,
                 "{:MARGIN$}{dim}and {more}; --all lists them{dim:#}",
@@ -116,10 +112,8 @@ impl Timeline {
         let what = match (entry.request(), entry.event.as_deref()) {
             (Some(request), _) => return self.describe(request),
             (_, Some("start")) => {
-                let (mode, day) = (
-                    entry.mode.as_deref().unwrap_or_default(),
-                    self.local(entry, "%Y-%m-%d"),
-                );
+                let mode = entry.mode.as_deref().unwrap_or_default();
+                let day = self.local(entry, "%Y-%m-%d");
                 format!(
                     "run {} on {day} in {}, mode {mode}: {}",
                     entry.run,
@@ -132,8 +126,8 @@ impl Timeline {
                     .status
                     .map(|status| format!("status {status}"))
                     .or(entry.signal.map(|signal| format!("signal {signal}")));
-                let (questions, denials) =
-                    (entry.questions.unwrap_or(0), entry.denials.unwrap_or(0));
+                let questions = entry.questions.unwrap_or(0);
+                let denials = entry.denials.unwrap_or(0);
                 format!(
                     "{}; {}, {}",
                     ending.as_deref().unwrap_or("guard failed"),
@@ -157,9 +151,8 @@ impl Timeline {
             .map(|part| format!("part: {}", self.describe(part)))
             .collect();
         let found = entry
-            .findings
-            .iter()
-            .find(|found| found.level > Level::Allow)
+            .serious_findings()
+            .next()
             .map(|found| found.reason.as_str());
         let reason = match (entry.reason.as_str(), found) {
             ("", Some(found)) => format!("{found}; the mode does not ask about it"),

@@ -1,8 +1,8 @@
-//! A log's commands as a tree of processes. Only positions are held in memory; each record is read again to be shown.
+//! A log's commands as a tree of processes. Only positions are held in memory; each record is read
+//! again to be shown.
 
 use std::io::Write;
 
-use anstyle::Style;
 use anyhow::ensure;
 use rustc_hash::FxHashMap;
 
@@ -28,9 +28,10 @@ struct Branch {
 pub fn write(log: &mut Reader, timeline: &mut Timeline, out: &mut Output) -> anyhow::Result<()> {
     ensure!(log.can_go_back(), "--tree needs a file, not a pipe");
     let branches = gather(log)?;
-    let dim = out.colours.paint(Style::new().dimmed());
+    let dim = out.colours.dim();
     // Each branch on the way down, which has been printed, and what goes before the lines under it.
-    let (mut ancestors, mut next) = (Vec::<(u32, &str)>::new(), branches[0].first);
+    let mut ancestors = Vec::<(u32, &str)>::new();
+    let mut next = branches[0].first;
     while next != 0 || !ancestors.is_empty() {
         if next == 0 {
             next = ancestors
@@ -38,14 +39,12 @@ pub fn write(log: &mut Reader, timeline: &mut Timeline, out: &mut Output) -> any
                 .map_or(0, |(done, _)| branches[done as usize].next);
             continue;
         }
-        let (branch, margin) = (
-            &branches[next as usize],
-            ancestors
-                .iter()
-                .take(DEEPEST)
-                .map(|(_, margin)| *margin)
-                .collect::<String>(),
-        );
+        let branch = &branches[next as usize];
+        let margin = ancestors
+            .iter()
+            .take(DEEPEST)
+            .map(|(_, margin)| *margin)
+            .collect::<String>();
         let (connector, below) = match (ancestors.is_empty(), branch.next) {
             (true, _) => ("", ""),
             (_, 0) => ("└─ ", "   "),
@@ -56,22 +55,15 @@ pub fn write(log: &mut Reader, timeline: &mut Timeline, out: &mut Output) -> any
             timeline.begin(&entry);
         }
         let (word, style) = timeline.outcome(&entry);
-        let word = if entry.is_quiet() && entry.event.is_none() {
-            String::new()
-        } else {
-            format!("{style}{word}{style:#} ")
-        };
-        let changes = if branch.changes == 0 {
-            String::new()
-        } else {
-            format!(", {}", counted(branch.changes.into(), "change"))
-        };
-        writeln!(
-            out,
-            "{margin}{connector}{word}{}  {dim}(pid {}{changes}){dim:#}",
-            timeline.what(&entry),
-            entry.pid
-        )?;
+        write!(out, "{margin}{connector}")?;
+        if !entry.is_quiet() || entry.event.is_some() {
+            write!(out, "{style}{word}{style:#} ")?;
+        }
+        write!(out, "{}  {dim}(pid {}", timeline.what(&entry), entry.pid)?;
+        if branch.changes > 0 {
+            write!(out, ", {}", counted(branch.changes.into(), "change"))?;
+        }
+        writeln!(out, "){dim:#}")?;
         for line in timeline.why(&entry) {
             writeln!(
                 out,
@@ -87,11 +79,13 @@ pub fn write(log: &mut Reader, timeline: &mut Timeline, out: &mut Output) -> any
 
 /// The first branch stands for the log, and has one child for each run.
 fn gather(log: &mut Reader) -> anyhow::Result<Vec<Branch>> {
-    let (mut branches, mut runs) = (vec![Branch::default()], FxHashMap::<String, u32>::default());
+    let mut branches = vec![Branch::default()];
+    let mut runs = FxHashMap::<String, u32>::default();
     // For each process, its latest program and its parent.
     let mut programs = FxHashMap::<(u32, u32), (u32, Option<u32>)>::default();
     while log.advance()? {
-        let (entry, new) = (log.entry()?, branches.len() as u32);
+        let entry = log.entry()?;
+        let new = branches.len() as u32;
         let run = runs.get(&entry.run).copied().unwrap_or(0);
         let own = programs.get(&(run, entry.pid)).copied();
         let above = match own {

@@ -68,8 +68,8 @@ fn is_changed(tree: &Tree, node: NodeId, left: Option<Stamp>) -> bool {
     }
 }
 
-/// Calls `visit` with what is now at each name that a run has touched and not emptied. What cannot be looked at is
-/// left out, and is later judged by its times.
+/// Calls `visit` with what is now at each name that a run has touched and not emptied. What cannot
+/// be looked at is left out, and is later judged by its times.
 pub fn stat_touched(
     tree: &Tree,
     mut visit: impl FnMut(NodeId, &Path, Option<Stamp>, &mut Opener) -> io::Result<()>,

@@ -41,7 +41,8 @@ pub struct Locks {
 pub struct Held<'a>(&'a Locks, Lock);
 
 impl Locks {
-    /// The first lock holds off changes to `path`; the second, the making or removal of its directory.
+    /// The first lock holds off changes to `path`; the second, the making or removal of its
+    /// directory.
     pub fn name(&self, path: &Path) -> [Held<'_>; 2] {
         let path = path.as_os_str().as_bytes();
         let directory = &path[..memchr::memrchr(b'/', path).unwrap_or(0)];

@@ -41,8 +41,8 @@ pub struct Journal {
     has_built: AtomicBool,
 }
 
-/// A change whose earlier state is kept, and that is about to be tried. Until it is done or dropped, other changes
-/// to the same name wait.
+/// A change whose earlier state is kept, and that is about to be tried. Until it is done or
+/// dropped, other changes to the same name wait.
 pub struct Kept<'a> {
     journal: &'a Journal,
     pending: Option<(Record<'a>, StatusByte)>,
@@ -73,7 +73,8 @@ impl Journal {
         }
     }
 
-    /// Keeps what `edit` is about to change. `source` goes with `edit.source`. An error becomes a question.
+    /// Keeps what `edit` is about to change. `source` goes with `edit.source`. An error becomes a
+    /// question.
     pub fn keep<'a>(
         &'a self,
         edit: &'a Edit,
@@ -87,7 +88,8 @@ impl Journal {
             file_lock: None,
             name_locks: None,
         };
-        let (file, source) = (&edit.file, edit.source.as_ref().zip(source));
+        let file = &edit.file;
+        let source = edit.source.as_ref().zip(source);
         let writes = matches!(edit.op, Op::Write | Op::Truncate);
         let is_off = self
             .context
@@ -175,7 +177,8 @@ impl Journal {
             }
     }
 
-    /// Makes sure that the tree knows the existing `file`. Says which file from before the run it is, if any.
+    /// Makes sure that the tree knows the existing `file`. Says which file from before the run it
+    /// is, if any.
     fn track(&self, file: &File, location: FileAt) -> io::Result<Option<OriginalId>> {
         let is_new = |id| {
             self.context
@@ -226,7 +229,8 @@ impl Journal {
         })
     }
 
-    /// Keeps a file's attributes, and perhaps its content, where no change to the file can reach them.
+    /// Keeps a file's attributes, and perhaps its content, where no change to the file can reach
+    /// them.
     fn keep_copy(
         &self,
         original: OriginalId,
@@ -294,13 +298,15 @@ impl Journal {
         }))
     }
 
-    /// Like `track`. A directory that the run made where nothing is kept, such as in `/tmp`, brings all that is in it.
+    /// Like `track`. A directory that the run made where nothing is kept, such as in `/tmp`, brings
+    /// all that is in it.
     fn track_tree(&self, top: &File, location: FileAt) -> io::Result<()> {
         let is_known = self.recorder.lock().tree.node_at(&top.path).is_some();
         if self.track(top, location)?.is_some() || is_known || top.kind() != Some(Kind::Directory) {
             return Ok(());
         }
-        let (mut waiting, mut opener) = (vec![top.path.clone()], Opener::default());
+        let mut waiting = vec![top.path.clone()];
+        let mut opener = Opener::default();
         while let Some(directory) = waiting.pop() {
             let opened = opener
                 .locate(&directory)?
@@ -339,14 +345,15 @@ impl Journal {
             used.checked_add(bytes.saturating_add(OVERHEAD))
                 .filter(|&sum| sum <= megabytes.saturating_mul(1 << 20))
         };
-        self.used
+        match self
+            .used
             .fetch_update(Ordering::Relaxed, Ordering::Relaxed, add)
-            .map(drop)
-            .map_err(|_| {
-                io::Error::other(format!(
-                    "the run's undo data would pass {megabytes} MB (undo_limit_mb under [records])"
-                ))
-            })
+        {
+            Ok(_) => Ok(()),
+            Err(_) => Err(io::Error::other(format!(
+                "the run's undo data would pass {megabytes} MB (undo_limit_mb under [records])"
+            ))),
+        }
     }
 
     fn refund(&self, bytes: u64) {

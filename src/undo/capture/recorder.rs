@@ -1,4 +1,5 @@
-//! What a live journal knows: its journal file, and the tree that the journal file so far adds up to.
+//! What a live journal knows: its journal file, and the tree that the journal file so far adds up
+//! to.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -45,7 +46,8 @@ impl Recorder {
         }
     }
 
-    /// Whether `file` matters wherever it lies: it has come from a place that is kept, or has a name there too.
+    /// Whether `file` matters wherever it lies: it has come from a place that is kept, or has a
+    /// name there too.
     pub fn follows(&self, file: &File) -> bool {
         self.tree.lookup(&file.path) != Lookup::Untouched
             || file
@@ -69,7 +71,8 @@ impl Recorder {
         })
     }
 
-    /// Adds the existing `file` to the tree if need be, and says which file from before the run it is.
+    /// Adds the existing `file` to the tree if need be, and says which file from before the run it
+    /// is.
     pub fn track(
         &mut self,
         file: &File,
@@ -96,12 +99,14 @@ impl Recorder {
             // A descriptor still leads to its file, whatever has become of the name.
             original = original.filter(|_| matches!(location, FileAt::Object(_)));
         } else if own.is_some() {
-            // An overlay has copied it up, or somebody else has replaced it. Its first state is what counts.
+            // An overlay has copied it up, or somebody else has replaced it. Its first state is
+            // what counts.
             original = original.or(own);
         } else if lookup == Lookup::Vacant
             || node.is_none() && original.is_none() && is_new(found.id)
         {
-            // Somebody else has filled a name that the run emptied, or the run has made it where nothing is kept.
+            // Somebody else has filled a name that the run emptied, or the run has made it where
+            // nothing is kept.
             self.write(&made)?;
         } else if !is_made {
             let was = Stamp::of(location)?;
@@ -178,7 +183,8 @@ impl Recorder {
     }
 }
 
-/// Whether `file`'s path still leads to the file that was found there. Another thread may have removed that name.
+/// Whether `file`'s path still leads to the file that was found there. Another thread may have
+/// removed that name.
 fn is_named(file: &File, location: FileAt, id: FileId) -> bool {
     let is_it = |found: Stamp| found.id.inode == id.inode;
     let FileAt::Object(object) = location else {
@@ -186,7 +192,8 @@ fn is_named(file: &File, location: FileAt, id: FileId) -> bool {
     };
     match Opener::default().stamp(&file.path) {
         Ok(found) => found.is_some_and(is_it),
-        // A directory on the way is closed. The kernel's name for the descriptor is marked if it is gone.
+        // A directory on the way is closed. The kernel's name for the descriptor is marked if it is
+        // gone.
         Err(_) => procfs::name_of(object).is_ok_and(|name| name == file.path),
     }
 }

@@ -24,7 +24,8 @@ pub struct Side {
     node: NodeId,
 }
 
-/// One file that was added, removed, changed or renamed. A directory is listed only if nothing in it stands for it.
+/// One file that was added, removed, changed or renamed. A directory is listed only if nothing in
+/// it stands for it.
 pub struct Change {
     pub old: Option<Side>,
     pub new: Option<Side>,
@@ -113,30 +114,27 @@ impl Comparison {
     }
 
     fn change(&self, old: Option<NodeId>, new: Option<NodeId>) -> Change {
-        let (tree, observed) = (self.tree(), new.and_then(|node| self.observed.get(&node)));
-        let side = |node, path, stamp: Option<Stamp>| stamp.map(|stamp| Side { path, stamp, node });
+        let tree = self.tree();
+        let observed = new.and_then(|node| self.observed.get(&node));
+        let is_vanished = old.is_some_and(|node| self.vanished.contains(&node));
         Change {
-            is_later: observed.map_or(
-                old.is_some_and(|node| self.vanished.contains(&node)),
-                |observed| observed.is_later,
-            ),
+            is_later: observed.map_or(is_vanished, |it| it.is_later),
             is_renamed: old == new && old.is_some_and(|node| tree[node].is_moved()),
-            may_differ_in_content: old != new
-                || observed.is_some_and(|observed| observed.has_other_content),
-            has_other_access: observed.is_some_and(|observed| observed.has_other_access),
+            may_differ_in_content: old != new || observed.is_some_and(|it| it.has_other_content),
+            has_other_access: observed.is_some_and(|it| it.has_other_access),
             old: old.and_then(|node| {
-                side(
+                Some(Side {
+                    path: tree.origin_path(node),
+                    stamp: tree.original_of(node)?.was,
                     node,
-                    tree.origin_path(node),
-                    tree.original_of(node).map(|original| original.was),
-                )
+                })
             }),
             new: new.and_then(|node| {
-                side(
+                Some(Side {
+                    path: tree.path(node),
+                    stamp: observed?.stamp,
                     node,
-                    tree.path(node),
-                    observed.map(|observed| observed.stamp),
-                )
+                })
             }),
         }
     }

@@ -1,5 +1,5 @@
-//! The names that a run touched, as they are now. Undo goes by this and not by the records alone, which is why it can
-//! be repeated, and why it notices later work.
+//! The names that a run touched, as they are now. Undo goes by this and not by the records alone,
+//! which is why it can be repeated, and why it notices later work.
 
 use std::collections::VecDeque;
 use std::ffi::OsStr;
@@ -60,18 +60,14 @@ impl Comparison {
         let tree = &history.tree;
         let moved: FxHashSet<_> = tree
             .ids()
-            .filter(|&node| tree[node].origin.is_some() && tree[node].is_moved())
+            .filter(|&node| !tree[node].is_new() && tree[node].is_moved())
             .collect();
-        let directories = moved
-            .iter()
-            .filter(|&&node| tree[node].is_directory && tree[node].at.is_some());
-        let by_identity: FxHashMap<Identity, NodeId> = directories
-            .flat_map(|&node| {
-                history
-                    .identities_of(node)
-                    .map(move |identity| (identity, node))
-            })
-            .collect();
+        let mut by_identity = FxHashMap::default();
+        for &node in &moved {
+            if tree[node].is_directory && !tree[node].is_gone() {
+                by_identity.extend(history.identities_of(node).map(|identity| (identity, node)));
+            }
+        }
         let vanished = tree
             .ids()
             .filter(|&node| node != ROOT && tree[node].at.is_some())
@@ -114,14 +110,16 @@ impl Comparison {
         &self.history.tree
     }
 
-    /// A renamed directory is known by its identity. Only when all those are found are the others told by their place.
+    /// A renamed directory is known by its identity. Only when all those are found are the others
+    /// told by their place.
     fn scan(&mut self, by_identity: &FxHashMap<Identity, NodeId>) {
         let mut expected: Vec<Vec<_>> = self
             .tree()
             .ids()
             .map(|node| self.take_slots(node))
             .collect();
-        let (mut waiting, mut opener) = (vec![ROOT], Opener::default());
+        let mut waiting = vec![ROOT];
+        let mut opener = Opener::default();
         let mut unidentified = VecDeque::new();
         while let Some(directory) = waiting.pop().or_else(|| {
             unidentified
@@ -209,13 +207,13 @@ impl Comparison {
         opener: &mut Opener,
         path: &Path,
     ) {
-        let (history, tree) = (&self.history, self.tree());
+        let history = &self.history;
+        let tree = self.tree();
         let is_free = |&node: &NodeId| !tree[node].is_directory && tree[node].is_gone();
-        let (before, now) = (
-            slot.before.filter(is_free),
-            slot.now.filter(|&node| !tree[node].is_directory),
-        );
-        // An undo writes a file only once it is back at its origin, so what lies where the run left it is another.
+        let before = slot.before.filter(is_free);
+        let now = slot.now.filter(|&node| !tree[node].is_directory);
+        // An undo writes a file only once it is back at its origin, so what lies where the run left
+        // it is another.
         let is_half_written =
             |node| slot.before == Some(node) && history.half_written.contains(&node);
         let is_as_left =
@@ -233,7 +231,8 @@ impl Comparison {
                 .is_none_or(|original| original.was.kind() == found.kind())
         };
         let fits = |node| is_as_left && is_same_kind(node);
-        // What an undo has put back can have the size and time of the file that the run had moved over it.
+        // What an undo has put back can have the size and time of the file that the run had moved
+        // over it.
         let may_have_left = |node: NodeId| history.is_undone && tree[node].origin.is_some();
         let now_free = now.filter(is_free);
         // The strongest evidence comes first: the very file that was here before the run, then the
@@ -288,7 +287,8 @@ impl Comparison {
         path: &Path,
     ) -> NodeId {
         self.history.tree.attach(node, name);
-        let (history, was_left) = (&self.history, self.vanished.remove(&node));
+        let history = &self.history;
+        let was_left = self.vanished.remove(&node);
         let is_unchanged =
             history.half_written.contains(&node) || was_left && history.is_as_left(node, stamp);
         let is_own = is_as_left
@@ -321,7 +321,8 @@ impl Comparison {
             } else if history.half_written.contains(&node) {
                 observed.has_other_access = true;
             }
-            // An undo that was cut off has made the directory again or opened it up, and not given it its mode.
+            // An undo that was cut off has made the directory again or opened it up, and not given
+            // it its mode.
             let is_left_open =
                 !was_left && stamp.mode & 0o777 == 0o700 || stamp.mode == was.mode | 0o700;
             observed.is_later &= !(stamp.is_directory() && history.is_undone && is_left_open);
@@ -335,7 +336,8 @@ impl Comparison {
         self.moved.contains(&node)
     }
 
-    /// Whether `node` lies in a directory that could not be looked into, so that nothing is known of it.
+    /// Whether `node` lies in a directory that could not be looked into, so that nothing is known
+    /// of it.
     pub(crate) fn is_hidden(&self, mut node: NodeId) -> bool {
         while !self.unreadable.is_empty() && self.tree()[node].is_gone() {
             let Some(Name(parent, _)) = self.tree()[node].origin else {
@@ -361,7 +363,8 @@ impl Comparison {
     }
 }
 
-/// Where `node` waits during an undo while its origin is taken: in the nearest directory above it that will stay.
+/// Where `node` waits during an undo while its origin is taken: in the nearest directory above it
+/// that will stay.
 pub fn temporary_name(tree: &Tree, node: NodeId) -> Option<Name> {
     let mut directory = tree[node].at.as_ref()?.0;
     while tree[directory].is_new() {

@@ -12,7 +12,8 @@ use crate::undo::format::{
     journal_file,
 };
 
-/// If guard was killed, a file that changed up to this many nanoseconds after its death is still the run's work,
+/// If guard was killed, a file that changed up to this many nanoseconds after its death is still
+/// the run's work,
 const AFTER_DEATH: i64 = 10_000_000;
 /// or up to this many after its last change, where the time of its death is not known.
 const AFTER_LAST_CHANGE: i64 = 100_000_000;
@@ -38,7 +39,8 @@ pub struct History {
     pub is_undone: bool,
     /// The nodes that undos were writing when they were cut off.
     pub half_written: Vec<NodeId>,
-    /// For each file that a later undo left, what it was then and the state that it stands for; the latest first.
+    /// For each file that a later undo left, what it was then and the state that it stands for; the
+    /// latest first.
     restored: Vec<FxHashMap<Identity, (Stamp, Stamp)>>,
     /// The run's own, then those of later undos, to which a file may have passed.
     stores: Vec<Store>,
@@ -59,17 +61,13 @@ impl History {
         })?;
         if let Some(Extent { time, end }) = extent.filter(|_| !is_live) {
             history.unclosed_at = (!history.has_ended && !history.is_undone).then_some(end);
-            let death = Opener::default()
-                .find(&Store::lifeline_path(run))
-                .map(|stamp| stamp.modified);
             // Files get their times from a clock that lags a little.
-            let end = death
-                .map(|death| death.saturating_add(AFTER_DEATH))
-                .filter(|&end| end > time);
-            history.end = if history.has_ended {
-                time
-            } else {
-                end.unwrap_or(time.saturating_add(AFTER_LAST_CHANGE))
+            history.end = match Opener::default().find(&Store::lifeline_path(run)) {
+                _ if history.has_ended => time,
+                Some(death) if death.modified.saturating_add(AFTER_DEATH) > time => {
+                    death.modified.saturating_add(AFTER_DEATH)
+                }
+                _ => time.saturating_add(AFTER_LAST_CHANGE),
             };
         }
         for undo in run.later_ones()?.iter().filter(|later| later.is_undo()) {
@@ -90,8 +88,8 @@ impl History {
         Ok(history)
     }
 
-    /// Notes what a killed run left, as its guard would have. Times tell that from later work only until an undo has
-    /// touched the files.
+    /// Notes what a killed run left, as its guard would have. Times tell that from later work only
+    /// until an undo has touched the files.
     pub fn close_killed_run(&self, run: &Run) -> io::Result<()> {
         let Some(end) = self.unclosed_at else {
             return Ok(());
@@ -137,7 +135,8 @@ impl History {
         self.tree.forget_identities();
     }
 
-    /// `found`, then each earlier state that it stands for, as far as it has not changed since an undo left it.
+    /// `found`, then each earlier state that it stands for, as far as it has not changed since an
+    /// undo left it.
     pub fn states_of(&self, found: Stamp) -> impl Iterator<Item = Stamp> {
         let earlier = self.restored.iter().scan(found, |state, restored| {
             let is_untouched = |now: &Stamp| {
@@ -178,7 +177,8 @@ impl History {
             })
     }
 
-    /// Whether an undo has made the directory `found` for the node `before`, in the place where the run left `now`.
+    /// Whether an undo has made the directory `found` for the node `before`, in the place where the
+    /// run left `now`.
     pub fn is_made_again(&self, before: NodeId, now: NodeId, found: Stamp) -> bool {
         let is_the_runs = |state: Stamp| match self.left.get(&now) {
             Some(left) => state.identity() == left.identity(),
@@ -207,7 +207,8 @@ impl History {
                                 ..*left
                             })
                     }
-                    // Renaming or linking a file counts as a change of its status, and an undo does both.
+                    // Renaming or linking a file counts as a change of its status, and an undo does
+                    // both.
                     Some(left) => {
                         state.looks_like(left)
                             && (state.changed == left.changed
@@ -227,7 +228,8 @@ impl History {
                 })
     }
 
-    /// Whether an earlier undo has put back, or was putting back, the file `found` under one of its other names.
+    /// Whether an earlier undo has put back, or was putting back, the file `found` under one of its
+    /// other names.
     fn is_undone_by_another_name(&self, found: Stamp) -> bool {
         self.tree
             .original_with(found.id)
@@ -246,7 +248,8 @@ impl History {
         self.states_of(found).all(|state| state.modified > self.end)
     }
 
-    /// Whether the removed `original` lives on under a name that the run never saw, and has been written since.
+    /// Whether the removed `original` lives on under a name that the run never saw, and has been
+    /// written since.
     pub fn is_written_elsewhere(&self, original: &Original) -> bool {
         let kept = self
             .store_of(original, KeptAs::Link)
@@ -295,11 +298,13 @@ impl History {
         found: Stamp,
     ) -> Option<bool> {
         let kept = self.content_of(original)?;
-        let compare = || kept?.is_equal_to(&Content::of(location, found.kind())?);
+        let was = original.was;
         Some(
-            found.kind() == original.was.kind()
-                && (found.size == original.was.size || !original.was.has_content())
-                && compare().unwrap_or(false),
+            found.kind() == was.kind()
+                && (found.size == was.size || !was.has_content())
+                && kept
+                    .and_then(|kept| kept.is_equal_to(&Content::of(location, was.kind())?))
+                    .unwrap_or(false),
         )
     }
 }

@@ -1,6 +1,5 @@
 //! A change as a unified diff, in git's dialect.
 
-use std::borrow::Cow;
 use std::io::{self, Write};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -90,15 +89,11 @@ impl Comparison {
         if sides[0] == sides[1] {
             return Ok(Body::Same);
         }
-        let is_wide = |bytes: &[u8]| {
-            !is_raw && (bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff"))
-        };
-        let sides = sides.map(|bytes| {
-            if is_wide(&bytes) {
+        let sides = sides.map(|bytes| match bytes[..] {
+            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] if !is_raw => {
                 text::decode(&bytes).map_or(bytes, String::into_bytes)
-            } else {
-                bytes
             }
+            _ => bytes,
         });
         if sides.iter().any(|bytes| bytes.contains(&0)) {
             return Ok(Body::Binary);
@@ -139,7 +134,8 @@ impl Patch<'_> {
         top: &Path,
         paint: &dyn Fn(Style) -> Style,
     ) -> io::Result<()> {
-        let (change, bold) = (self.change, paint(Style::new().bold()));
+        let change = self.change;
+        let bold = paint(Style::new().bold());
         let name = |prefix, side: &Side| quoted(prefix, side, top);
         let (Some(old), Some(new)) = (
             change.old.as_ref().or(change.new.as_ref()),
@@ -147,50 +143,42 @@ impl Patch<'_> {
         ) else {
             return Ok(());
         };
-        // A file that was changed in a renamed directory is listed under its new name, after the directory.
+        // A file that was changed in a renamed directory is listed under its new name, after the
+        // directory.
         let from = if change.is_renamed || change.new.is_none() {
             old
         } else {
             new
         };
-        let mut header = vec![format!(
-            "diff --git {} {}",
-            name("a/", from),
-            name("b/", new)
-        )];
-        match (&change.old, &change.new) {
-            (None, _) => header.push(format!("new file mode {:06o}", new.stamp.mode)),
-            (_, None) => header.push(format!("deleted file mode {:06o}", old.stamp.mode)),
-            _ if old.stamp.mode != new.stamp.mode => {
-                header.extend([
-                    format!("old mode {:06o}", old.stamp.mode),
-                    format!("new mode {:06o}", new.stamp.mode),
-                ]);
-            }
-            _ => {}
+        let old_mode = old.stamp.mode;
+        let new_mode = new.stamp.mode;
+        let mut before = name("a/", from);
+        let mut after = name("b/", new);
+        let mut header = format!("diff --git {before} {after}\n");
+        if change.old.is_none() {
+            before = "/dev/null".into();
+            header += &format!("new file mode {new_mode:06o}\n");
+        } else if change.new.is_none() {
+            after = "/dev/null".into();
+            header += &format!("deleted file mode {old_mode:06o}\n");
+        } else if old_mode != new_mode {
+            header += &format!("old mode {old_mode:06o}\nnew mode {new_mode:06o}\n");
         }
         if change.is_renamed {
-            header.extend([
-                format!("rename from {}", name("", old)),
-                format!("rename to {}", name("", new)),
-            ]);
+            header += &format!(
+                "rename from {}\nrename to {}\n",
+                name("", old),
+                name("", new)
+            );
         }
-        let sides = [
-            change.old.as_ref().map(|_| name("a/", from)),
-            change.new.as_ref().map(|new| name("b/", new)),
-        ];
-        let [before, after] = sides.map(|side| side.unwrap_or_else(|| "/dev/null".into()));
         if let Body::Lines(..) = self.body {
             // `patch` takes a name to end at a space, unless a tab ends it.
             let end = |name: &str| if name.contains(' ') { "\t" } else { "" };
-            header.extend([
-                format!("--- {before}{}", end(&before)),
-                format!("+++ {after}{}", end(&after)),
-            ]);
+            header += &format!("--- {before}{}\n+++ {after}{}\n", end(&before), end(&after));
         }
-        header
-            .iter()
-            .try_for_each(|line| writeln!(out, "{bold}{line}{bold:#}"))?;
+        for line in header.lines() {
+            writeln!(out, "{bold}{line}{bold:#}")?;
+        }
         match &self.body {
             Body::Lines(sides, ops) => self.write_hunks(out, sides, ops, paint)?,
             Body::Binary => writeln!(out, "Binary files {before} and {after} differ")?,
@@ -200,7 +188,7 @@ impl Patch<'_> {
         let owners = [old, new].map(|side| format!("{}:{}", side.stamp.owner, side.stamp.group));
         if owners[0] != owners[1] {
             writeln!(out, "Owner changed from {} to {}", owners[0], owners[1])?;
-        } else if change.has_other_access && old.stamp.mode == new.stamp.mode {
+        } else if change.has_other_access && old_mode == new_mode {
             writeln!(out, "Extended attributes changed")?;
         }
         if change.is_later {
@@ -220,7 +208,8 @@ impl Patch<'_> {
         ops: &[DiffOp],
         paint: &dyn Fn(Style) -> Style,
     ) -> io::Result<()> {
-        let (old, new) = (lines(&sides[0]), lines(&sides[1]));
+        let old = lines(&sides[0]);
+        let new = lines(&sides[1]);
         let [cyan, red, green] = [AnsiColor::Cyan, AnsiColor::Red, AnsiColor::Green]
             .map(|colour| paint(colour.on_default()));
         for hunk in similar::group_diff_ops(ops.to_vec(), CONTEXT) {
@@ -252,20 +241,15 @@ impl Patch<'_> {
         for line in lines {
             let content = line.strip_suffix(b"\n").unwrap_or(line);
             write!(out, "{style}{sign}")?;
-            out.write_all(&if self.is_raw {
-                content.into()
+            if self.is_raw {
+                out.write_all(content)?;
             } else {
-                harmless(content, sign)
-            })?;
-            writeln!(
-                out,
-                "{style:#}{}",
-                if line.ends_with(b"\n") {
-                    ""
-                } else {
-                    "\n\\ No newline at end of file"
-                }
-            )?;
+                write!(out, "{}", harmless(content, sign))?;
+            }
+            writeln!(out, "{style:#}")?;
+            if !line.ends_with(b"\n") {
+                writeln!(out, "\\ No newline at end of file")?;
+            }
         }
         Ok(())
     }
@@ -284,8 +268,9 @@ fn lines(bytes: &[u8]) -> Vec<&[u8]> {
     bytes.split_inclusive(|&byte| byte == b'\n').collect()
 }
 
-/// Tabs stay, and so does the carriage return of a CRLF file: before a line break it can hide nothing.
-fn harmless(line: &[u8], sign: char) -> Cow<'_, [u8]> {
+/// Tabs stay, and so does the carriage return of a CRLF file: before a line break it can hide
+/// nothing.
+fn harmless(line: &[u8], sign: char) -> String {
     let (line, end) = line
         .strip_suffix(b"\r")
         .map_or((line, ""), |line| (line, "\r"));
@@ -304,8 +289,6 @@ fn harmless(line: &[u8], sign: char) -> Cow<'_, [u8]> {
     } else {
         shown
     }
-    .into_bytes()
-    .into()
 }
 
 /// A path as git writes it: in quotes with C's escapes if it holds anything unusual.

@@ -41,7 +41,8 @@ impl Content {
         if length != other.len()? {
             return Ok(false);
         }
-        let (mut at, mut blocks) = (0, [Vec::new(), Vec::new()]);
+        let mut at = 0;
+        let mut blocks = [Vec::new(), Vec::new()];
         while at < length {
             for (content, block) in [self, other].into_iter().zip(&mut blocks) {
                 block.resize(BLOCK.min(length - at) as usize, 0);

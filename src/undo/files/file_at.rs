@@ -61,11 +61,11 @@ impl FileAt<'_> {
     pub fn names(self) -> nix::Result<Vec<std::ffi::OsString>> {
         let listing =
             nix::dir::Dir::from_fd(self.open(libc::O_RDONLY | libc::O_DIRECTORY)?.into())?;
-        let names = listing
-            .into_iter()
-            .map(|entry| Ok(OsStr::from_bytes(entry?.file_name().to_bytes()).to_owned()));
-        names
-            .filter(|name| !name.as_ref().is_ok_and(|name| name == "." || name == ".."))
-            .collect()
+        let mut names = Vec::new();
+        for entry in listing {
+            names.push(OsStr::from_bytes(entry?.file_name().to_bytes()).to_owned());
+        }
+        names.retain(|name| name != "." && name != "..");
+        Ok(names)
     }
 }

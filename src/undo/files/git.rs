@@ -23,7 +23,8 @@ pub fn is_object(path: &Path, git_directory: &Path) -> bool {
         .any(|name| name == "objects")
 }
 
-/// If `path` is an index: a digest of what it has staged. `git status` rewrites the file, but does not change that.
+/// If `path` is an index: a digest of what it has staged. `git status` rewrites the file, but does
+/// not change that.
 pub fn staged(path: &Path, opener: &mut Opener) -> Option<u64> {
     enclosing_directory(
         Some(path).filter(|path| path.as_os_str().as_encoded_bytes().ends_with(b"/index"))?,

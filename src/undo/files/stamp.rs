@@ -19,7 +19,8 @@ pub struct Stamp {
     pub changed: i64,
 }
 
-/// Tells a file from others on its file system. The device is left out: its number can change with a restart.
+/// Tells a file from others on its file system. The device is left out: its number can change with
+/// a restart.
 pub type Identity = (u64, u64);
 
 impl Stamp {
@@ -76,8 +77,8 @@ impl Stamp {
         (self.mode, self.owner, self.group) == (other.mode, other.owner, other.group)
     }
 
-    /// Whether nothing but the time of its last status change tells it from `other`. The times of a directory or a pipe
-    /// change with mere use.
+    /// Whether nothing but the time of its last status change tells it from `other`. The times of a
+    /// directory or a pipe change with mere use.
     pub fn looks_like(&self, other: &Self) -> bool {
         self.has_access_of(other)
             && (!self.has_content() || (self.size, self.modified) == (other.size, other.modified))

@@ -1,8 +1,9 @@
-//! The file that holds a journal's records. It is written through a mapping, so a record costs no syscall and is in
-//! the file however guard ends.
+//! The file that holds a journal's records. It is written through a mapping, so a record costs no
+//! syscall and is in the file however guard ends.
 //!
-//! It starts with `MAGIC`, a version byte and the time of the latest change. Each record is a [`Status`], a length of
-//! four bytes, and the record's own bytes. The status is written last, so a zero in its place ends the journal file.
+//! It starts with `MAGIC`, a version byte and the time of the latest change. Each record is a
+//! [`Status`], a length of four bytes, and the record's own bytes. The status is written last, so a
+//! zero in its place ends the journal file.
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufReader, ErrorKind, Read};
@@ -68,7 +69,8 @@ impl JournalFile {
         Self::ending_at(file, HEADER as u64)
     }
 
-    /// Goes on with a journal file that was read up to `end`. What follows there may be half a record, and is dropped.
+    /// Goes on with a journal file that was read up to `end`. What follows there may be half a
+    /// record, and is dropped.
     pub fn resume(path: &Path, end: u64) -> io::Result<Self> {
         let file = OpenOptions::new().read(true).write(true).open(path)?;
         file.set_len(end)?;
@@ -95,6 +97,8 @@ impl JournalFile {
                 "its name or its attributes are too long to record",
             ));
         }
+        // The bytes go in before the status, so a kill leaves a whole record or a zero that ends
+        // the file.
         let next = self.end + 5 + self.scratch.len() as u64;
         if next > self.start + self.window.bytes().len() as u64 {
             let start = self.end - self.end % Window::ALIGNMENT;
@@ -113,7 +117,8 @@ impl JournalFile {
         Ok(mark)
     }
 
-    /// Notes that the run is changing a file now. If guard is killed, that tells the run's work from later work.
+    /// Notes that the run is changing a file now. If guard is killed, that tells the run's work
+    /// from later work.
     pub fn update_time(&mut self) {
         self.header.write_number(TIME_AT, files::now());
     }
@@ -132,8 +137,8 @@ pub struct Extent {
     pub end: u64,
 }
 
-/// Calls `visit` for each record that did not fail. `settle` says whether a pending change was made; with `for_good`,
-/// its answer is written down.
+/// Calls `visit` for each record that did not fail. `settle` says whether a pending change was
+/// made; with `for_good`, its answer is written down.
 pub fn read(
     path: &Path,
     for_good: bool,
@@ -168,21 +173,19 @@ pub fn read(
         let Some(record) = Record::decode(&bytes).filter(|_| is_whole) else {
             bail!("{name} is damaged at byte {at}")
         };
-        let is_pending = status == Status::Pending as u8;
-        let was_made = if is_pending {
-            settle(&record)
-        } else {
-            status == Status::Done as u8
-        };
-        if is_pending && for_good {
-            file.write_all_at(
-                &[if was_made {
-                    Status::Done
-                } else {
-                    Status::Failed
-                } as u8],
-                at,
-            )?;
+        let mut was_made = status == Status::Done as u8;
+        if status == Status::Pending as u8 {
+            was_made = settle(&record);
+            if for_good {
+                file.write_all_at(
+                    &[if was_made {
+                        Status::Done
+                    } else {
+                        Status::Failed
+                    } as u8],
+                    at,
+                )?;
+            }
         }
         if was_made {
             visit(&record);

@@ -1,5 +1,5 @@
-//! The records of a journal, and their bytes: a letter, then the fields. Numbers are little-endian, and a text or a
-//! list has its length before it.
+//! The records of a journal, and their bytes: a letter, then the fields. Numbers are little-endian,
+//! and a text or a list has its length before it.
 
 use std::ffi::{CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
@@ -14,7 +14,8 @@ use crate::undo::files::Stamp;
 pub enum Record<'a> {
     /// The first state of a name from before the run.
     Seen(&'a Path, Stamp),
-    /// A file that was seen is about to change in place, or to go without a link to it. It had these attributes.
+    /// A file that was seen is about to change in place, or to go without a link to it. It had
+    /// these attributes.
     Altered(FileId, Attributes),
     /// The store has a complete copy of its content.
     Copied(FileId),

@@ -1,4 +1,5 @@
-//! A run's undo directory: its journal, and the files that it keeps, each named after the file's identity.
+//! A run's undo directory: its journal, and the files that it keeps, each named after the file's
+//! identity.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{DirBuilder, File};
@@ -105,8 +106,8 @@ impl Store {
         )
     }
 
-    /// Keeps the content that `file` has now. Unless the file system can share its blocks, `charge` is asked for the
-    /// space first.
+    /// Keeps the content that `file` has now. Unless the file system can share its blocks, `charge`
+    /// is asked for the space first.
     pub fn copy(
         &self,
         file: FileAt,
@@ -137,7 +138,8 @@ fn fill(
     if stamp.size == 0 || backup::reflink(&original, &copy) {
         return Ok(());
     }
-    // A copy that cannot fit would fill the disk on its way to failing, and the audit log needs room too.
+    // A copy that cannot fit would fill the disk on its way to failing, and the audit log needs
+    // room too.
     if stamp.allocated > RESERVE
         && let Ok(disk) = fstatvfs(&copy)
         && disk.blocks_available().saturating_mul(disk.fragment_size()) < stamp.allocated + RESERVE

@@ -26,7 +26,8 @@ const STAMP: Stamp = Stamp {
 };
 
 fn records() -> Vec<Record<'static>> {
-    let (one, other) = (Path::new("/p/a"), Path::new("/p/b"));
+    let one = Path::new("/p/a");
+    let other = Path::new("/p/b");
     vec![
         Record::Seen(one, STAMP),
         Record::Altered(ID, vec![(c"user.x".into(), b"y".to_vec())]),
@@ -55,7 +56,8 @@ fn records() -> Vec<Record<'static>> {
 }
 
 fn read(path: &Path, was_made: bool) -> anyhow::Result<Vec<String>> {
-    let (mut found, mut tree) = (Vec::new(), Tree::default());
+    let mut found = Vec::new();
+    let mut tree = Tree::default();
     journal_file::read(
         path,
         true,

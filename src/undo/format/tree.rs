@@ -1,5 +1,6 @@
-//! The names that a run touched, with what each held before the run and what it holds now. A renamed directory takes
-//! its part of the tree along, so a rename costs the same however much lies under it.
+//! The names that a run touched, with what each held before the run and what it holds now. A
+//! renamed directory takes its part of the tree along, so a rename costs the same however much lies
+//! under it.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -122,7 +123,8 @@ impl Tree {
     }
 
     pub fn lookup(&self, path: &Path) -> Lookup {
-        let (mut node, mut is_displaced) = (ROOT, false);
+        let mut node = ROOT;
+        let mut is_displaced = false;
         for name in names_in(path) {
             match self[node].slots.get(name) {
                 Some(&Slot {
@@ -206,7 +208,8 @@ impl Tree {
 
     fn path_by(&self, mut node: NodeId, name_of: impl Fn(&Node) -> Option<&Name>) -> PathBuf {
         let mut names = Vec::new();
-        // The limit ends a circle, as when a directory has moved into one that was in it and is now gone.
+        // The limit ends a circle, as when a directory has moved into one that was in it and is now
+        // gone.
         while let Some(Name(parent, name)) =
             name_of(&self[node]).filter(|_| node != ROOT && names.len() < self.nodes.len())
         {
@@ -221,7 +224,8 @@ impl Tree {
 
     /// `top` and all under it, by the given side of each slot, in the order of their paths.
     pub fn walk(&self, top: NodeId, side: impl Fn(&Slot) -> Option<NodeId>) -> Vec<NodeId> {
-        let (mut found, mut waiting) = (Vec::new(), vec![top]);
+        let mut found = Vec::new();
+        let mut waiting = vec![top];
         while let Some(node) = waiting.pop() {
             found.push(node);
             waiting.extend(self[node].slots.values().rev().filter_map(&side));
@@ -279,7 +283,8 @@ impl Tree {
         if let Some(node) = slot.now {
             return node;
         }
-        // If the run had emptied the name, somebody else has filled it. Otherwise this is from before the run.
+        // If the run had emptied the name, somebody else has filled it. Otherwise this is from
+        // before the run.
         let new = self.add(true);
         let node = self.arrive(new, Name(directory, name.into()));
         // A directory that the run made has to stay, once somebody else has put something in it.
@@ -327,7 +332,8 @@ impl Tree {
         let Some(new) = self.name_for(to).filter(|_| !to.starts_with(from)) else {
             return;
         };
-        let (other, old) = (self.slot(&new).now, self.detach(node));
+        let other = self.slot(&new).now;
+        let old = self.detach(node);
         match (other, old) {
             (Some(other), Some(old)) if is_exchange && !from.starts_with(to) => {
                 self.detach(other);
@@ -345,10 +351,12 @@ impl Tree {
         self.arrive(node, new);
     }
 
-    /// Puts `node` at an empty name. A new directory in the place of a removed one goes on as that one, so that what
-    /// is in them is compared name by name. Returns the node that is there now.
+    /// Puts `node` at an empty name. A new directory in the place of a removed one goes on as that
+    /// one, so that what is in them is compared name by name. Returns the node that is there now.
     fn arrive(&mut self, node: NodeId, name: Name) -> NodeId {
-        let (mut next, mut waiting, mut first) = (Some((node, name)), Vec::new(), None);
+        let mut next = Some((node, name));
+        let mut waiting = Vec::new();
+        let mut first = None;
         while let Some((mut node, name)) = next {
             let is_new_directory = self[node].is_directory && self[node].is_new();
             if let Some(old) = self
@@ -388,13 +396,10 @@ impl Tree {
     /// Returns where it was.
     pub fn detach(&mut self, node: NodeId) -> Option<Name> {
         let name = self[node].at.take()?;
-        if let std::collections::btree_map::Entry::Occupied(mut slot) =
-            self[name.0].slots.entry(name.1.clone())
-        {
-            slot.get_mut().now = None;
-            if slot.get().before.is_none() {
-                slot.remove();
-            }
+        let slots = &mut self[name.0].slots;
+        match slots.get_mut(&name.1) {
+            Some(slot) if slot.before.is_some() => slot.now = None,
+            _ => _ = slots.remove(&name.1),
         }
         Some(name)
     }

@@ -1,4 +1,5 @@
-//! The files that an undo has begun to put back. However it ends, the next one must not take them for later work.
+//! The files that an undo has begun to put back. However it ends, the next one must not take them
+//! for later work.
 
 use std::fs::File;
 use std::io;

@@ -12,7 +12,7 @@ use super::plan::{Action, Plan};
 use crate::debug::OrLog;
 use crate::undo::diff::comparison::temporary_name;
 use crate::undo::diff::history::History;
-use crate::undo::files::{Identity, Opener, Stamp};
+use crate::undo::files::{Identity, Opener};
 use crate::undo::format::{
     JournalFile, KeptAs, Name, NodeId, Original, Record, Status, Tree, Unfinished,
 };
@@ -72,7 +72,8 @@ impl<'a> Executor<'a> {
 
     /// It can stop between any two files, but not while directories are on the move.
     pub fn take_steps(&mut self) {
-        let (present, earlier) = (self.tree().present(), self.tree().earlier());
+        let present = self.tree().present();
+        let earlier = self.tree().earlier();
         // Directories that the run locked are opened first, since every other step needs them.
         for &node in &present {
             let observed = self.plan.comparison.observed.get(&node);
@@ -230,14 +231,10 @@ impl<'a> Executor<'a> {
 
     fn restore_file(&mut self, node: NodeId) -> io::Result<()> {
         self.unfinished.begin(node)?;
-        let recreated = if self.tree()[node].is_gone() {
-            self.recreate(node)
-        } else {
-            Ok(())
-        };
-        let restored = recreated.and_then(|()| self.repair(node));
+        let restored = self.recreate(node).and_then(|()| self.repair(node));
         if self.operations.is_half_written {
-            // Whatever cut the write short, such as a full disk, would do the same to the next file.
+            // Whatever cut the write short, such as a full disk, would do the same to the next
+            // file.
             self.is_stopped = true;
         } else if restored.is_ok() || !self.plan.comparison.history.half_written.contains(&node) {
             self.unfinished.finish(node);
@@ -246,9 +243,13 @@ impl<'a> Executor<'a> {
     }
 
     fn recreate(&mut self, node: NodeId) -> io::Result<()> {
+        if !self.tree()[node].is_gone() {
+            return Ok(());
+        }
         let (origin, path) = self.vacate(node)?;
         let survivor = self.other_name_of(node);
-        let (history, id) = (&self.plan.comparison.history, self.tree()[node].original);
+        let history = &self.plan.comparison.history;
+        let id = self.tree()[node].original;
         match history.tree.original_of(node) {
             Some(original) if !history.tree[node].is_directory => {
                 self.operations
@@ -269,25 +270,25 @@ impl<'a> Executor<'a> {
         if let Some(survivor) = self.plan.survivor(node) {
             return Some(history.tree.path(survivor));
         }
-        // The names that the run never touched are looked for: to link to, or to keep what they hold before it is reverted.
-        let is_worth_it = |original: &&Original| {
-            let has_names = original.was.links > 1 && !original.was.is_directory();
-            has_names
-                && (original.altered.is_some()
-                    || history.store_of(original, KeptAs::Link).is_none())
-        };
-        let was = history.tree.original_of(node).filter(is_worth_it)?.was;
+        // The names that the run never touched are looked for: to link to, or to keep what they
+        // hold before it is reverted.
+        let original = history.tree.original_of(node)?;
+        let was = original.was;
+        let is_kept_unchanged =
+            original.altered.is_none() && history.store_of(original, KeptAs::Link).is_some();
+        if was.links <= 1 || was.is_directory() || is_kept_unchanged {
+            return None;
+        }
         let path = self
             .names
             .get_or_insert_with(|| names_in(self.workspace, history))
             .get(&was.identity())?;
-        let is_it = |found: &Stamp| {
-            history
-                .states_of(*found)
-                .any(|state| state.identity() == was.identity())
-        };
-        let found = self.operations.stamp(path).ok().filter(is_it)?;
-        (found.looks_like(&was) || !history.is_written_later(found)).then(|| path.clone())
+        let found = self.operations.stamp(path).ok()?;
+        let is_it = history
+            .states_of(found)
+            .any(|state| state.identity() == was.identity());
+        (is_it && (found.looks_like(&was) || !history.is_written_later(found)))
+            .then(|| path.clone())
     }
 
     fn repair(&mut self, node: NodeId) -> io::Result<()> {
@@ -302,83 +303,67 @@ impl<'a> Executor<'a> {
 
     /// Lets go of the links to files that are back, and notes what the files now stand for.
     pub fn finish(&mut self, mut restored: JournalFile) -> io::Result<()> {
-        let (comparison, tree) = (&self.plan.comparison, self.plan.comparison.tree());
+        let comparison = &self.plan.comparison;
+        let tree = self.plan.comparison.tree();
         self.unfinished.close(|node| {
             comparison
                 .observed
                 .get(&node)
                 .is_some_and(|observed| !observed.differs())
         })?;
-        let missing: FxHashSet<_> = tree
-            .ids()
-            .filter(|&node| tree[node].is_gone())
-            .filter_map(|node| tree[node].original)
-            .collect();
-        let is_as_it_was = |node: &NodeId| {
-            let is_untouched = comparison
-                .observed
-                .get(node)
-                .is_some_and(|observed| !observed.is_later && !observed.differs());
-            self.done.contains(node) || is_untouched
-        };
+        let gone = tree.ids().filter(|&node| tree[node].is_gone());
+        let missing: FxHashSet<_> = gone.map(|node| tree[node].original).collect();
         let present = tree.present();
+        // A link in the store is let go once every name of its file is back.
         for &node in &present {
-            let Some(original) = tree
-                .original_of(node)
-                .filter(|_| !tree[node].original.is_some_and(|id| missing.contains(&id)))
-            else {
-                continue;
-            };
-            if let Some(store) = comparison
-                .history
-                .store_of(original, KeptAs::Link)
-                .filter(|_| !tree[node].is_directory)
+            if let Some(original) = tree.original_of(node)
+                && !tree[node].is_directory
+                && !missing.contains(&tree[node].original)
+                && let Some(store) = comparison.history.store_of(original, KeptAs::Link)
                 && let Some(kept) = store.stamp(KeptAs::Link, original.was.id)
-                && self
-                    .operations
-                    .stamp(&tree.path(node))
-                    .is_ok_and(|now| now.identity() == kept.identity())
+                && let Ok(now) = self.operations.stamp(&tree.path(node))
+                && now.identity() == kept.identity()
             {
                 store.remove(KeptAs::Link, original.was.id);
             }
         }
-        for &node in present
-            .iter()
-            .rev()
-            .filter(|&&node| tree[node].is_directory)
-        {
-            let has_its_mode = self.done.contains(&node) && tree.is_altered(node);
-            if let Some(observed) = comparison.observed.get(&node).filter(|_| !has_its_mode) {
+        // Directories that were opened only for the undo are locked again, from the bottom up.
+        for &node in present.iter().rev() {
+            if tree[node].is_directory
+                && !(self.done.contains(&node) && tree.is_altered(node))
+                && let Some(observed) = comparison.observed.get(&node)
+            {
                 self.operations
                     .restore_mode(&tree.path(node), observed.stamp)?;
             }
         }
-        for node in present.into_iter().filter(is_as_it_was) {
-            if let (Some(original), Ok(now)) = (
-                tree.original_of(node),
-                self.operations.stamp(&tree.path(node)),
-            ) {
-                restored.append(
-                    &Record::Restored {
-                        now,
-                        was: original.was,
-                    },
-                    Status::Done,
-                )?;
+        // The undo of an earlier run has to recognise these files, though their stamps are new.
+        for node in present {
+            let is_untouched = comparison
+                .observed
+                .get(&node)
+                .is_some_and(|it| !it.is_later && !it.differs());
+            if (is_untouched || self.done.contains(&node))
+                && let Some(&Original { was, .. }) = tree.original_of(node)
+                && let Ok(now) = self.operations.stamp(&tree.path(node))
+            {
+                restored.append(&Record::Restored { now, was }, Status::Done)?;
             }
         }
         Ok(())
     }
 }
 
-/// Whether the run made the directory or set its mode. Any other that is locked, its owner has locked.
+/// Whether the run made the directory or set its mode. Any other that is locked, its owner has
+/// locked.
 pub fn has_mode_from_run(tree: &Tree, node: NodeId) -> bool {
     tree[node].is_new() || tree.is_altered(node)
 }
 
 /// A name for each file under `top`, and for each earlier file that an undo has made it stand for.
 fn names_in(top: &Path, history: &History) -> FxHashMap<Identity, PathBuf> {
-    let (mut names, mut opener) = (FxHashMap::default(), Opener::default());
+    let mut names = FxHashMap::default();
+    let mut opener = Opener::default();
     for file in WalkDir::new(top)
         .same_file_system(true)
         .into_iter()

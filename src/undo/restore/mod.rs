@@ -92,16 +92,15 @@ impl Undo {
         workspace: &Workspace,
         progress: Progress,
     ) -> anyhow::Result<Report> {
-        // It is marked as an undo before it has a log, so that it can never pass for the latest run.
+        // It is marked as an undo before it has a log, so that it can never pass for the latest
+        // run.
         let run = Run::create(workspace)?;
         let restored = Store::create(&run).and_then(|_| JournalFile::create(&run.restored_path()));
         let restored =
             restored.context("cannot keep what the undo would replace, so nothing was changed")?;
         let argv = ["guard", "undo", &self.run.id].map(Into::into);
-        let (log, mut operations) = (
-            Log::create(&run, None, &argv, workspace, &Policy::default())?,
-            Operations::new(&run),
-        );
+        let log = Log::create(&run, None, &argv, workspace, &Policy::default())?;
+        let mut operations = Operations::new(&run);
         // What lies in a directory that the run locked shows only once that is open.
         while make_accessible(&plan.comparison, &mut operations) {
             plan = self.plan()?.after(&plan);
@@ -117,7 +116,8 @@ impl Undo {
         executor.take_steps();
         executor.finish(restored)?;
         failures.append(&mut executor.failures);
-        let (was_interrupted, files_changed) = (executor.is_stopped, executor.operations.finish()?);
+        let was_interrupted = executor.is_stopped;
+        let files_changed = executor.operations.journal.finish()?;
         let report = Report {
             run,
             obstacles,
@@ -134,15 +134,12 @@ impl Undo {
 
 /// Says whether it opened any directory.
 fn make_accessible(comparison: &Comparison, operations: &mut Operations) -> bool {
-    let locked = comparison.unreadable.iter().filter(|&&(node, errno)| {
-        errno == Errno::EACCES && has_mode_from_run(comparison.tree(), node)
-    });
-    locked
-        .filter(|&&(node, _)| {
-            operations
-                .make_accessible(&comparison.tree().path(node))
-                .unwrap_or(false)
-        })
-        .count()
-        > 0
+    let tree = comparison.tree();
+    let mut has_opened = false;
+    for &(node, errno) in &comparison.unreadable {
+        if errno == Errno::EACCES && has_mode_from_run(tree, node) {
+            has_opened |= operations.make_accessible(&tree.path(node)).or_log() == Some(true);
+        }
+    }
+    has_opened
 }

@@ -1,4 +1,5 @@
-//! The single changes that an undo makes. None follows a link or replaces a name, and each goes through a journal.
+//! The single changes that an undo makes. None follows a link or replaces a name, and each goes
+//! through a journal.
 
 use std::ffi::{CString, OsStr};
 use std::io;
@@ -22,7 +23,7 @@ use crate::undo::files::{Content, FileAt, Identity, Opener, Stamp, git};
 use crate::undo::format::{KeptAs, Original};
 
 pub struct Operations {
-    journal: Journal,
+    pub journal: Journal,
     opener: Opener,
     /// The modes of the directories that were opened up.
     opened: FxHashMap<Identity, u32>,
@@ -32,17 +33,12 @@ pub struct Operations {
 
 impl Operations {
     pub fn new(run: &Run) -> Self {
-        let journal = Journal::of_everything(run);
         Self {
-            journal,
+            journal: Journal::of_everything(run),
             opener: Opener::default(),
             opened: FxHashMap::default(),
             is_half_written: false,
         }
-    }
-
-    pub fn finish(self) -> io::Result<usize> {
-        self.journal.finish()
     }
 
     pub fn stamp(&mut self, path: &Path) -> nix::Result<Stamp> {
@@ -64,9 +60,10 @@ impl Operations {
     }
 
     pub fn remove(&mut self, path: &Path) -> io::Result<()> {
-        let (op, flag) = match self.stamp(path)?.is_directory() {
-            true => (Op::Rmdir, UnlinkatFlags::RemoveDir),
-            false => (Op::Unlink, UnlinkatFlags::NoRemoveDir),
+        let (op, flag) = if self.stamp(path)?.is_directory() {
+            (Op::Rmdir, UnlinkatFlags::RemoveDir)
+        } else {
+            (Op::Unlink, UnlinkatFlags::NoRemoveDir)
         };
         self.change(op, path, |directory, name| {
             Ok(unlinkat(directory, name, flag)?)
@@ -81,7 +78,8 @@ impl Operations {
 
     pub fn rename(&mut self, from: &Path, to: &Path) -> io::Result<()> {
         self.give_name(Op::Rename, from, to, |old, new| {
-            let (old, new) = ((old.0, old.1.as_bytes()), (new.0, new.1.as_bytes()));
+            let old = (old.0, old.1.as_bytes());
+            let new = (new.0, new.1.as_bytes());
             match fs::rename(old, new, libc::RENAME_NOREPLACE) {
                 // The file system lacks the flag. The name was free a moment ago.
                 Err(Errno::EINVAL) => fs::rename(old, new, 0),
@@ -106,10 +104,12 @@ impl Operations {
     ) -> io::Result<()> {
         // Both are opened afresh, since a directory on the way may have moved.
         self.opener.forget();
-        let mut openers = [Opener::default(), Opener::default()];
-        let [old, new] = &mut openers;
-        let (old, new) = (old.entry(from)?, new.entry(to)?);
-        let (source, location) = (FileAt::Entry(old.0, old.1), FileAt::Entry(new.0, new.1));
+        let mut old = Opener::default();
+        let mut new = Opener::default();
+        let old = old.entry(from)?;
+        let new = new.entry(to)?;
+        let source = FileAt::Entry(old.0, old.1);
+        let location = FileAt::Entry(new.0, new.1);
         let edit = Edit {
             source: Some(file_at(from, source)),
             ..Edit::new(op, file_at(to, location))
@@ -121,8 +121,8 @@ impl Operations {
         Ok(act(old, new).map(|()| kept.done())?)
     }
 
-    /// Gives a removed file its name again: as the very file if it still exists, in the store or at `survivor`, and
-    /// otherwise as a new one, which `repair` then fills.
+    /// Gives a removed file its name again: as the very file if it still exists, in the store or at
+    /// `survivor`, and otherwise as a new one, which `repair` then fills.
     pub fn bring_back(
         &mut self,
         path: &Path,
@@ -164,7 +164,8 @@ impl Operations {
         })
     }
 
-    /// Gives the file at `path` the content and attributes of `original`. `is_back` says that it has just come back.
+    /// Gives the file at `path` the content and attributes of `original`. `is_back` says that it
+    /// has just come back.
     pub fn repair(
         &mut self,
         path: &Path,
@@ -172,7 +173,8 @@ impl Operations {
         is_back: bool,
         history: &History,
     ) -> io::Result<()> {
-        let (was, found) = (original.was, self.stamp(path)?);
+        let was = original.was;
+        let found = self.stamp(path)?;
         let is_new = is_back && found.identity() != was.identity();
         let mut is_stale = is_back;
         if was.kind() == libc::S_IFREG
@@ -216,8 +218,7 @@ impl Operations {
         let mode = self.stamp(path)?.mode;
         if mode & 0o600 != 0o600 {
             // Somebody else's file may be writable all the same.
-            self.alter(path, |file| Ok(set_mode(file, mode | 0o600)?))
-                .or_log();
+            self.chmod(path, mode | 0o600).or_log();
         }
         let mut is_begun = false;
         let written = self.change(Op::Truncate, path, |directory, name| {
@@ -244,15 +245,17 @@ impl Operations {
         })
     }
 
+    fn chmod(&mut self, path: &Path, mode: u32) -> io::Result<()> {
+        self.alter(path, |file| Ok(set_mode(file, mode)?))
+    }
+
     /// Lets the owner into a directory. Says whether that changed anything.
     pub fn make_accessible(&mut self, path: &Path) -> io::Result<bool> {
         let found = self.stamp(path)?;
         if !found.is_locked() || self.opened.contains_key(&found.identity()) {
             return Ok(false);
         }
-        self.alter(path, |directory| {
-            Ok(set_mode(directory, found.mode | 0o700)?)
-        })?;
+        self.chmod(path, found.mode | 0o700)?;
         self.opened.insert(found.identity(), found.mode);
         Ok(true)
     }
@@ -262,7 +265,7 @@ impl Operations {
         let Some(mode) = self.opened.remove(&found.identity()) else {
             return Ok(());
         };
-        self.alter(path, |directory| Ok(set_mode(directory, mode)?))
+        self.chmod(path, mode)
     }
 }
 
@@ -286,20 +289,20 @@ fn set_mode(file: BorrowedFd, mode: u32) -> nix::Result<()> {
     )
 }
 
-/// The owner comes first, since a new one clears capabilities and set-id bits. What fails does not hold up the rest.
+/// The owner comes first, since a new one clears capabilities and set-id bits. What fails does not
+/// hold up the rest.
 fn set_attributes(file: BorrowedFd, original: &Original) -> io::Result<()> {
-    let (was, found, path) = (
-        original.was,
-        Stamp::of(FileAt::Object(file))?,
-        procfs::path_to(file),
-    );
+    let was = original.was;
+    let found = Stamp::of(FileAt::Object(file))?;
+    let path = procfs::path_to(file);
     let has_owner = (found.owner, found.group) == (was.owner, was.group);
     let owned = if has_owner {
         Ok(())
     } else {
         fs::set_owner(file, was.owner, was.group)
     };
-    let (now, mut attributed) = (backup::attributes(&path)?, Ok(()));
+    let now = backup::attributes(&path)?;
+    let mut attributed = Ok(());
     // Without the right to read a file, its attributes cannot be read either.
     if let Some(wanted) = original
         .altered

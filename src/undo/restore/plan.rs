@@ -8,7 +8,7 @@ use super::repository::{LaterUse, later_use};
 use crate::undo::diff::changes::Selection;
 use crate::undo::diff::comparison::Comparison;
 use crate::undo::files::{FileAt, Opener, git};
-use crate::undo::format::{KeptAs, NodeId, OriginalId};
+use crate::undo::format::{KeptAs, NodeId, OriginalId, Tree};
 
 /// What is done to one name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,7 +95,8 @@ impl Plan {
     }
 
     fn action_for(&self, node: NodeId, force: bool) -> Option<Action> {
-        let (comparison, tree) = (&self.comparison, self.comparison.tree());
+        let comparison = &self.comparison;
+        let tree = self.comparison.tree();
         match (&tree[node].origin, &tree[node].at, tree.original_of(node)) {
             // Even by force, what the run never touched goes only to make room.
             (None, Some(at), _) if comparison.foreign.contains(&node) => tree
@@ -125,7 +126,8 @@ impl Plan {
     }
 
     fn own_obstacle(&self, node: NodeId, action: Action, force: bool) -> Option<Obstacle> {
-        let (comparison, tree) = (&self.comparison, self.comparison.tree());
+        let comparison = &self.comparison;
+        let tree = self.comparison.tree();
 
         let observed = comparison.observed.get(&node);
         if !force {
@@ -194,7 +196,8 @@ impl Plan {
     /// Adds a step, and those for the directories that it needs.
     fn add(&mut self, node: NodeId, action: Action, force: bool) {
         self.steps.insert(node, action);
-        let (tree, mut node) = (self.comparison.tree(), node);
+        let tree = self.comparison.tree();
+        let mut node = node;
         while let Some(parent) = tree[node]
             .origin
             .as_ref()
@@ -210,9 +213,11 @@ impl Plan {
         }
     }
 
-    /// A repository with later commits stays as a whole. One that has been used at all keeps its objects, even by force.
+    /// A repository with later commits stays as a whole. One that has been used at all keeps its
+    /// objects, even by force.
     fn spare_repositories(&mut self, force: bool) {
-        let (comparison, tree) = (&self.comparison, self.comparison.tree());
+        let comparison = &self.comparison;
+        let tree = self.comparison.tree();
         let mut known = FxHashMap::<PathBuf, (NodeId, LaterUse)>::default();
         let mut look_up = |node| {
             let path = tree.path(node);
@@ -244,34 +249,24 @@ impl Plan {
         }
     }
 
-    /// One step that cannot be taken can block others, up or down the tree and along a chain of renames.
+    /// One step that cannot be taken can block others, up or down the tree and along a chain of
+    /// renames.
     fn drop_what_is_blocked(&mut self, nodes: &[NodeId]) {
         let tree = self.comparison.tree();
         let mut opener = Opener::default();
-        let has_other_entries = |&node: &NodeId| {
-            let names = opener
-                .locate(&tree.path(node))
-                .and_then(FileAt::names)
-                .unwrap_or_default();
-            names.iter().any(|name| {
-                tree[node]
-                    .slots
-                    .get(&**name)
-                    .is_none_or(|slot| slot.now.is_none())
+        let not_empty: FxHashSet<_> = nodes
+            .iter()
+            .copied()
+            .filter(|&node| {
+                tree[node].is_directory
+                    && self.steps.get(&node) == Some(&Action::Remove)
+                    && self
+                        .comparison
+                        .unreadable
+                        .iter()
+                        .all(|&(other, _)| other != node)
+                    && has_unknown_entries(tree, node, &mut opener)
             })
-        };
-        let to_remove = nodes.iter().copied().filter(|&node| {
-            tree[node].is_directory && self.steps.get(&node) == Some(&Action::Remove)
-        });
-        let is_unreadable = |node: &NodeId| {
-            self.comparison
-                .unreadable
-                .iter()
-                .any(|(unreadable, _)| unreadable == node)
-        };
-        let not_empty: FxHashSet<_> = to_remove
-            .filter(|node| !is_unreadable(node))
-            .filter(has_other_entries)
             .collect();
         let mut waiting = nodes.to_vec();
         while let Some(node) = waiting.pop() {
@@ -328,7 +323,8 @@ impl Plan {
         self.steps.is_empty()
     }
 
-    /// What is done, to what, and for a rename where to; in the order of the paths. Replacing a file is one step here.
+    /// What is done, to what, and for a rename where to; in the order of the paths. Replacing a
+    /// file is one step here.
     pub fn steps(&self) -> Vec<(Action, PathBuf, Option<PathBuf>)> {
         let tree = self.comparison.tree();
         let is_file_to = |node: Option<NodeId>, action| {
@@ -340,16 +336,14 @@ impl Plan {
             let slot = tree.slot(tree[node].at.as_ref().or(tree[node].origin.as_ref())?);
             let is_replacement =
                 is_file_to(slot.before, Action::Recreate) && is_file_to(slot.now, Action::Remove);
-            let path = if action == Action::Recreate {
+            let mut path = if action == Action::Recreate {
                 tree.origin_path(node)
             } else {
                 tree.path(node)
             };
-            let path = if tree[node].is_directory {
-                path.join("")
-            } else {
-                path
-            };
+            if tree[node].is_directory {
+                path.push("");
+            }
             match action {
                 Action::Remove if is_replacement => Some((Action::Revert, path, None)),
                 Action::Recreate if is_replacement => None,
@@ -367,7 +361,8 @@ impl Plan {
 
     /// What stays as it is although the run changed it, once for each path.
     pub fn obstacles(&self) -> Vec<(PathBuf, Obstacle)> {
-        let (comparison, tree) = (&self.comparison, self.comparison.tree());
+        let comparison = &self.comparison;
+        let tree = self.comparison.tree();
         let describe = |&(node, obstacle): &(NodeId, Obstacle)| {
             let is_later = tree
                 .successor(node)
@@ -389,4 +384,18 @@ impl Plan {
     pub fn comparison(&self) -> &Comparison {
         &self.comparison
     }
+}
+
+/// Whether `directory` holds a name that the run never touched.
+fn has_unknown_entries(tree: &Tree, directory: NodeId, opener: &mut Opener) -> bool {
+    let names = opener
+        .locate(&tree.path(directory))
+        .and_then(FileAt::names)
+        .unwrap_or_default();
+    names.iter().any(|name| {
+        tree[directory]
+            .slots
+            .get(&**name)
+            .is_none_or(|slot| slot.now.is_none())
+    })
 }

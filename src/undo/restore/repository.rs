@@ -17,7 +17,8 @@ pub enum LaterUse {
 }
 
 pub fn later_use(comparison: &Comparison, git_directory: &Path) -> LaterUse {
-    let (mut opener, mut most) = (Opener::default(), LaterUse::Untouched);
+    let mut opener = Opener::default();
+    let mut most = LaterUse::Untouched;
     let walk = walkdir::WalkDir::new(git_directory)
         .follow_root_links(false)
         .into_iter();
