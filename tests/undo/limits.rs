@@ -123,3 +123,21 @@ fn the_agent_cannot_get_at_the_copy_of_a_credential() {
     );
     assert_eq!(world.text(".env"), "x\n");
 }
+
+#[test]
+fn renames_and_changes_that_run_side_by_side_are_all_undone() {
+    let world = World::new();
+    world.native("for d in {1..4}; do mkdir -p d$d/sub; for i in {1..40}; do echo $d.$i >d$d/sub/$i; done; done; ln d1/sub/1 d2/sub/linked").succeeded();
+    let before = super::state(&world);
+    let script = "import os, threading
+def churn(d):
+    for i in range(1, 41):
+        open(f'{d}/sub/{i}', 'a').write('more'); os.rename(f'{d}/sub', f'{d}/moved')
+        open(f'{d}/new', 'w').close(); os.rename(f'{d}/new', f'{d}/moved/{i}'); os.rename(f'{d}/moved', f'{d}/sub')
+threads = [threading.Thread(target=churn, args=(f'd{d}',)) for d in range(1, 5)]
+[thread.start() for thread in threads]; [thread.join() for thread in threads]";
+    super::damage(&world, script);
+    assert_eq!(world.text("d4/sub/40"), "");
+    undo(&world, &[]).succeeded();
+    super::assert_state(&world, &before, "after the undo");
+}
