@@ -50,6 +50,20 @@ struct Finding<'a> {
     impact: Option<Cow<'a, str>>,
 }
 
+#[derive(Serialize)]
+struct Event<'a> {
+    pid: u32,
+    tool: &'a str,
+    event: &'a str,
+    input: Value,
+    decision: Decision,
+    asked: bool,
+    by: By,
+    findings: [(); 0],
+    #[serde(flatten)]
+    details: Value,
+}
+
 impl Record {
     fn new(fields: &impl Serialize) -> Self {
         let json = serde_json::to_string(fields).expect("a record's keys are strings");
@@ -106,14 +120,17 @@ impl Record {
     /// A record about the run itself, with the fields of `details`. It has those of a verdict too,
     /// so that one filter can read every line.
     pub fn event(pid: u32, event: &str, input: Value, details: Value) -> Self {
-        let mut fields = json!({
-            "pid": pid, "tool": "run", "event": event, "input": input,
-            "decision": Decision::Allow, "asked": false, "by": By::Guard, "findings": [],
-        });
-        for (name, value) in details.as_object().into_iter().flatten() {
-            fields[name] = value.clone();
-        }
-        Self::new(&fields)
+        Self::new(&Event {
+            pid,
+            tool: "run",
+            event,
+            input,
+            decision: Decision::Allow,
+            asked: false,
+            by: By::Guard,
+            findings: [],
+            details,
+        })
     }
 
     pub fn note(pid: u32, id: &str, text: &str) -> Self {
