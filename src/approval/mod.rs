@@ -119,8 +119,9 @@ impl Approver {
         self.server.iter().for_each(Server::attend);
     }
 
-    /// Blocks the calling thread until there is an answer. `settled` says whether another answer or a new mode has
-    /// decided the request meanwhile; then the question is dropped and the result is `None`.
+    /// Blocks the calling thread until there is an answer. `settled` says whether another answer or
+    /// a new mode has decided the request meanwhile; then the question is dropped and the result is
+    /// `None`.
     pub fn ask(
         &self,
         question: &Question,
@@ -135,7 +136,8 @@ impl Approver {
         self.order(|_| Order::Refresh);
     }
 
-    /// Hands a signal that a key caused to the foreground job of the agent's terminal, if it has one.
+    /// Hands a signal that a key caused to the foreground job of the agent's terminal, if it has
+    /// one.
     pub fn pass_signal(&self, signal: Signal) -> bool {
         self.console
             .as_ref()

@@ -138,9 +138,9 @@ impl Queue {
     pub fn close(&self, by: By) {
         let mut state = self.state.lock();
         state.closed_by = Some(by);
-        state
-            .open()
-            .for_each(|entry| entry.answer = Some(refusal(by)));
+        for entry in state.open() {
+            entry.answer = Some(refusal(by));
+        }
         state.publish();
         self.changed.notify_all();
     }
@@ -295,7 +295,8 @@ impl Queue {
     }
 }
 
-/// Equal for questions that one answer can stand for, whoever asks and whatever wrapper carries the command.
+/// Equal for questions that one answer can stand for, whoever asks and whatever wrapper carries the
+/// command.
 fn fingerprint(question: &Question) -> blake3::Hash {
     struct Digest(blake3::Hasher);
     impl Hasher for Digest {
@@ -311,7 +312,8 @@ fn fingerprint(question: &Question) -> blake3::Hash {
     let mut digest = Digest(blake3::Hasher::new());
     for subject in details::subjects(question) {
         match subject {
-            // A client tries several addresses of one name at once. One that is special has a finding of its own.
+            // A client tries several addresses of one name at once. One that is special has a
+            // finding of its own.
             Request::Egress(Destination::Internet(peer @ Peer { host: Some(_), .. })) => {
                 Peer {
                     address: None,
@@ -327,7 +329,9 @@ fn fingerprint(question: &Question) -> blake3::Hash {
         .findings
         .iter()
         .filter(|finding| finding.level > crate::inspect::Level::Allow);
-    findings.for_each(|finding| (&finding.id, finding.level, &finding.reason).hash(&mut digest));
+    for finding in findings {
+        (&finding.id, finding.level, &finding.reason).hash(&mut digest);
+    }
     for scope in &question.scopes {
         scope
             .rules

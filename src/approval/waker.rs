@@ -20,8 +20,8 @@ impl Waker {
         self.0.write(1).or_log();
     }
 
-    /// Waits to be woken, or for one of `others` or the deadline. Returns whether the bell was_woken, and what happened to the
-    /// others.
+    /// Waits to be woken, or for one of `others` or the deadline. Returns whether the bell
+    /// was_woken, and what happened to the others.
     pub fn wait(
         &self,
         others: &[(BorrowedFd, PollFlags)],

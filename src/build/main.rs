@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
 
-mod shell;
+mod index;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -26,8 +26,8 @@ const ENTRY_PATTERNS: [&str; 4] = ["read_only", "ordinary", "effects", "covers"]
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=policies");
     let out = PathBuf::from(std::env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
-    for name in ["places", "credentials", "startup"] {
-        let table = read(Path::new(&format!("policies/{name}.toml")))?;
+    for name in ["places", "credentials", "startup", "programs"] {
+        let table = read(format!("policies/{name}.toml"))?;
         fs::write(
             out.join(format!("{name}.json")),
             serde_json::to_string(&table)?,
@@ -38,7 +38,12 @@ fn main() -> Result<()> {
         serde_json::to_string(&read_all("policies/agents")?)?,
     )?;
     embed_files(&out)?;
-    shell::index(&out)?;
+    index::write(
+        &out,
+        "Wrapper",
+        with_parents(read("policies/wrappers.toml")?),
+    )?;
+    index::write(&out, "Language", read("policies/inline.toml")?)?;
     index_commands(&out)
 }
 
@@ -65,7 +70,8 @@ fn embed_files(out: &Path) -> Result<()> {
     )?)
 }
 
-fn read(path: &Path) -> Result<Table> {
+fn read(path: impl AsRef<Path>) -> Result<Table> {
+    let path = path.as_ref();
     fs::read_to_string(path)?
         .parse()
         .map_err(|error| format!("{}: {error}", path.display()).into())
@@ -86,8 +92,22 @@ fn read_all(directory: &str) -> Result<BTreeMap<String, Table>> {
     Ok(tables)
 }
 
-/// Writes each entry as JSON into one text, and a sorted index of names. The index holds offsets and no pointers,
-/// so the loader has nothing to relocate.
+/// Tells each wrapper that has subcommands its own key, and adds `a` where only `a b` is written.
+fn with_parents(mut tables: Table) -> Table {
+    for key in tables.clone().keys() {
+        for parent in key.match_indices(' ').map(|(end, _)| &key[..end]) {
+            let table = tables
+                .entry(parent)
+                .or_insert(toml::toml!(acts = true).into());
+            if let Some(table) = table.as_table_mut() {
+                table.insert("parent_key".into(), parent.into());
+            }
+        }
+    }
+    tables
+}
+
+/// Writes the catalogue's index, and the word lists that code asks about.
 fn index_commands(out: &Path) -> Result<()> {
     let mut families = read_all("policies/commands")?;
     let lists = Lists(
@@ -95,30 +115,20 @@ fn index_commands(out: &Path) -> Result<()> {
             .remove("words")
             .ok_or("policies/commands/words.toml is missing")?,
     );
-    let (mut text, mut entries, mut names) = (String::new(), Vec::new(), BTreeMap::new());
+    let mut entries = Table::new();
     for (family, table) in &families {
         let source = format!("policies/commands/{family}.toml");
         for (key, entry) in table {
-            let (its_names, mut entry) = compile(key, entry, &lists)
+            let mut entry = compile(key, entry, &lists)
                 .map_err(|error| format!("{source}: [{key}]: {error}"))?;
-            for name in its_names {
-                if names.insert(name.clone(), entries.len()).is_some() {
-                    return Err(format!("{source}: [{key}]: {name} has another entry").into());
-                }
-            }
             entry.insert("source".into(), source.as_str().into());
-            entries.push(append(&mut text, &serde_json::to_string(&entry)?));
+            if entries.insert(key.clone(), entry.into()).is_some() {
+                return Err(format!("{source}: [{key}] has another entry").into());
+            }
         }
     }
-    let names: Vec<_> = names
-        .iter()
-        .map(|(name, entry)| (append(&mut text, name), entry))
-        .collect();
-    let mut code = format!(
-        "static ENTRIES: [(u32, u32); {}] = {entries:?};\nstatic NAMES: [((u32, u32), u16); {}] = {names:?};\n",
-        entries.len(),
-        names.len(),
-    );
+    index::write(out, "Entry", entries)?;
+    let mut code = String::new();
     for name in [
         "switches",
         "compiled",
@@ -133,18 +143,14 @@ fn index_commands(out: &Path) -> Result<()> {
             name.to_uppercase()
         );
     }
-    fs::write(out.join("commands.txt"), text)?;
-    Ok(fs::write(out.join("commands.rs"), code)?)
+
+    Ok(fs::write(out.join("words.rs"), code)?)
 }
 
-fn append(text: &mut String, piece: &str) -> (usize, usize) {
-    text.push_str(piece);
-    (text.len() - piece.len(), text.len())
-}
-
-/// An entry's names, and the entry with its word lists expanded, its rules in one list and its examples left out.
-fn compile(key: &str, entry: &Value, lists: &Lists) -> Result<(Vec<String>, Table)> {
-    let (mut names, mut compiled, mut rules) = (vec![key.to_owned()], Table::new(), Vec::new());
+/// The entry with its word lists expanded, its rules in one list and its examples left out.
+fn compile(key: &str, entry: &Value, lists: &Lists) -> Result<Table> {
+    let mut compiled = Table::new();
+    let mut rules = Vec::new();
     let entry = entry.as_table().ok_or("not a table")?;
     let prefix = key.trim_start_matches('_').replace(' ', ".");
     for level in LEVELS {
@@ -166,18 +172,7 @@ fn compile(key: &str, entry: &Value, lists: &Lists) -> Result<(Vec<String>, Tabl
     }
     for (field, value) in entry {
         let value = match field.as_str() {
-            "also" => {
-                let parent = key
-                    .split_once(' ')
-                    .map_or(String::new(), |(parent, _)| format!("{parent} "));
-                names.extend(
-                    lists
-                        .words(value)?
-                        .iter()
-                        .map(|name| format!("{parent}{name}")),
-                );
-                continue;
-            }
+            "also" => lists.words(value)?.join(" ").into(),
             name if name == "harmless" || LEVELS.contains(&name) => continue,
             name if ENTRY_SETTINGS.contains(&name) => value.clone(),
             name if ENTRY_WORDS.contains(&name) => lists.words(value)?.into(),
@@ -190,11 +185,8 @@ fn compile(key: &str, entry: &Value, lists: &Lists) -> Result<(Vec<String>, Tabl
         return Err("an entry with rules needs `harmless` examples".into());
     }
     compiled.insert("rules".into(), rules.into());
-    compiled.extend([
-        ("name".into(), key.into()),
-        ("is_shared".into(), key.starts_with('_').into()),
-    ]);
-    Ok((names, compiled))
+    compiled.insert("name".into(), key.into());
+    Ok(compiled)
 }
 
 fn compile_rule(rule: &Value, lists: &Lists) -> Result<Table> {

@@ -1,5 +1,6 @@
 //! What a command line will run, and what is known about each program.
 
 pub mod catalogue;
+mod data;
 mod options;
 pub mod shell;

@@ -1,6 +1,7 @@
 //! The files of `policies/`, as they were when guard was built.
 
-// `FILES` holds each file's name, such as `commands/git`, and its text, whose first line says what it is for.
+// `FILES` holds each file's name, such as `commands/git`, and its text, whose first line says what
+// it is for.
 include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
 
 /// The policies that `--policy` and `extends` can name.

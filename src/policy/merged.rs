@@ -128,7 +128,8 @@ impl Default for Policy {
 }
 
 impl Policy {
-    /// Identifies the merged policy in the audit log: guard's version, the layers, the mode and the saved answers.
+    /// Identifies the merged policy in the audit log: guard's version, the layers, the mode and the
+    /// saved answers.
     pub fn hash(&self) -> String {
         let mut digest = self.digest.clone();
         digest
@@ -149,7 +150,8 @@ impl Policy {
         digest.finalize().to_hex().to_string()
     }
 
-    /// Whether the agent inherits this variable: not if `[env]` removes it, or it holds guard's model key.
+    /// Whether the agent inherits this variable: not if `[env]` removes it, or it holds guard's
+    /// model key.
     pub fn passes_variable(&self, name: &OsStr) -> bool {
         let is_among = |patterns: &[Name]| patterns.iter().any(|pattern| pattern.matches(name));
         !is_among(&self.removed_variables)
@@ -157,7 +159,8 @@ impl Policy {
     }
 }
 
-/// Whether the loss of this variable can loosen something, so that an untrusted layer must not remove it.
+/// Whether the loss of this variable can loosen something, so that an untrusted layer must not
+/// remove it.
 fn steers_programs(variable: &OsStr) -> bool {
     let lines = include_str!("../../policies/variables.list")
         .lines()

@@ -142,7 +142,8 @@ impl Profile {
         )
     }
 
-    /// Allow rules for its hosts, those that the environment names included, and for its own commands.
+    /// Allow rules for its hosts, those that the environment names included, and for its own
+    /// commands.
     pub fn rules(&self) -> Vec<String> {
         let shared = AGENTS.get("providers").filter(|_| self.agent.any_provider);
         let peers = [self.agent]
@@ -170,8 +171,9 @@ impl Profile {
         &self.agent.probes
     }
 
-    /// Whether the first of `lineage` is the agent itself, and not a command that it runs. This goes by names, which
-    /// anything can take, so it may only decide between a question and a refusal.
+    /// Whether the first of `lineage` is the agent itself, and not a command that it runs. This
+    /// goes by names, which anything can take, so it may only decide between a question and a
+    /// refusal.
     pub fn is_agent_itself(&self, lineage: &[Process]) -> bool {
         let is_agent = |process: &Process| is_among(process, &self.agent.processes);
         let own = lineage
@@ -197,26 +199,22 @@ fn is_among(process: &Process, names: &[&str]) -> bool {
 
 impl Agent {
     fn peers(&self) -> Vec<String> {
-        let Self {
-            hosts,
-            base_urls,
-            providers,
-            ..
-        } = self;
         let value = |variable: &&str| {
             std::env::var(variable)
                 .ok()
                 .filter(|value| !value.is_empty())
         };
-        let chosen = providers
+        let chosen = self
+            .providers
             .iter()
             .filter(|(variable, _)| value(variable).is_some())
             .flat_map(|(_, hosts)| hosts);
-        let named = base_urls
+        let named = self
+            .base_urls
             .iter()
             .filter_map(value)
             .filter_map(|url| host_and_port(&url));
-        hosts
+        self.hosts
             .iter()
             .chain(chosen)
             .map(|host| format!("{host}:443"))

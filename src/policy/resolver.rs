@@ -12,7 +12,8 @@ use crate::request::{Caller, Destination, Request, Tool};
 use crate::text;
 use crate::workspace::Workspace;
 
-/// The sizes that an expression is allowed in turn. The `regex` crate does not tell how large one has become.
+/// The sizes that an expression is allowed in turn. The `regex` crate does not tell how large one
+/// has become.
 const REGEX_SIZES: [usize; 4] = [4 << 10, 32 << 10, 256 << 10, 2 << 20];
 /// For all resolvers of a policy together, since a repository brings its own.
 const MOST_REGEX_BYTES: usize = 64 << 20;
@@ -221,7 +222,8 @@ fn holds(
         (Field::Cwd, Request::Shell(command)) => is_path(&command.cwd),
         (Field::Cwd, _) => is_path(&caller.cwd()),
         (Field::Parent, _) => {
-            // Until its exec, the caller still bears the name of the program that starts the command.
+            // Until its exec, the caller still bears the name of the program that starts the
+            // command.
             let own = usize::from(request.tool() != Tool::Shell);
             caller
                 .lineage()

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Entry, List, Policy};
+use super::{Entry, Policy};
 use crate::secrets;
 use crate::text::{self, toml_string};
 
@@ -24,6 +24,10 @@ pub fn array(key: &str, items: impl Iterator<Item = (String, Option<String>)>) -
     }
 }
 
+fn item(entry: &Entry, origin: String) -> (String, Option<String>) {
+    (secrets::mask(&entry.rule.to_string()).into(), Some(origin))
+}
+
 impl Display for Policy {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         for layer in &self.layers {
@@ -37,37 +41,28 @@ impl Display for Policy {
                 .map(|path| (path.display().to_string(), None)),
         ))?;
         writeln!(out, "\n[rules]")?;
-        for list in List::ALL {
-            let (written, saved) = match list {
-                List::Allow => (
-                    [self.needs.entries(), self.allow.entries()].concat(),
-                    self.answers.saved(true),
-                ),
-                List::Ask => (self.ask.entries().to_vec(), Vec::new()),
-                List::Deny => (self.deny.entries().to_vec(), self.answers.saved(false)),
-            };
-            let answer = |entry: &Entry| match list {
-                List::Allow => entry
-                    .rule
-                    .hosts
-                    .iter()
-                    .fold("remembered: always".into(), |all, host| {
-                        format!("{all}, with {host}")
-                    }),
-                _ => "remembered: never".to_owned(),
-            };
-            let item = |entry: &Entry, origin: String| {
-                (
-                    secrets::mask(&entry.rule.to_string()).into_owned(),
-                    Some(origin),
-                )
-            };
-            let written = written.iter().map(|entry| item(entry, entry.origin()));
-            out.write_str(&array(
-                list.name(),
-                written.chain(saved.iter().map(|entry| item(entry, answer(entry)))),
-            ))?;
-        }
+        let written = |entry: &Entry| item(entry, entry.origin());
+        let allowed = self.needs.entries().iter().chain(self.allow.entries());
+        let always = self.answers.saved(true).into_iter().map(|entry| {
+            let hosts: String = entry
+                .rule
+                .hosts
+                .iter()
+                .map(|host| format!(", with {host}"))
+                .collect();
+            item(&entry, format!("remembered: always{hosts}"))
+        });
+        let never = self
+            .answers
+            .saved(false)
+            .into_iter()
+            .map(|entry| item(&entry, "remembered: never".into()));
+        out.write_str(&array("allow", allowed.map(written).chain(always)))?;
+        out.write_str(&array("ask", self.ask.entries().iter().map(written)))?;
+        out.write_str(&array(
+            "deny",
+            self.deny.entries().iter().map(written).chain(never),
+        ))?;
         for resolver in &self.resolvers {
             writeln!(
                 out,

@@ -35,7 +35,8 @@ pub fn elapsed(seconds: f64) -> String {
     }
 }
 
-/// At most `length` characters. It is the middle that goes, since a wrapped command has its point at the end.
+/// At most `length` characters. It is the middle that goes, since a wrapped command has its point
+/// at the end.
 pub fn clip(text: &str, length: usize) -> String {
     let count = text.chars().count();
     if count <= length {

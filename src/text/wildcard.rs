@@ -237,7 +237,8 @@ pub fn push_escaped(pieces: &mut Vec<Piece>, rest: &mut std::str::Chars) -> Resu
     Ok(())
 }
 
-/// Writes `bytes` so that they match only themselves, and are safe to show. `special` needs a backslash.
+/// Writes `bytes` so that they match only themselves, and are safe to show. `special` needs a
+/// backslash.
 pub fn escape(bytes: &[u8], special: &str) -> String {
     let mut text = String::new();
     // A rule is trimmed when it is read.

@@ -164,7 +164,8 @@ impl Terminal {
         self.read();
     }
 
-    /// Presses a key until it counts: on a busy machine, guard's pause may begin later than the test's.
+    /// Presses a key until it counts: on a busy machine, guard's pause may begin later than the
+    /// test's.
     #[track_caller]
     pub fn answer(&mut self, key: &str) {
         self.expect_question();

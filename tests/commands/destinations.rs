@@ -1,4 +1,5 @@
-//! The destinations that commands name are judged with them. Nothing here runs: `guard check` only reads the line.
+//! The destinations that commands name are judged with them. Nothing here runs: `guard check` only
+//! reads the line.
 
 use crate::support::World;
 

@@ -5,7 +5,8 @@ use toml::Table;
 
 use crate::support::World;
 
-/// A command line, and the finding that it must get; with none, the shell inspector must find nothing.
+/// A command line, and the finding that it must get; with none, the shell inspector must find
+/// nothing.
 type Example = (String, Option<String>);
 
 fn examples() -> Vec<Example> {

@@ -1,4 +1,5 @@
-//! Who may use the control socket. The supervisor already keeps every run from connecting; this is the second lock.
+//! Who may use the control socket. The supervisor already keeps every run from connecting; this is
+//! the second lock.
 
 use std::os::unix::net::UnixStream;
 
@@ -7,18 +8,21 @@ use nix::unistd::geteuid;
 
 use crate::sys::procfs::{self, Summary};
 
-/// The name of the threads that serve an agent's calls. It marks a process as a supervisor, whatever its binary is called.
+/// The name of the threads that serve an agent's calls. It marks a process as a supervisor,
+/// whatever its binary is called.
 pub const SUPERVISOR_THREAD: &str = "guard-calls";
 const MAX_ANCESTORS: usize = 4096;
 
-/// The client's process id, or why it is refused. The id is 0 for a client outside guard's PID namespace.
+/// The client's process id, or why it is refused. The id is 0 for a client outside guard's PID
+/// namespace.
 pub fn admit(stream: &UnixStream) -> Result<u32, &'static str> {
     let peer = getsockopt(stream, PeerCredentials).map_err(|_| "cannot tell who is calling")?;
     if peer.uid() != 0 && peer.uid() != geteuid().as_raw() {
         return Err("this run belongs to another user");
     }
     let client = peer.pid() as u32;
-    // A supervisor connects in its agent's stead, and adopts its orphans, so a run cannot shed this ancestry.
+    // A supervisor connects in its agent's stead, and adopts its orphans, so a run cannot shed this
+    // ancestry.
     let mut pid = client;
     for _ in 0..MAX_ANCESTORS {
         if pid == std::process::id() || is_supervisor(pid) {

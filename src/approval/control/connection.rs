@@ -1,4 +1,5 @@
-//! One client of the control socket. It never blocks, and holds no more than one response for a client that is slow.
+//! One client of the control socket. It never blocks, and holds no more than one response for a
+//! client that is slow.
 
 use std::collections::VecDeque;
 use std::io::{ErrorKind, Read, Write};

@@ -25,10 +25,12 @@ use crate::workspace::CONTROL_SOCKET;
 
 /// Each one costs a descriptor that the supervisor may need.
 const MAX_CLIENTS: usize = 32;
-/// Out of descriptors or threads, a client stays in the backlog, and would wake its listener without end.
+/// Out of descriptors or threads, a client stays in the backlog, and would wake its listener
+/// without end.
 const SHORTAGE_PAUSE: Duration = Duration::from_millis(100);
 
-/// Hears of a switch of mode: the old mode, the new one, and the id of the process that asked for it.
+/// Hears of a switch of mode: the old mode, the new one, and the id of the process that asked for
+/// it.
 pub type OnMode = Box<dyn Fn(Mode, Mode, u32) + Send + Sync>;
 
 pub struct Server {
@@ -247,7 +249,8 @@ impl Service {
         Ok(())
     }
 
-    /// Tells a watcher how the queue differs from what it knows. One that reads slowly skips states, and no more.
+    /// Tells a watcher how the queue differs from what it knows. One that reads slowly skips
+    /// states, and no more.
     fn update(&self, client: &mut Connection) {
         let is_idle = client.is_idle();
         let Some(known) = client.watching.as_mut().filter(|_| is_idle) else {

@@ -27,34 +27,25 @@ impl AgentScreen {
 
     /// Takes note of output on its way to the terminal.
     pub fn follow(&mut self, output: &[u8]) {
-        let Self {
-            size,
-            scanner,
-            modes,
-            emulator,
-            character,
-        } = self;
-        scanner.feed_output(output, |token| {
-            let was_alternate = modes.is_alternate();
-            let drawn = match token {
-                Token::Text(text) => return emulator.push(text),
-                Token::String(string) => {
-                    modes.follow_string(string);
-                    return if is_drawn(string) {
-                        emulator.mark_inexact()
-                    };
-                }
-                Token::Escape(sequence) => (modes.follow_escape(sequence), sequence).1,
-                Token::Control(sequence) => (modes.follow_control(sequence), sequence).1,
-            };
-            if modes.is_alternate() != was_alternate {
-                *emulator = Emulator::new(*size, modes.is_alternate());
+        self.scanner.feed_output(output, |token| {
+            let was_alternate = self.modes.is_alternate();
+            self.modes.follow(token);
+            if self.modes.is_alternate() != was_alternate {
+                self.emulator = Emulator::new(self.size, !was_alternate);
             }
-            emulator.push(drawn);
-            if modes.confuses_emulator() {
-                emulator.mark_inexact();
+            match token {
+                Token::Text(text) => self.emulator.push(text),
+                Token::String(string) if is_drawn(string) => self.emulator.mark_inexact(),
+                Token::String(_) => {}
+                Token::Escape(sequence) | Token::Control(sequence) => {
+                    self.emulator.push(sequence);
+                    if self.modes.confuses_emulator() {
+                        self.emulator.mark_inexact();
+                    }
+                }
             }
         });
+        let character = &mut self.character;
         character.extend(&output[output.len().saturating_sub(3)..]);
         let start = character
             .iter()
@@ -63,7 +54,7 @@ impl AgentScreen {
         let is_cut =
             str::from_utf8(&character[start..]).is_err_and(|error| error.error_len().is_none());
         character.drain(
-            ..if is_cut && scanner.unfinished().is_empty() {
+            ..if is_cut && self.scanner.unfinished().is_empty() {
                 start
             } else {
                 character.len()
@@ -105,7 +96,8 @@ impl AgentScreen {
         self.emulator.work_a_little();
     }
 
-    /// Whether the screen that is given back may lack details, such as links, which only the agent can draw again.
+    /// Whether the screen that is given back may lack details, such as links, which only the agent
+    /// can draw again.
     pub fn needs_repaint(&self) -> bool {
         self.is_alternate() && !self.emulator.is_exact()
     }

@@ -1,5 +1,5 @@
-//! What the agent has on its screen. Output is only copied as it passes; it is interpreted in idle moments, or when a
-//! question needs it.
+//! What the agent has on its screen. Output is only copied as it passes; it is interpreted in idle
+//! moments, or when a question needs it.
 
 use std::collections::VecDeque;
 use std::num::NonZeroU16;
@@ -120,7 +120,8 @@ impl Emulator {
         });
         while !self.backlog.is_empty() && start.elapsed() < time {
             let front = self.backlog.as_slices().0;
-            // The parser can lose a byte when the rest of a character comes together with further text.
+            // The parser can lose a byte when the rest of a character comes together with further
+            // text.
             let length = if front[0] & 0xc0 == 0x80 {
                 1
             } else {

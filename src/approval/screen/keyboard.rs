@@ -25,7 +25,8 @@ pub enum Key {
 pub struct Keyboard {
     scanner: Scanner,
     is_pasting: bool,
-    /// Bytes that belong to the sequence before them: the key after `ESC O`, or the rest of an old mouse report.
+    /// Bytes that belong to the sequence before them: the key after `ESC O`, or the rest of an old
+    /// mouse report.
     owed: usize,
     follows_shift: bool,
     character: Vec<u8>,
@@ -133,7 +134,8 @@ impl Keyboard {
     }
 }
 
-/// Whether a control sequence is the terminal's reply to a query, or its news of focus, size or theme.
+/// Whether a control sequence is the terminal's reply to a query, or its news of focus, size or
+/// theme.
 fn is_report(sequence: &[u8]) -> bool {
     matches!(
         sequence,

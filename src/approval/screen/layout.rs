@@ -51,7 +51,8 @@ struct Field {
 }
 
 impl Field {
-    /// Cuts lines from the middle: a command's beginning says what it is, and its end often what it does.
+    /// Cuts lines from the middle: a command's beginning says what it is, and its end often what it
+    /// does.
     fn shorten(&mut self, rows: usize, columns: usize) {
         let hidden = self.lines.len().saturating_sub(rows);
         if hidden == 0 {
@@ -86,7 +87,8 @@ impl Field {
 }
 
 impl Dialog {
-    /// The lines of the question, no more and no wider than `size`. `waiting` counts this question too.
+    /// The lines of the question, no more and no wider than `size`. `waiting` counts this question
+    /// too.
     pub fn layout(
         &mut self,
         details: &Details,
@@ -105,7 +107,8 @@ impl Dialog {
         let mut fields = self.fields(details, accent, columns - INDENT);
         let needed: usize = fields.iter().map(|field| field.lines.len()).sum();
         let footer = self.footer(columns, size.rows < fields.len() + 8, accent, capabilities);
-        // The title takes one line. The one above the keys is left out where even one line a field is too much.
+        // The title takes one line. The one above the keys is left out where even one line a field
+        // is too much.
         let has_note = size.rows >= fields.len() + footer.len() + 2;
         let room = size
             .rows

@@ -1,5 +1,5 @@
-//! Takes the screen from the agent for a question, and gives it back. Nothing here touches a terminal: bytes come in,
-//! and bytes go out.
+//! Takes the screen from the agent for a question, and gives it back. Nothing here touches a
+//! terminal: bytes come in, and bytes go out.
 
 mod agent;
 mod dialog;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::sequence::numbers;
+use super::sequence::{Token, numbers};
 
 const ORIGIN: u16 = 6;
 const AUTOWRAP: u16 = 7;
@@ -11,7 +11,8 @@ const SIDE_MARGINS: u16 = 69;
 const SYNCHRONIZED: u16 = 2026;
 /// A terminal has one of these at a time, and switching any off ends the reports.
 const MOUSE: [u16; 4] = [9, 1000, 1002, 1003];
-/// Also: cursor keys, reverse video, focus, mouse encodings, paste, theme and size reports, Windows' key events.
+/// Also: cursor keys, reverse video, focus, mouse encodings, paste, theme and size reports,
+/// Windows' key events.
 const OTHERS: [u16; 16] = [
     ORIGIN,
     AUTOWRAP,
@@ -35,11 +36,13 @@ const MAX_COLOURS: usize = 300;
 
 #[derive(Default)]
 pub struct Modes {
-    /// The private modes that differ from a terminal's defaults, in the order in which they were switched.
+    /// The private modes that differ from a terminal's defaults, in the order in which they were
+    /// switched.
     switched: Vec<u16>,
     /// The mode by which the alternate screen was entered.
     alternate: Option<u16>,
-    /// For the main and the alternate screen: entries on the stack of kitty keyboard flags, and whether flags are set.
+    /// For the main and the alternate screen: entries on the stack of kitty keyboard flags, and
+    /// whether flags are set.
     kitty: [(u16, bool); 2],
     modify_other_keys: u16,
     keypad: bool,
@@ -81,7 +84,16 @@ impl Modes {
         self.region = None;
     }
 
-    pub fn follow_escape(&mut self, sequence: &[u8]) {
+    pub fn follow(&mut self, token: Token) {
+        match token {
+            Token::Text(_) => {}
+            Token::Escape(sequence) => self.follow_escape(sequence),
+            Token::Control(sequence) => self.follow_control(sequence),
+            Token::String(sequence) => self.follow_string(sequence),
+        }
+    }
+
+    fn follow_escape(&mut self, sequence: &[u8]) {
         match sequence[1..] {
             [b'c'] => *self = Self::default(),
             [final_byte @ (b'=' | b'>')] => self.keypad = final_byte == b'=',
@@ -90,7 +102,7 @@ impl Modes {
         }
     }
 
-    pub fn follow_control(&mut self, sequence: &[u8]) {
+    fn follow_control(&mut self, sequence: &[u8]) {
         let kitty = &mut self.kitty[usize::from(self.alternate.is_some())];
         let first = |parameters| numbers(parameters).next().unwrap_or(0);
         match &sequence[2..] {
@@ -118,7 +130,7 @@ impl Modes {
     }
 
     /// With the text and its background in one colour, a question could not be read.
-    pub fn follow_string(&mut self, sequence: &[u8]) {
+    fn follow_string(&mut self, sequence: &[u8]) {
         let Some(body) = sequence
             .strip_prefix(b"\x1b]")
             .filter(|body| !body.contains(&b'?'))
@@ -166,7 +178,8 @@ impl Modes {
         if !self.colours.is_empty() {
             out.extend(b"\x1b]104\x1b\\\x1b]110\x1b\\\x1b]111\x1b\\");
         }
-        // Whether or not they were seen: a terminal may know other spellings, such as 8-bit controls.
+        // Whether or not they were seen: a terminal may know other spellings, such as 8-bit
+        // controls.
         out.extend(b"\x1b[?2026l\x1b[?6l\x1b[r\x1b[4l\x1b(B\x0f\x1b[m");
     }
 
@@ -198,7 +211,8 @@ impl Modes {
         out.extend(self.colours.values().flatten());
     }
 
-    /// Undoes what an agent has left on at its end, as when it was killed. Nothing, for one that tidied up.
+    /// Undoes what an agent has left on at its end, as when it was killed. Nothing, for one that
+    /// tidied up.
     pub fn tidy_up(&self, out: &mut Vec<u8>) {
         if let Some(mode) = self.alternate {
             clear_kitty(out, self.kitty[1]);

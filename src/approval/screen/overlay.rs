@@ -6,14 +6,16 @@ use super::wrap::cut;
 use super::{AgentScreen, INTERRUPT_SEQUENCE, Size};
 use crate::text::escape;
 
-/// Ends printing, which hides what follows, and hides the cursor. Pastes are marked, so that none passes for a key.
+/// Ends printing, which hides what follows, and hides the cursor. Pastes are marked, so that none
+/// passes for a key.
 const PREPARE: &[u8] = b"\x1b[4i\x1b[?25l\x1b[?2004h";
 const UNPREPARE: &[u8] = b"\x1b[m\x1b[?2004l\x1b[?25h";
 
 /// How a question gets its room.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Placement {
-    /// On the alternate screen, so that the terminal itself keeps the main screen and its scrollback.
+    /// On the alternate screen, so that the terminal itself keeps the main screen and its
+    /// scrollback.
     Aside,
     /// Over an agent on the alternate screen, which is drawn again from the model.
     Over,
@@ -25,7 +27,8 @@ pub enum Placement {
 
 pub struct Overlay {
     placement: Placement,
-    /// What the agent had on the screen. It stays in sight, but dim, so that it cannot pass for the question.
+    /// What the agent had on the screen. It stays in sight, but dim, so that it cannot pass for the
+    /// question.
     backdrop: Vec<String>,
     drawn: Vec<String>,
     size: Option<Size>,
@@ -153,7 +156,8 @@ impl Overlay {
     }
 }
 
-/// At most `room` of `rows`. Repeated blank rows go first, since an interface keeps its talk above a gap; then the top.
+/// At most `room` of `rows`. Repeated blank rows go first, since an interface keeps its talk above
+/// a gap; then the top.
 fn squeeze(rows: &[String], room: usize) -> Vec<&str> {
     let (mut kept, mut excess) = (Vec::<&str>::new(), rows.len().saturating_sub(room));
     for row in rows {

@@ -1,5 +1,5 @@
-//! Splits a terminal's byte stream, in either direction, into text and escape sequences. Unlike an emulator's parser
-//! it skips text at the speed of `memchr`, and tells what is unfinished.
+//! Splits a terminal's byte stream, in either direction, into text and escape sequences. Unlike an
+//! emulator's parser it skips text at the speed of `memchr`, and tells what is unfinished.
 
 /// Ends whatever sequence a terminal is in the middle of. Some end a string only at its terminator.
 pub const INTERRUPT_SEQUENCE: &[u8] = b"\x18\x1b\\";
@@ -49,30 +49,30 @@ impl Scanner {
         self.sequence.clear();
     }
 
-    pub fn feed(&mut self, mut bytes: &[u8], mut take: impl FnMut(Token)) {
-        while let Some((&byte, rest)) = bytes.split_first() {
-            if self.state == State::Text && byte != ESC {
-                let (text, rest) =
-                    bytes.split_at(memchr::memchr(ESC, bytes).unwrap_or(bytes.len()));
-                take(Token::Text(text));
-                bytes = rest;
-            } else {
-                self.step(byte, &mut take);
-                bytes = rest;
-            }
-        }
+    pub fn feed(&mut self, bytes: &[u8], take: impl FnMut(Token)) {
+        let text_length = |bytes: &[u8]| memchr::memchr(ESC, bytes).unwrap_or(bytes.len());
+        self.scan(bytes, text_length, take);
     }
 
     /// As `feed`, but sequences that only draw stay within their text, which is much quicker.
-    pub fn feed_output(&mut self, mut bytes: &[u8], mut take: impl FnMut(Token)) {
-        while !bytes.is_empty() {
-            if self.state == State::Text {
-                let (drawing, rest) = bytes.split_at(drawing_length(bytes));
-                take(Token::Text(drawing));
-                bytes = rest;
-            }
-            if let Some((&byte, rest)) = bytes.split_first() {
-                self.step(byte, &mut take);
+    pub fn feed_output(&mut self, bytes: &[u8], take: impl FnMut(Token)) {
+        self.scan(bytes, drawing_length, take);
+    }
+
+    fn scan(
+        &mut self,
+        mut bytes: &[u8],
+        text_length: impl Fn(&[u8]) -> usize,
+        mut take: impl FnMut(Token),
+    ) {
+        while let [byte, rest @ ..] = bytes {
+            if self.state == State::Text
+                && let length @ 1.. = text_length(bytes)
+            {
+                take(Token::Text(&bytes[..length]));
+                bytes = &bytes[length..];
+            } else {
+                self.step(*byte, &mut take);
                 bytes = rest;
             }
         }

@@ -40,7 +40,8 @@ fn emulator() -> vt100::Parser {
     vt100::Parser::new(rows, columns, 100)
 }
 
-/// Types each piece after its pause in milliseconds. Returns the answer, and what reached the agent.
+/// Types each piece after its pause in milliseconds. Returns the answer, and what reached the
+/// agent.
 fn play(script: &[(u64, &str)]) -> (Option<Answer>, String) {
     let mut now = Instant::now();
     let (mut dialog, mut keyboard, mut for_agent) =

@@ -26,7 +26,8 @@ fn fitting(text: &str, limit: usize) -> usize {
     overflow.map_or(text.len(), |(position, _)| position)
 }
 
-/// Lines of at most `limit` cells, broken after a space where there is one. Together they are all of `text`.
+/// Lines of at most `limit` cells, broken after a space where there is one. Together they are all
+/// of `text`.
 pub fn wrap(mut text: &str, limit: usize) -> Vec<String> {
     let mut lines = Vec::new();
     loop {

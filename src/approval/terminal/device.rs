@@ -70,7 +70,8 @@ impl Device {
         })
     }
 
-    /// With a stream redirected, other programs of the same job may be using the terminal: a pager, or `sudo`.
+    /// With a stream redirected, other programs of the same job may be using the terminal: a pager,
+    /// or `sudo`.
     pub fn is_shared(&self) -> bool {
         self.streams != [true; 3]
     }
@@ -142,7 +143,8 @@ impl Device {
         Some(&buffer[..length])
     }
 
-    /// Waits for a slow terminal, as the agent would have. What a terminal that has gone cannot take is dropped.
+    /// Waits for a slow terminal, as the agent would have. What a terminal that has gone cannot
+    /// take is dropped.
     pub fn write(&self, bytes: &[u8]) {
         let adds_returns = |modes: Termios| {
             modes
@@ -152,7 +154,8 @@ impl Device {
         if self.is_raw() || bytes.is_empty() || !self.modes().is_some_and(adds_returns) {
             return self.write_all(bytes);
         }
-        // The agent's pty has put a return before each line feed, and this terminal is about to do so again.
+        // The agent's pty has put a return before each line feed, and this terminal is about to do
+        // so again.
         let (mut plain, mut start) = (Vec::with_capacity(bytes.len()), 0);
         for position in memchr::memmem::find_iter(bytes, b"\r\n").chain([bytes.len()]) {
             plain.extend(&bytes[start..position]);
@@ -174,8 +177,8 @@ impl Device {
         }
     }
 
-    /// Keeps other runs on this terminal from asking while the result lives, or a key could answer the wrong question.
-    /// Returns `None` while another run is asking.
+    /// Keeps other runs on this terminal from asking while the result lives, or a key could answer
+    /// the wrong question. Returns `None` while another run is asking.
     pub fn reserve(&self) -> Option<Option<File>> {
         // Not `/dev/tty`, which is one file for all terminals.
         let own = with_streams(reopen)

@@ -16,15 +16,16 @@ fn others() -> impl Iterator<Item = u32> {
     procfs::processes().filter(move |&pid| pid != guard && Summary::of(pid).is_ok_and(is_other))
 }
 
-/// Does what a terminal that is not raw does for Ctrl-C, so that a script that runs guard in a loop ends too.
+/// Does what a terminal that is not raw does for Ctrl-C, so that a script that runs guard in a loop
+/// ends too.
 pub fn signal_others(signal: Signal) {
     for pid in others() {
         kill(pid as i32, signal as i32).or_log();
     }
 }
 
-/// The rest of guard's pipeline, stopped for as long as this lives. A pager would take the user's keys, and `tee` would
-/// carry the agent's output over the question.
+/// The rest of guard's pipeline, stopped for as long as this lives. A pager would take the user's
+/// keys, and `tee` would carry the agent's output over the question.
 pub struct Paused(Vec<u32>);
 
 impl Paused {
@@ -35,7 +36,8 @@ impl Paused {
             .map(|pid| (pid, pipes_of(pid)))
             .collect();
         let (mut pipes, mut paused) = (pipes_of(std::process::id()), Vec::new());
-        // One that merely shares guard's output, such as another recipe of `make -j`, is no part of the pipeline.
+        // One that merely shares guard's output, such as another recipe of `make -j`, is no part of
+        // the pipeline.
         let joins = |(input, outputs): &Pipes, (inputs, known): &Pipes| {
             input.iter().any(|pipe| known.contains(pipe))
                 || outputs.iter().any(|pipe| inputs.contains(pipe))

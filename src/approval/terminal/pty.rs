@@ -86,7 +86,8 @@ impl Pty {
         tcgetattr(&self.master).is_ok_and(|modes| modes.local_flags & LINE_MODE != self.line_mode)
     }
 
-    /// Whether lines on the real terminal may be meant for the agent, and not for a pager or a password prompt.
+    /// Whether lines on the real terminal may be meant for the agent, and not for a pager or a
+    /// password prompt.
     pub fn could_want_lines(&self, device: &Device) -> bool {
         let is_usual = device
             .modes()
@@ -125,8 +126,8 @@ impl Pty {
         &output[common..]
     }
 
-    /// Passes on what the real terminal has already edited and echoed. A line that `is_whole` without a line feed was
-    /// ended by the end-of-file key.
+    /// Passes on what the real terminal has already edited and echoed. A line that `is_whole`
+    /// without a line feed was ended by the end-of-file key.
     pub fn type_cooked(&mut self, text: &[u8], is_whole: bool) {
         let Ok(modes) = tcgetattr(&self.master) else {
             return;
@@ -151,7 +152,8 @@ impl Pty {
         }
     }
 
-    /// The signal that one of these keys sends to the agent's own job, as opposed to a job that the agent has started.
+    /// The signal that one of these keys sends to the agent's own job, as opposed to a job that the
+    /// agent has started.
     pub fn signal_of(&self, keys: &[u8]) -> Option<Signal> {
         let is_rare = |key: &u8| key.is_ascii_control() && !b"\0\r\n\t\x1b\x7f".contains(key);
         let key = keys.iter().rfind(|key| is_rare(key))?;
@@ -170,8 +172,8 @@ impl Pty {
     }
 }
 
-/// A change of modes wakes all who poll a terminal, whatever for. Other wake-ups name their event, and never as
-/// `EPOLLWRNORM`.
+/// A change of modes wakes all who poll a terminal, whatever for. Other wake-ups name their event,
+/// and never as `EPOLLWRNORM`.
 fn watch_modes(slave: &OwnedFd) -> nix::Result<Epoll> {
     let watch = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
     watch.add(

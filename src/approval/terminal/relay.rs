@@ -24,9 +24,11 @@ const BULK: usize = 512;
 const MAX_HELD: usize = 16 << 20;
 /// How often to look for what no event tells: `fg`, or that the agent now reads what was typed.
 const RECHECK_INTERVAL: Duration = Duration::from_millis(250);
-/// How long a question waits for a better moment: the end of a frame, or the last answer to settle it.
+/// How long a question waits for a better moment: the end of a frame, or the last answer to settle
+/// it.
 const GRACE: Duration = Duration::from_millis(100);
-/// Output that has paused this long leaves time for the screen model. A nearer deadline costs time to set.
+/// Output that has paused this long leaves time for the screen model. A nearer deadline costs time
+/// to set.
 const PAUSE: Duration = Duration::from_millis(10);
 /// Between the model's turns from then on.
 const SHORT_PAUSE: Duration = Duration::from_millis(1);
@@ -95,7 +97,8 @@ impl Relay {
         }
     }
 
-    /// Returns when the run ends or the terminal hangs up. Dropping the pty then passes the hang-up on.
+    /// Returns when the run ends or the terminal hangs up. Dropping the pty then passes the hang-up
+    /// on.
     pub fn run(mut self) {
         let buffer = &mut vec![0; CHUNK];
         self.follow_job();
@@ -189,7 +192,8 @@ impl Relay {
         true
     }
 
-    /// Has the terminal raw exactly while guard is in the foreground and the agent or a question needs the keys.
+    /// Has the terminal raw exactly while guard is in the foreground and the agent or a question
+    /// needs the keys.
     fn follow_job(&mut self) {
         let is_in_foreground = !self.is_suspended && self.device.is_in_foreground();
         if std::mem::replace(&mut self.is_in_foreground, is_in_foreground) != is_in_foreground {
@@ -214,7 +218,8 @@ impl Relay {
         !self.device.is_shared() || self.pty.wants_keys()
     }
 
-    /// What was typed ahead has been echoed, and an end-of-file key among it would turn into a zero in raw mode.
+    /// What was typed ahead has been echoed, and an end-of-file key among it would turn into a zero
+    /// in raw mode.
     fn take_keyboard(&mut self) {
         let (mut line, was_cooked) = ([0; 4096], self.device.has_flag(LocalFlags::ICANON));
         while was_cooked
@@ -290,7 +295,8 @@ impl Relay {
         }
     }
 
-    /// Returns how much there was. Each piece goes on at once, so that the terminal and the agent both keep working.
+    /// Returns how much there was. Each piece goes on at once, so that the terminal and the agent
+    /// both keep working.
     fn take_output(&mut self, buffer: &mut [u8]) -> usize {
         let mut taken = 0;
         loop {
@@ -312,7 +318,8 @@ impl Relay {
         }
     }
 
-    /// Shows all that the agent has written, but does not wait for a process that never stops writing.
+    /// Shows all that the agent has written, but does not wait for a process that never stops
+    /// writing.
     fn show_all(&mut self, buffer: &mut [u8]) {
         self.give_back();
         let mut shown = 0;

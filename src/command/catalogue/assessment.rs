@@ -88,7 +88,8 @@ impl Invocation<'_> {
         class.unwrap_or(self.entry.class)
     }
 
-    /// Adds the hits of `entry` and of the entries that it uses, unless one of them declares the command harmless.
+    /// Adds the hits of `entry` and of the entries that it uses, unless one of them declares the
+    /// command harmless.
     fn apply(
         &self,
         entry: &'static Entry,
@@ -104,9 +105,9 @@ impl Invocation<'_> {
                 return Some(Class::Ordinary);
             }
         }
-        entry
-            .with_shared()
-            .for_each(|entry| self.match_rules(entry, arguments, hits));
+        for entry in entry.with_shared() {
+            self.match_rules(entry, arguments, hits);
+        }
         None
     }
 
@@ -116,7 +117,8 @@ impl Invocation<'_> {
                 continue;
             }
             let found = match rule.when.as_slice() {
-                // Only the name speaks against it, and a project may call its programs what it likes.
+                // Only the name speaks against it, and a project may call its programs what it
+                // likes.
                 [] if rule.level == Severity::Ask
                     && rule.loses.is_none()
                     && self.is_projects_own() =>

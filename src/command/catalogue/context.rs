@@ -1,4 +1,5 @@
-//! What a pattern can ask about a command besides its words: who runs it, what is fed to it, what its paths are.
+//! What a pattern can ask about a command besides its words: who runs it, what is fed to it, what
+//! its paths are.
 
 use std::cell::OnceCell;
 use std::ffi::OsStr;
@@ -18,7 +19,8 @@ pub enum Condition {
     Vital,
     /// The last operand is such a place.
     VitalTarget,
-    /// Guard will not see what the command goes on to do: it is only being checked, or runs elsewhere.
+    /// Guard will not see what the command goes on to do: it is only being checked, or runs
+    /// elsewhere.
     Unwatched,
     /// An operand is only known at run time.
     Computed,
@@ -120,7 +122,8 @@ impl<'a> CommandContext<'a> {
         self.command.computed.contains(&word.at)
     }
 
-    /// The path that `word` names, if that is evident. A glob stays in it, and a final link is not followed.
+    /// The path that `word` names, if that is evident. A glob stays in it, and a final link is not
+    /// followed.
     pub fn path(&self, word: Word) -> Option<PathBuf> {
         let is_open =
             self.is_computed(word) && word.text.iter().any(|byte| b"$`({~".contains(byte));

@@ -10,10 +10,10 @@ use super::pattern::Pattern;
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Entry {
+    /// One that starts with `_` is no program, and only other entries name it.
     pub name: String,
     pub source: String,
-    /// It is no program, and only other entries name it.
-    pub is_shared: bool,
+
     pub class: Class,
     pub style: Style,
     pub subcommands: bool,
@@ -53,7 +53,8 @@ pub enum Style {
     Open,
     /// As `Open`, but `-name` is one option, and the same as `--name`.
     Go,
-    /// `getopt_long`: options anywhere, clustered or abbreviated. Only those in `values` take a value.
+    /// `getopt_long`: options anywhere, clustered or abbreviated. Only those in `values` take a
+    /// value.
     Gnu,
     /// As `Gnu`, but the first operand ends the options.
     Posix,

@@ -102,7 +102,8 @@ impl Invocation<'_> {
         found.map(|path| workspace::resolve(&path))
     }
 
-    /// For a push: the paths of the repositories that it goes to. `None` for one on another machine.
+    /// For a push: the paths of the repositories that it goes to. `None` for one on another
+    /// machine.
     pub fn push_targets(&self) -> Vec<Option<PathBuf>> {
         if self.entry.name != "git push" {
             return Vec::new();

@@ -1,14 +1,14 @@
-//! Finds entries by name. The build script made the index, and an entry is parsed when it is first needed.
-
-use std::sync::OnceLock;
+//! Finds entries by name. The build script made the index, and an entry is parsed when it is first
+//! needed.
 
 use super::effects::Effect;
 use super::entry::Entry;
 
-include!(concat!(env!("OUT_DIR"), "/commands.rs"));
+use crate::command::data::Index;
 
-static TEXT: &str = include_str!(concat!(env!("OUT_DIR"), "/commands.txt"));
-static PARSED: [OnceLock<Box<Entry>>; ENTRIES.len()] = [const { OnceLock::new() }; ENTRIES.len()];
+include!(concat!(env!("OUT_DIR"), "/words.rs"));
+
+pub static ENTRIES: Index<Entry> = include!(concat!(env!("OUT_DIR"), "/Entry.rs"));
 
 /// A list of `words.toml` that code asks about.
 pub struct List(&'static str);
@@ -36,14 +36,7 @@ impl Entry {
 
 /// The entry with exactly this name, such as `git push` or `_verbs`.
 pub fn entry(name: &str) -> Option<&'static Entry> {
-    let position = NAMES
-        .binary_search_by(|(span, _)| {
-            TEXT.as_bytes()[span.0 as usize..span.1 as usize].cmp(name.as_bytes())
-        })
-        .ok()?;
-    let number = usize::from(NAMES[position].1);
-    let parse = || serde_json::from_str(text(ENTRIES[number])).expect("a test parses every entry");
-    Some(PARSED[number].get_or_init(parse))
+    ENTRIES.get(name)
 }
 
 /// An entry of `grammar.toml` that code relies on.
@@ -60,26 +53,10 @@ pub fn program(name: &str) -> Option<&'static Entry> {
     };
     entry(name)
         .or_else(by_prefix)
-        .filter(|entry| !entry.is_shared)
+        .filter(|entry| !entry.name.starts_with('_'))
 }
 
 /// Whether this option takes no value in nearly every program.
 pub fn is_common_switch(option: &[u8]) -> bool {
-    let list = SWITCHES.0.as_bytes();
-    let is_edge = |at: Option<usize>| {
-        at.and_then(|at| list.get(at))
-            .is_none_or(|byte| *byte == b' ')
-    };
-    let is_whole =
-        |start: usize| is_edge(start.checked_sub(1)) && is_edge(Some(start + option.len()));
-    option.starts_with(b"--no-") || memchr::memmem::find_iter(list, option).any(is_whole)
-}
-
-fn text((start, end): (u32, u32)) -> &'static str {
-    &TEXT[start as usize..end as usize]
-}
-
-#[cfg(test)]
-pub fn names() -> impl Iterator<Item = &'static str> {
-    NAMES.iter().map(|(span, _)| text(*span))
+    option.starts_with(b"--no-") || SWITCHES.0.split(' ').any(|name| name.as_bytes() == option)
 }

@@ -11,7 +11,8 @@ use crate::command::options::{self, Arguments, Guess, Word};
 use crate::request::{Caller, Command};
 use crate::workspace::Workspace;
 
-/// With more words than this, the rest of the run goes on without waiting for their paths to be looked up.
+/// With more words than this, the rest of the run goes on without waiting for their paths to be
+/// looked up.
 const MOST_QUICK_WORDS: usize = 256;
 
 /// The most aliases that are expanded in a row.
@@ -22,7 +23,8 @@ pub struct Invocation<'a> {
     pub(super) context: CommandContext<'a>,
     /// The entry for its subcommand, or else for its program.
     pub(super) entry: &'static Entry,
-    /// The entries of the program and of outer subcommands, each with the options that it was given.
+    /// The entries of the program and of outer subcommands, each with the options that it was
+    /// given.
     pub(super) outer: Vec<(&'static Entry, Arguments<'a>)>,
     /// The words that `entry` describes.
     pub(super) words: Vec<Word<'a>>,
@@ -95,7 +97,8 @@ impl<'a> Invocation<'a> {
             flags, operands, ..
         } = &self.arguments;
         let is_open = matches!(self.entry.style, Style::Open | Style::Go);
-        // What follows an operand may be meant for another program, and some builds of `rm` take it for a file.
+        // What follows an operand may be meant for another program, and some builds of `rm` take it
+        // for a file.
         let trusts_all =
             (is_open || self.named_at > 0) && !self.entry.dry.as_ref().is_some_and(Vec::is_empty);
         let is_heeded = |at| trusts_all || operands.first().is_none_or(|word| at < word.at);
@@ -190,7 +193,8 @@ impl<'a> Invocation<'a> {
         })
     }
 
-    /// Whether the program's file lies in the workspace or is temporary, so that its name promises nothing.
+    /// Whether the program's file lies in the workspace or is temporary, so that its name promises
+    /// nothing.
     pub(super) fn is_local(&self) -> bool {
         let is_near = |path: &Path| {
             path.is_relative() || self.context.workspace.contains(path) || path.starts_with("/tmp")
@@ -198,7 +202,8 @@ impl<'a> Invocation<'a> {
         self.file().is_some_and(is_near)
     }
 
-    /// Whether it is a program like `./init` or `target/debug/service`, and no tool that is installed in the project.
+    /// Whether it is a program like `./init` or `target/debug/service`, and no tool that is
+    /// installed in the project.
     pub(super) fn is_projects_own(&self) -> bool {
         let is_installed = |path: &Path| {
             path.iter()
@@ -228,7 +233,8 @@ pub fn entry_of(command: &Command) -> &'static Entry {
     index::program(&command.program).unwrap_or_else(|| index::shared("_unknown"))
 }
 
-/// Replaces the first of `words` by what `-c alias.NAME=...` makes of it. An alias from a file shows at its own exec.
+/// Replaces the first of `words` by what `-c alias.NAME=...` makes of it. An alias from a file
+/// shows at its own exec.
 pub fn expand_alias<'a>(globals: &Arguments<'a>, words: &mut Vec<Word<'a>>) {
     for _ in 0..MOST_ALIASES {
         let Some(name) = words.first().copied() else {

@@ -1,4 +1,5 @@
-//! What guard knows about programs: the data in `policies/commands/`, and the matching of commands against it.
+//! What guard knows about programs: the data in `policies/commands/`, and the matching of commands
+//! against it.
 
 mod assessment;
 mod choice;
@@ -25,7 +26,8 @@ use super::options::{self, Arguments, Guess};
 use crate::request::{Caller, Command, Request};
 use crate::workspace::Workspace;
 
-/// The position in `argv` of the first word after the program's global options: 3 for `git -C x push`.
+/// The position in `argv` of the first word after the program's global options: 3 for `git -C x
+/// push`.
 pub fn after_global_options(command: &Command) -> usize {
     let entry = index::program(&command.program).filter(|entry| entry.style == entry::Style::Open);
     let Some(entry) = entry else { return 1 };
@@ -40,14 +42,16 @@ pub fn knows(program: &str) -> bool {
     index::program(program).is_some()
 }
 
-/// Whether the verdict on `command` can depend on what a script feeds to it, which its own exec does not show.
+/// Whether the verdict on `command` can depend on what a script feeds to it, which its own exec
+/// does not show.
 pub fn judges_input(command: &Command) -> bool {
     let is_fed = |rule: &entry::Rule| rule.when.iter().any(pattern::Pattern::asks_about_input);
     let mut entries = invocation::entry_of(command).with_shared();
     entries.any(|entry| entry.speaks.is_some() || entry.rules.iter().any(is_fed))
 }
 
-/// The destinations that `command` names. Asked for every exec, so it is quick for programs that name none.
+/// The destinations that `command` names. Asked for every exec, so it is quick for programs that
+/// name none.
 pub fn destinations(command: &Command, workspace: &Workspace, caller: &dyn Caller) -> Vec<Request> {
     if !index::program(&command.program).is_some_and(entry::Entry::may_name_destinations) {
         return Vec::new();
@@ -55,7 +59,8 @@ pub fn destinations(command: &Command, workspace: &Workspace, caller: &dyn Calle
     Invocation::new(command, workspace, caller).destinations()
 }
 
-/// All effects of `command`. Asked only under `guard check`, and where a question or a rule decides.
+/// All effects of `command`. Asked only under `guard check`, and where a question or a rule
+/// decides.
 pub fn effects(command: &Command, workspace: &Workspace, caller: &dyn Caller) -> Effects {
     Invocation::new(command, workspace, caller).effects()
 }

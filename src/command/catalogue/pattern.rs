@@ -1,4 +1,5 @@
-//! The patterns of the catalogue, such as `** delete|rm -f|--force !--cached`. `docs/commands.md` has their grammar.
+//! The patterns of the catalogue, such as `** delete|rm -f|--force !--cached`. `docs/commands.md`
+//! has their grammar.
 
 use serde::Deserialize;
 
@@ -11,7 +12,8 @@ use crate::command::options::{Arguments, Word};
 pub struct Pattern {
     /// What the operands must be, in order.
     steps: Vec<Step>,
-    /// What must (`true`) or must not hold besides. Conditions come last, since they can cost system calls.
+    /// What must (`true`) or must not hold besides. Conditions come last, since they can cost
+    /// system calls.
     tests: Vec<(bool, Test)>,
 }
 
@@ -139,7 +141,8 @@ pub fn find_any(
         .find_map(|pattern| pattern.find(arguments, context))
 }
 
-/// Matches `steps` against the start of `operands`, and gives the position of the last word that a step named.
+/// Matches `steps` against the start of `operands`, and gives the position of the last word that a
+/// step named.
 fn follow(steps: &[Step], operands: &[Word], telling: Option<usize>) -> Option<Option<usize>> {
     match steps {
         [] => Some(telling),

@@ -56,8 +56,8 @@ impl Invocation<'_> {
     }
 }
 
-/// Splits `text` at semicolons into the words of its statements. Comments are left out, and what is in quotes is one
-/// word with its quotes, so that it is no keyword.
+/// Splits `text` at semicolons into the words of its statements. Comments are left out, and what is
+/// in quotes is one word with its quotes, so that it is no keyword.
 fn split<'a>(text: &'a [u8], mut visit: impl FnMut(Vec<Word<'a>>)) {
     let is_letter = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_' || !byte.is_ascii();
     let (mut words, mut rest) = (Vec::new(), text);

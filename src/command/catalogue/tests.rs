@@ -8,7 +8,7 @@ use crate::workspace::Workspace;
 
 #[test]
 fn every_entry_parses_and_names_only_entries_that_exist() {
-    for name in index::names() {
+    for name in index::ENTRIES.names() {
         let entry = index::entry(name).unwrap();
         for shared in entry.uses.iter().chain(&entry.verbs).chain(&entry.speaks) {
             assert!(index::entry(shared).is_some(), "{name} names {shared}");
@@ -56,7 +56,7 @@ proptest! {
 
     #[test]
     fn a_cluster_hides_no_force_and_any_words_hit_each_rule_once(
-        program in select(index::names().map(String::from).collect::<Vec<_>>()),
+        program in select(index::ENTRIES.names().map(String::from).collect::<Vec<_>>()),
         words in vec("[-=:@/*'é!a-c1 ;\\[\\]]{0,7}", 0..6),
     ) {
         let found = hits(&line(&program, words.clone()));

@@ -11,9 +11,9 @@ use std::sync::LazyLock;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
-use super::data::{self, Words};
 use super::wrappers::Wrapper;
 use crate::command::catalogue;
+use crate::command::data::{self, Words};
 use crate::request::{Command, File, Stage};
 use crate::text::fits;
 use crate::workspace::{Workspace, read_start};
@@ -21,7 +21,8 @@ use crate::workspace::{Workspace, read_start};
 /// How much of two files of one size is compared. A program's headers and build id lie within it.
 const HEAD: u64 = 4096;
 
-pub static PROGRAMS: LazyLock<Programs> = LazyLock::new(|| data::read(data::PROGRAMS));
+pub static PROGRAMS: LazyLock<Programs> =
+    LazyLock::new(|| data::read(include_str!(concat!(env!("OUT_DIR"), "/programs.json"))));
 
 /// `policies/programs.toml`, which explains each field.
 #[derive(Deserialize)]
@@ -59,7 +60,8 @@ pub fn of_exec(command: &Command) -> String {
     of_file(original.unwrap_or(file), called, first)
 }
 
-/// The program that a script's first word will start. `path` is where it leads, if it is a path on this machine.
+/// The program that a script's first word will start. `path` is where it leads, if it is a path on
+/// this machine.
 pub fn of_word(word: &Path, path: Option<&Path>) -> String {
     match path.filter(|path| !is_in_system(path)).and_then(real_file) {
         Some(file) => of_file(original_of(&file).unwrap_or(&file), word, word),
@@ -76,7 +78,8 @@ pub fn of_word(word: &Path, path: Option<&Path>) -> String {
     }
 }
 
-/// `path` with its links followed, unless it means something else to guard than to the process that names it.
+/// `path` with its links followed, unless it means something else to guard than to the process that
+/// names it.
 pub fn real_file(path: &Path) -> Option<PathBuf> {
     (!is_per_process(path)).then(|| path.canonicalize().ok())?
 }
@@ -188,7 +191,8 @@ fn is_in_system(path: &Path) -> bool {
         .any(|directory| directory.as_os_str() == parent)
 }
 
-/// Whether the system has `file` under the name of `first` too, as it has a multi-call binary under all its names.
+/// Whether the system has `file` under the name of `first` too, as it has a multi-call binary under
+/// all its names.
 fn is_hard_link(file: &Path, first: &Path) -> bool {
     let id = |path: &Path| {
         fs::symlink_metadata(path)

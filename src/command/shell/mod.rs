@@ -1,10 +1,9 @@
 //! Reads command lines and scripts, to find the commands that they will run.
 //!
-//! `identity` says which program a command is, and `wrappers` what that program is told to run. A script goes through
-//! `syntax` and then `walk`, which follows it as a shell would, without running anything. `inline` does the same,
-//! roughly, for code in other languages.
+//! `identity` says which program a command is, and `wrappers` what that program is told to run. A
+//! script goes through `syntax` and then `walk`, which follows it as a shell would, without running
+//! anything. `inline` does the same, roughly, for code in other languages.
 
-mod data;
 mod identity;
 mod inline;
 mod syntax;
@@ -22,8 +21,9 @@ use crate::workspace::Workspace;
 use walk::Walker;
 use wrappers::Wrapper;
 
-/// The parts of an exec: the command itself with its identity filled in, then each command that it will evidently
-/// run. Under `Stage::Check`, each that it may run, and the files and sockets of redirections too.
+/// The parts of an exec: the command itself with its identity filled in, then each command that it
+/// will evidently run. Under `Stage::Check`, each that it may run, and the files and sockets of
+/// redirections too.
 pub fn unfold(command: &Command, workspace: &Workspace) -> Vec<Request> {
     let mut own = Command {
         program: identity::of_exec(command),

@@ -101,7 +101,9 @@ impl Sources {
     }
 
     pub fn extend(&mut self, other: &Self) {
-        other.0.iter().for_each(|command| self.push(command));
+        for command in &other.0 {
+            self.push(command);
+        }
     }
 
     /// Merging two lists compares each of one with each of the other.

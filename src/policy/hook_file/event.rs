@@ -22,7 +22,8 @@ pub enum Event {
 impl Event {
     pub const COUNT: usize = Self::SubagentStop as usize + 1;
 
-    /// Events of Goose and Claude Code that have no counterpart among syscalls. A plugin may name them.
+    /// Events of Goose and Claude Code that have no counterpart among syscalls. A plugin may name
+    /// them.
     pub const FOREIGN: &[&str] = &[
         "PreToolUseResult",
         "Notification",

@@ -1,4 +1,5 @@
-//! Reads a `hooks.json`. A mistake in it must stop the run, since a hook that never fires is trusted all the same.
+//! Reads a `hooks.json`. A mistake in it must stop the run, since a hook that never fires is
+//! trusted all the same.
 
 mod event;
 mod origin;
@@ -93,8 +94,8 @@ pub fn read(path: &Path) -> anyhow::Result<Events> {
     Ok(file.hooks)
 }
 
-/// What trust in the hook file `path` must cover besides that file: its scripts in the workspace, and its plugin's
-/// directory there.
+/// What trust in the hook file `path` must cover besides that file: its scripts in the workspace,
+/// and its plugin's directory there.
 pub fn code_in_workspace(
     path: &Path,
     workspace: &workspace::Workspace,

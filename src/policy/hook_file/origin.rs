@@ -15,7 +15,8 @@ pub struct Origin<'a> {
     workspace: &'a Workspace,
     /// `${PLUGIN_ROOT}`: the file's directory, or for `hooks/hooks.json` the plugin's.
     root: PathBuf,
-    /// All of `root` belongs to the hooks, as a plugin's directory does and a project's `ci/` does not.
+    /// All of `root` belongs to the hooks, as a plugin's directory does and a project's `ci/` does
+    /// not.
     owns_root: bool,
 }
 
@@ -56,7 +57,8 @@ impl<'a> Origin<'a> {
         self.owns_root.then_some(&self.root)
     }
 
-    /// Never one that the agent can write to: interpreters and build tools load code from where they start.
+    /// Never one that the agent can write to: interpreters and build tools load code from where
+    /// they start.
     pub fn working_directory(&self) -> &Path {
         self.own_directory().unwrap_or(Path::new("/"))
     }
@@ -131,8 +133,8 @@ impl<'a> Origin<'a> {
         prepared
     }
 
-    /// A project's hooks name its scripts from its top, where Goose runs them. The user's own hooks are for every
-    /// project, and must not run whatever one of them has under that name.
+    /// A project's hooks name its scripts from its top, where Goose runs them. The user's own hooks
+    /// are for every project, and must not run whatever one of them has under that name.
     fn name_in_workspace(&self, word: &Word, script: &mut String) {
         let is_script = word.role != Role::Operand || word.text.contains('/');
         if let Some(start) = word

@@ -1,7 +1,8 @@
 //! The words of a hook's command that may name code.
 //!
-//! Unlike the reading of the agent's scripts, which reports what will evidently run, this must err towards too much:
-//! it takes every branch, every substitution, and every quoted string as a script of its own.
+//! Unlike the reading of the agent's scripts, which reports what will evidently run, this must err
+//! towards too much: it takes every branch, every substitution, and every quoted string as a script
+//! of its own.
 
 use std::cell::Cell;
 use std::iter::Peekable;
@@ -10,7 +11,8 @@ use std::str::CharIndices;
 use crate::command::catalogue::kinds;
 
 const DEEPEST: usize = 4;
-/// How much text variables may stand for in one command. A repository brings its own, and `a=$a$a` doubles.
+/// How much text variables may stand for in one command. A repository brings its own, and `a=$a$a`
+/// doubles.
 const MOST_EXPANDED: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,7 +52,8 @@ fn collect(
         command.char_indices().peekable(),
         Vec::<(String, String)>::new(),
     );
-    // The role of the next word, and the operands of the data commands so far, which a pipe may make code.
+    // The role of the next word, and the operands of the data commands so far, which a pipe may
+    // make code.
     let (mut role, mut data, mut is_output, mut is_piped) =
         (Some(Role::Program), Vec::new(), false, false);
     while let Some(&(start, c)) = rest.peek() {
@@ -159,8 +162,8 @@ fn expansion(rest: &mut Peekable<CharIndices>, variables: Variables) -> String {
         .unwrap_or_default()
 }
 
-/// Makes `${NAME}` stand for the variable's whole value wherever it is written: Goose replaces it as text, so commands
-/// have it in single quotes, and bare although its value may hold spaces.
+/// Makes `${NAME}` stand for the variable's whole value wherever it is written: Goose replaces it
+/// as text, so commands have it in single quotes, and bare although its value may hold spaces.
 pub fn quote_variable(command: &str, name: &str) -> String {
     let (variable, mut quote, mut is_escaped) = (format!("${{{name}}}"), None, false);
     let mut quoted = String::new();

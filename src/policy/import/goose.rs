@@ -66,7 +66,8 @@ fn name_of(value: &Yaml) -> String {
         .map_or_else(|| format!("{value:?}"), |name| name.trim().to_lowercase())
 }
 
-/// The loader copies what an alias names and recurses as deep as the file nests. Goose writes neither.
+/// The loader copies what an alias names and recurses as deep as the file nests. Goose writes
+/// neither.
 fn check_shape(text: &str) -> anyhow::Result<()> {
     use TokenType::{Alias, BlockEnd, BlockMappingStart, BlockSequenceStart};
     use TokenType::{FlowMappingEnd, FlowMappingStart, FlowSequenceEnd, FlowSequenceStart};

@@ -33,7 +33,8 @@ impl Imported {
         }
     }
 
-    /// A whole tool of the agent's. A rule on all files would also stop the agent's own, or open them to every program.
+    /// A whole tool of the agent's. A rule on all files would also stop the agent's own, or open
+    /// them to every program.
     pub(super) fn add_whole(&mut self, list: List, entry: &str, tool: Tool) {
         let rule = match (list, tool) {
             (_, Tool::Shell) => "shell(*)".into(),

@@ -33,7 +33,8 @@ pub fn command(pattern: &str) -> Vec<String> {
     shorter.chain(lines.clone()).collect()
 }
 
-/// Claude Code's paths: `//x` is absolute, `/x` starts at the project, and a directory includes what is in it.
+/// Claude Code's paths: `//x` is absolute, `/x` starts at the project, and a directory includes
+/// what is in it.
 pub fn gitignore(pattern: &str, tightens: bool) -> Vec<String> {
     let glob = match pattern.strip_prefix('/') {
         Some(absolute) if absolute.starts_with('/') => absolute.to_owned(),
@@ -47,7 +48,8 @@ pub fn gitignore(pattern: &str, tightens: bool) -> Vec<String> {
     }]
 }
 
-/// Axon's paths: `*` crosses `/`, and all else is literal. A leading `*` allows only within the workspace.
+/// Axon's paths: `*` crosses `/`, and all else is literal. A leading `*` allows only within the
+/// workspace.
 pub fn fnmatch(pattern: &str, tightens: bool) -> Vec<String> {
     let start = match pattern.chars().next() {
         Some('/' | '~') => "",
@@ -77,7 +79,8 @@ pub fn directory(path: &str) -> String {
     )
 }
 
-/// The forms of one word or name whose `*` may stand for several: `inside`, `before` and `after` mean "any number".
+/// The forms of one word or name whose `*` may stand for several: `inside`, `before` and `after`
+/// mean "any number".
 fn crossing(word: &str, inside: &str, before: &str, after: &str) -> Vec<String> {
     let core = word.trim_matches('*');
     if core.is_empty() || word.contains(['\'', '"']) {

@@ -1,4 +1,5 @@
-//! The `settings.json` of Claude Code and of Axon. Their tools have different names, so one reader serves both.
+//! The `settings.json` of Claude Code and of Axon. Their tools have different names, so one reader
+//! serves both.
 
 use anyhow::{Context, bail};
 use serde_json::Value;

@@ -153,16 +153,15 @@ impl Policy {
 
     fn add_lists(
         &mut self,
-        layer: &Layer,
-        is_trusted: bool,
-        workspace: &Workspace,
-    ) -> anyhow::Result<()> {
-        let Layer {
+        Layer {
             source,
             file,
             hooks,
             ..
-        } = layer;
+        }: &Layer,
+        is_trusted: bool,
+        workspace: &Workspace,
+    ) -> anyhow::Result<()> {
         for (list, texts) in
             List::ALL
                 .into_iter()
@@ -313,7 +312,8 @@ impl Policy {
     }
 }
 
-/// As when `su` or a container leaves HOME at `/root`. A directory of the user's own that is closed is an error.
+/// As when `su` or a container leaves HOME at `/root`. A directory of the user's own that is closed
+/// is an error.
 fn lies_with_another_user(config: &Path) -> bool {
     let barrier = config
         .ancestors()

@@ -47,7 +47,8 @@ enum Token {
 
 impl CommandPattern {
     pub fn parse(text: &str, workspace: &Workspace) -> Result<Self, String> {
-        // Claude Code's `git push:*` would match nothing here, but the scripts of `npm run test:*` are named so.
+        // Claude Code's `git push:*` would match nothing here, but the scripts of `npm run test:*`
+        // are named so.
         let names_scripts = |start: &str| {
             start.split(' ').any(|word| SCRIPT_RUNNERS.contains(&word)) && start.contains(' ')
         };
@@ -89,18 +90,13 @@ impl CommandPattern {
             [words @ .., Token::HereString, Token::Word(text)] => (words, Feed::Text(text.clone())),
             _ => (tokens, Feed::Anything),
         };
-        let word = |token: &Token| {
-            if let Token::Word(word) = token {
-                Some(word.clone())
-            } else {
-                None
-            }
-        };
-        let mut words: Vec<_> = tokens
-            .iter()
-            .map(word)
-            .collect::<Option<_>>()
-            .ok_or("`<<<` takes one last word")?;
+        let mut words = Vec::new();
+        for token in tokens {
+            let Token::Word(word) = token else {
+                return Err("`<<<` takes one last word".into());
+            };
+            words.push(word.clone());
+        }
         let program = match words.first().ok_or("it names no program")? {
             Glob::Many => Glob::Many,
             _ => words.remove(0),
@@ -170,8 +166,9 @@ impl CommandPattern {
             })
     }
 
-    /// For a pattern that ends in `*`: options may stand between its words, and its last options anywhere. So
-    /// `docker compose down *` matches `docker compose -f x down`, and `git push --force *` `git push origin --force`.
+    /// For a pattern that ends in `*`: options may stand between its words, and its last options
+    /// anywhere. So `docker compose down *` matches `docker compose -f x down`, and `git push
+    /// --force *` `git push origin --force`.
     fn matches_around_options(&self, command: &Command, start: usize) -> bool {
         let Some((Glob::Many, words)) = self.words.split_last() else {
             return false;
@@ -182,7 +179,8 @@ impl CommandPattern {
             .rposition(|word| !word.literal().is_some_and(is_option))
             .map_or(0, |last| last + 1);
         let (in_order, anywhere) = words.split_at(in_order);
-        // `reached[n]`: the words so far can be the pattern's first `n`, with options and their values between them.
+        // `reached[n]`: the words so far can be the pattern's first `n`, with options and their
+        // values between them.
         let mut reached: Vec<_> = (0..=in_order.len()).map(|count| count == 0).collect();
         let mut may_be_a_value = false;
         for word in words_from(command, start) {
@@ -262,7 +260,8 @@ impl CommandPattern {
             .any(is_word)
     }
 
-    /// What it writes out of `command`'s arguments: its words after that program's name, each up to its first wildcard.
+    /// What it writes out of `command`'s arguments: its words after that program's name, each up to
+    /// its first wildcard.
     pub fn words_for(&self, command: &Command) -> Vec<OsString> {
         let is_program = |word: &Glob| names(command).any(|name| word.literal() == Some(name));
         let start = self
@@ -283,7 +282,8 @@ impl CommandPattern {
             .collect()
     }
 
-    /// Whether it spells out `command`: it holds one of the `telling` words, or else every word and what is fed to it.
+    /// Whether it spells out `command`: it holds one of the `telling` words, or else every word and
+    /// what is fed to it.
     pub fn spells_out(&self, command: &Command, telling: &[String]) -> bool {
         let is_fed = matches!(command.input, Input::Text(_) | Input::Output(_));
         let spells_feed = match &self.feed {
@@ -363,7 +363,8 @@ pub fn words_of(command: &Command) -> String {
     }
 }
 
-/// The words for `command`'s program and its first `count` words after the global options, with any arguments.
+/// The words for `command`'s program and its first `count` words after the global options, with any
+/// arguments.
 pub fn words_starting(command: &Command, count: usize) -> Option<String> {
     let words = command
         .argv
@@ -396,7 +397,8 @@ fn quote(word: &[u8]) -> String {
     let is_printable = |text: &str| wildcard::escape(word, "") == text.replace('\\', r"\\");
     match std::str::from_utf8(word) {
         Ok(text) if text == escaped && !text.is_empty() && !text.starts_with('~') => escaped,
-        // Quotes where they will do: masking takes an escaped blank or quote for the end of a secret.
+        // Quotes where they will do: masking takes an escaped blank or quote for the end of a
+        // secret.
         Ok(text) if is_printable(text) && !text.contains('\'') => format!("'{text}'"),
         Ok(text) if is_printable(text) && !text.contains(['"', '\\']) => format!("\"{text}\""),
         _ if escaped.starts_with('~') => format!("\\{escaped}"),

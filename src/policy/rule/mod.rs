@@ -1,4 +1,5 @@
-//! Rules such as `shell(git push *)`: reading them, writing them, and matching them against requests.
+//! Rules such as `shell(git push *)`: reading them, writing them, and matching them against
+//! requests.
 
 mod command;
 mod name;
@@ -37,9 +38,11 @@ pub struct Rule {
     tool: Option<Tool>,
     pattern: Pattern,
     strictness: Strictness,
-    /// It was resolved through links, so it must not allow a new link in the place of its own directory.
+    /// It was resolved through links, so it must not allow a new link in the place of its own
+    /// directory.
     follows_links: bool,
-    /// For a remembered command, `egress` rules for the hosts that its question showed. They hold only for it.
+    /// For a remembered command, `egress` rules for the hosts that its question showed. They hold
+    /// only for it.
     pub hosts: Vec<Rule>,
 }
 
@@ -140,7 +143,8 @@ impl Rule {
         )
     }
 
-    /// The rule for `command`'s program with its first `count` words and any others, if those words are plain verbs.
+    /// The rule for `command`'s program with its first `count` words and any others, if those words
+    /// are plain verbs.
     pub fn starting_like(command: &Command, count: usize, workspace: &Workspace) -> Option<Self> {
         Some(Self::generated(
             Tool::Shell,
@@ -149,7 +153,8 @@ impl Rule {
         ))
     }
 
-    /// What the agent names may be no valid rule, such as a host with a space in it. Such a rule matches nothing.
+    /// What the agent names may be no valid rule, such as a host with a space in it. Such a rule
+    /// matches nothing.
     fn generated(tool: Tool, argument: &str, workspace: &Workspace) -> Self {
         let pattern =
             parse_argument(tool, argument, workspace).unwrap_or(Pattern::Paths(Vec::new()));
@@ -173,7 +178,8 @@ impl Rule {
         self.tool
     }
 
-    /// Whether it matches `request`, which is one part: a command with its identity, or one end of a rename.
+    /// Whether it matches `request`, which is one part: a command with its identity, or one end of
+    /// a rename.
     pub fn matches(&self, request: &Request) -> bool {
         if self.tool.is_some_and(|tool| tool != request.tool()) {
             return false;
@@ -211,8 +217,8 @@ impl Rule {
         })
     }
 
-    /// Whether it names the very thing in `request`, which it matches, and so lifts a `confirm`. `telling` holds the
-    /// finding's words or directories.
+    /// Whether it names the very thing in `request`, which it matches, and so lifts a `confirm`.
+    /// `telling` holds the finding's words or directories.
     pub fn spells_out(&self, request: &Request, telling: &[String]) -> bool {
         match (&self.pattern, request) {
             (Pattern::Command(pattern), Request::Shell(command)) => {
@@ -237,7 +243,8 @@ impl Rule {
         }
     }
 
-    /// Whether it is a shell rule that names a program, as `shell(git *)` does and `shell(*)` does not.
+    /// Whether it is a shell rule that names a program, as `shell(git *)` does and `shell(*)` does
+    /// not.
     pub fn names_a_program(&self) -> bool {
         self.command()
             .is_some_and(|pattern| pattern.program != Glob::Many)
@@ -277,7 +284,8 @@ impl Rule {
         self.command().is_some_and(CommandPattern::names_an_action)
     }
 
-    /// Whether it is a shell rule with `command`'s program among its words, as `shell(sudo apt *)` is for `apt`.
+    /// Whether it is a shell rule with `command`'s program among its words, as `shell(sudo apt *)`
+    /// is for `apt`.
     pub fn mentions(&self, command: &Command) -> bool {
         let written = command.argv.first().map(|word| word.as_bytes());
         self.command().is_some_and(|pattern| {
@@ -364,7 +372,8 @@ fn parse_parts(text: &str, workspace: &Workspace) -> Result<(Option<Tool>, Patte
     Ok((Some(tool), parse_argument(tool, argument, workspace)?))
 }
 
-/// As in `shell(a), shell(b)`. A later quote or backslash shows that the brackets are meant as text.
+/// As in `shell(a), shell(b)`. A later quote or backslash shows that the brackets are meant as
+/// text.
 fn holds_several(argument: &str) -> bool {
     let plain = argument.rsplit(['\'', '\\']).next().unwrap_or_default();
     plain

@@ -145,8 +145,9 @@ impl PathPattern {
         }
     }
 
-    /// The same pattern with the links in its fixed part followed, if there are any. With `wary`, a link that an
-    /// agent may have left in an earlier run is not followed, since it would point the rule at something else.
+    /// The same pattern with the links in its fixed part followed, if there are any. With `wary`, a
+    /// link that an agent may have left in an earlier run is not followed, since it would point the
+    /// rule at something else.
     pub fn through_links(
         &self,
         workspace: &Workspace,
@@ -174,7 +175,8 @@ impl PathPattern {
         })
     }
 
-    /// Whether it names what it matches: by its name, by the start of it as in `.env*`, or by one of `directories`.
+    /// Whether it names what it matches: by its name, by the start of it as in `.env*`, or by one
+    /// of `directories`.
     pub fn spells_out(&self, directories: &[String]) -> bool {
         let names_it = |last: &Glob| last.literal().is_some() || last.affixes().0.len() >= 3;
         self.segments.last().is_none_or(names_it)
@@ -192,7 +194,8 @@ fn is_from_windows(glob: &str) -> bool {
         || (glob.ends_with("\\**") && !glob.contains('/'))
 }
 
-/// The directories that were found missing while a policy was read. Many rules lie under few of them.
+/// The directories that were found missing while a policy was read. Many rules lie under few of
+/// them.
 #[derive(Debug, Default)]
 pub struct MissingDirectories(FxHashSet<Vec<u8>>);
 

@@ -25,7 +25,8 @@ pub enum Host {
     Range(IpNet),
 }
 
-/// Whether `address` is on this machine or its own network: loopback, link-local, private or shared.
+/// Whether `address` is on this machine or its own network: loopback, link-local, private or
+/// shared.
 pub fn is_private(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(v4) => {

@@ -1,10 +1,11 @@
 //! Many rules, indexed so that a request is compared with only a few.
 //!
-//! Each pattern is filed under one thing that every match must contain: a whole path component, word or label, or
-//! the start or end of one. Of the keys that it could have, it takes the least used.
+//! Each pattern is filed under one thing that every match must contain: a whole path component,
+//! word or label, or the start or end of one. Of the keys that it could have, it takes the least
+//! used.
 
 use std::hash::BuildHasher;
-use std::os::unix::ffi::OsStrExt;
+
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
@@ -53,7 +54,8 @@ impl Entry {
 pub struct RuleSet {
     entries: Vec<Entry>,
     by_tool: [Index; Tool::ALL.len()],
-    /// The directories on the way to what an `edit` rule holds back. Made when the first link is judged.
+    /// The directories on the way to what an `edit` rule holds back. Made when the first link is
+    /// judged.
     ways: OnceLock<FxHashMap<PathBuf, u32>>,
 }
 
@@ -141,7 +143,8 @@ impl RuleSet {
         let keyed = match request {
             _ if index.keyed.is_empty() => None,
             Request::Shell(command) => {
-                // Each word once: a command that repeats a key must not be matched again for each repeat.
+                // Each word once: a command that repeats a key must not be matched again for each
+                // repeat.
                 let mut tokens: Vec<_> = command::names(command)
                     .chain(command::words_from(command, 1))
                     .collect();
@@ -160,9 +163,7 @@ impl RuleSet {
             Request::Edit(Edit { file, .. }) | Request::Read(file) => {
                 path::components(&file.path).find_map(under)
             }
-            Request::Egress(Destination::Unix(path)) => {
-                path.iter().map(OsStrExt::as_bytes).find_map(under)
-            }
+            Request::Egress(Destination::Unix(path)) => path::components(path).find_map(under),
             Request::Egress(Destination::Internet(peer)) => peer
                 .host
                 .iter()
@@ -175,7 +176,8 @@ impl RuleSet {
             .or_else(|| self.evaded_by(request).filter(|entry| accept(&entry.rule)))
     }
 
-    /// With a link in the place of `conf`, `conf/prod.yaml` could be written under a name that its rule does not match.
+    /// With a link in the place of `conf`, `conf/prod.yaml` could be written under a name that its
+    /// rule does not match.
     fn evaded_by(&self, request: &Request) -> Option<&Entry> {
         let link = path_of(request).filter(|_| makes_a_link(request))?;
         self.ways
@@ -210,29 +212,17 @@ fn labels(name: &str) -> impl Iterator<Item = &[u8]> {
 impl Index {
     fn insert(&mut self, tokens: &[Glob], position: u32) {
         let affixes: Vec<_> = tokens.iter().map(Glob::affixes).collect();
-        let keys = tokens
-            .iter()
-            .zip(&affixes)
-            .rev()
-            .flat_map(|(token, (start, end))| {
-                let (start, end) = (
-                    &start[..start.len().min(LONGEST_AFFIX)],
-                    &end[end.len().saturating_sub(LONGEST_AFFIX)..],
-                );
-                let (start, end) = (
-                    (!start.is_empty()).then_some(Key::Start(start)),
-                    (!end.is_empty()).then_some(Key::End(end)),
-                );
-                [token.literal().map(Key::Whole), start, end]
-                    .into_iter()
-                    .flatten()
-            });
-        let load = |key: &Key| self.bucket(*key).len();
-        let Some(key) = keys
-            .clone()
-            .find(|key| load(key) == 0)
-            .or_else(|| keys.min_by_key(load))
-        else {
+        let mut keys = Vec::new();
+        for (token, (start, end)) in tokens.iter().zip(&affixes).rev() {
+            keys.extend(token.literal().map(Key::Whole));
+            if !start.is_empty() {
+                keys.push(Key::Start(&start[..start.len().min(LONGEST_AFFIX)]));
+            }
+            if !end.is_empty() {
+                keys.push(Key::End(&end[end.len().saturating_sub(LONGEST_AFFIX)..]));
+            }
+        }
+        let Some(key) = keys.into_iter().min_by_key(|key| self.bucket(*key).len()) else {
             return self.unkeyed.push(position);
         };
         match key {

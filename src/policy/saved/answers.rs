@@ -70,7 +70,8 @@ impl Answers {
         Ok((answers, saved))
     }
 
-    /// Takes up what other runs and `guard policy forget` have changed. Returns whether there was anything.
+    /// Takes up what other runs and `guard policy forget` have changed. Returns whether there was
+    /// anything.
     pub fn refresh(&self, workspace: &Workspace) -> bool {
         // A file that cannot be read leaves the answers as they were.
         self.reload(workspace).or_log().flatten().is_some()

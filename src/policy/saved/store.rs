@@ -1,4 +1,5 @@
-//! What the user has decided about one workspace, kept in the config directory: trust, and remembered answers.
+//! What the user has decided about one workspace, kept in the config directory: trust, and
+//! remembered answers.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -126,7 +127,8 @@ impl Store {
         source.parse()
     }
 
-    /// Changes the file under a lock and replaces it in one step, so that concurrent runs lose nothing of each other's.
+    /// Changes the file under a lock and replaces it in one step, so that concurrent runs lose
+    /// nothing of each other's.
     pub fn update<T>(&self, change: impl FnOnce(&mut Saved) -> T) -> anyhow::Result<T> {
         let path = self
             .path

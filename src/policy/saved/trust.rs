@@ -20,14 +20,16 @@ pub fn directory(workspace: &Workspace) -> PathBuf {
     workspace.root.join(".guard")
 }
 
-/// What trust covers: everything in `.guard`, the files that its policy names, and the scripts of its hooks.
+/// What trust covers: everything in `.guard`, the files that its policy names, and the scripts of
+/// its hooks.
 pub struct Content {
     pub digest: String,
     pub files: Vec<PathBuf>,
 }
 
 impl Content {
-    /// Policies count with the text that was parsed, so a file that changes meanwhile is not trusted by mistake.
+    /// Policies count with the text that was parsed, so a file that changes meanwhile is not
+    /// trusted by mistake.
     pub fn of(stack: &Stack, workspace: &Workspace) -> anyhow::Result<Self> {
         let (mut hasher, mut files, mut room) = (blake3::Hasher::new(), Vec::new(), MOST_BYTES);
         let mut add = |path: &Path, bytes: &[u8]| {
@@ -58,7 +60,8 @@ impl Content {
     }
 }
 
-/// The files in `.guard`, the hook files that `stack` names, and the code in the workspace that hooks run.
+/// The files in `.guard`, the hook files that `stack` names, and the code in the workspace that
+/// hooks run.
 fn files_behind(stack: &Stack, workspace: &Workspace) -> anyhow::Result<Vec<PathBuf>> {
     let mut tops: Vec<_> = stack
         .layers

@@ -1,4 +1,5 @@
-//! What gives a secret away: the lists in `policies/secrets.list`, and the values in guard's own environment.
+//! What gives a secret away: the lists in `policies/secrets.list`, and the values in guard's own
+//! environment.
 
 use std::ffi::OsString;
 use std::sync::LazyLock;

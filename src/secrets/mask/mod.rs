@@ -1,6 +1,7 @@
 //! Hides secrets before text is logged, reported, shown or sent to a model.
 //!
-//! People approve what they are shown, so a mask must never swallow code: it ends where a shell would go on.
+//! People approve what they are shown, so a mask must never swallow code: it ends where a shell
+//! would go on.
 
 mod known;
 mod scan;

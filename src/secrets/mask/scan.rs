@@ -151,7 +151,8 @@ impl Scan<'_> {
         }
     }
 
-    /// The lines of a PEM block, which may be joined by a written `\n`. Only what looks encoded is hidden.
+    /// The lines of a PEM block, which may be joined by a written `\n`. Only what looks encoded is
+    /// hidden.
     fn private_key(&mut self, after_begin: usize) {
         let label_end = self.end(after_begin, |byte| {
             byte == b' ' || byte.is_ascii_uppercase() || byte.is_ascii_digit()

@@ -123,7 +123,8 @@ impl Invocation<'_> {
         }
     }
 
-    /// `guard check` judges a directory that is written to by its entries: `/tmp` is nobody's, but what is in it is free.
+    /// `guard check` judges a directory that is written to by its entries: `/tmp` is nobody's, but
+    /// what is in it is free.
     fn writing_at(&self, path: PathBuf) -> Request {
         writing(
             if self.context.command.stage == Stage::Check && path.is_dir() {

@@ -1,4 +1,5 @@
-//! What a command will go on to do, as far as its words show: the `effects` and `covers` of an entry.
+//! What a command will go on to do, as far as its words show: the `effects` and `covers` of an
+//! entry.
 
 mod address;
 mod effect;
@@ -22,9 +23,11 @@ pub struct Effects {
     pub destinations: Vec<Request>,
     /// Whether those are git remotes that the workspace had before the run.
     pub has_old_remotes: bool,
-    /// Files that it names, to read or to change. `guard check` judges them; a run judges them at their own calls.
+    /// Files that it names, to read or to change. `guard check` judges them; a run judges them at
+    /// their own calls.
     pub files: Vec<Request>,
-    /// What else an approval of it covers: its registry, the credential for its remote, what it needs to change.
+    /// What else an approval of it covers: its registry, the credential for its remote, what it
+    /// needs to change.
     pub needs: Vec<Request>,
     /// Trees in which an approval of it covers changes, as for `rm -r`.
     pub trees: Vec<PathBuf>,
@@ -38,7 +41,8 @@ pub struct Effects {
 
 impl<'a> Invocation<'a> {
     pub(super) fn destinations(&self) -> Vec<Request> {
-        // A server that the same script starts is not listening yet, so a run judges local ports at the socket.
+        // A server that the same script starts is not listening yet, so a run judges local ports at
+        // the socket.
         let is_judged = |peer: &Peer| self.context.is_unwatched() || !address::is_loopback(peer);
         self.peers()
             .into_iter()
@@ -59,9 +63,9 @@ impl<'a> Invocation<'a> {
                     self.keeps_to_old_remotes(words.first().copied(), action == Action::GitPush);
                 effects.trees.extend(self.receiving_directories());
             }
-            words
-                .into_iter()
-                .for_each(|word| self.add_file(action, word, &mut sources, &mut effects));
+            for word in words {
+                self.add_file(action, word, &mut sources, &mut effects);
+            }
         }
         for cover in self.entry.with_shared().flat_map(|entry| &entry.covers) {
             cover.add_to(&mut effects, self.context.workspace);

@@ -17,19 +17,9 @@ impl Cover {
                 .needs
                 .extend(paths.map(|path| Request::Read(File::at(path)))),
             Need::Write => effects.needs.extend(paths.map(writing)),
-            Need::Reach => {
-                effects.needs.extend(words.iter().filter_map(
-                    |word| match word.strip_prefix("unix:") {
-                        Some(path) => Some(Request::Egress(Destination::Unix(path_of(
-                            path, workspace,
-                        )?))),
-                        None => Some(egress(Peer {
-                            host: Some(word.clone()),
-                            ..Peer::default()
-                        })),
-                    },
-                ))
-            }
+            Need::Reach => effects
+                .needs
+                .extend(words.iter().filter_map(|word| destination(word, workspace))),
             Need::Mirror => {
                 let files = paths.flat_map(files_at).filter_map(|path| read_text(&path));
                 for text in files.chain(words.iter().filter_map(|name| std::env::var(name).ok())) {
@@ -41,6 +31,16 @@ impl Cover {
             Need::Signals => effects.signals = true,
         }
     }
+}
+
+fn destination(word: &str, workspace: &Workspace) -> Option<Request> {
+    Some(match word.strip_prefix("unix:") {
+        Some(path) => Request::Egress(Destination::Unix(path_of(path, workspace)?)),
+        None => egress(Peer {
+            host: Some(word.into()),
+            ..Peer::default()
+        }),
+    })
 }
 
 /// Variables come from guard's own environment, since the agent chooses the command's.

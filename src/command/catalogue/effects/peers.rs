@@ -48,7 +48,8 @@ impl Invocation<'_> {
         peers
     }
 
-    /// The peer behind a name from `~/.ssh/config`. The port is left open where an option may set it.
+    /// The peer behind a name from `~/.ssh/config`. The port is left open where an option may set
+    /// it.
     fn through_ssh_settings(&self, peer: Peer) -> Peer {
         let settings = self
             .context

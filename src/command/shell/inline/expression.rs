@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::language::Language;
 use super::tokens::Token;
-use crate::command::shell::data::Words;
+use crate::command::data::Words;
 use crate::command::shell::value::Value;
 
 /// Past these, an expression counts as computed.
@@ -25,7 +25,8 @@ pub fn is_one_of(name: &[u8], names: &Words) -> bool {
             .any(|dot| names.has(&name[dot + 1..]))
 }
 
-/// The comma-separated expressions that `tokens` start with, up to the bracket or the end of statement that closes them.
+/// The comma-separated expressions that `tokens` start with, up to the bracket or the end of
+/// statement that closes them.
 pub fn expressions<'t, 'a>(tokens: &'t [Token<'a>], is_enclosed: bool) -> Vec<&'t [Token<'a>]> {
     let (mut found, mut start, mut depth, mut end) = (Vec::new(), 0, 0, tokens.len());
     for (position, token) in tokens.iter().enumerate() {
@@ -83,13 +84,7 @@ impl Evaluator<'_> {
     }
 
     fn term(&self, name: &[u8], arguments: Option<&[&[Token]]>, level: usize) -> Value {
-        let Language {
-            home,
-            here,
-            same,
-            joins,
-            ..
-        } = self.language;
+        let language = self.language;
         let values: Vec<_> = arguments
             .unwrap_or_default()
             .iter()
@@ -97,21 +92,23 @@ impl Evaluator<'_> {
             .collect();
         let mut value = match &values[..] {
             [] if let Some([value]) = self.variables.get(name).map(Vec::as_slice) => value.clone(),
-            [] if is_one_of(name, here) => Value::literal("."),
-            [] if is_one_of(name, home) => self.home.clone(),
+            [] if is_one_of(name, &language.here) => Value::literal("."),
+            [] if is_one_of(name, &language.home) => self.home.clone(),
             [variable]
                 if name
                     .to_ascii_lowercase()
                     .windows(3)
                     .any(|part| part == b"env")
-                    && home.has(&variable.text) =>
+                    && language.home.has(&variable.text) =>
             {
                 self.home.clone()
             }
             // What follows, as in `require('os').homedir()`, says what it is.
             [_] if matches!(name, b"require" | b"__import__") => Value::default(),
-            [] | [_] if is_one_of(name, same) && arguments.is_some() => Value::joined(&values, b""),
-            [_, ..] if is_one_of(name, joins) => Value::joined(&values, b"/"),
+            [] | [_] if is_one_of(name, &language.same) && arguments.is_some() => {
+                Value::joined(&values, b"")
+            }
+            [_, ..] if is_one_of(name, &language.joins) => Value::joined(&values, b"/"),
             _ => Value::computed(name),
         };
         if !values.is_empty() && (value.text == b"~" || value.text.starts_with(b"~/")) {

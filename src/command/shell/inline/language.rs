@@ -1,11 +1,12 @@
 //! A table of `policies/inline.toml`.
 
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
 
 use serde::Deserialize;
 
-use crate::command::shell::data::{self, Words};
+use crate::command::data::{Index, Words};
+
+pub static LANGUAGES: Index<Language> = include!(concat!(env!("OUT_DIR"), "/Language.rs"));
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -54,7 +55,8 @@ pub struct Language {
     pub temporary: Words,
     /// Fork bombs, without their blanks.
     pub bombs: Words,
-    /// Entries of `policies/commands/scripts.toml`. Code is one if it has a name from each of its lists.
+    /// Entries of `policies/commands/scripts.toml`. Code is one if it has a name from each of its
+    /// lists.
     pub signs: BTreeMap<String, Vec<Words>>,
 }
 
@@ -65,13 +67,4 @@ pub enum Backquotes {
     Nothing,
     Text,
     Command,
-}
-
-impl Language {
-    pub fn of(name: &str) -> Option<&'static Self> {
-        static READ: [OnceLock<Box<Language>>; data::LANGUAGES.len()] =
-            [const { OnceLock::new() }; _];
-        data::language("", name)
-            .map(|position| &**READ[position].get_or_init(|| data::read(data::LANGUAGES[position])))
-    }
 }

@@ -1,5 +1,6 @@
-//! Finds what inline code in another language plainly does: the trees that it removes and the commands that it runs.
-//! It reads calls and simple expressions. What else the code does is judged at its system calls.
+//! Finds what inline code in another language plainly does: the trees that it removes and the
+//! commands that it runs. It reads calls and simple expressions. What else the code does is judged
+//! at its system calls.
 
 mod expression;
 mod language;
@@ -8,13 +9,15 @@ mod tokens;
 use memchr::memmem;
 use rustc_hash::FxHashMap;
 
-use super::data::Words;
 use super::value::Value;
+use crate::command::data::Words;
 use expression::{Evaluator, expressions, is_one_of};
-pub use language::Language;
+pub use language::LANGUAGES;
+use language::Language;
 use tokens::Token;
 
-/// How many tokens of a call's arguments are read, how many calls and assignments, and how deeply nested code.
+/// How many tokens of a call's arguments are read, how many calls and assignments, and how deeply
+/// nested code.
 const LONGEST_CALL: usize = 128;
 const MOST_STATEMENTS: usize = 1024;
 const MOST_LEVELS: usize = 2;
@@ -43,7 +46,8 @@ struct Reader<'a> {
 }
 
 pub fn operations(language: &str, code: &[u8], home: &Value) -> Vec<Operation> {
-    Language::of(language)
+    LANGUAGES
+        .get(language)
         .map(|language| read(language, code, home, 0))
         .unwrap_or_default()
 }
@@ -75,7 +79,7 @@ fn read(language: &'static Language, code: &[u8], home: &Value, level: usize) ->
             .iter()
             .all(|names| has_one_of(language, &tokens, names))
     });
-    operations.extend(signs.map(|(notion, _)| Operation::PseudoCommand(notion)));
+    operations.extend(signs.map(|(name, _)| Operation::PseudoCommand(name)));
     let mut assignments = 0..MOST_STATEMENTS;
     for position in 0..tokens.len() {
         let (before, rest) = (
@@ -167,6 +171,7 @@ impl<'a> Reader<'a> {
                 !(path.text.is_empty() || path.is_computed && self.makes_temporaries)
             })
         };
+        let known_paths = || paths().filter(|path| !path.is_computed);
         let is_recursive = |token: &Token| matches!(token, Token::Name(b"recursive"));
         if is(&language.runs) || is(&language.runs_named) || self.imported.iter().copied().any(is) {
             Vec::from_iter(self.command(&arguments(), is(&language.runs_named)))
@@ -176,10 +181,7 @@ impl<'a> Reader<'a> {
         {
             paths().map(Operation::RemoveTree).collect()
         } else if is(&language.removes) || is(&language.removes_if_recursive) {
-            let evident: Vec<_> = paths()
-                .filter(|path| !path.is_computed)
-                .map(Operation::Remove)
-                .collect();
+            let evident: Vec<_> = known_paths().map(Operation::Remove).collect();
             let is_sweep = evident.is_empty() && self.lists_files && !self.makes_temporaries;
             if is_sweep {
                 vec![Operation::Remove(Value::computed("$file"))]
@@ -189,15 +191,9 @@ impl<'a> Reader<'a> {
         } else if is(&language.writes)
             || (is(&language.reads) && arguments().iter().skip(1).any(|mode| is_writing_mode(mode)))
         {
-            paths()
-                .filter(|path| !path.is_computed)
-                .map(Operation::Write)
-                .collect()
+            known_paths().map(Operation::Write).collect()
         } else if is(&language.reads) {
-            paths()
-                .filter(|path| !path.is_computed)
-                .map(Operation::Read)
-                .collect()
+            known_paths().map(Operation::Read).collect()
         } else if is(&language.evaluates)
             && self.level < MOST_LEVELS
             && matches!(arguments().first(), Some([Token::Text(_)]))

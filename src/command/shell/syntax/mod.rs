@@ -1,6 +1,7 @@
 //! The grammar of POSIX shells, with bash's additions.
 //!
-//! The parser takes any bytes, never backtracks and never fails: it steps over what it cannot read, and says so.
+//! The parser takes any bytes, never backtracks and never fails: it steps over what it cannot read,
+//! and says so.
 
 mod cursor;
 mod escapes;

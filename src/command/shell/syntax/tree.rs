@@ -33,7 +33,8 @@ pub enum Body<'a> {
     },
     Group(Vec<Step<'a>>),
     Subshell(Vec<Step<'a>>),
-    /// `if`, `while`, `until` and `case`: `words` are expanded and `head` runs; each of `branches` may run.
+    /// `if`, `while`, `until` and `case`: `words` are expanded and `head` runs; each of `branches`
+    /// may run.
     Choice {
         words: Vec<Word<'a>>,
         head: Vec<Step<'a>>,
@@ -103,7 +104,8 @@ pub enum Part<'a> {
 }
 
 pub enum Expansion<'a> {
-    /// `$name`, `${name}` or `${name[index]}`; `rest` is what follows the name in the braces, such as `:-default`.
+    /// `$name`, `${name}` or `${name[index]}`; `rest` is what follows the name in the braces, such
+    /// as `:-default`.
     Variable {
         name: &'a [u8],
         index: Option<&'a [u8]>,

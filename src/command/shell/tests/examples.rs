@@ -2,10 +2,10 @@
 
 use toml::Table;
 
-use super::{assert_all, commands, in_script, show};
-use crate::command::shell::data;
-use crate::command::shell::inline::Language;
-use crate::command::shell::wrappers::Wrapper;
+use super::{WRAPPERS, assert_all, commands, in_script, show};
+
+use crate::command::shell::inline::LANGUAGES;
+
 use crate::request::Stage;
 
 fn examples(table: &toml::Value) -> impl Iterator<Item = (&str, &str)> {
@@ -17,14 +17,8 @@ fn examples(table: &toml::Value) -> impl Iterator<Item = (&str, &str)> {
 }
 
 #[test]
-fn each_wrapper_carries_what_its_examples_say() {
-    data::WRAPPERS
-        .iter()
-        .for_each(|json| drop(data::read::<Wrapper>(json)));
-    let wrappers: Table = include_str!("../../../../policies/wrappers.toml")
-        .parse()
-        .unwrap();
-    assert_all(wrappers.values().flat_map(examples), |line| {
+fn each_wrapper_runs_what_its_examples_say() {
+    assert_all(WRAPPERS.values().flat_map(examples), |line| {
         let mut commands = in_script(line, Stage::Check);
         // The wrapper itself comes first, unless it is `command`.
         commands.drain(..usize::from(!line.starts_with("command ")));
@@ -34,20 +28,17 @@ fn each_wrapper_carries_what_its_examples_say() {
 
 #[test]
 fn each_language_is_read_as_its_examples_say() {
-    let wrappers: Table = include_str!("../../../../policies/wrappers.toml")
-        .parse()
-        .unwrap();
     let languages: Table = include_str!("../../../../policies/inline.toml")
         .parse()
         .unwrap();
-    let mut interpreters: Vec<_> = wrappers
+    let mut interpreters: Vec<_> = WRAPPERS
         .iter()
         .filter_map(|(name, table)| Some((name, table.get("code")?)))
         .collect();
     assert!(
         interpreters
             .iter()
-            .all(|(_, code)| Language::of(code["language"].as_str().unwrap()).is_some())
+            .all(|(_, code)| LANGUAGES.get(code["language"].as_str().unwrap()).is_some())
     );
     interpreters.retain(|(_, code)| code.get("options").is_some());
     for (language, table) in &languages {

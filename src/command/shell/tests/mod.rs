@@ -1,4 +1,5 @@
-//! In these tests, commands are joined by "; ", a computed word is in `<>`, and `@` marks what runs elsewhere.
+//! In these tests, commands are joined by "; ", a computed word is in `<>`, and `@` marks what runs
+//! elsewhere.
 
 mod examples;
 mod properties;
@@ -13,6 +14,12 @@ use crate::workspace::Workspace;
 
 static WORKSPACE: LazyLock<Workspace> =
     LazyLock::new(|| Workspace::at("/".into(), Some("/home/u".as_ref()), None).unwrap());
+
+static WRAPPERS: LazyLock<toml::Table> = LazyLock::new(|| {
+    include_str!("../../../../policies/wrappers.toml")
+        .parse()
+        .unwrap()
+});
 
 fn commands(argv: Vec<OsString>, stage: Stage) -> Vec<Command> {
     let parts = unfold(

@@ -144,10 +144,7 @@ proptest! {
 
 #[test]
 fn no_words_of_a_wrapper_hide_the_next_command() {
-    let wrappers: toml::Table = include_str!("../../../../policies/wrappers.toml")
-        .parse()
-        .unwrap();
-    for key in wrappers.keys() {
+    for key in super::WRAPPERS.keys() {
         for rest in [
             "",
             "''",

@@ -21,17 +21,15 @@ impl Walker<'_> {
         };
         let wrapping = match code {
             Some(code) => Some(Wrapping {
-                wrapped: vec![Wrapped::Script {
-                    code,
-                    parameters: Vec::new(),
-                }],
+                wrapped: vec![Wrapped::script(code)],
                 ..Wrapping::default()
             }),
             None => Wrapper::of(&program).map(|wrapper| wrapper.parse(words, input)),
         };
         let mut call = self.call_of(words, program, input, wrapping.as_ref());
         call.is_carrier = true;
-        // A run has no exec for a builtin. These also exist as programs, so that a rule about them seems to apply.
+        // A run has no exec for a builtin. These also exist as programs, so that a rule about them
+        // seems to apply.
         call.is_shown &= matches!(name, b"echo" | b"printf" | b"kill")
             || (self.is_thorough() && !PROGRAMS.bookkeeping.has(name));
         let output = self.report(&call, input);
@@ -62,9 +60,9 @@ impl Walker<'_> {
             b"export" | b"declare" | b"typeset" | b"local" | b"readonly" => {
                 let exports = name == b"export"
                     || arguments.first().is_some_and(|option| option.text == b"-x");
-                operands
-                    .iter()
-                    .for_each(|assignment| self.assign(assignment, exports));
+                for assignment in operands {
+                    self.assign(assignment, exports);
+                }
             }
             b"unset" => names(operands).for_each(|name| self.scope.set(name, Vec::new())),
             b"read" | b"readarray" | b"mapfile" | b"getopts" => self.read(arguments, input),

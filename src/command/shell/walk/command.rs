@@ -34,9 +34,9 @@ impl Walker<'_> {
         let values = self.fields_of_all(words, input);
         self.was_test = false;
         let Some(name) = values.first() else {
-            assignments
-                .iter()
-                .for_each(|word| self.assign_word(word, false, input));
+            for word in assignments {
+                self.assign_word(word, false, input);
+            }
             // `$(<file)` is the file's text.
             return if assignments.is_empty() {
                 Stream {
@@ -48,9 +48,9 @@ impl Walker<'_> {
             };
         };
         let before = self.scope.mark();
-        assignments
-            .iter()
-            .for_each(|word| self.assign_word(word, true, input));
+        for word in assignments {
+            self.assign_word(word, true, input);
+        }
         let assigned = self.scope.mark();
         let output = match name.known().and_then(|name| self.scope.function(name)) {
             Some(source) => self.call(&source[0], &values, input),
@@ -153,7 +153,8 @@ impl Walker<'_> {
         }
     }
 
-    /// Whether all that a wrapper does will be judged. A check, unlike a run, cannot wait for a script's execs.
+    /// Whether all that a wrapper does will be judged. A check, unlike a run, cannot wait for a
+    /// script's execs.
     fn is_read_through(&self, wrapping: &Wrapping, input: &Stream) -> bool {
         let is_unread = |code: &Code| match code {
             Code::Text(text) => text.is_computed,
@@ -169,8 +170,8 @@ impl Walker<'_> {
                     .any(is_unread))
     }
 
-    /// Notes a command if it is to be shown, or if its verdict depends on input that its own exec will not show.
-    /// Returns its output.
+    /// Notes a command if it is to be shown, or if its verdict depends on input that its own exec
+    /// will not show. Returns its output.
     pub(super) fn report(&mut self, call: &SimpleCommand, input: &Stream) -> Stream {
         let is_fed = (input.is_evident() || !call.fed.is_empty()) && self.minds_input();
         if !(call.is_shown || is_fed || self.frame.is_captured) {
@@ -185,11 +186,10 @@ impl Walker<'_> {
             if inputs.len() > 1 && !catalogue::judges_input(&command) {
                 inputs.pop();
             }
-            for input in if inputs.is_empty() {
-                vec![command.input.clone()]
-            } else {
-                inputs
-            } {
+            if inputs.is_empty() {
+                inputs.push(command.input.clone());
+            }
+            for input in inputs {
                 self.note(Request::Shell(Command {
                     input,
                     carrier,

@@ -79,9 +79,9 @@ impl Walker<'_> {
             if !braces::are_in(word) {
                 self.word(word.iter().map(Piece::from), input, &mut fields);
             } else if let Some(words) = self.spend(BRACES).then(|| braces::expand(word)).flatten() {
-                words
-                    .into_iter()
-                    .for_each(|pieces| self.word(pieces, input, &mut fields));
+                for pieces in words {
+                    self.word(pieces, input, &mut fields);
+                }
             } else {
                 fields.current().is_computed = true;
                 self.word(word.iter().map(Piece::from), input, &mut fields);

@@ -26,7 +26,8 @@ use scope::Scope;
 pub const MOST_LEVELS: usize = 64;
 /// How many commands and redirections of one exec are judged.
 pub const MOST_PARTS: usize = 4096;
-/// How many bytes may be parsed, expanded and copied for one exec, besides a few copies of its own arguments.
+/// How many bytes may be parsed, expanded and copied for one exec, besides a few copies of its own
+/// arguments.
 const MOST_BYTES: usize = 4 << 20;
 /// The largest script file that is read. Generated ones, such as `configure`, are far larger.
 const LONGEST_FILE: u64 = 16 << 10;
@@ -83,7 +84,8 @@ struct Frame {
 /// Which commands are noted.
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Coverage {
-    /// Those that will evidently run with input that no exec shows. This is how a script's file is read.
+    /// Those that will evidently run with input that no exec shows. This is how a script's file is
+    /// read.
     Fed,
     /// Those that will evidently run, and any with input that no exec shows.
     #[default]
@@ -148,7 +150,8 @@ impl Walker<'_> {
         walker.parts
     }
 
-    /// The program of a `#!` line. The script answers for an interpreter, but not for `#!/bin/rm -r`.
+    /// The program of a `#!` line. The script answers for an interpreter, but not for `#!/bin/rm
+    /// -r`.
     fn interpreter(&mut self, words: &[Value], stage: Stage) {
         let input = Stream::default();
         let program = identity::of_word(words[0].as_path(), self.local_path(&words[0]).as_deref());
@@ -168,7 +171,8 @@ impl Walker<'_> {
         }
     }
 
-    /// What the exec itself wraps. Of a shell script in a file, that is only what its own execs will not show.
+    /// What the exec itself wraps. Of a shell script in a file, that is only what its own execs
+    /// will not show.
     fn walk_own_wrapping(&mut self, mut wrapping: Wrapping, stage: Stage) {
         let mut coverage = self.frame.coverage;
         if let [Wrapped::Script { code, .. }] = &mut wrapping.wrapped[..]
@@ -227,7 +231,8 @@ impl Walker<'_> {
         }
     }
 
-    /// What lies past a limit is left to its own exec. If there will be none, the catalogue gets to object.
+    /// What lies past a limit is left to its own exec. If there will be none, the catalogue gets to
+    /// object.
     fn give_up<T: Default>(&mut self) -> T {
         if self.frame.is_unseen && !std::mem::replace(&mut self.is_past_limit, true) {
             self.parts.push(self.pseudo_command("past-limits"));

@@ -28,10 +28,9 @@ impl Walker<'_> {
         walk: impl FnOnce(&mut Self, &Stream) -> Stream,
     ) -> Stream {
         let mut redirections = Redirections::default();
-        statement
-            .redirects
-            .iter()
-            .for_each(|redirect| self.redirect(redirect, input, &mut redirections));
+        for redirect in &statement.redirects {
+            self.redirect(redirect, input, &mut redirections);
+        }
         let consumers = consumers(statement);
         let is_kept = redirections.file.is_some() || !consumers.is_empty();
         let output = self.within(
@@ -189,7 +188,8 @@ impl Walker<'_> {
         )
     }
 
-    /// Notes the opening of a file, for reading unless `truncates` is given. A run judges it when it happens.
+    /// Notes the opening of a file, for reading unless `truncates` is given. A run judges it when
+    /// it happens.
     pub(super) fn open(&mut self, name: &Value, truncates: Option<bool>) -> Option<PathBuf> {
         if self.stage == Stage::Check
             && let Some(peer) = peer_in(name)

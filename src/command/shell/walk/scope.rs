@@ -1,4 +1,5 @@
-//! A script's variables, functions, open descriptors and directory, with a way back to an earlier state.
+//! A script's variables, functions, open descriptors and directory, with a way back to an earlier
+//! state.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -9,7 +10,8 @@ use rustc_hash::FxHashMap;
 use crate::command::shell::value::Value;
 use crate::workspace::join_as_written;
 
-/// The names under which the directory and the positional parameters are kept. No variable can have them.
+/// The names under which the directory and the positional parameters are kept. No variable can have
+/// them.
 const DIRECTORY: &[u8] = b".";
 pub const PARAMETERS: &[u8] = b"@";
 
@@ -183,10 +185,9 @@ impl Scope {
         {
             if let Some(variable) = self.variables.get_mut(name) {
                 let mut uncertain = unknown(if **name == *DIRECTORY { b"PWD" } else { name });
-                variable
-                    .values
-                    .iter()
-                    .for_each(|value| uncertain.sources.extend(&value.sources));
+                for value in variable.values.iter() {
+                    uncertain.sources.extend(&value.sources);
+                }
                 variable.values = Rc::new([uncertain]);
             }
         }

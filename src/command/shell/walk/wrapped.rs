@@ -16,7 +16,9 @@ impl Walker<'_> {
         stage: Stage,
         is_shown: bool,
     ) -> Stream {
-        wrapping.hooks.iter().for_each(|hook| self.later(hook));
+        for hook in &wrapping.hooks {
+            self.later(hook);
+        }
         if wrapping.wrapped.is_empty() {
             return Stream::default();
         }
@@ -71,10 +73,9 @@ impl Walker<'_> {
         if wrapping.when == When::Remote {
             self.scope.start_shell(true);
         }
-        wrapping
-            .directories
-            .iter()
-            .for_each(|directory| self.scope.change_directory(directory));
+        for directory in &wrapping.directories {
+            self.scope.change_directory(directory);
+        }
         wrapping
             .assignments
             .iter()

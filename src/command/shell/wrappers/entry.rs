@@ -1,10 +1,11 @@
-//! A table of `policies/wrappers.toml`. Besides these keys it has `also`, its further names, and `examples`.
-
-use std::sync::OnceLock;
+//! A table of `policies/wrappers.toml`. Besides these keys it has `also`, its further names, and
+//! `examples`.
 
 use serde::Deserialize;
 
-use crate::command::shell::data::{self, Words};
+use crate::command::data::{Index, Words};
+
+static WRAPPERS: Index<Wrapper> = include!(concat!(env!("OUT_DIR"), "/Wrapper.rs"));
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -153,17 +154,14 @@ pub struct Code {
 
 impl Wrapper {
     pub fn of(program: &str) -> Option<&'static Self> {
-        data::wrapper("", program).map(Self::at)
+        WRAPPERS.get(program).filter(|_| !program.contains(' '))
     }
 
     pub fn subcommand(&self, word: &[u8]) -> Option<&'static Self> {
-        data::wrapper(self.parent_key.as_ref()?, str::from_utf8(word).ok()?).map(Self::at)
-    }
-
-    fn at(position: usize) -> &'static Self {
-        static READ: [OnceLock<Box<Wrapper>>; data::WRAPPERS.len()] =
-            [const { OnceLock::new() }; _];
-        READ[position].get_or_init(|| data::read(data::WRAPPERS[position]))
+        let word = str::from_utf8(word)
+            .ok()
+            .filter(|word| !word.contains(' '))?;
+        WRAPPERS.get(&format!("{} {word}", self.parent_key.as_ref()?))
     }
 
     /// The lists of options that take a value.
@@ -181,4 +179,9 @@ impl Wrapper {
         .into_iter()
         .chain(self.each.as_ref().map(|each| &each.replace))
     }
+}
+
+#[test]
+fn every_table_is_read() {
+    assert!(WRAPPERS.names().all(|name| WRAPPERS.get(name).is_some()));
 }

@@ -48,7 +48,8 @@ pub struct Wrapping {
     pub directories: Vec<Value>,
     /// Variables that it sets, as `NAME=value`.
     pub assignments: Vec<Value>,
-    /// Set if it reads operands from its input or finds them by itself: the words that stand for one.
+    /// Set if it reads operands from its input or finds them by itself: the words that stand for
+    /// one.
     pub marks: Option<Vec<Vec<u8>>>,
 }
 
@@ -158,14 +159,19 @@ impl Wrapper {
         input: &Stream,
         wrapping: &mut Wrapping,
     ) {
-        wrapping
-            .wrapped
-            .extend(arguments.values(&self.script).map(script));
+        wrapping.wrapped.extend(
+            arguments
+                .values(&self.script)
+                .map(Code::Text)
+                .map(Wrapped::script),
+        );
         wrapping.only_wraps = !self.acts && self.when != When::Remote;
         match self.runs {
             Runs::Nothing => {}
             Runs::Command | Runs::Line => self.add_command(arguments, rest, input, wrapping),
-            Runs::Scripts => wrapping.wrapped.extend(rest.iter().cloned().map(script)),
+            Runs::Scripts => wrapping
+                .wrapped
+                .extend(rest.iter().cloned().map(Code::Text).map(Wrapped::script)),
             Runs::Clauses => self
                 .clauses(rest)
                 .for_each(|words| self.add_command(arguments, words, input, wrapping)),
@@ -176,10 +182,7 @@ impl Wrapper {
             }
         }
         if self.interactive && wrapping.wrapped.is_empty() {
-            wrapping.wrapped.push(Wrapped::Script {
-                code: Code::Input,
-                parameters: Vec::new(),
-            });
+            wrapping.wrapped.push(Wrapped::script(Code::Input));
         }
         // A bare `env` prints the environment.
         wrapping.only_wraps &= !wrapping.wrapped.is_empty();
@@ -240,7 +243,7 @@ impl Wrapper {
         };
         let wrapped = |words: Vec<_>| {
             if is_line {
-                script(Value::joined(&words, b" "))
+                Wrapped::script(Code::Text(Value::joined(&words, b" ")))
             } else {
                 Wrapped::Command(words)
             }
@@ -321,6 +324,14 @@ impl Wrapping {
 }
 
 impl Wrapped {
+    /// A script without parameters.
+    pub fn script(code: Code) -> Self {
+        Self::Script {
+            code,
+            parameters: Vec::new(),
+        }
+    }
+
     pub fn code(&self) -> Option<&Code> {
         match self {
             Self::Script { code, .. } | Self::Program { code, .. } => Some(code),
@@ -342,13 +353,6 @@ impl Code {
             .filter(|file| !is_input(file))
             .cloned()
             .map_or(Self::Input, Self::File)
-    }
-}
-
-fn script(code: Value) -> Wrapped {
-    Wrapped::Script {
-        code: Code::Text(code),
-        parameters: Vec::new(),
     }
 }
 

@@ -1,8 +1,8 @@
 //! Tells a wrapper's own options and operands from the command that it wraps.
 
 use super::{Runs, Wrapper};
+use crate::command::data::Words;
 use crate::command::options::{Arguments, Flag, Form, Grammar, Guess, Word};
-use crate::command::shell::data::Words;
 use crate::command::shell::value::Value;
 
 /// A wrapper's words, split where its own end.
