@@ -61,7 +61,7 @@ type Accept<'a> = dyn Fn(&Rule) -> bool + 'a;
 
 impl Answers {
     /// Also returns the file's content.
-    pub(in crate::policy) fn load(workspace: &Workspace) -> anyhow::Result<(Self, Saved)> {
+    pub(crate) fn load(workspace: &Workspace) -> anyhow::Result<(Self, Saved)> {
         let answers = Self {
             store: Store::of(workspace),
             ..Self::default()
