@@ -1,6 +1,6 @@
 //! Which of the catalogue's rules a command matches.
 
-use super::entry::{Class, Entry, Rule, Severity};
+use super::entry::{CommandClass, Entry, Rule, Severity};
 use super::pattern::{Match, find_any};
 use super::{Invocation, index};
 use crate::command::options::{Arguments, Guess, Word};
@@ -12,7 +12,7 @@ const MOST_VERB_WORDS: usize = 7;
 #[derive(Debug)]
 pub struct Assessment {
     /// What it is if none of the hits holds.
-    pub nature: Class,
+    pub nature: CommandClass,
     /// The most severe first.
     pub hits: Vec<Hit>,
 }
@@ -34,16 +34,16 @@ impl Invocation<'_> {
             self.match_rules(entry, globals, &mut hits);
         }
         let mut class = if self.is_idle() {
-            if self.entry.class == Class::Unknown {
-                Class::Unknown
+            if self.entry.class == CommandClass::Unknown {
+                CommandClass::Unknown
             } else {
-                Class::ReadOnly
+                CommandClass::ReadOnly
             }
         } else {
             self.classify(&mut hits)
         };
-        if class == Class::ReadOnly && self.is_local() {
-            class = Class::Unknown;
+        if class == CommandClass::ReadOnly && self.is_local() {
+            class = CommandClass::Unknown;
         }
         hits.sort_by_key(|hit| (std::cmp::Reverse(hit.rule.level), &hit.rule.id));
         hits.dedup_by_key(|hit| &hit.rule.id);
@@ -53,7 +53,7 @@ impl Invocation<'_> {
         }
     }
 
-    fn classify(&self, hits: &mut Vec<Hit>) -> Class {
+    fn classify(&self, hits: &mut Vec<Hit>) -> CommandClass {
         let mut class = self.apply(self.entry, &self.arguments, hits);
         let is_decided = class.is_some();
         if self.arguments.is_guessed {
@@ -67,7 +67,7 @@ impl Invocation<'_> {
             .and_then(index::entry)
         {
             let mut operands = self.arguments.operands.clone();
-            if operands.is_empty() && self.entry.class != Class::Unknown {
+            if operands.is_empty() && self.entry.class != CommandClass::Unknown {
                 operands = self.parse(Guess::Operand).operands;
             }
             class = self.apply(verbs, &Arguments::of_operands(verb_words(&operands)), hits);
@@ -95,14 +95,14 @@ impl Invocation<'_> {
         entry: &'static Entry,
         arguments: &Arguments,
         hits: &mut Vec<Hit>,
-    ) -> Option<Class> {
+    ) -> Option<CommandClass> {
         let holds = |patterns| find_any(patterns, arguments, &self.context).is_some();
         for entry in entry.with_shared() {
             if holds(&entry.read_only) {
-                return Some(Class::ReadOnly);
+                return Some(CommandClass::ReadOnly);
             }
             if holds(&entry.ordinary) {
-                return Some(Class::Ordinary);
+                return Some(CommandClass::Ordinary);
             }
         }
         for entry in entry.with_shared() {

@@ -14,7 +14,7 @@ pub struct Entry {
     pub name: String,
     pub source: String,
 
-    pub class: Class,
+    pub class: CommandClass,
     pub style: Style,
     pub subcommands: bool,
     pub setuid: bool,
@@ -37,7 +37,7 @@ pub struct Entry {
 /// What a command is when no rule matches it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Class {
+pub enum CommandClass {
     ReadOnly,
     #[default]
     Ordinary,
