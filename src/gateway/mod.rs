@@ -1,6 +1,8 @@
 //! Turns findings, rules, answers and the mode into a verdict.
 //!
-//! `evaluate` unfolds a request into parts and takes each through the seven steps; the strictest ruling wins. `question` says what a person is shown, and learns from the answer. A yes or an allow rule leaves `grants` with the process.
+//! `evaluate` unfolds a request into parts and takes each through the seven steps; the strictest
+//! ruling wins. `question` says what a person is shown, and learns from the answer. A yes or an
+//! allow rule leaves `grants` with the process.
 
 mod evaluate;
 mod grants;

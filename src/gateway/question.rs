@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use super::evaluate::state::Evaluation;
-use super::grants::cover::Cover;
+use super::grants::cover::{Cover, Lifts};
 use super::grants::effects::commands_in;
 use super::grants::grant::{Authority, Grant, command_of};
 use super::scope::{Scope, scopes};
@@ -70,9 +70,7 @@ impl Gateway {
                     .is_some()
                 || (self.mode() == Mode::Plan && !matches!(subject, Request::Read(_)))
         };
-        if !(verdict.asked || matches!(verdict.by, By::Mode | By::Answer))
-            || verdict.subjects.iter().any(is_final)
-        {
+        if !verdict.is_liftable() || verdict.subjects.iter().any(is_final) {
             return Vec::new();
         }
         let caller = Nobody::at(&self.context.workspace.cwd);
@@ -108,7 +106,8 @@ impl Gateway {
         }
     }
 
-    /// Puts the file that is being saved in the place of its temporary file, so that one question settles both.
+    /// Puts the file that is being saved in the place of its temporary file, so that one question
+    /// settles both.
     fn about_targets(&self, verdict: &Verdict, caller: &dyn Caller) -> Verdict {
         let mut verdict = verdict.clone();
         for subject in &mut verdict.subjects {
@@ -154,7 +153,8 @@ impl Gateway {
         for subject in &verdict.subjects {
             if let Request::Shell(command) = subject {
                 let inner = commands_in(command, &self.context);
-                // First, so that an inner command's own grant, with its effects, is found before this one.
+                // First, so that an inner command's own grant, with its effects, is found before
+                // this one.
                 grants.splice(
                     ..0,
                     inner.iter().map(|inner| Grant::of_bare(inner, &authority)),
@@ -167,31 +167,32 @@ impl Gateway {
                 ));
                 continue;
             }
-            let replacement = match subject {
-                Request::Edit(edit)
-                    if edit.op == Op::Create && temp_file::is_anonymous(&edit.file.path) =>
-                {
-                    Some(Cover::Replacement(edit.file.path.clone(), Arc::default()))
-                }
-                _ => None,
-            };
-            grants.push(Grant::of_covers(
-                std::iter::once(Cover::of(subject.clone())).chain(replacement),
-                &authority,
-            ));
+            let mut grant = Grant::new(&authority);
+            grant.covers.push(Cover::of(subject.clone()), Lifts::Never);
+            if let Request::Edit(edit) = subject
+                && edit.op == Op::Create
+                && temp_file::is_anonymous(&edit.file.path)
+            {
+                grant.covers.push(
+                    Cover::Replacement(edit.file.path.clone(), Arc::default()),
+                    Lifts::Never,
+                );
+            }
+            grants.push(grant);
         }
         grants
     }
 
-    /// Lets `answer` cover what the question showed, and stores it for as long as it holds. An error means that it
-    /// could not be saved; it still holds for this run.
+    /// Lets `answer` cover what the question showed, and stores it for as long as it holds. An
+    /// error means that it could not be saved; it still holds for this run.
     pub fn learn(
         &self,
         question: &Question,
         answer: &Answer,
         caller: &dyn Caller,
     ) -> anyhow::Result<()> {
-        let (answers, workspace) = (&self.context.policy.answers, &self.context.workspace);
+        let answers = &self.context.policy.answers;
+        let workspace = &self.context.workspace;
         if answer.allow {
             self.approve(question, caller);
         } else if matches!(answer.by, By::User | By::Timeout) {

@@ -27,7 +27,8 @@ type Choice = (&'static str, Rule);
 
 pub(super) fn scopes(context: &Context, verdict: &Verdict, caller: &dyn Caller) -> Vec<Scope> {
     let workspace = &context.workspace;
-    // A rule on a command covers the destinations that it names, and a "never" to `git push` is none to its host.
+    // A rule on a command covers the destinations that it names, and a "never" to `git push` is
+    // none to its host.
     let commands = verdict.subjects.iter().filter_map(command_of);
     let implied: FxHashSet<_> = commands
         .flat_map(|command| catalogue::destinations(command, workspace, caller))
@@ -38,7 +39,8 @@ pub(super) fn scopes(context: &Context, verdict: &Verdict, caller: &dyn Caller) 
         .filter(|subject| !implied.contains(subject));
     let choices: Vec<_> = subjects
         .map(|subject| {
-            // A wider rule that does not spell the thing out would be stored, and the question would come again.
+            // A wider rule that does not spell the thing out would be stored, and the question
+            // would come again.
             let wider = wider(subject, workspace).into_iter().filter(|(_, rule)| {
                 rule.matches(subject) && lifts(rule, subject, &verdict.findings)
             });
@@ -60,7 +62,8 @@ pub(super) fn scopes(context: &Context, verdict: &Verdict, caller: &dyn Caller) 
         .collect()
 }
 
-/// Gives the rule for a command the hosts that a yes covers now, and that the rule by itself would not.
+/// Gives the rule for a command the hosts that a yes covers now, and that the rule by itself would
+/// not.
 fn with_hosts(context: &Context, mut rule: Rule, subject: &Request, caller: &dyn Caller) -> Rule {
     let Some(command) = command_of(subject) else {
         return rule;

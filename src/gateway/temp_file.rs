@@ -1,5 +1,5 @@
-//! Temporary files through which another is saved. Programs save `F` by writing `F.tmp.812` and renaming it, and that is
-//! one intent.
+//! Temporary files through which another is saved. Programs save `F` by writing `F.tmp.812` and
+//! renaming it, and that is one intent.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -15,7 +15,8 @@ const LIKELY: [&str; 9] = [
 ];
 /// What editors and SQLite put after the name of an existing file, with no dot.
 const ATTACHED: [&str; 4] = ["~", "-journal", "-wal", "-shm"];
-/// Prefixes, and how many random characters follow: those of `sed -i`, `perl -i` and `ln -f`, and those of libraries.
+/// Prefixes, and how many random characters follow: those of `sed -i`, `perl -i` and `ln -f`, and
+/// those of libraries.
 const OF_EDITORS: [(&str, usize); 3] = [("sed", 6), ("XX", 6), ("Cu", 6)];
 const OF_LIBRARIES: [(&str, usize); 5] = [
     ("tmp", 6),
@@ -25,7 +26,8 @@ const OF_LIBRARIES: [(&str, usize); 5] = [
     ("goutputstream-", 6),
 ];
 
-/// The write to the file that is saved through `part`'s file. Only a file that this run makes counts as temporary.
+/// The write to the file that is saved through `part`'s file. Only a file that this run makes
+/// counts as temporary.
 pub fn target_of(part: &Request, caller: &dyn Caller, workspace: &Workspace) -> Option<Request> {
     let Request::Edit(Edit { file, .. }) = part else {
         return None;
@@ -37,7 +39,8 @@ pub fn target_of(part: &Request, caller: &dyn Caller, workspace: &Workspace) -> 
     Some(Request::Edit(Edit::writing(File::at(target))))
 }
 
-/// For the temporary file of `sed -i` and its like, the last file beside it that the caller's arguments name.
+/// For the temporary file of `sed -i` and its like, the last file beside it that the caller's
+/// arguments name.
 fn named_beside(temporary: &Path, caller: &dyn Caller) -> Option<PathBuf> {
     const MOST_ARGUMENTS: usize = 64;
     let name = temporary.file_name()?.to_str()?.trim_start_matches('.');
@@ -111,7 +114,8 @@ fn looks_random(text: &str) -> bool {
     text.bytes().all(is_plain) && (text.len() - word.len() >= 4 || (text.len() >= 6 && is_mixed))
 }
 
-/// Whether `path` is named like a temporary file whose name does not tell its target: `sedAb12Cd`, `tmpk3j2x_1q`.
+/// Whether `path` is named like a temporary file whose name does not tell its target: `sedAb12Cd`,
+/// `tmpk3j2x_1q`.
 pub fn is_anonymous(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let name = name.trim_start_matches('.');

@@ -60,12 +60,14 @@ pub struct Verdict {
     pub asked: bool,
     /// What the inspectors found, in all parts, the most serious first.
     pub findings: Vec<Finding>,
-    /// The parts that were not allowed outright, such as `rm -rf src` within a long script. The one that decided
-    /// comes first. Empty for an allow.
+    /// The parts that were not allowed outright, such as `rm -rf src` within a long script. The one
+    /// that decided comes first. Empty for an allow.
     pub subjects: Vec<Request>,
-    /// Why it is asked or denied, or which rule from which file allowed it. Empty for a quiet allow.
+    /// Why it is asked or denied, or which rule from which file allowed it. Empty for a quiet
+    /// allow.
     pub reason: String,
-    /// A denial that the caller is not told about and the summary leaves out: an agent's start-up probe.
+    /// A denial that the caller is not told about and the summary leaves out: an agent's start-up
+    /// probe.
     pub silent: bool,
     /// The request starts a shell, or the like, that only carries commands.
     pub is_carrier: bool,
@@ -92,13 +94,18 @@ impl Ruling {
 }
 
 impl Verdict {
-    /// Takes `ruling` if it is stricter than what stands, and says whether it was. A denial that no answer could
-    /// lift counts as stricter than a question that the mode denied.
+    /// Whether an answer or an allow rule could have let it through.
+    pub(super) fn is_liftable(&self) -> bool {
+        self.asked || (self.decision == Decision::Deny && matches!(self.by, By::Mode | By::Answer))
+    }
+
+    /// Takes `ruling` if it is stricter than what stands, and says whether it was. A denial that no
+    /// answer could lift counts as stricter than a question that the mode denied.
     pub(super) fn escalate(&mut self, ruling: Ruling) -> bool {
-        let weight =
+        let strictness =
             |decision, asked: bool, by| (decision, !asked, by != By::Mode && by != By::Default);
-        let is_stricter = weight(ruling.decision, ruling.asked, ruling.by)
-            > weight(self.decision, self.asked, self.by);
+        let is_stricter = strictness(ruling.decision, ruling.asked, ruling.by)
+            > strictness(self.decision, self.asked, self.by);
         if is_stricter {
             (self.decision, self.by, self.asked, self.reason) =
                 (ruling.decision, ruling.by, ruling.asked, ruling.reason);

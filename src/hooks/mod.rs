@@ -1,7 +1,8 @@
 //! The user's hooks, in Goose's format.
 //!
-//! Those that can refuse run as an inspector, on the thread of the request that they judge. The others go through a
-//! `queue`, some after a time in `pending`. `search` keeps the agent's code off their search paths.
+//! Those that can refuse run as an inspector, on the thread of the request that they judge. The
+//! others go through a `queue`, some after a time in `pending`. `search` keeps the agent's code off
+//! their search paths.
 
 mod call;
 mod context;
@@ -75,8 +76,8 @@ impl Hooks {
         self.send(self.prompt(text));
     }
 
-    /// A request was carried out, or failed or was denied for the reason given. Called before the caller goes on,
-    /// so it must not wait.
+    /// A request was carried out, or failed or was denied for the reason given. Called before the
+    /// caller goes on, so it must not wait.
     pub fn settled(&self, request: &Request, caller: &dyn Caller, outcome: Result<(), &str>) {
         let event = if outcome.is_ok() {
             Event::PostToolUse
@@ -113,7 +114,8 @@ impl Hooks {
         self.send(self.plain(Event::Stop));
     }
 
-    /// Every process has ended. Waits for the hooks of earlier events, which may still change files.
+    /// Every process has ended. Waits for the hooks of earlier events, which may still change
+    /// files.
     pub fn catch_up(&self) {
         self.pending.finish();
         self.queue.finish();
@@ -205,7 +207,8 @@ impl Hooks {
         }
     }
 
-    /// Reads and writes to devices that nothing speaks against are no tool calls: a run makes thousands.
+    /// Reads and writes to devices that nothing speaks against are no tool calls: a run makes
+    /// thousands.
     fn is_ordinary(&self, request: &Request, caller: &dyn Caller) -> bool {
         let policy = &self.context.policy;
         (matches!(request, Request::Read(_))

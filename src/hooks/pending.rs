@@ -60,7 +60,8 @@ impl Pending {
         }
     }
 
-    /// For an edit that has just been carried out. If it was an open, the caller does not have the file yet.
+    /// For an edit that has just been carried out. If it was an open, the caller does not have the
+    /// file yet.
     pub fn at_close(self: &Arc<Self>, edit: &Edit, firing: Firing) {
         let path = &edit.file.path;
         let Some(file) = path.symlink_metadata().ok().filter(Metadata::is_file) else {
@@ -78,7 +79,8 @@ impl Pending {
         self.collect(&mut state);
         if !is_open {
             return match state.files.values_mut().find(|open| open.id == id) {
-                // It was renamed or truncated while open: the event is for its new name, when it is closed.
+                // It was renamed or truncated while open: the event is for its new name, when it is
+                // closed.
                 Some(open) => {
                     open.path = path.clone();
                     open.before = None;

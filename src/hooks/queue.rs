@@ -1,4 +1,5 @@
-//! Runs the hooks of events that cannot refuse, in the order of those events, while the run goes on.
+//! Runs the hooks of events that cannot refuse, in the order of those events, while the run goes
+//! on.
 
 use std::collections::VecDeque;
 use std::sync::Arc;

@@ -42,7 +42,8 @@ impl Inheritance {
         Self { environment, path }
     }
 
-    /// The file that `name` starts. To put another before it takes a person, as any change on `PATH` does.
+    /// The file that `name` starts. To put another before it takes a person, as any change on
+    /// `PATH` does.
     pub fn program(&self, name: &str) -> Option<PathBuf> {
         workspace::find_program(name.as_ref(), Path::new("/"), Some(&self.path))
     }

@@ -40,10 +40,8 @@ pub struct Firing {
 impl Table {
     /// Also makes the hooks' code guard's own. `None` if the files hold no hook.
     pub fn load(context: &Context, run: &str, failures: &Failures) -> anyhow::Result<Option<Self>> {
-        let (inheritance, mut hooks) = (
-            Inheritance::new(context),
-            [const { Vec::new() }; Event::COUNT],
-        );
+        let inheritance = Inheritance::new(context);
+        let mut hooks = [const { Vec::new() }; Event::COUNT];
         for path in &context.policy.hook_files {
             for (event, hook) in load_file(path, context, &inheritance)? {
                 hooks[event as usize].push(Arc::new(hook));
@@ -86,8 +84,8 @@ impl Table {
             .unwrap_or_default()
     }
 
-    /// `contexts` are the spellings of what matchers see. `details` gives the rest of the input, and is called only
-    /// if a hook matches.
+    /// `contexts` are the spellings of what matchers see. `details` gives the rest of the input,
+    /// and is called only if a hook matches.
     pub fn firing(
         &self,
         event: Event,
@@ -191,11 +189,9 @@ fn load_file(
     context: &Context,
     inheritance: &Inheritance,
 ) -> anyhow::Result<Vec<(Event, Hook)>> {
-    let (events, origin, source) = (
-        hook_file::read(path)?,
-        Origin::of(path, &context.workspace),
-        path.display().to_string(),
-    );
+    let events = hook_file::read(path)?;
+    let origin = Origin::of(path, &context.workspace);
+    let source = path.display().to_string();
     if !events.foreign.is_empty() {
         text::tell(format_args!(
             "{source}: guard has no event {}, so those hooks do not run",
@@ -212,7 +208,7 @@ fn load_file(
             event != Event::BeforeReadFile || context.policy.watch_reads || group.hooks.is_empty(),
             "{source}: BeforeReadFile {NEEDS_READS}"
         );
-        hooks.extend(group.hooks.iter().map(|action| {
+        for action in &group.hooks {
             let hook = Hook {
                 label: clip(&hook::one_line(&action.command), 60),
                 source: source.clone(),
@@ -220,8 +216,8 @@ fn load_file(
                 on_failure: action.on_failure,
                 program: Arc::new(protected_program(action, &origin, context, inheritance)),
             };
-            (event, hook)
-        }));
+            hooks.push((event, hook));
+        }
     }
     Ok(hooks)
 }
@@ -233,18 +229,16 @@ fn protected_program(
     inheritance: &Inheritance,
 ) -> Program {
     let prepared = origin.prepare(&action.command);
-    let on_path: Vec<_> = prepared
+    let on_path = prepared
         .programs
         .iter()
-        .filter_map(|name| inheritance.program(name))
-        .collect();
-    prepared
-        .code
-        .iter()
-        .chain(&on_path)
-        .for_each(|file| context.workspace.protect(file));
+        .filter_map(|name| inheritance.program(name));
+    for file in on_path.chain(prepared.code.clone()) {
+        context.workspace.protect(&file);
+    }
     let mut environment = [inheritance.environment.clone(), origin.variables()].concat();
-    // Python looks for modules beside a script first, and would put compiled ones among the trusted files.
+    // Python looks for modules beside a script first, and would put compiled ones among the trusted
+    // files.
     environment.push(("PYTHONDONTWRITEBYTECODE".into(), "1".into()));
     if prepared
         .code

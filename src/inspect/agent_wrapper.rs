@@ -1,5 +1,6 @@
 //! A command as the agent's model wrote it, without what the agent wraps around it.
 
+use std::ffi::OsString;
 use std::sync::OnceLock;
 
 use regex::{Regex, RegexBuilder};
@@ -9,7 +10,8 @@ use crate::policy::Profile;
 use crate::request::Command;
 
 pub struct AgentWrapper {
-    /// The launched agent's own wrapping. In any other agent's command, text that looks like it is the model's.
+    /// The launched agent's own wrapping. In any other agent's command, text that looks like it is
+    /// the model's.
     pattern: Option<&'static str>,
     wrapping: OnceLock<Option<Regex>>,
 }
@@ -27,14 +29,13 @@ impl AgentWrapper {
 
     /// For a plain `sh -c LINE`, the line.
     pub fn of(&self, command: &Command) -> String {
-        let is_plain = |flags: &[std::ffi::OsString]| {
-            !flags.is_empty()
-                && flags
-                    .iter()
-                    .all(|flag| ["-c", "-l", "-lc"].iter().any(|known| flag == *known))
-        };
+        let is_plain = |flag: &OsString| matches!(flag.to_str(), Some("-c" | "-l" | "-lc"));
         match &command.argv[..] {
-            [_, flags @ .., line] if kinds::is_a("shell", &command.program) && is_plain(flags) => {
+            [_, flags @ .., line]
+                if kinds::is_a("shell", &command.program)
+                    && !flags.is_empty()
+                    && flags.iter().all(is_plain) =>
+            {
                 let line = line.to_string_lossy();
                 self.unwrapped(&line).unwrap_or_else(|| line.into_owned())
             }

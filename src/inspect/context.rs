@@ -27,7 +27,8 @@ impl Context {
         }
     }
 
-    /// Must see each change that succeeds, before its caller goes on. `links` is how many names the file had that was removed or replaced, and `now` finds what is at the edit's path now.
+    /// Must see each change that succeeds, before its caller goes on. `links` is how many names the
+    /// file had that was removed or replaced, and `now` finds what is at the edit's path now.
     pub fn after_change(&self, edit: &Edit, links: u64, now: impl Fn() -> Option<FileId>) {
         self.workspace
             .provenance

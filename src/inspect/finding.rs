@@ -44,8 +44,8 @@ impl Level {
     }
 }
 
-/// The row of the modes' table for a request that nothing speaks against. A request with no class is free in every
-/// mode.
+/// The row of the modes' table for a request that nothing speaks against. A request with no class
+/// is free in every mode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Class {
     /// A command that changes nothing.

@@ -11,8 +11,8 @@ pub trait Inspector: Send + Sync {
     /// Whether it wants to see requests of this tool. Asked once, when the run starts.
     fn is_enabled(&self, tool: Tool) -> bool;
 
-    /// Whether it sees each request once, as it was made. Otherwise it sees each part of it: every command that a
-    /// script will run, both ends of a rename.
+    /// Whether it sees each request once, as it was made. Otherwise it sees each part of it: every
+    /// command that a script will run, both ends of a rename.
     fn sees_whole_requests(&self) -> bool {
         false
     }

@@ -1,6 +1,8 @@
 //! Inspectors judge requests. Each can raise a verdict, and none can lower one.
 //!
-//! They are in `inspectors`. Inspecting changes nothing that a later verdict depends on: it reads who asks from `role`, whose a file is from the workspace's provenance, and what is in it from `content`. `files` says what a path is, by the `patterns` in `policies/`.
+//! They are in `inspectors`. Inspecting changes nothing that a later verdict depends on: it reads
+//! who asks from `role`, whose a file is from the workspace's provenance, and what is in it from
+//! `content`. `files` says what a path is, by the `patterns` in `policies/`.
 
 mod agent_wrapper;
 pub mod content;
@@ -23,7 +25,8 @@ pub use inspectors::egress::Lookups;
 pub use probes::Probes;
 pub use set::Inspectors;
 
-/// For a finding from an audit log, which has only its inspector's name: whether that is of the kind [`InspectorKind::BuiltIn`].
+/// For a finding from an audit log, which has only its inspector's name: whether that is of the
+/// kind [`InspectorKind::BuiltIn`].
 pub fn is_guards_own(inspector: &str) -> bool {
     ["shell", "edit", "egress", "signal"].contains(&inspector)
 }

@@ -1,4 +1,5 @@
-//! Requests that a program makes in passing and does as well without. A question about one would only puzzle the user.
+//! Requests that a program makes in passing and does as well without. A question about one would
+//! only puzzle the user.
 
 use super::Context;
 use crate::inspect::patterns::data::{LazyTrie, PLACES};
@@ -16,7 +17,8 @@ pub struct Probes {
 }
 
 impl Probes {
-    /// Whether the caller does as well without `request`, so that a silent refusal is better than a question.
+    /// Whether the caller does as well without `request`, so that a silent refusal is better than a
+    /// question.
     pub fn includes(
         &self,
         request: &Request,

@@ -17,7 +17,8 @@ pub struct Reply {
     pub is_cut: bool,
 }
 
-/// The parameters that a server has turned down. Local servers need the ones that hosted reasoning models refuse.
+/// The parameters that a server has turned down. Local servers need the ones that hosted reasoning
+/// models refuse.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Refused {
     max_tokens: bool,
@@ -150,7 +151,8 @@ pub fn error_message(body: &str) -> String {
         .join(" ")
 }
 
-/// Whether the same request may succeed later. Both APIs also use 429 for money that has run out, which will not.
+/// Whether the same request may succeed later. Both APIs also use 429 for money that has run out,
+/// which will not.
 pub fn is_transient(status: u16, body: &str) -> bool {
     let is_spent = || {
         ["insufficient_quota", "spend_limit", "credit_balance"]

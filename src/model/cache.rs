@@ -6,6 +6,8 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use crate::request::Caller;
+
 /// A map that forgets what has not been used for longest.
 pub struct LruMap<K, V> {
     young: FxHashMap<K, V>,
@@ -40,7 +42,8 @@ impl<K: Hash + Eq, V: Clone> LruMap<K, V> {
     }
 }
 
-/// A model's answers. Equal questions that come together are asked once, and a failure is not remembered.
+/// A model's answers. Equal questions that come together are asked once, and a failure is not
+/// remembered.
 pub struct AnswerCache<V>(Mutex<LruMap<blake3::Hash, Slot<V>>>);
 
 type Slot<V> = Arc<OnceLock<Result<V, String>>>;
@@ -52,11 +55,11 @@ impl<V> Default for AnswerCache<V> {
 }
 
 impl<V: Clone> AnswerCache<V> {
-    /// `will_wait` is called unless the answer is at hand.
+    /// The known answer, or else the one that `ask` gets.
     pub fn answer(
         &self,
         key: blake3::Hash,
-        will_wait: impl FnOnce(),
+        caller: &dyn Caller,
         ask: impl FnOnce() -> anyhow::Result<V>,
     ) -> Result<V, String> {
         let mut slots = self.0.lock();
@@ -68,7 +71,7 @@ impl<V: Clone> AnswerCache<V> {
         slots.insert(key, slot.clone());
         drop(slots);
         if slot.get().is_none() {
-            will_wait();
+            caller.will_wait();
         }
         slot.get_or_init(|| ask().map_err(|error| format!("{error:#}")))
             .clone()

@@ -29,14 +29,10 @@ pub struct Classifier {
 
 impl Classifier {
     pub fn new(settings: &Settings, workspace: &Workspace, failures: &Failures) -> Self {
-        let (client, saved) = (
-            Client::new(settings),
-            SavedVerdicts::new(&workspace.state_dir),
-        );
         Self {
-            client,
+            client: Client::new(settings),
             cache: AnswerCache::default(),
-            saved,
+            saved: SavedVerdicts::new(&workspace.state_dir),
             failures: failures.clone(),
         }
     }
@@ -46,11 +42,9 @@ impl Classifier {
         let Some(command_key) = CommandKey::of(command, caller) else {
             return false;
         };
-        let verdict = self.cache.answer(
-            command_key.key,
-            || caller.will_wait(),
-            || self.recall_or_ask(command, &command_key),
-        );
+        let verdict = self.cache.answer(command_key.key, caller, || {
+            self.recall_or_ask(command, &command_key)
+        });
         verdict.unwrap_or_else(|why| {
             self.failures.report(
                 caller.pid(),
@@ -89,7 +83,8 @@ impl Classifier {
     }
 
     fn ask(&self, command: &Command, line: &str, file: Option<&Path>) -> anyhow::Result<bool> {
-        let (path, script) = (file.map(Path::to_string_lossy), file.and_then(script_text));
+        let path = file.map(Path::to_string_lossy);
+        let script = file.and_then(script_text);
         let input = command.input.text();
         let length = line.len() + input.map_or(0, str::len);
         ensure!(

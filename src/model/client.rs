@@ -188,7 +188,8 @@ fn agent(endpoint: &Url) -> ureq::Agent {
     config.build().new_agent()
 }
 
-/// The authorities that this machine trusts, a company's own among them. Without any, the built-in ones serve.
+/// The authorities that this machine trusts, a company's own among them. Without any, the built-in
+/// ones serve.
 fn system_roots() -> Option<RootCerts> {
     let files = std::env::var_os("SSL_CERT_FILE")
         .into_iter()

@@ -33,11 +33,9 @@ impl CommandKey {
         let reads_code = arguments
             .iter()
             .all(|word| word.as_bytes().starts_with(b"-"))
-            || arguments.iter().any(|word| {
-                ["-", "-s", "-i", "/dev/stdin"]
-                    .iter()
-                    .any(|stdin| word == *stdin)
-            });
+            || arguments
+                .iter()
+                .any(|word| matches!(word.as_bytes(), b"-" | b"-s" | b"-i" | b"/dev/stdin"));
         if runs_code && reads_code && input.is_none() {
             return None;
         }
@@ -70,8 +68,9 @@ impl CommandKey {
     }
 }
 
-/// Stands for a word whose value will not change what the command does: a count, or a document to work on. A bare
-/// word may be a subcommand and 0 or 1 a switch, and a file of an unknown type may be code.
+/// Stands for a word whose value will not change what the command does: a count, or a document to
+/// work on. A bare word may be a subcommand and 0 or 1 a switch, and a file of an unknown type may
+/// be code.
 fn placeholder(word: &OsStr, path: &Path) -> Option<String> {
     let word = word.to_str().filter(|word| !word.starts_with('-'))?;
     if word.parse::<u64>().is_ok_and(|number| number > 1) {

@@ -9,7 +9,8 @@ pub struct Failures(Arc<Report>);
 type Report = dyn Fn(u32, &str, &str) + Send + Sync;
 
 impl Failures {
-    /// `report` gets the pid that was being judged (0 for none), an id such as `hook.failed`, and one line of text.
+    /// `report` gets the pid that was being judged (0 for none), an id such as `hook.failed`, and
+    /// one line of text.
     pub fn new(report: impl Fn(u32, &str, &str) + Send + Sync + 'static) -> Self {
         Self(Arc::new(report))
     }

@@ -23,7 +23,8 @@ pub fn untrusted<'a>(fields: impl IntoIterator<Item = (&'a str, &'a str)>) -> St
     block + "</untrusted_data>"
 }
 
-/// A JSON string in which nothing looks like a tag, or like a chat template's `<|im_end|>` or `[INST]`.
+/// A JSON string in which nothing looks like a tag, or like a chat template's `<|im_end|>` or
+/// `[INST]`.
 fn quote(value: &str) -> String {
     let json = serde_json::Value::from(value).to_string();
     let (mut quoted, mut rest) = (String::with_capacity(json.len()), json.chars().peekable());
@@ -87,7 +88,8 @@ pub fn verdict(reply: &Reply, lenient: &str, strict: &str) -> anyhow::Result<Ver
     })
 }
 
-/// The rest of `line`, if it gives `word` as a verdict. In lower case that takes a line or a clause of its own.
+/// The rest of `line`, if it gives `word` as a verdict. In lower case that takes a line or a clause
+/// of its own.
 fn after<'a>(word: &str, line: &'a str) -> Option<&'a str> {
     let line = unlabelled(line);
     let (first, rest) = line.split_at(

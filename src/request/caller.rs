@@ -14,7 +14,8 @@ pub struct Process {
     pub name: String,
 }
 
-/// The process behind a request. Everything but `pid` costs reads of `/proc`, so ask only when it matters.
+/// The process behind a request. Everything but `pid` costs reads of `/proc`, so ask only when it
+/// matters.
 pub trait Caller {
     /// Its process id.
     fn pid(&self) -> u32;
@@ -47,10 +48,12 @@ pub trait Caller {
     /// Whether its call is still waiting for a verdict.
     fn is_waiting(&self) -> bool;
 
-    /// Must be called before anything slow (a person, a hook, a model), so that the rest of the run goes on.
+    /// Must be called before anything slow (a person, a hook, a model), so that the rest of the run
+    /// goes on.
     fn will_wait(&self);
 
-    /// Whether no process made the request, so that nothing will be carried out: `guard check` asks.
+    /// Whether no process made the request, so that nothing will be carried out: `guard check`
+    /// asks.
     fn is_hypothetical(&self) -> bool {
         false
     }

@@ -1,4 +1,5 @@
-//! A request in one line, for people. The text is the agent's: mask and escape it before it is shown.
+//! A request in one line, for people. The text is the agent's: mask and escape it before it is
+//! shown.
 
 use std::fmt::{self, Display, Formatter};
 use std::net::IpAddr;

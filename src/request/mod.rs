@@ -102,7 +102,8 @@ pub struct Command {
     pub cwd: PathBuf,
     /// The path that was passed to exec, before links were followed.
     pub invoked_as: Option<PathBuf>,
-    /// The file that will run, with links resolved. Unknown for a command that was only read in a script.
+    /// The file that will run, with links resolved. Unknown for a command that was only read in a
+    /// script.
     pub executable: Option<PathBuf>,
     /// For a script, the words of its `#!` line, which the kernel puts before the script's path.
     pub interpreter: Vec<OsString>,
@@ -144,7 +145,8 @@ pub enum Input {
     Text(String),
     /// A redirected file.
     File(PathBuf),
-    /// The output of these commands, earliest first: a pipeline, or a substitution that supplies code to run.
+    /// The output of these commands, earliest first: a pipeline, or a substitution that supplies
+    /// code to run.
     Output(Vec<Command>),
 }
 

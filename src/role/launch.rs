@@ -27,7 +27,8 @@ impl Launch {
         self.0.get_or_init(|| (caller.pid(), commands));
     }
 
-    /// The launched command, and the program in `env X=1 PROGRAM` or `npx PROGRAM`, but not in `sh -c SCRIPT`.
+    /// The launched command, and the program in `env X=1 PROGRAM` or `npx PROGRAM`, but not in
+    /// `sh -c SCRIPT`.
     pub fn commands(&self) -> &[Command] {
         self.0.get().map_or(&[], |(_, commands)| commands)
     }
@@ -37,7 +38,8 @@ impl Launch {
         self.0.get().is_some_and(|(pid, _)| *pid == caller.pid())
     }
 
-    /// Whether the agent chose to run `command`: it is not the user's, nor another part of the agent.
+    /// Whether the agent chose to run `command`: it is not the user's, nor another part of the
+    /// agent.
     pub fn is_issued(
         &self,
         command: &Command,

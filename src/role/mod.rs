@@ -1,6 +1,7 @@
 //! Who asks: the launched agent, a program that it runs, or one that guard knows.
 //!
-//! Every question about who a caller is comes here. Most answers go by process names, which any process can take.
+//! Every question about who a caller is comes here. Most answers go by process names, which any
+//! process can take.
 
 mod launch;
 mod names;

@@ -9,8 +9,8 @@ use crate::policy::Profile;
 use crate::request::{Caller, Command, Process, Stage};
 use crate::text::fits;
 
-/// How long a process of the agent counts as starting up. A later read of `.env` is the model's doing, and the user may
-/// want to allow it.
+/// How long a process of the agent counts as starting up. A later read of `.env` is the model's
+/// doing, and the user may want to allow it.
 const START_UP: Duration = Duration::from_secs(30);
 
 /// The unit of a process's start time, on every architecture that guard runs on.
@@ -72,7 +72,8 @@ pub fn is_starting(caller: &dyn Caller) -> bool {
     Duration::from(now).saturating_sub(started) < START_UP
 }
 
-/// Whether the caller's command needs no network, except to look for a newer version of its program. `patterns` names such commands, and the exceptions after a `!`.
+/// Whether the caller's command needs no network, except to look for a newer version of its
+/// program. `patterns` names such commands, and the exceptions after a `!`.
 pub fn is_update_check(caller: &dyn Caller, patterns: &[&str]) -> bool {
     let words = caller.arguments().join(" ".as_ref());
     if words.len() > LONGEST_LINE {
@@ -100,7 +101,9 @@ pub fn is_update_check(caller: &dyn Caller, patterns: &[&str]) -> bool {
     })
 }
 
-/// Whether `command` is a step of the running command `outer`: `git push` runs `git-remote-https`, and its `helpers` such as `ssh`. What a hook or an install script runs is no step. `between` holds the processes from the caller up to, but without, that of `outer`.
+/// Whether `command` is a step of the running command `outer`: `git push` runs `git-remote-https`,
+/// and its `helpers` such as `ssh`. What a hook or an install script runs is no step. `between`
+/// holds the processes from the caller up to, but without, that of `outer`.
 pub fn is_step_of(
     command: &Command,
     outer: &Command,

@@ -1,7 +1,8 @@
-//! Tells what the agent issues, which the adversary inspector reviews, from what its commands go on to do.
+//! Tells what the agent issues, which the adversary inspector reviews, from what its commands go on
+//! to do.
 //!
-//! A reviewed command covers its descendants. But the agent itself may be several execs and processes below the
-//! launched program, so whatever could be the agent covers nothing.
+//! A reviewed command covers its descendants. But the agent itself may be several execs and
+//! processes below the launched program, so whatever could be the agent covers nothing.
 
 use std::os::unix::ffi::OsStrExt;
 
@@ -26,7 +27,8 @@ enum Role {
 #[derive(Clone)]
 struct Mark {
     role: Role,
-    /// The process's name before the exec, if that changes it. While it has that name, the exec has not happened.
+    /// The process's name before the exec, if that changes it. While it has that name, the exec has
+    /// not happened.
     old_name: Option<String>,
 }
 

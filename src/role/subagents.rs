@@ -1,4 +1,5 @@
-//! Tells the start of another agent from an agent's own start-up, which often takes several execs and processes.
+//! Tells the start of another agent from an agent's own start-up, which often takes several execs
+//! and processes.
 
 use parking_lot::Mutex;
 
@@ -7,12 +8,14 @@ use crate::model::LruMap;
 use crate::policy::Profile;
 use crate::request::{Caller, Command, Stage};
 
-/// For each process that matters: the agent that it is, or `None` if it has become a shell for some command.
+/// For each process that matters: the agent that it is, or `None` if it has become a shell for some
+/// command.
 #[derive(Default)]
 pub struct Subagents(Mutex<LruMap<(u32, u64), Option<&'static str>>>);
 
 impl Subagents {
-    /// The name of the agent that this exec starts, unless the user launched it or it is part of the one that runs it.
+    /// The name of the agent that this exec starts, unless the user launched it or it is part of
+    /// the one that runs it.
     pub fn started_by(&self, command: &Command, caller: &dyn Caller) -> Option<&'static str> {
         let agent = Profile::of(&command.argv).map(|profile| profile.name);
         if agent.is_none()

@@ -19,7 +19,8 @@ pub fn path_in(variable: &str) -> Option<PathBuf> {
         .filter(|path| path.is_absolute())
 }
 
-/// The file that a shell in `cwd` would start for `name`, with its links still in it. `search` is its `PATH`.
+/// The file that a shell in `cwd` would start for `name`, with its links still in it. `search` is
+/// its `PATH`.
 pub fn find_program(name: &OsStr, cwd: &Path, search: Option<&OsStr>) -> Option<PathBuf> {
     if name.as_bytes().contains(&b'/') {
         return Some(cwd.join(name));
@@ -42,9 +43,8 @@ pub fn program_on_path(name: &Path) -> Option<PathBuf> {
 
 /// `preferred` if guard can write there, else a private temporary directory.
 pub(super) fn usable_state(preferred: Option<PathBuf>) -> PathBuf {
-    if let Some(preferred) = preferred
-        .as_ref()
-        .filter(|preferred| can_be_written(preferred))
+    if let Some(preferred) = &preferred
+        && can_be_written(preferred)
     {
         return preferred.clone();
     }
@@ -52,7 +52,8 @@ pub(super) fn usable_state(preferred: Option<PathBuf>) -> PathBuf {
         .into_iter()
         .chain(["/tmp", "/var/tmp", "/dev/shm"].map(PathBuf::from));
     let mut private = parents.filter_map(|parent| private_directory(&resolve(&parent)));
-    // With nowhere to write, `guard check` still works, and a run fails with the name of this directory.
+    // With nowhere to write, `guard check` still works, and a run fails with the name of this
+    // directory.
     private
         .next()
         .or(preferred)
@@ -66,7 +67,8 @@ fn can_be_written(directory: &Path) -> bool {
     answers.find(|answer| *answer != Err(Errno::ENOENT)) == Some(Ok(()))
 }
 
-/// Later commands must find it again, so its name is fixed, and another user may have taken that name first.
+/// Later commands must find it again, so its name is fixed, and another user may have taken that
+/// name first.
 fn private_directory(parent: &Path) -> Option<PathBuf> {
     const ATTEMPTS: u32 = 16;
     let user = geteuid().as_raw();

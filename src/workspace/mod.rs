@@ -29,16 +29,19 @@ use self::protected::Protected;
 use self::provenance::FileSet;
 use crate::request::File;
 
-/// The directory tree that a run works in, and what surrounds it. All paths are absolute and free of links.
+/// The directory tree that a run works in, and what surrounds it. All paths are absolute and free
+/// of links.
 #[derive(Debug)]
 pub struct Workspace {
     pub cwd: PathBuf,
     pub home: Option<PathBuf>,
-    /// The top of the tree, which relative rules and saved answers refer to. Whether the agent may change it is [`Self::contains`].
+    /// The top of the tree, which relative rules and saved answers refer to. Whether the agent may
+    /// change it is [`Self::contains`].
     pub root: PathBuf,
     /// False for a run that starts in `/` or HOME, which are too much to hand over unasked.
     pub is_project: bool,
-    /// The git directories of the workspace's repository. Those of a linked worktree or a submodule lie outside it.
+    /// The git directories of the workspace's repository. Those of a linked worktree or a submodule
+    /// lie outside it.
     pub git_directories: Vec<PathBuf>,
     /// `$XDG_CONFIG_HOME/guard`.
     pub config_dir: Option<PathBuf>,
@@ -51,7 +54,8 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    /// Finds it from the current directory and the environment, unless the user has named its `root`.
+    /// Finds it from the current directory and the environment, unless the user has named its
+    /// `root`.
     pub fn find(root: Option<&Path>) -> anyhow::Result<Self> {
         let cwd = std::env::current_dir().context("cannot find the current directory")?;
         let home = crate::sys::nss::home_directory().filter(|home| home.is_absolute());
@@ -77,24 +81,23 @@ impl Workspace {
         let invoked = std::env::args_os()
             .next()
             .and_then(|name| program_on_path(name.as_ref()));
-        std::env::current_exe()
-            .iter()
-            .chain(&invoked)
-            .for_each(|binary| workspace.protect(binary));
+        for binary in std::env::current_exe().iter().chain(&invoked) {
+            workspace.protect(binary);
+        }
         Ok(workspace)
     }
 
-    /// The workspace of a run that starts in the resolved `cwd`, with no directories of guard's own yet.
+    /// The workspace of a run that starts in the resolved `cwd`, with no directories of guard's own
+    /// yet.
     pub fn at(cwd: PathBuf, home: Option<&Path>, root: Option<&Path>) -> anyhow::Result<Self> {
         // Containers give a user without an entry in /etc/passwd the home `/`.
         let home = home.map(resolve).filter(|home| home.parent().is_some());
         let is_too_wide = |directory: &Path| {
-            let holds_homes =
-                |home: &PathBuf| home.parent() == Some(directory) && directory.ends_with("home");
             directory.parent().is_none()
-                || home
-                    .as_ref()
-                    .is_some_and(|home| home == directory || holds_homes(home))
+                || home.as_ref().is_some_and(|home| {
+                    home == directory
+                        || (home.parent() == Some(directory) && directory.ends_with("home"))
+                })
         };
         let chosen = root.map(|named| resolve(&cwd.join(named)));
         if let Some(chosen) = &chosen {
@@ -136,12 +139,11 @@ impl Workspace {
 
     /// Whether `path` is the root or lies in it.
     pub fn contains(&self, path: &Path) -> bool {
-        let is_in_a_nearer_home = |home: &PathBuf| {
+        // A home directory within the root is not handed over with it.
+        let is_nearer = |home: &PathBuf| {
             home.as_os_str().len() > self.root.as_os_str().len() && is_under(path, home)
         };
-        self.is_project
-            && is_under(path, &self.root)
-            && !self.home.as_ref().is_some_and(is_in_a_nearer_home)
+        self.is_project && is_under(path, &self.root) && !self.home.as_ref().is_some_and(is_nearer)
     }
 
     /// Whether `path` lies in the workspace or in one of its git directories.
@@ -179,8 +181,9 @@ impl Workspace {
             .collect()
     }
 
-    /// Counts `path` (a file, or a directory with all in it) as guard's own: the agent cannot change it in any mode,
-    /// nor move the directories and links that lead to it. It need not exist.
+    /// Counts `path` (a file, or a directory with all in it) as guard's own: the agent cannot
+    /// change it in any mode, nor move the directories and links that lead to it. It need not
+    /// exist.
     pub fn protect(&self, path: &Path) {
         self.add_protected(&self.cwd.join(path));
     }

@@ -12,7 +12,8 @@ use crate::request::{self, Found};
 /// The kernel's limit on links in one path.
 const MOST_LINKS: usize = 40;
 
-/// What follows `root` in `path`. Both must be in the form that requests carry, which makes this a comparison of bytes.
+/// What follows `root` in `path`. Both must be in the form that requests carry, which makes this a
+/// comparison of bytes.
 pub fn below<'a>(path: &'a Path, root: &Path) -> Option<&'a Path> {
     let root = root.as_os_str().as_bytes();
     match path
@@ -30,7 +31,8 @@ pub fn is_under(path: &Path, root: &Path) -> bool {
     below(path, root).is_some()
 }
 
-/// The absolute `path` in the form that requests carry: free of links, `.` and `..`. It need not exist.
+/// The absolute `path` in the form that requests carry: free of links, `.` and `..`. It need not
+/// exist.
 pub fn resolve(path: &Path) -> PathBuf {
     trace(Path::new("/"), path).0
 }
@@ -42,7 +44,8 @@ pub fn trace(base: &Path, path: &Path) -> (PathBuf, Vec<PathBuf>) {
     (resolved, links)
 }
 
-/// Resolves `path` from the resolved directory `base`, through only those links that `follows` accepts. It is asked about each name, link or not.
+/// Resolves `path` from the resolved directory `base`, through only those links that `follows`
+/// accepts. It is asked about each name, link or not.
 pub fn resolve_where(base: &Path, path: &Path, follows: &dyn Fn(&Path) -> bool) -> PathBuf {
     let mut resolved = base.to_owned();
     walk(&mut resolved, path, follows, &mut Vec::new());

@@ -5,7 +5,7 @@
 
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use nix::sys::time::TimeSpec;
@@ -19,7 +19,8 @@ use super::git::{Snapshot, Stamp};
 use crate::debug::OrLog;
 use crate::request::{Edit, File, FileId, Op};
 
-/// The size of a full [`FileSet`]. Further files count as the user's, which can only cause a question.
+/// The size of a full [`FileSet`]. Further files count as the user's, which can only cause a
+/// question.
 const MOST_FILES: usize = 900_000;
 
 /// Tells whether a file lies in a place of no value: a temporary directory, a cache, build output.
@@ -49,7 +50,8 @@ impl FileSet {
 pub struct Provenance {
     /// The files that hold nothing from before the run.
     pub(super) created: Arc<FileSet>,
-    /// The user's files that the run has moved or linked to a place of no value. After `mv data target/`, `rm -r target` loses as much as `rm -r data` would have.
+    /// The user's files that the run has moved or linked to a place of no value. After
+    /// `mv data target/`, `rm -r target` loses as much as `rm -r data` would have.
     in_scratch: FileSet,
     /// When the run began, by the coarse clock that stamps files.
     since: TimeSpec,
@@ -72,7 +74,8 @@ impl Provenance {
         file.id().is_some_and(|id| self.created.contains(id))
     }
 
-    /// Must see each change before it is made, so that git's view of the workspace stays the one from before the run.
+    /// Must see each change before it is made, so that git's view of the workspace stays the one
+    /// from before the run.
     pub fn before_change(&self, edit: &Edit) {
         // Most runs write to /dev/null, and need not read git's settings for that.
         if !edit.file.is_char_device() {
@@ -91,14 +94,15 @@ impl Provenance {
         self.git.stamp(path).is_some()
     }
 
-    /// Whether git has the content of the file `path`: it is tracked, and has not changed since git last looked.
+    /// Whether git has the content of the file `path`: it is tracked, and has not changed since git
+    /// last looked.
     pub fn is_restorable(&self, path: &Path, metadata: &Metadata) -> bool {
         self.git.stamp(path) == Some(Stamp::from(metadata))
     }
 
-    /// The paths under `path` (or `path` itself) that git tracked before the run.
-    pub fn tracked(&self, path: &Path) -> Vec<PathBuf> {
-        self.git.tracked(path)
+    /// Whether git tracked anything under `path`, or `path` itself, before the run.
+    pub fn tracks_any(&self, path: &Path) -> bool {
+        self.git.tracks_any(path)
     }
 
     /// Whether `file` is the user's although it lies in a place of no value.
@@ -108,12 +112,14 @@ impl Provenance {
             .is_some_and(|id| files.len() == MOST_FILES || files.contains(&id))
     }
 
-    /// Whether the file lay there before the run. Making, moving and linking it all set its change time.
+    /// Whether the file lay there before the run. Making, moving and linking it all set its change
+    /// time.
     pub fn is_unmoved(&self, metadata: &Metadata) -> bool {
         TimeSpec::new(metadata.ctime(), metadata.ctime_nsec()) < self.since
     }
 
-    /// Records a change that has succeeded. `links` is how many names the file had that was removed or replaced, and `now` finds what is at the edit's path now.
+    /// Records a change that has succeeded. `links` is how many names the file had that was removed
+    /// or replaced, and `now` finds what is at the edit's path now.
     pub fn after_change(
         &self,
         edit: &Edit,
@@ -148,7 +154,8 @@ impl Provenance {
                     self.created.insert(new);
                 }
             }
-            // Editors save by renaming a new file over the old one, and that is still the user's file.
+            // Editors save by renaming a new file over the old one, and that is still the user's
+            // file.
             (Op::Rename, Some(_)) if !self.is_new(file) => {
                 if let Some(new) = now() {
                     self.created.remove(new);

@@ -9,8 +9,7 @@ use crate::request::{Command, Request, Stage};
 
 impl Evaluation<'_> {
     pub(super) fn judge_exec(&mut self, command: &Command, mut known: Option<Vec<Finding>>) {
-        let workspace = &self.context.workspace;
-        let parts = shell::unfold(command, workspace);
+        let parts = shell::unfold(command, &self.context.workspace);
         if command.stage == Stage::Launch {
             self.context
                 .launch
@@ -38,10 +37,12 @@ impl Evaluation<'_> {
             if is_frame || inner.carrier || self.is_launched {
                 findings.retain(|finding| finding.class.is_none());
             }
-            // The shell around a line that is only being checked is guard's invention, and no rule is about it.
+            // The shell around a line that is only being checked is guard's invention, and no rule
+            // is about it.
             if !is_frame || !findings.is_empty() {
                 let ruling = self.rule_on(part, &findings);
-                // What runs elsewhere is asked about, and remembered, as the command that takes it there.
+                // What runs elsewhere is asked about, and remembered, as the command that takes it
+                // there.
                 self.record(
                     last_local.filter(|_| inner.remote).unwrap_or(part),
                     ruling,
@@ -73,9 +74,7 @@ impl Evaluation<'_> {
         }
         for file in catalogue::effects(command, workspace, self.caller).files {
             self.add_part(&file);
-            if let Request::Edit(edit) = &file {
-                self.judge_move(edit);
-            }
+            self.judge_move(&file);
         }
     }
 }

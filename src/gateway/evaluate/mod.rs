@@ -1,4 +1,5 @@
-//! Judges one request. Each file builds on those before it: `state`, the seven `steps` for one part, the parts of `moves` and of an `exec`, and the whole `request`.
+//! Judges one request. Each file builds on those before it: `state`, the seven `steps` for one
+//! part, the parts of `moves` and of an `exec`, and the whole `request`.
 
 mod exec;
 mod moves;

@@ -1,4 +1,5 @@
-//! The further parts of a rename, an exchange or a link: the old name, and everything under a directory.
+//! The further parts of a rename, an exchange or a link: the old name, and everything under a
+//! directory.
 
 use std::io;
 use std::path::Path;
@@ -10,15 +11,24 @@ use crate::policy::path_of;
 use crate::request::{Edit, File, Op, Request};
 use crate::workspace::below;
 
-/// Past this many entries, a move is refused. No file of the run changes during the walk, so it must end.
+/// Past this many entries, a move is refused. No file of the run changes during the walk, so it
+/// must end.
 const MOST_ENTRIES: usize = 1_000_000;
 /// Past this many entries that each need a question of their own, the move is refused.
 const MOST_SUBJECTS: usize = 1000;
 
 impl Evaluation<'_> {
-    /// `edit` itself, which is the change at the new name, has been judged.
-    pub(super) fn judge_move(&mut self, edit: &Edit) {
-        let Some(source) = &edit.source else { return };
+    /// If `request` is a move. The change at the new name has been judged.
+    pub(super) fn judge_move(&mut self, request: &Request) {
+        let Request::Edit(
+            edit @ Edit {
+                source: Some(source),
+                ..
+            },
+        ) = request
+        else {
+            return;
+        };
         self.judge_read(source, &edit.file.path);
         let old_name = match edit.op {
             Op::Exchange => Edit {
@@ -31,8 +41,7 @@ impl Evaluation<'_> {
             Op::Link => Edit::new(Op::Write, source.clone()),
             _ => Edit::removing(source.clone()),
         };
-        let old_name = Request::Edit(old_name);
-        self.add_part(&old_name);
+        self.add_part(&Request::Edit(old_name));
         self.judge_entries(edit, source, &edit.file.path);
         if edit.op == Op::Exchange {
             self.judge_read(&edit.file, &source.path);
@@ -53,14 +62,16 @@ impl Evaluation<'_> {
             path: target.to_owned(),
             found: source.found,
         });
-        let is_opened = || {
-            policy.allow.find(&after).is_some()
+        // Under its new name it would not count as a credential, or a rule would open it.
+        if policy.watch_reads
+            && let Some(stays) = places.credentials().stays_covered(source, target)
+            && (!stays
+                || policy.allow.find(&after).is_some()
                 || policy
                     .answers
                     .approval(&after, workspace, |_| true)
-                    .is_some()
-        };
-        if policy.watch_reads && places.uncovers_credential(source, target, is_opened) {
+                    .is_some())
+        {
             return self.add_part(&before);
         }
         let findings = self.ask_resolvers(&before);
@@ -135,7 +146,8 @@ impl Evaluation<'_> {
         let part = Request::Edit(edit);
         let findings = self.inspect(&part);
         let ruling = self.rule_on(&part, &findings);
-        // That an entry lies outside the workspace, say, adds nothing to a question about its directory.
+        // That an entry lies outside the workspace, say, adds nothing to a question about its
+        // directory.
         let is_said = |finding: &Finding| {
             finding.level == Level::Allow
                 || self

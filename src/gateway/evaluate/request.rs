@@ -12,7 +12,8 @@ impl Gateway {
         Evaluation::new(self, caller).run(request, None)
     }
 
-    /// Judges a request that is waiting for an answer once more, without troubling hooks or the adversary again.
+    /// Judges a request that is waiting for an answer once more, without troubling hooks or the
+    /// adversary again.
     pub fn judge_again(
         &self,
         request: &Request,
@@ -29,7 +30,8 @@ impl Gateway {
         Evaluation::new(self, caller).run(request, Some(kept))
     }
 
-    /// The verdict for an allowed request that guard's own `finding` escalates, such as a change that cannot be undone.
+    /// The verdict for an allowed request that guard's own `finding` escalates, such as a change
+    /// that cannot be undone.
     pub fn judge_finding(
         &self,
         request: &Request,
@@ -50,20 +52,12 @@ impl<'a> Evaluation<'a> {
         } else {
             let findings = self.inspect_whole(request, known);
             self.judge_part(request, findings);
-            if let Request::Edit(edit) = request {
-                self.judge_move(edit);
-            }
+            self.judge_move(request);
         }
         self.conclude(request)
     }
 
     fn conclude(mut self, request: &Request) -> Verdict {
-        let Verdict {
-            decision,
-            by,
-            asked,
-            ..
-        } = self.verdict;
         self.earned.retain(|grant| {
             grant
                 .authority
@@ -71,13 +65,11 @@ impl<'a> Evaluation<'a> {
                 .as_ref()
                 .is_none_or(Rule::names_a_program)
         });
-        if decision == Decision::Allow && !self.earned.is_empty() {
+        if self.verdict.decision == Decision::Allow && !self.earned.is_empty() {
             let earned = std::mem::take(&mut self.earned);
             self.gateway.grants.grant(self.lineage(), self.exec, earned);
         }
-        let is_liftable =
-            asked || (decision == Decision::Deny && matches!(by, By::Mode | By::Answer));
-        if is_liftable
+        if self.verdict.is_liftable()
             && self
                 .gateway
                 .probes
@@ -91,9 +83,11 @@ impl<'a> Evaluation<'a> {
                 ..self.verdict
             };
         }
-        // A hook or the adversary refuses a whole script, in which the model would not find its own line.
-        if let (Decision::Deny, By::Finding, Some(Request::Shell(script))) =
-            (decision, by, self.verdict.subjects.first_mut())
+        // A hook or the adversary refuses a whole script, in which the model would not find its own
+        // line.
+        if self.verdict.decision == Decision::Deny
+            && self.verdict.by == By::Finding
+            && let Some(Request::Shell(script)) = self.verdict.subjects.first_mut()
             && script.carrier
         {
             AgentWrapper::new(self.context.policy.profile.as_ref()).strip(script);

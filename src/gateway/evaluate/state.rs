@@ -22,7 +22,8 @@ pub struct Evaluation<'a> {
     /// Read once, so that all parts are judged in one mode.
     pub mode: Mode,
     pub verdict: Verdict,
-    /// What its allowed commands bring with them. The caller keeps these if the whole request is allowed.
+    /// What its allowed commands bring with them. The caller keeps these if the whole request is
+    /// allowed.
     pub earned: Vec<Arc<Grant>>,
     /// The request, if it is an exec.
     pub exec: Option<&'a Command>,

@@ -128,7 +128,8 @@ impl Evaluation<'_> {
                 (Class::ReadOnly, _) => Row::ReadOnly,
                 (Class::Ordinary, _) => Row::Ordinary,
                 (Class::Unknown, _) => Row::Unknown,
-                // Only this mode needs to know whether git ignores the file, which takes time to find out.
+                // Only this mode needs to know whether git ignores the file, which takes time to
+                // find out.
                 (Class::NewFile, _) if self.mode != Mode::Manual || self.is_new_work(part) => {
                     Row::NewFile
                 }
@@ -137,7 +138,8 @@ impl Evaluation<'_> {
         })
     }
 
-    /// Not what git ignores or already tracks, nor the temporary file through which an existing one is saved.
+    /// Not what git ignores or already tracks, nor the temporary file through which an existing one
+    /// is saved.
     fn is_new_work(&self, part: &Request) -> bool {
         let context = self.context;
         let saves_another = || matches!(temp_file::target_of(part, self.caller, &context.workspace), Some(Request::Edit(edit)) if edit.op == Op::Write);
@@ -148,7 +150,8 @@ impl Evaluation<'_> {
         }) && !saves_another()
     }
 
-    /// Steps 3 and 5. An ask rule (step 4) stands between them: it holds back rules, but not answers.
+    /// Steps 3 and 5. An ask rule (step 4) stands between them: it holds back rules, but not
+    /// answers.
     fn permitted(&mut self, claim: &Claim, is_free: bool) -> Option<Ruling> {
         let ruling = self.permitted_by_rule(claim);
         if ruling.is_some() || is_free {

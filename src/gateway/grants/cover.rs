@@ -13,7 +13,8 @@ use crate::request::{Destination, Edit, File, Op, Peer, Request};
 /// Requests other than commands.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Cover {
-    /// This request and those that amount to the same: other changes to the file, other connections to the peer.
+    /// This request and those that amount to the same: other changes to the file, other connections
+    /// to the peer.
     Like(Request),
     /// Changes in this directory.
     Tree(PathBuf),
@@ -107,7 +108,8 @@ pub enum Lifts {
 pub struct Covers {
     /// Only [`Self::push`] may add to it.
     pub list: Vec<(Cover, Lifts)>,
-    /// Positions in the list, by the length and the bytes of each cover's path. A cover that is not tied to a path has the empty one.
+    /// Positions in the list, by the length and the bytes of each cover's path. A cover that is not
+    /// tied to a path has the empty one.
     index: BTreeMap<usize, FxHashMap<Vec<u8>, Vec<usize>>>,
 }
 
@@ -169,7 +171,8 @@ pub fn is_removal(request: &Request) -> bool {
     )
 }
 
-/// Whether `edit` is one end of a directory's move. Only a move removes a directory that is not empty.
+/// Whether `edit` is one end of a directory's move. Only a move removes a directory that is not
+/// empty.
 pub fn is_whole_tree(edit: &Edit) -> bool {
     edit.source.as_ref().is_some_and(File::is_directory)
         || (edit.op == Op::Rmdir
@@ -210,8 +213,7 @@ fn reaches(shown: &Peer, peer: &Peer) -> bool {
             is_same_address
                 || name
                     .parse()
-                    .ok()
-                    .is_some_and(|address| canonical(peer) == Some(address))
+                    .is_ok_and(|address| canonical(peer) == Some(address))
         }
         (Some(name), Some(host)) => {
             let is_named = name

@@ -1,5 +1,5 @@
-//! Which of a command's effects its grant covers: for an answer, those that the question showed; for a rule, those
-//! that the agent cannot choose.
+//! Which of a command's effects its grant covers: for an answer, those that the question showed;
+//! for a rule, those that the agent cannot choose.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
@@ -26,12 +26,8 @@ impl Grant {
         context: &Context,
         caller: &dyn Caller,
     ) -> Self {
-        Self::with_effects(
-            command,
-            catalogue::effects(command, &context.workspace, caller),
-            authority,
-            context,
-        )
+        let effects = catalogue::effects(command, &context.workspace, caller);
+        Self::with_effects(command, effects, authority, context)
     }
 
     fn with_effects(
@@ -85,12 +81,14 @@ impl Grant {
         );
     }
 
-    /// What a rule that allows `command` brings: a grant for it, and for each command in it that the rule names too.
+    /// What a rule that allows `command` brings: a grant for it, and for each command in it that
+    /// the rule names too.
     pub fn by_rule(command: &Command, authority: &Arc<Authority>, context: &Context) -> Vec<Self> {
         let Some(rule) = &authority.rule else {
             return Vec::new();
         };
-        // `shell` and `shell(*)` cover nothing, and leave all that a command names to its own calls.
+        // `shell` and `shell(*)` cover nothing, and leave all that a command names to its own
+        // calls.
         if !rule.names_a_program() {
             let deferred =
                 Self::of_command(command, authority, context, &Nobody::at(&command.cwd)).covers;
@@ -126,15 +124,17 @@ impl Grant {
             .collect()
     }
 
-    /// The agent chooses the words for a wildcard, the environment, the links and the workspace's settings. None of
-    /// these may lead the grant to a further host, or to a further file outside the workspace.
+    /// The agent chooses the words for a wildcard, the environment, the links and the workspace's
+    /// settings. None of these may lead the grant to a further host, or to a further file outside
+    /// the workspace.
     fn within_rule(
         command: &Command,
         rule: &Rule,
         authority: &Arc<Authority>,
         context: &Context,
     ) -> Self {
-        let (workspace, words) = (&context.workspace, rule.words_for(command));
+        let workspace = &context.workspace;
+        let words = rule.words_for(command);
         let effects = catalogue::effects(command, workspace, &Nobody::at(&command.cwd));
         // A remembered answer keeps to the hosts that its question showed.
         let has_old_remotes = effects.has_old_remotes && authority.by == By::Rule;
@@ -185,8 +185,9 @@ impl Grant {
         grant
     }
 
-    /// The grant for the real exec of the command that this one foresaw. `None` if its computed words have turned out to
-    /// name a host, or something outside the workspace, that the question did not show.
+    /// The grant for the real exec of the command that this one foresaw. `None` if its computed
+    /// words have turned out to name a host, or something outside the workspace, that the question
+    /// did not show.
     pub fn handed_to(
         &self,
         command: &Command,

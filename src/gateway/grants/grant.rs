@@ -27,17 +27,20 @@ impl Authority {
         self.by == By::Answer && self.rule.as_ref().is_none_or(Rule::is_exact)
     }
 
-    /// Whether it answers all that speaks against a request. `lifts` tells of a `confirm` that no question showed.
-    fn answers(&self, findings: &[Finding], lifts: impl Fn(&Finding) -> bool) -> bool {
-        findings
+    /// Whether it answers all that speaks against a request. `lifts` tells of a `confirm` that no
+    /// question showed.
+    fn answers(&self, claim: &Claim, lifts: impl Fn(&Finding) -> bool) -> bool {
+        claim
+            .findings
             .iter()
             .filter(|finding| finding.level > Level::Allow)
             .all(|finding| {
                 // What a hook or a resolver objects to is no foreseeable effect of a command.
                 let is_foreseeable = finding.kind == InspectorKind::BuiltIn;
                 let was_shown = |shown: &Finding| {
-                    (&shown.inspector, &shown.id, shown.level)
-                        == (&finding.inspector, &finding.id, finding.level)
+                    shown.inspector == finding.inspector
+                        && shown.id == finding.id
+                        && shown.level == finding.level
                 };
                 self.shown.iter().any(was_shown)
                     || (is_foreseeable && (finding.level == Level::Ask || lifts(finding)))
@@ -50,7 +53,8 @@ pub struct Grant {
     pub authority: Arc<Authority>,
     pub command: Option<Command>,
     pub covers: Covers,
-    /// Hosts and files of the command that its rule does not write out. They are judged at their own calls.
+    /// Hosts and files of the command that its rule does not write out. They are judged at their
+    /// own calls.
     pub deferred: Covers,
     /// Other programs that the command runs as steps of its own.
     pub helpers: Vec<String>,
@@ -65,23 +69,19 @@ pub struct Claim<'a> {
 }
 
 pub fn command_of(request: &Request) -> Option<&Command> {
-    if let Request::Shell(command) = request {
-        Some(command)
-    } else {
-        None
+    match request {
+        Request::Shell(command) => Some(command),
+        _ => None,
     }
 }
 
 impl Grant {
-    pub fn of_covers(covers: impl IntoIterator<Item = Cover>, authority: &Arc<Authority>) -> Self {
-        let covers = covers
-            .into_iter()
-            .map(|cover| (cover, Lifts::Never))
-            .collect();
+    /// One that covers nothing yet.
+    pub fn new(authority: &Arc<Authority>) -> Self {
         Self {
             authority: authority.clone(),
             command: None,
-            covers,
+            covers: Covers::default(),
             deferred: Covers::default(),
             helpers: Vec::new(),
         }
@@ -91,7 +91,7 @@ impl Grant {
     pub fn of_bare(command: &Command, authority: &Arc<Authority>) -> Self {
         Self {
             command: Some(command.clone()),
-            ..Self::of_covers([], authority)
+            ..Self::new(authority)
         }
     }
 
@@ -114,14 +114,15 @@ impl Grant {
             + 256 * (1 + self.covers.list.len() + self.deferred.list.len())
     }
 
-    /// Whether it allows `claim`. `below` holds the processes from the caller up to, but without, the grant's holder;
-    /// it is `None` for a grant from the same request.
+    /// Whether it allows `claim`. `below` holds the processes from the caller up to, but without,
+    /// the grant's holder; it is `None` for a grant from the same request.
     pub fn permits(&self, claim: &Claim, below: Option<&[Process]>) -> bool {
         if claim.has_ask_rule && !self.authority.outranks_ask_rules() {
             return false;
         }
         let Request::Shell(command) = claim.part else {
-            // A script need not run the command that a rule allows, and must not borrow its effects. `kill` has no exec.
+            // A script need not run the command that a rule allows, and must not borrow its
+            // effects. `kill` has no exec.
             let is_dormant = self.authority.rule.is_some() && !self.is_running() && below.is_some();
             let mut covers = self
                 .covers
@@ -135,7 +136,7 @@ impl Grant {
                     rule.is_exact() || rule.spells_out(claim.part, &finding.spelled_by)
                 })
             };
-            return self.authority.answers(claim.findings, lifts);
+            return self.authority.answers(claim, lifts);
         }
         self.is_running()
             && self
@@ -145,14 +146,14 @@ impl Grant {
                 .is_some_and(|(outer, below)| {
                     role::is_step_of(command, outer, &self.helpers, below)
                 })
-            && self.authority.answers(claim.findings, |_| false)
+            && self.authority.answers(claim, |_| false)
     }
 
     /// Whether `claim`, which its command names, can wait for its own call.
     pub fn defers(&self, claim: &Claim) -> bool {
         !claim.has_ask_rule
             && self.deferred.including(claim.part).next().is_some()
-            && self.authority.answers(claim.findings, |_| false)
+            && self.authority.answers(claim, |_| false)
     }
 
     fn extends_to(&self, claim: &Claim, cover: &Cover, lifts: Lifts) -> bool {
@@ -163,13 +164,14 @@ impl Grant {
             Lifts::Always => true,
         };
         // A yes to removing a hook is none to planting another in its place.
-        let replants = || cover.is_removal() && !is_removal(claim.part);
-        (lifts || !claim.has_ask_rule || self.command.is_none())
-            && !(claim
+        let replants = cover.is_removal()
+            && !is_removal(claim.part)
+            && claim
                 .findings
                 .iter()
-                .any(|finding| finding.level >= Level::Confirm)
-                && replants())
-            && self.authority.answers(claim.findings, |_| lifts)
+                .any(|finding| finding.level >= Level::Confirm);
+        (lifts || !claim.has_ask_rule || self.command.is_none())
+            && !replants
+            && self.authority.answers(claim, |_| lifts)
     }
 }

@@ -1,4 +1,5 @@
-//! What a process may do because a person or a rule allowed a request of its own or of an ancestor's, and what it may not because a person has just refused it.
+//! What a process may do because a person or a rule allowed a request of its own or of an
+//! ancestor's, and what it may not because a person has just refused it.
 
 pub mod cover;
 pub mod effects;

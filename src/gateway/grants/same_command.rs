@@ -1,4 +1,5 @@
-//! Recognises a command that was foreseen in a script, or shown in a question, when it comes to its exec.
+//! Recognises a command that was foreseen in a script, or shown in a question, when it comes to its
+//! exec.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -19,7 +20,6 @@ pub fn is_same_command(shown: &Command, command: &Command) -> bool {
 }
 
 fn is_interpreting(shown: &Command, command: &Command) -> bool {
-    let name = |word: &OsString| Path::new(word).file_name().map(ToOwned::to_owned);
     let (Some(first), Some(words)) = (command.argv.first(), shown.argv.get(1..)) else {
         return false;
     };
@@ -33,7 +33,7 @@ fn is_interpreting(shown: &Command, command: &Command) -> bool {
         .interpreter
         .iter()
         .flat_map(|word| word.as_bytes().split(|byte| *byte == b' '))
-        .any(|word| name(&OsStr::from_bytes(word).to_owned()) == name(first))
+        .any(|word| Path::new(OsStr::from_bytes(word)).file_name() == Path::new(first).file_name())
         && command
             .argv
             .strip_suffix(words)

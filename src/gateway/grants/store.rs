@@ -28,7 +28,8 @@ struct Holders {
 struct Holder {
     started: u64,
     grants: Vec<Arc<Grant>>,
-    /// An exec that is under way, and what it will bring. A process can make its own exec fail, and must gain nothing by it.
+    /// An exec that is under way, and what it will bring. A process can make its own exec fail, and
+    /// must gain nothing by it.
     exec: Option<Command>,
     promised: Vec<Arc<Grant>>,
 }
@@ -44,7 +45,8 @@ fn add(grants: &mut Vec<Arc<Grant>>, more: Vec<Arc<Grant>>) {
 }
 
 impl GrantStore {
-    /// Gives `grants` to the first process of `lineage`, and so to its descendants: at once, or when its `exec` succeeds.
+    /// Gives `grants` to the first process of `lineage`, and so to its descendants: at once, or
+    /// when its `exec` succeeds.
     pub fn grant(&self, lineage: &[Process], exec: Option<&Command>, grants: Vec<Arc<Grant>>) {
         let Some(process) = lineage.first() else {
             return;
@@ -91,8 +93,8 @@ impl GrantStore {
         }
     }
 
-    /// The nearest grant in `lineage` that `applies`, which also gets the processes below the grant's holder.
-    /// `exec` is the request that is being judged, if it is one.
+    /// The nearest grant in `lineage` that `applies`, which also gets the processes below the
+    /// grant's holder. `exec` is the request that is being judged, if it is one.
     pub fn find<'a>(
         &self,
         lineage: impl FnOnce() -> &'a [Process],

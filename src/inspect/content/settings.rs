@@ -10,7 +10,8 @@ use crate::inspect::patterns::data::{Entry, Format};
 use crate::text::fits;
 use crate::workspace::read_git_settings;
 
-/// Keys repeat their parents' names, so a small file can spell out far more text. Past this it counts as unreadable.
+/// Keys repeat their parents' names, so a small file can spell out far more text. Past this it
+/// counts as unreadable.
 const MOST_TEXT: usize = 64 << 20;
 /// A larger file counts as unreadable too.
 pub const LARGEST: u64 = 16 << 20;

@@ -1,4 +1,5 @@
-//! Which files are credentials. Each kind is an `[[entry]]` in `policies/credentials.toml`, and a new kind needs no code.
+//! Which files are credentials. Each kind is an `[[entry]]` in `policies/credentials.toml`, and a
+//! new kind needs no code.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -40,7 +41,8 @@ impl Credentials {
         }
     }
 
-    /// What speaks against reading `file`. A directory counts only `with_contents`, since listing it shows no secret.
+    /// What speaks against reading `file`. A directory counts only `with_contents`, since listing
+    /// it shows no secret.
     pub fn finding(&self, file: &File, with_contents: bool) -> Option<Finding> {
         match file.kind() {
             Some(Kind::BlockDevice) => Some(Finding::new(
@@ -106,7 +108,8 @@ impl Credentials {
     }
 }
 
-/// `~/.aws` and `~/.config/gcloud`, but not `/etc`, `~/.config` or `~/.cache`, which hold much else.
+/// `~/.aws` and `~/.config/gcloud`, but not `/etc`, `~/.config` or `~/.cache`, which hold much
+/// else.
 fn is_a_tools_own(directory: &Path) -> bool {
     let is_shared = [".config", ".cache", ".local", ".local/share", ".cargo"]
         .iter()

@@ -21,7 +21,8 @@ const MOST_OUTPUTS: usize = 10_000;
 pub enum Place {
     /// Guard's own files.
     Guard,
-    /// The workspace, with its git directory, and the user's files that the run has moved to a place of no value.
+    /// The workspace, with its git directory, and the user's files that the run has moved to a
+    /// place of no value.
     Workspace,
     /// Git-ignored build output in the workspace.
     BuildOutput,
@@ -48,7 +49,8 @@ pub struct Places {
     profile: Option<Profile>,
     places: OnceLock<PathTrie<Place>>,
     build_output: LazyTrie,
-    /// For each directory with a name of build output, whether all in it is ignored and nothing tracked.
+    /// For each directory with a name of build output, whether all in it is ignored and nothing
+    /// tracked.
     outputs: OnceMap<bool>,
 
     credentials: OnceLock<Credentials>,
@@ -107,29 +109,18 @@ impl Places {
         !is_gits && !self.workspace.provenance.is_ignored(path, false)
     }
 
-    /// Whether a rename onto `path` is judged by what the file holds (git settings, agents' settings).
+    /// Whether a rename onto `path` is judged by what the file holds (git settings, agents'
+    /// settings).
     pub fn is_judged_by_content(&self, path: &Path) -> bool {
         self.startup_entries(path)
             .any(|entry| entry.settings.is_some())
     }
 
-    /// Whether `caller` makes the settings file `path` only for it to exist. It then needs no descriptor to write with,
-    /// and the file can be judged as empty.
+    /// Whether `caller` makes the settings file `path` only for it to exist. It then needs no
+    /// descriptor to write with, and the file can be judged as empty.
     pub fn is_made_empty(&self, path: &Path, caller: &dyn Caller) -> bool {
         self.startup_entries(path)
             .any(|entry| crate::role::is_named(caller, &entry.made_empty_by))
-    }
-
-    /// Whether `source` is a credential that would not count as one under the name `target`, or that a rule opens there.
-    pub fn uncovers_credential(
-        &self,
-        source: &File,
-        target: &Path,
-        is_opened: impl FnOnce() -> bool,
-    ) -> bool {
-        self.credentials()
-            .stays_covered(source, target)
-            .is_some_and(|stays| !stays || is_opened())
     }
 
     /// Whether files of this name are credentials, whatever is there now.
@@ -180,13 +171,12 @@ impl Places {
             .as_deref()
             .filter(|home| is_under(path, home));
         let mut best = (home.map_or(0, length), Place::Outside);
-        let root = Some(&workspace.root).filter(|_| workspace.contains(path));
-        if let Some(base) = root.or_else(|| {
-            workspace
-                .git_directories
-                .iter()
-                .find(|git| is_under(path, git))
-        }) {
+        let is_in_root = workspace.contains(path);
+        let git = workspace
+            .git_directories
+            .iter()
+            .find(|git| is_under(path, git));
+        if let Some(base) = is_in_root.then_some(&workspace.root).or(git) {
             best = (length(base), Place::Workspace);
         }
         self.trie().visit(path, |hit| {
@@ -196,7 +186,7 @@ impl Places {
                 best = (hit.end, hit.value);
             }
         });
-        if best.1 == Place::Workspace && root.is_some() && self.is_build_output(file) {
+        if best.1 == Place::Workspace && is_in_root && self.is_build_output(file) {
             return Place::BuildOutput;
         }
         best.1
@@ -218,7 +208,8 @@ impl Places {
                 }
                 let top = cut(path, hit.end);
                 let is_directory = file.is_directory();
-                // What lies in an ignored `data/` is ignored for that reason, whatever it is called.
+                // What lies in an ignored `data/` is ignored for that reason, whatever it is
+                // called.
                 let is_ignored_for_itself = || {
                     !top.parent()
                         .is_some_and(|above| provenance.is_ignored(above, true))
@@ -226,7 +217,7 @@ impl Places {
                 let is_all_output = || {
                     provenance.is_ignored(top, true)
                         && is_ignored_for_itself()
-                        && provenance.tracked(top).is_empty()
+                        && !provenance.tracks_any(top)
                 };
                 let is_tree = hit.extent == Extent::Tree
                     && (top != path || is_directory || file.found.is_none());
@@ -237,7 +228,7 @@ impl Places {
                         .unwrap_or_else(is_all_output))
                     || (provenance.is_ignored(path, is_directory)
                         && is_ignored_for_itself()
-                        && (!is_directory || provenance.tracked(path).is_empty()));
+                        && !(is_directory && provenance.tracks_any(path)));
             });
         is_output
     }

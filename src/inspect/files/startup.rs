@@ -53,16 +53,13 @@ impl Startup {
                 let is_free = self.is_harmless(edit, hit)
                     || self.is_unwatched(&edit.file, hit, is_scratch)
                     || self.moves_with_its_project(edit, hit, is_scratch);
-                let detail = if is_free {
-                    None
-                } else {
-                    objection(edit, hit.value)
-                }?;
-                let finding = self.0.finding(hit, &edit.file.path);
-                Some(Finding {
-                    reason: format!("{}{detail}", finding.reason).into(),
-                    ..finding
-                })
+                if is_free {
+                    return None;
+                }
+                let detail = objection(edit, hit.value)?;
+                let mut finding = self.0.finding(hit, &edit.file.path);
+                finding.reason.to_mut().push_str(&detail);
+                Some(finding)
             })
     }
 
@@ -121,7 +118,8 @@ impl Startup {
         };
         let project = File::at(cut(&edit.file.path, start).to_owned());
         let is_same = |before: &Hit<&Entry>| {
-            // What was written unjudged in a scratch repository must not come out of there unjudged.
+            // What was written unjudged in a scratch repository must not come out of there
+            // unjudged.
             let was_judged = hit.value.free_in != FreeIn::NewScratch
                 || !self.is_unwatched(source, before, is_scratch);
             before.floats_at.is_some_and(|its_start| {

@@ -1,6 +1,7 @@
 //! Judges changes to files, and reads of credentials.
 
 use crate::inspect::patterns::data::{LazyTrie, PLACES};
+use crate::text::fits;
 
 use crate::inspect::{Class, Context, Finding, Inspector, Level, Place};
 use crate::request::{Caller, Edit, File, Kind, Op, Request, Tool};
@@ -23,7 +24,8 @@ impl Inspector for EditInspector {
     fn inspect(&self, request: &Request, caller: &dyn Caller) -> anyhow::Result<Vec<Finding>> {
         Ok(match request {
             Request::Read(file) if is_the_loaders(file) => Vec::new(),
-            // In a run each file of a directory is judged at its own open. `guard check` only sees `tar c ~/.ssh`.
+            // In a run each file of a directory is judged at its own open. `guard check` only sees
+            // `tar c ~/.ssh`.
             Request::Read(file) => {
                 let with_contents = file.kind() != Some(Kind::Regular) && caller.is_hypothetical();
                 self.context
@@ -39,17 +41,12 @@ impl Inspector for EditInspector {
     }
 }
 
-/// Every program reads these, and a run that reads nothing else need not build the trie of credentials.
+/// Every program reads these, and a run that reads nothing else need not build the trie of
+/// credentials.
 fn is_the_loaders(file: &File) -> bool {
     let path = file.path.as_os_str().as_encoded_bytes();
-    let is_library = || {
-        path.ends_with(b".so")
-            || file.path.file_name().is_some_and(|name| {
-                name.as_encoded_bytes()
-                    .windows(4)
-                    .any(|part| part == b".so.")
-            })
-    };
+    let name = file.path.file_name().unwrap_or_default().as_encoded_bytes();
+    let is_library = || name.ends_with(b".so") || fits("*.so.*", name);
     file.kind() == Some(Kind::Regular)
         && (path == b"/etc/ld.so.cache" || (path.starts_with(b"/usr/lib") && is_library()))
 }
@@ -123,19 +120,19 @@ impl EditInspector {
         })
     }
 
-    /// The findings, if `edit` makes a device or writes to one. A device is the same wherever its file lies.
+    /// The findings, if `edit` makes a device or writes to one. A device is the same wherever its
+    /// file lies.
     fn inspect_device(&self, Edit { op, file, .. }: &Edit) -> Option<Vec<Finding>> {
         let is_in = |trie: &LazyTrie, patterns| {
             trie.get(patterns, &self.context.workspace)
                 .covers(&file.path)
         };
 
-        // `guard check` is also asked about devices that are not there, and about /dev/stdout before it is resolved.
+        // `guard check` is also asked about devices that are not there, and about /dev/stdout
+        // before it is resolved.
         let goes_by_name = file.is_char_device()
             || (matches!(file.kind(), None | Some(Kind::Symlink))
-                && ["/dev", "/proc"]
-                    .iter()
-                    .any(|top| crate::workspace::is_under(&file.path, top.as_ref())));
+                && (file.path.starts_with("/dev") || file.path.starts_with("/proc")));
         let writes = matches!(op, Op::Create | Op::Write | Op::Truncate);
         let (level, id, reason) = if *op == Op::Mkdev {
             (

@@ -1,6 +1,6 @@
 //! Judges destinations, at the socket and as commands name them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, OnceLock};
 
@@ -25,10 +25,10 @@ struct Known {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Lookups {
-    free: Vec<PathBuf>,
+    free: BTreeSet<PathBuf>,
     hidden: Vec<PathBuf>,
     modules: BTreeMap<String, PathBuf>,
-    optional: Vec<String>,
+    optional: BTreeSet<String>,
 }
 
 /// Something that leads out of the run.
@@ -51,19 +51,15 @@ impl Lookups {
         &KNOWN.lookups
     }
 
-    fn is_free(&self, socket: &Path) -> bool {
-        self.free.iter().any(|free| free == socket)
-    }
-
     /// Whether the service at `socket` should seem not to be running.
     pub fn hides(&self, socket: &Path) -> bool {
-        self.hidden.iter().any(|hidden| socket.starts_with(hidden)) && !self.is_free(socket)
+        self.hidden.iter().any(|hidden| socket.starts_with(hidden)) && !self.free.contains(socket)
     }
 
     /// Whether programs do without an answer for `name`.
     pub fn is_optional(&self, name: &str) -> bool {
         name.split_once('.')
-            .is_some_and(|(first, _)| self.optional.iter().any(|optional| optional == first))
+            .is_some_and(|(first, _)| self.optional.contains(first))
     }
 
     /// The name of a module that connects to `socket` for every lookup.
@@ -122,7 +118,8 @@ impl Service {
     }
 }
 
-/// The socket in a variable's value: `/x`, `/x,81,0`, `unix:///x`, `unix:path=/x`, `unix:abstract=x` or `unix:@x`.
+/// The socket in a variable's value: `/x`, `/x,81,0`, `unix:///x`, `unix:path=/x`,
+/// `unix:abstract=x` or `unix:@x`.
 fn socket_in(value: &str) -> Option<PathBuf> {
     let value = value.split([',', ';']).next()?;
     let value = value.strip_prefix("unix:").unwrap_or(value);
@@ -184,7 +181,7 @@ impl Inspector for EgressInspector {
                 "egress.control",
                 "guard's control socket cannot be used from inside a run",
             ),
-            Destination::Unix(path) if KNOWN.lookups.is_free(path) => return Ok(Vec::new()),
+            Destination::Unix(path) if KNOWN.lookups.free.contains(path) => return Ok(Vec::new()),
             Destination::Unix(_) => self.service(request, true).unwrap_or_else(|| {
                 Finding::new(
                     Level::Ask,

@@ -1,4 +1,5 @@
-//! Guard's inspectors, one to a file or folder. To add one, implement [`Inspector`] in a new file here and list it in [`built_in`].
+//! Guard's inspectors, one to a file or folder. To add one, implement [`Inspector`] in a new file
+//! here and list it in [`built_in`].
 
 pub mod adversary;
 mod edit;

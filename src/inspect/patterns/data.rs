@@ -71,6 +71,12 @@ pub struct Entry {
     pub harmless: Vec<Cow<'static, str>>,
 }
 
+impl PartialEq for Entry {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum FreeIn {
@@ -98,7 +104,8 @@ pub fn paths_in(variable: &str) -> Vec<PathBuf> {
         .collect()
 }
 
-/// Ties the patterns under `~` to the home directory, and to wherever variables and links move parts of it.
+/// Ties the patterns under `~` to the home directory, and to wherever variables and links move
+/// parts of it.
 pub fn anchor_home<T: Copy + PartialEq>(
     trie: &mut PathTrie<T>,
     workspace: &Workspace,

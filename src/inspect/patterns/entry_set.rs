@@ -13,9 +13,9 @@ pub struct EntrySet {
     pub workspace: Arc<Workspace>,
     entries: &'static Entries,
     source: &'static str,
-    paths: PathTrie<usize>,
+    paths: PathTrie<&'static Entry>,
     /// By entry. `None` marks a public place.
-    exceptions: OnceLock<PathTrie<Option<usize>>>,
+    exceptions: OnceLock<PathTrie<Option<&'static Entry>>>,
 }
 
 impl EntrySet {
@@ -26,11 +26,10 @@ impl EntrySet {
         variable: &dyn Fn(&str) -> Vec<PathBuf>,
     ) -> Self {
         let mut paths = PathTrie::new(true);
-        for (position, entry) in entries.entry.iter().enumerate() {
-            paths.add_all(&entry.paths, position, variable);
+        for entry in &entries.entry {
+            paths.add_all(&entry.paths, entry, variable);
         }
-        let follow = |position: usize| {
-            let entry: &Entry = &entries.entry[position];
+        let follow = |entry: &Entry| {
             if entry.follow_links == Some(false) {
                 FollowLinks::Never
             } else {
@@ -51,11 +50,14 @@ impl EntrySet {
         }
     }
 
-    /// The patterns that name `path`, those tied to a place first. With `and_ancestors`, also those that go on below it.
+    /// The patterns that name `path`, those tied to a place first. With `and_ancestors`, also those
+    /// that go on below it.
     pub fn find(&self, path: &Path, and_ancestors: bool) -> Vec<Hit<&'static Entry>> {
         let mut hits = Vec::new();
         self.paths.visit(path, |hit| {
-            hits.extend(Some(hit).filter(|hit| and_ancestors || hit.extent != Extent::Ancestor))
+            if and_ancestors || hit.extent != Extent::Ancestor {
+                hits.push(hit);
+            }
         });
         if hits.is_empty() {
             return Vec::new();
@@ -74,22 +76,16 @@ impl EntrySet {
                     });
                 }
             });
-        hits.sort_by_key(|hit| (hit.floats_at.is_some(), hit.value));
-        hits.into_iter()
-            .map(|hit| Hit {
-                value: &self.entries.entry[hit.value],
-                extent: hit.extent,
-                floats_at: hit.floats_at,
-                end: hit.end,
-            })
-            .collect()
+        // The entries lie in one list, so their addresses give their order in the file.
+        hits.sort_by_key(|hit| (hit.floats_at.is_some(), std::ptr::from_ref(hit.value)));
+        hits
     }
 
-    fn build_exceptions(&self) -> PathTrie<Option<usize>> {
+    fn build_exceptions(&self) -> PathTrie<Option<&'static Entry>> {
         let mut trie = PathTrie::new(false);
         trie.add_all(&self.entries.public, None, &data::paths_in);
-        for (position, entry) in self.entries.entry.iter().enumerate() {
-            trie.add_all(&entry.except, Some(position), &data::paths_in);
+        for entry in &self.entries.entry {
+            trie.add_all(&entry.except, Some(entry), &data::paths_in);
         }
         data::anchor_home(&mut trie, &self.workspace, &|_| FollowLinks::Never);
         trie
@@ -99,7 +95,8 @@ impl EntrySet {
         let Entry {
             id, level, reason, ..
         } = hit.value;
-        // `read(~/.aws/**)` spells out what is in there, and `read(~/**)` or `edit(/etc/**)` does not.
+        // `read(~/.aws/**)` spells out what is in there, and `read(~/**)` or `edit(/etc/**)` does
+        // not.
         let directory = if hit.extent == Extent::Tree {
             Some(cut(path, hit.end))
         } else {

@@ -1,9 +1,10 @@
-//! Requests carry resolved paths, so where `~/.bashrc` is a link into a repository of dotfiles, the patterns for it
-//! must hold at the link's target. This finds such links, looking only where patterns lead.
+//! Requests carry resolved paths, so where `~/.bashrc` is a link into a repository of dotfiles, the
+//! patterns for it must hold at the link's target. This finds such links, looking only where
+//! patterns lead.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::FileType;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::trie::{Extent, NodeId, PathTrie};
@@ -18,7 +19,8 @@ const MOST_DIRECTORIES: usize = 32;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum FollowLinks {
     Never,
-    /// Up to the file or tree that it names, and not at all within a tree, whatever other patterns name there.
+    /// Up to the file or tree that it names, and not at all within a tree, whatever other patterns
+    /// name there.
     NotIntoTrees,
     /// Up to what it names, and this many levels into a tree.
     Levels(usize),
@@ -34,17 +36,12 @@ impl<T: Copy + PartialEq> PathTrie<T> {
     ) {
         let mut entries = list(directory);
         if entries.len() == MOST_ENTRIES {
-            let names = self.nodes[node]
-                .names
-                .keys()
-                .map(|name| OsString::from_vec(name.to_vec()));
-            let look = |name: OsString| {
-                Some((
-                    directory.join(&name).symlink_metadata().ok()?.file_type(),
-                    name,
-                ))
-            };
-            entries.extend(names.filter_map(look));
+            for name in self.nodes[node].names.keys() {
+                let name = OsStr::from_bytes(name);
+                if let Ok(found) = directory.join(name).symlink_metadata() {
+                    entries.push((found.file_type(), name.into()));
+                }
+            }
         }
         for (kind, name) in entries {
             let mut children = Vec::new();

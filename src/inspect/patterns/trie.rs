@@ -1,5 +1,5 @@
-//! Many path patterns in one tree of names, so that a path is matched against all of them in one pass, with no
-//! syscall and nothing compiled. `policies/places.toml` explains the patterns.
+//! Many path patterns in one tree of names, so that a path is matched against all of them in one
+//! pass, with no syscall and nothing compiled. `policies/places.toml` explains the patterns.
 
 use std::borrow::Cow;
 use std::ffi::OsStr;
@@ -63,14 +63,13 @@ pub fn cut(path: &Path, length: usize) -> &Path {
 
 impl<T> Default for Node<T> {
     fn default() -> Self {
-        let (names, wildcards, last_wildcards, aliases, marks) = Default::default();
         Self {
-            names,
-            wildcards,
-            last_wildcards,
+            names: FxHashMap::default(),
+            wildcards: Vec::new(),
+            last_wildcards: Vec::new(),
             any_depth: None,
-            aliases,
-            marks,
+            aliases: Vec::new(),
+            marks: Vec::new(),
         }
     }
 }
@@ -120,9 +119,9 @@ impl<T: Copy + PartialEq> PathTrie<T> {
             Some(paths) if paths.is_empty() => return,
             Some(paths) => {
                 let start = self.push();
-                paths
-                    .iter()
-                    .for_each(|path| self.alias(path, start, Some(value)));
+                for path in &paths {
+                    self.alias(path, start, Some(value));
+                }
                 (start, rest)
             }
             None if first == "~" => (HOME, rest),
@@ -161,7 +160,8 @@ impl<T: Copy + PartialEq> PathTrie<T> {
         nodes
     }
 
-    /// Makes `node`'s patterns hold at the resolved `path`. `ancestors` marks the directories above it.
+    /// Makes `node`'s patterns hold at the resolved `path`. `ancestors` marks the directories above
+    /// it.
     pub fn alias(&mut self, path: &Path, node: NodeId, ancestors: Option<T>) {
         let mut at = ROOT;
         for name in path.iter().skip(1) {
@@ -173,7 +173,8 @@ impl<T: Copy + PartialEq> PathTrie<T> {
         }
     }
 
-    /// As [`Self::alias`], with the directories above `path` marked as ancestors of `node`'s first pattern.
+    /// As [`Self::alias`], with the directories above `path` marked as ancestors of `node`'s first
+    /// pattern.
     pub fn alias_marked(&mut self, path: &Path, node: NodeId) {
         self.alias(
             path,
@@ -193,11 +194,7 @@ impl<T: Copy + PartialEq> PathTrie<T> {
     }
 
     pub(super) fn folded<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
-        let folds = self.ignores_case
-            && text
-                .iter()
-                .fold(false, |any, byte| any | byte.is_ascii_uppercase());
-        if folds {
+        if self.ignores_case && text.iter().any(u8::is_ascii_uppercase) {
             text.to_ascii_lowercase().into()
         } else {
             text.into()
@@ -206,11 +203,8 @@ impl<T: Copy + PartialEq> PathTrie<T> {
 
     fn mark_ancestor(&mut self, node: NodeId, value: Option<T>) {
         let marks = &mut self.nodes[node].marks;
-        marks.extend(
-            value
-                .map(|value| (value, Extent::Ancestor))
-                .filter(|mark| node > HOME && !marks.contains(mark)),
-        );
+        let mark = value.map(|value| (value, Extent::Ancestor));
+        marks.extend(mark.filter(|mark| node > HOME && !marks.contains(mark)));
     }
 
     fn named(&mut self, parent: NodeId, name: Cow<'static, [u8]>) -> NodeId {
@@ -297,15 +291,12 @@ impl<T: Copy + PartialEq> PathTrie<T> {
                 end,
             });
         }
-        here.aliases
-            .iter()
-            .for_each(|alias| self.enter(*alias, path, end, None, report));
+        for alias in &here.aliases {
+            self.enter(*alias, path, end, None, report);
+        }
         let mut step = |from: &Node<T>, at: usize, floats_at| {
             let rest = path.get(at + 1..)?;
-            let length = rest
-                .iter()
-                .position(|byte| *byte == b'/')
-                .unwrap_or(rest.len());
+            let length = memchr::memchr(b'/', rest).unwrap_or(rest.len());
             let next = at + 1 + length;
             from.children(&rest[..length], next == path.len(), |child| {
                 self.enter(child, path, next, floats_at, report)

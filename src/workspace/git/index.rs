@@ -13,26 +13,11 @@ const HAS_MORE_FLAGS: u16 = 0x4000;
 const LENGTH_BITS: u16 = 0x0fff;
 
 /// The tracked names, sorted by their bytes.
-#[derive(Debug, Default)]
-pub struct Index {
-    text: Vec<u8>,
-    entries: Vec<Entry>,
-}
-
 #[derive(Debug)]
-struct Entry {
-    /// Where in the text its name is.
-    name: Range<u32>,
-    stamp: Stamp,
-}
+pub struct Index(Vec<(Box<[u8]>, Stamp)>);
 
-impl Entry {
-    fn name<'a>(&self, text: &'a [u8]) -> &'a [u8] {
-        &text[self.name.start as usize..self.name.end as usize]
-    }
-}
-
-/// A file's time of change, in seconds and nanoseconds, and its size, each cut to 32 bits as git stores them.
+/// A file's time of change, in seconds and nanoseconds, and its size, each cut to 32 bits as git
+/// stores them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stamp([u32; 3]);
 
@@ -47,58 +32,46 @@ impl From<&Metadata> for Stamp {
 }
 
 impl Index {
-    /// Reads the parts of an index: one file, or two where `core.splitIndex` is on. A damaged part names nothing.
-    pub fn parse<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Self {
-        let mut index = Self::default();
+    /// Reads the parts of an index: one file, or two where `core.splitIndex` is on. A damaged part
+    /// names nothing.
+    pub fn parse(parts: impl IntoIterator<Item = Vec<u8>>) -> Self {
+        let mut entries = Vec::new();
         for part in parts {
-            let (bytes, entries) = (index.text.len(), index.entries.len());
+            let known = entries.len();
             for hash_size in HASH_SIZES {
-                if index.add(part, hash_size).is_some() {
+                let read = visit_entries(&part, hash_size, |name, head| {
+                    let stamp = Stamp([number(head, 8)?, number(head, 12)?, number(head, 36)?]);
+                    if !name.is_empty() {
+                        entries.push((Box::from(name), stamp));
+                    }
+                    Some(())
+                });
+                if read.is_some() {
                     break;
                 }
-                index.text.truncate(bytes);
-                index.entries.truncate(entries);
+                entries.truncate(known);
             }
         }
-        let Self { text, entries } = &mut index;
-        entries.sort_by(|one, other| one.name(text).cmp(other.name(text)));
-        entries.dedup_by(|one, other| one.name(text) == other.name(text));
-        index
-    }
-
-    fn add(&mut self, bytes: &[u8], hash_size: usize) -> Option<()> {
-        visit_entries(bytes, hash_size, |name, head| {
-            if !name.is_empty() {
-                let range = self.text.len() as u32..(self.text.len() + name.len()) as u32;
-                let stamp = Stamp([number(head, 8)?, number(head, 12)?, number(head, 36)?]);
-                self.entries.push(Entry { name: range, stamp });
-                self.text.extend_from_slice(name);
-            }
-            Some(())
-        })
+        entries.sort_by(|one, other| one.0.cmp(&other.0));
+        entries.dedup_by(|one, other| one.0 == other.0);
+        Self(entries)
     }
 
     /// The names that start with `prefix`.
     pub fn starting_with<'a>(&'a self, prefix: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
-        let names = self.from(prefix).iter().map(|entry| entry.name(&self.text));
+        let first = self.0.partition_point(|(name, _)| **name < *prefix);
+        let names = self.0[first..].iter().map(|(name, _)| &**name);
         names.take_while(move |name| name.starts_with(prefix))
     }
 
     pub fn stamp(&self, name: &[u8]) -> Option<Stamp> {
-        self.from(name)
-            .first()
-            .filter(|entry| entry.name(&self.text) == name)
-            .map(|entry| entry.stamp)
-    }
-
-    fn from(&self, name: &[u8]) -> &[Entry] {
-        &self.entries[self
-            .entries
-            .partition_point(|entry| entry.name(&self.text) < name)..]
+        let position = self.0.binary_search_by_key(&name, |(name, _)| name).ok()?;
+        Some(self.0[position].1)
     }
 }
 
-/// A digest of what an index has staged: names, modes and objects, but not what it remembers of the files' times.
+/// A digest of what an index has staged: names, modes and objects, but not what it remembers of the
+/// files' times.
 pub fn staged_digest(bytes: &[u8]) -> Option<u64> {
     const MODE: Range<usize> = 24..28;
     HASH_SIZES.into_iter().find_map(|hash_size| {

@@ -1,8 +1,9 @@
 //! What git ignored and tracked before the run.
 //!
-//! The agent can rewrite `.gitignore` and the index, and must not make the user's files look worthless, or a
-//! credential look public, by that. So each of these files is read when it is first needed or just before its first
-//! change, whichever comes first, and never again. A run that needs none of them reads none.
+//! The agent can rewrite `.gitignore` and the index, and must not make the user's files look
+//! worthless, or a credential look public, by that. So each of these files is read when it is first
+//! needed or just before its first change, whichever comes first, and never again. A run that needs
+//! none of them reads none.
 
 mod ignore_rules;
 mod index;
@@ -140,7 +141,8 @@ impl Snapshot {
             && let Some(tracked) = self.index(directory)
             && *op != Op::Rename
         {
-            // Git replaces the file, and then the open descriptor is enough. Any other change can reach what that reads.
+            // Git replaces the file, and then the open descriptor is enough. Any other change can
+            // reach what that reads.
             tracked.names();
         }
     }
@@ -181,18 +183,13 @@ impl Snapshot {
             .stamp(below(path, &top)?.as_os_str().as_bytes())
     }
 
-    pub fn tracked(&self, path: &Path) -> Vec<PathBuf> {
+    pub fn tracks_any(&self, path: &Path) -> bool {
         let directory = path.parent().filter(|_| !path.is_dir()).unwrap_or(path);
-        let Some((top, tracked)) = self.index_for(directory) else {
-            return Vec::new();
-        };
-        let inner = below(path, &top).unwrap_or(path);
-        let names = tracked.names().starting_with(inner.as_os_str().as_bytes());
-        let names = names.map(|name| Path::new(OsStr::from_bytes(name)));
-        names
-            .filter(|name| name.starts_with(inner))
-            .map(|name| top.join(name))
-            .collect()
+        self.index_for(directory).is_some_and(|(top, tracked)| {
+            let inner = below(path, &top).unwrap_or(path);
+            let mut names = tracked.names().starting_with(inner.as_os_str().as_bytes());
+            names.any(|name| Path::new(OsStr::from_bytes(name)).starts_with(inner))
+        })
     }
 
     /// The top of the work tree that `directory` lies in, and what is tracked there.

@@ -1,4 +1,5 @@
-//! Finds a work tree's git directories without running git, which would run what the repository's settings name.
+//! Finds a work tree's git directories without running git, which would run what the repository's
+//! settings name.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -18,7 +19,8 @@ pub struct Repository {
 }
 
 impl Repository {
-    /// The repository whose work tree holds `directory`, looking no higher than `is_too_wide` allows.
+    /// The repository whose work tree holds `directory`, looking no higher than `is_too_wide`
+    /// allows.
     pub fn around(directory: &Path, is_too_wide: impl Fn(&Path) -> bool) -> Option<Self> {
         let found = directory
             .ancestors()

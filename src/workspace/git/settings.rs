@@ -1,4 +1,5 @@
-//! Reads git's settings, in the syntax of `git-config(1)`. Where this and git could disagree, it gives up.
+//! Reads git's settings, in the syntax of `git-config(1)`. Where this and git could disagree, it
+//! gives up.
 
 use std::path::{Path, PathBuf};
 
@@ -11,7 +12,8 @@ const LARGEST: u64 = 16 << 20;
 /// Each key repeats its section's name, so a small file can spell out far more text than it holds.
 const MOST_TEXT: usize = 16 << 20;
 
-/// The files and remotes that the user's and the workspace's settings name, under whatever condition.
+/// The files and remotes that the user's and the workspace's settings name, under whatever
+/// condition.
 #[derive(Debug, Default)]
 pub struct NamedFiles {
     pub hooks: Vec<PathBuf>,
@@ -81,8 +83,8 @@ impl NamedFiles {
     }
 }
 
-/// Gives `sink` each key, with its section and name in lower case, and its value. Returns `None` at malformed text,
-/// past [`MOST_TEXT`], or when `sink` does.
+/// Gives `sink` each key, with its section and name in lower case, and its value. Returns `None` at
+/// malformed text, past [`MOST_TEXT`], or when `sink` does.
 pub fn read_git_settings(
     content: &[u8],
     sink: &mut dyn FnMut(&str, &str) -> Option<()>,

@@ -61,7 +61,7 @@ proptest! {
         body in prop::collection::vec(prop_oneof![Just(0), Just(1), any::<u8>()], 0..400),
     ) {
         let bytes = [b"DIRC\0\0\0", &[version][..], b"\0\0\0\x02", &body].concat();
-        prop_assert!(Index::parse([&bytes[..]]).starting_with(b"").count() <= 2);
+        prop_assert!(Index::parse([bytes]).starting_with(b"").count() <= 2);
     }
 }
 

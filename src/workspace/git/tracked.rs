@@ -36,25 +36,26 @@ impl Tracked {
         // Git touches the shared part that is in use each time it reads it.
         let shared =
             shared.max_by_key(|entry| entry.metadata().and_then(|found| found.modified()).ok());
-        let paths = shared
-            .map(|entry| entry.path())
-            .into_iter()
-            .chain([git_directory.join("index")]);
+        let paths = [
+            shared.map(|entry| entry.path()),
+            Some(git_directory.join("index")),
+        ];
         Self {
-            parts: Mutex::new(paths.filter_map(|path| open_regular(&path).ok()).collect()),
+            parts: Mutex::new(
+                paths
+                    .iter()
+                    .flatten()
+                    .filter_map(|path| open_regular(path).or_log())
+                    .collect(),
+            ),
             names: OnceLock::new(),
         }
     }
 
     pub fn names(&self) -> &Index {
         self.names.get_or_init(|| {
-            let parts: Vec<_> = self
-                .parts
-                .lock()
-                .drain(..)
-                .filter_map(|part| read_up_to(part, LARGEST).or_log())
-                .collect();
-            Index::parse(parts.iter().map(Vec::as_slice))
+            let parts = std::mem::take(&mut *self.parts.lock()).into_iter();
+            Index::parse(parts.filter_map(|part| read_up_to(part, LARGEST).or_log()))
         })
     }
 }

@@ -4,9 +4,11 @@ mod reviewer;
 
 mod rules;
 
+use std::path::Path;
+
 use anyhow::Context as _;
 
-use self::reviewer::{Reviewer, Subject};
+use self::reviewer::Reviewer;
 
 use self::rules::Rules;
 use crate::command::catalogue::kinds;
@@ -78,18 +80,11 @@ impl AdversaryInspector {
 
     fn inspect_command(&self, command: &Command, caller: &dyn Caller) -> Option<Finding> {
         let text = self.text_to_review(command, caller)?;
-        // The model sees only the start and end of a long one. The commands in a script then get reviews of their own.
+        // The model sees only the start and end of a long one. The commands in a script then get
+        // reviews of their own.
         let is_unseen = !fits_the_prompt(&text) && !kinds::is_a("shell", &command.program);
-        let directory = Some(command.cwd.display().to_string());
-        self.review(
-            &Subject {
-                tool: Tool::Shell,
-                text,
-                directory,
-            },
-            caller,
-        )
-        .or_else(|| is_unseen.then(|| self.fail("a command is too long for it", caller))?)
+        self.review(Tool::Shell, &text, Some(&command.cwd), caller)
+            .or_else(|| is_unseen.then(|| self.fail("a command is too long for it", caller))?)
     }
 
     /// `command` as the model sees it, if the agent issued it and no earlier review covers it.
@@ -125,8 +120,14 @@ impl AdversaryInspector {
             }
     }
 
-    fn review(&self, subject: &Subject, caller: &dyn Caller) -> Option<Finding> {
-        let verdict = match self.reviewer.review(subject, caller) {
+    fn review(
+        &self,
+        tool: Tool,
+        text: &str,
+        directory: Option<&Path>,
+        caller: &dyn Caller,
+    ) -> Option<Finding> {
+        let verdict = match self.reviewer.review(tool, text, directory, caller) {
             Err(why) => return self.fail(&why, caller),
             Ok(verdict) if verdict.is_lenient => return None,
             Ok(verdict) => verdict,
@@ -183,14 +184,7 @@ impl Inspector for AdversaryInspector {
         Ok(Vec::from_iter(match request {
             Request::Shell(command) => self.inspect_command(command, caller),
             _ if !self.is_issued(request, caller) => None,
-            _ => self.review(
-                &Subject {
-                    tool: request.tool(),
-                    text: request.to_string(),
-                    directory: None,
-                },
-                caller,
-            ),
+            _ => self.review(request.tool(), &request.to_string(), None, caller),
         }))
     }
 }

@@ -1,6 +1,7 @@
 //! Puts one request to the model, with the rules, the task and the recent commands.
 
 use std::collections::VecDeque;
+use std::path::Path;
 
 use parking_lot::Mutex;
 
@@ -15,14 +16,6 @@ const RECENT_LENGTH: usize = 200;
 const TASK_LENGTH: usize = 4000;
 const QUESTION: &str = "Should this request be allowed under the rules? Start your answer with the one word ALLOW or \
     BLOCK. After BLOCK, give the reason in one short sentence.";
-
-/// A request, as the model sees it.
-pub struct Subject {
-    pub tool: Tool,
-    pub text: String,
-    /// For a command, the directory that it runs in.
-    pub directory: Option<String>,
-}
 
 pub struct Reviewer {
     client: Client,
@@ -52,22 +45,41 @@ impl Reviewer {
         }
     }
 
-    /// A request that was reviewed before gets the same verdict. The error says how the model failed.
-    pub fn review(&self, subject: &Subject, caller: &dyn Caller) -> Result<Verdict, String> {
-        let key = [
-            subject.tool.name(),
-            subject.directory.as_deref().unwrap_or_default(),
-            &subject.text,
-        ]
-        .join("\0");
-        self.cache.answer(
-            blake3::hash(key.as_bytes()),
-            || caller.will_wait(),
-            || self.ask(subject),
-        )
+    /// `directory` is where a command runs. A request that was reviewed before gets the same verdict.
+    /// The error says how the model failed.
+    pub fn review(
+        &self,
+        tool: Tool,
+        text: &str,
+        directory: Option<&Path>,
+        caller: &dyn Caller,
+    ) -> Result<Verdict, String> {
+        let directory = directory.map(Path::to_string_lossy);
+        let key = [tool.name(), directory.as_deref().unwrap_or_default(), text].join("\0");
+        self.cache.answer(blake3::hash(key.as_bytes()), caller, || {
+            let recent = self.recent.lock().clone();
+            let request = clip(&secrets::mask(text), prompt::LONGEST);
+            let mut fields: Vec<_> = recent
+                .iter()
+                .map(|command| ("earlier_command", &**command))
+                .collect();
+            fields.extend(
+                directory
+                    .as_deref()
+                    .map(|directory| ("directory", directory)),
+            );
+            fields.extend([("tool", tool.name()), ("request", &request)]);
+            let question = format!("{}\n{QUESTION}", prompt::untrusted(fields));
+            prompt::verdict(
+                &self.client.ask(&self.instructions, &question)?,
+                "ALLOW",
+                "BLOCK",
+            )
+        })
     }
 
-    /// Notes a command that has started. One that was refused did not happen, and would only count against the requests after it.
+    /// Notes a command that has started. One that was refused did not happen, and would only count
+    /// against the requests after it.
     pub fn add_recent(&self, command: &str) {
         let command = clip(&secrets::mask(command), RECENT_LENGTH);
         let mut recent = self.recent.lock();
@@ -75,29 +87,5 @@ impl Reviewer {
         if recent.len() > RECENT_COMMANDS {
             recent.pop_front();
         }
-    }
-
-    fn ask(&self, subject: &Subject) -> anyhow::Result<Verdict> {
-        let recent = self.recent.lock().clone();
-        let request = clip(&secrets::mask(&subject.text), prompt::LONGEST);
-        let earlier = recent
-            .iter()
-            .map(|command| ("earlier_command", command.as_str()));
-        let directory = subject
-            .directory
-            .as_deref()
-            .map(|directory| ("directory", directory));
-        let data = prompt::untrusted(
-            earlier
-                .chain(directory)
-                .chain([("tool", subject.tool.name()), ("request", &request)]),
-        );
-        prompt::verdict(
-            &self
-                .client
-                .ask(&self.instructions, &format!("{data}\n{QUESTION}"))?,
-            "ALLOW",
-            "BLOCK",
-        )
     }
 }

@@ -115,7 +115,8 @@ impl<'a> LossEstimator<'a> {
         victims
     }
 
-    /// `guard check` takes an operand to exist and to be old, so only its place and name can speak for it.
+    /// `guard check` takes an operand to exist and to be old, so only its place and name can speak
+    /// for it.
     fn is_assumed_of_value(&self, path: &Path, loss: Loss) -> bool {
         !COMPILED.holds(name_of(path)) && !is_expendable(self.context.places.at(path), loss)
     }
@@ -179,7 +180,8 @@ impl<'a> LossEstimator<'a> {
                     } else if is_in_generated && self.is_moved_directory(&metadata) {
                         generated = None;
                     }
-                    // While there is time, build output is searched for work that was moved into it.
+                    // While there is time, build output is searched for work that was moved into
+                    // it.
                     let is_output =
                         || (is_in_generated && generated.is_some()) || is_expendable(place(), loss);
                     if depth > 0 && (is_spared || (start.elapsed() > LONGEST_COUNT && is_output()))
@@ -195,7 +197,8 @@ impl<'a> LossEstimator<'a> {
                 if !is_sought || self.provenance.is_new(&file) {
                     continue;
                 }
-                // A local clone links to the objects of its origin. They are lost only with their last name.
+                // A local clone links to the objects of its origin. They are lost only with their
+                // last name.
                 if metadata.nlink() > 1 && path.parent().is_some_and(|parent| self.is_new(parent)) {
                     let count = links.entry(found.id).or_insert(0);
                     *count += 1;
@@ -212,7 +215,8 @@ impl<'a> LossEstimator<'a> {
         tally
     }
 
-    /// Whether a tool has marked this git-ignored directory as its own, as it does a virtualenv of any name.
+    /// Whether a tool has marked this git-ignored directory as its own, as it does a virtualenv of
+    /// any name.
     fn is_generated_tree(&self, path: &Path) -> bool {
         let is_marked = |name: &&str| {
             path.join(name)
@@ -222,8 +226,7 @@ impl<'a> LossEstimator<'a> {
 
         // Some of these directories ignore themselves, by a `.gitignore` of their own.
         let is_ignored = |mark: &str| {
-            self.provenance.is_ignored(&path.join(mark), false)
-                && self.provenance.tracked(path).is_empty()
+            self.provenance.is_ignored(&path.join(mark), false) && !self.provenance.tracks_any(path)
         };
         TREE_MARKS
             .into_iter()
@@ -266,16 +269,19 @@ impl<'a> LossEstimator<'a> {
         (loss != Loss::Untracked || self.is_cleaned(path)) && !self.is_built(path, metadata, loss)
     }
 
-    /// The `-name` tests of a `find`, if a file must pass one of them. Empty if any file may go, or a test has a class or an escape, which `find` may read otherwise.
+    /// The `-name` tests of a `find`, if a file must pass one of them. Empty if any file may go, or
+    /// a test has a class or an escape, which `find` may read otherwise.
     fn sought_names(&self) -> Vec<Glob> {
         let names = self.invocation.values(&["-name", "-iname"]);
         let branches = 1 + ["-o", "-or", ","]
             .iter()
             .map(|word| self.invocation.count(word))
             .sum::<usize>();
-        let is_plain = names.len() == branches
+        let is_evident = names.len() == branches
+            && branches <= 32
+            && self.command.computed.is_empty()
             && self.invocation.count("!") + self.invocation.count("-not") == 0;
-        let is_evident = is_plain && self.command.computed.is_empty() && branches <= 32;
+
         names
             .iter()
             .map(|name| {
@@ -312,7 +318,8 @@ impl<'a> LossEstimator<'a> {
     }
 }
 
-/// A stray temporary file is of no value, but a tree in `/tmp` that is older than the run is somebody's work.
+/// A stray temporary file is of no value, but a tree in `/tmp` that is older than the run is
+/// somebody's work.
 fn is_expendable(place: Place, loss: Loss) -> bool {
     match place {
         Place::BuildOutput => true,

@@ -89,7 +89,8 @@ fn classed(nature: Nature) -> Finding {
     }
 }
 
-/// Whether it relies on a setuid bit, which the kernel ignores under a seccomp filter. Asking would be in vain.
+/// Whether it relies on a setuid bit, which the kernel ignores under a seccomp filter. Asking would
+/// be in vain.
 fn cannot_gain_rights(invocation: &Invocation, command: &Command) -> bool {
     let has_bit = |path: std::path::PathBuf| {
         path.metadata()

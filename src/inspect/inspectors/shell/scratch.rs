@@ -7,8 +7,8 @@ use crate::inspect::Place;
 use crate::request::Stage;
 
 impl LossEstimator<'_> {
-    /// Whether a git command works on a repository that holds none of the user's work: one that this run made, a
-    /// package manager's checkout, or an agent's record of its own steps.
+    /// Whether a git command works on a repository that holds none of the user's work: one that
+    /// this run made, a package manager's checkout, or an agent's record of its own steps.
     pub fn is_in_scratch_repository(&self) -> bool {
         if !self.invocation.spares_scratch_repositories()
             || self.command.stage == Stage::Check
