@@ -1,9 +1,8 @@
 //! What the gateway holds for a run.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
-use clap::ValueEnum;
+use parking_lot::RwLock;
 
 use super::grants::refusals::Refusals;
 use super::grants::store::GrantStore;
@@ -20,7 +19,7 @@ pub struct Gateway {
     pub(super) grants: GrantStore,
     pub(super) refusals: Refusals,
     pub(super) probes: Probes,
-    mode: AtomicUsize,
+    mode: RwLock<Mode>,
 }
 
 impl Gateway {
@@ -37,7 +36,7 @@ impl Gateway {
             grants: GrantStore::default(),
             refusals: Refusals::default(),
             probes: Probes::default(),
-            mode: AtomicUsize::new(context.policy.mode as usize),
+            mode: RwLock::new(context.policy.mode),
         }
     }
 
@@ -49,11 +48,11 @@ impl Gateway {
 
     /// The present mode.
     pub fn mode(&self) -> Mode {
-        Mode::value_variants()[self.mode.load(Ordering::Relaxed)]
+        *self.mode.read()
     }
 
     /// Switches the mode for all later verdicts.
     pub fn set_mode(&self, mode: Mode) {
-        self.mode.store(mode as usize, Ordering::Relaxed);
+        *self.mode.write() = mode;
     }
 }

@@ -125,9 +125,9 @@ impl Hooks {
 
     /// Waits for the hooks.
     pub fn session_ended(&self) {
-        self.plain(Event::SessionEnd)
-            .iter()
-            .for_each(|firing| self.table.notify(firing));
+        if let Some(firing) = self.plain(Event::SessionEnd) {
+            self.table.notify(&firing);
+        }
     }
 
     fn started(&self, request: &Request, command: &Command, caller: &dyn Caller) {

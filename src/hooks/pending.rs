@@ -95,13 +95,12 @@ impl Pending {
         let before = (edit.op == Op::Write && is_settled).then(|| Revision::of(&file));
         match self.watch(|watcher| watcher.watch_file(path)) {
             Ok(watch) => {
-                let fresh = || OpenFile {
+                let open = state.files.entry(watch).or_insert(OpenFile {
                     id,
                     path: path.clone(),
                     before,
                     firings: Vec::new(),
-                };
-                let open = state.files.entry(watch).or_insert_with(fresh);
+                });
                 open.before = open.before.filter(|_| before.is_some());
                 open.firings.push(firing);
             }
@@ -118,14 +117,12 @@ impl Pending {
     pub fn finish(&self) {
         let mut state = self.state.lock();
         self.collect(&mut state);
-        state
-            .files
-            .drain()
-            .for_each(|(_, mut open)| self.closed(&mut open));
-        state
-            .processes
-            .drain()
-            .for_each(|(_, (_, firing))| self.queue.push(firing));
+        for (_, mut open) in state.files.drain() {
+            self.closed(&mut open);
+        }
+        for (_, (_, firing)) in state.processes.drain() {
+            self.queue.push(firing);
+        }
     }
 
     fn collect(&self, state: &mut State) {

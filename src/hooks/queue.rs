@@ -48,7 +48,8 @@ impl Queue {
                 return self.skip(&firing, &error.to_string());
             }
         }
-        (state.has_worker, state.bytes) = (true, state.bytes + size(&firing));
+        state.has_worker = true;
+        state.bytes += size(&firing);
         state.waiting.push_back(firing);
     }
 
@@ -78,10 +79,9 @@ impl Queue {
     }
 
     fn skip(&self, firing: &Firing, why: &str) {
-        firing
-            .calls
-            .iter()
-            .for_each(|(hook, _)| drop(self.table.fail(firing, hook, why)));
+        for (hook, _) in &firing.calls {
+            self.table.fail(firing, hook, why);
+        }
     }
 }
 

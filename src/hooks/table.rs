@@ -97,8 +97,8 @@ impl Table {
             .filter_map(|hook| Some((hook, hook.matched(contexts)?)))
             .collect();
         let mut input = (!matches.is_empty()).then(details)?;
-        (input["event"], input["session_id"]) =
-            (format!("{event:?}").into(), self.run.as_str().into());
+        input["event"] = format!("{event:?}").into();
+        input["session_id"] = self.run.as_str().into();
         let pid = input["pid"].as_u64().unwrap_or_default() as u32;
         let calls = matches.into_iter().map(|(hook, context)| {
             input["matcher_context"] = if event.is_about_a_tool() {
@@ -198,10 +198,9 @@ fn load_file(
             events.foreign.join(" or ")
         ));
     }
-    origin
-        .own_directory()
-        .iter()
-        .for_each(|directory| context.workspace.protect(directory));
+    if let Some(directory) = origin.own_directory() {
+        context.workspace.protect(directory);
+    }
     let mut hooks = Vec::new();
     for (event, group) in events.groups {
         ensure!(

@@ -36,9 +36,8 @@ impl Probes {
             return false;
         }
         let writes = matches!(request, Request::Edit(edit) if matches!(edit.op, Op::Create | Op::Mkdir | Op::Write | Op::Truncate));
-        let is_planning =
-            || mode == Mode::Plan && covers(&self.in_plan, &PLACES.dispensable_in_plan);
-        if writes && (covers(&self.anyones, &PLACES.dispensable) || is_planning()) {
+        let is_planning = mode == Mode::Plan && covers(&self.in_plan, &PLACES.dispensable_in_plan);
+        if writes && (covers(&self.anyones, &PLACES.dispensable) || is_planning) {
             return true;
         }
         if matches!(request, Request::Egress(Destination::Internet(_)))
@@ -53,11 +52,11 @@ impl Probes {
         let is_agent = role::is_agent(caller, profile);
         match request {
             Request::Edit(_) if is_agent && covers(&self.chores, &probes.chores) => true,
-            Request::Read(_) if role::is_agents_helper(caller, profile) => {
-                covers(&self.at_start, &probes.at_start)
-            }
             Request::Read(_) | Request::Edit(_) => {
-                is_agent && role::is_starting(caller) && covers(&self.at_start, &probes.at_start)
+                let is_helpers_read =
+                    matches!(request, Request::Read(_)) && role::is_agents_helper(caller, profile);
+                (is_helpers_read || (is_agent && role::is_starting(caller)))
+                    && covers(&self.at_start, &probes.at_start)
             }
             Request::Egress(Destination::Internet(_)) => {
                 is_agent && probes.lists_host(request, workspace)

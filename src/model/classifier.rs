@@ -61,10 +61,8 @@ impl Classifier {
         let key = blake3::keyed_hash(command_key.key.as_bytes(), asked.as_bytes())
             .to_hex()
             .to_string();
-        if let Some(verdict) = command_key
-            .is_lasting
-            .then(|| self.saved.get(&key))
-            .flatten()
+        if command_key.is_lasting
+            && let Some(verdict) = self.saved.get(&key)
         {
             return Ok(verdict);
         }

@@ -93,7 +93,8 @@ impl Client {
     }
 
     fn attempt(&self, system: &str, user: &str, deadline: Instant) -> Result<Reply, AttemptError> {
-        let (api, refused) = (self.settings.api, *self.refused.lock());
+        let api = self.settings.api;
+        let refused = *self.refused.lock();
         let mut request = self
             .agent
             .get_or_init(|| agent(&self.endpoint))
@@ -182,7 +183,9 @@ fn agent(endpoint: &Url) -> ureq::Agent {
     if is_local {
         config = config.proxy(None);
     }
-    if let Some(roots) = (endpoint.scheme() == "https").then(system_roots).flatten() {
+    if endpoint.scheme() == "https"
+        && let Some(roots) = system_roots()
+    {
         config = config.tls_config(TlsConfig::builder().root_certs(roots).build());
     }
     config.build().new_agent()
@@ -191,12 +194,10 @@ fn agent(endpoint: &Url) -> ureq::Agent {
 /// The authorities that this machine trusts, a company's own among them. Without any, the built-in
 /// ones serve.
 fn system_roots() -> Option<RootCerts> {
-    let files = std::env::var_os("SSL_CERT_FILE")
+    let mut files = std::env::var_os("SSL_CERT_FILE")
         .into_iter()
         .chain(SYSTEM_CERTIFICATES.map(Into::into));
-    let bundle = files
-        .into_iter()
-        .find_map(|file| std::fs::read(file).ok())?;
+    let bundle = files.find_map(|file| std::fs::read(file).or_log())?;
     let roots: Vec<_> = parse_pem(&bundle)
         .filter_map(|item| match item.or_log()? {
             PemItem::Certificate(certificate) => Some(certificate),

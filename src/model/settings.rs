@@ -13,8 +13,7 @@ pub struct Settings {
     /// The protocol that the server speaks.
     #[serde(default)]
     pub api: Api,
-    /// Where the server is, such as `http://127.0.0.1:8080/v1`. It has no default: commands are
-    /// sent there.
+    /// Where the server is, such as `http://127.0.0.1:8080/v1`. It has no default: commands are sent there.
     pub base_url: BaseUrl,
     /// The model's name on that server.
     pub name: String,

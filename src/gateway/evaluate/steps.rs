@@ -300,8 +300,10 @@ impl Evaluation<'_> {
             (By::Mode, format!("{} mode asks about {what}", self.mode))
         };
         let is_read_only = || {
-            let judged = self.gateway.classifier.as_ref().zip(command_of(part));
-            judged
+            self.gateway
+                .classifier
+                .as_ref()
+                .zip(command_of(part))
                 .is_some_and(|(classifier, command)| classifier.is_read_only(command, self.caller))
         };
         match action {

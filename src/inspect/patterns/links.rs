@@ -81,7 +81,9 @@ impl<T: Copy + PartialEq> PathTrie<T> {
                 .filter(move |(_, extent)| *extent == wanted)
                 .map(|(value, _)| *value)
         };
-        with(Extent::Tree).for_each(|value| self.follow_links_in_tree(value, path, follow(value)));
+        for value in with(Extent::Tree) {
+            self.follow_links_in_tree(value, path, follow(value));
+        }
         if with(Extent::Ancestor).any(|value| follow(value) > FollowLinks::Never)
             && with(Extent::Tree).all(|value| follow(value) != FollowLinks::NotIntoTrees)
         {

@@ -42,7 +42,7 @@ impl Index {
                 let read = visit_entries(&part, hash_size, |name, head| {
                     let stamp = Stamp([number(head, 8)?, number(head, 12)?, number(head, 36)?]);
                     if !name.is_empty() {
-                        entries.push((Box::from(name), stamp));
+                        entries.push((Box::<[u8]>::from(name), stamp));
                     }
                     Some(())
                 });

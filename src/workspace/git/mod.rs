@@ -163,13 +163,10 @@ impl Snapshot {
         let verdict = parent.upwards().find_map(|directory| {
             let inner = below(path, &directory.path)?;
             directory.rules.ignores(inner, is_directory).or_else(|| {
-                let global = || self.global().ignores(inner, is_directory);
-                directory
-                    .repository
-                    .as_ref()?
-                    .1
+                let (_, excludes) = directory.repository.as_ref()?;
+                excludes
                     .ignores(inner, is_directory)
-                    .or_else(global)
+                    .or_else(|| self.global().ignores(inner, is_directory))
             })
         });
         verdict == Some(true)

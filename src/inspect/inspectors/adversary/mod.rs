@@ -137,10 +137,9 @@ impl AdversaryInspector {
             "the model finds it against adversary.md{colon}{}",
             verdict.reason
         );
-        let finding = Finding::new(Level::Deny, "adversary.block", reason);
         Some(Finding {
             confidence: CONFIDENCE,
-            ..finding.with_source(self.source.clone())
+            ..Finding::new(Level::Deny, "adversary.block", reason).with_source(self.source.clone())
         })
     }
 

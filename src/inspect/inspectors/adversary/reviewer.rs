@@ -45,8 +45,8 @@ impl Reviewer {
         }
     }
 
-    /// `directory` is where a command runs. A request that was reviewed before gets the same verdict.
-    /// The error says how the model failed.
+    /// `directory` is where a command runs. A request that was reviewed before gets the same
+    /// verdict. The error says how the model failed.
     pub fn review(
         &self,
         tool: Tool,

@@ -86,9 +86,9 @@ impl<'a> LossEstimator<'a> {
             (stage, None) => stage != Stage::Foreseen,
             _ => false,
         };
-        let is_unknown = victims.iter().any(is_assumed)
-            || (victims.is_empty() && self.command.stage == Stage::Check);
-        if is_unknown {
+        if victims.iter().any(is_assumed)
+            || (victims.is_empty() && self.command.stage == Stage::Check)
+        {
             Estimate::Unknown
         } else {
             Estimate::Nothing
@@ -102,9 +102,8 @@ impl<'a> LossEstimator<'a> {
                 Some(self.invocation.directory().to_owned()).filter(|path| path.is_absolute()),
             );
         }
-        if let Some(repository) = (loss == Loss::Untracked)
-            .then(|| self.invocation.repository())
-            .flatten()
+        if loss == Loss::Untracked
+            && let Some(repository) = self.invocation.repository()
         {
             // Git has globs and `:/` of its own, and its work tree may be elsewhere.
             let is_plain = |path: &PathBuf| path.starts_with(&repository.top) && path.exists();

@@ -16,13 +16,13 @@ impl LossEstimator<'_> {
         {
             return false;
         }
-        let place = |path: &Path| self.context.places.at(path);
+        let places = &self.context.places;
         let is_throwaway = |path: &Path| {
-            self.is_new(path) || matches!(place(path), Place::Cache | Place::BuildOutput)
+            self.is_new(path) || matches!(places.at(path), Place::Cache | Place::BuildOutput)
         };
         let targets = self.invocation.push_targets();
-        let is_to_come = |path: &Path| self.command.stage == Stage::Foreseen && !path.exists();
-        if is_to_come(self.invocation.directory()) {
+        // An earlier command of the script has yet to make it.
+        if self.command.stage == Stage::Foreseen && !self.invocation.directory().exists() {
             return true;
         }
         if !targets.is_empty() {
@@ -32,9 +32,9 @@ impl LossEstimator<'_> {
         }
         self.invocation.repository().is_some_and(|repository| {
             // An agent keeps its record by itself, and not through a script.
-            (place(&repository.own) == Place::AgentState
+            (places.at(&repository.own) == Place::AgentState
                 && (self.command.stage == Stage::Exec
-                    || place(&repository.top) == Place::AgentState))
+                    || places.at(&repository.top) == Place::AgentState))
                 || (is_throwaway(&repository.top) && is_throwaway(&repository.common))
         })
     }
