@@ -15,7 +15,7 @@ use std::time::Duration;
 use anyhow::Context;
 use nix::sys::signal::Signal;
 
-pub use self::details::Details as Card;
+pub use self::details::Details;
 pub use terminal::rescue as rescue_terminal;
 
 use crate::gateway::{Answer, By, Gateway, Question};
@@ -129,6 +129,11 @@ impl Approver {
         settled: &dyn Fn() -> bool,
     ) -> Option<Answer> {
         self.queue.ask(question, caller, settled)
+    }
+
+    /// Has every waiting request judged again, now that the gateway has learnt an answer.
+    pub fn reconsider(&self) {
+        self.queue.reconsider();
     }
 
     /// The terminal may have a new size, or a new foreground job.

@@ -18,8 +18,6 @@ const MAX_BYTES: usize = 32 << 20;
 /// How often a waiting thread asks whether its caller still waits. The kernel reports no event when
 /// a call is abandoned, and a pidfd would miss a thread that ends or a socket that is closed.
 const LIVENESS_INTERVAL: Duration = Duration::from_millis(200);
-/// For how long after an answer its effects may still be on their way into the gateway.
-const LEARNING: std::ops::Range<Duration> = Duration::from_millis(25)..Duration::from_secs(3);
 
 /// A refusal that nobody gave.
 pub fn refusal(by: By) -> Answer {
@@ -59,7 +57,6 @@ struct State {
     closed_by: Option<By>,
     /// How often something has happened that may decide a waiting request.
     changes: u64,
-    answered_at: Option<Instant>,
     wakers: Vec<Weak<Waker>>,
 }
 
@@ -158,7 +155,6 @@ impl Queue {
             return false;
         };
         (entry.answer, entry.watched) = (Some(answer), true);
-        state.answered_at = Some(Instant::now());
         self.changed.notify_all();
         let is_on_its_way = |state: &mut State| {
             state
@@ -258,15 +254,8 @@ impl Queue {
         let mut changes_seen = 0;
         loop {
             let mut state = self.state.lock();
-            let learning = state
-                .answered_at
-                .map(|time| time.elapsed())
-                .filter(|age| *age < LEARNING.end);
             if state.entry(posted)?.answer.is_none() && state.changes == changes_seen {
-                let interval = learning.map_or(LIVENESS_INTERVAL, |age| {
-                    age.clamp(LEARNING.start, LIVENESS_INTERVAL)
-                });
-                let next_look = Instant::now() + interval;
+                let next_look = Instant::now() + LIVENESS_INTERVAL;
                 self.changed.wait_until(
                     &mut state,
                     posted.deadline.unwrap_or(next_look).min(next_look),
@@ -288,7 +277,7 @@ impl Queue {
                 return Some(refusal(By::Withdrawn));
             } else if answer.is_some() {
                 return answer;
-            } else if (has_changed || learning.is_some()) && settled() {
+            } else if has_changed && settled() {
                 return None;
             }
         }

@@ -156,7 +156,7 @@ impl Run {
 
     /// Whether it ran in `workspace`.
     pub fn is_in(&self, workspace: &Workspace) -> bool {
-        let own = text::spell(workspace.root.as_ref());
+        let own = text::escape_non_utf8(workspace.root.as_ref());
         // Which values are masked depends on the environment, which may have been another.
         self.first_record()
             .and_then(|first| first.workspace)

@@ -1,13 +1,10 @@
 //! What the user hears when a run ends.
 
-use std::io::Write as _;
-
 use parking_lot::Mutex;
 
 use serde::Serialize;
 
 use super::Run;
-use crate::debug::OrLog;
 use crate::gateway::{By, Verdict};
 use crate::policy::Rule;
 use crate::request::{Request, Tool};
@@ -151,13 +148,11 @@ impl Summary {
     /// Prints the summary on stderr, unless `quiet` or there is nothing to tell.
     pub fn publish(&self, run: &Run, ending: &Ending) {
         if !ending.quiet {
-            std::io::stderr()
-                .write_all(
-                    self.tally()
-                        .render(&run.id, ending.files_changed)
-                        .as_bytes(),
-                )
-                .or_log();
+            crate::text::stderr::write(
+                self.tally()
+                    .render(&run.id, ending.files_changed)
+                    .as_bytes(),
+            );
         }
     }
 }

@@ -117,5 +117,5 @@ pub fn short(path: &Path, workspace: &Workspace) -> String {
     } else {
         ""
     };
-    text::show(text::spell(name.as_os_str())) + slash
+    text::show(text::escape_non_utf8(name.as_os_str())) + slash
 }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anstyle::Style;
 
-use crate::approval::Card;
+use crate::approval::Details;
 use crate::approval::control::Client;
 use crate::approval::control::protocol::{self, Call};
 use crate::audit::Run;
@@ -34,11 +34,11 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
             }
             Vec::new()
         });
-        for card in &cards {
+        for details in &cards {
             if args.json {
-                out.write_all(protocol::line(card).as_bytes())?
+                out.write_all(protocol::line(details).as_bytes())?
             } else {
-                describe(card, &mut out)?
+                describe(details, &mut out)?
             }
         }
         count += cards.len();
@@ -51,23 +51,23 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     Ok(status)
 }
 
-fn questions_of(run: &Run) -> anyhow::Result<Vec<Card>> {
+fn questions_of(run: &Run) -> anyhow::Result<Vec<Details>> {
     Ok(match Client::connect(&run.directory)? {
         Some(mut client) => client.call(&Call::Pending {})?.0,
         None => Vec::new(),
     })
 }
 
-fn describe(card: &Card, out: &mut impl Write) -> io::Result<()> {
+fn describe(details: &Details, out: &mut impl Write) -> io::Result<()> {
     let bold = Style::new().bold();
     let dim = Style::new().dimmed();
-    writeln!(out, "{bold}{}{bold:#}", escape(&card.id))?;
-    let choices = card
+    writeln!(out, "{bold}{}{bold:#}", escape(&details.id))?;
+    let choices = details
         .choices
         .iter()
         .enumerate()
         .map(|(number, choice)| format!("{number}  {choice}"));
-    for (mut label, paragraphs) in card
+    for (mut label, paragraphs) in details
         .facts()
         .into_iter()
         .chain([("choice", choices.collect())])

@@ -138,7 +138,7 @@ impl Row {
                 .or(last.filter(|_| !run.undo_path().exists()).map(|_| 0)),
             workspace: first.workspace?,
             argv: first.input.argv,
-            directory: text::spell(run.directory.as_os_str()).into_owned(),
+            directory: text::escape_non_utf8(run.directory.as_os_str()).into_owned(),
         })
     }
 }

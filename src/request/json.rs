@@ -25,7 +25,7 @@ impl Form {
     pub fn text(self, text: &(impl AsRef<OsStr> + ?Sized)) -> Text<'_> {
         match self {
             Self::Verbatim => text.as_ref().to_string_lossy(),
-            Self::Masked => match text::spell(text.as_ref()) {
+            Self::Masked => match text::escape_non_utf8(text.as_ref()) {
                 Cow::Borrowed(text) => secrets::mask(text),
                 Cow::Owned(text) => secrets::mask(&text).into_owned().into(),
             },
@@ -35,9 +35,9 @@ impl Form {
     pub fn words(self, argv: &[OsString]) -> Vec<String> {
         match self {
             Self::Verbatim => argv.iter().map(|word| self.text(word).into()).collect(),
-            Self::Masked => {
-                secrets::mask_words(&Vec::from_iter(argv.iter().map(|word| text::spell(word))))
-            }
+            Self::Masked => secrets::mask_words(&Vec::from_iter(
+                argv.iter().map(|word| text::escape_non_utf8(word)),
+            )),
         }
     }
 }

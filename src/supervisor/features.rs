@@ -7,8 +7,12 @@ use nix::errno::Errno;
 use nix::unistd::{geteuid, getuid};
 
 use crate::sys::credentials::Capabilities;
+use crate::sys::ids::Pid;
 use crate::sys::landlock::Landlock;
-use crate::sys::{fs, process, procfs};
+use crate::sys::{fs, process, procfs, spawn};
+
+pub const ALREADY_SUPERVISED: &str = "another seccomp supervisor already watches this process, and the kernel \
+    allows only one: guard cannot run inside guard, or under WSL2 with mirrored networking";
 
 const OLDEST_KERNEL: (u32, u32) = (5, 19);
 
@@ -31,7 +35,7 @@ pub struct Features {
 
 impl Features {
     pub fn probe(watch_reads: bool) -> anyhow::Result<Self> {
-        let own = std::process::id();
+        let own = Pid::own();
         let thread = process::pidfd_open(own, process::PIDFD_THREAD);
         let thread_pidfd = thread.is_ok();
         let pidfd = thread
@@ -81,10 +85,7 @@ pub fn check_support() -> anyhow::Result<()> {
         procfs::is_usable(),
         "guard needs /proc, mounted for its own PID namespace"
     );
-    ensure!(
-        !super::process::launch::is_supervised(),
-        "{}",
-        super::process::launch::ALREADY_SUPERVISED
-    );
+    // Asked before anything is written, since another guard would deny that with a stranger message.
+    ensure!(spawn::probe_listener() != Errno::EBUSY, ALREADY_SUPERVISED);
     Ok(())
 }

@@ -281,21 +281,6 @@ pub fn set_owner(file: BorrowedFd, owner: u32, group: u32) -> nix::Result<()> {
     .map(drop)
 }
 
-/// Sets the mode of the file behind any descriptor, which is no link.
-pub fn set_mode(file: BorrowedFd, mode: u32) -> nix::Result<()> {
-    use nix::sys::stat::{FchmodatFlags, Mode, fchmod, fchmodat};
-    let mode = Mode::from_bits_truncate(mode);
-    match fchmod(file, mode) {
-        Err(Errno::EBADF) => fchmodat(
-            nix::fcntl::AT_FDCWD,
-            &*super::procfs::path_to(file),
-            mode,
-            FchmodatFlags::FollowSymlink,
-        ),
-        result => result,
-    }
-}
-
 /// Sets the times of the file behind an `O_PATH` descriptor, from two pairs of seconds and nanoseconds.
 pub fn set_times(file: BorrowedFd, times: &[i64; 4]) -> nix::Result<()> {
     // SAFETY: the path ends in NUL, and `times` is laid out as two `struct timespec`.

@@ -24,6 +24,7 @@ use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use nix::sys::stat::{Mode, umask};
 use parking_lot::RwLock;
 
+use super::ids::Pid;
 use super::process;
 use super::procfs::{self, Summary};
 
@@ -182,7 +183,7 @@ fn run(job: &Job, inherited: Inherited) -> io::Result<Finished> {
     };
     // SAFETY: `prepare` makes only system calls, which are safe after a fork.
     let mut child = unsafe { command.pre_exec(prepare) }.spawn()?;
-    let output = converse(&mut child, job).inspect_err(|_| kill_tree(child.id()));
+    let output = converse(&mut child, job).inspect_err(|_| kill_tree(Pid(child.id())));
     let status = child.wait();
     let [stdout, stderr] = output?;
     Ok(Finished {
@@ -198,7 +199,7 @@ fn converse(child: &mut Child, job: &Job) -> io::Result<[Vec<u8>; 2]> {
     let (mut input, timeout) = (job.input.as_bytes(), job.program.timeout);
     let (deadline, exit) = (
         Instant::now() + timeout,
-        process::pidfd_open(child.id(), 0)?,
+        process::pidfd_open(Pid(child.id()), 0)?,
     );
     let mut stdin = nonblocking(child.stdin.take())?;
     let mut pipes = [
@@ -262,25 +263,25 @@ fn nonblocking(pipe: Option<impl Into<OwnedFd>>) -> io::Result<Option<File>> {
 }
 
 /// `root` is a subreaper and leads its group, so each round hands it the next generation.
-fn kill_tree(root: u32) {
+fn kill_tree(root: Pid) {
     const PATIENCE: Duration = Duration::from_secs(2);
-    let is_live_child = |pid: &u32| {
+    let is_live_child = |Pid(pid): &Pid| {
         // This thread has closed its copy of the descriptors that `Summary::of` reads through.
         let text = std::fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
         Summary::parse(&String::from_utf8_lossy(&text))
             .is_some_and(|found| found.parent == root && !found.is_zombie)
     };
-    let (start, group) = (Instant::now(), -(root as i32));
-    let _ = process::kill(group, libc::SIGSTOP);
+    let start = Instant::now();
+    let _ = process::kill_group(root, libc::SIGSTOP);
     // A child that dies during a round may hand over children that the round has passed, so it takes two clean ones.
     let mut clean_rounds = 0;
     while clean_rounds < 2 && start.elapsed() < PATIENCE {
         let children = procfs::processes().filter(is_live_child);
         let killed = children
-            .filter(|&pid| process::kill(pid as i32, libc::SIGKILL).is_ok())
+            .filter(|&pid| process::kill(pid, libc::SIGKILL).is_ok())
             .count();
         clean_rounds = if killed == 0 { clean_rounds + 1 } else { 0 };
         std::thread::sleep(Duration::from_millis(1));
     }
-    let _ = process::kill(group, libc::SIGKILL);
+    let _ = process::kill_group(root, libc::SIGKILL);
 }

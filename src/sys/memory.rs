@@ -9,6 +9,8 @@ use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use nix::unistd::Pid;
 
+use super::ids::Tid;
+
 /// Mappings start and end at multiples of this, whatever the page size.
 const CHUNK: u64 = 4096;
 
@@ -17,7 +19,7 @@ static HAS_DIRECT_CALLS: LazyLock<bool> =
     LazyLock::new(|| process_vm_readv(Pid::this(), &mut [], &[]).is_ok());
 
 /// Fills `buffer` from `address`, or fails as a syscall would.
-pub fn read(tid: u32, address: u64, buffer: &mut [u8]) -> nix::Result<()> {
+pub fn read(tid: Tid, address: u64, buffer: &mut [u8]) -> nix::Result<()> {
     if !*HAS_DIRECT_CALLS {
         return open(tid, libc::O_RDONLY)?
             .read_exact_at(buffer, address)
@@ -28,16 +30,12 @@ pub fn read(tid: u32, address: u64, buffer: &mut [u8]) -> nix::Result<()> {
         len: buffer.len(),
     }];
     whole(
-        process_vm_readv(
-            Pid::from_raw(tid as i32),
-            &mut [IoSliceMut::new(buffer)],
-            &remote,
-        )?,
+        process_vm_readv(tid.into(), &mut [IoSliceMut::new(buffer)], &remote)?,
         remote[0].len,
     )
 }
 
-pub fn write(tid: u32, address: u64, bytes: &[u8]) -> nix::Result<()> {
+pub fn write(tid: Tid, address: u64, bytes: &[u8]) -> nix::Result<()> {
     if !*HAS_DIRECT_CALLS {
         return open(tid, libc::O_WRONLY)?
             .write_all_at(bytes, address)
@@ -48,12 +46,12 @@ pub fn write(tid: u32, address: u64, bytes: &[u8]) -> nix::Result<()> {
         len: bytes.len(),
     }];
     whole(
-        process_vm_writev(Pid::from_raw(tid as i32), &[IoSlice::new(bytes)], &remote)?,
+        process_vm_writev(tid.into(), &[IoSlice::new(bytes)], &remote)?,
         bytes.len(),
     )
 }
 
-fn open(tid: u32, access: i32) -> nix::Result<File> {
+fn open(tid: Tid, access: i32) -> nix::Result<File> {
     super::procfs::open(tid, "mem", access)
         .map(File::from)
         .map_err(|errno| match errno {
@@ -71,7 +69,7 @@ fn whole(copied: usize, wanted: usize) -> nix::Result<()> {
 }
 
 /// Reads a string of fewer than `limit` bytes; a longer one is `ENAMETOOLONG`.
-pub fn read_string(tid: u32, mut address: u64, limit: usize) -> nix::Result<Vec<u8>> {
+pub fn read_string(tid: Tid, mut address: u64, limit: usize) -> nix::Result<Vec<u8>> {
     let mut text = Vec::new();
     // Most paths are short, and a short read is cheaper.
     let mut step = 256;
@@ -93,13 +91,13 @@ pub fn read_string(tid: u32, mut address: u64, limit: usize) -> nix::Result<Vec<
 
 /// Reads many small things that lie close together, such as `argv`, with one syscall a page.
 pub struct PageReader {
-    tid: u32,
+    tid: Tid,
     start: Option<u64>,
     page: Vec<u8>,
 }
 
 impl PageReader {
-    pub fn new(tid: u32) -> Self {
+    pub fn new(tid: Tid) -> Self {
         Self {
             tid,
             start: None,

@@ -2,9 +2,11 @@
 
 pub mod backoff;
 pub mod backup;
+pub mod bpf;
 pub mod credentials;
 pub mod fs;
 pub mod hook_runner;
+pub mod ids;
 pub mod landlock;
 pub mod memory;
 pub mod notify;

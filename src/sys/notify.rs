@@ -7,6 +7,9 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::{ioctl_readwrite, ioctl_write_int_bad, ioctl_write_ptr, request_code_write};
 use parking_lot::Mutex;
 
+use super::ids::Tid;
+use crate::debug::OrLog;
+
 const SYNC_WAKE_UP: libc::c_int = 1;
 
 ioctl_readwrite!(receive, b'!', 0, libc::seccomp_notif);
@@ -15,12 +18,16 @@ ioctl_write_ptr!(id_valid, b'!', 2, u64);
 ioctl_write_ptr!(add_fd, b'!', 3, libc::seccomp_notif_addfd);
 ioctl_write_int_bad!(set_flags, request_code_write!(b'!', 4, size_of::<u64>()));
 
+/// Names a trapped call. The kernel never uses one twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CallId(u64);
+
 /// A trapped call, waiting for its answer.
 #[derive(Clone, Copy, Debug)]
 pub struct Notification {
-    pub id: u64,
+    pub id: CallId,
     /// The calling thread.
-    pub tid: u32,
+    pub tid: Tid,
     pub number: i32,
     pub args: [u64; 6],
 }
@@ -77,8 +84,8 @@ impl Listener {
         // SAFETY: `raw` is zeroed, as the kernel demands, and has the size that the request names.
         unsafe { receive(self.fd.as_raw_fd(), &mut raw) }?;
         Ok(Notification {
-            id: raw.id,
-            tid: raw.pid,
+            id: CallId(raw.id),
+            tid: Tid(raw.pid),
             number: raw.data.nr,
             args: raw.data.args,
         })
@@ -94,13 +101,13 @@ impl Listener {
     }
 
     /// Whether the call still waits, so that its thread id still names its thread.
-    pub fn is_waiting(&self, id: u64) -> bool {
+    pub fn is_waiting(&self, CallId(id): CallId) -> bool {
         // SAFETY: the kernel only reads the id.
         uninterrupted(|| unsafe { id_valid(self.fd.as_raw_fd(), &id) }).is_ok()
     }
 
     /// Ends the call with a value, or with a negated errno.
-    pub fn answer(&self, id: u64, result: i64, wake: Wake) -> nix::Result<()> {
+    pub fn answer(&self, CallId(id): CallId, result: i64, wake: Wake) -> nix::Result<()> {
         let (val, error) = if result < 0 {
             (0, result as i32)
         } else {
@@ -118,7 +125,7 @@ impl Listener {
     }
 
     /// Lets the kernel carry the call out.
-    pub fn resume(&self, id: u64, wake: Wake) -> nix::Result<()> {
+    pub fn resume(&self, CallId(id): CallId, wake: Wake) -> nix::Result<()> {
         let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
         self.send(
             libc::seccomp_notif_resp {
@@ -144,11 +151,12 @@ impl Listener {
             let before = *count;
             *count = before.wrapping_add_signed(step);
             if before == 0 || *count == 0 {
-                let _ = self.set_wake(if before == 0 {
+                self.set_wake(if before == 0 {
                     Wake::Anywhere
                 } else {
                     Wake::Here
-                });
+                })
+                .or_log();
             }
         };
         count(1);
@@ -158,23 +166,19 @@ impl Listener {
         sent.map(drop)
     }
 
-    /// Gives the caller a copy of `fd`, under the number `at` or the lowest free one. The call goes on waiting.
+    /// Gives the caller a copy of `fd`, under the lowest free number. The call goes on waiting.
     pub fn install(
         &self,
-        id: u64,
+        CallId(id): CallId,
         fd: BorrowedFd,
-        at: Option<RawFd>,
+
         close_on_exec: bool,
     ) -> nix::Result<RawFd> {
         let request = libc::seccomp_notif_addfd {
             id,
-            flags: if at.is_some() {
-                libc::SECCOMP_ADDFD_FLAG_SETFD as u32
-            } else {
-                0
-            },
+            flags: 0,
             srcfd: fd.as_raw_fd() as u32,
-            newfd: at.unwrap_or(0) as u32,
+            newfd: 0,
             newfd_flags: if close_on_exec {
                 libc::O_CLOEXEC as u32
             } else {

@@ -7,16 +7,17 @@ use std::sync::LazyLock;
 
 use nix::errno::Errno;
 use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
-use nix::unistd::Pid;
 
+use super::ids::{Pid, Tid};
 use super::new_descriptor;
+use crate::debug::OrLog;
 
 /// Makes a pidfd for any thread. Linux 6.9.
 pub const PIDFD_THREAD: u32 = libc::O_EXCL as u32;
 
-pub fn pidfd_open(pid: u32, flags: u32) -> nix::Result<OwnedFd> {
+pub fn pidfd_open(id: impl Into<Tid>, flags: u32) -> nix::Result<OwnedFd> {
     // SAFETY: no pointers, and the descriptor is new.
-    unsafe { new_descriptor(libc::syscall(libc::SYS_pidfd_open, pid, flags)) }
+    unsafe { new_descriptor(libc::syscall(libc::SYS_pidfd_open, id.into().0, flags)) }
 }
 
 /// A copy of another process's descriptor. Docker's default profile refuses this.
@@ -33,12 +34,12 @@ pub fn pidfd_getfd(process: BorrowedFd, fd: RawFd) -> nix::Result<OwnedFd> {
 }
 
 /// The id of the parent of a pidfd's process. Linux 6.13.
-pub fn parent(process: BorrowedFd) -> nix::Result<u32> {
+pub fn parent(process: BorrowedFd) -> nix::Result<Pid> {
     // SAFETY: all zeros is a valid `pidfd_info`, and asks for nothing beyond the ids.
     let mut info: libc::pidfd_info = unsafe { std::mem::zeroed() };
     // SAFETY: `info` has the size that the request names.
     Errno::result(unsafe { libc::ioctl(process.as_raw_fd(), libc::PIDFD_GET_INFO, &mut info) })
-        .map(|_| info.ppid)
+        .map(|_| Pid(info.ppid))
 }
 
 /// `info` is a `siginfo_t` as the sender wrote it.
@@ -63,24 +64,29 @@ pub fn pidfd_send_signal(
 }
 
 /// `kill`, for any signal number.
-pub fn kill(pid: i32, signal: i32) -> nix::Result<()> {
+pub fn kill(pid: Pid, signal: i32) -> nix::Result<()> {
     // SAFETY: no pointers.
-    Errno::result(unsafe { libc::kill(pid, signal) }).map(drop)
+    Errno::result(unsafe { libc::kill(pid.0 as i32, signal) }).map(drop)
 }
 
-pub fn kill_thread(pid: u32, tid: u32, signal: i32) -> nix::Result<()> {
+/// Signals a process group; 0 is guard's own.
+pub fn kill_group(group: Pid, signal: i32) -> nix::Result<()> {
+    kill(Pid(group.0.wrapping_neg()), signal)
+}
+
+pub fn kill_thread(pid: Pid, tid: Tid, signal: i32) -> nix::Result<()> {
     // SAFETY: no pointers.
-    Errno::result(unsafe { libc::syscall(libc::SYS_tgkill, pid, tid, signal) }).map(drop)
+    Errno::result(unsafe { libc::syscall(libc::SYS_tgkill, pid.0, tid.0, signal) }).map(drop)
 }
 
 /// Another process's soft limit. One that cannot be read counts as no limit.
-pub fn soft_limit(pid: u32, resource: nix::sys::resource::Resource) -> u64 {
+pub fn soft_limit(tid: Tid, resource: nix::sys::resource::Resource) -> u64 {
     let mut limits = [u64::MAX; 2];
     // SAFETY: the array is laid out as `struct rlimit64`, and no new limit is passed.
     unsafe {
         libc::syscall(
             libc::SYS_prlimit64,
-            pid,
+            tid.0,
             resource as u32,
             0usize,
             &raw mut limits,
@@ -90,14 +96,14 @@ pub fn soft_limit(pid: u32, resource: nix::sys::resource::Resource) -> u64 {
 }
 
 /// Runs `action` while the waiting thread `tid` can wake on no CPU but this one, if it may run here at all.
-pub fn while_on_this_cpu<T>(tid: u32, action: impl FnOnce() -> T) -> T {
+pub fn while_on_this_cpu<T>(tid: Tid, action: impl FnOnce() -> T) -> T {
     fn set_of(cpus: impl IntoIterator<Item = usize>) -> CpuSet {
         let mut set = CpuSet::new();
         cpus.into_iter().for_each(|cpu| _ = set.set(cpu));
         set
     }
     static ANY: LazyLock<CpuSet> = LazyLock::new(|| set_of(0..CpuSet::count()));
-    let thread = Pid::from_raw(tid as i32);
+    let thread = tid.into();
     let hold = || {
         let (own, cpu) = (sched_getaffinity(thread).ok()?, sched_getcpu().ok()?);
         (own.is_set(cpu) == Ok(true) && sched_setaffinity(thread, &set_of([cpu])).is_ok())
@@ -108,7 +114,7 @@ pub fn while_on_this_cpu<T>(tid: u32, action: impl FnOnce() -> T) -> T {
     if let Some(own) = held
         && sched_setaffinity(thread, &ANY).and_then(|()| sched_getaffinity(thread)) != Ok(own)
     {
-        let _ = sched_setaffinity(thread, &own);
+        sched_setaffinity(thread, &own).or_log();
     }
     result
 }
@@ -129,7 +135,7 @@ pub enum Event {
 }
 
 /// The next event among the calling thread's own children and tracees. It stays there until [`collect`] takes it.
-pub fn peek(wait: bool) -> nix::Result<Option<(u32, Event)>> {
+pub fn peek(wait: bool) -> nix::Result<Option<(Tid, Event)>> {
     wait_for(
         libc::P_ALL,
         0,
@@ -138,11 +144,11 @@ pub fn peek(wait: bool) -> nix::Result<Option<(u32, Event)>> {
 }
 
 /// Takes the event that [`peek`] showed.
-pub fn collect(pid: u32) {
-    let _ = wait_for(libc::P_PID, pid, libc::WNOHANG);
+pub fn collect(tid: Tid) {
+    wait_for(libc::P_PID, tid.0, libc::WNOHANG).or_log();
 }
 
-fn wait_for(kind: libc::idtype_t, id: u32, flags: i32) -> nix::Result<Option<(u32, Event)>> {
+fn wait_for(kind: libc::idtype_t, id: u32, flags: i32) -> nix::Result<Option<(Tid, Event)>> {
     // SAFETY: all zeros is a valid `siginfo_t`.
     let mut info: libc::siginfo_t = unsafe { std::mem::zeroed() };
     let flags = flags | libc::WEXITED | libc::__WALL;
@@ -159,5 +165,5 @@ fn wait_for(kind: libc::idtype_t, id: u32, flags: i32) -> nix::Result<Option<(u3
         libc::CLD_KILLED | libc::CLD_DUMPED => Event::Ended(ExitStatus::from_raw(status)),
         _ => Event::Trapped(status),
     };
-    Ok((pid != 0).then_some((pid as u32, event)))
+    Ok((pid != 0).then_some((Tid(pid as u32), event)))
 }

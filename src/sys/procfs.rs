@@ -1,13 +1,16 @@
 //! What `/proc` says about processes.
 
-use std::ffi::{CString, OsString};
+use std::ffi::{CString, OsStr, OsString};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
 
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, readlinkat};
+use nix::sys::stat::{FchmodatFlags, Mode, fchmod, fchmodat};
 
 use super::fs;
+use super::ids::{Pid, Tid};
 
 /// `/proc`, and guard's own `fd` directory in it.
 fn directories() -> nix::Result<&'static (OwnedFd, OwnedFd)> {
@@ -54,23 +57,27 @@ pub fn path_to(fd: impl AsFd) -> CString {
     CString::new(format!("/proc/self/fd/{}", fd.as_fd().as_raw_fd())).unwrap_or_default()
 }
 
+fn path(id: impl Into<Tid>, entry: impl std::fmt::Display) -> String {
+    format!("{}/{entry}", id.into())
+}
+
 /// Opens `/proc/PID/ENTRY`, following a link there.
-pub fn open(pid: u32, entry: impl std::fmt::Display, flags: i32) -> nix::Result<OwnedFd> {
-    fs::open(root()?, format!("{pid}/{entry}").as_str(), flags, 0, 0)
+pub fn open(id: impl Into<Tid>, entry: impl std::fmt::Display, flags: i32) -> nix::Result<OwnedFd> {
+    fs::open(root()?, &*path(id, entry), flags, 0, 0)
 }
 
 /// Describes `/proc/PID/ENTRY`, following no link there.
-pub fn stat_entry(pid: u32, entry: impl std::fmt::Display) -> nix::Result<fs::Stat> {
-    fs::stat_entry(root()?, format!("{pid}/{entry}").as_str())
+pub fn stat_entry(id: impl Into<Tid>, entry: impl std::fmt::Display) -> nix::Result<fs::Stat> {
+    fs::stat_entry(root()?, &*path(id, entry))
 }
 
-pub fn read_link(pid: u32, entry: impl std::fmt::Display) -> nix::Result<OsString> {
-    readlinkat(root()?, format!("{pid}/{entry}").as_str())
+pub fn read_link(id: impl Into<Tid>, entry: impl std::fmt::Display) -> nix::Result<OsString> {
+    readlinkat(root()?, &*path(id, entry))
 }
 
 /// The whole of `/proc/PID/ENTRY`.
-pub fn read(pid: u32, entry: impl std::fmt::Display) -> nix::Result<Vec<u8>> {
-    read_from_start(open(pid, entry, libc::O_RDONLY)?.as_fd())
+pub fn read(id: impl Into<Tid>, entry: impl std::fmt::Display) -> nix::Result<Vec<u8>> {
+    read_from_start(open(id, entry, libc::O_RDONLY)?.as_fd())
 }
 
 fn read_from_start(file: BorrowedFd) -> nix::Result<Vec<u8>> {
@@ -87,13 +94,39 @@ fn read_from_start(file: BorrowedFd) -> nix::Result<Vec<u8>> {
 }
 
 /// The ids of all processes.
-pub fn processes() -> impl Iterator<Item = u32> {
-    numbers_in("/proc".into())
+pub fn processes() -> impl Iterator<Item = Pid> {
+    numbers_in("/proc".into()).map(Pid)
 }
 
-/// The entries of a directory in `/proc/PID`, such as `task` or `fd`.
-pub fn numbered(pid: u32, directory: &str) -> impl Iterator<Item = u32> + use<> {
-    numbers_in(format!("/proc/{pid}/{directory}"))
+pub fn threads(pid: Pid) -> impl Iterator<Item = Tid> {
+    numbers_in(format!("/proc/{}/task", pid.0)).map(Tid)
+}
+
+pub fn descriptors(tid: Tid) -> impl Iterator<Item = RawFd> {
+    numbers_in(format!("/proc/{tid}/fd")).map(|fd| fd as RawFd)
+}
+
+/// Splits `cmdline` or `environ`. A process that has ended has no strings.
+pub fn strings(id: impl Into<Tid>, entry: &str) -> Vec<OsString> {
+    let bytes = read(id, entry).unwrap_or_default();
+    let strings = bytes.split_inclusive(|&byte| byte == 0);
+    strings
+        .map(|string| OsStr::from_bytes(string.strip_suffix(b"\0").unwrap_or(string)).to_owned())
+        .collect()
+}
+
+/// Sets the mode of the file behind any descriptor, which is no link. `fchmod` takes no `O_PATH` descriptor.
+pub fn set_mode(file: BorrowedFd, mode: u32) -> nix::Result<()> {
+    let mode = Mode::from_bits_truncate(mode);
+    match fchmod(file, mode) {
+        Err(Errno::EBADF) => fchmodat(
+            AT_FDCWD,
+            &*path_to(file),
+            mode,
+            FchmodatFlags::FollowSymlink,
+        ),
+        result => result,
+    }
 }
 
 fn numbers_in(directory: String) -> impl Iterator<Item = u32> {
@@ -107,8 +140,8 @@ fn numbers_in(directory: String) -> impl Iterator<Item = u32> {
 pub struct Fields(Vec<u8>);
 
 impl Fields {
-    pub fn status(pid: u32) -> nix::Result<Self> {
-        read(pid, "status").map(Self)
+    pub fn status(id: impl Into<Tid>) -> nix::Result<Self> {
+        read(id, "status").map(Self)
     }
 
     /// What an open one says now.
@@ -116,8 +149,8 @@ impl Fields {
         read_from_start(file).map(Self)
     }
 
-    pub fn of_descriptor(pid: u32, fd: RawFd) -> nix::Result<Self> {
-        read(pid, format_args!("fdinfo/{fd}"))
+    pub fn of_descriptor(id: impl Into<Tid>, fd: RawFd) -> nix::Result<Self> {
+        read(id, format_args!("fdinfo/{fd}"))
             .map(Self)
             .map_err(closed_is_bad)
     }
@@ -134,6 +167,11 @@ impl Fields {
 
     pub fn number(&self, key: &str, radix: u32) -> nix::Result<u64> {
         u64::from_str_radix(self.text(key)?, radix).map_err(|_| Errno::ESRCH)
+    }
+
+    /// The process that a `status` file's thread belongs to.
+    pub fn pid(&self) -> nix::Result<Pid> {
+        Ok(Pid(self.number("Tgid", 10)? as u32))
     }
 
     pub fn list(&self, key: &str) -> nix::Result<Vec<u32>> {
@@ -158,9 +196,9 @@ pub fn closed_is_bad(error: Errno) -> Errno {
 pub struct Summary {
     pub name: String,
     pub is_zombie: bool,
-    pub parent: u32,
-    pub group: u32,
-    pub session: u32,
+    pub parent: Pid,
+    pub group: Pid,
+    pub session: Pid,
     /// The controlling terminal's device number, or 0.
     pub terminal: u64,
     pub threads: u32,
@@ -168,8 +206,8 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub fn of(pid: u32) -> nix::Result<Self> {
-        Self::parse(&String::from_utf8_lossy(&read(pid, "stat")?)).ok_or(Errno::ESRCH)
+    pub fn of(id: impl Into<Tid>) -> nix::Result<Self> {
+        Self::parse(&String::from_utf8_lossy(&read(id, "stat")?)).ok_or(Errno::ESRCH)
     }
 
     pub(super) fn parse(text: &str) -> Option<Self> {
@@ -179,9 +217,9 @@ impl Summary {
         Some(Self {
             name: name.to_owned(),
             is_zombie: *fields.first()? == "Z",
-            parent: fields.get(1)?.parse().ok()?,
-            group: fields.get(2)?.parse().ok()?,
-            session: fields.get(3)?.parse().ok()?,
+            parent: Pid(fields.get(1)?.parse().ok()?),
+            group: Pid(fields.get(2)?.parse().ok()?),
+            session: Pid(fields.get(3)?.parse().ok()?),
             terminal: u64::from(fields.get(4)?.parse::<i32>().ok()? as u32),
             threads: fields.get(17)?.parse().ok()?,
             started: fields.get(19)?.parse().ok()?,
@@ -204,7 +242,7 @@ mod tests {
                 summary.threads,
                 summary.started
             ),
-            ("a) Z 1 (b", 5, 3, 99)
+            ("a) Z 1 (b", Pid(5), 3, 99)
         );
     }
 }

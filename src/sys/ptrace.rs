@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 
 use nix::errno::Errno;
 
+use super::ids::{Pid, Tid};
 use super::memory;
 use super::process::{self, Event};
 
@@ -24,28 +25,28 @@ pub enum Stop {
 /// A thread that the calling thread traces. Dropping it lets it go.
 pub struct Tracee {
     /// An exec changes this to the id of the process.
-    pub tid: u32,
+    pub tid: Tid,
     /// Guard's own child, whose status is for the main thread to collect.
-    own_child: u32,
+    own_child: Tid,
     stop: Option<Stop>,
     /// The kernel takes requests only from the thread that seized.
     _same_thread: PhantomData<*const ()>,
 }
 
-fn request(request: impl Into<i64>, tid: u32, address: usize, data: usize) -> nix::Result<()> {
+fn request(request: impl Into<i64>, tid: Tid, address: usize, data: usize) -> nix::Result<()> {
     // SAFETY: callers pass a pointer only with a request that uses it, and for as many bytes as that takes.
-    Errno::result(unsafe { libc::syscall(libc::SYS_ptrace, request.into(), tid, address, data) })
+    Errno::result(unsafe { libc::syscall(libc::SYS_ptrace, request.into(), tid.0, address, data) })
         .map(drop)
 }
 
 /// Keeps a thread from running code of its own until the calling thread ends.
-pub fn halt(tid: u32) -> nix::Result<()> {
+pub fn halt(tid: Tid) -> nix::Result<()> {
     request(libc::PTRACE_SEIZE, tid, 0, 0).and_then(|()| request(libc::PTRACE_INTERRUPT, tid, 0, 0))
 }
 
 impl Tracee {
     /// Seizes a thread that waits in a trapped call. Once answered, it stops before it runs any code of its own.
-    pub fn seize(tid: u32, own_child: u32) -> nix::Result<Self> {
+    pub fn seize(tid: Tid, own_child: Tid) -> nix::Result<Self> {
         let options =
             libc::PTRACE_O_TRACEEXEC | libc::PTRACE_O_EXITKILL | libc::PTRACE_O_TRACESYSGOOD;
         request(libc::PTRACE_SEIZE, tid, 0, options as usize)?;
@@ -87,18 +88,13 @@ impl Tracee {
         *self.stop.insert(stop)
     }
 
-    /// Whether [`Self::wait`] would return at once.
-    pub fn has_stopped(&self) -> bool {
-        process::peek(false) != Ok(None)
-    }
-
     /// False once the thread has been killed, even if it has not ended yet.
     pub fn is_held(&self) -> bool {
         self.registers().err() != Some(Errno::ESRCH)
     }
 
     pub fn kill(mut self) {
-        let _ = process::kill(self.tid as i32, libc::SIGKILL);
+        let _ = process::kill(Pid(self.tid.0), libc::SIGKILL);
         while self.wait() != Stop::Ended {}
     }
 
@@ -148,7 +144,7 @@ impl Tracee {
             size_of::<u64>(),
             &raw const mask as usize,
         )?;
-        held_back.map_or(Ok(()), |signal| process::kill(self.tid as i32, signal))
+        held_back.map_or(Ok(()), |signal| process::kill(Pid(self.tid.0), signal))
     }
 
     fn registers(&self) -> nix::Result<Registers> {

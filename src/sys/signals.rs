@@ -7,6 +7,9 @@ use nix::errno::Errno;
 use nix::fcntl::OFlag;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 
+use super::ids::Pid;
+use super::process;
+
 /// Interrupts one of guard's threads in a blocking call. Nothing else sends it, and by default it does nothing.
 pub const INTERRUPT: Signal = Signal::SIGURG;
 
@@ -44,7 +47,7 @@ fn set_default(signal: i32) {
 pub struct Received {
     pub signal: i32,
     /// The process that sent it, unless it came from a terminal or the kernel.
-    pub sender: Option<u32>,
+    pub sender: Option<Pid>,
 }
 
 /// Turns signals into something to poll.
@@ -105,7 +108,7 @@ impl Inbox {
         let [signal, sender] = record.map(i32::from_ne_bytes);
         Some(Received {
             signal,
-            sender: sender.try_into().ok(),
+            sender: sender.try_into().ok().map(Pid),
         })
     }
 }
@@ -122,7 +125,7 @@ pub fn stop_self() -> nix::Result<()> {
     // SAFETY: no handler is installed.
     let earlier = unsafe { sigaction(Signal::SIGTSTP, &default) }?;
     // The whole group, as the terminal would: a shell notices only when all of a pipeline has stopped.
-    let stopped = super::process::kill(0, libc::SIGTSTP);
+    let stopped = process::kill_group(Pid(0), libc::SIGTSTP);
     // SAFETY: this puts back what was there.
     unsafe { sigaction(Signal::SIGTSTP, &earlier) }?;
     stopped
@@ -133,5 +136,5 @@ pub fn stop_self() -> nix::Result<()> {
 pub fn die_by(signal: i32) {
     set_default(signal);
     let _ = SigSet::empty().thread_set_mask();
-    let _ = super::process::kill(nix::unistd::getpid().as_raw(), signal);
+    let _ = process::kill(Pid::own(), signal);
 }

@@ -13,10 +13,11 @@ use nix::fcntl::OFlag;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
-use nix::unistd::{self, Pid};
+use nix::unistd;
 use seccompiler::sock_filter;
 
 use super::credentials::{AGENT_CAPABILITIES, Capabilities};
+use super::ids::Pid;
 use super::{landlock, new_descriptor, process, signals};
 
 pub struct Plan<'a> {
@@ -57,9 +58,9 @@ pub type Failure = (Step, Errno);
 
 /// The agent's process, waiting in its first exec.
 pub struct Child {
-    pub agent: u32,
+    pub agent: Pid,
     /// Guard's own child: the agent, or the leader of the agent's session, which ends as the agent does.
-    pub leader: u32,
+    pub leader: Pid,
     reports: OwnedFd,
 }
 
@@ -115,7 +116,7 @@ pub fn spawn<T>(
     let listener = unsafe { new_descriptor(listener.into()) }.map_err(failed)?;
     Ok((
         Child {
-            agent: agent as u32,
+            agent: Pid(agent as u32),
             leader,
             reports,
         },
@@ -125,7 +126,7 @@ pub fn spawn<T>(
 }
 
 /// Returns `None` in the child, which dies with its parent.
-fn fork_sharing_descriptors() -> nix::Result<Option<u32>> {
+fn fork_sharing_descriptors() -> nix::Result<Option<Pid>> {
     let parent = unistd::getpid();
     // SAFETY: without `CLONE_VM` and a stack, this is a fork. The child makes only calls that are safe after one.
     match Errno::result(unsafe {
@@ -142,7 +143,7 @@ fn fork_sharing_descriptors() -> nix::Result<Option<u32>> {
             exit(125)
         }
         0 => Ok(None),
-        child => Ok(Some(child as u32)),
+        child => Ok(Some(Pid(child as u32))),
     }
 }
 
@@ -222,7 +223,7 @@ fn install_filter(filter: &[sock_filter]) -> nix::Result<i32> {
 /// Returns in a new process that is the foreground job of a new session. The session needs a leader of its own,
 /// because the kernel would not let Ctrl-Z stop a job whose parent is in another session.
 fn start_session(terminal: BorrowedFd) -> nix::Result<()> {
-    let guard = unistd::getppid();
+    let guard = Pid(unistd::getppid().as_raw() as u32);
     unistd::setsid()?;
     // SAFETY: the request takes its argument by value.
     Errno::result(unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCSCTTY, 0) })?;
@@ -231,33 +232,36 @@ fn start_session(terminal: BorrowedFd) -> nix::Result<()> {
     // SAFETY: no handler is installed.
     let on_child = unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
     if let Some(agent) = fork_sharing_descriptors()? {
-        lead_session(guard, agent as i32);
+        lead_session(guard, agent);
     }
     // SAFETY: this puts back what was there.
     unsafe { libc::signal(libc::SIGCHLD, on_child) };
-    unistd::setpgid(Pid::from_raw(0), Pid::from_raw(0))?;
+    unistd::setpgid(unistd::getpid(), unistd::getpid())?;
     unistd::tcsetpgrp(terminal, unistd::getpid())?;
     mask.thread_set_mask()
 }
 
 /// Tells guard when the agent stops, passes a hang-up on as a shell does, and ends as the agent ends.
-fn lead_session(guard: Pid, agent: i32) -> ! {
+fn lead_session(guard: Pid, agent: Pid) -> ! {
     let _ = prctl::set_dumpable(false);
     let awaited = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGHUP]);
     loop {
         if awaited.wait() == Ok(Signal::SIGHUP) {
-            let _ = process::kill(-agent, libc::SIGHUP).and(process::kill(-agent, libc::SIGCONT));
+            let _ = process::kill_group(agent, libc::SIGHUP)
+                .and(process::kill_group(agent, libc::SIGCONT));
         }
         let mut status = 0;
         // SAFETY: `status` is writable.
-        while unsafe { libc::waitpid(agent, &mut status, libc::WUNTRACED | libc::WNOHANG) } > 0 {
+        while unsafe { libc::waitpid(agent.0 as i32, &mut status, libc::WUNTRACED | libc::WNOHANG) }
+            > 0
+        {
             if libc::WIFEXITED(status) {
                 exit(libc::WEXITSTATUS(status));
             } else if libc::WIFSIGNALED(status) {
                 signals::die_by(libc::WTERMSIG(status));
                 exit(125);
             }
-            let _ = process::kill(guard.as_raw(), libc::SIGTSTP);
+            let _ = process::kill(guard, libc::SIGTSTP);
         }
     }
 }

@@ -8,6 +8,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 
+use super::ids::Pid;
 use super::process;
 
 /// Names a watched file. A file that is watched twice has one name.
@@ -39,7 +40,7 @@ impl Watcher {
     }
 
     pub fn watch_process(&self, pid: u32) -> nix::Result<ProcessWatch> {
-        let watch = ProcessWatch(process::pidfd_open(pid, 0)?);
+        let watch = ProcessWatch(process::pidfd_open(Pid(pid), 0)?);
         self.processes.add(
             &watch.0,
             EpollEvent::new(

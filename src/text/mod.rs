@@ -9,7 +9,7 @@ pub mod wildcard;
 
 use std::io;
 
-pub use escape::{escape, escape_non_utf8 as spell, show};
+pub use escape::{escape, escape_non_utf8, show};
 pub use phrase::{clip, counted, elapsed, size, times};
 pub use quote::{inert_json, json_line, toml_string};
 pub use stderr::tell;

@@ -187,7 +187,7 @@ impl Provenance {
         }
     }
 
-    pub fn note_new_name(&self, source: &File, target: &Path, is_scratch: IsScratch) {
+    fn note_new_name(&self, source: &File, target: &Path, is_scratch: IsScratch) {
         if let Some(id) = source.id()
             && !self.is_new(source)
             && is_scratch(&File {

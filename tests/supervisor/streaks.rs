@@ -104,17 +104,3 @@ print(sorted(results))",
     let guarded = world.run(&script, &["--deny", "edit(closed/pipe)"]);
     assert_eq!(guarded.stdout, "[('closed', 'EACCES'), ('free', None)]\n");
 }
-
-#[test]
-fn guard_rests_once_a_streak_is_over() {
-    let script = hurried(
-        "import time
-def running():
-    tasks = f'/proc/{os.getppid()}/task'
-    return any(') R ' in str(errno(lambda: open(f'{tasks}/{task}/stat').read())) for task in os.listdir(tasks)
-        if errno(lambda: open(f'{tasks}/{task}/comm').read()) == 'scout\\n')
-for _ in range(300): hurry()
-print(any(time.sleep(0.05) or not running() for _ in range(600)))",
-    );
-    assert_eq!(World::new().run(&script, &[]).stdout, "True\n");
-}

@@ -6,6 +6,7 @@ use std::os::unix::net::UnixStream;
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 use nix::unistd::geteuid;
 
+use crate::sys::ids::Pid;
 use crate::sys::procfs::{self, Summary};
 
 /// The name of the threads that serve an agent's calls. It marks a process as a supervisor,
@@ -23,15 +24,15 @@ pub fn admit(stream: &UnixStream) -> Result<u32, &'static str> {
     let client = peer.pid() as u32;
     // A supervisor connects in its agent's stead, and adopts its orphans, so a run cannot shed this
     // ancestry.
-    let mut pid = client;
+    let mut pid = Pid(client);
     for _ in 0..MAX_ANCESTORS {
-        if pid == std::process::id() || is_supervisor(pid) {
+        if pid == Pid::own() || is_supervisor(pid) {
             break;
         }
         match Summary::of(pid) {
             Ok(process) => pid = process.parent,
             // Above the first process, or hidden by `hidepid` and so not this user's.
-            Err(_) if pid == 0 || pid != client || peer.uid() != geteuid().as_raw() => {
+            Err(_) if pid == Pid(0) || pid != Pid(client) || peer.uid() != geteuid().as_raw() => {
                 return Ok(client);
             }
             Err(_) => return Err("the caller has ended"),
@@ -40,8 +41,8 @@ pub fn admit(stream: &UnixStream) -> Result<u32, &'static str> {
     Err("the control socket cannot be used from inside a run")
 }
 
-fn is_supervisor(pid: u32) -> bool {
-    procfs::numbered(pid, "task").any(|thread| {
+fn is_supervisor(pid: Pid) -> bool {
+    procfs::threads(pid).any(|thread| {
         let name = procfs::read(pid, format_args!("task/{thread}/comm"));
         name.is_ok_and(|name| name.trim_ascii_end() == SUPERVISOR_THREAD.as_bytes())
     })

@@ -6,12 +6,13 @@ use nix::sys::signal::Signal;
 use nix::unistd::{getpgrp, getppid};
 
 use crate::debug::OrLog;
+use crate::sys::ids::Pid;
 use crate::sys::process::kill;
 use crate::sys::procfs::{self, Summary};
 
 /// Those in guard's process group, guard and its own helpers aside.
-fn others() -> impl Iterator<Item = u32> {
-    let (guard, group) = (std::process::id(), getpgrp().as_raw() as u32);
+fn others() -> impl Iterator<Item = Pid> {
+    let (guard, group) = (Pid::own(), Pid(getpgrp().as_raw() as u32));
     let is_other = move |process: Summary| process.group == group && process.parent != guard;
     procfs::processes().filter(move |&pid| pid != guard && Summary::of(pid).is_ok_and(is_other))
 }
@@ -20,22 +21,22 @@ fn others() -> impl Iterator<Item = u32> {
 /// ends too.
 pub fn signal_others(signal: Signal) {
     for pid in others() {
-        kill(pid as i32, signal as i32).or_log();
+        kill(pid, signal as i32).or_log();
     }
 }
 
 /// The rest of guard's pipeline, stopped for as long as this lives. A pager would take the user's
 /// keys, and `tee` would carry the agent's output over the question.
-pub struct Paused(Vec<u32>);
+pub struct Paused(Vec<Pid>);
 
 impl Paused {
     pub fn pipeline() -> Self {
-        let parent = getppid().as_raw() as u32;
+        let parent = Pid(getppid().as_raw() as u32);
         let mut candidates: Vec<_> = others()
             .filter(|&pid| pid != parent)
             .map(|pid| (pid, pipes_of(pid)))
             .collect();
-        let (mut pipes, mut paused) = (pipes_of(std::process::id()), Vec::new());
+        let (mut pipes, mut paused) = (pipes_of(Pid::own()), Vec::new());
         // One that merely shares guard's output, such as another recipe of `make -j`, is no part of
         // the pipeline.
         let joins = |(input, outputs): &Pipes, (inputs, known): &Pipes| {
@@ -49,7 +50,7 @@ impl Paused {
             let (pid, (input, outputs)) = candidates.swap_remove(position);
             pipes.0.extend(input);
             pipes.1.extend(outputs);
-            paused.extend(kill(pid as i32, libc::SIGSTOP).is_ok().then_some(pid));
+            paused.extend(kill(pid, libc::SIGSTOP).is_ok().then_some(pid));
         }
         Self(paused)
     }
@@ -64,8 +65,8 @@ impl Drop for Paused {
         // Looked up again, in case one was killed meanwhile and its id is somebody else's.
         for pid in others().filter(|pid| self.0.contains(pid)) {
             // A pager takes the first as a reason to draw its screen again.
-            kill(pid as i32, libc::SIGWINCH)
-                .and(kill(pid as i32, libc::SIGCONT))
+            kill(pid, libc::SIGWINCH)
+                .and(kill(pid, libc::SIGCONT))
                 .or_log();
         }
     }
@@ -74,7 +75,7 @@ impl Drop for Paused {
 /// The pipes that a process reads from, and those that it writes to.
 type Pipes = (Vec<OsString>, Vec<OsString>);
 
-fn pipes_of(pid: u32) -> Pipes {
+fn pipes_of(pid: Pid) -> Pipes {
     let pipes = |fds: &[u32]| {
         let names = fds
             .iter()

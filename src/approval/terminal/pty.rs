@@ -16,6 +16,7 @@ use nix::unistd::{read, tcgetpgrp, write};
 
 use super::device::{Device, is_ready};
 use crate::debug::OrLog;
+use crate::sys::ids;
 use crate::sys::procfs::Summary;
 use crate::sys::terminal;
 
@@ -167,7 +168,7 @@ impl Pty {
         let (_, signal) = signals
             .into_iter()
             .find(|&(index, _)| modes.control_chars[index as usize] == *key)?;
-        let job = Summary::of(tcgetpgrp(&self.master).ok()?.as_raw() as u32).ok()?;
+        let job = Summary::of(ids::Pid(tcgetpgrp(&self.master).ok()?.as_raw() as u32)).ok()?;
         (job.parent == job.session).then_some(signal)
     }
 }

@@ -9,7 +9,6 @@ use std::path::Path;
 use super::content::Report;
 use super::markdown;
 use crate::audit::Denial;
-use crate::debug::OrLog;
 use crate::text::{self, clip, counted};
 use crate::workspace::Workspace;
 
@@ -44,9 +43,7 @@ impl GitHub {
         // one unfinished.
         let lines = annotations(report);
         if self.annotates && !lines.is_empty() {
-            io::stderr()
-                .write_all(format!("\n{}", lines.concat()).as_bytes())
-                .or_log();
+            crate::text::stderr::write(format!("\n{}", lines.concat()).as_bytes());
         }
     }
 }

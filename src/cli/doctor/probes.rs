@@ -13,6 +13,7 @@ use clap::ValueEnum;
 use nix::poll::{PollFd, PollFlags, poll};
 
 use super::check::{Check, Status};
+use crate::sys::ids::Pid;
 use crate::sys::process;
 
 const TIME_LIMIT_MS: u16 = 30_000;
@@ -49,7 +50,7 @@ pub fn probe(ProbeArgs { kind, target }: ProbeArgs) -> anyhow::Result<ExitCode> 
             .send_to(b"probe", target)
             .map(drop),
         Kind::Unix => UnixStream::connect(target).map(drop),
-        Kind::Signal => process::kill(target.parse()?, libc::SIGCONT).map_err(io::Error::from),
+        Kind::Signal => process::kill(Pid(target.parse()?), libc::SIGCONT).map_err(io::Error::from),
     };
     match tried {
         Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(REFUSED.into()),
@@ -159,7 +160,7 @@ impl Fixture {
             .stdout(Stdio::null())
             .stderr(Stdio::piped())
             .spawn()?;
-        let ended = process::pidfd_open(child.id(), 0)?;
+        let ended = process::pidfd_open(Pid(child.id()), 0)?;
         if poll(
             &mut [PollFd::new(ended.as_fd(), PollFlags::POLLIN)],
             TIME_LIMIT_MS,

@@ -12,7 +12,7 @@ const MOST_VERB_WORDS: usize = 7;
 #[derive(Debug)]
 pub struct Assessment {
     /// What it is if none of the hits holds.
-    pub nature: CommandClass,
+    pub class: CommandClass,
     /// The most severe first.
     pub hits: Vec<Hit>,
 }
@@ -47,10 +47,7 @@ impl Invocation<'_> {
         }
         hits.sort_by_key(|hit| (std::cmp::Reverse(hit.rule.level), &hit.rule.id));
         hits.dedup_by_key(|hit| &hit.rule.id);
-        Assessment {
-            nature: class,
-            hits,
-        }
+        Assessment { class, hits }
     }
 
     fn classify(&self, hits: &mut Vec<Hit>) -> CommandClass {

@@ -18,7 +18,7 @@ mod tests;
 
 pub use assessment::Hit;
 pub use effects::Effects;
-pub use entry::{CommandClass as Nature, Loss, Severity};
+pub use entry::{CommandClass, Loss, Severity};
 pub use index::{BUILDERS, BYPRODUCTS, COMPILED, COPIERS, GENERATED};
 pub use invocation::Invocation;
 

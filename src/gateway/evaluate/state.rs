@@ -77,11 +77,6 @@ impl<'a> Evaluation<'a> {
         if let Request::Edit(edit) = part {
             let provenance = &self.context.workspace.provenance;
             provenance.before_change(edit);
-            if let Some(source) = &edit.source {
-                provenance.note_new_name(source, &edit.file.path, &|file| {
-                    self.context.places.is_scratch(file)
-                });
-            }
         }
         self.gateway.inspectors.inspect(part, self.caller, |kind| {
             kind != InspectorKind::WholeRequest

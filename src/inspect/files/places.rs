@@ -109,20 +109,6 @@ impl Places {
         !is_gits && !self.workspace.provenance.is_ignored(path, false)
     }
 
-    /// Whether a rename onto `path` is judged by what the file holds (git settings, agents'
-    /// settings).
-    pub fn is_judged_by_content(&self, path: &Path) -> bool {
-        self.startup_entries(path)
-            .any(|entry| entry.settings.is_some())
-    }
-
-    /// Whether `caller` makes the settings file `path` only for it to exist. It then needs no
-    /// descriptor to write with, and the file can be judged as empty.
-    pub fn is_made_empty(&self, path: &Path, caller: &dyn Caller) -> bool {
-        self.startup_entries(path)
-            .any(|entry| crate::role::is_named(caller, &entry.made_empty_by))
-    }
-
     /// Whether files of this name are credentials, whatever is there now.
     pub fn is_credential(&self, path: &Path) -> bool {
         !self.credentials().entries.find(path, false).is_empty()

@@ -5,7 +5,8 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use nix::errno::Errno;
 
-use crate::sys::procfs::{self, Fields};
+use crate::supervisor::serve::Result;
+use crate::sys::ids::Tid;
 
 /// How many callers each serving thread remembers.
 const CALLERS: usize = 4;
@@ -18,17 +19,17 @@ pub enum Handle {
 
 thread_local! {
     /// The latest comes last.
-    static KEPT: RefCell<Vec<(u32, Handle, OwnedFd)>> = const { RefCell::new(Vec::new()) };
+    static KEPT: RefCell<Vec<(Tid, Handle, OwnedFd)>> = const { RefCell::new(Vec::new()) };
 }
 
 /// Uses the handle of thread `id`. One that outlived its thread fails with `ESRCH`, and never reaches a later thread
 /// with the same id.
 pub fn with<T>(
-    id: u32,
+    id: Tid,
     handle: Handle,
-    open: impl FnOnce() -> nix::Result<OwnedFd>,
+    open: impl FnOnce() -> Result<OwnedFd>,
     act: impl Fn(BorrowedFd) -> nix::Result<T>,
-) -> nix::Result<T> {
+) -> Result<T> {
     let kept = KEPT.with_borrow_mut(|kept| {
         kept.iter()
             .rposition(|entry| (entry.0, entry.1) == (id, handle))
@@ -44,22 +45,7 @@ pub fn with<T>(
         }
         kept.push((id, handle, fd));
     });
-    result
-}
-
-/// What `/proc/TID/status` says now.
-pub fn status(tid: u32) -> nix::Result<Fields> {
-    with(
-        tid,
-        Handle::Status,
-        || procfs::open(tid, "status", libc::O_RDONLY),
-        Fields::read,
-    )
-}
-
-/// For a thread that may well be gone before it needs them, which makes them slower to close.
-pub fn release_of(id: u32) {
-    KEPT.with_borrow_mut(|kept| kept.retain(|entry| entry.0 != id));
+    Ok(result?)
 }
 
 /// For a thread that is about to wait: hundreds may, and descriptors are limited.

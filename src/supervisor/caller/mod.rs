@@ -1,5 +1,13 @@
-//! The thread that made a trapped call.
+//! The thread that made a trapped call: its memory, descriptors, ids and rights.
 
 pub mod fd_cache;
-pub mod identity;
-pub mod status;
+mod identity;
+mod memory;
+mod process;
+pub mod stderr;
+mod thread;
+
+pub use identity::Identities;
+pub use memory::Memory;
+pub use process::Process;
+pub use thread::{Callers, Thread};

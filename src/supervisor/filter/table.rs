@@ -1,14 +1,12 @@
-//! Every syscall of x86-64 and aarch64, as trapped, refused or harmless. Sockets have their rows in `net`.
+//! Every syscall of x86-64 and aarch64, as trapped, refused or harmless. Sockets have their rows in `sockets`.
 
 use nix::errno::Errno;
 
-use super::{Handler, Row, Test};
-use crate::request::Caller;
-use crate::supervisor::call::{Call, Outcome, Reply};
-use crate::supervisor::caller::identity;
-use crate::supervisor::handlers::{attributes, entries, exec, open, signal};
-use crate::supervisor::serve::reply;
-use crate::supervisor::{Features, net};
+use super::row::{Handler, Row, Test};
+use crate::supervisor::call::Call;
+use crate::supervisor::features::Features;
+use crate::supervisor::handlers::{attributes, entries, exec, identity, open, process, signal};
+use crate::supervisor::serve::{Error, Outcome};
 use crate::sys::fs::InodeFlags;
 
 pub fn rows(features: &Features) -> Vec<Row> {
@@ -17,8 +15,8 @@ pub fn rows(features: &Features) -> Vec<Row> {
         ioctls(features),
         processes(features),
         identities(features),
+        super::sockets::rows(features),
         refusals(),
-        net::rows(features),
     ]
     .concat()
 }
@@ -152,7 +150,7 @@ fn ioctls(features: &Features) -> Vec<Row> {
 
 fn ioctl(call: &Call) -> Outcome {
     match call.unsigned(1) {
-        FIOSETOWN | SIOCSPGRP => signal::ioctl_set_owner(call),
+        FIOSETOWN | SIOCSPGRP => process::ioctl_set_owner(call),
         _ => attributes::set_inode_flags(call),
     }
 }
@@ -165,7 +163,7 @@ fn processes(features: &Features) -> Vec<Row> {
         !features.landlock.is_present(),
     );
     let not_urgent = |argument| [Test::IsNot(argument, libc::SIGURG as u32)];
-    let another = |name| Row::trap(name, signal::only_within_run::<0>).when([Test::IsNot(0, 0)]);
+    let another = |name| Row::trap(name, process::only_within_run::<0>).when([Test::IsNot(0, 0)]);
     let priority = |name, handler: Handler, process| {
         Row::trap(name, handler)
             .when([Test::IsNot(0, process)])
@@ -183,10 +181,10 @@ fn processes(features: &Features) -> Vec<Row> {
             .when(not_urgent(2))
             .only_if(unscoped),
         Row::trap("rt_tgsigqueueinfo", signal::kill_thread).only_if(unscoped),
-        Row::trap("fcntl", signal::fcntl_set_owner)
+        Row::trap("fcntl", process::fcntl_set_owner)
             .when_any(1, [libc::F_SETOWN as u32, F_SETOWN_EX])
             .only_if(unscoped),
-        Row::trap("ptrace", ptrace).when_any(
+        Row::trap("ptrace", process::ptrace).when_any(
             0,
             [
                 libc::PTRACE_TRACEME as _,
@@ -200,22 +198,22 @@ fn processes(features: &Features) -> Vec<Row> {
         another("move_pages").only_if(untraced),
         Row::refuse("pidfd_getfd", Errno::EPERM).only_if(untraced),
         Row::refuse("process_madvise", Errno::EPERM).only_if(untraced),
-        Row::trap("perf_event_open", signal::only_within_run::<1>).when([Test::IsNot(1, 0)]),
-        Row::trap("prlimit64", signal::only_within_run::<0>)
+        Row::trap("perf_event_open", process::only_within_run::<1>).when([Test::IsNot(1, 0)]),
+        Row::trap("prlimit64", process::only_within_run::<0>)
             .when([Test::IsNot(0, 0), Test::NotNull(2)]),
-        Row::trap("sched_setaffinity", reply::set_affinity).when([Test::IsNot(0, 0)]),
+        Row::trap("sched_setaffinity", process::set_affinity).when([Test::IsNot(0, 0)]),
         another("sched_setattr"),
         another("sched_setparam"),
         another("sched_setscheduler"),
-        priority("setpriority", signal::set_priority::<0>, 0),
-        priority("ioprio_set", signal::set_priority::<1>, 1),
-        Row::trap("clone", clone)
+        priority("setpriority", process::set_priority::<0>, 0),
+        priority("ioprio_set", process::set_priority::<1>, 1),
+        Row::trap("clone", process::clone)
             .when([Test::has(0, libc::CLONE_NEWUSER)])
             .when([
                 Test::has(0, libc::CLONE_FILES),
                 Test::lacks(0, libc::CLONE_THREAD),
             ]),
-        Row::trap("unshare", refuse_namespace).when([Test::has(0, libc::CLONE_NEWUSER)]),
+        Row::trap("unshare", process::refuse_namespace).when([Test::has(0, libc::CLONE_NEWUSER)]),
         // Guard could not read a process that is not dumpable.
         Row::ignore("prctl").when([Test::Is(0, libc::PR_SET_DUMPABLE as u32), Test::Is(1, 0)]),
         // A survivor could otherwise answer its own calls once guard is gone.
@@ -224,32 +222,6 @@ fn processes(features: &Features) -> Vec<Row> {
         // Without `UFFD_USER_MODE_ONLY` it would stall guard as it reads the caller's memory.
         Row::refuse("userfaultfd", Errno::EPERM).when([Test::lacks(0, 1)]),
     ]
-}
-
-fn ptrace(call: &Call) -> Outcome {
-    if call.int(0) != libc::PTRACE_TRACEME as i32 {
-        return signal::only_within_run::<1>(call);
-    }
-    // It would make guard the tracer, which nothing would resume, and leave the process's execs unverified.
-    crate::supervisor::path::proc_access::require_in_run(call, call.parent())
-        .map(|()| Reply::Continue)
-        .map_err(|_| Errno::EPERM)
-}
-
-fn clone(call: &Call) -> Outcome {
-    if call.int(0) & libc::CLONE_NEWUSER != 0 {
-        return refuse_namespace(call);
-    }
-    call.supervisor.processes.note_shared_table();
-    Ok(Reply::Continue)
-}
-
-fn refuse_namespace(call: &Call) -> Outcome {
-    Err(call.refuse_route(
-        "a new user namespace",
-        "guard could not judge the paths inside it",
-        Errno::EPERM,
-    ))
 }
 
 /// Only a privileged process can change these, and guard just takes note.
@@ -302,9 +274,8 @@ fn refusals() -> Vec<Row> {
         .collect()
 }
 
-fn forbid(call: &Call) -> Outcome {
-    Err(call.refuse_route(
-        call.name(),
+fn forbid(_: &Call) -> Outcome {
+    Err(Error::unsupported(
         "guard cannot judge this call, and allows it in no mode",
         Errno::EPERM,
     ))
@@ -314,8 +285,8 @@ fn forbid(call: &Call) -> Outcome {
 mod tests {
     use std::collections::BTreeSet;
 
+    use super::super::row::HIGHEST_REVIEWED;
     use super::*;
-    use crate::supervisor::filter::HIGHEST_REVIEWED;
 
     /// Calls that never get a trap, by the reason why they need none.
     const HARMLESS: &[&str] = &[

@@ -8,11 +8,12 @@ use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::resource::Resource;
 
-use super::change::{Change, Hold};
-use crate::request::{Caller, Op};
-use crate::supervisor::call::{Call, Outcome, Reply};
-use crate::supervisor::path::resolve::Last;
-use crate::supervisor::path::resolved::{At, Resolved};
+use super::change::{self, Change, may_write};
+use crate::debug::OrLog;
+use crate::request::Op;
+use crate::supervisor::call::Call;
+use crate::supervisor::path::{At, Last, Resolved};
+use crate::supervisor::serve::{Access, Error, Outcome, Reply, Result};
 use crate::sys::fs::{self, InodeFlags, Stat};
 use crate::sys::{process, procfs};
 
@@ -26,7 +27,7 @@ enum Target {
 }
 
 impl Target {
-    fn path(call: &Call, last: Last) -> nix::Result<Self> {
+    fn path(call: &Call, last: Last) -> Result<Self> {
         Ok(Self::Path(AT_FDCWD, call.path(0)?, last))
     }
 
@@ -35,9 +36,9 @@ impl Target {
     }
 
     /// A descriptor and a path as the first two arguments.
-    fn at(call: &Call, flags: i32) -> nix::Result<Self> {
+    fn at(call: &Call, flags: i32) -> Result<Self> {
         if flags & !(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) != 0 {
-            return Err(Errno::EINVAL);
+            return Err(Errno::EINVAL.into());
         }
         Ok(match call.path(1)? {
             path if path.is_empty() && flags & AT_EMPTY_PATH != 0 => Self::Descriptor(call.int(0)),
@@ -54,7 +55,7 @@ impl Target {
     }
 
     /// The same for the newest calls, which take a null path for an open descriptor.
-    fn at_or_open(call: &Call, flags: i32) -> nix::Result<Self> {
+    fn at_or_open(call: &Call, flags: i32) -> Result<Self> {
         match if call.arg(1) == 0 && flags == AT_EMPTY_PATH {
             Self::Descriptor(call.int(0))
         } else {
@@ -65,61 +66,74 @@ impl Target {
         }
     }
 
-    fn locate(&self, call: &Call) -> nix::Result<Resolved> {
+    fn resolve(&self, call: &Call) -> Result<Resolved> {
         match *self {
-            Self::Path(base, ref path, last) => call.locate(base, path, last),
-            Self::Descriptor(fd) => call.locate_descriptor(fd),
-            Self::Open(fd) => call.locate_open(fd),
+            Self::Path(base, ref path, last) => call.resolve.path(base, path, last),
+            Self::Descriptor(fd) => call.resolve.descriptor(fd),
+            Self::Open(fd) => call.resolve.open_descriptor(fd),
         }
     }
 }
 
-/// `is_moot` says whether the change would leave the file as it is, or fails as the call would.
+/// `foresee` fails as the call would if it were allowed.
 fn alter(
     call: &Call,
     target: &Target,
     op: Op,
-    is_moot: impl Fn(&Resolved, &Stat) -> nix::Result<bool>,
+    foresee: impl Fn(&Resolved, &Stat) -> Result<()>,
     act: impl Fn(BorrowedFd) -> nix::Result<()>,
 ) -> Outcome {
     let plan = || {
-        let file = target.locate(call)?;
+        let file = target.resolve(call)?;
         file.existing()?;
         Ok(Change::new(op, file))
     };
     let foresee = |Change { file, .. }: &Change| match file.access(libc::W_OK) {
-        Err(Errno::EROFS) => Err(Errno::EROFS),
-        _ => Ok(is_moot(file, file.existing()?)?.then_some(Reply::DONE)),
+        Err(Errno::EROFS) => Err(Errno::EROFS.into()),
+        _ => foresee(file, file.existing()?),
     };
-    call.change(Hold::Shared, plan, foresee, |Change { file, .. }| {
-        call.as_caller(|| match &file.at {
-            At::Object { fd, .. } => act(fd.as_fd()),
-            At::Entry(..) => act(file.pin()?.as_fd()),
-        })
-        .map(|()| Reply::DONE)
-    })
+    change::make(
+        call,
+        Access::Shared,
+        plan,
+        foresee,
+        |Change { file, .. }, _| {
+            call.caller.with_rights(|| -> Result<()> {
+                Ok(match &file.at {
+                    At::Object { fd, .. } => act(fd.as_fd()),
+                    At::Entry(..) => act(file.pin()?.as_fd()),
+                }?)
+            })
+        },
+    )?;
+    Ok(Reply::DONE)
 }
 
-fn must_be_writable(call: &Call, file: &Resolved) -> nix::Result<bool> {
-    call.as_caller(|| file.access(libc::W_OK)).map(|()| false)
+/// For a change that leaves the file as it is if `is_same`.
+fn has_effect_unless(is_same: bool) -> Result<()> {
+    if is_same {
+        Err(Error::NoEffect)
+    } else {
+        Ok(())
+    }
 }
 
 pub fn truncate(call: &Call) -> Outcome {
     let length @ 0.. = call.arg(1) as i64 else {
-        return Err(Errno::EINVAL);
+        return Err(Errno::EINVAL.into());
     };
-    let is_moot = |file: &Resolved, stat: &Stat| match stat.mode & libc::S_IFMT {
-        libc::S_IFREG => must_be_writable(call, file),
-        libc::S_IFDIR => Err(Errno::EISDIR),
-        _ => Err(Errno::EINVAL),
+    let foresee = |file: &Resolved, stat: &Stat| match stat.mode & libc::S_IFMT {
+        libc::S_IFREG => may_write(call, file),
+        libc::S_IFDIR => Err(Errno::EISDIR.into()),
+        _ => Err(Errno::EINVAL.into()),
     };
     let act = |file: BorrowedFd| {
         let (path, limit) = (
             procfs::path_to(file),
-            process::soft_limit(call.tid(), Resource::RLIMIT_FSIZE),
+            process::soft_limit(call.caller.tid, Resource::RLIMIT_FSIZE),
         );
         if length as u64 > limit && nix::sys::stat::fstat(file)?.st_size < length {
-            let _ = process::kill_thread(call.pid(), call.tid(), libc::SIGXFSZ);
+            process::kill_thread(call.caller.process(), call.caller.tid, libc::SIGXFSZ).or_log();
             return Err(Errno::EFBIG);
         }
         nix::unistd::truncate(&*path, length)
@@ -128,7 +142,7 @@ pub fn truncate(call: &Call) -> Outcome {
         call,
         &Target::path(call, Last::Follow)?,
         Op::Truncate,
-        is_moot,
+        foresee,
         act,
     )
 }
@@ -150,15 +164,16 @@ pub fn fchmodat2(call: &Call) -> Outcome {
 }
 
 fn set_mode(call: &Call, target: &Target, mode: u32) -> Outcome {
-    let is_moot = |_: &Resolved, stat: &Stat| {
-        call.must_own(stat)
-            .map(|()| (stat.mode ^ mode) & 0o7777 == 0)
+    let foresee = |_: &Resolved, stat: &Stat| {
+        call.caller
+            .must_own(stat)
+            .and(has_effect_unless((stat.mode ^ mode) & 0o7777 == 0))
     };
-    alter(call, target, Op::Chmod, is_moot, |file| {
+    alter(call, target, Op::Chmod, foresee, |file| {
         if !matches!(target, Target::Open(_)) && fs::stat(file)?.is(libc::S_IFLNK) {
             return Err(Errno::EOPNOTSUPP);
         }
-        fs::set_mode(file, mode)
+        procfs::set_mode(file, mode)
     })
 }
 
@@ -180,46 +195,44 @@ pub fn fchownat(call: &Call) -> Outcome {
 
 fn set_owner(call: &Call, target: &Target, first: usize) -> Outcome {
     let (owner, group) = (call.unsigned(first), call.unsigned(first + 1));
-    let is_moot = |_: &Resolved, stat: &Stat| {
+    let foresee = |_: &Resolved, stat: &Stat| {
         let (keeps_owner, keeps_group) = (
             [u32::MAX, stat.owner].contains(&owner),
             [u32::MAX, stat.group].contains(&group),
         );
         if (owner, group) != (u32::MAX, u32::MAX) {
-            call.must_own(stat)?;
+            call.caller.must_own(stat)?;
         }
-        if keeps_owner || call.supervisor.features.privileged {
-            Ok(keeps_owner && keeps_group)
+        if keeps_owner || call.features.privileged {
+            has_effect_unless(keeps_owner && keeps_group)
         } else {
-            Err(Errno::EPERM)
+            Err(Errno::EPERM.into())
         }
     };
-    alter(call, target, Op::Chown, is_moot, |file| {
+    alter(call, target, Op::Chown, foresee, |file| {
         fs::set_owner(file, owner, group)
     })
 }
 
 const NOW: [i64; 4] = [0, libc::UTIME_NOW, 0, libc::UTIME_NOW];
 
-fn read_numbers<const COUNT: usize>(
-    call: &Call,
-    address: u64,
-) -> nix::Result<Option<[i64; COUNT]>> {
+fn read_numbers<const COUNT: usize>(call: &Call, address: u64) -> Result<Option<[i64; COUNT]>> {
     let mut bytes = [[0; 8]; COUNT];
     (address != 0)
         .then(|| {
-            call.read(address, bytes.as_flattened_mut())
+            call.memory
+                .read(address, bytes.as_flattened_mut())
                 .map(|()| bytes.map(i64::from_ne_bytes))
         })
         .transpose()
 }
 
-fn read_microseconds(call: &Call, index: usize) -> nix::Result<[i64; 4]> {
+fn read_microseconds(call: &Call, index: usize) -> Result<[i64; 4]> {
     match read_numbers(call, call.arg(index))? {
         Some([accessed, a @ 0..1_000_000, modified, m @ 0..1_000_000]) => {
             Ok([accessed, a * 1000, modified, m * 1000])
         }
-        Some(_) => Err(Errno::EINVAL),
+        Some(_) => Err(Errno::EINVAL.into()),
         None => Ok(NOW),
     }
 }
@@ -253,10 +266,10 @@ pub fn utimensat(call: &Call) -> Outcome {
     }
 }
 
-fn target_of_times(call: &Call, flags: i32) -> nix::Result<Target> {
+fn target_of_times(call: &Call, flags: i32) -> Result<Target> {
     match (call.arg(1) == 0 && call.int(0) != AT_FDCWD, flags) {
         (true, 0) => Ok(Target::open(call)),
-        (true, _) => Err(Errno::EINVAL),
+        (true, _) => Err(Errno::EINVAL.into()),
         (false, _) => Target::at(call, flags),
     }
 }
@@ -264,21 +277,23 @@ fn target_of_times(call: &Call, flags: i32) -> nix::Result<Target> {
 fn set_times(call: &Call, target: &Target, times: [i64; 4]) -> Outcome {
     // A descriptor for writing was judged when it was opened, and each write through it changes the times anyway.
     if let Target::Open(fd) = *target
-        && let Ok(file) = call.duplicate(fd)
+        && call.features.pidfd_getfd
+        && let Ok(file) = call.caller.duplicate(fd)
         && matches!(
             fcntl(&file, FcntlArg::F_GETFL)? & libc::O_ACCMODE,
             libc::O_WRONLY | libc::O_RDWR
         )
     {
         return call
-            .as_caller(|| fs::set_times(file.as_fd(), &times))
+            .caller
+            .with_rights(|| fs::set_times(file.as_fd(), &times))
             .map(|()| Reply::DONE);
     }
-    let is_moot = |file: &Resolved, stat: &Stat| match call.must_own(stat) {
-        Err(_) if [times[1], times[3]] == [libc::UTIME_NOW; 2] => must_be_writable(call, file),
-        owned => owned.map(|()| false),
+    let foresee = |file: &Resolved, stat: &Stat| match call.caller.must_own(stat) {
+        Err(_) if [times[1], times[3]] == [libc::UTIME_NOW; 2] => may_write(call, file),
+        owned => owned,
     };
-    alter(call, target, Op::Utimes, is_moot, |file| {
+    alter(call, target, Op::Utimes, foresee, |file| {
         fs::set_times(file, &times)
     })
 }
@@ -300,9 +315,8 @@ fn set_listed_xattr(call: &Call, target: &Target) -> Outcome {
 }
 
 pub fn setxattrat(call: &Call) -> Outcome {
-    let bytes = call.read_extensible::<16>(call.arg(4), call.arg(5))?;
-    let [address, size_and_flags] =
-        std::array::from_fn(|index| u64::from_ne_bytes(bytes.as_chunks().0[index]));
+    let [address, size_and_flags] = call.memory.read_extensible(call.arg(4), call.arg(5))?;
+
     let value = (address, size_and_flags & u64::from(u32::MAX));
     set_xattr(
         call,
@@ -313,11 +327,11 @@ pub fn setxattrat(call: &Call) -> Outcome {
     )
 }
 
-fn xattr_name(call: &Call, index: usize) -> nix::Result<CString> {
+fn xattr_name(call: &Call, index: usize) -> Result<CString> {
     const LONGEST: usize = 255;
-    match call.read_string(call.arg(index), LONGEST + 1) {
-        Ok(name) if !name.is_empty() => CString::new(name).map_err(|_| Errno::EINVAL),
-        Ok(_) | Err(Errno::ENAMETOOLONG) => Err(Errno::ERANGE),
+    match call.memory.read_string(call.arg(index), LONGEST + 1) {
+        Ok(name) if !name.is_empty() => Ok(CString::new(name).map_err(|_| Errno::EINVAL)?),
+        Ok(_) | Err(Error::Errno(Errno::ENAMETOOLONG)) => Err(Errno::ERANGE.into()),
         Err(errno) => Err(errno),
     }
 }
@@ -334,9 +348,9 @@ fn set_xattr(
     let mut value = if size <= LARGEST {
         vec![0; size as usize]
     } else {
-        return Err(Errno::E2BIG);
+        return Err(Errno::E2BIG.into());
     };
-    call.read(address, &mut value)?;
+    call.memory.read(address, &mut value)?;
     change_attributes(call, target, |file| {
         fs::set_xattr(&procfs::path_to(file), &name, &value, flags)
     })
@@ -368,8 +382,8 @@ fn remove_xattr(call: &Call, target: &Target, name: usize) -> Outcome {
 /// The ioctls behind `chattr`, which work on a descriptor that is open only for reading.
 pub fn set_inode_flags(call: &Call) -> Outcome {
     let flags = match call.unsigned(1) {
-        InodeFlags::SET_PLAIN => InodeFlags::Plain(call.read_array(call.arg(2))?),
-        _ => InodeFlags::Extended(call.read_array(call.arg(2))?),
+        InodeFlags::SET_PLAIN => InodeFlags::Plain(call.memory.read_array(call.arg(2))?),
+        _ => InodeFlags::Extended(call.memory.read_array(call.arg(2))?),
     };
     change_attributes(call, &Target::open(call), |file| {
         match fs::stat(file)?.mode & libc::S_IFMT {
@@ -386,10 +400,10 @@ fn change_attributes(
     target: &Target,
     act: impl Fn(BorrowedFd) -> nix::Result<()>,
 ) -> Outcome {
-    let is_moot = |file: &Resolved, stat: &Stat| {
-        call.must_own(stat)
-            .map(|()| false)
-            .or_else(|_| must_be_writable(call, file))
+    let foresee = |file: &Resolved, stat: &Stat| {
+        call.caller
+            .must_own(stat)
+            .or_else(|_| may_write(call, file))
     };
-    alter(call, target, Op::Xattr, is_moot, act)
+    alter(call, target, Op::Xattr, foresee, act)
 }

@@ -1,23 +1,33 @@
 //! The one way by which a file is changed: resolve, judge, keep its earlier state, act.
 
+use std::cell::RefCell;
+use std::fs::File;
+use std::path::Path;
+
 use nix::errno::Errno;
 
-use crate::gateway::{Decision, Verdict};
-use crate::request::{Edit, Kind, Op, Request};
+use super::{substitute, terminal};
+use crate::request::{Edit, Op, Request};
+use crate::session::{Operation, Substitute};
 use crate::supervisor::call::Call;
-use crate::supervisor::path::cache::Moment;
-use crate::supervisor::path::proc_access;
-use crate::supervisor::path::resolved::{self, CHANGED, Resolved, retrying};
-use crate::supervisor::process::membership::Membership;
-use crate::sys::credentials::CAP_FOWNER;
-use crate::sys::fs::{self, Stat};
+use crate::supervisor::path::{Resolved, found, proc_access};
+use crate::supervisor::process::Membership;
+use crate::supervisor::serve::{Access, Error, Result, retrying};
+use crate::sys::fs;
+
+/// Copying a file of this size for undo takes long enough to have another thread receive meanwhile.
+const LARGE: u64 = 4 << 20;
 
 /// A change that a call asks for.
 pub struct Change {
     pub op: Op,
     pub file: Resolved,
     pub source: Option<Resolved>,
-    pub content: Option<Vec<u8>>,
+    /// For an open that makes the file, whether it also writes. Only these can get an empty file or
+    /// a draft as a substitute.
+    pub opens_to_write: Option<bool>,
+    /// The draft, once one has been prepared.
+    pub draft: RefCell<Option<File>>,
 }
 
 impl Change {
@@ -26,225 +36,186 @@ impl Change {
             op,
             file,
             source: None,
-            content: None,
+            opens_to_write: None,
+            draft: RefCell::default(),
         }
+    }
+
+    pub fn with_source(op: Op, file: Resolved, source: Resolved) -> Self {
+        Self {
+            source: Some(source),
+            ..Self::new(op, file)
+        }
+    }
+
+    pub fn source(&self) -> nix::Result<&Resolved> {
+        self.source.as_ref().ok_or(Errno::EINVAL)
     }
 
     fn named_source(&self) -> Option<&Resolved> {
         self.source.as_ref().filter(|source| !source.is_nameless())
     }
 
-    fn request(&self) -> Request {
-        let (file, source) = (self.file.file(), self.named_source().map(Resolved::file));
-        Request::Edit(Edit {
-            op: self.op,
-            file,
-            source,
-            content: self.content.clone(),
-        })
+    fn paths(&self) -> Vec<&Path> {
+        [&self.file]
+            .into_iter()
+            .chain(self.named_source())
+            .map(|file| &*file.path)
+            .collect()
     }
 }
 
-/// What was allowed in the earlier attempts of one call, and is not asked again.
-#[derive(Default)]
-pub struct Approvals {
-    allowed: Vec<Request>,
-    unkept: Option<Request>,
-    /// The verdict on a directory's move, whose entries may change while the tree is not held.
-    moved: Option<Verdict>,
+/// `plan` resolves the call, and runs again whenever its paths may have changed. `foresee` fails as
+/// the call would if it were allowed, and with [`Error::NoEffect`] if it would change nothing.
+pub fn make<T>(
+    call: &Call,
+    access: Access,
+    plan: impl Fn() -> Result<Change>,
+    foresee: impl Fn(&Change) -> Result<()>,
+    act: impl Fn(&Change, Option<Substitute>) -> Result<T>,
+) -> Result<T> {
+    retrying(|| {
+        let change = call
+            .pending
+            .resolve_and_lock(access, &plan, Change::paths)?;
+        attempt(call, &change, &foresee, &act)
+    })
 }
 
-fn moves_directory(request: &Request) -> bool {
-    let Request::Edit(Edit {
-        file,
-        source: Some(source),
-        ..
-    }) = request
-    else {
-        return false;
+/// One attempt, with the paths locked since `change` was resolved.
+pub fn attempt<T>(
+    call: &Call,
+    change: &Change,
+    foresee: &dyn Fn(&Change) -> Result<()>,
+    act: impl FnOnce(&Change, Option<Substitute>) -> Result<T>,
+) -> Result<T> {
+    // 1. Nobody outside the run can see a change to a file without a name, or to the run's own
+    //    terminals and processes.
+    let Change { op, file, .. } = change;
+    let process = proc_access::membership_of(call.caller, file);
+    if file.is_nameless() || terminal::is_own(call, file) || process == Some(Membership::InRun) {
+        return act(change, None);
+    }
+    let source = change.named_source();
+    let edit = Edit {
+        source: source.map(Resolved::file),
+        ..Edit::new(*op, file.file())
     };
-    [file, source]
-        .iter()
-        .any(|end| end.kind() == Some(Kind::Directory))
-}
-
-/// How a change holds the tree.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Hold {
-    Shared,
-    /// It can bring an existing file to a new place, or resolves a path again as it acts.
-    Alone,
-}
-
-impl Call<'_> {
-    /// `plan` resolves the call, and runs again whenever the tree may have changed meanwhile. `foresee` is asked only
-    /// before a question or a denial, for the call's natural result if it would fail or change nothing.
-    pub fn change<T>(
-        &self,
-        hold: Hold,
-        plan: impl Fn() -> nix::Result<Change>,
-        foresee: impl Fn(&Change) -> nix::Result<Option<T>>,
-        act: impl Fn(&Change) -> nix::Result<T>,
-    ) -> nix::Result<T> {
-        let mut approvals = Approvals::default();
-        retrying(|| {
-            self.lock_tree(hold == Hold::Alone);
-            self.try_change(&plan()?, &mut approvals, &foresee, &act)
-        })
+    let mut request = Request::Edit(edit);
+    if process == Some(Membership::Guard) {
+        return Err(call.refuse(&request, "guard.process", "it is guard's own process"));
     }
-
-    /// One attempt, with the tree held since `change` was resolved. Fails with [`CHANGED`] if it had to let go.
-    pub fn try_change<T>(
-        &self,
-        change: &Change,
-        approvals: &mut Approvals,
-        foresee: impl Fn(&Change) -> nix::Result<Option<T>>,
-        act: impl Fn(&Change) -> nix::Result<T>,
-    ) -> nix::Result<T> {
-        let (file, process) = (&change.file, proc_access::membership_of(self, &change.file));
-        // No one outside the run can see these changes.
-        if file.is_nameless() || self.is_own_terminal(file) || process == Some(Membership::InRun) {
-            return act(change);
-        }
-        let request = change.request();
-        if process == Some(Membership::Guard) {
-            return Err(self.refuse(&request, "guard.process", "it is guard's own process"));
-        }
-        if let Some(result) = self.approve(&request, approvals, || foresee(change))? {
-            return Ok(result);
-        }
-        let (Request::Edit(edit), session) = (&request, &self.supervisor.session) else {
-            return Err(Errno::EINVAL);
-        };
-        let kept = match session.keep(
+    // 2. Judge. A question or a hook lets go of the paths, which may then name other files. So the
+    //    call starts over, and the door remembers what it has allowed.
+    let operation = Proposed {
+        call,
+        change,
+        foresee,
+    };
+    let substitute = call.decide_for(&request, &operation)?;
+    operation.check_locked()?;
+    if let (Request::Edit(edit), Some(Substitute::Bytes(bytes))) = (&mut request, &substitute) {
+        edit.content = Some(bytes.clone());
+    }
+    let Request::Edit(edit) = &request else {
+        return Err(Errno::EINVAL.into());
+    };
+    // 3. Keep what the change would destroy.
+    if file.stat.is_some_and(|stat| stat.size > LARGE) {
+        call.pending.will_block();
+    }
+    let kept = call
+        .door
+        .keep(
             edit,
-            change.file.file_at(),
-            change.named_source().map(Resolved::file_at),
-        ) {
-            Ok(kept) => Some(kept),
-            Err(_) if approvals.unkept.as_ref() == Some(&request) => None,
-            Err(error) => {
-                if let Some(result) = foresee(change)? {
-                    return Ok(result);
+            file.file_at(),
+            source.map(Resolved::file_at),
+            &operation,
+        )
+        .map_err(Error::Denied)?;
+    operation.check_locked()?;
+    // 4. Act, on the descriptors that were judged.
+    let names = call.resolve.names;
+    let before = names.entry_changes.now();
+    let result = match op.leaves_names_alone() {
+        true => act(change, substitute),
+        false => names.entry_changes.count(|| act(change, substitute)),
+    };
+    if result.is_ok() {
+        kept.into_iter().for_each(|kept| kept.done());
+        call.door
+            .changed(edit, file.stat.map_or(0, |stat| stat.links), || {
+                let now = file.stat_again().ok()?;
+                if change.source.is_none() {
+                    names.note_made(&now, &file.path, before);
                 }
-                session
-                    .decide_unkept(edit, &error, self)
-                    .map_err(|denial| self.deny(denial, Errno::EACCES))?;
-                approvals.unkept = Some(request.clone());
-                approvals.allowed.push(request.clone());
-                return self.checked(Err(CHANGED));
-            }
-        };
-        let entries = &self.supervisor.names.entry_changes;
-        let before = entries.now();
-        let result = if change.op.leaves_names_alone() {
-            act(change)
+                Some(found(&now).id)
+            });
+    }
+    call.completed(&request, result)
+}
+
+struct Proposed<'a> {
+    call: &'a Call<'a>,
+    change: &'a Change,
+    foresee: &'a dyn Fn(&Change) -> Result<()>,
+}
+
+impl Proposed<'_> {
+    fn check_locked(&self) -> Result<()> {
+        if self.will_retry() {
+            Err(Error::Stale)
         } else {
-            entries.count(|| act(change))
-        };
-        match &result {
-            Ok(_) => {
-                kept.into_iter().for_each(|kept| kept.done());
-                self.note_origin(change, before);
-            }
-            Err(CHANGED) => {
-                approvals.allowed.push(request.clone());
-                return result;
-            }
-            Err(_) => drop(kept),
+            Ok(())
         }
-        self.completed(&request, result)
+    }
+}
+
+impl Operation for Proposed<'_> {
+    fn natural_result(&self) -> Option<Errno> {
+        self.call.natural_result((self.foresee)(self.change))
     }
 
-    /// Has `request` decided, unless `foresee` gives the call's natural result first.
-    pub fn approve<T>(
-        &self,
-        request: &Request,
-        approvals: &mut Approvals,
-        foresee: impl FnOnce() -> nix::Result<Option<T>>,
-    ) -> nix::Result<Option<T>> {
-        let held = self.holds_tree();
-        let verdict = match &approvals.moved {
-            _ if !approvals.allowed.contains(request) => self.judge(request),
-            None => return Ok(None),
-            Some(earlier) => match self.supervisor.session.judge_again(request, earlier, self) {
-                now if now.decision == Decision::Deny => now,
-                now if now
-                    .subjects
-                    .iter()
-                    .all(|subject| earlier.subjects.contains(subject)) =>
-                {
-                    return Ok(None);
-                }
-                now => now,
-            },
-        };
-        approvals.moved = moves_directory(request).then(|| verdict.clone());
-        if verdict.decision != Decision::Allow
-            && let Some(result) = foresee()?
-        {
-            return Ok(Some(result));
-        }
-        self.settle(request, verdict)?;
-        if held && !self.holds_tree() {
-            approvals.allowed.push(request.clone());
-            return Err(CHANGED);
-        }
-        Ok(None)
+    fn source_content(&self) -> Option<Vec<u8>> {
+        substitute::read(self.call, self.change.source.as_ref()?)
     }
 
-    /// Keeps track of which files hold nothing from before the run.
-    fn note_origin(&self, change: &Change, before: Moment) {
-        let created = &self.supervisor.session.context.workspace.created;
-        let id = |stat: &Stat| resolved::found(stat).id;
-        let now = || {
-            change
-                .file
-                .entry()
-                .and_then(|(directory, name)| fs::stat_entry(directory, name))
-        };
-        let forget_if_gone = |old: &Stat| {
-            if old.links <= 1 || old.is(libc::S_IFDIR) {
-                created.remove(id(old));
+    fn prepare(&self, substitute: &Substitute) -> bool {
+        match (substitute, self.change.opens_to_write) {
+            (Substitute::Empty, Some(_)) => true,
+            (Substitute::Draft, Some(true)) => {
+                self.change
+                    .draft
+                    .replace(substitute::blank_draft(self.call, &self.change.file));
+                self.change.draft.borrow().is_some()
             }
-        };
-        match (change.op, &change.file.stat) {
-            (Op::Create | Op::Mkdir | Op::Mknod | Op::Mkdev | Op::Symlink | Op::Bind, None) => {
-                let Ok(new) = now() else { return };
-                created.insert(id(&new));
-                self.supervisor
-                    .names
-                    .note_made(&new, &change.file.path, before);
-            }
-            (Op::Unlink | Op::Rmdir, Some(old)) => forget_if_gone(old),
-            (Op::Rename, Some(old)) if created.contains(id(old)) => forget_if_gone(old),
-            // Editors save by renaming a new file over the old one, and that is still the user's file.
-            (Op::Rename, Some(_)) => now().iter().for_each(|new| created.remove(id(new))),
-            _ => {}
+            _ => false,
         }
     }
 
-    /// Fails as making or removing `file`'s name would for lack of permission.
-    pub fn may_change_entry(&self, file: &Resolved) -> nix::Result<()> {
-        let directory = file.entry()?.0;
-        let parent = fs::stat(directory)?;
-        if parent.links == 0 {
-            return Err(Errno::ENOENT);
-        }
-        self.as_caller(|| fs::access(directory, "", libc::W_OK | libc::X_OK))?;
-        match &file.stat {
-            Some(stat) if parent.mode & libc::S_ISVTX != 0 => {
-                self.must_own(&parent).or_else(|_| self.must_own(stat))
-            }
-            _ => Ok(()),
-        }
+    fn will_retry(&self) -> bool {
+        !self.call.pending.holds_lock()
     }
+}
 
-    /// Fails as a call would that only the file's owner may make.
-    pub fn must_own(&self, file: &Stat) -> nix::Result<()> {
-        let status = self.status()?;
-        let owns = status.list("Uid")?.last() == Some(&file.owner)
-            || status.number("CapEff", 16)? & CAP_FOWNER != 0;
-        if owns { Ok(()) } else { Err(Errno::EPERM) }
+/// Fails as making or removing `file`'s name would for lack of permission.
+pub fn may_change_entry(call: &Call, file: &Resolved) -> Result<()> {
+    let directory = file.entry()?.0;
+    let parent = fs::stat(directory)?;
+    if parent.links == 0 {
+        return Err(Errno::ENOENT.into());
     }
+    call.caller
+        .with_rights(|| fs::access(directory, "", libc::W_OK | libc::X_OK))?;
+    match &file.stat {
+        Some(stat) if parent.mode & libc::S_ISVTX != 0 => call
+            .caller
+            .must_own(&parent)
+            .or_else(|_| call.caller.must_own(stat)),
+        _ => Ok(()),
+    }
+}
+
+pub fn may_write(call: &Call, file: &Resolved) -> Result<()> {
+    call.caller.with_rights(|| file.access(libc::W_OK))
 }

@@ -1,20 +1,24 @@
 //! Calls that make, remove, move or link a name.
 
-use std::os::fd::{AsFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd, RawFd};
+use std::path::Path;
 
 use libc::AT_FDCWD;
 use nix::errno::Errno;
 use nix::fcntl::AtFlags;
 use nix::sys::stat::{Mode, SFlag};
 use nix::unistd::{self, UnlinkatFlags};
+use parking_lot::Mutex;
 
-use super::change::{Change, Hold};
+use super::change::{self, Change, may_change_entry};
 use super::substitute;
+use crate::debug::OrLog;
 use crate::request::Op;
-use crate::supervisor::call::{Call, Outcome, Reply};
-use crate::supervisor::freeing;
-use crate::supervisor::path::resolve::Last;
-use crate::supervisor::path::resolved::{At, DIRECTORY, Resolved};
+use crate::session::Substitute;
+use crate::supervisor::call::Call;
+use crate::supervisor::path::{DIRECTORY, Last, Resolved, climbs};
+use crate::supervisor::serve::{Access, Error, Outcome, Reply, Result, retrying};
+use crate::sys::ids::Pid;
 use crate::sys::{fs, procfs};
 
 /// A path argument, with the descriptor that it starts from.
@@ -24,7 +28,7 @@ struct Named {
 }
 
 impl Named {
-    fn plain(call: &Call, index: usize) -> nix::Result<Self> {
+    fn plain(call: &Call, index: usize) -> Result<Self> {
         Ok(Self {
             base: AT_FDCWD,
             path: call.path(index)?,
@@ -32,22 +36,22 @@ impl Named {
     }
 
     /// The descriptor at `index`, and the path after it.
-    fn at(call: &Call, index: usize) -> nix::Result<Self> {
+    fn at(call: &Call, index: usize) -> Result<Self> {
         Ok(Self {
             base: call.int(index),
             path: call.path(index + 1)?,
         })
     }
 
-    fn entry(&self, call: &Call) -> nix::Result<Resolved> {
-        call.locate(self.base, &self.path, Last::Entry)
+    fn entry(&self, call: &Call) -> Result<Resolved> {
+        call.resolve.path(self.base, &self.path, Last::Entry)
     }
 
     /// A name that must not exist yet.
-    fn vacancy(&self, call: &Call, op: Op) -> nix::Result<Resolved> {
+    fn vacancy(&self, call: &Call, op: Op) -> Result<Resolved> {
         match self.entry(call)? {
-            file if file.stat.is_some() => Err(Errno::EEXIST),
-            file if file.wants_directory && op != Op::Mkdir => Err(Errno::ENOENT),
+            file if file.stat.is_some() => Err(Errno::EEXIST.into()),
+            file if file.wants_directory && op != Op::Mkdir => Err(Errno::ENOENT.into()),
             file => Ok(file),
         }
     }
@@ -62,15 +66,23 @@ fn make(
     call: &Call,
     name: &Named,
     op: Op,
-    hold: Hold,
-    act: impl Fn(&Resolved) -> nix::Result<()>,
+    act: impl Fn(BorrowedFd, &[u8]) -> nix::Result<()>,
 ) -> Outcome {
-    call.change(
-        hold,
+    change::make(
+        call,
+        Access::Shared,
         || name.vacancy(call, op).map(|file| Change::new(op, file)),
-        |change| call.may_change_entry(&change.file).map(|()| None),
-        |change| act(&change.file).map(|()| Reply::DONE),
-    )
+        |change| may_change_entry(call, &change.file),
+        |change, _| {
+            let (directory, name) = change.file.entry()?;
+            match op {
+                // A link has no mode, so the umask need not be read.
+                Op::Symlink => call.caller.with_rights(|| act(directory, name)),
+                _ => call.caller.creating(|| act(directory, name)),
+            }
+        },
+    )?;
+    Ok(Reply::DONE)
 }
 
 pub fn mkdir(call: &Call) -> Outcome {
@@ -82,11 +94,9 @@ pub fn mkdirat(call: &Call) -> Outcome {
 }
 
 fn make_directory(call: &Call, name: &Named, mode: u32) -> Outcome {
-    call.expect_to_make();
-    make(call, name, Op::Mkdir, Hold::Shared, |file| {
-        let (directory, name) = file.entry()?;
+    make(call, name, Op::Mkdir, |directory, name| {
         let make = || nix::sys::stat::mkdirat(directory, name, Mode::from_bits_truncate(mode));
-        call.creating(|| call.supervisor.names.directory_changes.count(make))
+        call.resolve.names.directory_changes.count(make)
     })
 }
 
@@ -113,27 +123,23 @@ fn make_node(call: &Call, name: &Named, mode: u32, device: u32) -> Outcome {
     let op = match kind {
         // Device 0 is an overlay's whiteout, which anyone may make and nobody can open.
         libc::S_IFCHR if device == 0 => Op::Mknod,
-        libc::S_IFCHR | libc::S_IFBLK if call.supervisor.features.privileged => Op::Mkdev,
+        libc::S_IFCHR | libc::S_IFBLK if call.features.privileged => Op::Mkdev,
         0 | libc::S_IFREG | libc::S_IFIFO | libc::S_IFSOCK => Op::Mknod,
         libc::S_IFCHR | libc::S_IFBLK => {
-            return call
-                .may_change_entry(&name.vacancy(call, Op::Mkdev)?)
-                .and(Err(Errno::EPERM));
+            return may_change_entry(call, &name.vacancy(call, Op::Mkdev)?)
+                .and(Err(Errno::EPERM.into()));
         }
-        libc::S_IFDIR => return Err(Errno::EPERM),
-        _ => return Err(Errno::EINVAL),
+        libc::S_IFDIR => return Err(Errno::EPERM.into()),
+        _ => return Err(Errno::EINVAL.into()),
     };
-    make(call, name, op, Hold::Shared, |file| {
-        let ((directory, name), mode) = (file.entry()?, Mode::from_bits_truncate(mode));
-        call.creating(|| {
-            nix::sys::stat::mknodat(
-                directory,
-                name,
-                SFlag::from_bits_retain(kind),
-                mode,
-                device.into(),
-            )
-        })
+    make(call, name, op, |directory, name| {
+        nix::sys::stat::mknodat(
+            directory,
+            name,
+            SFlag::from_bits_retain(kind),
+            Mode::from_bits_truncate(mode),
+            device.into(),
+        )
     })
 }
 
@@ -147,62 +153,83 @@ pub fn symlinkat(call: &Call) -> Outcome {
 
 fn make_symlink(call: &Call, target: &[u8], name: &Named) -> Outcome {
     if target.is_empty() {
-        return Err(Errno::ENOENT);
+        return Err(Errno::ENOENT.into());
     }
-    make(call, name, Op::Symlink, Hold::Shared, |file| {
-        let (directory, name) = file.entry()?;
-        call.as_caller(|| unistd::symlinkat(target, directory, name))
+    make(call, name, Op::Symlink, |directory, name| {
+        unistd::symlinkat(target, directory, name)
     })
 }
 
-/// Judges and makes a socket file. `bind` gets the path to bind: the caller's own words where they lead guard to the
-/// same place, since `getsockname` repeats them.
+/// Judges and makes a socket file. `bind` gets the path to bind: the caller's own words where they
+/// lead guard to the same place, since `getsockname` repeats them.
 pub fn bind_socket_file(
     call: &Call,
     path: &[u8],
     bind: impl Fn(&[u8]) -> nix::Result<()>,
 ) -> Outcome {
-    let name = Named {
+    /// There is no `bindat`, and all of guard's threads share one working directory.
+    static WORKING_DIRECTORY: Mutex<()> = Mutex::new(());
+    let named = Named {
         base: AT_FDCWD,
         path: path.to_vec(),
     };
-    // Nothing in the run can change the tree while it is held alone, so the kernel finds what was judged.
-    let made = make(call, &name, Op::Bind, Hold::Alone, |file| {
-        let ((directory, name), cwd) = (file.entry()?, call.descriptor(AT_FDCWD)?);
-        let parents = [&path[..path.len() - name.len()], b"."].concat();
-        let reached = fs::open(
-            &cwd,
-            &parents[..],
-            DIRECTORY,
-            0,
-            libc::RESOLVE_NO_MAGICLINKS,
-        )
-        .and_then(fs::stat);
-        let is_same = reached.is_ok_and(|reached| {
+    let cwd = call.caller.descriptor(AT_FDCWD)?;
+    let parents = [
+        &path[..memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1)],
+        b".",
+    ]
+    .concat();
+    let reach = |resolve| fs::open(&cwd, &parents[..], DIRECTORY, 0, resolve).and_then(fs::stat);
+    // The kernel resolves the path again, so nothing on its way may change meanwhile. Without a
+    // link or `..`, that way lies above the file. Otherwise it may lie anywhere.
+    let is_direct = !climbs(path) && reach(libc::RESOLVE_NO_SYMLINKS).is_ok();
+    let restriction = if is_direct {
+        libc::RESOLVE_NO_SYMLINKS
+    } else {
+        libc::RESOLVE_NO_MAGICLINKS
+    };
+    let plan = || match named.vacancy(call, Op::Bind) {
+        Err(Error::Errno(Errno::EEXIST)) => Err(Errno::EADDRINUSE.into()),
+        file => Ok(Change::new(Op::Bind, file?)),
+    };
+    let act = |change: &Change, _| {
+        let (directory, name) = change.file.entry()?;
+        let is_same = reach(restriction).is_ok_and(|reached| {
             fs::stat(directory).is_ok_and(|judged| judged.is_same_file(&reached))
         });
-        if is_same && path.starts_with(b"/") {
-            return call.creating(|| bind(path));
-        }
         let (from, path) = if is_same {
             (cwd.as_fd(), path)
         } else {
             (directory, name)
         };
-        // There is no `bindat`. Guard's threads share one directory, but nothing else relies on it during a run.
-        let back = procfs::open(std::process::id(), "cwd", DIRECTORY)?;
-        unistd::fchdir(from)?;
-        let bound = call.creating(|| bind(path));
-        let _ = unistd::fchdir(back);
-        bound
-    });
-    made.map_err(|errno| {
-        if errno == Errno::EEXIST {
-            Errno::EADDRINUSE
-        } else {
-            errno
+        if path.starts_with(b"/") {
+            return call.caller.creating(|| bind(path));
         }
-    })
+        let _turn = WORKING_DIRECTORY.lock();
+        let back = procfs::open(Pid::own(), "cwd", DIRECTORY)?;
+        unistd::fchdir(from)?;
+        let bound = call.caller.creating(|| bind(path));
+        unistd::fchdir(back).or_log();
+        bound
+    };
+    retrying(|| {
+        let change = call
+            .pending
+            .resolve_and_lock(Access::Exclusive, plan, |change| {
+                vec![if is_direct {
+                    &change.file.path
+                } else {
+                    Path::new("/")
+                }]
+            })?;
+        change::attempt(
+            call,
+            &change,
+            &|change| may_change_entry(call, &change.file),
+            act,
+        )
+    })?;
+    Ok(Reply::DONE)
 }
 
 pub fn unlink(call: &Call) -> Outcome {
@@ -217,7 +244,7 @@ pub fn unlinkat(call: &Call) -> Outcome {
     match call.int(2) {
         0 => remove(call, &Named::at(call, 0)?, Op::Unlink),
         libc::AT_REMOVEDIR => remove(call, &Named::at(call, 0)?, Op::Rmdir),
-        _ => Err(Errno::EINVAL),
+        _ => Err(Errno::EINVAL.into()),
     }
 }
 
@@ -225,53 +252,50 @@ fn remove(call: &Call, name: &Named, op: Op) -> Outcome {
     let plan = || {
         let file = name.entry(call)?;
         let is_directory = file.existing()?.is(libc::S_IFDIR);
-        Err(match (op, file.entry()?.1) {
+        let if_permitted = |errno| may_change_entry(call, &file).map(|()| errno);
+        Err(Error::Errno(match (op, file.entry()?.1) {
             (Op::Rmdir, b"..") => Errno::ENOTEMPTY,
             (Op::Rmdir, b".") if name.path.iter().all(|&byte| byte == b'/') => Errno::EBUSY,
             (Op::Rmdir, b".") => Errno::EINVAL,
-            (Op::Rmdir, _) if !is_directory => {
-                call.may_change_entry(&file).err().unwrap_or(Errno::ENOTDIR)
-            }
+            (Op::Rmdir, _) if !is_directory => if_permitted(Errno::ENOTDIR)?,
             (Op::Unlink, _) if is_directory && (is_dots(&file) || file.wants_directory) => {
                 Errno::EISDIR
             }
-            (Op::Unlink, _) if is_directory => {
-                call.may_change_entry(&file).err().unwrap_or(Errno::EISDIR)
-            }
+            (Op::Unlink, _) if is_directory => if_permitted(Errno::EISDIR)?,
             (Op::Unlink, _) if file.wants_directory => Errno::ENOTDIR,
             _ => return Ok(Change::new(op, file)),
-        })
+        }))
     };
     let foresee = |change: &Change| {
-        call.may_change_entry(&change.file)?;
+        may_change_entry(call, &change.file)?;
         if has_entries(&change.file) {
-            Err(Errno::ENOTEMPTY)
+            Err(Errno::ENOTEMPTY.into())
         } else {
-            Ok(None)
+            Ok(())
         }
     };
-    call.change(Hold::Shared, plan, foresee, |change| {
+    change::make(call, Access::Shared, plan, foresee, |change, _| {
         let (directory, name) = change.file.entry()?;
-        let flag = if op == Op::Rmdir {
-            UnlinkatFlags::RemoveDir
-        } else {
-            UnlinkatFlags::NoRemoveDir
+        let remove = |flag| {
+            call.caller
+                .with_rights(|| unistd::unlinkat(directory, name, flag))
         };
-        let remove = || call.as_caller(|| unistd::unlinkat(directory, name, flag));
         match op {
-            Op::Rmdir => call.supervisor.names.directory_changes.count(remove),
-            _ => freeing::removing(call, &change.file, remove),
+            Op::Rmdir => call
+                .resolve
+                .names
+                .directory_changes
+                .count(|| remove(UnlinkatFlags::RemoveDir)),
+            _ => remove(UnlinkatFlags::NoRemoveDir),
         }
-        .map(|()| Reply::DONE)
-    })
+    })?;
+    Ok(Reply::DONE)
 }
 
 fn has_entries(file: &Resolved) -> bool {
-    let listing = || {
-        file.open(libc::O_RDONLY | libc::O_DIRECTORY)
-            .and_then(nix::dir::Dir::from_fd)
-    };
-    file.is(libc::S_IFDIR) && listing().is_ok_and(|listing| listing.into_iter().nth(2).is_some())
+    let listing =
+        || nix::dir::Dir::from_fd(file.open(libc::O_RDONLY | libc::O_DIRECTORY).ok()?).ok();
+    file.is(libc::S_IFDIR) && listing().is_some_and(|listing| listing.into_iter().nth(2).is_some())
 }
 
 pub fn rename(call: &Call) -> Outcome {
@@ -288,91 +312,75 @@ pub fn renameat2(call: &Call) -> Outcome {
             move_name(call, &Named::at(call, 0)?, &Named::at(call, 2)?, flags)
         }
         // As on a file system without whiteouts.
-        _ => Err(Errno::EINVAL),
+        _ => Err(Errno::EINVAL.into()),
     }
 }
 
 fn move_name(call: &Call, from: &Named, to: &Named, flags: u32) -> Outcome {
+    let plan = || plan_move(from.entry(call)?, to.entry(call)?, flags);
+    let foresee = |change: &Change| {
+        let (source, file) = (change.source()?, &change.file);
+        may_change_entry(call, source)?;
+        may_change_entry(call, file)?;
+        Ok(match (source.is(libc::S_IFDIR), file.is(libc::S_IFDIR)) {
+            _ if change.op == Op::Exchange || file.stat.is_none() => Ok(()),
+            (true, false) => Err(Errno::ENOTDIR),
+            (false, true) => Err(Errno::EISDIR),
+            _ if has_entries(file) => Err(Errno::ENOTEMPTY),
+            _ => Ok(()),
+        }?)
+    };
+    change::make(
+        call,
+        Access::Exclusive,
+        plan,
+        foresee,
+        |change, substitute| {
+            let (source, file) = (change.source()?, &change.file);
+            let rename = || {
+                call.pending.moving(|| {
+                    call.caller
+                        .with_rights(|| fs::rename(source.entry()?, file.entry()?, flags))
+                })
+            };
+            match substitute {
+                Some(Substitute::Bytes(content)) => {
+                    may_change_entry(call, source)?;
+                    substitute::install(call, &content, source, file, flags)
+                }
+                _ if source.is(libc::S_IFREG) && !file.is(libc::S_IFDIR) => rename(),
+                _ => call.resolve.names.directory_changes.count(rename),
+            }
+        },
+    )?;
+    Ok(Reply::DONE)
+}
+
+/// Fails in the order in which the kernel checks a rename.
+fn plan_move(source: Resolved, file: Resolved, flags: u32) -> Result<Change> {
     let op = if flags == libc::RENAME_EXCHANGE {
         Op::Exchange
     } else {
         Op::Rename
     };
-    let plan = || {
-        let (source, file) = (from.entry(call)?, to.entry(call)?);
-        let (old_parent, new_parent) = (fs::stat(source.entry()?.0)?, fs::stat(file.entry()?.0)?);
-        let is_directory = |file: &Resolved| file.is(libc::S_IFDIR);
-        let slashed = if op == Op::Exchange { &file } else { &source };
-        Err(match (&source.stat, &file.stat) {
-            _ if old_parent.mount != new_parent.mount => Errno::EXDEV,
-            _ if is_dots(&source) => Errno::EBUSY,
-            _ if is_dots(&file) && flags != libc::RENAME_NOREPLACE => Errno::EBUSY,
-            (None, _) => Errno::ENOENT,
-            (_, None) if new_parent.links == 0 => Errno::ENOENT,
-            (_, Some(_)) if flags == libc::RENAME_NOREPLACE => Errno::EEXIST,
-            (_, None) if op == Op::Exchange => Errno::ENOENT,
-            _ if source.wants_directory && !is_directory(&source) => Errno::ENOTDIR,
-            _ if file.wants_directory && !is_directory(slashed) => Errno::ENOTDIR,
-            (Some(old), Some(new)) if old.is_same_file(new) => NOTHING_TO_DO,
-            _ if file.path.starts_with(&source.path) => Errno::EINVAL,
-            _ => {
-                let content = if op == Op::Rename {
-                    substitute::read(call, &source, &file)
-                } else {
-                    None
-                };
-                return Ok(Change {
-                    op,
-                    file,
-                    source: Some(source),
-                    content,
-                });
-            }
-        })
-    };
-    let foresee = |Change { file, source, .. }: &Change| {
-        let source = source.as_ref().ok_or(Errno::EINVAL)?;
-        call.may_change_entry(source)
-            .and_then(|()| call.may_change_entry(file))?;
-        match (source.is(libc::S_IFDIR), file.is(libc::S_IFDIR)) {
-            _ if op == Op::Exchange || file.stat.is_none() => Ok(None),
-            (true, false) => Err(Errno::ENOTDIR),
-            (false, true) => Err(Errno::EISDIR),
-            _ if has_entries(file) => Err(Errno::ENOTEMPTY),
-            _ => Ok(None),
-        }
-    };
-    let moved = call.change(
-        Hold::Alone,
-        plan,
-        foresee,
-        |Change {
-             file,
-             source,
-             content,
-             ..
-         }| {
-            let source = source.as_ref().ok_or(Errno::EINVAL)?;
-            let rename = || call.as_caller(|| fs::rename(source.entry()?, file.entry()?, flags));
-            match content {
-                Some(content) => substitute::install(call, content, source, file, flags),
-                None if source.is(libc::S_IFREG) && !file.is(libc::S_IFDIR) => rename(),
-                None => call.supervisor.names.directory_changes.count(rename),
-            }
-            .map(|()| Reply::DONE)
-        },
-    );
-    moved.or_else(|errno| {
-        if errno == NOTHING_TO_DO {
-            Ok(Reply::DONE)
-        } else {
-            Err(errno)
-        }
-    })
+    let (old_parent, new_parent) = (fs::stat(source.entry()?.0)?, fs::stat(file.entry()?.0)?);
+    let slashed = if op == Op::Exchange { &file } else { &source };
+    Err(Error::Errno(match (&source.stat, &file.stat) {
+        _ if old_parent.mount != new_parent.mount => Errno::EXDEV,
+        _ if is_dots(&source) => Errno::EBUSY,
+        _ if is_dots(&file) && flags != libc::RENAME_NOREPLACE => Errno::EBUSY,
+        (None, _) => Errno::ENOENT,
+        (_, None) if new_parent.links == 0 => Errno::ENOENT,
+        (_, Some(_)) if flags == libc::RENAME_NOREPLACE => Errno::EEXIST,
+        (_, None) if op == Op::Exchange => Errno::ENOENT,
+        _ if source.wants_directory && !source.is(libc::S_IFDIR) => Errno::ENOTDIR,
+        _ if file.wants_directory && !slashed.is(libc::S_IFDIR) => Errno::ENOTDIR,
+        // They are two names of one file.
+        (Some(old), Some(new)) if old.is_same_file(new) => return Err(Error::NoEffect),
+        _ if file.path.starts_with(&source.path) => Errno::EINVAL,
+        _ => return Ok(Change::with_source(op, file, source)),
+    }))
 }
-
-/// Two names of one file: a rename succeeds and does nothing.
-const NOTHING_TO_DO: Errno = Errno::EALREADY;
 
 pub fn link(call: &Call) -> Outcome {
     add_name(call, &Named::plain(call, 0)?, &Named::plain(call, 1)?, 0)
@@ -380,7 +388,7 @@ pub fn link(call: &Call) -> Outcome {
 
 pub fn linkat(call: &Call) -> Outcome {
     if call.int(4) & !(libc::AT_SYMLINK_FOLLOW | libc::AT_EMPTY_PATH) != 0 {
-        return Err(Errno::EINVAL);
+        return Err(Errno::EINVAL.into());
     }
     add_name(
         call,
@@ -396,19 +404,19 @@ fn add_name(call: &Call, from: &Named, to: &Named, flags: i32) -> Outcome {
     } else {
         Last::Follow
     };
-    let plan = || {
+    let plan = || -> Result<Change> {
         let is_descriptor = from.path.is_empty() && flags & libc::AT_EMPTY_PATH != 0;
         let source = if is_descriptor {
-            call.locate_descriptor(from.base)?
+            call.resolve.descriptor(from.base)?
         } else {
-            call.locate(from.base, &from.path, last)?
+            call.resolve.path(from.base, &from.path, last)?
         };
         let (stat, file) = (*source.existing()?, to.vacancy(call, Op::Link)?);
         if stat.mount != fs::stat(file.entry()?.0)?.mount {
-            return Err(Errno::EXDEV);
+            return Err(Errno::EXDEV.into());
         }
         if stat.is(libc::S_IFDIR) {
-            return call.may_change_entry(&file).and(Err(Errno::EPERM));
+            return may_change_entry(call, &file).and(Err(Errno::EPERM.into()));
         }
         // An `O_TMPFILE` gets its first name.
         let op = if source.is_nameless() {
@@ -416,48 +424,22 @@ fn add_name(call: &Call, from: &Named, to: &Named, flags: i32) -> Outcome {
         } else {
             Op::Link
         };
-        Ok(Change {
-            op,
-            file,
-            source: Some(source),
-            content: None,
+        Ok(Change::with_source(op, file, source))
+    };
+    let foresee = |change: &Change| may_change_entry(call, &change.file);
+    change::make(call, Access::Exclusive, plan, foresee, |change, _| {
+        let (directory, name) = change.file.entry()?;
+        // By descriptor, so that the link is to the file that was judged.
+        let source = call.caller.with_rights(|| change.source()?.pin())?;
+        call.caller.with_rights(|| {
+            unistd::linkat(
+                nix::fcntl::AT_FDCWD,
+                &*procfs::path_to(&source),
+                directory,
+                name,
+                AtFlags::AT_SYMLINK_FOLLOW,
+            )
         })
-    };
-    let foresee = |change: &Change| {
-        call.may_change_entry(&change.file)?;
-        // A link would let the agent change the original. Programs that link read-only files to save space, as
-        // `git clone` does, copy them instead when told that the two are too far apart, and a copy needs no question.
-        let is_read_only = change
-            .source
-            .as_ref()
-            .and_then(|source| source.stat)
-            .is_some_and(|stat| stat.mode & 0o222 == 0);
-        let is_copier = || procfs::read(call.tid(), "comm").is_ok_and(|name| name == b"git\n");
-        if is_read_only && is_copier() {
-            Err(Errno::EXDEV)
-        } else {
-            Ok(None)
-        }
-    };
-    call.change(
-        Hold::Alone,
-        plan,
-        foresee,
-        |Change { file, source, .. }| {
-            let (directory, name) = file.entry()?;
-            call.as_caller(|| match &source.as_ref().ok_or(Errno::EINVAL)?.at {
-                At::Entry(from, old) => {
-                    unistd::linkat(from, &old[..], directory, name, AtFlags::empty())
-                }
-                At::Object { fd, .. } => unistd::linkat(
-                    nix::fcntl::AT_FDCWD,
-                    &*procfs::path_to(fd),
-                    directory,
-                    name,
-                    AtFlags::AT_SYMLINK_FOLLOW,
-                ),
-            })
-            .map(|()| Reply::DONE)
-        },
-    )
+    })?;
+    Ok(Reply::DONE)
 }

@@ -1,29 +1,24 @@
 //! Execs. Guard cannot do one for the caller, so it lets the kernel do it and checks the result before it runs.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::os::fd::RawFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
-use std::sync::atomic::Ordering;
 
 use nix::errno::Errno;
 
-use crate::gateway::Decision;
+use crate::debug::OrLog;
 use crate::request::{Caller, Command, Request, Stage};
-use crate::supervisor::call::{Call, Outcome, Reply};
-use crate::supervisor::caller::fd_cache;
-use crate::supervisor::path::resolve::Last;
-use crate::supervisor::path::resolved::{Resolved, retrying};
-use crate::supervisor::polling;
+use crate::session::Ruling;
+use crate::supervisor::call::Call;
+use crate::supervisor::path::{Last, Resolved};
+use crate::supervisor::serve::{Error, Outcome, Reply, Result, retrying};
 use crate::sys::fs::{self, Stat};
-use crate::sys::memory::PageReader;
 use crate::sys::notify::Wake;
 use crate::sys::procfs;
 use crate::sys::ptrace::{Stop, Tracee};
 
-/// The kernel's limits: on one argument (with the largest pages), on all of them, and on a `#!` line and its nesting.
-const LONGEST_ARGUMENT: usize = 32 * 65_536;
-const MOST_ARGUMENT_BYTES: usize = 6 << 20;
+/// The kernel's limits on a `#!` line, and on their nesting.
 const HEADER: usize = 256;
 const MOST_INTERPRETERS: usize = 5;
 
@@ -31,6 +26,7 @@ const MOST_INTERPRETERS: usize = 5;
 struct Expected {
     executable: Stat,
     argv: Vec<OsString>,
+    cwd: PathBuf,
 }
 
 pub fn execve(call: &Call) -> Outcome {
@@ -43,13 +39,14 @@ pub fn execveat(call: &Call) -> Outcome {
         // It runs nothing.
         flags if flags & AT_EXECVE_CHECK != 0 => Ok(Reply::Continue),
         flags if flags & !(libc::AT_EMPTY_PATH | libc::AT_SYMLINK_NOFOLLOW) != 0 => {
-            Err(Errno::EINVAL)
+            Err(Errno::EINVAL.into())
         }
         flags => exec(call, call.int(0), 1, flags),
     }
 }
 
 fn exec(call: &Call, base: RawFd, first: usize, flags: i32) -> Outcome {
+    // 1. Find the file, and work out what the kernel will make of it and its arguments.
     let path = call.path(first)?;
     let last = if flags & libc::AT_SYMLINK_NOFOLLOW == 0 {
         Last::Follow
@@ -61,15 +58,15 @@ fn exec(call: &Call, base: RawFd, first: usize, flags: i32) -> Outcome {
         runnable(
             call,
             if by_descriptor {
-                call.locate_descriptor(base)
+                call.resolve.descriptor(base)
             } else {
-                call.locate(base, &path, last)
+                call.resolve.path(base, &path, last)
             }?,
         )
     })?;
 
-    let argv = call.checked(read_strings(call, call.arg(first + 1)))?;
-    call.new_environment.set(Some(call.arg(first + 2)));
+    let argv = call.memory.read_strings(call.arg(first + 1))?;
+    call.caller.new_environment.set(Some(call.arg(first + 2)));
     // The name under which an interpreter is told to find the script.
     let script = match (base, path.first()) {
         (libc::AT_FDCWD, _) | (_, Some(b'/')) => path.clone(),
@@ -88,12 +85,12 @@ fn exec(call: &Call, base: RawFd, first: usize, flags: i32) -> Outcome {
         .concat(),
     };
 
-    let supervisor = call.supervisor;
-    let is_launch =
-        call.tid() == supervisor.processes.agent && !supervisor.launched.load(Ordering::SeqCst);
+    // 2. Have that judged.
+    let cwd = call.caller.cwd();
+    let is_launch = call.caller.callers.processes.is_launch(call.caller.tid);
     let request = Request::Shell(Command {
         argv,
-        cwd: call.cwd(),
+        cwd: cwd.clone(),
         invoked_as: Some(OsString::from_vec(script).into()),
         executable: Some(file.path.clone()),
         interpreter,
@@ -104,19 +101,11 @@ fn exec(call: &Call, base: RawFd, first: usize, flags: i32) -> Outcome {
         },
         ..Command::default()
     });
-    let verdict = call.judge(&request);
-    let is_tool_call =
-        verdict.is_carrier && !is_launch && supervisor.session.context.policy.profile.is_some();
-    if let Err(errno) = call.settle(&request, verdict) {
-        return if is_tool_call {
-            crate::supervisor::serve::denial::end_with_line(call, errno)
-        } else {
-            Err(errno)
-        };
-    }
-    // Asked while the calling thread still exists.
-    let pid = call.pid();
-    match call.seize() {
+    call.decide(&request)?;
+    // 3. Trace the thread, so that it stops before the new program's first instruction. Its process
+    //    is looked up first, since an exec ends all threads but the first.
+    call.caller.process();
+    match call.caller.seize() {
         Ok(tracee) => verify(
             call,
             tracee,
@@ -124,17 +113,16 @@ fn exec(call: &Call, base: RawFd, first: usize, flags: i32) -> Outcome {
             &Expected {
                 executable,
                 argv: expected,
+                cwd,
             },
         ),
-        Err(Errno::EPERM) if call.status()?.number("TracerPid", 10)? != 0 => {
-            supervisor.session.records.note(
-                pid,
+        Err(Error::Errno(Errno::EPERM)) if call.caller.status()?.number("TracerPid", 10)? != 0 => {
+            call.door.note(
                 "exec.unverified",
                 "the process is being debugged, so its exec was not verified",
             );
             call.completed(&request, Ok(Reply::Continue))
         }
-        Err(Errno::ESRCH) => Err(Errno::ESRCH),
         Err(_) => Err(call.refuse(
             &request,
             "exec.unverifiable",
@@ -144,17 +132,21 @@ fn exec(call: &Call, base: RawFd, first: usize, flags: i32) -> Outcome {
 }
 
 /// Fails as the exec would for a file that cannot run, and reads the start of one that can.
-fn runnable(call: &Call, file: Resolved) -> nix::Result<(Resolved, Vec<u8>)> {
+fn runnable(call: &Call, file: Resolved) -> Result<(Resolved, Vec<u8>)> {
     match file.existing()?.mode & libc::S_IFMT {
-        libc::S_IFREG => call.as_caller(|| file.access(libc::X_OK))?,
-        libc::S_IFLNK => return Err(Errno::ELOOP),
-        _ => return Err(Errno::EACCES),
+        libc::S_IFREG => call.caller.with_rights(|| file.access(libc::X_OK))?,
+        libc::S_IFLNK => return Err(Errno::ELOOP.into()),
+        _ => return Err(Errno::EACCES.into()),
     }
     let opened = match file.open(libc::O_RDONLY | libc::O_NONBLOCK) {
-        Err(Errno::EACCES) => {
+        Err(Error::Errno(Errno::EACCES)) => {
             let reason =
                 "the program is not readable, and the kernel would hide its process from guard";
-            return Err(call.refuse_route(&file.path.display().to_string(), reason, Errno::EPERM));
+            return Err(Error::unsupported_as(
+                file.path.display(),
+                reason,
+                Errno::EPERM,
+            ));
         }
         opened => opened?,
     };
@@ -169,7 +161,7 @@ fn interpreters(
     call: &Call,
     mut executable: Stat,
     mut header: Vec<u8>,
-) -> nix::Result<(Vec<OsString>, Stat)> {
+) -> Result<(Vec<OsString>, Stat)> {
     let mut words = Vec::new();
     for _ in 0..=MOST_INTERPRETERS {
         let line = interpreter_line(&header);
@@ -180,13 +172,14 @@ fn interpreters(
         (file, header) = retrying(|| {
             runnable(
                 call,
-                call.locate(libc::AT_FDCWD, program.as_bytes(), Last::Follow)?,
+                call.resolve
+                    .path(libc::AT_FDCWD, program.as_bytes(), Last::Follow)?,
             )
         })?;
         executable = *file.existing()?;
         words.splice(..0, line);
     }
-    Err(Errno::ELOOP)
+    Err(Errno::ELOOP.into())
 }
 
 /// The program of a `#!` line, and its one argument if it has any.
@@ -217,41 +210,36 @@ fn interpreter_line(header: &[u8]) -> Vec<OsString> {
 }
 
 fn verify(call: &Call, mut tracee: Tracee, request: &Request, expected: &Expected) -> Outcome {
-    let (supervisor, Request::Shell(judged)) = (call.supervisor, request) else {
-        return Err(Errno::EINVAL);
-    };
     // An exec takes as long as many other calls, and those should not wait for it.
-    if supervisor.pool.is_crowded() {
-        call.step_aside();
+    if call.pending.server.pool.is_crowded() {
+        call.pending.will_block();
     }
-    // The kernel would move it to an idle CPU for the exec in any case, and by a slower way.
-    let _ = supervisor.listener.resume(call.id(), Wake::Anywhere);
-    if supervisor.pool.may_have_spare_cpu() {
-        use_the_wait(call, &tracee);
-    }
+    // 4. Let the kernel do the exec. It reads the path and the arguments again, and another thread
+    //    may have changed them, or the files, since the verdict.
+    call.pending.resume_on(Wake::Anywhere).or_log();
     if tracee.wait() != Stop::NewProgram {
-        supervisor
-            .session
-            .completed(request, call, Err("the exec failed"));
+        call.door.completed(request, Err("the exec failed"));
         return Ok(Reply::Sent);
     }
-    supervisor.launched.store(true, Ordering::SeqCst);
-    call.new_environment.set(None);
+    call.caller.callers.processes.note_launched();
+    call.caller.new_environment.set(None);
+    // 5. The process now has one thread, which is stopped, and memory that nobody shares. What
+    //    /proc says of it is what will run. If that is what was judged, dropping `tracee` lets it.
     let pid = tracee.tid;
-    let argv = split_strings(&procfs::read(pid, "cmdline").unwrap_or_default());
+    let argv = procfs::strings(pid, "cmdline");
     let cwd = PathBuf::from(procfs::read_link(pid, "cwd").unwrap_or_default());
     let executable =
-        procfs::root().and_then(|root| fs::stat_following(root, format!("{pid}/exe").as_str()));
+        procfs::root().and_then(|root| fs::stat_following(root, &*format!("{pid}/exe")));
     if argv == expected.argv
-        && cwd == judged.cwd
+        && cwd == expected.cwd
         && executable.is_ok_and(|file| file.is_same_file(&expected.executable))
     {
-        supervisor.session.completed(request, call, Ok(()));
+        call.door.completed(request, Ok(()));
         return Ok(Reply::Sent);
     }
-
-    // Another thread changed something, or the kernel chose an interpreter, such as an emulator. Nothing has run yet,
-    // so what is really there gets a verdict of its own.
+    // 6. Something was swapped, or the kernel chose an interpreter, such as an emulator. Nothing has
+    //    run yet, so what is really there gets a verdict of its own. There is no call left to fail,
+    //    so anything but a plain "allow" ends the process.
     let executable = procfs::read_link(pid, "exe").ok().map(PathBuf::from);
     let is_known = executable.is_some() && !argv.is_empty();
     let actual = Request::Shell(Command {
@@ -261,62 +249,23 @@ fn verify(call: &Call, mut tracee: Tracee, request: &Request, expected: &Expecte
         executable,
         ..Command::default()
     });
-    let verdict = call.judge(&actual);
-    // It was killed meanwhile, and `/proc` had nothing true left to say.
-    if !tracee.is_held() {
-        return Ok(Reply::Sent);
-    }
     if is_known
-        && verdict.decision == Decision::Allow
-        && supervisor.session.settle(&actual, verdict, call).is_ok()
+        && matches!(
+            call.door.decide(&actual, &|| Some(Errno::EPERM)),
+            Ruling::Proceed
+        )
     {
-        supervisor.session.completed(&actual, call, Ok(()));
-    } else {
-        let reason = "the command changed after it was judged, so guard ended it";
-        supervisor
-            .session
-            .refuse(&actual, "exec.changed", reason, call);
+        call.door.completed(&actual, Ok(()));
+    } else if tracee.is_held() {
+        // A process that was killed meanwhile is not blamed: /proc had nothing true left to say.
+        call.door.refuse(
+            &actual,
+            "exec.changed",
+            "the command changed after it was judged, so guard ended it",
+        );
         tracee.kill();
     }
     Ok(Reply::Sent)
-}
-
-/// For while another CPU does the exec.
-fn use_the_wait(call: &Call, tracee: &Tracee) {
-    // The first lookup of an entry in `/proc` is slow. The checks need two of these, and the program's first open one.
-    for entry in ["cmdline", "exe", "task"] {
-        let _ = procfs::stat_entry(call.pid(), entry);
-    }
-    fd_cache::release_of(call.tid());
-    if polling::is_affordable() {
-        call.supervisor.exec_poller.poll(|| tracee.has_stopped());
-    }
-}
-
-/// Reads `argv` or `envp`.
-pub fn read_strings(call: &Call, mut address: u64) -> nix::Result<Vec<OsString>> {
-    let (mut pointers, mut texts) = (PageReader::new(call.tid()), PageReader::new(call.tid()));
-    let (mut strings, mut bytes) = (Vec::new(), 0);
-    while address != 0
-        && let pointer @ 1.. = pointers.pointer(address)?
-    {
-        let string = texts.string(pointer, LONGEST_ARGUMENT)?;
-        bytes += string.len() + 1 + size_of::<u64>();
-        if bytes > MOST_ARGUMENT_BYTES {
-            return Err(Errno::E2BIG);
-        }
-        strings.push(OsString::from_vec(string));
-        address = address.wrapping_add(size_of::<u64>() as u64);
-    }
-    Ok(strings)
-}
-
-/// Splits `cmdline` or `environ` of `/proc`.
-pub fn split_strings(bytes: &[u8]) -> Vec<OsString> {
-    let strings = bytes.split_inclusive(|&byte| byte == 0);
-    strings
-        .map(|string| OsStr::from_bytes(string.strip_suffix(b"\0").unwrap_or(string)).to_owned())
-        .collect()
 }
 
 #[cfg(test)]

@@ -1,12 +1,16 @@
 //! One handler for each trapped call on files and processes.
+//!
+//! A handler copies the call's arguments once, resolves them to descriptors, has the door decide on
+//! that very object, and acts on those descriptors with the caller's rights.
 
 pub mod attributes;
-pub mod change;
-pub mod drafts;
+mod change;
 pub mod entries;
 pub mod exec;
+pub mod identity;
 pub mod open;
-pub mod read;
+pub mod process;
+mod read;
 pub mod signal;
-pub mod substitute;
-pub mod terminal;
+mod substitute;
+mod terminal;

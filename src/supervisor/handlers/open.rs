@@ -4,14 +4,13 @@ use std::os::fd::{OwnedFd, RawFd};
 
 use nix::errno::Errno;
 
-use super::change::{Approvals, Change};
+use super::change::{self, Change};
 use super::{read, terminal};
-use crate::gateway::Decision;
-use crate::request::{Op, Request};
-use crate::supervisor::call::{Call, Outcome, Reply};
-use crate::supervisor::path::proc_access;
-use crate::supervisor::path::resolve::Last;
-use crate::supervisor::path::resolved::{At, CHANGED, Resolved, retrying};
+use crate::request::Op;
+use crate::session::Substitute;
+use crate::supervisor::call::Call;
+use crate::supervisor::path::{At, Last, Resolved, proc_access};
+use crate::supervisor::serve::{Access, Error, Outcome, Reply, Result, retrying};
 use crate::sys::fs;
 use crate::sys::procfs::{self, Fields};
 
@@ -25,6 +24,10 @@ struct How {
     flags: i32,
     mode: u32,
     in_root: bool,
+    /// The caller of `openat2` asked for `O_PATH`. The kernel cannot hand such a descriptor over.
+    /// A readable one serves as well, and where there can be none the caller gets `ENOSYS`, and
+    /// falls back to `openat` as on an old kernel.
+    for_path: bool,
 }
 
 impl How {
@@ -42,6 +45,14 @@ impl How {
 
     fn is_plain_read(self) -> bool {
         !self.writes() && !self.in_root && self.flags & (libc::O_CREAT | TEMPORARY) == 0
+    }
+
+    fn check_may_ask(self) -> Result<()> {
+        if self.for_path {
+            Err(Errno::ENOSYS.into())
+        } else {
+            Ok(())
+        }
     }
 
     fn last(self) -> Last {
@@ -82,10 +93,8 @@ fn open_legacy(call: &Call, base: RawFd, path: usize, flags: i32, mode: u32) -> 
         flags: flags & KNOWN_FLAGS,
         mode: mode & 0o7777,
         in_root: false,
+        for_path: false,
     };
-    if how.has(libc::O_CREAT) {
-        call.expect_to_make();
-    }
     if how.flags & (libc::O_CREAT | TEMPORARY) != 0
         && how.flags & (libc::O_DIRECTORY | TEMPORARY) != 0
     {
@@ -95,51 +104,41 @@ fn open_legacy(call: &Call, base: RawFd, path: usize, flags: i32, mode: u32) -> 
 }
 
 pub fn openat2(call: &Call) -> Outcome {
-    let bytes = call.read_extensible::<24>(call.arg(2), call.arg(3))?;
-    let [flags, mode, resolve] =
-        std::array::from_fn(|index| u64::from_ne_bytes(bytes.as_chunks().0[index]));
+    let [flags, mode, resolve] = call.memory.read_extensible(call.arg(2), call.arg(3))?;
     let (Ok(flags), Ok(mode)) = (i32::try_from(flags), u32::try_from(mode)) else {
-        return Err(Errno::EINVAL);
+        return Err(Errno::EINVAL.into());
     };
     check_arguments(flags, mode, resolve)?;
     if flags & !KNOWN_FLAGS != 0 {
-        return Err(Errno::EINVAL);
+        return Err(Errno::EINVAL.into());
     }
     let (base, path) = (call.int(0), call.path(1)?);
-    let mut how = How {
-        flags,
+    let how = How {
+        flags: flags & !libc::O_PATH,
         mode,
         in_root: resolve & libc::RESOLVE_IN_ROOT != 0,
+        for_path: flags & libc::O_PATH != 0,
     };
     if resolve != 0 {
         // The kernel knows best what these restrictions forbid, and a probe has no effect.
-        let from = call.descriptor(if path.starts_with(b"/") && !how.in_root {
-            libc::AT_FDCWD
-        } else {
-            base
-        })?;
+        let from = call
+            .caller
+            .descriptor(if path.starts_with(b"/") && !how.in_root {
+                libc::AT_FDCWD
+            } else {
+                base
+            })?;
         let probe = libc::O_PATH
             | if matches!(how.last(), Last::NoFollow | Last::Entry) {
                 libc::O_NOFOLLOW
             } else {
                 0
             };
-        let probed = call.as_caller(|| fs::open(&from, &path[..], probe, 0, resolve));
-        if let Err(errno @ (Errno::EXDEV | Errno::ELOOP | Errno::EAGAIN)) = probed {
-            return Err(errno);
-        }
-    }
-    if how.has(libc::O_PATH) {
-        // The kernel cannot hand such a descriptor over. An open one serves as well where there can be one, and
-        // elsewhere the caller falls back to `openat`, as on an old kernel.
-        how.flags &= !libc::O_PATH;
-        let file = locate(call, base, &path, how)?;
-        let can_open = file.existing()?.is(libc::S_IFDIR) || file.is(libc::S_IFREG);
-        if !can_open
-            || file.access(libc::R_OK).is_err()
-            || call.judge(&Request::Read(file.file())).decision != Decision::Allow
-        {
-            return Err(Errno::ENOSYS);
+        let probed = call
+            .caller
+            .with_rights(|| fs::open(&from, &path[..], probe, 0, resolve));
+        if let Err(error @ Error::Errno(Errno::EXDEV | Errno::ELOOP | Errno::EAGAIN)) = probed {
+            return Err(error);
         }
     }
     open_path(call, base, &path, how)
@@ -153,141 +152,109 @@ fn check_arguments(flags: i32, mode: u32, resolve: u64) -> nix::Result<()> {
     }
 }
 
-fn locate(call: &Call, base: RawFd, path: &[u8], how: How) -> nix::Result<Resolved> {
-    if how.in_root {
-        call.locate_in_root(base, path, how.last())
-    } else {
-        call.locate(base, path, how.last())
-    }
-}
-
 fn open_path(call: &Call, base: RawFd, path: &[u8], how: How) -> Outcome {
+    let close_on_exec = how.has(libc::O_CLOEXEC);
+    // The most frequent call by far: guard opens the file, and judges the very one that it holds.
     if how.is_plain_read()
-        && let Some(opened) = read::open(call, base, path, how.flags)
+        && let Some(opened) = call.resolve.open_inert(base, path, how.flags)
     {
-        return opened.map(|fd| Reply::Descriptor {
-            fd,
-            close_on_exec: how.has(libc::O_CLOEXEC),
-        });
+        let (fd, file) = opened?;
+        let request = read::judge(call, file, &|| how.check_may_ask())?;
+        request.inspect(|request| call.door.completed(request, Ok(())));
+        return Ok(Reply::Descriptor { fd, close_on_exec });
     }
-    let mut approvals = Approvals::default();
+    let resolve = || match how.in_root {
+        true => call.resolve.path_in_root(base, path, how.last()),
+        false => call.resolve.path(base, path, how.last()),
+    };
     retrying(|| {
-        if how.writes() || how.has(libc::O_CREAT) {
-            call.lock_tree(false);
-        }
-        let file = check_possible(locate(call, base, path, how)?, how)?;
+        let file = match how.writes() || how.has(libc::O_CREAT) {
+            true => call
+                .pending
+                .resolve_and_lock(Access::Shared, resolve, |file| vec![&file.path])?,
+            false => resolve()?,
+        };
+        check_possible(&file, how)?;
         let device = file.stat.filter(|stat| stat.is(libc::S_IFCHR));
-        let fd = open_file(call, file, how, &mut approvals)?;
+        let fd = open_file(call, file, how)?;
         match device {
             Some(device) => terminal::hand_over(call, fd, &device, how.flags),
-            None => Ok(Reply::Descriptor {
-                fd,
-                close_on_exec: how.has(libc::O_CLOEXEC),
-            }),
+            None => Ok(Reply::Descriptor { fd, close_on_exec }),
         }
     })
 }
 
-fn open_file(
-    call: &Call,
-    file: Resolved,
-    how: How,
-    approvals: &mut Approvals,
-) -> nix::Result<OwnedFd> {
+fn open_file(call: &Call, file: Resolved, how: How) -> Result<OwnedFd> {
     if how.has(TEMPORARY) {
-        return open_temporary(call, &file, how);
+        // A file without a name changes nothing until it is linked, and that is judged.
+        let directory = call.caller.with_rights(|| file.pin())?;
+        return call
+            .caller
+            .creating(|| procfs::reopen(&directory, how.flags, how.mode));
     }
     if terminal::is_controlling_alias(&file) {
         return terminal::open_controlling(call, &file, how.for_existing());
     }
-    if is_held(&file, how)? || call.is_own_terminal(&file) {
+    if is_held(&file, how)? || terminal::is_own(call, &file) {
         return open_existing(call, &file, how);
     }
     terminal::check_not_guards(call, &file, how.writes())?;
-    let changes = how.writes() || file.stat.is_none();
-    if how.reads() && file.stat.is_some() && call.supervisor.features.watch_reads {
-        let request = Request::Read(file.file());
-        call.approve(&request, approvals, || {
-            call.as_caller(|| file.access(libc::R_OK))
-                .map(|()| None::<()>)
-        })?;
-        if !changes {
+    let Some(stat) = file.stat else {
+        return create(call, file, how);
+    };
+    if how.reads() {
+        let foresee = || {
+            call.caller
+                .with_rights(|| file.access(libc::R_OK))
+                .and(how.check_may_ask())
+        };
+        if let Some(request) = read::judge(call, file.file(), &foresee)?
+            && !how.writes()
+        {
             return call.completed(&request, open_existing(call, &file, how));
         }
     }
-    match file.stat {
-        None => {
-            let foresee = |change: &Change| {
-                call.check_room_for_descriptor()?;
-                call.may_change_entry(&change.file).map(|()| None)
-            };
-            let stays_empty = call
-                .supervisor
-                .session
-                .context
-                .places
-                .is_made_empty(&file.path, call);
-            let how = if stays_empty {
-                How {
-                    flags: how.flags & !libc::O_ACCMODE,
-                    ..how
-                }
-            } else {
-                how
-            };
-            let drafts = &call.supervisor.drafts;
-            let blank = how
-                .writes()
-                .then(|| drafts.blank_for(call, &file))
-                .flatten();
-            let change = Change {
-                content: (stays_empty || blank.is_some()).then(Vec::new),
-                ..Change::new(Op::Create, file)
-            };
-            let made = call.try_change(&change, approvals, foresee, |change| {
-                create(call, &change.file, how)
-            })?;
-            match blank {
-                Some(blank) => drafts.begin(call, blank, made),
-                None => Ok(made),
-            }
-        }
-        Some(stat) if changes => {
-            let op = if how.has(libc::O_TRUNC) && stat.is(libc::S_IFREG) {
-                Op::Truncate
-            } else {
-                Op::Write
-            };
-            if op == Op::Truncate {
-                call.check_room_for_descriptor()?;
-            }
-            let foresee = |change: &Change| {
-                call.as_caller(|| change.file.access(libc::W_OK))
-                    .map(|()| None)
-            };
-            call.try_change(&Change::new(op, file), approvals, foresee, |change| {
-                open_existing(call, &change.file, how)
-            })
-        }
-        Some(_) => open_existing(call, &file, how),
+    if !how.writes() {
+        return open_existing(call, &file, how);
     }
+    let op = if how.has(libc::O_TRUNC) && stat.is(libc::S_IFREG) {
+        Op::Truncate
+    } else {
+        Op::Write
+    };
+    if op == Op::Truncate {
+        call.caller.check_room_for_descriptor()?;
+    }
+    change::attempt(
+        call,
+        &Change::new(op, file),
+        &|change| change::may_write(call, &change.file),
+        |change, _| open_existing(call, &change.file, how),
+    )
 }
 
 /// The errors that follow from what is at the path.
-fn check_possible(file: Resolved, how: How) -> nix::Result<Resolved> {
+fn check_possible(file: &Resolved, how: How) -> nix::Result<()> {
     let (creates, is_directory) = (how.has(libc::O_CREAT), file.is(libc::S_IFDIR));
     Err(match file.stat {
         _ if creates && file.wants_directory => Errno::EISDIR,
-        None if creates => return Ok(file),
+        None if creates => return Ok(()),
         None => Errno::ENOENT,
         Some(_) if creates && how.has(libc::O_EXCL) => Errno::EEXIST,
         Some(_) if how.has(libc::O_DIRECTORY) && !is_directory => Errno::ENOTDIR,
+        Some(_)
+            if how.for_path
+                && (!is_directory && !file.is(libc::S_IFREG)
+                    || file.access(libc::R_OK).is_err()) =>
+        {
+            Errno::ENOSYS
+        }
         Some(stat) if stat.is(libc::S_IFLNK) => Errno::ELOOP,
         Some(stat) if stat.is(libc::S_IFSOCK) => Errno::ENXIO,
         Some(_) if is_directory && !how.has(TEMPORARY) && (creates || how.writes()) => {
             Errno::EISDIR
         }
-        Some(_) => return Ok(file),
+        Some(_) => return Ok(()),
     })
 }
 
@@ -321,41 +288,53 @@ fn is_held(file: &Resolved, how: How) -> nix::Result<bool> {
     }
 }
 
-fn open_existing(call: &Call, file: &Resolved, how: How) -> nix::Result<OwnedFd> {
-    let open = || match call.as_caller(|| file.open(how.for_existing())) {
-        Err(Errno::EACCES)
-            if proc_access::subject(file)
-                .is_some_and(|(id, _)| proc_access::is_caller(call, id)) =>
-        {
-            file.open(how.for_existing())
-        }
-        // It was removed meanwhile, so it has to be made.
-        Err(Errno::ENOENT) if how.has(libc::O_CREAT) && matches!(file.at, At::Entry(..)) => {
-            Err(CHANGED)
-        }
-        result => result,
-    };
+fn open_existing(call: &Call, file: &Resolved, how: How) -> Result<OwnedFd> {
+    let open = || file.open(how.for_existing());
     let may_block =
         file.is(libc::S_IFIFO) || file.stat.is_some_and(|stat| terminal::may_block(&stat));
-    if may_block && !how.has(libc::O_NONBLOCK) {
-        call.blocking(open)
-    } else {
-        open()
+    let opened = match may_block && !how.has(libc::O_NONBLOCK) {
+        true => call.caller.blocking(open),
+        false => call.caller.with_rights(open),
+    };
+    match opened {
+        // A process may always open its own files in /proc, also after a change of user.
+        Err(Error::Errno(Errno::EACCES))
+            if proc_access::subject(file).is_some_and(|(id, _)| call.caller.is_sibling(id)) =>
+        {
+            open()
+        }
+        // It was removed meanwhile, so it has to be made.
+        Err(Error::Errno(Errno::ENOENT))
+            if how.has(libc::O_CREAT) && matches!(file.at, At::Entry(..)) =>
+        {
+            Err(Error::Stale)
+        }
+        opened => opened,
     }
 }
 
-fn create(call: &Call, file: &Resolved, how: How) -> nix::Result<OwnedFd> {
-    let (directory, name) = file.entry()?;
-    // Not before, so that the scout has time to read.
-    call.check_room_for_descriptor()?;
-    match call.creating(|| fs::open(directory, name, how.flags | libc::O_EXCL, how.mode, 0)) {
-        Err(Errno::EEXIST) if !how.has(libc::O_EXCL) => Err(CHANGED),
-        result => result,
-    }
-}
-
-/// A file without a name changes nothing until it is linked, and that is judged.
-fn open_temporary(call: &Call, directory: &Resolved, how: How) -> nix::Result<OwnedFd> {
-    let directory = call.as_caller(|| directory.pin())?;
-    call.creating(|| procfs::reopen(&directory, how.flags, how.mode))
+fn create(call: &Call, file: Resolved, how: How) -> Result<OwnedFd> {
+    call.caller.check_room_for_descriptor()?;
+    let change = Change {
+        opens_to_write: Some(how.writes()),
+        ..Change::new(Op::Create, file)
+    };
+    let foresee = |change: &Change| change::may_change_entry(call, &change.file);
+    change::attempt(call, &change, &foresee, |change, substitute| {
+        let (directory, name) = change.file.entry()?;
+        // With `O_EXCL`, a file that has appeared since the verdict is not opened unjudged.
+        let mut flags = how.flags | libc::O_EXCL;
+        if matches!(substitute, Some(Substitute::Empty)) {
+            flags &= !libc::O_ACCMODE;
+        }
+        match (
+            call.caller
+                .creating(|| fs::open(directory, name, flags, how.mode, 0)),
+            change.draft.take(),
+        ) {
+            (Err(Error::Errno(Errno::EEXIST)), _) if !how.has(libc::O_EXCL) => Err(Error::Stale),
+            (Ok(made), Some(blank)) => call.drafts.begin(call.caller.process(), blank, made),
+            (result, _) => result,
+        }
+    })
 }

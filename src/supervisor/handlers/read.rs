@@ -1,63 +1,45 @@
-//! The most frequent call by far: opening a regular file or a directory only to read it. That has no effect on anything,
-//! so guard can open it in one step, and then judge the very file that it holds.
-
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
-use std::path::PathBuf;
+//! The one place where reads are judged.
 
 use nix::errno::Errno;
-use nix::fcntl::AT_FDCWD;
 
 use crate::request::{File, Request};
+use crate::session::Operation;
 use crate::supervisor::call::Call;
-use crate::supervisor::path::proc_access;
-use crate::supervisor::path::resolve::{Links, climbs, descend, in_one_step};
-use crate::supervisor::path::resolved::{found, path_of};
-use crate::sys::fs;
+use crate::supervisor::serve::{Error, Result};
 
-/// `None` leaves the call to the general way, which knows about devices, `/proc` and other users.
-pub fn open(call: &Call, base: RawFd, path: &[u8], flags: i32) -> Option<nix::Result<OwnedFd>> {
-    let supervisor = call.supervisor;
-    if supervisor.identities.have_diverged()
-        || !(supervisor.features.opens_regular || flags & libc::O_DIRECTORY != 0)
-    {
-        return None;
+/// Has the reading of `file` decided, and returns the request if there was one. `foresee` fails as
+/// the open would if it were allowed.
+pub fn judge(call: &Call, file: File, foresee: &dyn Fn() -> Result<()>) -> Result<Option<Request>> {
+    let operation = Reading {
+        call,
+        foresee,
+        was_locked: call.pending.holds_lock(),
+    };
+    call.drafts.wait_for(&file, call.caller);
+    let request = call.features.watch_reads.then_some(Request::Read(file));
+    if let Some(request) = &request {
+        call.decide_for(request, &operation)?;
     }
-    let start = if path.starts_with(b"/") {
-        None
+    if operation.will_retry() {
+        Err(Error::Stale)
     } else {
-        Some(call.descriptor(base).ok()?)
-    };
-    let (fd, named) = match reach(start.as_ref().map(AsFd::as_fd), path, flags) {
-        Err(Errno::ENOENT) => return Some(Err(Errno::ENOENT)),
-        reached => reached.ok()?,
-    };
-    let stat = fs::stat(&fd)
-        .ok()
-        .filter(|stat| !proc_access::holds(fd.as_fd(), stat))?;
-    let path = named.or_else(|| path_of(fd.as_fd()).ok())?;
-    let request = Request::Read(File {
-        path,
-        found: Some(found(&stat)),
-    });
-    Some(
-        call.decide(&request)
-            .and_then(|()| call.completed(&request, Ok(fd))),
-    )
+        Ok(request)
+    }
 }
 
-/// The open file, and its path if that is evident.
-fn reach(
-    start: Option<BorrowedFd>,
-    path: &[u8],
-    flags: i32,
-) -> nix::Result<(OwnedFd, Option<PathBuf>)> {
-    let open = |resolve| fs::open_inert(start.unwrap_or(AT_FDCWD), path, flags, resolve);
-    let (fd, links) = in_one_step(start.is_none(), open)?;
-    let named = (matches!(links, Links::None) && start.is_none() && !climbs(path)).then(|| {
-        let mut named = PathBuf::with_capacity(path.len());
-        named.push("/");
-        descend(&mut named, path);
-        named
-    });
-    Ok((fd, named))
+struct Reading<'a> {
+    call: &'a Call<'a>,
+    foresee: &'a dyn Fn() -> Result<()>,
+    /// The same open also writes, so its path must stay locked.
+    was_locked: bool,
+}
+
+impl Operation for Reading<'_> {
+    fn natural_result(&self) -> Option<Errno> {
+        self.call.natural_result((self.foresee)())
+    }
+
+    fn will_retry(&self) -> bool {
+        self.was_locked && !self.call.pending.holds_lock()
+    }
 }

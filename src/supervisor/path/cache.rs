@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use super::resolved::path_of;
+use super::naming::path_of;
 use crate::sys::fs::{self, Stat};
 
 /// Guard sees every change that the run makes. One by a process outside shows after this long.
@@ -19,7 +19,7 @@ const KEPT: usize = 4;
 const FINISHED: u64 = 1 << 16;
 
 #[derive(Default)]
-pub struct Names {
+pub struct NameCache {
     /// Whatever may move or remove a directory, or make one that gets the inode of a removed one.
     pub directory_changes: Changes,
     /// Whatever makes, moves or removes any name.
@@ -80,7 +80,7 @@ thread_local! {
     static MADE: RefCell<Option<Name>> = const { RefCell::new(None) };
 }
 
-impl Names {
+impl NameCache {
     pub fn of_directory(&self, directory: BorrowedFd) -> nix::Result<PathBuf> {
         // The count comes first: a removal then shows either in the links, or in every later count.
         let (now, stat) = (self.directory_changes.now(), fs::stat(directory)?);
@@ -123,7 +123,10 @@ mod tests {
 
     /// Whether a note is believed, when `around` makes the file's change and whatever others it likes.
     fn is_believed(around: impl FnOnce(&Changes, &dyn Fn())) -> bool {
-        let (names, file) = (Names::default(), tempfile::NamedTempFile::new().unwrap());
+        let (names, file) = (
+            NameCache::default(),
+            tempfile::NamedTempFile::new().unwrap(),
+        );
         let stat = fs::stat(file.as_fd()).unwrap();
         around(&names.entry_changes, &|| {
             // Dated ahead, so that a slow test does not outlive it.

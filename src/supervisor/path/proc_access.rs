@@ -8,10 +8,10 @@ use nix::fcntl::AT_FDCWD;
 use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
 
 use super::resolved::{At, Resolved};
-use crate::request::Caller;
-use crate::supervisor::call::Call;
-use crate::supervisor::process::membership::Membership;
+use crate::supervisor::caller::Thread;
+use crate::supervisor::process::Membership;
 use crate::sys::fs;
+use crate::sys::ids::Tid;
 
 /// What any user may read about any process.
 const PUBLIC: &[&str] = &[
@@ -54,7 +54,7 @@ pub fn holds(fd: BorrowedFd, stat: &fs::Stat) -> bool {
 
 /// For a path in a mount of `/proc`, to which `fd` belongs: the process or thread that it is about, and the first name
 /// below that one's directory.
-pub fn process_directory<'p>(fd: BorrowedFd, path: &'p Path) -> Option<(u32, Option<&'p str>)> {
+pub fn process_directory<'p>(fd: BorrowedFd, path: &'p Path) -> Option<(Tid, Option<&'p str>)> {
     const ROOT_INODE: u64 = 1;
     let is_mount = |top: &&Path| {
         let is_root = |stat: fs::Stat| {
@@ -82,54 +82,41 @@ pub fn process_directory<'p>(fd: BorrowedFd, path: &'p Path) -> Option<(u32, Opt
                 .flatten()
                 .and_then(|thread| thread.parse().ok()),
         ) {
-            (Some("task"), Some(thread)) => (thread, names.next().flatten()),
-            (name, _) => (process, name),
+            (Some("task"), Some(thread)) => (Tid(thread), names.next().flatten()),
+            (name, _) => (Tid(process), name),
         },
     )
 }
 
 /// The process or thread whose directory in `/proc` holds `resolved`, and the first name below that directory.
-pub fn subject(resolved: &Resolved) -> Option<(u32, Option<&str>)> {
+pub fn subject(resolved: &Resolved) -> Option<(Tid, Option<&str>)> {
     let (At::Entry(fd, _) | At::Object { fd, .. }) = &resolved.at;
     holds(fd.as_fd(), resolved.stat.as_ref()?)
         .then(|| process_directory(fd.as_fd(), &resolved.path))?
 }
 
 /// Refuses what is private to a process outside the run, as the kernel does for another user's.
-pub fn check(call: &Call, resolved: &Resolved) -> nix::Result<()> {
+pub fn check(caller: &Thread, resolved: &Resolved) -> nix::Result<()> {
     match subject(resolved) {
-        Some((id, Some(name))) if !PUBLIC.contains(&name) => require_in_run(call, id),
+        Some((id, Some(name))) if !PUBLIC.contains(&name) => require_in_run(caller, id),
         _ => Ok(()),
     }
 }
 
-pub fn require_in_run(call: &Call, id: u32) -> nix::Result<()> {
-    match membership(call, id) {
+pub fn require_in_run(caller: &Thread, id: Tid) -> nix::Result<()> {
+    match caller.membership_of(id) {
         Ok(Membership::InRun) => Ok(()),
         Ok(Membership::Guard | Membership::Outside) => Err(Errno::EACCES),
         Err(_) => Err(Errno::ENOENT),
     }
 }
 
-pub fn membership(call: &Call, id: u32) -> nix::Result<Membership> {
-    if is_caller(call, id) {
-        Ok(Membership::InRun)
-    } else {
-        call.supervisor.processes.membership(id)
-    }
-}
-
 /// That of the process whose directory in `/proc` holds `resolved`.
-pub fn membership_of(call: &Call, resolved: &Resolved) -> Option<Membership> {
-    membership(call, subject(resolved)?.0).ok()
+pub fn membership_of(caller: &Thread, resolved: &Resolved) -> Option<Membership> {
+    caller.membership_of(subject(resolved)?.0).ok()
 }
 
-/// Whether `id` is a thread of the caller's process.
-pub fn is_caller(call: &Call, id: u32) -> bool {
-    id == call.tid() || crate::sys::process::kill_thread(call.pid(), id, 0).is_ok()
-}
-
-pub fn is_callers_own(call: &Call, directory: BorrowedFd, path: &Path) -> bool {
+pub fn is_callers_own(caller: &Thread, directory: BorrowedFd, path: &Path) -> bool {
     is_in_proc(directory)
-        && process_directory(directory, path).is_some_and(|(id, _)| is_caller(call, id))
+        && process_directory(directory, path).is_some_and(|(id, _)| caller.is_sibling(id))
 }

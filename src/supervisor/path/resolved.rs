@@ -1,20 +1,19 @@
 //! The file that a call names, held by descriptors so that it cannot be swapped after it was judged.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use nix::errno::Errno;
-use nix::fcntl::AT_FDCWD;
 
-use super::cache::Names;
+use super::cache::NameCache;
 use crate::request::{File, FileId, Found, Kind};
+use crate::supervisor::serve::{Error, Result};
 use crate::sys::fs::{self, Stat};
+use crate::sys::ids::Tid;
 use crate::sys::procfs;
 use crate::undo::FileAt;
-
-pub const DIRECTORY: i32 = libc::O_PATH | libc::O_DIRECTORY;
 
 /// Where a path leads.
 #[derive(Debug)]
@@ -35,7 +34,7 @@ pub enum At {
     Object {
         fd: OwnedFd,
         /// The process and descriptor that it was reached by.
-        holder: Option<(u32, RawFd)>,
+        holder: Option<(Tid, RawFd)>,
     },
 }
 
@@ -74,6 +73,12 @@ impl Resolved {
         }
     }
 
+    /// What has that name now.
+    pub fn stat_again(&self) -> nix::Result<Stat> {
+        let (directory, name) = self.entry()?;
+        fs::stat_entry(directory, name)
+    }
+
     pub fn file_at(&self) -> FileAt<'_> {
         match &self.at {
             At::Entry(directory, name) => FileAt::Entry(directory.as_fd(), OsStr::from_bytes(name)),
@@ -81,25 +86,25 @@ impl Resolved {
         }
     }
 
-    /// Opens the file, following no link. Fails with [`CHANGED`] if another file has taken its place.
-    pub fn open(&self, flags: i32) -> nix::Result<OwnedFd> {
+    /// Opens the file, following no link. It is [`Error::Stale`] if another has taken its place.
+    pub fn open(&self, flags: i32) -> Result<OwnedFd> {
         let expected = self.existing()?;
         match &self.at {
-            At::Object { fd, .. } => procfs::reopen(fd, flags, 0),
+            At::Object { fd, .. } => Ok(procfs::reopen(fd, flags, 0)?),
             At::Entry(directory, name) => {
                 match fs::open(directory, &name[..], flags, 0, libc::RESOLVE_NO_SYMLINKS) {
                     Ok(fd) if fs::stat(&fd)?.is_same_file(expected) => Ok(fd),
-                    Ok(_) | Err(Errno::ELOOP) => Err(CHANGED),
-                    Err(errno) => Err(errno),
+                    Ok(_) | Err(Errno::ELOOP) => Err(Error::Stale),
+                    Err(errno) => Err(errno.into()),
                 }
             }
         }
     }
 
     /// An `O_PATH` descriptor of the file, or of the link itself.
-    pub fn pin(&self) -> nix::Result<OwnedFd> {
+    pub fn pin(&self) -> Result<OwnedFd> {
         match &self.at {
-            At::Object { fd, .. } => fd.try_clone().map_err(|_| Errno::EMFILE),
+            At::Object { fd, .. } => Ok(fd.try_clone()?),
             At::Entry(..) => self.open(libc::O_PATH | libc::O_NOFOLLOW),
         }
     }
@@ -113,7 +118,11 @@ impl Resolved {
     }
 
     /// Names the file behind a descriptor.
-    pub fn object(fd: OwnedFd, holder: Option<(u32, RawFd)>, names: &Names) -> nix::Result<Self> {
+    pub fn object(
+        fd: OwnedFd,
+        holder: Option<(Tid, RawFd)>,
+        names: &NameCache,
+    ) -> nix::Result<Self> {
         let stat = fs::stat(&fd)?;
         let path = names.of_file(fd.as_fd(), &stat)?;
         Ok(Self {
@@ -125,17 +134,6 @@ impl Resolved {
     }
 }
 
-/// What was resolved has changed since, so the call starts over. No file call of guard's fails this way by itself.
-pub const CHANGED: Errno = Errno::ERESTART;
-
-/// Repeats `attempt` while it fails with [`CHANGED`], but not for ever.
-pub fn retrying<T>(mut attempt: impl FnMut() -> nix::Result<T>) -> nix::Result<T> {
-    (0..1000)
-        .map(|_| attempt())
-        .find(|result| !matches!(result, Err(CHANGED)))
-        .unwrap_or(Err(Errno::EAGAIN))
-}
-
 pub fn found(stat: &Stat) -> Found {
     Found {
         kind: Kind::from_mode(stat.mode, stat.special),
@@ -145,50 +143,4 @@ pub fn found(stat: &Stat) -> Found {
             born: stat.born,
         },
     }
-}
-
-/// The path of an open file; for one that was removed, the path that it had.
-pub fn path_of(fd: BorrowedFd) -> nix::Result<PathBuf> {
-    let name = match procfs::name_of(fd) {
-        Err(Errno::ENAMETOOLONG) => return path_of_deep_directory(fd),
-        name => name?,
-    };
-    let is_own_name = || {
-        fs::stat_entry(AT_FDCWD, &*name)
-            .is_ok_and(|named| fs::stat(fd).is_ok_and(|s| s.is_same_file(&named)))
-    };
-    Ok(match name.as_bytes().strip_suffix(b" (deleted)") {
-        Some(earlier) if !is_own_name() => OsStr::from_bytes(earlier).into(),
-        _ => name.into(),
-    })
-}
-
-/// The kernel names nothing longer than `PATH_MAX`. Past that, each directory is looked for in its parent.
-fn path_of_deep_directory(directory: BorrowedFd) -> nix::Result<PathBuf> {
-    const DEEPEST: usize = 16_384;
-    let (mut current, mut names) = (
-        fs::open(directory, ".", DIRECTORY, 0, 0).map_err(|_| Errno::ENAMETOOLONG)?,
-        Vec::new(),
-    );
-    while names.len() < DEEPEST {
-        let (own, parent) = (
-            fs::stat(&current)?,
-            fs::open(&current, "..", DIRECTORY, 0, 0)?,
-        );
-        let listing = nix::dir::Dir::from_fd(fs::open(&parent, ".", libc::O_RDONLY, 0, 0)?)?;
-        let is_own = |entry: &nix::dir::Entry| {
-            fs::stat_entry(&parent, entry.file_name()).is_ok_and(|s| s.is_same_file(&own))
-        };
-        let entry = listing
-            .into_iter()
-            .flatten()
-            .find(is_own)
-            .ok_or(Errno::ENOENT)?;
-        names.push(OsString::from_vec(entry.file_name().to_bytes().to_vec()));
-        if let Ok(top) = procfs::name_of(&parent) {
-            return Ok([top].into_iter().chain(names.into_iter().rev()).collect());
-        }
-        current = parent;
-    }
-    Err(Errno::ENAMETOOLONG)
 }

@@ -14,22 +14,15 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::{AccessFlags, access};
 use seccompiler::sock_filter;
 
+use crate::debug::OrLog;
 use crate::session::Session;
-use crate::supervisor::Features;
+use crate::supervisor::features::{ALREADY_SUPERVISED, Features};
 use crate::sys::notify::Listener;
 use crate::sys::spawn::{self, Child, Failure, Plan, Step};
 use crate::text;
 
 const CANNOT_RUN: i32 = 126;
 const NOT_FOUND: i32 = 127;
-
-pub const ALREADY_SUPERVISED: &str = "another seccomp supervisor already watches this process, and the kernel allows \
-    only one: guard cannot run inside guard, or under WSL2 with mirrored networking";
-
-/// Asked before anything is written, since under another guard those writes would be denied with a stranger message.
-pub fn is_supervised() -> bool {
-    spawn::probe_listener() == Errno::EBUSY
-}
 
 /// `meanwhile` runs after the fork, while the kernel compiles the filter.
 pub fn start<T>(
@@ -43,7 +36,7 @@ pub fn start<T>(
     let c_string =
         |text: &OsStr| CString::new(text.as_bytes()).context("an argument holds a NUL byte");
     let environment = std::env::vars_os()
-        .filter(|(name, _)| session.context.policy.passes_variable(name))
+        .filter(|(name, _)| session.passes_variable(name))
         .map(|(name, value)| c_string(&[name, value].join(OsStr::new("="))));
     let ruleset = features
         .landlock
@@ -71,7 +64,7 @@ pub fn start<T>(
     // Only now, so that the agent inherits neither. It is still waiting in its first exec.
     prctl::set_dumpable(false).context("cannot protect guard's memory")?;
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
+    setrlimit(Resource::RLIMIT_NOFILE, most, most).or_log();
 
     Ok((child, Listener::new(listener), prepared))
 }

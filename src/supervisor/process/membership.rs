@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use nix::errno::Errno;
 
 use crate::request::Process;
+use crate::sys::ids::{Pid, Tid};
 use crate::sys::procfs::{self, Fields, Summary};
 
 /// Deeper chains of processes count as outside the run.
@@ -20,30 +21,33 @@ pub enum Membership {
 }
 
 pub struct Processes {
-    pub agent: u32,
+    pub agent: Pid,
     /// Guard's child: the agent, or the leader of its session.
-    pub leader: u32,
-    guard: u32,
+    pub leader: Pid,
+    guard: Pid,
     guards_filters: OnceLock<nix::Result<u64>>,
     /// Two processes have come to share one table of descriptors.
     tables_are_shared: AtomicBool,
+    /// The program that the user named has started.
+    is_launched: AtomicBool,
 }
 
 impl Processes {
-    pub fn new(agent: u32, leader: u32) -> Self {
+    pub fn new(agent: Pid, leader: Pid) -> Self {
         Self {
             agent,
             leader,
-            guard: std::process::id(),
+            guard: Pid::own(),
             guards_filters: OnceLock::new(),
             tables_are_shared: false.into(),
+            is_launched: false.into(),
         }
     }
 
-    /// The run is every descendant of guard that has a filter more than guard has. `id` may be a thread's.
-    pub fn membership(&self, id: u32) -> nix::Result<Membership> {
+    /// The run is every descendant of guard that has a filter more than guard has.
+    pub fn membership(&self, id: impl Into<Tid>) -> nix::Result<Membership> {
         let status = Fields::status(id).map_err(|_| Errno::ESRCH)?;
-        let pid = status.number("Tgid", 10)? as u32;
+        let pid = status.pid()?;
         if pid == self.guard {
             return Ok(Membership::Guard);
         }
@@ -61,13 +65,13 @@ impl Processes {
         })
     }
 
-    fn descends_from_guard(&self, pid: u32) -> nix::Result<bool> {
+    fn descends_from_guard(&self, pid: Pid) -> nix::Result<bool> {
         let mut ancestor = pid;
         for _ in 0..DEEPEST {
             ancestor = match Summary::of(ancestor) {
                 Ok(summary) if summary.parent == self.guard => return Ok(true),
-                Ok(summary) if summary.parent == 0 && summary.threads > 0 => return Ok(false),
-                Ok(summary) if summary.parent != 0 => summary.parent,
+                Ok(summary) if summary.parent == Pid(0) && summary.threads > 0 => return Ok(false),
+                Ok(summary) if summary.parent != Pid(0) => summary.parent,
                 _ if ancestor == pid => return Err(Errno::ESRCH),
                 // Hidden by the mount's options, so it is another user's.
                 Err(Errno::EACCES | Errno::EPERM) => return Ok(false),
@@ -79,8 +83,8 @@ impl Processes {
     }
 
     /// The live processes of the run.
-    pub fn all_in_run(&self) -> Vec<u32> {
-        let is_alive = |pid: &u32| {
+    pub fn all_in_run(&self) -> Vec<Pid> {
+        let is_alive = |pid: &Pid| {
             Summary::of(*pid).is_ok_and(|summary| !summary.is_zombie || summary.threads > 1)
         };
         procfs::processes()
@@ -90,7 +94,7 @@ impl Processes {
     }
 
     /// `pid`, then its ancestors within the run.
-    pub fn lineage(&self, mut pid: u32) -> Vec<Process> {
+    pub fn lineage(&self, mut pid: Pid) -> Vec<Process> {
         let mut lineage = Vec::new();
         while let Ok(Summary {
             name,
@@ -99,13 +103,29 @@ impl Processes {
             ..
         }) = Summary::of(pid)
         {
-            lineage.push(Process { pid, started, name });
-            if pid == self.agent || [self.guard, 0].contains(&parent) || lineage.len() == DEEPEST {
+            lineage.push(Process {
+                pid: pid.0,
+                started,
+                name,
+            });
+            if pid == self.agent
+                || [self.guard, Pid(0)].contains(&parent)
+                || lineage.len() == DEEPEST
+            {
                 break;
             }
             pid = parent;
         }
         lineage
+    }
+
+    /// Whether an exec by `tid` starts the program that the user named.
+    pub fn is_launch(&self, tid: Tid) -> bool {
+        tid == self.agent.into() && !self.is_launched.load(Ordering::SeqCst)
+    }
+
+    pub fn note_launched(&self) {
+        self.is_launched.store(true, Ordering::SeqCst);
     }
 
     pub fn note_shared_table(&self) {
@@ -117,7 +137,7 @@ impl Processes {
     }
 
     /// Whether anything could put another file behind a descriptor of `tid` while it waits in a call.
-    pub fn can_swap_descriptors(&self, tid: u32) -> bool {
+    pub fn can_swap_descriptors(&self, tid: Tid) -> bool {
         // A process's `task` directory has two links, and one more for each thread.
         !procfs::stat_entry(tid, "task").is_ok_and(|tasks| tasks.links == 3)
             || self.tables_are_shared()

@@ -3,6 +3,8 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
+use crate::sys::ids::Tid;
+
 /// For how many calls a sign of a crowd counts.
 const MEMORY: u64 = 200;
 /// So many opens for reading in a row count as a crowd: with a second thread at hand, the kernel stops moving the
@@ -41,7 +43,7 @@ impl Traffic {
         self.streak.load(Relaxed) > BUSY_STREAK
     }
 
-    pub fn count_call(&self, caller: u32) {
+    pub fn count_call(&self, Tid(caller): Tid) {
         let until = self.received.fetch_add(1, Relaxed) + MEMORY;
         let last = self.callers[0].swap(caller, Relaxed);
         let before = self.callers[1].swap(last, Relaxed);

@@ -274,7 +274,7 @@ fn harmless(line: &[u8], sign: char) -> String {
     let (line, end) = line
         .strip_suffix(b"\r")
         .map_or((line, ""), |line| (line, "\r"));
-    let spelled = text::spell(std::ffi::OsStr::from_bytes(line));
+    let spelled = text::escape_non_utf8(std::ffi::OsStr::from_bytes(line));
     let masked = secrets::mask(&spelled);
     let shown = masked
         .split('\t')

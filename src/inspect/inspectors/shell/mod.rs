@@ -7,7 +7,7 @@ mod tally;
 use std::os::unix::fs::MetadataExt;
 
 use self::loss::{Estimate, LossEstimator};
-use crate::command::catalogue::{Hit, Invocation, Nature, Severity};
+use crate::command::catalogue::{CommandClass, Hit, Invocation, Severity};
 use crate::inspect::{Class, Context, Finding, Inspector, Level};
 use crate::request::{Caller, Command, Request, Stage, Tool};
 
@@ -52,7 +52,7 @@ impl Inspector for ShellInspector {
             }
         }
         if findings.is_empty() {
-            findings.push(classed(assessment.nature).with_source(invocation.source()));
+            findings.push(classed(assessment.class).with_source(invocation.source()));
         }
         Ok(findings)
     }
@@ -73,15 +73,15 @@ fn finding_for(hit: &Hit, command: &Command) -> Finding {
     }
 }
 
-fn classed(nature: Nature) -> Finding {
-    match nature {
-        Nature::ReadOnly => {
+fn classed(class: CommandClass) -> Finding {
+    match class {
+        CommandClass::ReadOnly => {
             Finding::classed(Class::ReadOnly, "command.read-only", "it changes nothing")
         }
-        Nature::Ordinary => {
+        CommandClass::Ordinary => {
             Finding::classed(Class::Ordinary, "command.ordinary", "it is everyday work")
         }
-        Nature::Unknown => Finding::classed(
+        CommandClass::Unknown => Finding::classed(
             Class::Unknown,
             "command.unknown",
             "guard does not know this program",

@@ -9,12 +9,10 @@ use hickory_proto::rr::rdata::PTR;
 use hickory_proto::rr::{self, DNSClass, RData, Record, RecordType};
 use hickory_proto::serialize::binary::{BinEncodable, BinEncoder};
 
+use super::Name;
 use super::system::own_name;
 use super::upstream::{self, Found};
-use super::{Name, lookup_of};
-use crate::gateway::{Decision, Verdict};
-use crate::inspect::Lookups;
-use crate::request::{Destination, Peer, Protocol, Request, is_localhost};
+use crate::request::is_localhost;
 use crate::supervisor::net::routing::origin::Asker;
 
 /// The size of a datagram that any network passes.
@@ -122,7 +120,7 @@ struct Lookup<'a> {
 impl Lookup<'_> {
     fn answer(&self) -> io::Result<Found> {
         let absent = || Ok(Found::nothing(ResponseCode::NXDomain));
-        let (Some(name), network) = (host_name(&self.query.name), self.asker.network()) else {
+        let (Some(name), network) = (host_name(&self.query.name), self.asker.network) else {
             return absent();
         };
         let settings = network.names.system.settings();
@@ -134,7 +132,7 @@ impl Lookup<'_> {
             return absent();
         } else if let Some(found) = self.reverse(&name) {
             return found;
-        } else if let Some(verdict) = self.allowed(&name) {
+        } else if self.is_allowed(&name) {
             return self.forward(
                 &name,
                 if name.contains('.') {
@@ -142,12 +140,11 @@ impl Lookup<'_> {
                 } else {
                     vec![name.clone()]
                 },
-                verdict,
             );
         }
-        match split.and_then(|(short, _)| self.allowed(short)) {
-            Some(verdict) if settings.is_short(short) => {
-                return self.forward(short, settings.readings(short), verdict);
+        match split.filter(|(short, _)| self.is_allowed(short)) {
+            Some(_) if settings.is_short(short) => {
+                return self.forward(short, settings.readings(short));
             }
             // The client has tried the allowed name itself.
             Some(_) => return absent(),
@@ -173,8 +170,8 @@ impl Lookup<'_> {
             .skip(1)
         {
             let other = format!("{short}.{other}");
-            if let Some(verdict) = self.allowed(&other)
-                && self.forward(&other, vec![other.clone()], verdict)?.code == ResponseCode::NoError
+            if self.is_allowed(&other)
+                && self.forward(&other, vec![other.clone()])?.code == ResponseCode::NoError
             {
                 return absent();
             }
@@ -184,19 +181,16 @@ impl Lookup<'_> {
         self.withhold(if is_guess { short } else { &name })
     }
 
-    /// The verdict on looking `name` up, if that is allowed. A proxy's own name is.
-    fn allowed(&self, name: &str) -> Option<Verdict> {
-        if self.asker.network().proxies.has_name(name) {
-            return Some(Verdict::default());
+    /// Whether `name` may be looked up without a question.
+    fn is_allowed(&self, name: &str) -> bool {
+        if self.asker.network.proxies.has_name(name) {
+            self.asker.door.allows_proxy_lookup(name)
+        } else {
+            self.asker.door.allows_lookup(name)
         }
-        Some(self.asker.judge(&lookup_of(name)))
-            .filter(|verdict| verdict.decision == Decision::Allow)
     }
 
-    fn forward(&self, name: &str, readings: Vec<String>, verdict: Verdict) -> io::Result<Found> {
-        if self.asker.settle_aloud(&lookup_of(name), verdict).is_err() {
-            return Ok(Found::nothing(ResponseCode::NXDomain));
-        }
+    fn forward(&self, name: &str, readings: Vec<String>) -> io::Result<Found> {
         look_up(
             self.asker,
             self.server,
@@ -209,23 +203,20 @@ impl Lookup<'_> {
 
     /// The answer for a name that is not allowed.
     fn withhold(&self, name: &str) -> io::Result<Found> {
-        let network = self.asker.network();
+        let network = self.asker.network;
         match self.query.query_type {
             RecordType::A | RecordType::AAAA => {}
             // Browsers and curl ask for these beside the address.
             RecordType::HTTPS | RecordType::SVCB => {
                 return Ok(Found::nothing(ResponseCode::NoError));
             }
-            _ if Lookups::known().is_optional(name) => {
-                return Ok(Found::nothing(ResponseCode::NXDomain));
-            }
             // No connect to this name need follow, so the question comes now.
             _ => {
-                return self.forward(
-                    name,
-                    vec![name.to_owned()],
-                    self.asker.judge(&lookup_of(name)),
-                );
+                if let Err(denial) = self.asker.door.decide_lookup(name) {
+                    self.asker.tell(&denial);
+                    return Ok(Found::nothing(ResponseCode::NXDomain));
+                }
+                return self.forward(name, vec![name.to_owned()]);
             }
         }
         let (is_new, [v4, v6]) = {
@@ -239,11 +230,7 @@ impl Lookup<'_> {
             let text = format!(
                 "{name} is not allowed, so it was not looked up and got the placeholder {v4}"
             );
-            self.asker.supervisor.session.records.note(
-                self.asker.caller.pid(),
-                "egress.lookup-withheld",
-                &text,
-            );
+            self.asker.door.note("egress.lookup-withheld", &text);
         }
         // Without a use for IPv6, a client would only be refused twice.
         let is_routed = |(address, _): &(IpAddr, u32)| matches!(address, IpAddr::V6(v6) if !v6.is_loopback() && !v6.is_unicast_link_local());
@@ -265,7 +252,7 @@ impl Lookup<'_> {
             return None;
         }
         let (names, absent) = (
-            &self.asker.network().names,
+            &self.asker.network.names,
             Some(Ok(Found::nothing(ResponseCode::NXDomain))),
         );
         let Ok(address) = self.query.name.parse_arpa_name().map(|range| range.addr()) else {
@@ -278,17 +265,8 @@ impl Lookup<'_> {
             let target = rr::Name::from_labels(known.split('.').map(str::as_bytes)).ok()?;
             return Some(Ok(self.records([RData::PTR(PTR(target))])));
         }
-        let peer = Peer {
-            address: Some(address),
-            protocol: Protocol::Dns,
-            ..Peer::default()
-        };
-        let request = Request::Egress(Destination::Internet(peer));
-        let verdict = self.asker.judge(&request);
-        let is_whole = rr::Name::from(address) == self.query.name;
-        if !is_whole
-            || verdict.decision != Decision::Allow
-            || self.asker.settle_aloud(&request, verdict).is_err()
+        if rr::Name::from(address) != self.query.name
+            || !self.asker.door.allows_reverse_lookup(address)
         {
             return absent;
         }
@@ -329,14 +307,11 @@ pub fn look_up(
     kind: RecordType,
     over_tcp: bool,
 ) -> io::Result<Found> {
-    let (names, policy) = (
-        &asker.network().names,
-        &asker.supervisor.session.context.policy,
-    );
+    let names = &asker.network.names;
     let mut found = Found::nothing(ResponseCode::NXDomain);
     for reading in readings
         .iter()
-        .filter(|reading| policy.deny.find(&lookup_of(reading)).is_none())
+        .filter(|reading| !asker.door.forbids_lookup(reading))
     {
         found = upstream::ask(
             server,

@@ -10,7 +10,6 @@ mod system;
 mod upstream;
 
 use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
 
 use hickory_proto::rr::RecordType;
 use nix::errno::Errno;
@@ -20,29 +19,15 @@ pub use self::answer::{serve_datagram, serve_stream};
 use self::book::Book;
 use self::system::System;
 use super::routing::origin::Asker;
-use crate::request::{Destination, Peer, Protocol, Request};
+use crate::session::Aliases;
+pub use crate::session::HostName as Name;
 
 pub const DNS_PORT: u16 = 53;
-
-pub type Name = Arc<str>;
 
 #[derive(Default)]
 pub struct Names {
     book: Mutex<Book>,
     system: System,
-}
-
-/// The names that an address is known by.
-pub struct Aliases {
-    /// From lookups in this run, the latest first.
-    pub looked_up: Vec<Name>,
-    pub in_hosts_file: Vec<Name>,
-}
-
-impl Aliases {
-    pub fn all(&self) -> impl Iterator<Item = &Name> {
-        self.looked_up.iter().chain(&self.in_hosts_file)
-    }
 }
 
 impl Names {
@@ -78,7 +63,7 @@ impl Names {
 
 /// Looks up an address for a name that has been allowed since it got its placeholder.
 pub fn find_address(asker: Asker, name: &Name, wants_v6: bool) -> nix::Result<Option<IpAddr>> {
-    let names = &asker.network().names;
+    let names = &asker.network.names;
     let (kind, asked) = (
         if wants_v6 {
             RecordType::AAAA
@@ -102,12 +87,4 @@ pub fn find_address(asker: Asker, name: &Name, wants_v6: bool) -> nix::Result<Op
         .find_map(|server| ask(server).filter(upstream::Found::is_final))
         .ok_or(Errno::EHOSTUNREACH)?;
     Ok(found.addresses().next())
-}
-
-fn lookup_of(name: &str) -> Request {
-    Request::Egress(Destination::Internet(Peer {
-        host: Some(name.into()),
-        protocol: Protocol::Dns,
-        ..Peer::default()
-    }))
 }

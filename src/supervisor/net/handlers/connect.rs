@@ -2,23 +2,24 @@
 
 use nix::errno::Errno;
 
-use crate::supervisor::call::{Call, Outcome, Reply};
+use crate::supervisor::net::call::SocketCall;
 use crate::supervisor::net::routing::route::{self, Purpose, Route};
 use crate::supervisor::net::sockets::address;
 use crate::supervisor::net::sockets::socket::{Distant, Found, Kind, Socket};
+use crate::supervisor::serve::{Error, Outcome, Reply, Result};
 use crate::sys::socket as sys;
 use crate::sys::socket::diag::{self, state};
 
-pub fn connect(call: &Call) -> Outcome {
+pub fn connect(call: &SocketCall) -> Outcome {
     let socket = match call.socket(call.int(0))? {
         Found::Held(socket) => socket,
-        Found::Distant(socket) => return Err(connect_again(call, socket)),
+        Found::Distant(socket) => return Err(connect_again(socket)),
     };
     let route = route_of(call, &socket, &call.address(call.arg(1), call.int(2))?)?;
     // The kernel's own connect tells the server which process is calling.
     if route.is_own
         && socket.kind == Kind::UnixStream
-        && let Some(reply) = call.supervisor.network.fence.let_connect_through(call)
+        && let Some(reply) = call.network.fence.let_connect_through(call)
     {
         return Ok(reply);
     }
@@ -27,25 +28,24 @@ pub fn connect(call: &Call) -> Outcome {
     let is_near = socket.kind == Kind::UnixStream
         || address::decode(&route.address, socket.family).is_ok_and(|peer| peer.ip().is_loopback());
     let result = match (has_connections, is_near) {
-        (false, _) => call.as_caller(connect),
+        (false, _) => call.caller.with_rights(connect),
         // It waits only for a server whose queue is full.
-        (true, true) => call.interruptible(|| call.as_caller(connect)),
+        (true, true) => call
+            .pending
+            .interruptible(|| call.caller.with_rights(connect)),
         (true, false) => call.act_on(&socket, connect),
     };
     // A socket that this machine has refused at once may be tried again.
     let is_under_way =
-        || result == Err(Errno::EINPROGRESS) && socket.tcp_state() != Ok(state::CLOSED);
-    if !call.supervisor.features.pidfd_getfd
-        && has_connections
-        && (result.is_ok() || is_under_way())
-    {
+        || result == Err(Errno::EINPROGRESS.into()) && socket.tcp_state() != Ok(state::CLOSED);
+    if !call.features.pidfd_getfd && has_connections && (result.is_ok() || is_under_way()) {
         call.release(&socket);
     }
     route.completed(call, result).map(|()| Reply::DONE)
 }
 
 /// The route for a connect, also for one that a send makes by `MSG_FASTOPEN`.
-pub fn route_of(call: &Call, socket: &Socket, address: &[u8]) -> nix::Result<Route> {
+pub fn route_of(call: &SocketCall, socket: &Socket, address: &[u8]) -> Result<Route> {
     if socket.kind == Kind::Tcp
         && address::family_of(address) == Some(socket.family)
         && socket.tcp_state()? != state::CLOSED
@@ -57,15 +57,16 @@ pub fn route_of(call: &Call, socket: &Socket, address: &[u8]) -> nix::Result<Rou
 }
 
 /// Guard lets go of a stream socket once it connects, so that closing it ends the connection.
-fn connect_again(call: &Call, socket: Distant) -> Errno {
+fn connect_again(socket: Distant) -> Error {
     match socket.kind {
-        Kind::UnixStream => Errno::EISCONN,
-        Kind::Tcp => match diag::tcp_state(socket.id) {
+        Kind::UnixStream => Errno::EISCONN.into(),
+        Kind::Tcp => match diag::tcp_state(socket.id.0) {
             Ok(state::SYN_SENT) => Errno::EALREADY,
             Ok(state::CLOSED) => Errno::ECONNREFUSED,
             Ok(_) => Errno::EISCONN,
             Err(errno) => errno,
-        },
-        _ => call.refuse_distant(),
+        }
+        .into(),
+        _ => crate::supervisor::net::sockets::socket::refuse_distant(),
     }
 }

@@ -1,51 +1,49 @@
 //! `bind` and `listen`. Neither asks about a port, but other machines get through only where a rule says so.
 
-use std::net::SocketAddr;
 use std::os::fd::{AsFd, AsRawFd};
 
 use nix::errno::Errno;
 use nix::sys::socket::{Shutdown, shutdown};
 
-use crate::gateway::{By, Decision};
-use crate::request::{Destination, Request};
-use crate::supervisor::call::{Call, Outcome, Reply};
 use crate::supervisor::handlers::entries::bind_socket_file;
+use crate::supervisor::net::call::SocketCall;
 use crate::supervisor::net::sockets::address::{self, UnixName};
 use crate::supervisor::net::sockets::gate;
 use crate::supervisor::net::sockets::socket::{Distant, Found, Kind, Socket};
+use crate::supervisor::serve::{Error, Outcome, Reply, Result};
 use crate::sys::socket as sys;
 use crate::sys::socket::diag::{self, state};
 
-pub fn bind(call: &Call) -> Outcome {
+pub fn bind(call: &SocketCall) -> Outcome {
     let socket = match call.socket(call.int(0))? {
         Found::Held(socket) => socket,
         // It is connected or listens.
         Found::Distant(Distant {
             kind: Kind::Tcp, ..
-        }) => return Err(Errno::EINVAL),
-        Found::Distant(_) => return Err(call.refuse_distant()),
+        }) => return Err(Errno::EINVAL.into()),
+        Found::Distant(_) => return Err(crate::supervisor::net::sockets::socket::refuse_distant()),
     };
     let address = call.address(call.arg(1), call.int(2))?;
     match socket.kind {
         Kind::UnixStream | Kind::UnixDatagram => return bind_unix(call, &socket, &address),
         // The kernel names a netlink socket after the process that binds it.
-        Kind::Netlink if !call.can_swap_descriptors() => return Ok(Reply::Continue),
+        Kind::Netlink if !call.caller.can_swap_descriptors() => return Ok(Reply::Continue),
         Kind::Udp => bind_udp(call, &socket, &address),
         Kind::Tcp | Kind::Ping | Kind::Netlink => bind_address(call, &socket, &address),
-        Kind::Other => Err(call.refuse_kind()),
+        Kind::Other => Err(crate::supervisor::net::sockets::socket::refuse_kind()),
     }
     .map(|()| Reply::DONE)
 }
 
-fn bind_address(call: &Call, socket: &Socket, address: &[u8]) -> nix::Result<()> {
-    let bind = || call.as_caller(|| sys::bind(socket, address));
+fn bind_address(call: &SocketCall, socket: &Socket, address: &[u8]) -> Result<()> {
+    let bind = || call.caller.with_rights(|| sys::bind(socket, address));
     match bind() {
-        Err(Errno::EADDRINUSE) if call.drop_closed_copies() => bind(),
+        Err(Error::Errno(Errno::EADDRINUSE)) if call.drop_closed_copies() => bind(),
         result => result,
     }
 }
 
-fn bind_unix(call: &Call, socket: &Socket, address: &[u8]) -> Outcome {
+fn bind_unix(call: &SocketCall, socket: &Socket, address: &[u8]) -> Outcome {
     if let UnixName::File(path) = UnixName::decode(address)? {
         return bind_socket_file(call, path, |path| {
             sys::bind(socket, &address::of_file(path))
@@ -53,18 +51,18 @@ fn bind_unix(call: &Call, socket: &Socket, address: &[u8]) -> Outcome {
     }
     bind_address(call, socket, address)?;
     if let UnixName::Abstract(name) = UnixName::decode(&sys::own_address(socket)?)? {
-        call.supervisor.network.local.claim_name(socket, name)?;
+        call.network.local.claim_name(socket, name)?;
     }
     Ok(Reply::DONE)
 }
 
-fn bind_udp(call: &Call, socket: &Socket, address: &[u8]) -> nix::Result<()> {
+fn bind_udp(call: &SocketCall, socket: &Socket, address: &[u8]) -> Result<()> {
     let (local, wanted) = (
-        &call.supervisor.network.local,
+        &call.network.local,
         address::decode(address, socket.family)?,
     );
     if socket.own_address()?.port() != 0 {
-        return Err(Errno::EINVAL);
+        return Err(Errno::EINVAL.into());
     }
     let is_server = wanted.port() != 0;
     if is_server {
@@ -80,14 +78,17 @@ fn bind_udp(call: &Call, socket: &Socket, address: &[u8]) -> nix::Result<()> {
         local.claim_port(socket, own.port());
     }
     drop(binding);
-    if is_server && !own.ip().is_loopback() && is_opened(call, own)? {
-        gate::open(socket)
+    if is_server
+        && !own.ip().is_loopback()
+        && call.door.opens_port(own.port()).map_err(Error::Denied)?
+    {
+        Ok(gate::open(socket)?)
     } else {
         Ok(())
     }
 }
 
-pub fn listen(call: &Call) -> Outcome {
+pub fn listen(call: &SocketCall) -> Outcome {
     let socket = match call.socket(call.int(0))? {
         Found::Held(socket) => socket,
         Found::Distant(socket) => return listen_again(call, socket),
@@ -95,27 +96,27 @@ pub fn listen(call: &Call) -> Outcome {
     let backlog = call.int(1);
     match socket.kind {
         Kind::Tcp => listen_tcp(call, &socket, backlog)?,
-        Kind::Other => return Err(call.refuse_kind()),
+        Kind::Other => return Err(crate::supervisor::net::sockets::socket::refuse_kind()),
         // The kernel's own listen tells clients which process serves them.
         Kind::UnixStream
-            if sys::own_address(&socket)?.len() > 2 && !call.can_swap_descriptors() =>
+            if sys::own_address(&socket)?.len() > 2 && !call.caller.can_swap_descriptors() =>
         {
             call.release(&socket);
             return Ok(Reply::Continue);
         }
-        _ => call.as_caller(|| sys::listen(&socket, backlog))?,
+        _ => call.caller.with_rights(|| sys::listen(&socket, backlog))?,
     }
     call.release(&socket);
     Ok(Reply::DONE)
 }
 
-fn listen_tcp(call: &Call, socket: &Socket, backlog: i32) -> nix::Result<()> {
-    let (local, own) = (&call.supervisor.network.local, socket.with_port()?);
+fn listen_tcp(call: &SocketCall, socket: &Socket, backlog: i32) -> Result<()> {
+    let (local, own) = (&call.network.local, socket.with_port()?);
     let state = socket.tcp_state()?;
     if ![state::CLOSED, state::LISTENING].contains(&state) {
-        return Err(Errno::EINVAL);
+        return Err(Errno::EINVAL.into());
     } else if state == state::CLOSED {
-        if !own.ip().is_loopback() && !is_opened(call, own)? {
+        if !own.ip().is_loopback() && !call.door.opens_port(own.port()).map_err(Error::Denied)? {
             gate::close_listener(socket, own.ip(), local)?;
         }
         // Before it listens, since a client may be trying already.
@@ -123,38 +124,22 @@ fn listen_tcp(call: &Call, socket: &Socket, backlog: i32) -> nix::Result<()> {
             local.claim_port(socket, own.port());
         }
     }
-    call.as_caller(|| sys::listen(socket, backlog))?;
+    call.caller.with_rights(|| sys::listen(socket, backlog))?;
     // A socket that another thread shuts down meanwhile loses its address, and the kernel picks a new one.
     if socket.own_address()? != own {
-        return shutdown(socket.as_fd().as_raw_fd(), Shutdown::Both).and(Err(Errno::EINVAL));
+        shutdown(socket.as_fd().as_raw_fd(), Shutdown::Both)?;
+        return Err(Errno::EINVAL.into());
     }
     Ok(())
 }
 
 /// Guard lets go of a socket once it listens, so the first backlog stays.
-fn listen_again(call: &Call, socket: Distant) -> Outcome {
+fn listen_again(call: &SocketCall, socket: Distant) -> Outcome {
     match socket.kind {
-        Kind::UnixStream if !call.can_swap_descriptors() => Ok(Reply::Continue),
+        Kind::UnixStream if !call.caller.can_swap_descriptors() => Ok(Reply::Continue),
         Kind::UnixStream => Ok(Reply::DONE),
-        Kind::Tcp if diag::tcp_state(socket.id)? == state::LISTENING => Ok(Reply::DONE),
-        Kind::Tcp => Err(Errno::EINVAL),
-        _ => Err(call.refuse_distant()),
+        Kind::Tcp if diag::tcp_state(socket.id.0)? == state::LISTENING => Ok(Reply::DONE),
+        Kind::Tcp => Err(Errno::EINVAL.into()),
+        _ => Err(crate::supervisor::net::sockets::socket::refuse_distant()),
     }
-}
-
-/// Whether a rule opens the port to other machines. The summary names it either way.
-fn is_opened(call: &Call, own: SocketAddr) -> nix::Result<bool> {
-    let request = Request::Egress(Destination::Listen(own.port()));
-    let verdict = call.judge(&request);
-    // A refusal keeps the port closed, and this machine can still use it.
-    let is_open = verdict.decision == Decision::Allow && verdict.by == By::Rule;
-    if is_open {
-        call.settle(&request, verdict)?;
-    }
-    call.supervisor
-        .session
-        .records
-        .summary
-        .listened(own.port(), is_open);
-    Ok(is_open)
 }

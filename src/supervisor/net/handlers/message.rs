@@ -4,7 +4,8 @@ use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 
 use nix::errno::Errno;
 
-use crate::supervisor::call::Call;
+use crate::supervisor::net::call::SocketCall;
+use crate::supervisor::serve::Result;
 
 pub const HEADER_SIZE: usize = size_of::<libc::msghdr>();
 pub const MOST_PARTS: usize = libc::UIO_MAXIOV as usize;
@@ -30,8 +31,8 @@ pub struct Header {
 }
 
 impl Header {
-    pub fn read(call: &Call, at: u64) -> nix::Result<Self> {
-        let bytes = call.read_array::<HEADER_SIZE>(at)?;
+    pub fn read(call: &SocketCall, at: u64) -> Result<Self> {
+        let bytes = call.memory.read_array::<HEADER_SIZE>(at)?;
         let word = |index: usize| u64::from_ne_bytes(bytes.as_chunks().0[index]);
         let span = |index| Span {
             at: word(index),
@@ -50,7 +51,7 @@ impl Header {
         self.address_length != 0
     }
 
-    pub fn address(&self, call: &Call) -> nix::Result<Vec<u8>> {
+    pub fn address(&self, call: &SocketCall) -> Result<Vec<u8>> {
         call.address(
             self.address_at,
             self.address_length
@@ -58,19 +59,19 @@ impl Header {
         )
     }
 
-    pub fn data(&self, call: &Call) -> nix::Result<Data> {
+    pub fn data(&self, call: &SocketCall) -> Result<Data> {
         if self.parts.length > MOST_PARTS {
-            return Err(Errno::EMSGSIZE);
+            return Err(Errno::EMSGSIZE.into());
         }
         let mut bytes = vec![0; self.parts.length * size_of::<libc::iovec>()];
-        call.read(self.parts.at, &mut bytes)?;
+        call.memory.read(self.parts.at, &mut bytes)?;
         let span = |&[at, length]: &[[u8; 8]; 2]| match usize::try_from(i64::from_ne_bytes(length))
         {
             Ok(length) => Ok(Span {
                 at: u64::from_ne_bytes(at),
                 length,
             }),
-            Err(_) => Err(Errno::EINVAL),
+            Err(_) => Err(Errno::EINVAL.into()),
         };
         bytes
             .as_chunks()
@@ -79,16 +80,16 @@ impl Header {
             .0
             .iter()
             .map(span)
-            .collect::<nix::Result<_>>()
+            .collect::<Result<_>>()
             .map(Data)
     }
 
-    pub fn control(&self, call: &Call) -> nix::Result<Control> {
+    pub fn control(&self, call: &SocketCall) -> Result<Control> {
         if self.control.length > MOST_CONTROL {
-            return Err(Errno::ENOBUFS);
+            return Err(Errno::ENOBUFS.into());
         }
         let mut bytes = vec![0; self.control.length];
-        call.read(self.control.at, &mut bytes)?;
+        call.memory.read(self.control.at, &mut bytes)?;
         Ok(Control {
             bytes,
             files: Vec::new(),
@@ -120,19 +121,20 @@ impl Data {
         clipped.filter(|span| span.length > 0)
     }
 
-    pub fn read(&self, call: &Call, offset: usize, most: usize) -> nix::Result<Vec<u8>> {
+    pub fn read(&self, call: &SocketCall, offset: usize, most: usize) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         for span in self.spans(offset, most) {
             let start = bytes.len();
             bytes.resize(start + span.length, 0);
-            call.read(span.at, &mut bytes[start..])?;
+            call.memory.read(span.at, &mut bytes[start..])?;
         }
         Ok(bytes)
     }
 
-    pub fn write(&self, call: &Call, mut bytes: &[u8]) -> nix::Result<()> {
+    pub fn write(&self, call: &SocketCall, mut bytes: &[u8]) -> Result<()> {
         self.spans(0, bytes.len()).try_for_each(|span| {
-            call.write(span.at, bytes.split_off(..span.length).unwrap_or_default())
+            call.memory
+                .write(span.at, bytes.split_off(..span.length).unwrap_or_default())
         })
     }
 }
@@ -149,8 +151,8 @@ impl Control {
     /// Calls `visit` with the level, type and content of each.
     fn each(
         bytes: &mut [u8],
-        mut visit: impl FnMut((i32, i32), &mut [u8]) -> nix::Result<()>,
-    ) -> nix::Result<()> {
+        mut visit: impl FnMut((i32, i32), &mut [u8]) -> Result<()>,
+    ) -> Result<()> {
         let mut rest = bytes;
         while let Some(header) = rest.first_chunk::<CONTROL_HEADER>() {
             let length = u64::from_ne_bytes(header.as_chunks().0[0]) as usize;
@@ -167,7 +169,7 @@ impl Control {
     }
 
     /// The caller's descriptors that it passes.
-    pub fn descriptors(&mut self) -> nix::Result<Vec<RawFd>> {
+    pub fn descriptors(&mut self) -> Result<Vec<RawFd>> {
         let mut all = Vec::new();
         Self::each(&mut self.bytes, |kind, content| {
             if kind == (libc::SOL_SOCKET, libc::SCM_RIGHTS) {
@@ -185,7 +187,7 @@ impl Control {
     }
 
     /// Makes them fit for guard to send. Source routes and whatever else could change the destination are refused.
-    pub fn adopt(mut self, call: &Call) -> nix::Result<Self> {
+    pub fn adopt(mut self, call: &SocketCall) -> Result<Self> {
         use libc::*;
         const MOST_DESCRIPTORS: usize = 253;
         const TIMING: [i32; 2] = [SO_TIMESTAMPING, SO_TXTIME];
@@ -193,21 +195,21 @@ impl Control {
             let numbers = content.as_chunks_mut::<4>().0;
             match kind {
                 (SOL_SOCKET, SCM_RIGHTS) if self.files.len() + numbers.len() > MOST_DESCRIPTORS => {
-                    return Err(Errno::EINVAL);
+                    return Err(Errno::EINVAL.into());
                 }
                 (SOL_SOCKET, SCM_RIGHTS) => {
                     for number in numbers {
-                        let file = call.duplicate(RawFd::from_ne_bytes(*number))?;
+                        let file = call.caller.duplicate(RawFd::from_ne_bytes(*number))?;
                         *number = file.as_raw_fd().to_ne_bytes();
                         self.files.push(file);
                     }
                 }
                 // The kernel takes only the sender's own process id.
                 (SOL_SOCKET, SCM_CREDENTIALS) => match numbers.first_mut() {
-                    Some(pid) if u32::from_ne_bytes(*pid) == crate::request::Caller::pid(call) => {
+                    Some(pid) if u32::from_ne_bytes(*pid) == call.caller.process().0 => {
                         *pid = std::process::id().to_ne_bytes()
                     }
-                    _ => return Err(Errno::EPERM),
+                    _ => return Err(Errno::EPERM.into()),
                 },
                 (SOL_SOCKET, timing) if TIMING.contains(&timing) => {}
                 (IPPROTO_IP, IP_PKTINFO | IP_TTL | IP_TOS)
@@ -216,7 +218,7 @@ impl Control {
                     IPV6_PKTINFO | IPV6_HOPLIMIT | IPV6_TCLASS | IPV6_DONTFRAG | IPV6_FLOWINFO,
                 )
                 | (SOL_UDP | SOL_TLS, _) => {}
-                _ => return Err(Errno::EINVAL),
+                _ => return Err(Errno::EINVAL.into()),
             }
             Ok(())
         })?;

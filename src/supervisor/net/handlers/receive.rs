@@ -7,18 +7,19 @@ use std::net::SocketAddr;
 use nix::errno::Errno;
 
 use super::message::{Data, Header, Span};
-use crate::supervisor::call::{Call, Outcome, Reply};
+use crate::supervisor::net::call::SocketCall;
 use crate::supervisor::net::routing::detour::LONGEST_DATAGRAM;
 use crate::supervisor::net::sockets::address;
 use crate::supervisor::net::sockets::socket::{Found, Kind, Socket};
+use crate::supervisor::serve::{Outcome, Reply, Result};
 use crate::sys::socket::{self as sys, Received};
 
 /// More than all control messages of one datagram take.
 const MOST_CONTROL: usize = 4096;
 
 /// The caller's socket, if any of its peers is disguised.
-fn disguised(call: &Call) -> Option<Found> {
-    let flows = &call.supervisor.network.flows;
+fn disguised(call: &SocketCall) -> Option<Found> {
+    let flows = &call.network.flows;
     if flows.is_empty() {
         return None;
     }
@@ -26,8 +27,8 @@ fn disguised(call: &Call) -> Option<Found> {
     flows.apparent(found.id(), None).and(Some(found))
 }
 
-pub fn peer_name(call: &Call) -> Outcome {
-    let flows = &call.supervisor.network.flows;
+pub fn peer_name(call: &SocketCall) -> Outcome {
+    let flows = &call.network.flows;
     let address = match disguised(call) {
         Some(Found::Held(socket)) => flows
             .apparent(socket.id(), Some(socket.peer_address()?))
@@ -44,7 +45,7 @@ pub fn peer_name(call: &Call) -> Outcome {
         .map(|()| Reply::DONE)
 }
 
-fn disguised_datagrams(call: &Call) -> Option<Socket> {
+fn disguised_datagrams(call: &SocketCall) -> Option<Socket> {
     match disguised(call)? {
         Found::Held(socket) if socket.kind != Kind::Tcp => Some(socket),
         _ => None,
@@ -52,7 +53,7 @@ fn disguised_datagrams(call: &Call) -> Option<Socket> {
 }
 
 /// Only trapped with room for an address.
-pub fn from(call: &Call) -> Outcome {
+pub fn from(call: &SocketCall) -> Outcome {
     let Some(socket) = disguised_datagrams(call) else {
         return Ok(Reply::Continue);
     };
@@ -65,7 +66,7 @@ pub fn from(call: &Call) -> Outcome {
     Ok(Reply::Value(received.length as i64))
 }
 
-pub fn message(call: &Call) -> Outcome {
+pub fn message(call: &SocketCall) -> Outcome {
     let Some(socket) = disguised_datagrams(call) else {
         return Ok(Reply::Continue);
     };
@@ -86,12 +87,12 @@ pub fn message(call: &Call) -> Outcome {
             field(offset_of!(libc::msghdr, msg_namelen)),
         )?;
     }
-    call.write(header.control.at, &received.control)?;
-    call.write(
+    call.memory.write(header.control.at, &received.control)?;
+    call.memory.write(
         field(offset_of!(libc::msghdr, msg_controllen)),
         &received.control.len().to_ne_bytes(),
     )?;
-    call.write(
+    call.memory.write(
         field(offset_of!(libc::msghdr, msg_flags)),
         &received.flags.to_ne_bytes(),
     )?;
@@ -99,12 +100,12 @@ pub fn message(call: &Call) -> Outcome {
 }
 
 fn receive(
-    call: &Call,
+    call: &SocketCall,
     socket: &Socket,
     data: &Data,
     control_room: usize,
     flags: i32,
-) -> nix::Result<Received> {
+) -> Result<Received> {
     let mut buffer = vec![0; data.len().min(LONGEST_DATAGRAM)];
     let mut received = match sys::receive(
         socket,
@@ -115,15 +116,10 @@ fn receive(
         Err(Errno::EAGAIN) => call.act_on(socket, || {
             sys::receive(socket, &mut buffer, control_room, flags)
         }),
-        result => result,
+        result => Ok(result?),
     }?;
     data.write(call, &buffer[..received.length.min(buffer.len())])?;
-    let apparent = |actual: SocketAddr| {
-        call.supervisor
-            .network
-            .flows
-            .apparent(socket.id(), Some(actual))
-    };
+    let apparent = |actual: SocketAddr| call.network.flows.apparent(socket.id(), Some(actual));
     if let Some(apparent) = address::decode(&received.source, socket.family)
         .ok()
         .and_then(apparent)

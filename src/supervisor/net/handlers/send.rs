@@ -4,11 +4,12 @@ use nix::errno::Errno;
 
 use super::connect;
 use super::message::{Control, Data, HEADER_SIZE, Header, MOST_PARTS, Span};
-use crate::request::Caller;
-use crate::supervisor::call::{Call, Outcome, Reply};
+use crate::debug::OrLog;
+use crate::supervisor::net::call::SocketCall;
 use crate::supervisor::net::routing::route::{self, Purpose, Route};
 use crate::supervisor::net::sockets::socket::{Found, Kind, Socket};
 use crate::supervisor::net::sockets::threads;
+use crate::supervisor::serve::{Error, Outcome, Reply, Result};
 use crate::sys::{process, socket as sys};
 
 /// A longer message is refused, as a socket's buffer would refuse it.
@@ -23,7 +24,7 @@ struct Message {
 }
 
 impl Message {
-    fn read(call: &Call, header: &Header) -> nix::Result<Self> {
+    fn read(call: &SocketCall, header: &Header) -> Result<Self> {
         Ok(Self {
             address: header.address(call)?,
             data: header.data(call)?,
@@ -33,7 +34,7 @@ impl Message {
 }
 
 /// Only trapped with an address.
-pub fn to(call: &Call) -> Outcome {
+pub fn to(call: &SocketCall) -> Outcome {
     let flags = call.int(3);
     let socket = match choose(call, &[], flags)? {
         Sender::Guard(socket) => socket,
@@ -51,7 +52,7 @@ pub fn to(call: &Call) -> Outcome {
     send(call, &socket, &message, flags).map(|sent| Reply::Value(sent as i64))
 }
 
-pub fn message(call: &Call) -> Outcome {
+pub fn message(call: &SocketCall) -> Outcome {
     let (header, flags) = (Header::read(call, call.arg(1))?, call.int(2));
     match choose(call, &[header], flags)? {
         Sender::Guard(socket) => send(call, &socket, &Message::read(call, &header)?, flags)
@@ -60,7 +61,7 @@ pub fn message(call: &Call) -> Outcome {
     }
 }
 
-pub fn messages(call: &Call) -> Outcome {
+pub fn messages(call: &SocketCall) -> Outcome {
     let (count, flags) = ((call.unsigned(2) as usize).min(MOST_PARTS), call.int(3));
     let place = |index: usize| {
         call.arg(1)
@@ -73,7 +74,7 @@ pub fn messages(call: &Call) -> Outcome {
         return call.socket(call.int(0)).and(if count == 0 {
             Ok(Reply::DONE)
         } else {
-            Err(Errno::EFAULT)
+            Err(Errno::EFAULT.into())
         });
     }
     let socket = match choose(call, &headers, flags)? {
@@ -85,11 +86,11 @@ pub fn messages(call: &Call) -> Outcome {
         let send_one = || {
             let message = Message::read(call, header)?;
             let sent = send(call, &socket, &message, flags)?;
-            call.write(
+            call.memory.write(
                 place(done).wrapping_add(HEADER_SIZE as u64),
                 &(sent as u32).to_ne_bytes(),
             )?;
-            Ok(sent == message.data.len())
+            Ok::<_, Error>(sent == message.data.len())
         };
         match send_one() {
             Err(errno) if done == 0 => return Err(errno),
@@ -112,11 +113,8 @@ enum Sender {
 
 /// The kernel sends wherever that is safe: it is faster, and the receiver learns the true sender. `headers` is empty
 /// for a `sendto`.
-fn choose(call: &Call, headers: &[Header], flags: i32) -> nix::Result<Sender> {
-    let (fence, can_duplicate) = (
-        &call.supervisor.network.fence,
-        call.supervisor.features.pidfd_getfd,
-    );
+fn choose(call: &SocketCall, headers: &[Header], flags: i32) -> Result<Sender> {
+    let (fence, can_duplicate) = (&call.network.fence, call.features.pidfd_getfd);
     let connects = flags & libc::MSG_FASTOPEN != 0;
     let has_address = headers.is_empty() || headers.iter().any(Header::has_address);
     let passes_descriptors = !can_duplicate && note_passed(call, headers)?;
@@ -139,35 +137,37 @@ fn choose(call: &Call, headers: &[Header], flags: i32) -> nix::Result<Sender> {
         return Ok(sender);
     }
     match found {
-        _ if ignores_address && !call.can_swap_descriptors() => Ok(Sender::Kernel(Reply::Continue)),
+        _ if ignores_address && !call.caller.can_swap_descriptors() => {
+            Ok(Sender::Kernel(Reply::Continue))
+        }
         Found::Held(socket) if !passes_descriptors => Ok(Sender::Guard(socket)),
-        _ if connects => Err(Errno::EISCONN),
+        _ if connects => Err(Errno::EISCONN.into()),
         // Only the caller can pass its descriptors here. The threat model says what that leaves open.
         _ if ignores_address || kind == Kind::UnixDatagram && !has_address => {
-            match call.can_swap_descriptors() {
+            match call.caller.can_swap_descriptors() {
                 true => threads::let_through_alone(call, found.id(), flags).map(Sender::Kernel),
                 false => Ok(Sender::Kernel(Reply::Continue)),
             }
         }
-        _ => Err(call.refuse_distant()),
+        _ => Err(crate::supervisor::net::sockets::socket::refuse_distant()),
     }
 }
 
 /// Whether the messages pass descriptors. Guard must not take a socket for closed while it is on its way.
-fn note_passed(call: &Call, headers: &[Header]) -> nix::Result<bool> {
+fn note_passed(call: &SocketCall, headers: &[Header]) -> Result<bool> {
     let mut any = false;
     for header in headers.iter().filter(|header| header.control.length > 0) {
         for fd in header.control(call)?.descriptors()? {
             any = true;
             call.pin_socket(fd)
                 .into_iter()
-                .for_each(|(_, id)| call.supervisor.network.copies.note_sent(id));
+                .for_each(|(_, id)| call.network.copies.note_sent(id));
         }
     }
     Ok(any)
 }
 
-fn send(call: &Call, socket: &Socket, message: &Message, flags: i32) -> nix::Result<usize> {
+fn send(call: &SocketCall, socket: &Socket, message: &Message, flags: i32) -> Result<usize> {
     let connects = flags & libc::MSG_FASTOPEN != 0 && socket.kind == Kind::Tcp;
     let route = match socket.kind {
         _ if message.address.is_empty() => Route::to(Vec::new()),
@@ -187,26 +187,26 @@ fn send(call: &Call, socket: &Socket, message: &Message, flags: i32) -> nix::Res
             &message.control.bytes,
             flags,
         ),
-        _ => Err(Errno::EMSGSIZE),
+        _ => Err(Errno::EMSGSIZE.into()),
     };
-    if connects && matches!(result, Ok(_) | Err(Errno::EINPROGRESS)) {
+    if connects && matches!(result, Ok(_) | Err(Error::Errno(Errno::EINPROGRESS))) {
         call.release(socket);
     }
-    if is_stream && result == Err(Errno::EPIPE) && flags & libc::MSG_NOSIGNAL == 0 {
-        let _ = call
-            .checked(Ok(()))
-            .and_then(|()| process::kill_thread(call.pid(), call.tid(), libc::SIGPIPE));
+    if is_stream && result == Err(Errno::EPIPE.into()) && flags & libc::MSG_NOSIGNAL == 0 {
+        if call.pending.is_waiting() {
+            process::kill_thread(call.caller.process(), call.caller.tid, libc::SIGPIPE).or_log();
+        }
     }
     route.completed(call, result)
 }
 
 fn send_stream(
-    call: &Call,
+    call: &SocketCall,
     socket: &Socket,
     address: &[u8],
     message: &Message,
     flags: i32,
-) -> nix::Result<usize> {
+) -> Result<usize> {
     let (length, mut sent) = (message.data.len().min(i32::MAX as usize), 0);
     loop {
         let is_first = sent == 0;
@@ -231,15 +231,18 @@ fn send_stream(
 
 /// Most datagrams leave at once, which spares the thread from stepping aside.
 fn send_piece(
-    call: &Call,
+    call: &SocketCall,
     socket: &Socket,
     address: &[u8],
     data: &[u8],
     control: &[u8],
     flags: i32,
-) -> nix::Result<usize> {
-    match call.as_caller(|| sys::send(socket, address, data, control, flags | libc::MSG_DONTWAIT)) {
-        Err(Errno::EAGAIN) if flags & libc::MSG_DONTWAIT == 0 => {
+) -> Result<usize> {
+    match call
+        .caller
+        .with_rights(|| sys::send(socket, address, data, control, flags | libc::MSG_DONTWAIT))
+    {
+        Err(Error::Errno(Errno::EAGAIN)) if flags & libc::MSG_DONTWAIT == 0 => {
             call.act_on(socket, || sys::send(socket, address, data, control, flags))
         }
         result => result,

@@ -11,8 +11,9 @@ use nix::errno::Errno;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 
 use super::detour::Mailbox;
-use crate::supervisor::Supervisor;
+use crate::supervisor::net::Network;
 use crate::supervisor::net::sockets::flows::Flows;
+use crate::supervisor::net::sockets::socket::SocketId;
 use crate::sys::backoff::wait_until;
 
 /// How soon guard notices that a socket was closed: right after a new one was made, and at the latest.
@@ -36,11 +37,11 @@ pub struct Attendant {
 }
 
 impl Attendant {
-    pub fn rouse(&self, supervisor: &Arc<Supervisor>) -> nix::Result<()> {
-        let supervisor = supervisor.clone();
+    pub fn rouse(&self, network: &Arc<Network>) -> nix::Result<()> {
+        let network = network.clone();
         let start = || {
             thread::Builder::new()
-                .spawn(move || attend(&supervisor))
+                .spawn(move || attend(&network))
                 .ok()
                 .map(|it| it.thread().clone())
         };
@@ -54,19 +55,16 @@ impl Attendant {
 
     pub fn spawn(
         &self,
-        supervisor: &Arc<Supervisor>,
-        work: impl FnOnce(&Supervisor) + Send + 'static,
+        network: &Arc<Network>,
+        work: impl FnOnce(&Network) + Send + 'static,
     ) -> nix::Result<()> {
-        struct Worker(Arc<Supervisor>);
+        struct Worker(Arc<Network>);
         impl Drop for Worker {
             fn drop(&mut self) {
-                self.0.network.attendant.workers.fetch_sub(1, SeqCst);
+                self.0.attendant.workers.fetch_sub(1, SeqCst);
             }
         }
-        let (others, worker) = (
-            self.workers.fetch_add(1, SeqCst),
-            Worker(supervisor.clone()),
-        );
+        let (others, worker) = (self.workers.fetch_add(1, SeqCst), Worker(network.clone()));
         if others >= MOST_WORKERS {
             return Err(Errno::ENOBUFS);
         }
@@ -95,7 +93,7 @@ impl Attendant {
     }
 
     /// Has the mailboxes served that get a datagram within `timeout`.
-    fn deliver(&self, supervisor: &Arc<Supervisor>, timeout: Duration) {
+    fn deliver(&self, network: &Arc<Network>, timeout: Duration) {
         let (mut events, timeout) = (
             [EpollEvent::empty(); 64],
             timeout.try_into().unwrap_or(EpollTimeout::ZERO),
@@ -105,23 +103,18 @@ impl Attendant {
             .and_then(|epoll| epoll.wait(&mut events, timeout))
             .unwrap_or(0);
         let find = |event: &EpollEvent| {
-            supervisor
-                .network
+            network
                 .flows
-                .mailbox(event.data() >> 16, event.data() as u16)
+                .mailbox(SocketId(event.data() >> 16), event.data() as u16)
         };
         for mailbox in events[..count].iter().filter_map(find) {
             let (served, weight) = (mailbox.clone(), usize::from(mailbox.is_holding()));
             self.holding.fetch_add(weight, SeqCst);
-            let serve = move |supervisor: &Supervisor| {
-                served.serve(supervisor);
-                supervisor
-                    .network
-                    .attendant
-                    .holding
-                    .fetch_sub(weight, SeqCst);
+            let serve = move |network: &Network| {
+                served.serve(network);
+                network.attendant.holding.fetch_sub(weight, SeqCst);
             };
-            if self.spawn(supervisor, serve).is_err() {
+            if self.spawn(network, serve).is_err() {
                 self.holding.fetch_sub(weight, SeqCst);
                 thread::sleep(SOONEST);
                 self.watch_again(&mailbox);
@@ -156,12 +149,11 @@ fn event_for(mailbox: &Mailbox) -> EpollEvent {
         .map_or(0, |address| address.port());
     EpollEvent::new(
         EpollFlags::EPOLLIN | EpollFlags::EPOLLONESHOT,
-        mailbox.origin.socket << 16 | u64::from(port),
+        mailbox.origin.socket.0 << 16 | u64::from(port),
     )
 }
 
-fn attend(supervisor: &Arc<Supervisor>) {
-    let network = &supervisor.network;
+fn attend(network: &Arc<Network>) {
     let (attendant, mut pause, mut next_look) = (&network.attendant, SOONEST, Instant::now());
     let mut last_thorough = next_look;
     while !attendant.is_stopped() {
@@ -170,7 +162,7 @@ fn attend(supervisor: &Arc<Supervisor>) {
             next_look = Instant::now() + SOONEST;
         }
         attendant.deliver(
-            supervisor,
+            network,
             next_look.saturating_duration_since(Instant::now()) + Duration::from_millis(1),
         );
         if let start = Instant::now()
@@ -179,9 +171,7 @@ fn attend(supervisor: &Arc<Supervisor>) {
             // Every program that looks up a user leaves two Unix sockets, and finding out takes a look at all processes.
             let is_thorough = start.duration_since(last_thorough) > THOROUGH;
             last_thorough = if is_thorough { start } else { last_thorough };
-            network
-                .copies
-                .drop_closed(&supervisor.processes, is_thorough);
+            network.copies.drop_closed(&network.processes, is_thorough);
             network.flows.drop_closed();
             pause = if attendant.has_news.swap(false, SeqCst) {
                 SOONEST

@@ -10,8 +10,9 @@ use parking_lot::Mutex;
 
 use super::origin::{Asker, Origin};
 use super::{held, proxy};
-use crate::supervisor::Supervisor;
-use crate::supervisor::call::Call;
+use crate::session::Door;
+use crate::supervisor::net::Network;
+use crate::supervisor::net::call::SocketCall;
 use crate::supervisor::net::sockets::flows::Flow;
 use crate::supervisor::net::sockets::socket::{Kind, Socket};
 use crate::supervisor::net::{dns, leaves_room};
@@ -33,7 +34,7 @@ pub enum Errand {
 }
 
 pub fn open(
-    call: &Call,
+    call: &SocketCall,
     socket: &Socket,
     apparent: SocketAddr,
     errand: Errand,
@@ -43,13 +44,8 @@ pub fn open(
         || socket.peer_address().is_ok() && client.is_ipv4() != apparent.is_ipv4()
     {
         // So the socket gets the source address that it would have had, which is all that a route probe is after.
-        let is_real = socket.kind == Kind::Udp
-            && call
-                .supervisor
-                .network
-                .names
-                .behind(apparent.ip())
-                .is_none();
+        let is_real =
+            socket.kind == Kind::Udp && call.network.names.behind(apparent.ip()).is_none();
         let source = if is_real {
             source_toward(apparent).map_err(errno_of)?
         } else {
@@ -64,20 +60,17 @@ pub fn open(
             .then_some(())
             .ok_or(Errno::ENOBUFS)?;
         let actual = mailbox.socket.local_addr().map_err(errno_of)?;
-        call.supervisor.network.attendant.watch(&mailbox)?;
+        call.network.attendant.watch(&mailbox)?;
         return Ok(Flow::to_mailbox(apparent, actual, mailbox.into()));
     }
     let listener = TcpListener::bind(place).map_err(errno_of)?;
     leaves_room(&listener).then_some(()).ok_or(Errno::ENOBUFS)?;
     let actual = listener.local_addr().map_err(errno_of)?;
-    call.supervisor
-        .network
-        .attendant
-        .spawn(call.supervisor, move |supervisor| {
-            if let Some(stream) = accept(listener, client) {
-                serve_stream(supervisor, origin, errand, &stream);
-            }
-        })?;
+    call.network.attendant.spawn(call.network, move |network| {
+        if let Some(stream) = accept(listener, client) {
+            serve_stream(network, origin, errand, &stream);
+        }
+    })?;
     Ok(Flow::direct(apparent, actual))
 }
 
@@ -129,11 +122,14 @@ fn accept(listener: TcpListener, client: SocketAddr) -> Option<TcpStream> {
     }
 }
 
-fn serve_stream(supervisor: &Supervisor, origin: Origin, errand: Errand, stream: &TcpStream) {
-    let waits = || supervisor.network.flows.has(origin.socket);
+fn serve_stream(network: &Network, origin: Origin, errand: Errand, stream: &TcpStream) {
+    let waits = || !network.attendant.is_stopped() && network.flows.has(origin.socket);
+    let caller = &origin.caller(network, &waits);
+    let door = &Door::new(&network.session, caller);
     let asker = Asker {
-        supervisor,
-        caller: &origin.caller(supervisor, &waits),
+        network,
+        caller,
+        door,
     };
     // Whatever goes wrong, the client sees its connection end.
     let _ = match errand {
@@ -196,19 +192,25 @@ impl Mailbox {
     }
 
     /// Deals with what has arrived, and has the attendant watch for more.
-    pub fn serve(&self, supervisor: &Supervisor) {
-        let (errand, attendant) = (*self.errand.lock(), &supervisor.network.attendant);
+    pub fn serve(&self, network: &Network) {
+        let (errand, attendant) = (*self.errand.lock(), &network.attendant);
         let Errand::Resolve(server) = errand else {
-            held::settle(supervisor, self, errand);
+            held::settle(network, self, errand);
             return attendant.watch_again(self);
         };
         let query = self.next();
         // A lookup can take seconds, and the next one must not wait for it.
         attendant.watch_again(self);
-        let waits = || Summary::of(self.origin.pid()).is_ok_and(|process| !process.is_zombie);
+        let waits = || {
+            !network.attendant.is_stopped()
+                && Summary::of(self.origin.pid()).is_ok_and(|process| !process.is_zombie)
+        };
+        let caller = &self.origin.caller(network, &waits);
+        let door = &Door::new(&network.session, caller);
         let asker = Asker {
-            supervisor,
-            caller: &self.origin.caller(supervisor, &waits),
+            network,
+            caller,
+            door,
         };
         if let Some(reply) = query.and_then(|query| dns::serve_datagram(asker, server, &query)) {
             let _ = self.socket.send(&reply);

@@ -3,30 +3,36 @@
 use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 
-use super::clearance::{Attempt, Clearance, Refusal};
+use super::clearance::{Attempt, Clearance};
 use super::detour::{Errand, Mailbox, socket_for};
 use super::origin::Asker;
-use crate::supervisor::Supervisor;
+use crate::session::Door;
+use crate::supervisor::net::Network;
 use crate::supervisor::net::dns::DNS_PORT;
 use crate::supervisor::net::sockets::flows::Flow;
 use crate::supervisor::net::sockets::gate;
 use crate::supervisor::net::sockets::local::Listener;
 use crate::supervisor::net::sockets::socket::Socket;
+use crate::supervisor::serve::Error;
 use crate::sys::socket as sys;
 
 /// Judges the peer. If it is allowed, the socket is connected to it after all, and what it has sent goes there.
-pub fn settle(supervisor: &Supervisor, mailbox: &Mailbox, errand: Errand) {
+pub fn settle(network: &Network, mailbox: &Mailbox, errand: Errand) {
     let is_still_held =
         |socket: &Socket| socket.peer_address().ok() == mailbox.socket.local_addr().ok();
-    let held = || mailbox.origin.take(supervisor).filter(is_still_held);
+    let held = || mailbox.origin.take(network).filter(is_still_held);
     let target = match errand {
         Errand::Hold(target) if mailbox.has_mail() => target,
         _ => return refuse(mailbox, held()),
     };
     // A sender need not stay for its datagram to arrive, so a question does not depend on it.
+    let waits = || !network.attendant.is_stopped();
+    let caller = &mailbox.origin.caller(network, &waits);
+    let door = &Door::new(&network.session, caller);
     let asker = Asker {
-        supervisor,
-        caller: &mailbox.origin.caller(supervisor, &|| true),
+        network,
+        caller,
+        door,
     };
     let Some(socket) = held().or_else(|| stand_in(target)) else {
         return refuse(mailbox, None);
@@ -46,22 +52,23 @@ pub fn settle(supervisor: &Supervisor, mailbox: &Mailbox, errand: Errand) {
             let socket = Some(socket)
                 .filter(is_still_held)
                 .or_else(|| stand_in(peer));
-            socket.map(|socket| release(supervisor, mailbox, &socket, target, peer));
+            socket.map(|socket| release(network, mailbox, &socket, target, peer));
         }
         // A datagram that is sent once the run listens there must not be dropped with the earlier ones.
         Ok(Clearance::Nobody) => {
-            let local = &supervisor.network.local;
+            let local = &network.local;
             let _stays_closed = local.binding.lock();
             if local.listener(&socket, target) != Listener::Own {
                 refuse(mailbox, held());
             }
         }
-        Ok(Clearance::Undecided) | Err(Refusal::Failed(_)) => refuse(mailbox, held()),
-        Err(Refusal::Denied(denial)) => {
+
+        Err(Error::Denied(denial)) => {
             *mailbox.errand.lock() = Errand::Discard;
             asker.tell(&denial);
             refuse(mailbox, held());
         }
+        Ok(Clearance::Undecided) | Err(_) => refuse(mailbox, held()),
     }
 }
 
@@ -71,7 +78,7 @@ fn stand_in(peer: SocketAddr) -> Option<Socket> {
 }
 
 fn release(
-    supervisor: &Supervisor,
+    network: &Network,
     mailbox: &Mailbox,
     socket: &Socket,
     apparent: SocketAddr,
@@ -86,10 +93,7 @@ fn release(
         own.set_port(port);
         let _ = sys::bind(socket, &socket.encode(own));
     }
-    supervisor
-        .network
-        .flows
-        .put(socket, Flow::direct(apparent, peer))?;
+    network.flows.put(socket, Flow::direct(apparent, peer))?;
     sys::connect(socket, &socket.encode(peer))?;
     while let Some(datagram) = mailbox.next() {
         let _ = sys::send(socket, &[], &datagram, &[], libc::MSG_DONTWAIT);

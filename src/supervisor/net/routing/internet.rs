@@ -2,26 +2,25 @@
 
 use std::net::SocketAddr;
 
-use nix::errno::Errno;
-
-use super::clearance::{Attempt, Clearance, Refusal};
+use super::clearance::{Attempt, Clearance};
 use super::detour::{self, Errand};
 use super::origin::Asker;
 use super::route::{Purpose, Route};
-use crate::supervisor::call::Call;
+use crate::supervisor::net::call::SocketCall;
 use crate::supervisor::net::dns::DNS_PORT;
 use crate::supervisor::net::sockets::flows::Flow;
 use crate::supervisor::net::sockets::local::Listener;
 use crate::supervisor::net::sockets::socket::{Kind, Socket};
 use crate::supervisor::net::sockets::{address, gate};
+use crate::supervisor::serve::Result;
 
 pub fn route(
-    call: &Call,
+    call: &SocketCall,
     socket: &Socket,
     named: SocketAddr,
     purpose: Purpose,
-) -> nix::Result<Route> {
-    let network = &call.supervisor.network;
+) -> Result<Route> {
+    let network = &call.network;
     let (is_tcp, connects) = (socket.kind == Kind::Tcp, purpose == Purpose::Connect);
     // A peer is judged once for each socket, as it is for a connection.
     if !connects && let Some(actual) = network.flows.actual(socket.id(), named) {
@@ -55,11 +54,11 @@ pub fn route(
         } else {
             attempt.clear(target)
         };
-        match cleared.map_err(|refusal| errno_for(call, refusal))? {
+        match cleared? {
             Clearance::Own(own) => target = own,
             Clearance::Allowed(allowed, asked) => {
                 // An answer that comes after the caller's death applies to nothing.
-                call.checked(Ok(()))?;
+                call.pending.check_alive()?;
                 (target, request, is_judged) = (allowed, Some(*asked), true);
                 errand = errand_after_verdict(call, socket, target);
             }
@@ -93,16 +92,9 @@ pub fn route(
     })
 }
 
-pub fn errno_for(call: &Call, refusal: Refusal) -> Errno {
-    match refusal {
-        Refusal::Denied(denial) => call.deny(denial, Errno::EACCES),
-        Refusal::Failed(errno) => errno,
-    }
-}
-
 /// This machine's resolver and proxy need no rule, since guard judges what they are asked for.
-fn standing_errand(call: &Call, socket: &Socket, target: SocketAddr) -> Option<Errand> {
-    let network = &call.supervisor.network;
+fn standing_errand(call: &SocketCall, socket: &Socket, target: SocketAddr) -> Option<Errand> {
+    let network = &call.network;
     let errand = match socket.kind {
         Kind::Tcp | Kind::Udp if network.names.is_resolver(target) => Errand::Resolve(target),
         Kind::Tcp if network.proxies.is_at(target, &network.names) => Errand::Proxy(target),
@@ -117,16 +109,10 @@ fn standing_errand(call: &Call, socket: &Socket, target: SocketAddr) -> Option<E
 }
 
 /// Being allowed to reach a resolver is not being allowed to look up any name.
-fn errand_after_verdict(call: &Call, socket: &Socket, target: SocketAddr) -> Option<Errand> {
+fn errand_after_verdict(call: &SocketCall, socket: &Socket, target: SocketAddr) -> Option<Errand> {
     match socket.kind {
         Kind::Tcp | Kind::Udp if target.port() == DNS_PORT => Some(Errand::Resolve(target)),
-        Kind::Tcp
-            if call
-                .supervisor
-                .network
-                .proxies
-                .is_at(target, &call.supervisor.network.names) =>
-        {
+        Kind::Tcp if call.network.proxies.is_at(target, &call.network.names) => {
             Some(Errand::Proxy(target))
         }
         _ => None,

@@ -11,7 +11,7 @@ use std::time::Duration;
 use url::{Host, Url};
 
 use super::origin::Asker;
-use crate::request::{Destination, Peer, Request, is_localhost};
+use crate::request::{Peer, is_localhost};
 use crate::supervisor::net::dns::Names;
 use crate::wire::http::{self, Body, ProxyRequest};
 
@@ -86,9 +86,9 @@ impl Proxies {
 
 pub fn serve(asker: Asker, proxy: SocketAddr, client: &TcpStream) -> io::Result<()> {
     let mut from_client = BufReader::with_capacity(BUFFER, client);
-    let request = match http::read(&mut from_client).and_then(|head| {
-        ProxyRequest::parse(&head, &|address| asker.network().names.behind(address))
-    }) {
+    let request = match http::read(&mut from_client)
+        .and_then(|head| ProxyRequest::parse(&head, &|address| asker.network.names.behind(address)))
+    {
         Err(error) if error.kind() == io::ErrorKind::InvalidData => {
             return refuse(
                 client,
@@ -105,26 +105,28 @@ pub fn serve(asker: Asker, proxy: SocketAddr, client: &TcpStream) -> io::Result<
         .as_deref()
         .is_some_and(is_localhost)
         .then_some([127, 0, 0, 1].into()));
-    let wanted = Request::Egress(Destination::Internet(Peer {
+    let peer = Peer {
         host,
         address,
         port: Some(request.port),
         ..Peer::default()
-    }));
-    if let Err(denial) = asker.settle_aloud(&wanted, asker.judge(&wanted)) {
-        return refuse(
-            client,
-            "403 Denied by guard",
-            &denial.line.unwrap_or_default(),
-        );
-    }
+    };
+    let wanted = match asker.door.decide_peer(peer) {
+        Ok(wanted) => wanted,
+        Err(denial) => {
+            asker.tell(&denial);
+            return refuse(
+                client,
+                "403 Denied by guard",
+                &denial.line.unwrap_or_default(),
+            );
+        }
+    };
     let connected = TcpStream::connect_timeout(&proxy, CONNECT_TIMEOUT);
     let failure = connected.as_ref().err().map(ToString::to_string);
-    asker.supervisor.session.completed(
-        &wanted,
-        asker.caller,
-        failure.as_deref().map_or(Ok(()), Err),
-    );
+    asker
+        .door
+        .completed(&wanted, failure.as_deref().map_or(Ok(()), Err));
     match connected {
         Ok(server) => exchange(asker, &request, from_client, &server),
         Err(error) => refuse(

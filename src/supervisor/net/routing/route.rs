@@ -6,9 +6,10 @@ use nix::errno::Errno;
 
 use super::{internet, unix};
 use crate::request::Request;
-use crate::supervisor::call::Call;
+use crate::supervisor::net::call::SocketCall;
 use crate::supervisor::net::sockets::address;
 use crate::supervisor::net::sockets::socket::{Kind, Socket};
+use crate::supervisor::serve::{Error, Result};
 
 /// An address that may be used.
 pub struct Route {
@@ -35,17 +36,13 @@ impl Route {
     }
 
     /// Tells the hooks how it went, and passes the result on.
-    pub fn completed<T>(&self, call: &Call, result: nix::Result<T>) -> nix::Result<T> {
+    pub fn completed<T>(&self, call: &SocketCall, result: Result<T>) -> Result<T> {
         if let Some(request) = &self.request {
-            let outcome = result.as_ref().map(drop).map_err(|errno| *errno);
-            let _ = call.completed(
-                request,
-                if outcome == Err(Errno::EINPROGRESS) {
-                    Ok(())
-                } else {
-                    outcome
-                },
-            );
+            let outcome = match &result {
+                Ok(_) | Err(Error::Errno(Errno::EINPROGRESS)) => Ok(()),
+                Err(error) => Err(error.errno().desc()),
+            };
+            call.door.completed(request, outcome);
         }
         result
     }
@@ -58,7 +55,7 @@ pub enum Purpose {
 }
 
 /// Judges `address` for `socket`, and asks if need be.
-pub fn find(call: &Call, socket: &Socket, address: &[u8], purpose: Purpose) -> nix::Result<Route> {
+pub fn find(call: &SocketCall, socket: &Socket, address: &[u8], purpose: Purpose) -> Result<Route> {
     let family = address::family_of(address).ok_or(Errno::EINVAL)?;
     let family = match (socket.kind, family, purpose) {
         // This ends a connection.
@@ -66,13 +63,13 @@ pub fn find(call: &Call, socket: &Socket, address: &[u8], purpose: Purpose) -> n
             return Ok(Route::to(address.to_vec()));
         }
         (Kind::UnixStream | Kind::UnixDatagram, ..) => return unix::route(call, socket, address),
-        (Kind::Other, ..) => return Err(call.refuse_kind()),
+        (Kind::Other, ..) => return Err(crate::supervisor::net::sockets::socket::refuse_kind()),
         // In a send, UDP takes it for an IPv4 address on an IPv4 socket, and for none on an IPv6 socket.
         (Kind::Udp, libc::AF_UNSPEC, _) if socket.family == libc::AF_INET => libc::AF_INET,
         (Kind::Udp, libc::AF_UNSPEC, _) => return Ok(Route::to(Vec::new())),
         (Kind::Udp, libc::AF_INET, _) => libc::AF_INET,
         _ if family == socket.family => family,
-        _ => return address::decode(address, socket.family).and(Err(Errno::EAFNOSUPPORT)),
+        _ => return Ok(address::decode(address, socket.family).and(Err(Errno::EAFNOSUPPORT))?),
     };
     internet::route(call, socket, address::decode(address, family)?, purpose)
 }

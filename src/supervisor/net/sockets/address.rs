@@ -4,30 +4,33 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6};
 
 use nix::errno::Errno;
 
-use crate::supervisor::call::Call;
+use crate::supervisor::net::call::SocketCall;
+use crate::supervisor::serve::Result;
 use crate::sys::socket::LONGEST_ADDRESS;
 
 const LONGEST_UNIX: usize = size_of::<libc::sockaddr_un>();
 /// An IPv6 address may leave its scope out.
 const SHORTEST_V6: usize = 24;
 
-impl Call<'_> {
+impl SocketCall<'_> {
     /// Copies a socket address from the caller.
-    pub fn address(&self, pointer: u64, length: i32) -> nix::Result<Vec<u8>> {
+    pub fn address(&self, pointer: u64, length: i32) -> Result<Vec<u8>> {
         let length = usize::try_from(length)
             .ok()
             .filter(|&length| length <= LONGEST_ADDRESS)
             .ok_or(Errno::EINVAL)?;
         let mut bytes = vec![0; length];
-        self.read(pointer, &mut bytes).map(|()| bytes)
+        self.memory.read(pointer, &mut bytes).map(|()| bytes)
     }
 
     /// Hands an address to the caller, as much of it as the length at `length_at` has room for.
-    pub fn give_address(&self, address: &[u8], pointer: u64, length_at: u64) -> nix::Result<()> {
-        let room = usize::try_from(i32::from_ne_bytes(self.read_array(length_at)?))
+    pub fn give_address(&self, address: &[u8], pointer: u64, length_at: u64) -> Result<()> {
+        let room = usize::try_from(i32::from_ne_bytes(self.memory.read_array(length_at)?))
             .map_err(|_| Errno::EINVAL)?;
-        self.write(pointer, &address[..room.min(address.len())])?;
-        self.write(length_at, &(address.len() as u32).to_ne_bytes())
+        self.memory
+            .write(pointer, &address[..room.min(address.len())])?;
+        self.memory
+            .write(length_at, &(address.len() as u32).to_ne_bytes())
     }
 }
 

@@ -9,14 +9,15 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::holders::{Holder, holders};
-use super::socket::{Id, Kind, Socket};
-use crate::supervisor::process::membership::Processes;
+use super::socket::{Kind, Socket, SocketId};
+use crate::supervisor::process::Processes;
+use crate::sys::ids::Tid;
 
 /// How long a socket that was sent to another process may be held by nobody.
 const LONGEST_FLIGHT: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
-pub struct Copies(Mutex<FxHashMap<Id, Copy>>);
+pub struct Copies(Mutex<FxHashMap<SocketId, Copy>>);
 
 struct Copy {
     fd: Arc<OwnedFd>,
@@ -42,7 +43,7 @@ impl Copies {
     }
 
     /// The copy of a socket that `thread` holds as `fd`.
-    pub fn get(&self, id: Id, thread: u32, fd: RawFd) -> Option<Arc<OwnedFd>> {
+    pub fn get(&self, id: SocketId, thread: Tid, fd: RawFd) -> Option<Arc<OwnedFd>> {
         let mut copies = self.0.lock();
         let copy = copies.get_mut(&id)?;
         copy.holder = Some(Holder { thread, fd });
@@ -50,14 +51,14 @@ impl Copies {
     }
 
     /// The socket is on its way to another process.
-    pub fn note_sent(&self, id: Id) {
+    pub fn note_sent(&self, id: SocketId) {
         self.0
             .lock()
             .entry(id)
             .and_modify(|copy| copy.sent = Some(Instant::now()));
     }
 
-    pub fn release(&self, id: Id) {
+    pub fn release(&self, id: SocketId) {
         let _closed_outside_the_lock = self.0.lock().remove(&id);
     }
 
@@ -67,8 +68,9 @@ impl Copies {
 
     /// Drops the copies of sockets that the run has closed: `all` of them, or those that cannot wait.
     pub fn drop_closed(&self, processes: &Processes, all: bool) {
-        let last_seen =
-            |(&id, copy): (&Id, &Copy)| Some((id, copy.holder.filter(|_| all || !copy.can_wait)?));
+        let last_seen = |(&id, copy): (&SocketId, &Copy)| {
+            Some((id, copy.holder.filter(|_| all || !copy.can_wait)?))
+        };
         let seen: Vec<_> = self.0.lock().iter().filter_map(last_seen).collect();
         let mut missing: Vec<_> = seen
             .into_iter()

@@ -13,8 +13,11 @@ use rustc_hash::FxHashSet;
 use super::liveness::Liveness;
 use super::socket::{Kind, Socket};
 use super::threads;
+use crate::debug::OrLog;
 use crate::supervisor::Features;
-use crate::supervisor::call::{Call, Reply};
+use crate::supervisor::net::call::SocketCall;
+use crate::supervisor::serve::Reply;
+use crate::sys::ids::Tid;
 use crate::sys::landlock::Landlock;
 
 /// Listing the loose sockets takes longer than a send.
@@ -25,7 +28,7 @@ pub struct Fence {
     loose: Liveness,
     state: Mutex<State>,
     /// Threads that were let through before a loose socket was made. It is handed over once they have begun.
-    awaited: Mutex<Vec<u32>>,
+    awaited: Mutex<Vec<Tid>>,
 }
 
 #[derive(Default)]
@@ -33,7 +36,7 @@ struct State {
     /// When guard last knew of a loose socket, unless it has seen since that none is left.
     was_loose: Option<Instant>,
     /// Threads whose call was let through while there was none. The kernel may not have begun that call yet.
-    let_through: FxHashSet<u32>,
+    let_through: FxHashSet<Tid>,
 }
 
 impl Fence {
@@ -55,7 +58,7 @@ impl Fence {
     }
 
     /// Takes note of a socket before the run gets it.
-    pub fn note_new(&self, call: &Call, socket: &Socket) -> nix::Result<()> {
+    pub fn note_new(&self, call: &SocketCall, socket: &Socket) -> nix::Result<()> {
         if !self.is_loose(socket.kind) {
             return Ok(());
         }
@@ -67,7 +70,7 @@ impl Fence {
             awaited.extend(state.let_through.drain());
         }
         while let Some(&thread) = awaited.last() {
-            if thread != call.tid() && !threads::wait_until_begun(thread) {
+            if thread != call.caller.tid && !threads::wait_until_begun(thread) {
                 return Err(Errno::ENOBUFS);
             }
             awaited.pop();
@@ -76,7 +79,7 @@ impl Fence {
     }
 
     /// Lets the kernel carry a send out, if it could not reach an address that way.
-    pub fn let_send_through(&self, call: &Call) -> Option<Reply> {
+    pub fn let_send_through(&self, call: &SocketCall) -> Option<Reply> {
         let mut state = self.state.lock();
         if state
             .was_loose
@@ -88,16 +91,16 @@ impl Fence {
         if state.was_loose.is_some() {
             return None;
         }
-        state.let_through.insert(call.tid());
+        state.let_through.insert(call.caller.tid);
         // Under the lock, since a thread that still waits for its answer would look as if it had begun.
-        let _ = call.resume();
+        call.pending.resume().or_log();
         Some(Reply::Sent)
     }
 
     /// Lets the kernel carry a connect out, if it could only reach a Unix socket of the run that way. Landlock takes a
     /// socket that guard made for an outsider's.
-    pub fn let_connect_through(&self, call: &Call) -> Option<Reply> {
-        (self.landlock.stops_udp() && call.supervisor.features.pidfd_getfd)
+    pub fn let_connect_through(&self, call: &SocketCall) -> Option<Reply> {
+        (self.landlock.stops_udp() && call.features.pidfd_getfd)
             .then(|| self.let_send_through(call))?
     }
 }

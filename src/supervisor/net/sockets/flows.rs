@@ -7,8 +7,8 @@ use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 
 use super::liveness::Liveness;
-use super::socket::{Id, Socket};
-use crate::supervisor::call::Call;
+use super::socket::{Socket, SocketId};
+use crate::supervisor::net::call::SocketCall;
 use crate::supervisor::net::routing::detour::Mailbox;
 
 /// A socket with more peers has its oldest judged again.
@@ -46,14 +46,14 @@ impl Flow {
 
 #[derive(Default)]
 pub struct Flows {
-    by_socket: RwLock<FxHashMap<Id, Vec<Flow>>>,
+    by_socket: RwLock<FxHashMap<SocketId, Vec<Flow>>>,
     sockets: Liveness,
 }
 
 impl Flows {
-    pub fn add(&self, call: &Call, socket: &Socket, flow: Flow) -> nix::Result<()> {
+    pub fn add(&self, call: &SocketCall, socket: &Socket, flow: Flow) -> nix::Result<()> {
         self.put(socket, flow)?;
-        call.supervisor.network.attendant.rouse(call.supervisor)
+        call.network.attendant.rouse(call.network)
     }
 
     /// Adds a flow in place of any to the same apparent address. The attendant must be awake.
@@ -75,7 +75,7 @@ impl Flows {
         Ok(())
     }
 
-    fn find<T>(&self, socket: Id, test: impl Fn(&Flow) -> Option<T>) -> Option<T> {
+    fn find<T>(&self, socket: SocketId, test: impl Fn(&Flow) -> Option<T>) -> Option<T> {
         self.by_socket
             .read()
             .get(&socket)?
@@ -85,7 +85,7 @@ impl Flows {
     }
 
     /// Where a send to `apparent` goes, if that has been settled.
-    pub fn actual(&self, socket: Id, apparent: SocketAddr) -> Option<SocketAddr> {
+    pub fn actual(&self, socket: SocketId, apparent: SocketAddr) -> Option<SocketAddr> {
         let is_settled = |flow: &Flow| {
             flow.mailbox
                 .as_ref()
@@ -97,13 +97,13 @@ impl Flows {
     }
 
     /// What the program should see in place of `actual`; with `None`, in place of the socket's latest peer.
-    pub fn apparent(&self, socket: Id, actual: Option<SocketAddr>) -> Option<SocketAddr> {
+    pub fn apparent(&self, socket: SocketId, actual: Option<SocketAddr>) -> Option<SocketAddr> {
         let is_meant =
             |flow: &Flow| flow.is_disguised() && actual.is_none_or(|actual| actual == flow.actual);
         self.find(socket, |flow| is_meant(flow).then_some(flow.apparent))
     }
 
-    pub fn mailbox(&self, socket: Id, port: u16) -> Option<Arc<Mailbox>> {
+    pub fn mailbox(&self, socket: SocketId, port: u16) -> Option<Arc<Mailbox>> {
         self.find(socket, |flow| {
             flow.mailbox.clone().filter(|_| flow.actual.port() == port)
         })
@@ -120,7 +120,7 @@ impl Flows {
     }
 
     /// True until a moment after the run has closed the socket.
-    pub fn has(&self, socket: Id) -> bool {
+    pub fn has(&self, socket: SocketId) -> bool {
         self.by_socket.read().contains_key(&socket)
     }
 

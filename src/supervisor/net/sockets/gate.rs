@@ -9,7 +9,7 @@ use seccompiler::sock_filter;
 
 use super::local::{LOOPBACK_INTERFACE, Local};
 use super::socket::Socket;
-use crate::supervisor::filter::bpf::{RETURN, branch, load, statement};
+use crate::sys::bpf::{RETURN, branch, load, statement};
 use crate::sys::socket as sys;
 
 /// Past this many instructions, a socket forgets the peers that it was first to send to.

@@ -4,44 +4,42 @@ use std::os::fd::RawFd;
 
 use rustc_hash::FxHashMap;
 
-use super::socket::Id;
-use crate::supervisor::process::membership::Processes;
-use crate::sys::procfs::{self, numbered};
+use super::socket::SocketId;
+use crate::supervisor::process::Processes;
+use crate::sys::ids::Tid;
+use crate::sys::procfs;
 
 /// A descriptor of a thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Holder {
-    pub thread: u32,
+    pub thread: Tid,
     pub fd: RawFd,
 }
 
 impl Holder {
     /// The socket that is behind it now.
-    pub fn socket(self) -> Option<Id> {
+    pub fn socket(self) -> Option<SocketId> {
         let link = procfs::read_link(self.thread, format_args!("fd/{}", self.fd)).ok()?;
         link.to_str()?
             .strip_prefix("socket:[")?
             .strip_suffix(']')?
             .parse()
             .ok()
+            .map(SocketId)
     }
 }
 
 /// One holder for each socket of the run.
-pub fn holders(processes: &Processes) -> FxHashMap<Id, Holder> {
+pub fn holders(processes: &Processes) -> FxHashMap<SocketId, Holder> {
     // A first thread that has ended shows no descriptors, although its process goes on.
     let with_descriptors =
-        |pid| numbered(pid, "task").find(|&thread| numbered(thread, "fd").next().is_some());
+        |pid| procfs::threads(pid).find(|&thread| procfs::descriptors(thread).next().is_some());
     let threads = processes
         .all_in_run()
         .into_iter()
         .filter_map(with_descriptors);
-    let descriptors = threads.flat_map(|thread| {
-        numbered(thread, "fd").map(move |fd| Holder {
-            thread,
-            fd: fd as RawFd,
-        })
-    });
+    let descriptors =
+        threads.flat_map(|thread| procfs::descriptors(thread).map(move |fd| Holder { thread, fd }));
     descriptors
         .filter_map(|holder| Some((holder.socket()?, holder)))
         .collect()

@@ -10,7 +10,7 @@ use nix::errno::Errno;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use rustc_hash::FxHashSet;
 
-use super::socket::{Id, Socket};
+use super::socket::{Socket, SocketId};
 
 #[derive(Default)]
 pub struct Liveness(OnceLock<nix::Result<Epoll>>);
@@ -24,7 +24,7 @@ impl Liveness {
             .map_err(|errno| *errno)?;
         match epoll.add(
             socket,
-            EpollEvent::new(EpollFlags::EPOLLONESHOT, socket.id()),
+            EpollEvent::new(EpollFlags::EPOLLONESHOT, socket.id().0),
         ) {
             Err(Errno::EEXIST) => Ok(()),
             result => result,
@@ -32,15 +32,15 @@ impl Liveness {
     }
 
     /// The watched sockets that still exist.
-    pub fn alive(&self) -> nix::Result<FxHashSet<Id>> {
+    pub fn alive(&self) -> nix::Result<FxHashSet<SocketId>> {
         let Some(Ok(epoll)) = self.0.get() else {
             return Ok(FxHashSet::default());
         };
         let path = format!("/proc/self/fdinfo/{}", epoll.0.as_fd().as_raw_fd());
         let listing = std::fs::read_to_string(path).map_err(|_| Errno::EIO)?;
         let id_in = |line: &str| {
-            Id::from_str_radix(line.split_once("data:")?.1.split_whitespace().next()?, 16).ok()
+            u64::from_str_radix(line.split_once("data:")?.1.split_whitespace().next()?, 16).ok()
         };
-        Ok(listing.lines().filter_map(id_in).collect())
+        Ok(listing.lines().filter_map(id_in).map(SocketId).collect())
     }
 }

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::address;
 use super::liveness::Liveness;
-use super::socket::{Id, Kind, Socket};
+use super::socket::{Kind, Socket, SocketId};
 use crate::sys::socket::diag::{self, Transport};
 
 pub const LOOPBACK_INTERFACE: u32 = 1;
@@ -31,9 +31,9 @@ type Interfaces = Vec<(IpAddr, u32)>;
 
 #[derive(Default)]
 pub struct Local {
-    ports: RwLock<FxHashMap<(Transport, u16), Vec<Id>>>,
+    ports: RwLock<FxHashMap<(Transport, u16), Vec<SocketId>>>,
     /// Stream and datagram sockets have separate abstract names, so the key holds the type.
-    abstract_names: Mutex<FxHashMap<(i32, Vec<u8>), Id>>,
+    abstract_names: Mutex<FxHashMap<(i32, Vec<u8>), SocketId>>,
     named: Liveness,
     interfaces: Mutex<Option<(Instant, Interfaces)>>,
     /// Held from binding a UDP socket until its port is claimed, and by whoever needs a closed port to stay closed.
@@ -97,7 +97,13 @@ impl Local {
         };
         match self.ports.read().get(&(transport, target.port())) {
             _ if receivers.is_empty() => Listener::Nobody,
-            Some(own) if receivers.iter().all(|receiver| own.contains(receiver)) => Listener::Own,
+            Some(own)
+                if receivers
+                    .iter()
+                    .all(|receiver| own.contains(&SocketId(*receiver))) =>
+            {
+                Listener::Own
+            }
             _ => Listener::Stranger,
         }
     }

@@ -9,12 +9,14 @@ use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 
 use super::address;
-use crate::supervisor::call::Call;
+use crate::supervisor::net::call::SocketCall;
+use crate::supervisor::serve::{Error, Result};
 use crate::sys::socket::diag::Transport;
 use crate::sys::{fs, socket as sys};
 
 /// A socket's inode number, by which `/proc` and the kernel's tables name it too.
-pub type Id = u64;
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SocketId(pub u64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -59,7 +61,7 @@ pub struct Socket {
     pub kind: Kind,
     /// `SOCK_STREAM`, `SOCK_DGRAM` and so on.
     pub style: i32,
-    id: OnceCell<Id>,
+    id: OnceCell<SocketId>,
 }
 
 impl Socket {
@@ -76,10 +78,10 @@ impl Socket {
         })
     }
 
-    pub fn id(&self) -> Id {
+    pub fn id(&self) -> SocketId {
         *self
             .id
-            .get_or_init(|| fs::stat(self).map_or(0, |stat| stat.inode))
+            .get_or_init(|| SocketId(fs::stat(self).map_or(0, |stat| stat.inode)))
     }
 
     pub fn transport(&self) -> Transport {
@@ -153,7 +155,7 @@ pub enum Found {
 }
 
 impl Found {
-    pub fn id(&self) -> Id {
+    pub fn id(&self) -> SocketId {
         match self {
             Self::Held(socket) => socket.id(),
             Self::Distant(socket) => socket.id,
@@ -171,21 +173,35 @@ impl Found {
 /// What `/proc` says about a socket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Distant {
-    pub id: Id,
+    pub id: SocketId,
     /// Only known for an Internet socket.
     pub family: i32,
     /// Sockets for sequenced packets pass for datagram sockets here.
     pub kind: Kind,
 }
 
-impl Call<'_> {
-    pub fn socket(&self, fd: RawFd) -> nix::Result<Found> {
-        if self.supervisor.features.pidfd_getfd {
-            return Socket::new(self.duplicate(fd)?.into()).map(Found::Held);
+/// The error for a socket that guard cannot act on.
+pub fn refuse_distant() -> Error {
+    let reason = "the socket was not made in this run, and this container keeps guard from taking it over, which \
+        needs pidfd_getfd (docker run --cap-add SYS_PTRACE)";
+    Error::unsupported(reason, Errno::EACCES)
+}
+
+pub fn refuse_kind() -> Error {
+    Error::unsupported(
+        "guard cannot judge where this kind of socket leads",
+        Errno::EACCES,
+    )
+}
+
+impl SocketCall<'_> {
+    pub fn socket(&self, fd: RawFd) -> Result<Found> {
+        if self.features.pidfd_getfd {
+            return Ok(Found::Held(Socket::new(self.caller.duplicate(fd)?.into())?));
         }
         let (file, id) = self.pin_socket(fd)?;
-        if let Some(copy) = self.supervisor.network.copies.get(id, self.tid(), fd) {
-            return Socket::new(copy).map(Found::Held);
+        if let Some(copy) = self.network.copies.get(id, self.caller.tid, fd) {
+            return Ok(Found::Held(Socket::new(copy)?));
         }
         let name = sys::protocol_name(&file)?;
         let family = if name.ends_with("v6") {
@@ -203,45 +219,23 @@ impl Call<'_> {
     }
 
     /// An `O_PATH` descriptor for one of the caller's sockets, and that socket's id.
-    pub fn pin_socket(&self, fd: RawFd) -> nix::Result<(OwnedFd, Id)> {
-        let file = if fd < 0 {
-            Err(Errno::EBADF)
-        } else {
-            self.checked(self.descriptor(fd))
-        }?;
+    pub fn pin_socket(&self, fd: RawFd) -> Result<(OwnedFd, SocketId)> {
+        let file = self.caller.descriptor(fd.max(-1))?;
+        self.pending.check_alive()?;
         let stat = fs::stat(&file)?;
         if stat.is(libc::S_IFSOCK) {
-            Ok((file, stat.inode))
+            Ok((file, SocketId(stat.inode)))
         } else {
-            Err(Errno::ENOTSOCK)
+            Err(Errno::ENOTSOCK.into())
         }
     }
 
-    /// The errno for a socket that guard cannot act on.
-    pub fn refuse_distant(&self) -> Errno {
-        let reason = "the socket was not made in this run, and this container keeps guard from taking it over, which \
-            needs pidfd_getfd (docker run --cap-add SYS_PTRACE)";
-        self.refuse_route(self.name(), reason, Errno::EACCES)
-    }
-
-    pub fn refuse_kind(&self) -> Errno {
-        self.refuse_route(
-            self.name(),
-            "guard cannot judge where this kind of socket leads",
-            Errno::EACCES,
-        )
-    }
-
     /// Runs `action` with the caller's rights, stepping aside if `socket` lets it wait.
-    pub fn act_on<T>(
-        &self,
-        socket: &Socket,
-        mut action: impl FnMut() -> nix::Result<T>,
-    ) -> nix::Result<T> {
+    pub fn act_on<T>(&self, socket: &Socket, action: impl FnMut() -> nix::Result<T>) -> Result<T> {
         if socket.blocks() {
-            self.blocking(|| self.as_caller(&mut action))
+            self.caller.blocking(action)
         } else {
-            self.as_caller(action)
+            self.caller.with_rights(action)
         }
     }
 }

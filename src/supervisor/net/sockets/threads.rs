@@ -8,12 +8,15 @@ use nix::errno::Errno;
 use parking_lot::Mutex;
 
 use super::holders::Holder;
-use super::socket::Id;
+use super::socket::SocketId;
 use crate::request::Caller;
-use crate::supervisor::Supervisor;
-use crate::supervisor::call::{Call, Outcome, Reply};
+use crate::supervisor::net::Network;
+use crate::supervisor::net::call::SocketCall;
+use crate::supervisor::serve::{Error, Outcome, Reply};
 use crate::sys::backoff::wait_until;
-use crate::sys::notify::Wake;
+use crate::sys::ids::Pid;
+use crate::sys::ids::Tid;
+use crate::sys::notify::{CallId, Listener, Wake};
 use crate::sys::procfs::{self, Fields};
 use crate::sys::ptrace;
 
@@ -33,7 +36,7 @@ const UNSETTLING: [&str; 7] = [
 const LET_THROUGH: [&str; 4] = ["sendto", "sendmsg", "sendmmsg", "connect"];
 
 /// The letter for a thread's state, or `X` if it has ended.
-fn state(thread: u32) -> char {
+fn state(thread: Tid) -> char {
     Fields::status(thread)
         .ok()
         .and_then(|status| status.text("State").ok()?.chars().next())
@@ -41,7 +44,7 @@ fn state(thread: u32) -> char {
 }
 
 /// Whether a thread sleeps in the kernel, and not in one of `calls`.
-fn sleeps_outside(thread: u32, calls: &[&str]) -> bool {
+fn sleeps_outside(thread: Tid, calls: &[&str]) -> bool {
     let text =
         String::from_utf8(procfs::read(thread, "syscall").unwrap_or_default()).unwrap_or_default();
     let number = text
@@ -54,7 +57,7 @@ fn sleeps_outside(thread: u32, calls: &[&str]) -> bool {
 }
 
 /// Waits until the kernel has looked up the descriptor of the call that `thread` was last let through with.
-pub fn wait_until_begun(thread: u32) -> bool {
+pub fn wait_until_begun(thread: Tid) -> bool {
     let run_time = || {
         String::from_utf8(procfs::read(thread, "schedstat").ok()?)
             .ok()?
@@ -73,15 +76,16 @@ pub fn wait_until_begun(thread: u32) -> bool {
 }
 
 /// Lets the call through while its descriptor is sure to be the socket `expected`.
-pub fn let_through_alone(call: &Call, expected: Id, flags: i32) -> Outcome {
+pub fn let_through_alone(call: &SocketCall, expected: SocketId, flags: i32) -> Outcome {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-    call.will_wait();
+    call.caller.will_wait();
     let _turn = ONE_AT_A_TIME.lock();
     let send = Waiting {
-        supervisor: call.supervisor,
-        call: call.id(),
-        pid: call.pid(),
-        thread: call.tid(),
+        network: call.network,
+        listener: &call.pending.server.pool.listener,
+        call: call.pending.notification.id,
+        pid: call.caller.process(),
+        thread: call.caller.tid,
         fd: call.int(0),
     };
     // When a tracer ends, the kernel lets all its tracees go, wherever they are.
@@ -98,41 +102,40 @@ pub fn let_through_alone(call: &Call, expected: Id, flags: i32) -> Outcome {
         Err(Errno::EPERM) => {
             let reason = "guard cannot keep the other threads from swapping the socket, as under a debugger; that needs \
                 pidfd_getfd (docker run --cap-add SYS_PTRACE)";
-            Err(call.refuse_route(call.name(), reason, Errno::EACCES))
+            Err(Error::unsupported(reason, Errno::EACCES))
         }
-        done => done.map(|()| Reply::Sent),
+        done => Ok(done.map(|()| Reply::Sent)?),
     }
 }
 
 struct Waiting<'a> {
-    supervisor: &'a Supervisor,
-    call: u64,
-    pid: u32,
-    thread: u32,
+    network: &'a Network,
+    listener: &'a Listener,
+    call: CallId,
+    pid: Pid,
+    thread: Tid,
     fd: i32,
 }
 
 impl Waiting<'_> {
-    fn trace(&self, expected: Id, flags: i32) -> nix::Result<()> {
-        if !self.supervisor.listener.is_waiting(self.call)
-            || self.supervisor.processes.tables_are_shared()
-        {
+    fn trace(&self, expected: SocketId, flags: i32) -> nix::Result<()> {
+        if !self.listener.is_waiting(self.call) || self.network.processes.tables_are_shared() {
             return Err(Errno::EPERM);
         }
         let mut halted = vec![self.thread];
         // A thread may start another before it stops.
-        while let fresh = procfs::numbered(self.pid, "task")
+        while let fresh = procfs::threads(self.pid)
             .filter(|thread| !halted.contains(thread))
             .collect::<Vec<_>>()
             && !fresh.is_empty()
         {
             // The last tracer may still be on its way out.
-            let halt = |&thread: &u32| {
+            let halt = |&thread: &Tid| {
                 wait_until(PATIENCE, || {
                     ptrace::halt(thread).is_ok() || ['Z', 'X'].contains(&state(thread))
                 })
             };
-            let stands_still = |&thread: &u32| {
+            let stands_still = |&thread: &Tid| {
                 wait_until(PATIENCE, || {
                     sleeps_outside(thread, &UNSETTLING) || ['t', 'Z', 'X'].contains(&state(thread))
                 })
@@ -158,7 +161,7 @@ impl Waiting<'_> {
         {
             let _ = ptrace::halt(self.thread);
         }
-        self.supervisor.listener.resume(self.call, Wake::Here)?;
+        self.listener.resume(self.call, Wake::Here)?;
         while !wait_until_begun(self.thread) {}
         Ok(())
     }

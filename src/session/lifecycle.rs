@@ -1,16 +1,19 @@
 //! The start and the end of a run.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Records, Session};
+use parking_lot::Mutex;
+
+use super::records::Records;
 use crate::approval::{self, Approver, AskVia};
 use crate::audit::report::Reports;
 use crate::audit::{Ending, Log, Run, Summary};
 use crate::command::{catalogue, shell};
+use crate::debug;
 use crate::gateway::Gateway;
 use crate::hooks::Hooks;
 use crate::inspect::{AdversaryInspector, Context, Inspector};
@@ -20,6 +23,20 @@ use crate::request::{Command, Nobody, Request, Stage};
 use crate::text;
 use crate::undo::Journal;
 use crate::workspace::{Workspace, resolve};
+
+pub struct Session {
+    pub context: Context,
+    pub approver: Approver,
+    pub records: Arc<Records>,
+    pub(super) gateway: Arc<Gateway>,
+    pub(super) journal: Journal,
+    pub(super) hooks: Option<Arc<Hooks>>,
+    /// The process and the line of the latest refused exec.
+    pub(super) refused_exec: Mutex<(u32, Option<String>)>,
+    run: Run,
+    reports: Reports,
+    quiet: bool,
+}
 
 /// The options of `guard run`.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -33,7 +50,7 @@ pub struct Settings {
     /// Deny a question that waits this long [default: no limit on a terminal, 300 on the socket]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub ask_timeout: Option<Duration>,
-    /// Write the audit log here instead of in the run's directory
+    /// Write a copy of the audit log here
     #[arg(long, value_name = "FILE")]
     pub audit: Option<PathBuf>,
     /// Write a summary of the run, as .json or .md
@@ -66,6 +83,8 @@ impl Session {
         mut inspectors: Vec<Arc<dyn Inspector>>,
     ) -> anyhow::Result<(Self, Vec<OsString>)> {
         let workspace = Workspace::find(settings.policy.workspace.as_deref())?;
+        debug::file().inspect(|file| workspace.protect(file));
+        debug::open();
         let profile = Profile::of(argv);
         let policy = Policy::load(&settings.policy, &workspace, profile.as_ref())?;
         let (argv, notice) =
@@ -127,6 +146,16 @@ impl Session {
         ))
     }
 
+    /// Whether opens for reading are judged.
+    pub fn watches_reads(&self) -> bool {
+        self.context.policy.watch_reads
+    }
+
+    /// Whether the agent gets this variable of guard's environment.
+    pub fn passes_variable(&self, name: &OsStr) -> bool {
+        self.context.policy.passes_variable(name)
+    }
+
     /// Loads what judging the launch of `argv` will need, and decides nothing.
     pub fn prepare_for_launch(&self, argv: &[OsString], program: PathBuf) {
         let (workspace, cwd) = (&self.context.workspace, &self.context.workspace.cwd);
@@ -152,9 +181,14 @@ impl Session {
         self.hooks.iter().for_each(|hooks| hooks.stopped());
     }
 
-    /// Every process has ended, so no question needs an answer and no request a hook's opinion.
-    pub fn stop_waiting(&self) {
+    /// Every process has ended, so questions are denied from now on.
+    pub fn stop_asking(&self) {
         self.approver.close();
+    }
+
+    /// No request needs a hook's opinion any more either.
+    pub fn stop_waiting(&self) {
+        self.stop_asking();
         self.hooks.iter().for_each(|hooks| hooks.catch_up());
     }
 

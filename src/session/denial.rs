@@ -1,0 +1,38 @@
+//! What the caller of a denied request is told.
+
+use nix::errno::Errno;
+
+use crate::text::{self, clip};
+
+/// A pipe takes a line with both in one piece. The reason may hold the user's message.
+const LONGEST_REQUEST: usize = 300;
+const LONGEST_REASON: usize = 600;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Denial {
+    pub errno: Errno,
+    /// For the caller's stderr, with its line break.
+    pub line: Option<String>,
+    /// The caller ends as a shell does that cannot run its command. Agents drop the stderr of a
+    /// process that they could not start, and show the model that of one that failed.
+    pub ends_process: bool,
+}
+
+impl Denial {
+    pub fn new(errno: Errno, what: impl ToString, reason: &str) -> Self {
+        let what = clip(&text::show(what), LONGEST_REQUEST);
+        let reason = clip(&text::show(reason), LONGEST_REASON);
+        Self {
+            line: Some(format!("guard: denied: {what}: {reason}\n")),
+            ..Self::silent(errno)
+        }
+    }
+
+    pub fn silent(errno: Errno) -> Self {
+        Self {
+            errno,
+            line: None,
+            ends_process: false,
+        }
+    }
+}

@@ -1,0 +1,397 @@
+//! The one way from the supervisor to everything that judges: a request goes in, and a [`Ruling`]
+//! comes out. Handlers report what a call would do, and make no policy themselves.
+
+use std::cell::RefCell;
+
+use nix::errno::Errno;
+
+use super::denial::Denial;
+use super::lifecycle::Session;
+use crate::gateway::{Answer, By, Decision, Verdict};
+use crate::inspect::{Finding, Level, content};
+use crate::request::{Caller, Command, Edit, File, FileId, Kind, Op, Request, Stage};
+use crate::role;
+use crate::undo::{FileAt, Kept};
+
+pub enum Ruling {
+    Proceed,
+    /// The call goes ahead, but the file gets the content that was judged and not the caller's.
+    Substitute(Substitute),
+    Deny(Denial),
+}
+
+pub enum Substitute {
+    /// For a rename: a new file with these bytes, since the caller may still have the old one open.
+    Bytes(Vec<u8>),
+    /// For a new file: it stays empty, and the caller cannot write to it.
+    Empty,
+    /// For a new file: it stays empty for now. The caller writes a draft, which is judged later.
+    Draft,
+}
+
+/// What only the handler knows about the call behind a request.
+pub trait Operation {
+    /// The call's errno if it would fail anyway, or 0 if it would change nothing. Such a call is
+    /// worth no question and no denial, so this is asked just before either.
+    fn natural_result(&self) -> Option<Errno>;
+
+    /// What the file holds that the call renames.
+    fn source_content(&self) -> Option<Vec<u8>> {
+        None
+    }
+
+    /// Gets ready to make the call with this substitute, and says whether it can be.
+    fn prepare(&self, _: &Substitute) -> bool {
+        false
+    }
+
+    /// Whether the handler must resolve the call again before it acts, as after a question.
+    fn will_retry(&self) -> bool {
+        false
+    }
+}
+
+impl<F: Fn() -> Option<Errno>> Operation for F {
+    fn natural_result(&self) -> Option<Errno> {
+        self()
+    }
+}
+
+/// The session, for the requests of one call.
+pub struct Door<'a> {
+    pub(super) session: &'a Session,
+    pub(super) caller: &'a dyn Caller,
+    earlier: RefCell<Earlier>,
+}
+
+/// What was decided in the call's earlier attempts, and is not asked again.
+#[derive(Default)]
+struct Earlier {
+    allowed: Vec<(Request, Verdict)>,
+    without_undo: Option<Edit>,
+}
+
+impl<'a> Door<'a> {
+    pub fn new(session: &'a Session, caller: &'a dyn Caller) -> Self {
+        Self {
+            session,
+            caller,
+            earlier: RefCell::default(),
+        }
+    }
+
+    /// Judges `request`, asks if need be, and records the outcome.
+    pub fn decide(&self, request: &Request, operation: &dyn Operation) -> Ruling {
+        let Request::Edit(edit) = request else {
+            return self.rule(request, operation, Ruling::Proceed);
+        };
+        let Some(substitute) = self.substitute_for(edit, operation) else {
+            return self.rule(request, operation, Ruling::Proceed);
+        };
+        let content = Some(match &substitute {
+            Substitute::Bytes(bytes) => bytes.clone(),
+            Substitute::Empty | Substitute::Draft => Vec::new(),
+        });
+        self.rule(
+            &Request::Edit(Edit {
+                content,
+                ..edit.clone()
+            }),
+            operation,
+            Ruling::Substitute(substitute),
+        )
+    }
+
+    fn rule(&self, request: &Request, operation: &dyn Operation, if_allowed: Ruling) -> Ruling {
+        let Some(verdict) = self.judge_unless_allowed(request) else {
+            return if_allowed;
+        };
+        if verdict.decision != Decision::Allow
+            && let Some(errno) = operation
+                .natural_result()
+                .or_else(|| self.harmless_failure(request))
+        {
+            return Ruling::Deny(Denial::silent(errno));
+        }
+        match self.settle(request, verdict) {
+            Ok(verdict) if operation.will_retry() => self
+                .earlier
+                .borrow_mut()
+                .allowed
+                .push((request.clone(), verdict)),
+            Ok(_) => {}
+            Err(denial) => return Ruling::Deny(denial),
+        }
+        if_allowed
+    }
+
+    fn judge_unless_allowed(&self, request: &Request) -> Option<Verdict> {
+        let (gateway, earlier) = (&self.session.gateway, self.earlier.borrow());
+        let Some((_, allowed)) = earlier
+            .allowed
+            .iter()
+            .rfind(|(allowed, _)| allowed == request)
+        else {
+            return Some(gateway.judge(request, self.caller));
+        };
+        // A directory may have gained entries while its move waited for the answer.
+        let now =
+            moves_directory(request).then(|| gateway.judge_again(request, allowed, self.caller))?;
+        let is_covered = now
+            .subjects
+            .iter()
+            .all(|subject| allowed.subjects.contains(subject));
+        (now.decision == Decision::Deny || !is_covered).then_some(now)
+    }
+
+    fn substitute_for(&self, edit: &Edit, operation: &dyn Operation) -> Option<Substitute> {
+        let (context, file) = (&self.session.context, &edit.file);
+        let directory = || File::at(file.path.parent()?.into()).id();
+        let substitute = match edit.op {
+            Op::Rename if content::is_judged(context, &file.path) => {
+                return operation.source_content().map(Substitute::Bytes);
+            }
+            Op::Create if content::is_made_empty(context, &file.path, self.caller) => {
+                Substitute::Empty
+            }
+            Op::Create if content::needs_draft(context, file, self.caller, directory) => {
+                Substitute::Draft
+            }
+            _ => return None,
+        };
+        operation.prepare(&substitute).then_some(substitute)
+    }
+
+    /// A link would let the agent change the original. Git links read-only files to save space, and
+    /// copies them when told that the two are too far apart. A copy needs no question.
+    fn harmless_failure(&self, request: &Request) -> Option<Errno> {
+        let Request::Edit(Edit {
+            op: Op::Link,
+            source: Some(source),
+            ..
+        }) = request
+        else {
+            return None;
+        };
+        let is_read_only = source
+            .path
+            .symlink_metadata()
+            .ok()?
+            .permissions()
+            .readonly();
+        (is_read_only && role::is_git(self.caller)).then_some(Errno::EXDEV)
+    }
+
+    /// Denies a request that touches guard itself. No rule or mode can lift that.
+    pub fn refuse(&self, request: &Request, id: &'static str, reason: &str) -> Denial {
+        let verdict = Verdict {
+            decision: Decision::Deny,
+            by: By::Guard,
+            findings: vec![own_finding(Level::Deny, id, reason.to_owned())],
+            subjects: vec![request.clone()],
+            reason: reason.to_owned(),
+            ..Verdict::default()
+        };
+        self.settle(request, verdict)
+            .err()
+            .unwrap_or(Denial::silent(Errno::EACCES))
+    }
+
+    /// Denies a call that is no request, since guard cannot judge it.
+    pub fn refuse_call(&self, what: &str, reason: &str, errno: Errno) -> Denial {
+        self.warn("route.refused", &format!("refused {what}: {reason}"));
+        Denial::new(errno, what, reason)
+    }
+
+    /// Puts something about the caller in the audit log that is no verdict.
+    pub fn note(&self, id: &str, text: &str) {
+        self.session.records.note(self.caller.pid(), id, text);
+    }
+
+    /// The same, and in the closing summary too.
+    pub fn warn(&self, id: &str, text: &str) {
+        self.session.records.warn(self.caller.pid(), id, text);
+    }
+
+    /// Keeps the undo data for an allowed edit. Where that fails, the edit needs a confirmation.
+    pub fn keep<'e>(
+        &'e self,
+        edit: &'e Edit,
+        file: FileAt,
+        source: Option<FileAt>,
+        operation: &dyn Operation,
+    ) -> Result<Option<Kept<'e>>, Denial> {
+        let Session {
+            journal, gateway, ..
+        } = self.session;
+        let error = match journal.keep(edit, file, source) {
+            Ok(kept) => return Ok(Some(kept)),
+            Err(_) if self.earlier.borrow().without_undo.as_ref() == Some(edit) => return Ok(None),
+            Err(error) => error,
+        };
+        if let Some(errno) = operation.natural_result() {
+            return Err(Denial::silent(errno));
+        }
+        let request = Request::Edit(edit.clone());
+        let finding = own_finding(
+            Level::Confirm,
+            "undo.not-kept",
+            format!("it could not be undone: {error}"),
+        );
+        let verdict = self.settle(
+            &request,
+            gateway.judge_finding(&request, finding, self.caller),
+        )?;
+        journal.not_kept(edit);
+        let mut earlier = self.earlier.borrow_mut();
+        earlier.without_undo = Some(edit.clone());
+        earlier.allowed.push((request, verdict));
+        Ok(None)
+    }
+
+    /// An edit has been made. `links` is how many names the file at its path had before, and `now`
+    /// finds the file that is there afterwards.
+    pub fn changed(&self, edit: &Edit, links: u32, now: impl Fn() -> Option<FileId>) {
+        self.session.context.after_change(edit, links.into(), now);
+    }
+
+    /// Says how an allowed request went.
+    pub fn completed(&self, request: &Request, outcome: Result<(), &str>) {
+        if let (Request::Shell(command), Ok(())) = (request, outcome) {
+            self.session.gateway.started(command, self.caller);
+        }
+        if let Some(hooks) = &self.session.hooks {
+            hooks.settled(request, self.caller, outcome);
+        }
+    }
+
+    /// Asks if `verdict` says so, and records the outcome.
+    pub(super) fn settle(&self, request: &Request, verdict: Verdict) -> Result<Verdict, Denial> {
+        let Session {
+            records,
+            gateway,
+            context,
+            ..
+        } = self.session;
+        let verdict = self.ask(request, verdict);
+        let subject = verdict.subjects.first().unwrap_or(request);
+        let errno = if matches!(request, Request::Shell(_)) {
+            Errno::EPERM
+        } else {
+            Errno::EACCES
+        };
+        if let Err(error) = records.log.record(request, &verdict, self.caller) {
+            let reason = format!("the audit log cannot be written: {error}");
+            records.summary.warn(&reason);
+            return Err(Denial::new(errno, subject.masked(), &reason));
+        }
+        if verdict.decision == Decision::Allow {
+            return Ok(verdict);
+        }
+        self.completed(request, Err(&verdict.reason));
+        let mut denial = Denial::new(errno, subject.masked(), &verdict.reason);
+        if verdict.silent
+            || verdict.by == By::Withdrawn
+            || errno == Errno::EPERM && self.is_retry(&denial)
+        {
+            denial.line = None;
+        } else {
+            records
+                .summary
+                .denied(request, &verdict, &gateway.rules_to_allow(&verdict));
+        }
+        let is_exec = matches!(
+            request,
+            Request::Shell(Command {
+                stage: Stage::Exec,
+                ..
+            })
+        );
+        denial.ends_process = is_exec && verdict.is_carrier && context.policy.profile.is_some();
+        Err(denial)
+    }
+
+    /// Turns `Ask` into `Allow` or `Deny`.
+    fn ask(&self, request: &Request, mut verdict: Verdict) -> Verdict {
+        let Session {
+            gateway,
+            approver,
+            hooks,
+            ..
+        } = self.session;
+        while verdict.decision == Decision::Ask {
+            self.caller.will_wait();
+            let question = gateway.question(request, &verdict, self.caller);
+            let judge = || gateway.judge_again(request, &verdict, self.caller);
+            let Some(answer) = approver.ask(&question, self.caller, &|| {
+                judge().decision != Decision::Ask
+            }) else {
+                verdict = judge();
+                continue;
+            };
+            if let Err(error) = gateway.learn(&question, &answer, self.caller) {
+                self.warn(
+                    "answer.not-saved",
+                    &format!("an answer could not be saved: {error:#}"),
+                );
+            }
+            approver.reconsider();
+            if let (Some(hooks), Some(message)) = (hooks, &answer.message) {
+                hooks.prompt_submitted(message);
+            }
+            verdict = answered(verdict, &answer);
+        }
+        verdict
+    }
+
+    /// After a refusal, a search of `PATH` tries the same program in the next directory.
+    fn is_retry(&self, denial: &Denial) -> bool {
+        let now = (self.caller.pid(), denial.line.clone());
+        std::mem::replace(&mut *self.session.refused_exec.lock(), now.clone()) == now
+    }
+}
+
+fn moves_directory(request: &Request) -> bool {
+    let Request::Edit(Edit {
+        file,
+        source: Some(source),
+        ..
+    }) = request
+    else {
+        return false;
+    };
+    [file, source]
+        .iter()
+        .any(|end| end.kind() == Some(Kind::Directory))
+}
+
+fn own_finding(level: Level, id: &'static str, reason: String) -> Finding {
+    Finding {
+        inspector: "guard".into(),
+        ..Finding::new(level, id, reason)
+    }
+}
+
+fn answered(verdict: Verdict, answer: &Answer) -> Verdict {
+    let why = &verdict.reason;
+    let reason = match (answer.allow, answer.by, &answer.message) {
+        (true, ..) => why.clone(),
+        (false, _, Some(message)) => format!("the user said: {message}"),
+        (false, By::User, None) => format!("{why}; the user said no"),
+        (false, By::Timeout, None) => format!("{why}; the user did not answer in time"),
+        (false, By::Withdrawn, None) => format!("{why}; the caller ended before an answer"),
+        (false, ..) => format!("{why}; it needs approval, and there is nobody to ask"),
+    };
+    let decision = if answer.allow {
+        Decision::Allow
+    } else {
+        Decision::Deny
+    };
+    Verdict {
+        decision,
+        by: answer.by,
+        asked: true,
+        reason,
+        ..verdict
+    }
+}

@@ -1,0 +1,107 @@
+//! The rows for socket calls.
+
+use nix::errno::Errno;
+
+use super::row::{Row, Test};
+use crate::supervisor::features::Features;
+use crate::supervisor::net::handlers;
+
+pub fn rows(features: &Features) -> Vec<Row> {
+    let calls = [
+        Row::trap_socket("bind", handlers::listen::bind),
+        Row::trap_socket("listen", handlers::listen::listen),
+        Row::trap_socket("connect", handlers::connect::connect),
+        Row::trap_socket("sendto", handlers::send::to).when([Test::NotNull(4)]),
+        Row::trap_socket("sendmsg", handlers::send::message),
+        Row::trap_socket("sendmmsg", handlers::send::messages),
+        Row::trap_socket("getpeername", handlers::receive::peer_name),
+        Row::trap_socket("recvfrom", handlers::receive::from).when([Test::NotNull(4)]),
+        // Resolvers pass no flags, and most other users of the call do.
+        Row::trap_socket("recvmsg", handlers::receive::message).when([Test::Is(2, 0)]),
+    ];
+    [&creation(features)[..], &calls, &options()].concat()
+}
+
+/// With `pidfd_getfd`, the usual sockets are made without a trap.
+fn creation(features: &Features) -> [Row; 2] {
+    let family = |family: i32| Test::Is(0, family as u32);
+    let kind = |kind: i32| Test::Masked(1, 0xf, kind as u32);
+    let not = |argument, values: &[i32]| {
+        values
+            .iter()
+            .map(|&value| Test::IsNot(argument, value as u32))
+            .collect::<Vec<_>>()
+    };
+    let (landlock, can_duplicate) = (features.landlock, features.pidfd_getfd);
+
+    let mut pair =
+        Row::trap_socket("socketpair", handlers::create::pair).when(not(0, &[libc::AF_UNIX]));
+    let mut socket = Row::trap_socket("socket", handlers::create::socket);
+    if !(can_duplicate && landlock.stops_socket_files()) {
+        pair = pair
+            .when([kind(libc::SOCK_DGRAM)])
+            .when([kind(libc::SOCK_RAW)]);
+    }
+    if can_duplicate {
+        let not_unix = Test::IsNot(0, libc::AF_UNIX as u32);
+        let (stream, datagram) = (libc::SOCK_STREAM, libc::SOCK_DGRAM);
+        socket = socket
+            .when(not(0, &[libc::AF_UNIX, libc::AF_INET, libc::AF_INET6]))
+            // Every type but these two has both of the lowest bits, or a higher one.
+            .when([Test::has(1, stream | datagram)])
+            .when([not_unix, Test::has(1, 4)])
+            .when([not_unix, Test::has(1, 8)])
+            .when(
+                [
+                    vec![not_unix],
+                    not(2, &[0, libc::IPPROTO_TCP, libc::IPPROTO_UDP]),
+                ]
+                .concat(),
+            );
+        if !landlock.stops_udp() {
+            socket = socket.when([not_unix, kind(datagram)]);
+        }
+        if !landlock.stops_socket_files() {
+            socket = socket.when([family(libc::AF_UNIX), kind(datagram)]);
+        }
+    }
+    [socket, pair]
+}
+
+fn options() -> [Row; 4] {
+    use libc::*;
+    let option = |level: i32, name: i32| [Test::Is(1, level as u32), Test::Is(2, name as u32)];
+    let any_of = |row: Row, level, names: &[i32]| {
+        names
+            .iter()
+            .fold(row, |row, &name| row.when(option(level, name)))
+    };
+    // A source route takes a packet to another host than its address says. Clearing the options is fine.
+    let routes = Row::refuse("setsockopt", Errno::EPERM)
+        .when([&option(IPPROTO_IP, IP_OPTIONS)[..], &[Test::IsNot(4, 0)]].concat());
+    [
+        any_of(
+            routes,
+            IPPROTO_IPV6,
+            &[IPV6_RTHDR, IPV6_2292RTHDR, IPV6_2292PKTOPTIONS],
+        ),
+        any_of(
+            Row::trap_socket("setsockopt", handlers::create::set_filter),
+            SOL_SOCKET,
+            &[
+                SO_ATTACH_FILTER,
+                SO_DETACH_FILTER,
+                SO_ATTACH_BPF,
+                SO_LOCK_FILTER,
+            ],
+        ),
+        // These keys are part of a listener's gate.
+        any_of(
+            Row::refuse("setsockopt", Errno::EPERM),
+            IPPROTO_TCP,
+            &[TCP_MD5SIG, TCP_MD5SIG_EXT],
+        ),
+        // Guard sends from a copy, so the caller would wait in vain to hear that its buffer is free.
+        Row::refuse("setsockopt", Errno::EOPNOTSUPP).when(option(SOL_SOCKET, SO_ZEROCOPY)),
+    ]
+}
