@@ -6,6 +6,7 @@
 mod call;
 mod dns;
 pub mod handlers;
+mod requester;
 pub mod routing;
 pub mod sockets;
 
@@ -24,12 +25,12 @@ pub struct Network {
     session: Arc<Session>,
     processes: Arc<Processes>,
     features: Features,
-    attendant: routing::attendant::Attendant,
+    monitor: routing::monitor::Monitor,
     copies: sockets::copies::Copies,
-    fence: sockets::fence::Fence,
+    pass_through: sockets::pass_through::PassThrough,
     flows: sockets::flows::Flows,
-    local: sockets::local::Local,
-    names: dns::Names,
+    owners: sockets::owners::Owners,
+    names: dns::HostNames,
     proxies: routing::proxy::Proxies,
 }
 
@@ -39,11 +40,11 @@ impl Network {
             session,
             processes,
             features,
-            attendant: Default::default(),
+            monitor: Default::default(),
             copies: Default::default(),
-            fence: sockets::fence::Fence::new(&features),
+            pass_through: sockets::pass_through::PassThrough::new(&features),
             flows: Default::default(),
-            local: Default::default(),
+            owners: Default::default(),
             names: Default::default(),
             proxies: Default::default(),
         }
@@ -51,7 +52,7 @@ impl Network {
 
     /// Every process of the run has ended.
     pub fn stop(&self) {
-        self.attendant.stop(&self.flows);
+        self.monitor.stop(&self.flows);
     }
 }
 

@@ -4,9 +4,9 @@
 //! Such a name gets a placeholder address at once, since a resolver gives up after seconds. The question comes when
 //! the program connects there, which can wait, and only then is the name looked up.
 
-mod answer;
-mod book;
+mod server;
 mod system;
+mod table;
 mod upstream;
 
 use std::net::{IpAddr, SocketAddr};
@@ -15,24 +15,24 @@ use hickory_proto::rr::RecordType;
 use nix::errno::Errno;
 use parking_lot::Mutex;
 
-pub use self::answer::{serve_datagram, serve_stream};
-use self::book::Book;
+pub use self::server::{serve_datagram, serve_stream};
 use self::system::System;
-use super::routing::origin::Asker;
+use self::table::HostTable;
+use super::requester::Requester;
 use crate::session::Aliases;
-pub use crate::session::HostName as Name;
+pub use crate::session::HostName;
 
 pub const DNS_PORT: u16 = 53;
 
 #[derive(Default)]
-pub struct Names {
-    book: Mutex<Book>,
+pub struct HostNames {
+    table: Mutex<HostTable>,
     system: System,
 }
 
-impl Names {
+impl HostNames {
     pub fn aliases(&self, address: IpAddr) -> Aliases {
-        let looked_up = self.book.lock().names_of(address);
+        let looked_up = self.table.lock().names_of(address);
         Aliases {
             looked_up,
             in_hosts_file: self
@@ -45,8 +45,8 @@ impl Names {
     }
 
     /// The name that `address` is a placeholder for.
-    pub fn behind(&self, address: IpAddr) -> Option<Name> {
-        self.book.lock().behind(address)
+    pub fn of_placeholder(&self, address: IpAddr) -> Option<HostName> {
+        self.table.lock().of_placeholder(address)
     }
 
     /// Whether this machine's own settings send lookups to `address`.
@@ -62,18 +62,22 @@ impl Names {
 }
 
 /// Looks up an address for a name that has been allowed since it got its placeholder.
-pub fn find_address(asker: Asker, name: &Name, wants_v6: bool) -> nix::Result<Option<IpAddr>> {
-    let names = &asker.network.names;
+pub fn find_address(
+    requester: Requester,
+    name: &HostName,
+    wants_v6: bool,
+) -> nix::Result<Option<IpAddr>> {
+    let names = &requester.network.names;
     let (kind, asked) = (
         if wants_v6 {
             RecordType::AAAA
         } else {
             RecordType::A
         },
-        names.book.lock().asked_server(name),
+        names.table.lock().asked_server(name),
     );
     let settings = names.system.settings();
-    asker.caller.will_wait();
+    requester.caller.will_wait();
     let mut servers = asked.into_iter().chain(
         settings
             .servers
@@ -81,10 +85,19 @@ pub fn find_address(asker: Asker, name: &Name, wants_v6: bool) -> nix::Result<Op
             .copied()
             .filter(|&server| Some(server) != asked),
     );
-    let ask =
-        |server| answer::look_up(asker, server, name, &settings.readings(name), kind, false).ok();
+    let ask = |server| {
+        server::look_up(
+            requester,
+            server,
+            name,
+            &settings.candidates(name),
+            kind,
+            false,
+        )
+        .ok()
+    };
     let found = servers
-        .find_map(|server| ask(server).filter(upstream::Found::is_final))
+        .find_map(|server| ask(server).filter(upstream::Response::is_final))
         .ok_or(Errno::EHOSTUNREACH)?;
     Ok(found.addresses().next())
 }

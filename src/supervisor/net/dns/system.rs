@@ -10,14 +10,14 @@ use parking_lot::Mutex;
 use resolv_conf::{Config, ScopedIp};
 use rustc_hash::FxHashMap;
 
-use super::{DNS_PORT, Name};
+use super::{DNS_PORT, HostName};
 use crate::workspace::{Revision, read_regular};
 
 /// Lists that block advertisers reach tens of megabytes.
 const LARGEST_FILE: u64 = 64 << 20;
 const NAMES_OF_AN_ADDRESS: usize = 256;
 
-pub type Hosts = FxHashMap<IpAddr, Vec<Name>>;
+pub type Hosts = FxHashMap<IpAddr, Vec<HostName>>;
 
 #[derive(Default)]
 pub struct System {
@@ -117,18 +117,18 @@ impl Settings {
     }
 
     /// The full names that a program may mean by `name`, the likeliest first.
-    pub fn readings(&self, name: &str) -> Vec<String> {
+    pub fn candidates(&self, name: &str) -> Vec<String> {
         let domains = self.search.iter().filter(|_| self.is_short(name));
-        let mut readings: Vec<_> = domains.map(|domain| format!("{name}.{domain}")).collect();
-        readings.insert(
+        let mut candidates: Vec<_> = domains.map(|domain| format!("{name}.{domain}")).collect();
+        candidates.insert(
             if name.contains('.') {
                 0
             } else {
-                readings.len()
+                candidates.len()
             },
             name.to_owned(),
         );
-        readings
+        candidates
     }
 
     /// `name` without the search domain that a client may have added, and that domain.
@@ -184,14 +184,14 @@ mod tests {
         );
         assert_eq!(
             hosts[&IpAddr::from([192, 0, 2, 1])],
-            ["db.example", "db", "third"].map(Name::from)
+            ["db.example", "db", "third"].map(HostName::from)
         );
         let settings = Settings::parse(
             "nameserver 127.0.0.11\r\nwhat?\nsearch A.test. b.a.test .\noptions ndots:2 odd\n",
         );
         assert_eq!(settings.servers, [SocketAddr::from(([127, 0, 0, 11], 53))]);
         assert_eq!(settings.split("x.b.a.test"), Some(("x", "b.a.test")));
-        assert_eq!(settings.readings("x"), ["x.a.test", "x.b.a.test", "x"]);
-        assert_eq!(settings.readings("x.y.z"), ["x.y.z"]);
+        assert_eq!(settings.candidates("x"), ["x.a.test", "x.b.a.test", "x"]);
+        assert_eq!(settings.candidates("x.y.z"), ["x.y.z"]);
     }
 }

@@ -7,17 +7,17 @@ use std::time::{Duration, Instant};
 use hickory_proto::op::{Message, MessageType, Query, ResponseCode};
 use hickory_proto::rr::{Name, RData, Record, RecordType};
 
-use crate::supervisor::net::routing::detour::socket_for;
+use crate::supervisor::net::routing::redirect::socket_for;
 
 /// What a resolver said about a name.
-pub struct Found {
+pub struct Response {
     pub code: ResponseCode,
     /// Its records, and those of the names that it is an alias of, in that order.
     pub records: Vec<Record>,
     pub authorities: Vec<Record>,
 }
 
-impl Found {
+impl Response {
     pub fn nothing(code: ResponseCode) -> Self {
         Self {
             code,
@@ -44,10 +44,10 @@ pub fn ask(
     kind: RecordType,
     over_tcp: bool,
     timeout: Duration,
-) -> io::Result<Found> {
+) -> io::Result<Response> {
     // A search domain can make a name too long.
     let Ok(name) = Name::from_labels(name.split('.').map(str::as_bytes)) else {
-        return Ok(Found::nothing(ResponseCode::NXDomain));
+        return Ok(Response::nothing(ResponseCode::NXDomain));
     };
     let mut query = Message::query();
     query.metadata.recursion_desired = true;
@@ -65,7 +65,7 @@ pub fn ask(
     } else {
         Vec::new()
     };
-    Ok(Found {
+    Ok(Response {
         code: reply.metadata.response_code,
         records,
         authorities,

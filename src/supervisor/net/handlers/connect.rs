@@ -5,21 +5,21 @@ use nix::errno::Errno;
 use crate::supervisor::net::call::SocketCall;
 use crate::supervisor::net::routing::route::{self, Purpose, Route};
 use crate::supervisor::net::sockets::address;
-use crate::supervisor::net::sockets::socket::{Distant, Found, Kind, Socket};
+use crate::supervisor::net::sockets::socket::{CallerSocket, Kind, Socket, Uncopied};
 use crate::supervisor::serve::{Error, Outcome, Reply, Result};
 use crate::sys::socket as sys;
 use crate::sys::socket::diag::{self, state};
 
 pub fn connect(call: &SocketCall) -> Outcome {
     let socket = match call.socket(call.int(0))? {
-        Found::Held(socket) => socket,
-        Found::Distant(socket) => return Err(connect_again(socket)),
+        CallerSocket::Copied(socket) => socket,
+        CallerSocket::Uncopied(socket) => return Err(connect_again(socket)),
     };
     let route = route_of(call, &socket, &call.address(call.arg(1), call.int(2))?)?;
     // The kernel's own connect tells the server which process is calling.
     if route.is_own
         && socket.kind == Kind::UnixStream
-        && let Some(reply) = call.network.fence.let_connect_through(call)
+        && let Some(reply) = call.network.pass_through.let_connect_through(call)
     {
         return Ok(reply);
     }
@@ -57,7 +57,7 @@ pub fn route_of(call: &SocketCall, socket: &Socket, address: &[u8]) -> Result<Ro
 }
 
 /// Guard lets go of a stream socket once it connects, so that closing it ends the connection.
-fn connect_again(socket: Distant) -> Error {
+fn connect_again(socket: Uncopied) -> Error {
     match socket.kind {
         Kind::UnixStream => Errno::EISCONN.into(),
         Kind::Tcp => match diag::tcp_state(socket.id.0) {
@@ -67,6 +67,6 @@ fn connect_again(socket: Distant) -> Error {
             Err(errno) => errno,
         }
         .into(),
-        _ => crate::supervisor::net::sockets::socket::refuse_distant(),
+        _ => crate::supervisor::net::sockets::socket::refuse_uncopied(),
     }
 }

@@ -18,7 +18,7 @@ pub fn socket(call: &SocketCall) -> Outcome {
     let (family, kind, protocol) = (call.int(0), call.int(1), call.int(2));
     match Kind::of(family, kind, protocol) {
         Kind::Other => Err(refusal(call, family, kind & TYPE_MASK)),
-        known if call.features.pidfd_getfd && !call.network.fence.is_loose(known) => {
+        known if call.features.pidfd_getfd && !call.network.pass_through.is_unconfined(known) => {
             Ok(Reply::Continue)
         }
         _ => hand_over(
@@ -56,7 +56,7 @@ fn refusal(call: &SocketCall, family: i32, kind: i32) -> Error {
 fn hand_over(call: &SocketCall, fd: OwnedFd) -> Result<RawFd> {
     let (network, fd) = (call.network, Arc::new(fd));
     let socket = Socket::new(fd.clone())?;
-    network.fence.note_new(call, &socket)?;
+    network.pass_through.note_new(call, &socket)?;
     let close_on_exec = call.int(1) & libc::SOCK_CLOEXEC != 0;
     let install = || call.pending.install(&socket, close_on_exec);
     if network.features.pidfd_getfd {
@@ -70,8 +70,8 @@ fn hand_over(call: &SocketCall, fd: OwnedFd) -> Result<RawFd> {
     }
     network.copies.keep(&socket, fd);
     let number = network
-        .attendant
-        .rouse(network)
+        .monitor
+        .wake(network)
         .and_then(|()| install())
         .inspect_err(|_| network.copies.release(socket.id()))?;
     network.copies.get(socket.id(), call.caller.tid, number);

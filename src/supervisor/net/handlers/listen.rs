@@ -8,20 +8,22 @@ use nix::sys::socket::{Shutdown, shutdown};
 use crate::supervisor::handlers::entries::bind_socket_file;
 use crate::supervisor::net::call::SocketCall;
 use crate::supervisor::net::sockets::address::{self, UnixName};
-use crate::supervisor::net::sockets::gate;
-use crate::supervisor::net::sockets::socket::{Distant, Found, Kind, Socket};
+use crate::supervisor::net::sockets::ingress;
+use crate::supervisor::net::sockets::socket::{CallerSocket, Kind, Socket, Uncopied};
 use crate::supervisor::serve::{Error, Outcome, Reply, Result};
 use crate::sys::socket as sys;
 use crate::sys::socket::diag::{self, state};
 
 pub fn bind(call: &SocketCall) -> Outcome {
     let socket = match call.socket(call.int(0))? {
-        Found::Held(socket) => socket,
+        CallerSocket::Copied(socket) => socket,
         // It is connected or listens.
-        Found::Distant(Distant {
+        CallerSocket::Uncopied(Uncopied {
             kind: Kind::Tcp, ..
         }) => return Err(Errno::EINVAL.into()),
-        Found::Distant(_) => return Err(crate::supervisor::net::sockets::socket::refuse_distant()),
+        CallerSocket::Uncopied(_) => {
+            return Err(crate::supervisor::net::sockets::socket::refuse_uncopied());
+        }
     };
     let address = call.address(call.arg(1), call.int(2))?;
     match socket.kind {
@@ -51,14 +53,14 @@ fn bind_unix(call: &SocketCall, socket: &Socket, address: &[u8]) -> Outcome {
     }
     bind_address(call, socket, address)?;
     if let UnixName::Abstract(name) = UnixName::decode(&sys::own_address(socket)?)? {
-        call.network.local.claim_name(socket, name)?;
+        call.network.owners.claim_name(socket, name)?;
     }
     Ok(Reply::DONE)
 }
 
 fn bind_udp(call: &SocketCall, socket: &Socket, address: &[u8]) -> Result<()> {
-    let (local, wanted) = (
-        &call.network.local,
+    let (owners, wanted) = (
+        &call.network.owners,
         address::decode(address, socket.family)?,
     );
     if socket.own_address()?.port() != 0 {
@@ -69,20 +71,20 @@ fn bind_udp(call: &SocketCall, socket: &Socket, address: &[u8]) -> Result<()> {
         // A closed socket that shares the port would go on taking its datagrams.
         call.drop_closed_copies();
     }
-    let is_shared = is_server && local.is_taken(socket.transport(), wanted);
-    gate::close(socket)?;
-    let binding = local.binding.lock();
+    let is_shared = is_server && owners.is_taken(socket.transport(), wanted);
+    ingress::close(socket)?;
+    let binding = owners.binding.lock();
     bind_address(call, socket, address)?;
     let own = socket.own_address()?;
     if !is_shared {
-        local.claim_port(socket, own.port());
+        owners.claim_port(socket, own.port());
     }
     drop(binding);
     if is_server
         && !own.ip().is_loopback()
         && call.door.opens_port(own.port()).map_err(Error::Denied)?
     {
-        Ok(gate::open(socket)?)
+        Ok(ingress::open(socket)?)
     } else {
         Ok(())
     }
@@ -90,8 +92,8 @@ fn bind_udp(call: &SocketCall, socket: &Socket, address: &[u8]) -> Result<()> {
 
 pub fn listen(call: &SocketCall) -> Outcome {
     let socket = match call.socket(call.int(0))? {
-        Found::Held(socket) => socket,
-        Found::Distant(socket) => return listen_again(call, socket),
+        CallerSocket::Copied(socket) => socket,
+        CallerSocket::Uncopied(socket) => return listen_again(call, socket),
     };
     let backlog = call.int(1);
     match socket.kind {
@@ -111,17 +113,17 @@ pub fn listen(call: &SocketCall) -> Outcome {
 }
 
 fn listen_tcp(call: &SocketCall, socket: &Socket, backlog: i32) -> Result<()> {
-    let (local, own) = (&call.network.local, socket.with_port()?);
+    let (owners, own) = (&call.network.owners, socket.with_port()?);
     let state = socket.tcp_state()?;
     if ![state::CLOSED, state::LISTENING].contains(&state) {
         return Err(Errno::EINVAL.into());
     } else if state == state::CLOSED {
         if !own.ip().is_loopback() && !call.door.opens_port(own.port()).map_err(Error::Denied)? {
-            gate::close_listener(socket, own.ip(), local)?;
+            ingress::close_listener(socket, own.ip(), owners)?;
         }
         // Before it listens, since a client may be trying already.
-        if !local.is_taken(socket.transport(), own) {
-            local.claim_port(socket, own.port());
+        if !owners.is_taken(socket.transport(), own) {
+            owners.claim_port(socket, own.port());
         }
     }
     call.caller.with_rights(|| sys::listen(socket, backlog))?;
@@ -134,12 +136,12 @@ fn listen_tcp(call: &SocketCall, socket: &Socket, backlog: i32) -> Result<()> {
 }
 
 /// Guard lets go of a socket once it listens, so the first backlog stays.
-fn listen_again(call: &SocketCall, socket: Distant) -> Outcome {
+fn listen_again(call: &SocketCall, socket: Uncopied) -> Outcome {
     match socket.kind {
         Kind::UnixStream if !call.caller.can_swap_descriptors() => Ok(Reply::Continue),
         Kind::UnixStream => Ok(Reply::DONE),
         Kind::Tcp if diag::tcp_state(socket.id.0)? == state::LISTENING => Ok(Reply::DONE),
         Kind::Tcp => Err(Errno::EINVAL.into()),
-        _ => Err(crate::supervisor::net::sockets::socket::refuse_distant()),
+        _ => Err(crate::supervisor::net::sockets::socket::refuse_uncopied()),
     }
 }

@@ -1,4 +1,4 @@
-//! `getpeername`, `recvfrom` and `recvmsg`: a socket on a detour shows the peer that the program named. Resolvers
+//! `getpeername`, `recvfrom` and `recvmsg`: a socket on a redirect shows the peer that the program named. Resolvers
 //! drop a reply that comes from anywhere else. No verdict rests on these calls.
 
 use std::mem::offset_of;
@@ -8,17 +8,17 @@ use nix::errno::Errno;
 
 use super::message::{Data, Header, Span};
 use crate::supervisor::net::call::SocketCall;
-use crate::supervisor::net::routing::detour::LONGEST_DATAGRAM;
+use crate::supervisor::net::routing::redirect::LONGEST_DATAGRAM;
 use crate::supervisor::net::sockets::address;
-use crate::supervisor::net::sockets::socket::{Found, Kind, Socket};
+use crate::supervisor::net::sockets::socket::{CallerSocket, Kind, Socket};
 use crate::supervisor::serve::{Outcome, Reply, Result};
 use crate::sys::socket::{self as sys, Received};
 
 /// More than all control messages of one datagram take.
 const MOST_CONTROL: usize = 4096;
 
-/// The caller's socket, if any of its peers is disguised.
-fn disguised(call: &SocketCall) -> Option<Found> {
+/// The caller's socket, if any of its peers is redirected.
+fn redirected(call: &SocketCall) -> Option<CallerSocket> {
     let flows = &call.network.flows;
     if flows.is_empty() {
         return None;
@@ -29,11 +29,11 @@ fn disguised(call: &SocketCall) -> Option<Found> {
 
 pub fn peer_name(call: &SocketCall) -> Outcome {
     let flows = &call.network.flows;
-    let address = match disguised(call) {
-        Some(Found::Held(socket)) => flows
+    let address = match redirected(call) {
+        Some(CallerSocket::Copied(socket)) => flows
             .apparent(socket.id(), Some(socket.peer_address()?))
             .map(|peer| socket.encode(peer)),
-        Some(Found::Distant(socket)) => flows
+        Some(CallerSocket::Uncopied(socket)) => flows
             .apparent(socket.id, None)
             .map(|peer| address::encode(peer, socket.family)),
         None => None,
@@ -45,16 +45,16 @@ pub fn peer_name(call: &SocketCall) -> Outcome {
         .map(|()| Reply::DONE)
 }
 
-fn disguised_datagrams(call: &SocketCall) -> Option<Socket> {
-    match disguised(call)? {
-        Found::Held(socket) if socket.kind != Kind::Tcp => Some(socket),
+fn redirected_datagrams(call: &SocketCall) -> Option<Socket> {
+    match redirected(call)? {
+        CallerSocket::Copied(socket) if socket.kind != Kind::Tcp => Some(socket),
         _ => None,
     }
 }
 
 /// Only trapped with room for an address.
 pub fn from(call: &SocketCall) -> Outcome {
-    let Some(socket) = disguised_datagrams(call) else {
+    let Some(socket) = redirected_datagrams(call) else {
         return Ok(Reply::Continue);
     };
     let data = Data(vec![Span {
@@ -67,7 +67,7 @@ pub fn from(call: &SocketCall) -> Outcome {
 }
 
 pub fn message(call: &SocketCall) -> Outcome {
-    let Some(socket) = disguised_datagrams(call) else {
+    let Some(socket) = redirected_datagrams(call) else {
         return Ok(Reply::Continue);
     };
     let (header, field) = (Header::read(call, call.arg(1))?, |offset: usize| {

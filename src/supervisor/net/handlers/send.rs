@@ -7,7 +7,7 @@ use super::message::{Control, Data, HEADER_SIZE, Header, MOST_PARTS, Span};
 use crate::debug::OrLog;
 use crate::supervisor::net::call::SocketCall;
 use crate::supervisor::net::routing::route::{self, Purpose, Route};
-use crate::supervisor::net::sockets::socket::{Found, Kind, Socket};
+use crate::supervisor::net::sockets::socket::{CallerSocket, Kind, Socket};
 use crate::supervisor::net::sockets::threads;
 use crate::supervisor::serve::{Error, Outcome, Reply, Result};
 use crate::sys::{process, socket as sys};
@@ -114,13 +114,13 @@ enum Sender {
 /// The kernel sends wherever that is safe: it is faster, and the receiver learns the true sender. `headers` is empty
 /// for a `sendto`.
 fn choose(call: &SocketCall, headers: &[Header], flags: i32) -> Result<Sender> {
-    let (fence, can_duplicate) = (&call.network.fence, call.features.pidfd_getfd);
+    let (pass_through, can_duplicate) = (&call.network.pass_through, call.features.pidfd_getfd);
     let connects = flags & libc::MSG_FASTOPEN != 0;
     let has_address = headers.is_empty() || headers.iter().any(Header::has_address);
     let passes_descriptors = !can_duplicate && note_passed(call, headers)?;
     let let_through = || {
         (!connects)
-            .then(|| fence.let_send_through(call))
+            .then(|| pass_through.let_send_through(call))
             .flatten()
             .map(Sender::Kernel)
     };
@@ -140,7 +140,7 @@ fn choose(call: &SocketCall, headers: &[Header], flags: i32) -> Result<Sender> {
         _ if ignores_address && !call.caller.can_swap_descriptors() => {
             Ok(Sender::Kernel(Reply::Continue))
         }
-        Found::Held(socket) if !passes_descriptors => Ok(Sender::Guard(socket)),
+        CallerSocket::Copied(socket) if !passes_descriptors => Ok(Sender::Guard(socket)),
         _ if connects => Err(Errno::EISCONN.into()),
         // Only the caller can pass its descriptors here. The threat model says what that leaves open.
         _ if ignores_address || kind == Kind::UnixDatagram && !has_address => {
@@ -149,7 +149,7 @@ fn choose(call: &SocketCall, headers: &[Header], flags: i32) -> Result<Sender> {
                 false => Ok(Sender::Kernel(Reply::Continue)),
             }
         }
-        _ => Err(crate::supervisor::net::sockets::socket::refuse_distant()),
+        _ => Err(crate::supervisor::net::sockets::socket::refuse_uncopied()),
     }
 }
 
@@ -175,9 +175,9 @@ fn send(call: &SocketCall, socket: &Socket, message: &Message, flags: i32) -> Re
         Kind::Tcp | Kind::UnixStream => Route::to(message.address.clone()),
         _ => route::find(call, socket, &message.address, Purpose::Send)?,
     };
-    let is_stream = socket.style == libc::SOCK_STREAM;
+    let is_stream = socket.socket_type == libc::SOCK_STREAM;
     let result = match message.data.len() {
-        length if route.is_void => Ok(length),
+        length if route.has_no_listener => Ok(length),
         _ if is_stream => send_stream(call, socket, &route.address, message, flags),
         ..=LONGEST_MESSAGE => send_piece(
             call,

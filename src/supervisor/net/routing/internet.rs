@@ -2,16 +2,16 @@
 
 use std::net::SocketAddr;
 
-use super::clearance::{Attempt, Clearance};
-use super::detour::{self, Errand};
-use super::origin::Asker;
+use super::peer::{Attempt, PeerOutcome};
+use super::redirect::{self, Handling};
 use super::route::{Purpose, Route};
 use crate::supervisor::net::call::SocketCall;
 use crate::supervisor::net::dns::DNS_PORT;
+use crate::supervisor::net::requester::Requester;
 use crate::supervisor::net::sockets::flows::Flow;
-use crate::supervisor::net::sockets::local::Listener;
+use crate::supervisor::net::sockets::owners::Owner;
 use crate::supervisor::net::sockets::socket::{Kind, Socket};
-use crate::supervisor::net::sockets::{address, gate};
+use crate::supervisor::net::sockets::{address, ingress};
 use crate::supervisor::serve::Result;
 
 pub fn route(
@@ -36,54 +36,58 @@ pub fn route(
         }));
     }
     if socket.kind == Kind::Udp && socket.own_address()?.port() == 0 {
-        network.local.claim_port(socket, socket.with_port()?.port());
+        network
+            .owners
+            .claim_port(socket, socket.with_port()?.port());
     }
 
     let (mut request, mut is_judged) = (None, false);
-    let mut errand = standing_errand(call, socket, target);
-    if errand.is_none() {
+    let mut handling = handling_without_verdict(call, socket, target);
+    if handling.is_none() {
         let may_refuse = !(connects && socket.kind == Kind::Udp);
         let attempt = Attempt {
-            asker: Asker::of(call),
+            requester: Requester::of(call),
             socket,
             may_refuse,
         };
         // The C library connects to port 0 to sort a name's addresses.
         let cleared = if !may_refuse && target.port() == 0 {
-            Ok(Clearance::Undecided)
+            Ok(PeerOutcome::Deferred)
         } else {
             attempt.clear(target)
         };
         match cleared? {
-            Clearance::Own(own) => target = own,
-            Clearance::Allowed(allowed, asked) => {
+            PeerOutcome::InRun(own) => target = own,
+            PeerOutcome::Allowed(allowed, asked) => {
                 // An answer that comes after the caller's death applies to nothing.
                 call.pending.check_alive()?;
                 (target, request, is_judged) = (allowed, Some(*asked), true);
-                errand = errand_after_verdict(call, socket, target);
+                handling = handling_after_verdict(call, socket, target);
             }
-            Clearance::Undecided => errand = Some(Errand::Hold(target)),
-            Clearance::Nobody if is_tcp => return Ok(Route::to(socket.encode(socket.nowhere()))),
-            Clearance::Nobody => {
+            PeerOutcome::Deferred => handling = Some(Handling::AwaitVerdict(target)),
+            PeerOutcome::NoListener if is_tcp => {
+                return Ok(Route::to(socket.encode(socket.nowhere())));
+            }
+            PeerOutcome::NoListener => {
                 return Ok(Route {
-                    is_void: true,
+                    has_no_listener: true,
                     ..Route::to(Vec::new())
                 });
             }
         }
     }
 
-    let flow = match errand {
-        Some(errand) => detour::open(call, socket, named, errand)?,
+    let flow = match handling {
+        Some(handling) => redirect::open(call, socket, named, handling)?,
         // The kernel too shows this machine's real address for an unspecified one.
         None if is_tcp || named.ip().is_unspecified() => Flow::direct(target, target),
         None => Flow::direct(named, target),
     };
     let actual = flow.actual;
     if socket.kind == Kind::Udp {
-        gate::admit(socket, actual.ip(), connects)?;
+        ingress::admit(socket, actual.ip(), connects)?;
     }
-    if flow.is_disguised() || is_judged && !connects {
+    if flow.is_redirected() || is_judged && !connects {
         network.flows.add(call, socket, flow)?;
     }
     Ok(Route {
@@ -93,27 +97,35 @@ pub fn route(
 }
 
 /// This machine's resolver and proxy need no rule, since guard judges what they are asked for.
-fn standing_errand(call: &SocketCall, socket: &Socket, target: SocketAddr) -> Option<Errand> {
+fn handling_without_verdict(
+    call: &SocketCall,
+    socket: &Socket,
+    target: SocketAddr,
+) -> Option<Handling> {
     let network = &call.network;
-    let errand = match socket.kind {
-        Kind::Tcp | Kind::Udp if network.names.is_resolver(target) => Errand::Resolve(target),
-        Kind::Tcp if network.proxies.is_at(target, &network.names) => Errand::Proxy(target),
+    let handling = match socket.kind {
+        Kind::Tcp | Kind::Udp if network.names.is_resolver(target) => Handling::Resolve(target),
+        Kind::Tcp if network.proxies.is_at(target, &network.names) => Handling::Proxy(target),
         _ => return None,
     };
-    match network.local.listener(socket, target) {
-        Listener::Own => None,
+    match network.owners.of_port(socket, target) {
+        Owner::Run => None,
         // Docker's resolver has no listener of its own: the firewall takes it to another port.
-        Listener::Nobody if matches!(errand, Errand::Proxy(_)) => None,
-        _ => Some(errand),
+        Owner::Nobody if matches!(handling, Handling::Proxy(_)) => None,
+        _ => Some(handling),
     }
 }
 
 /// Being allowed to reach a resolver is not being allowed to look up any name.
-fn errand_after_verdict(call: &SocketCall, socket: &Socket, target: SocketAddr) -> Option<Errand> {
+fn handling_after_verdict(
+    call: &SocketCall,
+    socket: &Socket,
+    target: SocketAddr,
+) -> Option<Handling> {
     match socket.kind {
-        Kind::Tcp | Kind::Udp if target.port() == DNS_PORT => Some(Errand::Resolve(target)),
+        Kind::Tcp | Kind::Udp if target.port() == DNS_PORT => Some(Handling::Resolve(target)),
         Kind::Tcp if call.network.proxies.is_at(target, &call.network.names) => {
-            Some(Errand::Proxy(target))
+            Some(Handling::Proxy(target))
         }
         _ => None,
     }

@@ -1,11 +1,11 @@
 //! Where a connect or a send goes: to the peer that the program named, to guard, or nowhere.
 
-pub mod attendant;
-pub mod clearance;
-pub mod detour;
-pub mod held;
+pub mod first_datagram;
 pub mod internet;
-pub mod origin;
+pub mod monitor;
+pub mod peer;
+pub mod redirect;
+
 pub mod proxy;
 pub mod route;
 pub mod unix;

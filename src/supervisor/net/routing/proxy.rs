@@ -10,9 +10,9 @@ use std::time::Duration;
 
 use url::{Host, Url};
 
-use super::origin::Asker;
 use crate::request::{Peer, is_localhost};
-use crate::supervisor::net::dns::Names;
+use crate::supervisor::net::dns::HostNames;
+use crate::supervisor::net::requester::Requester;
 use crate::wire::http::{self, Body, ProxyRequest};
 
 const VARIABLES: [&str; 6] = [
@@ -43,7 +43,7 @@ impl Default for Proxies {
     }
 }
 
-/// Guard cannot read what goes to a SOCKS proxy or to one behind TLS, so those are left out.
+/// Guard cannot read what goes to a SOCKS proxy or to one of_placeholder TLS, so those are left out.
 fn parse(value: &str) -> Vec<(Host, u16)> {
     let value = value.trim();
     let (scheme, rest) = value.split_once("://").unwrap_or(("http", value));
@@ -70,7 +70,7 @@ impl Proxies {
             .any(|(host, _)| matches!(host, Host::Domain(own) if own.trim_end_matches('.') == name))
     }
 
-    pub fn is_at(&self, address: SocketAddr, names: &Names) -> bool {
+    pub fn is_at(&self, address: SocketAddr, names: &HostNames) -> bool {
         self.0
             .iter()
             .filter(|(_, port)| *port == address.port())
@@ -84,11 +84,13 @@ impl Proxies {
     }
 }
 
-pub fn serve(asker: Asker, proxy: SocketAddr, client: &TcpStream) -> io::Result<()> {
+pub fn serve(requester: Requester, proxy: SocketAddr, client: &TcpStream) -> io::Result<()> {
     let mut from_client = BufReader::with_capacity(BUFFER, client);
-    let request = match http::read(&mut from_client)
-        .and_then(|head| ProxyRequest::parse(&head, &|address| asker.network.names.behind(address)))
-    {
+    let request = match http::read(&mut from_client).and_then(|head| {
+        ProxyRequest::parse(&head, &|address| {
+            requester.network.names.of_placeholder(address)
+        })
+    }) {
         Err(error) if error.kind() == io::ErrorKind::InvalidData => {
             return refuse(
                 client,
@@ -111,10 +113,10 @@ pub fn serve(asker: Asker, proxy: SocketAddr, client: &TcpStream) -> io::Result<
         port: Some(request.port),
         ..Peer::default()
     };
-    let wanted = match asker.door.decide_peer(peer) {
+    let wanted = match requester.door.decide_peer(peer) {
         Ok(wanted) => wanted,
         Err(denial) => {
-            asker.tell(&denial);
+            requester.tell(&denial);
             return refuse(
                 client,
                 "403 Denied by guard",
@@ -124,11 +126,11 @@ pub fn serve(asker: Asker, proxy: SocketAddr, client: &TcpStream) -> io::Result<
     };
     let connected = TcpStream::connect_timeout(&proxy, CONNECT_TIMEOUT);
     let failure = connected.as_ref().err().map(ToString::to_string);
-    asker
+    requester
         .door
         .completed(&wanted, failure.as_deref().map_or(Ok(()), Err));
     match connected {
-        Ok(server) => exchange(asker, &request, from_client, &server),
+        Ok(server) => exchange(requester, &request, from_client, &server),
         Err(error) => refuse(
             client,
             "502 Bad Gateway",
@@ -154,7 +156,7 @@ fn hang_up(client: &TcpStream) -> io::Result<()> {
 }
 
 fn exchange(
-    asker: Asker,
+    requester: Requester,
     request: &ProxyRequest,
     mut from_client: BufReader<&TcpStream>,
     mut server: &TcpStream,
@@ -171,7 +173,7 @@ fn exchange(
             .stack_size(256 << 10)
             .spawn_scoped(scope, downstream)?;
         let sent = pass_body(request.body, &mut from_client, server);
-        if sent.is_ok() && next(asker, &is_tunnel) == Some(true) {
+        if sent.is_ok() && next(requester, &is_tunnel) == Some(true) {
             pump(from_client, server);
         } else {
             // Anything further is another request. A proxy may take an early end of input for a lost client.
@@ -179,16 +181,16 @@ fn exchange(
             let _ = server.shutdown(Shutdown::Write);
         }
         // A server that never ends its side must not hold a worker once the program has closed the socket.
-        while next(asker, &is_tunnel).is_some() {}
+        while next(requester, &is_tunnel).is_some() {}
         server.shutdown(Shutdown::Read)
     })
 }
 
 /// The next word from the thread that passes the reply on, unless it or the client ends first.
-fn next(asker: Asker, words: &Receiver<bool>) -> Option<bool> {
+fn next(requester: Requester, words: &Receiver<bool>) -> Option<bool> {
     loop {
         match words.recv_timeout(Duration::from_secs(1)) {
-            Err(RecvTimeoutError::Timeout) if asker.caller.is_waiting() => {}
+            Err(RecvTimeoutError::Timeout) if requester.caller.is_waiting() => {}
             word => return word.ok(),
         }
     }

@@ -19,7 +19,7 @@ pub struct Route {
     /// It leads to a Unix socket that the run itself has bound.
     pub is_own: bool,
     /// Nothing listens there, so a datagram is lost.
-    pub is_void: bool,
+    pub has_no_listener: bool,
     /// The socket file that `address` goes by.
     pub _pinned: Option<OwnedFd>,
 }
@@ -30,7 +30,7 @@ impl Route {
             address,
             request: None,
             is_own: false,
-            is_void: false,
+            has_no_listener: false,
             _pinned: None,
         }
     }

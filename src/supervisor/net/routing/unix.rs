@@ -13,7 +13,7 @@ use crate::request::{Destination, Request};
 use crate::session::{Operation, SocketFile};
 use crate::supervisor::net::call::SocketCall;
 use crate::supervisor::net::sockets::address::{self, UnixName};
-use crate::supervisor::net::sockets::local::Listener;
+use crate::supervisor::net::sockets::owners::Owner;
 use crate::supervisor::net::sockets::socket::Socket;
 use crate::supervisor::path::{Last, Resolved};
 use crate::supervisor::serve::retrying;
@@ -26,13 +26,13 @@ pub fn route(call: &SocketCall, socket: &Socket, address: &[u8]) -> Result<Route
     match UnixName::decode(address)? {
         UnixName::None => Err(Errno::EINVAL.into()),
         UnixName::File(path) => to_file(call, path),
-        UnixName::Abstract(name) => match call.network.local.owner_of_name(socket, name) {
-            Listener::Own => Ok(Route {
+        UnixName::Abstract(name) => match call.network.owners.of_name(socket, name) {
+            Owner::Run => Ok(Route {
                 is_own: true,
                 ..Route::to(address.to_vec())
             }),
-            Listener::Nobody => Err(Errno::ECONNREFUSED.into()),
-            Listener::Stranger => {
+            Owner::Nobody => Err(Errno::ECONNREFUSED.into()),
+            Owner::Outside => {
                 let request = Request::Egress(Destination::Unix(
                     OsStr::from_bytes(&[b"@", name].concat()).into(),
                 ));

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::liveness::Liveness;
 use super::socket::{Socket, SocketId};
 use crate::supervisor::net::call::SocketCall;
-use crate::supervisor::net::routing::detour::Mailbox;
+use crate::supervisor::net::routing::redirect::Endpoint;
 
 /// A socket with more peers has its oldest judged again.
 const MOST_PER_SOCKET: usize = 64;
@@ -19,7 +19,7 @@ pub struct Flow {
     apparent: SocketAddr,
     pub actual: SocketAddr,
     /// Guard's socket at `actual`, which stays open as long as the program can send there.
-    mailbox: Option<Arc<Mailbox>>,
+    endpoint: Option<Arc<Endpoint>>,
 }
 
 impl Flow {
@@ -27,19 +27,19 @@ impl Flow {
         Self {
             apparent,
             actual,
-            mailbox: None,
+            endpoint: None,
         }
     }
 
-    pub fn to_mailbox(apparent: SocketAddr, actual: SocketAddr, mailbox: Arc<Mailbox>) -> Self {
+    pub fn to_endpoint(apparent: SocketAddr, actual: SocketAddr, endpoint: Arc<Endpoint>) -> Self {
         Self {
             apparent,
             actual,
-            mailbox: Some(mailbox),
+            endpoint: Some(endpoint),
         }
     }
 
-    pub fn is_disguised(&self) -> bool {
+    pub fn is_redirected(&self) -> bool {
         self.apparent != self.actual
     }
 }
@@ -53,17 +53,17 @@ pub struct Flows {
 impl Flows {
     pub fn add(&self, call: &SocketCall, socket: &Socket, flow: Flow) -> nix::Result<()> {
         self.put(socket, flow)?;
-        call.network.attendant.rouse(call.network)
+        call.network.monitor.wake(call.network)
     }
 
-    /// Adds a flow in place of any to the same apparent address. The attendant must be awake.
+    /// Adds a flow in place of any to the same apparent address. The monitor must be awake.
     pub fn put(&self, socket: &Socket, flow: Flow) -> nix::Result<()> {
         let mut by_socket = self.by_socket.write();
         self.sockets.watch(socket)?;
         let flows = by_socket.entry(socket.id()).or_default();
         // The socket must not be left connected to a port that another program could take.
         let peer = socket.peer_address().ok();
-        let is_spare = |old: &Flow| old.mailbox.is_none() || Some(old.actual) != peer;
+        let is_spare = |old: &Flow| old.endpoint.is_none() || Some(old.actual) != peer;
         flows.retain(|old| old.apparent != flow.apparent || !is_spare(old));
         if flows.len() >= MOST_PER_SOCKET {
             flows
@@ -87,9 +87,9 @@ impl Flows {
     /// Where a send to `apparent` goes, if that has been settled.
     pub fn actual(&self, socket: SocketId, apparent: SocketAddr) -> Option<SocketAddr> {
         let is_settled = |flow: &Flow| {
-            flow.mailbox
+            flow.endpoint
                 .as_ref()
-                .is_none_or(|mailbox| !mailbox.is_holding())
+                .is_none_or(|endpoint| !endpoint.awaits_verdict())
         };
         self.find(socket, |flow| {
             (flow.apparent == apparent && is_settled(flow)).then_some(flow.actual)
@@ -99,24 +99,24 @@ impl Flows {
     /// What the program should see in place of `actual`; with `None`, in place of the socket's latest peer.
     pub fn apparent(&self, socket: SocketId, actual: Option<SocketAddr>) -> Option<SocketAddr> {
         let is_meant =
-            |flow: &Flow| flow.is_disguised() && actual.is_none_or(|actual| actual == flow.actual);
+            |flow: &Flow| flow.is_redirected() && actual.is_none_or(|actual| actual == flow.actual);
         self.find(socket, |flow| is_meant(flow).then_some(flow.apparent))
     }
 
-    pub fn mailbox(&self, socket: SocketId, port: u16) -> Option<Arc<Mailbox>> {
+    pub fn endpoint(&self, socket: SocketId, port: u16) -> Option<Arc<Endpoint>> {
         self.find(socket, |flow| {
-            flow.mailbox.clone().filter(|_| flow.actual.port() == port)
+            flow.endpoint.clone().filter(|_| flow.actual.port() == port)
         })
     }
 
     /// Whether a datagram waits for a verdict.
-    pub fn has_held_mail(&self) -> bool {
+    pub fn has_unjudged_datagram(&self) -> bool {
         let by_socket = self.by_socket.read();
-        let mut mailboxes = by_socket
+        let mut endpoints = by_socket
             .values()
             .flatten()
-            .filter_map(|flow| flow.mailbox.as_ref());
-        mailboxes.any(|mailbox| mailbox.is_holding() && mailbox.has_mail())
+            .filter_map(|flow| flow.endpoint.as_ref());
+        endpoints.any(|endpoint| endpoint.awaits_verdict() && endpoint.has_datagram())
     }
 
     /// True until a moment after the run has closed the socket.
@@ -131,15 +131,16 @@ impl Flows {
     /// Forgets the sockets that the run has closed, once guard has read all that they sent.
     pub fn drop_closed(&self) {
         let mut by_socket = self.by_socket.write();
-        let has_mail = |flow: &Flow| {
-            flow.mailbox
+        let has_datagram = |flow: &Flow| {
+            flow.endpoint
                 .as_ref()
-                .is_some_and(|mailbox| mailbox.has_mail())
+                .is_some_and(|endpoint| endpoint.has_datagram())
         };
         if !by_socket.is_empty()
             && let Ok(alive) = self.sockets.alive()
         {
-            by_socket.retain(|socket, flows| alive.contains(socket) || flows.iter().any(has_mail));
+            by_socket
+                .retain(|socket, flows| alive.contains(socket) || flows.iter().any(has_datagram));
         }
     }
 }

@@ -17,7 +17,7 @@ pub struct Holder {
 }
 
 impl Holder {
-    /// The socket that is behind it now.
+    /// The socket that is of_placeholder it now.
     pub fn socket(self) -> Option<SocketId> {
         let link = procfs::read_link(self.thread, format_args!("fd/{}", self.fd)).ok()?;
         link.to_str()?

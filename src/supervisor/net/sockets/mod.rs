@@ -2,11 +2,11 @@
 
 pub mod address;
 pub mod copies;
-pub mod fence;
 pub mod flows;
-pub mod gate;
 pub mod holders;
+pub mod ingress;
 pub mod liveness;
-pub mod local;
+pub mod owners;
+pub mod pass_through;
 pub mod socket;
 pub mod threads;

@@ -60,20 +60,20 @@ pub struct Socket {
     pub family: i32,
     pub kind: Kind,
     /// `SOCK_STREAM`, `SOCK_DGRAM` and so on.
-    pub style: i32,
+    pub socket_type: i32,
     id: OnceCell<SocketId>,
 }
 
 impl Socket {
     pub fn new(fd: Arc<OwnedFd>) -> nix::Result<Self> {
         let option = |name| sys::option(&fd, libc::SOL_SOCKET, name);
-        let (family, style) = (option(libc::SO_DOMAIN)?, option(libc::SO_TYPE)?);
-        let kind = Kind::of(family, style, option(libc::SO_PROTOCOL)?);
+        let (family, socket_type) = (option(libc::SO_DOMAIN)?, option(libc::SO_TYPE)?);
+        let kind = Kind::of(family, socket_type, option(libc::SO_PROTOCOL)?);
         Ok(Self {
             fd,
             family,
             kind,
-            style,
+            socket_type,
             id: OnceCell::new(),
         })
     }
@@ -147,32 +147,32 @@ impl AsFd for Socket {
     }
 }
 
-/// What is behind one of the caller's descriptors.
-pub enum Found {
-    Held(Socket),
+/// What is of_placeholder one of the caller's descriptors.
+pub enum CallerSocket {
+    Copied(Socket),
     /// Without `pidfd_getfd`, a socket that guard did not make or has let go of.
-    Distant(Distant),
+    Uncopied(Uncopied),
 }
 
-impl Found {
+impl CallerSocket {
     pub fn id(&self) -> SocketId {
         match self {
-            Self::Held(socket) => socket.id(),
-            Self::Distant(socket) => socket.id,
+            Self::Copied(socket) => socket.id(),
+            Self::Uncopied(socket) => socket.id,
         }
     }
 
     pub fn kind(&self) -> Kind {
         match self {
-            Self::Held(socket) => socket.kind,
-            Self::Distant(socket) => socket.kind,
+            Self::Copied(socket) => socket.kind,
+            Self::Uncopied(socket) => socket.kind,
         }
     }
 }
 
 /// What `/proc` says about a socket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Distant {
+pub struct Uncopied {
     pub id: SocketId,
     /// Only known for an Internet socket.
     pub family: i32,
@@ -181,7 +181,7 @@ pub struct Distant {
 }
 
 /// The error for a socket that guard cannot act on.
-pub fn refuse_distant() -> Error {
+pub fn refuse_uncopied() -> Error {
     let reason = "the socket was not made in this run, and this container keeps guard from taking it over, which \
         needs pidfd_getfd (docker run --cap-add SYS_PTRACE)";
     Error::unsupported(reason, Errno::EACCES)
@@ -195,13 +195,15 @@ pub fn refuse_kind() -> Error {
 }
 
 impl SocketCall<'_> {
-    pub fn socket(&self, fd: RawFd) -> Result<Found> {
+    pub fn socket(&self, fd: RawFd) -> Result<CallerSocket> {
         if self.features.pidfd_getfd {
-            return Ok(Found::Held(Socket::new(self.caller.duplicate(fd)?.into())?));
+            return Ok(CallerSocket::Copied(Socket::new(
+                self.caller.duplicate(fd)?.into(),
+            )?));
         }
         let (file, id) = self.pin_socket(fd)?;
         if let Some(copy) = self.network.copies.get(id, self.caller.tid, fd) {
-            return Ok(Found::Held(Socket::new(copy)?));
+            return Ok(CallerSocket::Copied(Socket::new(copy)?));
         }
         let name = sys::protocol_name(&file)?;
         let family = if name.ends_with("v6") {
@@ -215,7 +217,7 @@ impl SocketCall<'_> {
             "UNIX" => Kind::UnixDatagram,
             _ => Kind::Other,
         };
-        Ok(Found::Distant(Distant { id, family, kind }))
+        Ok(CallerSocket::Uncopied(Uncopied { id, family, kind }))
     }
 
     /// An `O_PATH` descriptor for one of the caller's sockets, and that socket's id.

@@ -1,5 +1,5 @@
 //! Letting a send through where guard can neither take hold of the socket nor rely on Landlock. The other threads of
-//! the process stand still until the kernel has looked the descriptor up, so none can put another socket behind it.
+//! the process stand still until the kernel has looked the descriptor up, so none can put another socket of_placeholder it.
 
 use std::thread;
 use std::time::Duration;

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use rustc_hash::FxHashMap;
 
-use super::Name;
+use super::HostName;
 
 /// 198.19.0.0/17, from the block for benchmarks. No network routes it, and VPN clients use the half below.
 const FIRST_V4: Ipv4Addr = Ipv4Addr::new(198, 19, 0, 0);
@@ -17,17 +17,17 @@ const GENERATION: usize = 1 << 15;
 const NAMES_OF_AN_ADDRESS: usize = 32;
 
 #[derive(Default)]
-pub struct Book {
+pub struct HostTable {
     /// The newer generation, then the older one.
-    given: [FxHashMap<IpAddr, Vec<Name>>; 2],
+    given: [FxHashMap<IpAddr, Vec<HostName>>; 2],
     /// Each name with a placeholder, and the resolver that was asked for it.
-    withheld: Vec<(Name, SocketAddr)>,
-    slots: FxHashMap<Name, usize>,
+    placeholders: Vec<(HostName, SocketAddr)>,
+    slots: FxHashMap<HostName, usize>,
     next_slot: usize,
 }
 
-impl Book {
-    pub fn note(&mut self, name: &Name, address: IpAddr) {
+impl HostTable {
+    pub fn note(&mut self, name: &HostName, address: IpAddr) {
         let address = address.to_canonical();
         let others = self
             .names_of(address)
@@ -45,7 +45,7 @@ impl Book {
     }
 
     /// The latest first.
-    pub fn names_of(&self, address: IpAddr) -> Vec<Name> {
+    pub fn names_of(&self, address: IpAddr) -> Vec<HostName> {
         self.given
             .iter()
             .find_map(|given| given.get(&address))
@@ -54,18 +54,18 @@ impl Book {
     }
 
     /// The IPv4 and the IPv6 placeholder for `name`.
-    pub fn withhold(&mut self, name: &Name, server: SocketAddr) -> [IpAddr; 2] {
+    pub fn give_placeholder(&mut self, name: &HostName, server: SocketAddr) -> [IpAddr; 2] {
         let slot = self.slots.get(name).copied().unwrap_or_else(|| {
             let slot = self.next_slot;
             self.next_slot = (slot + 1) % PLACEHOLDERS;
-            match self.withheld.get(slot) {
+            match self.placeholders.get(slot) {
                 Some((earlier, _)) => drop(self.slots.remove(earlier)),
-                None => self.withheld.push((name.clone(), server)),
+                None => self.placeholders.push((name.clone(), server)),
             }
             self.slots.insert(name.clone(), slot);
             slot
         });
-        self.withheld[slot] = (name.clone(), server);
+        self.placeholders[slot] = (name.clone(), server);
         let number = slot as u32 + 1;
         [
             Ipv4Addr::from(FIRST_V4.to_bits() + number).into(),
@@ -74,15 +74,15 @@ impl Book {
     }
 
     pub fn asked_server(&self, name: &str) -> Option<SocketAddr> {
-        self.slots.get(name).map(|&slot| self.withheld[slot].1)
+        self.slots.get(name).map(|&slot| self.placeholders[slot].1)
     }
 
-    pub fn behind(&self, address: IpAddr) -> Option<Name> {
+    pub fn of_placeholder(&self, address: IpAddr) -> Option<HostName> {
         let number = match address {
             IpAddr::V4(v4) => v4.to_bits().checked_sub(FIRST_V4.to_bits())?.into(),
             IpAddr::V6(v6) => v6.to_bits().checked_sub(FIRST_V6.to_bits())?,
         };
-        self.withheld
+        self.placeholders
             .get(usize::try_from(number.checked_sub(1)?).ok()?)
             .map(|(name, _)| name.clone())
     }
@@ -94,19 +94,22 @@ mod tests {
 
     #[test]
     fn a_flood_of_names_takes_bounded_room() {
-        let (mut book, server) = (Book::default(), SocketAddr::from(([192, 0, 2, 53], 53)));
+        let (mut table, server) = (
+            HostTable::default(),
+            SocketAddr::from(([192, 0, 2, 53], 53)),
+        );
         for number in 0..3 * GENERATION as u32 {
-            let name = Name::from(format!("{number}.test"));
-            book.note(&name, Ipv4Addr::from(number).into());
-            for placeholder in book.withhold(&name, server) {
-                assert_eq!(book.behind(placeholder), Some(name.clone()));
+            let name = HostName::from(format!("{number}.test"));
+            table.note(&name, Ipv4Addr::from(number).into());
+            for placeholder in table.give_placeholder(&name, server) {
+                assert_eq!(table.of_placeholder(placeholder), Some(name.clone()));
             }
         }
         assert_eq!(
-            (book.slots.len(), book.withheld.len()),
+            (table.slots.len(), table.placeholders.len()),
             (PLACEHOLDERS, PLACEHOLDERS)
         );
-        assert!(book.given.iter().all(|given| given.len() <= GENERATION));
-        assert_eq!(book.behind(server.ip()), None);
+        assert!(table.given.iter().all(|given| given.len() <= GENERATION));
+        assert_eq!(table.of_placeholder(server.ip()), None);
     }
 }

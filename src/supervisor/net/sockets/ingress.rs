@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use libc::{BPF_JEQ, SKF_AD_HATYPE, SKF_AD_OFF, SKF_AD_PROTOCOL, SKF_NET_OFF};
 use seccompiler::sock_filter;
 
-use super::local::{LOOPBACK_INTERFACE, Local};
+use super::owners::{LOOPBACK_INTERFACE, Owners};
 use super::socket::Socket;
 use crate::sys::bpf::{RETURN, branch, load, statement};
 use crate::sys::socket as sys;
@@ -67,7 +67,7 @@ pub fn close(socket: &Socket) -> nix::Result<()> {
 
 /// Closes a TCP socket that is bound to `own`, for good. Newer kernels take a filter for it only from an
 /// administrator. Tying it to loopback comes last, since this machine then cannot use its other addresses.
-pub fn close_listener(socket: &Socket, own: IpAddr, local: &Local) -> nix::Result<()> {
+pub fn close_listener(socket: &Socket, own: IpAddr, owners: &Owners) -> nix::Result<()> {
     let tie = || {
         sys::set_option(
             socket,
@@ -77,17 +77,17 @@ pub fn close_listener(socket: &Socket, own: IpAddr, local: &Local) -> nix::Resul
         )
     };
     close(socket)
-        .or_else(|_| demand_signatures(socket, own, local))
+        .or_else(|_| demand_signatures(socket, own, owners))
         .or_else(|_| tie())
 }
 
 /// Has TCP drop whatever comes from another address than this machine's, unless it is signed with a key that nobody has.
-fn demand_signatures(socket: &Socket, own: IpAddr, local: &Local) -> nix::Result<()> {
+fn demand_signatures(socket: &Socket, own: IpAddr, owners: &Owners) -> nix::Result<()> {
     const WITH_PREFIX: u8 = 1;
     let is_useful = |address: &IpAddr| {
         *address == own || !matches!(address, IpAddr::V6(v6) if v6.is_unicast_link_local())
     };
-    let addresses = local
+    let addresses = owners
         .addresses()
         .into_iter()
         .map(|(address, _)| address)
@@ -141,7 +141,7 @@ pub fn open(socket: &Socket) -> nix::Result<()> {
     sys::attach_filter(socket, &[ACCEPT])
 }
 
-/// Lets the replies of `peer` in to a UDP socket. One without a gate gets one, unless a connect closes it anyway.
+/// Lets the replies of `peer` in to a UDP socket. One without a ingress gets one, unless a connect closes it anyway.
 pub fn admit(socket: &Socket, peer: IpAddr, connects: bool) -> nix::Result<()> {
     let (current, clause) = (sys::filter_of(socket, LONGEST)?, from_peer(peer));
     let mut clauses = current.split_inclusive(|instruction| *instruction == ACCEPT);

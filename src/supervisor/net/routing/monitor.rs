@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use nix::errno::Errno;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 
-use super::detour::Mailbox;
+use super::redirect::Endpoint;
 use crate::supervisor::net::Network;
 use crate::supervisor::net::sockets::flows::Flows;
 use crate::supervisor::net::sockets::socket::SocketId;
@@ -26,9 +26,9 @@ const MOST_WORKERS: usize = 1024;
 const PATIENCE: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
-pub struct Attendant {
+pub struct Monitor {
     thread: OnceLock<Option<Thread>>,
-    mailboxes: OnceLock<nix::Result<Epoll>>,
+    endpoints: OnceLock<nix::Result<Epoll>>,
     workers: AtomicUsize,
     /// Mailboxes whose datagrams wait for a verdict.
     holding: AtomicUsize,
@@ -36,8 +36,8 @@ pub struct Attendant {
     stopped: AtomicBool,
 }
 
-impl Attendant {
-    pub fn rouse(&self, network: &Arc<Network>) -> nix::Result<()> {
+impl Monitor {
+    pub fn wake(&self, network: &Arc<Network>) -> nix::Result<()> {
         let network = network.clone();
         let start = || {
             thread::Builder::new()
@@ -61,7 +61,7 @@ impl Attendant {
         struct Worker(Arc<Network>);
         impl Drop for Worker {
             fn drop(&mut self) {
-                self.0.attendant.workers.fetch_sub(1, SeqCst);
+                self.0.monitor.workers.fetch_sub(1, SeqCst);
             }
         }
         let (others, worker) = (self.workers.fetch_add(1, SeqCst), Worker(network.clone()));
@@ -75,24 +75,24 @@ impl Attendant {
     }
 
     fn epoll(&self) -> nix::Result<&Epoll> {
-        self.mailboxes
+        self.endpoints
             .get_or_init(|| Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC))
             .as_ref()
             .map_err(|errno| *errno)
     }
 
-    /// Has a worker serve `mailbox` when a datagram arrives, once.
-    pub fn watch(&self, mailbox: &Mailbox) -> nix::Result<()> {
-        self.epoll()?.add(&mailbox.socket, event_for(mailbox))
+    /// Has a worker serve `endpoint` when a datagram arrives, once.
+    pub fn watch(&self, endpoint: &Endpoint) -> nix::Result<()> {
+        self.epoll()?.add(&endpoint.socket, event_for(endpoint))
     }
 
-    pub fn watch_again(&self, mailbox: &Mailbox) {
+    pub fn watch_again(&self, endpoint: &Endpoint) {
         let _ = self
             .epoll()
-            .and_then(|epoll| epoll.modify(&mailbox.socket, &mut event_for(mailbox)));
+            .and_then(|epoll| epoll.modify(&endpoint.socket, &mut event_for(endpoint)));
     }
 
-    /// Has the mailboxes served that get a datagram within `timeout`.
+    /// Has the endpoints served that get a datagram within `timeout`.
     fn deliver(&self, network: &Arc<Network>, timeout: Duration) {
         let (mut events, timeout) = (
             [EpollEvent::empty(); 64],
@@ -105,19 +105,19 @@ impl Attendant {
         let find = |event: &EpollEvent| {
             network
                 .flows
-                .mailbox(SocketId(event.data() >> 16), event.data() as u16)
+                .endpoint(SocketId(event.data() >> 16), event.data() as u16)
         };
-        for mailbox in events[..count].iter().filter_map(find) {
-            let (served, weight) = (mailbox.clone(), usize::from(mailbox.is_holding()));
+        for endpoint in events[..count].iter().filter_map(find) {
+            let (served, weight) = (endpoint.clone(), usize::from(endpoint.awaits_verdict()));
             self.holding.fetch_add(weight, SeqCst);
             let serve = move |network: &Network| {
                 served.serve(network);
-                network.attendant.holding.fetch_sub(weight, SeqCst);
+                network.monitor.holding.fetch_sub(weight, SeqCst);
             };
             if self.spawn(network, serve).is_err() {
                 self.holding.fetch_sub(weight, SeqCst);
                 thread::sleep(SOONEST);
-                self.watch_again(&mailbox);
+                self.watch_again(&endpoint);
             }
         }
     }
@@ -125,7 +125,7 @@ impl Attendant {
     /// A program may have sent a datagram just before it ended, and the records should say what became of it.
     pub fn stop(&self, flows: &Flows) {
         let is_settled = || self.holding.load(SeqCst) == 0;
-        wait_until(PATIENCE, || !flows.has_held_mail() && is_settled());
+        wait_until(PATIENCE, || !flows.has_unjudged_datagram() && is_settled());
         // This withdraws the questions that still wait.
         self.stopped.store(true, SeqCst);
         wait_until(PATIENCE, is_settled);
@@ -142,26 +142,26 @@ impl Attendant {
 }
 
 /// Inode numbers of sockets have 32 bits.
-fn event_for(mailbox: &Mailbox) -> EpollEvent {
-    let port = mailbox
+fn event_for(endpoint: &Endpoint) -> EpollEvent {
+    let port = endpoint
         .socket
         .local_addr()
         .map_or(0, |address| address.port());
     EpollEvent::new(
         EpollFlags::EPOLLIN | EpollFlags::EPOLLONESHOT,
-        mailbox.origin.socket.0 << 16 | u64::from(port),
+        endpoint.origin.socket.0 << 16 | u64::from(port),
     )
 }
 
 fn attend(network: &Arc<Network>) {
-    let (attendant, mut pause, mut next_look) = (&network.attendant, SOONEST, Instant::now());
+    let (monitor, mut pause, mut next_look) = (&network.monitor, SOONEST, Instant::now());
     let mut last_thorough = next_look;
-    while !attendant.is_stopped() {
+    while !monitor.is_stopped() {
         if network.copies.is_empty() && network.flows.is_empty() {
             thread::park();
             next_look = Instant::now() + SOONEST;
         }
-        attendant.deliver(
+        monitor.deliver(
             network,
             next_look.saturating_duration_since(Instant::now()) + Duration::from_millis(1),
         );
@@ -173,7 +173,7 @@ fn attend(network: &Arc<Network>) {
             last_thorough = if is_thorough { start } else { last_thorough };
             network.copies.drop_closed(&network.processes, is_thorough);
             network.flows.drop_closed();
-            pause = if attendant.has_news.swap(false, SeqCst) {
+            pause = if monitor.has_news.swap(false, SeqCst) {
                 SOONEST
             } else {
                 LATEST.min(pause * 2)

@@ -1,4 +1,4 @@
-//! Who is behind a request that reaches guard over a socket, when no call of theirs is waiting.
+//! Who is of_placeholder a request that reaches guard over a socket, when no call of theirs is waiting.
 
 use std::os::fd::AsFd;
 
@@ -19,13 +19,13 @@ use crate::sys::{fs, process};
 
 /// A process that wants something, in a call or not.
 #[derive(Clone, Copy)]
-pub struct Asker<'a> {
+pub struct Requester<'a> {
     pub network: &'a Network,
     pub caller: &'a dyn Caller,
     pub door: &'a Door<'a>,
 }
 
-impl<'a> Asker<'a> {
+impl<'a> Requester<'a> {
     pub fn of(call: &'a SocketCall) -> Self {
         Self {
             network: call.network,

@@ -8,11 +8,11 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use parking_lot::Mutex;
 
-use super::origin::{Asker, Origin};
-use super::{held, proxy};
+use super::{first_datagram, proxy};
 use crate::session::Door;
 use crate::supervisor::net::Network;
 use crate::supervisor::net::call::SocketCall;
+use crate::supervisor::net::requester::{Origin, Requester};
 use crate::supervisor::net::sockets::flows::Flow;
 use crate::supervisor::net::sockets::socket::{Kind, Socket};
 use crate::supervisor::net::{dns, leaves_room};
@@ -24,11 +24,11 @@ pub const LONGEST_DATAGRAM: usize = 1 << 16;
 
 /// What guard does in place of the peer at this address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Errand {
+pub enum Handling {
     Resolve(SocketAddr),
     Proxy(SocketAddr),
     /// A connected UDP socket sends without a trap, so it stays with guard until it shows that it has data.
-    Hold(SocketAddr),
+    AwaitVerdict(SocketAddr),
     /// What it sends is refused.
     Discard,
 }
@@ -37,7 +37,7 @@ pub fn open(
     call: &SocketCall,
     socket: &Socket,
     apparent: SocketAddr,
-    errand: Errand,
+    handling: Handling,
 ) -> nix::Result<Flow> {
     let (origin, mut client) = (Origin::of(call, socket), socket.with_port()?);
     if client.ip().is_unspecified()
@@ -45,7 +45,7 @@ pub fn open(
     {
         // So the socket gets the source address that it would have had, which is all that a route probe is after.
         let is_real =
-            socket.kind == Kind::Udp && call.network.names.behind(apparent.ip()).is_none();
+            socket.kind == Kind::Udp && call.network.names.of_placeholder(apparent.ip()).is_none();
         let source = if is_real {
             source_toward(apparent).map_err(errno_of)?
         } else {
@@ -55,20 +55,20 @@ pub fn open(
     }
     let place = with_port(client, 0);
     if socket.kind == Kind::Udp {
-        let mailbox = Mailbox::open(place, client, origin, errand).map_err(errno_of)?;
-        leaves_room(&mailbox.socket)
+        let endpoint = Endpoint::open(place, client, origin, handling).map_err(errno_of)?;
+        leaves_room(&endpoint.socket)
             .then_some(())
             .ok_or(Errno::ENOBUFS)?;
-        let actual = mailbox.socket.local_addr().map_err(errno_of)?;
-        call.network.attendant.watch(&mailbox)?;
-        return Ok(Flow::to_mailbox(apparent, actual, mailbox.into()));
+        let actual = endpoint.socket.local_addr().map_err(errno_of)?;
+        call.network.monitor.watch(&endpoint)?;
+        return Ok(Flow::to_endpoint(apparent, actual, endpoint.into()));
     }
     let listener = TcpListener::bind(place).map_err(errno_of)?;
     leaves_room(&listener).then_some(()).ok_or(Errno::ENOBUFS)?;
     let actual = listener.local_addr().map_err(errno_of)?;
-    call.network.attendant.spawn(call.network, move |network| {
+    call.network.monitor.spawn(call.network, move |network| {
         if let Some(stream) = accept(listener, client) {
-            serve_stream(network, origin, errand, &stream);
+            serve_stream(network, origin, handling, &stream);
         }
     })?;
     Ok(Flow::direct(apparent, actual))
@@ -122,37 +122,37 @@ fn accept(listener: TcpListener, client: SocketAddr) -> Option<TcpStream> {
     }
 }
 
-fn serve_stream(network: &Network, origin: Origin, errand: Errand, stream: &TcpStream) {
-    let waits = || !network.attendant.is_stopped() && network.flows.has(origin.socket);
+fn serve_stream(network: &Network, origin: Origin, handling: Handling, stream: &TcpStream) {
+    let waits = || !network.monitor.is_stopped() && network.flows.has(origin.socket);
     let caller = &origin.caller(network, &waits);
     let door = &Door::new(&network.session, caller);
-    let asker = Asker {
+    let requester = Requester {
         network,
         caller,
         door,
     };
     // Whatever goes wrong, the client sees its connection end.
-    let _ = match errand {
-        Errand::Resolve(server) => dns::serve_stream(asker, server, stream),
-        Errand::Proxy(address) => proxy::serve(asker, address, stream),
-        Errand::Hold(_) | Errand::Discard => Ok(()),
+    let _ = match handling {
+        Handling::Resolve(server) => dns::serve_stream(requester, server, stream),
+        Handling::Proxy(address) => proxy::serve(requester, address, stream),
+        Handling::AwaitVerdict(_) | Handling::Discard => Ok(()),
     };
 }
 
-/// Guard's end of a UDP socket's detour. It takes datagrams only from that socket.
-pub struct Mailbox {
+/// Guard's end of a UDP socket's redirect. It takes datagrams only from that socket.
+pub struct Endpoint {
     pub socket: UdpSocket,
     pub origin: Origin,
     client: SocketAddr,
-    pub errand: Mutex<Errand>,
+    pub handling: Mutex<Handling>,
 }
 
-impl Mailbox {
+impl Endpoint {
     fn open(
         place: SocketAddr,
         client: SocketAddr,
         origin: Origin,
-        errand: Errand,
+        handling: Handling,
     ) -> std::io::Result<Self> {
         let socket = UdpSocket::bind(place)?;
         socket.connect(client)?;
@@ -161,15 +161,15 @@ impl Mailbox {
             socket,
             origin,
             client,
-            errand: errand.into(),
+            handling: handling.into(),
         })
     }
 
-    pub fn is_holding(&self) -> bool {
-        !matches!(*self.errand.lock(), Errand::Resolve(_))
+    pub fn awaits_verdict(&self) -> bool {
+        !matches!(*self.handling.lock(), Handling::Resolve(_))
     }
 
-    pub fn has_mail(&self) -> bool {
+    pub fn has_datagram(&self) -> bool {
         poll(
             &mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)],
             PollTimeout::ZERO,
@@ -191,28 +191,29 @@ impl Mailbox {
         }
     }
 
-    /// Deals with what has arrived, and has the attendant watch for more.
+    /// Deals with what has arrived, and has the monitor watch for more.
     pub fn serve(&self, network: &Network) {
-        let (errand, attendant) = (*self.errand.lock(), &network.attendant);
-        let Errand::Resolve(server) = errand else {
-            held::settle(network, self, errand);
-            return attendant.watch_again(self);
+        let (handling, monitor) = (*self.handling.lock(), &network.monitor);
+        let Handling::Resolve(server) = handling else {
+            first_datagram::settle(network, self, handling);
+            return monitor.watch_again(self);
         };
         let query = self.next();
         // A lookup can take seconds, and the next one must not wait for it.
-        attendant.watch_again(self);
+        monitor.watch_again(self);
         let waits = || {
-            !network.attendant.is_stopped()
+            !network.monitor.is_stopped()
                 && Summary::of(self.origin.pid()).is_ok_and(|process| !process.is_zombie)
         };
         let caller = &self.origin.caller(network, &waits);
         let door = &Door::new(&network.session, caller);
-        let asker = Asker {
+        let requester = Requester {
             network,
             caller,
             door,
         };
-        if let Some(reply) = query.and_then(|query| dns::serve_datagram(asker, server, &query)) {
+        if let Some(reply) = query.and_then(|query| dns::serve_datagram(requester, server, &query))
+        {
             let _ = self.socket.send(&reply);
         }
     }

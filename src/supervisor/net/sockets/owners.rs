@@ -19,28 +19,28 @@ const FRESH: Duration = Duration::from_secs(1);
 const MOST_ON_A_PORT: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Listener {
-    Own,
+pub enum Owner {
+    Run,
     Nobody,
     /// A program outside the run, or another machine.
-    Stranger,
+    Outside,
 }
 
 /// This machine's addresses, each with the index of its interface.
 type Interfaces = Vec<(IpAddr, u32)>;
 
 #[derive(Default)]
-pub struct Local {
+pub struct Owners {
     ports: RwLock<FxHashMap<(Transport, u16), Vec<SocketId>>>,
     /// Stream and datagram sockets have separate abstract names, so the key holds the type.
     abstract_names: Mutex<FxHashMap<(i32, Vec<u8>), SocketId>>,
     named: Liveness,
     interfaces: Mutex<Option<(Instant, Interfaces)>>,
-    /// Held from binding a UDP socket until its port is claimed, and by whoever needs a closed port to stay closed.
+    /// Copied from binding a UDP socket until its port is claimed, and by whoever needs a closed port to stay closed.
     pub binding: Mutex<()>,
 }
 
-impl Local {
+impl Owners {
     pub fn addresses(&self) -> Interfaces {
         let mut interfaces = self.interfaces.lock();
         interfaces.take_if(|(read, _)| read.elapsed() > FRESH);
@@ -67,7 +67,7 @@ impl Local {
     }
 
     /// Who would get what `socket` sends to `target`.
-    pub fn listener(&self, socket: &Socket, target: SocketAddr) -> Listener {
+    pub fn of_port(&self, socket: &Socket, target: SocketAddr) -> Owner {
         let default_source = if target.ip().is_loopback() {
             address::loopback(target.ip())
         } else {
@@ -80,31 +80,31 @@ impl Local {
             (Kind::Udp, Ok(own)) if own.is_ipv4() == target.is_ipv4() => own,
             _ => (default_source, 0).into(),
         };
-        self.listener_between(socket.transport(), source, target)
+        self.of_port_between(socket.transport(), source, target)
     }
 
-    pub fn listener_between(
+    pub fn of_port_between(
         &self,
         transport: Transport,
         source: SocketAddr,
         target: SocketAddr,
-    ) -> Listener {
+    ) -> Owner {
         let Some(interface) = self.interface(target.ip()) else {
-            return Listener::Stranger;
+            return Owner::Outside;
         };
         let Ok(receivers) = diag::receivers(transport, source, target, interface) else {
-            return Listener::Stranger;
+            return Owner::Outside;
         };
         match self.ports.read().get(&(transport, target.port())) {
-            _ if receivers.is_empty() => Listener::Nobody,
+            _ if receivers.is_empty() => Owner::Nobody,
             Some(own)
                 if receivers
                     .iter()
                     .all(|receiver| own.contains(&SocketId(*receiver))) =>
             {
-                Listener::Own
+                Owner::Run
             }
-            _ => Listener::Stranger,
+            _ => Owner::Outside,
         }
     }
 
@@ -112,8 +112,8 @@ impl Local {
     /// `SO_REUSEPORT` or `SO_REUSEADDR`, does not make the port the run's own.
     pub fn is_taken(&self, transport: Transport, address: SocketAddr) -> bool {
         let ip = address::specified(address.ip());
-        self.listener_between(transport, (ip, 0).into(), (ip, address.port()).into())
-            == Listener::Stranger
+        self.of_port_between(transport, (ip, 0).into(), (ip, address.port()).into())
+            == Owner::Outside
     }
 
     pub fn claim_port(&self, socket: &Socket, port: u16) {
@@ -132,19 +132,19 @@ impl Local {
             let alive = self.named.alive()?;
             names.retain(|_, id| alive.contains(id));
         }
-        names.insert((socket.style, name.to_vec()), socket.id());
+        names.insert((socket.socket_type, name.to_vec()), socket.id());
         Ok(())
     }
 
     /// Who has the abstract `name`, among the sockets that `socket` could reach.
-    pub fn owner_of_name(&self, socket: &Socket, name: &[u8]) -> Listener {
+    pub fn of_name(&self, socket: &Socket, name: &[u8]) -> Owner {
         let id = self
             .abstract_names
             .lock()
-            .get(&(socket.style, name.to_vec()))
+            .get(&(socket.socket_type, name.to_vec()))
             .copied();
         if id.is_some_and(|id| self.named.alive().is_ok_and(|alive| alive.contains(&id))) {
-            return Listener::Own;
+            return Owner::Run;
         }
         // The kernel shows each NUL as `@`. A name that merely looks like this one costs a question and nothing else.
         let shown: Vec<_> = b" @"
@@ -154,8 +154,8 @@ impl Local {
             .chain([b'\n'])
             .collect();
         match std::fs::read("/proc/self/net/unix") {
-            Ok(table) if memchr::memmem::find(&table, &shown).is_none() => Listener::Nobody,
-            _ => Listener::Stranger,
+            Ok(table) if memchr::memmem::find(&table, &shown).is_none() => Owner::Nobody,
+            _ => Owner::Outside,
         }
     }
 }

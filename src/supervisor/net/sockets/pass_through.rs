@@ -1,7 +1,7 @@
 //! When the kernel may carry out a send or a connect by itself.
 //!
-//! After guard has looked, another thread can change the address in memory or put another socket behind the
-//! descriptor. That is harmless unless the run has a *loose* socket: a datagram socket that Landlock does not keep
+//! After guard has looked, another thread can change the address in memory or put another socket of_placeholder the
+//! descriptor. That is harmless unless the run has a *unconfined* socket: a datagram socket that Landlock does not keep
 //! from sending to an address. Guard makes those itself, so it knows whether one exists.
 
 use std::time::{Duration, Instant};
@@ -20,36 +20,36 @@ use crate::supervisor::serve::Reply;
 use crate::sys::ids::Tid;
 use crate::sys::landlock::Landlock;
 
-/// Listing the loose sockets takes longer than a send.
+/// Listing the unconfined sockets takes longer than a send.
 const LOOK_AGAIN: Duration = Duration::from_millis(5);
 
-pub struct Fence {
+pub struct PassThrough {
     landlock: Landlock,
-    loose: Liveness,
+    unconfined: Liveness,
     state: Mutex<State>,
-    /// Threads that were let through before a loose socket was made. It is handed over once they have begun.
+    /// Threads that were let through before a unconfined socket was made. It is handed over once they have begun.
     awaited: Mutex<Vec<Tid>>,
 }
 
 #[derive(Default)]
 struct State {
-    /// When guard last knew of a loose socket, unless it has seen since that none is left.
-    was_loose: Option<Instant>,
+    /// When guard last knew of a unconfined socket, unless it has seen since that none is left.
+    was_unconfined: Option<Instant>,
     /// Threads whose call was let through while there was none. The kernel may not have begun that call yet.
     let_through: FxHashSet<Tid>,
 }
 
-impl Fence {
+impl PassThrough {
     pub fn new(features: &Features) -> Self {
         Self {
             landlock: features.landlock,
-            loose: Liveness::default(),
+            unconfined: Liveness::default(),
             state: Mutex::default(),
             awaited: Mutex::default(),
         }
     }
 
-    pub fn is_loose(&self, kind: Kind) -> bool {
+    pub fn is_unconfined(&self, kind: Kind) -> bool {
         match kind {
             Kind::Udp => !self.landlock.stops_udp(),
             Kind::UnixDatagram => !self.landlock.stops_socket_files(),
@@ -59,14 +59,14 @@ impl Fence {
 
     /// Takes note of a socket before the run gets it.
     pub fn note_new(&self, call: &SocketCall, socket: &Socket) -> nix::Result<()> {
-        if !self.is_loose(socket.kind) {
+        if !self.is_unconfined(socket.kind) {
             return Ok(());
         }
         let mut awaited = self.awaited.lock();
         {
             let mut state = self.state.lock();
-            self.loose.watch(socket)?;
-            state.was_loose = Some(Instant::now());
+            self.unconfined.watch(socket)?;
+            state.was_unconfined = Some(Instant::now());
             awaited.extend(state.let_through.drain());
         }
         while let Some(&thread) = awaited.last() {
@@ -82,13 +82,13 @@ impl Fence {
     pub fn let_send_through(&self, call: &SocketCall) -> Option<Reply> {
         let mut state = self.state.lock();
         if state
-            .was_loose
+            .was_unconfined
             .is_some_and(|when| when.elapsed() > LOOK_AGAIN)
         {
-            state.was_loose =
-                (!self.loose.alive().is_ok_and(|alive| alive.is_empty())).then(Instant::now);
+            state.was_unconfined =
+                (!self.unconfined.alive().is_ok_and(|alive| alive.is_empty())).then(Instant::now);
         }
-        if state.was_loose.is_some() {
+        if state.was_unconfined.is_some() {
             return None;
         }
         state.let_through.insert(call.caller.tid);

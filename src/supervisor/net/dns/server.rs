@@ -9,32 +9,41 @@ use hickory_proto::rr::rdata::PTR;
 use hickory_proto::rr::{self, DNSClass, RData, Record, RecordType};
 use hickory_proto::serialize::binary::{BinEncodable, BinEncoder};
 
-use super::Name;
+use super::HostName;
 use super::system::own_name;
-use super::upstream::{self, Found};
+use super::upstream::{self, Response};
 use crate::request::is_localhost;
-use crate::supervisor::net::routing::origin::Asker;
+use crate::supervisor::net::requester::Requester;
 
 /// The size of a datagram that any network passes.
 const USUAL_PAYLOAD: u16 = 1232;
 const IDLE: Duration = Duration::from_secs(30);
 
 /// The reply to a datagram that was meant for the resolver `server`. There is none if that resolver gives none.
-pub fn serve_datagram(asker: Asker, server: SocketAddr, bytes: &[u8]) -> Option<Vec<u8>> {
-    reply(asker, server, bytes, false)
+pub fn serve_datagram(requester: Requester, server: SocketAddr, bytes: &[u8]) -> Option<Vec<u8>> {
+    reply(requester, server, bytes, false)
 }
 
-pub fn serve_stream(asker: Asker, server: SocketAddr, client: &TcpStream) -> io::Result<()> {
+pub fn serve_stream(
+    requester: Requester,
+    server: SocketAddr,
+    client: &TcpStream,
+) -> io::Result<()> {
     client.set_read_timeout(Some(IDLE))?;
     client.set_write_timeout(Some(IDLE))?;
     client.set_nodelay(true)?;
-    while let Some(reply) = reply(asker, server, &upstream::read_framed(client)?, true) {
+    while let Some(reply) = reply(requester, server, &upstream::read_framed(client)?, true) {
         upstream::write_framed(client, &reply)?;
     }
     Ok(())
 }
 
-fn reply(asker: Asker, server: SocketAddr, bytes: &[u8], over_tcp: bool) -> Option<Vec<u8>> {
+fn reply(
+    requester: Requester,
+    server: SocketAddr,
+    bytes: &[u8],
+    over_tcp: bool,
+) -> Option<Vec<u8>> {
     let header: &[u8; 12] = bytes.first_chunk()?;
     let request = Message::from_vec(bytes)
         .ok()
@@ -53,13 +62,13 @@ fn reply(asker: Asker, server: SocketAddr, bytes: &[u8], over_tcp: bool) -> Opti
     };
     let [query] = query;
     let found = match (Lookup {
-        asker,
+        requester,
         server,
         query,
         over_tcp,
     }) {
         _ if request.metadata.op_code != OpCode::Query || query.query_class != DNSClass::IN => {
-            Found::nothing(ResponseCode::NotImp)
+            Response::nothing(ResponseCode::NotImp)
         }
         lookup => match lookup.answer() {
             Ok(found) => found,
@@ -71,7 +80,7 @@ fn reply(asker: Asker, server: SocketAddr, bytes: &[u8], over_tcp: bool) -> Opti
             {
                 return None;
             }
-            Err(_) => Found::nothing(ResponseCode::ServFail),
+            Err(_) => Response::nothing(ResponseCode::ServFail),
         },
     };
     let mut reply = Message::error_msg(request.metadata.id, request.metadata.op_code, found.code);
@@ -111,16 +120,16 @@ fn reply(asker: Asker, server: SocketAddr, bytes: &[u8], over_tcp: bool) -> Opti
 }
 
 struct Lookup<'a> {
-    asker: Asker<'a>,
+    requester: Requester<'a>,
     server: SocketAddr,
     query: &'a Query,
     over_tcp: bool,
 }
 
 impl Lookup<'_> {
-    fn answer(&self) -> io::Result<Found> {
-        let absent = || Ok(Found::nothing(ResponseCode::NXDomain));
-        let (Some(name), network) = (host_name(&self.query.name), self.asker.network) else {
+    fn answer(&self) -> io::Result<Response> {
+        let absent = || Ok(Response::nothing(ResponseCode::NXDomain));
+        let (Some(name), network) = (host_name(&self.query.name), self.requester.network) else {
             return absent();
         };
         let settings = network.names.system.settings();
@@ -136,7 +145,7 @@ impl Lookup<'_> {
             return self.forward(
                 &name,
                 if name.contains('.') {
-                    settings.readings(&name)
+                    settings.candidates(&name)
                 } else {
                     vec![name.clone()]
                 },
@@ -144,13 +153,13 @@ impl Lookup<'_> {
         }
         match split.filter(|(short, _)| self.is_allowed(short)) {
             Some(_) if settings.is_short(short) => {
-                return self.forward(short, settings.readings(short));
+                return self.forward(short, settings.candidates(short));
             }
             // The client has tried the allowed name itself.
             Some(_) => return absent(),
             None if [&*name, short].contains(&&*own_name()) => {
                 let own = network
-                    .local
+                    .owners
                     .addresses()
                     .into_iter()
                     .map(|(address, _)| address);
@@ -160,7 +169,7 @@ impl Lookup<'_> {
             None => {}
         }
         let Some((short, domain)) = split.filter(|(short, _)| settings.is_short(short)) else {
-            return self.withhold(&name);
+            return self.give_placeholder(&name);
         };
         // A placeholder would end the client's search before it comes to a domain in which the name is allowed.
         for other in settings
@@ -178,66 +187,66 @@ impl Lookup<'_> {
         }
         let is_guess =
             short.contains('.') || settings.search.len() > 1 && settings.search[0] == domain;
-        self.withhold(if is_guess { short } else { &name })
+        self.give_placeholder(if is_guess { short } else { &name })
     }
 
     /// Whether `name` may be looked up without a question.
     fn is_allowed(&self, name: &str) -> bool {
-        if self.asker.network.proxies.has_name(name) {
-            self.asker.door.allows_proxy_lookup(name)
+        if self.requester.network.proxies.has_name(name) {
+            self.requester.door.allows_proxy_lookup(name)
         } else {
-            self.asker.door.allows_lookup(name)
+            self.requester.door.allows_lookup(name)
         }
     }
 
-    fn forward(&self, name: &str, readings: Vec<String>) -> io::Result<Found> {
+    fn forward(&self, name: &str, candidates: Vec<String>) -> io::Result<Response> {
         look_up(
-            self.asker,
+            self.requester,
             self.server,
             &name.into(),
-            &readings,
+            &candidates,
             self.query.query_type,
             self.over_tcp,
         )
     }
 
     /// The answer for a name that is not allowed.
-    fn withhold(&self, name: &str) -> io::Result<Found> {
-        let network = self.asker.network;
+    fn give_placeholder(&self, name: &str) -> io::Result<Response> {
+        let network = self.requester.network;
         match self.query.query_type {
             RecordType::A | RecordType::AAAA => {}
             // Browsers and curl ask for these beside the address.
             RecordType::HTTPS | RecordType::SVCB => {
-                return Ok(Found::nothing(ResponseCode::NoError));
+                return Ok(Response::nothing(ResponseCode::NoError));
             }
             // No connect to this name need follow, so the question comes now.
             _ => {
-                if let Err(denial) = self.asker.door.decide_lookup(name) {
-                    self.asker.tell(&denial);
-                    return Ok(Found::nothing(ResponseCode::NXDomain));
+                if let Err(denial) = self.requester.door.decide_lookup(name) {
+                    self.requester.tell(&denial);
+                    return Ok(Response::nothing(ResponseCode::NXDomain));
                 }
                 return self.forward(name, vec![name.to_owned()]);
             }
         }
         let (is_new, [v4, v6]) = {
-            let mut book = network.names.book.lock();
+            let mut table = network.names.table.lock();
             (
-                book.asked_server(name).is_none(),
-                book.withhold(&name.into(), self.server),
+                table.asked_server(name).is_none(),
+                table.give_placeholder(&name.into(), self.server),
             )
         };
         if is_new {
             let text = format!(
                 "{name} is not allowed, so it was not looked up and got the placeholder {v4}"
             );
-            self.asker.door.note("egress.lookup-withheld", &text);
+            self.requester.door.note("egress.lookup-withheld", &text);
         }
         // Without a use for IPv6, a client would only be refused twice.
         let is_routed = |(address, _): &(IpAddr, u32)| matches!(address, IpAddr::V6(v6) if !v6.is_loopback() && !v6.is_unicast_link_local());
         Ok(self.addresses(
             [v4].into_iter().chain(
                 network
-                    .local
+                    .owners
                     .addresses()
                     .iter()
                     .any(is_routed)
@@ -247,26 +256,26 @@ impl Lookup<'_> {
     }
 
     /// The answer to a query for an address's name. Such a query can carry data too, and nobody waits to be asked.
-    fn reverse(&self, name: &str) -> Option<io::Result<Found>> {
+    fn reverse(&self, name: &str) -> Option<io::Result<Response>> {
         if !name.ends_with(".in-addr.arpa") && !name.ends_with(".ip6.arpa") {
             return None;
         }
         let (names, absent) = (
-            &self.asker.network.names,
-            Some(Ok(Found::nothing(ResponseCode::NXDomain))),
+            &self.requester.network.names,
+            Some(Ok(Response::nothing(ResponseCode::NXDomain))),
         );
         let Ok(address) = self.query.name.parse_arpa_name().map(|range| range.addr()) else {
             return absent;
         };
         if let Some(known) = names
-            .behind(address)
+            .of_placeholder(address)
             .or_else(|| names.aliases(address).looked_up.into_iter().next())
         {
             let target = rr::Name::from_labels(known.split('.').map(str::as_bytes)).ok()?;
             return Some(Ok(self.records([RData::PTR(PTR(target))])));
         }
         if rr::Name::from(address) != self.query.name
-            || !self.asker.door.allows_reverse_lookup(address)
+            || !self.requester.door.allows_reverse_lookup(address)
         {
             return absent;
         }
@@ -279,43 +288,43 @@ impl Lookup<'_> {
         ))
     }
 
-    fn addresses(&self, addresses: impl IntoIterator<Item = IpAddr>) -> Found {
+    fn addresses(&self, addresses: impl IntoIterator<Item = IpAddr>) -> Response {
         self.records(addresses.into_iter().map(RData::from))
     }
 
     /// An answer of guard's own, which no client should keep.
-    fn records(&self, all: impl IntoIterator<Item = RData>) -> Found {
+    fn records(&self, all: impl IntoIterator<Item = RData>) -> Response {
         let wanted = all
             .into_iter()
             .filter(|data| data.record_type() == self.query.query_type);
         let records = wanted
             .map(|data| Record::from_rdata(self.query.name.clone(), 0, data))
             .collect();
-        Found {
+        Response {
             records,
-            ..Found::nothing(ResponseCode::NoError)
+            ..Response::nothing(ResponseCode::NoError)
         }
     }
 }
 
-/// Asks `server` for each of the `readings` of an allowed name until one exists, and notes the addresses as that name's.
+/// Asks `server` for each of the `candidates` of an allowed name until one exists, and notes the addresses as that name's.
 pub fn look_up(
-    asker: Asker,
+    requester: Requester,
     server: SocketAddr,
-    name: &Name,
-    readings: &[String],
+    name: &HostName,
+    candidates: &[String],
     kind: RecordType,
     over_tcp: bool,
-) -> io::Result<Found> {
-    let names = &asker.network.names;
-    let mut found = Found::nothing(ResponseCode::NXDomain);
-    for reading in readings
+) -> io::Result<Response> {
+    let names = &requester.network.names;
+    let mut found = Response::nothing(ResponseCode::NXDomain);
+    for candidate in candidates
         .iter()
-        .filter(|reading| !asker.door.forbids_lookup(reading))
+        .filter(|candidate| !requester.door.forbids_lookup(candidate))
     {
         found = upstream::ask(
             server,
-            reading,
+            candidate,
             kind,
             over_tcp,
             names.system.settings().timeout,
@@ -324,10 +333,10 @@ pub fn look_up(
             break;
         }
     }
-    let mut book = names.book.lock();
+    let mut table = names.table.lock();
     found
         .addresses()
-        .for_each(|address| book.note(name, address));
+        .for_each(|address| table.note(name, address));
     Ok(found)
 }
 
