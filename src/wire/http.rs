@@ -225,7 +225,8 @@ impl ProxyRequest {
         })
     }
 
-    /// Reads the proxy's reply. Unless it opens a tunnel, it tells the client to use a new connection next time.
+    /// Reads the proxy's reply. Unless it opens a tunnel, it tells the client to use a new
+    /// connection next time.
     pub fn reply(&self, head: &[u8]) -> io::Result<ProxyReply> {
         let mut room = [EMPTY_HEADER; MOST_HEADERS];
         let mut parsed = httparse::Response::new(&mut room);

@@ -76,7 +76,8 @@ fn options() -> [Row; 4] {
             .iter()
             .fold(row, |row, &name| row.when(option(level, name)))
     };
-    // A source route takes a packet to another host than its address says. Clearing the options is fine.
+    // A source route takes a packet to another host than its address says. Clearing the options is
+    // fine.
     let routes = Row::refuse("setsockopt", Errno::EPERM)
         .when([&option(IPPROTO_IP, IP_OPTIONS)[..], &[Test::IsNot(4, 0)]].concat());
     [
@@ -95,13 +96,14 @@ fn options() -> [Row; 4] {
                 SO_LOCK_FILTER,
             ],
         ),
-        // These keys are part of a listener's gate.
+        // These keys are one of the ways in which guard closes a listener to other machines.
         any_of(
             Row::refuse("setsockopt", Errno::EPERM),
             IPPROTO_TCP,
             &[TCP_MD5SIG, TCP_MD5SIG_EXT],
         ),
-        // Guard sends from a copy, so the caller would wait in vain to hear that its buffer is free.
+        // Guard sends from a copy, so the caller would wait in vain to hear that its buffer is
+        // free.
         Row::refuse("setsockopt", Errno::EOPNOTSUPP).when(option(SOL_SOCKET, SO_ZEROCOPY)),
     ]
 }

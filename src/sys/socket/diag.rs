@@ -27,7 +27,8 @@ pub mod state {
     pub const LISTENING: u8 = 10;
 }
 
-/// The inodes of the sockets that could get what `from` sends to `to` through the interface of that index.
+/// The inodes of the sockets that could get what `from` sends to `to` through the interface of that
+/// index.
 pub fn receivers(
     transport: Transport,
     from: SocketAddr,

@@ -1,6 +1,8 @@
-//! Socket calls that take addresses and control messages as bytes, since those come from another process.
+//! Socket calls that take addresses and control messages as bytes, since those come from another
+//! process.
 
 pub mod diag;
+mod readiness;
 
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
@@ -8,6 +10,7 @@ use libc::{c_void, socklen_t};
 use nix::errno::Errno;
 use seccompiler::sock_filter;
 
+pub use self::readiness::{LazyEpoll, is_ready};
 use super::new_descriptor;
 
 /// The size of a `sockaddr_storage`.
@@ -114,7 +117,8 @@ pub struct Received {
     pub flags: i32,
 }
 
-/// `recvmsg`, with room for `control_room` bytes of control messages. Not for Unix sockets, which pass descriptors.
+/// `recvmsg`, with room for `control_room` bytes of control messages. Not for Unix sockets, which
+/// pass descriptors.
 pub fn receive(
     socket: impl AsFd,
     buffer: &mut [u8],
@@ -222,7 +226,8 @@ pub fn filter_of(socket: impl AsFd, most: usize) -> nix::Result<Vec<sock_filter>
     Ok(filter)
 }
 
-/// The kernel's name for the protocol of the socket behind an `O_PATH` descriptor, such as `TCPv6` or `UNIX-STREAM`.
+/// The kernel's name for the protocol of the socket behind an `O_PATH` descriptor, such as `TCPv6`
+/// or `UNIX-STREAM`.
 pub fn protocol_name(socket: impl AsFd) -> nix::Result<String> {
     let (path, mut name) = (super::procfs::path_to(&socket), [0u8; 32]);
     // SAFETY: both strings end in NUL, and the length is the buffer's.

@@ -8,18 +8,20 @@ use hickory_proto::op::{Edns, Message, MessageType, OpCode, Query, ResponseCode}
 use hickory_proto::rr::rdata::PTR;
 use hickory_proto::rr::{self, DNSClass, RData, Record, RecordType};
 use hickory_proto::serialize::binary::{BinEncodable, BinEncoder};
+use nix::errno::Errno;
 
-use super::HostName;
 use super::system::own_name;
 use super::upstream::{self, Response};
 use crate::request::is_localhost;
+use crate::session::HostName;
 use crate::supervisor::net::requester::Requester;
 
 /// The size of a datagram that any network passes.
 const USUAL_PAYLOAD: u16 = 1232;
 const IDLE: Duration = Duration::from_secs(30);
 
-/// The reply to a datagram that was meant for the resolver `server`. There is none if that resolver gives none.
+/// The reply to a datagram that was meant for the resolver `server`. There is none if that resolver
+/// gives none.
 pub fn serve_datagram(requester: Requester, server: SocketAddr, bytes: &[u8]) -> Option<Vec<u8>> {
     reply(requester, server, bytes, false)
 }
@@ -158,11 +160,7 @@ impl Lookup<'_> {
             // The client has tried the allowed name itself.
             Some(_) => return absent(),
             None if [&*name, short].contains(&&*own_name()) => {
-                let own = network
-                    .owners
-                    .addresses()
-                    .into_iter()
-                    .map(|(address, _)| address);
+                let own = network.owners.interfaces.addresses().into_iter();
                 let usable = own.filter(|address| !address.is_loopback() && address.is_ipv4());
                 return Ok(self.addresses([usable.min().unwrap_or(Ipv4Addr::LOCALHOST.into())]));
             }
@@ -171,7 +169,8 @@ impl Lookup<'_> {
         let Some((short, domain)) = split.filter(|(short, _)| settings.is_short(short)) else {
             return self.give_placeholder(&name);
         };
-        // A placeholder would end the client's search before it comes to a domain in which the name is allowed.
+        // A placeholder would end the client's search before it comes to a domain in which the name
+        // is allowed.
         for other in settings
             .search
             .iter()
@@ -242,11 +241,12 @@ impl Lookup<'_> {
             self.requester.door.note("egress.lookup-withheld", &text);
         }
         // Without a use for IPv6, a client would only be refused twice.
-        let is_routed = |(address, _): &(IpAddr, u32)| matches!(address, IpAddr::V6(v6) if !v6.is_loopback() && !v6.is_unicast_link_local());
+        let is_routed = |address: &IpAddr| matches!(address, IpAddr::V6(v6) if !v6.is_loopback() && !v6.is_unicast_link_local());
         Ok(self.addresses(
             [v4].into_iter().chain(
                 network
                     .owners
+                    .interfaces
                     .addresses()
                     .iter()
                     .any(is_routed)
@@ -255,7 +255,8 @@ impl Lookup<'_> {
         ))
     }
 
-    /// The answer to a query for an address's name. Such a query can carry data too, and nobody waits to be asked.
+    /// The answer to a query for an address's name. Such a query can carry data too, and nobody
+    /// waits to be asked.
     fn reverse(&self, name: &str) -> Option<io::Result<Response>> {
         if !name.ends_with(".in-addr.arpa") && !name.ends_with(".ip6.arpa") {
             return None;
@@ -307,7 +308,8 @@ impl Lookup<'_> {
     }
 }
 
-/// Asks `server` for each of the `candidates` of an allowed name until one exists, and notes the addresses as that name's.
+/// Asks `server` for each of the `candidates` of an allowed name until one exists, and notes the
+/// addresses as that name's.
 pub fn look_up(
     requester: Requester,
     server: SocketAddr,
@@ -340,7 +342,8 @@ pub fn look_up(
     Ok(found)
 }
 
-/// The text of a name, if rules could tell it from every other: a label can hold any byte, even a dot.
+/// The text of a name, if rules could tell it from every other: a label can hold any byte, even a
+/// dot.
 fn host_name(name: &rr::Name) -> Option<String> {
     let is_plain = |label: &[u8]| {
         label
@@ -350,4 +353,45 @@ fn host_name(name: &rr::Name) -> Option<String> {
     let is_number = name.iter().next_back()?.iter().all(u8::is_ascii_digit);
     let labels: Vec<_> = name.iter().map(String::from_utf8_lossy).collect();
     (name.iter().all(is_plain) && !is_number).then(|| labels.join(".").to_ascii_lowercase())
+}
+
+/// Looks up an address for a name that has been allowed since it got its placeholder.
+pub fn find_address(
+    requester: Requester,
+    name: &HostName,
+    wants_v6: bool,
+) -> nix::Result<Option<IpAddr>> {
+    let names = &requester.network.names;
+    let (kind, asked) = (
+        if wants_v6 {
+            RecordType::AAAA
+        } else {
+            RecordType::A
+        },
+        names.table.lock().asked_server(name),
+    );
+    let settings = names.system.settings();
+    requester.caller.will_wait();
+    let mut servers = asked.into_iter().chain(
+        settings
+            .servers
+            .iter()
+            .copied()
+            .filter(|&server| Some(server) != asked),
+    );
+    let ask = |server| {
+        look_up(
+            requester,
+            server,
+            name,
+            &settings.candidates(name),
+            kind,
+            false,
+        )
+        .ok()
+    };
+    let found = servers
+        .find_map(|server| ask(server).filter(upstream::Response::is_final))
+        .ok_or(Errno::EHOSTUNREACH)?;
+    Ok(found.addresses().next())
 }

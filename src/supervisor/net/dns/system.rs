@@ -10,9 +10,10 @@ use parking_lot::Mutex;
 use resolv_conf::{Config, ScopedIp};
 use rustc_hash::FxHashMap;
 
-use super::{DNS_PORT, HostName};
+use crate::session::HostName;
 use crate::workspace::{Revision, read_regular};
 
+pub const DNS_PORT: u16 = 53;
 /// Lists that block advertisers reach tens of megabytes.
 const LARGEST_FILE: u64 = 64 << 20;
 const NAMES_OF_AN_ADDRESS: usize = 256;

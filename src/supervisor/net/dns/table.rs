@@ -4,13 +4,15 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use rustc_hash::FxHashMap;
 
-use super::HostName;
+use crate::session::HostName;
 
-/// 198.19.0.0/17, from the block for benchmarks. No network routes it, and VPN clients use the half below.
+/// 198.19.0.0/17, from the block for benchmarks. No network routes it, and VPN clients use the half
+/// below.
 const FIRST_V4: Ipv4Addr = Ipv4Addr::new(198, 19, 0, 0);
 /// From the block for benchmarks too.
 const FIRST_V6: Ipv6Addr = Ipv6Addr::new(0x2001, 2, 0, 0x67, 0, 0, 0, 0);
-/// After this many names the placeholders are used again, which can send a connect only to a name that is judged.
+/// After this many names the placeholders are used again, which can send a connect only to a name
+/// that is judged.
 const PLACEHOLDERS: usize = (1 << 15) - 1;
 /// Past twice this many addresses the older half is forgotten, which can only cause a question.
 const GENERATION: usize = 1 << 15;

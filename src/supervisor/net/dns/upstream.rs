@@ -1,4 +1,5 @@
-//! Asks a real resolver. The query is guard's own, so it carries nothing of the program's but the name and the type.
+//! Asks a real resolver. The query is guard's own, so it carries nothing of the program's but the
+//! name and the type.
 
 use std::io::{self, Read, Write};
 use std::net::{IpAddr, SocketAddr, TcpStream};
@@ -7,7 +8,7 @@ use std::time::{Duration, Instant};
 use hickory_proto::op::{Message, MessageType, Query, ResponseCode};
 use hickory_proto::rr::{Name, RData, Record, RecordType};
 
-use crate::supervisor::net::routing::redirect::socket_for;
+use crate::supervisor::net::sockets::socket::udp_for;
 
 /// What a resolver said about a name.
 pub struct Response {
@@ -103,7 +104,7 @@ fn reply_to(query: &Message, bytes: &[u8]) -> Option<Message> {
 }
 
 fn by_datagram(server: SocketAddr, query: &Message, timeout: Duration) -> io::Result<Message> {
-    let (socket, deadline, mut buffer) = (socket_for(server)?, Instant::now() + timeout, [0; 4096]);
+    let (socket, deadline, mut buffer) = (udp_for(server)?, Instant::now() + timeout, [0; 4096]);
     socket.connect(server)?;
     socket.send(&query.to_vec().map_err(io::Error::other)?)?;
     loop {

@@ -2,16 +2,15 @@
 
 use nix::errno::Errno;
 
-use crate::supervisor::net::call::SocketCall;
-use crate::supervisor::net::routing::route::{self, Purpose, Route};
-use crate::supervisor::net::sockets::address;
-use crate::supervisor::net::sockets::socket::{CallerSocket, Kind, Socket, Uncopied};
+use crate::supervisor::net::SocketCall;
+use crate::supervisor::net::routing::{self, Purpose, Route};
+use crate::supervisor::net::sockets::{CallerSocket, Kind, Socket, Uncopied, address};
 use crate::supervisor::serve::{Error, Outcome, Reply, Result};
 use crate::sys::socket as sys;
 use crate::sys::socket::diag::{self, state};
 
 pub fn connect(call: &SocketCall) -> Outcome {
-    let socket = match call.socket(call.int(0))? {
+    let socket = match call.socket()? {
         CallerSocket::Copied(socket) => socket,
         CallerSocket::Uncopied(socket) => return Err(connect_again(socket)),
     };
@@ -19,9 +18,9 @@ pub fn connect(call: &SocketCall) -> Outcome {
     // The kernel's own connect tells the server which process is calling.
     if route.is_own
         && socket.kind == Kind::UnixStream
-        && let Some(reply) = call.network.pass_through.let_connect_through(call)
+        && call.network.pass_through.try_connect(call)
     {
-        return Ok(reply);
+        return Ok(Reply::Sent);
     }
     let connect = || sys::connect(&socket, &route.address);
     let has_connections = matches!(socket.kind, Kind::Tcp | Kind::UnixStream);
@@ -53,7 +52,7 @@ pub fn route_of(call: &SocketCall, socket: &Socket, address: &[u8]) -> Result<Ro
         // The caller only asks how its earlier connect went, and the kernel ignores the address.
         return Ok(Route::to(socket.encode(socket.nowhere())));
     }
-    route::find(call, socket, address, Purpose::Connect)
+    routing::find(call, socket, address, Purpose::Connect)
 }
 
 /// Guard lets go of a stream socket once it connects, so that closing it ends the connection.
@@ -67,6 +66,6 @@ fn connect_again(socket: Uncopied) -> Error {
             Err(errno) => errno,
         }
         .into(),
-        _ => crate::supervisor::net::sockets::socket::refuse_uncopied(),
+        _ => Uncopied::refusal(),
     }
 }

@@ -1,14 +1,14 @@
 //! `socket`, `socketpair` and the options that would get around a verdict.
 
 use std::os::fd::{OwnedFd, RawFd};
-use std::sync::Arc;
 
 use nix::errno::Errno;
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, socketpair};
 
-use crate::supervisor::net::call::SocketCall;
-use crate::supervisor::net::leaves_room;
-use crate::supervisor::net::sockets::socket::{Kind, Socket};
+use crate::supervisor::net::SocketCall;
+use crate::supervisor::net::routing::monitor;
+use crate::supervisor::net::sockets::socket::check_room;
+use crate::supervisor::net::sockets::{Holder, Kind, Socket};
 use crate::supervisor::serve::{Error, Outcome, Reply, Result};
 use crate::sys::socket as sys;
 
@@ -54,31 +54,33 @@ fn refusal(call: &SocketCall, family: i32, kind: i32) -> Error {
 
 /// Gives the caller a socket that guard made for it, and returns its number there.
 fn hand_over(call: &SocketCall, fd: OwnedFd) -> Result<RawFd> {
-    let (network, fd) = (call.network, Arc::new(fd));
-    let socket = Socket::new(fd.clone())?;
-    network.pass_through.note_new(call, &socket)?;
+    let (network, socket) = (call.network, Socket::new(fd)?);
     let close_on_exec = call.int(1) & libc::SOCK_CLOEXEC != 0;
-    let install = || call.pending.install(&socket, close_on_exec);
-    if network.features.pidfd_getfd {
-        return Ok(install()?);
+    network.pass_through.note_new(call, &socket)?;
+    if call.features.pidfd_getfd {
+        return Ok(call.pending.install(&socket, close_on_exec)?);
     }
-    if !leaves_room(&socket) {
+    if check_room(&socket).is_err() {
         call.drop_closed_copies();
-        leaves_room(sys::create(libc::AF_UNIX, libc::SOCK_STREAM, 0)?)
-            .then_some(())
-            .ok_or(Errno::ENFILE)?;
+        check_room(sys::create(libc::AF_UNIX, libc::SOCK_STREAM, 0)?)?;
     }
-    network.copies.keep(&socket, fd);
-    let number = network
-        .monitor
-        .wake(network)
-        .and_then(|()| install())
+    // The copy comes first, since another thread can use the descriptor as soon as it is there.
+    network.copies.keep(&socket);
+    let fd = monitor::wake(network)
+        .and_then(|()| Ok(call.pending.install(&socket, close_on_exec)?))
         .inspect_err(|_| network.copies.release(socket.id()))?;
-    network.copies.get(socket.id(), call.caller.tid, number);
-    Ok(number)
+    network.copies.get(
+        socket.id(),
+        Holder {
+            thread: call.caller.tid,
+            fd,
+        },
+    );
+    Ok(fd)
 }
 
-/// A pair of Unix datagram sockets can send to any address, and other families have no use for pairs.
+/// A pair of Unix datagram sockets can send to any address, and other families have no use for
+/// pairs.
 pub fn pair(call: &SocketCall) -> Outcome {
     let (family, kind, protocol) = (call.int(0), call.int(1), call.int(2));
     match Kind::of(family, kind, protocol) {
@@ -101,7 +103,7 @@ pub fn pair(call: &SocketCall) -> Outcome {
 
 /// The filter of an Internet socket is guard's, and to the run it looks locked.
 pub fn set_filter(call: &SocketCall) -> Outcome {
-    match call.socket(call.int(0))?.kind() {
+    match call.socket()?.kind() {
         Kind::Tcp | Kind::Udp | Kind::Other => Err(Errno::EPERM.into()),
         // On these a filter only spares the program messages that it would skip itself.
         _ if call.caller.can_swap_descriptors() => Ok(Reply::DONE),

@@ -1,4 +1,5 @@
-//! `bind` and `listen`. Neither asks about a port, but other machines get through only where a rule says so.
+//! `bind` and `listen`. Neither asks about a port, but other machines get through only where a rule
+//! says so.
 
 use std::os::fd::{AsFd, AsRawFd};
 
@@ -6,23 +7,22 @@ use nix::errno::Errno;
 use nix::sys::socket::{Shutdown, shutdown};
 
 use crate::supervisor::handlers::entries::bind_socket_file;
-use crate::supervisor::net::call::SocketCall;
-use crate::supervisor::net::sockets::address::{self, UnixName};
-use crate::supervisor::net::sockets::ingress;
-use crate::supervisor::net::sockets::socket::{CallerSocket, Kind, Socket, Uncopied};
+use crate::supervisor::net::SocketCall;
+use crate::supervisor::net::sockets::address::UnixName;
+use crate::supervisor::net::sockets::{CallerSocket, Kind, Socket, Uncopied, address, ingress};
 use crate::supervisor::serve::{Error, Outcome, Reply, Result};
 use crate::sys::socket as sys;
 use crate::sys::socket::diag::{self, state};
 
 pub fn bind(call: &SocketCall) -> Outcome {
-    let socket = match call.socket(call.int(0))? {
+    let socket = match call.socket()? {
         CallerSocket::Copied(socket) => socket,
         // It is connected or listens.
         CallerSocket::Uncopied(Uncopied {
             kind: Kind::Tcp, ..
         }) => return Err(Errno::EINVAL.into()),
         CallerSocket::Uncopied(_) => {
-            return Err(crate::supervisor::net::sockets::socket::refuse_uncopied());
+            return Err(Uncopied::refusal());
         }
     };
     let address = call.address(call.arg(1), call.int(2))?;
@@ -32,7 +32,7 @@ pub fn bind(call: &SocketCall) -> Outcome {
         Kind::Netlink if !call.caller.can_swap_descriptors() => return Ok(Reply::Continue),
         Kind::Udp => bind_udp(call, &socket, &address),
         Kind::Tcp | Kind::Ping | Kind::Netlink => bind_address(call, &socket, &address),
-        Kind::Other => Err(crate::supervisor::net::sockets::socket::refuse_kind()),
+        Kind::Other => Err(Kind::refusal()),
     }
     .map(|()| Reply::DONE)
 }
@@ -91,14 +91,14 @@ fn bind_udp(call: &SocketCall, socket: &Socket, address: &[u8]) -> Result<()> {
 }
 
 pub fn listen(call: &SocketCall) -> Outcome {
-    let socket = match call.socket(call.int(0))? {
+    let socket = match call.socket()? {
         CallerSocket::Copied(socket) => socket,
         CallerSocket::Uncopied(socket) => return listen_again(call, socket),
     };
     let backlog = call.int(1);
     match socket.kind {
         Kind::Tcp => listen_tcp(call, &socket, backlog)?,
-        Kind::Other => return Err(crate::supervisor::net::sockets::socket::refuse_kind()),
+        Kind::Other => return Err(Kind::refusal()),
         // The kernel's own listen tells clients which process serves them.
         Kind::UnixStream
             if sys::own_address(&socket)?.len() > 2 && !call.caller.can_swap_descriptors() =>
@@ -119,7 +119,7 @@ fn listen_tcp(call: &SocketCall, socket: &Socket, backlog: i32) -> Result<()> {
         return Err(Errno::EINVAL.into());
     } else if state == state::CLOSED {
         if !own.ip().is_loopback() && !call.door.opens_port(own.port()).map_err(Error::Denied)? {
-            ingress::close_listener(socket, own.ip(), owners)?;
+            ingress::close_listener(socket, own.ip(), &owners.interfaces)?;
         }
         // Before it listens, since a client may be trying already.
         if !owners.is_taken(socket.transport(), own) {
@@ -127,7 +127,8 @@ fn listen_tcp(call: &SocketCall, socket: &Socket, backlog: i32) -> Result<()> {
         }
     }
     call.caller.with_rights(|| sys::listen(socket, backlog))?;
-    // A socket that another thread shuts down meanwhile loses its address, and the kernel picks a new one.
+    // A socket that another thread shuts down meanwhile loses its address, and the kernel picks a
+    // new one.
     if socket.own_address()? != own {
         shutdown(socket.as_fd().as_raw_fd(), Shutdown::Both)?;
         return Err(Errno::EINVAL.into());
@@ -142,6 +143,6 @@ fn listen_again(call: &SocketCall, socket: Uncopied) -> Outcome {
         Kind::UnixStream => Ok(Reply::DONE),
         Kind::Tcp if diag::tcp_state(socket.id.0)? == state::LISTENING => Ok(Reply::DONE),
         Kind::Tcp => Err(Errno::EINVAL.into()),
-        _ => Err(crate::supervisor::net::sockets::socket::refuse_uncopied()),
+        _ => Err(Uncopied::refusal()),
     }
 }

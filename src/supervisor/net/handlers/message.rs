@@ -4,7 +4,7 @@ use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 
 use nix::errno::Errno;
 
-use crate::supervisor::net::call::SocketCall;
+use crate::supervisor::net::SocketCall;
 use crate::supervisor::serve::Result;
 
 pub const HEADER_SIZE: usize = size_of::<libc::msghdr>();
@@ -186,7 +186,8 @@ impl Control {
         Ok(all)
     }
 
-    /// Makes them fit for guard to send. Source routes and whatever else could change the destination are refused.
+    /// Makes them fit for guard to send. Source routes and whatever else could change the
+    /// destination are refused.
     pub fn adopt(mut self, call: &SocketCall) -> Result<Self> {
         use libc::*;
         const MOST_DESCRIPTORS: usize = 253;

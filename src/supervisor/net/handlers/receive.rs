@@ -1,5 +1,5 @@
-//! `getpeername`, `recvfrom` and `recvmsg`: a socket on a redirect shows the peer that the program named. Resolvers
-//! drop a reply that comes from anywhere else. No verdict rests on these calls.
+//! `getpeername`, `recvfrom` and `recvmsg`: a socket on a redirect shows the peer that the program
+//! named. Resolvers drop a reply that comes from anywhere else. No verdict rests on these calls.
 
 use std::mem::offset_of;
 use std::net::SocketAddr;
@@ -7,10 +7,8 @@ use std::net::SocketAddr;
 use nix::errno::Errno;
 
 use super::message::{Data, Header, Span};
-use crate::supervisor::net::call::SocketCall;
-use crate::supervisor::net::routing::redirect::LONGEST_DATAGRAM;
-use crate::supervisor::net::sockets::address;
-use crate::supervisor::net::sockets::socket::{CallerSocket, Kind, Socket};
+use crate::supervisor::net::SocketCall;
+use crate::supervisor::net::sockets::{CallerSocket, Kind, LONGEST_DATAGRAM, Socket, address};
 use crate::supervisor::serve::{Outcome, Reply, Result};
 use crate::sys::socket::{self as sys, Received};
 
@@ -23,7 +21,7 @@ fn redirected(call: &SocketCall) -> Option<CallerSocket> {
     if flows.is_empty() {
         return None;
     }
-    let found = call.socket(call.int(0)).ok()?;
+    let found = call.socket().ok()?;
     flows.apparent(found.id(), None).and(Some(found))
 }
 

@@ -5,10 +5,9 @@ use nix::errno::Errno;
 use super::connect;
 use super::message::{Control, Data, HEADER_SIZE, Header, MOST_PARTS, Span};
 use crate::debug::OrLog;
-use crate::supervisor::net::call::SocketCall;
-use crate::supervisor::net::routing::route::{self, Purpose, Route};
-use crate::supervisor::net::sockets::socket::{CallerSocket, Kind, Socket};
-use crate::supervisor::net::sockets::threads;
+use crate::supervisor::net::SocketCall;
+use crate::supervisor::net::routing::{self, Purpose, Route};
+use crate::supervisor::net::sockets::{CallerSocket, Kind, Socket, Uncopied, threads};
 use crate::supervisor::serve::{Error, Outcome, Reply, Result};
 use crate::sys::{process, socket as sys};
 
@@ -71,7 +70,7 @@ pub fn messages(call: &SocketCall) -> Outcome {
         .map_while(|index| Header::read(call, place(index)).ok())
         .collect();
     if headers.is_empty() {
-        return call.socket(call.int(0)).and(if count == 0 {
+        return call.socket().and(if count == 0 {
             Ok(Reply::DONE)
         } else {
             Err(Errno::EFAULT.into())
@@ -111,55 +110,52 @@ enum Sender {
     Kernel(Reply),
 }
 
-/// The kernel sends wherever that is safe: it is faster, and the receiver learns the true sender. `headers` is empty
-/// for a `sendto`.
+/// The kernel sends wherever that is safe: it is faster, and the receiver learns the true sender.
+/// `headers` is empty for a `sendto`.
 fn choose(call: &SocketCall, headers: &[Header], flags: i32) -> Result<Sender> {
     let (pass_through, can_duplicate) = (&call.network.pass_through, call.features.pidfd_getfd);
     let connects = flags & libc::MSG_FASTOPEN != 0;
     let has_address = headers.is_empty() || headers.iter().any(Header::has_address);
     let passes_descriptors = !can_duplicate && note_passed(call, headers)?;
-    let let_through = || {
-        (!connects)
-            .then(|| pass_through.let_send_through(call))
-            .flatten()
-            .map(Sender::Kernel)
-    };
-    if !has_address && let Some(sender) = let_through() {
-        return Ok(sender);
+    // 1. With no unconfined socket in the run, a send cannot be turned to an address.
+    if !has_address && !connects && pass_through.try_send(call) {
+        return Ok(Sender::Kernel(Reply::Sent));
     }
-    let found = call.socket(call.int(0))?;
+    let found = call.socket()?;
     let kind = found.kind();
     let ignores_address = !kind.takes_addresses() && !connects;
-    if ignores_address
-        && has_address
-        && let Some(sender) = let_through()
-    {
-        return Ok(sender);
+    if ignores_address && has_address && pass_through.try_send(call) {
+        return Ok(Sender::Kernel(Reply::Sent));
     }
     match found {
+        // 2. Nor can it if the socket ignores addresses, and no other thread can swap it.
         _ if ignores_address && !call.caller.can_swap_descriptors() => {
             Ok(Sender::Kernel(Reply::Continue))
         }
+        // 3. Otherwise guard sends, on its copy of the socket.
         CallerSocket::Copied(socket) if !passes_descriptors => Ok(Sender::Guard(socket)),
         _ if connects => Err(Errno::EISCONN.into()),
-        // Only the caller can pass its descriptors here. The threat model says what that leaves open.
+        // 4. Without `pidfd_getfd` guard may have no copy, and cannot pass descriptors. The kernel
+        //    then sends while the other threads stand still. The threat model says what that leaves
+        //    open.
         _ if ignores_address || kind == Kind::UnixDatagram && !has_address => {
             match call.caller.can_swap_descriptors() {
                 true => threads::let_through_alone(call, found.id(), flags).map(Sender::Kernel),
                 false => Ok(Sender::Kernel(Reply::Continue)),
             }
         }
-        _ => Err(crate::supervisor::net::sockets::socket::refuse_uncopied()),
+        _ => Err(Uncopied::refusal()),
     }
 }
 
-/// Whether the messages pass descriptors. Guard must not take a socket for closed while it is on its way.
+/// Whether the messages pass descriptors. Guard must not take a socket for closed while it is on
+/// its way.
 fn note_passed(call: &SocketCall, headers: &[Header]) -> Result<bool> {
     let mut any = false;
     for header in headers.iter().filter(|header| header.control.length > 0) {
         for fd in header.control(call)?.descriptors()? {
             any = true;
-            call.pin_socket(fd)
+            call.identify(fd)
                 .into_iter()
                 .for_each(|(_, id)| call.network.copies.note_sent(id));
         }
@@ -173,7 +169,7 @@ fn send(call: &SocketCall, socket: &Socket, message: &Message, flags: i32) -> Re
         _ if message.address.is_empty() => Route::to(Vec::new()),
         Kind::Tcp if connects => connect::route_of(call, socket, &message.address)?,
         Kind::Tcp | Kind::UnixStream => Route::to(message.address.clone()),
-        _ => route::find(call, socket, &message.address, Purpose::Send)?,
+        _ => routing::find(call, socket, &message.address, Purpose::Send)?,
     };
     let is_stream = socket.socket_type == libc::SOCK_STREAM;
     let result = match message.data.len() {

@@ -1,120 +1,133 @@
 //! The first datagram of a UDP socket that was connected to a peer that is not allowed yet.
 
 use std::net::SocketAddr;
-use std::os::fd::OwnedFd;
+use std::os::fd::AsFd;
 
 use super::peer::{Attempt, PeerOutcome};
-use super::redirect::{Endpoint, Handling, socket_for};
-use crate::session::Door;
+use crate::debug::OrLog;
 use crate::supervisor::net::Network;
 use crate::supervisor::net::dns::DNS_PORT;
 use crate::supervisor::net::requester::Requester;
-use crate::supervisor::net::sockets::flows::Flow;
-use crate::supervisor::net::sockets::ingress;
-use crate::supervisor::net::sockets::owners::Owner;
-use crate::supervisor::net::sockets::socket::Socket;
-use crate::supervisor::serve::Error;
-use crate::sys::socket as sys;
+use crate::supervisor::net::sockets::holders::holders;
+use crate::supervisor::net::sockets::socket::udp_for;
+use crate::supervisor::net::sockets::{
+    Endpoint, Flow, Handling, Holder, Owner, Socket, SocketId, address, ingress,
+};
+use crate::supervisor::serve::{Error, Result};
+use crate::sys::{process, socket as sys};
 
-/// Judges the peer. If it is allowed, the socket is connected to it after all, and what it has sent goes there.
+/// Judges the peer. If it is allowed, the socket is connected to it after all, and what it has sent
+/// goes there.
 pub fn settle(network: &Network, endpoint: &Endpoint, handling: Handling) {
-    let is_still_redirected =
-        |socket: &Socket| socket.peer_address().ok() == endpoint.socket.local_addr().ok();
-    let held = || endpoint.origin.take(network).filter(is_still_redirected);
     let target = match handling {
         Handling::AwaitVerdict(target) if endpoint.has_datagram() => target,
-        _ => return refuse(endpoint, held()),
+        _ => return refuse(network, endpoint),
     };
     // A sender need not stay for its datagram to arrive, so a question does not depend on it.
-    let waits = || !network.monitor.is_stopped();
-    let caller = &endpoint.origin.caller(network, &waits);
-    let door = &Door::new(&network.session, caller);
-    let requester = Requester {
+    Requester::outside_call(
         network,
-        caller,
-        door,
-    };
-    let Some(socket) = held().or_else(|| replacement(target)) else {
-        return refuse(endpoint, None);
-    };
-    match (Attempt {
+        endpoint.holder.process(),
+        || true,
+        |requester| {
+            if judge(requester, endpoint, target).or_log().is_none() {
+                refuse(network, endpoint);
+            }
+        },
+    );
+}
+
+fn judge(requester: Requester, endpoint: &Endpoint, target: SocketAddr) -> Result<()> {
+    let network = requester.network;
+    let socket = &client_or_new(network, endpoint, target)?;
+    let attempt = Attempt {
         requester,
-        socket: &socket,
-        may_refuse: true,
-    })
-    .clear(target)
-    {
+        socket,
+        may_defer: false,
+    };
+    match attempt.decide(target) {
         Ok(PeerOutcome::Allowed(server, _)) if server.port() == DNS_PORT => {
-            *endpoint.handling.lock() = Handling::Resolve(server)
+            *endpoint.handling.lock() = Handling::Resolve(server);
         }
         Ok(PeerOutcome::InRun(peer) | PeerOutcome::Allowed(peer, _)) => {
             *endpoint.handling.lock() = Handling::Discard;
-            let socket = Some(socket)
-                .filter(is_still_redirected)
-                .or_else(|| replacement(peer));
-            socket.map(|socket| release(network, endpoint, &socket, target, peer));
+            forward(network, endpoint, Flow::direct(target, peer))?;
         }
-        // A datagram that is sent once the run listens there must not be dropped with the earlier ones.
-        Ok(PeerOutcome::NoListener) => {
-            let owners = &network.owners;
-            let _stays_closed = owners.binding.lock();
-            if owners.of_port(&socket, target) != Owner::Run {
-                refuse(endpoint, held());
+        // A datagram that is sent once the run listens there must not be dropped with earlier ones.
+        Ok(PeerOutcome::NoListener | PeerOutcome::Deferred) => {
+            let _stays_closed = network.owners.binding.lock();
+            if network.owners.of_port(socket, target) != Owner::Run {
+                refuse(network, endpoint);
             }
         }
-
-        Err(Error::Denied(denial)) => {
-            *endpoint.handling.lock() = Handling::Discard;
-            requester.tell(&denial);
-            refuse(endpoint, held());
+        Err(error) => {
+            if let Error::Denied(denial) = &error {
+                *endpoint.handling.lock() = Handling::Discard;
+                requester.tell(denial);
+            }
+            return Err(error);
         }
-        Ok(PeerOutcome::Deferred) | Err(_) => refuse(endpoint, held()),
+    }
+    Ok(())
+}
+
+/// A copy of the run's socket, wherever that is now, if it is still connected to `endpoint`.
+fn client(network: &Network, endpoint: &Endpoint) -> Option<Socket> {
+    let socket = copy_from(network, endpoint.client, endpoint.holder).or_else(|| {
+        let holder = *holders(&network.processes).get(&endpoint.client)?;
+        copy_from(network, endpoint.client, holder)
+    })?;
+    (socket.peer_address() == Ok(endpoint.address)).then_some(socket)
+}
+
+fn copy_from(network: &Network, id: SocketId, holder: Holder) -> Option<Socket> {
+    if !network.features.pidfd_getfd {
+        return network.copies.get(id, holder);
+    }
+    let process = process::pidfd_open(holder.thread, 0).ok()?;
+    let socket = Socket::new(process::pidfd_getfd(process.as_fd(), holder.fd).ok()?).ok()?;
+    (socket.id() == id).then_some(socket)
+}
+
+/// If the program has closed its socket or connected it elsewhere, a new one takes its place.
+fn client_or_new(network: &Network, endpoint: &Endpoint, peer: SocketAddr) -> Result<Socket> {
+    match client(network, endpoint) {
+        Some(socket) => Ok(socket),
+        None => Ok(Socket::new(udp_for(peer)?.into())?),
     }
 }
 
-/// A socket in place of one that the program has closed or connected elsewhere.
-fn replacement(peer: SocketAddr) -> Option<Socket> {
-    Socket::new(OwnedFd::from(socket_for(peer).ok()?).into()).ok()
-}
-
-fn release(
-    network: &Network,
-    endpoint: &Endpoint,
-    socket: &Socket,
-    apparent: SocketAddr,
-    peer: SocketAddr,
-) -> nix::Result<()> {
+/// Connects the socket to its real peer, and sends what has waited.
+fn forward(network: &Network, endpoint: &Endpoint, flow: Flow) -> Result<()> {
+    let peer = flow.actual;
+    let socket = &client_or_new(network, endpoint, peer)?;
     ingress::admit(socket, peer.ip(), true)?;
-    if apparent != peer {
+    if flow.is_redirected() {
         // It has loopback for its source address, which only a fresh connect changes.
         let port = socket.own_address()?.port();
-        sys::connect(socket, &(libc::AF_UNSPEC as u16).to_ne_bytes())?;
-        let mut own = socket.own_address()?;
-        own.set_port(port);
-        let _ = sys::bind(socket, &socket.encode(own));
+        socket.disconnect()?;
+        let own = address::with_port(socket.own_address()?, port);
+        sys::bind(socket, &socket.encode(own)).or_log();
     }
-    network.flows.put(socket, Flow::direct(apparent, peer))?;
+    network.flows.add(socket, flow)?;
     sys::connect(socket, &socket.encode(peer))?;
     while let Some(datagram) = endpoint.next() {
-        let _ = sys::send(socket, &[], &datagram, &[], libc::MSG_DONTWAIT);
+        sys::send(socket, &[], &datagram, &[], libc::MSG_DONTWAIT).or_log();
     }
     Ok(())
 }
 
 /// Drops what was sent, and has the socket report `ECONNREFUSED`, as for a closed port.
-fn refuse(endpoint: &Endpoint, socket: Option<Socket>) {
+fn refuse(network: &Network, endpoint: &Endpoint) {
+    let socket = client(network, endpoint);
     let dropped = std::iter::from_fn(|| endpoint.next()).take(1024).count();
-    let Some((socket, own)) = socket
-        .zip(endpoint.socket.local_addr().ok())
-        .filter(|_| dropped > 0)
-    else {
-        return;
-    };
-    // While the endpoint listens to another peer, the kernel itself finds no taker for the socket's datagram.
-    if let Ok(client) = endpoint.socket.peer_addr()
-        && endpoint.socket.connect(own).is_ok()
+    // While the endpoint is connected to itself, the kernel finds no taker for an empty datagram
+    // from the socket, and sets the error.
+    if let Some(socket) = socket
+        && dropped > 0
+        && endpoint.socket.connect(endpoint.address).is_ok()
     {
-        let _ = sys::send(&socket, &socket.encode(own), &[], &[], libc::MSG_DONTWAIT);
-        let _ = endpoint.socket.connect(client);
+        let address = socket.encode(endpoint.address);
+        sys::send(&socket, &address, &[], &[], libc::MSG_DONTWAIT).or_log();
+        endpoint.socket.connect(endpoint.client_address).or_log();
     }
 }

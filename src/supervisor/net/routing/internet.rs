@@ -3,15 +3,12 @@
 use std::net::SocketAddr;
 
 use super::peer::{Attempt, PeerOutcome};
-use super::redirect::{self, Handling};
 use super::route::{Purpose, Route};
-use crate::supervisor::net::call::SocketCall;
+use super::{monitor, redirect};
+use crate::supervisor::net::SocketCall;
 use crate::supervisor::net::dns::DNS_PORT;
 use crate::supervisor::net::requester::Requester;
-use crate::supervisor::net::sockets::flows::Flow;
-use crate::supervisor::net::sockets::owners::Owner;
-use crate::supervisor::net::sockets::socket::{Kind, Socket};
-use crate::supervisor::net::sockets::{address, ingress};
+use crate::supervisor::net::sockets::{Flow, Handling, Kind, Owner, Socket, address, ingress};
 use crate::supervisor::serve::Result;
 
 pub fn route(
@@ -41,27 +38,28 @@ pub fn route(
             .claim_port(socket, socket.with_port()?.port());
     }
 
-    let (mut request, mut is_judged) = (None, false);
+    let mut request = None;
     let mut handling = handling_without_verdict(call, socket, target);
     if handling.is_none() {
-        let may_refuse = !(connects && socket.kind == Kind::Udp);
+        let may_defer = connects && socket.kind == Kind::Udp;
         let attempt = Attempt {
             requester: Requester::of(call),
             socket,
-            may_refuse,
+            may_defer,
         };
         // The C library connects to port 0 to sort a name's addresses.
-        let cleared = if !may_refuse && target.port() == 0 {
+        let outcome = if may_defer && target.port() == 0 {
             Ok(PeerOutcome::Deferred)
         } else {
-            attempt.clear(target)
+            attempt.decide(target)
         };
-        match cleared? {
+        match outcome? {
             PeerOutcome::InRun(own) => target = own,
             PeerOutcome::Allowed(allowed, asked) => {
                 // An answer that comes after the caller's death applies to nothing.
                 call.pending.check_alive()?;
-                (target, request, is_judged) = (allowed, Some(*asked), true);
+                target = allowed;
+                request = Some(*asked);
                 handling = handling_after_verdict(call, socket, target);
             }
             PeerOutcome::Deferred => handling = Some(Handling::AwaitVerdict(target)),
@@ -87,8 +85,9 @@ pub fn route(
     if socket.kind == Kind::Udp {
         ingress::admit(socket, actual.ip(), connects)?;
     }
-    if flow.is_redirected() || is_judged && !connects {
-        network.flows.add(call, socket, flow)?;
+    if flow.is_redirected() || request.is_some() && !connects {
+        network.flows.add(socket, flow)?;
+        monitor::wake(network)?;
     }
     Ok(Route {
         request,

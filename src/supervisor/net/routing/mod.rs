@@ -1,11 +1,14 @@
 //! Where a connect or a send goes: to the peer that the program named, to guard, or nowhere.
 
-pub mod first_datagram;
-pub mod internet;
+mod find;
+mod first_datagram;
+mod internet;
 pub mod monitor;
-pub mod peer;
-pub mod redirect;
+mod peer;
+mod proxy;
+mod redirect;
+mod route;
+mod unix;
 
-pub mod proxy;
-pub mod route;
-pub mod unix;
+pub use find::find;
+pub use route::{Purpose, Route};

@@ -5,10 +5,10 @@ use std::net::{IpAddr, SocketAddr};
 use nix::errno::Errno;
 
 use crate::request::{Peer, Protocol, Request};
-use crate::supervisor::net::dns::{self, HostName};
+use crate::session::HostName;
+use crate::supervisor::net::dns;
 use crate::supervisor::net::requester::Requester;
-use crate::supervisor::net::sockets::owners::Owner;
-use crate::supervisor::net::sockets::socket::{Kind, Socket};
+use crate::supervisor::net::sockets::{Kind, Owner, Socket, address};
 use crate::supervisor::serve::{Error, Result};
 
 pub enum PeerOutcome {
@@ -21,20 +21,20 @@ pub enum PeerOutcome {
     Deferred,
 }
 
-/// A wish to reach a peer.
+/// A connect or a send to a peer.
 pub struct Attempt<'a> {
     pub requester: Requester<'a>,
     pub socket: &'a Socket,
-    /// False for a connect on a UDP socket, which may only be after a route.
-    pub may_refuse: bool,
+    /// For a connect on a UDP socket, which programs make just to learn their own address.
+    pub may_defer: bool,
 }
 
 impl Attempt<'_> {
-    pub fn clear(&self, target: SocketAddr) -> Result<PeerOutcome> {
+    pub fn decide(&self, target: SocketAddr) -> Result<PeerOutcome> {
         match self.requester.network.names.of_placeholder(target.ip()) {
-            Some(_) if !self.may_refuse => Ok(PeerOutcome::Deferred),
-            Some(name) => self.clear_name(&name, target),
-            None => self.clear_address(target, None),
+            Some(_) if self.may_defer => Ok(PeerOutcome::Deferred),
+            Some(name) => self.decide_name(&name, target),
+            None => self.decide_address(target, None),
         }
     }
 
@@ -52,8 +52,8 @@ impl Attempt<'_> {
         }
     }
 
-    /// Asks about the name of_placeholder a placeholder, and only then looks it up.
-    fn clear_name(&self, name: &HostName, placeholder: SocketAddr) -> Result<PeerOutcome> {
+    /// Asks about the name behind a placeholder, and only then looks it up.
+    fn decide_name(&self, name: &HostName, placeholder: SocketAddr) -> Result<PeerOutcome> {
         self.requester
             .door
             .decide_peer(self.peer(Some(name), None, placeholder.port()))
@@ -71,24 +71,21 @@ impl Attempt<'_> {
             address => address,
         };
         let address = address.ok_or(Errno::EHOSTUNREACH)?.to_canonical();
-        self.clear_address(
-            SocketAddr::new(
-                crate::supervisor::net::sockets::address::specified(address),
-                placeholder.port(),
-            ),
+        self.decide_address(
+            SocketAddr::new(address::specified(address), placeholder.port()),
             Some(name),
         )
     }
 
     /// `approved` is the name that has just been allowed, and that gave the address.
-    fn clear_address(
+    fn decide_address(
         &self,
         target: SocketAddr,
         approved: Option<&HostName>,
     ) -> Result<PeerOutcome> {
         let (network, socket) = (self.requester.network, self.socket);
         let is_own = match socket.kind {
-            Kind::Ping => network.owners.interface(target.ip()).is_some(),
+            Kind::Ping => network.owners.interfaces.index_of(target.ip()).is_some(),
             _ => {
                 network.owners.has_used(socket.transport(), target.port())
                     && network.owners.of_port(socket, target) == Owner::Run
@@ -101,15 +98,14 @@ impl Attempt<'_> {
             self.requester.door,
             self.peer(approved, Some(target.ip()), target.port()),
         );
-        let is_moot =
-            || !self.may_refuse || network.owners.of_port(socket, target) == Owner::Nobody;
+        let is_moot = || self.may_defer || network.owners.of_port(socket, target) == Owner::Nobody;
         let allowed = match approved {
             Some(_) => door.decide_resolved(peer, is_moot),
             None => door.decide_address(&peer, &network.names.aliases(target.ip()), is_moot),
         };
         Ok(match allowed.map_err(Error::Denied)? {
             Some(request) => PeerOutcome::Allowed(target, request.into()),
-            None if self.may_refuse => PeerOutcome::NoListener,
+            None if !self.may_defer => PeerOutcome::NoListener,
             None => PeerOutcome::Deferred,
         })
     }

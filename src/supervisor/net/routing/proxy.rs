@@ -1,88 +1,20 @@
-//! Connections to this machine's HTTP proxy. Guard reads each request, judges the host that it is for, and passes on
-//! its own wording of it. A connection carries one request or one tunnel, so nothing follows that was not judged.
+//! Connections to this machine's HTTP proxy. Guard reads each request, judges the host that it is
+//! for, and passes on its own wording of it. A connection carries one request or one tunnel, so
+//! nothing follows that was not judged.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
-use std::sync::LazyLock;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::Duration;
 
-use url::{Host, Url};
-
+use crate::debug::OrLog;
 use crate::request::{Peer, is_localhost};
-use crate::supervisor::net::dns::HostNames;
 use crate::supervisor::net::requester::Requester;
 use crate::wire::http::{self, Body, ProxyRequest};
 
-const VARIABLES: [&str; 6] = [
-    "https_proxy",
-    "HTTPS_PROXY",
-    "http_proxy",
-    "HTTP_PROXY",
-    "all_proxy",
-    "ALL_PROXY",
-];
-/// Where a variable names no port: what most clients assume, and what curl does.
-const DEFAULT_PORTS: [u16; 2] = [80, 1080];
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(120);
 const BUFFER: usize = 64 << 10;
-
-/// The proxies in guard's own environment. What the agent sets is just another destination.
-pub struct Proxies(LazyLock<Vec<(Host, u16)>>);
-
-impl Default for Proxies {
-    fn default() -> Self {
-        Self(LazyLock::new(|| {
-            VARIABLES
-                .iter()
-                .filter_map(|name| std::env::var(name).ok())
-                .flat_map(|value| parse(&value))
-                .collect()
-        }))
-    }
-}
-
-/// Guard cannot read what goes to a SOCKS proxy or to one of_placeholder TLS, so those are left out.
-fn parse(value: &str) -> Vec<(Host, u16)> {
-    let value = value.trim();
-    let (scheme, rest) = value.split_once("://").unwrap_or(("http", value));
-    // Under a scheme that has no default port, the parser keeps an explicit 80.
-    let url = Url::parse(&format!("proxy://{rest}"))
-        .ok()
-        .filter(|_| scheme.eq_ignore_ascii_case("http"));
-    let Some((host, port)) =
-        url.and_then(|url| Some((Host::parse(url.host_str()?).ok()?, url.port())))
-    else {
-        return Vec::new();
-    };
-    port.as_ref()
-        .map_or(&DEFAULT_PORTS[..], std::slice::from_ref)
-        .iter()
-        .map(|&port| (host.clone(), port))
-        .collect()
-}
-
-impl Proxies {
-    pub fn has_name(&self, name: &str) -> bool {
-        self.0
-            .iter()
-            .any(|(host, _)| matches!(host, Host::Domain(own) if own.trim_end_matches('.') == name))
-    }
-
-    pub fn is_at(&self, address: SocketAddr, names: &HostNames) -> bool {
-        self.0
-            .iter()
-            .filter(|(_, port)| *port == address.port())
-            .any(|(host, _)| match http::address_of(host) {
-                Ok(own) => crate::supervisor::net::sockets::address::specified(own) == address.ip(),
-                Err(own) => {
-                    is_localhost(own) && address.ip().is_loopback()
-                        || names.aliases(address.ip()).all().any(|name| **name == *own)
-                }
-            })
-    }
-}
 
 pub fn serve(requester: Requester, proxy: SocketAddr, client: &TcpStream) -> io::Result<()> {
     let mut from_client = BufReader::with_capacity(BUFFER, client);
@@ -176,11 +108,14 @@ fn exchange(
         if sent.is_ok() && next(requester, &is_tunnel) == Some(true) {
             pump(from_client, server);
         } else {
-            // Anything further is another request. A proxy may take an early end of input for a lost client.
-            let _ = sent.and_then(|()| io::copy(&mut from_client, &mut io::sink()));
-            let _ = server.shutdown(Shutdown::Write);
+            // Anything further is another request. A proxy may take an early end of input for a
+            // lost client.
+            sent.and_then(|()| io::copy(&mut from_client, &mut io::sink()))
+                .or_log();
+            server.shutdown(Shutdown::Write).or_log();
         }
-        // A server that never ends its side must not hold a worker once the program has closed the socket.
+        // A server that never ends its side must not hold a worker once the program has closed the
+        // socket.
         while next(requester, &is_tunnel).is_some() {}
         server.shutdown(Shutdown::Read)
     })
@@ -208,7 +143,7 @@ fn pass_reply(
         && client.write_all(&reply.head).is_ok()
     {
         if !reply.is_interim {
-            let _ = replied.send(reply.opens_tunnel);
+            replied.send(reply.opens_tunnel).or_log();
             return pump(from_server, client);
         }
     }
@@ -229,7 +164,8 @@ fn pump(mut from: BufReader<&TcpStream>, mut to: &TcpStream) {
     }
 }
 
-/// Passes on exactly one body. Chunks are framed anew, so that the proxy cannot find their end elsewhere than guard.
+/// Passes on exactly one body. Chunks are framed anew, so that the proxy cannot find their end
+/// elsewhere than guard.
 fn pass_body(body: Body, from: &mut impl BufRead, mut to: impl Write) -> io::Result<()> {
     fn pass(length: u64, from: &mut impl BufRead, to: &mut impl Write) -> io::Result<()> {
         if io::copy(&mut from.take(length), to)? == length {
@@ -260,32 +196,6 @@ fn pass_body(body: Body, from: &mut impl BufRead, mut to: impl Write) -> io::Res
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn variables_as_people_write_them() {
-        let read = |value| {
-            parse(value)
-                .into_iter()
-                .map(|(host, port)| format!("{host}:{port}"))
-                .collect::<Vec<_>>()
-        };
-        assert_eq!(
-            read(" HTTP://ann:p%40ss@Proxy.Example:80/\r"),
-            ["proxy.example:80"]
-        );
-        assert_eq!(read("192.0.2.1:3128"), ["192.0.2.1:3128"]);
-        assert_eq!(read("http://[::1]"), ["[::1]:80", "[::1]:1080"]);
-        assert!(
-            [
-                "",
-                "socks5://192.0.2.1:1080",
-                "https://proxy.example",
-                "http://:x"
-            ]
-            .into_iter()
-            .all(|value| read(value).is_empty())
-        );
-    }
 
     #[test]
     fn nothing_after_the_body_is_passed_on() {

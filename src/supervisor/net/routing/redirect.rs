@@ -1,220 +1,99 @@
 //! Leads a socket to guard in place of its peer, where the verdict depends on what is sent.
 
-use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream, UdpSocket};
-use std::os::fd::AsFd;
+use std::io;
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::time::{Duration, Instant};
 
-use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use parking_lot::Mutex;
+use nix::poll::PollFlags;
 
-use super::{first_datagram, proxy};
-use crate::session::Door;
-use crate::supervisor::net::Network;
-use crate::supervisor::net::call::SocketCall;
-use crate::supervisor::net::requester::{Origin, Requester};
-use crate::supervisor::net::sockets::flows::Flow;
-use crate::supervisor::net::sockets::socket::{Kind, Socket};
-use crate::supervisor::net::{dns, leaves_room};
-use crate::sys::procfs::Summary;
+use super::proxy;
+use crate::debug::OrLog;
+use crate::supervisor::net::requester::Requester;
+use crate::supervisor::net::sockets::socket::{check_room, udp_for};
+use crate::supervisor::net::sockets::{Endpoint, Flow, Handling, Holder, Kind, Socket, address};
+use crate::supervisor::net::{Network, SocketCall, dns};
+use crate::supervisor::serve::Result;
+use crate::sys::socket as sys;
 
 /// How long guard waits for the connection that it is about to make itself.
 const ARRIVAL: Duration = Duration::from_secs(10);
-pub const LONGEST_DATAGRAM: usize = 1 << 16;
 
-/// What guard does in place of the peer at this address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Handling {
-    Resolve(SocketAddr),
-    Proxy(SocketAddr),
-    /// A connected UDP socket sends without a trap, so it stays with guard until it shows that it has data.
-    AwaitVerdict(SocketAddr),
-    /// What it sends is refused.
-    Discard,
-}
-
+/// Opens guard's end for `socket`, which means to reach `apparent`.
 pub fn open(
     call: &SocketCall,
     socket: &Socket,
     apparent: SocketAddr,
     handling: Handling,
-) -> nix::Result<Flow> {
-    let (origin, mut client) = (Origin::of(call, socket), socket.with_port()?);
-    if client.ip().is_unspecified()
-        || socket.peer_address().is_ok() && client.is_ipv4() != apparent.is_ipv4()
-    {
-        // So the socket gets the source address that it would have had, which is all that a route probe is after.
-        let is_real =
-            socket.kind == Kind::Udp && call.network.names.of_placeholder(apparent.ip()).is_none();
-        let source = if is_real {
-            source_toward(apparent).map_err(errno_of)?
-        } else {
-            socket.nowhere()
-        };
-        client = with_port(source, client.port());
-    }
-    let place = with_port(client, 0);
+) -> Result<Flow> {
+    let (id, pid) = (socket.id(), call.caller.process());
+    let client = source_of(call.network, socket, apparent)?;
     if socket.kind == Kind::Udp {
-        let endpoint = Endpoint::open(place, client, origin, handling).map_err(errno_of)?;
-        leaves_room(&endpoint.socket)
-            .then_some(())
-            .ok_or(Errno::ENOBUFS)?;
-        let actual = endpoint.socket.local_addr().map_err(errno_of)?;
-        call.network.monitor.watch(&endpoint)?;
-        return Ok(Flow::to_endpoint(apparent, actual, endpoint.into()));
+        let holder = Holder {
+            thread: pid.into(),
+            fd: call.int(0),
+        };
+        let endpoint = Endpoint::open(id, client, holder, handling)?;
+        check_room(&endpoint.socket)?;
+        return Ok(Flow {
+            apparent,
+            actual: endpoint.address,
+            endpoint: Some(endpoint.into()),
+        });
     }
-    let listener = TcpListener::bind(place).map_err(errno_of)?;
-    leaves_room(&listener).then_some(()).ok_or(Errno::ENOBUFS)?;
-    let actual = listener.local_addr().map_err(errno_of)?;
-    call.network.monitor.spawn(call.network, move |network| {
-        if let Some(stream) = accept(listener, client) {
-            serve_stream(network, origin, handling, &stream);
-        }
+    let listener = TcpListener::bind(address::with_port(client, 0))?;
+    check_room(&listener)?;
+    let flow = Flow::direct(apparent, listener.local_addr()?);
+    let network = call.network.clone();
+    call.network.connections.spawn(move || {
+        Requester::outside_call(
+            &network,
+            pid,
+            || network.flows.has(id),
+            |requester| serve(requester, accept(listener, client)?, handling),
+        )
+        .or_log();
     })?;
-    Ok(Flow::direct(apparent, actual))
+    Ok(flow)
 }
 
-fn with_port(mut address: SocketAddr, port: u16) -> SocketAddr {
-    address.set_port(port);
-    address
-}
-
-pub fn errno_of(error: std::io::Error) -> Errno {
-    error.raw_os_error().map_or(Errno::EIO, Errno::from_raw)
-}
-
-/// A UDP socket of guard's own that could send to `peer`.
-pub fn socket_for(peer: SocketAddr) -> std::io::Result<UdpSocket> {
-    UdpSocket::bind((
-        if peer.is_ipv4() {
-            IpAddr::from([0u8; 4])
-        } else {
-            IpAddr::from([0u16; 8])
-        },
-        0,
-    ))
-}
-
-fn source_toward(peer: SocketAddr) -> std::io::Result<SocketAddr> {
-    let probe = socket_for(peer)?;
-    probe.set_broadcast(true)?;
-    probe.connect(peer)?;
-    probe.local_addr()
+/// The address that `socket` will send from. Guard's end takes the same one, so the socket gets the
+/// source that it would have had toward the real peer. Programs connect just to learn that.
+fn source_of(network: &Network, socket: &Socket, peer: SocketAddr) -> Result<SocketAddr> {
+    let own = socket.with_port()?;
+    let changes_version = socket.peer_address().is_ok() && own.is_ipv4() != peer.is_ipv4();
+    if !own.ip().is_unspecified() && !changes_version {
+        return Ok(own);
+    }
+    let mut source = socket.nowhere();
+    if socket.kind == Kind::Udp && network.names.of_placeholder(peer.ip()).is_none() {
+        let probe = udp_for(peer)?;
+        probe.set_broadcast(true)?;
+        probe.connect(peer)?;
+        source = probe.local_addr()?;
+    }
+    Ok(address::with_port(source, own.port()))
 }
 
 /// Waits for `client`. Any other program that finds the port is turned away.
-fn accept(listener: TcpListener, client: SocketAddr) -> Option<TcpStream> {
+fn accept(listener: TcpListener, client: SocketAddr) -> io::Result<TcpStream> {
     let deadline = Instant::now() + ARRIVAL;
-    listener.set_nonblocking(true).ok()?;
-    loop {
-        let left = PollTimeout::try_from(deadline.checked_duration_since(Instant::now())?).ok()?;
-        let _ = poll(
-            &mut [PollFd::new(listener.as_fd(), PollFlags::POLLIN)],
-            left,
-        );
-        match listener.accept() {
-            Ok((stream, peer)) if (peer.ip(), peer.port()) == (client.ip(), client.port()) => {
-                return Some(stream);
+    listener.set_nonblocking(true)?;
+    while let Some(left) = deadline.checked_duration_since(Instant::now()) {
+        if sys::is_ready(&listener, PollFlags::POLLIN, left) {
+            let (stream, peer) = listener.accept()?;
+            if (peer.ip(), peer.port()) == (client.ip(), client.port()) {
+                return Ok(stream);
             }
-            Err(error) if error.kind() != std::io::ErrorKind::WouldBlock => return None,
-            _ => {}
         }
     }
+    Err(io::ErrorKind::TimedOut.into())
 }
 
-fn serve_stream(network: &Network, origin: Origin, handling: Handling, stream: &TcpStream) {
-    let waits = || !network.monitor.is_stopped() && network.flows.has(origin.socket);
-    let caller = &origin.caller(network, &waits);
-    let door = &Door::new(&network.session, caller);
-    let requester = Requester {
-        network,
-        caller,
-        door,
-    };
-    // Whatever goes wrong, the client sees its connection end.
-    let _ = match handling {
-        Handling::Resolve(server) => dns::serve_stream(requester, server, stream),
-        Handling::Proxy(address) => proxy::serve(requester, address, stream),
+/// Whatever goes wrong, the client sees its connection end.
+fn serve(requester: Requester, client: TcpStream, handling: Handling) -> io::Result<()> {
+    match handling {
+        Handling::Resolve(server) => dns::serve_stream(requester, server, &client),
+        Handling::Proxy(address) => proxy::serve(requester, address, &client),
         Handling::AwaitVerdict(_) | Handling::Discard => Ok(()),
-    };
-}
-
-/// Guard's end of a UDP socket's redirect. It takes datagrams only from that socket.
-pub struct Endpoint {
-    pub socket: UdpSocket,
-    pub origin: Origin,
-    client: SocketAddr,
-    pub handling: Mutex<Handling>,
-}
-
-impl Endpoint {
-    fn open(
-        place: SocketAddr,
-        client: SocketAddr,
-        origin: Origin,
-        handling: Handling,
-    ) -> std::io::Result<Self> {
-        let socket = UdpSocket::bind(place)?;
-        socket.connect(client)?;
-        socket.set_nonblocking(true)?;
-        Ok(Self {
-            socket,
-            origin,
-            client,
-            handling: handling.into(),
-        })
-    }
-
-    pub fn awaits_verdict(&self) -> bool {
-        !matches!(*self.handling.lock(), Handling::Resolve(_))
-    }
-
-    pub fn has_datagram(&self) -> bool {
-        poll(
-            &mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)],
-            PollTimeout::ZERO,
-        ) == Ok(1)
-    }
-
-    pub fn next(&self) -> Option<Vec<u8>> {
-        let mut buffer = vec![0; LONGEST_DATAGRAM];
-        loop {
-            match self.socket.recv_from(&mut buffer) {
-                Ok((length, source)) if source == self.client => {
-                    buffer.truncate(length);
-                    return Some(buffer);
-                }
-                // An earlier reply came too late.
-                Err(error) if error.kind() != std::io::ErrorKind::ConnectionRefused => return None,
-                _ => {}
-            }
-        }
-    }
-
-    /// Deals with what has arrived, and has the monitor watch for more.
-    pub fn serve(&self, network: &Network) {
-        let (handling, monitor) = (*self.handling.lock(), &network.monitor);
-        let Handling::Resolve(server) = handling else {
-            first_datagram::settle(network, self, handling);
-            return monitor.watch_again(self);
-        };
-        let query = self.next();
-        // A lookup can take seconds, and the next one must not wait for it.
-        monitor.watch_again(self);
-        let waits = || {
-            !network.monitor.is_stopped()
-                && Summary::of(self.origin.pid()).is_ok_and(|process| !process.is_zombie)
-        };
-        let caller = &self.origin.caller(network, &waits);
-        let door = &Door::new(&network.session, caller);
-        let requester = Requester {
-            network,
-            caller,
-            door,
-        };
-        if let Some(reply) = query.and_then(|query| dns::serve_datagram(requester, server, &query))
-        {
-            let _ = self.socket.send(&reply);
-        }
     }
 }

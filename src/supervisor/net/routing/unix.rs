@@ -5,22 +5,20 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
 use nix::errno::Errno;
 
 use super::route::Route;
 use crate::request::{Destination, Request};
 use crate::session::{Operation, SocketFile};
-use crate::supervisor::net::call::SocketCall;
-use crate::supervisor::net::sockets::address::{self, UnixName};
-use crate::supervisor::net::sockets::owners::Owner;
-use crate::supervisor::net::sockets::socket::Socket;
+use crate::supervisor::net::SocketCall;
+use crate::supervisor::net::sockets::address::UnixName;
+use crate::supervisor::net::sockets::{Owner, Socket, address};
 use crate::supervisor::path::{Last, Resolved};
-use crate::supervisor::serve::retrying;
-use crate::supervisor::serve::{Error, Result};
+use crate::supervisor::serve::{Error, Result, retrying};
 use crate::sys::socket::diag;
 use crate::sys::{procfs, socket as sys};
-use std::path::PathBuf;
 
 pub fn route(call: &SocketCall, socket: &Socket, address: &[u8]) -> Result<Route> {
     match UnixName::decode(address)? {
@@ -112,7 +110,8 @@ fn pin(call: &SocketCall, path: &[u8]) -> Result<(Resolved, OwnedFd)> {
     Ok((file, pinned))
 }
 
-/// Fails as a connect would to a stale or forbidden socket file. No server notices a datagram socket that connects.
+/// Fails as a connect would to a stale or forbidden socket file. No server notices a datagram
+/// socket that connects.
 fn check_is_served(call: &SocketCall, address: &[u8]) -> Result<()> {
     let probe = sys::create(libc::AF_UNIX, libc::SOCK_DGRAM, 0)?;
     match call.caller.with_rights(|| sys::connect(&probe, address)) {

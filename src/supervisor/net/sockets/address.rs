@@ -1,38 +1,13 @@
-//! Socket addresses, read as the kernel reads them. Guard passes on its own encoding of what it judged.
+//! Socket addresses, read as the kernel reads them. Guard passes on its own encoding of what it
+//! judged.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6};
 
 use nix::errno::Errno;
 
-use crate::supervisor::net::call::SocketCall;
-use crate::supervisor::serve::Result;
-use crate::sys::socket::LONGEST_ADDRESS;
-
 const LONGEST_UNIX: usize = size_of::<libc::sockaddr_un>();
 /// An IPv6 address may leave its scope out.
 const SHORTEST_V6: usize = 24;
-
-impl SocketCall<'_> {
-    /// Copies a socket address from the caller.
-    pub fn address(&self, pointer: u64, length: i32) -> Result<Vec<u8>> {
-        let length = usize::try_from(length)
-            .ok()
-            .filter(|&length| length <= LONGEST_ADDRESS)
-            .ok_or(Errno::EINVAL)?;
-        let mut bytes = vec![0; length];
-        self.memory.read(pointer, &mut bytes).map(|()| bytes)
-    }
-
-    /// Hands an address to the caller, as much of it as the length at `length_at` has room for.
-    pub fn give_address(&self, address: &[u8], pointer: u64, length_at: u64) -> Result<()> {
-        let room = usize::try_from(i32::from_ne_bytes(self.memory.read_array(length_at)?))
-            .map_err(|_| Errno::EINVAL)?;
-        self.memory
-            .write(pointer, &address[..room.min(address.len())])?;
-        self.memory
-            .write(length_at, &(address.len() as u32).to_ne_bytes())
-    }
-}
 
 pub fn family_of(bytes: &[u8]) -> Option<i32> {
     bytes
@@ -40,7 +15,8 @@ pub fn family_of(bytes: &[u8]) -> Option<i32> {
         .map(|&family| u16::from_ne_bytes(family).into())
 }
 
-/// Reads `bytes` as an address of `family`. An IPv4 address comes out as one, however it was written.
+/// Reads `bytes` as an address of `family`. An IPv4 address comes out as one, however it was
+/// written.
 pub fn decode(bytes: &[u8], family: i32) -> nix::Result<SocketAddr> {
     fn at<const LENGTH: usize>(bytes: &[u8], offset: usize) -> Option<[u8; LENGTH]> {
         bytes.get(offset..)?.first_chunk().copied()
@@ -98,6 +74,11 @@ pub fn loopback(like: IpAddr) -> IpAddr {
     } else {
         Ipv6Addr::LOCALHOST.into()
     }
+}
+
+pub fn with_port(mut address: SocketAddr, port: u16) -> SocketAddr {
+    address.set_port(port);
+    address
 }
 
 /// An unspecified address, as a destination, is this machine.

@@ -1,17 +1,20 @@
-//! Where `pidfd_getfd` is refused, guard makes the run's sockets and keeps a copy for as long as it may have to act on
-//! one. A copy would keep a closed socket alive, so those that no process holds any more are dropped.
+//! Guard's way to the run's sockets where `pidfd_getfd` is refused, as in a default container.
+//!
+//! 1. Every `socket` call is trapped. Guard makes the socket, keeps a copy, and hands it over.
+//! 2. In a later call, `/proc` shows which socket the descriptor is, and guard acts on its copy.
+//! 3. Once a stream connects or listens, guard drops the copy, so that closing it ends the
+//!    connection at once.
+//! 4. Any other copy would keep a closed socket alive. Guard looks in `/proc` for the processes
+//!    that hold each, and drops those that nobody holds.
 
-use std::os::fd::{OwnedFd, RawFd};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use super::holders::{Holder, holders};
-use super::socket::{Kind, Socket, SocketId};
+use super::holders::holders;
+use super::{Holder, Kind, Socket, SocketId};
 use crate::supervisor::process::Processes;
-use crate::sys::ids::Tid;
 
 /// How long a socket that was sent to another process may be held by nobody.
 const LONGEST_FLIGHT: Duration = Duration::from_secs(10);
@@ -20,34 +23,28 @@ const LONGEST_FLIGHT: Duration = Duration::from_secs(10);
 pub struct Copies(Mutex<FxHashMap<SocketId, Copy>>);
 
 struct Copy {
-    fd: Arc<OwnedFd>,
+    socket: Socket,
     /// Where it was last seen. `None` while it is being handed to its first holder.
     holder: Option<Holder>,
     sent: Option<Instant>,
-    /// A closed socket of this kind holds no port and gets no events, so nobody notices that it lives on.
-    can_wait: bool,
 }
 
 impl Copies {
-    pub fn keep(&self, socket: &Socket, fd: Arc<OwnedFd>) {
-        let can_wait = socket.kind == Kind::UnixStream;
-        self.0.lock().insert(
-            socket.id(),
-            Copy {
-                fd,
-                holder: None,
-                sent: None,
-                can_wait,
-            },
-        );
+    pub fn keep(&self, socket: &Socket) {
+        let copy = Copy {
+            socket: socket.clone(),
+            holder: None,
+            sent: None,
+        };
+        self.0.lock().insert(socket.id(), copy);
     }
 
-    /// The copy of a socket that `thread` holds as `fd`.
-    pub fn get(&self, id: SocketId, thread: Tid, fd: RawFd) -> Option<Arc<OwnedFd>> {
+    /// The copy of a socket that has just been seen at `holder`.
+    pub fn get(&self, id: SocketId, holder: Holder) -> Option<Socket> {
         let mut copies = self.0.lock();
         let copy = copies.get_mut(&id)?;
-        copy.holder = Some(Holder { thread, fd });
-        Some(copy.fd.clone())
+        copy.holder = Some(holder);
+        Some(copy.socket.clone())
     }
 
     /// The socket is on its way to another process.
@@ -66,16 +63,17 @@ impl Copies {
         self.0.lock().is_empty()
     }
 
-    /// Drops the copies of sockets that the run has closed: `all` of them, or those that cannot wait.
+    /// Drops the copies of sockets that the run has closed: `all` of them, or all but Unix streams.
+    /// Those hold no port, so nobody notices that they live on.
     pub fn drop_closed(&self, processes: &Processes, all: bool) {
-        let last_seen = |(&id, copy): (&SocketId, &Copy)| {
-            Some((id, copy.holder.filter(|_| all || !copy.can_wait)?))
-        };
-        let seen: Vec<_> = self.0.lock().iter().filter_map(last_seen).collect();
-        let mut missing: Vec<_> = seen
-            .into_iter()
-            .filter(|&(id, holder)| holder.socket() != Some(id))
+        let mut missing: Vec<_> = self
+            .0
+            .lock()
+            .iter()
+            .filter(|(_, copy)| all || copy.socket.kind != Kind::UnixStream)
+            .filter_map(|(&id, copy)| Some((id, copy.holder?)))
             .collect();
+        missing.retain(|&(id, holder)| holder.socket() != Some(id));
         // One look can miss a socket that moves, as to a child whose parent closes it.
         for _ in 0..2 {
             if missing.is_empty() {

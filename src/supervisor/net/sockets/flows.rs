@@ -1,25 +1,27 @@
-//! The peers that each socket has been cleared for, and those that are not where the program thinks they are.
+//! The peers that each socket may send to, and those that are not where the program thinks they
+//! are.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Instant;
 
+use nix::sys::epoll::{EpollEvent, EpollFlags};
 use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 
-use super::liveness::Liveness;
-use super::socket::{Socket, SocketId};
-use crate::supervisor::net::call::SocketCall;
-use crate::supervisor::net::routing::redirect::Endpoint;
+use super::{Endpoint, Liveness, Socket, SocketId};
+use crate::debug::OrLog;
+use crate::sys::socket::LazyEpoll;
 
 /// A socket with more peers has its oldest judged again.
 const MOST_PER_SOCKET: usize = 64;
 
 pub struct Flow {
     /// The address that the program named.
-    apparent: SocketAddr,
+    pub apparent: SocketAddr,
     pub actual: SocketAddr,
     /// Guard's socket at `actual`, which stays open as long as the program can send there.
-    endpoint: Option<Arc<Endpoint>>,
+    pub endpoint: Option<Arc<Endpoint>>,
 }
 
 impl Flow {
@@ -28,14 +30,6 @@ impl Flow {
             apparent,
             actual,
             endpoint: None,
-        }
-    }
-
-    pub fn to_endpoint(apparent: SocketAddr, actual: SocketAddr, endpoint: Arc<Endpoint>) -> Self {
-        Self {
-            apparent,
-            actual,
-            endpoint: Some(endpoint),
         }
     }
 
@@ -48,18 +42,20 @@ impl Flow {
 pub struct Flows {
     by_socket: RwLock<FxHashMap<SocketId, Vec<Flow>>>,
     sockets: Liveness,
+    /// Reports each endpoint once when it has a datagram, until it is watched again.
+    endpoints: LazyEpoll,
 }
 
 impl Flows {
-    pub fn add(&self, call: &SocketCall, socket: &Socket, flow: Flow) -> nix::Result<()> {
-        self.put(socket, flow)?;
-        call.network.monitor.wake(call.network)
-    }
-
     /// Adds a flow in place of any to the same apparent address. The monitor must be awake.
-    pub fn put(&self, socket: &Socket, flow: Flow) -> nix::Result<()> {
+    pub fn add(&self, socket: &Socket, flow: Flow) -> nix::Result<()> {
         let mut by_socket = self.by_socket.write();
         self.sockets.watch(socket)?;
+        if let Some(endpoint) = &flow.endpoint {
+            self.endpoints
+                .get()?
+                .add(&endpoint.socket, event_for(endpoint))?;
+        }
         let flows = by_socket.entry(socket.id()).or_default();
         // The socket must not be left connected to a port that another program could take.
         let peer = socket.peer_address().ok();
@@ -89,24 +85,41 @@ impl Flows {
         let is_settled = |flow: &Flow| {
             flow.endpoint
                 .as_ref()
-                .is_none_or(|endpoint| !endpoint.awaits_verdict())
+                .is_none_or(|endpoint| endpoint.is_resolver())
         };
         self.find(socket, |flow| {
             (flow.apparent == apparent && is_settled(flow)).then_some(flow.actual)
         })
     }
 
-    /// What the program should see in place of `actual`; with `None`, in place of the socket's latest peer.
+    /// What the program should see in place of `actual`; with `None`, in place of the socket's
+    /// latest peer.
     pub fn apparent(&self, socket: SocketId, actual: Option<SocketAddr>) -> Option<SocketAddr> {
         let is_meant =
             |flow: &Flow| flow.is_redirected() && actual.is_none_or(|actual| actual == flow.actual);
         self.find(socket, |flow| is_meant(flow).then_some(flow.apparent))
     }
 
-    pub fn endpoint(&self, socket: SocketId, port: u16) -> Option<Arc<Endpoint>> {
-        self.find(socket, |flow| {
-            flow.endpoint.clone().filter(|_| flow.actual.port() == port)
-        })
+    /// The endpoints that get a datagram before `deadline`.
+    pub fn wait_for_datagrams(&self, deadline: Instant) -> Vec<Arc<Endpoint>> {
+        let mut events = [EpollEvent::empty(); 64];
+        let events = self.endpoints.wait(&mut events, deadline);
+        events
+            .iter()
+            .filter_map(|event| {
+                let (socket, port) = (SocketId(event.data() >> 16), event.data() as u16);
+                self.find(socket, |flow| {
+                    flow.endpoint.clone().filter(|_| flow.actual.port() == port)
+                })
+            })
+            .collect()
+    }
+
+    pub fn watch_again(&self, endpoint: &Endpoint) {
+        self.endpoints
+            .get()
+            .and_then(|epoll| epoll.modify(&endpoint.socket, &mut event_for(endpoint)))
+            .or_log();
     }
 
     /// Whether a datagram waits for a verdict.
@@ -116,7 +129,7 @@ impl Flows {
             .values()
             .flatten()
             .filter_map(|flow| flow.endpoint.as_ref());
-        endpoints.any(|endpoint| endpoint.awaits_verdict() && endpoint.has_datagram())
+        endpoints.any(|endpoint| !endpoint.is_resolver() && endpoint.has_datagram())
     }
 
     /// True until a moment after the run has closed the socket.
@@ -143,4 +156,10 @@ impl Flows {
                 .retain(|socket, flows| alive.contains(socket) || flows.iter().any(has_datagram));
         }
     }
+}
+
+/// Inode numbers of sockets have 32 bits.
+fn event_for(endpoint: &Endpoint) -> EpollEvent {
+    let key = endpoint.client.0 << 16 | u64::from(endpoint.address.port());
+    EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLONESHOT, key)
 }

@@ -4,9 +4,9 @@ use std::os::fd::RawFd;
 
 use rustc_hash::FxHashMap;
 
-use super::socket::SocketId;
+use super::SocketId;
 use crate::supervisor::process::Processes;
-use crate::sys::ids::Tid;
+use crate::sys::ids::{Pid, Tid};
 use crate::sys::procfs;
 
 /// A descriptor of a thread.
@@ -17,7 +17,12 @@ pub struct Holder {
 }
 
 impl Holder {
-    /// The socket that is of_placeholder it now.
+    /// Only for a holder that names the first thread of its process.
+    pub fn process(self) -> Pid {
+        Pid(self.thread.0)
+    }
+
+    /// The socket that is behind it now.
     pub fn socket(self) -> Option<SocketId> {
         let link = procfs::read_link(self.thread, format_args!("fd/{}", self.fd)).ok()?;
         link.to_str()?

@@ -7,8 +7,7 @@ use ipnet::IpNet;
 use libc::{BPF_JEQ, SKF_AD_HATYPE, SKF_AD_OFF, SKF_AD_PROTOCOL, SKF_NET_OFF};
 use seccompiler::sock_filter;
 
-use super::owners::{LOOPBACK_INTERFACE, Owners};
-use super::socket::Socket;
+use super::{Interfaces, Socket};
 use crate::sys::bpf::{RETURN, branch, load, statement};
 use crate::sys::socket as sys;
 
@@ -65,32 +64,33 @@ pub fn close(socket: &Socket) -> nix::Result<()> {
     sys::attach_filter(socket, &[from_this_machine(), vec![DROP]].concat())
 }
 
-/// Closes a TCP socket that is bound to `own`, for good. Newer kernels take a filter for it only from an
-/// administrator. Tying it to loopback comes last, since this machine then cannot use its other addresses.
-pub fn close_listener(socket: &Socket, own: IpAddr, owners: &Owners) -> nix::Result<()> {
+/// Closes a TCP socket that is bound to `own`, for good. Newer kernels take a filter for it only
+/// from an administrator. Tying it to loopback comes last, since this machine then cannot use its
+/// other addresses.
+pub fn close_listener(socket: &Socket, own: IpAddr, interfaces: &Interfaces) -> nix::Result<()> {
     let tie = || {
         sys::set_option(
             socket,
             libc::SOL_SOCKET,
             libc::SO_BINDTOIFINDEX,
-            &LOOPBACK_INTERFACE.to_ne_bytes(),
+            &Interfaces::LOOPBACK.to_ne_bytes(),
         )
     };
     close(socket)
-        .or_else(|_| demand_signatures(socket, own, owners))
+        .or_else(|_| demand_signatures(socket, own, interfaces))
         .or_else(|_| tie())
 }
 
-/// Has TCP drop whatever comes from another address than this machine's, unless it is signed with a key that nobody has.
-fn demand_signatures(socket: &Socket, own: IpAddr, owners: &Owners) -> nix::Result<()> {
+/// Has TCP drop whatever comes from another address than this machine's, unless it is signed with a
+/// key that nobody has.
+fn demand_signatures(socket: &Socket, own: IpAddr, interfaces: &Interfaces) -> nix::Result<()> {
     const WITH_PREFIX: u8 = 1;
     let is_useful = |address: &IpAddr| {
         *address == own || !matches!(address, IpAddr::V6(v6) if v6.is_unicast_link_local())
     };
-    let addresses = owners
+    let addresses = interfaces
         .addresses()
         .into_iter()
-        .map(|(address, _)| address)
         .filter(is_useful)
         .map(IpNet::from);
     let trusted: Vec<_> = addresses
@@ -141,7 +141,8 @@ pub fn open(socket: &Socket) -> nix::Result<()> {
     sys::attach_filter(socket, &[ACCEPT])
 }
 
-/// Lets the replies of `peer` in to a UDP socket. One without a ingress gets one, unless a connect closes it anyway.
+/// Lets the replies of `peer` in to a UDP socket. One without a filter gets one, unless a connect
+/// closes it anyway.
 pub fn admit(socket: &Socket, peer: IpAddr, connects: bool) -> nix::Result<()> {
     let (current, clause) = (sys::filter_of(socket, LONGEST)?, from_peer(peer));
     let mut clauses = current.split_inclusive(|instruction| *instruction == ACCEPT);

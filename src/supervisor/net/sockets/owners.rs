@@ -1,20 +1,13 @@
 //! Who listens on this machine: the run itself, a program outside it, or nobody.
 
-use std::net::{IpAddr, SocketAddr};
-use std::time::{Duration, Instant};
+use std::net::SocketAddr;
 
-use nix::net::if_::if_nametoindex;
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 
-use super::address;
-use super::liveness::Liveness;
-use super::socket::{Kind, Socket, SocketId};
+use super::{Interfaces, Kind, Liveness, Socket, SocketId, address};
 use crate::sys::socket::diag::{self, Transport};
 
-pub const LOOPBACK_INTERFACE: u32 = 1;
-/// How long the list of this machine's addresses is trusted.
-const FRESH: Duration = Duration::from_secs(1);
 /// How many sockets of the run are remembered for one port. With `SO_REUSEPORT` several share it.
 const MOST_ON_A_PORT: usize = 1024;
 
@@ -26,41 +19,19 @@ pub enum Owner {
     Outside,
 }
 
-/// This machine's addresses, each with the index of its interface.
-type Interfaces = Vec<(IpAddr, u32)>;
-
 #[derive(Default)]
 pub struct Owners {
     ports: RwLock<FxHashMap<(Transport, u16), Vec<SocketId>>>,
     /// Stream and datagram sockets have separate abstract names, so the key holds the type.
     abstract_names: Mutex<FxHashMap<(i32, Vec<u8>), SocketId>>,
     named: Liveness,
-    interfaces: Mutex<Option<(Instant, Interfaces)>>,
-    /// Copied from binding a UDP socket until its port is claimed, and by whoever needs a closed port to stay closed.
+    pub interfaces: Interfaces,
+    /// Locked from binding a UDP socket until its port is claimed, and by whoever needs a closed
+    /// port to stay closed.
     pub binding: Mutex<()>,
 }
 
 impl Owners {
-    pub fn addresses(&self) -> Interfaces {
-        let mut interfaces = self.interfaces.lock();
-        interfaces.take_if(|(read, _)| read.elapsed() > FRESH);
-        interfaces
-            .get_or_insert_with(|| (Instant::now(), read_interfaces()))
-            .1
-            .clone()
-    }
-
-    /// The interface that has `address`, if this machine does.
-    pub fn interface(&self, address: IpAddr) -> Option<u32> {
-        if address.is_loopback() {
-            return Some(LOOPBACK_INTERFACE);
-        }
-        self.addresses()
-            .into_iter()
-            .find(|&(own, _)| own == address)
-            .map(|(_, interface)| interface)
-    }
-
     /// A quick test that rules out most destinations as the run's own.
     pub fn has_used(&self, transport: Transport, port: u16) -> bool {
         self.ports.read().contains_key(&(transport, port))
@@ -83,13 +54,13 @@ impl Owners {
         self.of_port_between(socket.transport(), source, target)
     }
 
-    pub fn of_port_between(
+    fn of_port_between(
         &self,
         transport: Transport,
         source: SocketAddr,
         target: SocketAddr,
     ) -> Owner {
-        let Some(interface) = self.interface(target.ip()) else {
+        let Some(interface) = self.interfaces.index_of(target.ip()) else {
             return Owner::Outside;
         };
         let Ok(receivers) = diag::receivers(transport, source, target, interface) else {
@@ -108,8 +79,8 @@ impl Owners {
         }
     }
 
-    /// Whether a program outside the run takes in what comes to `address`. A socket that joins it there, by
-    /// `SO_REUSEPORT` or `SO_REUSEADDR`, does not make the port the run's own.
+    /// Whether a program outside the run takes in what comes to `address`. A socket that joins it
+    /// there, by `SO_REUSEPORT` or `SO_REUSEADDR`, does not make the port the run's own.
     pub fn is_taken(&self, transport: Transport, address: SocketAddr) -> bool {
         let ip = address::specified(address.ip());
         self.of_port_between(transport, (ip, 0).into(), (ip, address.port()).into())
@@ -146,7 +117,8 @@ impl Owners {
         if id.is_some_and(|id| self.named.alive().is_ok_and(|alive| alive.contains(&id))) {
             return Owner::Run;
         }
-        // The kernel shows each NUL as `@`. A name that merely looks like this one costs a question and nothing else.
+        // The kernel shows each NUL as `@`. A name that merely looks like this one costs a question
+        // and nothing else.
         let shown: Vec<_> = b" @"
             .iter()
             .chain(name)
@@ -158,21 +130,4 @@ impl Owners {
             _ => Owner::Outside,
         }
     }
-}
-
-fn read_interfaces() -> Interfaces {
-    let with_index = |interface: nix::ifaddrs::InterfaceAddress| {
-        let address = interface.address?;
-        let v4 = address.as_sockaddr_in().map(|v4| v4.ip().into());
-        let ip = v4.or_else(|| address.as_sockaddr_in6().map(|v6| v6.ip().into()))?;
-        Some((
-            ip,
-            if_nametoindex(interface.interface_name.as_str()).unwrap_or(0),
-        ))
-    };
-    nix::ifaddrs::getifaddrs()
-        .into_iter()
-        .flatten()
-        .filter_map(with_index)
-        .collect()
 }

@@ -1,15 +1,15 @@
-//! Guard's own hold on a caller's socket. What guard does to it cannot be turned onto another by swapping descriptors.
+//! Guard's copy of a caller's socket, and what it can tell about one that it has no copy of.
 
 use std::cell::OnceCell;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
+use nix::sys::resource::{Resource, getrlimit};
 
 use super::address;
-use crate::supervisor::net::call::SocketCall;
 use crate::supervisor::serve::{Error, Result};
 use crate::sys::socket::diag::Transport;
 use crate::sys::{fs, socket as sys};
@@ -41,12 +41,20 @@ impl Kind {
             (AF_INET | AF_INET6, SOCK_STREAM, 0 | IPPROTO_TCP) => Self::Tcp,
             (AF_INET | AF_INET6, SOCK_DGRAM, 0 | IPPROTO_UDP) => Self::Udp,
             (AF_INET | AF_INET6, SOCK_DGRAM, IPPROTO_ICMP | IPPROTO_ICMPV6) => Self::Ping,
-            // In these only the kernel answers, and it changes nothing without a capability that no agent has.
+            // In these only the kernel answers, and it changes nothing without a capability that no
+            // agent has.
             (AF_NETLINK, _, NETLINK_ROUTE | NETLINK_SOCK_DIAG | NETLINK_KOBJECT_UEVENT) => {
                 Self::Netlink
             }
             _ => Self::Other,
         }
+    }
+
+    pub fn refusal() -> Error {
+        Error::unsupported(
+            "guard cannot judge where this kind of socket leads",
+            Errno::EACCES,
+        )
     }
 
     /// Whether the address in a send decides which peer gets it.
@@ -55,6 +63,7 @@ impl Kind {
     }
 }
 
+#[derive(Clone)]
 pub struct Socket {
     fd: Arc<OwnedFd>,
     pub family: i32,
@@ -65,12 +74,12 @@ pub struct Socket {
 }
 
 impl Socket {
-    pub fn new(fd: Arc<OwnedFd>) -> nix::Result<Self> {
+    pub fn new(fd: OwnedFd) -> nix::Result<Self> {
         let option = |name| sys::option(&fd, libc::SOL_SOCKET, name);
         let (family, socket_type) = (option(libc::SO_DOMAIN)?, option(libc::SO_TYPE)?);
         let kind = Kind::of(family, socket_type, option(libc::SO_PROTOCOL)?);
         Ok(Self {
-            fd,
+            fd: fd.into(),
             family,
             kind,
             socket_type,
@@ -122,6 +131,10 @@ impl Socket {
         }
     }
 
+    pub fn disconnect(&self) -> nix::Result<()> {
+        sys::connect(self, &(libc::AF_UNSPEC as u16).to_ne_bytes())
+    }
+
     /// An address at which nothing can listen.
     pub fn nowhere(&self) -> SocketAddr {
         if self.reaches_v4() {
@@ -147,7 +160,7 @@ impl AsFd for Socket {
     }
 }
 
-/// What is of_placeholder one of the caller's descriptors.
+/// What is behind one of the caller's descriptors.
 pub enum CallerSocket {
     Copied(Socket),
     /// Without `pidfd_getfd`, a socket that guard did not make or has let go of.
@@ -180,64 +193,45 @@ pub struct Uncopied {
     pub kind: Kind,
 }
 
-/// The error for a socket that guard cannot act on.
-pub fn refuse_uncopied() -> Error {
-    let reason = "the socket was not made in this run, and this container keeps guard from taking it over, which \
-        needs pidfd_getfd (docker run --cap-add SYS_PTRACE)";
-    Error::unsupported(reason, Errno::EACCES)
-}
-
-pub fn refuse_kind() -> Error {
-    Error::unsupported(
-        "guard cannot judge where this kind of socket leads",
-        Errno::EACCES,
-    )
-}
-
-impl SocketCall<'_> {
-    pub fn socket(&self, fd: RawFd) -> Result<CallerSocket> {
-        if self.features.pidfd_getfd {
-            return Ok(CallerSocket::Copied(Socket::new(
-                self.caller.duplicate(fd)?.into(),
-            )?));
-        }
-        let (file, id) = self.pin_socket(fd)?;
-        if let Some(copy) = self.network.copies.get(id, self.caller.tid, fd) {
-            return Ok(CallerSocket::Copied(Socket::new(copy)?));
-        }
-        let name = sys::protocol_name(&file)?;
-        let family = if name.ends_with("v6") {
+impl Uncopied {
+    /// `protocol` is the kernel's name for it, such as `TCPv6`.
+    pub fn new(id: SocketId, protocol: &str) -> Self {
+        let family = if protocol.ends_with("v6") {
             libc::AF_INET6
         } else {
             libc::AF_INET
         };
-        let kind = match name.trim_end_matches("v6") {
+        let kind = match protocol.trim_end_matches("v6") {
             "TCP" => Kind::Tcp,
             "UNIX-STREAM" => Kind::UnixStream,
             "UNIX" => Kind::UnixDatagram,
             _ => Kind::Other,
         };
-        Ok(CallerSocket::Uncopied(Uncopied { id, family, kind }))
+        Self { id, family, kind }
     }
 
-    /// An `O_PATH` descriptor for one of the caller's sockets, and that socket's id.
-    pub fn pin_socket(&self, fd: RawFd) -> Result<(OwnedFd, SocketId)> {
-        let file = self.caller.descriptor(fd.max(-1))?;
-        self.pending.check_alive()?;
-        let stat = fs::stat(&file)?;
-        if stat.is(libc::S_IFSOCK) {
-            Ok((file, SocketId(stat.inode)))
-        } else {
-            Err(Errno::ENOTSOCK.into())
-        }
+    pub fn refusal() -> Error {
+        let reason = "the socket was not made in this run, and this container keeps guard from \
+            taking it over, which needs pidfd_getfd (docker run --cap-add SYS_PTRACE)";
+        Error::unsupported(reason, Errno::EACCES)
     }
+}
 
-    /// Runs `action` with the caller's rights, stepping aside if `socket` lets it wait.
-    pub fn act_on<T>(&self, socket: &Socket, action: impl FnMut() -> nix::Result<T>) -> Result<T> {
-        if socket.blocks() {
-            self.caller.blocking(action)
-        } else {
-            self.caller.with_rights(action)
-        }
+/// A UDP socket of guard's own that could send to `peer`.
+pub fn udp_for(peer: SocketAddr) -> std::io::Result<UdpSocket> {
+    match peer {
+        SocketAddr::V4(_) => UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)),
+        SocketAddr::V6(_) => UdpSocket::bind((Ipv6Addr::UNSPECIFIED, 0)),
     }
+}
+
+/// Fails unless guard can keep a descriptor that it has just made, and still have a quarter of them
+/// for all else.
+pub fn check_room(fresh: impl AsFd) -> Result<()> {
+    let (most, _) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    if fresh.as_fd().as_raw_fd() as u64 >= most - most / 4 {
+        let reason = "guard has too few descriptors left for it (ulimit -Hn)";
+        return Err(Error::unsupported(reason, Errno::ENOBUFS));
+    }
+    Ok(())
 }

@@ -1,5 +1,10 @@
-//! Letting a send through where guard can neither take hold of the socket nor rely on Landlock. The other threads of
-//! the process stand still until the kernel has looked the descriptor up, so none can put another socket of_placeholder it.
+//! Lets a send through where guard has neither a copy of the socket nor Landlock.
+//!
+//! 1. Guard stops the other threads of the process, so that none can put another socket behind the
+//!    descriptor.
+//! 2. It checks that the descriptor is still the socket that it looked at.
+//! 3. It lets the call through, and waits until the kernel has looked the descriptor up.
+//! 4. The other threads go on.
 
 use std::thread;
 use std::time::Duration;
@@ -7,21 +12,21 @@ use std::time::Duration;
 use nix::errno::Errno;
 use parking_lot::Mutex;
 
-use super::holders::Holder;
-use super::socket::SocketId;
+use super::{Holder, SocketId};
+use crate::debug::OrLog;
 use crate::request::Caller;
-use crate::supervisor::net::Network;
-use crate::supervisor::net::call::SocketCall;
+use crate::supervisor::call::Call;
+use crate::supervisor::process::Processes;
 use crate::supervisor::serve::{Error, Outcome, Reply};
 use crate::sys::backoff::wait_until;
-use crate::sys::ids::Pid;
-use crate::sys::ids::Tid;
+use crate::sys::ids::{Pid, Tid};
 use crate::sys::notify::{CallId, Listener, Wake};
 use crate::sys::procfs::{self, Fields};
 use crate::sys::ptrace;
 
 const PATIENCE: Duration = Duration::from_secs(5);
-/// A thread that has run this many nanoseconds since its call was let through is long past the lookup.
+/// A thread that has run this many nanoseconds since its call was let through is long past the
+/// lookup.
 const LONG_PAST: u64 = 500_000;
 /// Calls that can still change a descriptor, or start a thread, after they have slept.
 const UNSETTLING: [&str; 7] = [
@@ -56,7 +61,8 @@ fn sleeps_outside(thread: Tid, calls: &[&str]) -> bool {
     })
 }
 
-/// Waits until the kernel has looked up the descriptor of the call that `thread` was last let through with.
+/// Waits until the kernel has looked up the descriptor of the call that `thread` was last let
+/// through with.
 pub fn wait_until_begun(thread: Tid) -> bool {
     let run_time = || {
         String::from_utf8(procfs::read(thread, "schedstat").ok()?)
@@ -76,12 +82,12 @@ pub fn wait_until_begun(thread: Tid) -> bool {
 }
 
 /// Lets the call through while its descriptor is sure to be the socket `expected`.
-pub fn let_through_alone(call: &SocketCall, expected: SocketId, flags: i32) -> Outcome {
+pub fn let_through_alone(call: &Call, expected: SocketId, flags: i32) -> Outcome {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     call.caller.will_wait();
     let _turn = ONE_AT_A_TIME.lock();
     let send = Waiting {
-        network: call.network,
+        processes: &call.caller.callers.processes,
         listener: &call.pending.server.pool.listener,
         call: call.pending.notification.id,
         pid: call.caller.process(),
@@ -109,7 +115,7 @@ pub fn let_through_alone(call: &SocketCall, expected: SocketId, flags: i32) -> O
 }
 
 struct Waiting<'a> {
-    network: &'a Network,
+    processes: &'a Processes,
     listener: &'a Listener,
     call: CallId,
     pid: Pid,
@@ -119,7 +125,7 @@ struct Waiting<'a> {
 
 impl Waiting<'_> {
     fn trace(&self, expected: SocketId, flags: i32) -> nix::Result<()> {
-        if !self.listener.is_waiting(self.call) || self.network.processes.tables_are_shared() {
+        if !self.listener.is_waiting(self.call) || self.processes.tables_are_shared() {
             return Err(Errno::EPERM);
         }
         let mut halted = vec![self.thread];
@@ -155,11 +161,12 @@ impl Waiting<'_> {
         {
             return Err(Errno::EBADF);
         }
-        // Then it stops as it returns, which is quick to see. A send that waits would be cut short by that.
+        // Then it stops as it returns, which is quick to see. A send that waits would be cut short
+        // by that.
         if flags & libc::MSG_DONTWAIT != 0
             || info.number("flags", 8)? as i32 & libc::O_NONBLOCK != 0
         {
-            let _ = ptrace::halt(self.thread);
+            ptrace::halt(self.thread).or_log();
         }
         self.listener.resume(self.call, Wake::Here)?;
         while !wait_until_begun(self.thread) {}

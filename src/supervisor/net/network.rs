@@ -1,0 +1,80 @@
+//! What guard knows about the run's sockets. Nothing in it is opened, read or started before a
+//! socket needs it.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::thread::Thread;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::dns::HostNames;
+use super::proxies::Proxies;
+use super::sockets::{Copies, Flows, Owners, PassThrough};
+use super::workers::Workers;
+use crate::session::Session;
+use crate::supervisor::features::Features;
+use crate::supervisor::process::Processes;
+use crate::sys::backoff::wait_until;
+
+/// How long the end of a run waits for verdicts on the last datagrams.
+const LAST_DATAGRAMS: Duration = Duration::from_millis(500);
+
+pub struct Network {
+    pub(super) session: Arc<Session>,
+    pub(super) processes: Arc<Processes>,
+    pub(super) features: Features,
+    pub(super) copies: Copies,
+    pub(super) pass_through: PassThrough,
+    pub(super) flows: Flows,
+    pub(super) owners: Owners,
+    pub(super) names: HostNames,
+    pub(super) proxies: Proxies,
+    /// Each kind of work has threads of its own, so that a flood of one leaves the others alone.
+    pub(super) lookups: Workers,
+    pub(super) first_datagrams: Workers,
+    pub(super) connections: Workers,
+    /// The thread of `routing/monitor.rs`, and whether it has a new socket to look after.
+    pub(super) monitor: Mutex<Option<Thread>>,
+    pub(super) has_new_socket: AtomicBool,
+    is_stopped: AtomicBool,
+}
+
+impl Network {
+    pub fn new(session: Arc<Session>, processes: Arc<Processes>, features: Features) -> Self {
+        Self {
+            session,
+            processes,
+            features,
+            copies: Copies::default(),
+            pass_through: PassThrough::new(features),
+            flows: Flows::default(),
+            owners: Owners::default(),
+            names: HostNames::default(),
+            proxies: Proxies::default(),
+            lookups: Workers::default(),
+            first_datagrams: Workers::default(),
+            connections: Workers::default(),
+            monitor: Mutex::default(),
+            has_new_socket: false.into(),
+            is_stopped: false.into(),
+        }
+    }
+
+    /// Every process of the run has ended. One may have sent a datagram just before, and the
+    /// records should say what became of it.
+    pub fn stop(&self) {
+        wait_until(LAST_DATAGRAMS, || {
+            !self.flows.has_unjudged_datagram() && self.first_datagrams.are_idle()
+        });
+        // This withdraws the questions that still wait.
+        self.is_stopped.store(true, SeqCst);
+        wait_until(LAST_DATAGRAMS, || self.first_datagrams.are_idle());
+        self.monitor.lock().iter().for_each(Thread::unpark);
+    }
+
+    pub(super) fn is_stopped(&self) -> bool {
+        self.is_stopped.load(SeqCst)
+    }
+}
