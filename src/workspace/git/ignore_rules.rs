@@ -1,11 +1,11 @@
 //! One file of ignore rules.
 
 use std::fs::Metadata;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::OnceLock;
 
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
-
+use super::ignore_pattern::{IgnorePattern, widen};
 use crate::debug::OrLog;
 use crate::workspace::read_regular;
 
@@ -16,7 +16,7 @@ const LARGEST: u64 = 256 << 10;
 #[derive(Debug)]
 pub struct IgnoreRules {
     text: Vec<u8>,
-    compiled: OnceLock<Option<Box<Gitignore>>>,
+    compiled: OnceLock<Vec<IgnorePattern>>,
 }
 
 impl IgnoreRules {
@@ -32,21 +32,24 @@ impl IgnoreRules {
 
     /// What the last rule that matches says about `inner`, a path from the file's directory.
     pub fn ignores(&self, inner: &Path, is_directory: bool) -> Option<bool> {
-        let found = self
-            .compiled
-            .get_or_init(|| self.compile())
-            .as_ref()?
-            .matched(inner, is_directory);
-        (!found.is_none()).then(|| found.is_ignore())
+        let patterns = self.compiled.get_or_init(|| self.compile());
+        if patterns.is_empty() {
+            return None;
+        }
+        let path = widen(inner.as_os_str().as_bytes());
+        let name = path.rsplit('/').next()?;
+        let found = patterns
+            .iter()
+            .rfind(|pattern| pattern.matches(&path, name, is_directory))?;
+        Some(!found.is_negated)
     }
 
-    fn compile(&self) -> Option<Box<Gitignore>> {
-        let text = String::from_utf8_lossy(Some(&self.text).filter(|text| !text.is_empty())?);
-        let mut builder = GitignoreBuilder::new(".");
-        for line in text.trim_start_matches('\u{feff}').lines() {
-            // Git skips a malformed pattern too.
-            builder.add_line(None, line).or_log();
-        }
-        builder.build().or_log().map(Box::new)
+    fn compile(&self) -> Vec<IgnorePattern> {
+        let text = widen(
+            self.text
+                .strip_prefix(b"\xef\xbb\xbf")
+                .unwrap_or(&self.text),
+        );
+        text.split('\n').filter_map(IgnorePattern::parse).collect()
     }
 }

@@ -2,7 +2,11 @@
 
 use std::fs::Metadata;
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use super::bitmap::take_bitmap;
 
 /// Version 4 stores only what a name adds to the one before, so a small file can hold huge names.
 const MOST_NAME_BYTES: usize = 256 << 20;
@@ -12,9 +16,12 @@ const STAT_SIZE: usize = 40;
 const HAS_MORE_FLAGS: u16 = 0x4000;
 const LENGTH_BITS: u16 = 0x0fff;
 
-/// The tracked names, sorted by their bytes.
+/// The tracked names, sorted by their bytes. In a sparse index, a name that ends in `/` stands for
+/// a directory that is not checked out.
 #[derive(Debug)]
-pub struct Index(Vec<(Box<[u8]>, Stamp)>);
+pub struct Index(Vec<Entry>);
+
+type Entry = (Box<[u8]>, Stamp);
 
 /// A file's time of change, in seconds and nanoseconds, and its size, each cut to 32 bits as git
 /// stores them.
@@ -32,29 +39,26 @@ impl From<&Metadata> for Stamp {
 }
 
 impl Index {
-    /// Reads the parts of an index: one file, or two where `core.splitIndex` is on. A damaged part
-    /// names nothing.
-    pub fn parse(parts: impl IntoIterator<Item = Vec<u8>>) -> Self {
-        let mut entries = Vec::new();
-        for part in parts {
-            let known = entries.len();
-            for hash_size in HASH_SIZES {
-                let read = visit_entries(&part, hash_size, |name, head| {
-                    let stamp = Stamp([number(head, 8)?, number(head, 12)?, number(head, 36)?]);
-                    if !name.is_empty() {
-                        entries.push((Box::<[u8]>::from(name), stamp));
-                    }
-                    Some(())
-                });
-                if read.is_some() {
-                    break;
-                }
-                entries.truncate(known);
-            }
-        }
+    /// `read_shared` reads a file in the git directory by its name, for the rest of a split index.
+    /// A damaged index names nothing.
+    pub fn parse(bytes: &[u8], read_shared: impl Fn(&str) -> Option<Vec<u8>>) -> Self {
+        let mut entries = HASH_SIZES
+            .into_iter()
+            .find_map(|hash_size| read_whole(bytes, hash_size, &read_shared))
+            .unwrap_or_default();
         entries.sort_by(|one, other| one.0.cmp(&other.0));
         entries.dedup_by(|one, other| one.0 == other.0);
         Self(entries)
+    }
+
+    /// Whether `path` or anything under it may be tracked. A sparse index does not say what lies in
+    /// a directory that is not checked out.
+    pub fn may_have_any(&self, path: &Path) -> bool {
+        let name = path.as_os_str().as_bytes();
+        let directory = [name, if name.is_empty() { b"" } else { b"/" }].concat();
+        self.stamp(name).is_some()
+            || self.starting_with(&directory).next().is_some()
+            || memchr::memchr_iter(b'/', name).any(|end| self.stamp(&name[..=end]).is_some())
     }
 
     /// The names that start with `prefix`.
@@ -68,6 +72,65 @@ impl Index {
         let position = self.0.binary_search_by_key(&name, |(name, _)| name).ok()?;
         Some(self.0[position].1)
     }
+}
+
+fn read_whole(
+    bytes: &[u8],
+    hash_size: usize,
+    read_shared: impl Fn(&str) -> Option<Vec<u8>>,
+) -> Option<Vec<Entry>> {
+    let (own, rest) = read_entries(bytes, hash_size)?;
+    let mut extensions = &rest[..rest.len().checked_sub(hash_size)?];
+    let mut link = None;
+    while !extensions.is_empty() {
+        let head = extensions.split_off(..8)?;
+        let data = extensions.split_off(..number(head, 4)? as usize)?;
+        match &head[..4] {
+            b"link" => link = Some(data),
+            // Git refuses an index with an extension in lower case that it does not know.
+            b"sdir" | [b'A'..=b'Z', ..] => {}
+            _ => return None,
+        }
+    }
+    let Some(mut link) = link else {
+        return Some(own);
+    };
+    let hash = link.split_off(..hash_size)?;
+    if hash.iter().all(|byte| *byte == 0) {
+        return Some(own);
+    }
+    let hex: String = hash.iter().map(|byte| format!("{byte:02x}")).collect();
+    let shared = read_shared(&format!("sharedindex.{hex}")).filter(|it| it.ends_with(hash))?;
+    join_split(read_entries(&shared, hash_size)?.0, own, link)
+}
+
+/// `bitmaps` mark the shared entries that are deleted, and then those that the first of the `own`
+/// entries replace. The other own entries are added.
+fn join_split(mut shared: Vec<Entry>, own: Vec<Entry>, mut bitmaps: &[u8]) -> Option<Vec<Entry>> {
+    let mut own = own.into_iter();
+    if !bitmaps.is_empty() {
+        let mut is_deleted = take_bitmap(&mut bitmaps, shared.len())?.into_iter();
+        let is_replaced = take_bitmap(&mut bitmaps, shared.len())?;
+        for ((_, stamp), is_replaced) in shared.iter_mut().zip(is_replaced) {
+            if is_replaced {
+                *stamp = own.next()?.1;
+            }
+        }
+        shared.retain(|_| is_deleted.next() == Some(false));
+    }
+    // Of two entries with one name, the earlier is kept.
+    Some(own.chain(shared).collect())
+}
+
+/// The entries in the order of the file, and what follows them.
+fn read_entries(bytes: &[u8], hash_size: usize) -> Option<(Vec<Entry>, &[u8])> {
+    let mut entries = Vec::new();
+    let rest = visit_entries(bytes, hash_size, |name, head| {
+        let stamp = Stamp([number(head, 8)?, number(head, 12)?, number(head, 36)?]);
+        entries.push((name.into(), stamp));
+        Some(())
+    })?;
+    Some((entries, rest))
 }
 
 /// A digest of what an index has staged: names, modes and objects, but not what it remembers of the
@@ -92,12 +155,12 @@ pub fn staged_digest(bytes: &[u8]) -> Option<u64> {
     })
 }
 
-/// Calls `visit` with each entry's name, and the fields before it.
+/// Calls `visit` with each entry's name, and the fields before it. Returns what follows them.
 fn visit_entries(
     bytes: &[u8],
     hash_size: usize,
     mut visit: impl FnMut(&[u8], &[u8]) -> Option<()>,
-) -> Option<()> {
+) -> Option<&[u8]> {
     let version = number(bytes, 4)
         .filter(|version| bytes.starts_with(b"DIRC") && (2..=4).contains(version))?;
     let (mut rest, mut name, mut name_bytes) = (bytes.get(12..)?, Vec::new(), 0);
@@ -128,7 +191,7 @@ fn visit_entries(
         }
         visit(&name, head)?;
     }
-    Some(())
+    Some(rest)
 }
 
 fn number(bytes: &[u8], at: usize) -> Option<u32> {

@@ -5,6 +5,8 @@
 //! needed or just before its first change, whichever comes first, and never again. A run that needs
 //! none of them reads none.
 
+mod bitmap;
+mod ignore_pattern;
 mod ignore_rules;
 mod index;
 mod repository;
@@ -139,7 +141,7 @@ impl Snapshot {
                 || below(directory, &self.top)
                     .is_some_and(|inner| inner.iter().any(|name| name == ".git")))
             && let Some(tracked) = self.index(directory)
-            && *op != Op::Rename
+            && (*op != Op::Rename || name != b"index")
         {
             // Git replaces the file, and then the open descriptor is enough. Any other change can
             // reach what that reads.
@@ -184,8 +186,7 @@ impl Snapshot {
         let directory = path.parent().filter(|_| !path.is_dir()).unwrap_or(path);
         self.index_for(directory).is_some_and(|(top, tracked)| {
             let inner = below(path, &top).unwrap_or(path);
-            let mut names = tracked.names().starting_with(inner.as_os_str().as_bytes());
-            names.any(|name| Path::new(OsStr::from_bytes(name)).starts_with(inner))
+            tracked.names().may_have_any(inner)
         })
     }
 

@@ -1,10 +1,13 @@
+use std::collections::BTreeSet;
+use std::fs;
 use std::io::Write;
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use proptest::prelude::*;
 
 use super::index::Index;
-use super::read_git_settings;
+use super::{Repository, Snapshot, read_git_settings};
 
 /// The keys and values that git itself finds in `text`, if it accepts it.
 fn as_git_reads(text: &str) -> Option<Vec<(String, String)>> {
@@ -61,7 +64,7 @@ proptest! {
         body in prop::collection::vec(prop_oneof![Just(0), Just(1), any::<u8>()], 0..400),
     ) {
         let bytes = [b"DIRC\0\0\0", &[version][..], b"\0\0\0\x02", &body].concat();
-        prop_assert!(Index::parse([bytes]).starting_with(b"").count() <= 2);
+        prop_assert!(Index::parse(&bytes, |_| None).starting_with(b"").count() <= 2);
     }
 }
 
@@ -76,4 +79,111 @@ fn a_long_section_name_is_not_repeated_without_end() {
         Some(())
     });
     assert!(read.is_none() && bytes <= 16 << 20);
+}
+
+/// Runs a script in `directory`, with no settings of the user's. Returns the names that it prints,
+/// each ended by a null byte.
+fn shell(directory: &Path, script: &str) -> BTreeSet<String> {
+    let output = Command::new("bash")
+        .args(["-ec", script])
+        .current_dir(directory)
+        .env_clear()
+        .envs([("PATH", "/usr/bin:/bin"), ("GIT_CONFIG_NOSYSTEM", "1")])
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{script}: {output:?}");
+    let names = String::from_utf8(output.stdout).unwrap();
+    names.split_terminator('\0').map(String::from).collect()
+}
+
+fn snapshot(top: &Path) -> Snapshot {
+    Snapshot::new(top.to_owned(), Repository::at(top), None)
+}
+
+const PATTERN_PIECE: &str = r"(a|b|é|a\*|\*b|\*|\*\*|\?|\?\?|\*\[!é\]|\{a,b\}|\\\{a,b\}|\\?[#! \[]|\\\*|a\\? |\[[!^]?(a-b|b-a|\]|a/|é|\\\]|a-|\[:alpha:\]|\[:no:\]|\[:|[ #-]){1,2}\]?\*?)";
+
+#[test]
+fn ignore_rules_are_read_as_git_reads_them() {
+    let directory = tempfile::tempdir().unwrap();
+    let top = directory.path().canonicalize().unwrap();
+    shell(&top, "git init -q");
+    let names = [
+        "a", "b", "ab", "é", "{a,b}", "#", "!", "*", "a ", " ", "[", "]", "-",
+    ];
+    let mut files = Vec::new();
+    for parent in ["", "a/", "a/a/", "a/b/", "b/", "b/é/", "b/é/a/"] {
+        fs::create_dir_all(top.join(parent)).unwrap();
+        files.extend(names.map(|name| format!("{parent}{name}")));
+    }
+    files.retain(|file| !["a", "b", "a/a", "a/b", "b/é", "b/é/a"].contains(&&**file));
+    for file in &files {
+        fs::write(top.join(file), "").unwrap();
+    }
+    let line = format!(r"!?/?({PATTERN_PIECE}\\?/){{0,2}}{PATTERN_PIECE}/? ?\r?\n");
+    let text = format!(r"\u{{feff}}?({line}){{0,4}}");
+    let text = || prop::string::string_regex(&text).unwrap();
+    proptest!(crate::text::seeded(400), |(texts in [text(), text(), text()])| {
+        for (name, text) in [".gitignore", "a/.gitignore", ".git/info/exclude"].iter().zip(&texts) {
+            fs::write(top.join(name), text).unwrap();
+        }
+        let ignored = shell(&top, "git ls-files -z --others --ignored --exclude-standard");
+        let snapshot = snapshot(&top);
+        for file in &files {
+            let found = snapshot.matches_ignore_rules(&top.join(file), false);
+            prop_assert_eq!(found, ignored.contains(file), "{}", file);
+        }
+    });
+}
+
+proptest! {
+    #![proptest_config(crate::text::seeded(24))]
+
+    #[test]
+    fn a_split_index_is_read_as_git_reads_it(
+        version in 2..5,
+        format in "sha1|sha256",
+        steps in prop::collection::vec(
+            r"git rm -qf --cached --ignore-unmatch '[12]?[0-9]?\*?[0-9*]'|f=[12]?[1-9][0-9]; echo >>\$f; git add \$f|git update-index --split-index",
+            1..6,
+        ),
+    ) {
+        let directory = tempfile::tempdir().unwrap();
+        let top = directory.path().canonicalize().unwrap();
+        let tracked = shell(&top, &format!(
+            "git init -q --object-format={format}; git config splitIndex.maxPercentChange 100
+            touch -d 2020-01-01 {{1..250}}; git add .
+            git update-index --index-version {version} --split-index; {}; git ls-files -z",
+            steps.join("; ")
+        ));
+        let snapshot = snapshot(&top);
+        for name in (1..300).map(|number| number.to_string()) {
+            let path = top.join(&name);
+            let expected = tracked.get(&name).map(|_| super::Stamp::from(&path.metadata().unwrap()));
+            prop_assert_eq!(snapshot.stamp(&path), expected, "{}", name);
+        }
+    }
+}
+
+#[test]
+fn a_directory_of_a_sparse_index_may_hold_tracked_files_but_vouches_for_none() {
+    let directory = tempfile::tempdir().unwrap();
+    let top = directory.path().canonicalize().unwrap();
+    let names = shell(
+        &top,
+        "git init -q; mkdir -p in out/build; touch in/a out/build/b; git add .
+        git -c user.name=A -c user.email=a@example.com commit -qm x
+        git sparse-checkout set --sparse-index in; git ls-files -z --sparse",
+    );
+    assert!(names.contains("out/"), "{names:?}");
+    let snapshot = snapshot(&top);
+    assert!(snapshot.stamp(&top.join("in/a")).is_some());
+    assert!(snapshot.stamp(&top.join("out/.env")).is_none());
+    for (path, expected) in [
+        ("", true),
+        ("out", true),
+        ("out/build", true),
+        ("ou", false),
+    ] {
+        assert_eq!(snapshot.tracks_any(&top.join(path)), expected, "{path}");
+    }
 }
