@@ -12,8 +12,8 @@ use super::sink::{OPENING, Sink};
 use crate::debug::OrLog;
 use crate::gateway::{Decision, Verdict};
 
-/// The version of the log's format.
-pub const VERSION: u32 = 1;
+/// The version of the log's format. Version 2 adds the fields `count` and `outside`.
+pub const VERSION: u32 = 2;
 /// What the first record has in place of a hash.
 pub const NO_HASH: Hash = [b'0'; 32];
 /// What comes before the last record's hash of itself.
@@ -69,16 +69,27 @@ impl Chain {
         let Some(verdict) = verdict else {
             return self.flush().map(|()| seq);
         };
-        self.asked += u64::from(verdict.asked);
-        self.denied += u64::from(verdict.decision != Decision::Allow && !verdict.silent);
+        self.tally(verdict);
         self.flush().inspect_err(|_| self.overrule(seq, verdict))?;
         Ok(seq)
+    }
+
+    /// Adds `verdict` to the totals in the last record.
+    pub fn tally(&mut self, verdict: &Verdict) {
+        self.asked += u64::from(verdict.asked);
+        self.denied += u64::from(verdict.decision != Decision::Allow && !verdict.silent);
     }
 
     /// Record `seq` holds `verdict`, but could not be written in time, so its request was refused.
     pub fn overrule(&mut self, seq: u64, verdict: &Verdict) {
         if verdict.decision == Decision::Allow {
             self.outage.get_or_insert_default().overruled.push(seq);
+        }
+    }
+
+    pub fn allow_all_of_reserve(&mut self, is_allowed: bool) {
+        for sink in &mut self.sinks {
+            sink.reserve.allow_all(is_allowed);
         }
     }
 
@@ -164,6 +175,7 @@ impl Chain {
 
     pub fn close(&mut self, status: Option<ExitStatus>) -> io::Result<()> {
         self.note_outage();
+        self.allow_all_of_reserve(true);
         let details = json!({
             "version": VERSION,
             "status": status.and_then(|status| status.code()),

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::gateway::By;
+use crate::gateway::{By, Outside};
 use crate::inspect::Level;
 use crate::request::{Command, Destination, Edit, File, Op, Peer, Process, Request, Signal};
 use crate::text;
@@ -26,7 +26,10 @@ pub struct Entry {
     pub reason: String,
     #[serde(default)]
     pub silent: bool,
+    pub outside: Option<Outside>,
     pub findings: Vec<Found>,
+    /// For a record that stands for repeats, how many.
+    pub count: Option<u64>,
     pub version: Option<u32>,
     pub mode: Option<String>,
     pub workspace: Option<String>,
@@ -80,6 +83,11 @@ pub struct Input {
 impl Entry {
     pub fn parse(line: &[u8]) -> serde_json::Result<Self> {
         serde_json::from_slice(line)
+    }
+
+    /// How many requests or notes it stands for.
+    pub fn times(&self) -> u64 {
+        self.count.unwrap_or(1)
     }
 
     pub fn is_denied(&self) -> bool {

@@ -7,16 +7,18 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 
 use anyhow::Context;
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 use serde_json::json;
 
 use super::chain::{Chain, VERSION};
-use super::record::Record;
+use super::record::{Decided, Record};
 use super::sink::Sink;
 use super::stream::Stream;
 use super::writer::Writer;
 use super::{Run, prune};
+use crate::debug::OrLog;
 use crate::gateway::{By, Decision, Verdict};
 use crate::inspect::Level;
 use crate::policy::{Policy, Records};
@@ -68,6 +70,8 @@ impl Log {
             )
             .inspect_err(|_| run.discard())
             .context("cannot write the audit log")?;
+        chain.allow_all_of_reserve(false);
+        run.reserve().fill().or_log();
         let stream = chain
             .sinks
             .get_mut(1)
@@ -82,8 +86,8 @@ impl Log {
     }
 
     /// Records a final verdict (`Allow` or `Deny`), unless it allows an ordinary read or a harmless
-    /// device. All but an edit or a connection that needed no question is in the file when this
-    /// returns. On an error the request is denied.
+    /// device. All but an edit or a connection that needed no question, and a repeat, is in the
+    /// file when this returns. On an error the request is denied.
     pub fn record(
         &self,
         request: &Request,
@@ -112,28 +116,54 @@ impl Log {
             .stream
             .as_ref()
             .is_some_and(|stream| stream.is_behind());
-        if can_wait && !is_behind && self.writer.defer(caller.pid(), request, verdict) {
-            return Ok(());
+        let is_command = matches!(request, Request::Shell(_));
+        let mut decided = Decided {
+            time: Timestamp::now(),
+            pid: caller.pid(),
+            parent: is_command.then(|| self.parent_of(caller)).flatten(),
+            request: request.clone(),
+            verdict: verdict.clone(),
+        };
+        if can_wait && !is_behind {
+            match self.writer.defer(decided) {
+                Some(returned) => decided = returned,
+                None => return Ok(()),
+            }
         }
-        let parent = matches!(request, Request::Shell(_)).then(|| self.parent_of(caller));
-        let record = Record::verdict(caller.pid(), parent, request, verdict);
-        let seq = self
-            .writer
-            .with_chain(|chain| chain.write(&record, Some(verdict)))?;
+        let written = self.writer.with_chain(|chain, repeats| {
+            if !chain.has_outage() && repeats.count(&decided) {
+                chain.tally(verdict);
+                return chain.flush().map(|()| None);
+            }
+            chain.write(&decided.record(), Some(verdict)).map(Some)
+        });
+        let Some(seq) = written? else {
+            return Ok(());
+        };
+        if is_command {
+            self.note_program(&decided);
+        }
         // The chain is free again, so a stalled reader holds up only those who wait here.
         let written = self
             .stream
             .as_ref()
             .map_or(Ok(()), |stream| stream.wait(caller));
-        written.inspect_err(|_| self.writer.with_chain(|chain| chain.overrule(seq, verdict)))
+        written.inspect_err(|_| {
+            self.writer
+                .with_chain(|chain, _| chain.overrule(seq, verdict))
+        })
     }
 
     /// Records something that is no verdict on a request: a refused route, a failed hook, a change
     /// of mode. It does not wait for the reader of a stream.
     pub fn note(&self, pid: u32, id: &str, text: &str) -> io::Result<()> {
         let record = Record::note(pid, id, text);
-        self.writer
-            .with_chain(|chain| chain.write(&record, None).map(drop))
+        self.writer.with_chain(|chain, repeats| {
+            if repeats.count_note(id, text, &record) {
+                return chain.flush();
+            }
+            chain.write(&record, None).map(drop)
+        })
     }
 
     /// Writes the last record, then prunes old runs if that is due. `status` is `None` if guard
@@ -141,13 +171,17 @@ impl Log {
     pub fn finish(&self, status: Option<ExitStatus>) -> io::Result<()> {
         let closed = self.close(status);
         prune::if_due(&self.run, &self.retention);
+        self.run.reserve().fill().or_log();
         closed
     }
 
     /// Only writes the last record.
     pub fn close(&self, status: Option<ExitStatus>) -> io::Result<()> {
         self.writer.stop();
-        self.writer.with_chain(|chain| chain.close(status))?;
+        self.writer.with_chain(|chain, repeats| {
+            repeats.write_all(chain);
+            chain.close(status)
+        })?;
         self.stream.as_ref().map_or(Ok(()), |stream| stream.drain())
     }
 
@@ -159,13 +193,16 @@ impl Log {
             let ancestors = caller.lineage().into_iter().skip(1);
             parent = ancestors.map(|it| it.pid).find(has_record).or(parent);
         }
+        parent
+    }
+
+    fn note_program(&self, command: &Decided) {
         let mut programs = self.programs.lock();
         if programs.len() >= PROGRAMS_LIMIT {
             programs.clear();
-            programs.extend(parent);
+            programs.extend(command.parent);
         }
-        programs.insert(caller.pid());
-        parent
+        programs.insert(command.pid);
     }
 }
 
@@ -177,8 +214,10 @@ fn is_small(edit: &Edit) -> bool {
 
 /// The run's own log comes first, then the copy at `path`.
 fn open_chain(run: &Run, path: Option<&Path>, workspace: &Workspace) -> anyhow::Result<Chain> {
-    let copy = path.map(|path| Sink::copy(path, workspace)).transpose()?;
-    let mut sinks = vec![Sink::own(run.log_path())?];
+    let copy = path
+        .map(|path| Sink::copy(path, workspace, run.reserve()))
+        .transpose()?;
+    let mut sinks = vec![Sink::own(run.log_path(), run.reserve())?];
     sinks.extend(copy);
     Ok(Chain::new(sinks, &run.id))
 }

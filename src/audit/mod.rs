@@ -1,12 +1,16 @@
 //! What a run leaves behind: its directory, its audit log and its summary.
 
 mod chain;
+mod effects;
+mod ending;
 mod entry;
 mod log;
 mod prune;
 mod reader;
 mod record;
+mod repeats;
 pub mod report;
+mod reserve;
 mod run;
 mod sink;
 mod stream;
@@ -16,9 +20,11 @@ mod verify;
 mod writer;
 
 pub use self::record::describe;
+pub use effects::unreachable_effects;
+pub use ending::Ending;
 pub use entry::{Entry, command_line};
 pub use log::Log;
 pub use reader::Reader;
 pub use run::{Run, UndoSize};
-pub use summary::{Denial, Ending, Listener, Summary, Tally};
+pub use summary::{Denial, Listener, Summary, Tally};
 pub use verify::verify;

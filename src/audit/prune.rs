@@ -1,4 +1,6 @@
 //! Removes old runs, by age and by size.
+//!
+//! Only other undo data can push recent undo data out. A log's size never does, however large.
 
 use std::fs::{self, File};
 use std::io;
@@ -21,18 +23,22 @@ const LARGE_SHARE: u64 = 100;
 const SETTING_UP: i64 = 60;
 const MEGABYTE: u64 = 1 << 20;
 const DAY: u64 = 24 * 3600;
+/// For this long, undo data counts as recent.
+const RECENT: u64 = 7 * DAY;
 
 /// Prunes at the end of `run`, which itself is spared.
 pub fn if_due(run: &Run, retention: &Records) {
-    let Some(runs) = run.directory.parent() else {
+    let runs = run.parent();
+    if !runs.exists() {
         return;
-    };
+    }
     let marker = runs.join(".pruned");
     let age = marker
         .metadata()
         .and_then(|it| it.modified())
         .map(|time| time.elapsed());
-    let is_large = || size_of(run) > retention.keep_mb.saturating_mul(MEGABYTE) / LARGE_SHARE;
+    let is_large =
+        || Size::of(run).total() > retention.keep_mb.saturating_mul(MEGABYTE) / LARGE_SHARE;
     if matches!(age, Ok(Ok(age)) if age < INTERVAL) && retention.keep_days > 0 && !is_large() {
         return;
     }
@@ -55,20 +61,20 @@ fn prune(runs: &Path, current: &Run, retention: &Records) -> io::Result<()> {
     }
     let trash = runs.join(".trash");
     fs::remove_dir_all(&trash).or_log();
-    let now = Timestamp::now().as_second();
-    let mut total = 0;
+    let limit = retention.keep_mb.saturating_mul(MEGABYTE);
+    let longest = retention.keep_days.saturating_mul(DAY);
+    // What the runs so far take, from the latest on.
+    let mut taken = Size::default();
     let mut result = Ok(());
     for run in Run::all_in(runs)? {
-        total += size_of(&run);
-        let age = now - run.started.as_second();
-        let is_old = age.max(0) as u64 >= retention.keep_days.saturating_mul(DAY);
-        let is_setting_up =
-            || age < SETTING_UP && !run.log_path().metadata().is_ok_and(|log| log.len() > 0);
-        if (is_old || total > retention.keep_mb.saturating_mul(MEGABYTE))
-            && run.id != current.id
-            && !is_setting_up()
-            && !run.is_live()
-        {
+        let size = Size::of(&run);
+        taken.undo += size.undo;
+        let is_too_much = taken.total() + size.log > limit
+            && (size.undo == 0 || taken.undo > limit || has_been_over_for(&run, RECENT));
+        let is_due = is_too_much || has_been_over_for(&run, longest);
+        if !is_due || run.id == current.id || is_setting_up(&run) || run.is_live() {
+            taken.log += size.log;
+        } else {
             // Out of the list first, so that nobody undoes half a run.
             let target = if fs::rename(&run.directory, &trash).is_ok() {
                 &trash
@@ -81,12 +87,45 @@ fn prune(runs: &Path, current: &Run, retention: &Records) -> io::Result<()> {
     result
 }
 
-fn size_of(run: &Run) -> u64 {
-    let undo = match run.undo_size() {
-        Some(size) => size.bytes,
-        None => measure(&run.undo_path()),
-    };
-    measure(&run.log_path()) + undo
+/// The end is reckoned from the run's place in the order, so a run is not old just because the
+/// clock had stepped back when it began.
+fn has_been_over_for(run: &Run, seconds: u64) -> bool {
+    let age = Timestamp::now().duration_since(run.place()).as_secs();
+    age.max(0) as u64 >= seconds && (age - duration_of(run).unwrap_or(0)).max(0) as u64 >= seconds
+}
+
+fn duration_of(run: &Run) -> Option<i64> {
+    let began: Timestamp = run.first_record()?.ts.parse().ok()?;
+    let ended: Timestamp = run.last_record()?.ts.parse().ok()?;
+    Some(ended.duration_since(began).as_secs().max(0))
+}
+
+fn is_setting_up(run: &Run) -> bool {
+    let age = Timestamp::now().duration_since(run.started).as_secs();
+    age.abs() < SETTING_UP && !run.log_path().metadata().is_ok_and(|log| log.len() > 0)
+}
+
+/// In bytes.
+#[derive(Default)]
+struct Size {
+    log: u64,
+    undo: u64,
+}
+
+impl Size {
+    fn of(run: &Run) -> Self {
+        Self {
+            log: measure(&run.log_path()),
+            undo: match run.undo_size() {
+                Some(size) => size.bytes,
+                None => measure(&run.undo_path()),
+            },
+        }
+    }
+
+    fn total(&self) -> u64 {
+        self.log + self.undo
+    }
 }
 
 /// The bytes that `top` and all under it take on disk.

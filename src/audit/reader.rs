@@ -38,7 +38,12 @@ impl Reader {
             }
             _ => Run::find(workspace, id)?,
         };
-        Self::open(run.log_path(), Some(run))
+        Self::of(&run)
+    }
+
+    /// The run's own log.
+    pub fn of(run: &Run) -> anyhow::Result<Self> {
+        Self::open(run.log_path(), Some(run.clone()))
     }
 
     fn open(path: PathBuf, run: Option<Run>) -> anyhow::Result<Self> {
@@ -117,9 +122,9 @@ impl Reader {
                 .ok()
                 .map(|Versioned { version }| version),
         };
-        if let Some(version) = version.filter(|&version| version != VERSION) {
+        if let Some(version) = version.filter(|version| !(1..=VERSION).contains(version)) {
             anyhow::bail!(
-                "{}: this guard reads version {VERSION}, not {version}; update guard",
+                "{}: this guard reads versions 1 to {VERSION}, not {version}; update guard",
                 self.position()
             );
         }

@@ -6,20 +6,39 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::ops::Not;
 
+use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::gateway::{By, Decision, Verdict};
+use crate::gateway::{By, Decision, Outside, Verdict};
 use crate::inspect::Level;
 use crate::request::Request;
 use crate::request::json::{Form, Json};
 use crate::{secrets, text};
 
 /// A JSON object, with more escaped than JSON asks for, so that the log is safe to `cat`.
+#[derive(Clone)]
 pub struct Record(Vec<u8>);
 
+/// A request with its final verdict, before it is masked and encoded.
+pub struct Decided {
+    pub time: Timestamp,
+    pub pid: u32,
+    /// For a command: the nearest ancestor that has a record.
+    pub parent: Option<u32>,
+    pub request: Request,
+    pub verdict: Verdict,
+}
+
+impl Decided {
+    pub fn record(&self) -> Record {
+        let parent = matches!(self.request, Request::Shell(_)).then_some(self.parent);
+        Record::verdict(self.pid, parent, &self.request, &self.verdict)
+    }
+}
+
 #[derive(Serialize)]
-struct Decided<'a> {
+struct VerdictFields<'a> {
     pid: u32,
     /// Only a command has the field, which may be null.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -33,6 +52,8 @@ struct Decided<'a> {
     reason: Cow<'a, str>,
     #[serde(skip_serializing_if = "Not::not")]
     silent: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outside: Option<Outside>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     subjects: Vec<Json<'a>>,
     findings: Vec<Finding<'a>>,
@@ -81,7 +102,7 @@ impl Record {
         )
     }
 
-    pub fn verdict(
+    fn verdict(
         pid: u32,
         parent: Option<Option<u32>>,
         request: &Request,
@@ -103,7 +124,7 @@ impl Record {
             confidence: (finding.confidence < 1.0).then_some(finding.confidence),
             impact: finding.impact.as_deref().map(secrets::mask),
         });
-        Self::new(&Decided {
+        Self::new(&VerdictFields {
             pid,
             parent,
             request: Json::new(request, Form::Masked),
@@ -112,6 +133,7 @@ impl Record {
             by: verdict.by,
             reason: mask_repeated(&verdict.reason),
             silent: verdict.silent,
+            outside: verdict.outside,
             subjects: subjects.map(|part| Json::new(part, Form::Masked)).collect(),
             findings: findings.collect(),
         })
@@ -140,6 +162,13 @@ impl Record {
             json!({"id": id, "text": secrets::mask(text)}),
             json!({}),
         )
+    }
+
+    /// Makes it stand for `count` repeats.
+    pub fn counted(mut self, count: u64) -> Self {
+        self.0.pop();
+        self.0.extend(format!(r#","count":{count}}}"#).bytes());
+        self
     }
 
     /// The object's members, without its braces.

@@ -3,20 +3,26 @@
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::Entry;
+use super::reserve::Reserve;
 use crate::debug::OrLog;
 use crate::secrets;
 use crate::text;
 use crate::workspace::Workspace;
 
-/// Directories sort by the time in their names.
+/// A run's directory is named `PLACE-ID`, and the order of the names is the order of the runs.
+/// `PLACE` is the time at which the run began. If the clock has stepped back, it is just after the
+/// place of the run before, and the clock's time follows as `PLACE-ID-TIME`.
 const TIME_FORMAT: &str = "%Y%m%dT%H%M%S%.6f";
+
+/// A link to the latest run, which spares a new run the listing of all.
+const LATEST: &str = ".latest";
 
 /// A run, live or over.
 #[derive(Clone, Debug)]
@@ -37,12 +43,21 @@ impl Run {
     pub fn create(workspace: &Workspace) -> anyhow::Result<Self> {
         let started = Timestamp::now();
         let id = format!("{:08x}", RandomState::new().hash_one(started) as u32);
-        let directory = runs_in(workspace).join(format!("{}-{id}", started.strftime(TIME_FORMAT)));
-        let made = DirBuilder::new()
-            .mode(0o700)
-            .recursive(true)
-            .create(&directory);
+        let runs = runs_in(workspace);
+        let time = started.strftime(TIME_FORMAT);
+        let name = match place_after_all(&runs).filter(|place| *place > started) {
+            Some(place) => format!("{}-{id}-{time}", place.strftime(TIME_FORMAT)),
+            None => format!("{time}-{id}"),
+        };
+        let directory = runs.join(&name);
+        let made = Reserve::of(&runs).with_room(|| {
+            DirBuilder::new()
+                .mode(0o700)
+                .recursive(true)
+                .create(&directory)
+        });
         made.with_context(|| format!("cannot make the run's directory {}", directory.display()))?;
+        symlink(&name, runs.join(LATEST)).or_log();
         Ok(Self {
             id,
             directory,
@@ -59,8 +74,8 @@ impl Run {
 
     /// The runs that began after this one, newest first.
     pub fn later_ones(&self) -> io::Result<Vec<Self>> {
-        let mut runs = Self::all_in(self.directory.parent().unwrap_or(&self.directory))?;
-        runs.retain(|run| run.started > self.started);
+        let mut runs = Self::all_in(self.parent())?;
+        runs.retain(|run| run.directory > self.directory);
         Ok(runs)
     }
 
@@ -73,17 +88,35 @@ impl Run {
         for entry in entries {
             runs.extend(Self::at(entry?.path()));
         }
-        runs.sort_unstable_by_key(|run| std::cmp::Reverse(run.started));
+        runs.sort_unstable_by(|one, other| {
+            other.directory.as_os_str().cmp(one.directory.as_os_str())
+        });
         Ok(runs)
     }
 
     fn at(directory: PathBuf) -> Option<Self> {
-        let (time, id) = directory.file_name()?.to_str()?.split_once('-')?;
+        let (place, rest) = directory.file_name()?.to_str()?.split_once('-')?;
+        let (id, time) = rest.split_once('-').unwrap_or((rest, place));
         Some(Self {
             id: id.into(),
-            started: format!("{time}Z").parse().ok()?,
+            started: parse_time(time)?,
             directory,
         })
+    }
+
+    /// When it began, or if the clock had stepped back, just after the run before it.
+    pub(super) fn place(&self) -> Timestamp {
+        place_of(&self.directory).unwrap_or(self.started)
+    }
+
+    /// The directory of all runs.
+    pub(super) fn parent(&self) -> &Path {
+        self.directory.parent().unwrap_or(&self.directory)
+    }
+
+    /// The space that is set aside for records on a full disk.
+    pub fn reserve(&self) -> Reserve {
+        Reserve::of(self.parent())
     }
 
     /// The run whose id is or starts with `id`; without one, the latest in this workspace that is
@@ -187,6 +220,29 @@ impl Run {
             .ok()
             .filter(|last| last.is_event("end"))
     }
+}
+
+fn parse_time(text: &str) -> Option<Timestamp> {
+    format!("{text}Z").parse().ok()
+}
+
+fn place_of(directory: &Path) -> Option<Timestamp> {
+    parse_time(directory.file_name()?.to_str()?.split_once('-')?.0)
+}
+
+/// The earliest place for a new run in the directory `runs`. It removes the link to the latest run,
+/// so that one that cannot be made again is not left pointing to an earlier run.
+fn place_after_all(runs: &Path) -> Option<Timestamp> {
+    let link = runs.join(LATEST);
+    let linked = link.read_link().ok().map(|name| runs.join(name));
+    if linked.is_some() {
+        fs::remove_file(link).or_log();
+    }
+    let latest = match linked.filter(|directory| directory.exists()) {
+        Some(directory) => place_of(&directory)?,
+        None => Run::all_in(runs).ok()?.first()?.place(),
+    };
+    latest.checked_add(SignedDuration::from_micros(1)).ok()
 }
 
 fn runs_in(workspace: &Workspace) -> PathBuf {

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
+use super::reserve::{Reserve, is_full};
 use super::stream::{Stream, write_some};
 use crate::debug::OrLog;
 use crate::text;
@@ -23,36 +24,36 @@ pub struct Sink {
     path: PathBuf,
     /// How much of the log's buffer it has taken.
     pub taken: usize,
+    pub reserve: Reserve,
     /// Writes in the place of `file`, once it is set.
     stream: Option<Arc<Stream>>,
 }
 
 impl Sink {
-    fn new(file: File, path: PathBuf) -> Self {
+    fn new(file: File, path: PathBuf, reserve: Reserve) -> Self {
         Self {
             file,
             path,
             taken: 0,
+            reserve,
             stream: None,
         }
     }
 
     /// The log in a run's directory. Its lock shows that the run is live.
-    pub fn own(path: PathBuf) -> anyhow::Result<Self> {
-        let file = OpenOptions::new()
-            .append(true)
-            .create_new(true)
-            .mode(0o600)
-            .open(&path);
+    pub fn own(path: PathBuf, reserve: Reserve) -> anyhow::Result<Self> {
+        let mut options = OpenOptions::new();
+        options.append(true).create_new(true).mode(0o600);
+        let file = reserve.with_room(|| options.open(&path));
         let file =
             file.with_context(|| format!("cannot create the audit log {}", path.display()))?;
         // A file system without locks only makes the run look as if it had ended.
         file.lock().or_log();
-        Ok(Self::new(file, path))
+        Ok(Self::new(file, path, reserve))
     }
 
     /// The file that `--audit` names. An earlier log in it is added to.
-    pub fn copy(path: &Path, workspace: &Workspace) -> anyhow::Result<Self> {
+    pub fn copy(path: &Path, workspace: &Workspace, reserve: Reserve) -> anyhow::Result<Self> {
         let file = match path.to_str() {
             // Opening these again would fail for a socket, and write over others' output in a file.
             Some("/dev/stderr" | "/dev/fd/2") => io::stderr().as_fd().try_clone_to_owned()?.into(),
@@ -60,7 +61,7 @@ impl Sink {
             _ => open(path, workspace)
                 .with_context(|| format!("cannot write the audit log to {}", path.display()))?,
         };
-        Ok(Self::new(file, path.to_owned()))
+        Ok(Self::new(file, path.to_owned(), reserve))
     }
 
     /// Unless it is a regular file, writes go through the stream that this returns from now on.
@@ -84,7 +85,10 @@ impl Sink {
 
     fn write(&mut self, buffer: &[u8]) -> io::Result<()> {
         while self.taken < buffer.len() {
-            self.taken += write_some(&self.file, &buffer[self.taken..])?;
+            match write_some(&self.file, &buffer[self.taken..]) {
+                Err(error) if is_full(&error) && self.reserve.extend(&self.file) => {}
+                result => self.taken += result?,
+            }
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::Run;
+use super::ending::{Changes, Ending};
 use crate::gateway::{By, Verdict};
 use crate::policy::Rule;
 use crate::request::{Request, Tool};
@@ -62,12 +63,6 @@ pub struct Listener {
 pub struct Warning {
     pub text: String,
     pub count: u64,
-}
-
-/// How a run ended.
-pub struct Ending {
-    pub files_changed: usize,
-    pub quiet: bool,
 }
 
 impl Summary {
@@ -148,11 +143,10 @@ impl Summary {
     /// Prints the summary on stderr, unless `quiet` or there is nothing to tell.
     pub fn publish(&self, run: &Run, ending: &Ending) {
         if !ending.quiet {
-            crate::text::stderr::write(
-                self.tally()
-                    .render(&run.id, ending.files_changed)
-                    .as_bytes(),
-            );
+            let changes = Changes::of(run, ending);
+            let log = (!changes.audit_log_lost).then_some(&*run.id);
+            let text = self.tally().render(log) + &changes.render(run);
+            text::stderr::write(text.as_bytes());
         }
     }
 }
@@ -163,7 +157,9 @@ impl Tally {
         self.denials.iter().map(|denial| denial.count).sum::<u64>() + self.unlisted_denials
     }
 
-    fn render(&self, run: &str, files_changed: usize) -> String {
+    /// `log` is the run's id, if its audit log still exists.
+    fn render(&self, log: Option<&str>) -> String {
+        let see_log = log.map(|run| format!(": guard log {run}"));
         let mut out = String::new();
         let mut unprinted = self.denied();
         if unprinted > 0 {
@@ -174,7 +170,8 @@ impl Tally {
             unprinted -= denial.count;
         }
         if unprinted > 0 {
-            out += &format!("  and {unprinted} more: guard log {run} --denied\n");
+            let see = see_log.clone().map(|see| see + " --denied");
+            out += &format!("  and {unprinted} more{}\n", see.unwrap_or_default());
         }
         if self
             .denials
@@ -182,6 +179,7 @@ impl Tally {
             .filter(|it| !it.rules.is_empty())
             .count()
             > 2
+            && let Some(run) = log
         {
             out += &format!("  for these rules as a policy: guard policy suggest {run} --denied\n");
         }
@@ -191,8 +189,9 @@ impl Tally {
         let more = self.warnings.len().saturating_sub(PRINTED) as u64 + self.unlisted_warnings;
         if more > 0 {
             out += &format!(
-                "guard: and {}: guard log {run}\n",
-                counted(more, "more warning")
+                "guard: and {}{}\n",
+                counted(more, "more warning"),
+                see_log.unwrap_or_default()
             );
         }
         for open in [true, false] {
@@ -211,12 +210,6 @@ impl Tally {
                     "closed to other machines; to open: --allow 'egress(listen:{first})'\n"
                 );
             }
-        }
-        if files_changed > 0 {
-            let files = counted(files_changed as u64, "file");
-            out += &format!(
-                "guard: {files} changed; to see: guard diff {run}; to revert: guard undo {run}\n"
-            );
         }
         out
     }

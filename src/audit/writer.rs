@@ -1,18 +1,16 @@
 //! Gets records into the chain, in order. Those that may wait are encoded and hashed by a thread of
-//! their own.
+//! their own, which also writes the counts of repeats when they are due.
 
 use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
 use parking_lot::{Condvar, Mutex};
 
 use super::chain::Chain;
-use super::record::Record;
+use super::record::Decided;
+use super::repeats::Repeats;
 use crate::debug::OrLog;
-use crate::gateway::Verdict;
-use crate::request::Request;
 
 /// A record waits no longer than this, and only until so many do.
 const DELAY: Duration = Duration::from_millis(50);
@@ -22,15 +20,16 @@ const MOST_WAITING: usize = 4 * BATCH;
 
 pub struct Writer {
     /// Locked before `backlog`.
-    chain: Mutex<Chain>,
+    output: Mutex<(Chain, Repeats)>,
     backlog: Mutex<Backlog>,
     has_work: Condvar,
 }
 
 #[derive(Default)]
 struct Backlog {
-    /// Each with its time and the id of its process.
-    records: Vec<(Timestamp, u32, Request, Verdict)>,
+    records: Vec<Decided>,
+    /// When counted or held records have to be written.
+    due: Option<Instant>,
     has_thread: bool,
     /// The thread waits for a first record. Otherwise it will look again by itself, and waking it
     /// costs a caller time.
@@ -43,48 +42,51 @@ struct Backlog {
 impl Writer {
     pub fn new(chain: Chain) -> Arc<Self> {
         Arc::new(Self {
-            chain: Mutex::new(chain),
+            output: Mutex::new((chain, Repeats::default())),
             backlog: Mutex::default(),
             has_work: Condvar::new(),
         })
     }
 
-    /// Says whether the verdict on a request of process `pid` will be written soon.
-    pub fn defer(self: &Arc<Self>, pid: u32, request: &Request, verdict: &Verdict) -> bool {
+    /// Takes a record that will be written soon, or gives it back.
+    pub fn defer(self: &Arc<Self>, decided: Decided) -> Option<Decided> {
         let mut backlog = self.backlog.lock();
-        if !backlog.has_thread {
-            let writer = self.clone();
-            backlog.has_thread = thread::Builder::new()
-                .name("audit".into())
-                .spawn(move || writer.run())
-                .is_ok();
+        self.start_thread(&mut backlog);
+        if !backlog.has_thread || backlog.has_outage || backlog.is_closed {
+            return Some(decided);
         }
-        if !backlog.has_thread
-            || backlog.has_outage
-            || backlog.is_closed
-            || backlog.records.len() >= MOST_WAITING
-        {
-            return false;
-        }
-
-        backlog
-            .records
-            .push((Timestamp::now(), pid, request.clone(), verdict.clone()));
+        backlog.records.push(decided);
         if std::mem::take(&mut backlog.is_asleep) || backlog.records.len() == BATCH {
             self.has_work.notify_one();
         }
-        true
+        if backlog.records.len() >= MOST_WAITING {
+            drop(backlog);
+            self.write_waiting();
+        }
+        None
     }
 
     /// Runs `action` on the chain, with all that was waiting in its buffer.
-    pub fn with_chain<T>(&self, action: impl FnOnce(&mut Chain) -> T) -> T {
-        let mut chain = self.chain.lock();
+    pub fn with_chain<T>(
+        self: &Arc<Self>,
+        action: impl FnOnce(&mut Chain, &mut Repeats) -> T,
+    ) -> T {
+        let (chain, repeats) = &mut *self.output.lock();
         let waiting = std::mem::take(&mut self.backlog.lock().records);
-        for (time, pid, request, verdict) in &waiting {
-            chain.append(&Record::verdict(*pid, None, request, verdict), *time, false);
+        for decided in waiting {
+            repeats.add(decided, chain);
         }
-        let result = action(&mut chain);
-        self.backlog.lock().has_outage = chain.has_outage();
+        repeats.write_due(chain);
+        let result = action(chain, repeats);
+        let mut backlog = self.backlog.lock();
+        backlog.has_outage = chain.has_outage();
+        let earlier = std::mem::replace(&mut backlog.due, repeats.due());
+        if backlog.due.is_some() && backlog.due != earlier {
+            self.start_thread(&mut backlog);
+            if backlog.is_asleep {
+                self.has_work.notify_one();
+            }
+        }
         result
     }
 
@@ -94,14 +96,34 @@ impl Writer {
         self.has_work.notify_one();
     }
 
-    /// Sleeps until a record waits, then gathers more for `DELAY` or until there is a batch.
-    fn run(&self) {
+    fn start_thread(self: &Arc<Self>, backlog: &mut Backlog) {
+        if !backlog.has_thread {
+            let writer = self.clone();
+            backlog.has_thread = thread::Builder::new()
+                .name("audit".into())
+                .spawn(move || writer.run())
+                .is_ok();
+        }
+    }
+
+    fn write_waiting(self: &Arc<Self>) {
+        // After an error the records stay in the buffer, and the next request meets it.
+        self.with_chain(|chain, _| chain.flush()).or_log();
+    }
+
+    /// Sleeps until a record waits or is due, then gathers more for `DELAY` or until there is a
+    /// batch.
+    fn run(self: Arc<Self>) {
         loop {
             let mut backlog = self.backlog.lock();
             backlog.is_asleep = backlog.records.is_empty();
-            self.has_work.wait_while(&mut backlog, |backlog| {
-                backlog.is_asleep && !backlog.is_closed
-            });
+            while backlog.is_asleep && !backlog.is_closed {
+                match backlog.due {
+                    Some(due) if due <= Instant::now() => backlog.is_asleep = false,
+                    Some(due) => _ = self.has_work.wait_until(&mut backlog, due),
+                    None => self.has_work.wait(&mut backlog),
+                }
+            }
             let has_time =
                 |backlog: &mut Backlog| backlog.records.len() < BATCH && !backlog.is_closed;
             self.has_work.wait_while_for(&mut backlog, has_time, DELAY);
@@ -109,8 +131,7 @@ impl Writer {
                 return;
             }
             drop(backlog);
-            // The records stay in the buffer, and the next request meets the error.
-            self.with_chain(Chain::flush).or_log();
+            self.write_waiting();
         }
     }
 }

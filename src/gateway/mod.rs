@@ -14,5 +14,6 @@ mod verdict;
 
 pub use question::{APPROVAL_COVERS_IT, Answer, Lifetime, Question};
 
+pub(crate) use evaluate::outside::names_an_outside_effect;
 pub use state::Gateway;
-pub use verdict::{By, Decision, Verdict};
+pub use verdict::{By, Decision, Outside, Verdict};

@@ -49,6 +49,18 @@ pub enum By {
     Guard,
 }
 
+/// What a command does beyond this machine's files, from the least to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outside {
+    /// It fetches data.
+    Download,
+    /// It sends and receives, as a remote shell does.
+    Session,
+    /// It uploads, or changes something on another machine, in a service or in the system.
+    Change,
+}
+
 /// A decision with its grounds.
 #[derive(Clone, Debug, Default)]
 pub struct Verdict {
@@ -71,6 +83,9 @@ pub struct Verdict {
     pub silent: bool,
     /// The request starts a shell, or the like, that only carries commands.
     pub is_carrier: bool,
+    /// What the command itself does beyond this machine's files. The commands of a script say that
+    /// at their own execs.
+    pub outside: Option<Outside>,
 }
 
 /// The decision on one part of a request.

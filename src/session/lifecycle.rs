@@ -208,15 +208,14 @@ impl Session {
         }
         let logged = self.records.log.finish(status);
         if let Some(status) = status {
-            self.records.summary.publish(
-                &self.run,
-                &Ending {
-                    files_changed,
-                    quiet: self.quiet,
-                },
-            );
+            let ending = Ending {
+                files_changed,
+                quiet: self.quiet,
+                ..Ending::default()
+            };
+            self.records.summary.publish(&self.run, &ending);
             self.reports
-                .write(&self.run, &self.records.summary, status, files_changed)?;
+                .write(&self.run, &self.records.summary, status, &ending)?;
         }
         logged.map_err(|error| anyhow::anyhow!("the audit log could not be closed: {error}"))
     }

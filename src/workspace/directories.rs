@@ -7,10 +7,14 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
+use nix::sys::statvfs::statvfs;
 use nix::unistd::{AccessFlags, access, geteuid};
 
 use super::resolve;
 use crate::debug::OrLog;
+
+/// How many names a private temporary directory may have.
+const ATTEMPTS: u32 = 16;
 
 /// The absolute path in a variable. The XDG specification has a relative one ignored.
 pub fn path_in(variable: &str) -> Option<PathBuf> {
@@ -46,18 +50,62 @@ pub(super) fn usable_state(preferred: Option<PathBuf>) -> PathBuf {
     if let Some(preferred) = &preferred
         && can_be_written(preferred)
     {
-        return preferred.clone();
+        return stand_in_for(preferred).unwrap_or_else(|| preferred.clone());
     }
-    let parents = path_in("TMPDIR")
-        .into_iter()
-        .chain(["/tmp", "/var/tmp", "/dev/shm"].map(PathBuf::from));
-    let mut private = parents.filter_map(|parent| private_directory(&resolve(&parent)));
+    let mut private = temporary_directories().filter_map(|parent| private_directory(&parent));
     // With nowhere to write, `guard check` still works, and a run fails with the name of this
     // directory.
     private
         .next()
         .or(preferred)
         .unwrap_or_else(|| "/var/lib/guard".into())
+}
+
+fn temporary_directories() -> impl Iterator<Item = PathBuf> {
+    let usual = ["/tmp", "/var/tmp", "/dev/shm"].map(PathBuf::from);
+    let all = path_in("TMPDIR").into_iter().chain(usual);
+    all.map(|directory| resolve(&directory))
+}
+
+/// Where the state goes if the disk is full before guard's first run, which thus has no reserve.
+/// It stays there for as long as it exists, so that its runs can be undone once there is room.
+fn stand_in_for(preferred: &Path) -> Option<PathBuf> {
+    if preferred.exists() {
+        return None;
+    }
+    let name = blake3::hash(preferred.as_os_str().as_bytes()).to_hex();
+    let name = &name[..16];
+    let is_needed = is_full(preferred);
+    let user = geteuid().as_raw();
+    let is_in_use = |parent: &Path| {
+        (0..ATTEMPTS)
+            .map(|attempt| private_path(parent, user, attempt))
+            .take_while(|directory| directory.exists())
+            .any(|directory| directory.join(name).exists())
+    };
+    let parent = temporary_directories()
+        .find(|parent| is_in_use(parent))
+        .or_else(|| temporary_directories().find(|parent| is_needed && !is_full(parent)))?;
+    let directory = private_directory(&parent)?.join(name);
+    (is_needed || directory.exists()).then_some(directory)
+}
+
+/// Whether the disk that would hold `path` has too little room for a run's first records.
+fn is_full(path: &Path) -> bool {
+    const LEAST: u64 = 64 << 10;
+    let disk = path.ancestors().find_map(|above| statvfs(above).ok());
+    disk.is_some_and(|disk| {
+        let blocks = if geteuid().is_root() {
+            disk.blocks_free()
+        } else {
+            disk.blocks_available()
+        };
+        disk.blocks() > 0 && blocks * disk.fragment_size() < LEAST
+    })
+}
+
+fn private_path(parent: &Path, user: u32, attempt: u32) -> PathBuf {
+    parent.join(format!("guard-{user}-{attempt}"))
 }
 
 fn can_be_written(directory: &Path) -> bool {
@@ -70,7 +118,6 @@ fn can_be_written(directory: &Path) -> bool {
 /// Later commands must find it again, so its name is fixed, and another user may have taken that
 /// name first.
 fn private_directory(parent: &Path) -> Option<PathBuf> {
-    const ATTEMPTS: u32 = 16;
     let user = geteuid().as_raw();
     let above = parent.metadata().ok()?;
     let others_can_replace = ![0, user].contains(&above.uid())
@@ -79,7 +126,7 @@ fn private_directory(parent: &Path) -> Option<PathBuf> {
         return None;
     }
     (0..ATTEMPTS)
-        .map(|attempt| parent.join(format!("guard-{user}-{attempt}")))
+        .map(|attempt| private_path(parent, user, attempt))
         .find(|directory| {
             DirBuilder::new().mode(0o700).create(directory).or_log();
             let is_private = |found: std::fs::Metadata| {

@@ -16,7 +16,7 @@ fn each_decision_has_a_record_and_ordinary_reads_have_none() {
     let (first, last) = (&records[0], &records[records.len() - 1]);
     assert_eq!(
         (&first["version"], &last["status"], &last["denials"]),
-        (&json!(1), &json!(3), &json!(2))
+        (&json!(2), &json!(3), &json!(2))
     );
     assert!(
         first["policy"].as_str().unwrap().len() == 64

@@ -1,8 +1,11 @@
 //! The audit log, the closing summary, and the commands that read them.
 
 mod audit;
+mod effects;
+mod full_disk;
 mod inert;
 mod log;
+mod repeats;
 mod retention;
 mod runs;
 mod suggest;

@@ -48,3 +48,37 @@ fn the_oldest_runs_go_when_all_together_are_too_large_but_never_the_one_that_end
     assert_eq!(left, [1, 2, 2, 1]);
     assert_eq!(world.guard(&["undo", "--yes"]).status, 0);
 }
+
+#[test]
+fn a_large_log_evicts_no_recent_undo_data() {
+    let world = World::new();
+    let policy = world.put(world.root.join("small.toml"), "[records]\nkeep_mb = 1\n");
+    world.run("rm src/new.txt", &[]);
+    let first = ids(&world).remove(0);
+    let noisy = "for i in {a..z}; do /bin/true $i {1..9000}; done";
+    for _ in 0..2 {
+        world.run(noisy, &["--policy", &policy]);
+    }
+    // The first large log has gone, since its run has no undo data.
+    assert_eq!(ids(&world)[1..], [first.as_str()]);
+    world.guard(&["undo", "--yes", &first]).succeeded();
+    assert_eq!(world.text("src/new.txt"), "work\n");
+}
+
+#[test]
+fn after_the_clock_has_stepped_back_the_latest_run_is_still_the_latest() {
+    let world = World::new();
+    world.run("echo first >src/a.txt", &[]);
+    let directory = runs(&world)[0]["directory"].as_str().unwrap().to_owned();
+    let (all, name) = directory.rsplit_once('/').unwrap();
+    std::fs::rename(&directory, format!("{all}/2999{}", &name[4..])).unwrap();
+    let mut expected = ids(&world);
+    for word in ["second", "third"] {
+        world.run(&format!("echo {word} >src/a.txt"), &[]);
+        expected.insert(0, world.audit()[0]["run"].as_str().unwrap().to_owned());
+    }
+    assert_eq!(ids(&world), expected);
+    assert!(runs(&world)[0]["started"].as_str().unwrap() < "2999");
+    world.guard(&["undo", "--yes"]).succeeded();
+    assert_eq!(world.text("src/a.txt"), "second\n");
+}

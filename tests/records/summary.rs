@@ -1,5 +1,7 @@
 //! The closing summary.
 
+use std::io::{BufRead, BufReader};
+
 use crate::support::World;
 
 #[test]
@@ -50,4 +52,29 @@ fn a_flood_of_denials_keeps_it_short() {
             && told.lines().count() < 30,
         "{told}"
     );
+}
+
+#[test]
+fn it_says_what_was_lost_if_the_state_directory_was_removed() {
+    for (script, lost) in [
+        (
+            "echo x >src/a.txt; echo; read",
+            "log and the undo data are lost",
+        ),
+        ("echo; read; echo x >new", "log and the undo data are lost"),
+        ("echo; read", "the audit log is lost"),
+    ] {
+        let world = World::new();
+        let mut guard = world.start(&world.guarded(&world.program(script), &["--report", "r.md"]));
+        BufReader::new(guard.stdout.as_mut().unwrap())
+            .lines()
+            .next();
+        std::fs::remove_dir_all(world.home.join(".local/state/guard")).unwrap();
+        for told in [world.finish(guard, "\n").stderr, world.text("r.md")] {
+            assert!(
+                told.contains(lost) && !told.contains("guard undo"),
+                "{told}"
+            );
+        }
+    }
 }

@@ -60,9 +60,9 @@ fn the_way_a_file_was_saved_changes_nothing_or_is_named() {
         .collect();
     assert!(verify(&world, wide).stderr.contains("UTF-16"));
     assert!(
-        verify(&world, FIXTURE.replace("\"version\":1", "\"version\":2"))
+        verify(&world, FIXTURE.replace("\"version\":1", "\"version\":3"))
             .stderr
-            .contains("reads version 1, not 2")
+            .contains("reads versions 1 to 2, not 3")
     );
 }
 

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::audit::ending::Changes;
 use crate::audit::{Denial, Tally};
 
 /// What is reported, in the shape of the JSON form. All text in it has been masked and escaped.
@@ -15,7 +16,8 @@ pub struct Report {
     pub seconds: f64,
     pub status: Option<i32>,
     pub signal: Option<i32>,
-    pub files_changed: usize,
+    #[serde(flatten)]
+    pub changes: Changes,
     /// How many requests failed, whether skipped, refused or unlisted.
     pub denied: u64,
     /// Questions that nobody answered.

@@ -24,10 +24,18 @@ pub fn render(report: &Report, section_bytes: Option<usize>) -> String {
         COMMAND_LENGTH,
     ));
     let seconds = report.seconds;
-    let files = counted(report.files_changed as u64, "file");
+    let changes = &report.changes;
+    let files = counted(changes.files_changed as u64, "file");
     let mut page = format!(
         "## guard: {headline} denied\n\n{command} {ending} after {seconds:.1} s, and changed {files}.\n"
     );
+    if changes.changes_not_kept > 0 {
+        let unkept = counted(changes.changes_not_kept as u64, "change");
+        page += &format!("\nNot kept, so that undo cannot revert it: {unkept}.\n");
+    }
+    if let Some(loss) = changes.loss() {
+        page += &format!("\nGuard's records were removed during the run: {loss}.\n");
+    }
 
     let sections: [(_, Vec<_>); _] = [
         (
@@ -35,6 +43,14 @@ pub fn render(report: &Report, section_bytes: Option<usize>) -> String {
             report.skipped.iter().map(denial).collect(),
         ),
         ("Refused", report.refused.iter().map(denial).collect()),
+        (
+            "Effects that undo cannot reach",
+            changes
+                .unreachable_effects
+                .iter()
+                .map(|it| item(it, 1))
+                .collect(),
+        ),
         (
             "Warnings",
             report
@@ -66,6 +82,9 @@ pub fn render(report: &Report, section_bytes: Option<usize>) -> String {
     page.push('\n');
     if unlisted > 0 {
         page += &format!("{unlisted} more did not fit here. ");
+    }
+    if changes.audit_log_lost {
+        return page;
     }
     format!(
         "{page}The audit log of run {} has every decision: {}\n",

@@ -12,6 +12,7 @@ use std::process::ExitStatus;
 
 use jiff::Timestamp;
 
+use crate::audit::ending::{Changes, Ending};
 use crate::audit::{Run, Summary};
 use crate::secrets;
 use crate::text;
@@ -55,7 +56,7 @@ impl Reports {
         run: &Run,
         summary: &Summary,
         status: ExitStatus,
-        files_changed: usize,
+        ending: &Ending,
     ) -> anyhow::Result<()> {
         if self.file.is_none() && self.github.is_none() {
             return Ok(());
@@ -83,7 +84,7 @@ impl Reports {
             seconds: run.seconds_until(Timestamp::now()),
             status: status.code(),
             signal: status.signal(),
-            files_changed,
+            changes: Changes::of(run, ending),
             denied: tally.denied(),
             skipped,
             refused,

@@ -54,7 +54,7 @@ impl Suggestion {
                 needs.note_exec(&entry, is_notable);
             }
             if is_unanswered && !with_unanswered {
-                unanswered += 1;
+                unanswered = entry.times().saturating_add(unanswered);
             } else if (is_unanswered || !entry.is_denied())
                 && is_notable
                 && entry.by != By::Profile

@@ -29,6 +29,8 @@ pub struct Timeline {
     folds: bool,
     /// The allowed changes since any other record.
     row: u64,
+    /// The changes that have been left out since the last line.
+    folded: u64,
     /// The latest second, as records have it and in local time.
     second: (String, String),
 }
@@ -41,6 +43,7 @@ impl Timeline {
             workspace: workspace.root.clone(),
             folds,
             row: 0,
+            folded: 0,
             second: Default::default(),
         }
     }
@@ -54,6 +57,7 @@ impl Timeline {
         if entry.tool == "edit" && entry.is_quiet() {
             self.row += 1;
             if self.folds && self.row > UNFOLDED {
+                self.folded = self.folded.saturating_add(entry.times());
                 return Ok(());
             }
         } else {
@@ -81,15 +85,14 @@ impl Timeline {
 
     /// Says how many changes have been left out since the last line.
     pub fn unfold(&mut self, out: &mut impl Write) -> io::Result<()> {
-        if self.folds && self.row > UNFOLDED {
+        if self.folded > 0 {
             let dim = self.colours.dim();
-            let more = counted(self.row - UNFOLDED, "more change");
+            let more = counted(std::mem::take(&mut self.folded), "more change");
             writeln!(
                 out,
                 "{:MARGIN$}{dim}and {more}; --all lists them{dim:#}",
                 ""
             )?;
-            self.row = UNFOLDED;
         }
         Ok(())
     }
@@ -107,8 +110,16 @@ impl Timeline {
         (word, self.colours.paint(style))
     }
 
-    /// The request, or what happened to the run.
+    /// The request, or what happened to the run, with the number of its repeats.
     pub fn what(&self, entry: &Entry) -> String {
+        let what = self.subject(entry);
+        match entry.count {
+            Some(count) => format!("{what}  [{} like this]", counted(count, "repeat")),
+            None => what,
+        }
+    }
+
+    fn subject(&self, entry: &Entry) -> String {
         let what = match (entry.request(), entry.event.as_deref()) {
             (Some(request), _) => return self.describe(request),
             (_, Some("start")) => {

@@ -19,7 +19,7 @@ const DEEPEST: usize = 40;
 struct Branch {
     offset: u64,
     /// The quietly allowed changes to files that its process made.
-    changes: u32,
+    changes: u64,
     first: u32,
     last: u32,
     next: u32,
@@ -61,7 +61,7 @@ pub fn write(log: &mut Reader, timeline: &mut Timeline, out: &mut Output) -> any
         }
         write!(out, "{}  {dim}(pid {}", timeline.what(&entry), entry.pid)?;
         if branch.changes > 0 {
-            write!(out, ", {}", counted(branch.changes.into(), "change"))?;
+            write!(out, ", {}", counted(branch.changes, "change"))?;
         }
         writeln!(out, "){dim:#}")?;
         for line in timeline.why(&entry) {
@@ -97,12 +97,12 @@ fn gather(log: &mut Reader) -> anyhow::Result<Vec<Branch>> {
                 .map_or(run, |&(program, _)| program),
         } as usize;
         if entry.tool == "edit" && entry.is_quiet() {
-            branches[above].changes = branches[above].changes.saturating_add(1);
+            branches[above].changes = branches[above].changes.saturating_add(entry.times());
             continue;
         }
         if entry.is_event("start") {
             runs.insert(entry.run, new);
-        } else if entry.tool == "shell" && !entry.is_denied() {
+        } else if entry.tool == "shell" && !entry.is_denied() && entry.count.is_none() {
             programs.insert((run, entry.pid), (new, entry.parent));
         }
         match std::mem::replace(&mut branches[above].last, new) {

@@ -1,5 +1,6 @@
 //! The parts of an exec: each command that it will evidently run, and what those name.
 
+use super::outside;
 use super::state::Evaluation;
 use crate::command::{catalogue, shell};
 use crate::gateway::grants::grant::command_of;
@@ -27,6 +28,9 @@ impl Evaluation<'_> {
                 continue;
             };
             self.verdict.is_carrier |= position == 0 && inner.carrier;
+            if position == 0 {
+                self.verdict.outside = outside::by_findings(&findings);
+            }
             let is_frame = position == 0 && command.stage == Stage::Check;
             self.is_launched = self
                 .context
@@ -57,16 +61,20 @@ impl Evaluation<'_> {
                     .filter(|grant| grant.is_for(inner))
                     .cloned()
                     .collect();
-                self.judge_named(inner, command.stage);
+                self.judge_named(inner, command.stage, position == 0);
                 self.acting.clear();
             }
         }
     }
 
     /// The destinations that a command names, and under `guard check` its files.
-    fn judge_named(&mut self, command: &Command, stage: Stage) {
+    fn judge_named(&mut self, command: &Command, stage: Stage, is_the_request: bool) {
         let workspace = &self.context.workspace;
         for destination in catalogue::destinations(command, workspace, self.caller) {
+            if is_the_request {
+                let named = outside::by_direction(&destination);
+                self.verdict.outside = self.verdict.outside.max(named);
+            }
             self.add_part(&destination);
         }
         if stage != Stage::Check {

@@ -3,6 +3,7 @@
 
 mod exec;
 mod moves;
+pub mod outside;
 mod request;
 pub mod state;
 pub mod steps;
