@@ -7,6 +7,7 @@ mod paths;
 mod protected;
 mod provenance;
 mod revision;
+mod walk;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -23,6 +24,7 @@ pub use paths::{
 pub use protected::CONTROL_SOCKET;
 pub use provenance::{IsScratch, Provenance};
 pub use revision::Revision;
+pub use walk::Walk;
 
 use self::git::Snapshot;
 use self::protected::Protected;

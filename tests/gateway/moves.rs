@@ -67,3 +67,13 @@ fn a_move_that_changes_nothing_for_a_rule_is_free() {
     );
     world.assert_quiet();
 }
+
+#[test]
+fn an_entry_beyond_the_longest_path_is_judged_with_its_directory() {
+    let script =
+        "mkdir top; cd top; for i in {1..60}; do d=$(printf %0100d $i); mkdir $d; cd $d; done
+        : >a.txt; cd ~/project; echo tried; mv top conf";
+    assert_refused(script, &["--deny", "edit(conf/**/a.txt)"], |world, _| {
+        world.project.join("conf").exists()
+    });
+}

@@ -9,7 +9,7 @@ use crate::gateway::Decision;
 use crate::inspect::{Context, Finding, InspectorKind, Level};
 use crate::policy::path_of;
 use crate::request::{Edit, File, Op, Request};
-use crate::workspace::below;
+use crate::workspace::{Walk, below};
 
 /// Past this many entries, a move is refused. No file of the run changes during the walk, so it
 /// must end.
@@ -104,11 +104,7 @@ impl Evaluation<'_> {
         if !directory.is_directory() {
             return;
         }
-        for (count, entry) in walkdir::WalkDir::new(&directory.path)
-            .min_depth(1)
-            .into_iter()
-            .enumerate()
-        {
+        for (count, entry) in Walk::below(&directory.path).enumerate() {
             if self.verdict.decision == Decision::Deny {
                 return;
             }
@@ -119,9 +115,9 @@ impl Evaluation<'_> {
                 );
             }
             let old = match entry {
-                Ok(entry) => File::at(entry.into_path()),
+                Ok(entry) => File::from(entry),
                 Err(error) => {
-                    if error.io_error().map(io::Error::kind) != Some(io::ErrorKind::NotFound) {
+                    if error.kind() != io::ErrorKind::NotFound {
                         self.judge_unseen(edit, "moves a directory that guard cannot list");
                     }
                     continue;

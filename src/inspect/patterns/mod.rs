@@ -3,6 +3,7 @@
 pub mod data;
 pub mod entry_set;
 pub mod links;
+mod scans;
 #[cfg(test)]
 mod tests;
 pub mod trie;

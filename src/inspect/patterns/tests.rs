@@ -88,6 +88,7 @@ proptest! {
     fn the_trie_agrees_with_globs(
         patterns in prop::collection::vec(r"(\*\*)?(/(a|b|ab|a\*|\*b|\*|a\*b))(/\*\*/(a|b\*))?(/(a|b|\*))?/?", 1..4),
         paths in prop::collection::vec("(/(a|b|ab|abb|ba)){1,5}", 60),
+        filler in prop_oneof![Just(String::new()), "(/(x{60}|y{60}|a)){8}"],
     ) {
         let (mut trie, mut globs) = (PathTrie::new(false), Vec::new());
         for pattern in patterns {
@@ -101,7 +102,8 @@ proptest! {
             globs.extend(texts.into_iter().flatten().map(compile));
             trie.add(pattern.leak(), (), &|_| Vec::new());
         }
-        for path in paths {
+        // Long paths that begin alike share their scans.
+        for path in paths.iter().flat_map(|path| [format!("{filler}{path}"), format!("{path}{filler}{path}")]) {
             let expected = globs.iter().any(|glob| glob.is_match(format!("top{path}")));
             prop_assert_eq!(trie.covers(path.as_ref()), expected, "{}", path);
         }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
 
+use super::scans::{self, Scans};
 use crate::text::fits;
 
 pub type NodeId = usize;
@@ -18,6 +19,7 @@ pub const HOME: NodeId = 1;
 pub struct PathTrie<T> {
     pub(super) nodes: Vec<Node<T>>,
     ignores_case: bool,
+    scans: Scans,
 }
 
 pub(super) struct Node<T> {
@@ -99,6 +101,7 @@ impl<T: Copy + PartialEq> PathTrie<T> {
         Self {
             nodes: vec![Node::default(), Node::default()],
             ignores_case,
+            scans: Scans::default(),
         }
     }
 
@@ -189,6 +192,8 @@ impl<T: Copy + PartialEq> PathTrie<T> {
     }
 
     pub(super) fn push(&mut self) -> NodeId {
+        // A new node may match a name that matched nothing.
+        self.scans = Scans::default();
         self.nodes.push(Node::default());
         self.nodes.len() - 1
     }
@@ -304,15 +309,33 @@ impl<T: Copy + PartialEq> PathTrie<T> {
             Some(next)
         };
         step(here, end, floats_at);
-        if let Some(any_depth) = here.any_depth {
-            let mut at = Some(end);
-            while let Some(start) = at {
-                at = step(
-                    &self.nodes[any_depth],
-                    start,
-                    if node == ROOT { Some(start) } else { floats_at },
-                );
-            }
+        let Some(any_depth) = here.any_depth else {
+            return;
+        };
+        let floats_at = |start| if node == ROOT { Some(start) } else { floats_at };
+        let (starts, rest) = self.skip_ahead(any_depth, path, end);
+        for start in starts {
+            step(&self.nodes[any_depth], end + start, floats_at(end + start));
         }
+        let mut at = Some(rest);
+        while let Some(start) = at {
+            at = step(&self.nodes[any_depth], start, floats_at(start));
+        }
+    }
+
+    /// For a long path: where, counted from `end`, a directory's name leads on from `node`, and
+    /// where the last name begins. Otherwise all from `end` on is left to be tried.
+    fn skip_ahead(&self, node: NodeId, path: &[u8], end: usize) -> (Vec<usize>, usize) {
+        let rest = &path[end..];
+        if rest.len() < scans::SHORTEST {
+            return (Vec::new(), end);
+        }
+        let last = memchr::memrchr(b'/', rest).unwrap_or(0);
+        let starts = self.scans.starts(node, &rest[..=last], |name| {
+            let mut matches = false;
+            self.nodes[node].children(name, false, |_| matches = true);
+            matches
+        });
+        (starts, end + last)
     }
 }
