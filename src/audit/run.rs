@@ -3,7 +3,7 @@
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom};
-use std::os::unix::fs::{DirBuilderExt, symlink};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
@@ -21,7 +21,7 @@ use crate::workspace::Workspace;
 /// place of the run before, and the clock's time follows as `PLACE-ID-TIME`.
 const TIME_FORMAT: &str = "%Y%m%dT%H%M%S%.6f";
 
-/// A link to the latest run, which spares a new run the listing of all.
+/// A file with the name of the latest run, which spares a new run the listing of all.
 const LATEST: &str = ".latest";
 
 /// A run, live or over.
@@ -57,7 +57,7 @@ impl Run {
                 .create(&directory)
         });
         made.with_context(|| format!("cannot make the run's directory {}", directory.display()))?;
-        symlink(&name, runs.join(LATEST)).or_log();
+        fs::write(runs.join(LATEST), name).or_log();
         Ok(Self {
             id,
             directory,
@@ -230,16 +230,14 @@ fn place_of(directory: &Path) -> Option<Timestamp> {
     parse_time(directory.file_name()?.to_str()?.split_once('-')?.0)
 }
 
-/// The earliest place for a new run in the directory `runs`. It removes the link to the latest run,
-/// so that one that cannot be made again is not left pointing to an earlier run.
+/// The earliest place for a new run in the directory `runs`.
 fn place_after_all(runs: &Path) -> Option<Timestamp> {
-    let link = runs.join(LATEST);
-    let linked = link.read_link().ok().map(|name| runs.join(name));
-    if linked.is_some() {
-        fs::remove_file(link).or_log();
-    }
-    let latest = match linked.filter(|directory| directory.exists()) {
-        Some(directory) => place_of(&directory)?,
+    let name = fs::read_to_string(runs.join(LATEST)).ok();
+    let named = name.map(|name| runs.join(name));
+    // On a full disk the file is empty, and the run that it names may have been removed.
+    let place = named.filter(|it| it.exists()).and_then(|it| place_of(&it));
+    let latest = match place {
+        Some(place) => place,
         None => Run::all_in(runs).ok()?.first()?.place(),
     };
     latest.checked_add(SignedDuration::from_micros(1)).ok()
