@@ -24,7 +24,7 @@ fn short_lived_files_are_counted_and_those_that_stay_are_listed() {
         ("make(f'lock.{i}'); os.unlink(f'lock.{i}')", 2),
         ("n = fresh(); make(n); os.chmod(n, 0o600); os.unlink(n)", 3),
         (
-            "n = f'd{i}'; os.mkdir(n); make(n + '/f'); os.unlink(n + '/f'); os.rmdir(n)",
+            "n = fresh(); os.mkdir(n); make(n + '/f'); os.unlink(n + '/f'); os.rmdir(n)",
             4,
         ),
         ("n = fresh(); make(n); os.rename(n, 'state')", 2),

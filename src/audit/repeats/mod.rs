@@ -12,6 +12,7 @@ mod held;
 mod key;
 mod recent;
 
+use std::path::Path;
 use std::time::Instant;
 
 use jiff::Timestamp;
@@ -152,6 +153,11 @@ impl Repeats {
         self.new_files.add(path);
         let directory = self.keys.of_directory(&edit.file.path);
         self.short_lived.get(directory) >= LISTED_SHORT_LIVED
+            || edit.file.path.parent().is_some_and(|it| self.is_held(it))
+    }
+
+    fn is_held(&self, path: &Path) -> bool {
+        self.held.has(self.keys.of_path(path))
     }
 
     /// `edit` removes or renames the file at `path`.
@@ -170,7 +176,8 @@ impl Repeats {
             let path = &edit.file.path;
             let mut key = self.keys.of_short_lived(edit, path, &decided.verdict);
             if !self.counts.fits(key, MOST_SHAPES) {
-                let directory = path.parent().unwrap_or(path);
+                let mut above = path.ancestors().skip(1);
+                let directory = above.find(|it| !self.is_held(it)).unwrap_or(path);
                 key = self.keys.of_short_lived(edit, directory, &decided.verdict);
             }
             self.counts.add(key, decided.time, || decided.record());
