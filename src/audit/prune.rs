@@ -114,13 +114,14 @@ struct Size {
 
 impl Size {
     fn of(run: &Run) -> Self {
-        Self {
-            log: measure(&run.log_path()),
-            undo: match run.undo_size() {
-                Some(size) => size.bytes,
-                None => measure(&run.undo_path()),
-            },
-        }
+        let log = measure(&run.log_path());
+        let (log, undo) = match run.undo_size() {
+            // The journal of a run that left no file changed is only a record of its noise.
+            Some(size) if size.files == 0 => (log + size.bytes, 0),
+            Some(size) => (log, size.bytes),
+            None => (log, measure(&run.undo_path())),
+        };
+        Self { log, undo }
     }
 
     fn total(&self) -> u64 {
