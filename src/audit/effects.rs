@@ -133,3 +133,65 @@ fn guess_outside(entry: &Entry) -> Option<Outside> {
     let is_script = entry.input.argv.first().is_some_and(kinds::runs_code);
     (entry.tool == "shell" && is_outside && !is_script).then_some(Outside::Change)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// The effects in a log of this version that has `records`, one each second from 1970 on.
+    fn effects(version: u32, records: &[Value], since: Option<i64>) -> Vec<String> {
+        let directory = tempfile::tempdir().unwrap();
+        let run = Run {
+            id: "1".into(),
+            directory: directory.path().to_owned(),
+            started: Timestamp::UNIX_EPOCH,
+        };
+        let start = json!({"tool": "run", "event": "start", "version": version, "input": {}});
+        let mut log = String::new();
+        for (second, fields) in [&start].into_iter().chain(records).enumerate() {
+            let mut record = json!({
+                "ts": format!("1970-01-01T00:00:{second:02}Z"), "run": "1", "pid": second,
+                "decision": "allow", "asked": false, "by": "mode", "findings": [],
+            });
+            let fields = fields.as_object().unwrap().clone();
+            record.as_object_mut().unwrap().extend(fields);
+            log += &format!("{record}\n");
+        }
+        std::fs::write(run.log_path(), log).unwrap();
+        unreachable_effects(&run, since.map(|it| Timestamp::from_second(it).unwrap()))
+    }
+
+    fn found(id: &str) -> Value {
+        json!([{"inspector": "shell", "id": id, "level": "ask", "reason": ""}])
+    }
+
+    #[test]
+    fn version_1_is_read_by_its_findings() {
+        let command = |argv: &[&str], id| json!({"tool": "shell", "input": {"argv": argv}, "findings": found(id)});
+        let records = [
+            command(&["sh", "-c", "git push"], "git.push"),
+            command(&["git", "push"], "git.push"),
+            command(&["git", "reset", "--hard"], "git.reset"),
+        ];
+        assert_eq!(effects(1, &records, None), ["git push"]);
+    }
+
+    #[test]
+    fn writes_to_a_device_are_counted_from_the_given_time_on() {
+        let input = json!({"op": "write", "path": "/dev/ttyUSB0"});
+        let once = json!({"tool": "edit", "input": input, "findings": found("device.write")});
+        let mut repeats = once.clone();
+        repeats["count"] = 5.into();
+        let records = [once, repeats];
+        for (since, count) in [(None, "(6 times)"), (Some(2), "(5 times)")] {
+            let named = effects(2, &records, since);
+            assert!(
+                named.len() == 1 && named[0].ends_with(&format!("/dev/ttyUSB0 {count}")),
+                "{named:?}"
+            );
+        }
+        assert!(effects(2, &records, Some(3)).is_empty());
+    }
+}
