@@ -26,8 +26,9 @@ pub fn widen(bytes: &[u8]) -> Cow<'_, str> {
 }
 
 impl IgnorePattern {
-    /// `line` has been through [`widen`]. A comment or a malformed pattern matches nothing.
-    pub fn parse(line: &str) -> Option<Self> {
+    /// `line` has been through [`widen`]. A comment or a malformed pattern matches nothing. One
+    /// that `folds` letter case is for paths in lower case.
+    pub fn parse(line: &str, folds: bool) -> Option<Self> {
         let line = line.strip_suffix('\r').unwrap_or(line);
         let line = without_final_spaces(line.split('\0').next()?);
         if line.is_empty() || line.starts_with('#') {
@@ -35,7 +36,7 @@ impl IgnorePattern {
         }
         let positive = line.strip_prefix('!').unwrap_or(line);
         let pattern = positive.strip_suffix('/').unwrap_or(positive);
-        let names = parse_names(pattern.strip_prefix('/').unwrap_or(pattern))?;
+        let names = parse_names(pattern.strip_prefix('/').unwrap_or(pattern), folds)?;
         Some(Self {
             is_negated: positive.len() < line.len(),
             is_for_directories: pattern.len() < positive.len(),
@@ -60,7 +61,7 @@ fn without_final_spaces(line: &str) -> &str {
     &line[..line.len().min(trimmed.len() + backslashes % 2)]
 }
 
-fn parse_names(pattern: &str) -> Option<Vec<Glob>> {
+fn parse_names(pattern: &str, folds: bool) -> Option<Vec<Glob>> {
     let mut names = Vec::new();
     let mut pieces = Vec::new();
     let mut rest = pattern.chars();
@@ -69,11 +70,12 @@ fn parse_names(pattern: &str) -> Option<Vec<Glob>> {
             '/' => end_name(&mut names, &mut pieces, true),
             '*' => pieces.push(Piece::Star),
             '?' => pieces.push(class_of(&[true; 256])),
-            '[' => pieces.push(parse_class(&mut rest)?),
+            '[' => pieces.push(parse_class(&mut rest, folds)?),
             '\\' => match rest.next()? {
                 '/' => end_name(&mut names, &mut pieces, false),
                 escaped => push_char(&mut pieces, escaped),
             },
+            _ if folds => push_char(&mut pieces, character.to_ascii_lowercase()),
             _ => push_char(&mut pieces, character),
         }
     }
@@ -93,8 +95,8 @@ fn end_name(names: &mut Vec<Glob>, pieces: &mut Vec<Piece>, may_be_none: bool) {
     names.push(Glob::Many);
 }
 
-/// From after the `[` to its `]`.
-fn parse_class(rest: &mut Chars) -> Option<Piece> {
+/// From after the `[` to its `]`. Git folds ranges and named classes, but not single members.
+fn parse_class(rest: &mut Chars, folds: bool) -> Option<Piece> {
     let is_negated = rest.as_str().starts_with(['!', '^']) && rest.next().is_some();
     let mut members = [false; 256];
     // The character before, if a range can start with it.
@@ -111,12 +113,14 @@ fn parse_class(rest: &mut Chars) -> Option<Piece> {
             && !rest.as_str().starts_with(']')
         {
             let last = unescape(rest.next()?, rest)?;
-            (first..=last).for_each(|member| members[member] = true);
+            (first..=last).for_each(|member| include(&mut members, member as u8, folds));
         } else if character == '['
             && let Some(name) = take_class_name(rest)
         {
             for byte in 0..=u8::MAX {
-                members[usize::from(byte)] |= is_in_named_class(byte, name)?;
+                if is_in_named_class(byte, name)? {
+                    include(&mut members, byte, folds);
+                }
             }
         } else {
             let member = unescape(character, rest)?;
@@ -124,6 +128,11 @@ fn parse_class(rest: &mut Chars) -> Option<Piece> {
             previous = Some(member);
         }
     }
+}
+
+fn include(members: &mut [bool; 256], byte: u8, folds: bool) {
+    members[usize::from(byte)] = true;
+    members[usize::from(byte.to_ascii_lowercase())] |= folds;
 }
 
 fn unescape(character: char, rest: &mut Chars) -> Option<usize> {

@@ -31,12 +31,16 @@ impl IgnoreRules {
     }
 
     /// What the last rule that matches says about `inner`, a path from the file's directory.
-    pub fn ignores(&self, inner: &Path, is_directory: bool) -> Option<bool> {
-        let patterns = self.compiled.get_or_init(|| self.compile());
+    /// `folds` says whether letter case is ignored, and is the same at each call.
+    pub fn ignores(&self, inner: &Path, is_directory: bool, folds: bool) -> Option<bool> {
+        let patterns = self.compiled.get_or_init(|| self.compile(folds));
         if patterns.is_empty() {
             return None;
         }
-        let path = widen(inner.as_os_str().as_bytes());
+        let mut path = widen(inner.as_os_str().as_bytes());
+        if folds {
+            path.to_mut().make_ascii_lowercase();
+        }
         let name = path.rsplit('/').next()?;
         let found = patterns
             .iter()
@@ -44,12 +48,14 @@ impl IgnoreRules {
         Some(!found.is_negated)
     }
 
-    fn compile(&self) -> Vec<IgnorePattern> {
+    fn compile(&self, folds: bool) -> Vec<IgnorePattern> {
         let text = widen(
             self.text
                 .strip_prefix(b"\xef\xbb\xbf")
                 .unwrap_or(&self.text),
         );
-        text.split('\n').filter_map(IgnorePattern::parse).collect()
+        text.split('\n')
+            .filter_map(|line| IgnorePattern::parse(line, folds))
+            .collect()
     }
 }

@@ -162,14 +162,18 @@ impl Snapshot {
         if parent.repository.is_none() && *parent.is_ignored.get_or_init(is_parent_ignored) {
             return true;
         }
+        let folds = self.named().ignores_case;
         let verdict = parent.upwards().find_map(|directory| {
             let inner = below(path, &directory.path)?;
-            directory.rules.ignores(inner, is_directory).or_else(|| {
-                let (_, excludes) = directory.repository.as_ref()?;
-                excludes
-                    .ignores(inner, is_directory)
-                    .or_else(|| self.global().ignores(inner, is_directory))
-            })
+            directory
+                .rules
+                .ignores(inner, is_directory, folds)
+                .or_else(|| {
+                    let (_, excludes) = directory.repository.as_ref()?;
+                    excludes
+                        .ignores(inner, is_directory, folds)
+                        .or_else(|| self.global().ignores(inner, is_directory, folds))
+                })
         });
         verdict == Some(true)
     }

@@ -20,6 +20,8 @@ pub struct NamedFiles {
     pub includes: Vec<PathBuf>,
     /// The user's own ignore rules.
     pub excludes: Option<PathBuf>,
+    /// `core.ignoreCase`, which git sets on a file system that does.
+    pub ignores_case: bool,
     /// The settings that say where remotes are, as keys and values.
     pub remotes: Vec<(String, String)>,
 }
@@ -67,6 +69,7 @@ impl NamedFiles {
                         _ if key.starts_with("remote.") || key.starts_with("url.") => {
                             named.remotes.push((key.to_owned(), value.to_owned()));
                         }
+                        "core.ignorecase" => named.ignores_case = is_true(value),
                         "core.hookspath" => named.hooks.push(from(top, value)),
                         "core.excludesfile" => named.excludes = Some(from(top, value)),
                         _ if key.starts_with("include") && key.ends_with(".path") => {
@@ -81,6 +84,10 @@ impl NamedFiles {
         }
         named
     }
+}
+
+fn is_true(value: &str) -> bool {
+    matches!(&*value.to_ascii_lowercase(), "true" | "yes" | "on" | "1")
 }
 
 /// Gives `sink` each key, with its section and name in lower case, and its value. Returns `None` at

@@ -100,7 +100,7 @@ fn snapshot(top: &Path) -> Snapshot {
     Snapshot::new(top.to_owned(), Repository::at(top), None)
 }
 
-const PATTERN_PIECE: &str = r"(a|b|é|a\*|\*b|\*|\*\*|\?|\?\?|\*\[!é\]|\{a,b\}|\\\{a,b\}|\\?[#! \[]|\\\*|a\\? |\[[!^]?(a-b|b-a|\]|a/|é|\\\]|a-|\[:alpha:\]|\[:no:\]|\[:|[ #-]){1,2}\]?\*?)";
+const PATTERN_PIECE: &str = r"(a|b|A|aB|é|a\*|\*b|\*|\*\*|\?|\?\?|\*\[!é\]|\{a,b\}|\\\{a,b\}|\\?[#! \[]|\\\*|a\\? |\[[!^]?(a-b|A-B|A|\[:upper:\]|b-a|\]|a/|é|\\\]|a-|\[:alpha:\]|\[:no:\]|\[:|[ #-]){1,2}\]?\*?)";
 
 #[test]
 fn ignore_rules_are_read_as_git_reads_them() {
@@ -108,7 +108,7 @@ fn ignore_rules_are_read_as_git_reads_them() {
     let top = directory.path().canonicalize().unwrap();
     shell(&top, "git init -q");
     let names = [
-        "a", "b", "ab", "é", "{a,b}", "#", "!", "*", "a ", " ", "[", "]", "-",
+        "a", "b", "ab", "Ab", "é", "{a,b}", "#", "!", "*", "a ", " ", "[", "]", "-",
     ];
     let mut files = Vec::new();
     for parent in ["", "a/", "a/a/", "a/b/", "b/", "b/é/", "b/é/a/"] {
@@ -122,11 +122,13 @@ fn ignore_rules_are_read_as_git_reads_them() {
     let line = format!(r"!?/?({PATTERN_PIECE}\\?/){{0,2}}{PATTERN_PIECE}/? ?\r?\n");
     let text = format!(r"\u{{feff}}?({line}){{0,4}}");
     let text = || prop::string::string_regex(&text).unwrap();
-    proptest!(crate::text::seeded(400), |(texts in [text(), text(), text()])| {
+    proptest!(crate::text::seeded(400), |(texts in [text(), text(), text()], folds in any::<bool>())| {
         for (name, text) in [".gitignore", "a/.gitignore", ".git/info/exclude"].iter().zip(&texts) {
             fs::write(top.join(name), text).unwrap();
         }
-        let ignored = shell(&top, "git ls-files -z --others --ignored --exclude-standard");
+        let ignored = shell(&top, &format!(
+            "git config core.ignoreCase {folds}; git ls-files -z --others --ignored --exclude-standard"
+        ));
         let snapshot = snapshot(&top);
         for file in &files {
             let found = snapshot.matches_ignore_rules(&top.join(file), false);
