@@ -2,6 +2,7 @@
 
 pub mod control;
 mod details;
+mod history;
 mod queue;
 pub mod screen;
 mod terminal;
@@ -16,6 +17,7 @@ use anyhow::Context;
 use nix::sys::signal::Signal;
 
 pub use self::details::Details;
+pub use history::History;
 pub use terminal::rescue as rescue_terminal;
 
 use crate::gateway::{Answer, By, Gateway, Question};
@@ -49,6 +51,7 @@ pub struct Settings {
     /// The run's directory, which holds the control socket.
     pub directory: PathBuf,
     pub on_mode: OnMode,
+    pub history: Arc<dyn History>,
 }
 
 /// Puts a run's questions to its user, and relays the user's terminal.
@@ -67,8 +70,12 @@ impl Approver {
             .timeout
             .or((via == AskVia::Socket).then_some(SOCKET_TIMEOUT));
         let queue = Arc::new(Queue::new(settings.run, timeout));
-        let console = Console::open(&queue, matches!(via, AskVia::Auto | AskVia::Tty))
-            .context("cannot make a terminal for the agent")?;
+        let console = Console::open(
+            &queue,
+            &settings.history,
+            matches!(via, AskVia::Auto | AskVia::Tty),
+        )
+        .context("cannot make a terminal for the agent")?;
         match via {
             AskVia::Tty if console.is_none() => {
                 anyhow::bail!("--ask-via tty needs a terminal, and there is none")
@@ -77,13 +84,19 @@ impl Approver {
             AskVia::None => queue.close(By::Nobody),
             _ => {}
         }
-        let server = Server::bind(&settings.directory, &queue, gateway, settings.on_mode)
-            .with_context(|| {
-                format!(
-                    "cannot make the control socket in {}",
-                    settings.directory.display()
-                )
-            });
+        let server = Server::bind(
+            &settings.directory,
+            &queue,
+            gateway,
+            settings.on_mode,
+            settings.history,
+        )
+        .with_context(|| {
+            format!(
+                "cannot make the control socket in {}",
+                settings.directory.display()
+            )
+        });
         // Some file systems hold no sockets, and most runs can do without.
         let server = if via == AskVia::Socket {
             Some(server?)

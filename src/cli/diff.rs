@@ -8,28 +8,35 @@ use anstyle::AnsiColor;
 use unicode_width::UnicodeWidthStr;
 
 use super::output::{Output, short};
-use super::run_selection::RunSelection;
+use super::run_selection::{RunSelection, span_since};
+use crate::audit::{self, Run};
 use crate::inspect::Context;
 use crate::policy::Policy;
 use crate::text::{self, counted};
-use crate::undo::{Change, Comparison, Patch};
+use crate::undo::{Change, Comparison, Patch, Span};
 use crate::workspace::Workspace;
 
 /// The widest column of names, and the longest bar, of `--stat`.
 const NAME_COLUMNS: usize = 60;
 const BAR_COLUMNS: usize = 30;
+/// More older files than this in caches and build output are the work of a build, and only counted.
+const MOST_SCRATCH: usize = 20;
 
-/// Show what a run did to files: each as it was before the run, against what it is now
+/// Show what a run did to files, without what others did to them
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   guard diff
   guard diff --stat
+  guard diff --since 3
   guard diff 3f9a --path src
   guard diff --raw >agent.patch")]
 pub struct Args {
     #[command(flatten)]
     selection: RunSelection,
+    /// Only from this checkpoint on, or from the turn at this time (14:30, 10m)
+    #[arg(long, value_name = "CHECKPOINT|TIME")]
+    since: Option<String>,
     /// List the files, with the number of changed lines in each
     #[arg(long)]
     stat: bool,
@@ -47,7 +54,11 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     let Context {
         workspace, places, ..
     } = Context::new(workspace, Policy::default());
-    let comparison = Comparison::of(&run)?;
+    let span = args
+        .since
+        .as_ref()
+        .map_or(Ok(Span::default()), |point| span_since(&run, point, true))?;
+    let comparison = Comparison::of(&run, span)?;
     let is_asked_for = |change: &Change| {
         selection.0.iter().any(|top| {
             in_git_directory(top, &workspace).is_some() && change.path().starts_with(top)
@@ -57,6 +68,14 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     let hidden = changes
         .extract_if(.., |change| {
             is_bookkeeping(change.path(), &workspace) && !is_asked_for(change)
+        })
+        .count();
+    let is_noise = selection.0.is_empty()
+        && changes.iter().filter(|change| change.is_scratch).count() > MOST_SCRATCH;
+    let unlisted = changes
+        .extract_if(.., |change| {
+            let is_scratch = || change.is_scratch || places.at(change.path()).is_scratch();
+            change.is_agent_state && selection.0.is_empty() || is_noise && is_scratch()
         })
         .count();
     let is_secret = |change: &Change| change.paths().any(|path| places.is_credential(path));
@@ -80,13 +99,23 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
             })?;
         }
         out.flush()?;
-    } else if hidden == 0 {
+    } else if hidden == 0 && unlisted == 0 && comparison.unrecorded() == 0 {
+        let since = args.since.as_ref().map_or(String::new(), |point| {
+            format!(" since {}", text::show(point))
+        });
         text::tell(format_args!(
-            "no file{} differs from what it was before run {}",
+            "no file{} differs by the work of run {}{since}",
             args.selection.limit(),
             run.id
         ));
     }
+    if unlisted > 0 {
+        let files = counted(unlisted as u64, "file");
+        text::tell(format_args!(
+            "not shown: {files} in caches, build output or the agent's state; --path shows them"
+        ));
+    }
+    tell_what_is_out_of_reach(&run, span, &comparison);
     if hidden > 0 {
         let files = counted(hidden as u64, "file");
         text::tell(format_args!(
@@ -104,6 +133,21 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
         status = ExitCode::FAILURE;
     }
     Ok(status)
+}
+
+/// Says what the run did that is in no diff, and that no undo takes back.
+pub fn tell_what_is_out_of_reach(run: &Run, span: Span, comparison: &Comparison) {
+    let since =
+        (span != Span::default()).then(|| comparison.began().unwrap_or_else(jiff::Timestamp::now));
+    for effect in audit::unreachable_effects(run, since) {
+        text::tell(format_args!("cannot be undone: {effect}"));
+    }
+    if let files @ 1.. = comparison.unrecorded() {
+        let files = counted(files, "new file");
+        text::tell(format_args!(
+            "not kept: {files} in temporary directories, caches or build output"
+        ));
+    }
 }
 
 /// The rest of `path`, if it lies in a git directory.

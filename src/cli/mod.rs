@@ -2,6 +2,7 @@
 
 mod answer;
 mod check;
+mod checkpoint;
 mod diff;
 mod doctor;
 mod log;
@@ -38,6 +39,7 @@ Examples:
   guard check 'git push --force'         explain what guard would do, and run nothing
   guard diff                             show what the last run changed
   guard undo                             put it back
+  guard undo --last                      take back only the latest turn, even of a live run
   guard policy suggest                   turn the last run into a policy
   guard doctor                           see whether guard works on this machine"
 )]
@@ -56,6 +58,8 @@ enum Command {
     Mode(mode::Args),
     Runs(runs::Args),
     Log(log::Args),
+    Checkpoint(checkpoint::TakeArgs),
+    Checkpoints(checkpoint::ListArgs),
     Diff(diff::Args),
     Undo(undo::Args),
     Policy(policy::Args),
@@ -121,6 +125,8 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Approve(args) => answer::approve(args),
         Command::Deny(args) => answer::deny(args),
         Command::Mode(args) => mode::main(args),
+        Command::Checkpoint(args) => checkpoint::take(args),
+        Command::Checkpoints(args) => checkpoint::list(args),
         Command::Runs(args) => runs::main(args),
         Command::Log(args) => log::main(args),
         Command::Policy(args) => policy::main(args),

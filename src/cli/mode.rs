@@ -4,9 +4,9 @@ use std::io::Write;
 
 use anyhow::Context;
 
-use crate::approval::control::Client;
+use super::run_selection::connect_to_live_run;
 use crate::approval::control::protocol::Call;
-use crate::audit::Run;
+
 use crate::policy::Mode;
 use crate::workspace::Workspace;
 
@@ -22,20 +22,7 @@ pub struct Args {
 
 pub fn main(args: Args) -> anyhow::Result<()> {
     let workspace = Workspace::find(None)?;
-    let run = match &args.run {
-        Some(id) => Run::find(&workspace, Some(id))?,
-        None => Run::all(&workspace)?
-            .into_iter()
-            .find(|run| run.is_live() && run.is_in(&workspace))
-            .with_context(|| {
-                format!(
-                    "no live run in {}; `guard runs --all` lists every run",
-                    workspace.root.display()
-                )
-            })?,
-    };
-    let mut client =
-        Client::connect(&run.directory)?.with_context(|| format!("run {} has ended", run.id))?;
+    let (run, mut client) = connect_to_live_run(&workspace, args.run.as_deref())?;
     client
         .call(&Call::Mode {
             mode: Some(args.mode.to_string()),

@@ -217,8 +217,8 @@ impl<'a> Door<'a> {
     pub fn keep<'e>(
         &'e self,
         edit: &'e Edit,
-        file: FileAt,
-        source: Option<FileAt>,
+        file: FileAt<'e>,
+        source: Option<FileAt<'e>>,
         operation: &dyn Operation,
     ) -> Result<Option<Kept<'e>>, Denial> {
         let Session {
@@ -226,6 +226,12 @@ impl<'a> Door<'a> {
         } = self.session;
         let error = match journal.keep(edit, file, source) {
             Ok(kept) => return Ok(Some(kept)),
+            // The files may be others after a rewind, and the call is resolved anew after any wait.
+            Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => {
+                self.caller.will_wait();
+                journal.wait_for_rewind();
+                return Ok(None);
+            }
             Err(_) if self.earlier.borrow().without_undo.as_ref() == Some(edit) => return Ok(None),
             Err(error) => error,
         };

@@ -29,7 +29,7 @@ pub struct Session {
     pub approver: Approver,
     pub records: Arc<Records>,
     pub(super) gateway: Arc<Gateway>,
-    pub(super) journal: Journal,
+    pub(super) journal: Arc<Journal>,
     pub(super) hooks: Option<Arc<Hooks>>,
     /// The process and the line of the latest refused exec.
     pub(super) refused_exec: Mutex<(u32, Option<String>)>,
@@ -75,6 +75,20 @@ fn seconds(text: &str) -> anyhow::Result<Duration> {
         .ok_or_else(|| anyhow::anyhow!("expected a number of seconds, up to a year"))
 }
 
+impl approval::History for Journal {
+    fn checkpoint(&self, name: Option<&str>) -> std::io::Result<u32> {
+        self.checkpoint(name)
+    }
+
+    fn pause(&self) -> std::io::Result<()> {
+        self.pause()
+    }
+
+    fn resume(&self) {
+        self.resume();
+    }
+}
+
 impl Session {
     /// Sets a run up. Returns the command line to launch, which the agent's profile may have changed.
     pub fn open(
@@ -112,7 +126,9 @@ impl Session {
             .map(|model| Classifier::new(model, workspace, &failures));
         let gateway = Arc::new(Gateway::new(&context, inspectors, classifier));
 
+        let journal = Arc::new(Journal::new(&run, &context));
         let approver = approval::Settings {
+            history: journal.clone(),
             via: settings.ask_via,
             timeout: settings.ask_timeout,
             run: run.id.clone(),
@@ -121,10 +137,7 @@ impl Session {
                 on_mode.note(pid, "mode.changed", &format!("from {old} to {new}"))
             }),
         };
-        let (approver, journal) = (
-            Approver::open(approver, &gateway)?,
-            Journal::new(&run, &context),
-        );
+        let approver = Approver::open(approver, &gateway)?;
         if let Some(hooks) = &hooks {
             hooks.session_started(settings.task.as_deref());
         }
@@ -195,14 +208,15 @@ impl Session {
     /// Closes the records once every process has ended. `status` is `None` if guard itself failed.
     pub fn close(&self, status: Option<ExitStatus>) -> anyhow::Result<()> {
         self.stop_waiting();
-        let files_changed = self.journal.finish().unwrap_or_else(|error| {
+        let totals = self.journal.finish().unwrap_or_else(|error| {
             self.records.warn(
                 0,
                 "undo.not-closed",
                 &format!("the undo data could not be closed: {error}"),
             );
-            0
+            Default::default()
         });
+        let files_changed = totals.files_changed;
         if let Some(hooks) = &self.hooks {
             hooks.session_ended();
         }
@@ -211,7 +225,7 @@ impl Session {
             let ending = Ending {
                 files_changed,
                 quiet: self.quiet,
-                ..Ending::default()
+                changes_not_kept: totals.not_kept,
             };
             self.records.summary.publish(&self.run, &ending);
             self.reports

@@ -228,3 +228,27 @@ fn sized(call: impl Fn(&mut [u8]) -> isize) -> nix::Result<Vec<u8>> {
         }
     })
 }
+
+/// Whether any other descriptor or mapping, of any process, has `file` open: for writing, or with
+/// `even_to_read` at all. `None` where the kernel does not say, as for another user's file.
+///
+/// The kernel refuses a lease in just that case. One that it grants is given back at once.
+pub fn is_open_elsewhere(file: &File, even_to_read: bool) -> Option<bool> {
+    const F_SETSIG: i32 = 10;
+    let control = |command, value: i32| {
+        // SAFETY: both commands take a number, and touch no memory.
+        Errno::result(unsafe { libc::fcntl(file.as_raw_fd(), command, value) })
+    };
+    // An open in the meantime sends the holder a signal, and the usual `SIGIO` would end guard.
+    control(F_SETSIG, libc::SIGWINCH).ok()?;
+    let kind = if even_to_read {
+        libc::F_WRLCK
+    } else {
+        libc::F_RDLCK
+    };
+    match control(libc::F_SETLEASE, kind) {
+        Ok(_) => control(libc::F_SETLEASE, libc::F_UNLCK).ok().map(|_| false),
+        Err(Errno::EAGAIN) => Some(true),
+        Err(_) => None,
+    }
+}

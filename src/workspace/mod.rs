@@ -22,7 +22,10 @@ pub use paths::{
     resolve_where, trace,
 };
 pub use protected::CONTROL_SOCKET;
-pub use provenance::{IsScratch, Provenance};
+pub use provenance::{
+    Author, Authors, AuthorsState, FileAt, Finished, Identity, IsScratch, Provenance, Stamp,
+    digest, now,
+};
 pub use revision::Revision;
 pub use walk::Walk;
 

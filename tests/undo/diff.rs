@@ -85,7 +85,7 @@ fn on_a_terminal_it_is_coloured_and_paged() {
 }
 
 #[test]
-fn gits_bookkeeping_is_counted_and_later_work_is_marked() {
+fn gits_bookkeeping_is_counted_and_later_work_is_left_out() {
     let world = World::new();
     damage(&world, "echo x >src/a.txt; git commit -qam x");
     world.put("src/a.txt", "mine\n");
@@ -94,7 +94,7 @@ fn gits_bookkeeping_is_counted_and_later_work_is_marked() {
         !outcome.stdout.contains(".git/") && outcome.stderr.contains("of git's own"),
         "{outcome:?}"
     );
-    assert!(outcome.stdout.contains("Changed after the run"));
+    assert!(outcome.stdout.contains("+x") && !outcome.stdout.contains("mine"));
     assert!(diff(&world, &["--path", ".git/refs"]).contains("refs/heads/main"));
 }
 

@@ -164,7 +164,7 @@ fn after_a_kill_the_runs_last_writes_are_told_from_later_work() {
     std::thread::sleep(Duration::from_millis(400));
     guard.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
     lines.next();
-    assert!(undo(&world, &[]).stderr.contains("is still going on"));
+
     guard.kill().unwrap();
     world.finish(guard, "");
     std::thread::sleep(Duration::from_millis(50));

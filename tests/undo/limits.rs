@@ -85,7 +85,7 @@ fn it_can_be_turned_off() {
     world
         .run("echo x >src/a.txt", &["--policy", &policy])
         .succeeded();
-    undo(&world, &[]);
+    assert!(undo(&world, &[]).stderr.contains("kept no undo data"));
     assert_eq!(world.text("src/a.txt"), "x\n");
 }
 

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use nix::poll::PollFlags;
 
 use super::protocol::{self, Reply};
+use crate::approval::history::Pause;
 
 const MAX_LINE: usize = 64 << 10;
 
@@ -18,6 +19,8 @@ pub struct Connection {
     pub pid: u32,
     /// For a client that watches, the ids of the questions that it knows of.
     pub watching: Option<Vec<String>>,
+    /// For a client that is rewinding the run.
+    pub pause: Option<Pause>,
     received: Vec<u8>,
     outbox: VecDeque<Arc<str>>,
     /// How much of the first line in the outbox has gone.
@@ -34,6 +37,7 @@ impl Connection {
             stream,
             pid: admission.unwrap_or(0),
             watching: None,
+            pause: None,
             received: Vec::new(),
             outbox: VecDeque::new(),
             sent: 0,

@@ -23,6 +23,11 @@ pub enum Call {
     Mode {
         mode: Option<String>,
     },
+    Checkpoint {
+        name: Option<String>,
+    },
+    /// Holds the run's changes back until the connection closes.
+    Pause {},
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -45,6 +50,8 @@ pub struct Reply {
     pub error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checkpoint: Option<u32>,
 }
 
 impl From<Result<Option<String>, String>> for Reply {
@@ -56,6 +63,7 @@ impl From<Result<Option<String>, String>> for Reply {
             version: VERSION,
             error,
             mode,
+            checkpoint: None,
         }
     }
 }

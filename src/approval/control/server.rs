@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 use super::connection::Connection;
 use super::protocol::{self, Call, MAX_MESSAGE, Reply, Ruling};
 
+use crate::approval::history::{History, Pause, check_name};
 use crate::approval::queue::Queue;
 use crate::approval::waker::Waker;
 use crate::debug::OrLog;
@@ -44,6 +45,7 @@ struct Service {
     queue: Arc<Queue>,
     gateway: Arc<Gateway>,
     on_mode: OnMode,
+    history: Arc<dyn History>,
     is_stopped: AtomicBool,
 }
 
@@ -53,6 +55,7 @@ impl Server {
         queue: &Arc<Queue>,
         gateway: &Arc<Gateway>,
         on_mode: OnMode,
+        history: Arc<dyn History>,
     ) -> io::Result<Self> {
         let listener = super::address::at_socket(directory, |path| UnixListener::bind(path))?;
         listener.set_nonblocking(true)?;
@@ -61,6 +64,7 @@ impl Server {
             queue: queue.clone(),
             gateway: gateway.clone(),
             on_mode,
+            history,
             is_stopped: false.into(),
         };
         Ok(Self {
@@ -125,7 +129,9 @@ impl Service {
                 while let Some(line) = client.next_line().filter(|_| !is_stopped) {
                     let call = serde_json::from_slice(&line)
                         .map_err(|error| format!("not a valid call: {error}"));
-                    let reply = Reply::from(call.and_then(|call| self.perform(call, client)));
+                    let reply = call
+                        .and_then(|call| self.perform(call, client))
+                        .unwrap_or_else(|error| Err(error).into());
                     client.send([protocol::line(&reply)]);
                 }
                 self.update(client);
@@ -152,7 +158,7 @@ impl Service {
                     clients.remove(
                         clients
                             .iter()
-                            .position(|client| client.watching.is_none())
+                            .position(|client| client.watching.is_none() && client.pause.is_none())
                             .unwrap_or(0),
                     );
                 }
@@ -163,8 +169,8 @@ impl Service {
         }
     }
 
-    /// Returns the mode, for the call that reports it.
-    fn perform(&self, call: Call, client: &mut Connection) -> Result<Option<String>, String> {
+    fn perform(&self, call: Call, client: &mut Connection) -> Result<Reply, String> {
+        let mut reply = Reply::from(Ok(None));
         match call {
             Call::Pending {} => client.send(
                 self.queue
@@ -177,10 +183,19 @@ impl Service {
             Call::Deny(ruling) => self.answer(false, ruling)?,
             Call::Mode { mode } => {
                 mode.map_or(Ok(()), |name| self.switch(&name, client.pid))?;
-                return Ok(Some(self.gateway.mode().to_string()));
+                reply.mode = Some(self.gateway.mode().to_string());
+            }
+            Call::Checkpoint { name } => {
+                name.as_deref().map_or(Ok(()), check_name)?;
+                let number = self.history.checkpoint(name.as_deref());
+                reply.checkpoint = Some(number.map_err(|error| error.to_string())?);
+            }
+            Call::Pause {} => {
+                self.history.pause().map_err(|error| error.to_string())?;
+                client.pause = Some(Pause(self.history.clone()));
             }
         }
-        Ok(None)
+        Ok(reply)
     }
 
     fn answer(

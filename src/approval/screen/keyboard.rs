@@ -34,6 +34,8 @@ pub struct Keyboard {
     is_for_question: bool,
     /// When the unfinished sequence began, or the paste last went on.
     since: Option<Instant>,
+    /// The user has pressed Enter for the agent.
+    has_enter: bool,
 }
 
 impl Keyboard {
@@ -60,10 +62,16 @@ impl Keyboard {
                 keys.extend(key);
                 for_agent.append(&mut reply);
             } else {
+                self.has_enter |= matches!(key, Some(Key::Typed('\r' | '\n')));
                 for_agent.push(byte);
             }
         }
         keys
+    }
+
+    /// Whether the agent has been sent an Enter, outside any paste, since the last call.
+    pub fn take_enter(&mut self) -> bool {
+        std::mem::take(&mut self.has_enter)
     }
 
     /// When `expire` has something to say to a question.
@@ -110,6 +118,9 @@ impl Keyboard {
             Token::Control(b"\x1b[M") => self.owed = 3,
             Token::Control([_, _, b'<', .., b'M' | b'm']) => {}
             Token::Control(sequence) if is_report(&sequence[2..]) => reply.extend(sequence),
+            Token::Control(sequence) if is_enter(&sequence[2..]) && !self.is_for_question => {
+                key = Some(Key::Typed('\r'))
+            }
             Token::Control(sequence) => key = Some(special(&sequence[2..])),
             Token::String(string) => reply.extend(string),
             Token::Escape(b"\x1bO") => (self.owed, self.follows_shift) = (1, true),
@@ -141,6 +152,26 @@ fn is_report(sequence: &[u8]) -> bool {
         sequence,
         [b'?' | b'>' | b'=', ..] | [.., b'c' | b'R' | b'n' | b't' | b'x' | b'y'] | [b'I' | b'O']
     )
+}
+
+/// Whether this is a press of Enter in the kitty keyboard protocol: `CSI code ; modifiers : event u`.
+/// With Shift or Alt, agents only begin a new line.
+fn is_enter(sequence: &[u8]) -> bool {
+    const CODES: [&str; 2] = ["13", "57414"];
+    const LOCKS: u32 = 64 | 128;
+    let Some(text) = str::from_utf8(sequence)
+        .ok()
+        .and_then(|text| text.strip_suffix('u'))
+    else {
+        return false;
+    };
+    let mut fields = text
+        .split(';')
+        .map(|field| field.split_once(':').unwrap_or((field, "")));
+    let is_enter = fields.next().is_some_and(|(code, _)| CODES.contains(&code));
+    let (modifiers, event) = fields.next().unwrap_or_default();
+    let held = modifiers.parse::<u32>().unwrap_or(1).saturating_sub(1);
+    is_enter && held & !LOCKS == 0 && event != "3"
 }
 
 fn special(sequence: &[u8]) -> Key {

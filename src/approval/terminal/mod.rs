@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 
 pub use device::rescue;
 
+use super::history::History;
 use super::queue::Queue;
 use super::waker::Waker;
 use crate::debug::OrLog;
@@ -47,7 +48,11 @@ pub struct Console {
 
 impl Console {
     /// Returns `None` without a terminal. Questions appear on it only if it `asks`.
-    pub fn open(queue: &Arc<Queue>, asks: bool) -> io::Result<Option<Self>> {
+    pub fn open(
+        queue: &Arc<Queue>,
+        history: &Arc<dyn History>,
+        asks: bool,
+    ) -> io::Result<Option<Self>> {
         let Some(device) = Device::find() else {
             return Ok(None);
         };
@@ -60,7 +65,14 @@ impl Console {
             master: Arc::downgrade(&pty.master),
             streams: terminal::inherited_descriptors(&device)?,
             orders,
-            unstarted: Mutex::new(Some(Relay::new(device, pty, queue, waker.clone(), inbox))),
+            unstarted: Mutex::new(Some(Relay::new(
+                device,
+                pty,
+                queue,
+                history.clone(),
+                waker.clone(),
+                inbox,
+            ))),
             waker,
             thread: Mutex::new(None),
         }))

@@ -12,9 +12,11 @@ use super::device::Device;
 use super::job;
 use super::prompt::Prompt;
 use super::pty::Pty;
+use crate::approval::history::History;
 use crate::approval::queue::{Posted, Queue, refusal};
 use crate::approval::screen::{AgentScreen, Key, Keyboard};
 use crate::approval::waker::Waker;
+use crate::debug::OrLog;
 use crate::gateway::{Answer, By};
 
 const CHUNK: usize = 64 << 10;
@@ -51,6 +53,7 @@ pub struct Relay {
     pty: Pty,
     /// Unless questions go elsewhere.
     queue: Option<Arc<Queue>>,
+    history: Arc<dyn History>,
     waker: Arc<Waker>,
     orders: mpsc::Receiver<Order>,
     screen: AgentScreen,
@@ -74,6 +77,7 @@ impl Relay {
         device: Device,
         pty: Pty,
         queue: Option<Arc<Queue>>,
+        history: Arc<dyn History>,
         waker: Arc<Waker>,
         orders: mpsc::Receiver<Order>,
     ) -> Self {
@@ -82,6 +86,7 @@ impl Relay {
             device,
             pty,
             queue,
+            history,
             waker,
             orders,
             keyboard: Keyboard::default(),
@@ -257,12 +262,19 @@ impl Relay {
             );
         };
         if !is_raw {
+            if input.contains(&b'\n') {
+                self.begin_turn();
+            }
             return self.pty.type_cooked(input, true);
         }
         let mut for_agent = Vec::new();
         let keys = self
             .keyboard
             .sort(input, self.prompt.is_some(), now, &mut for_agent);
+        // The turn has to begin before the agent can act on the key.
+        if self.keyboard.take_enter() {
+            self.begin_turn();
+        }
         // These two work at any time, as they would without the question.
         for key in [INTERRUPT_KEY, SUSPEND_KEY] {
             if keys.contains(&Key::Typed(key)) {
@@ -280,6 +292,10 @@ impl Relay {
             self.answer(refusal(By::User));
         }
         self.press(&keys, now);
+    }
+
+    fn begin_turn(&self) {
+        self.history.checkpoint(None).or_log();
     }
 
     fn press(&mut self, keys: &[Key], now: Instant) {

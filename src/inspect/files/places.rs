@@ -35,7 +35,7 @@ pub enum Place {
 
 impl Place {
     /// Whether nothing of the user's is expected there.
-    fn is_scratch(self) -> bool {
+    pub fn is_scratch(self) -> bool {
         matches!(
             self,
             Self::BuildOutput | Self::Temporary | Self::Cache | Self::AgentState

@@ -1,57 +1,13 @@
-//! The end of a journal: what the run left, so that later work can be told from it.
+//! What a segment has left at the names that it touched.
 
 use std::io;
 use std::path::Path;
-use std::sync::atomic::Ordering;
 
-use super::Journal;
-use crate::audit::UndoSize;
-use crate::undo::files::{Opener, Stamp, git};
-use crate::undo::format::{NodeId, ROOT, Record, Status, Tree};
-
-impl Journal {
-    /// Closes the journal once every process has ended, and says how many files changed.
-    pub fn finish(&self) -> io::Result<usize> {
-        let recorder = &mut *self.recorder.lock();
-        let Some(mut journal_file) = recorder.journal_file.take() else {
-            return Ok(0);
-        };
-        if std::mem::replace(&mut recorder.is_incomplete, true) {
-            return Err(io::Error::other(
-                "it ends at a rename that could not be recorded",
-            ));
-        }
-        recorder.lifeline = None;
-        let tree = &recorder.tree;
-        let mut files = tree
-            .ids()
-            .filter(|&node| is_simply_gone(tree, node))
-            .count();
-        stat_touched(tree, |node, path, left, opener| {
-            journal_file.append(&Record::Left(path, left), Status::Done)?;
-            if let Some(digest) = git::staged(path, opener) {
-                journal_file.append(&Record::Staged(path, digest), Status::Done)?;
-            }
-            files += usize::from(is_changed(tree, node, left));
-            Ok(())
-        })?;
-        journal_file.update_time();
-        journal_file.append(
-            &Record::Ended {
-                has_built: self.has_built.load(Ordering::Relaxed),
-            },
-            Status::Done,
-        )?;
-        self.run.note_undo_size(UndoSize {
-            bytes: self.used.load(Ordering::Relaxed) + journal_file.size(),
-            files,
-        });
-        Ok(files)
-    }
-}
+use crate::undo::files::{Opener, Stamp};
+use crate::undo::format::{NodeId, ROOT, Tree};
 
 /// Removed, with nothing new in its place. A directory counts only if nothing in it does.
-fn is_simply_gone(tree: &Tree, node: NodeId) -> bool {
+pub fn is_simply_gone(tree: &Tree, node: NodeId) -> bool {
     let is_replaced = tree
         .successor(node)
         .is_some_and(|new| tree[new].is_new() && !tree[new].is_directory);
@@ -59,10 +15,14 @@ fn is_simply_gone(tree: &Tree, node: NodeId) -> bool {
 }
 
 /// Whether `node`, which the run left as `left`, counts as a changed file.
-fn is_changed(tree: &Tree, node: NodeId, left: Option<Stamp>) -> bool {
+pub fn is_changed(tree: &Tree, node: NodeId, left: Option<Stamp>) -> bool {
     match tree.original_of(node) {
         Some(original) => {
-            tree[node].is_moved() || !left.is_some_and(|left| left.looks_like(&original.was))
+            // A program can write a file and then set its time back.
+            let is_unwritten =
+                |left: Stamp| original.copy.is_none() || left.changed == original.was.changed;
+            tree[node].is_moved()
+                || !left.is_some_and(|left| left.looks_like(&original.was) && is_unwritten(left))
         }
         None => left.is_some() && tree[node].slots.is_empty(),
     }

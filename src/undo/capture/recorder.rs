@@ -1,28 +1,67 @@
-//! What a live journal knows: its journal file, and the tree that the journal file so far adds up
-//! to.
+//! What a live journal knows: the segment that it is writing, and the tree that adds up to.
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::earlier::Earlier;
 use crate::audit::Run;
 use crate::debug::OrLog;
 use crate::request::{Edit, File, FileId, Kind, Op};
 use crate::sys::backup::Lifeline;
 use crate::sys::procfs;
-use crate::undo::files::{FileAt, Opener, Stamp};
+use crate::undo::files::{self, FileAt, Opener, Stamp};
 use crate::undo::format::{
-    JournalFile, Lookup, OriginalId, Record, Status, StatusByte, Store, Tree,
+    Blob, JournalFile, Lookup, NodeId, OriginalId, Record, Rewind, Status, StatusByte, Store, Tree,
 };
 
-/// The most names that one run follows. It bounds guard's memory.
-const MOST_NAMES: usize = 4_000_000;
+/// A segment ends when it follows this many names, which bounds guard's memory.
+const MOST_NAMES: usize = 100_000;
+/// It also ends when its journal is this much larger than its names account for: the run is making
+/// and removing the same files over and over. A segment of nothing else is then dropped.
+const MOST_CHURN: u64 = 1 << 20;
+const BYTES_A_NAME: u64 = 4096;
+
+/// The part of a run between two checkpoints.
+#[derive(Default)]
+pub struct Turn {
+    pub number: u32,
+    pub began: i64,
+    /// Those of its checkpoint, one a line.
+    pub names: String,
+    /// One of its closed segments has changed a file.
+    pub has_changes: bool,
+    /// It has a segment.
+    pub is_recorded: bool,
+}
+
+/// The files of the segment that is being written.
+pub struct Segment {
+    pub store: Arc<Store>,
+    pub journal_file: JournalFile,
+}
+
+/// A copy of what the run left in a file, and the bytes that it was charged.
+pub struct Snapshot(pub Blob, pub u64);
 
 pub struct Recorder {
     run: Run,
+    /// The number of the segment that is being written, or will be.
+    pub number: u32,
+    pub segment: Option<Segment>,
     pub tree: Tree,
-    pub journal_file: Option<JournalFile>,
+    pub turn: Turn,
+    /// For the journal of an undo that goes into another run's history.
+    pub rewind: Option<Rewind>,
+    pub earlier: Earlier,
+    pub snapshots: FxHashMap<PathBuf, Snapshot>,
+    /// The files from before the segment that the run has finished with, as it left them.
+    pub finished: FxHashMap<NodeId, Stamp>,
+    /// See [`crate::undo::format::Extent::unrecorded`].
+    pub unrecorded: i64,
+    blobs: u64,
     /// Without it, the time of the last change has to do.
     pub lifeline: Option<Lifeline>,
     /// Files that may change without being kept.
@@ -37,8 +76,20 @@ impl Recorder {
     pub fn new(run: &Run) -> Self {
         Self {
             run: run.clone(),
+            number: 0,
+            segment: None,
             tree: Tree::default(),
-            journal_file: None,
+            turn: Turn {
+                number: 1,
+                began: files::now(),
+                ..Turn::default()
+            },
+            rewind: None,
+            earlier: Earlier::default(),
+            snapshots: FxHashMap::default(),
+            finished: FxHashMap::default(),
+            unrecorded: 0,
+            blobs: 0,
             lifeline: None,
             waived: FxHashSet::default(),
             waived_moves: FxHashSet::default(),
@@ -46,13 +97,22 @@ impl Recorder {
         }
     }
 
-    /// Whether `file` matters wherever it lies: it has come from a place that is kept, or has a
-    /// name there too.
+    /// Whether the records have to follow `file` wherever it lies, since they know its name or the
+    /// file itself.
     pub fn follows(&self, file: &File) -> bool {
         self.tree.lookup(&file.path) != Lookup::Untouched
             || file
-                .found
-                .is_some_and(|found| self.tree.original_with(found.id).is_some())
+                .id()
+                .is_some_and(|id| self.tree.original_with(id).is_some())
+            || self.earlier.follows(&file.path)
+    }
+
+    pub fn is_full(&self) -> bool {
+        let names = self.tree.ids().len();
+        self.segment.as_ref().is_some_and(|segment| {
+            names > MOST_NAMES
+                || segment.journal_file.size() > MOST_CHURN + names as u64 * BYTES_A_NAME
+        })
     }
 
     pub fn is_from_before(&self, path: &Path) -> bool {
@@ -61,23 +121,21 @@ impl Recorder {
             .is_some_and(|node| !self.tree[node].is_new())
     }
 
-    /// Whether the run made all that is at and under `path`.
+    /// Whether this segment made all that is at and under `path`.
     pub fn is_all_new(&self, path: &Path) -> bool {
         self.tree.node_at(path).is_some_and(|top| {
-            self.tree
-                .walk(top, |slot| slot.now)
-                .iter()
-                .all(|&node| self.tree[node].is_new())
+            let nodes = self.tree.walk(top, |slot| slot.now);
+            nodes.iter().all(|&node| self.tree[node].is_new())
         })
     }
 
-    /// Adds the existing `file` to the tree if need be, and says which file from before the run it
-    /// is.
+    /// Adds the existing `file` to the tree if need be, and says which file from before the segment
+    /// it is. With `is_unrecorded`, the run has made it where that gets no record.
     pub fn track(
         &mut self,
         file: &File,
         location: FileAt,
-        is_new: impl Fn(FileId) -> bool,
+        is_unrecorded: bool,
     ) -> io::Result<Option<OriginalId>> {
         let Some(found) = file.found else {
             return Ok(None);
@@ -99,17 +157,20 @@ impl Recorder {
             // A descriptor still leads to its file, whatever has become of the name.
             original = original.filter(|_| matches!(location, FileAt::Object(_)));
         } else if own.is_some() {
-            // An overlay has copied it up, or somebody else has replaced it. Its first state is
-            // what counts.
+            // An overlay has copied it up. Its first state is what counts.
             original = original.or(own);
         } else if lookup == Lookup::Vacant
-            || node.is_none() && original.is_none() && is_new(found.id)
+            || node.is_none()
+                && original.is_none()
+                && is_unrecorded
+                && !self.earlier.follows(&file.path)
         {
-            // Somebody else has filled a name that the run emptied, or the run has made it where
-            // nothing is kept.
             self.write(&made)?;
         } else if !is_made {
             let was = Stamp::of(location)?;
+            if let Some(digest) = files::git::staged(&file.path, location) {
+                self.write(&Record::Staged(&file.path, digest))?;
+            }
             self.write(&Record::Seen(&file.path, was))?;
             original = self.tree.original_with(was.id);
         }
@@ -123,7 +184,7 @@ impl Recorder {
 
     pub fn waive(&mut self, edit: &Edit) {
         if matches!(edit.op, Op::Write | Op::Truncate | Op::Unlink | Op::Rename) {
-            self.waived.extend(edit.file.found.map(|found| found.id));
+            self.waived.extend(edit.file.id());
         }
         if matches!(edit.op, Op::Rename | Op::Exchange) {
             self.waived_moves.insert(edit.file.path.clone());
@@ -145,41 +206,73 @@ impl Recorder {
     }
 
     pub fn update_time(&mut self) {
-        if let Some(file) = self.journal_file.as_mut().filter(|_| !self.is_incomplete) {
-            file.update_time();
+        if let Some(segment) = self.segment.as_mut().filter(|_| !self.is_incomplete) {
+            segment.journal_file.update_time();
         }
     }
 
-    fn append(&mut self, record: &Record, status: Status) -> io::Result<StatusByte> {
-        if self.is_incomplete {
-            return Err(io::Error::other(
-                "the undo data ends at a rename that could not be recorded",
-            ));
+    /// Counts a file that has come or gone without a record.
+    pub fn count_unrecorded(&mut self, change: i64) {
+        self.unrecorded += change;
+        let count = self.unrecorded;
+        if let Some(segment) = self.open_segment().or_log() {
+            segment.journal_file.set_unrecorded(count);
         }
-        let appended = self.try_to_append(record, status);
-        self.is_incomplete = appended.is_err() && !self.waived_moves.is_empty();
+    }
+
+    /// Where the next copy goes, and its number.
+    pub fn next_blob(&mut self) -> io::Result<(Arc<Store>, u64)> {
+        self.blobs += 1;
+        Ok((self.open_segment()?.store.clone(), self.blobs))
+    }
+
+    fn append(&mut self, record: &Record, status: Status) -> io::Result<StatusByte> {
+        let appended = self
+            .open_segment()
+            .and_then(|segment| segment.journal_file.append(record, status));
+        self.is_incomplete |= appended.is_err() && !self.waived_moves.is_empty();
         appended
             .map_err(|error| io::Error::other(format!("the undo data cannot be written: {error}")))
     }
 
-    fn try_to_append(&mut self, record: &Record, status: Status) -> io::Result<StatusByte> {
-        if self.tree.ids().len() > MOST_NAMES
-            && matches!(record, Record::Seen(..) | Record::Made { .. })
-        {
-            return Err(io::Error::other(format!(
-                "it follows no more than {MOST_NAMES} names"
-            )));
+    pub fn open_segment(&mut self) -> io::Result<&mut Segment> {
+        if self.is_incomplete {
+            return Err(io::Error::other(
+                "it ends at a rename that could not be recorded",
+            ));
         }
-        let journal_file = match &mut self.journal_file {
-            Some(journal_file) => journal_file,
-            none => {
-                let journal_file = Store::create(&self.run)
-                    .and_then(|_| JournalFile::create(&Store::journal_path(&self.run)))?;
-                self.lifeline = Lifeline::tie(&Store::lifeline_path(&self.run)).or_log();
-                none.insert(journal_file)
-            }
+        let segment = match self.segment.take() {
+            Some(segment) => segment,
+            None => self.create_segment()?,
         };
-        journal_file.append(record, status)
+        Ok(self.segment.insert(segment))
+    }
+
+    fn create_segment(&mut self) -> io::Result<Segment> {
+        // Half of a run's directory would only pass for the whole.
+        if !self.run.directory.exists() {
+            return Err(io::Error::other("the run's directory has been removed"));
+        }
+        let store = Arc::new(Store::create(&Store::path(&self.run, self.number))?);
+        let mut journal_file = JournalFile::create(&Store::journal_path(&self.run, self.number))?;
+        let first = match self.rewind {
+            Some(rewind) => Record::Rewinding(rewind),
+            None => Record::Began {
+                time: files::now(),
+                turn: self.turn.number,
+                turn_began: self.turn.began,
+                names: &self.turn.names,
+            },
+        };
+        journal_file.append(&first, Status::Done)?;
+        self.turn.is_recorded = true;
+        if self.lifeline.is_none() {
+            self.lifeline = Lifeline::tie(&Store::lifeline_path(&self.run, 0)).or_log();
+        }
+        Ok(Segment {
+            store,
+            journal_file,
+        })
     }
 }
 

@@ -9,6 +9,8 @@ use nix::errno::Errno;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::history::History;
+use super::shared::{self, Fate, SharedFiles};
+use super::span::Span;
 use crate::audit::Run;
 use crate::undo::files::{Identity, Opener, Stamp};
 use crate::undo::format::{Name, NodeId, Original, ROOT, Slot, Tree};
@@ -46,14 +48,26 @@ pub struct Comparison {
     pub(crate) foreign: FxHashSet<NodeId>,
     /// The directories that could not be looked into.
     pub(crate) unreadable: Vec<(NodeId, Errno)>,
+    pub(crate) shared: SharedFiles,
+    /// It is about a turn that is over, and shows what that did even if it has been taken back.
+    pub(crate) is_one_turn: bool,
+    /// For each file that the run replaced, the node that it left at that name.
+    pub(crate) replacements: FxHashMap<NodeId, NodeId>,
+    /// Where the run left each text of which it kept a copy.
+    pub(crate) text_paths: FxHashMap<NodeId, std::path::PathBuf>,
 }
 
 /// A directory that was found at a name, and the nodes that it may be.
 type Unidentified = (Name, Slot, Stamp);
 
 impl Comparison {
-    pub fn of(run: &Run) -> anyhow::Result<Self> {
-        Ok(Self::take(History::read(run, run.is_live())?))
+    pub fn of(run: &Run, span: Span) -> anyhow::Result<Self> {
+        let read = || History::read(run, span, run.is_live(), false);
+        // A live run may be closing a segment at this very moment.
+        Ok(Self {
+            is_one_turn: span.end.is_some(),
+            ..Self::take(read().or_else(|_| read())?)
+        })
     }
 
     pub(crate) fn take(mut history: History) -> Self {
@@ -72,10 +86,31 @@ impl Comparison {
             .ids()
             .filter(|&node| node != ROOT && tree[node].at.is_some())
             .collect();
+        let replacements = moved
+            .iter()
+            .filter(|&&node| tree[node].is_gone())
+            .filter_map(|&node| {
+                Some((
+                    node,
+                    tree.successor(node).filter(|&new| tree[new].is_new())?,
+                ))
+            })
+            .collect();
+        let text_paths = tree
+            .ids()
+            .filter(|&node| {
+                !tree[node].is_gone()
+                    && history
+                        .authorship
+                        .finish_of(node)
+                        .is_some_and(|it| it.text.is_some())
+            })
+            .map(|node| (node, tree.path(node)))
+            .collect();
         // An undo that was cut off may have left a renamed file under its temporary name.
         for &node in &moved {
-            if let Some(Name(directory, name)) =
-                temporary_name(&history.tree, node).filter(|_| history.is_undone)
+            if let Some(Name(directory, name)) = temporary_name(&history.tree, node)
+                .filter(|name| history.is_undone && history.tree.slot(name) == Slot::default())
             {
                 history.tree[directory].slots.insert(
                     name,
@@ -96,14 +131,69 @@ impl Comparison {
             observed,
             moved,
             vanished,
+            replacements,
+            text_paths,
             ..Self::default()
         };
         comparison.scan(&by_identity);
         for node in &comparison.found_as_links {
             comparison.vanished.remove(node);
         }
+        if !comparison.history.authorship.ignores_others {
+            comparison.shared = comparison.find_shared();
+        }
         comparison.history.free_identities();
         comparison
+    }
+
+    fn find_shared(&self) -> SharedFiles {
+        let mut opener = Opener::default();
+        let mut resolve = |node| {
+            let fate = self.fate_of(node)?;
+            let has_chain = self.history.authorship.chains.contains_key(&node);
+            (has_chain || !fate.is_as_left)
+                .then(|| shared::resolve(&self.history, node, &fate, &mut opener))?
+        };
+        self.tree()
+            .ids()
+            .filter_map(|node| Some((node, resolve(node)?)))
+            .collect()
+    }
+
+    /// `None` unless `node` is a file from before the run, of which something is known.
+    fn fate_of(&self, node: NodeId) -> Option<Fate> {
+        let tree = self.tree();
+        let was = tree
+            .original_of(node)
+            .filter(|_| !tree[node].is_directory && !self.is_hidden(node))?
+            .was;
+        let is_vanished = self.vanished.contains(&node);
+        let holder = match self.observed.contains_key(&node) {
+            true => Some(node),
+            false => tree.successor(node).filter(|&new| {
+                tree[new].is_new()
+                    && !tree[new].is_directory
+                    && !(is_vanished && self.was_moved(node))
+            }),
+        };
+        let observed = holder.and_then(|holder| self.observed.get(&holder));
+        let writer = self.replacements.get(&node).copied().unwrap_or(node);
+        Some(Fate {
+            holder: holder.zip(observed.map(|observed| observed.stamp)),
+            writer: Some(writer).filter(|_| {
+                writer != node
+                    || !self.was_moved(node)
+                    || self.history.authorship.left(node).is_some()
+                    || holder == Some(node)
+            }),
+            is_as_left: observed.map_or(!is_vanished, |observed| !observed.is_later),
+            has_other_attributes: observed.is_some_and(|observed| {
+                (observed.stamp.owner, observed.stamp.group) != (was.owner, was.group)
+                    || observed.has_other_access
+                        && observed.stamp.mode == was.mode
+                        && observed.stamp.identity() == was.identity()
+            }),
+        })
     }
 
     pub(crate) fn tree(&self) -> &Tree {
@@ -222,7 +312,7 @@ impl Comparison {
             let is_equal = opener
                 .locate(path)
                 .ok()
-                .and_then(|location| history.has_content_of(original, location, found));
+                .and_then(|location| history.stores.has_content_of(original, location, found));
             is_equal.unwrap_or(found.looks_like(&original.was))
                 && found.has_access_of(&original.was)
         };
@@ -289,8 +379,12 @@ impl Comparison {
         self.history.tree.attach(node, name);
         let history = &self.history;
         let was_left = self.vanished.remove(&node);
-        let is_unchanged =
-            history.half_written.contains(&node) || was_left && history.is_as_left(node, stamp);
+        let is_unchanged = history.half_written.contains(&node)
+            || was_left
+                && history.is_as_left(node, stamp)
+                && !opener
+                    .locate(path)
+                    .is_ok_and(|location| history.is_edited_unnoticed(node, location, stamp));
         let is_own = is_as_left
             || is_unchanged
             || stamp.is_directory() && history.tree[node].is_new() && was_left;
@@ -304,8 +398,10 @@ impl Comparison {
             if let Some(attributes) = &original.altered
                 && let Ok(location) = opener.locate(path)
             {
-                observed.has_other_content = match (original.is_copied, original.is_waived) {
-                    (true, _) => history.has_content_of(original, location, stamp) != Some(true),
+                observed.has_other_content = match (original.copy.is_some(), original.is_waived) {
+                    (true, _) => {
+                        history.stores.has_content_of(original, location, stamp) != Some(true)
+                    }
                     (false, is_waived) => {
                         is_waived && (stamp.size, stamp.modified) != (was.size, was.modified)
                     }
@@ -370,8 +466,18 @@ pub fn temporary_name(tree: &Tree, node: NodeId) -> Option<Name> {
     while tree[directory].is_new() {
         directory = tree[directory].at.as_ref()?.0;
     }
+    // No file has this name by chance, and the next undo can work it out again.
+    let was = tree
+        .original_of(node)
+        .map(|original| original.was)
+        .unwrap_or_default();
+    let unique = crc32fast::hash(
+        &[was.changed as u64, was.id.inode]
+            .map(u64::to_le_bytes)
+            .concat(),
+    );
     Some(Name(
         directory,
-        OsStr::new(&format!(".guard-undo-{node}")).into(),
+        OsStr::new(&format!(".guard-undo-{node}-{unique:08x}")).into(),
     ))
 }

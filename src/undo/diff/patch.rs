@@ -195,7 +195,7 @@ impl Patch<'_> {
             let note = paint(AnsiColor::Yellow.on_default());
             writeln!(
                 out,
-                "{note}Changed after the run; this shows the file as it is now{note:#}"
+                "{note}Somebody else has changed it too; this may show their changes{note:#}"
             )?;
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! What a file holds.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
 use std::os::unix::fs::FileExt;
 
 use nix::errno::Errno;
@@ -9,6 +9,8 @@ use nix::unistd::{Whence, lseek};
 
 use super::FileAt;
 
+/// A larger text is not merged.
+pub const LARGEST_MERGED: u64 = 4 << 20;
 const BLOCK: u64 = 256 << 10;
 
 pub enum Content {
@@ -30,7 +32,10 @@ impl Content {
     pub fn into_bytes(self, limit: u64) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         match self {
-            Self::File(file) => file.take(limit).read_to_end(&mut bytes).map(|_| bytes),
+            Self::File(mut file) => {
+                file.rewind()?;
+                file.take(limit).read_to_end(&mut bytes).map(|_| bytes)
+            }
             Self::Bytes(bytes) => Ok(bytes),
         }
     }
@@ -63,6 +68,13 @@ impl Content {
             }
         }
         Ok(true)
+    }
+
+    pub fn try_clone(&self) -> io::Result<Self> {
+        Ok(match self {
+            Self::File(file) => Self::File(file.try_clone()?),
+            Self::Bytes(bytes) => Self::Bytes(bytes.clone()),
+        })
     }
 
     pub fn len(&self) -> io::Result<u64> {

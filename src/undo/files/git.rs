@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Content, Opener};
+use super::{Content, FileAt};
 
 use crate::workspace;
 
@@ -23,13 +23,22 @@ pub fn is_object(path: &Path, git_directory: &Path) -> bool {
         .any(|name| name == "objects")
 }
 
-/// If `path` is an index: a digest of what it has staged. `git status` rewrites the file, but does
-/// not change that.
-pub fn staged(path: &Path, opener: &mut Opener) -> Option<u64> {
-    enclosing_directory(
-        Some(path).filter(|path| path.as_os_str().as_encoded_bytes().ends_with(b"/index"))?,
-    )?;
-    let index = Content::of(opener.locate(path).ok()?, libc::S_IFREG)
+/// Whether `path` is laid out as a git directory, whatever its name.
+pub fn is_repository(path: &Path) -> bool {
+    ["objects", "HEAD", "refs"]
+        .iter()
+        .all(|name| path.join(name).symlink_metadata().is_ok())
+}
+
+/// If `path` is that of an index: a digest of what the file at `location` has staged. `git status`
+/// rewrites the file, but does not change that.
+pub fn staged(path: &Path, location: FileAt) -> Option<u64> {
+    if !path.as_os_str().as_encoded_bytes().ends_with(b"/index")
+        || !path.with_file_name("HEAD").exists()
+    {
+        return None;
+    }
+    let index = Content::of(location, libc::S_IFREG)
         .ok()?
         .into_bytes(LARGEST_INDEX)
         .ok()?;

@@ -9,7 +9,7 @@ mod tree;
 mod unfinished;
 
 pub use journal_file::{Extent, JournalFile, Status, StatusByte};
-pub use record::Record;
-pub use store::{KeptAs, Store};
-pub use tree::{Lookup, Name, NodeId, Original, OriginalId, ROOT, Slot, Tree};
+pub use record::{Record, Rewind};
+pub use store::{Blob, Store, link_name, missing};
+pub use tree::{Lookup, Name, NodeId, Original, OriginalId, ROOT, Slot, Stored, Tree};
 pub use unfinished::Unfinished;

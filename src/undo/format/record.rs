@@ -5,21 +5,59 @@ use std::ffi::{CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use super::store::Blob;
 use crate::request::FileId;
 use crate::sys::backup::Attributes;
 use crate::undo::files::Stamp;
 
+/// An undo that has become a segment of the run that it was about.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Rewind {
+    pub time: i64,
+    /// The segments that it took back: from `start` up to `end`.
+    pub start: u32,
+    pub end: u32,
+    /// It was not limited to some paths.
+    pub is_whole: bool,
+}
+
 /// Each path is the file's at the time of the record.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Record<'a> {
-    /// The first state of a name from before the run.
+    /// The first record of a segment, and the turn that the segment belongs to.
+    Began {
+        time: i64,
+        turn: u32,
+        turn_began: i64,
+        names: &'a str,
+    },
+    /// The same, for a segment that is the work of an undo.
+    Rewinding(Rewind),
+    /// The first state of a name from before the segment.
     Seen(&'a Path, Stamp),
     /// A file that was seen is about to change in place, or to go without a link to it. It had
     /// these attributes.
     Altered(FileId, Attributes),
     /// The store has a complete copy of its content.
+    Stored(FileId, Blob),
+    /// The same in version 1.
     Copied(FileId),
-    /// The user let it change although it could not be kept.
+    /// The store has a link to it. Its content has this digest, unless that is 0.
+    Linked(FileId, u64),
+    /// A copy for the case that it is written through another name.
+    Spare(FileId, Blob),
+    /// It lies in a place of little value.
+    Scratch(FileId),
+    /// This name lies in the agent's own state, and whether it is a credential.
+    AgentState(&'a Path, bool),
+    /// The run may change this file at any moment, until it has finished with it.
+    Touched(FileId),
+    /// The run has finished with a file, which held this text, unless the blob's number is 0. A
+    /// stamp with nothing but an identity means that somebody else was writing it too.
+    Finished(&'a Path, Stamp, Blob),
+    /// When the segment ended, somebody else had changed or removed what the run left here.
+    Superseded(&'a Path, Stamp),
+    /// It may change although it could not be kept.
     Waived(FileId),
     Made {
         path: &'a Path,
@@ -35,9 +73,9 @@ pub enum Record<'a> {
     },
     /// What the run left at a name.
     Left(&'a Path, Option<Stamp>),
-    /// What the git index that the run left has staged.
+    /// What a git index has staged, as the run has left it or is about to see it.
     Staged(&'a Path, u64),
-    /// The run is over, and has said what it left.
+    /// The segment is over, and has said what it left.
     Ended {
         has_built: bool,
     },
@@ -90,6 +128,16 @@ layouts! {
     b'I' path digest => Staged(path, digest),
     b'E' has_built => Ended { has_built },
     b'R' now was => Restored { now, was },
+    b'B' time turn turn_began names => Began { time, turn, turn_began, names },
+    b'U' rewind => Rewinding(rewind),
+    b'K' id blob => Stored(id, blob),
+    b'H' id digest => Linked(id, digest),
+    b'P' id blob => Spare(id, blob),
+    b'X' id => Scratch(id),
+    b'Y' path is_login => AgentState(path, is_login),
+    b'T' id => Touched(id),
+    b'F' path stamp blob => Finished(path, stamp, blob),
+    b'O' path stamp => Superseded(path, stamp),
 }
 
 /// A value that a record stores.
@@ -132,6 +180,8 @@ macro_rules! structs {
 
 structs! {
     FileId { device inode born }
+    Blob { number digest }
+    Rewind { time start end is_whole }
     Stamp { id mode owner group links size allocated modified changed }
 }
 
@@ -157,6 +207,16 @@ impl<'a> Field<'a> for &'a Path {
             .split(|&byte| byte == b'/')
             .all(|name| name != b"." && name != b"..");
         (path.starts_with(b"/") && is_plain).then(|| OsStr::from_bytes(path).as_ref())
+    }
+}
+
+impl<'a> Field<'a> for &'a str {
+    fn write(&self, out: &mut Vec<u8>) {
+        write_text(self.as_bytes(), out);
+    }
+
+    fn read(bytes: &mut &'a [u8]) -> Option<Self> {
+        str::from_utf8(read_text(bytes)?).ok()
     }
 }
 

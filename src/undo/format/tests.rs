@@ -2,7 +2,7 @@ use std::path::Path;
 
 use proptest::prelude::*;
 
-use super::{JournalFile, Record, Status, Tree, journal_file};
+use super::{Blob, JournalFile, Record, Rewind, Status, Tree, journal_file};
 use crate::request::FileId;
 use crate::undo::files::Stamp;
 
@@ -76,25 +76,76 @@ fn read_bytes(bytes: &[u8]) -> anyhow::Result<Vec<String>> {
     read(file.path(), true)
 }
 
-#[test]
-fn version_1_is_read_and_written() {
-    assert_eq!(
-        read_bytes(FIXTURE).unwrap(),
-        records()
-            .iter()
-            .map(|record| format!("{record:?}"))
-            .collect::<Vec<_>>()
-    );
+fn described(records: &[Record]) -> Vec<String> {
+    records.iter().map(|record| format!("{record:?}")).collect()
+}
+
+/// Every record there is, and the sealed journal file that holds them.
+fn sealed() -> (Vec<String>, Vec<u8>) {
+    let path = Path::new("/p/a");
+    let blob = Blob {
+        number: 12,
+        digest: 13,
+    };
+    let mut records = records();
+    records.extend([
+        Record::Began {
+            time: 14,
+            turn: 15,
+            turn_began: 16,
+            names: "first",
+        },
+        Record::Rewinding(Rewind {
+            time: 17,
+            start: 18,
+            end: 19,
+            is_whole: true,
+        }),
+        Record::Stored(ID, blob),
+        Record::Linked(ID, 20),
+        Record::Spare(ID, blob),
+        Record::Scratch(ID),
+        Record::AgentState(path, true),
+        Record::Touched(ID),
+        Record::Finished(path, STAMP, blob),
+        Record::Superseded(path, STAMP),
+    ]);
     let file = tempfile::NamedTempFile::new().unwrap();
     let mut journal_file = JournalFile::create(file.path()).unwrap();
-    records()
-        .iter()
-        .for_each(|record| drop(journal_file.append(record, Status::Done).unwrap()));
-    let written = std::fs::read(&file).unwrap();
-    assert_eq!(
-        (&written[..16], &written[24..FIXTURE.len()]),
-        (&FIXTURE[..16], &FIXTURE[24..])
-    );
+    for record in &records {
+        journal_file.append(record, Status::Done).unwrap();
+    }
+    journal_file.seal(1).unwrap();
+    (described(&records), std::fs::read(&file).unwrap())
+}
+
+#[test]
+fn both_versions_are_read() {
+    assert_eq!(read_bytes(FIXTURE).unwrap(), described(&records()));
+    let (records, bytes) = sealed();
+    assert_eq!(read_bytes(&bytes).unwrap(), records);
+}
+
+#[test]
+fn every_flipped_bit_and_every_cut_is_noticed() {
+    let (_, bytes) = sealed();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let assert_refused = |bytes: &[u8]| {
+        std::fs::write(&file, bytes).unwrap();
+        assert!(
+            read(file.path(), true)
+                .unwrap_err()
+                .to_string()
+                .contains("damaged")
+        );
+    };
+    for bit in 0..bytes.len() * 8 {
+        let mut flipped = bytes.clone();
+        flipped[bit / 8] ^= 1 << (bit % 8);
+        assert_refused(&flipped);
+    }
+    // With less than a header, it counts as missing.
+    (24..bytes.len()).for_each(|length| assert_refused(&bytes[..length]));
 }
 
 #[test]
@@ -104,7 +155,7 @@ fn another_version_or_damage_is_named() {
             .unwrap_err()
             .to_string()
     };
-    assert!(changed(15, 2).contains("reads version 1, not 2"));
+    assert!(changed(15, 3).contains("reads version 2, not 3"));
     assert!(changed(0, b'x').contains("not guard's undo data"));
     assert!(changed(29, b'?').contains("damaged at byte 24"));
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::Record;
+use super::{Blob, Record};
 use crate::request::FileId;
 use crate::sys::backup::Attributes;
 use crate::undo::files::Stamp;
@@ -49,10 +49,20 @@ pub struct Original {
     pub was: Stamp,
     /// Its extended attributes, once it may have changed in place.
     pub altered: Option<Attributes>,
-    pub is_copied: bool,
+    pub copy: Option<Stored>,
+    /// A copy to use if the link has been written to.
+    pub spare: Option<Stored>,
+    /// The segment whose store has a link to it, and the digest of its content or 0.
+    pub link: Option<(u32, u64)>,
     pub is_waived: bool,
-    /// The store has a link to it. Only a live run knows.
-    pub is_linked: bool,
+    pub is_scratch: bool,
+}
+
+/// A blob, and the segment whose store has it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stored {
+    pub segment: u32,
+    pub blob: Blob,
 }
 
 /// What the tree knows about a path.
@@ -96,6 +106,8 @@ pub struct Tree {
     unused: Vec<NodeId>,
     pub originals: Vec<Original>,
     by_id: FxHashMap<FileId, OriginalId>,
+    /// The segment whose records are being applied.
+    pub segment: u32,
 }
 
 impl Default for Tree {
@@ -112,6 +124,7 @@ impl Default for Tree {
             unused: Vec::new(),
             originals: Vec::new(),
             by_id: FxHashMap::default(),
+            segment: 0,
         }
     }
 }
@@ -233,14 +246,30 @@ impl Tree {
         found
     }
 
+    /// Over several segments, the first that is kept of a file is what counts.
     pub fn apply(&mut self, record: &Record) {
+        let segment = self.segment;
         match *record {
             Record::Seen(path, was) => self.see(path, was),
-            Record::Altered(id, ref attributes) => {
-                self.update(id, |original| original.altered = Some(attributes.clone()))
+            Record::Altered(id, ref attributes) => self.update(id, |original| {
+                original.altered.get_or_insert_with(|| attributes.clone());
+            }),
+            Record::Copied(id) => self.apply(&Record::Stored(id, Blob::default())),
+            Record::Stored(id, blob) => self.update(id, |original| {
+                if !original.is_waived {
+                    original.copy.get_or_insert(Stored { segment, blob });
+                }
+            }),
+            Record::Spare(id, blob) => self.update(id, |original| {
+                original.spare.get_or_insert(Stored { segment, blob });
+            }),
+            Record::Linked(id, digest) => {
+                self.update(id, |original| original.link = Some((segment, digest)))
             }
-            Record::Copied(id) => self.update(id, |original| original.is_copied = true),
-            Record::Waived(id) => self.update(id, |original| original.is_waived = true),
+            Record::Scratch(id) => self.update(id, |original| original.is_scratch = true),
+            Record::Waived(id) => {
+                self.update(id, |original| original.is_waived = original.copy.is_none())
+            }
             Record::Made { path, is_directory } => self.make(path, is_directory),
             Record::Removed(path, _) | Record::Left(path, None) => {
                 if let Lookup::Present(node @ 1..) = self.lookup(path) {
@@ -265,16 +294,23 @@ impl Tree {
 
     fn see(&mut self, path: &Path, was: Stamp) {
         let node = names_in(path).fold(ROOT, |directory, name| self.enter(directory, name));
-        let original = *self.by_id.entry(was.id).or_insert_with(|| {
-            self.originals.push(Original {
-                was,
-                ..Original::default()
-            });
-            self.originals.len() as OriginalId - 1
-        });
+        let original = self
+            .original_with(was.id)
+            .unwrap_or_else(|| self.add_original(was));
         if self[node].origin.is_some() && self[node].original.is_none() {
             (self[node].original, self[node].is_directory) = (Some(original), was.is_directory());
         }
+    }
+
+    /// From now on, the records about this file are about its state `was`.
+    pub fn add_original(&mut self, was: Stamp) -> OriginalId {
+        let original = self.originals.len() as OriginalId;
+        self.originals.push(Original {
+            was,
+            ..Original::default()
+        });
+        self.by_id.insert(was.id, original);
+        original
     }
 
     /// What `name` holds, which exists.
@@ -287,7 +323,13 @@ impl Tree {
         // before the run.
         let new = self.add(true);
         let node = self.arrive(new, Name(directory, name.into()));
-        // A directory that the run made has to stay, once somebody else has put something in it.
+        self.make_lasting(node);
+        node
+    }
+
+    /// Has a new `node` count as from before the run, unless its name was another's then. A
+    /// directory that the run made has to stay too, once somebody else has put something in it.
+    pub fn make_lasting(&mut self, node: NodeId) {
         let mut lasting = node;
         while let Some(at) = self[lasting]
             .at
@@ -298,7 +340,6 @@ impl Tree {
             self[lasting].origin = Some(at.clone());
             lasting = at.0;
         }
-        node
     }
 
     /// The last name of `path`; none for `/`.
@@ -408,6 +449,16 @@ impl Tree {
     fn discard(&mut self, top: NodeId) {
         for node in self.walk(top, |slot| slot.now).into_iter().rev() {
             self.detach(node);
+            // Without a time of birth, a later file can have the same identity.
+            if let Some(Original {
+                was, link: None, ..
+            }) = self.original_of(node)
+                && was.id.born == 0
+                && (was.links == 1 || was.is_directory())
+            {
+                let id = was.id;
+                self.by_id.remove(&id);
+            }
             if self[node].is_new() && self[node].slots.is_empty() {
                 self[node] = Node::default();
                 self.unused.push(node);

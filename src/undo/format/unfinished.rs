@@ -9,8 +9,10 @@ use super::{NodeId, Store};
 use crate::audit::Run;
 
 /// Their nodes' numbers, with spaces between them, in a file of the run that is being undone.
+/// The default has no file, and notes nothing.
+#[derive(Default)]
 pub struct Unfinished {
-    file: File,
+    file: Option<File>,
     length: usize,
     nodes: Vec<NodeId>,
 }
@@ -30,7 +32,7 @@ impl Unfinished {
             .open(Store::progress_path(run))?;
         Ok(Self {
             length: file.metadata()?.len() as usize,
-            file,
+            file: Some(file),
             nodes: Self::read(run).unwrap_or_default(),
         })
     }
@@ -55,7 +57,9 @@ impl Unfinished {
     fn save(&mut self) -> io::Result<()> {
         let list: String = self.nodes.iter().map(|node| format!("{node} ")).collect();
         self.length = self.length.max(list.len());
+        let text = format!("{list:<0$}", self.length);
         self.file
-            .write_all_at(format!("{list:<0$}", self.length).as_bytes(), 0)
+            .as_ref()
+            .map_or(Ok(()), |file| file.write_all_at(text.as_bytes(), 0))
     }
 }

@@ -8,13 +8,15 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use walkdir::WalkDir;
 
 use super::operations::Operations;
-use super::plan::{Action, Plan};
+use super::plan::Plan;
+use super::step::Action;
 use crate::debug::OrLog;
 use crate::undo::diff::comparison::temporary_name;
 use crate::undo::diff::history::History;
+use crate::undo::diff::merge::Source;
 use crate::undo::files::{Identity, Opener};
 use crate::undo::format::{
-    JournalFile, KeptAs, Name, NodeId, Original, Record, Status, Tree, Unfinished,
+    JournalFile, Name, NodeId, Original, Record, Status, Tree, Unfinished, link_name,
 };
 
 /// Hears how many steps of how many are done, and says whether to go on.
@@ -64,6 +66,7 @@ impl<'a> Executor<'a> {
         let is_due = |node: &NodeId| {
             self.plan
                 .steps
+                .actions
                 .get(node)
                 .is_some_and(|action| actions.contains(action))
         };
@@ -90,7 +93,7 @@ impl<'a> Executor<'a> {
         let (new_directories, new_files) = self.split(self.due(&present, &[Action::Remove]));
         for node in new_files {
             let replaced = self.tree().predecessor(node);
-            if !replaced.is_some_and(|old| self.plan.steps.contains_key(&old))
+            if !replaced.is_some_and(|old| self.plan.steps.actions.contains_key(&old))
                 && self.should_continue()
             {
                 self.step(node, Self::remove);
@@ -123,6 +126,11 @@ impl<'a> Executor<'a> {
                 self.step(node, Self::restore_file);
             }
         }
+        for node in self.due(&present, &[Action::Merge]) {
+            if self.should_continue() {
+                self.step(node, Self::merge);
+            }
+        }
         // Directories get their modes last and from the bottom up, since a mode may lock one. After
         // a stop such a directory stays open for the rest of the undo.
         for node in directories.into_iter().rev() {
@@ -145,7 +153,7 @@ impl<'a> Executor<'a> {
 
     fn should_continue(&mut self) -> bool {
         self.is_stopped =
-            self.is_stopped || !(self.progress)(self.done.len(), self.plan.steps.len());
+            self.is_stopped || !(self.progress)(self.done.len(), self.plan.steps.actions.len());
         !self.is_stopped
     }
 
@@ -166,7 +174,24 @@ impl<'a> Executor<'a> {
         }
     }
 
+    /// Others go on working while an undo does. Its own steps change a file only by another name.
+    fn check_unchanged(&mut self, node: NodeId) -> io::Result<()> {
+        let observed = self
+            .plan
+            .comparison
+            .observed
+            .get(&node)
+            .map(|observed| observed.stamp);
+        match observed.filter(|planned| planned.kind() == libc::S_IFREG && planned.links == 1) {
+            Some(planned) => self
+                .operations
+                .expect(&self.plan.comparison.tree().path(node), planned),
+            None => Ok(()),
+        }
+    }
+
     fn remove(&mut self, node: NodeId) -> io::Result<()> {
+        self.check_unchanged(node)?;
         self.operations.remove(&self.tree().path(node))?;
         self.plan.comparison.history.tree.detach(node);
         Ok(())
@@ -187,7 +212,7 @@ impl<'a> Executor<'a> {
             }
             Some(other)
                 if !tree[other].is_directory
-                    && self.plan.steps.get(&other) == Some(&Action::Remove) =>
+                    && self.plan.steps.actions.get(&other) == Some(&Action::Remove) =>
             {
                 self.remove(other)?;
                 self.done.insert(other);
@@ -229,7 +254,35 @@ impl<'a> Executor<'a> {
         Ok(())
     }
 
+    fn merge(&mut self, node: NodeId) -> io::Result<()> {
+        let origin = self.tree()[node]
+            .is_gone()
+            .then(|| self.vacate(node))
+            .transpose()?;
+        let history = &self.plan.comparison.history;
+        let merged = self.plan.merged.get(&node).ok_or(Errno::ENOENT)?;
+        let content = (merged.source != Source::Present)
+            .then(|| merged.source.content(history))
+            .transpose()?;
+        let expected = self
+            .plan
+            .comparison
+            .observed
+            .get(&node)
+            .map(|observed| observed.stamp);
+        self.operations
+            .put(&history.tree.path(node), expected, content, merged.mode)?;
+        if let Some((origin, _)) = origin {
+            self.plan.comparison.history.tree.attach(node, origin);
+        }
+        Ok(())
+    }
+
     fn restore_file(&mut self, node: NodeId) -> io::Result<()> {
+        if self.plan.merged.contains_key(&node) {
+            return self.merge(node);
+        }
+        self.check_unchanged(node)?;
         self.unfinished.begin(node)?;
         let restored = self.recreate(node).and_then(|()| self.repair(node));
         if self.operations.is_half_written {
@@ -275,7 +328,7 @@ impl<'a> Executor<'a> {
         let original = history.tree.original_of(node)?;
         let was = original.was;
         let is_kept_unchanged =
-            original.altered.is_none() && history.store_of(original, KeptAs::Link).is_some();
+            original.altered.is_none() && history.stores.link_of(original).is_some();
         if was.links <= 1 || was.is_directory() || is_kept_unchanged {
             return None;
         }
@@ -296,13 +349,13 @@ impl<'a> Executor<'a> {
         let Some(original) = history.tree.original_of(node) else {
             return Ok(());
         };
-        let is_back = self.plan.steps.get(&node) == Some(&Action::Recreate);
+        let is_back = self.plan.steps.actions.get(&node) == Some(&Action::Recreate);
         self.operations
             .repair(&history.tree.path(node), original, is_back, history)
     }
 
     /// Lets go of the links to files that are back, and notes what the files now stand for.
-    pub fn finish(&mut self, mut restored: JournalFile) -> io::Result<()> {
+    pub fn finish(&mut self, restored: Option<JournalFile>) -> io::Result<()> {
         let comparison = &self.plan.comparison;
         let tree = self.plan.comparison.tree();
         self.unfinished.close(|node| {
@@ -319,12 +372,11 @@ impl<'a> Executor<'a> {
             if let Some(original) = tree.original_of(node)
                 && !tree[node].is_directory
                 && !missing.contains(&tree[node].original)
-                && let Some(store) = comparison.history.store_of(original, KeptAs::Link)
-                && let Some(kept) = store.stamp(KeptAs::Link, original.was.id)
+                && let Some((store, kept)) = comparison.history.stores.link_of(original)
                 && let Ok(now) = self.operations.stamp(&tree.path(node))
                 && now.identity() == kept.identity()
             {
-                store.remove(KeptAs::Link, original.was.id);
+                store.remove(&link_name(original.was.id));
             }
         }
         // Directories that were opened only for the undo are locked again, from the bottom up.
@@ -337,6 +389,9 @@ impl<'a> Executor<'a> {
                     .restore_mode(&tree.path(node), observed.stamp)?;
             }
         }
+        let Some(mut restored) = restored else {
+            return Ok(());
+        };
         // The undo of an earlier run has to recognise these files, though their stamps are new.
         for node in present {
             let is_untouched = comparison
@@ -344,6 +399,7 @@ impl<'a> Executor<'a> {
                 .get(&node)
                 .is_some_and(|it| !it.is_later && !it.differs());
             if (is_untouched || self.done.contains(&node))
+                && !comparison.shared.contains_key(&node)
                 && let Some(&Original { was, .. }) = tree.original_of(node)
                 && let Ok(now) = self.operations.stamp(&tree.path(node))
             {

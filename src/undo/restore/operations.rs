@@ -5,6 +5,7 @@ use std::ffi::{CString, OsStr};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use nix::errno::Errno;
@@ -13,17 +14,19 @@ use nix::sys::stat::{FchmodatFlags, Mode, SFlag, fchmodat, mkdirat, mknodat};
 use nix::unistd::{UnlinkatFlags, geteuid, linkat, symlinkat, unlinkat};
 use rustc_hash::FxHashMap;
 
-use crate::audit::Run;
 use crate::debug::OrLog;
 use crate::request::{Edit, File, Found, Kind, Op};
 use crate::sys::{backup, fs, procfs};
-use crate::undo::capture::Journal;
+use crate::undo::capture::{Journal, Kept};
 use crate::undo::diff::history::History;
 use crate::undo::files::{Content, FileAt, Identity, Opener, Stamp, git};
-use crate::undo::format::{KeptAs, Original};
+use crate::undo::format::Original;
 
 pub struct Operations {
-    pub journal: Journal,
+    /// `None` on a disk that is too full for one.
+    pub journal: Option<Journal>,
+    /// A change goes ahead even if it cannot be recorded.
+    is_final: bool,
     opener: Opener,
     /// The modes of the directories that were opened up.
     opened: FxHashMap<Identity, u32>,
@@ -32,9 +35,10 @@ pub struct Operations {
 }
 
 impl Operations {
-    pub fn new(run: &Run) -> Self {
+    pub fn new(journal: Option<Journal>, is_final: bool) -> Self {
         Self {
-            journal: Journal::of_everything(run),
+            journal,
+            is_final,
             opener: Opener::default(),
             opened: FxHashMap::default(),
             is_half_written: false,
@@ -55,8 +59,8 @@ impl Operations {
         let (directory, name) = self.opener.entry(path)?;
         let location = FileAt::Entry(directory, name);
         let edit = Edit::new(op, file_at(path, location));
-        let kept = self.journal.keep(&edit, location, None)?;
-        act(directory, name).map(|()| kept.done())
+        let kept = keep(self.journal.as_ref(), self.is_final, &edit, location, None)?;
+        act(directory, name).map(|()| kept.into_iter().for_each(Kept::done))
     }
 
     pub fn remove(&mut self, path: &Path) -> io::Result<()> {
@@ -117,8 +121,14 @@ impl Operations {
         if edit.file.found.is_some() {
             return Err(Errno::EEXIST.into());
         }
-        let kept = self.journal.keep(&edit, location, Some(source))?;
-        Ok(act(old, new).map(|()| kept.done())?)
+        let kept = keep(
+            self.journal.as_ref(),
+            self.is_final,
+            &edit,
+            location,
+            Some(source),
+        )?;
+        Ok(act(old, new).map(|()| kept.into_iter().for_each(Kept::done))?)
     }
 
     /// Gives a removed file its name again: as the very file if it still exists, in the store or at
@@ -135,7 +145,7 @@ impl Operations {
             return Ok(());
         }
         self.change(Op::Create, path, |directory, name| {
-            let kept = history.store_of(original, KeptAs::Link);
+            let kept = history.stores.usable_link_of(original);
             if kept.is_some_and(|store| store.link_back(was.id, directory, name).is_ok()) {
                 return Ok(());
             }
@@ -144,6 +154,7 @@ impl Operations {
                 return Ok(mknodat(directory, name, kind, Mode::empty(), was.size)?);
             }
             let content = history
+                .stores
                 .content_of(original)
                 .ok_or(io::Error::other("its content was not kept"))??;
             Ok(if was.kind() == libc::S_IFLNK {
@@ -178,8 +189,11 @@ impl Operations {
         let is_new = is_back && found.identity() != was.identity();
         let mut is_stale = is_back;
         if was.kind() == libc::S_IFREG
-            && (original.is_copied || is_new)
-            && history.has_content_of(original, self.opener.locate(path)?, found) == Some(false)
+            && (original.copy.is_some() || is_new)
+            && history
+                .stores
+                .has_content_of(original, self.opener.locate(path)?, found)
+                == Some(false)
         {
             self.rewrite(path, original, history)?;
             is_stale = true;
@@ -187,6 +201,7 @@ impl Operations {
         // What was built from the run's version must not look newer than this one.
         let is_touched = is_stale
             && history.has_built
+            && !original.is_scratch
             && was.kind() == libc::S_IFREG
             && git::enclosing_directory(path).is_none();
         if original.altered.is_none() && !is_new && !is_touched {
@@ -210,11 +225,82 @@ impl Operations {
         })
     }
 
+    /// Fails if the file at `path` is no longer the one that was `planned` for.
+    pub fn expect(&mut self, path: &Path, planned: Stamp) -> io::Result<()> {
+        let found = self.stamp(path)?;
+        let state = |stamp: Stamp| (stamp.identity(), stamp.size, stamp.modified);
+        match state(found) == state(planned) {
+            true => Ok(()),
+            false => Err(io::Error::other("it has changed just now; try again")),
+        }
+    }
+
+    /// Gives a file the result of a merge. Without `expected`, it has to be made first.
+    pub fn put(
+        &mut self,
+        path: &Path,
+        expected: Option<Stamp>,
+        content: Option<Content>,
+        mode: u32,
+    ) -> io::Result<()> {
+        match expected {
+            // By another of its names, it may have got that result already.
+            Some(planned) if planned.links > 1 => {}
+            Some(planned) => self.expect(path, planned)?,
+            None => self.change(Op::Create, path, |directory, name| {
+                Ok(mknodat(
+                    directory,
+                    name,
+                    SFlag::S_IFREG,
+                    Mode::S_IRUSR | Mode::S_IWUSR,
+                    0,
+                )?)
+            })?,
+        }
+        match content {
+            Some(Content::File(kept)) => self.write_copy(path, &kept)?,
+            // It holds others' work, so it is never empty in between, and has its room beforehand.
+            Some(Content::Bytes(text)) => self.write(path, 0, |file| {
+                let length = text.len() as u64;
+                let old = file.metadata()?.len();
+                if length > old {
+                    file.write_all_at(&text[old as usize..], old)
+                        .inspect_err(|_| _ = file.set_len(old).or_log())?;
+                }
+                file.write_all_at(&text, 0)
+                    .and_then(|()| file.set_len(length))
+            })?,
+            None => {}
+        }
+        if self.stamp(path)?.mode != mode {
+            self.chmod(path, mode)?;
+        }
+        Ok(())
+    }
+
     /// Writes in place, so that the file's other names get the content too.
     fn rewrite(&mut self, path: &Path, original: &Original, history: &History) -> io::Result<()> {
-        let Some(Content::File(kept)) = history.content_of(original).transpose()? else {
+        let Some(Content::File(kept)) = history.stores.content_of(original).transpose()? else {
             return Err(Errno::ENOENT.into());
         };
+        self.write_copy(path, &kept)
+    }
+
+    fn write_copy(&mut self, path: &Path, kept: &std::fs::File) -> io::Result<()> {
+        self.write(path, libc::O_TRUNC, |file| {
+            match backup::reflink(kept, file) {
+                true => Ok(()),
+                false => backup::copy_sparsely(kept, file, kept.metadata()?.len()),
+            }
+        })
+    }
+
+    fn write(
+        &mut self,
+        path: &Path,
+        flags: i32,
+        fill: impl FnOnce(&std::fs::File) -> io::Result<()>,
+    ) -> io::Result<()> {
         let mode = self.stamp(path)?.mode;
         if mode & 0o600 != 0o600 {
             // Somebody else's file may be writable all the same.
@@ -222,14 +308,10 @@ impl Operations {
         }
         let mut is_begun = false;
         let written = self.change(Op::Truncate, path, |directory, name| {
-            let file = FileAt::Entry(directory, name)
-                .open(libc::O_WRONLY | libc::O_TRUNC | libc::O_NONBLOCK)?;
+            let file =
+                FileAt::Entry(directory, name).open(libc::O_WRONLY | flags | libc::O_NONBLOCK)?;
             is_begun = true;
-            if backup::reflink(&kept, &file) {
-                Ok(())
-            } else {
-                backup::copy_sparsely(&kept, &file, kept.metadata()?.len())
-            }
+            fill(&file)
         });
         self.is_half_written = is_begun && written.is_err();
         written
@@ -266,6 +348,19 @@ impl Operations {
             return Ok(());
         };
         self.chmod(path, mode)
+    }
+}
+
+fn keep<'a>(
+    journal: Option<&'a Journal>,
+    is_final: bool,
+    edit: &'a Edit,
+    location: FileAt<'a>,
+    source: Option<FileAt<'a>>,
+) -> io::Result<Option<Kept<'a>>> {
+    match journal.map(|journal| journal.keep(edit, location, source)) {
+        Some(Err(_)) if is_final => Ok(None),
+        kept => kept.transpose(),
     }
 }
 

@@ -4,62 +4,43 @@ use std::path::PathBuf;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::repository::{LaterUse, later_use};
+use super::database;
+use super::groups::{spare_databases, spare_repositories};
+use super::step::{Action, Obstacle, Steps};
+use crate::debug::OrLog;
 use crate::undo::diff::changes::Selection;
 use crate::undo::diff::comparison::Comparison;
-use crate::undo::files::{FileAt, Opener, git};
-use crate::undo::format::{KeptAs, NodeId, OriginalId, Tree};
+use crate::undo::diff::merge::{Merged, Source};
+use crate::undo::diff::shared::Shared;
+use crate::undo::diff::span::Span;
+use crate::undo::files::{FileAt, Opener};
+use crate::undo::format::{NodeId, OriginalId, Tree};
 
-/// What is done to one name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Action {
-    /// The run made it.
-    Remove,
-    /// The run removed it.
-    Recreate,
-    /// The run renamed it, and may have changed it too.
-    MoveBack,
-    /// The run changed it in place.
-    Revert,
-}
-
-/// Why something is left as it is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Obstacle {
-    ChangedLater,
-    RemovedLater,
-    NotKept,
-    NameTaken,
-    DirectoryGone,
-    HoldsOtherFiles,
-    RepositoryMovedOn,
-}
-
-impl Obstacle {
-    pub fn reason(self) -> &'static str {
-        match self {
-            Self::ChangedLater => "it was changed after the run",
-            Self::RemovedLater => "it was removed after the run",
-            Self::NotKept => "its earlier state was not kept",
-            Self::NameTaken => "something else has its name now",
-            Self::DirectoryGone => "its directory is gone",
-            Self::HoldsOtherFiles => "it holds files that stay",
-            Self::RepositoryMovedOn => "the repository has moved on since the run",
-        }
-    }
+/// What is to be taken back.
+pub struct Scope<'a> {
+    pub span: Span,
+    pub selection: &'a Selection,
+    /// Others' work is no obstacle.
+    pub force: bool,
+    /// Unless it is named, the agent's own state goes back only with the whole of a run that has
+    /// ended: a live agent is using it. Its login never does, since an old token may be revoked.
+    pub with_agent_state: bool,
 }
 
 pub struct Plan {
     pub(super) comparison: Comparison,
-    pub(super) steps: FxHashMap<NodeId, Action>,
-    obstacles: Vec<(NodeId, Obstacle)>,
+    pub(super) span: Span,
+    pub(super) steps: Steps,
+    /// What each file gets in place of its earlier state, because others have written it too.
+    pub(super) merged: FxHashMap<NodeId, Merged>,
     /// A name that each file from before the run still has.
     pub(super) survivors: FxHashMap<OriginalId, NodeId>,
+    /// Files that others wrote during the run, and that cannot be put back as they left them.
+    mixed: Vec<PathBuf>,
 }
 
 impl Plan {
-    /// With `force`, later work is no obstacle.
-    pub(super) fn new(comparison: Comparison, selection: &Selection, force: bool) -> Self {
+    pub(super) fn new(comparison: Comparison, scope: &Scope) -> Self {
         let tree = comparison.tree();
         let present = tree.present();
         let survivors = present
@@ -68,30 +49,109 @@ impl Plan {
             .collect();
         let mut nodes = tree.earlier();
         nodes.extend(present.into_iter().filter(|&node| tree[node].is_new()));
+        let mixed = comparison
+            .history
+            .authorship
+            .mixed
+            .iter()
+            .filter(|path| scope.selection.has(path))
+            .cloned()
+            .collect();
+        let holders: FxHashSet<_> = comparison
+            .shared
+            .values()
+            .filter_map(|shared| shared.holder)
+            .collect();
         let mut plan = Self {
             comparison,
-            steps: FxHashMap::default(),
-            obstacles: Vec::new(),
+            span: scope.span,
+            steps: Steps::default(),
+            merged: FxHashMap::default(),
             survivors,
+            mixed,
         };
         for &node in &nodes {
-            let tree = plan.comparison.tree();
-            let is_selected = || {
-                selection.0.is_empty()
-                    || selection.has(&tree.path(node))
-                    || selection.has(&tree.origin_path(node))
-            };
-            let Some(action) = plan.action_for(node, force).filter(|_| is_selected()) else {
+            if !plan.is_selected(node, scope) {
                 continue;
-            };
-            match plan.own_obstacle(node, action, force) {
-                Some(obstacle) => plan.obstacles.push((node, obstacle)),
-                None => plan.add(node, action, force),
+            }
+            if plan.comparison.history.authorship.adopted.contains(&node) {
+                plan.steps.obstacles.push((node, Obstacle::PartlyUndone));
+            }
+            if let Some(Shared { holder, merged }) = plan.comparison.shared.get(&node) {
+                plan.add_merge(node, *holder, merged.clone());
+            } else if let Some(action) = plan
+                .action_for(node, scope.force)
+                .filter(|_| !holders.contains(&node))
+            {
+                match plan.own_obstacle(node, action, scope.force) {
+                    Some(obstacle) => plan.steps.obstacles.push((node, obstacle)),
+                    None => plan.add(node, action, scope.force),
+                }
             }
         }
-        plan.spare_repositories(force);
+        spare_repositories(&plan.comparison, &mut plan.steps, scope.force);
+        if !scope.force {
+            spare_databases(&plan.comparison, &mut plan.steps);
+        }
         plan.drop_what_is_blocked(&nodes);
         plan
+    }
+
+    fn is_selected(
+        &self,
+        node: NodeId,
+        Scope {
+            selection,
+            with_agent_state,
+            ..
+        }: &Scope,
+    ) -> bool {
+        let agent_state = &self.comparison.history.agent_state;
+        if selection.0.is_empty() && agent_state.is_empty() {
+            return true;
+        }
+        let tree = self.comparison.tree();
+        let paths = [tree.path(node), tree.origin_path(node)];
+        if selection.0.is_empty() {
+            let is_spared = |path| {
+                agent_state
+                    .get(path)
+                    .is_some_and(|&is_login| is_login || !with_agent_state)
+            };
+            return !paths.iter().all(is_spared);
+        }
+        // One file of a database brings the others.
+        paths.iter().any(|path| {
+            selection.has(path)
+                || selection
+                    .0
+                    .iter()
+                    .any(|top| database::main_file(top) == database::main_file(path))
+        })
+    }
+
+    /// For the older file `node`, whose place `holder` has now.
+    fn add_merge(&mut self, node: NodeId, holder: Option<NodeId>, merged: Option<Merged>) {
+        let subject = holder.unwrap_or(node);
+        let Some(merged) = merged else {
+            return self.steps.obstacles.push((subject, Obstacle::Collides));
+        };
+        if merged.is_partial {
+            self.steps.obstacles.push((subject, Obstacle::PartlyUndone));
+        }
+        let observed = self.comparison.observed.get(&subject);
+        let has_other_content = merged.source != Source::Present;
+        match observed {
+            None if has_other_content => self.add(node, Action::Recreate, false),
+            Some(_) if subject == node && self.comparison.tree()[node].is_moved() => {
+                self.add(node, Action::MoveBack, false)
+            }
+            Some(observed) if has_other_content || observed.stamp.mode != merged.mode => {
+                self.steps.actions.insert(subject, Action::Merge);
+            }
+            _ => return,
+        }
+        self.merged.insert(subject, merged);
     }
 
     fn action_for(&self, node: NodeId, force: bool) -> Option<Action> {
@@ -131,7 +191,9 @@ impl Plan {
 
         let observed = comparison.observed.get(&node);
         if !force {
-            if observed.is_some_and(|observed| observed.is_later)
+            let is_mixed = !self.mixed.is_empty() && self.mixed.contains(&tree.path(node));
+            if is_mixed
+                || observed.is_some_and(|observed| observed.is_later)
                 || action == Action::Recreate && self.is_changed_under_another_name(node)
             {
                 return Some(Obstacle::ChangedLater);
@@ -150,23 +212,28 @@ impl Plan {
             Action::Remove => tree.predecessor(node).filter(|&old| tree[old].is_gone())?,
             _ => node,
         };
-        (!self.is_kept(needed)).then_some(Obstacle::NotKept)
+        self.loss_of(needed)
     }
 
-    /// Whether all is there that putting `node` back needs.
-    fn is_kept(&self, node: NodeId) -> bool {
-        let Some(original) = self.comparison.tree().original_of(node) else {
-            return true;
-        };
-        let has = |form| self.comparison.history.store_of(original, form).is_some();
-        match self.comparison.observed.get(&node) {
-            Some(observed) => !observed.has_other_content || has(KeptAs::Copy),
+    /// What is missing of all that putting `node` back needs.
+    fn loss_of(&self, node: NodeId) -> Option<Obstacle> {
+        let original = self.comparison.tree().original_of(node)?;
+        let needs_content = match self.comparison.observed.get(&node) {
+            Some(observed) => observed.has_other_content,
             None => {
-                !original.was.has_content()
-                    || self.survivor(node).is_some()
-                    || has(KeptAs::Link)
-                    || has(KeptAs::Copy)
+                original.was.has_content()
+                    && (self.survivor(node).is_none() || original.copy.is_some())
             }
+        };
+        if !needs_content {
+            return None;
+        }
+        match self.comparison.history.stores.content_of(original) {
+            Some(Ok(_)) => None,
+            // A file that cannot be read can still come back by its link.
+            Some(Err(error)) if error.kind() == std::io::ErrorKind::PermissionDenied => None,
+            Some(Err(_)) => Some(Obstacle::Damaged),
+            None => Some(Obstacle::NotKept),
         }
     }
 
@@ -195,7 +262,7 @@ impl Plan {
 
     /// Adds a step, and those for the directories that it needs.
     fn add(&mut self, node: NodeId, action: Action, force: bool) {
-        self.steps.insert(node, action);
+        self.steps.actions.insert(node, action);
         let tree = self.comparison.tree();
         let mut node = node;
         while let Some(parent) = tree[node]
@@ -205,7 +272,11 @@ impl Plan {
             .filter(|&parent| action != Action::Revert && tree[parent].is_gone())
         {
             if !force && self.comparison.vanished.contains(&parent)
-                || self.steps.insert(parent, Action::Recreate).is_some()
+                || self
+                    .steps
+                    .actions
+                    .insert(parent, Action::Recreate)
+                    .is_some()
             {
                 break;
             }
@@ -213,40 +284,25 @@ impl Plan {
         }
     }
 
-    /// A repository with later commits stays as a whole. One that has been used at all keeps its
-    /// objects, even by force.
-    fn spare_repositories(&mut self, force: bool) {
-        let comparison = &self.comparison;
-        let tree = self.comparison.tree();
-        let mut known = FxHashMap::<PathBuf, (NodeId, LaterUse)>::default();
-        let mut look_up = |node| {
+    /// On a full disk: removes at once the files that the run made, with no record. Returns how many.
+    pub(super) fn make_room(&mut self) -> usize {
+        let tree = &mut self.comparison.history.tree;
+        let mut opener = Opener::default();
+        let planned = self.steps.actions.len();
+        self.steps.actions.retain(|&node, action| {
+            if *action != Action::Remove
+                || tree[node].is_directory
+                || tree.predecessor(node).is_some()
+            {
+                return true;
+            }
             let path = tree.path(node);
-            let top = git::enclosing_directory(&path)?;
-            let top_node = tree.node_at(top)?;
-            let (_, used) =
-                *known
-                    .entry(top.to_owned())
-                    .or_insert_with(|| match later_use(comparison, top) {
-                        // Half of a repository that the run made would be of no use.
-                        LaterUse::Used if tree[top_node].is_new() => (top_node, LaterUse::MovedOn),
-                        used => (top_node, used),
-                    });
-            Some((used, git::is_object(&path, top)))
-        };
-        self.steps.retain(|&node, action| match look_up(node) {
-            Some((LaterUse::MovedOn, _)) if !force => false,
-            Some((LaterUse::Used | LaterUse::MovedOn, true)) => *action != Action::Remove,
-            _ => true,
+            let removed = opener.entry(&path).and_then(|(directory, name)| {
+                nix::unistd::unlinkat(directory, name, nix::unistd::UnlinkatFlags::NoRemoveDir)
+            });
+            removed.or_log().and_then(|()| tree.detach(node)).is_none()
         });
-        if !force {
-            self.obstacles
-                .retain(|&(node, _)| !matches!(look_up(node), Some((LaterUse::MovedOn, _))));
-            let moved_on = known
-                .into_values()
-                .filter(|&(_, later_use)| later_use == LaterUse::MovedOn);
-            self.obstacles
-                .extend(moved_on.map(|(top, _)| (top, Obstacle::RepositoryMovedOn)));
-        }
+        planned - self.steps.actions.len()
     }
 
     /// One step that cannot be taken can block others, up or down the tree and along a chain of
@@ -259,7 +315,7 @@ impl Plan {
             .copied()
             .filter(|&node| {
                 tree[node].is_directory
-                    && self.steps.get(&node) == Some(&Action::Remove)
+                    && self.steps.actions.get(&node) == Some(&Action::Remove)
                     && self
                         .comparison
                         .unreadable
@@ -272,11 +328,11 @@ impl Plan {
         while let Some(node) = waiting.pop() {
             let leaves = |other: NodeId| {
                 matches!(
-                    self.steps.get(&other),
+                    self.steps.actions.get(&other),
                     Some(Action::Remove | Action::MoveBack)
                 )
             };
-            let obstacle = match (self.steps.get(&node), &tree[node].origin) {
+            let obstacle = match (self.steps.actions.get(&node), &tree[node].origin) {
                 (Some(Action::Remove), _) => {
                     let is_full = not_empty.contains(&node)
                         || !tree[node]
@@ -289,15 +345,16 @@ impl Plan {
                 (Some(Action::Recreate | Action::MoveBack), Some(origin)) => {
                     match tree.slot(origin).now {
                         Some(other) if !leaves(other) => Some(Obstacle::NameTaken),
-                        _ => (tree[origin.0].is_gone() && !self.steps.contains_key(&origin.0))
-                            .then_some(Obstacle::DirectoryGone),
+                        _ => (tree[origin.0].is_gone()
+                            && !self.steps.actions.contains_key(&origin.0))
+                        .then_some(Obstacle::DirectoryGone),
                     }
                 }
                 _ => None,
             };
             let Some(obstacle) = obstacle else { continue };
-            self.steps.remove(&node);
-            self.obstacles.push((node, obstacle));
+            self.steps.actions.remove(&node);
+            self.steps.obstacles.push((node, obstacle));
             waiting.extend(
                 tree[node]
                     .at
@@ -311,16 +368,17 @@ impl Plan {
     /// A directory that was opened up since the `earlier` plan may only seem to have its mode back.
     pub(super) fn after(mut self, earlier: &Self) -> Self {
         for &(node, _) in &earlier.comparison.unreadable {
-            if earlier.steps.contains_key(&node) && earlier.comparison.tree()[node].origin.is_some()
+            if earlier.steps.actions.contains_key(&node)
+                && earlier.comparison.tree()[node].origin.is_some()
             {
-                self.steps.entry(node).or_insert(Action::Revert);
+                self.steps.actions.entry(node).or_insert(Action::Revert);
             }
         }
         self
     }
 
     pub fn is_empty(&self) -> bool {
-        self.steps.is_empty()
+        self.steps.actions.is_empty()
     }
 
     /// What is done, to what, and for a rename where to; in the order of the paths. Replacing a
@@ -329,7 +387,7 @@ impl Plan {
         let tree = self.comparison.tree();
         let is_file_to = |node: Option<NodeId>, action| {
             node.is_some_and(|node| {
-                !tree[node].is_directory && self.steps.get(&node) == Some(&action)
+                !tree[node].is_directory && self.steps.actions.get(&node) == Some(&action)
             })
         };
         let describe = |(&node, &action): (&NodeId, &Action)| {
@@ -354,7 +412,7 @@ impl Plan {
                 )),
             }
         };
-        let mut steps: Vec<_> = self.steps.iter().filter_map(describe).collect();
+        let mut steps: Vec<_> = self.steps.actions.iter().filter_map(describe).collect();
         steps.sort_by(|one, other| one.1.as_os_str().cmp(other.1.as_os_str()));
         steps
     }
@@ -375,7 +433,17 @@ impl Plan {
                 _ => (tree.path(node), obstacle),
             }
         };
-        let mut obstacles: Vec<_> = self.obstacles.iter().map(describe).collect();
+        let mixed = self
+            .mixed
+            .iter()
+            .map(|path| (path.clone(), Obstacle::Collides));
+        let mut obstacles: Vec<_> = self
+            .steps
+            .obstacles
+            .iter()
+            .map(describe)
+            .chain(mixed)
+            .collect();
         obstacles.sort_by(|one, other| one.0.cmp(&other.0));
         obstacles.dedup_by(|one, other| one.0 == other.0);
         obstacles

@@ -1,6 +1,6 @@
 //! One state of a file, short of its content.
 
-use super::FileAt;
+use super::file_at::FileAt;
 use crate::request::FileId;
 use crate::sys::fs;
 

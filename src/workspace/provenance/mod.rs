@@ -1,7 +1,13 @@
-//! Whose a file is: the run's, or somebody's work from before it.
+//! Whose a file is. It is the run's if the run made it, and only while nobody else has written it.
 //!
 //! Files are known by identity, so that renames need no bookkeeping. Every change must come to
 //! [`Provenance::before_change`], and to [`Provenance::after_change`] if it succeeds.
+
+mod authors;
+mod digest;
+mod file_at;
+mod stamp;
+mod writing;
 
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
@@ -14,8 +20,12 @@ use parking_lot::RwLock;
 use rustc_hash::FxHashSet;
 use walkdir::WalkDir;
 
+pub use self::authors::{Author, Authors, Finished, State as AuthorsState};
+pub use self::digest::digest;
+pub use self::file_at::FileAt;
+pub use self::stamp::{Identity, Stamp, now};
 use super::below;
-use super::git::{Snapshot, Stamp};
+use super::git::{self, Snapshot};
 use crate::debug::OrLog;
 use crate::request::{Edit, File, FileId, Op};
 
@@ -50,6 +60,7 @@ impl FileSet {
 pub struct Provenance {
     /// The files that hold nothing from before the run.
     pub(super) created: Arc<FileSet>,
+    pub authors: Arc<Authors>,
     /// The user's files that the run has moved or linked to a place of no value. After
     /// `mv data target/`, `rm -r target` loses as much as `rm -r data` would have.
     in_scratch: FileSet,
@@ -63,15 +74,35 @@ impl Provenance {
         let now = ClockId::CLOCK_REALTIME_COARSE.now();
         Self {
             created: Arc::default(),
+            authors: Arc::default(),
             in_scratch: FileSet::default(),
             since: now.unwrap_or(TimeSpec::new(0, 0)),
             git,
         }
     }
 
-    /// Whether this run made `file`.
+    /// Whether this run made `file`, and it holds nobody else's work. Git makes a file anew
+    /// whenever it writes one, so what lies at a tracked path is the user's all the same.
     pub fn is_new(&self, file: &File) -> bool {
+        self.is_made(file)
+            && (file.is_directory() || self.is_written_by_run(file) && !self.is_tracked(&file.path))
+    }
+
+    fn is_made(&self, file: &File) -> bool {
         file.id().is_some_and(|id| self.created.contains(id))
+    }
+
+    fn is_written_by_run(&self, file: &File) -> bool {
+        let location = FileAt::Entry(nix::fcntl::AT_FDCWD, file.path.as_os_str());
+        file.id()
+            .is_some_and(|id| self.authors.of(id, location).is_run())
+    }
+
+    /// Somebody else has written `file`, so it stays theirs whatever the run does to it next.
+    pub fn disown(&self, file: &File) {
+        if let Some(id) = file.id().filter(|_| self.is_made(file)) {
+            self.created.remove(id);
+        }
     }
 
     /// Must see each change before it is made, so that git's view of the workspace stays the one
@@ -97,7 +128,7 @@ impl Provenance {
     /// Whether git has the content of the file `path`: it is tracked, and has not changed since git
     /// last looked.
     pub fn is_restorable(&self, path: &Path, metadata: &Metadata) -> bool {
-        self.git.stamp(path) == Some(Stamp::from(metadata))
+        self.git.stamp(path) == Some(git::Stamp::from(metadata))
     }
 
     /// Whether git tracked anything under `path`, or `path` itself, before the run.
@@ -137,7 +168,7 @@ impl Provenance {
             // A file that was judged by its content arrives as guard's copy of it.
             if let Some(original) = source.id()
                 && content.is_some()
-                && self.is_new(source)
+                && self.is_made(source)
                 && let Some(copy) = now()
             {
                 self.created.remove(original);
@@ -156,7 +187,7 @@ impl Provenance {
             }
             // Editors save by renaming a new file over the old one, and that is still the user's
             // file.
-            (Op::Rename, Some(_)) if !self.is_new(file) => {
+            (Op::Rename, Some(_)) if !self.is_made(file) => {
                 if let Some(new) = now() {
                     self.created.remove(new);
                 }
