@@ -1,6 +1,8 @@
 //! The door's choices about the network: under which name a peer is judged, which lookups go out,
 //! and which ports are open. The supervisor only reports what it has seen.
 
+use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -15,21 +17,23 @@ use crate::policy::is_private;
 use crate::request::{Destination, File, Peer, Protocol, Request, is_localhost};
 use crate::workspace::{self, CONTROL_SOCKET};
 
-/// How many of an address's names go through the gateway, besides any that an allow rule matches.
+/// How many of an address's other names hooks get to see. The rules see all of them.
 const NAMES_TRIED: usize = 6;
 
 pub type HostName = Arc<str>;
 
 /// The names that an address is known by.
+#[derive(Clone, Default)]
 pub struct Aliases {
-    /// From lookups in this run, the latest first.
-    pub looked_up: Vec<HostName>,
-    pub in_hosts_file: Vec<HostName>,
+    /// From lookups in this run, each with the time of its last one.
+    pub looked_up: Arc<HashMap<HostName, u64>>,
+    pub latest: Option<HostName>,
+    pub in_hosts_file: Arc<Vec<HostName>>,
 }
 
 impl Aliases {
     pub fn all(&self) -> impl Iterator<Item = &HostName> {
-        self.looked_up.iter().chain(&self.in_hosts_file)
+        self.looked_up.keys().chain(&*self.in_hosts_file)
     }
 }
 
@@ -107,20 +111,27 @@ impl Door<'_> {
         if let Some(name) = in_hosts_file.iter().find(is_denied) {
             return self.judge(named(peer, Some(name)));
         }
-        let likeliest = aliases.looked_up.first().or(in_hosts_file.first());
+        let likeliest = aliases.latest.as_ref().or(in_hosts_file.first());
         let first = self.judge(named(peer, likeliest));
         if first.is_allowed() {
             return first;
         }
-        let is_other = |name: &&HostName| Some(*name) != likeliest && !is_localhost(name);
-        let others: Vec<_> = aliases.all().filter(is_other).collect();
-        let (tried, rest) = others.split_at(NAMES_TRIED.min(others.len()));
-        let by_rule = rest
+        let (gateway, no_findings) = (&self.session.gateway, Verdict::default());
+        let mut others: Vec<_> = aliases
+            .all()
+            .filter(|&name| Some(name) != likeliest && !is_localhost(name))
+            .collect();
+        others.sort_by_key(|&name| Reverse(aliases.looked_up.get(name)));
+        let (recent, rest) = others.split_at(NAMES_TRIED.min(others.len()));
+        let by_rules = rest.iter().filter(|name| {
+            gateway
+                .judge_again(&request(name), &no_findings, self.caller)
+                .decision
+                == Decision::Allow
+        });
+        recent
             .iter()
-            .find(|name| policy.allow.find(&request(name)).is_some());
-        tried
-            .iter()
-            .chain(by_rule)
+            .chain(by_rules.take(NAMES_TRIED))
             .map(|name| self.judge(named(peer, Some(name))))
             .find(Judged::is_allowed)
             .unwrap_or(first)

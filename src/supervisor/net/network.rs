@@ -1,6 +1,7 @@
 //! What guard knows about the run's sockets. Nothing in it is opened, read or started before a
 //! socket needs it.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -9,9 +10,9 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::dns::HostNames;
+use super::dns::{DNS_PORT, HostNames};
 use super::proxies::Proxies;
-use super::sockets::{Copies, Flows, Owners, PassThrough};
+use super::sockets::{Copies, Flows, Handling, Kind, Owners, PassThrough, Socket};
 use super::workers::Workers;
 use crate::session::Session;
 use crate::supervisor::features::Features;
@@ -72,6 +73,16 @@ impl Network {
         self.is_stopped.store(true, SeqCst);
         wait_until(LAST_DATAGRAMS, || self.first_datagrams.are_idle());
         self.monitor.lock().iter().for_each(Thread::unpark);
+    }
+
+    /// Whether what `socket` sends to `target` must pass through guard. Being allowed to reach a
+    /// resolver or a proxy is not being allowed to reach every name.
+    pub(super) fn handling_of(&self, socket: &Socket, target: SocketAddr) -> Option<Handling> {
+        match socket.kind {
+            Kind::Tcp | Kind::Udp if target.port() == DNS_PORT => Some(Handling::Resolve(target)),
+            Kind::Tcp if self.proxies.is_at(target, &self.names) => Some(Handling::Proxy(target)),
+            _ => None,
+        }
     }
 
     pub(super) fn is_stopped(&self) -> bool {

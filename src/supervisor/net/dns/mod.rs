@@ -5,12 +5,16 @@
 //! question comes when the program connects there, which can wait, and only then is the name looked
 //! up.
 
+mod lookup;
 mod names;
+mod search;
 mod server;
 mod system;
 mod table;
 mod upstream;
 
 pub use names::HostNames;
-pub use server::{find_address, serve_datagram, serve_stream};
+pub use search::find_addresses;
+pub use server::{serve_datagram, serve_stream};
 pub use system::DNS_PORT;
+pub use table::Withheld;

@@ -6,8 +6,8 @@ use parking_lot::Mutex;
 
 use super::DNS_PORT;
 use super::system::System;
-use super::table::HostTable;
-use crate::session::{Aliases, HostName};
+use super::table::{HostTable, Withheld};
+use crate::session::Aliases;
 
 #[derive(Default)]
 pub struct HostNames {
@@ -17,21 +17,24 @@ pub struct HostNames {
 
 impl HostNames {
     pub fn aliases(&self, address: IpAddr) -> Aliases {
-        let looked_up = self.table.lock().names_of(address);
-        Aliases {
-            looked_up,
-            in_hosts_file: self
-                .system
-                .hosts()
-                .get(&address)
-                .cloned()
-                .unwrap_or_default(),
-        }
+        let mut aliases = self.table.lock().aliases(address);
+        aliases.in_hosts_file = self
+            .system
+            .hosts()
+            .get(&address)
+            .cloned()
+            .unwrap_or_default();
+        aliases
     }
 
-    /// The name that `address` is a placeholder for.
-    pub fn of_placeholder(&self, address: IpAddr) -> Option<HostName> {
-        self.table.lock().of_placeholder(address)
+    /// The addresses that lookups in this run gave for `name`.
+    pub fn addresses_of(&self, name: &str) -> Vec<IpAddr> {
+        self.table.lock().addresses_of(name).collect()
+    }
+
+    /// What `address` is a placeholder for.
+    pub fn withheld(&self, address: IpAddr) -> Option<Withheld> {
+        self.table.lock().withheld(address)
     }
 
     /// Whether this machine's own settings send lookups to `address`.

@@ -16,9 +16,8 @@ use crate::workspace::{Revision, read_regular};
 pub const DNS_PORT: u16 = 53;
 /// Lists that block advertisers reach tens of megabytes.
 const LARGEST_FILE: u64 = 64 << 20;
-const NAMES_OF_AN_ADDRESS: usize = 256;
 
-pub type Hosts = FxHashMap<IpAddr, Vec<HostName>>;
+pub type Hosts = FxHashMap<IpAddr, Arc<Vec<HostName>>>;
 
 #[derive(Default)]
 pub struct System {
@@ -68,10 +67,11 @@ impl<T> Parsed<T> {
 #[derive(Debug, Default)]
 pub struct Settings {
     pub servers: Vec<SocketAddr>,
-    pub search: Vec<String>,
+    search: Vec<String>,
     /// A name with fewer dots than this is tried with the search domains first.
     dots: usize,
     pub timeout: Duration,
+    pub attempts: usize,
 }
 
 impl Settings {
@@ -107,7 +107,8 @@ impl Settings {
                 .map(server)
                 .collect(),
             search,
-            dots: config.ndots as usize,
+            dots: config.ndots.min(15) as usize,
+            attempts: config.attempts.clamp(1, 5) as usize,
             timeout: Duration::from_secs(config.timeout.clamp(1, 30).into()),
         }
     }
@@ -117,28 +118,47 @@ impl Settings {
         name.matches('.').count() < self.dots
     }
 
-    /// The full names that a program may mean by `name`, the likeliest first.
-    pub fn candidates(&self, name: &str) -> Vec<String> {
-        let domains = self.search.iter().filter(|_| self.is_short(name));
-        let mut candidates: Vec<_> = domains.map(|domain| format!("{name}.{domain}")).collect();
-        candidates.insert(
-            if name.contains('.') {
-                0
-            } else {
-                candidates.len()
-            },
-            name.to_owned(),
-        );
-        candidates
-    }
-
-    /// `name` without the search domain that a client may have added, and that domain.
-    pub fn split<'a>(&self, name: &'a str) -> Option<(&'a str, &str)> {
-        let splits = self
+    /// The names that the C library tries for `typed`, in its order, from `first` on.
+    pub fn search_from(&self, typed: &str, first: &str) -> Vec<String> {
+        let mut all: Vec<_> = self
             .search
             .iter()
-            .filter_map(|domain| Some((name.strip_suffix(domain)?.strip_suffix('.')?, &**domain)));
-        splits.min_by_key(|(short, _)| short.len())
+            .map(|domain| format!("{typed}.{domain}"))
+            .collect();
+        all.insert(
+            if self.is_short(typed) { all.len() } else { 0 },
+            typed.to_owned(),
+        );
+        all.into_iter().skip_while(|name| name != first).collect()
+    }
+
+    /// `name` without each search domain that a client may have added, the shortest first.
+    pub fn without_domain<'a>(&self, name: &'a str) -> Vec<&'a str> {
+        let mut forms: Vec<_> = self
+            .search
+            .iter()
+            .filter_map(|domain| name.strip_suffix(domain)?.strip_suffix('.'))
+            .collect();
+        forms.sort_by_key(|form| form.len());
+        forms
+    }
+
+    /// The name for which a client would try `query` before that name itself.
+    pub fn short_form<'a>(&self, query: &'a str) -> Option<&'a str> {
+        self.without_domain(query)
+            .into_iter()
+            .find(|form| self.is_short(form))
+    }
+
+    /// The name to ask the user about. One word in the only search domain is shown in full.
+    pub fn likely_typed<'a>(&self, query: &'a str) -> &'a str {
+        match self.short_form(query) {
+            Some(short) if short.contains('.') => short,
+            Some(short) if self.search.len() > 1 && query[short.len() + 1..] == self.search[0] => {
+                short
+            }
+            _ => query,
+        }
     }
 }
 
@@ -164,11 +184,7 @@ fn parse_hosts(text: &str) -> Hosts {
             .split_whitespace();
         if let Some(Ok(address)) = words.next().map(str::parse::<IpAddr>) {
             let names = hosts.entry(address.to_canonical()).or_default();
-            names.extend(
-                words
-                    .take(NAMES_OF_AN_ADDRESS - names.len())
-                    .map(|name| normal(name).into()),
-            );
+            Arc::make_mut(names).extend(words.map(|name| normal(name).into()));
         }
     }
     hosts
@@ -184,15 +200,21 @@ mod tests {
             "# top\r\n\r\n192.0.2.1\tDB.Example. db # x\r\nbroken line\n::ffff:192.0.2.1 third",
         );
         assert_eq!(
-            hosts[&IpAddr::from([192, 0, 2, 1])],
+            *hosts[&IpAddr::from([192, 0, 2, 1])],
             ["db.example", "db", "third"].map(HostName::from)
         );
         let settings = Settings::parse(
             "nameserver 127.0.0.11\r\nwhat?\nsearch A.test. b.a.test .\noptions ndots:2 odd\n",
         );
         assert_eq!(settings.servers, [SocketAddr::from(([127, 0, 0, 11], 53))]);
-        assert_eq!(settings.split("x.b.a.test"), Some(("x", "b.a.test")));
-        assert_eq!(settings.candidates("x"), ["x.a.test", "x.b.a.test", "x"]);
-        assert_eq!(settings.candidates("x.y.z"), ["x.y.z"]);
+        assert_eq!(settings.without_domain("x.b.a.test"), ["x", "x.b"]);
+        assert_eq!(
+            settings.search_from("x.y", "x.y.b.a.test"),
+            ["x.y.b.a.test", "x.y"]
+        );
+        assert_eq!(
+            settings.search_from("x.y.z", "x.y.z"),
+            ["x.y.z", "x.y.z.a.test", "x.y.z.b.a.test"]
+        );
     }
 }

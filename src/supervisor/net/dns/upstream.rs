@@ -39,38 +39,67 @@ impl Response {
     }
 }
 
-pub fn ask(
-    server: SocketAddr,
-    name: &str,
-    kind: RecordType,
-    over_tcp: bool,
-    timeout: Duration,
-) -> io::Result<Response> {
-    // A search domain can make a name too long.
-    let Ok(name) = Name::from_labels(name.split('.').map(str::as_bytes)) else {
-        return Ok(Response::nothing(ResponseCode::NXDomain));
-    };
-    let mut query = Message::query();
-    query.metadata.recursion_desired = true;
-    query.add_query(Query::query(name.clone(), kind));
-    let reply = match over_tcp {
-        true => by_stream(server, &query, timeout)?,
-        false => match by_datagram(server, &query, timeout)? {
-            part if part.metadata.truncation => by_stream(server, &query, timeout).unwrap_or(part),
-            whole => whole,
-        },
-    };
-    let records = along_aliases(name, reply.answers);
-    let authorities = if records.is_empty() {
-        reply.authorities
-    } else {
-        Vec::new()
-    };
-    Ok(Response {
-        code: reply.metadata.response_code,
-        records,
-        authorities,
-    })
+/// A real resolver, and how it is asked.
+pub struct Upstream {
+    pub server: SocketAddr,
+    pub over_tcp: bool,
+    pub timeout: Duration,
+}
+
+impl Upstream {
+    pub fn ask(&self, name: &str, kind: RecordType) -> io::Result<Response> {
+        // A search domain can make a name too long.
+        let Some(name) = name_of(name) else {
+            return Ok(Response::nothing(ResponseCode::NXDomain));
+        };
+        let mut query = Message::query();
+        query.metadata.recursion_desired = true;
+        query.add_query(Query::query(name.clone(), kind));
+        let reply = match self.over_tcp {
+            true => self.by_stream(&query)?,
+            false => match self.by_datagram(&query)? {
+                part if part.metadata.truncation => self.by_stream(&query).unwrap_or(part),
+                whole => whole,
+            },
+        };
+        let mut response = Response::nothing(reply.metadata.response_code);
+        response.records = along_aliases(name, reply.answers);
+        if response.records.is_empty() {
+            response.authorities = reply.authorities;
+        }
+        Ok(response)
+    }
+
+    fn by_datagram(&self, query: &Message) -> io::Result<Message> {
+        let (socket, deadline, mut buffer) = (
+            udp_for(self.server)?,
+            Instant::now() + self.timeout,
+            [0; 4096],
+        );
+        socket.connect(self.server)?;
+        socket.send(&query.to_vec().map_err(io::Error::other)?)?;
+        loop {
+            let left = deadline
+                .checked_duration_since(Instant::now())
+                .ok_or(io::ErrorKind::TimedOut)?;
+            socket.set_read_timeout(Some(left))?;
+            let length = socket.recv(&mut buffer)?;
+            if let Some(reply) = reply_to(query, &buffer[..length]) {
+                return Ok(reply);
+            }
+        }
+    }
+
+    fn by_stream(&self, query: &Message) -> io::Result<Message> {
+        let stream = TcpStream::connect_timeout(&self.server, self.timeout)?;
+        stream.set_read_timeout(Some(self.timeout))?;
+        write_framed(&stream, &query.to_vec().map_err(io::Error::other)?)?;
+        reply_to(query, &read_framed(&stream)?).ok_or(io::ErrorKind::InvalidData.into())
+    }
+}
+
+pub fn name_of(text: &str) -> Option<Name> {
+    Name::from_labels(text.split('.').map(str::as_bytes)).ok()
 }
 
 /// Leaves out records of unrelated names, which must not pass for this one's.
@@ -79,17 +108,17 @@ fn along_aliases(mut name: Name, mut answers: Vec<Record>) -> Vec<Record> {
     loop {
         let start = records.len();
         records.extend(answers.extract_if(.., |record| record.name == name));
-        let target = |record: &Record| {
-            if let RData::CNAME(target) = &record.data {
-                Some(target.0.clone())
-            } else {
-                None
-            }
-        };
-        match records[start..].iter().find_map(target) {
+        match records[start..].iter().find_map(alias_target) {
             Some(target) => name = target,
             None => return records,
         }
+    }
+}
+
+fn alias_target(record: &Record) -> Option<Name> {
+    match &record.data {
+        RData::CNAME(target) => Some(target.0.clone()),
+        _ => None,
     }
 }
 
@@ -101,29 +130,6 @@ fn reply_to(query: &Message, bytes: &[u8]) -> Option<Message> {
             == (query.metadata.id, MessageType::Response)
             && (reply.queries == query.queries || is_error)
     })
-}
-
-fn by_datagram(server: SocketAddr, query: &Message, timeout: Duration) -> io::Result<Message> {
-    let (socket, deadline, mut buffer) = (udp_for(server)?, Instant::now() + timeout, [0; 4096]);
-    socket.connect(server)?;
-    socket.send(&query.to_vec().map_err(io::Error::other)?)?;
-    loop {
-        let left = deadline
-            .checked_duration_since(Instant::now())
-            .ok_or(io::ErrorKind::TimedOut)?;
-        socket.set_read_timeout(Some(left))?;
-        let length = socket.recv(&mut buffer)?;
-        if let Some(reply) = reply_to(query, &buffer[..length]) {
-            return Ok(reply);
-        }
-    }
-}
-
-fn by_stream(server: SocketAddr, query: &Message, timeout: Duration) -> io::Result<Message> {
-    let stream = TcpStream::connect_timeout(&server, timeout)?;
-    stream.set_read_timeout(Some(timeout))?;
-    write_framed(&stream, &query.to_vec().map_err(io::Error::other)?)?;
-    reply_to(query, &read_framed(&stream)?).ok_or(io::ErrorKind::InvalidData.into())
 }
 
 pub fn read_framed(mut stream: &TcpStream) -> io::Result<Vec<u8>> {

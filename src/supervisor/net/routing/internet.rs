@@ -6,7 +6,6 @@ use super::peer::{Attempt, PeerOutcome};
 use super::route::{Purpose, Route};
 use super::{monitor, redirect};
 use crate::supervisor::net::SocketCall;
-use crate::supervisor::net::dns::DNS_PORT;
 use crate::supervisor::net::requester::Requester;
 use crate::supervisor::net::sockets::{Flow, Handling, Kind, Owner, Socket, address, ingress};
 use crate::supervisor::serve::Result;
@@ -60,7 +59,7 @@ pub fn route(
                 call.pending.check_alive()?;
                 target = allowed;
                 request = Some(*asked);
-                handling = handling_after_verdict(call, socket, target);
+                handling = network.handling_of(socket, target);
             }
             PeerOutcome::Deferred => handling = Some(Handling::AwaitVerdict(target)),
             PeerOutcome::NoListener if is_tcp => {
@@ -102,30 +101,14 @@ fn handling_without_verdict(
     target: SocketAddr,
 ) -> Option<Handling> {
     let network = &call.network;
-    let handling = match socket.kind {
-        Kind::Tcp | Kind::Udp if network.names.is_resolver(target) => Handling::Resolve(target),
-        Kind::Tcp if network.proxies.is_at(target, &network.names) => Handling::Proxy(target),
-        _ => return None,
-    };
+    let handling = network.handling_of(socket, target)?;
+    if matches!(handling, Handling::Resolve(_)) && !network.names.is_resolver(target) {
+        return None;
+    }
     match network.owners.of_port(socket, target) {
         Owner::Run => None,
         // Docker's resolver has no listener of its own: the firewall takes it to another port.
         Owner::Nobody if matches!(handling, Handling::Proxy(_)) => None,
         _ => Some(handling),
-    }
-}
-
-/// Being allowed to reach a resolver is not being allowed to look up any name.
-fn handling_after_verdict(
-    call: &SocketCall,
-    socket: &Socket,
-    target: SocketAddr,
-) -> Option<Handling> {
-    match socket.kind {
-        Kind::Tcp | Kind::Udp if target.port() == DNS_PORT => Some(Handling::Resolve(target)),
-        Kind::Tcp if call.network.proxies.is_at(target, &call.network.names) => {
-            Some(Handling::Proxy(target))
-        }
-        _ => None,
     }
 }

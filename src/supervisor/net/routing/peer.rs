@@ -1,16 +1,25 @@
 //! The verdict on an Internet address, under the names that it is known by.
 
 use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
 
 use nix::errno::Errno;
+use nix::poll::PollFlags;
 
 use crate::request::{Peer, Protocol, Request};
 use crate::session::HostName;
 use crate::supervisor::net::dns;
+use crate::supervisor::net::dns::Withheld;
 use crate::supervisor::net::requester::Requester;
 use crate::supervisor::net::sockets::{Kind, Owner, Socket, address};
 use crate::supervisor::serve::{Error, Result};
+use crate::sys::socket as sys;
 
+/// How long one of a name's addresses may take before the next is tried, and how often.
+const PATIENCE: Duration = Duration::from_secs(2);
+const MOST_SLOW_ADDRESSES: usize = 8;
+
+#[derive(Clone)]
 pub enum PeerOutcome {
     /// The run itself listens there.
     InRun(SocketAddr),
@@ -31,9 +40,9 @@ pub struct Attempt<'a> {
 
 impl Attempt<'_> {
     pub fn decide(&self, target: SocketAddr) -> Result<PeerOutcome> {
-        match self.requester.network.names.of_placeholder(target.ip()) {
+        match self.requester.network.names.withheld(target.ip()) {
             Some(_) if self.may_defer => Ok(PeerOutcome::Deferred),
-            Some(name) => self.decide_name(&name, target),
+            Some(withheld) => self.decide_name(&withheld, target),
             None => self.decide_address(target, None),
         }
     }
@@ -53,28 +62,76 @@ impl Attempt<'_> {
     }
 
     /// Asks about the name behind a placeholder, and only then looks it up.
-    fn decide_name(&self, name: &HostName, placeholder: SocketAddr) -> Result<PeerOutcome> {
+    fn decide_name(&self, withheld: &Withheld, placeholder: SocketAddr) -> Result<PeerOutcome> {
+        let (name, port) = (&withheld.name, placeholder.port());
         self.requester
             .door
-            .decide_peer(self.peer(Some(name), None, placeholder.port()))
+            .decide_peer(self.peer(Some(name), None, port))
             .map_err(Error::Denied)?;
-        let wants_v6 = placeholder.is_ipv6();
-        let find = |wants_v6| dns::find_address(self.requester, name, wants_v6);
+        let targets = dns::find_addresses(self.requester, withheld)
+            .into_iter()
+            .map(|address| SocketAddr::new(address::specified(address.to_canonical()), port));
+        let (mut targets, others): (Vec<_>, Vec<_>) =
+            targets.partition(|target| target.is_ipv4() == placeholder.is_ipv4());
         // The client has both placeholders, but may not try the other.
-        let other_works = if wants_v6 {
-            self.socket.reaches_v4()
-        } else {
-            self.socket.family == libc::AF_INET6
-        };
-        let address = match find(wants_v6)? {
-            None if other_works && self.socket.kind != Kind::Ping => find(!wants_v6)?,
-            address => address,
-        };
-        let address = address.ok_or(Errno::EHOSTUNREACH)?.to_canonical();
-        self.decide_address(
-            SocketAddr::new(address::specified(address), placeholder.port()),
-            Some(name),
-        )
+        if targets.is_empty()
+            && self.socket.family == libc::AF_INET6
+            && self.socket.kind != Kind::Ping
+            && self.socket.reaches_v4()
+        {
+            targets = others;
+        }
+        match targets[..] {
+            [] => Err(Errno::EHOSTUNREACH.into()),
+            [_, _, ..] if self.socket.kind == Kind::Tcp => self.find_live(name, &targets),
+            [first, ..] => self.decide_address(first, Some(name)),
+        }
+    }
+
+    /// The client knows one address, so guard tries them in its place. If none answers soon, the first
+    /// that has not refused gets all the time that the client gives it.
+    fn find_live(&self, name: &HostName, targets: &[SocketAddr]) -> Result<PeerOutcome> {
+        let mut last = Ok(PeerOutcome::NoListener);
+        let mut slow = Vec::new();
+        for &target in targets {
+            last = self.decide_address(target, Some(name));
+            if !self.requester.caller.is_waiting() {
+                return Err(Error::CallerGone);
+            }
+            if !matches!(last, Ok(PeerOutcome::InRun(_) | PeerOutcome::Allowed(..))) {
+                continue;
+            }
+            // Such a connection goes to guard, and never straight to its peer.
+            if self
+                .requester
+                .network
+                .handling_of(self.socket, target)
+                .is_some()
+            {
+                return last;
+            }
+            match self.try_connect(target) {
+                Ok(()) => return last,
+                Err(Errno::ETIMEDOUT) => slow.push(last.clone()),
+                Err(_) => {}
+            }
+            self.socket.disconnect()?;
+            if slow.len() == MOST_SLOW_ADDRESSES {
+                break;
+            }
+        }
+        slow.into_iter().next().unwrap_or(last)
+    }
+
+    /// After a success, the caller's own connect finds the socket connected, and returns 0.
+    fn try_connect(&self, target: SocketAddr) -> nix::Result<()> {
+        match self.socket.start_connect(&self.socket.encode(target)) {
+            Err(Errno::EINPROGRESS) if sys::is_ready(self.socket, PollFlags::POLLOUT, PATIENCE) => {
+                self.socket.take_error()
+            }
+            Err(Errno::EINPROGRESS) => Err(Errno::ETIMEDOUT),
+            result => result,
+        }
     }
 
     /// `approved` is the name that has just been allowed, and that gave the address.

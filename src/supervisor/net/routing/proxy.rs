@@ -20,7 +20,11 @@ pub fn serve(requester: Requester, proxy: SocketAddr, client: &TcpStream) -> io:
     let mut from_client = BufReader::with_capacity(BUFFER, client);
     let request = match http::read(&mut from_client).and_then(|head| {
         ProxyRequest::parse(&head, &|address| {
-            requester.network.names.of_placeholder(address)
+            requester
+                .network
+                .names
+                .withheld(address)
+                .map(|withheld| withheld.name)
         })
     }) {
         Err(error) if error.kind() == io::ErrorKind::InvalidData => {

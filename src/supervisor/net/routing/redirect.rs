@@ -65,7 +65,7 @@ fn source_of(network: &Network, socket: &Socket, peer: SocketAddr) -> Result<Soc
         return Ok(own);
     }
     let mut source = socket.nowhere();
-    if socket.kind == Kind::Udp && network.names.of_placeholder(peer.ip()).is_none() {
+    if socket.kind == Kind::Udp && network.names.withheld(peer.ip()).is_none() {
         let probe = udp_for(peer)?;
         probe.set_broadcast(true)?;
         probe.connect(peer)?;

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
 use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, fcntl};
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::resource::{Resource, getrlimit};
 
 use super::address;
@@ -128,6 +128,24 @@ impl Socket {
             // Another thread was quicker.
             Ok(()) | Err(Errno::EINVAL) => self.own_address(),
             Err(errno) => Err(errno),
+        }
+    }
+
+    /// Connects without waiting, even if the socket blocks. Linux has no flag for that, so the
+    /// socket is made non-blocking for the moment.
+    pub fn start_connect(&self, address: &[u8]) -> nix::Result<()> {
+        let flags = OFlag::from_bits_retain(fcntl(self, FcntlArg::F_GETFL)?);
+        fcntl(self, FcntlArg::F_SETFL(flags | OFlag::O_NONBLOCK))?;
+        let result = sys::connect(self, address);
+        fcntl(self, FcntlArg::F_SETFL(flags))?;
+        result
+    }
+
+    /// Fails with the socket's pending error, and clears that.
+    pub fn take_error(&self) -> nix::Result<()> {
+        match sys::option(self, libc::SOL_SOCKET, libc::SO_ERROR)? {
+            0 => Ok(()),
+            error => Err(Errno::from_raw(error)),
         }
     }
 
