@@ -10,7 +10,7 @@ use url::{Host, Position, Url};
 /// Gives the name that an address stands for, if it is one of guard's placeholders.
 pub type Placeholders<'a> = &'a dyn Fn(IpAddr) -> Option<Arc<str>>;
 
-const LONGEST_HEAD: usize = 128 << 10;
+pub const LONGEST_HEAD: usize = 128 << 10;
 const MOST_HEADERS: usize = 256;
 const CLOSE: &str = "Connection: close\r\nProxy-Connection: close\r\n";
 const ABOUT_THE_CONNECTION: [&str; 3] = ["connection", "proxy-connection", "keep-alive"];

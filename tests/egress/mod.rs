@@ -1,5 +1,6 @@
 //! Sockets. The tests in `lab` make a network of their own, which takes user namespaces; the others use loopback.
 
+mod differential;
 mod inspector;
 mod lab;
 mod races;

@@ -6,7 +6,7 @@ use crate::support::World;
 #[test]
 fn other_families_and_protocols_look_absent() {
     let script = python("
-for kind in (17, 3, 0), (2, 3, 1), (2, 10, 0), (40, 1, 0), (2, 1, 262), (10, 1, 132), (2, 2, 136), (2, 5, 0), (16, 3, 2):
+for kind in (17, 3, 0), (2, 3, 1), (2, 10, 0), (40, 1, 0), (2, 1, 262), (10, 1, 132), (2, 2, 136), (2, 1, 99),  (16, 3, 2):
     print(attempt(lambda: socket.socket(*kind)), end=' ')");
     for world in World::on_each_kernel() {
         assert_eq!(

@@ -87,7 +87,7 @@ fn options() -> [Row; 4] {
             &[IPV6_RTHDR, IPV6_2292RTHDR, IPV6_2292PKTOPTIONS],
         ),
         any_of(
-            Row::trap_socket("setsockopt", handlers::create::set_filter),
+            Row::trap_socket("setsockopt", handlers::options::set_filter),
             SOL_SOCKET,
             &[
                 SO_ATTACH_FILTER,

@@ -59,6 +59,8 @@ impl SocketCall<'_> {
         self.pending.check_alive()?;
         let stat = fs::stat(&path)?;
         if !stat.is(libc::S_IFSOCK) {
+            // To the kernel, an `O_PATH` descriptor is no open file.
+            self.resolve.open_descriptor(fd)?;
             return Err(Errno::ENOTSOCK.into());
         }
         Ok((path, SocketId(stat.inode)))

@@ -8,6 +8,7 @@ mod dns;
 pub mod handlers;
 mod network;
 mod proxies;
+mod relay;
 mod requester;
 mod routing;
 mod sockets;

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 use super::dns::{DNS_PORT, HostNames};
 use super::proxies::Proxies;
+use super::relay::Relay;
 use super::sockets::{Copies, Flows, Handling, Kind, Owners, PassThrough, Socket};
 use super::workers::Workers;
 use crate::session::Session;
@@ -32,6 +33,7 @@ pub struct Network {
     pub(super) owners: Owners,
     pub(super) names: HostNames,
     pub(super) proxies: Proxies,
+    pub(super) relay: Arc<Relay>,
     /// Each kind of work has threads of its own, so that a flood of one leaves the others alone.
     pub(super) lookups: Workers,
     pub(super) first_datagrams: Workers,
@@ -54,6 +56,7 @@ impl Network {
             owners: Owners::default(),
             names: HostNames::default(),
             proxies: Proxies::default(),
+            relay: Arc::default(),
             lookups: Workers::default(),
             first_datagrams: Workers::default(),
             connections: Workers::default(),

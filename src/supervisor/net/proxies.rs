@@ -63,6 +63,18 @@ impl Proxies {
             .any(|(host, _)| matches!(host, Host::Domain(own) if own.trim_end_matches('.') == name))
     }
 
+    /// The other addresses of the proxy at `address`.
+    pub fn alternatives(&self, address: SocketAddr, names: &HostNames) -> Vec<SocketAddr> {
+        let aliases = names.aliases(address.ip());
+        let own = aliases.all().filter(|name| self.has_name(name));
+        let others = own
+            .flat_map(|name| names.addresses_of(name))
+            .filter(|&other| other != address.ip());
+        others
+            .map(|other| SocketAddr::new(other, address.port()))
+            .collect()
+    }
+
     pub fn is_at(&self, address: SocketAddr, names: &HostNames) -> bool {
         self.0
             .iter()

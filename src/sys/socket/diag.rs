@@ -9,6 +9,8 @@ use std::sync::OnceLock;
 
 use nix::errno::Errno;
 
+use crate::sys::ids::{Pid, Tid};
+
 const BY_FAMILY: u16 = 20;
 const HEADER: usize = size_of::<libc::nlmsghdr>();
 /// Where `struct inet_diag_msg` has the inode.
@@ -51,7 +53,7 @@ pub fn receivers(
                     && row.address.port() == to.port()
                     && (transport == Transport::Udp || row.state == state::LISTENING)
             };
-            Ok(table(transport)?
+            Ok(table(Pid::own().into(), transport)?
                 .into_iter()
                 .filter(takes)
                 .map(|row| row.inode)
@@ -60,9 +62,10 @@ pub fn receivers(
     }
 }
 
-/// The state of the TCP socket with this inode. It takes milliseconds.
-pub fn tcp_state(inode: u64) -> nix::Result<u8> {
-    Ok(table(Transport::Tcp)?
+/// The state of the TCP socket with this inode, in the namespace of `holder`. It takes
+/// milliseconds.
+pub fn tcp_state(holder: Tid, inode: u64) -> nix::Result<u8> {
+    Ok(table(holder, Transport::Tcp)?
         .iter()
         .find(|row| row.inode == inode)
         .map_or(state::CLOSED, |row| row.state))
@@ -203,13 +206,13 @@ struct Row {
     inode: u64,
 }
 
-fn table(transport: Transport) -> nix::Result<Vec<Row>> {
+fn table(viewer: Tid, transport: Transport) -> nix::Result<Vec<Row>> {
     let name = if transport == Transport::Tcp {
         "tcp"
     } else {
         "udp"
     };
-    let read = |suffix| std::fs::read_to_string(format!("/proc/self/net/{name}{suffix}"));
+    let read = |suffix| std::fs::read_to_string(format!("/proc/{viewer}/net/{name}{suffix}"));
     let text = read("").map_err(|_| Errno::EIO)? + &read("6").unwrap_or_default();
     Ok(text.lines().filter_map(parse_row).collect())
 }
@@ -237,6 +240,51 @@ fn parse_row(line: &str) -> Option<Row> {
         address: SocketAddr::new(address, u16::from_str_radix(port, 16).ok()?),
         state: u8::from_str_radix(fields.get(3)?, 16).ok()?,
         inode: fields.get(9)?.parse().ok()?,
+    })
+}
+
+/// A line of `/proc/net/unix`.
+pub struct UnixRow {
+    pub socket_type: i32,
+    pub is_listening: bool,
+    inode: u64,
+}
+
+/// The Unix socket with this inode, in the namespace of `holder`.
+pub fn unix_socket(holder: Tid, inode: u64) -> Option<UnixRow> {
+    let table = std::fs::read(format!("/proc/{holder}/net/unix")).ok()?;
+    table
+        .split(|&byte| byte == b'\n')
+        .filter_map(parse_unix_row)
+        .find(|row| row.inode == inode)
+}
+
+/// The sockets that seem to have an abstract name. The kernel shows each NUL in one as `@`.
+pub fn abstract_sockets(name: &[u8]) -> std::io::Result<Vec<UnixRow>> {
+    let shown: Vec<_> = name
+        .iter()
+        .map(|&byte| if byte == 0 { b'@' } else { byte })
+        .collect();
+    let (table, ending) = (
+        std::fs::read("/proc/self/net/unix")?,
+        [b" @", &shown[..], b"\n"].concat(),
+    );
+    let lines = memchr::memmem::find_iter(&table, &ending)
+        .filter_map(|end| table[..end].rsplit(|&byte| byte == b'\n').next());
+    Ok(lines.filter_map(parse_unix_row).collect())
+}
+
+fn parse_unix_row(line: &[u8]) -> Option<UnixRow> {
+    let line = String::from_utf8_lossy(line);
+    let [_, _, _, flags, socket_type, _, inode, ..] =
+        line.split_whitespace().collect::<Vec<_>>()[..]
+    else {
+        return None;
+    };
+    Some(UnixRow {
+        socket_type: socket_type.parse().ok()?,
+        is_listening: flags == "00010000",
+        inode: inode.parse().ok()?,
     })
 }
 
@@ -269,7 +317,7 @@ mod tests {
                 Ok(vec![stat.inode])
             );
             assert!(
-                table(transport)
+                table(Pid::own().into(), transport)
                     .unwrap()
                     .iter()
                     .any(|row| (row.address, row.inode) == (address, stat.inode))

@@ -25,6 +25,23 @@ pub fn create(family: i32, kind: i32, protocol: i32) -> nix::Result<OwnedFd> {
     unsafe { new_descriptor(libc::socket(family, kind | libc::SOCK_CLOEXEC, protocol).into()) }
 }
 
+pub fn create_pair(family: i32, kind: i32, protocol: i32) -> nix::Result<[OwnedFd; 2]> {
+    let mut ends = [0; 2];
+    // SAFETY: the array has room for both descriptors, and they are new.
+    unsafe {
+        Errno::result(libc::socketpair(
+            family,
+            kind | libc::SOCK_CLOEXEC,
+            protocol,
+            ends.as_mut_ptr(),
+        ))?;
+        Ok([
+            new_descriptor(ends[0].into())?,
+            new_descriptor(ends[1].into())?,
+        ])
+    }
+}
+
 pub fn connect(socket: impl AsFd, address: &[u8]) -> nix::Result<()> {
     // SAFETY: the length is the address's.
     Errno::result(unsafe {
@@ -72,7 +89,7 @@ fn address_by(call: libc::c_long, socket: impl AsFd) -> nix::Result<Vec<u8>> {
     Ok(address)
 }
 
-fn header(address: *mut [u8], data: &mut libc::iovec, control: *mut [u8]) -> libc::msghdr {
+fn header(address: *mut [u8], data: &mut [libc::iovec], control: *mut [u8]) -> libc::msghdr {
     let pointer = |bytes: *mut [u8]| {
         if bytes.is_empty() {
             std::ptr::null_mut()
@@ -83,28 +100,47 @@ fn header(address: *mut [u8], data: &mut libc::iovec, control: *mut [u8]) -> lib
     // SAFETY: all zeros is a valid `msghdr`.
     let mut header: libc::msghdr = unsafe { std::mem::zeroed() };
     (header.msg_name, header.msg_namelen) = (pointer(address), address.len() as _);
-    (header.msg_iov, header.msg_iovlen) = (data, 1);
+    (header.msg_iov, header.msg_iovlen) = (data.as_mut_ptr(), data.len() as _);
     (header.msg_control, header.msg_controllen) = (pointer(control), control.len() as _);
     header
+}
+
+/// The data of a send: `bytes`, then so many that cannot be read. With those the kernel fails the
+/// send at the point where it would have failed the caller's.
+#[derive(Default)]
+pub struct Payload {
+    pub bytes: Vec<u8>,
+    pub unreadable: usize,
+}
+
+impl From<Vec<u8>> for Payload {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self {
+            bytes,
+            unreadable: 0,
+        }
+    }
 }
 
 /// `sendmsg`. An empty `address` is none.
 pub fn send(
     socket: impl AsFd,
     address: &[u8],
-    data: &[u8],
+    data: &Payload,
     control: &[u8],
     flags: i32,
 ) -> nix::Result<usize> {
     let shared = |bytes: &[u8]| std::ptr::from_ref(bytes).cast_mut();
-    let mut data = libc::iovec {
-        iov_base: shared(data).cast(),
-        iov_len: data.len(),
-    };
+    let mut data = [
+        (shared(&data.bytes).cast(), data.bytes.len()),
+        (std::ptr::null_mut(), data.unreadable),
+    ]
+    .map(|(iov_base, iov_len)| libc::iovec { iov_base, iov_len });
     let header = header(shared(address), &mut data, shared(control));
     // With `MSG_ZEROCOPY` the kernel would read `data` after it has been freed.
     let flags = flags & !libc::MSG_ZEROCOPY | libc::MSG_NOSIGNAL;
-    // SAFETY: the header describes the three slices, which the kernel only reads.
+    // SAFETY: the header describes the three slices, which the kernel only reads. Nothing is mapped
+    // at 0.
     Errno::result(unsafe { libc::sendmsg(raw(&socket), &header, flags) }).map(|sent| sent as usize)
 }
 
@@ -126,10 +162,10 @@ pub fn receive(
     flags: i32,
 ) -> nix::Result<Received> {
     let (mut source, mut control) = (vec![0; LONGEST_ADDRESS], vec![0; control_room]);
-    let mut data = libc::iovec {
+    let mut data = [libc::iovec {
         iov_base: buffer.as_mut_ptr().cast(),
         iov_len: buffer.len(),
-    };
+    }];
     let mut header = header(&raw mut source[..], &mut data, &raw mut control[..]);
     // SAFETY: the header describes the three buffers, which are writable.
     let length =
@@ -159,6 +195,22 @@ pub fn option(socket: impl AsFd, level: i32, name: i32) -> nix::Result<i32> {
         )
     })?;
     Ok(value)
+}
+
+/// Fails with the socket's pending error, and clears that.
+pub fn take_error(socket: impl AsFd) -> nix::Result<()> {
+    match option(socket, libc::SOL_SOCKET, libc::SO_ERROR)? {
+        0 => Ok(()),
+        error => Err(Errno::from_raw(error)),
+    }
+}
+
+/// How many bytes a TCP socket has yet to send.
+pub fn unsent(socket: impl AsFd) -> nix::Result<i32> {
+    let mut count = 0;
+    // SAFETY: this request writes one `int`.
+    Errno::result(unsafe { libc::ioctl(raw(&socket), libc::SIOCOUTQNSD as _, &raw mut count) })?;
+    Ok(count)
 }
 
 /// Sets an option whose value holds no pointer.

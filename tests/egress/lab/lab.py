@@ -41,7 +41,19 @@ ZONE = {
     "six.bad.test": ["2001:db8::10"],
     "neighbour.bad.test": ["192.0.2.10"],
     "proxy.corp.test": ["192.0.2.54"],
-}
+    # The first address refuses, and the second never answers.
+    "third.bad.test": ["198.51.100.1", "192.0.2.99", "192.0.2.12"],
+    "second-proxy.corp.test": ["198.51.100.1", "192.0.2.54"],
+    # For a search in one.test, two.test and three.test.
+    "both.eu": ["192.0.2.10"],
+    "both.eu.two.test": ["192.0.2.11"],
+    "only.eu.three.test": ["192.0.2.12"],
+    "empty.one.test": [],
+    "empty.two.test": ["192.0.2.11"],
+    "fails.two.test": ["192.0.2.11"],
+    "data.bad.test.any.test": ["192.0.2.12"],
+    "guard-wildcard.test.any.test": ["192.0.2.12"],
+} | {f"n{number}.bad.test": ["192.0.2.10"] for number in range(300)}
 CLONE_NEWNET = 0x4000_0000
 A, CNAME, TXT, AAAA = 1, 5, 16, 28
 directory = Path(sys.argv[1])
@@ -87,7 +99,7 @@ def resolve(query: bytes, limit: int) -> bytes:
     note(f"query {name}" + (" with more" if query[end + 5 :] else ""))
     found = records(name, query[end + 2]) if name in ZONE else []
     is_cut = len(b"".join(found)) > limit
-    flags = 0x8180 | is_cut << 9 | (0 if name in ZONE else 3)
+    flags = 0x8180 | is_cut << 9 | (0 if name in ZONE else 2 if name == "fails.one.test" else 3)
     found = [] if is_cut else found
     return query[:2] + struct.pack("!5H", flags, 1, len(found), 0, 0) + query[12 : end + 5] + b"".join(found)
 
@@ -116,6 +128,23 @@ def serve_http(client: socket.socket) -> None:
     stream, role = client.makefile("rb"), "proxy" if client.getsockname()[1] == 3128 else "site"
     while words := stream.readline().decode().split():
         headers = dict(line.decode().lower().strip().split(": ", 1) for line in iter(stream.readline, b"\r\n"))
+        if words[1].endswith(":1001"):
+            # It takes no data.
+            client.sendall(b"HTTP/1.1 200 X\r\n\r\n")
+            threading.Event().wait()
+        if words[1].endswith(":1002"):
+            client.sendall(b"HTTP/1.1 200 X\r\n\r\npart")
+            client.recv(1)
+            client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            return
+        if words[1].endswith(":1003"):
+            client.sendall(b"HTTP/1.1 200 X\r\n\r\n")
+            try:
+                while data := client.recv(1 << 16):
+                    client.sendall(data)
+            except ConnectionResetError:
+                note("reset")
+            return
         body = stream.read(int(headers.get("content-length", 0)))
         note(f"{role} {words[0]} {words[1]} {headers.get('host')}")
         if words[0] == "CONNECT":
@@ -123,6 +152,8 @@ def serve_http(client: socket.socket) -> None:
             continue
         if words[1].startswith("/knock/"):
             body = knock(words[1].split("/")[2], int(words[1].split("/")[3]))
+        if words[1] == "/address":
+            body = client.getsockname()[0].encode()
         status, body = 404 if ".git/" in words[1] else 200, body or b"hello"
         client.sendall(b"HTTP/1.1 %d X\r\nContent-Length: %d\r\n\r\n%s" % (status, len(body), body))
         if headers.get("connection") == "close":

@@ -41,6 +41,15 @@ impl Lab {
         self.world.put(self.world.root.join("lab").join(name), text);
     }
 
+    fn search(&self, dots: u32) {
+        self.put(
+            "resolv.conf",
+            &format!(
+                "nameserver 192.0.2.53\nsearch one.test two.test three.test\noptions ndots:{dots}\n"
+            ),
+        );
+    }
+
     fn launch(&self, command: Vec<String>) -> Child {
         self.put("seen", "");
         let directory = self.world.root.join("lab").display().to_string();

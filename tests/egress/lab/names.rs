@@ -123,7 +123,13 @@ fn search_domains_neither_leak_nor_hide_an_allowed_name() {
         let script = "print(get('api'), get('api.good.test'), get('data.bad.test'))";
         assert_eq!(lab.run(script, &GOOD), "hello hello EACCES");
         assert_eq!(lab.denied(), ["data.bad.test:8080"]);
-        assert!(!lab.seen().contains("corp.test"), "{}", lab.seen());
+        // Only names that are allowed, with or without their search domain.
+        let seen = lab.seen();
+        assert!(
+            seen.lines()
+                .all(|event| !event.starts_with("query") || event.contains(".good.test")),
+            "{seen}"
+        );
     }
     assert_eq!(
         lab.run("print(get('api'))", &["--allow", "egress(api)"]),
@@ -248,4 +254,48 @@ fn names_of_this_machine_and_invalid_ones_need_no_resolver() {
         (lab.run(script, &[]).as_str(), lab.seen().as_str()),
         ("127.0.0.1 198.51.100.2 EAI_NONAME", "")
     );
+}
+
+#[test]
+fn a_search_ends_where_it_does_without_guard() {
+    let lab = Lab::new();
+    let script =
+        "print(*[get(name, '/address') for name in ('both.eu', 'only.eu', 'empty', 'fails')])";
+    let typed =
+        ["both.eu", "only.eu", "empty", "fails"].map(|name| format!("--allow=egress({name})"));
+    let in_full = ["both.eu", "*.two.test", "only.eu.three.test"]
+        .map(|name| format!("--allow=egress({name})"));
+    for (dots, first) in [(1, "192.0.2.10"), (5, "192.0.2.11")] {
+        lab.search(dots);
+        let native = lab.native(script);
+        assert_eq!(native, format!("{first} 192.0.2.12 192.0.2.11 192.0.2.11"));
+        for rules in [&typed[..], &in_full, &["--mode=auto-run".into()]] {
+            let rules: Vec<_> = rules.iter().map(String::as_str).collect();
+            assert_eq!(lab.run(script, &rules), native, "{dots} {rules:?}");
+            lab.world.assert_quiet();
+        }
+    }
+}
+
+#[test]
+fn a_search_domain_that_has_every_name_captures_none() {
+    let lab = Lab::new();
+    lab.put("resolv.conf", "nameserver 192.0.2.53\nsearch any.test\n");
+    assert_eq!(
+        lab.run(
+            "print(get('data.bad.test'))",
+            &["--allow", "egress(*.any.test)"]
+        ),
+        "EACCES"
+    );
+    assert_eq!(lab.denied(), ["data.bad.test:8080"]);
+}
+
+#[test]
+fn an_allowed_name_stays_allowed_however_many_share_its_address() {
+    let script = "
+address = socket.gethostbyname('api.good.test')
+print({socket.gethostbyname(f'n{number}.bad.test') for number in range(300)} == {address}, get(address))";
+    let rules = [&GOOD[..], &["--allow", "egress(*.bad.test:1)"]].concat();
+    assert_eq!(Lab::new().run(script, &rules), "True hello");
 }

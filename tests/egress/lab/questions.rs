@@ -143,3 +143,36 @@ fn approving_a_command_covers_its_hosts() {
         }
     }
 }
+
+#[test]
+fn an_approved_name_is_searched_for_as_the_c_library_would() {
+    let lab = Lab::new();
+    for (dots, name) in [
+        (1, "both.eu"),
+        (5, "both.eu"),
+        (1, "only.eu"),
+        (1, "empty"),
+        (1, "fails"),
+    ] {
+        lab.search(dots);
+        let script = format!("print(get('{name}', '/address'))");
+        let native = lab.native(&script);
+        let child = lab.start(&python(&script), &ASK);
+        assert_eq!(lab.answer("approve")["input"]["host"], name);
+        assert_eq!(lab.finish(child).stdout.trim_end(), native, "{dots} {name}");
+    }
+}
+
+#[test]
+fn the_next_address_of_an_approved_name_is_tried() {
+    for (lab, timeout) in Lab::on_each_kernel().iter().zip(["None", "60"]) {
+        let script = format!(
+            "socket.setdefaulttimeout({timeout})
+print(socket.create_connection((socket.gethostbyname('third.bad.test'), 8080)).getpeername()[0])"
+        );
+        let child = lab.start(&python(&script), &ASK);
+        lab.answer("approve");
+        assert_eq!(lab.finish(child).stdout, "192.0.2.12\n");
+        assert_eq!(lab.times_asked(), 1);
+    }
+}

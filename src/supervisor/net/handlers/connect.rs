@@ -6,15 +6,24 @@ use crate::supervisor::net::SocketCall;
 use crate::supervisor::net::routing::{self, Purpose, Route};
 use crate::supervisor::net::sockets::{CallerSocket, Kind, Socket, Uncopied, address};
 use crate::supervisor::serve::{Error, Outcome, Reply, Result};
+use crate::sys::ids::Tid;
 use crate::sys::socket as sys;
 use crate::sys::socket::diag::{self, state};
 
 pub fn connect(call: &SocketCall) -> Outcome {
-    let socket = match call.socket()? {
-        CallerSocket::Copied(socket) => socket,
-        CallerSocket::Uncopied(socket) => return Err(connect_again(socket)),
+    // The kernel looks at the descriptor, then at the address, and then whether it has a socket.
+    let socket = match call.socket() {
+        Err(error) if error != Errno::ENOTSOCK.into() => return Err(error),
+        socket => socket,
     };
-    let route = route_of(call, &socket, &call.address(call.arg(1), call.int(2))?)?;
+    let address = call.address(call.arg(1), call.int(2))?;
+    let socket = match socket? {
+        CallerSocket::Copied(socket) => socket,
+        CallerSocket::Uncopied(socket) => {
+            return Err(connect_again(call.caller.tid, socket, &address));
+        }
+    };
+    let route = route_of(call, &socket, &address)?;
     // The kernel's own connect tells the server which process is calling.
     if route.is_own
         && socket.kind == Kind::UnixStream
@@ -46,7 +55,7 @@ pub fn connect(call: &SocketCall) -> Outcome {
 /// The route for a connect, also for one that a send makes by `MSG_FASTOPEN`.
 pub fn route_of(call: &SocketCall, socket: &Socket, address: &[u8]) -> Result<Route> {
     if socket.kind == Kind::Tcp
-        && address::family_of(address) == Some(socket.family)
+        && address::family_of(address).is_some_and(|family| family != libc::AF_UNSPEC)
         && socket.tcp_state()? != state::CLOSED
     {
         // The caller only asks how its earlier connect went, and the kernel ignores the address.
@@ -56,10 +65,13 @@ pub fn route_of(call: &SocketCall, socket: &Socket, address: &[u8]) -> Result<Ro
 }
 
 /// Guard lets go of a stream socket once it connects, so that closing it ends the connection.
-fn connect_again(socket: Uncopied) -> Error {
-    match socket.kind {
+fn connect_again(thread: Tid, socket: Uncopied, address: &[u8]) -> Error {
+    match socket.refined(thread).kind {
+        _ if address::family_of(address).is_none() => Errno::EINVAL.into(),
+        // This would end the connection.
+        Kind::Tcp if address::family_of(address) == Some(libc::AF_UNSPEC) => Uncopied::refusal(),
         Kind::UnixStream => Errno::EISCONN.into(),
-        Kind::Tcp => match diag::tcp_state(socket.id.0) {
+        Kind::Tcp => match diag::tcp_state(thread, socket.id.0) {
             Ok(state::SYN_SENT) => Errno::EALREADY,
             Ok(state::CLOSED) => Errno::ECONNREFUSED,
             Ok(_) => Errno::EISCONN,

@@ -1,9 +1,9 @@
-//! `socket`, `socketpair` and the options that would get around a verdict.
+//! `socket` and `socketpair`.
 
 use std::os::fd::{OwnedFd, RawFd};
 
+use libc::{AF_INET, AF_INET6, AF_NETLINK, AF_PACKET, SOCK_DGRAM, SOCK_RAW, SOCK_STREAM};
 use nix::errno::Errno;
-use nix::sys::socket::{AddressFamily, SockFlag, SockType, socketpair};
 
 use crate::supervisor::net::SocketCall;
 use crate::supervisor::net::routing::monitor;
@@ -12,44 +12,54 @@ use crate::supervisor::net::sockets::{Holder, Kind, Socket};
 use crate::supervisor::serve::{Error, Outcome, Reply, Result};
 use crate::sys::socket as sys;
 
+const FLAGS: i32 = libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
 const TYPE_MASK: i32 = 0xf;
 
 pub fn socket(call: &SocketCall) -> Outcome {
-    let (family, kind, protocol) = (call.int(0), call.int(1), call.int(2));
-    match Kind::of(family, kind, protocol) {
-        Kind::Other => Err(refusal(call, family, kind & TYPE_MASK)),
-        known if call.features.pidfd_getfd && !call.network.pass_through.is_unconfined(known) => {
-            Ok(Reply::Continue)
-        }
-        _ => hand_over(
-            call,
-            call.caller
-                .with_rights(|| sys::create(family, kind, protocol))?,
-        )
-        .map(|fd| Reply::Value(fd.into())),
+    let kind = kind_of(call)?;
+    if call.features.pidfd_getfd && !call.network.pass_through.is_unconfined(kind) {
+        return Ok(Reply::Continue);
     }
+    let socket = call
+        .caller
+        .with_rights(|| sys::create(call.int(0), call.int(1), call.int(2)))?;
+    Ok(Reply::Value(hand_over(call, socket)?.into()))
 }
 
-/// Other families and protocols look absent, since programs probe for them and do without.
-fn refusal(call: &SocketCall, family: i32, kind: i32) -> Error {
+/// The kind of socket that the call asks for. Other families and protocols look absent, since
+/// programs probe for them and do without. Asking the kernel could load a module, so this repeats
+/// its checks, in its order.
+fn kind_of(call: &SocketCall) -> Result<Kind> {
     const SOCK_PACKET: i32 = 10;
-    let is_raw = match (family, kind) {
-        (libc::AF_PACKET, _) | (libc::AF_INET | libc::AF_INET6, libc::SOCK_RAW | SOCK_PACKET) => {
-            true
-        }
-        (libc::AF_INET | libc::AF_INET6 | libc::AF_NETLINK, _) => false,
-        _ => return Errno::EAFNOSUPPORT.into(),
+    const LAST_FAMILY: i32 = 45;
+    const LAST_PROTOCOL: i32 = libc::IPPROTO_MPTCP;
+    let (family, socket_type, protocol) = (call.int(0), call.int(1) & !FLAGS, call.int(2));
+    let errno = match (family, socket_type, Kind::of(family, socket_type, protocol)) {
+        _ if socket_type & !TYPE_MASK != 0 => Errno::EINVAL,
+        _ if !(0..=LAST_FAMILY).contains(&family) => Errno::EAFNOSUPPORT,
+        _ if socket_type > SOCK_PACKET => Errno::EINVAL,
+        (.., kind) if kind != Kind::Other => return Ok(kind),
+        (AF_PACKET, ..) | (AF_INET, SOCK_PACKET, _) => return Err(refuse_raw(call)),
+        (AF_INET | AF_INET6, ..) if !(0..=LAST_PROTOCOL).contains(&protocol) => Errno::EINVAL,
+        (AF_INET | AF_INET6, SOCK_RAW, _) if protocol != 0 => return Err(refuse_raw(call)),
+        (AF_INET | AF_INET6, SOCK_STREAM | SOCK_DGRAM | SOCK_RAW, _)
+        | (AF_NETLINK, SOCK_DGRAM | SOCK_RAW, _) => Errno::EPROTONOSUPPORT,
+        (AF_INET | AF_INET6 | AF_NETLINK, ..) => Errno::ESOCKTNOSUPPORT,
+        _ => Errno::EAFNOSUPPORT,
     };
-    match is_raw {
-        false => Errno::EPROTONOSUPPORT.into(),
-        true if call.features.privileged => Error::unsupported_as(
-            "a raw socket",
-            "guard cannot judge where its packets go",
-            Errno::EPERM,
-        ),
-        // As the kernel would say.
-        true => Errno::EPERM.into(),
+    Err(errno.into())
+}
+
+/// An ordinary user gets the same from the kernel, and needs no reason.
+fn refuse_raw(call: &SocketCall) -> Error {
+    if !call.features.privileged {
+        return Errno::EPERM.into();
     }
+    Error::unsupported_as(
+        "a raw socket",
+        "guard cannot judge where its packets go",
+        Errno::EPERM,
+    )
 }
 
 /// Gives the caller a socket that guard made for it, and returns its number there.
@@ -79,34 +89,22 @@ fn hand_over(call: &SocketCall, fd: OwnedFd) -> Result<RawFd> {
     Ok(fd)
 }
 
-/// A pair of Unix datagram sockets can send to any address, and other families have no use for
-/// pairs.
+/// A pair of Unix datagram sockets can send to any address, so guard makes those too.
 pub fn pair(call: &SocketCall) -> Outcome {
-    let (family, kind, protocol) = (call.int(0), call.int(1), call.int(2));
-    match Kind::of(family, kind, protocol) {
-        Kind::UnixDatagram if [0, libc::AF_UNIX].contains(&protocol) => {}
-        Kind::UnixDatagram => return Err(Errno::EPROTONOSUPPORT.into()),
-        Kind::UnixStream => return Ok(Reply::Continue),
-        _ => return Err(Errno::EOPNOTSUPP.into()),
+    let (family, socket_type, protocol) = (call.int(0), call.int(1), call.int(2));
+    if socket_type & !(FLAGS | TYPE_MASK) != 0 {
+        return Err(Errno::EINVAL.into());
     }
-    // Before any descriptor is handed over, since none can be taken back.
+    // The kernel checks this first too. No descriptor can be taken back once it is handed over.
     call.memory.write(call.arg(3), &[0xff; 8])?;
-    let flags = SockFlag::from_bits_truncate(kind) | SockFlag::SOCK_CLOEXEC;
-    let (first, second) = call
+    if kind_of(call)? == Kind::UnixStream {
+        return Ok(Reply::Continue);
+    }
+    let [first, second] = call
         .caller
-        .with_rights(|| socketpair(AddressFamily::Unix, SockType::Datagram, None, flags))?;
+        .with_rights(|| sys::create_pair(family, socket_type, protocol))?;
     let numbers = [hand_over(call, first)?, hand_over(call, second)?];
     call.memory
-        .write(call.arg(3), numbers.map(RawFd::to_ne_bytes).as_flattened())
-        .map(|()| Reply::DONE)
-}
-
-/// The filter of an Internet socket is guard's, and to the run it looks locked.
-pub fn set_filter(call: &SocketCall) -> Outcome {
-    match call.socket()?.kind() {
-        Kind::Tcp | Kind::Udp | Kind::Other => Err(Errno::EPERM.into()),
-        // On these a filter only spares the program messages that it would skip itself.
-        _ if call.caller.can_swap_descriptors() => Ok(Reply::DONE),
-        _ => Ok(Reply::Continue),
-    }
+        .write(call.arg(3), numbers.map(RawFd::to_ne_bytes).as_flattened())?;
+    Ok(Reply::DONE)
 }

@@ -15,7 +15,9 @@ use crate::sys::socket as sys;
 use crate::sys::socket::diag::{self, state};
 
 pub fn bind(call: &SocketCall) -> Outcome {
-    let socket = match call.socket()? {
+    let socket = call.socket()?;
+    let address = call.address(call.arg(1), call.int(2))?;
+    let socket = match socket {
         CallerSocket::Copied(socket) => socket,
         // It is connected or listens.
         CallerSocket::Uncopied(Uncopied {
@@ -25,7 +27,6 @@ pub fn bind(call: &SocketCall) -> Outcome {
             return Err(Uncopied::refusal());
         }
     };
-    let address = call.address(call.arg(1), call.int(2))?;
     match socket.kind {
         Kind::UnixStream | Kind::UnixDatagram => return bind_unix(call, &socket, &address),
         // The kernel names a netlink socket after the process that binds it.
@@ -63,6 +64,12 @@ fn bind_udp(call: &SocketCall, socket: &Socket, address: &[u8]) -> Result<()> {
         &call.network.owners,
         address::decode(address, socket.family)?,
     );
+    // The kernel takes no family for IPv4's, but only with the unspecified address.
+    let family = address::family_of(address)
+        .filter(|&family| family != libc::AF_UNSPEC || !wanted.ip().is_unspecified());
+    if family.is_some_and(|family| family != socket.family) {
+        return Err(Errno::EAFNOSUPPORT.into());
+    }
     if socket.own_address()?.port() != 0 {
         return Err(Errno::EINVAL.into());
     }
@@ -138,11 +145,18 @@ fn listen_tcp(call: &SocketCall, socket: &Socket, backlog: i32) -> Result<()> {
 
 /// Guard lets go of a socket once it listens, so the first backlog stays.
 fn listen_again(call: &SocketCall, socket: Uncopied) -> Outcome {
+    let unix = || diag::unix_socket(call.caller.tid, socket.id.0);
     match socket.kind {
-        Kind::UnixStream if !call.caller.can_swap_descriptors() => Ok(Reply::Continue),
-        Kind::UnixStream => Ok(Reply::DONE),
-        Kind::Tcp if diag::tcp_state(socket.id.0)? == state::LISTENING => Ok(Reply::DONE),
-        Kind::Tcp => Err(Errno::EINVAL.into()),
+        Kind::UnixStream | Kind::UnixDatagram if !call.caller.can_swap_descriptors() => {
+            Ok(Reply::Continue)
+        }
+        Kind::UnixStream | Kind::UnixDatagram if unix().is_some_and(|row| row.is_listening) => {
+            Ok(Reply::DONE)
+        }
+        Kind::Tcp if diag::tcp_state(call.caller.tid, socket.id.0)? == state::LISTENING => {
+            Ok(Reply::DONE)
+        }
+        Kind::Tcp | Kind::UnixStream | Kind::UnixDatagram => Err(Errno::EINVAL.into()),
         _ => Err(Uncopied::refusal()),
     }
 }

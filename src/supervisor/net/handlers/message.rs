@@ -1,23 +1,42 @@
 //! The messages of `sendmsg` and `recvmsg`, as they lie in the caller's memory.
 
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
-
 use nix::errno::Errno;
 
 use crate::supervisor::net::SocketCall;
-use crate::supervisor::serve::Result;
+use crate::supervisor::serve::{Error, Result};
+use crate::sys::socket::Payload;
 
 pub const HEADER_SIZE: usize = size_of::<libc::msghdr>();
 pub const MOST_PARTS: usize = libc::UIO_MAXIOV as usize;
-/// The kernel's default for `optmem_max`, which bounds the control messages of one send.
-const MOST_CONTROL: usize = 128 << 10;
-const CONTROL_HEADER: usize = size_of::<libc::cmsghdr>();
-
 /// A stretch of the caller's memory.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Span {
     pub at: u64,
     pub length: usize,
+}
+
+impl Span {
+    /// Appends as much as can be read, and says whether that was all.
+    fn append_to(self, call: &SocketCall, bytes: &mut Vec<u8>) -> Result<bool> {
+        const PAGE: usize = 4096;
+        let start = bytes.len();
+        bytes.resize(start + self.length, 0);
+        match call.memory.read(self.at, &mut bytes[start..]) {
+            Err(Error::Errno(Errno::EFAULT)) => bytes.truncate(start),
+            result => return result.map(|()| true),
+        }
+        // Some page is missing. The halves are tried in turn, down to that page.
+        let in_first_page = PAGE - self.at as usize % PAGE;
+        if self.length <= in_first_page {
+            return Ok(false);
+        }
+        let length = in_first_page + (self.length - in_first_page) / 2 / PAGE * PAGE;
+        let rest = Self {
+            at: self.at.wrapping_add(length as u64),
+            length: self.length - length,
+        };
+        Ok(Self { length, ..self }.append_to(call, bytes)? && rest.append_to(call, bytes)?)
+    }
 }
 
 /// A `struct msghdr`.
@@ -83,18 +102,6 @@ impl Header {
             .collect::<Result<_>>()
             .map(Data)
     }
-
-    pub fn control(&self, call: &SocketCall) -> Result<Control> {
-        if self.control.length > MOST_CONTROL {
-            return Err(Errno::ENOBUFS.into());
-        }
-        let mut bytes = vec![0; self.control.length];
-        call.memory.read(self.control.at, &mut bytes)?;
-        Ok(Control {
-            bytes,
-            files: Vec::new(),
-        })
-    }
 }
 
 /// Where the data of one message lies.
@@ -121,14 +128,16 @@ impl Data {
         clipped.filter(|span| span.length > 0)
     }
 
-    pub fn read(&self, call: &SocketCall, offset: usize, most: usize) -> Result<Vec<u8>> {
+    /// Copies up to `most` bytes from `offset` on, as far as they can be read.
+    pub fn read(&self, call: &SocketCall, offset: usize, most: usize) -> Result<Payload> {
         let mut bytes = Vec::new();
         for span in self.spans(offset, most) {
-            let start = bytes.len();
-            bytes.resize(start + span.length, 0);
-            call.memory.read(span.at, &mut bytes[start..])?;
+            if !span.append_to(call, &mut bytes)? {
+                break;
+            }
         }
-        Ok(bytes)
+        let unreadable = most.min(self.len() - offset) - bytes.len();
+        Ok(Payload { bytes, unreadable })
     }
 
     pub fn write(&self, call: &SocketCall, mut bytes: &[u8]) -> Result<()> {
@@ -136,93 +145,5 @@ impl Data {
             call.memory
                 .write(span.at, bytes.split_off(..span.length).unwrap_or_default())
         })
-    }
-}
-
-/// The control messages of a send.
-#[derive(Default)]
-pub struct Control {
-    pub bytes: Vec<u8>,
-    /// Guard's copies of the descriptors in them.
-    files: Vec<OwnedFd>,
-}
-
-impl Control {
-    /// Calls `visit` with the level, type and content of each.
-    fn each(
-        bytes: &mut [u8],
-        mut visit: impl FnMut((i32, i32), &mut [u8]) -> Result<()>,
-    ) -> Result<()> {
-        let mut rest = bytes;
-        while let Some(header) = rest.first_chunk::<CONTROL_HEADER>() {
-            let length = u64::from_ne_bytes(header.as_chunks().0[0]) as usize;
-            let [level, kind] = [2, 3].map(|index| i32::from_ne_bytes(header.as_chunks().0[index]));
-            visit(
-                (level, kind),
-                rest.get_mut(CONTROL_HEADER..length).ok_or(Errno::EINVAL)?,
-            )?;
-            rest = rest
-                .get_mut(length.next_multiple_of(8)..)
-                .unwrap_or_default();
-        }
-        Ok(())
-    }
-
-    /// The caller's descriptors that it passes.
-    pub fn descriptors(&mut self) -> Result<Vec<RawFd>> {
-        let mut all = Vec::new();
-        Self::each(&mut self.bytes, |kind, content| {
-            if kind == (libc::SOL_SOCKET, libc::SCM_RIGHTS) {
-                all.extend(
-                    content
-                        .as_chunks()
-                        .0
-                        .iter()
-                        .map(|&number| RawFd::from_ne_bytes(number)),
-                );
-            }
-            Ok(())
-        })?;
-        Ok(all)
-    }
-
-    /// Makes them fit for guard to send. Source routes and whatever else could change the
-    /// destination are refused.
-    pub fn adopt(mut self, call: &SocketCall) -> Result<Self> {
-        use libc::*;
-        const MOST_DESCRIPTORS: usize = 253;
-        const TIMING: [i32; 2] = [SO_TIMESTAMPING, SO_TXTIME];
-        Self::each(&mut self.bytes, |kind, content| {
-            let numbers = content.as_chunks_mut::<4>().0;
-            match kind {
-                (SOL_SOCKET, SCM_RIGHTS) if self.files.len() + numbers.len() > MOST_DESCRIPTORS => {
-                    return Err(Errno::EINVAL.into());
-                }
-                (SOL_SOCKET, SCM_RIGHTS) => {
-                    for number in numbers {
-                        let file = call.caller.duplicate(RawFd::from_ne_bytes(*number))?;
-                        *number = file.as_raw_fd().to_ne_bytes();
-                        self.files.push(file);
-                    }
-                }
-                // The kernel takes only the sender's own process id.
-                (SOL_SOCKET, SCM_CREDENTIALS) => match numbers.first_mut() {
-                    Some(pid) if u32::from_ne_bytes(*pid) == call.caller.process().0 => {
-                        *pid = std::process::id().to_ne_bytes()
-                    }
-                    _ => return Err(Errno::EPERM.into()),
-                },
-                (SOL_SOCKET, timing) if TIMING.contains(&timing) => {}
-                (IPPROTO_IP, IP_PKTINFO | IP_TTL | IP_TOS)
-                | (
-                    IPPROTO_IPV6,
-                    IPV6_PKTINFO | IPV6_HOPLIMIT | IPV6_TCLASS | IPV6_DONTFRAG | IPV6_FLOWINFO,
-                )
-                | (SOL_UDP | SOL_TLS, _) => {}
-                _ => return Err(Errno::EINVAL.into()),
-            }
-            Ok(())
-        })?;
-        Ok(self)
     }
 }

@@ -1,8 +1,10 @@
 //! One handler for each trapped socket call.
 
 pub mod connect;
+mod control;
 pub mod create;
 pub mod listen;
-pub mod message;
+mod message;
+pub mod options;
 pub mod receive;
 pub mod send;

@@ -1,14 +1,18 @@
 //! `sendto`, `sendmsg` and `sendmmsg`.
 
+use std::os::fd::RawFd;
+
 use nix::errno::Errno;
 
 use super::connect;
-use super::message::{Control, Data, HEADER_SIZE, Header, MOST_PARTS, Span};
+use super::control::Control;
+use super::message::{Data, HEADER_SIZE, Header, MOST_PARTS, Span};
 use crate::debug::OrLog;
 use crate::supervisor::net::SocketCall;
 use crate::supervisor::net::routing::{self, Purpose, Route};
 use crate::supervisor::net::sockets::{CallerSocket, Kind, Socket, Uncopied, threads};
 use crate::supervisor::serve::{Error, Outcome, Reply, Result};
+use crate::sys::socket::Payload;
 use crate::sys::{process, socket as sys};
 
 /// A longer message is refused, as a socket's buffer would refuse it.
@@ -23,11 +27,11 @@ struct Message {
 }
 
 impl Message {
-    fn read(call: &SocketCall, header: &Header) -> Result<Self> {
+    fn read(call: &SocketCall, socket: &Socket, header: &Header) -> Result<Self> {
         Ok(Self {
             address: header.address(call)?,
             data: header.data(call)?,
-            control: header.control(call)?.adopt(call)?,
+            control: Control::read(call, header.control)?.adopt(call, socket)?,
         })
     }
 }
@@ -48,14 +52,25 @@ pub fn to(call: &SocketCall) -> Outcome {
         data,
         control: Control::default(),
     };
+    // To `sendto` an empty address is still an address, and to `sendmsg` it is none.
+    if message.address.is_empty() && [Kind::Udp, Kind::Ping].contains(&socket.kind) {
+        return Err(Errno::EINVAL.into());
+    }
     send(call, &socket, &message, flags).map(|sent| Reply::Value(sent as i64))
 }
 
 pub fn message(call: &SocketCall) -> Outcome {
-    let (header, flags) = (Header::read(call, call.arg(1))?, call.int(2));
+    // The kernel looks at the descriptor first.
+    let header = Header::read(call, call.arg(1)).or_else(|error| call.socket().and(Err(error)))?;
+    let flags = call.int(2);
     match choose(call, &[header], flags)? {
-        Sender::Guard(socket) => send(call, &socket, &Message::read(call, &header)?, flags)
-            .map(|sent| Reply::Value(sent as i64)),
+        Sender::Guard(socket) => send(
+            call,
+            &socket,
+            &Message::read(call, &socket, &header)?,
+            flags,
+        )
+        .map(|sent| Reply::Value(sent as i64)),
         Sender::Kernel(reply) => Ok(reply),
     }
 }
@@ -83,7 +98,7 @@ pub fn messages(call: &SocketCall) -> Outcome {
     let mut done = 0;
     for header in &headers {
         let send_one = || {
-            let message = Message::read(call, header)?;
+            let message = Message::read(call, &socket, header)?;
             let sent = send(call, &socket, &message, flags)?;
             call.memory.write(
                 place(done).wrapping_add(HEADER_SIZE as u64),
@@ -121,7 +136,12 @@ fn choose(call: &SocketCall, headers: &[Header], flags: i32) -> Result<Sender> {
     if !has_address && !connects && pass_through.try_send(call) {
         return Ok(Sender::Kernel(Reply::Sent));
     }
-    let found = call.socket()?;
+    let found = match call.socket()? {
+        CallerSocket::Uncopied(socket) if has_address => {
+            CallerSocket::Uncopied(socket.refined(call.caller.tid))
+        }
+        found => found,
+    };
     let kind = found.kind();
     let ignores_address = !kind.takes_addresses() && !connects;
     if ignores_address && has_address && pass_through.try_send(call) {
@@ -133,7 +153,9 @@ fn choose(call: &SocketCall, headers: &[Header], flags: i32) -> Result<Sender> {
             Ok(Sender::Kernel(Reply::Continue))
         }
         // 3. Otherwise guard sends, on its copy of the socket.
-        CallerSocket::Copied(socket) if !passes_descriptors => Ok(Sender::Guard(socket)),
+        CallerSocket::Copied(socket) if !passes_descriptors || socket.family != libc::AF_UNIX => {
+            Ok(Sender::Guard(socket))
+        }
         _ if connects => Err(Errno::EISCONN.into()),
         // 4. Without `pidfd_getfd` guard may have no copy, and cannot pass descriptors. The kernel
         //    then sends while the other threads stand still. The threat model says what that leaves
@@ -153,11 +175,16 @@ fn choose(call: &SocketCall, headers: &[Header], flags: i32) -> Result<Sender> {
 fn note_passed(call: &SocketCall, headers: &[Header]) -> Result<bool> {
     let mut any = false;
     for header in headers.iter().filter(|header| header.control.length > 0) {
-        for fd in header.control(call)?.descriptors()? {
+        // Whoever sends will fail on control messages that cannot be read.
+        let mut control = Control::read(call, header.control).unwrap_or_default();
+        for &number in control
+            .of_type(libc::SCM_RIGHTS)
+            .flat_map(|content| content.as_chunks().0)
+        {
             any = true;
-            call.identify(fd)
-                .into_iter()
-                .for_each(|(_, id)| call.network.copies.note_sent(id));
+            if let Ok((_, id)) = call.identify(RawFd::from_ne_bytes(number)) {
+                call.network.copies.note_sent(id);
+            }
         }
     }
     Ok(any)
@@ -169,11 +196,11 @@ fn send(call: &SocketCall, socket: &Socket, message: &Message, flags: i32) -> Re
         _ if message.address.is_empty() => Route::to(Vec::new()),
         Kind::Tcp if connects => connect::route_of(call, socket, &message.address)?,
         Kind::Tcp | Kind::UnixStream => Route::to(message.address.clone()),
+        Kind::UnixDatagram if flags & libc::MSG_OOB != 0 => return Err(Errno::EOPNOTSUPP.into()),
         _ => routing::find(call, socket, &message.address, Purpose::Send)?,
     };
     let is_stream = socket.socket_type == libc::SOCK_STREAM;
     let result = match message.data.len() {
-        length if route.has_no_listener => Ok(length),
         _ if is_stream => send_stream(call, socket, &route.address, message, flags),
         ..=LONGEST_MESSAGE => send_piece(
             call,
@@ -188,10 +215,12 @@ fn send(call: &SocketCall, socket: &Socket, message: &Message, flags: i32) -> Re
     if connects && matches!(result, Ok(_) | Err(Error::Errno(Errno::EINPROGRESS))) {
         call.release(socket);
     }
-    if is_stream && result == Err(Errno::EPIPE.into()) && flags & libc::MSG_NOSIGNAL == 0 {
-        if call.pending.is_waiting() {
-            process::kill_thread(call.caller.process(), call.caller.tid, libc::SIGPIPE).or_log();
-        }
+    if is_stream
+        && result == Err(Errno::EPIPE.into())
+        && flags & libc::MSG_NOSIGNAL == 0
+        && call.pending.is_waiting()
+    {
+        process::kill_thread(call.caller.process(), call.caller.tid, libc::SIGPIPE).or_log();
     }
     route.completed(call, result)
 }
@@ -225,12 +254,12 @@ fn send_stream(
     }
 }
 
-/// Most datagrams leave at once, which spares the thread from stepping aside.
+/// Most datagrams leave at once, which spares the thread from telling the pool that it waits.
 fn send_piece(
     call: &SocketCall,
     socket: &Socket,
     address: &[u8],
-    data: &[u8],
+    data: &Payload,
     control: &[u8],
     flags: i32,
 ) -> Result<usize> {

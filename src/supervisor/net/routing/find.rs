@@ -23,6 +23,9 @@ pub fn find(call: &SocketCall, socket: &Socket, address: &[u8], purpose: Purpose
         (Kind::Udp, libc::AF_UNSPEC, _) => return Ok(Route::to(Vec::new())),
         (Kind::Udp, libc::AF_INET, _) => libc::AF_INET,
         _ if family == socket.family => family,
+        (Kind::Udp, _, Purpose::Send) if socket.family == libc::AF_INET6 => {
+            return Err(Errno::EINVAL.into());
+        }
         _ => return Ok(address::decode(address, socket.family).and(Err(Errno::EAFNOSUPPORT))?),
     };
     internet::route(call, socket, address::decode(address, family)?, purpose)

@@ -111,7 +111,7 @@ fn forward(network: &Network, endpoint: &Endpoint, flow: Flow) -> Result<()> {
     network.flows.add(socket, flow)?;
     sys::connect(socket, &socket.encode(peer))?;
     while let Some(datagram) = endpoint.next() {
-        sys::send(socket, &[], &datagram, &[], libc::MSG_DONTWAIT).or_log();
+        sys::send(socket, &[], &datagram.into(), &[], libc::MSG_DONTWAIT).or_log();
     }
     Ok(())
 }
@@ -127,7 +127,14 @@ fn refuse(network: &Network, endpoint: &Endpoint) {
         && endpoint.socket.connect(endpoint.address).is_ok()
     {
         let address = socket.encode(endpoint.address);
-        sys::send(&socket, &address, &[], &[], libc::MSG_DONTWAIT).or_log();
+        sys::send(
+            &socket,
+            &address,
+            &Vec::new().into(),
+            &[],
+            libc::MSG_DONTWAIT,
+        )
+        .or_log();
         endpoint.socket.connect(endpoint.client_address).or_log();
     }
 }

@@ -2,6 +2,8 @@
 
 use std::net::SocketAddr;
 
+use nix::errno::Errno;
+
 use super::peer::{Attempt, PeerOutcome};
 use super::route::{Purpose, Route};
 use super::{monitor, redirect};
@@ -21,6 +23,9 @@ pub fn route(
     // A peer is judged once for each socket, as it is for a connection.
     if !connects && let Some(actual) = network.flows.actual(socket.id(), named) {
         return Ok(Route::to(socket.encode(actual)));
+    }
+    if socket.kind == Kind::Udp && !connects && named.port() == 0 {
+        return Err(Errno::EINVAL.into());
     }
     let mut target = named;
     if named.ip().is_unspecified() {
@@ -66,10 +71,7 @@ pub fn route(
                 return Ok(Route::to(socket.encode(socket.nowhere())));
             }
             PeerOutcome::NoListener => {
-                return Ok(Route {
-                    has_no_listener: true,
-                    ..Route::to(Vec::new())
-                });
+                return Ok(Route::to(socket.encode(network.owners.sink_for(target)?)));
             }
         }
     }

@@ -88,8 +88,8 @@ impl Attempt<'_> {
         }
     }
 
-    /// The client knows one address, so guard tries them in its place. If none answers soon, the first
-    /// that has not refused gets all the time that the client gives it.
+    /// The client knows one address, so guard tries them in its place. If none answers soon, the
+    /// first that has not refused gets all the time that the client gives it.
     fn find_live(&self, name: &HostName, targets: &[SocketAddr]) -> Result<PeerOutcome> {
         let mut last = Ok(PeerOutcome::NoListener);
         let mut slow = Vec::new();
@@ -127,7 +127,7 @@ impl Attempt<'_> {
     fn try_connect(&self, target: SocketAddr) -> nix::Result<()> {
         match self.socket.start_connect(&self.socket.encode(target)) {
             Err(Errno::EINPROGRESS) if sys::is_ready(self.socket, PollFlags::POLLOUT, PATIENCE) => {
-                self.socket.take_error()
+                sys::take_error(self.socket)
             }
             Err(Errno::EINPROGRESS) => Err(Errno::ETIMEDOUT),
             result => result,

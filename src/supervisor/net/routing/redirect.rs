@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use nix::poll::PollFlags;
@@ -10,9 +11,12 @@ use super::proxy;
 use crate::debug::OrLog;
 use crate::supervisor::net::requester::Requester;
 use crate::supervisor::net::sockets::socket::{check_room, udp_for};
-use crate::supervisor::net::sockets::{Endpoint, Flow, Handling, Holder, Kind, Socket, address};
+use crate::supervisor::net::sockets::{
+    Endpoint, Flow, Handling, Holder, Kind, Socket, SocketId, address,
+};
 use crate::supervisor::net::{Network, SocketCall, dns};
 use crate::supervisor::serve::Result;
+use crate::sys::ids::Pid;
 use crate::sys::socket as sys;
 
 /// How long guard waits for the connection that it is about to make itself.
@@ -45,13 +49,10 @@ pub fn open(
     let flow = Flow::direct(apparent, listener.local_addr()?);
     let network = call.network.clone();
     call.network.connections.spawn(move || {
-        Requester::outside_call(
-            &network,
-            pid,
-            || network.flows.has(id),
-            |requester| serve(requester, accept(listener, client)?, handling),
-        )
-        .or_log();
+        let accepted = accept(listener, client);
+        accepted
+            .and_then(|stream| serve(&network, pid, id, stream, handling))
+            .or_log();
     })?;
     Ok(flow)
 }
@@ -90,10 +91,18 @@ fn accept(listener: TcpListener, client: SocketAddr) -> io::Result<TcpStream> {
 }
 
 /// Whatever goes wrong, the client sees its connection end.
-fn serve(requester: Requester, client: TcpStream, handling: Handling) -> io::Result<()> {
-    match handling {
+fn serve(
+    network: &Arc<Network>,
+    pid: Pid,
+    id: SocketId,
+    client: TcpStream,
+    handling: Handling,
+) -> io::Result<()> {
+    let shared = network.clone();
+    let is_open = move || !shared.is_stopped() && shared.flows.has(id);
+    Requester::outside_call(network, pid, is_open.clone(), |requester| match handling {
         Handling::Resolve(server) => dns::serve_stream(requester, server, &client),
-        Handling::Proxy(address) => proxy::serve(requester, address, &client),
+        Handling::Proxy(address) => proxy::serve(requester, address, client, is_open),
         Handling::AwaitVerdict(_) | Handling::Discard => Ok(()),
-    }
+    })
 }

@@ -15,8 +15,6 @@ pub struct Route {
     pub request: Option<Request>,
     /// It leads to a Unix socket that the run itself has bound.
     pub is_own: bool,
-    /// Nothing listens there, so a datagram is lost.
-    pub has_no_listener: bool,
     /// The socket file that `address` goes by.
     pub _pinned: Option<OwnedFd>,
 }
@@ -27,7 +25,7 @@ impl Route {
             address,
             request: None,
             is_own: false,
-            has_no_listener: false,
+
             _pinned: None,
         }
     }

@@ -1,12 +1,15 @@
 //! Who listens on this machine: the run itself, a program outside it, or nobody.
 
-use std::net::SocketAddr;
+use std::net::{SocketAddr, UdpSocket};
 
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 
+use super::socket::udp_for;
 use super::{Interfaces, Kind, Liveness, Socket, SocketId, address};
-use crate::sys::socket::diag::{self, Transport};
+use crate::supervisor::serve::Result;
+use crate::sys::socket::diag::{self, Transport, UnixRow};
+use crate::sys::{bpf, socket as sys};
 
 /// How many sockets of the run are remembered for one port. With `SO_REUSEPORT` several share it.
 const MOST_ON_A_PORT: usize = 1024;
@@ -26,6 +29,8 @@ pub struct Owners {
     abstract_names: Mutex<FxHashMap<(i32, Vec<u8>), SocketId>>,
     named: Liveness,
     pub interfaces: Interfaces,
+    /// For IPv4 and for IPv6, a socket that drops all that it gets.
+    sinks: Mutex<[Option<UdpSocket>; 2]>,
     /// Locked from binding a UDP socket until its port is claimed, and by whoever needs a closed
     /// port to stay closed.
     pub binding: Mutex<()>,
@@ -87,6 +92,22 @@ impl Owners {
             == Owner::Outside
     }
 
+    /// Where to send a datagram that is meant for `closed`, a port of this machine. A program
+    /// outside could take that port at any moment. Sent to this one, it is lost for certain, and
+    /// the kernel still checks it.
+    pub fn sink_for(&self, closed: SocketAddr) -> Result<SocketAddr> {
+        let mut sinks = self.sinks.lock();
+        let sink = match &mut sinks[usize::from(closed.is_ipv6())] {
+            Some(sink) => sink,
+            none => {
+                let sink = udp_for(closed)?;
+                sys::attach_filter(&sink, &[bpf::statement(bpf::RETURN, 0)])?;
+                none.insert(sink)
+            }
+        };
+        Ok(address::with_port(closed, sink.local_addr()?.port()))
+    }
+
     pub fn claim_port(&self, socket: &Socket, port: u16) {
         let mut ports = self.ports.write();
         let own = ports.entry((socket.transport(), port)).or_default();
@@ -117,16 +138,13 @@ impl Owners {
         if id.is_some_and(|id| self.named.alive().is_ok_and(|alive| alive.contains(&id))) {
             return Owner::Run;
         }
-        // The kernel shows each NUL as `@`. A name that merely looks like this one costs a question
-        // and nothing else.
-        let shown: Vec<_> = b" @"
-            .iter()
-            .chain(name)
-            .map(|&byte| if byte == 0 { b'@' } else { byte })
-            .chain([b'\n'])
-            .collect();
-        match std::fs::read("/proc/self/net/unix") {
-            Ok(table) if memchr::memmem::find(&table, &shown).is_none() => Owner::Nobody,
+        // A connection that a listener has accepted shows the listener's name, and takes nothing.
+        let is_reachable = |row: &UnixRow| {
+            row.socket_type == socket.socket_type
+                && (row.is_listening || socket.kind == Kind::UnixDatagram)
+        };
+        match diag::abstract_sockets(name) {
+            Ok(rows) if !rows.iter().any(is_reachable) => Owner::Nobody,
             _ => Owner::Outside,
         }
     }

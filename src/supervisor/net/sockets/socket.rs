@@ -11,7 +11,8 @@ use nix::sys::resource::{Resource, getrlimit};
 
 use super::address;
 use crate::supervisor::serve::{Error, Result};
-use crate::sys::socket::diag::Transport;
+use crate::sys::ids::Tid;
+use crate::sys::socket::diag::{self, Transport};
 use crate::sys::{fs, socket as sys};
 
 /// A socket's inode number, by which `/proc` and the kernel's tables name it too.
@@ -141,14 +142,6 @@ impl Socket {
         result
     }
 
-    /// Fails with the socket's pending error, and clears that.
-    pub fn take_error(&self) -> nix::Result<()> {
-        match sys::option(self, libc::SOL_SOCKET, libc::SO_ERROR)? {
-            0 => Ok(()),
-            error => Err(Errno::from_raw(error)),
-        }
-    }
-
     pub fn disconnect(&self) -> nix::Result<()> {
         sys::connect(self, &(libc::AF_UNSPEC as u16).to_ne_bytes())
     }
@@ -207,7 +200,7 @@ pub struct Uncopied {
     pub id: SocketId,
     /// Only known for an Internet socket.
     pub family: i32,
-    /// Sockets for sequenced packets pass for datagram sockets here.
+    /// Sockets for sequenced packets pass for datagram sockets, until it is refined.
     pub kind: Kind,
 }
 
@@ -226,6 +219,17 @@ impl Uncopied {
             _ => Kind::Other,
         };
         Self { id, family, kind }
+    }
+
+    /// Tells sequenced packets from datagrams, which takes a list of all Unix sockets.
+    pub fn refined(mut self, holder: Tid) -> Self {
+        if self.kind == Kind::UnixDatagram
+            && diag::unix_socket(holder, self.id.0)
+                .is_some_and(|row| row.socket_type == libc::SOCK_SEQPACKET)
+        {
+            self.kind = Kind::UnixStream;
+        }
+        self
     }
 
     pub fn refusal() -> Error {
