@@ -61,7 +61,7 @@ fn it_says_what_was_lost_if_the_state_directory_was_removed() {
             "echo x >src/a.txt; echo; read",
             "log and the undo data are lost",
         ),
-        ("echo; read; echo x >new", "log and the undo data are lost"),
+        ("echo; read; echo x >new", "the audit log is lost"),
         ("echo; read", "the audit log is lost"),
     ] {
         let world = World::new();
