@@ -7,6 +7,7 @@ mod relay;
 mod screen;
 mod socket;
 mod terminal;
+mod turns;
 
 use std::path::PathBuf;
 use std::process::Child;

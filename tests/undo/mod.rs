@@ -1,10 +1,13 @@
 //! Undo data, `guard diff` and `guard undo`.
 
+mod checkpoints;
 mod command;
 mod diff;
 mod kinds;
 mod later_work;
 mod limits;
+mod live;
+mod other_authors;
 mod property;
 mod repository;
 

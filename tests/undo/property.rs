@@ -3,10 +3,13 @@
 use super::{move_state_away, scramble, undo};
 use crate::support::World;
 
-fn check(world: &World, trial: &str) {
+fn seeds() -> Vec<String> {
     let count = std::env::var("GUARD_TEST_SEEDS").map_or(4, |count| count.parse().unwrap());
-    let seeds: Vec<_> = (1..=count).map(|seed: u32| seed.to_string()).collect();
-    for seeds in seeds.chunks(10) {
+    (1..=count).map(|seed: u32| seed.to_string()).collect()
+}
+
+fn check(world: &World, trial: &str) {
+    for seeds in seeds().chunks(10) {
         let words = ["check", world.guard.to_str().unwrap(), trial]
             .into_iter()
             .chain(seeds.iter().map(String::as_str));
@@ -25,6 +28,26 @@ fn so_it_does_with_the_state_directory_on_another_file_system() {
     let _state = move_state_away(&mut world);
     for trial in ["plain", "killed", "undo_killed", "both_killed"] {
         check(&world, trial);
+    }
+}
+
+#[test]
+fn rewinds_among_other_authors_lose_nothing_of_theirs() {
+    let world = World::new();
+    let script = world.put(
+        world.root.join("interleave.py"),
+        include_str!("interleave.py"),
+    );
+    for seed in seeds() {
+        let argv = [
+            "/usr/bin/python3",
+            "-B",
+            &script,
+            world.guard.to_str().unwrap(),
+            &seed,
+        ];
+        let outcome = world.finish(world.start(&argv), "");
+        assert_eq!(outcome.status, 0, "{}{}", outcome.stdout, outcome.stderr);
     }
 }
 

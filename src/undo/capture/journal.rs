@@ -166,7 +166,7 @@ impl Journal {
             };
             let provenance = &context.workspace.provenance;
             let touch = Touch::begin(&provenance.authors, edit, location, source);
-            let mut ends_segment = self.keeper.recorder.lock().is_full();
+            let mut ends_segment = self.keeper.recorder.lock().is_full(edit.op);
             let ends = [
                 Some((&edit.file, location)),
                 edit.source.as_ref().zip(source),

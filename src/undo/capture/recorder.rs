@@ -33,8 +33,6 @@ pub struct Turn {
     pub names: String,
     /// One of its closed segments has changed a file.
     pub has_changes: bool,
-    /// It has a segment.
-    pub is_recorded: bool,
 }
 
 /// The files of the segment that is being written.
@@ -107,11 +105,13 @@ impl Recorder {
             || self.earlier.follows(&file.path)
     }
 
-    pub fn is_full(&self) -> bool {
+    /// Churn is cut off only before a file is made, when the one before it has gone.
+    pub fn is_full(&self, next: Op) -> bool {
         let names = self.tree.ids().len();
         self.segment.as_ref().is_some_and(|segment| {
             names > MOST_NAMES
-                || segment.journal_file.size() > MOST_CHURN + names as u64 * BYTES_A_NAME
+                || matches!(next, Op::Create | Op::Mkdir | Op::Symlink)
+                    && segment.journal_file.size() > MOST_CHURN + names as u64 * BYTES_A_NAME
         })
     }
 
@@ -265,7 +265,7 @@ impl Recorder {
             },
         };
         journal_file.append(&first, Status::Done)?;
-        self.turn.is_recorded = true;
+
         if self.lifeline.is_none() {
             self.lifeline = Lifeline::tie(&Store::lifeline_path(&self.run, 0)).or_log();
         }

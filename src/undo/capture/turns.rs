@@ -83,6 +83,7 @@ impl Journal {
         // On a full disk the segment stays unsealed, and is read like that of a killed run.
         self.close_segment().or_log();
         *self.is_paused.lock() = true;
+        self.tell_authors_of_rewind(true);
         Ok(())
     }
 
@@ -91,12 +92,14 @@ impl Journal {
         if !std::mem::take(&mut *self.is_paused.lock()) {
             return;
         }
+        self.tell_authors_of_rewind(false);
         let count = Store::count(&self.run);
         let mut recorder = self.keeper.recorder.lock();
         let is_rewound = count > recorder.number;
         if is_rewound {
             recorder.number = count;
-            recorder.turn.has_changes |= recorder.turn.is_recorded;
+            // They stand for the state before the rewind.
+            recorder.turn.names.clear();
         }
         drop(recorder);
         if is_rewound {
@@ -104,6 +107,16 @@ impl Journal {
         }
         self.keep_open_files();
         self.resumed.notify_all();
+    }
+
+    fn tell_authors_of_rewind(&self, is_rewinding: bool) {
+        if let Some(context) = &self.context {
+            context
+                .workspace
+                .provenance
+                .authors
+                .set_rewinding(is_rewinding);
+        }
     }
 
     /// Returns when no rewind is going on.

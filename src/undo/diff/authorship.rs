@@ -55,6 +55,8 @@ pub struct Authorship {
     pub staged: FxHashMap<PathBuf, u64>,
     /// The index about to be seen has staged just what the run left in it.
     is_refreshed: bool,
+    /// The segment is the work of an undo.
+    is_rewind: bool,
     /// Others' work is not told apart, as for a forced undo.
     pub ignores_others: bool,
 }
@@ -87,7 +89,14 @@ impl Authorship {
                     .or_default()
                     .is_open = true
             }
-            Record::Finished(path, stamp, blob) => self.finish(tree, path, stamp, blob),
+            Record::Began { .. } => self.is_rewind = false,
+            Record::Rewinding(_) => self.is_rewind = true,
+            Record::Finished(path, stamp, blob) => {
+                if self.is_rewind {
+                    self.notice_return(tree, path, stamp);
+                }
+                self.finish(tree, path, stamp, blob);
+            }
             Record::Left(path, Some(stamp)) => {
                 self.left
                     .extend(tree.node_at(path).map(|node| (node, stamp)));
@@ -103,6 +112,27 @@ impl Authorship {
             _ => {}
         }
         self.is_refreshed = false;
+    }
+
+    /// A rewind gives a removed file back by its link, and lets go of that. The file is then the
+    /// only holder of its content, so it must not pass for one that the run made.
+    fn notice_return(&mut self, tree: &mut Tree, path: &Path, stamp: Stamp) {
+        if let Some(node) = tree
+            .node_at(path)
+            .filter(|&node| tree[node].is_new() && !tree[node].is_directory)
+            && let Some(old) = self
+                .finished
+                .get(&stamp.identity())
+                .and_then(|finish| finish.node)
+            && tree[old].is_gone()
+            && tree
+                .original_of(old)
+                .is_some_and(|original| stamp.id.born != 0 || original.link.is_some())
+            && self.identities.get(&old) == Some(&stamp.identity())
+        {
+            tree.revive(old, node);
+            self.forget(node);
+        }
     }
 
     fn forget(&mut self, node: NodeId) {
@@ -252,6 +282,11 @@ impl Authorship {
                 });
                 let before = std::mem::replace(&mut chain.latest, latest);
                 chain.earlier.push(Stretch { before, after });
+                // It holds others' work now, and has to be followed wherever the run moves it.
+                if ancestor != node {
+                    tree.revive(ancestor, node);
+                    self.forget(node);
+                }
             }
             None => {
                 tree.make_lasting(node);

@@ -162,8 +162,10 @@ impl Comparison {
             return (tree[node].slots.is_empty() && is_the_runs)
                 .then(|| self.change(Some(node), new));
         };
-        let differs =
-            tree[node].is_moved() || observed.has_other_content || observed.has_other_access;
+        let differs = tree[node].is_moved()
+            || observed.has_other_content
+            || observed.has_other_access
+            || self.history.authorship.chains.contains_key(&node);
         if !differs && self.history.authorship.adopted.contains(&node) {
             return Some(Change {
                 is_later: true,
@@ -257,6 +259,7 @@ impl Comparison {
             is_renamed: old == new
                 && old.is_some_and(|node| tree[node].is_moved() && self.was_moved(node)),
             may_differ_in_content: old != new
+                || has_chain
                 || observed.is_some_and(|it| it.has_other_content)
                 || left.is_some() && original.is_some_and(|original| original.copy.is_some()),
             has_other_access: left.is_none() && observed.is_some_and(|it| it.has_other_access),

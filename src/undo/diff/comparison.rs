@@ -186,7 +186,10 @@ impl Comparison {
                     || self.history.authorship.left(node).is_some()
                     || holder == Some(node)
             }),
-            is_as_left: observed.map_or(!is_vanished, |observed| !observed.is_later),
+            is_as_left: observed.map_or(
+                !is_vanished && !self.has_lost_replacement(node),
+                |observed| !observed.is_later,
+            ),
             has_other_attributes: observed.is_some_and(|observed| {
                 (observed.stamp.owner, observed.stamp.group) != (was.owner, was.group)
                     || observed.has_other_access
@@ -425,6 +428,15 @@ impl Comparison {
         }
         self.observed.insert(node, observed);
         node
+    }
+
+    /// Whether the run replaced the file `node` by another, which somebody has removed or moved.
+    pub(crate) fn has_lost_replacement(&self, node: NodeId) -> bool {
+        let tree = self.tree();
+        self.replacements.get(&node).is_some_and(|&new| {
+            self.vanished.contains(&new) && !tree[new].is_directory && !tree[node].is_directory
+        }) && tree[node].is_gone()
+            && tree.successor(node).is_none()
     }
 
     /// Whether the run left `node` somewhere other than where it was.

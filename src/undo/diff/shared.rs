@@ -51,7 +51,7 @@ pub fn resolve(
             source: Source::Kept(id),
             is_partial: false,
             ..
-        }) if *id == first && fate.is_as_left => None,
+        }) if *id == first && fate.is_as_left && holder != Some(node) => None,
         None if chain.is_none() => None,
         _ => Some(Shared { holder, merged }),
     }

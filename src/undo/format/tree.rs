@@ -434,6 +434,14 @@ impl Tree {
         self[node].at = Some(name);
     }
 
+    /// Has the removed file `old` go on as the new file `node`, at that one's name.
+    pub fn revive(&mut self, old: NodeId, node: NodeId) {
+        if let Some(name) = self[node].at.clone() {
+            self.discard(node);
+            self.attach(old, name);
+        }
+    }
+
     /// Returns where it was.
     pub fn detach(&mut self, node: NodeId) -> Option<Name> {
         let name = self[node].at.take()?;

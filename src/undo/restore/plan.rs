@@ -198,7 +198,7 @@ impl Plan {
             {
                 return Some(Obstacle::ChangedLater);
             }
-            if comparison.vanished.contains(&node)
+            if (comparison.vanished.contains(&node) || comparison.has_lost_replacement(node))
                 && !comparison.history.half_written.contains(&node)
             {
                 return Some(match tree.successor(node) {

@@ -90,6 +90,8 @@ pub struct State {
     waker: Option<Arc<EventFd>>,
     is_asleep: bool,
     is_stopped: bool,
+    /// The writer beside the run is guard itself, in another process.
+    is_rewinding: bool,
     observer: Option<Observer>,
 }
 
@@ -132,14 +134,14 @@ impl Authors {
     pub fn settled(&self) -> MutexGuard<'_, State> {
         let mut state = self.state.lock();
         let all: Vec<_> = state.writing.keys().copied().collect();
-        all.into_iter().for_each(|id| state.look_at(id, true));
+        all.into_iter().for_each(|id| state.settle(id, true));
         state
     }
 
     /// Who wrote the file `id` at `location` last.
     pub fn of(&self, id: FileId, location: FileAt) -> Author {
         let mut state = self.state.lock();
-        state.look_at(id, true);
+        state.settle(id, true);
         state.find(id, location)
     }
 
@@ -147,7 +149,7 @@ impl Authors {
     pub fn enter(&self, id: FileId, location: FileAt) -> Author {
         let mut state = self.state.lock();
         // The observer hears of the file after the change anyway.
-        state.look_at(id, false);
+        state.settle(id, false);
         let author = state.find(id, location);
         *state.in_call.entry(id).or_default() += 1;
         author
@@ -209,6 +211,13 @@ impl Authors {
         let mut state = self.state.lock();
         state.stop_writing(id);
         state.left.remove(&FxBuildHasher.hash_one(id));
+    }
+
+    /// While a rewind goes on, what happens to the run's open files does not make them shared.
+    pub fn set_rewinding(&self, is_rewinding: bool) {
+        let mut state = self.state.lock();
+        state.read_events();
+        state.is_rewinding = is_rewinding;
     }
 
     /// Ends the thread, once the run is over.
@@ -353,7 +362,9 @@ impl State {
                 } else if let Some(&id) = self.watches.get(&event.wd)
                     && let Some(writing) = self.writing.get_mut(&id)
                 {
-                    writing.note(event.mask, self.in_call.contains_key(&id));
+                    if !self.is_rewinding {
+                        writing.note(event.mask, self.in_call.contains_key(&id));
+                    }
                     if event.mask.contains(AddWatchFlags::IN_CLOSE_WRITE) {
                         self.make_due(id);
                     }
@@ -365,6 +376,17 @@ impl State {
     fn look_at_next(&mut self) {
         if let Some(id) = self.due.pop_front() {
             self.look_at(id, true);
+        }
+    }
+
+    /// Like `look_at`, for when an answer is needed. A doubt lasts only for a moment.
+    fn settle(&mut self, id: FileId, tell: bool) {
+        self.look_at(id, tell);
+        while self.writing.get(&id).is_some_and(Writing::is_in_doubt)
+            && !self.in_call.contains_key(&id)
+        {
+            std::thread::sleep(PAUSE);
+            self.look_at(id, tell);
         }
     }
 

@@ -12,7 +12,7 @@ use nix::sys::inotify::{AddWatchFlags, WatchDescriptor};
 use crate::sys::backup::is_open_elsewhere;
 
 /// The kernel reports a close just before it stops counting the writer.
-const CLOSE_LAG: Duration = Duration::from_millis(100);
+const CLOSE_LAG: Duration = Duration::from_millis(50);
 
 pub struct Writing {
     pub file: File,
@@ -112,6 +112,11 @@ impl Writing {
                 Progress::Open
             }
         }
+    }
+
+    /// Whether it has a writer that may be the run's last one closing, or may be somebody else.
+    pub fn is_in_doubt(&self) -> bool {
+        self.own <= 0 && self.doubted_since.is_some() && !self.has_company
     }
 
     /// The kernel merges equal events that follow each other, so two closes can arrive as one. An
