@@ -255,6 +255,20 @@ impl<'a> Door<'a> {
         Ok(None)
     }
 
+    /// The caller is about to open a file for writing that it holds already, which is no edit. The
+    /// close of that descriptor would otherwise pass for another author's.
+    #[expect(dead_code)]
+    pub fn reopening(&self, file: &File) {
+        if let Some(id) = file.id() {
+            self.session
+                .context
+                .workspace
+                .provenance
+                .authors
+                .reopening(id);
+        }
+    }
+
     /// An edit has been made. `links` is how many names the file at its path had before, and `now`
     /// finds the file that is there afterwards.
     pub fn changed(&self, edit: &Edit, links: u32, now: impl Fn() -> Option<FileId>) {

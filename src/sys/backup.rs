@@ -196,6 +196,8 @@ pub fn attributes(path: &CStr) -> nix::Result<Attributes> {
     for name in names
         .split_inclusive(|&byte| byte == 0)
         .flat_map(CStr::from_bytes_with_nul)
+        // A run lacks the capability to see or change these, and an undo by root has it.
+        .filter(|name| !name.to_bytes().starts_with(b"trusted."))
     {
         // SAFETY: both strings end in NUL, and the length is the buffer's.
         match sized(|buffer| unsafe {

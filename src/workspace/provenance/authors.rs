@@ -206,6 +206,13 @@ impl Authors {
         }
     }
 
+    /// The run is about to open a file once more that it is writing, as by `/dev/stderr`.
+    pub fn reopening(&self, id: FileId) {
+        if let Some(writing) = self.state.lock().writing.get_mut(&id) {
+            writing.opened_again();
+        }
+    }
+
     /// The file's last name is gone.
     pub fn forget(&self, id: FileId) {
         let mut state = self.state.lock();

@@ -88,7 +88,8 @@ impl Provenance {
             && (file.is_directory() || self.is_written_by_run(file) && !self.is_tracked(&file.path))
     }
 
-    fn is_made(&self, file: &File) -> bool {
+    /// Whether this run made `file`, whatever it stands for and whoever has written it since.
+    pub fn is_made(&self, file: &File) -> bool {
         file.id().is_some_and(|id| self.created.contains(id))
     }
 

@@ -249,7 +249,10 @@ impl<'a> LossEstimator<'a> {
         BACKUP_ENDINGS
             .into_iter()
             .find_map(original)
-            .is_some_and(|saved| self.is_new(OsStr::from_bytes(saved).as_ref()))
+            .is_some_and(|saved| {
+                self.provenance
+                    .is_made(&File::at(OsStr::from_bytes(saved).into()))
+            })
     }
 
     /// Whether this file, which is older than the run, would go and is of value.
