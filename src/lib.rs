@@ -14,7 +14,7 @@ mod audit;
 pub mod cli;
 mod command;
 mod debug;
-#[cfg(feature = "fuzzing")]
+#[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
 mod gateway;
 mod hooks;

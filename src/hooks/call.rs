@@ -1,9 +1,11 @@
 //! What the events about one request have in common.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
 use serde_json::{Value, json};
 
@@ -11,13 +13,28 @@ use crate::request::json::{Form, Json};
 use crate::request::{Caller, Destination, Request};
 
 thread_local! {
-    /// The request that this thread last told hooks about, and its number. One thread serves a call from start to end.
+    /// The request that this thread last told hooks about, and its number.
     static LAST: Cell<Option<(u64, u64)>> = const { Cell::new(None) };
 }
 
-/// The next request on this thread is another call, even if it equals the last.
-pub fn end() {
-    LAST.set(None);
+/// The same for each process that has an exec under way, since another thread sees that end.
+static EXECS: Mutex<BTreeMap<u32, (u64, u64)>> = Mutex::new(BTreeMap::new());
+
+fn replace_last(
+    request: &Request,
+    caller: &dyn Caller,
+    call: Option<(u64, u64)>,
+) -> Option<(u64, u64)> {
+    match (request, call) {
+        (Request::Shell(_), Some(call)) => EXECS.lock().insert(caller.pid(), call),
+        (Request::Shell(_), None) => EXECS.lock().remove(&caller.pid()),
+        _ => LAST.replace(call),
+    }
+}
+
+/// The next request is another call, even if it equals this one.
+pub fn end(request: &Request, caller: &dyn Caller) {
+    replace_last(request, caller, None);
 }
 
 /// The input of a tool event.
@@ -25,12 +42,12 @@ pub fn details(request: &Request, caller: &dyn Caller) -> Value {
     static CALLS: AtomicU64 = AtomicU64::new(1);
     let (input, pid) = (tool_input(request), caller.pid());
     let digest = FxBuildHasher.hash_one((pid, &input));
-    let known = LAST.get().filter(|(last, _)| *last == digest);
+    let known = replace_last(request, caller, None).filter(|(last, _)| *last == digest);
     let number = known.map_or_else(
         || CALLS.fetch_add(1, Ordering::Relaxed),
         |(_, number)| number,
     );
-    LAST.set(Some((digest, number)));
+    replace_last(request, caller, Some((digest, number)));
     let directory = if let Request::Shell(command) = request {
         command.cwd.clone()
     } else {

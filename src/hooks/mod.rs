@@ -106,7 +106,7 @@ impl Hooks {
             }
             _ => {}
         }
-        call::end();
+        call::end(request, caller);
     }
 
     /// The agent's process has exited.

@@ -2,6 +2,7 @@
 //! comes out. Handlers report what a call would do, and make no policy themselves.
 
 use std::cell::RefCell;
+use std::sync::Arc;
 
 use nix::errno::Errno;
 
@@ -59,7 +60,7 @@ impl<F: Fn() -> Option<Errno>> Operation for F {
 
 /// The session, for the requests of one call.
 pub struct Door<'a> {
-    pub(super) session: &'a Session,
+    pub(super) session: &'a Arc<Session>,
     pub(super) caller: &'a dyn Caller,
     earlier: RefCell<Earlier>,
 }
@@ -72,12 +73,17 @@ struct Earlier {
 }
 
 impl<'a> Door<'a> {
-    pub fn new(session: &'a Session, caller: &'a dyn Caller) -> Self {
+    pub fn new(session: &'a Arc<Session>, caller: &'a dyn Caller) -> Self {
         Self {
             session,
             caller,
             earlier: RefCell::default(),
         }
+    }
+
+    /// For a door that outlives this call.
+    pub fn session(&self) -> Arc<Session> {
+        self.session.clone()
     }
 
     /// Judges `request`, asks if need be, and records the outcome.
@@ -223,7 +229,7 @@ impl<'a> Door<'a> {
     ) -> Result<Option<Kept<'e>>, Denial> {
         let Session {
             journal, gateway, ..
-        } = self.session;
+        } = &**self.session;
         let error = match journal.keep(edit, file, source) {
             Ok(kept) => return Ok(Some(kept)),
             // The files may be others after a rewind, and the call is resolved anew after any wait.
@@ -292,7 +298,7 @@ impl<'a> Door<'a> {
             gateway,
             context,
             ..
-        } = self.session;
+        } = &**self.session;
         let verdict = self.ask(request, verdict);
         let subject = verdict.subjects.first().unwrap_or(request);
         let errno = if matches!(request, Request::Shell(_)) {
@@ -338,7 +344,7 @@ impl<'a> Door<'a> {
             approver,
             hooks,
             ..
-        } = self.session;
+        } = &**self.session;
         while verdict.decision == Decision::Ask {
             self.caller.will_wait();
             let question = gateway.question(request, &verdict, self.caller);

@@ -1,7 +1,5 @@
 //! What a handler is given: one trapped call, and a small type for each thing that it can do.
 
-use std::os::fd::OwnedFd;
-
 use nix::errno::Errno;
 
 use super::caller::{Memory, Thread};
@@ -29,13 +27,13 @@ pub struct Call<'a> {
 
 impl Call<'_> {
     pub fn name(&self) -> &'static str {
-        syscalls::Sysno::new(self.pending.notification.number as usize)
+        syscalls::Sysno::new(self.pending.notification.call.number as usize)
             .map_or("an unknown call", |call| call.name())
     }
 
     /// A pointer or a 64-bit argument.
     pub fn arg(&self, index: usize) -> u64 {
-        self.pending.notification.args[index]
+        self.pending.notification.call.args[index]
     }
 
     /// An `int` argument, whose upper bits the kernel ignores.
@@ -108,12 +106,5 @@ impl Call<'_> {
             Err(error) => self.door.completed(request, Err(error.errno().desc())),
         }
         result
-    }
-
-    /// Answers with a copy of `fd`, and returns the number that the caller has it under.
-    pub fn hand_over(&self, fd: OwnedFd, close_on_exec: bool) -> nix::Result<i32> {
-        self.pending.unlock();
-        self.pending
-            .answer_with(fd, close_on_exec, || self.caller.is_only_thread())
     }
 }

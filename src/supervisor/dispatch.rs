@@ -106,7 +106,7 @@ impl Supervisor {
         self.drafts.settle_closed(&call.door, call.caller)?;
         let handler = self
             .handlers
-            .of(call.pending.notification.number)
+            .of(call.pending.notification.call.number)
             .ok_or(Errno::ENOSYS)?;
         match handler {
             Trap::Plain(handler) => handler(call),
@@ -123,8 +123,11 @@ fn answer(call: &Call, outcome: Outcome) -> Result<()> {
         Ok(Reply::Sent) => {}
         Ok(Reply::Continue) => call.pending.resume()?,
         Ok(Reply::Value(value)) => call.pending.answer(value)?,
-        Ok(Reply::Descriptor { fd, close_on_exec }) => drop(call.hand_over(fd, close_on_exec)?),
-        Err(Error::Denied(denial)) => stderr::deny(call.caller, &denial)?,
+        Ok(Reply::Descriptor { fd, close_on_exec }) => {
+            call.pending
+                .answer_with(fd, close_on_exec, || call.caller.is_only_thread())?
+        }
+        Err(Error::Denied(denial)) => stderr::deny(call.caller, denial)?,
         Err(Error::Unsupported {
             what,
             reason,
@@ -134,7 +137,7 @@ fn answer(call: &Call, outcome: Outcome) -> Result<()> {
             let denial =
                 call.door
                     .refuse_call(what.as_deref().unwrap_or(call.name()), reason, errno);
-            stderr::deny(call.caller, &denial)?;
+            stderr::deny(call.caller, denial)?;
         }
         Err(error) => call.pending.fail(&error)?,
     }

@@ -14,6 +14,7 @@ mod net;
 mod path;
 mod process;
 mod serve;
+mod trace;
 
 use std::ffi::OsString;
 use std::process::ExitStatus;
@@ -23,10 +24,11 @@ use anyhow::Context;
 
 use self::caller::{Callers, Identities};
 use self::dispatch::Supervisor;
-pub use self::features::{Features, check_support, kernel};
+pub use self::features::{Features, Waiting, check_support, kernel};
 use self::net::Network;
 use self::process::{Lifetime, Processes, launch};
 use self::serve::{FirstThread, Server};
+use self::trace::Tracer;
 use crate::request::Nobody;
 use crate::session::{Door, Session};
 use crate::sys::procfs;
@@ -37,7 +39,8 @@ pub fn run(session: &Arc<Session>, argv: &[OsString]) -> anyhow::Result<ExitStat
         return Ok(launch::explain_absence(&argv[0]));
     };
     let features = Features::probe(session.watches_reads())?;
-    let (filter, handlers) = filter::compile(filter::rows(&features))?;
+    let rows = filter::rows(&features);
+    let (filter, handlers) = filter::compile(&rows)?;
     let identities = Identities::new(&features)?;
     let prepare = || -> anyhow::Result<_> {
         let inbox = process::catch_signals(&session.approver).context("cannot handle signals")?;
@@ -48,10 +51,13 @@ pub fn run(session: &Arc<Session>, argv: &[OsString]) -> anyhow::Result<ExitStat
     let (child, listener, prepared) =
         launch::start(session, &program, argv, &filter, &features, prepare)?;
     let (inbox, first_thread) = prepared?;
+    let traps = Box::new(move |call: &_| rows.iter().any(|row| row.traps(call)));
+    let tracer =
+        Tracer::start(child.agent, child.leader, traps).context("cannot start a thread")?;
     let processes = Arc::new(Processes::new(child.agent, child.leader));
     let supervisor = Arc::new_cyclic(|itself: &Weak<Supervisor>| Supervisor {
         session: session.clone(),
-        server: Server::new(listener, itself.clone()),
+        server: Server::new(listener, features.waiting, tracer, itself.clone()),
         handlers,
         network: Arc::new(Network::new(session.clone(), processes.clone(), features)),
         callers: Callers {
@@ -94,6 +100,7 @@ pub fn run(session: &Arc<Session>, argv: &[OsString]) -> anyhow::Result<ExitStat
     session.stop_waiting();
     server.pool.stop();
     server.watchdog.stop();
+    server.tracer.stop();
     if let Some(errno) = supervisor.failure.get() {
         anyhow::bail!(
             "the kernel took the filter but does not deliver its calls: {}",

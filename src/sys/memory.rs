@@ -1,4 +1,4 @@
-//! Another process's memory.
+//! Another process's memory, and a limit on guard's own.
 
 use std::fs::File;
 use std::io::{IoSlice, IoSliceMut};
@@ -138,5 +138,15 @@ impl PageReader {
                 return Ok(text);
             }
         }
+    }
+}
+
+/// The C library reserves 64 MB of addresses for each of up to eight heaps a core. Under a limit on
+/// the address space, that would leave none for the stacks of guard's threads.
+pub fn limit_heaps() {
+    #[cfg(target_env = "gnu")]
+    if super::process::soft_limit(Tid::own(), nix::sys::resource::Resource::RLIMIT_AS) != u64::MAX {
+        // SAFETY: no pointers.
+        unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
     }
 }

@@ -2,12 +2,16 @@
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
+use std::sync::OnceLock;
+
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::{ioctl_readwrite, ioctl_write_int_bad, ioctl_write_ptr, request_code_write};
 use parking_lot::Mutex;
 
 use super::ids::Tid;
+use super::registers::Syscall;
 use crate::debug::OrLog;
 
 const SYNC_WAKE_UP: libc::c_int = 1;
@@ -22,14 +26,24 @@ ioctl_write_int_bad!(set_flags, request_code_write!(b'!', 4, size_of::<u64>()));
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CallId(u64);
 
+impl CallId {
+    /// The kernel counts up from a random number.
+    pub fn later(self, other: Self) -> Self {
+        if other.0.wrapping_sub(self.0) as i64 > 0 {
+            other
+        } else {
+            self
+        }
+    }
+}
+
 /// A trapped call, waiting for its answer.
 #[derive(Clone, Copy, Debug)]
 pub struct Notification {
     pub id: CallId,
     /// The calling thread.
     pub tid: Tid,
-    pub number: i32,
-    pub args: [u64; 6],
+    pub call: Syscall,
 }
 
 /// Where a caller wakes when its call is answered.
@@ -86,8 +100,10 @@ impl Listener {
         Ok(Notification {
             id: CallId(raw.id),
             tid: Tid(raw.pid),
-            number: raw.data.nr,
-            args: raw.data.args,
+            call: Syscall {
+                number: raw.data.nr.into(),
+                args: raw.data.args,
+            },
         })
     }
 
@@ -164,6 +180,28 @@ impl Listener {
         let sent = uninterrupted(|| unsafe { send(self.fd.as_raw_fd(), &mut response) });
         count(-1);
         sent.map(drop)
+    }
+
+    /// Has the caller wake and wait again, by offering it a descriptor under a number that no table
+    /// has. The kernel returns only once the caller has turned that down.
+    pub fn wake_once(&self, CallId(id): CallId) -> nix::Result<()> {
+        static ANY: OnceLock<nix::Result<EventFd>> = OnceLock::new();
+        let any = ANY
+            .get_or_init(|| EventFd::from_flags(EfdFlags::EFD_CLOEXEC))
+            .as_ref()
+            .map_err(|errno| *errno)?;
+        let request = libc::seccomp_notif_addfd {
+            id,
+            flags: libc::SECCOMP_ADDFD_FLAG_SETFD as u32,
+            srcfd: any.as_raw_fd() as u32,
+            newfd: i32::MAX as u32,
+            newfd_flags: 0,
+        };
+        // SAFETY: the kernel only reads `request`.
+        match uninterrupted(|| unsafe { add_fd(self.fd.as_raw_fd(), &request) }) {
+            Err(Errno::EBADF) => Ok(()),
+            result => result.map(drop),
+        }
     }
 
     /// Gives the caller a copy of `fd`, under the lowest free number. The call goes on waiting.

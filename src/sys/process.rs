@@ -42,14 +42,20 @@ pub fn parent(process: BorrowedFd) -> nix::Result<Pid> {
         .map(|_| Pid(info.ppid))
 }
 
-/// `info` is a `siginfo_t` as the sender wrote it.
+/// How much of a `siginfo_t` has a meaning.
+pub const SIGINFO: usize = 48;
+
+/// `info` is the start of a `siginfo_t`, as the sender wrote it.
 pub fn pidfd_send_signal(
     process: BorrowedFd,
     signal: i32,
-    info: Option<&[u8; 128]>,
+    info: Option<&[u8; SIGINFO]>,
     flags: u32,
 ) -> nix::Result<()> {
-    let info = info.map_or(std::ptr::null(), |info| info.as_ptr());
+    let whole = info.map(|info| [&signal.to_ne_bytes(), &info[4..], &[0; 128 - SIGINFO]].concat());
+    let info = whole
+        .as_ref()
+        .map_or(std::ptr::null(), |info| info.as_ptr());
     // SAFETY: `info` is null or has the size of a `siginfo_t`.
     Errno::result(unsafe {
         libc::syscall(
@@ -134,30 +140,28 @@ pub enum Event {
     Trapped(i32),
 }
 
-/// The next event among the calling thread's own children and tracees. It stays there until [`collect`] takes it.
+/// The next event among the calling thread's own children and tracees. It stays there until it is
+/// collected, or the tracee is resumed. A signal ends the wait with `EINTR`.
 pub fn peek(wait: bool) -> nix::Result<Option<(Tid, Event)>> {
-    wait_for(
-        libc::P_ALL,
-        0,
-        libc::WNOWAIT | libc::__WNOTHREAD | if wait { 0 } else { libc::WNOHANG },
-    )
+    let flags = libc::WEXITED | libc::WNOWAIT | libc::__WNOTHREAD;
+    wait_for(libc::P_ALL, 0, flags | if wait { 0 } else { libc::WNOHANG })
 }
 
-/// Takes the event that [`peek`] showed.
+/// Takes the end that [`peek`] showed, unless another thread of guard's has.
 pub fn collect(tid: Tid) {
-    wait_for(libc::P_PID, tid.0, libc::WNOHANG).or_log();
+    wait_for(libc::P_PID, tid.0, libc::WEXITED | libc::WNOHANG).or_log();
+}
+
+/// Takes the stop that [`peek`] showed, and never an end that has followed it.
+pub fn collect_stop(tid: Tid) {
+    wait_for(libc::P_PID, tid.0, libc::WSTOPPED | libc::WNOHANG).or_log();
 }
 
 fn wait_for(kind: libc::idtype_t, id: u32, flags: i32) -> nix::Result<Option<(Tid, Event)>> {
     // SAFETY: all zeros is a valid `siginfo_t`.
     let mut info: libc::siginfo_t = unsafe { std::mem::zeroed() };
-    let flags = flags | libc::WEXITED | libc::__WALL;
     // SAFETY: `info` is writable.
-    while let Err(error) = Errno::result(unsafe { libc::waitid(kind, id, &mut info, flags) }) {
-        if error != Errno::EINTR {
-            return Err(error);
-        }
-    }
+    Errno::result(unsafe { libc::waitid(kind, id, &mut info, flags | libc::__WALL) })?;
     // SAFETY: `waitid` fills in these fields, or leaves them zero.
     let (pid, status) = unsafe { (info.si_pid(), info.si_status()) };
     let event = match info.si_code {

@@ -43,6 +43,9 @@ pub fn name_of(fd: impl AsFd) -> nix::Result<OsString> {
 
 /// Opens the file behind one of guard's descriptors anew.
 pub fn reopen(fd: impl AsFd, flags: i32, mode: u32) -> nix::Result<OwnedFd> {
+    if super::namespaces::is_inside() {
+        return fs::open(AT_FDCWD, &*path_to(fd), flags & !libc::O_NOFOLLOW, mode, 0);
+    }
     fs::open(
         &directories()?.1,
         fd.as_fd().as_raw_fd().to_string().as_str(),
@@ -91,6 +94,12 @@ fn read_from_start(file: BorrowedFd) -> nix::Result<Vec<u8>> {
         }
         bytes.resize(length * 4, 0);
     }
+}
+
+/// A number in `/proc/sys`, or 0 if it cannot be read.
+pub fn setting(name: &str) -> u32 {
+    let text = std::fs::read_to_string(format!("/proc/sys/{name}")).unwrap_or_default();
+    text.trim().parse().unwrap_or(0)
 }
 
 /// The ids of all processes.

@@ -1,228 +1,146 @@
-//! Holding a thread with ptrace as it leaves a trapped call.
-
-use std::marker::PhantomData;
+//! The ptrace requests that guard makes. The kernel takes them only from the thread that seized,
+//! and all but [`seize`] and [`interrupt`] only while the tracee is stopped.
 
 use nix::errno::Errno;
 
-use super::ids::{Pid, Tid};
-use super::memory;
-use super::process::{self, Event};
-
-/// Where a seized thread came to rest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stop {
-    /// Its exec succeeded, and the new program has not run yet.
-    NewProgram,
-    /// It is about to return from the call.
-    Returning,
-    /// It has entered or left a call that guard made it do.
-    Syscall,
-    /// It is about to get a signal.
-    Signal(i32),
-    Ended,
-}
-
-/// A thread that the calling thread traces. Dropping it lets it go.
-pub struct Tracee {
-    /// An exec changes this to the id of the process.
-    pub tid: Tid,
-    /// Guard's own child, whose status is for the main thread to collect.
-    own_child: Tid,
-    stop: Option<Stop>,
-    /// The kernel takes requests only from the thread that seized.
-    _same_thread: PhantomData<*const ()>,
-}
-
-fn request(request: impl Into<i64>, tid: Tid, address: usize, data: usize) -> nix::Result<()> {
-    // SAFETY: callers pass a pointer only with a request that uses it, and for as many bytes as that takes.
-    Errno::result(unsafe { libc::syscall(libc::SYS_ptrace, request.into(), tid.0, address, data) })
-        .map(drop)
-}
-
-/// Keeps a thread from running code of its own until the calling thread ends.
-pub fn halt(tid: Tid) -> nix::Result<()> {
-    request(libc::PTRACE_SEIZE, tid, 0, 0).and_then(|()| request(libc::PTRACE_INTERRUPT, tid, 0, 0))
-}
-
-impl Tracee {
-    /// Seizes a thread that waits in a trapped call. Once answered, it stops before it runs any code of its own.
-    pub fn seize(tid: Tid, own_child: Tid) -> nix::Result<Self> {
-        let options =
-            libc::PTRACE_O_TRACEEXEC | libc::PTRACE_O_EXITKILL | libc::PTRACE_O_TRACESYSGOOD;
-        request(libc::PTRACE_SEIZE, tid, 0, options as usize)?;
-        // If this fails the thread is dying, which `wait` reports.
-        let _ = request(libc::PTRACE_INTERRUPT, tid, 0, 0);
-        Ok(Self {
-            tid,
-            own_child,
-            stop: None,
-            _same_thread: PhantomData,
-        })
-    }
-
-    pub fn wait(&mut self) -> Stop {
-        let stop = loop {
-            match process::peek(true) {
-                Ok(Some((tid, Event::Trapped(status)))) => {
-                    self.tid = tid;
-                    // After an exec that changed the id, the kernel takes no request until the event was collected.
-                    process::collect(tid);
-                    break match (status >> 8, status & 0xff) {
-                        (libc::PTRACE_EVENT_EXEC, _) => Stop::NewProgram,
-                        (0, signal) if signal == libc::SIGTRAP | 0x80 => Stop::Syscall,
-                        (0, signal) => Stop::Signal(signal),
-                        _ => Stop::Returning,
-                    };
-                }
-                Ok(Some((tid, Event::Ended(_)))) if tid == self.own_child => break Stop::Ended,
-                // Collecting a tracee passes its status on to its parent. With none left, the next peek fails.
-                Ok(Some((tid, Event::Ended(_)))) => {
-                    process::collect(tid);
-                    if tid == self.tid {
-                        break Stop::Ended;
-                    }
-                }
-                Ok(None) | Err(_) => break Stop::Ended,
-            }
-        };
-        *self.stop.insert(stop)
-    }
-
-    /// False once the thread has been killed, even if it has not ended yet.
-    pub fn is_held(&self) -> bool {
-        self.registers().err() != Some(Errno::ESRCH)
-    }
-
-    pub fn kill(mut self) {
-        let _ = process::kill(Pid(self.tid.0), libc::SIGKILL);
-        while self.wait() != Stop::Ended {}
-    }
-
-    /// Copies `bytes` to the unused part of the stack of a thread that is [`Stop::Returning`], and says where.
-    pub fn push(&self, bytes: &[u8]) -> nix::Result<u64> {
-        const RED_ZONE: u64 = 128;
-        let address = self
-            .registers()?
-            .stack()
-            .wrapping_sub(RED_ZONE + bytes.len() as u64);
-        memory::write(self.tid, address, bytes).map(|()| address)
-    }
-
-    /// Has a thread that is [`Stop::Returning`] make one more call, which the filter must not trap.
-    pub fn make_call(&mut self, number: i64, args: [u64; 4]) -> nix::Result<()> {
-        let (saved, mut mask, all) = (self.registers()?, 0u64, u64::MAX);
-        request(
-            PTRACE_GETSIGMASK,
-            self.tid,
-            size_of::<u64>(),
-            &raw mut mask as usize,
-        )?;
-        request(
-            PTRACE_SETSIGMASK,
-            self.tid,
-            size_of::<u64>(),
-            &raw const all as usize,
-        )?;
-        self.set_registers(saved.calling(number, args))?;
-        let (mut stops, mut held_back) = (0, None);
-        while stops < 2 {
-            request(libc::PTRACE_SYSCALL, self.tid, 0, 0)?;
-            match self.wait() {
-                Stop::Syscall => stops += 1,
-                Stop::Returning => {}
-                Stop::Signal(libc::SIGSTOP) => held_back = Some(libc::SIGSTOP),
-                // The call itself faulted, as under a filter of the program's own.
-                Stop::Signal(_) => break,
-                Stop::NewProgram | Stop::Ended => return Err(Errno::ESRCH),
-            }
-        }
-        self.stop = Some(Stop::Returning);
-        self.set_registers(saved)?;
-        request(
-            PTRACE_SETSIGMASK,
-            self.tid,
-            size_of::<u64>(),
-            &raw const mask as usize,
-        )?;
-        held_back.map_or(Ok(()), |signal| process::kill(Pid(self.tid.0), signal))
-    }
-
-    fn registers(&self) -> nix::Result<Registers> {
-        // SAFETY: the registers are plain numbers.
-        let mut registers = unsafe { std::mem::zeroed() };
-        self.transfer(libc::PTRACE_GETREGSET, &mut registers)
-            .map(|()| registers)
-    }
-
-    fn set_registers(&self, mut registers: Registers) -> nix::Result<()> {
-        self.transfer(libc::PTRACE_SETREGSET, &mut registers)
-    }
-
-    fn transfer(&self, direction: impl Into<i64>, registers: &mut Registers) -> nix::Result<()> {
-        let mut vector = libc::iovec {
-            iov_base: (&raw mut registers.0).cast(),
-            iov_len: size_of::<Registers>(),
-        };
-        request(
-            direction,
-            self.tid,
-            libc::NT_PRSTATUS as usize,
-            &raw mut vector as usize,
-        )
-    }
-}
-
-impl Drop for Tracee {
-    fn drop(&mut self) {
-        let signal = match self.stop.unwrap_or_else(|| self.wait()) {
-            Stop::Ended => return,
-            Stop::Signal(signal) => signal,
-            _ => 0,
-        };
-        // It fails if the thread was killed meanwhile, and then its parent waits for us to collect it.
-        if request(libc::PTRACE_DETACH, self.tid, 0, signal as usize).is_err() {
-            self.wait();
-        }
-    }
-}
+use super::ids::Tid;
+use super::registers::Registers;
 
 const PTRACE_GETSIGMASK: i32 = 0x420a;
 const PTRACE_SETSIGMASK: i32 = 0x420b;
 
-#[derive(Clone, Copy)]
-struct Registers(libc::user_regs_struct);
+/// Why a tracee has stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// It is about to get this signal.
+    Signal(i32),
+    /// Its process has been stopped, as by Ctrl-Z.
+    Group,
+    /// It is new, was interrupted by its tracer, or its process has been continued.
+    Trap,
+    /// It has made a process or a thread, and is still in that call.
+    Fork,
+    /// Its exec has succeeded, and the new program has not run yet.
+    Exec,
+    /// It enters or leaves a syscall, after [`step`].
+    Syscall,
+}
 
-#[cfg(target_arch = "x86_64")]
-impl Registers {
-    fn stack(&self) -> u64 {
-        self.0.rsp
+impl Stop {
+    /// `status` is the signal, and above it the event.
+    pub fn from_status(status: i32) -> Self {
+        match (status >> 8, status & 0xff) {
+            (0, signal) if signal == libc::SIGTRAP | 0x80 => Self::Syscall,
+            (0, signal) => Self::Signal(signal),
+            (libc::PTRACE_EVENT_EXEC, _) => Self::Exec,
+            (libc::PTRACE_EVENT_STOP, libc::SIGTRAP) => Self::Trap,
+            (libc::PTRACE_EVENT_STOP, _) => Self::Group,
+            _ => Self::Fork,
+        }
     }
 
-    /// Steps back onto the `syscall` instruction that was just executed.
-    fn calling(self, number: i64, [rdi, rsi, rdx, r10]: [u64; 4]) -> Self {
-        Self(libc::user_regs_struct {
-            rip: self.0.rip - 2,
-            rax: number as u64,
-            rdi,
-            rsi,
-            rdx,
-            r10,
-            ..self.0
-        })
+    /// The signal to go on with, or 0.
+    pub fn signal(self) -> i32 {
+        if let Self::Signal(signal) = self {
+            signal
+        } else {
+            0
+        }
     }
 }
 
-#[cfg(target_arch = "aarch64")]
-impl Registers {
-    fn stack(&self) -> u64 {
-        self.0.sp
-    }
+fn request(request: impl Into<i64>, tid: Tid, address: usize, data: usize) -> nix::Result<()> {
+    // SAFETY: callers pass a pointer only with a request that uses it, and for as many bytes as
+    // that takes.
+    Errno::result(unsafe { libc::syscall(libc::SYS_ptrace, request.into(), tid.0, address, data) })
+        .map(drop)
+}
 
-    /// Steps back onto the `svc` instruction that was just executed.
-    fn calling(mut self, number: i64, args: [u64; 4]) -> Self {
-        self.0.pc -= 4;
-        self.0.regs[..4].copy_from_slice(&args);
-        self.0.regs[8] = number as u64;
-        self
-    }
+/// Traces a thread and all that it starts, without stopping it. They die if the tracer does.
+pub fn seize(tid: Tid) -> nix::Result<()> {
+    let children = libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEVFORK | libc::PTRACE_O_TRACECLONE;
+    let options =
+        children | libc::PTRACE_O_TRACEEXEC | libc::PTRACE_O_EXITKILL | libc::PTRACE_O_TRACESYSGOOD;
+    request(libc::PTRACE_SEIZE, tid, 0, options as usize)
+}
+
+/// Has a thread stop before it runs any more code of its own.
+pub fn interrupt(tid: Tid) -> nix::Result<()> {
+    request(libc::PTRACE_INTERRUPT, tid, 0, 0)
+}
+
+pub fn resume(tid: Tid, signal: i32) -> nix::Result<()> {
+    request(libc::PTRACE_CONT, tid, 0, signal as usize)
+}
+
+/// Resumes a thread until it next enters or leaves a syscall.
+pub fn step(tid: Tid, signal: i32) -> nix::Result<()> {
+    request(libc::PTRACE_SYSCALL, tid, 0, signal as usize)
+}
+
+/// Leaves a thread in its group stop, from which `SIGCONT` wakes it as if it were not traced.
+pub fn listen(tid: Tid) -> nix::Result<()> {
+    request(libc::PTRACE_LISTEN, tid, 0, 0)
+}
+
+pub fn detach(tid: Tid, signal: i32) -> nix::Result<()> {
+    request(libc::PTRACE_DETACH, tid, 0, signal as usize)
+}
+
+/// At a [`Stop::Fork`] the new thread, and at a [`Stop::Exec`] the id that the thread had before.
+pub fn other_thread(tid: Tid) -> nix::Result<Tid> {
+    let mut message = 0u64;
+    request(libc::PTRACE_GETEVENTMSG, tid, 0, &raw mut message as usize)?;
+    Ok(Tid(message as u32))
+}
+
+/// Whether the kernel raised the signal of a [`Stop::Signal`], and no process sent it.
+pub fn is_from_kernel(tid: Tid) -> nix::Result<bool> {
+    // A `siginfo_t`, whose third field is its code.
+    let mut info = [0i32; 32];
+    request(libc::PTRACE_GETSIGINFO, tid, 0, &raw mut info as usize)?;
+    Ok(info[2] > 0)
+}
+
+pub fn blocked_signals(tid: Tid) -> nix::Result<u64> {
+    let mut mask = 0u64;
+    request(
+        PTRACE_GETSIGMASK,
+        tid,
+        size_of::<u64>(),
+        &raw mut mask as usize,
+    )?;
+    Ok(mask)
+}
+
+pub fn block_signals(tid: Tid, mask: u64) -> nix::Result<()> {
+    request(
+        PTRACE_SETSIGMASK,
+        tid,
+        size_of::<u64>(),
+        &raw const mask as usize,
+    )
+}
+
+pub fn registers(tid: Tid) -> nix::Result<Registers> {
+    // SAFETY: the registers are plain numbers.
+    let mut registers = Registers(unsafe { std::mem::zeroed() });
+    transfer(libc::PTRACE_GETREGSET, tid, &mut registers).map(|()| registers)
+}
+
+pub fn set_registers(tid: Tid, mut registers: Registers) -> nix::Result<()> {
+    transfer(libc::PTRACE_SETREGSET, tid, &mut registers)
+}
+
+fn transfer(direction: impl Into<i64>, tid: Tid, registers: &mut Registers) -> nix::Result<()> {
+    let mut vector = libc::iovec {
+        iov_base: (&raw mut registers.0).cast(),
+        iov_len: size_of_val(&registers.0),
+    };
+    request(
+        direction,
+        tid,
+        libc::NT_PRSTATUS as usize,
+        &raw mut vector as usize,
+    )
 }

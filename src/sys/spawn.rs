@@ -25,6 +25,8 @@ pub struct Plan<'a> {
     pub argv: &'a [CString],
     pub environment: &'a [CString],
     pub filter: &'a [sock_filter],
+    /// A signal is not to interrupt a call that guard has received. Linux 5.19.
+    pub wait_killable: bool,
     pub ruleset: Option<BorrowedFd<'a>>,
     /// The agent's own terminal, and the descriptors that it replaces.
     pub terminal: Option<(BorrowedFd<'a>, &'a [i32])>,
@@ -170,7 +172,7 @@ fn become_agent(
     if let Some(ruleset) = plan.ruleset {
         landlock::restrict_self(ruleset).map_err(at(Step::Landlock))?;
     }
-    let listener = install_filter(plan.filter).map_err(at(Step::Filter))?;
+    let listener = install_filter(plan.filter, plan.wait_killable).map_err(at(Step::Filter))?;
     // This closes nothing. Unlike `unshare`, containers allow it.
     // SAFETY: no pointers.
     Errno::result(unsafe {
@@ -198,15 +200,18 @@ fn become_agent(
     Err((Step::Exec, Errno::last()))
 }
 
-fn install_filter(filter: &[sock_filter]) -> nix::Result<i32> {
+fn install_filter(filter: &[sock_filter], wait_killable: bool) -> nix::Result<i32> {
     let program = libc::sock_fprog {
         len: filter.len() as u16,
         filter: filter.as_ptr().cast_mut().cast(),
     };
-    // `WAIT_KILLABLE_RECV`: a signal must not restart a call that guard has already carried out.
     // `SPEC_ALLOW`: the filter is no reason to slow the agent down with speculation barriers.
     let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER
-        | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+        | if wait_killable {
+            libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+        } else {
+            0
+        }
         | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
     // SAFETY: `program` describes `filter`, whose elements are laid out as the kernel's.
     Errno::result(unsafe {
@@ -275,14 +280,16 @@ fn exit(status: i32) -> ! {
     unsafe { libc::_exit(status) }
 }
 
-/// Asks for a listener with no program. The kernel says `EFAULT`; another guard's filter says `EBUSY`.
-pub fn probe_listener() -> Errno {
+/// Asks for a listener with no program. The kernel says `EFAULT`, or `EINVAL` if it does not know
+/// a flag. Another guard's filter says `EBUSY`.
+pub fn probe_listener(flags: libc::c_ulong) -> Errno {
+    let flags = flags | libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
     // SAFETY: the kernel refuses the null program, so nothing is installed.
     unsafe {
         libc::syscall(
             libc::SYS_seccomp,
             libc::SECCOMP_SET_MODE_FILTER,
-            libc::SECCOMP_FILTER_FLAG_NEW_LISTENER,
+            flags,
             0usize,
         )
     };

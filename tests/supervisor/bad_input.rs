@@ -3,6 +3,11 @@
 use super::{assert_same, python};
 
 #[test]
+fn each_argument_of_each_call_on_files_and_processes() {
+    assert_same(&python(include_str!("arguments.py")));
+}
+
+#[test]
 fn bad_pointers_flags_and_descriptors() {
     assert_same(&python(
         "import struct

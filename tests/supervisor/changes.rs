@@ -131,3 +131,21 @@ print(errno(os.unlink, keep))",
         assert_eq!(world.run(&script, &[]).stdout, "EACCES\n");
     }
 }
+
+#[test]
+fn a_file_that_is_judged_by_content_keeps_its_times_when_renamed_into_place() {
+    super::assert_same(
+        "cp .git/config new; touch -d 2001-02-03 new; mv new .git/config; date -r .git/config",
+    );
+}
+
+#[test]
+fn an_ioctl_that_changes_a_file_is_refused_whatever_its_direction() {
+    // FS_IOC_SET_ENCRYPTION_POLICY has the bit for reading. No file system knows the second request.
+    let script = python(
+        "for request in 0x800c6613, 0x66fe, 0x80086601: print(errno(call, 'ioctl', 99, request, bytes(16)))",
+    );
+    let world = World::new();
+    assert_eq!(world.native(&script).stdout, "EBADF\nEBADF\nEBADF\n");
+    assert_eq!(world.run(&script, &[]).stdout, "ENOTTY\nENOTTY\nEBADF\n");
+}

@@ -5,8 +5,10 @@ mod blocking;
 mod changes;
 mod doctor;
 mod exec;
+mod interruptions;
 mod lifetime;
 mod manual;
+mod namespaces;
 mod paths;
 mod privileges;
 mod races;
@@ -34,9 +36,14 @@ fn python(body: &str) -> String {
     )
 }
 
-/// Checks that a script prints the same without guard, with it, and with it on a bare kernel, and that nothing is asked.
+/// Checks that a script prints the same without guard, with it, and with it on a bare and an old kernel, and that nothing is asked.
 #[track_caller]
 fn assert_same(script: &str) {
+    assert_same_in(World::on_all_kernels(), script);
+}
+
+#[track_caller]
+fn assert_same_in(worlds: impl IntoIterator<Item = World>, script: &str) {
     let shown = |world: &World, text: &str| text.replace(world.root.to_str().unwrap(), "ROOT");
     let world = World::new();
     let native = world.native(script);
@@ -45,14 +52,14 @@ fn assert_same(script: &str) {
         "{native:?}"
     );
     let expected = shown(&world, &native.stdout);
-    for world in World::on_each_kernel() {
+    for world in worlds {
         let guarded = world.run(script, &[]);
         let actual = shown(&world, &guarded.stdout);
         let differences: Vec<_> = expected
             .lines()
             .zip(actual.lines())
             .filter(|(a, b)| a != b)
-            .take(10)
+            .take(60)
             .collect();
         assert!(
             differences.is_empty(),

@@ -13,7 +13,7 @@ const ROUTES: &[(&str, &str)] = &[
     ("'mount', 'none', 'no-such-place', 'tmpfs', 0, 0", "EPERM"),
     ("'open_tree', CWD, 'no-such-place', 0", "EPERM"),
     ("'setns', -1, 0", "EPERM"),
-    ("'unshare', 0x10000000", "EPERM"),
+    ("'unshare', 0x10020000", "EPERM"),
     ("'ioctl', 1, 0x5412, 'x'", "EPERM"),
     ("'ioctl', 1, 0x5412 | 1 << 32, 'x'", "EPERM"),
     ("'seccomp', 1, 8, 0", "EBUSY"),

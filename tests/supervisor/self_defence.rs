@@ -59,10 +59,29 @@ fn guard_does_not_lend_its_rights_over_other_processes() {
 }
 
 #[test]
+fn the_run_dies_with_guard() {
+    let world = World::new();
+    let mut guard = world.start(&world.guarded(
+        &world.program("setsid sh -c 'echo $$ >pid; exec sleep 999' & wait"),
+        &[],
+    ));
+    let daemon: u32 = wait_for(|| world.text("pid").trim().parse().ok());
+    guard.kill().and_then(|()| guard.wait()).unwrap();
+    wait_for(|| {
+        world
+            .text(format!("/proc/{daemon}/cmdline"))
+            .is_empty()
+            .then_some(())
+    });
+}
+
+/// A process that has kept clear of guard's tracer outlives it.
+#[test]
 fn once_guard_is_dead_every_call_fails() {
     let script = python(
         "import sys
-if os.fork(): os.wait()
+UNTRACED = 0x800000
+if call('clone', UNTRACED | 17, 0, 0, 0, 0): os.wait()
 log = os.open('log', os.O_WRONLY | os.O_CREAT)
 sys.stdin.read()
 results = errno(open, keep, 'w'), errno(os.unlink, 'src/a.txt'), errno(os.execv, '/bin/true', ['true']), errno(call, 'seccomp', 1, 8, 0)

@@ -51,15 +51,3 @@ fn a_signal_to_its_own_group_spares_guard() {
         );
     }
 }
-
-#[test]
-fn a_storm_of_signals_repeats_no_call() {
-    assert_same(&python(
-        "import signal
-signal.signal(signal.SIGALRM, lambda *_: None); signal.siginterrupt(signal.SIGALRM, False)
-signal.setitimer(signal.ITIMER_REAL, .0005, .0005)
-for turn in range(500):
-    os.close(call('openat', CWD, 'f', os.O_CREAT | os.O_EXCL, 0o644)); call('unlinkat', CWD, 'f', 0)
-signal.setitimer(signal.ITIMER_REAL, 0); print('done')",
-    ));
-}

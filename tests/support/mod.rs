@@ -133,6 +133,17 @@ impl World {
         [Self::new(), bare]
     }
 
+    /// Those two, and one in which a signal also interrupts a call that guard has received.
+    pub fn on_all_kernels() -> [Self; 3] {
+        let [full, bare] = Self::on_each_kernel();
+        let mut old = Self::new();
+        old.refuse_syscalls(&[
+            (-libc::SYS_seccomp, libc::EINVAL),
+            (libc::SYS_landlock_create_ruleset, libc::ENOSYS),
+        ]);
+        [full, bare, old]
+    }
+
     /// Has these syscalls fail with these errors in each later run of guard.
     pub fn refuse_syscalls(&mut self, calls: &[(i64, i32)]) {
         let words = calls

@@ -2,7 +2,7 @@
 
 use super::check::Check;
 use crate::policy::{Options, Policy};
-use crate::supervisor::{self, Features};
+use crate::supervisor::{self, Features, Waiting};
 use crate::sys::credentials::CAP_SYS_PTRACE;
 use crate::sys::landlock::Landlock;
 use crate::workspace::Workspace;
@@ -17,7 +17,7 @@ pub fn kernel() -> Check {
             "kernel",
             format_args!("{error:#}"),
             "guard run cannot start",
-            "run guard on Linux 5.19 or later, with /proc mounted, and outside any other seccomp supervisor",
+            "run guard on Linux 5.14 or later, with /proc mounted, and outside any other seccomp supervisor",
         ),
     }
 }
@@ -28,6 +28,7 @@ pub fn optional() -> anyhow::Result<Vec<Check>> {
         landlock(features.landlock),
         descriptors(&features),
         wake_up()?,
+        signals(features.waiting),
     ];
     checks.extend(features.privileged.then(|| capabilities(&features)));
     Ok(checks)
@@ -73,6 +74,23 @@ fn wake_up() -> anyhow::Result<Check> {
             "use Linux 6.6 or later",
         )
     })
+}
+
+fn signals(waiting: Waiting) -> Check {
+    const NAME: &str = "signals";
+    match waiting {
+        Waiting::Killable => Check::ok(NAME, "none can interrupt a call that guard has received"),
+        Waiting::KillableAfterWaking => Check::ok(
+            NAME,
+            "this kernel may restart an answered call, so guard wakes each caller before it answers",
+        ),
+        Waiting::Interruptible => Check::limited(
+            NAME,
+            "the kernel lacks WAIT_KILLABLE_RECV, so guard answers through ptrace",
+            "trapped calls take longer, and a signal can repeat a call of a process that is being debugged",
+            "use Linux 5.19 or later",
+        ),
+    }
 }
 
 fn capabilities(features: &Features) -> Check {

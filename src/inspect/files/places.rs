@@ -10,7 +10,7 @@ use crate::inspect::patterns::data::{self, Entry, LazyTrie, PLACES};
 use crate::inspect::patterns::links::FollowLinks;
 use crate::inspect::patterns::trie::{Extent, PathTrie, cut};
 use crate::policy::{Policy, Profile};
-use crate::request::{Caller, Edit, File, Kind, Op};
+use crate::request::{Edit, File, Kind, Op};
 use crate::workspace::{OnceMap, Workspace, below, is_under, resolve};
 
 /// Directories of build output beyond this number are looked at anew each time.

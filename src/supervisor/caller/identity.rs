@@ -21,6 +21,8 @@ pub struct Identities {
     pub held: Capabilities,
     /// A process has changed its ids, capabilities or root. From then on each caller is looked at.
     diverged: AtomicBool,
+    /// A process has made a user namespace.
+    has_namespaces: AtomicBool,
     /// Guard's umask, which all its threads share. It is held alone while a caller's is in place.
     umask: RwLock<u32>,
 }
@@ -43,6 +45,7 @@ impl Identities {
             own,
             held,
             diverged: false.into(),
+            has_namespaces: false.into(),
             umask: RwLock::new(mask.bits()),
         })
     }
@@ -60,6 +63,15 @@ impl Identities {
 
     pub fn have_diverged(&self) -> bool {
         self.diverged.load(Ordering::SeqCst)
+    }
+
+    pub fn has_namespaces(&self) -> bool {
+        self.has_namespaces.load(Ordering::SeqCst)
+    }
+
+    pub fn note_namespace(&self) {
+        self.has_namespaces.store(true, Ordering::SeqCst);
+        self.note_divergence();
     }
 
     pub fn note_divergence(&self) {

@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStringExt;
 
 use nix::errno::Errno;
 
+use crate::supervisor::features::why_untraceable;
 use crate::supervisor::serve::{Error, Pending, Result};
 use crate::sys::ids::Tid;
 use crate::sys::memory::{self, PageReader};
@@ -26,10 +27,7 @@ impl Memory<'_> {
     pub(super) fn checked<T>(self, result: nix::Result<T>) -> Result<T> {
         self.0.check_alive()?;
         result.map_err(|errno| match errno {
-            Errno::EPERM => Error::unsupported(
-                "guard cannot read this process without the capability CAP_SYS_PTRACE",
-                Errno::EACCES,
-            ),
+            Errno::EPERM => Error::unsupported(why_untraceable(), Errno::EACCES),
             errno => errno.into(),
         })
     }

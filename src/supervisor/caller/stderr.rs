@@ -9,49 +9,52 @@ use super::thread::Thread;
 use crate::debug::OrLog;
 use crate::session::Denial;
 use crate::supervisor::serve::Result;
-use crate::sys::memory;
-use crate::sys::ptrace::{Stop, Tracee};
+use crate::supervisor::trace::Stopped;
+use crate::sys::registers::Syscall;
 
 /// The status of a shell that cannot run its command.
 const CANNOT_RUN: u64 = 126;
 
 /// Fails the call of `thread`, and tells it why.
-pub fn deny(thread: &Thread, denial: &Denial) -> Result<()> {
-    let line = denial.line.as_deref().unwrap_or_default().as_bytes();
-    let fail = || Ok(thread.pending.answer(-(denial.errno as i64))?);
-    if !denial.ends_process {
-        if line.is_empty() {
-            return fail();
-        }
-        if thread.callers.features.pidfd_getfd {
-            write_for(thread, line).or_log();
-            return fail();
-        }
+pub fn deny(thread: &Thread, denial: Denial) -> nix::Result<()> {
+    let Denial {
+        errno,
+        mut line,
+        ends_process,
+    } = denial;
+    if let Some(line) = line.take_if(|_| thread.callers.features.pidfd_getfd) {
+        write_for(thread, line.as_bytes()).or_log();
     }
+    let result = -(errno as i64);
+    if line.is_none() && !ends_process {
+        return thread.pending.answer(result);
+    }
+    let finish = move |thread: &mut Stopped| {
+        if ends_process {
+            thread.call(Syscall::new(libc::SYS_exit_group, &[CANNOT_RUN]), |_, _| {});
+        }
+    };
     // Reopening stderr through /proc would fail for a socket and lose a file's offset. So the
     // thread is stopped as it returns, and makes the write itself.
-    let Ok(mut tracee) = thread.seize() else {
-        return fail();
-    };
-    thread.pending.will_wait();
-    fail()?;
-    if tracee.wait() == Stop::Returning && has_room(&mut tracee)? {
-        tracee.make_call(
-            libc::SYS_write,
-            [
-                libc::STDERR_FILENO as u64,
-                tracee.push(line)?,
-                line.len() as u64,
-                0,
-            ],
-        )?;
-    }
-    if denial.ends_process {
-        tracee
-            .make_call(libc::SYS_exit_group, [CANNOT_RUN, 0, 0, 0])
-            .or_log();
-    }
-    Ok(())
+    thread.pending.answer_then(result, move |thread| {
+        let Some(line) = line else {
+            return finish(thread);
+        };
+        thread.poll(libc::STDERR_FILENO, libc::POLLOUT, move |thread, found| {
+            let Some(at) = thread
+                .push(line.as_bytes())
+                .ok()
+                .filter(|_| found == libc::POLLOUT)
+            else {
+                return finish(thread);
+            };
+            let write = Syscall::new(
+                libc::SYS_write,
+                &[libc::STDERR_FILENO as u64, at, line.len() as u64],
+            );
+            thread.call(write, move |thread, _| finish(thread));
+        });
+    })
 }
 
 fn write_for(thread: &Thread, line: &[u8]) -> Result<()> {
@@ -64,21 +67,4 @@ fn write_for(thread: &Thread, line: &[u8]) -> Result<()> {
         thread.blocking(|| nix::unistd::write(&stderr, line))?;
     }
     Ok(())
-}
-
-fn has_room(tracee: &mut Tracee) -> nix::Result<bool> {
-    let wanted = libc::POLLOUT.to_ne_bytes();
-    // A `struct pollfd`, then a `struct timespec` of zero.
-    let arguments = tracee.push(
-        &[
-            &libc::STDERR_FILENO.to_ne_bytes()[..],
-            &wanted,
-            &[0; 2],
-            &[0; 16],
-        ]
-        .concat(),
-    )?;
-    tracee.make_call(libc::SYS_ppoll, [arguments, 1, arguments + 8, 0])?;
-    let mut events = [0; 2];
-    memory::read(tracee.tid, arguments + 6, &mut events).map(|()| events == wanted)
 }

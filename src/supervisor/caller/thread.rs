@@ -20,9 +20,9 @@ use crate::supervisor::serve::{Error, Pending, Result};
 use crate::sys::credentials::{CAP_FOWNER, Identity};
 use crate::sys::fs::Stat;
 use crate::sys::ids::{Pid, Tid};
+use crate::sys::namespaces::Namespaces;
 use crate::sys::process;
 use crate::sys::procfs::{self, Fields};
-use crate::sys::ptrace::Tracee;
 
 /// What guard knows about all callers of a run.
 pub struct Callers {
@@ -38,6 +38,7 @@ pub struct Thread<'a> {
     status: OnceCell<Result<Fields>>,
     pid: OnceCell<Pid>,
     parent: OnceCell<u32>,
+    is_in_user_namespace: OnceCell<nix::Result<bool>>,
     /// For an exec, the address of the new program's environment.
     pub new_environment: Cell<Option<u64>>,
 }
@@ -57,6 +58,7 @@ impl<'a> Thread<'a> {
             status: OnceCell::new(),
             pid: OnceCell::new(),
             parent: OnceCell::new(),
+            is_in_user_namespace: OnceCell::new(),
             new_environment: Cell::new(None),
         }
     }
@@ -104,6 +106,38 @@ impl<'a> Thread<'a> {
         } else {
             self.callers.processes.membership(id)
         }
+    }
+
+    /// How many PID namespaces of the run's own it is in.
+    pub fn pid_namespace_depth(&self) -> Result<usize> {
+        if !self.callers.identities.has_namespaces() {
+            return Ok(0);
+        }
+        Ok(self
+            .status()?
+            .list("NSpid")
+            .map_or(0, |ids| ids.len().saturating_sub(1)))
+    }
+
+    /// The threads that it may mean by `id`. In a PID namespace, those of the run that have this id in
+    /// any namespace as deep.
+    pub fn threads_named(&self, id: u32) -> Result<Vec<Tid>> {
+        let depth @ 1.. = self.pid_namespace_depth()? else {
+            return Ok(vec![Tid(id)]);
+        };
+        let has_id = |&tid: &Tid| {
+            Fields::status(tid)
+                .and_then(|status| status.list("NSpid"))
+                .is_ok_and(|ids| ids.get(depth) == Some(&id))
+        };
+        Ok(self
+            .callers
+            .processes
+            .all_in_run()
+            .into_iter()
+            .flat_map(procfs::threads)
+            .filter(has_id)
+            .collect())
     }
 
     pub fn is_only_thread(&self) -> bool {
@@ -174,19 +208,75 @@ impl<'a> Thread<'a> {
     /// Runs `action` with the thread's ids, groups and capabilities.
     pub fn with_rights<T, E: Into<Error>>(
         &self,
-        action: impl FnOnce() -> Result<T, E>,
+        mut action: impl FnMut() -> Result<T, E>,
     ) -> Result<T> {
         let identities = &self.callers.identities;
-        match identities.have_diverged() {
-            true => identities.with(&Identity::from_status(self.status()?)?, action)?,
-            false => action(),
+        let mut action = || action().map_err(Into::into);
+        if !identities.have_diverged() {
+            return action();
         }
-        .map_err(Into::into)
+        let own = Identity::from_status(self.status()?)?;
+        if !self.is_in_user_namespace()? {
+            return identities.with(&own, action)?;
+        }
+        // Its capabilities count only inside its namespace. Going there is slow, and seldom needed.
+        match identities.with(
+            &Identity {
+                capabilities: 0,
+                ..own
+            },
+            &mut action,
+        )? {
+            Err(Error::Errno(Errno::EACCES | Errno::EPERM)) => self.enter_namespaces(&mut action),
+            result => result,
+        }
+    }
+
+    /// The same for an action that must not block, and whose meaning depends on the thread's user or
+    /// network namespace: one that names user ids, opens a file in `/proc`, or makes a socket.
+    pub fn in_namespaces<T, E: Into<Error>>(
+        &self,
+        mut action: impl FnMut() -> Result<T, E>,
+    ) -> Result<T> {
+        match self.is_in_user_namespace()? {
+            true => self.enter_namespaces(&mut || action().map_err(Into::into)),
+            false => self.with_rights(action),
+        }
+    }
+
+    fn enter_namespaces<T>(&self, action: &mut dyn FnMut() -> Result<T>) -> Result<T> {
+        let identities = &self.callers.identities;
+        let own = Identity::from_status(self.status()?)?;
+        let open = |kind| procfs::open(self.tid, format_args!("ns/{kind}"), libc::O_RDONLY);
+        let namespaces = Namespaces {
+            user: open("user")?,
+            network: open("net")?,
+        };
+        self.pending.check_alive()?;
+        // Guard needs its own capabilities to enter another user's namespace, and loses them there.
+        let entering = Identity {
+            capabilities: identities.held.permitted,
+            ..own.clone()
+        };
+        identities.with(&entering, || namespaces.run(own.capabilities, action))??
+    }
+
+    /// Whether it is in a user namespace that the run has made.
+    pub fn is_in_user_namespace(&self) -> Result<bool> {
+        if !self.callers.identities.has_namespaces() {
+            return Ok(false);
+        }
+        Ok((*self.is_in_user_namespace.get_or_init(|| {
+            Ok(
+                procfs::read_link(self.tid, "ns/user")?
+                    != procfs::read_link(Pid::own(), "ns/user")?,
+            )
+        }))?)
     }
 
     /// Runs `action`, which makes a file and must not block, with the thread's rights and umask.
     /// The kernel applies the mask itself, because a directory's default ACL overrides it.
-    pub fn creating<T>(&self, action: impl FnOnce() -> nix::Result<T>) -> Result<T> {
+    pub fn creating<T>(&self, action: impl FnMut() -> nix::Result<T>) -> Result<T> {
         let umask = self.status()?.number("Umask", 8)? as u32;
         self.callers
             .identities
@@ -200,7 +290,7 @@ impl<'a> Thread<'a> {
             capabilities,
             ..
         } = Identity::from_status(self.status()?)?;
-        if user == file.owner || capabilities & CAP_FOWNER != 0 {
+        if user == file.owner || capabilities & CAP_FOWNER != 0 && !self.is_in_user_namespace()? {
             Ok(())
         } else {
             Err(Errno::EPERM.into())
@@ -214,15 +304,6 @@ impl<'a> Thread<'a> {
     ) -> Result<T> {
         self.will_wait();
         self.pending.interruptible(|| self.with_rights(&mut action))
-    }
-
-    /// Has the thread stop as it leaves this call.
-    pub fn seize(&self) -> Result<Tracee> {
-        self.pending.check_alive()?;
-        Ok(Tracee::seize(
-            self.tid,
-            self.callers.processes.leader.into(),
-        )?)
     }
 }
 

@@ -12,7 +12,7 @@ use crate::sys::bpf::{JUMP, RETURN, branch, load, statement};
 pub struct Handlers(Vec<Option<Trap>>);
 
 impl Handlers {
-    pub fn of(&self, number: i32) -> Option<Trap> {
+    pub fn of(&self, number: i64) -> Option<Trap> {
         *self.0.get(number as usize)?
     }
 }
@@ -30,7 +30,7 @@ const ABSENT: u32 = libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32;
 
 /// Most syscalls get their action from a binary search on their number. The kernel runs a new filter for every number
 /// to learn which it always allows, so a plain list would slow each start down.
-pub fn compile(rows: Vec<Row>) -> anyhow::Result<(BpfProgram, Handlers)> {
+pub fn compile(rows: &[Row]) -> anyhow::Result<(BpfProgram, Handlers)> {
     let mut handlers = Handlers(vec![None; HIGHEST_REVIEWED as usize + 1]);
     // `None` where the arguments decide. The last entry stands for all higher numbers, and x32's are among them.
     let mut actions = vec![Some(libc::SECCOMP_RET_ALLOW); handlers.0.len()];
@@ -59,9 +59,10 @@ pub fn compile(rows: Vec<Row>) -> anyhow::Result<(BpfProgram, Handlers)> {
             .or_default()
             .entry(number as i64)
             .or_default();
-        for case in row.cases {
+        for case in &row.cases {
             cases.push(SeccompRule::new(
-                case.into_iter()
+                case.iter()
+                    .copied()
                     .map(Test::condition)
                     .collect::<Result<_, _>>()?,
             )?);

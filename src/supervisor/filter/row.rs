@@ -2,10 +2,12 @@
 
 use nix::errno::Errno;
 use seccompiler::{SeccompCmpArgLen, SeccompCmpOp, SeccompCondition};
+use syscalls::Sysno;
 
 use crate::supervisor::call::Call;
 use crate::supervisor::net::SocketCall;
 use crate::supervisor::serve::Outcome;
+use crate::sys::registers::Syscall;
 
 pub type Handler = fn(&Call) -> Outcome;
 
@@ -27,6 +29,8 @@ pub enum Test {
     IsNot(u8, u32),
     /// An `int` has these bits under this mask.
     Masked(u8, u32, u32),
+    /// All 64 bits are 0.
+    Null(u8),
     /// A pointer is set.
     NotNull(u8),
 }
@@ -38,6 +42,17 @@ impl Test {
 
     pub const fn lacks(argument: u8, bits: i32) -> Self {
         Self::Masked(argument, bits as u32, 0)
+    }
+
+    fn holds(self, args: &[u64; 6]) -> bool {
+        let int = |argument: u8| args[usize::from(argument)] as u32;
+        match self {
+            Self::Is(argument, value) => int(argument) == value,
+            Self::IsNot(argument, value) => int(argument) != value,
+            Self::Masked(argument, mask, value) => int(argument) & mask == value,
+            Self::Null(argument) => args[usize::from(argument)] == 0,
+            Self::NotNull(argument) => args[usize::from(argument)] != 0,
+        }
     }
 
     pub fn condition(self) -> Result<SeccompCondition, seccompiler::BackendError> {
@@ -55,6 +70,7 @@ impl Test {
                 SeccompCmpOp::MaskedEq(mask.into()),
                 value.into(),
             ),
+            Self::Null(argument) => SeccompCondition::new(argument, Qword, SeccompCmpOp::Eq, 0),
             Self::NotNull(argument) => SeccompCondition::new(argument, Qword, SeccompCmpOp::Ne, 0),
         }
     }
@@ -124,6 +140,14 @@ impl Row {
         values
             .into_iter()
             .fold(self, |row, value| row.when([Test::Is(argument, value)]))
+    }
+
+    /// Whether this row has guard get `call`.
+    pub fn traps(&self, call: &Syscall) -> bool {
+        let holds = |case: &Vec<Test>| case.iter().all(|test| test.holds(&call.args));
+        matches!(self.treatment, Treatment::Trap(_))
+            && Sysno::new(call.number as usize).is_some_and(|known| known.name() == self.name)
+            && (self.cases.is_empty() || self.cases.iter().any(holds))
     }
 
     pub fn only_if(self, needed: bool) -> Self {

@@ -99,24 +99,81 @@ fn files(features: &Features) -> Vec<Row> {
 const FIOSETOWN: u32 = 0x8901;
 const SIOCSPGRP: u32 = 0x8902;
 
+/// Many ioctls of file systems change a file through a descriptor that is open only for reading,
+/// and the direction in a request's number is no guide to which. So each family is refused, but for
+/// these requests. They only report, need a descriptor for writing, or are trapped.
+const FILE_SYSTEM_IOCTLS: [(u8, &[u32]); 5] = [
+    (
+        b'f',
+        &[
+            InodeFlags::SET_PLAIN,
+            0x8008_6601, // FS_IOC_GETFLAGS
+            0x8008_6603, // EXT4_IOC_GETVERSION
+            0xc020_660b, // FS_IOC_FIEMAP
+            0x400c_6615, // FS_IOC_GET_ENCRYPTION_POLICY
+            0xc009_6616, // FS_IOC_GET_ENCRYPTION_POLICY_EX
+            0xc080_661a, // FS_IOC_GET_ENCRYPTION_KEY_STATUS
+            0x8010_661b, // FS_IOC_GET_ENCRYPTION_NONCE
+            0xc004_6686, // FS_IOC_MEASURE_VERITY
+        ],
+    ),
+    (
+        b'X',
+        &[
+            InodeFlags::SET_EXTENDED,
+            0x801c_581f, // FS_IOC_FSGETXATTR
+            0x800c_581e, // XFS_IOC_DIOINFO
+            0x8070_5864, // XFS_IOC_FSGEOMETRY_V1
+            0x8070_587c, // XFS_IOC_FSGEOMETRY_V4
+            0x8100_587e, // XFS_IOC_FSGEOMETRY
+        ],
+    ),
+    (
+        0x94,
+        &[
+            0x4004_9409, // FICLONE
+            0x4020_940d, // FICLONERANGE
+            0xc018_9436, // FIDEDUPERANGE
+            0x8100_9431, // FS_IOC_GETFSLABEL
+            0x0000_9408, // BTRFS_IOC_SYNC
+            0x8008_9419, // BTRFS_IOC_SUBVOL_GETFLAGS
+            0x8400_941f, // BTRFS_IOC_FS_INFO
+            0x81f8_943c, // BTRFS_IOC_GET_SUBVOL_INFO
+        ],
+    ),
+    (
+        0xf5,
+        &[
+            0x0000_f501, // F2FS_IOC_START_ATOMIC_WRITE
+            0x0000_f502, // F2FS_IOC_COMMIT_ATOMIC_WRITE
+            0x0000_f505, // F2FS_IOC_ABORT_ATOMIC_WRITE
+            0x8004_f50c, // F2FS_IOC_GET_FEATURES
+        ],
+    ),
+    // bcachefs
+    (0xbc, &[]),
+];
+
+/// Requests that change a file, in families that devices use too.
+const CHANGING_IOCTLS: [u32; 6] = [
+    0x4008_7602, // FS_IOC_SETVERSION
+    0x4004_7211, // FAT_IOCTL_SET_ATTRIBUTES
+    0x0000_cf04, // CIFS_IOC_SET_INTEGRITY
+    0x4028_9702, // CEPH_IOC_SET_LAYOUT
+    0x4028_9705, // CEPH_IOC_SET_LAYOUT_POLICY
+    0x4018_6f04, // OCFS2_IOC_REFLINK
+];
+
 fn ioctls(features: &Features) -> Vec<Row> {
-    // The requests of one file system that pass data in, but for those that are known to change nothing without a
-    // descriptor that is open for writing.
-    let passing_in = |kind: u8, except: &[u32]| -> Vec<Test> {
-        let family = Test::Masked(1, 0x4000_ff00, 0x4000_0000 | u32::from(kind) << 8);
-        [family]
-            .into_iter()
-            .chain(except.iter().map(|&request| Test::IsNot(1, request)))
-            .collect()
-    };
-    const FIEMAP: u32 = 0xc020_660b;
-    const GET_ENCRYPTION_POLICY: [u32; 2] = [0x400c_6615, 0xc009_6616];
-    const MEASURE_VERITY: u32 = 0xc004_6686;
-    const CLONE_AND_DEDUPE: [u32; 3] = [0x4004_9409, 0x4020_940d, 0xc018_9436];
-    const SET_VERSION: u32 = 0x4008_7602;
-    const EXT4_MIGRATE: u32 = 0x6609;
-    const FAT_SET_ATTRIBUTES: u32 = 0x4004_7211;
-    let [policy, policy_ex] = GET_ENCRYPTION_POLICY;
+    let mut unjudged = Row::refuse("ioctl", Errno::ENOTTY).when_any(1, CHANGING_IOCTLS);
+    for (family, known) in FILE_SYSTEM_IOCTLS {
+        let is_other = known.iter().map(|&request| Test::IsNot(1, request));
+        unjudged = unjudged.when(Vec::from_iter(is_other.chain([Test::Masked(
+            1,
+            0xff00,
+            u32::from(family) << 8,
+        )])));
+    }
     let owners = [FIOSETOWN, SIOCSPGRP]
         .into_iter()
         .filter(|_| !features.landlock.has_scopes());
@@ -129,22 +186,7 @@ fn ioctls(features: &Features) -> Vec<Row> {
             1,
             [libc::TIOCSTI, libc::TIOCLINUX, libc::TIOCCONS].map(|request| request as u32),
         ),
-        Row::refuse("ioctl", Errno::ENOTTY)
-            .when(passing_in(
-                b'f',
-                &[
-                    InodeFlags::SET_PLAIN,
-                    FIEMAP,
-                    policy,
-                    policy_ex,
-                    MEASURE_VERITY,
-                ],
-            ))
-            .when(passing_in(b'X', &[InodeFlags::SET_EXTENDED]))
-            .when(passing_in(0x94, &CLONE_AND_DEDUPE))
-            .when(passing_in(0xf5, &[]))
-            .when(passing_in(0xbc, &[]))
-            .when_any(1, [SET_VERSION, EXT4_MIGRATE, FAT_SET_ATTRIBUTES]),
+        unjudged,
     ]
 }
 
@@ -172,15 +214,15 @@ fn processes(features: &Features) -> Vec<Row> {
     const F_SETOWN_EX: u32 = 15;
     vec![
         Row::trap("kill", signal::kill),
-        Row::trap("rt_sigqueueinfo", signal::kill_first),
+        Row::trap("rt_sigqueueinfo", signal::rt_sigqueueinfo),
         Row::trap("pidfd_send_signal", signal::pidfd_send_signal),
-        Row::trap("tkill", signal::kill_first)
+        Row::trap("tkill", signal::tkill)
             .when(not_urgent(1))
             .only_if(unscoped),
-        Row::trap("tgkill", signal::kill_thread)
+        Row::trap("tgkill", signal::tgkill)
             .when(not_urgent(2))
             .only_if(unscoped),
-        Row::trap("rt_tgsigqueueinfo", signal::kill_thread).only_if(unscoped),
+        Row::trap("rt_tgsigqueueinfo", signal::rt_tgsigqueueinfo).only_if(unscoped),
         Row::trap("fcntl", process::fcntl_set_owner)
             .when_any(1, [libc::F_SETOWN as u32, F_SETOWN_EX])
             .only_if(unscoped),
@@ -198,7 +240,7 @@ fn processes(features: &Features) -> Vec<Row> {
         another("move_pages").only_if(untraced),
         Row::refuse("pidfd_getfd", Errno::EPERM).only_if(untraced),
         Row::refuse("process_madvise", Errno::EPERM).only_if(untraced),
-        Row::trap("perf_event_open", process::only_within_run::<1>).when([Test::IsNot(1, 0)]),
+        Row::trap("perf_event_open", process::perf_event_open).when([Test::IsNot(1, 0)]),
         Row::trap("prlimit64", process::only_within_run::<0>)
             .when([Test::IsNot(0, 0), Test::NotNull(2)]),
         Row::trap("sched_setaffinity", process::set_affinity).when([Test::IsNot(0, 0)]),
@@ -209,13 +251,16 @@ fn processes(features: &Features) -> Vec<Row> {
         priority("ioprio_set", process::set_priority::<1>, 1),
         Row::trap("clone", process::clone)
             .when([Test::has(0, libc::CLONE_NEWUSER)])
+            .when([Test::has(0, libc::CLONE_NEWNS)])
             .when([
                 Test::has(0, libc::CLONE_FILES),
                 Test::lacks(0, libc::CLONE_THREAD),
             ]),
-        Row::trap("unshare", process::refuse_namespace).when([Test::has(0, libc::CLONE_NEWUSER)]),
+        Row::trap("unshare", process::unshare)
+            .when([Test::has(0, libc::CLONE_NEWUSER)])
+            .when([Test::has(0, libc::CLONE_NEWNS)]),
         // Guard could not read a process that is not dumpable.
-        Row::ignore("prctl").when([Test::Is(0, libc::PR_SET_DUMPABLE as u32), Test::Is(1, 0)]),
+        Row::ignore("prctl").when([Test::Is(0, libc::PR_SET_DUMPABLE as u32), Test::Null(1)]),
         // A survivor could otherwise answer its own calls once guard is gone.
         Row::refuse("seccomp", Errno::EBUSY)
             .when([Test::has(1, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as i32)]),
@@ -255,9 +300,11 @@ fn identities(features: &Features) -> Vec<Row> {
 const ABSENT: &str = "io_uring_setup io_uring_enter io_uring_register clone3 file_setattr uselib \
     landlock_create_ruleset landlock_add_rule landlock_restrict_self add_key request_key keyctl";
 
+const MOUNTS: &str = "mount umount2 pivot_root move_mount open_tree open_tree_attr fsopen fsconfig fsmount fspick \
+    mount_setattr";
+
 /// Routes around guard, and calls that change the machine itself.
-const FORBIDDEN: &str = "mount umount2 pivot_root move_mount open_tree open_tree_attr fsopen fsconfig fsmount fspick \
-    mount_setattr setns open_by_handle_at fanotify_init init_module finit_module delete_module kexec_load \
+const FORBIDDEN: &str = "setns open_by_handle_at fanotify_init init_module finit_module delete_module kexec_load \
     kexec_file_load bpf reboot swapon swapoff acct quotactl quotactl_fd iopl ioperm vhangup sethostname setdomainname \
     settimeofday clock_settime";
 
@@ -266,6 +313,11 @@ fn refusals() -> Vec<Row> {
         .split_whitespace()
         .map(|name| Row::refuse(name, Errno::ENOSYS));
     absent
+        .chain(
+            MOUNTS
+                .split_whitespace()
+                .map(|name| Row::trap(name, process::mount)),
+        )
         .chain(
             FORBIDDEN
                 .split_whitespace()

@@ -98,7 +98,7 @@ fn alter(
         plan,
         foresee,
         |Change { file, .. }, _| {
-            call.caller.with_rights(|| -> Result<()> {
+            call.caller.in_namespaces(|| -> Result<()> {
                 Ok(match &file.at {
                     At::Object { fd, .. } => act(fd.as_fd()),
                     At::Entry(..) => act(file.pin()?.as_fd()),
@@ -381,6 +381,8 @@ fn remove_xattr(call: &Call, target: &Target, name: usize) -> Outcome {
 
 /// The ioctls behind `chattr`, which work on a descriptor that is open only for reading.
 pub fn set_inode_flags(call: &Call) -> Outcome {
+    // The kernel looks at the descriptor before the argument.
+    call.resolve.open_descriptor(call.int(0))?;
     let flags = match call.unsigned(1) {
         InodeFlags::SET_PLAIN => InodeFlags::Plain(call.memory.read_array(call.arg(2))?),
         _ => InodeFlags::Extended(call.memory.read_array(call.arg(2))?),

@@ -3,31 +3,21 @@
 use std::ffi::OsString;
 use std::os::fd::RawFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::PathBuf;
 
 use nix::errno::Errno;
 
+use super::exec_check::Exec;
 use crate::debug::OrLog;
 use crate::request::{Caller, Command, Request, Stage};
-use crate::session::Ruling;
 use crate::supervisor::call::Call;
 use crate::supervisor::path::{Last, Resolved};
 use crate::supervisor::serve::{Error, Outcome, Reply, Result, retrying};
-use crate::sys::fs::{self, Stat};
+use crate::sys::fs::Stat;
 use crate::sys::notify::Wake;
-use crate::sys::procfs;
-use crate::sys::ptrace::{Stop, Tracee};
 
 /// The kernel's limits on a `#!` line, and on their nesting.
 const HEADER: usize = 256;
 const MOST_INTERPRETERS: usize = 5;
-
-/// What the process must look like after the exec.
-struct Expected {
-    executable: Stat,
-    argv: Vec<OsString>,
-    cwd: PathBuf,
-}
 
 pub fn execve(call: &Call) -> Outcome {
     exec(call, libc::AT_FDCWD, 0, 0)
@@ -102,33 +92,41 @@ fn exec(call: &Call, base: RawFd, first: usize, flags: i32) -> Outcome {
         ..Command::default()
     });
     call.decide(&request)?;
-    // 3. Trace the thread, so that it stops before the new program's first instruction. Its process
-    //    is looked up first, since an exec ends all threads but the first.
-    call.caller.process();
-    match call.caller.seize() {
-        Ok(tracee) => verify(
-            call,
-            tracee,
-            &request,
-            &Expected {
-                executable,
-                argv: expected,
-                cwd,
-            },
-        ),
-        Err(Error::Errno(Errno::EPERM)) if call.caller.status()?.number("TracerPid", 10)? != 0 => {
+    // 3. Let the kernel do the exec. It reads the path and the arguments again, and another thread
+    //    may have changed them, or the files, since the verdict. So the tracer has the result
+    //    checked before the new program's first instruction.
+    let tracer = &call.pending.server.tracer;
+    match tracer.adopt(call.caller.tid) {
+        Ok(()) => {}
+        Err(Errno::EPERM) if call.caller.status()?.number("TracerPid", 10)? != 0 => {
             call.door.note(
                 "exec.unverified",
                 "the process is being debugged, so its exec was not verified",
             );
-            call.completed(&request, Ok(Reply::Continue))
+            call.caller.callers.processes.note_launched();
+            return call.completed(&request, Ok(Reply::Continue));
         }
-        Err(_) => Err(call.refuse(
-            &request,
-            "exec.unverifiable",
-            "guard may not use ptrace here, so it cannot verify an exec",
-        )),
+        Err(_) => {
+            return Err(call.refuse(
+                &request,
+                "exec.unverifiable",
+                "guard may not use ptrace here, so it cannot verify an exec",
+            ));
+        }
     }
+    let exec = Exec {
+        session: call.door.session(),
+        processes: call.caller.callers.processes.clone(),
+        pid: call.caller.process(),
+        request,
+        executable,
+        argv: expected,
+        cwd,
+    };
+    tracer.expect_exec(call.caller.tid, move |process| exec.verify(process));
+    // The kernel would move it to an idle CPU for the exec in any case, and by a slower way.
+    call.pending.resume_on(Wake::Anywhere).or_log();
+    Ok(Reply::Sent)
 }
 
 /// Fails as the exec would for a file that cannot run, and reads the start of one that can.
@@ -207,65 +205,6 @@ fn interpreter_line(header: &[u8]) -> Vec<OsString> {
         .filter(|word| !word.is_empty())
         .map(OsString::from_vec)
         .collect()
-}
-
-fn verify(call: &Call, mut tracee: Tracee, request: &Request, expected: &Expected) -> Outcome {
-    // An exec takes as long as many other calls, and those should not wait for it.
-    if call.pending.server.pool.is_crowded() {
-        call.pending.will_block();
-    }
-    // 4. Let the kernel do the exec. It reads the path and the arguments again, and another thread
-    //    may have changed them, or the files, since the verdict.
-    call.pending.resume_on(Wake::Anywhere).or_log();
-    if tracee.wait() != Stop::NewProgram {
-        call.door.completed(request, Err("the exec failed"));
-        return Ok(Reply::Sent);
-    }
-    call.caller.callers.processes.note_launched();
-    call.caller.new_environment.set(None);
-    // 5. The process now has one thread, which is stopped, and memory that nobody shares. What
-    //    /proc says of it is what will run. If that is what was judged, dropping `tracee` lets it.
-    let pid = tracee.tid;
-    let argv = procfs::strings(pid, "cmdline");
-    let cwd = PathBuf::from(procfs::read_link(pid, "cwd").unwrap_or_default());
-    let executable =
-        procfs::root().and_then(|root| fs::stat_following(root, &*format!("{pid}/exe")));
-    if argv == expected.argv
-        && cwd == expected.cwd
-        && executable.is_ok_and(|file| file.is_same_file(&expected.executable))
-    {
-        call.door.completed(request, Ok(()));
-        return Ok(Reply::Sent);
-    }
-    // 6. Something was swapped, or the kernel chose an interpreter, such as an emulator. Nothing has
-    //    run yet, so what is really there gets a verdict of its own. There is no call left to fail,
-    //    so anything but a plain "allow" ends the process.
-    let executable = procfs::read_link(pid, "exe").ok().map(PathBuf::from);
-    let is_known = executable.is_some() && !argv.is_empty();
-    let actual = Request::Shell(Command {
-        argv,
-        cwd,
-        invoked_as: executable.clone(),
-        executable,
-        ..Command::default()
-    });
-    if is_known
-        && matches!(
-            call.door.decide(&actual, &|| Some(Errno::EPERM)),
-            Ruling::Proceed
-        )
-    {
-        call.door.completed(&actual, Ok(()));
-    } else if tracee.is_held() {
-        // A process that was killed meanwhile is not blamed: /proc had nothing true left to say.
-        call.door.refuse(
-            &actual,
-            "exec.changed",
-            "the command changed after it was judged, so guard ended it",
-        );
-        tracee.kill();
-    }
-    Ok(Reply::Sent)
 }
 
 #[cfg(test)]

@@ -34,7 +34,7 @@ fn note_ids(call: &Call, count: usize, ids: fn(&Identity) -> [u32; 4]) -> Outcom
         return Ok(Reply::Continue);
     }
     // Every later call of the process would fail, with no way to tell it why.
-    if identities.held.permitted & CAP_SYS_PTRACE == 0 {
+    if identities.held.permitted & CAP_SYS_PTRACE == 0 && !call.caller.is_in_user_namespace()? {
         return Err(Error::unsupported_as(
             "a change of user or group",
             NEEDS_PTRACE,

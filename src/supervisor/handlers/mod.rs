@@ -7,6 +7,7 @@ pub mod attributes;
 mod change;
 pub mod entries;
 pub mod exec;
+mod exec_check;
 pub mod identity;
 pub mod open;
 pub mod process;

@@ -11,7 +11,7 @@ use crate::session::Substitute;
 use crate::supervisor::call::Call;
 use crate::supervisor::path::{At, Last, Resolved, proc_access};
 use crate::supervisor::serve::{Access, Error, Outcome, Reply, Result, retrying};
-use crate::sys::fs;
+use crate::sys::fs::{self, Stat};
 use crate::sys::procfs::{self, Fields};
 
 /// `O_TMPFILE` without the `O_DIRECTORY` that is part of it.
@@ -202,6 +202,9 @@ fn open_file(call: &Call, file: Resolved, how: How) -> Result<OwnedFd> {
     let Some(stat) = file.stat else {
         return create(call, file, how);
     };
+    if how.has(libc::O_CREAT) {
+        check_not_planted(call, &file, &stat)?;
+    }
     if how.reads() {
         let foresee = || {
             call.caller
@@ -231,6 +234,30 @@ fn open_file(call: &Call, file: Resolved, how: How) -> Result<OwnedFd> {
         &|change| change::may_write(call, &change.file),
         |change, _| open_existing(call, &change.file, how),
     )
+}
+
+/// With `fs.protected_regular` and `fs.protected_fifos`, a program that means to make a file in a
+/// directory such as `/tmp` does not get one that a stranger has put there. The kernel checks that
+/// only with `O_CREAT`, which guard leaves out so as to make no file unjudged.
+fn check_not_planted(call: &Call, file: &Resolved, stat: &Stat) -> Result<()> {
+    let Ok((directory, _)) = file.entry() else {
+        return Ok(());
+    };
+    let parent = fs::stat(directory)?;
+    if parent.mode & libc::S_ISVTX == 0 || parent.owner == stat.owner {
+        return Ok(());
+    }
+    let level = match stat.mode & libc::S_IFMT {
+        libc::S_IFREG => procfs::setting("fs/protected_regular"),
+        libc::S_IFIFO => procfs::setting("fs/protected_fifos"),
+        _ => 1,
+    };
+    let is_shared = level >= 1 && parent.mode & libc::S_IWOTH != 0
+        || level >= 2 && parent.mode & libc::S_IWGRP != 0;
+    if is_shared && call.caller.status()?.list("Uid")?.last() != Some(&stat.owner) {
+        return Err(Errno::EACCES.into());
+    }
+    Ok(())
 }
 
 /// The errors that follow from what is at the path.
@@ -294,6 +321,8 @@ fn open_existing(call: &Call, file: &Resolved, how: How) -> Result<OwnedFd> {
         file.is(libc::S_IFIFO) || file.stat.is_some_and(|stat| terminal::may_block(&stat));
     let opened = match may_block && !how.has(libc::O_NONBLOCK) {
         true => call.caller.blocking(open),
+        // What these files show and take depends on the namespaces of whoever opened them.
+        false if proc_access::contains(file) => call.caller.in_namespaces(open),
         false => call.caller.with_rights(open),
     };
     match opened {

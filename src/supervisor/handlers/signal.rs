@@ -10,30 +10,66 @@ use crate::supervisor::path::proc_access;
 use crate::supervisor::process::Membership;
 use crate::supervisor::serve::{Outcome, Reply, Result};
 use crate::sys::ids::{Pid, Tid};
-use crate::sys::process;
+use crate::sys::process::{self, SIGINFO};
 use crate::sys::procfs::{self, Fields, Summary};
 
 const HIGHEST_SIGNAL: i32 = 64;
 const PIDFD_SIGNAL_PROCESS_GROUP: u32 = 1 << 2;
 
+#[derive(Clone, Copy)]
+struct Sending {
+    signal: i32,
+    /// As much of a `siginfo_t` as the kernel reads.
+    info: Option<[u8; SIGINFO]>,
+}
+
 pub fn kill(call: &Call) -> Outcome {
     let signal = call.int(1);
     match call.int(0) {
-        pid @ 1.. => signal_one(call, pid, signal),
         0 => signal_group(call, Some(Summary::of(call.caller.tid)?.group), signal),
+        // In a PID namespace of the run's, these can name nothing else.
+        _ if call.caller.pid_namespace_depth()? > 0 => Ok(Reply::Continue),
+        pid @ 1.. => signal_one(call, Tid(pid as u32), Sending { signal, info: None }),
         -1 => signal_group(call, None, signal),
         group => signal_group(call, Some(Pid(group.unsigned_abs())), signal),
     }
 }
 
-/// `tkill` and `rt_sigqueueinfo`.
-pub fn kill_first(call: &Call) -> Outcome {
-    signal_one(call, call.int(0), call.int(1))
+pub fn tkill(call: &Call) -> Outcome {
+    signal_named(call, None, 0, false)
 }
 
-/// `tgkill` and `rt_tgsigqueueinfo`. The kernel checks that the thread is that process's.
-pub fn kill_thread(call: &Call) -> Outcome {
-    signal_one(call, call.int(0), call.int(2))
+pub fn tgkill(call: &Call) -> Outcome {
+    signal_named(call, Some(call.int(0)), 1, false)
+}
+
+pub fn rt_sigqueueinfo(call: &Call) -> Outcome {
+    signal_named(call, None, 0, true)
+}
+
+pub fn rt_tgsigqueueinfo(call: &Call) -> Outcome {
+    signal_named(call, Some(call.int(0)), 1, true)
+}
+
+/// The arguments from `first` on are the target, the signal, and perhaps its `siginfo_t`. The
+/// target must be a thread of `process`.
+fn signal_named(call: &Call, process: Option<i32>, first: usize, has_info: bool) -> Outcome {
+    let target = call.int(first);
+    // The kernel refuses these ids, or they can only name a thread of the run.
+    if target <= 0 || process.is_some_and(|pid| pid <= 0) || call.caller.pid_namespace_depth()? > 0
+    {
+        return Ok(Reply::Continue);
+    }
+    let (target, signal) = (Tid(target as u32), call.int(first + 1));
+    let info = has_info
+        .then(|| call.memory.read_array(call.arg(first + 2)))
+        .transpose()?;
+    if let Some(pid) = process
+        && process::kill_thread(Pid(pid as u32), target, 0) == Err(Errno::ESRCH)
+    {
+        return Err(Errno::ESRCH.into());
+    }
+    signal_one(call, target, Sending { signal, info })
 }
 
 fn is_in_run(call: &Call, pid: Pid) -> bool {
@@ -44,23 +80,29 @@ fn process_of(tid: Tid) -> nix::Result<Pid> {
     Fields::status(tid).map_err(|_| Errno::ESRCH)?.pid()
 }
 
-/// The target is in a register, so a signal within the run can be left to the kernel.
-fn signal_one(call: &Call, id: i32, signal: i32) -> Outcome {
-    if id <= 0 || !(0..=HIGHEST_SIGNAL).contains(&signal) {
-        return Err(Errno::EINVAL.into());
+/// The target is in a register, so a signal within the run can be left to the kernel. So can one
+/// that does not exist, which the kernel refuses.
+fn signal_one(call: &Call, target: Tid, sending: Sending) -> Outcome {
+    if !(0..=HIGHEST_SIGNAL).contains(&sending.signal)
+        || call.caller.membership_of(target)? == Membership::InRun
+    {
+        return Ok(Reply::Continue);
     }
-    match call.caller.membership_of(Tid(id as u32))? {
-        Membership::InRun => Ok(Reply::Continue),
-        _ => signal_outside(call, process_of(Tid(id as u32))?, signal),
-    }
+    signal_outside(call, process_of(target)?, sending)
 }
 
-fn signal_outside(call: &Call, pid: Pid, signal: i32) -> Outcome {
+fn signal_outside(call: &Call, pid: Pid, Sending { signal, info }: Sending) -> Outcome {
     // The pidfd keeps the answer to a slow question from reaching a later process with the same id.
     let pidfd = process::pidfd_open(pid, 0)?;
     let send = |signal| {
-        call.caller
-            .with_rights(|| process::pidfd_send_signal(pidfd.as_fd(), signal, None, 0))
+        call.caller.with_rights(|| {
+            process::pidfd_send_signal(
+                pidfd.as_fd(),
+                signal,
+                info.as_ref().filter(|_| signal != 0),
+                0,
+            )
+        })
     };
     send(0)?;
     if signal != 0 {
@@ -86,7 +128,7 @@ fn signal_outside(call: &Call, pid: Pid, signal: i32) -> Outcome {
 /// a script's `kill 0` means its own jobs, and not guard or whoever started it.
 fn signal_group(call: &Call, group: Option<Pid>, signal: i32) -> Outcome {
     if !(0..=HIGHEST_SIGNAL).contains(&signal) {
-        return Err(Errno::EINVAL.into());
+        return Ok(Reply::Continue);
     }
     let is_named = call.name() == "kill" && call.int(0) < -1;
     if is_named && group.is_some_and(|leader| is_in_run(call, leader)) {
@@ -105,7 +147,7 @@ fn signal_group(call: &Call, group: Option<Pid>, signal: i32) -> Outcome {
         let results = outside
             .iter()
             .filter(|_| group.is_some())
-            .map(|&pid| signal_outside(call, pid, signal));
+            .map(|&pid| signal_outside(call, pid, Sending { signal, info: None }));
         return results
             .reduce(Result::or)
             .unwrap_or(Err(Errno::ESRCH.into()));
@@ -127,6 +169,10 @@ fn signal_group(call: &Call, group: Option<Pid>, signal: i32) -> Outcome {
 
 pub fn pidfd_send_signal(call: &Call) -> Outcome {
     let (fd, signal, flags) = (call.int(0), call.int(1), call.unsigned(3));
+    // The kernel refuses any other flags, and more than one.
+    if ![0, 1, 2, PIDFD_SIGNAL_PROCESS_GROUP].contains(&flags) {
+        return Ok(Reply::Continue);
+    }
     let target = match fd {
         // `PIDFD_SELF_THREAD` and `PIDFD_SELF_THREAD_GROUP`.
         -10_001..=-10_000 => call.caller.tid,
@@ -135,14 +181,14 @@ pub fn pidfd_send_signal(call: &Call) -> Outcome {
     if flags & PIDFD_SIGNAL_PROCESS_GROUP != 0 {
         return signal_group(call, Some(Pid(target.0)), signal);
     }
-    match signal_one(call, target.0 as i32, signal)? {
+    let info = (call.arg(2) != 0)
+        .then(|| call.memory.read_array(call.arg(2)))
+        .transpose()?;
+    match signal_one(call, target, Sending { signal, info })? {
         // Another thread could put an outsider's pidfd behind the descriptor, so guard sends.
         Reply::Continue
             if !call.features.landlock.has_scopes() && call.caller.can_swap_descriptors() =>
         {
-            let info = (call.arg(2) != 0)
-                .then(|| call.memory.read_array(call.arg(2)))
-                .transpose()?;
             let target = process::pidfd_open(process_of(target)?, 0)?;
             call.caller.with_rights(|| {
                 process::pidfd_send_signal(target.as_fd(), signal, info.as_ref(), 0)

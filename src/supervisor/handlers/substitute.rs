@@ -1,6 +1,6 @@
 //! Gives a file the content that was judged, where the caller could still change its own.
 
-use std::fs::File;
+use std::fs::{File, FileTimes};
 use std::io::{Read, Write};
 use std::os::fd::AsFd;
 
@@ -55,6 +55,10 @@ pub fn install(
     let (directory, _) = file.entry()?;
     let (old_directory, old_name) = source.entry()?;
     let name = format!(".guard-{}-{}", std::process::id(), call.caller.tid);
+    let like = File::from(source.pin()?).metadata()?;
+    let times = FileTimes::new()
+        .set_accessed(like.accessed()?)
+        .set_modified(like.modified()?);
     // The run must not open the copy to write while it has its first name.
     let _lock = call
         .pending
@@ -71,6 +75,7 @@ pub fn install(
         let mut fill_and_move = || -> Result<()> {
             copy.write_all(content)?;
             fchmod(&copy, Mode::from_bits_truncate(original.mode))?;
+            copy.set_times(times)?;
             Ok(call
                 .pending
                 .moving(|| fs::rename((directory, name.as_bytes()), file.entry()?, flags))?)

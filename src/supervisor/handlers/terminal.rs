@@ -12,7 +12,7 @@ use crate::supervisor::path::Resolved;
 use crate::supervisor::serve::{Outcome, Reply, Result};
 use crate::sys::fs::{self, Stat};
 use crate::sys::procfs::Summary;
-use crate::sys::ptrace::Stop;
+use crate::sys::registers::Syscall;
 
 /// `/dev/tty`, which means the opener's controlling terminal.
 const CONTROLLING: u64 = libc::makedev(5, 0);
@@ -106,20 +106,15 @@ pub fn hand_over(call: &Call, fd: OwnedFd, device: &Stat, flags: i32) -> Outcome
     if may_control
         && Summary::of(call.caller.tid)
             .is_ok_and(|caller| caller.terminal == 0 && caller.session == call.caller.process())
-        && let Ok(mut tracee) = call.caller.seize()
     {
-        call.pending.will_wait();
-        if let Ok(installed) = call.hand_over(fd, close_on_exec)
-            && tracee.wait() == Stop::Returning
-        {
-            // It fails if the terminal is another session's, and so would the open have left it alone.
-            tracee
-                .make_call(
-                    libc::SYS_ioctl,
-                    [installed as u64, libc::TIOCSCTTY as _, 0, 0],
-                )
-                .or_log();
-        }
+        let installed = call.pending.install(fd, close_on_exec)?;
+        let take_control = Syscall::new(libc::SYS_ioctl, &[installed as u64, libc::TIOCSCTTY as _]);
+        // It fails if the terminal is another session's, and so would the open have left it alone.
+        call.pending
+            .answer_then(installed.into(), move |thread| {
+                thread.call(take_control, |_, _| {})
+            })
+            .or_log();
         return Ok(Reply::Sent);
     }
     Ok(Reply::Descriptor { fd, close_on_exec })

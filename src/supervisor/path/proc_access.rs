@@ -88,11 +88,17 @@ pub fn process_directory<'p>(fd: BorrowedFd, path: &'p Path) -> Option<(Tid, Opt
     )
 }
 
-/// The process or thread whose directory in `/proc` holds `resolved`, and the first name below that directory.
+/// Whether `resolved` is a file of `/proc`.
+pub fn contains(resolved: &Resolved) -> bool {
+    let (At::Entry(fd, _) | At::Object { fd, .. }) = &resolved.at;
+    resolved.stat.is_some_and(|stat| holds(fd.as_fd(), &stat))
+}
+
+/// The process or thread whose directory in `/proc` holds `resolved`, and the first name below
+/// that directory.
 pub fn subject(resolved: &Resolved) -> Option<(Tid, Option<&str>)> {
     let (At::Entry(fd, _) | At::Object { fd, .. }) = &resolved.at;
-    holds(fd.as_fd(), resolved.stat.as_ref()?)
-        .then(|| process_directory(fd.as_fd(), &resolved.path))?
+    contains(resolved).then(|| process_directory(fd.as_fd(), &resolved.path))?
 }
 
 /// Refuses what is private to a process outside the run, as the kernel does for another user's.

@@ -258,7 +258,7 @@ impl Walk<'_> {
         }
     }
 
-    fn as_caller<T>(&self, look: impl FnOnce() -> nix::Result<T>) -> nix::Result<T> {
+    fn as_caller<T>(&self, look: impl FnMut() -> nix::Result<T>) -> nix::Result<T> {
         self.caller
             .with_rights(look)
             .map_err(|error: Error| error.errno())

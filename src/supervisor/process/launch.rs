@@ -16,7 +16,8 @@ use seccompiler::sock_filter;
 
 use crate::debug::OrLog;
 use crate::session::Session;
-use crate::supervisor::features::{ALREADY_SUPERVISED, Features};
+use crate::supervisor::features::{ALREADY_SUPERVISED, Features, Waiting};
+use crate::sys::memory;
 use crate::sys::notify::Listener;
 use crate::sys::spawn::{self, Child, Failure, Plan, Step};
 use crate::text;
@@ -53,6 +54,7 @@ pub fn start<T>(
             .collect::<Result<Vec<_>, _>>()?,
         environment: &environment.collect::<Result<Vec<_>, _>>()?,
         filter,
+        wait_killable: features.waiting != Waiting::Interruptible,
         ruleset: ruleset.as_ref().map(AsFd::as_fd),
         terminal: session
             .approver
@@ -63,6 +65,7 @@ pub fn start<T>(
 
     // Only now, so that the agent inherits neither. It is still waiting in its first exec.
     prctl::set_dumpable(false).context("cannot protect guard's memory")?;
+    memory::limit_heaps();
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most, most).or_log();
 

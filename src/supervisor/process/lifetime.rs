@@ -39,9 +39,8 @@ pub struct Lifetime<'a> {
 }
 
 struct Collected {
-    leader: Option<ExitStatus>,
     any_left: bool,
-    /// A child is stopped for another of guard's threads, and hides the events behind it for now.
+    /// A child is stopped for the tracer, and hides the events behind it for now.
     look_again: bool,
 }
 
@@ -50,7 +49,7 @@ impl Lifetime<'_> {
         let mut is_young = true;
         loop {
             let collected = self.collect_children();
-            if let Some(status) = collected.leader {
+            if let Some(status) = self.server.tracer.leader_status() {
                 return Ok(status);
             }
             anyhow::ensure!(collected.any_left, "the agent's exit status was lost");
@@ -134,16 +133,11 @@ impl Lifetime<'_> {
     }
 
     fn collect_children(&self) -> Collected {
-        let mut leader = None;
         loop {
             match process::peek(false) {
-                Ok(Some((tid, Event::Ended(status)))) => {
-                    process::collect(tid);
-                    leader = leader.or((tid == self.processes.leader.into()).then_some(status));
-                }
+                Ok(Some((tid, Event::Ended(status)))) => self.server.tracer.collect(tid, status),
                 event => {
                     return Collected {
-                        leader,
                         any_left: event.is_ok(),
                         look_again: matches!(event, Ok(Some(_))),
                     };

@@ -19,8 +19,9 @@ use crate::sys::ids::Tid;
 use crate::sys::notify::{Listener, Notification};
 use crate::sys::process;
 
-/// One thread for each call that blocks. Past this, further calls wait for a thread.
+/// One thread for each call that blocks. Past this, a further call that blocks fails.
 const MOST_THREADS: usize = 4096;
+const STACK: usize = 2 << 20;
 /// With a lower limit on descriptors, guard serves one call at a time unless it blocks.
 const AMPLE_DESCRIPTORS: u64 = 1024;
 /// How long a thread that is not needed stays around.
@@ -43,6 +44,7 @@ pub struct Pool {
     working: AtomicUsize,
     /// How many of those there should be at most.
     cores: usize,
+    most_threads: usize,
     /// Calls that may still record or change something.
     unfinished: AtomicUsize,
     pub has_few_descriptors: bool,
@@ -74,6 +76,9 @@ impl Pool {
             receiving: 1.into(),
             working: 0.into(),
             cores: sched_getaffinity(Tid::own().into()).map_or(1, count),
+            // Stacks get half of a limited address space, since guard cannot go on without a heap.
+            most_threads: MOST_THREADS
+                .min(process::soft_limit(Tid::own(), Resource::RLIMIT_AS) as usize / 2 / STACK),
             unfinished: 0.into(),
             has_few_descriptors: process::soft_limit(Tid::own(), Resource::RLIMIT_NOFILE)
                 < AMPLE_DESCRIPTORS,
@@ -112,9 +117,19 @@ impl Pool {
     pub(super) fn note_blocked(&self) {
         self.working.fetch_sub(1, SeqCst);
         // If no thread is started now, the watchdog starts one once calls have stalled.
-        if !self.has_receiver() && !self.has_few_descriptors {
-            self.add_receiver();
+        if !self.has_few_descriptors {
+            self.ensure_receiver();
         }
+    }
+
+    /// Whether a thread receives, or is about to.
+    pub(super) fn ensure_receiver(&self) -> bool {
+        self.has_receiver() || self.add_receiver()
+    }
+
+    /// Counts the calling thread as receiving again.
+    pub(super) fn rejoin(&self) {
+        self.receiving.fetch_add(1, SeqCst);
     }
 
     pub(super) fn note_served(&self, was_blocked: bool) {
@@ -150,7 +165,7 @@ impl Pool {
     }
 
     /// Wakes a parked thread or starts a new one, and says whether it could.
-    pub(super) fn add_receiver(&self) -> bool {
+    fn add_receiver(&self) -> bool {
         let mut spares = self.spares.lock();
         self.receiving.fetch_add(1, SeqCst);
         if spares.parked > 0 {
@@ -162,7 +177,7 @@ impl Pool {
         let service = self
             .service
             .upgrade()
-            .filter(|_| spares.threads < MOST_THREADS);
+            .filter(|_| spares.threads < self.most_threads);
         let has_started =
             service.is_some_and(|service| spawn(move || service.serve_calls()).or_log().is_some());
         if has_started {
@@ -219,7 +234,7 @@ fn spawn(body: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
     let name = crate::approval::control::SUPERVISOR_THREAD.into();
     std::thread::Builder::new()
         .name(name)
-        .stack_size(2 << 20)
+        .stack_size(STACK)
         .spawn(body)
         .map(drop)
 }

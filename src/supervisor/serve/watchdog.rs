@@ -1,5 +1,5 @@
-//! Looks after calls that block: it keeps a thread receiving, and interrupts a call whose caller
-//! would have been. The kernel announces neither a stalled thread nor another process's pending
+//! Looks after calls that block: it keeps a thread receiving, and ends a call whose caller a signal
+//! would have woken. The kernel announces neither a stalled thread nor another process's pending
 //! signal, so the watchdog looks at each tick. It sleeps while there is nothing to look after.
 
 use std::sync::atomic::AtomicBool;
@@ -8,56 +8,69 @@ use std::sync::{Arc, OnceLock};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
+use nix::errno::Errno;
 use parking_lot::Mutex;
 
 use super::pool::Pool;
 use crate::debug::OrLog;
+use crate::supervisor::trace::Tracer;
+use crate::sys::dispositions::{Dispositions, set_of};
 use crate::sys::ids::{Pid, Tid};
-use crate::sys::notify::Notification;
-use crate::sys::procfs::Fields;
+use crate::sys::notify::{Notification, Wake};
+use crate::sys::ptrace::Stop;
 use crate::sys::{process, signals};
 
 pub const TICK: Duration = Duration::from_millis(10);
+/// The tick while calls only wait for people, which can take hours.
+const SLOW_TICK: Duration = Duration::from_millis(100);
+/// With more blocked calls than this, they take turns.
+const LOOKS_PER_TICK: usize = 32;
 
 pub struct Watchdog {
     pool: Arc<Pool>,
-    thread: OnceLock<Option<Thread>>,
+    tracer: Arc<Tracer>,
+    thread: OnceLock<Thread>,
     is_enabled: AtomicBool,
     is_awake: AtomicBool,
     is_stopped: AtomicBool,
+    /// The latest comes last.
     blocked: Mutex<Vec<Arc<Blocked>>>,
 }
 
-/// Why a blocked call should end.
+/// Why a blocked syscall should end.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Ending {
     CallerGone,
-    /// A signal is pending that only the caller can take.
-    OwnSignal,
-    /// A signal is pending for the caller's process, and no other thread has taken it. That is not
-    /// certain enough to ask for a restart, which without a signal shows as an unknown errno.
-    SharedSignal,
+    /// The caller has a signal to take.
+    Signal,
+    /// So has its process, but guard does not trace the caller. If another thread took the signal,
+    /// a restart would show as an unknown errno, so the call fails with `EINTR`.
+    UncertainSignal,
+    /// Its thread is needed to receive other calls.
+    NoThread,
 }
 
-/// One of guard's threads, blocked on behalf of a caller.
+/// A call for which one of guard's threads is blocked.
 struct Blocked {
     call: Notification,
-    thread: Tid,
+    /// That thread, if it is in a syscall that a signal interrupts. Otherwise it waits for a
+    /// verdict, until it sees that the call is over.
+    thread: Option<Tid>,
     ending: OnceLock<Ending>,
     /// A signal for the caller's process was pending at the last look.
     was_pending: AtomicBool,
 }
 
-/// While this lives, the watchdog may interrupt the thread that made it.
-pub struct Watch<'a>(&'a Watchdog, Arc<Blocked>);
+/// While this lives, the watchdog looks after its call.
+pub struct Watch(Arc<Watchdog>, Arc<Blocked>);
 
-impl Watch<'_> {
+impl Watch {
     pub fn ending(&self) -> Option<Ending> {
         self.1.ending.get().copied()
     }
 }
 
-impl Drop for Watch<'_> {
+impl Drop for Watch {
     fn drop(&mut self) {
         self.0
             .blocked
@@ -67,9 +80,10 @@ impl Drop for Watch<'_> {
 }
 
 impl Watchdog {
-    pub(super) fn new(pool: &Arc<Pool>) -> Self {
+    pub(super) fn new(pool: &Arc<Pool>, tracer: &Arc<Tracer>) -> Self {
         Self {
             pool: pool.clone(),
+            tracer: tracer.clone(),
             thread: OnceLock::new(),
             is_enabled: false.into(),
             is_awake: false.into(),
@@ -80,8 +94,9 @@ impl Watchdog {
 
     /// For when the run has lasted a tick. A shorter one is spared the thread.
     pub fn enable(self: &Arc<Self>) {
-        self.is_enabled.store(true, SeqCst);
-        self.wake();
+        if !self.is_enabled.swap(true, SeqCst) || self.thread.get().is_none() {
+            self.wake();
+        }
     }
 
     pub(super) fn wake(self: &Arc<Self>) {
@@ -91,92 +106,140 @@ impl Watchdog {
         {
             return;
         }
-        let thread = self.thread.get_or_init(|| {
-            let watchdog = self.clone();
-            let started = thread::Builder::new()
-                .stack_size(256 << 10)
-                .spawn(move || watchdog.run());
-            Some(started.or_log()?.thread().clone())
-        });
-        thread.iter().for_each(Thread::unpark);
+        if let Some(thread) = self.thread.get() {
+            return thread.unpark();
+        }
+        let watchdog = self.clone();
+        if thread::Builder::new()
+            .stack_size(256 << 10)
+            .spawn(move || watchdog.run())
+            .or_log()
+            .is_none()
+        {
+            self.is_awake.store(false, SeqCst);
+        }
     }
 
-    pub(super) fn watch<'a>(self: &'a Arc<Self>, call: &Notification) -> Watch<'a> {
+    /// The calling thread is about to make a syscall that may block.
+    pub(super) fn watch_syscall(self: &Arc<Self>, call: &Notification) -> Watch {
+        self.watch(call, Some(Tid::own()))
+    }
+
+    /// It is about to wait for anything else.
+    pub(super) fn watch_wait(self: &Arc<Self>, call: &Notification) -> Watch {
+        self.watch(call, None)
+    }
+
+    fn watch(self: &Arc<Self>, call: &Notification, thread: Option<Tid>) -> Watch {
         let blocked = Arc::new(Blocked {
             call: *call,
-            thread: Tid::own(),
+            thread,
             ending: OnceLock::new(),
             was_pending: false.into(),
         });
         self.blocked.lock().push(blocked.clone());
         self.wake();
-        Watch(self, blocked)
+        Watch(self.clone(), blocked)
     }
 
     pub fn stop(&self) {
         self.is_stopped.store(true, SeqCst);
-        self.thread
-            .get()
-            .into_iter()
-            .flatten()
-            .for_each(Thread::unpark);
+        self.thread.get().into_iter().for_each(Thread::unpark);
     }
 
     fn run(&self) {
-        let mut seen = 0;
+        self.thread.get_or_init(thread::current);
+        let (mut seen, mut turn) = (0, 0);
         while !self.is_stopped.load(SeqCst) {
-            // With many blocked calls, each is looked at less often.
-            let blocked = self.blocked.lock().len();
-            thread::sleep(TICK + TICK * blocked as u32 / 8);
-            self.interrupt_blocked_calls();
+            thread::sleep(TICK);
+            let all = self.blocked.lock().clone();
+            for blocked in all
+                .iter()
+                .cycle()
+                .skip(turn % all.len().max(1))
+                .take(LOOKS_PER_TICK.min(all.len()))
+            {
+                self.look_at(blocked);
+            }
+            turn += LOOKS_PER_TICK;
             let received = self.pool.traffic.received();
             if std::mem::replace(&mut seen, received) != received {
                 continue;
             }
-            if !self.pool.has_receiver() {
-                self.pool.add_receiver();
+            if !self.pool.ensure_receiver() {
+                all.last()
+                    .inspect(|latest| self.end(latest, Ending::NoThread));
                 continue;
             }
             self.is_awake.store(false, SeqCst);
-            if self.blocked.lock().is_empty() && self.pool.has_receiver() {
-                thread::park();
+            let in_syscall = self
+                .blocked
+                .lock()
+                .iter()
+                .map(|blocked| blocked.thread.is_some())
+                .max();
+            match in_syscall {
+                None if self.pool.has_receiver() => thread::park(),
+                Some(false) if self.pool.has_receiver() => thread::park_timeout(SLOW_TICK),
+                _ => {}
             }
             self.is_awake.store(true, SeqCst);
         }
     }
 
-    fn interrupt_blocked_calls(&self) {
-        let all = self.blocked.lock().clone();
-        for blocked in all {
-            let is_waiting = self.pool.listener.is_waiting(blocked.call.id);
-            let ending = if is_waiting {
-                blocked.pending_signal()
-            } else {
-                Some(Ending::CallerGone)
-            };
-            // Under the lock, so that the signal cannot hit the thread's next call.
-            if let Some(ending) = ending
-                && let still = self.blocked.lock()
-                && still.iter().any(|other| Arc::ptr_eq(other, &blocked))
-            {
-                blocked.ending.get_or_init(|| ending);
-                process::kill_thread(Pid::own(), blocked.thread, signals::INTERRUPT as i32)
-                    .or_log();
-            }
+    fn look_at(&self, blocked: &Arc<Blocked>) {
+        let Notification { id, tid, .. } = blocked.call;
+        // Before Linux 5.19 a signal ends the call, and the tracer keeps the caller at its delivery.
+        let held = self.tracer.held(tid);
+        let is_waiting = self.pool.listener.is_waiting(id) || held.is_some();
+        let Some(signals) = Dispositions::of(tid).ok().filter(|_| is_waiting) else {
+            return self.end(blocked, Ending::CallerGone);
+        };
+        let delivered = match held.flatten() {
+            Some(Stop::Signal(signal)) => set_of(signal),
+            Some(Stop::Group) => set_of(libc::SIGSTOP),
+            _ => 0,
+        };
+        // A signal that ends a process does so at once, unless that process is traced. A call that
+        // waits for a verdict is ended for such a signal, and for no other.
+        let wanted = if blocked.thread.is_some() {
+            !signals.ignored
+        } else {
+            signals.fatal()
+        };
+        let (own, shared) = (
+            (signals.pending | delivered) & wanted != 0,
+            signals.shared & wanted != 0,
+        );
+        // By the second look, any other thread that could take the signal has.
+        let was_pending = blocked.was_pending.swap(shared, SeqCst);
+        if own || shared && (signals.is_only_thread || was_pending && self.tracer.traces(tid)) {
+            self.end(blocked, Ending::Signal);
+        } else if shared && was_pending {
+            self.end(blocked, Ending::UncertainSignal);
         }
     }
-}
 
-impl Blocked {
-    fn pending_signal(&self) -> Option<Ending> {
-        let status = Fields::status(self.call.tid).ok()?;
-        let field = |key| status.number(key, 16).unwrap_or(0);
-        let own = field("SigPnd") & !field("SigBlk");
-        let shared = field("ShdPnd") & !field("SigBlk");
-        let was_pending = self.was_pending.swap(shared != 0, SeqCst);
-        if own != 0 || shared != 0 && field("Threads") == 1 {
-            return Some(Ending::OwnSignal);
+    fn end(&self, blocked: &Arc<Blocked>, ending: Ending) {
+        // Under the lock, so that nothing here can hit the next call of either thread.
+        let all = self.blocked.lock();
+        if !all.iter().any(|other| Arc::ptr_eq(other, blocked)) {
+            return;
         }
-        (shared != 0 && was_pending).then_some(Ending::SharedSignal)
+        if let Some(thread) = blocked.thread {
+            blocked.ending.get_or_init(|| ending);
+            process::kill_thread(Pid::own(), thread, signals::INTERRUPT as i32).or_log();
+        } else if ending != Ending::CallerGone {
+            let errno = if ending == Ending::NoThread {
+                Errno::EAGAIN
+            } else {
+                Errno::EINTR
+            };
+            self.pool
+                .listener
+                .answer(blocked.call.id, -(errno as i64), Wake::Anywhere)
+                .or_log();
+            self.tracer.break_holds(blocked.call.tid);
+        }
     }
 }

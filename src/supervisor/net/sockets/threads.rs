@@ -6,23 +6,20 @@
 //! 3. It lets the call through, and waits until the kernel has looked the descriptor up.
 //! 4. The other threads go on.
 
-use std::thread;
 use std::time::Duration;
 
 use nix::errno::Errno;
 use parking_lot::Mutex;
 
 use super::{Holder, SocketId};
-use crate::debug::OrLog;
 use crate::request::Caller;
 use crate::supervisor::call::Call;
-use crate::supervisor::process::Processes;
 use crate::supervisor::serve::{Error, Outcome, Reply};
+use crate::supervisor::trace::Hold;
 use crate::sys::backoff::wait_until;
-use crate::sys::ids::{Pid, Tid};
-use crate::sys::notify::{CallId, Listener, Wake};
+use crate::sys::ids::Tid;
+use crate::sys::notify::Wake;
 use crate::sys::procfs::{self, Fields};
-use crate::sys::ptrace;
 
 const PATIENCE: Duration = Duration::from_secs(5);
 /// A thread that has run this many nanoseconds since its call was let through is long past the
@@ -86,90 +83,57 @@ pub fn let_through_alone(call: &Call, expected: SocketId, flags: i32) -> Outcome
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     call.caller.will_wait();
     let _turn = ONE_AT_A_TIME.lock();
-    let send = Waiting {
-        processes: &call.caller.callers.processes,
-        listener: &call.pending.server.pool.listener,
-        call: call.pending.notification.id,
-        pid: call.caller.process(),
-        thread: call.caller.tid,
-        fd: call.int(0),
+    call.pending.check_alive()?;
+    let (thread, fd) = (call.caller.tid, call.int(0));
+    let Some(_others) = halt_other_threads(call) else {
+        let reason = "guard cannot keep the other threads from swapping the socket, as under a debugger; that needs \
+            pidfd_getfd (docker run --cap-add SYS_PTRACE)";
+        return Err(Error::unsupported(reason, Errno::EACCES));
     };
-    // When a tracer ends, the kernel lets all its tracees go, wherever they are.
-    let done = thread::scope(|scope| {
-        let tracer = thread::Builder::new()
-            .stack_size(256 << 10)
-            .spawn_scoped(scope, || send.trace(expected, flags));
-        tracer
-            .ok()
-            .and_then(|tracer| tracer.join().ok())
-            .unwrap_or(Err(Errno::ENOBUFS))
-    });
-    match done {
-        Err(Errno::EPERM) => {
-            let reason = "guard cannot keep the other threads from swapping the socket, as under a debugger; that needs \
-                pidfd_getfd (docker run --cap-add SYS_PTRACE)";
-            Err(Error::unsupported(reason, Errno::EACCES))
-        }
-        done => Ok(done.map(|()| Reply::Sent)?),
+    let info = Fields::of_descriptor(thread, fd)?;
+    if (Holder { thread, fd }).socket() != Some(expected) {
+        return Err(Errno::EBADF.into());
     }
+    let returns_at_once =
+        flags & libc::MSG_DONTWAIT != 0 || info.number("flags", 8)? as i32 & libc::O_NONBLOCK != 0;
+    let own = call
+        .pending
+        .server
+        .tracer
+        .hold(thread)
+        .filter(|_| returns_at_once);
+    call.pending.resume_on(Wake::Here)?;
+    // Then it stops as it returns, which is quick to see.
+    own.iter().for_each(Hold::interrupt);
+    while !wait_until_begun(thread) {}
+    Ok(Reply::Sent)
 }
 
-struct Waiting<'a> {
-    processes: &'a Processes,
-    listener: &'a Listener,
-    call: CallId,
-    pid: Pid,
-    thread: Tid,
-    fd: i32,
-}
-
-impl Waiting<'_> {
-    fn trace(&self, expected: SocketId, flags: i32) -> nix::Result<()> {
-        if !self.listener.is_waiting(self.call) || self.processes.tables_are_shared() {
-            return Err(Errno::EPERM);
-        }
-        let mut halted = vec![self.thread];
-        // A thread may start another before it stops.
-        while let fresh = procfs::threads(self.pid)
-            .filter(|thread| !halted.contains(thread))
-            .collect::<Vec<_>>()
-            && !fresh.is_empty()
-        {
-            // The last tracer may still be on its way out.
-            let halt = |&thread: &Tid| {
-                wait_until(PATIENCE, || {
-                    ptrace::halt(thread).is_ok() || ['Z', 'X'].contains(&state(thread))
-                })
-            };
-            let stands_still = |&thread: &Tid| {
-                wait_until(PATIENCE, || {
-                    sleeps_outside(thread, &UNSETTLING) || ['t', 'Z', 'X'].contains(&state(thread))
-                })
-            };
-            if !(fresh.iter().all(halt) && fresh.iter().all(stands_still)) {
-                return Err(Errno::EPERM);
-            }
-            halted.extend(fresh);
-        }
-        let info = Fields::of_descriptor(self.thread, self.fd)?;
-        if (Holder {
-            thread: self.thread,
-            fd: self.fd,
-        })
-        .socket()
-            != Some(expected)
-        {
-            return Err(Errno::EBADF);
-        }
-        // Then it stops as it returns, which is quick to see. A send that waits would be cut short
-        // by that.
-        if flags & libc::MSG_DONTWAIT != 0
-            || info.number("flags", 8)? as i32 & libc::O_NONBLOCK != 0
-        {
-            ptrace::halt(self.thread).or_log();
-        }
-        self.listener.resume(self.call, Wake::Here)?;
-        while !wait_until_begun(self.thread) {}
-        Ok(())
+/// They stand still until the holds are dropped.
+fn halt_other_threads(call: &Call) -> Option<Vec<Hold>> {
+    if call.caller.callers.processes.tables_are_shared() {
+        return None;
     }
+    let (mut seen, mut holds) = (vec![call.caller.tid], Vec::new());
+    // A thread may start another before it stops.
+    while let Some(thread) =
+        procfs::threads(call.caller.process()).find(|thread| !seen.contains(thread))
+    {
+        seen.push(thread);
+        let has_ended = || ['Z', 'X'].contains(&state(thread));
+        // A new thread is traced from its first stop on.
+        let mut hold = None;
+        let is_held = wait_until(PATIENCE, || {
+            hold = call.pending.server.tracer.hold(thread);
+            hold.is_some() || has_ended()
+        });
+        hold.iter().for_each(Hold::interrupt);
+        let stands_still = || {
+            hold.as_ref().is_none_or(Hold::has_stopped)
+                || sleeps_outside(thread, &UNSETTLING)
+                || has_ended()
+        };
+        (is_held && wait_until(PATIENCE, stands_still)).then(|| holds.extend(hold))?;
+    }
+    Some(holds)
 }

@@ -1,0 +1,409 @@
+//! The tracer's thread, and what guard's other threads can ask of it.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::ExitStatus;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use nix::errno::Errno;
+use parking_lot::{Condvar, Mutex};
+use rustc_hash::FxHashMap;
+
+use super::signals::Traps;
+use super::stopped::Stopped;
+use super::traced::{Traced, Tracing};
+use crate::debug::OrLog;
+use crate::sys::ids::{Pid, Tid};
+
+use crate::sys::process::{self, Event};
+use crate::sys::procfs::Fields;
+use crate::sys::ptrace::{self, Stop};
+
+use crate::sys::signals;
+
+type Job = Box<dyn FnOnce(&Arc<Tracer>) + Send>;
+/// Gets the process, stopped before its first instruction, or `None` if the exec has failed.
+type ExecCheck = Box<dyn FnOnce(Option<Hold>) + Send>;
+
+pub struct Tracer {
+    /// Guard's own child.
+    leader: Pid,
+    leader_status: OnceLock<ExitStatus>,
+    traps: Traps,
+    pub(super) threads: Mutex<FxHashMap<Tid, Traced>>,
+    /// A thread is being kept in a stop, or has left the table.
+    pub(super) changed: Condvar,
+    next_hold: AtomicU64,
+    execs: Mutex<FxHashMap<Tid, ExecCheck>>,
+    /// The threads that belong to a debugger, each with that debugger.
+    debugged: Mutex<FxHashMap<Tid, Tid>>,
+    has_met_debugger: AtomicBool,
+    jobs: Sender<Job>,
+    own_thread: OnceLock<Tid>,
+    is_stopped: AtomicBool,
+}
+
+impl Tracer {
+    /// Starts tracing `agent`, which is waiting in its first exec.
+    pub fn start(agent: Pid, leader: Pid, traps: Traps) -> std::io::Result<Arc<Self>> {
+        let (jobs, queue) = mpsc::channel();
+        let tracer = Arc::new(Self {
+            leader,
+            leader_status: OnceLock::new(),
+            traps,
+            threads: Mutex::default(),
+            changed: Condvar::new(),
+            next_hold: 0.into(),
+            execs: Mutex::default(),
+            debugged: Mutex::default(),
+            has_met_debugger: false.into(),
+            jobs,
+            own_thread: OnceLock::new(),
+            is_stopped: false.into(),
+        });
+        let own = tracer.clone();
+        std::thread::Builder::new()
+            .name("guard-tracer".into())
+            .spawn(move || {
+                own.own_thread.get_or_init(Tid::own);
+                // If this fails, the exec's handler tries again and says why.
+                own.seize(agent.into()).or_log();
+                own.run(&queue);
+            })?;
+        Ok(tracer)
+    }
+
+    /// Ends the tracer's thread, and with it any tracee that is left.
+    pub fn stop(&self) {
+        self.is_stopped.store(true, SeqCst);
+        self.submit(Box::new(|_| {}));
+    }
+
+    fn run(self: &Arc<Self>, jobs: &Receiver<Job>) {
+        while !self.is_stopped.load(SeqCst) {
+            jobs.try_iter().for_each(|job| job(self));
+            match process::peek(true) {
+                Ok(Some((tid, Event::Ended(status)))) => self.collect(tid, status),
+                Ok(Some((tid, Event::Trapped(status)))) => {
+                    self.on_stop(tid, Stop::from_status(status))
+                }
+                Ok(None) | Err(Errno::EINTR) => {}
+                // Nothing is traced.
+                Err(_) => jobs.recv().into_iter().for_each(|job| job(self)),
+            }
+        }
+    }
+
+    fn on_stop(self: &Arc<Self>, tid: Tid, stop: Stop) {
+        if stop == Stop::Exec {
+            return self.on_exec(tid);
+        }
+        let mut threads = self.threads.lock();
+        let Some(thread) = threads.get_mut(&tid) else {
+            // It is new, and has run nothing yet.
+            threads.insert(tid, Traced::default());
+            if stop == Stop::Group {
+                ptrace::listen(tid)
+            } else {
+                ptrace::resume(tid, stop.signal())
+            }
+            .or_log();
+            return;
+        };
+        if !thread.is_held() {
+            self.resume(&mut threads, tid, stop);
+        } else {
+            // Otherwise the kernel would report this stop again.
+            process::collect_stop(tid);
+            thread.kept = Some(stop);
+            self.changed.notify_all();
+        }
+    }
+
+    pub(super) fn resume(&self, threads: &mut FxHashMap<Tid, Traced>, tid: Tid, stop: Stop) {
+        let resumed = threads
+            .get_mut(&tid)
+            .map(|thread| thread.resume(tid, stop, &self.traps));
+        match resumed {
+            Some(Ok(Tracing::Ended)) => {
+                threads.remove(&tid);
+                self.changed.notify_all();
+            }
+            // A thread that is stuck in its stop would be reported for ever.
+            Some(Err(errno)) if errno != Errno::ESRCH => {
+                process::kill(Pid(tid.0), libc::SIGKILL).or_log();
+            }
+            _ => {}
+        }
+    }
+
+    fn on_exec(self: &Arc<Self>, tid: Tid) {
+        // An exec by another thread than the first takes the first one's id. The kernel then takes
+        // no request until the stop has been collected.
+        process::collect_stop(tid);
+        let Ok(former) = ptrace::other_thread(tid) else {
+            return;
+        };
+        let check = self.execs.lock().remove(&former);
+        let mut threads = self.threads.lock();
+        let actions = threads.remove(&former).map(|thread| thread.actions);
+        let thread = threads
+            .entry(tid)
+            .insert_entry(Traced::default())
+            .into_mut();
+        thread.actions = actions.unwrap_or_default();
+        thread.kept = Some(Stop::Exec);
+        let hold = self.add_hold(tid, thread);
+        drop(threads);
+        // The program runs when the last hold is dropped, so this one outlasts a check that fails.
+        let is_checked = check
+            .is_some_and(|check| catch_unwind(AssertUnwindSafe(|| check(self.hold(tid)))).is_ok());
+        if !is_checked {
+            hold.kill();
+        }
+    }
+
+    /// Takes the status of a child or tracee that has ended, which passes it on to its own parent.
+    pub fn collect(&self, tid: Tid, status: ExitStatus) {
+        if tid == self.leader.into() {
+            self.leader_status.get_or_init(|| status);
+        }
+        // Before its id can be another thread's.
+        self.threads.lock().remove(&tid);
+        self.changed.notify_all();
+        let failed = self.execs.lock().remove(&tid);
+        failed.into_iter().for_each(|check| check(None));
+        process::collect(tid);
+    }
+
+    /// How guard's own child has ended, once it has been collected.
+    pub fn leader_status(&self) -> Option<ExitStatus> {
+        self.leader_status.get().copied()
+    }
+
+    fn submit(&self, job: Job) {
+        self.jobs.send(job).ok();
+        self.wake();
+    }
+
+    fn wake(&self) {
+        if let Some(&thread) = self.own_thread.get() {
+            process::kill_thread(Pid::own(), thread, signals::INTERRUPT as i32).or_log();
+        }
+    }
+
+    /// Runs `job` on the tracer's thread, from which alone the kernel takes requests.
+    pub(super) fn on_own_thread<T: Send + 'static>(
+        self: &Arc<Self>,
+        job: impl FnOnce(&Arc<Self>) -> T + Send + 'static,
+    ) -> Option<T> {
+        if self.own_thread.get() == Some(&Tid::own()) {
+            return Some(job(self));
+        }
+        let (sender, result) = mpsc::sync_channel(1);
+        self.submit(Box::new(move |tracer| drop(sender.send(job(tracer)))));
+        loop {
+            // Only a signal ends a wait for tracees, and one that comes just before it is lost.
+            match result.recv_timeout(Duration::from_millis(1)) {
+                Err(RecvTimeoutError::Timeout) => self.wake(),
+                result => return result.ok(),
+            }
+        }
+    }
+
+    fn seize(&self, tid: Tid) -> nix::Result<()> {
+        let mut threads = self.threads.lock();
+        if !threads.contains_key(&tid) {
+            ptrace::seize(tid)?;
+            threads.insert(tid, Traced::default());
+        }
+        Ok(())
+    }
+
+    pub fn traces(&self, tid: Tid) -> bool {
+        self.threads.lock().contains_key(&tid)
+    }
+
+    /// Makes sure that a thread which waits in a call is traced. `EPERM` if a debugger has it.
+    pub fn adopt(self: &Arc<Self>, tid: Tid) -> nix::Result<()> {
+        if self.traces(tid) {
+            return Ok(());
+        }
+        self.on_own_thread(move |tracer| tracer.seize(tid))
+            .unwrap_or(Err(Errno::ESRCH))
+    }
+
+    /// Has `check` run on the tracer's thread when the exec of `tid` has succeeded. A program that
+    /// starts without a check is killed. The kernel reports no failed exec, so `check` learns of
+    /// one when the thread tries another, or ends.
+    pub fn expect_exec(&self, tid: Tid, check: impl FnOnce(Option<Hold>) + Send + 'static) {
+        let failed = self.execs.lock().insert(tid, Box::new(check));
+        failed.into_iter().for_each(|check| check(None));
+    }
+
+    /// A thread can have only one tracer. This says that `tid` is about to be `debugger`'s; whoever
+    /// calls it also has the thread [detached](Stopped::detach).
+    pub fn yield_to_debugger(&self, tid: Tid, debugger: Tid) {
+        self.has_met_debugger.store(true, SeqCst);
+        let mut debugged = self.debugged.lock();
+        if debugged.len().is_power_of_two() {
+            debugged.retain(|&tid, _| exists(tid));
+        }
+        debugged.insert(tid, debugger);
+    }
+
+    /// Traces a caller again whose debugger has ended, or that was started under one.
+    pub fn take_back(self: &Arc<Self>, tid: Tid) {
+        if !self.has_met_debugger.load(SeqCst) || self.traces(tid) {
+            return;
+        }
+        let debugger = self.debugged.lock().get(&tid).copied();
+        if !debugger.is_some_and(exists)
+            && self.adopt(tid).is_err()
+            && let Ok(debugger) =
+                Fields::status(tid).and_then(|status| status.number("TracerPid", 10))
+        {
+            self.yield_to_debugger(tid, Tid(debugger as u32));
+        }
+    }
+
+    /// Waits until `tid` is no longer traced. False if that took longer than `patience`.
+    pub fn wait_until_detached(&self, tid: Tid, patience: Duration) -> bool {
+        let mut threads = self.threads.lock();
+        !self
+            .changed
+            .wait_while_for(&mut threads, |threads| threads.contains_key(&tid), patience)
+            .timed_out()
+    }
+
+    /// Keeps `tid` in its next stop, if it comes to one. `None` if it is not traced.
+    pub fn hold(self: &Arc<Self>, tid: Tid) -> Option<Hold> {
+        Some(self.add_hold(tid, self.threads.lock().get_mut(&tid)?))
+    }
+
+    pub(super) fn add_hold(self: &Arc<Self>, tid: Tid, thread: &mut Traced) -> Hold {
+        let number = self.next_hold.fetch_add(1, SeqCst);
+        thread.holds.push(number);
+        Hold {
+            tracer: self.clone(),
+            tid,
+            number,
+        }
+    }
+
+    /// Whether anyone holds `tid`, and the stop that it is being kept in.
+    pub fn held(&self, tid: Tid) -> Option<Option<Stop>> {
+        let threads = self.threads.lock();
+        threads
+            .get(&tid)
+            .filter(|thread| !thread.holds.is_empty())
+            .map(|thread| thread.kept)
+    }
+
+    /// Lets a thread go on, whoever holds it.
+    pub fn break_holds(self: &Arc<Self>, tid: Tid) {
+        // An interruption has it leave whatever call it may be waiting in by now.
+        self.hold(tid)
+            .into_iter()
+            .for_each(|hold| hold.then(|_| {}));
+        self.release(tid, |_| true);
+    }
+
+    fn release(self: &Arc<Self>, tid: Tid, is_released: impl Fn(u64) -> bool) {
+        let needs_tracer = self.threads.lock().get_mut(&tid).is_some_and(|thread| {
+            thread.holds.retain(|&number| !is_released(number));
+            thread.call.take_if(|(number, _)| is_released(*number));
+            match thread.kept {
+                Some(_) => thread.holds.is_empty(),
+                None => !thread.actions.is_empty(),
+            }
+        });
+        self.changed.notify_all();
+        if needs_tracer {
+            self.on_own_thread(move |tracer| tracer.attend_to(tid));
+        }
+    }
+
+    /// Lets a thread that nobody holds go on from its stop, or has a thread stop for its actions.
+    fn attend_to(&self, tid: Tid) {
+        let mut threads = self.threads.lock();
+        let Some(thread) = threads.get_mut(&tid) else {
+            return;
+        };
+        if let Some(stop) = thread.kept.take_if(|_| thread.holds.is_empty()) {
+            self.resume(&mut threads, tid, stop);
+        } else if thread.kept.is_none() && !thread.actions.is_empty() {
+            ptrace::interrupt(tid).or_log();
+        }
+    }
+}
+
+fn exists(tid: Tid) -> bool {
+    process::kill(Pid(tid.0), 0) != Err(Errno::ESRCH)
+}
+
+/// While this lives, its thread does not go on from a stop.
+pub struct Hold {
+    pub(super) tracer: Arc<Tracer>,
+    pub tid: Tid,
+    pub(super) number: u64,
+}
+
+impl Hold {
+    pub(super) fn with<T>(&self, action: impl FnOnce(&mut Traced) -> T) -> Option<T> {
+        let mut threads = self.tracer.threads.lock();
+        threads
+            .get_mut(&self.tid)
+            .filter(|thread| thread.holds.contains(&self.number))
+            .map(action)
+    }
+
+    /// False once the thread has ended. Until then its id is its own.
+    pub fn is_valid(&self) -> bool {
+        self.with(|_| ()).is_some()
+    }
+
+    /// For a thread that is in its stop: false if it has been killed, even if it has not ended yet.
+    pub fn is_alive(&self) -> bool {
+        let tid = self.tid;
+        self.is_valid()
+            && self
+                .tracer
+                .on_own_thread(move |_| ptrace::registers(tid).is_ok())
+                == Some(true)
+    }
+
+    /// Has the thread stop before it runs any more code of its own. A call that sleeps is restarted
+    /// afterwards, unless guard has received it.
+    pub fn interrupt(&self) {
+        let tid = self.tid;
+        self.tracer
+            .on_own_thread(move |_| ptrace::interrupt(tid).or_log());
+    }
+
+    /// Whether the thread is in a stop, or has ended.
+    pub fn has_stopped(&self) -> bool {
+        self.with(|thread| thread.kept.is_some()) != Some(false)
+    }
+
+    /// Has `action` run on the tracer's thread when this one next leaves a call. Until then it runs
+    /// no code of its own.
+    pub fn then(self, action: impl FnOnce(&mut Stopped) + Send + 'static) {
+        self.with(|thread| thread.actions.push(Box::new(action)));
+    }
+
+    pub fn kill(self) {
+        // Under the lock, the thread cannot be collected and its id be given to another.
+        self.with(|_| process::kill(Pid(self.tid.0), libc::SIGKILL).or_log());
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.tracer
+            .release(self.tid, |number| number == self.number);
+    }
+}
