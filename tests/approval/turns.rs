@@ -22,7 +22,7 @@ while not typed.endswith(b'q'):
         ("\x1b[13;1:3u", 3),
     ];
     for (number, (key, turns)) in keys.into_iter().enumerate() {
-        terminal.send(&format!("{key}."));
+        terminal.send(format!("{key}."));
         wait_for(|| {
             world
                 .project

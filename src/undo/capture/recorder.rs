@@ -18,7 +18,7 @@ use crate::undo::format::{
 };
 
 /// A segment ends when it follows this many names, which bounds guard's memory.
-const MOST_NAMES: usize = 100_000;
+const MOST_NAMES: usize = 25_000;
 /// It also ends when its journal is this much larger than its names account for: the run is making
 /// and removing the same files over and over. A segment of nothing else is then dropped.
 const MOST_CHURN: u64 = 1 << 20;
