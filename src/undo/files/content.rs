@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use nix::errno::Errno;
 use nix::unistd::{Whence, lseek};
 
-use super::FileAt;
+use crate::workspace::FileAt;
 
 /// A larger text is not merged.
 pub const LARGEST_MERGED: u64 = 4 << 20;

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use nix::errno::Errno;
 use nix::fcntl::AT_FDCWD;
 
-use super::{FileAt, Stamp};
 use crate::sys::fs;
+use crate::workspace::{FileAt, Stamp};
 
 /// Opens files by their absolute paths. Neighbours share the work of opening their directory.
 #[derive(Default)]
