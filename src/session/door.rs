@@ -263,7 +263,6 @@ impl<'a> Door<'a> {
 
     /// The caller is about to open a file for writing that it holds already, which is no edit. The
     /// close of that descriptor would otherwise pass for another author's.
-    #[expect(dead_code)]
     pub fn reopening(&self, file: &File) {
         if let Some(id) = file.id() {
             self.session

@@ -20,6 +20,7 @@ pub struct Dispositions {
     /// Pending for any thread of the process, and not blocked by this one.
     pub shared: u64,
     pub is_only_thread: bool,
+    pub is_first_thread: bool,
     /// It is the first process of a PID namespace, which gets only the signals that it catches.
     pub is_init: bool,
 }
@@ -43,6 +44,7 @@ impl Dispositions {
             pending: set("SigPnd")? & !blocked,
             shared: set("ShdPnd")? & !blocked,
             is_only_thread: status.number("Threads", 10)? == 1,
+            is_first_thread: Tid::from(status.pid()?) == tid,
             is_init,
         })
     }

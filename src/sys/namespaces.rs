@@ -5,7 +5,6 @@
 //! with `vfork`. That memory is not dumpable and belongs to guard's namespace, so no capability in
 //! the other one gives a way into it.
 
-use std::cell::Cell;
 use std::os::fd::OwnedFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -15,15 +14,9 @@ use nix::sys::signal::{SigSet, SigmaskHow};
 use nix::sys::wait::{WaitPidFlag, waitpid};
 
 use super::credentials::Capabilities;
+use super::procfs::IS_OTHER_PROCESS;
 
 const STACK: usize = 512 << 10;
-
-thread_local!(static IS_INSIDE: Cell<bool> = const { Cell::new(false) });
-
-/// Whether this code runs in such a process, for which `/proc/self` is not guard.
-pub fn is_inside() -> bool {
-    IS_INSIDE.get()
-}
 
 pub struct Namespaces {
     pub user: OwnedFd,
@@ -45,11 +38,11 @@ impl Namespaces {
         let mut stack = vec![0; STACK];
         let flags = CloneFlags::CLONE_VM | CloneFlags::CLONE_FILES | CloneFlags::CLONE_VFORK;
         let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
-        IS_INSIDE.set(true);
+        IS_OTHER_PROCESS.set(true);
         // SAFETY: this thread sleeps until the child has ended, so the child alone uses its
         // thread-local data and what `body` borrows. It has a stack of its own, and runs no handler.
         let child = unsafe { clone(body, &mut stack, flags, None) };
-        IS_INSIDE.set(false);
+        IS_OTHER_PROCESS.set(false);
         let ended = child.and_then(|child| waitpid(child, Some(WaitPidFlag::__WALL)));
         mask.thread_set_mask()?;
         ended.and(result)

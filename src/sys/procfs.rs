@@ -1,5 +1,6 @@
 //! What `/proc` says about processes.
 
+use std::cell::Cell;
 use std::ffi::{CString, OsStr, OsString};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
@@ -11,6 +12,11 @@ use nix::sys::stat::{FchmodatFlags, Mode, fchmod, fchmodat};
 
 use super::fs;
 use super::ids::{Pid, Tid};
+
+thread_local! {
+    /// This code runs in a process of `namespaces`, which may not look into guard's `fd` directory.
+    pub(super) static IS_OTHER_PROCESS: Cell<bool> = const { Cell::new(false) };
+}
 
 /// `/proc`, and guard's own `fd` directory in it.
 fn directories() -> nix::Result<&'static (OwnedFd, OwnedFd)> {
@@ -43,7 +49,7 @@ pub fn name_of(fd: impl AsFd) -> nix::Result<OsString> {
 
 /// Opens the file behind one of guard's descriptors anew.
 pub fn reopen(fd: impl AsFd, flags: i32, mode: u32) -> nix::Result<OwnedFd> {
-    if super::namespaces::is_inside() {
+    if IS_OTHER_PROCESS.get() {
         return fs::open(AT_FDCWD, &*path_to(fd), flags & !libc::O_NOFOLLOW, mode, 0);
     }
     fs::open(
@@ -117,7 +123,10 @@ pub fn descriptors(tid: Tid) -> impl Iterator<Item = RawFd> {
 
 /// Splits `cmdline` or `environ`. A process that has ended has no strings.
 pub fn strings(id: impl Into<Tid>, entry: &str) -> Vec<OsString> {
-    let bytes = read(id, entry).unwrap_or_default();
+    split_strings(&read(id, entry).unwrap_or_default())
+}
+
+pub fn split_strings(bytes: &[u8]) -> Vec<OsString> {
     let strings = bytes.split_inclusive(|&byte| byte == 0);
     strings
         .map(|string| OsStr::from_bytes(string.strip_suffix(b"\0").unwrap_or(string)).to_owned())

@@ -1,5 +1,6 @@
 """Makes each trapped call on files and processes with valid arguments, and with each argument wrong in turn."""
 
+import ctypes
 import os
 import shutil
 import struct
@@ -61,6 +62,8 @@ how = Choice(bytes(24), 0, 1, *(struct.pack("3Q", *words) for words in [(1 << 40
 pid, signal = Choice(child, ABSENT), Choice(0, 18, -1, 65, 1 << 32)
 thread = Choice(child, ABSENT, 0, -1, -(2**31))
 info = Choice(struct.pack("3i", 0, 0, -1) + bytes(116), 1, bytes(128))
+buffer = ctypes.create_string_buffer(8)
+piece = struct.pack("2Q", ctypes.addressof(buffer), 8)
 CALLS: dict[str, list[Any]] = {
     "open": [old, open_flags, mode],
     "creat": [new, mode],
@@ -107,9 +110,9 @@ CALLS: dict[str, list[Any]] = {
     "rt_sigqueueinfo": [thread, signal, info],
     "rt_tgsigqueueinfo": [thread, thread, signal, info],
     "pidfd_send_signal": [Choice(PIDFD, -1, CLOSED, FILE, DIRECTORY), signal, Choice(0, 1, info.values[0]), Choice(0, 3, 8)],
-    "fcntl": [Choice(PIPE, -1, CLOSED), Choice(8), thread],
+    "fcntl": [Choice(PIPE, -1, CLOSED), Choice(8), Choice(child, -child, 0, ABSENT, -(2**31))],
     "ptrace": [0x4206, Choice(ABSENT, 0, -1, os.getpid()), Choice(0, 1), 0],
-    "process_vm_readv": [thread, 0, Choice(0, 1), 0, 0, Choice(0, 1)],
+    "process_vm_readv": [thread, piece, 1, piece, 1, 0],
     "prlimit64": [thread, Choice(4, 99), Choice(bytes(16), 1), 0],
     "sched_setaffinity": [thread, Choice(8, 0), Choice(b"\xff" * 8, 0, bytes(8))],
     "sched_setparam": [thread, Choice(bytes(4), 0, 1)],

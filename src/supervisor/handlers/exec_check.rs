@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use nix::errno::Errno;
 
@@ -12,6 +13,7 @@ use crate::session::{Door, Ruling, Session};
 use crate::supervisor::caller::Process;
 use crate::supervisor::process::Processes;
 use crate::supervisor::trace::Hold;
+use crate::sys::backoff::wait_until;
 use crate::sys::fs::{self, Stat};
 use crate::sys::ids::Pid;
 use crate::sys::procfs;
@@ -28,49 +30,62 @@ pub struct Exec {
 }
 
 impl Exec {
-    /// Runs on the tracer's thread, so it must not wait. The program starts when `stopped` is
-    /// dropped.
+    /// Runs on the tracer's thread, so it must not wait. The program starts when `stopped` is dropped.
     pub fn verify(self, stopped: Option<Hold>) {
-        let caller = self.caller();
-        let door = Door::new(&self.session, &caller);
         let Some(stopped) = stopped else {
-            return door.completed(&self.request, Err("the exec failed"));
+            return self.completed(Err("the exec failed"));
         };
         self.processes.note_launched();
-        // The process now has one thread, which is stopped, and memory that nobody shares. What
-        // /proc says of it is what will run.
-        let (argv, cwd) = (caller.arguments(), caller.cwd());
-        let executable = procfs::root()
-            .and_then(|root| fs::stat_following(root, &*format!("{}/exe", stopped.tid)));
-        if argv == self.argv
-            && cwd == self.cwd
-            && executable.is_ok_and(|file| file.is_same_file(&self.executable))
-        {
-            return door.completed(&self.request, Ok(()));
+        if self.is_as_judged(&self.caller().arguments()) {
+            return self.completed(Ok(()));
         }
-        // Something was swapped, or the kernel chose an interpreter, such as an emulator. Nothing
-        // has run yet, so what is really there gets a verdict of its own. That may take a hook's
-        // time. Whatever goes wrong on the way, the process is killed.
-        let executable = procfs::read_link(self.pid, "exe").ok().map(PathBuf::from);
-        let actual = Command {
-            argv,
-            cwd,
-            invoked_as: executable.clone(),
-            executable,
-            ..Command::default()
-        };
+        // Whatever goes wrong from here on, the process is killed.
         let suspect = Suspect(Some(stopped));
         std::thread::Builder::new()
-            .spawn(move || self.judge_again(actual, suspect))
+            .spawn(move || self.judge_again(suspect))
             .or_log();
     }
 
-    /// There is no call left to fail or to hold, so only a plain "allow" lets the program run.
-    fn judge_again(&self, actual: Command, mut suspect: Suspect) {
+    /// The process now has one thread, which is stopped, and memory that nobody shares. What `/proc`
+    /// says of it is what will run.
+    fn is_as_judged(&self, argv: &[OsString]) -> bool {
+        let executable = procfs::root()
+            .and_then(|root| fs::stat_following(root, &*format!("{}/exe", self.pid.0)));
+        executable.is_ok_and(|file| file.is_same_file(&self.executable))
+            && argv == self.argv
+            && self.caller().cwd() == self.cwd
+    }
+
+    fn completed(&self, outcome: Result<(), &str>) {
+        Door::new(&self.session, &self.caller()).completed(&self.request, outcome);
+    }
+
+    /// Something was swapped, or the kernel chose an interpreter, such as an emulator. Nothing has run
+    /// yet, so what is really there gets a verdict of its own. There is no call left to fail or to
+    /// hold, so only a plain "allow" lets the program run.
+    fn judge_again(&self, mut suspect: Suspect) {
+        // Guard may only have had no descriptor left to look with.
+        let mut cmdline = Err(Errno::EMFILE);
+        wait_until(Duration::from_secs(10), || {
+            cmdline = procfs::read(self.pid, "cmdline");
+            cmdline != Err(Errno::EMFILE)
+        });
+        let argv = procfs::split_strings(&cmdline.unwrap_or_default());
+        if self.is_as_judged(&argv) {
+            self.completed(Ok(()));
+            return drop(suspect.0.take());
+        }
         let caller = self.caller();
         let door = Door::new(&self.session, &caller);
-        let is_known = actual.executable.is_some() && !actual.argv.is_empty();
-        let actual = Request::Shell(actual);
+        let executable = procfs::read_link(self.pid, "exe").ok().map(PathBuf::from);
+        let is_known = executable.is_some() && !argv.is_empty();
+        let actual = Request::Shell(Command {
+            argv,
+            cwd: caller.cwd(),
+            invoked_as: executable.clone(),
+            executable,
+            ..Command::default()
+        });
         if is_known
             && matches!(
                 door.decide(&actual, &|| Some(Errno::EPERM)),

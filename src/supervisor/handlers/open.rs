@@ -196,6 +196,9 @@ fn open_file(call: &Call, file: Resolved, how: How) -> Result<OwnedFd> {
         return terminal::open_controlling(call, &file, how.for_existing());
     }
     if is_held(&file, how)? || terminal::is_own(call, &file) {
+        if how.writes() {
+            call.door.reopening(&file.file());
+        }
         return open_existing(call, &file, how);
     }
     terminal::check_not_guards(call, &file, how.writes())?;

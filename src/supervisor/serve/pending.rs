@@ -275,6 +275,9 @@ impl<'a> Pending<'a> {
     pub fn resume_on(&self, wake: Wake) -> nix::Result<()> {
         // If a signal has ended the call meanwhile, the caller makes it again. Nothing was done yet.
         self.give_up_hold();
+        self.server
+            .tracer
+            .note_resumed(self.notification.tid, &self.notification.call);
         self.server.pool.listener.resume(self.id.get(), wake)
     }
 

@@ -2,8 +2,8 @@
 //! would have woken. The kernel announces neither a stalled thread nor another process's pending
 //! signal, so the watchdog looks at each tick. It sleeps while there is nothing to look after.
 
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, Thread};
 use std::time::Duration;
@@ -57,8 +57,8 @@ struct Blocked {
     /// verdict, until it sees that the call is over.
     thread: Option<Tid>,
     ending: OnceLock<Ending>,
-    /// A signal for the caller's process was pending at the last look.
-    was_pending: AtomicBool,
+    /// For how many looks in a row a signal for the caller's process has been pending.
+    looks_pending: AtomicU32,
 }
 
 /// While this lives, the watchdog looks after its call.
@@ -135,7 +135,7 @@ impl Watchdog {
             call: *call,
             thread,
             ending: OnceLock::new(),
-            was_pending: false.into(),
+            looks_pending: 0.into(),
         });
         self.blocked.lock().push(blocked.clone());
         self.wake();
@@ -211,11 +211,18 @@ impl Watchdog {
             (signals.pending | delivered) & wanted != 0,
             signals.shared & wanted != 0,
         );
-        // By the second look, any other thread that could take the signal has.
-        let was_pending = blocked.was_pending.swap(shared, SeqCst);
-        if own || shared && (signals.is_only_thread || was_pending && self.tracer.traces(tid)) {
+        // The kernel gives a process's signal to its first thread, unless that blocks it. By the third
+        // look, any thread that was better placed than this one has taken it.
+        let looks = if shared {
+            blocked.looks_pending.fetch_add(1, SeqCst) + 1
+        } else {
+            blocked.looks_pending.store(0, SeqCst);
+            0
+        };
+        let is_chosen = looks >= if signals.is_first_thread { 1 } else { 3 };
+        if own || is_chosen && (signals.is_only_thread || self.tracer.traces(tid)) {
             self.end(blocked, Ending::Signal);
-        } else if shared && was_pending {
+        } else if is_chosen && looks > 1 {
             self.end(blocked, Ending::UncertainSignal);
         }
     }

@@ -1,5 +1,6 @@
 //! Keeps signals from doing to a call what they would not do without guard.
 
+use std::ffi::OsString;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
@@ -8,7 +9,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use super::stopped::Stopped;
 use crate::sys::dispositions::{Dispositions, set_of};
 use crate::sys::ids::Tid;
-use crate::sys::procfs::Fields;
+use crate::sys::procfs::{self, Fields};
 use crate::sys::registers::{ERESTARTNOHAND, Syscall};
 use crate::sys::{memory, process, ptrace};
 
@@ -17,23 +18,36 @@ const EINTR: i64 = -(libc::EINTR as i64);
 /// Says whether the filter traps a call.
 pub type Traps = Box<dyn Fn(&Syscall) -> bool + Send + Sync>;
 
+/// What is known about a thread's wait from before its present stop.
+#[derive(Default)]
+pub struct Earlier {
+    /// When an `epoll_wait` that was just interrupted should time out.
+    pub deadline: Option<Instant>,
+    /// The socket of the last `connect` that guard let the kernel make, as `/proc` names it.
+    pub connecting: Option<OsString>,
+}
+
+pub fn socket_of(tid: Tid, call: &Syscall) -> Option<OsString> {
+    procfs::read_link(tid, format_args!("fd/{}", call.args[0] as i32)).ok()
+}
+
 /// Looks at a thread that is about to get `signal`; 0 if it has stopped only for its tracer.
-/// `deadline` is when an `epoll_wait` that was just interrupted should time out.
-pub fn before_delivery(
-    thread: &mut Stopped,
-    signal: i32,
-    traps: &Traps,
-    deadline: &mut Option<Instant>,
-) {
-    let earlier_deadline = deadline.take();
+pub fn before_delivery(thread: &mut Stopped, signal: i32, traps: &Traps, earlier: &mut Earlier) {
+    let earlier_deadline = earlier.deadline.take();
     if is_fault_of_init(thread.tid, signal) {
         // The kernel does not let a fault end the first process of a PID namespace while it is
         // traced, so it would fault for ever.
         return thread.detach();
     }
     if let Some(call) = thread.registers.interrupted(thread.tid).filter(traps) {
-        // No handler runs for these, so the kernel restarts the call by itself.
-        if ![0, libc::SIGSTOP].contains(&signal) {
+        // A socket connects once, so one that the kernel has begun to connect has blocked.
+        if call.number == libc::SYS_connect
+            && earlier.connecting.is_some()
+            && earlier.connecting == socket_of(thread.tid, &call)
+        {
+            thread.leave_interrupted();
+        } else if ![0, libc::SIGSTOP].contains(&signal) {
+            // For those two no handler runs, and the kernel restarts the call by itself.
             restart_unless_blocked(thread, call);
         }
         return;
@@ -45,7 +59,7 @@ pub fn before_delivery(
         return;
     };
     if result == EINTR && call.number != libc::SYS_close && is_ignored(thread.tid, signal) {
-        *deadline = wait_on(thread, call, earlier_deadline);
+        earlier.deadline = wait_on(thread, call, earlier_deadline);
     } else if result > 0
         && let Some(rest) = Transfer::rest_of(thread.tid, call, result)
         && is_ignored(thread.tid, signal)
@@ -194,7 +208,7 @@ impl Transfer {
 
 /// On other sockets a receive ends with its message, however much was asked for.
 fn is_stream(tid: Tid, fd: u64) -> bool {
-    let socket = crate::sys::procfs::open(tid, format_args!("fd/{}", fd as i32), libc::O_PATH);
+    let socket = procfs::open(tid, format_args!("fd/{}", fd as i32), libc::O_PATH);
     let name = socket.and_then(|socket| crate::sys::socket::protocol_name(&socket));
     name.is_ok_and(|name| name.starts_with("TCP") || name == "UNIX-STREAM")
 }

@@ -1,8 +1,6 @@
 //! What the tracer knows about one thread, and how it lets that thread go on from a stop.
 
-use std::time::Instant;
-
-use super::signals::{self, Traps};
+use super::signals::{self, Earlier, Traps};
 use super::stopped::{Action, Next, Stopped};
 use crate::sys::ids::Tid;
 use crate::sys::notify::CallId;
@@ -22,7 +20,7 @@ pub struct Traced {
     calling: Option<(Box<Stopped>, bool)>,
     /// See [`Stopped::is_decided`]. It stops at its next syscall, which ends that.
     is_decided: bool,
-    deadline: Option<Instant>,
+    pub earlier: Earlier,
 }
 
 /// Whether a thread is still traced after a stop.
@@ -65,7 +63,7 @@ impl Traced {
         }
         thread.is_decided |= self.is_decided;
         if matches!(thread.next, Next::Resume) && !thread.is_decided && stop != Stop::Group {
-            signals::before_delivery(&mut thread, stop.signal(), traps, &mut self.deadline);
+            signals::before_delivery(&mut thread, stop.signal(), traps, &mut self.earlier);
         }
         self.carry_out(thread, stop)
     }
@@ -82,7 +80,9 @@ impl Traced {
             Stop::Syscall if has_entered => {
                 let result = ptrace::registers(tid)?.result();
                 // The deadline is for the signal that ended this wait, if one did.
-                self.deadline.take_if(|_| result != -i64::from(libc::EINTR));
+                self.earlier
+                    .deadline
+                    .take_if(|_| result != -i64::from(libc::EINTR));
                 if let Next::Call { then, .. } = std::mem::replace(&mut thread.next, Next::Resume) {
                     then(&mut thread, result);
                 }

@@ -12,7 +12,7 @@ use nix::errno::Errno;
 use parking_lot::{Condvar, Mutex};
 use rustc_hash::FxHashMap;
 
-use super::signals::Traps;
+use super::signals::{Traps, socket_of};
 use super::stopped::Stopped;
 use super::traced::{Traced, Tracing};
 use crate::debug::OrLog;
@@ -22,6 +22,7 @@ use crate::sys::process::{self, Event};
 use crate::sys::procfs::Fields;
 use crate::sys::ptrace::{self, Stop};
 
+use crate::sys::registers::Syscall;
 use crate::sys::signals;
 
 type Job = Box<dyn FnOnce(&Arc<Tracer>) + Send>;
@@ -242,6 +243,17 @@ impl Tracer {
     pub fn expect_exec(&self, tid: Tid, check: impl FnOnce(Option<Hold>) + Send + 'static) {
         let failed = self.execs.lock().insert(tid, Box::new(check));
         failed.into_iter().for_each(|check| check(None));
+    }
+
+    /// Guard is about to let the kernel make `call`, which may block there.
+    pub fn note_resumed(&self, tid: Tid, call: &Syscall) {
+        if call.number == libc::SYS_connect {
+            let socket = socket_of(tid, call);
+            self.threads
+                .lock()
+                .entry(tid)
+                .and_modify(|thread| thread.earlier.connecting = socket);
+        }
     }
 
     /// A thread can have only one tracer. This says that `tid` is about to be `debugger`'s; whoever
