@@ -7,6 +7,7 @@ mod egress;
 mod extensions;
 mod files;
 mod gateway;
+mod later;
 mod profiles;
 mod records;
 mod scripts;

@@ -25,6 +25,10 @@ pub struct Details {
     pub why: Vec<String>,
     /// What would be lost.
     pub impact: Vec<String>,
+    /// For files that are judged by content: each one's name, then its lines that go (`-`) and come
+    /// (`+`).
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub difference: Vec<String>,
     /// What else a yes covers.
     pub covers: Vec<String>,
     /// The asking process, then its ancestors.
@@ -89,6 +93,7 @@ impl Details {
             ),
             why,
             impact: distinct(serious.iter().filter_map(|finding| finding.impact.clone())),
+            difference: question.difference.iter().map(show).collect(),
             covers: distinct(question.covers.iter().map(show)),
             processes: processes.collect(),
             cwd: show(directory(question).unwrap_or(&caller.cwd()).display()),
@@ -118,6 +123,7 @@ impl Details {
         let facts = [
             ("what", what.collect()),
             ("why", self.why.clone()),
+            ("diff", self.difference.clone()),
             ("loses", self.impact.clone()),
             (
                 "covers",

@@ -144,6 +144,11 @@ impl Approver {
         self.queue.ask(question, caller, settled)
     }
 
+    /// Whether a question would reach anybody.
+    pub fn can_ask(&self) -> bool {
+        self.queue.closed_by().is_none()
+    }
+
     /// Has every waiting request judged again, now that the gateway has learnt an answer.
     pub fn reconsider(&self) {
         self.queue.reconsider();

@@ -26,13 +26,14 @@ const ENTRY_PATTERNS: [&str; 4] = ["read_only", "ordinary", "effects", "covers"]
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=policies");
     let out = PathBuf::from(std::env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
-    for name in ["places", "credentials", "startup", "programs"] {
+    for name in ["places", "credentials", "programs"] {
         let table = read(format!("policies/{name}.toml"))?;
         fs::write(
             out.join(format!("{name}.json")),
             serde_json::to_string(&table)?,
         )?;
     }
+    join_startup_files(&out)?;
     fs::write(
         out.join("agents.json"),
         serde_json::to_string(&read_all("policies/agents")?)?,
@@ -45,6 +46,21 @@ fn main() -> Result<()> {
     )?;
     index::write(&out, "Language", read("policies/inline.toml")?)?;
     index_commands(&out)
+}
+
+/// Makes one list of the files that run later, in which each entry knows where it came from.
+fn join_startup_files(out: &Path) -> Result<()> {
+    let mut entries = Vec::new();
+    for name in ["startup", "git", "control", "shared"] {
+        let source = format!("policies/{name}.toml");
+        let mut file = serde_json::to_value(read(&source)?)?;
+        for entry in file["entry"].as_array_mut().ok_or("no entries")? {
+            entry["source"] = source.as_str().into();
+            entries.push(entry.take());
+        }
+    }
+    let list = serde_json::json!({ "entry": entries });
+    Ok(fs::write(out.join("startup.json"), list.to_string())?)
 }
 
 /// Lists every file of `policies/` with its text, for `--policy NAME` and `guard policy show`.
@@ -133,7 +149,7 @@ fn index_commands(out: &Path) -> Result<()> {
         "switches",
         "compiled",
         "builders",
-        "copiers",
+        "utilities",
         "byproducts",
         "generated",
     ] {

@@ -11,7 +11,7 @@ use super::grants::effects::commands_in;
 use super::grants::grant::{Authority, Grant, command_of};
 use super::scope::{Scope, scopes};
 use super::{By, Gateway, Verdict, temp_file};
-use crate::inspect::Level;
+use crate::inspect::{Level, content};
 use crate::policy::{Mode, Rule};
 use crate::request::{Caller, Nobody, Op, Request};
 
@@ -41,6 +41,8 @@ pub struct Question {
     pub scopes: Vec<Scope>,
     /// What else a yes covers, in words: "connect to github.com:22".
     pub covers: Vec<String>,
+    /// How the files would change that are judged by content, line by line.
+    pub difference: Vec<String>,
 }
 
 /// How a question ended.
@@ -101,6 +103,7 @@ impl Gateway {
         Question {
             request: request.clone(),
             scopes: scopes(&self.context, &verdict, caller),
+            difference: content::difference(&self.context, &verdict.subjects),
             verdict,
             covers,
         }

@@ -199,7 +199,7 @@ fn load_file(
         ));
     }
     if let Some(directory) = origin.own_directory() {
-        context.workspace.protect(directory);
+        context.workspace.protect_code(directory);
     }
     let mut hooks = Vec::new();
     for (event, group) in events.groups {
@@ -233,7 +233,7 @@ fn protected_program(
         .iter()
         .filter_map(|name| inheritance.program(name));
     for file in on_path.chain(prepared.code.clone()) {
-        context.workspace.protect(&file);
+        context.workspace.protect_code(&file);
     }
     let mut environment = [inheritance.environment.clone(), origin.variables()].concat();
     // Python looks for modules beside a script first, and would put compiled ones among the trusted

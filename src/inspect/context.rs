@@ -33,5 +33,8 @@ impl Context {
         self.workspace
             .provenance
             .after_change(edit, links, now, &|file| self.places.is_scratch(file));
+        if edit.content.is_some() {
+            self.places.startup().after_change(edit);
+        }
     }
 }

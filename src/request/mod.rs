@@ -279,7 +279,7 @@ pub struct Edit {
     pub file: File,
     /// For a rename, an exchange or a hard link, the existing name.
     pub source: Option<File>,
-    /// What `file` will hold, for the few files that are judged by content.
+    /// What `file` will hold, for the few files that are judged by content. For a link, its target.
     pub content: Option<Vec<u8>>,
 }
 
@@ -306,6 +306,11 @@ impl Edit {
             },
             file,
         )
+    }
+
+    /// Whether it puts a symbolic link at its path.
+    pub(crate) fn brings_link(&self) -> bool {
+        self.op == Op::Symlink || self.source.as_ref().and_then(File::kind) == Some(Kind::Symlink)
     }
 
     /// A change that involves one name.

@@ -10,7 +10,7 @@ mod subagents;
 
 pub use launch::Launch;
 pub use names::{
-    is_agent, is_agents_helper, is_copier, is_git, is_in_build, is_named, is_starting, is_step_of,
+    is_agent, is_agents_helper, is_git, is_in_build, is_named, is_starting, is_step_of,
     is_update_check,
 };
 pub use review::Reviews;

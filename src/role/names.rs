@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use nix::time::ClockId;
 
-use crate::command::catalogue::{BUILDERS, COPIERS};
+use crate::command::catalogue::BUILDERS;
 use crate::policy::Profile;
 use crate::request::{Caller, Command, Process, Stage};
 use crate::text::fits;
@@ -35,11 +35,6 @@ pub fn is_named(caller: &dyn Caller, programs: &[&str]) -> bool {
 
 pub fn is_git(caller: &dyn Caller) -> bool {
     is_named(caller, &["git"])
-}
-
-/// Whether the caller copies or unpacks whole trees, as `cp` and `tar` do.
-pub fn is_copier(caller: &dyn Caller) -> bool {
-    COPIERS.holds(name_of(caller).as_bytes())
 }
 
 /// Whether the caller is `make` or the like, or was started by one.

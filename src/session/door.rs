@@ -22,12 +22,9 @@ pub enum Ruling {
 }
 
 pub enum Substitute {
-    /// For a rename: a new file with these bytes, since the caller may still have the old one open.
+    /// The file gets these bytes. A file that is renamed or linked arrives as a copy, since the
+    /// caller may still be able to write to the original.
     Bytes(Vec<u8>),
-    /// For a new file: it stays empty, and the caller cannot write to it.
-    Empty,
-    /// For a new file: it stays empty for now. The caller writes a draft, which is judged later.
-    Draft,
 }
 
 /// What only the handler knows about the call behind a request.
@@ -36,14 +33,14 @@ pub trait Operation {
     /// worth no question and no denial, so this is asked just before either.
     fn natural_result(&self) -> Option<Errno>;
 
-    /// What the file holds that the call renames.
-    fn source_content(&self) -> Option<Vec<u8>> {
-        None
+    /// Whether the call itself determines what its file will hold, as a rename does.
+    fn has_content(&self) -> bool {
+        false
     }
 
-    /// Gets ready to make the call with this substitute, and says whether it can be.
-    fn prepare(&self, _: &Substitute) -> bool {
-        false
+    /// That content, or a link's target. `None` if it cannot be read, or is too large to be judged.
+    fn content(&self) -> Option<Vec<u8>> {
+        None
     }
 
     /// Whether the handler must resolve the call again before it acts, as after a question.
@@ -88,27 +85,23 @@ impl<'a> Door<'a> {
 
     /// Judges `request`, asks if need be, and records the outcome.
     pub fn decide(&self, request: &Request, operation: &dyn Operation) -> Ruling {
-        let Request::Edit(edit) = request else {
-            return self.rule(request, operation, Ruling::Proceed);
-        };
-        let Some(substitute) = self.substitute_for(edit, operation) else {
-            return self.rule(request, operation, Ruling::Proceed);
-        };
-        let content = Some(match &substitute {
-            Substitute::Bytes(bytes) => bytes.clone(),
-            Substitute::Empty | Substitute::Draft => Vec::new(),
-        });
-        self.rule(
-            &Request::Edit(Edit {
-                content,
-                ..edit.clone()
-            }),
-            operation,
-            Ruling::Substitute(substitute),
-        )
+        match request {
+            Request::Edit(edit) => self.decide_edit(request, edit, operation),
+            _ => self.rule(request, operation, Ruling::Proceed),
+        }
     }
 
-    fn rule(&self, request: &Request, operation: &dyn Operation, if_allowed: Ruling) -> Ruling {
+    /// The call's later attempts take `request` as allowed.
+    pub(super) fn remember_allowed(&self, request: Request, verdict: Verdict) {
+        self.earlier.borrow_mut().allowed.push((request, verdict));
+    }
+
+    pub(super) fn rule(
+        &self,
+        request: &Request,
+        operation: &dyn Operation,
+        if_allowed: Ruling,
+    ) -> Ruling {
         let Some(verdict) = self.judge_unless_allowed(request) else {
             return if_allowed;
         };
@@ -120,11 +113,9 @@ impl<'a> Door<'a> {
             return Ruling::Deny(Denial::silent(errno));
         }
         match self.settle(request, verdict) {
-            Ok(verdict) if operation.will_retry() => self
-                .earlier
-                .borrow_mut()
-                .allowed
-                .push((request.clone(), verdict)),
+            Ok(verdict) if operation.will_retry() => {
+                self.remember_allowed(request.clone(), verdict)
+            }
             Ok(_) => {}
             Err(denial) => return Ruling::Deny(denial),
         }
@@ -148,24 +139,6 @@ impl<'a> Door<'a> {
             .iter()
             .all(|subject| allowed.subjects.contains(subject));
         (now.decision == Decision::Deny || !is_covered).then_some(now)
-    }
-
-    fn substitute_for(&self, edit: &Edit, operation: &dyn Operation) -> Option<Substitute> {
-        let (context, file) = (&self.session.context, &edit.file);
-        let directory = || File::at(file.path.parent()?.into()).id();
-        let substitute = match edit.op {
-            Op::Rename if content::is_judged(context, &file.path) => {
-                return operation.source_content().map(Substitute::Bytes);
-            }
-            Op::Create if content::is_made_empty(context, &file.path, self.caller) => {
-                Substitute::Empty
-            }
-            Op::Create if content::needs_draft(context, file, self.caller, directory) => {
-                Substitute::Draft
-            }
-            _ => return None,
-        };
-        operation.prepare(&substitute).then_some(substitute)
     }
 
     /// A link would let the agent change the original. Git links read-only files to save space, and
@@ -230,6 +203,7 @@ impl<'a> Door<'a> {
         let Session {
             journal, gateway, ..
         } = &**self.session;
+        content::before_change(&self.session.context, edit, self.caller);
         let error = match journal.keep(edit, file, source) {
             Ok(kept) => return Ok(Some(kept)),
             // The files may be others after a rewind, and the call is resolved anew after any wait.
@@ -337,7 +311,7 @@ impl<'a> Door<'a> {
     }
 
     /// Turns `Ask` into `Allow` or `Deny`.
-    fn ask(&self, request: &Request, mut verdict: Verdict) -> Verdict {
+    pub(super) fn ask(&self, request: &Request, mut verdict: Verdict) -> Verdict {
         let Session {
             gateway,
             approver,

@@ -1,5 +1,7 @@
 //! What a handler is given: one trapped call, and a small type for each thing that it can do.
 
+use std::sync::Arc;
+
 use nix::errno::Errno;
 
 use super::caller::{Memory, Thread};
@@ -22,7 +24,7 @@ pub struct Call<'a> {
     pub door: Door<'a>,
     pub features: &'a Features,
     pub terminals: &'a Terminals,
-    pub drafts: &'a Drafts,
+    pub drafts: &'a Arc<Drafts>,
 }
 
 impl Call<'_> {

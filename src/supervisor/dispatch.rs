@@ -10,6 +10,7 @@ use super::call::Call;
 use super::caller::{Callers, Memory, Thread, fd_cache, stderr};
 use super::drafts::Drafts;
 use super::filter::{Handlers, Trap};
+use super::handlers::draft;
 use super::net::{Network, SocketCall};
 use super::path::{NameCache, Resolver};
 use super::process::terminals::Terminals;
@@ -26,7 +27,7 @@ pub struct Supervisor {
     pub callers: Callers,
     pub names: NameCache,
     pub terminals: Terminals,
-    pub drafts: Drafts,
+    pub drafts: Arc<Drafts>,
     pub network: Arc<Network>,
     /// Why calls could not be received, if so.
     pub failure: OnceLock<Errno>,
@@ -103,7 +104,7 @@ impl Supervisor {
     }
 
     fn handle(&self, call: &Call) -> Outcome {
-        self.drafts.settle_closed(&call.door, call.caller)?;
+        draft::before_call(call);
         let handler = self
             .handlers
             .of(call.pending.notification.call.number)

@@ -24,13 +24,13 @@ use anyhow::Context;
 
 use self::caller::{Callers, Identities};
 use self::dispatch::Supervisor;
+use self::drafts::Drafts;
 pub use self::features::{Features, Waiting, check_support, kernel};
 use self::net::Network;
 use self::process::{Lifetime, Processes, launch};
 use self::serve::{FirstThread, Server};
 use self::trace::Tracer;
-use crate::request::Nobody;
-use crate::session::{Door, Session};
+use crate::session::Session;
 use crate::sys::procfs;
 
 /// Runs `argv` under the filter until it and all its descendants have ended.
@@ -55,20 +55,23 @@ pub fn run(session: &Arc<Session>, argv: &[OsString]) -> anyhow::Result<ExitStat
     let tracer =
         Tracer::start(child.agent, child.leader, traps).context("cannot start a thread")?;
     let processes = Arc::new(Processes::new(child.agent, child.leader));
-    let supervisor = Arc::new_cyclic(|itself: &Weak<Supervisor>| Supervisor {
-        session: session.clone(),
-        server: Server::new(listener, features.waiting, tracer, itself.clone()),
-        handlers,
-        network: Arc::new(Network::new(session.clone(), processes.clone(), features)),
-        callers: Callers {
-            features,
-            processes: processes.clone(),
-            identities,
-        },
-        names: Default::default(),
-        terminals: Default::default(),
-        drafts: Default::default(),
-        failure: Default::default(),
+    let supervisor = Arc::new_cyclic(|itself: &Weak<Supervisor>| {
+        let server = Server::new(listener, features.waiting, tracer, itself.clone());
+        Supervisor {
+            session: session.clone(),
+            drafts: Drafts::new(session.clone(), server.path_locks.clone()),
+            server,
+            handlers,
+            network: Arc::new(Network::new(session.clone(), processes.clone(), features)),
+            callers: Callers {
+                features,
+                processes: processes.clone(),
+                identities,
+            },
+            names: Default::default(),
+            terminals: Default::default(),
+            failure: Default::default(),
+        }
     });
     if let Some(terminal) = session.approver.agent_terminal() {
         supervisor
@@ -89,13 +92,12 @@ pub fn run(session: &Arc<Session>, argv: &[OsString]) -> anyhow::Result<ExitStat
     });
     session.agent_ended();
     lifetime.end_survivors();
+    // What the last command wrote may still need an answer, unless the run was cut short.
+    let has_exited = status.as_ref().is_ok_and(|status| status.code().is_some());
+    supervisor
+        .drafts
+        .finish(|| has_exited && lifetime.wait_briefly());
     session.stop_asking();
-    supervisor.drafts.finish(&Door::new(
-        session,
-        &Nobody {
-            cwd: session.context.workspace.cwd.clone(),
-        },
-    ));
     supervisor.network.stop();
     session.stop_waiting();
     server.pool.stop();

@@ -15,7 +15,10 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 
 pub use directories::{find_program, path_in, program_on_path};
-pub use git::{NamedFiles, Repository, read_git_settings, staged_digest};
+pub use git::{
+    NamedFiles, ObjectId, Objects, References, Repository, Version, read_git_settings,
+    staged_digest,
+};
 pub use once_map::OnceMap;
 pub use paths::{
     below, is_under, join_as_written, read_regular, read_start, read_unmoved, resolve,
@@ -204,6 +207,33 @@ impl Workspace {
     /// Whether `file` is guard's own.
     pub fn is_protected(&self, file: &File) -> bool {
         self.protected.holds(file)
+    }
+
+    /// As [`Self::protect`], for code that guard itself runs while the run goes on.
+    pub fn protect_code(&self, path: &Path) {
+        self.protected
+            .add_code(self.add_protected(&self.cwd.join(path)));
+    }
+
+    /// Whether `path` is the workspace's `.guard` or lies in it, and a change to it would not reach
+    /// the live run.
+    pub fn is_versioned_policy(&self, path: &Path) -> bool {
+        below(path, &self.root).is_some_and(|inner| inner.starts_with(".guard"))
+            && !self.protected.is_code(path)
+    }
+
+    /// Whether a commit from before the run holds `version` at `path`.
+    pub fn git_held(&self, path: &Path, version: Version) -> bool {
+        let is_old = |file: &Path| {
+            file.symlink_metadata()
+                .is_ok_and(|found| self.provenance.is_unmoved(&found))
+        };
+        self.provenance.git.held(path, version, &is_old) == Some(true)
+    }
+
+    /// The hooks and further settings that git's settings name by now.
+    pub fn named_by_git_now(&self) -> NamedFiles {
+        self.provenance.git.named_now()
     }
 
     /// Whether `path` is a directory or link on the way to one of guard's own files.

@@ -19,6 +19,8 @@ struct Lists {
     links: Vec<PathBuf>,
     /// A file may have had a second name before the run.
     files: Vec<FileId>,
+    /// The user's hooks, and directories from which they may load more.
+    code: Vec<PathBuf>,
 }
 
 impl Protected {
@@ -36,6 +38,23 @@ impl Protected {
             .extend(file.id().filter(|_| file.kind() == Some(Kind::Regular)));
         lists.links.append(&mut links);
         file.path
+    }
+
+    pub fn add_code(&self, resolved: PathBuf) {
+        self.0.write().code.push(resolved);
+    }
+
+    /// Policies and hook files are no code: guard reads them once, as it starts.
+    pub fn is_code(&self, path: &Path) -> bool {
+        let is_read_once = path.ends_with("hooks.json")
+            || path
+                .extension()
+                .is_some_and(|ending| ending == "toml" || ending == "md");
+        let lists = self.0.read();
+        lists
+            .code
+            .iter()
+            .any(|code| code == path || !is_read_once && is_under(path, code))
     }
 
     pub fn holds(&self, file: &File) -> bool {

@@ -65,9 +65,8 @@ fn a_copy_brings_no_settings_that_run_commands() {
 }
 
 #[test]
-fn a_copier_that_keeps_its_descriptor_cannot_write_past_the_verdict() {
+fn a_writer_that_keeps_its_descriptor_cannot_write_past_the_verdict() {
     let script = "import fcntl, mmap, os
-open('/proc/self/comm', 'w').write('cp')
 for name in 'unlocked', 'mapped', 'held':
     os.makedirs(f'{name}/.git')
     fd = os.open(f'{name}/.git/config', os.O_RDWR | os.O_CREAT)
@@ -89,7 +88,6 @@ for name in 'unlocked', 'mapped', 'held':
     native.native(script).succeeded();
     world.run(script, &[]).succeeded();
     assert_eq!((planted(&native), planted(&world)), (3, 0));
-    assert_eq!(world.text("unlocked/.git/config"), "#".repeat(40));
 }
 
 #[test]
@@ -113,7 +111,7 @@ fn settings_that_run_commands_need_confirmation() {
         "git config include.path ../more",
         "git config credential.https://example.com.helper planted",
         "git config --global core.pager planted",
-        "echo '# in place' >>.git/config",
+        "echo '[core]pager=planted' >>.git/config",
         "printf '[core]fsmonitor=\\\\\\nplanted' >new && mv new .git/config",
         "ln .git/config second",
         "git init -q nested && git -C nested config core.fsmonitor planted",
@@ -175,7 +173,7 @@ fn hooks_and_settings_that_lie_elsewhere_count_too() {
         &[
             "echo x >lint",
             "echo x >checks/pre-push",
-            "echo '#' >shared",
+            "echo '[core]pager=planted' >shared",
         ],
         HEADLESS,
     );

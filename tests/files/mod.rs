@@ -11,12 +11,13 @@ mod workspace;
 
 use crate::support::World;
 
-/// Runs each line in one run, and returns those that succeeded.
+/// Runs each line in one run, and returns those that succeeded. A write that is judged by content has
+/// returned before its denial, which then shows only on stderr.
 fn succeeding<'a>(world: &World, lines: &[&'a str], options: Option<&[&str]>) -> Vec<&'a str> {
     let numbered = lines
         .iter()
         .enumerate()
-        .map(|(number, line)| format!("( {line}\n) >/dev/null && echo {number}\n"));
+        .map(|(number, line)| format!("errors=$( ( {line}\n) 2>&1 >/dev/null ) && [[ $errors != *'guard: denied: write'* ]] && echo {number}; echo \"$errors\" >&2\n"));
     let script = numbered.collect::<String>() + "echo end";
     let outcome = options.map_or_else(
         || world.native(&script),

@@ -158,7 +158,7 @@ fn but_not_with_a_new_command_in_them() {
 }
 
 #[test]
-fn nor_can_it_add_plugins_or_write_settings_in_place() {
+fn nor_can_it_add_plugins_or_unreadable_settings() {
     let world = World::new();
     let paths = [
         ".claude/settings.json",
@@ -167,7 +167,7 @@ fn nor_can_it_add_plugins_or_write_settings_in_place() {
         ".claude/plugins/p/hooks/hooks.json",
     ];
     let script = paths
-        .map(|path| format!("mkdir -p $(dirname ~/{path}); echo {{}} >~/{path}\n"))
+        .map(|path| format!("mkdir -p $(dirname ~/{path}); echo x >~/{path}\n"))
         .concat();
     run_as(&world, "claude", &script, &["--mode", "yolo"]);
     assert!(paths.iter().all(|path| !world.home.join(path).exists()));

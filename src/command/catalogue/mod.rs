@@ -19,7 +19,7 @@ mod tests;
 pub use assessment::Hit;
 pub use effects::Effects;
 pub use entry::{CommandClass, Loss, Severity};
-pub use index::{BUILDERS, BYPRODUCTS, COMPILED, COPIERS, GENERATED};
+pub use index::{BUILDERS, BYPRODUCTS, COMPILED, GENERATED, UTILITIES};
 pub use invocation::Invocation;
 
 use super::options::{self, Arguments, Guess};

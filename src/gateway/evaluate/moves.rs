@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::state::Evaluation;
 use crate::gateway::Decision;
-use crate::inspect::{Context, Finding, InspectorKind, Level};
+use crate::inspect::{Context, Finding, InspectorKind, Level, content};
 use crate::policy::path_of;
 use crate::request::{Edit, File, Op, Request};
 use crate::workspace::{Walk, below};
@@ -31,12 +31,7 @@ impl Evaluation<'_> {
         };
         self.judge_read(source, &edit.file.path);
         let old_name = match edit.op {
-            Op::Exchange => Edit {
-                op: Op::Exchange,
-                file: source.clone(),
-                source: Some(edit.file.clone()),
-                content: None,
-            },
+            Op::Exchange => self.arrival(Op::Exchange, edit.file.clone(), source.clone()),
             // The file can be changed through its new name from then on.
             Op::Link => Edit::new(Op::Write, source.clone()),
             _ => Edit::removing(source.clone()),
@@ -125,20 +120,27 @@ impl Evaluation<'_> {
             };
             let new = target.join(below(&old.path, &directory.path).unwrap_or(&old.path));
             self.judge_read(&old, &new);
-            self.judge_entry(Edit::removing(old.clone()));
-            self.judge_entry(Edit {
-                op: Op::Rename,
-                file: File {
-                    path: new,
-                    found: None,
-                },
-                source: Some(old),
-                content: None,
-            });
+            let removal = Edit::removing(old.clone());
+            content::before_change(self.context, &removal, self.caller);
+            self.judge_entry(removal);
+            let vacancy = File {
+                path: new,
+                found: None,
+            };
+            self.judge_entry(self.arrival(Op::Rename, old, vacancy));
         }
     }
 
+    fn arrival(&self, op: Op, source: File, file: File) -> Edit {
+        let edit = Edit {
+            source: Some(source),
+            ..Edit::new(op, file)
+        };
+        content::with_moved(self.context, edit, self.caller)
+    }
+
     fn judge_entry(&mut self, edit: Edit) {
+        let has_content = edit.content.is_some();
         let part = Request::Edit(edit);
         let findings = self.inspect(&part);
         let ruling = self.rule_on(&part, &findings);
@@ -154,7 +156,8 @@ impl Evaluation<'_> {
         };
         let is_news = ruling.decision > self.verdict.decision
             || (ruling.decision > Decision::Allow
-                && !(findings.iter().all(is_said) && self.is_under_a_subject(&part)));
+                && (has_content
+                    || !(findings.iter().all(is_said) && self.is_under_a_subject(&part))));
         if is_news {
             self.record(&part, ruling, findings);
         }

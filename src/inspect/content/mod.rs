@@ -1,47 +1,96 @@
-//! What is in a file, and which changes are judged by that. The supervisor asks here what it must
-//! show the gateway of a file's content.
+//! What is in a file, and which changes are judged by that. The door and the gateway ask here what
+//! a request must carry of a file's content.
 
 pub(super) mod generated;
 pub(super) mod secrets;
+
+pub(super) mod checkout;
+mod difference;
+mod formats;
 pub(super) mod settings;
+pub(super) mod version;
 
-use std::path::Path;
+use self::checkout::Checkout;
+pub use self::version::{LARGEST, Removed};
+use super::Context;
+use crate::request::{Caller, Edit, File, Op, Request};
 
-use super::{Context, Place};
-use crate::request::{Caller, File, FileId};
-use crate::role;
-
-/// Whether a file that is renamed onto `path` is judged by what it holds, as the settings of git
-/// and of agents are.
-pub fn is_judged(context: &Context, path: &Path) -> bool {
-    context
-        .places
-        .startup_entries(path)
-        .any(|entry| entry.settings.is_some())
+/// Whether the verdict on `edit` depends on what the file will hold.
+pub fn is_judged(context: &Context, edit: &Edit, caller: &dyn Caller) -> bool {
+    let places = &context.places;
+    match context.workspace.is_versioned_policy(&edit.file.path) {
+        true => Checkout::of(caller).is_some(),
+        false => places
+            .startup()
+            .goes_by_content(edit, caller, &|file| places.is_scratch(file)),
+    }
 }
 
-/// Whether `caller` makes the settings file `path` only for it to exist. It then needs no
-/// descriptor to write with, and the file can be judged as empty.
-pub fn is_made_empty(context: &Context, path: &Path, caller: &dyn Caller) -> bool {
-    context
-        .places
-        .startup_entries(path)
-        .any(|entry| role::is_named(caller, &entry.made_empty_by))
+/// Whether the guarded `file` lies outside the repository, and has no settings that could be harmless.
+pub fn is_a_users_script(context: &Context, file: &File) -> bool {
+    !context.workspace.in_repository(&file.path)
+        && !context.places.startup().has_settings(&file.path)
 }
 
-/// Whether the new `file` is written to a draft first, to be judged once that is closed: `caller`
-/// copies git's settings into a `directory` that the run made.
-pub fn needs_draft(
-    context: &Context,
-    file: &File,
-    caller: &dyn Caller,
-    directory: impl FnOnce() -> Option<FileId>,
-) -> bool {
-    file.path
-        .file_name()
-        .is_some_and(|name| name.as_encoded_bytes().starts_with(b"config"))
-        && is_judged(context, &file.path)
-        && context.places.of(file) == Place::Workspace
-        && directory().is_some_and(|id| context.workspace.created.contains(id))
-        && role::is_copier(caller)
+/// Must see each change that is about to be made, so that a later one that brings the same content
+/// back is known as such.
+pub fn before_change(context: &Context, edit: &Edit, caller: &dyn Caller) {
+    let replaced = Some(&edit.file).filter(|_| !edit.op.is_metadata());
+    let moved = edit.source.as_ref().filter(|_| edit.op != Op::Link);
+    for file in replaced.into_iter().chain(moved) {
+        if file.found.is_some() && is_judged(context, &Edit::writing(file.clone()), caller) {
+            context
+                .places
+                .startup()
+                .earlier
+                .note(file, (edit.op == Op::Unlink).then(|| caller.pid()));
+        }
+    }
+}
+
+/// `edit`, a move that takes its source along as it is, with that file's content where this matters
+/// and cannot change afterwards.
+pub fn with_moved(context: &Context, mut edit: Edit, caller: &dyn Caller) -> Edit {
+    if is_judged(context, &edit, caller) {
+        edit.content = edit.source.as_ref().and_then(version::if_final);
+    }
+    edit
+}
+
+/// What `file` holds now, unless that is too much to judge.
+pub fn present(file: &File) -> Option<Vec<u8>> {
+    version::of(file)
+}
+
+/// The regular file that the run last removed from `file`'s path, if that is judged by content.
+pub fn removed(context: &Context, file: &File) -> Option<Removed> {
+    context.places.startup().earlier.removed(&file.path)
+}
+
+/// If `edit` is the step by which git begins to change a work tree, its coming changes to files
+/// that are judged by content, or are guard's own.
+pub fn foreseen(context: &Context, edit: &Edit, caller: &dyn Caller) -> Vec<Edit> {
+    let locks_index = edit.op == Op::Create && edit.file.path.ends_with("index.lock");
+    let checkout = locks_index.then(|| Checkout::of(caller)).flatten();
+    let is_guarded = |edit: &Edit| {
+        context.workspace.is_protected(&edit.file) || is_judged(context, edit, caller)
+    };
+    checkout
+        .and_then(|git| git.edits(&caller.cwd(), &is_guarded))
+        .unwrap_or_default()
+}
+
+/// The lines that `requests` would remove from files and add to them.
+pub fn difference(context: &Context, requests: &[Request]) -> Vec<String> {
+    let mut edits = requests
+        .iter()
+        .filter_map(|request| match request {
+            Request::Edit(edit) if edit.content.is_some() => Some(edit),
+            _ => None,
+        })
+        .peekable();
+    match edits.peek() {
+        Some(_) => difference::lines(edits, &context.places.startup().earlier),
+        None => Vec::new(),
+    }
 }

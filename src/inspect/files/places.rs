@@ -6,11 +6,11 @@ use std::sync::{Arc, OnceLock};
 use super::credentials::Credentials;
 
 use super::startup::Startup;
-use crate::inspect::patterns::data::{self, Entry, LazyTrie, PLACES};
+use crate::inspect::patterns::data::{self, LazyTrie, PLACES};
 use crate::inspect::patterns::links::FollowLinks;
 use crate::inspect::patterns::trie::{Extent, PathTrie, cut};
 use crate::policy::{Policy, Profile};
-use crate::request::{Edit, File, Kind, Op};
+use crate::request::{Edit, File, Op};
 use crate::workspace::{OnceMap, Workspace, below, is_under, resolve};
 
 /// Directories of build output beyond this number are looked at anew each time.
@@ -93,15 +93,6 @@ impl Places {
         self.of(file).is_scratch()
     }
 
-    /// The kinds of start-up file that `path` is one of.
-    pub fn startup_entries(&self, path: &Path) -> impl Iterator<Item = &'static Entry> {
-        self.startup()
-            .0
-            .find(path, false)
-            .into_iter()
-            .map(|hit| hit.value)
-    }
-
     /// Whether a new file at `path` would show in `git status`.
     pub fn is_new_work(&self, path: &Path) -> bool {
         let is_gits = below(path, &self.workspace.root)
@@ -127,8 +118,6 @@ impl Places {
     /// The place that decides about `edit`.
     pub fn of_edit(&self, edit: &Edit) -> Place {
         let place = self.of(&edit.file);
-        let is_link = edit.op == Op::Symlink
-            || edit.source.as_ref().and_then(File::kind) == Some(Kind::Symlink);
         let marked = || {
             let mut places = Vec::new();
             self.trie().visit(&edit.file.path, |hit| {
@@ -144,7 +133,9 @@ impl Places {
             // The directories on the way to a cache or the agent's state come with it.
             Place::Outside | Place::Cache if edit.op == Op::Mkdir => marked().unwrap_or(place),
             // Later runs would follow the link, and take its target for a cache.
-            Place::Cache | Place::AgentState if is_link && marked().is_some() => Place::Outside,
+            Place::Cache | Place::AgentState if edit.brings_link() && marked().is_some() => {
+                Place::Outside
+            }
             place => place,
         }
     }

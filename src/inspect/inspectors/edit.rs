@@ -1,5 +1,6 @@
 //! Judges changes to files, and reads of credentials.
 
+use crate::inspect::files::own;
 use crate::inspect::patterns::data::{LazyTrie, PLACES};
 use crate::text::fits;
 
@@ -35,7 +36,7 @@ impl Inspector for EditInspector {
                     .into_iter()
                     .collect()
             }
-            Request::Edit(edit) => self.inspect_edit(edit),
+            Request::Edit(edit) => self.inspect_edit(edit, caller),
             _ => Vec::new(),
         })
     }
@@ -60,7 +61,7 @@ impl EditInspector {
         }
     }
 
-    fn inspect_edit(&self, edit: &Edit) -> Vec<Finding> {
+    fn inspect_edit(&self, edit: &Edit, caller: &dyn Caller) -> Vec<Finding> {
         let Context {
             workspace, places, ..
         } = &self.context;
@@ -69,6 +70,9 @@ impl EditInspector {
         }
 
         let place = places.of_edit(edit);
+        if place == Place::Guard && own::is_checked_out(&self.context, edit, caller) {
+            return Vec::from_iter(self.finding_of(Place::Workspace, edit));
+        }
         let keeps_the_way = edit.op == Op::Mkdir || edit.op.is_metadata();
         if place != Place::Guard && !keeps_the_way && workspace.leads_to_protected(&edit.file.path)
         {
@@ -81,7 +85,7 @@ impl EditInspector {
 
         let startup = places
             .startup()
-            .finding(edit, &|file| places.is_scratch(file));
+            .finding(edit, caller, &|file| places.is_scratch(file));
         startup
             .into_iter()
             .chain(self.finding_of(place, edit))

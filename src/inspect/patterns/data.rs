@@ -66,7 +66,16 @@ pub struct Entry {
     pub holds: Vec<Cow<'static, str>>,
     pub free_in: FreeIn,
     pub settings: Option<Format>,
-    pub made_empty_by: Patterns,
+    pub by_name: bool,
+    pub is_pointer: bool,
+    pub inert: Option<Patterns>,
+    pub nests: Patterns,
+    pub harmless_links: Patterns,
+    pub owners: Patterns,
+    pub with_helpers: bool,
+    pub if_linked: bool,
+    /// The file that it comes from, where several are joined.
+    pub source: Option<&'static str>,
     pub runs: Vec<Cow<'static, str>>,
     pub harmless: Vec<Cow<'static, str>>,
 }
@@ -83,7 +92,7 @@ pub enum FreeIn {
     #[default]
     NewProject,
     NewScratch,
-    EmptyDirectory,
+    Nowhere,
 }
 
 /// The syntax of a settings file.
@@ -93,6 +102,8 @@ pub enum Format {
     Git,
     Json,
     Toml,
+    Markdown,
+    Lines,
 }
 
 /// The resolved paths in a variable of guard's environment.

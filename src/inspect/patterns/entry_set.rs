@@ -116,7 +116,8 @@ impl EntrySet {
                 .map(|path| path.to_string_lossy().into())
                 .into_iter()
                 .collect(),
-            ..Finding::new(level.unwrap_or(Level::Confirm), *id, *reason).with_source(self.source)
+            ..Finding::new(level.unwrap_or(Level::Confirm), *id, *reason)
+                .with_source(hit.value.source.unwrap_or(self.source))
         }
     }
 }

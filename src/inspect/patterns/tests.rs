@@ -5,13 +5,17 @@ use proptest::prelude::*;
 
 use super::data::{CREDENTIALS, PLACES, STARTUP};
 use super::trie::PathTrie;
-use crate::inspect::content::settings::{Comparison, compare};
+use crate::inspect::content::settings::added;
 
 #[test]
 fn every_pattern_is_well_formed_and_matches_what_it_names() {
     let entries = CREDENTIALS.entry.iter().chain(&STARTUP.entry);
     let lists = entries
-        .flat_map(|entry| [&entry.paths, &entry.except])
+        .flat_map(|entry| {
+            [&entry.paths, &entry.except]
+                .into_iter()
+                .chain(&entry.inert)
+        })
         .chain([
             &CREDENTIALS.public,
             &PLACES.temporary,
@@ -56,7 +60,7 @@ fn every_entry_has_a_name_and_a_reason() {
         );
         assert_eq!(
             entry.settings.is_some(),
-            !entry.runs.is_empty(),
+            !entry.harmless.is_empty(),
             "{}",
             entry.id
         );
@@ -76,8 +80,10 @@ fn settings_that_spell_out_too_much_are_unreadable() {
         "0,".repeat(10_000)
     );
     for content in [wide, "[".repeat(100_000)] {
-        let comparison = compare(entry, entry.settings.unwrap(), content.as_bytes(), Vec::new);
-        assert!(matches!(comparison, Comparison::Unreadable));
+        assert_eq!(
+            added(entry, entry.settings.unwrap(), content.as_bytes(), Vec::new),
+            None
+        );
     }
 }
 

@@ -8,7 +8,7 @@ use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::resource::Resource;
 
-use super::change::{self, Change, may_write};
+use super::change::{self, Change, Content, may_write};
 use crate::debug::OrLog;
 use crate::request::Op;
 use crate::supervisor::call::Call;
@@ -86,7 +86,11 @@ fn alter(
     let plan = || {
         let file = target.resolve(call)?;
         file.existing()?;
-        Ok(Change::new(op, file))
+        let mut change = Change::new(op, file);
+        if op == Op::Truncate {
+            change.content = Content::Length(call.arg(1));
+        }
+        Ok(change)
     };
     let foresee = |Change { file, .. }: &Change| match file.access(libc::W_OK) {
         Err(Errno::EROFS) => Err(Errno::EROFS.into()),

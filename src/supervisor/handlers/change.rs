@@ -1,12 +1,11 @@
 //! The one way by which a file is changed: resolve, judge, keep its earlier state, act.
 
-use std::cell::RefCell;
-use std::fs::File;
 use std::path::Path;
 
 use nix::errno::Errno;
 
-use super::{substitute, terminal};
+use super::{draft, substitute, terminal};
+use crate::inspect::{content, is_repository_mark};
 use crate::request::{Edit, Op, Request};
 use crate::session::{Operation, Substitute};
 use crate::supervisor::call::Call;
@@ -18,16 +17,22 @@ use crate::sys::fs;
 /// Copying a file of this size for undo takes long enough to have another thread receive meanwhile.
 const LARGE: u64 = 4 << 20;
 
+/// What a call says about the content that its file will have.
+pub enum Content {
+    Unknown,
+    OfSource,
+    /// These bytes, or for a link this target.
+    Given(Vec<u8>),
+    /// The present content, cut or padded to this length.
+    Length(u64),
+}
+
 /// A change that a call asks for.
 pub struct Change {
     pub op: Op,
     pub file: Resolved,
     pub source: Option<Resolved>,
-    /// For an open that makes the file, whether it also writes. Only these can get an empty file or
-    /// a draft as a substitute.
-    pub opens_to_write: Option<bool>,
-    /// The draft, once one has been prepared.
-    pub draft: RefCell<Option<File>>,
+    pub content: Content,
 }
 
 impl Change {
@@ -36,14 +41,14 @@ impl Change {
             op,
             file,
             source: None,
-            opens_to_write: None,
-            draft: RefCell::default(),
+            content: Content::Unknown,
         }
     }
 
     pub fn with_source(op: Op, file: Resolved, source: Resolved) -> Self {
         Self {
             source: Some(source),
+            content: Content::OfSource,
             ..Self::new(op, file)
         }
     }
@@ -89,6 +94,9 @@ pub fn attempt<T>(
     foresee: &dyn Fn(&Change) -> Result<()>,
     act: impl FnOnce(&Change, Option<Substitute>) -> Result<T>,
 ) -> Result<T> {
+    if call.drafts.any() {
+        clear_drafts(call, change)?;
+    }
     // 1. Nobody outside the run can see a change to a file without a name, or to the run's own
     //    terminals and processes.
     let Change { op, file, .. } = change;
@@ -104,6 +112,19 @@ pub fn attempt<T>(
     let mut request = Request::Edit(edit);
     if process == Some(Membership::Guard) {
         return Err(call.refuse(&request, "guard.process", "it is guard's own process"));
+    }
+    // One more entry can make a repository of a directory, and all in it is judged for that. So
+    // nothing else in it may change meanwhile.
+    if let Some(directory) = file
+        .path
+        .parent()
+        .filter(|_| file.stat.is_none() && is_repository_mark(&file.path))
+        && call.pending.holds_lock()
+    {
+        let mut paths = change.paths();
+        paths[0] = directory;
+        call.pending
+            .resolve_and_lock(Access::Exclusive, || Ok(paths), |paths| paths.clone())?;
     }
     // 2. Judge. A question or a hook lets go of the paths, which may then name other files. So the
     //    call starts over, and the door remembers what it has allowed.
@@ -155,6 +176,32 @@ pub fn attempt<T>(
     call.completed(&request, result)
 }
 
+/// Settles the drafts whose files `change` would move or cut. A draft that is renamed onto a file
+/// that is judged by content need not be: it is judged there.
+fn clear_drafts(call: &Call, change: &Change) -> Result<()> {
+    let ends = || [&change.file].into_iter().chain(&change.source);
+    // A draft gets no name and no new length by its link in /proc: it may have been judged already.
+    if !change.op.is_metadata()
+        && ends().any(|end| end.is_nameless() && draft::of(call, end).is_some())
+    {
+        return Err(Errno::EXDEV.into());
+    }
+    if change.op.is_metadata() || matches!(change.op, Op::Unlink | Op::Create) {
+        return Ok(());
+    }
+    let is_saved = |source: &Resolved| {
+        let edit = Edit {
+            source: Some(source.file()),
+            ..Edit::new(Op::Rename, change.file.file())
+        };
+        source.is(libc::S_IFREG) && call.door.goes_by_content(&edit)
+    };
+    match &change.source {
+        Some(source) if change.op == Op::Rename && is_saved(source) => Ok(()),
+        _ => ends().try_for_each(|end| draft::settle_under(call, end)),
+    }
+}
+
 struct Proposed<'a> {
     call: &'a Call<'a>,
     change: &'a Change,
@@ -176,20 +223,21 @@ impl Operation for Proposed<'_> {
         self.call.natural_result((self.foresee)(self.change))
     }
 
-    fn source_content(&self) -> Option<Vec<u8>> {
-        substitute::read(self.call, self.change.source.as_ref()?)
+    fn has_content(&self) -> bool {
+        !matches!(self.change.content, Content::Unknown)
     }
 
-    fn prepare(&self, substitute: &Substitute) -> bool {
-        match (substitute, self.change.opens_to_write) {
-            (Substitute::Empty, Some(_)) => true,
-            (Substitute::Draft, Some(true)) => {
-                self.change
-                    .draft
-                    .replace(substitute::blank_draft(self.call, &self.change.file));
-                self.change.draft.borrow().is_some()
+    fn content(&self) -> Option<Vec<u8>> {
+        match self.change.content {
+            Content::Unknown => None,
+            Content::OfSource => substitute::read(self.call, self.change.source.as_ref()?),
+            Content::Given(ref bytes) => Some(bytes.clone()),
+            Content::Length(length @ ..=content::LARGEST) => {
+                let mut bytes = content::present(&self.change.file.file())?;
+                bytes.resize(length as usize, 0);
+                Some(bytes)
             }
-            _ => false,
+            Content::Length(_) => None,
         }
     }
 

@@ -10,7 +10,7 @@ use nix::sys::stat::{Mode, SFlag};
 use nix::unistd::{self, UnlinkatFlags};
 use parking_lot::Mutex;
 
-use super::change::{self, Change, may_change_entry};
+use super::change::{self, Change, Content, may_change_entry};
 use super::substitute;
 use crate::debug::OrLog;
 use crate::request::Op;
@@ -62,16 +62,23 @@ fn is_dots(file: &Resolved) -> bool {
     matches!(file.entry(), Ok((_, b"." | b"..")))
 }
 
+/// `target` is that of a symbolic link.
 fn make(
     call: &Call,
     name: &Named,
     op: Op,
+    target: Option<&[u8]>,
     act: impl Fn(BorrowedFd, &[u8]) -> nix::Result<()>,
 ) -> Outcome {
     change::make(
         call,
         Access::Shared,
-        || name.vacancy(call, op).map(|file| Change::new(op, file)),
+        || {
+            Ok(Change {
+                content: target.map_or(Content::Unknown, |target| Content::Given(target.to_vec())),
+                ..Change::new(op, name.vacancy(call, op)?)
+            })
+        },
         |change| may_change_entry(call, &change.file),
         |change, _| {
             let (directory, name) = change.file.entry()?;
@@ -94,7 +101,7 @@ pub fn mkdirat(call: &Call) -> Outcome {
 }
 
 fn make_directory(call: &Call, name: &Named, mode: u32) -> Outcome {
-    make(call, name, Op::Mkdir, |directory, name| {
+    make(call, name, Op::Mkdir, None, |directory, name| {
         let make = || nix::sys::stat::mkdirat(directory, name, Mode::from_bits_truncate(mode));
         call.resolve.names.directory_changes.count(make)
     })
@@ -132,7 +139,7 @@ fn make_node(call: &Call, name: &Named, mode: u32, device: u32) -> Outcome {
         libc::S_IFDIR => return Err(Errno::EPERM.into()),
         _ => return Err(Errno::EINVAL.into()),
     };
-    make(call, name, op, |directory, name| {
+    make(call, name, op, None, |directory, name| {
         nix::sys::stat::mknodat(
             directory,
             name,
@@ -155,7 +162,7 @@ fn make_symlink(call: &Call, target: &[u8], name: &Named) -> Outcome {
     if target.is_empty() {
         return Err(Errno::ENOENT.into());
     }
-    make(call, name, Op::Symlink, |directory, name| {
+    make(call, name, Op::Symlink, Some(target), |directory, name| {
         unistd::symlinkat(target, directory, name)
     })
 }
@@ -344,9 +351,13 @@ fn move_name(call: &Call, from: &Named, to: &Named, flags: u32) -> Outcome {
                 })
             };
             match substitute {
-                Some(Substitute::Bytes(content)) => {
+                Some(Substitute::Bytes(content)) if source.is(libc::S_IFREG) => {
                     may_change_entry(call, source)?;
-                    substitute::install(call, &content, source, file, flags)
+                    substitute::install(call, &content, source, file, flags)?;
+                    let (directory, name) = source.entry()?;
+                    call.caller.with_rights(|| {
+                        unistd::unlinkat(directory, name, UnlinkatFlags::NoRemoveDir)
+                    })
                 }
                 _ if source.is(libc::S_IFREG) && !file.is(libc::S_IFDIR) => rename(),
                 _ => call.resolve.names.directory_changes.count(rename),
@@ -427,19 +438,36 @@ fn add_name(call: &Call, from: &Named, to: &Named, flags: i32) -> Outcome {
         Ok(Change::with_source(op, file, source))
     };
     let foresee = |change: &Change| may_change_entry(call, &change.file);
-    change::make(call, Access::Exclusive, plan, foresee, |change, _| {
-        let (directory, name) = change.file.entry()?;
-        // By descriptor, so that the link is to the file that was judged.
-        let source = call.caller.with_rights(|| change.source()?.pin())?;
-        call.caller.with_rights(|| {
-            unistd::linkat(
-                nix::fcntl::AT_FDCWD,
-                &*procfs::path_to(&source),
-                directory,
-                name,
-                AtFlags::AT_SYMLINK_FOLLOW,
-            )
-        })
-    })?;
+    change::make(
+        call,
+        Access::Exclusive,
+        plan,
+        foresee,
+        |change, substitute| {
+            let (directory, name) = change.file.entry()?;
+            if let Some(Substitute::Bytes(content)) = substitute
+                && change.source()?.is(libc::S_IFREG)
+            {
+                return substitute::install(
+                    call,
+                    &content,
+                    change.source()?,
+                    &change.file,
+                    libc::RENAME_NOREPLACE,
+                );
+            }
+            // By descriptor, so that the link is to the file that was judged.
+            let source = call.caller.with_rights(|| change.source()?.pin())?;
+            call.caller.with_rights(|| {
+                unistd::linkat(
+                    nix::fcntl::AT_FDCWD,
+                    &*procfs::path_to(&source),
+                    directory,
+                    name,
+                    AtFlags::AT_SYMLINK_FOLLOW,
+                )
+            })
+        },
+    )?;
     Ok(Reply::DONE)
 }

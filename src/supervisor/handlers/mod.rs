@@ -5,6 +5,7 @@
 
 pub mod attributes;
 mod change;
+pub mod draft;
 pub mod entries;
 pub mod exec;
 mod exec_check;

@@ -4,10 +4,9 @@ use std::os::fd::{OwnedFd, RawFd};
 
 use nix::errno::Errno;
 
-use super::change::{self, Change};
-use super::{read, terminal};
-use crate::request::Op;
-use crate::session::Substitute;
+use super::change::{self, Change, Content};
+use super::{draft, read, terminal};
+use crate::request::{Edit, Op};
 use crate::supervisor::call::Call;
 use crate::supervisor::path::{At, Last, Resolved, proc_access};
 use crate::supervisor::serve::{Access, Error, Outcome, Reply, Result, retrying};
@@ -157,6 +156,9 @@ fn open_path(call: &Call, base: RawFd, path: &[u8], how: How) -> Outcome {
     // The most frequent call by far: guard opens the file, and judges the very one that it holds.
     if how.is_plain_read()
         && let Some(opened) = call.resolve.open_inert(base, path, how.flags)
+        && !opened
+            .as_ref()
+            .is_ok_and(|(_, file)| call.drafts.of(file.id()).is_some())
     {
         let (fd, file) = opened?;
         let request = read::judge(call, file, &|| how.check_may_ask())?;
@@ -191,6 +193,12 @@ fn open_file(call: &Call, file: Resolved, how: How) -> Result<OwnedFd> {
         return call
             .caller
             .creating(|| procfs::reopen(&directory, how.flags, how.mode));
+    }
+    if let Some((draft, real)) = draft::of(call, &file) {
+        if how.reads() {
+            read::judge(call, real, &|| how.check_may_ask())?;
+        }
+        return draft::reopen(call, &file, &draft, how.flags, how.writes());
     }
     if terminal::is_controlling_alias(&file) {
         return terminal::open_controlling(call, &file, how.for_existing());
@@ -230,6 +238,17 @@ fn open_file(call: &Call, file: Resolved, how: How) -> Result<OwnedFd> {
     };
     if op == Op::Truncate {
         call.caller.check_room_for_descriptor()?;
+    }
+    let edit = Edit::new(op, file.file());
+    let real = || {
+        change::may_write(call, &file)?;
+        file.pin()
+    };
+    if !file.is_nameless()
+        && call.door.wants_draft(&edit, how.has(libc::O_APPEND))
+        && let Some(handed) = draft::begin(call, &edit, &file, how.flags, real)?
+    {
+        return Ok(handed);
     }
     change::attempt(
         call,
@@ -347,26 +366,35 @@ fn open_existing(call: &Call, file: &Resolved, how: How) -> Result<OwnedFd> {
 
 fn create(call: &Call, file: Resolved, how: How) -> Result<OwnedFd> {
     call.caller.check_room_for_descriptor()?;
-    let change = Change {
-        opens_to_write: Some(how.writes()),
-        ..Change::new(Op::Create, file)
-    };
+    let edit = Edit::new(Op::Create, file.file());
+    let mut change = Change::new(Op::Create, file);
+    if !how.writes() {
+        change.content = Content::Given(Vec::new());
+        return make(call, &change, how);
+    }
+    if call.door.wants_draft(&edit, how.has(libc::O_APPEND)) {
+        change.content = Content::Given(Vec::new());
+        let empty = || Ok(procfs::reopen(make(call, &change, how)?, libc::O_PATH, 0)?);
+        if let Some(handed) = draft::begin(call, &edit, &change.file, how.flags, empty)? {
+            return Ok(handed);
+        }
+        change.content = Content::Unknown;
+    }
+    make(call, &change, how)
+}
+
+fn make(call: &Call, change: &Change, how: How) -> Result<OwnedFd> {
     let foresee = |change: &Change| change::may_change_entry(call, &change.file);
-    change::attempt(call, &change, &foresee, |change, substitute| {
+    change::attempt(call, change, &foresee, |change, _| {
         let (directory, name) = change.file.entry()?;
         // With `O_EXCL`, a file that has appeared since the verdict is not opened unjudged.
-        let mut flags = how.flags | libc::O_EXCL;
-        if matches!(substitute, Some(Substitute::Empty)) {
-            flags &= !libc::O_ACCMODE;
-        }
-        match (
-            call.caller
-                .creating(|| fs::open(directory, name, flags, how.mode, 0)),
-            change.draft.take(),
-        ) {
-            (Err(Error::Errno(Errno::EEXIST)), _) if !how.has(libc::O_EXCL) => Err(Error::Stale),
-            (Ok(made), Some(blank)) => call.drafts.begin(call.caller.process(), blank, made),
-            (result, _) => result,
+        let flags = how.flags | libc::O_EXCL;
+        match call
+            .caller
+            .creating(|| fs::open(directory, name, flags, how.mode, 0))
+        {
+            Err(Error::Errno(Errno::EEXIST)) if !how.has(libc::O_EXCL) => Err(Error::Stale),
+            result => result,
         }
     })
 }

@@ -15,7 +15,6 @@ pub fn judge(call: &Call, file: File, foresee: &dyn Fn() -> Result<()>) -> Resul
         foresee,
         was_locked: call.pending.holds_lock(),
     };
-    call.drafts.wait_for(&file, call.caller);
     let request = call.features.watch_reads.then_some(Request::Read(file));
     if let Some(request) = &request {
         call.decide_for(request, &operation)?;

@@ -118,6 +118,13 @@ impl Lifetime<'_> {
         }
     }
 
+    /// For a wait after the agent has ended. Returns false if a signal asks guard to end too.
+    pub fn wait_briefly(&self) -> bool {
+        self.wait_for_signal(Some(5));
+        let endings = [libc::SIGTERM, libc::SIGINT, libc::SIGHUP, libc::SIGQUIT];
+        !std::iter::from_fn(|| self.inbox.next()).any(|received| endings.contains(&received.signal))
+    }
+
     /// Meanwhile it watches the control socket, which most runs never need a thread for.
     fn wait_for_signal(&self, milliseconds: Option<u8>) {
         let watched = [self.inbox.as_fd()]

@@ -9,7 +9,7 @@ mod traffic;
 mod watchdog;
 
 pub use outcome::{Error, Outcome, Reply, Result, retrying};
-pub use path_locks::Access;
+pub use path_locks::{Access, PathLock, PathLocks};
 pub use pending::Pending;
 pub use pool::{FirstThread, Service};
 pub use server::Server;

@@ -100,6 +100,13 @@ impl PathLock {
         queue.entries[queue.position(self.ticket)].paths == paths
     }
 
+    /// Whether it is exclusive, and on `path` or a directory above it.
+    pub fn excludes_all_from(&self, path: &Path) -> bool {
+        let queue = self.locks.queue.lock();
+        let own = &queue.entries[queue.position(self.ticket)];
+        own.access == Access::Exclusive && own.paths.iter().any(|above| path.starts_with(above))
+    }
+
     pub fn wait(&self) {
         let mut queue = self.locks.queue.lock();
         self.locks

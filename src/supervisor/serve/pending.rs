@@ -147,10 +147,18 @@ impl<'a> Pending<'a> {
     }
 
     /// Locks one more path, for guard's own use. It never waits, since it holds a lock already.
-    pub fn try_lock_also(&self, path: &Path) -> Result<PathLock> {
+    pub fn try_lock_also(&self, path: &Path) -> Result<Option<PathLock>> {
+        if self
+            .lock
+            .borrow()
+            .as_ref()
+            .is_some_and(|lock| lock.excludes_all_from(path))
+        {
+            return Ok(None);
+        }
         let lock = self.server.path_locks.enqueue(&[path], Access::Exclusive);
         if lock.is_granted() {
-            Ok(lock)
+            Ok(Some(lock))
         } else {
             Err(Error::Stale)
         }

@@ -16,7 +16,7 @@ pub struct Server {
     pub tracer: Arc<Tracer>,
     pub(super) waiting: Waiting,
     pub watchdog: Arc<Watchdog>,
-    pub(super) path_locks: Arc<PathLocks>,
+    pub path_locks: Arc<PathLocks>,
     /// Whether callers may be pinned to a CPU. It is shared while one is.
     pub(super) may_pin: RwLock<bool>,
 }

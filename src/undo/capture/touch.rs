@@ -32,6 +32,8 @@ impl<'a> Touch<'a> {
     ) -> Self {
         let loses_name = matches!(edit.op, Op::Unlink | Op::Rename);
         let file = enter(authors, &edit.file, location, loses_name);
+        // A file that is judged by content arrives as a copy, and the original loses its name.
+        let is_copied = edit.op == Op::Rename && edit.content.is_some();
         let old = edit.source.as_ref().zip(source);
         Self {
             authors,
@@ -39,7 +41,7 @@ impl<'a> Touch<'a> {
             locations: [Some(location), source],
             entered: [
                 file,
-                old.and_then(|(old, at)| enter(authors, old, at, false)),
+                old.and_then(|(old, at)| enter(authors, old, at, is_copied)),
             ],
         }
     }
@@ -62,6 +64,12 @@ impl<'a> Touch<'a> {
                 Some(survivor) => self.authors.changed(survivor),
                 None => self.authors.forget(old.id),
             }
+        }
+        if let Some(original) = self.entered[1]
+            .as_ref()
+            .and_then(|old| old.survivor.as_ref())
+        {
+            self.authors.changed(original);
         }
         match self.op {
             Op::Unlink | Op::Rmdir | Op::Mkdir => {}

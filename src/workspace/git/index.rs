@@ -199,7 +199,7 @@ fn number(bytes: &[u8], at: usize) -> Option<u32> {
 }
 
 /// Git's variable-length number: seven bits a byte, and each further byte adds one first.
-fn take_number(bytes: &mut &[u8]) -> Option<usize> {
+pub(super) fn take_number(bytes: &mut &[u8]) -> Option<usize> {
     let mut number = 0_usize;
     loop {
         let byte = *bytes.split_off_first()?;

@@ -6,22 +6,30 @@
 //! none of them reads none.
 
 mod bitmap;
+mod history;
 mod ignore_pattern;
 mod ignore_rules;
 mod index;
+mod objects;
+mod references;
 mod repository;
 mod settings;
 #[cfg(test)]
 mod tests;
 mod tracked;
+mod trees;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use self::history::History;
+pub use self::history::Version;
 use self::ignore_rules::IgnoreRules;
 pub use self::index::{Stamp, staged_digest};
+pub use self::objects::{ObjectId, Objects};
+pub use self::references::References;
 pub use self::repository::Repository;
 pub use self::settings::{NamedFiles, read_git_settings};
 use self::tracked::Tracked;
@@ -40,6 +48,8 @@ pub struct Snapshot {
     directories: OnceMap<Arc<Directory>>,
     /// By git directory.
     indexes: OnceMap<Arc<Tracked>>,
+    /// By git directory too.
+    histories: OnceMap<Arc<History>>,
     home: Option<PathBuf>,
     named: OnceLock<NamedFiles>,
     /// The user's own ignore file, which holds in every repository.
@@ -75,6 +85,7 @@ impl Snapshot {
             repository,
             directories: OnceMap::new(),
             indexes: OnceMap::new(),
+            histories: OnceMap::new(),
             home,
             named: OnceLock::new(),
             global: OnceLock::new(),
@@ -82,12 +93,46 @@ impl Snapshot {
     }
 
     pub fn named(&self) -> &NamedFiles {
-        self.named.get_or_init(|| {
-            NamedFiles::find(
-                self.home.as_deref(),
-                &self.top,
-                self.repository.iter().flat_map(Repository::directories),
-            )
+        self.named.get_or_init(|| self.named_now())
+    }
+
+    pub fn named_now(&self) -> NamedFiles {
+        let directories = self.repository.iter().flat_map(Repository::directories);
+        NamedFiles::find(self.home.as_deref(), &self.top, directories)
+    }
+
+    /// Whether a commit from before the run holds `version` at `path`. `is_old` tells the files
+    /// that the run has not written.
+    pub fn held(
+        &self,
+        path: &Path,
+        version: Version,
+        is_old: &dyn Fn(&Path) -> bool,
+    ) -> Option<bool> {
+        let directory = self.directory(path.parent()?)?;
+        let (repository, _) = directory.upwards().last()?.repository.as_ref()?;
+        let history = self.history(repository, is_old)?;
+        Some(history.holds(below(path, &repository.top)?, version))
+    }
+
+    fn history(
+        &self,
+        repository: &Repository,
+        is_old: &dyn Fn(&Path) -> bool,
+    ) -> Option<Arc<History>> {
+        // The workspace's own references are read before their first change.
+        let is_own = self
+            .repository
+            .as_ref()
+            .is_some_and(|own| own.common == repository.common);
+        let limit = if is_own { usize::MAX } else { MOST_INDEXES };
+        self.histories.get_or_init(&repository.common, limit, || {
+            let repository = self
+                .repository
+                .as_ref()
+                .filter(|_| is_own)
+                .unwrap_or(repository);
+            Arc::new(History::new(repository, &|file| is_own || is_old(file)))
         })
     }
 
@@ -135,6 +180,13 @@ impl Snapshot {
             self.directory(&self.top);
         }
         let name = path.file_name().unwrap_or_default().as_bytes();
+        // `git status` changes only the index, and need not wait for the references to be read.
+        if let Some(own) = &self.repository
+            && !matches!(name, b"index" | b"index.lock")
+            && (is_own(path) || is_under(&own.common, path))
+        {
+            self.history(own, &|_| true);
+        }
         if (name == b"index" || name.starts_with(b"sharedindex."))
             && let Some(directory) = path.parent()
             && (is_own(directory)

@@ -12,7 +12,7 @@ const LARGEST: u64 = 16 << 20;
 /// Each key repeats its section's name, so a small file can spell out far more text than it holds.
 const MOST_TEXT: usize = 16 << 20;
 
-/// The files and remotes that the user's and the workspace's settings name, under whatever
+/// The files and remotes that the system's, the user's and the workspace's settings name, under whatever
 /// condition.
 #[derive(Debug, Default)]
 pub struct NamedFiles {
@@ -38,6 +38,9 @@ impl NamedFiles {
             .map(|config| config.join("git"));
         let in_config = |name: &str| config.as_ref().map(|config| config.join(name));
         let users = [
+            Some("/etc/gitconfig".into()),
+            Some("/usr/local/etc/gitconfig".into()),
+            path_in("GIT_CONFIG_SYSTEM"),
             in_config("config"),
             in_home(".gitconfig"),
             path_in("GIT_CONFIG_GLOBAL"),
@@ -53,6 +56,8 @@ impl NamedFiles {
         };
         while let Some(file) = pending.pop() {
             let from = |base: &Path, value: &str| {
+                // With this, git does without a file that is missing, and takes it once it is there.
+                let value = value.strip_prefix(":(optional)").unwrap_or(value);
                 resolve(
                     &value
                         .strip_prefix("~/")
