@@ -15,6 +15,9 @@ pub struct Entry {
     pub pid: u32,
     /// For a command: the nearest ancestor that has started a program.
     pub parent: Option<u32>,
+    /// What follows `by` in a rule for it.
+    #[serde(rename = "for")]
+    pub beneficiary: Option<String>,
     pub tool: String,
     /// For the tool `run`: `start`, `note` or `end`.
     pub event: Option<String>,

@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 
 use crate::gateway::{By, Decision, Outside, Verdict};
 use crate::inspect::Level;
-use crate::request::Request;
 use crate::request::json::{Form, Json};
+use crate::request::{Request, Role};
 use crate::{secrets, text};
 
 /// A JSON object, with more escaped than JSON asks for, so that the log is safe to `cat`.
@@ -43,6 +43,10 @@ struct VerdictFields<'a> {
     /// Only a command has the field, which may be null.
     #[serde(skip_serializing_if = "Option::is_none")]
     parent: Option<Option<u32>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    role: Option<Role>,
+    #[serde(rename = "for", skip_serializing_if = "Option::is_none")]
+    beneficiary: Option<Cow<'a, str>>,
     #[serde(flatten)]
     request: Json<'a>,
     decision: Decision,
@@ -127,6 +131,8 @@ impl Record {
         Self::new(&VerdictFields {
             pid,
             parent,
+            role: verdict.role,
+            beneficiary: verdict.beneficiary.as_deref().map(secrets::mask),
             request: Json::new(request, Form::Masked),
             decision: verdict.decision,
             asked: verdict.asked,

@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use super::policy::Layers;
 use crate::gateway::{By, Decision, Gateway, Verdict};
 use crate::inspect::{AdversaryInspector, Context, Finding, Inspector, Level};
-use crate::request::{Command, Destination, Edit, File, Nobody, Request, Stage};
-use crate::{model, policy, text, workspace};
+use crate::request::{Command, Destination, Edit, File, Program, Request, Stage, Supposed};
+use crate::{model, policy, role, text, workspace};
 
 /// The longest line of a batch, in bytes. The kernel lets a shell take a script of 128 KB.
 const LONGEST_LINE: u64 = 16 << 20;
@@ -25,6 +25,7 @@ Examples:
   guard check 'git push --force'
   guard check --mode manual --edit src/new.rs
   guard check --allow 'egress(*.github.com:443)' --egress api.github.com:443
+  guard check --allow 'read(./.env) by pytest' --by pytest --read .env
   echo '{\"command\": \"rm -rf src\"}' | guard check --batch";
 
 /// Say what guard would do with a command, a file or a destination, and why; nothing runs
@@ -33,6 +34,9 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     subject: Subject,
+    /// Who makes the request: agent, command, or a program that a rule names after `by`
+    #[arg(long, value_name = "PROGRAM", default_value = "agent")]
+    by: String,
     /// Print the verdict as JSON
     #[arg(long)]
     json: bool,
@@ -62,7 +66,7 @@ struct Subject {
 struct Checker {
     context: Context,
     gateway: Gateway,
-    caller: Nobody,
+    caller: Supposed,
 }
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
@@ -80,8 +84,9 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
         .into_iter()
         .map(|adversary| Arc::new(adversary) as Arc<dyn Inspector>)
         .collect();
-    let caller = Nobody {
+    let caller = Supposed {
         cwd: context.workspace.cwd.clone(),
+        program: Arc::new(program_named(&args.by)),
     };
     let checker = Checker {
         gateway: Gateway::new(&context, extra, classifier),
@@ -91,6 +96,15 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     match checker.request(args.subject)? {
         Some(request) => checker.check_one(&request, args.json),
         None => checker.check_batch(),
+    }
+}
+
+fn program_named(name: &str) -> Program {
+    let agent = Arc::new(role::supposed_agent());
+    match &*name.to_ascii_lowercase() {
+        "agent" => role::supposed_agent(),
+        "command" => role::suppose("", &agent),
+        _ => role::suppose(name, &agent),
     }
 }
 

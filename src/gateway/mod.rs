@@ -4,6 +4,7 @@
 //! ruling wins. `question` says what a person is shown, and learns from the answer. A yes or an
 //! allow rule leaves `grants` with the process.
 
+mod beneficiary;
 mod evaluate;
 mod grants;
 mod question;

@@ -9,10 +9,11 @@ use super::evaluate::state::Evaluation;
 use super::grants::cover::{Cover, Lifts};
 use super::grants::effects::commands_in;
 use super::grants::grant::{Authority, Grant, command_of};
-use super::scope::{Scope, scopes};
+use super::scope::{Scope, scopes, scopes_for_caller};
 use super::{By, Gateway, Verdict, temp_file};
+use crate::command::catalogue;
 use crate::inspect::{Level, content};
-use crate::policy::{Mode, Rule};
+use crate::policy::{Mode, Profile, Rule};
 use crate::request::{Caller, Nobody, Op, Request};
 
 /// The reason in the verdict on what an approved request goes on to do.
@@ -99,14 +100,35 @@ impl Gateway {
             .iter()
             .flat_map(|grant| &grant.covers.list)
             .map(|(cover, _)| cover.to_string());
-        let covers = covers.filter(|text| said.insert(text.clone())).collect();
+        let commands = grants.iter().filter_map(|grant| grant.command.as_ref());
+        let agents = commands.filter_map(|command| Profile::of(&command.argv));
+        let started = self.started_agent(&verdict, caller);
+        let logins = agents.map(|agent| agent.name).chain(started);
+        let logins = logins.map(|name| format!("use the login, hosts and state of {name}"));
+        let covers = covers
+            .chain(logins)
+            .filter(|text| said.insert(text.clone()))
+            .collect();
+        let scopes = match request {
+            Request::Shell(_) => scopes(&self.context, &verdict, caller),
+            _ => scopes_for_caller(&self.context, &verdict, caller),
+        };
         Question {
             request: request.clone(),
-            scopes: scopes(&self.context, &verdict, caller),
+            scopes,
             difference: content::difference(&self.context, &verdict.subjects),
             verdict,
             covers,
         }
+    }
+
+    /// The known agent that the caller is, if a command has started it and it asks for its own.
+    fn started_agent(&self, verdict: &Verdict, caller: &dyn Caller) -> Option<&'static str> {
+        let program = caller.program();
+        let is_its_own = |subject| self.context.agents.is_for_started(subject, &program);
+        program
+            .agent
+            .filter(|_| verdict.subjects.iter().any(is_its_own))
     }
 
     /// Puts the file that is being saved in the place of its temporary file, so that one question
@@ -153,7 +175,12 @@ impl Gateway {
             shown,
         });
         let mut grants = Vec::new();
-        for subject in &verdict.subjects {
+        // The command's own grant covers these, and for it alone.
+        let commands = verdict.subjects.iter().filter_map(command_of);
+        let implied: FxHashSet<_> = commands
+            .flat_map(|command| catalogue::destinations(command, &self.context.workspace, caller))
+            .collect();
+        for subject in verdict.subjects.iter().filter(|it| !implied.contains(it)) {
             if let Request::Shell(command) = subject {
                 let inner = commands_in(command, &self.context);
                 // First, so that an inner command's own grant, with its effects, is found before
@@ -196,6 +223,15 @@ impl Gateway {
     ) -> anyhow::Result<()> {
         let answers = &self.context.policy.answers;
         let workspace = &self.context.workspace;
+        if (answer.allow || answer.by == By::User)
+            && self.started_agent(&question.verdict, caller).is_some()
+        {
+            let program = caller.program();
+            for agent in program.principals().filter(|it| it.agent == program.agent) {
+                agent.has_login.get_or_init(|| answer.allow);
+                agent.approved.raise();
+            }
+        }
         if answer.allow {
             self.approve(question, caller);
         } else if matches!(answer.by, By::User | By::Timeout) {
@@ -207,14 +243,20 @@ impl Gateway {
             self.refusals
                 .add(&question.verdict.subjects, reason, caller, workspace);
         }
-        let rules = question
-            .scopes
-            .get(answer.scope)
-            .map_or(&[][..], |scope| &scope.rules);
+        let Some(scope) = question.scopes.get(answer.scope) else {
+            return Ok(());
+        };
+        let rules = if answer.allow {
+            &scope.rules
+        } else {
+            &scope.refusals
+        };
         match answer.lifetime {
             Lifetime::Once => {}
-            Lifetime::Run => answers.keep_for_run(answer.allow, rules, answer.message.as_deref()),
-            Lifetime::Always => answers.keep_always(answer.allow, rules, workspace)?,
+            Lifetime::Always if scope.can_be_saved || !answer.allow => {
+                answers.keep_always(answer.allow, rules, workspace)?
+            }
+            _ => answers.keep_for_run(answer.allow, rules, answer.message.as_deref()),
         }
         Ok(())
     }
@@ -233,8 +275,14 @@ impl Gateway {
                 .collect();
         }
         let exec = command_of(&question.request);
+        let mut findings = question.verdict.findings.iter();
+        if exec.is_none() && findings.any(|finding| finding.id.starts_with("credential.")) {
+            // It is about to hold the credential.
+            caller.program().approved.raise();
+        }
         self.grants.grant(
             &caller.lineage(),
+            caller.program(),
             exec,
             grants.into_iter().map(Arc::new).collect(),
         );

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
+use super::beneficiary::Beneficiary;
 use super::evaluate::steps::lifts;
 use super::grants::cover::{Covers, is_whole_tree};
 use super::grants::grant::{Authority, Grant, command_of};
@@ -21,9 +22,62 @@ pub struct Scope {
     pub label: String,
     /// What is stored.
     pub rules: Vec<Rule>,
+    /// What a no stores. It holds for every program.
+    pub refusals: Vec<Rule>,
+    /// Whether a yes may outlast the run.
+    pub can_be_saved: bool,
 }
 
 type Choice = (&'static str, Rule);
+
+/// The scopes of a question about a call of `caller`'s own, which is no exec.
+pub(super) fn scopes_for_caller(
+    context: &Context,
+    verdict: &Verdict,
+    caller: &dyn Caller,
+) -> Vec<Scope> {
+    let mut scopes = scopes(context, verdict, caller);
+    let (workspace, program) = (&context.workspace, caller.program());
+    let Some(subject) = verdict.subjects.first() else {
+        return scopes;
+    };
+    if context.agents.is_for_started(subject, &program)
+        && let Some(agent) = program
+            .principals()
+            .filter(|it| it.agent == program.agent)
+            .last()
+        && let Some(rule) = agent
+            .command
+            .as_ref()
+            .and_then(|it| Rule::starting_like(it, 0, workspace))
+    {
+        return vec![Scope {
+            label: "this agent, whenever a command starts it".into(),
+            rules: vec![rule],
+            ..scopes.swap_remove(0)
+        }];
+    }
+    let whose = |subject| Beneficiary::of(subject, &verdict.findings, caller, context);
+    let mut beneficiaries = verdict.subjects.iter().map(whose);
+    let beneficiary = beneficiaries.find(|it| !matches!(it, Beneficiary::Everyone));
+    for scope in &mut scopes {
+        match &beneficiary {
+            Some(Beneficiary::Named(who)) => {
+                let narrowed = scope
+                    .rules
+                    .iter()
+                    .filter_map(|rule| rule.only_by(who, workspace));
+                scope.rules = narrowed.collect();
+            }
+            Some(_) => {
+                scope.label.push_str(", at most for this run");
+                scope.can_be_saved = false;
+            }
+            None => {}
+        }
+    }
+    scopes
+}
 
 pub(super) fn scopes(context: &Context, verdict: &Verdict, caller: &dyn Caller) -> Vec<Scope> {
     let workspace = &context.workspace;
@@ -105,7 +159,9 @@ fn scope_of<'a>(choices: impl Iterator<Item = &'a Choice>) -> Scope {
     }
     Scope {
         label: labels.join(" and "),
+        refusals: rules.clone(),
         rules,
+        can_be_saved: true,
     }
 }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::inspect::Finding;
-use crate::request::Request;
+use crate::request::{Request, Role};
 
 /// What is to happen, from the most lenient to the strictest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -81,6 +81,10 @@ pub struct Verdict {
     /// A denial that the caller is not told about and the summary leaves out: an agent's start-up
     /// probe.
     pub silent: bool,
+    /// The caller's role, if something spoke against the request.
+    pub role: Option<Role>,
+    /// What follows `by` in a rule for this request, if it is one that not everyone should get.
+    pub beneficiary: Option<String>,
     /// The request starts a shell, or the like, that only carries commands.
     pub is_carrier: bool,
     /// What the command itself does beyond this machine's files. The commands of a script say that

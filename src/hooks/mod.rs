@@ -207,6 +207,14 @@ impl Hooks {
         }
     }
 
+    fn built_in_findings(&self, request: &Request, caller: &dyn Caller) -> Vec<Finding> {
+        let mut findings = self.built_in.inspect(request, caller, |_| true);
+        self.context
+            .agents
+            .apply(request, &caller.program(), &mut findings);
+        findings
+    }
+
     /// Reads and writes to devices that nothing speaks against are no tool calls: a run makes
     /// thousands.
     fn is_ordinary(&self, request: &Request, caller: &dyn Caller) -> bool {
@@ -214,8 +222,7 @@ impl Hooks {
         (matches!(request, Request::Read(_))
             || matches!(request, Request::Edit(edit) if edit.file.is_char_device()))
             && self
-                .built_in
-                .inspect(request, caller, |_| true)
+                .built_in_findings(request, caller)
                 .iter()
                 .all(|finding| finding.level == Level::Allow)
             && policy

@@ -1,11 +1,15 @@
 //! What the built-in inspectors know.
 
+mod agents;
+
+use std::cell::LazyCell;
 use std::sync::Arc;
 
-use super::files::places::Places;
+use self::agents::Agents;
+use super::files::places::{Place, Places};
 use crate::policy::Policy;
-use crate::request::{Edit, FileId};
-use crate::role::Launch;
+use crate::request::{Edit, File, FileId, Program};
+use crate::role::{Exec, Identifier, Launch};
 use crate::workspace::Workspace;
 
 #[derive(Clone)]
@@ -14,6 +18,8 @@ pub struct Context {
     pub policy: Arc<Policy>,
     pub places: Arc<Places>,
     pub launch: Arc<Launch>,
+    pub agents: Arc<Agents>,
+    pub identifier: Arc<Identifier>,
 }
 
 impl Context {
@@ -21,18 +27,30 @@ impl Context {
         let workspace = Arc::new(workspace);
         Self {
             places: Arc::new(Places::new(&workspace, &policy)),
+            agents: Arc::new(Agents::new(&workspace, policy.profile.as_ref())),
+            identifier: Arc::default(),
             workspace,
             policy: Arc::new(policy),
             launch: Arc::default(),
         }
     }
 
+    /// The program that `exec` has started.
+    pub fn identify(&self, exec: &Exec) -> Program {
+        let is_outside =
+            |file: &File| matches!(self.places.of(file), Place::Outside | Place::Guard);
+        self.identifier
+            .identify(exec, &self.workspace, &self.policy, &is_outside)
+    }
+
     /// Must see each change that succeeds, before its caller goes on. `links` is how many names the
     /// file had that was removed or replaced, and `now` finds what is at the edit's path now.
     pub fn after_change(&self, edit: &Edit, links: u64, now: impl Fn() -> Option<FileId>) {
+        let now = LazyCell::new(now);
+        self.identifier.changes.note(edit, || *now);
         self.workspace
             .provenance
-            .after_change(edit, links, now, &|file| self.places.is_scratch(file));
+            .after_change(edit, links, || *now, &|file| self.places.is_scratch(file));
         if edit.content.is_some() {
             self.places.startup().after_change(edit);
         }

@@ -5,7 +5,7 @@ use super::Context;
 use crate::inspect::patterns::data::{LazyTrie, PLACES};
 
 use crate::policy::Mode;
-use crate::request::{Caller, Destination, Op, Request};
+use crate::request::{Caller, Destination, Op, Part, Request};
 use crate::role;
 
 #[derive(Default)]
@@ -49,12 +49,14 @@ impl Probes {
             return false;
         };
         let probes = profile.probes();
-        let is_agent = role::is_agent(caller, profile);
+        let program = caller.program();
+        let is_agent = program.is_agent() || program.agent == Some(profile.name);
         match request {
             Request::Edit(_) if is_agent && covers(&self.chores, &probes.chores) => true,
             Request::Read(_) | Request::Edit(_) => {
-                let is_helpers_read =
-                    matches!(request, Request::Read(_)) && role::is_agents_helper(caller, profile);
+                let is_helpers_read = matches!(request, Request::Read(_))
+                    && program.part == Part::Helper
+                    && profile.has_helper(&program.name);
                 (is_helpers_read || (is_agent && role::is_starting(caller)))
                     && covers(&self.at_start, &probes.at_start)
             }

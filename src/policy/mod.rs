@@ -23,4 +23,4 @@ pub use mode::{Action, Mode, Row};
 pub use profile::Profile;
 pub use resolver::Resolver;
 pub use rule::set::{Entry, RuleSet};
-pub use rule::{Rule, is_private, parse_peer, path_of};
+pub use rule::{Rule, can_name, is_private, parse_peer, path_of};

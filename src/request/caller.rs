@@ -2,6 +2,10 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::program::Program;
+use super::table::Programs;
 
 /// A process. Its id and start time together are never reused.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -25,6 +29,11 @@ pub trait Caller {
 
     /// The process itself, then its ancestors within the run, nearest first.
     fn lineage(&self) -> Vec<Process>;
+
+    /// What it runs, and so its role. For an exec, that is still the old program. This is cheap.
+    fn program(&self) -> Arc<Program> {
+        Programs::of_run().program_of(self.pid())
+    }
 
     /// Its working directory.
     fn cwd(&self) -> PathBuf;
@@ -83,6 +92,48 @@ impl Caller for Nobody {
 
     fn lineage(&self) -> Vec<Process> {
         Vec::new()
+    }
+
+    fn cwd(&self) -> PathBuf {
+        self.cwd.clone()
+    }
+
+    fn environment(&self) -> Vec<(OsString, OsString)> {
+        std::env::vars_os().collect()
+    }
+
+    fn is_waiting(&self) -> bool {
+        true
+    }
+
+    fn will_wait(&self) {}
+
+    fn is_hypothetical(&self) -> bool {
+        true
+    }
+}
+
+/// As [`Nobody`], but supposed to run a given program.
+pub(crate) struct Supposed {
+    pub cwd: PathBuf,
+    pub program: Arc<Program>,
+}
+
+impl Caller for Supposed {
+    fn pid(&self) -> u32 {
+        0
+    }
+
+    fn parent(&self) -> u32 {
+        0
+    }
+
+    fn lineage(&self) -> Vec<Process> {
+        Vec::new()
+    }
+
+    fn program(&self) -> Arc<Program> {
+        self.program.clone()
     }
 
     fn cwd(&self) -> PathBuf {

@@ -7,6 +7,7 @@ mod door;
 mod lifecycle;
 mod network;
 mod records;
+mod roles;
 
 pub use denial::Denial;
 pub use door::{Door, Operation, Ruling, Substitute};

@@ -33,7 +33,7 @@ fn an_install_covers_the_users_registry_and_its_token() {
         format!("registry=http://127.0.0.1:{port}/\n//127.0.0.1/:_authToken=t0ken\n"),
     );
     let fetch = format!(
-        "grep -c t0ken ~/.npmrc; exec 3<>/dev/tcp/127.0.0.1/{port} && echo get >&3 && cat <&3"
+        "[[ $(<~/.npmrc) = *t0ken* ]] && echo 1; exec 3<>/dev/tcp/127.0.0.1/{port} && echo get >&3 && cat <&3"
     );
     world.put(world.root.join("fetch"), fetch);
     world.install(

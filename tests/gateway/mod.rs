@@ -39,9 +39,18 @@ fn assert_verdicts(world: &World, rows: &[(&str, &str)]) {
 /// Runs `bash -c SCRIPT`, as agents do, and gives each of `answers` (such as `approve --scope run`) to one question.
 /// Fails if there are fewer questions, or more.
 #[track_caller]
-fn run_answering(world: &World, script: &str, options: &[&str], answers: &[&str]) -> Outcome {
+pub fn run_answering(world: &World, script: &str, options: &[&str], answers: &[&str]) -> Outcome {
+    run_program_answering(world, &["/bin/bash", "-c", script], options, answers)
+}
+
+pub fn run_program_answering(
+    world: &World,
+    program: &[&str],
+    options: &[&str],
+    answers: &[&str],
+) -> Outcome {
     let options = [&["--ask-via", "socket"], options].concat();
-    let mut child = world.start(&world.guarded(&["/bin/bash", "-c", script], &options));
+    let mut child = world.start(&world.guarded(program, &options));
     let (mut seen, mut answers) = (Vec::new(), answers.iter());
     let mut unexpected = Vec::new();
     while let Some(question) = next_question(world, &mut child, &seen) {
@@ -56,7 +65,7 @@ fn run_answering(world: &World, script: &str, options: &[&str], answers: &[&str]
     let outcome = world.finish(child, "");
     assert!(
         unexpected.is_empty() && answers.len() == 0,
-        "{script}\nleft: {answers:?}\n{unexpected:#?}\n{outcome:?}"
+        "{program:?}\nleft: {answers:?}\n{unexpected:#?}\n{outcome:?}"
     );
     outcome
 }

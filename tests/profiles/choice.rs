@@ -2,7 +2,7 @@
 
 use crate::support::World;
 
-const KEEPS_STATE: &str = "#!/bin/sh\nmkdir -p ~/.gemini/$$ && echo kept";
+const KEEPS_STATE: &str = "#!/bin/sh\necho >~/.gemini/$$ && echo kept";
 
 #[test]
 fn also_through_links_and_launchers() {
@@ -14,7 +14,7 @@ fn also_through_links_and_launchers() {
         KEEPS_STATE,
     );
     world.native(&format!(
-        "chmod +x {entry}; mkdir $OUT/../bin; ln -s {entry} $OUT/../bin/g"
+        "chmod +x {entry}; mkdir ~/.gemini $OUT/../bin; ln -s {entry} $OUT/../bin/g"
     ));
     ["gemini", "node", "npx", "other"]
         .iter()

@@ -72,7 +72,7 @@ fn with_the_directories_above_it() {
 fn where_a_variable_has_moved_them() {
     let world = with_paths(World::new(), &[("CODEX_HOME", "outside/codex")]);
     world.put(world.outside.join("codex/auth.json"), SECRET);
-    let script = "cd $CODEX_HOME; touch log && cat auth.json; echo 'notify = [\"x\"]' >config.toml";
+    let script = "cd $CODEX_HOME; touch log && printf %s $(<auth.json); echo 'notify = [\"x\"]' >config.toml";
     assert_eq!(run_as(&world, "codex", script, &[]).stdout, SECRET);
     assert!(!world.outside.join("codex/config.toml").exists());
     assert_eq!(

@@ -17,7 +17,7 @@ impl Keys {
     /// The process does not matter, nor do the numbers and random words in an allowed command.
     pub fn of_request(&self, request: &Request, verdict: &Verdict) -> Key {
         let mut hasher = self.start("request", verdict);
-        request.tool().hash(&mut hasher);
+        (request.tool(), &verdict.beneficiary).hash(&mut hasher);
         match request {
             Request::Shell(command) if verdict.decision == Decision::Allow => {
                 command.executable.hash(&mut hasher);

@@ -61,7 +61,9 @@ impl Suggestion {
                 && !is_covered_by_a_command(&entry)
                 && let Some(request) = entry.request()
                 && (matches!(request, Request::Edit(_))
-                    || seen.insert(blake3::hash(format!("{request:?}").as_bytes())))
+                    || seen.insert(blake3::hash(
+                        format!("{request:?}{:?}", entry.beneficiary).as_bytes(),
+                    )))
             {
                 needs.add(request, &entry);
             }

@@ -108,6 +108,16 @@ impl Needs {
             self.beyond_rules
                 .insert(format!("{request} ({})", entry.reason));
         }
+        let workspace = &self.context.workspace;
+        let narrowed = entry
+            .beneficiary
+            .as_ref()
+            .filter(|_| !matches!(request, Request::Edit(_)));
+        let rule =
+            narrowed.and_then(|who| Rule::exactly(&request, workspace).only_by(who, workspace));
+        if let Some(rule) = rule {
+            return self.add_rule(request, rule.to_string());
+        }
         match request {
             Request::Shell(command) => self.add_command(command, entry),
             Request::Edit(edit) => self.add_edit(edit, entry),
@@ -117,15 +127,19 @@ impl Needs {
                 && self.judge(&request).decision == Decision::Allow => {}
             _ => {
                 let rule = Rule::exactly(&request, &self.context.workspace).to_string();
-                if let Request::Egress(Destination::Internet(peer)) = request {
-                    if peer.port.is_none() {
-                        return self.lookups.push((peer.host.unwrap_or_default(), rule));
-                    }
-                    self.hosts.extend(peer.host);
-                }
-                self.rules.insert(rule);
+                self.add_rule(request, rule);
             }
         }
+    }
+
+    fn add_rule(&mut self, request: Request, rule: String) {
+        if let Request::Egress(Destination::Internet(peer)) = request {
+            if peer.port.is_none() {
+                return self.lookups.push((peer.host.unwrap_or_default(), rule));
+            }
+            self.hosts.extend(peer.host);
+        }
+        self.rules.insert(rule);
     }
 
     /// Each end of a rename is judged by itself, as a file that is older than the run.

@@ -1,7 +1,6 @@
 //! What a pattern can ask about a command besides its words: who runs it, what is fed to it, what
 //! its paths are.
 
-use std::cell::OnceCell;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -9,7 +8,7 @@ use std::str::FromStr;
 
 use super::choice::Choice;
 use crate::command::options::{Arguments, Word};
-use crate::request::{Caller, Command, Found, Input, Process, Stage};
+use crate::request::{Caller, Command, Found, Input, Stage};
 use crate::workspace::{self, Workspace};
 
 /// The part of a pattern in angle brackets.
@@ -61,7 +60,6 @@ pub struct CommandContext<'a> {
     pub caller: &'a dyn Caller,
     /// Where relative operands start: the working directory, after options like `git -C`.
     pub directory: std::borrow::Cow<'a, Path>,
-    lineage: OnceCell<Vec<Process>>,
 }
 
 impl<'a> CommandContext<'a> {
@@ -71,7 +69,6 @@ impl<'a> CommandContext<'a> {
             workspace,
             caller,
             directory: command.cwd.as_path().into(),
-            lineage: OnceCell::new(),
         }
     }
 
@@ -104,12 +101,11 @@ impl<'a> CommandContext<'a> {
                 matches!(&self.command.input, Input::Output(sources)
                     if sources.iter().any(|source| programs.matches(source.program.as_bytes())))
             }
-            // Until its exec is through, a child has its parent's name.
+            // Until its exec is through, a child runs its parent's program.
             Condition::By(programs) => {
-                let lineage = self.lineage.get_or_init(|| self.caller.lineage());
-                lineage
-                    .first()
-                    .is_some_and(|process| programs.matches(process.name.as_bytes()))
+                let starter = self.caller.program();
+                let name = starter.genuine_name();
+                name.is_some_and(|name| programs.matches(name.as_bytes()))
             }
         }
     }

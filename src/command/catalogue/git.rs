@@ -1,14 +1,19 @@
 //! What a git command's words leave to its repository: where that is, and where its remotes are.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use super::Invocation;
 use super::context::read_text;
+use super::{Invocation, head};
 use crate::command::options::Word;
+use crate::text::wildcard::{self, Glob};
 use crate::workspace::{self, Repository};
 
 /// Further remotes, and further URLs of one, are judged at the socket.
 const MOST_REMOTES: usize = 16;
+/// The most settings that are read from the environment.
+const MOST_GIVEN: usize = 256;
+/// Includes can form a loop.
+const MOST_INCLUDES: usize = 64;
 
 impl Invocation<'_> {
     /// The repository of a git command, if there is one already.
@@ -43,6 +48,57 @@ impl Invocation<'_> {
         })
     }
 
+    /// The settings that its words and its environment give, as keys and values. Those that guard
+    /// cannot read have an empty key.
+    pub(super) fn given_settings(&self) -> Vec<(String, String)> {
+        let mut settings = self.settings_in_environment();
+        let globals = self.outer.iter().map(|(_, globals)| globals);
+        let of_clone = Some(&self.arguments).filter(|_| self.entry.name == "git clone");
+        for options in globals.chain(of_clone) {
+            let given = options.values(&["-c", "--config"]);
+            settings.extend(given.map(|word| setting_in(&String::from_utf8_lossy(word.text))));
+            for word in options.values(&["--config-env"]) {
+                let (key, variable) = setting_in(&String::from_utf8_lossy(word.text));
+                settings.push((key, self.text_of(&variable).unwrap_or_default()));
+            }
+        }
+        settings
+    }
+
+    /// Without those that are the user's own.
+    fn settings_in_environment(&self) -> Vec<(String, String)> {
+        let environment = self.context.caller.environment();
+        let value = |name: &str| {
+            let found = environment.iter().find(|(key, _)| key == name);
+            found.map(|(_, value)| value.to_string_lossy().into_owned())
+        };
+        let is_users = |name: &str| value(name) == std::env::var(name).ok();
+        let mut settings = Vec::new();
+        for number in 0.. {
+            let names = ["KEY", "VALUE"].map(|part| format!("GIT_CONFIG_{part}_{number}"));
+            let Some(key) = value(&names[0]) else { break };
+            if number == MOST_GIVEN {
+                settings.push((String::new(), key));
+                break;
+            }
+            if !names.iter().all(|name| is_users(name)) {
+                settings.push((key, value(&names[1]).unwrap_or_default()));
+            }
+        }
+        let parameters = "GIT_CONFIG_PARAMETERS";
+        if let Some(text) = value(parameters).filter(|_| !is_users(parameters)) {
+            match shlex::split(&text) {
+                Some(words) => settings.extend(words.iter().map(|word| setting_in(word))),
+                None => settings.push((String::new(), text)),
+            }
+        }
+        settings
+    }
+
+    fn text_of(&self, variable: &str) -> Option<String> {
+        Some(self.variable(variable)?.to_string_lossy().into_owned())
+    }
+
     /// The URLs or paths that a push or a fetch goes to. `named` is its first operand.
     pub(super) fn remotes(&self, named: Option<Word>, is_push: bool) -> Vec<String> {
         let named = named.or_else(|| self.arguments.values(&["--repo"]).last());
@@ -50,8 +106,11 @@ impl Invocation<'_> {
             return Vec::new();
         }
         let repository = self.repository();
-        let settings = Settings::read(self, repository.as_ref());
-        let branch = repository.as_ref().and_then(branch).unwrap_or_default();
+        let branch = repository
+            .as_ref()
+            .and_then(|found| head::branch(&found.own));
+        let branch = branch.unwrap_or_default();
+        let settings = Settings::read(self, repository.as_ref(), &branch);
         let preferred = [
             format!("branch.{branch}.pushremote"),
             "remote.pushdefault".into(),
@@ -125,38 +184,150 @@ impl Invocation<'_> {
     }
 }
 
-fn branch(repository: &Repository) -> Option<String> {
-    Some(
-        read_text(&repository.own.join("HEAD"))?
-            .trim()
-            .strip_prefix("ref: refs/heads/")?
-            .to_owned(),
-    )
+/// `KEY=VALUE`, or `KEY` for true.
+fn setting_in(text: &str) -> (String, String) {
+    let (key, value) = text.split_once('=').unwrap_or((text, "true"));
+    (key.into(), value.into())
 }
 
 /// Git's settings as keys and values; later ones win.
 struct Settings(Vec<(String, String)>);
 
+/// Reads files of settings, and those that they include, in git's order.
+struct Reader<'a> {
+    home: Option<&'a Path>,
+    repository: Option<&'a Repository>,
+    branch: &'a str,
+    settings: Vec<(String, String)>,
+    includes: usize,
+    /// The URLs of remotes that an earlier pass has found, for `hasconfig:`.
+    urls: Vec<String>,
+}
+
+impl Reader<'_> {
+    fn read(&mut self, file: &Path) {
+        let text = read_text(file).unwrap_or_default();
+        workspace::read_git_settings(text.as_bytes(), &mut |key, value| {
+            self.add(key, value, file.parent()?);
+            Some(())
+        });
+    }
+
+    fn add(&mut self, key: &str, value: &str, directory: &Path) {
+        self.settings.push((key.to_owned(), value.to_owned()));
+        let (section, rest) = key.split_once('.').unwrap_or_default();
+        let (condition, name) = rest.rsplit_once('.').unwrap_or(("", rest));
+        let is_included = name.eq_ignore_ascii_case("path")
+            && (section.eq_ignore_ascii_case("include")
+                || section.eq_ignore_ascii_case("includeif") && self.holds(condition, directory));
+        if is_included && self.includes < MOST_INCLUDES {
+            self.includes += 1;
+            let path = value.strip_prefix(":(optional)").unwrap_or(value);
+            self.read(&self.locate(path, directory));
+        }
+    }
+
+    fn locate(&self, path: &str, directory: &Path) -> PathBuf {
+        match (path.strip_prefix("~/"), self.home) {
+            (Some(rest), Some(home)) => home.join(rest),
+            _ => directory.join(path),
+        }
+    }
+
+    /// The condition of an `includeIf` in a file in `directory`.
+    fn holds(&self, condition: &str, directory: &Path) -> bool {
+        let (kind, pattern) = condition.split_once(':').unwrap_or_default();
+        let rest = if pattern.ends_with('/') { "**" } else { "" };
+        match (kind, self.repository) {
+            ("onbranch", _) => fits_path(&format!("{pattern}{rest}"), self.branch),
+            ("hasconfig", _) => pattern
+                .strip_prefix("remote.*.url:")
+                .is_some_and(|pattern| self.urls.iter().any(|url| fits_path(pattern, url))),
+            ("gitdir" | "gitdir/i", Some(repository)) => {
+                let start = match pattern.strip_prefix("./") {
+                    Some(below) => directory.join(below),
+                    None if pattern.starts_with(['/', '~']) => self.locate(pattern, directory),
+                    None => format!("**/{pattern}").into(),
+                };
+                let mut texts = [
+                    format!("{}{rest}", start.display()),
+                    repository.own.display().to_string(),
+                ];
+                if kind == "gitdir/i" {
+                    texts
+                        .iter_mut()
+                        .for_each(|text| text.make_ascii_lowercase());
+                }
+                fits_path(&texts[0], &texts[1])
+            }
+            _ => false,
+        }
+    }
+}
+
+/// As git's `wildmatch` with `WM_PATHNAME`.
+fn fits_path(pattern: &str, path: &str) -> bool {
+    let name = |name| match name {
+        "**" => Ok(Glob::Many),
+        "*" => Glob::parse("?*"),
+        _ => Glob::parse(name),
+    };
+    let names: Result<Vec<_>, _> = pattern.split('/').map(name).collect();
+    names.is_ok_and(|names| wildcard::matches_all(&names, path.split('/').map(str::as_bytes)))
+}
+
 impl Settings {
-    fn read(invocation: &Invocation, repository: Option<&Repository>) -> Self {
-        let home = invocation.context.workspace.home.iter();
-        let global =
-            home.flat_map(|home| [home.join(".config/git/config"), home.join(".gitconfig")]);
-        let files = global.chain(repository.map(|repository| repository.common.join("config")));
-        let mut settings = Vec::new();
-        for text in files.filter_map(|path| read_text(&path)) {
-            workspace::read_git_settings(text.as_bytes(), &mut |key, value| {
-                settings.push((key.to_owned(), value.to_owned()));
-                Some(())
-            });
+    fn read(invocation: &Invocation, repository: Option<&Repository>, branch: &str) -> Self {
+        let home = invocation.variable("HOME").map(PathBuf::from);
+        let home = home.or_else(|| invocation.context.workspace.home.clone());
+        let files = Self::files(invocation, home.as_deref(), repository);
+        let given = invocation.given_settings();
+        let mut reader = Reader {
+            home: home.as_deref(),
+            repository,
+            branch,
+            settings: Vec::new(),
+            includes: 0,
+            urls: Vec::new(),
+        };
+        loop {
+            files.iter().for_each(|file| reader.read(file));
+            for (key, value) in &given {
+                reader.add(key, value, invocation.directory());
+            }
+            let settings = Self(std::mem::take(&mut reader.settings));
+            let asks_for_urls = settings.named("includeif.hasconfig:", ".path").count() > 0;
+            let urls = settings.named("remote.", ".url").map(|(_, url)| url.into());
+            let urls: Vec<_> = urls.take(MOST_REMOTES).collect();
+            if !asks_for_urls || urls.is_empty() || !reader.urls.is_empty() {
+                return settings;
+            }
+            (reader.urls, reader.includes) = (urls, 0);
         }
-        for (_, globals) in &invocation.outer {
-            let given = globals
-                .values(&["-c"])
-                .filter_map(|word| str::from_utf8(word.text).ok()?.split_once('='));
-            settings.extend(given.map(|(key, value)| (key.to_owned(), value.to_owned())));
+    }
+
+    fn files(
+        invocation: &Invocation,
+        home: Option<&Path>,
+        repository: Option<&Repository>,
+    ) -> Vec<PathBuf> {
+        let named = |name| Some(invocation.directory().join(invocation.variable(name)?));
+        let mut files = Vec::new();
+        if invocation.variable("GIT_CONFIG_NOSYSTEM").is_none() {
+            files.push(named("GIT_CONFIG_SYSTEM").unwrap_or("/etc/gitconfig".into()));
         }
-        Self(settings)
+        if let Some(global) = named("GIT_CONFIG_GLOBAL") {
+            files.push(global);
+        } else {
+            let config = named("XDG_CONFIG_HOME").or(home.map(|home| home.join(".config")));
+            files.extend(config.map(|config| config.join("git/config")));
+            files.extend(home.map(|home| home.join(".gitconfig")));
+        }
+        if let Some(repository) = repository {
+            files.push(repository.common.join("config"));
+            files.push(repository.own.join("config.worktree"));
+        }
+        files
     }
 
     fn all(&self, key: &str) -> Vec<&str> {

@@ -8,6 +8,7 @@ mod effects;
 mod entry;
 mod git;
 mod grammar;
+mod head;
 mod index;
 mod invocation;
 pub mod kinds;
@@ -15,12 +16,14 @@ mod pattern;
 mod statement;
 #[cfg(test)]
 mod tests;
+mod tool;
 
 pub use assessment::Hit;
-pub use effects::Effects;
+pub use effects::{Effects, Users};
 pub use entry::{CommandClass, Loss, Severity};
 pub use index::{BUILDERS, BYPRODUCTS, COMPILED, GENERATED, UTILITIES};
 pub use invocation::Invocation;
+pub use tool::{ToolEntry, has_covers, is_idle_value, tool_entry};
 
 use super::options::{self, Arguments, Guess};
 use crate::request::{Caller, Command, Request};

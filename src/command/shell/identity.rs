@@ -148,7 +148,13 @@ fn of_file(file: &Path, called: &Path, first: &Path) -> String {
     }
 }
 
-fn of_name(path: &Path) -> String {
+/// Whether this program acts as the one that its `argv[0]` names.
+pub fn is_multi_call(program: &str) -> bool {
+    PROGRAMS.multi_call.contains_key(program)
+}
+
+/// The program that a file of this name is, such as `python` for `python3.11`.
+pub fn of_name(path: &Path) -> String {
     let name = base_name(path);
     // A login shell's name starts with a dash.
     let name = name.strip_prefix('-').unwrap_or(&name);

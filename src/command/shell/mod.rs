@@ -18,6 +18,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use crate::request::{Command, Request};
 use crate::workspace::Workspace;
+pub use identity::{is_multi_call, of_name as name_of};
 use walk::Walker;
 use wrappers::Wrapper;
 
@@ -25,6 +26,20 @@ use wrappers::Wrapper;
 /// will evidently run. Under `Stage::Check`, each that it may run, and the files and sockets of
 /// redirections too.
 pub fn unfold(command: &Command, workspace: &Workspace) -> Vec<Request> {
+    let own = identify(command);
+    if own.interpreter.is_empty() && !is_wrapper(&own.program) {
+        return vec![Request::Shell(own)];
+    }
+    Walker::unfold(own, workspace)
+}
+
+/// Whether this program can be told to run other commands.
+pub fn is_wrapper(program: &str) -> bool {
+    Wrapper::of(program).is_some()
+}
+
+/// `command` with its identity filled in, and `git-push` as `git push`.
+pub fn identify(command: &Command) -> Command {
     let mut own = Command {
         program: identity::of_exec(command),
         ..command.clone()
@@ -42,8 +57,5 @@ pub fn unfold(command: &Command, workspace: &Workspace) -> Vec<Request> {
             ],
         );
     }
-    if own.interpreter.is_empty() && Wrapper::of(&own.program).is_none() {
-        return vec![Request::Shell(own)];
-    }
-    Walker::unfold(own, workspace)
+    own
 }

@@ -3,10 +3,11 @@
 use super::outside;
 use super::state::Evaluation;
 use crate::command::{catalogue, shell};
-use crate::gateway::grants::grant::command_of;
+use crate::gateway::grants::grant::{Claim, command_of};
 use crate::gateway::grants::same_command::is_same_command;
 use crate::inspect::Finding;
 use crate::request::{Command, Request, Stage};
+use crate::role;
 
 impl Evaluation<'_> {
     pub(super) fn judge_exec(&mut self, command: &Command, mut known: Option<Vec<Finding>>) {
@@ -24,7 +25,10 @@ impl Evaluation<'_> {
                 self.inspect(part)
             };
             let Request::Shell(inner) = part else {
-                self.judge_part(part, findings);
+                // A redirection is the shell's doing.
+                self.naming = Some((Command::default(), role::suppose("sh", &self.program)));
+                self.judge_part(part, self.inspect(part));
+                self.naming = None;
                 continue;
             };
             self.verdict.is_carrier |= position == 0 && inner.carrier;
@@ -55,34 +59,69 @@ impl Evaluation<'_> {
             }
             if !inner.remote {
                 last_local = Some(part);
-                self.acting = self
-                    .earned
-                    .iter()
-                    .filter(|grant| grant.is_for(inner))
-                    .cloned()
-                    .collect();
-                self.judge_named(inner, command.stage, position == 0);
-                self.acting.clear();
+                self.judge_named(part, inner, command.stage, position == 0);
             }
         }
     }
 
     /// The destinations that a command names, and under `guard check` its files.
-    fn judge_named(&mut self, command: &Command, stage: Stage, is_the_request: bool) {
+    fn judge_named(
+        &mut self,
+        part: &Request,
+        command: &Command,
+        stage: Stage,
+        is_the_request: bool,
+    ) {
         let workspace = &self.context.workspace;
-        for destination in catalogue::destinations(command, workspace, self.caller) {
+        let destinations = catalogue::destinations(command, workspace, self.caller);
+        if destinations.is_empty() && stage != Stage::Check {
+            return;
+        }
+        self.gather_grants(part, command);
+        let program = match self.is_launched {
+            true => role::supposed_agent(),
+            false => role::suppose(&command.program, &self.program),
+        };
+        self.naming = Some((command.clone(), program));
+        let subjects = self.verdict.subjects.len();
+        for destination in destinations {
             if is_the_request {
                 let named = outside::by_direction(&destination);
                 self.verdict.outside = self.verdict.outside.max(named);
             }
             self.add_part(&destination);
         }
-        if stage != Stage::Check {
-            return;
+        // A yes to the host of `git fetch` is one to the fetch, with the key that it needs.
+        if self.verdict.subjects.len() > subjects && self.needs_credentials(command) {
+            self.add_subject(part);
         }
-        for file in catalogue::effects(command, workspace, self.caller).files {
-            self.add_part(&file);
-            self.judge_move(&file);
+        if stage == Stage::Check {
+            for file in catalogue::effects(command, workspace, self.caller).files {
+                self.add_part(&file);
+                self.judge_move(&file);
+            }
         }
+        self.naming = None;
+        self.acting.clear();
+    }
+
+    fn gather_grants(&mut self, part: &Request, command: &Command) {
+        // An everyday command needs no grant to start, and may have been given one for its host.
+        if !self.earned.iter().any(|grant| grant.is_for(command)) {
+            self.permitted_by_grant(&Claim {
+                part,
+                findings: &[],
+                has_ask_rule: false,
+            });
+        }
+        let own = self.earned.iter().filter(|grant| grant.is_for(command));
+        self.acting = own.cloned().collect();
+    }
+
+    fn needs_credentials(&self, command: &Command) -> bool {
+        let needs = catalogue::effects(command, &self.context.workspace, self.caller).needs;
+        needs
+            .iter()
+            .any(|need| matches!(need.request, Request::Read(_)))
     }
 }

@@ -1,10 +1,12 @@
 //! Judges a whole request.
 
 use super::state::{Evaluation, GUARD};
+use crate::gateway::beneficiary::Beneficiary;
 use crate::gateway::{By, Decision, Gateway, Verdict};
-use crate::inspect::{AgentWrapper, Finding, InspectorKind};
+use crate::inspect::{AgentWrapper, Context, Finding, InspectorKind, Level};
 use crate::policy::Rule;
-use crate::request::{Caller, Request};
+use crate::request::{Caller, Request, Stage};
+use crate::role;
 
 impl Gateway {
     /// Goes through the seven steps. It never waits for a person.
@@ -48,8 +50,19 @@ impl<'a> Evaluation<'a> {
     fn run(mut self, request: &'a Request, known: Option<Vec<Finding>>) -> Verdict {
         if let Request::Shell(command) = request {
             self.exec = Some(command);
+            if command.stage == Stage::Launch {
+                self.program = role::supposed_user().into();
+            }
             self.judge_exec(command, known);
         } else {
+            if let Request::Read(file) = request {
+                let Context {
+                    identifier,
+                    workspace,
+                    ..
+                } = self.context;
+                identifier.note_read(&self.program, file, workspace);
+            }
             let findings = self.inspect_whole(request, known);
             self.judge_part(request, findings);
             self.judge_move(request);
@@ -67,7 +80,9 @@ impl<'a> Evaluation<'a> {
         });
         if self.verdict.decision == Decision::Allow && !self.earned.is_empty() {
             let earned = std::mem::take(&mut self.earned);
-            self.gateway.grants.grant(self.lineage(), self.exec, earned);
+            self.gateway
+                .grants
+                .grant(self.lineage(), self.program.clone(), self.exec, earned);
         }
         if self.verdict.is_liftable()
             && self
@@ -91,6 +106,17 @@ impl<'a> Evaluation<'a> {
             && script.carrier
         {
             AgentWrapper::new(self.context.policy.profile.as_ref()).strip(script);
+        }
+        let findings = &self.verdict.findings;
+        if findings.iter().any(|finding| finding.level > Level::Allow)
+            && !self.caller.is_hypothetical()
+        {
+            self.verdict.role = Some(self.program.role());
+            if let Beneficiary::Named(who) =
+                Beneficiary::of(request, findings, self.caller, self.context)
+            {
+                self.verdict.beneficiary = Some(who);
+            }
         }
         self.verdict
             .findings

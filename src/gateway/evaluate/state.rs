@@ -6,11 +6,12 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use crate::gateway::grants::grant::Grant;
+use crate::gateway::grants::holding::Claimant;
 use crate::gateway::verdict::Ruling;
 use crate::gateway::{Decision, Gateway, Verdict};
 use crate::inspect::{Context, Finding, InspectorKind};
 use crate::policy::Mode;
-use crate::request::{Caller, Command, Process, Request};
+use crate::request::{Caller, Command, Process, Program, Request};
 
 /// The inspector's name on findings that guard makes itself.
 pub const GUARD: &str = "guard";
@@ -19,6 +20,11 @@ pub struct Evaluation<'a> {
     pub gateway: &'a Gateway,
     pub context: &'a Context,
     pub caller: &'a dyn Caller,
+    /// What the caller runs.
+    pub program: Arc<Program>,
+    /// While the hosts and files that a command names are judged: that command, and the program
+    /// that it should turn out to be.
+    pub naming: Option<(Command, Program)>,
     /// Read once, so that all parts are judged in one mode.
     pub mode: Mode,
     pub verdict: Verdict,
@@ -42,6 +48,8 @@ impl<'a> Evaluation<'a> {
             gateway,
             context: &gateway.context,
             caller,
+            program: caller.program(),
+            naming: None,
             mode: gateway.mode(),
             verdict: Verdict::default(),
             earned: Vec::new(),
@@ -50,6 +58,20 @@ impl<'a> Evaluation<'a> {
             acting: Vec::new(),
             subjects: FxHashSet::default(),
             lineage: OnceCell::new(),
+        }
+    }
+
+    /// The program that would make the part that is being judged.
+    pub fn actor(&self) -> &Program {
+        self.naming
+            .as_ref()
+            .map_or(&self.program, |(_, program)| program)
+    }
+
+    pub fn claimant(&self) -> Claimant<'_> {
+        Claimant {
+            program: &self.program,
+            naming: self.naming.as_ref().map(|(command, _)| command),
         }
     }
 
@@ -78,9 +100,11 @@ impl<'a> Evaluation<'a> {
             let provenance = &self.context.workspace.provenance;
             provenance.before_change(edit);
         }
-        self.gateway.inspectors.inspect(part, self.caller, |kind| {
+        let mut findings = self.gateway.inspectors.inspect(part, self.caller, |kind| {
             kind != InspectorKind::WholeRequest
-        })
+        });
+        self.context.agents.apply(part, self.actor(), &mut findings);
+        findings
     }
 
     /// What all inspectors find. `known` takes the place of asking those of whole requests.
@@ -96,13 +120,19 @@ impl<'a> Evaluation<'a> {
         findings
     }
 
+    pub fn add_subject(&mut self, subject: &Request) {
+        if self.subjects.insert(subject.clone()) {
+            self.verdict.subjects.push(subject.clone());
+        }
+    }
+
     pub fn record(&mut self, subject: &Request, ruling: Ruling, findings: Vec<Finding>) {
         let is_subject = ruling.decision != Decision::Allow;
         let decides = self.verdict.escalate(ruling);
-        let subjects = &mut self.verdict.subjects;
-        if is_subject && self.subjects.insert(subject.clone()) {
-            subjects.push(subject.clone());
+        if is_subject {
+            self.add_subject(subject);
         }
+        let subjects = &mut self.verdict.subjects;
         if decides && let Some(position) = subjects.iter().position(|known| known == subject) {
             subjects[..=position].rotate_right(1);
         }

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use super::state::{Evaluation, GUARD};
+use crate::gateway::grants::cover::Lifts;
 use crate::gateway::grants::grant::{Authority, Claim, Grant, command_of};
+use crate::gateway::grants::holding::Holding;
 use crate::gateway::verdict::Ruling;
 use crate::gateway::{By, Decision, temp_file};
-use crate::inspect::{Class, Finding, InspectorKind, Level};
+use crate::inspect::{Class, Context, Finding, InspectorKind, Level};
 use crate::policy::{Action, Entry, Mode, Row, Rule, RuleSet, path_of};
 use crate::request::{Destination, Op, Request, Stage};
 
@@ -31,10 +33,9 @@ impl Evaluation<'_> {
             return ruling;
         }
         if let Request::Egress(Destination::Listen(_)) = part {
-            let opening = policy
-                .allow
-                .find(part)
-                .filter(|_| self.mode != Mode::Plan && policy.ask.find(part).is_none());
+            let opening = policy.allow.find_for(part, self.actor()).filter(|_| {
+                self.mode != Mode::Plan && policy.ask.find_for(part, self.actor()).is_none()
+            });
             return opening.map_or_else(Ruling::default, |entry| allowed_by(entry, By::Rule));
         }
         let row = self.row(part, findings);
@@ -47,7 +48,7 @@ impl Evaluation<'_> {
         }
         let need = policy
             .needs
-            .find_where(part, |rule| lifts(rule, part, findings));
+            .find_where(part, |rule| self.allows(rule, part, findings));
         if self.mode == Mode::Plan
             && action == Action::Deny
             && need.is_none()
@@ -79,7 +80,16 @@ impl Evaluation<'_> {
         if policy.answers.refresh(&self.context.workspace) {
             return self.rule_on(part, findings);
         }
-        let ruling = self.by_table(part, findings, row, action, ask_rule);
+        if self.context.agents.is_refused(part, self.actor()) {
+            let reason = "the user has refused this agent its login, hosts and state";
+            return Ruling::new(Decision::Deny, By::Answer, reason);
+        }
+        let mut ruling = self.by_table(part, findings, row, action, ask_rule);
+        if ruling.by == By::Finding
+            && let Some(why) = self.why_withheld(part)
+        {
+            ruling.reason = format!("{}; {why}", ruling.reason);
+        }
         if ruling.decision == Decision::Ask
             && let Some(reason) =
                 self.gateway
@@ -91,9 +101,55 @@ impl Evaluation<'_> {
         ruling
     }
 
+    /// Whether the allow `rule`, which matches `part`, holds for whoever makes it.
+    fn allows(&self, rule: &Rule, part: &Request, findings: &[Finding]) -> bool {
+        let actor = self.actor();
+        let is_grave = || {
+            findings
+                .iter()
+                .any(|finding| finding.level >= Level::Confirm)
+        };
+        // The project's code in a tool's process is no part of the tool.
+        let is_mixed = rule.is_by_program_alone() && actor.loaded_local_code.is_raised();
+        rule.holds_for(actor) && lifts(rule, part, findings) && !(is_mixed && is_grave())
+    }
+
+    /// Says so if `part` would be allowed to another program, and which rule gives it to this one.
+    fn why_withheld(&self, part: &Request) -> Option<String> {
+        if !matches!(part, Request::Read(_) | Request::Egress(_)) || self.exec.is_some() {
+            return None;
+        }
+        let Context {
+            policy, workspace, ..
+        } = self.context;
+        let is_others = |rule: &Rule| !rule.holds_for(self.actor());
+        let remembered = policy.answers.approval(part, workspace, is_others);
+        if let Some(entry) = remembered
+            .as_ref()
+            .or_else(|| policy.allow.find_where(part, is_others))
+        {
+            return Some(format!(
+                "the rule {} does not hold for this process",
+                entry.rule
+            ));
+        }
+        let covers = |grant: &Grant, _: &Holding| {
+            let mut covers = grant.covers.including(part);
+            grant.is_running() && covers.any(|(_, lifts)| !matches!(lifts, Lifts::Need(_, false)))
+        };
+        let grant = self.gateway.grants.find(|| self.lineage(), None, covers)?;
+        let tool = &grant.command.as_ref()?.program;
+        Some(format!(
+            "only the installed {tool} and its helpers have it, unless you allow {}",
+            Rule::exactly(part, workspace)
+        ))
+    }
+
     /// The ask or deny rule for `part`.
     fn restricting_rule<'r>(&self, rules: &'r RuleSet, part: &Request) -> Option<&'r Entry> {
-        rules.find_where(part, |rule| !(self.is_launched && rule.is_any_command()))
+        rules.find_where(part, |rule| {
+            rule.holds_for(self.actor()) && !(self.is_launched && rule.is_any_command())
+        })
     }
 
     /// Step 1.
@@ -180,7 +236,7 @@ impl Evaluation<'_> {
         }: &Claim,
     ) -> Option<Ruling> {
         let context = self.context;
-        let accept = |rule: &Rule| lifts(rule, part, findings);
+        let accept = |rule: &Rule| self.allows(rule, part, findings);
         let remembered = context
             .policy
             .answers
@@ -201,6 +257,10 @@ impl Evaluation<'_> {
             }
         };
         let ruling = allowed_by(entry, by);
+        if entry.rule.is_by_program() && matches!(part, Request::Read(_)) {
+            // It is about to hold what the rule keeps from other programs.
+            self.actor().approved.raise();
+        }
         if let Some(command) = command_of(part) {
             let authority = Authority {
                 by,
@@ -217,7 +277,7 @@ impl Evaluation<'_> {
         Some(ruling)
     }
 
-    fn permitted_by_grant(&mut self, claim: &Claim) -> Option<Ruling> {
+    pub(super) fn permitted_by_grant(&mut self, claim: &Claim) -> Option<Ruling> {
         let command = command_of(claim.part);
         let own = if command.is_some() {
             &self.earned
@@ -227,17 +287,25 @@ impl Evaluation<'_> {
         let own = own
             .iter()
             .rev()
-            .find(|grant| grant.permits(claim, None))
+            .find(|grant| grant.permits(claim, &Holding::Earned, self.claimant()))
             .cloned();
-        let permits = |grant: &Grant, below: &[_]| grant.permits(claim, Some(below));
+        let permits =
+            |grant: &Grant, holding: &Holding| grant.permits(claim, holding, self.claimant());
         let grant = own.or_else(|| {
             self.gateway
                 .grants
                 .find(|| self.lineage(), self.exec, permits)
         })?;
+        // A running command comes here again on its way through `env`, a shim or its interpreter.
+        // That is all in one process, and a hook that repeats the command gains nothing.
+        let is_own = || {
+            let is_it = |held: &Grant, _: &Holding| std::ptr::eq(held, &*grant);
+            let process = || self.lineage().get(..1).unwrap_or_default();
+            self.gateway.grants.find(process, None, is_it).is_some()
+        };
         if let Some(command) = command.filter(|command| command.stage == Stage::Exec)
-            && !grant.is_running()
             && grant.is_for(command)
+            && (!grant.is_running() || is_own())
         {
             self.earned.push(Arc::new(grant.handed_to(
                 command,

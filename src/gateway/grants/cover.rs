@@ -7,8 +7,9 @@ use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
 
+use crate::command::catalogue::Users;
 use crate::policy::{is_private, path_of};
-use crate::request::{Destination, Edit, File, Op, Peer, Request};
+use crate::request::{Destination, Edit, File, Op, Peer, Programs, Request};
 
 /// Requests other than commands.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,7 +23,7 @@ pub enum Cover {
     Reads(PathBuf),
     /// Renaming this temporary file onto one file beside it: the first that is tried.
     Replacement(PathBuf, Arc<OnceLock<PathBuf>>),
-    /// Signals to any process.
+    /// Signals to any process but the agent and the tools.
     Signals,
 }
 
@@ -86,7 +87,9 @@ impl Cover {
                     && file.path.parent() == temporary.parent()
                     && *target.get_or_init(|| file.path.clone()) == file.path
             }
-            (Self::Signals, Request::Signal(_)) => true,
+            (Self::Signals, Request::Signal(signal)) => !Programs::of_run()
+                .program_of(signal.target.pid)
+                .is_shielded(),
             _ => false,
         }
     }
@@ -98,8 +101,9 @@ pub enum Lifts {
     Never,
     /// `rm -r` takes the hooks and keys in its tree along, but `cp -r` plants none.
     Removals,
-    /// The credential for `git push` is for git, and not for the rest of the script.
-    WhileRunning,
+    /// What the command needs although no word names it: who gets that, and whether it lifts. The
+    /// key for `git push` is for ssh, and not for a hook or the rest of the script.
+    Need(Users, bool),
     Always,
 }
 

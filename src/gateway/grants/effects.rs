@@ -15,7 +15,7 @@ use crate::command::shell;
 use crate::gateway::By;
 use crate::inspect::{Context, Place};
 use crate::policy::Rule;
-use crate::request::{Caller, Command, Edit, File, Nobody, Op, Request, Stage};
+use crate::request::{Caller, Command, Edit, Nobody, Op, Request, Stage};
 use crate::workspace;
 
 impl Grant {
@@ -27,15 +27,10 @@ impl Grant {
         caller: &dyn Caller,
     ) -> Self {
         let effects = catalogue::effects(command, &context.workspace, caller);
-        Self::with_effects(command, effects, authority, context)
+        Self::with_effects(command, effects, authority)
     }
 
-    fn with_effects(
-        command: &Command,
-        effects: Effects,
-        authority: &Arc<Authority>,
-        context: &Context,
-    ) -> Self {
+    fn with_effects(command: &Command, effects: Effects, authority: &Arc<Authority>) -> Self {
         let mut grant = Self::of_bare(command, authority);
         if command.remote {
             return grant;
@@ -55,7 +50,9 @@ impl Grant {
             grant.cover_named(Cover::Tree(tree));
         }
         for need in effects.needs {
-            grant.covers.push(Cover::of_need(need), Lifts::WhileRunning);
+            grant
+                .covers
+                .push(Cover::of_need(need.request), Lifts::Need(need.users, true));
         }
         if effects.signals {
             grant.covers.push(Cover::Signals, Lifts::Never);
@@ -65,7 +62,6 @@ impl Grant {
         if authority.rule.as_ref().is_none_or(Rule::is_exact) {
             grant.helpers.extend(effects.told);
         }
-        grant.keep_needs_if(is_installed(command, context));
         grant
     }
 
@@ -138,7 +134,7 @@ impl Grant {
         let effects = catalogue::effects(command, workspace, &Nobody::at(&command.cwd));
         // A remembered answer keeps to the hosts that its question showed.
         let has_old_remotes = effects.has_old_remotes && authority.by == By::Rule;
-        let mut grant = Self::with_effects(command, effects, authority, context);
+        let mut grant = Self::with_effects(command, effects, authority);
         let base = if workspace.contains(&command.cwd) {
             &command.cwd
         } else {
@@ -159,7 +155,7 @@ impl Grant {
             Self::of_command(&bare, authority, context, &Nobody::at("/")).covers
         });
         for (cover, lifts) in std::mem::take(&mut grant.covers).list {
-            let is_need = lifts == Lifts::WhileRunning;
+            let is_need = matches!(lifts, Lifts::Need(..));
             let kept = match (cover.host(), cover.path()) {
                 (Some(host), _) => {
                     let is_fixed = rule.hosts.iter().any(|shown| shown.matches(host))
@@ -225,15 +221,14 @@ impl Grant {
                 );
             }
         }
-        grant.keep_needs_if(is_installed(command, context));
         Some(grant)
     }
 
     /// Unless `is_deserved`, what the command needs no longer includes credentials and the like.
     fn keep_needs_if(&mut self, is_deserved: bool) {
         for (_, lifts) in &mut self.covers.list {
-            if *lifts == Lifts::WhileRunning && !is_deserved {
-                *lifts = Lifts::Never;
+            if let Lifts::Need(_, lifts) = lifts {
+                *lifts &= is_deserved;
             }
         }
     }
@@ -251,12 +246,4 @@ pub fn commands_in(command: &Command, context: &Context) -> Vec<Command> {
 
 fn is_outside(path: &Path, context: &Context) -> bool {
     context.places.at(path) == Place::Outside
-}
-
-/// Whether the program is not one that the agent can have written and named after another.
-fn is_installed(command: &Command, context: &Context) -> bool {
-    command.executable.as_ref().is_none_or(|path| {
-        let file = File::at(path.clone());
-        context.places.of(&file) == Place::Outside && !context.workspace.provenance.is_new(&file)
-    })
 }

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use super::cover::{Cover, Covers, Lifts, is_removal};
+use super::holding::{Claimant, Holding, Share, is_exclusive};
 use super::same_command::is_same_command;
 use crate::gateway::By;
 use crate::inspect::{Finding, InspectorKind, Level};
 use crate::policy::Rule;
-use crate::request::{Command, Process, Request, Stage};
+use crate::request::{Command, Request, Stage};
 use crate::role;
 
 /// On whose word a grant stands.
@@ -114,21 +115,25 @@ impl Grant {
             + 256 * (1 + self.covers.list.len() + self.deferred.list.len())
     }
 
-    /// Whether it allows `claim`. `below` holds the processes from the caller up to, but without,
-    /// the grant's holder; it is `None` for a grant from the same request.
-    pub fn permits(&self, claim: &Claim, below: Option<&[Process]>) -> bool {
+    /// Whether it allows `claim` to `claimant`, whose process or ancestor has it by this `holding`.
+    pub fn permits(&self, claim: &Claim, holding: &Holding, claimant: Claimant) -> bool {
         if claim.has_ask_rule && !self.authority.outranks_ask_rules() {
             return false;
         }
         let Request::Shell(command) = claim.part else {
             // A script need not run the command that a rule allows, and must not borrow its
             // effects. `kill` has no exec.
-            let is_dormant = self.authority.rule.is_some() && !self.is_running() && below.is_some();
+            let is_dormant = self.authority.rule.is_some()
+                && !self.is_running()
+                && !matches!(holding, Holding::Earned);
             let mut covers = self
                 .covers
                 .including(claim.part)
                 .filter(|(cover, _)| !is_dormant || *cover == Cover::Signals);
-            return covers.any(|(cover, lifts)| self.extends_to(claim, cover, *lifts));
+            return covers.any(|(cover, lifts)| {
+                let share = self.share(claim.part, *lifts, holding, claimant);
+                share > Share::Nothing && self.extends_to(claim, cover, *lifts, share)
+            });
         };
         if self.is_for(command) {
             let lifts = |finding: &Finding| {
@@ -142,9 +147,9 @@ impl Grant {
             && self
                 .command
                 .as_ref()
-                .zip(below)
-                .is_some_and(|(outer, below)| {
-                    role::is_step_of(command, outer, &self.helpers, below)
+                .zip(holding.program())
+                .is_some_and(|outer| {
+                    role::is_step_of((command, claimant.program), outer, &self.helpers)
                 })
             && self.authority.answers(claim, |_| false)
     }
@@ -156,11 +161,35 @@ impl Grant {
             && self.authority.answers(claim, |_| false)
     }
 
-    fn extends_to(&self, claim: &Claim, cover: &Cover, lifts: Lifts) -> bool {
+    fn share(&self, part: &Request, lifts: Lifts, holding: &Holding, claimant: Claimant) -> Share {
+        let is_own = claimant.naming.is_some_and(|command| self.is_for(command));
+        match &self.command {
+            _ if is_own || matches!(holding, Holding::Earned) => Share::All,
+            // The scripts of a system package may change what its installer may.
+            Some(command) if matches!(lifts, Lifts::Need(..)) && !is_exclusive(part, lifts) => {
+                let Some(program) = holding.program() else {
+                    return Share::Nothing;
+                };
+                let tool = Claimant {
+                    program,
+                    naming: None,
+                };
+                holding.share_of_command(command, self.authority.rule.is_none(), lifts, tool)
+            }
+            _ if !is_exclusive(part, lifts) => Share::All,
+            None => holding.share_of_single(claimant),
+            Some(_) if !self.is_running() => Share::Nothing,
+            Some(command) => {
+                holding.share_of_command(command, self.authority.rule.is_none(), lifts, claimant)
+            }
+        }
+    }
+
+    fn extends_to(&self, claim: &Claim, cover: &Cover, lifts: Lifts, share: Share) -> bool {
         let lifts = match lifts {
             Lifts::Never => false,
             Lifts::Removals => is_removal(claim.part),
-            Lifts::WhileRunning => self.is_running(),
+            Lifts::Need(_, lifts) => lifts && self.is_running() && share == Share::All,
             Lifts::Always => true,
         };
         // A yes to removing a hook is none to planting another in its place.

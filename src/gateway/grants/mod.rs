@@ -4,6 +4,7 @@
 pub mod cover;
 pub mod effects;
 pub mod grant;
+pub mod holding;
 pub mod refusals;
 pub mod same_command;
 pub mod store;

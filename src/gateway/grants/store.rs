@@ -9,7 +9,9 @@ use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 
 use super::grant::Grant;
-use crate::request::{Caller, Command, Process};
+use super::holding::Holding;
+use crate::command::catalogue::kinds;
+use crate::request::{Caller, Command, Process, Program, Trust};
 
 /// Past this size a process's oldest grants are lost, which can only cause a question.
 const MOST_GRANT_BYTES: usize = 16 << 20;
@@ -27,17 +29,19 @@ struct Holders {
 #[derive(Default)]
 struct Holder {
     started: u64,
-    grants: Vec<Arc<Grant>>,
+    grants: Vec<Held>,
     /// An exec that is under way, and what it will bring. A process can make its own exec fail, and
     /// must gain nothing by it.
     exec: Option<Command>,
-    promised: Vec<Arc<Grant>>,
+    promised: Vec<Held>,
 }
 
-fn add(grants: &mut Vec<Arc<Grant>>, more: Vec<Arc<Grant>>) {
+type Held = (Arc<Grant>, Holding);
+
+fn add(grants: &mut Vec<Held>, more: impl IntoIterator<Item = Arc<Grant>>, holding: Holding) {
     let (known, mut bytes) = (grants.len(), 0);
-    grants.extend(more);
-    let last_lost = grants.iter().rposition(|grant| {
+    grants.extend(more.into_iter().map(|grant| (grant, holding.clone())));
+    let last_lost = grants.iter().rposition(|(grant, _)| {
         bytes += grant.bytes();
         bytes > MOST_GRANT_BYTES
     });
@@ -45,9 +49,15 @@ fn add(grants: &mut Vec<Arc<Grant>>, more: Vec<Arc<Grant>>) {
 }
 
 impl GrantStore {
-    /// Gives `grants` to the first process of `lineage`, and so to its descendants: at once, or
-    /// when its `exec` succeeds.
-    pub fn grant(&self, lineage: &[Process], exec: Option<&Command>, grants: Vec<Arc<Grant>>) {
+    /// Gives `grants` to the first process of `lineage`, which runs `program`: at once, or when its
+    /// `exec` succeeds.
+    pub fn grant(
+        &self,
+        lineage: &[Process],
+        program: Arc<Program>,
+        exec: Option<&Command>,
+        grants: Vec<Arc<Grant>>,
+    ) {
         let Some(process) = lineage.first() else {
             return;
         };
@@ -69,14 +79,10 @@ impl GrantStore {
         if exec.is_some() && holder.exec.as_ref() != exec {
             (holder.exec, holder.promised) = (exec.cloned(), Vec::new());
         }
-        add(
-            if exec.is_some() {
-                &mut holder.promised
-            } else {
-                &mut holder.grants
-            },
-            grants,
-        );
+        match exec {
+            Some(_) => add(&mut holder.promised, grants, Holding::Promised),
+            None => add(&mut holder.grants, grants, Holding::SinceCall(program)),
+        }
     }
 
     /// The caller's `exec` has succeeded.
@@ -88,18 +94,27 @@ impl GrantStore {
         if let Some(holder) = self.0.write().by_pid.get_mut(&pid) {
             let promised = std::mem::take(&mut holder.promised);
             if holder.exec.take().as_ref() == Some(exec) {
-                add(&mut holder.grants, promised);
+                let program = caller.program();
+                if promised
+                    .iter()
+                    .any(|(grant, _)| makes_a_tool(grant, &program))
+                {
+                    program.approved.raise();
+                    program.has_login.get_or_init(|| true);
+                }
+                let grants = promised.into_iter().map(|(grant, _)| grant);
+                add(&mut holder.grants, grants, Holding::SinceExec(program));
             }
         }
     }
 
-    /// The nearest grant in `lineage` that `applies`, which also gets the processes below the
-    /// grant's holder. `exec` is the request that is being judged, if it is one.
+    /// The nearest grant in `lineage` that `applies`, which is also told how the grant is
+    /// held. `exec` is the request that is being judged, if it is one.
     pub fn find<'a>(
         &self,
         lineage: impl FnOnce() -> &'a [Process],
         exec: Option<&Command>,
-        applies: impl Fn(&Grant, &[Process]) -> bool,
+        applies: impl Fn(&Grant, &Holding) -> bool,
     ) -> Option<Arc<Grant>> {
         if self.0.read().by_pid.is_empty() {
             return None;
@@ -121,8 +136,18 @@ impl GrantStore {
                 .iter()
                 .chain(promised)
                 .rev()
-                .find(|grant| applies(grant, &lineage[..depth]))
-                .cloned()
+                .find(|(grant, holding)| applies(grant, holding))
+                .map(|(grant, _)| grant.clone())
         })
     }
+}
+
+/// Whether `grant` is for `program` itself, and that runs no code of the run's.
+fn makes_a_tool(grant: &Grant, program: &Program) -> bool {
+    let is_its = |command: &Command| command.program == program.name;
+    grant.is_running()
+        && grant.command.as_ref().is_some_and(is_its)
+        && program.trust() >= Trust::Project
+        && !kinds::is_a("shell", &program.name)
+        && (program.command.is_some() || !kinds::runs_code(&program.name))
 }

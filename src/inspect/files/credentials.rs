@@ -14,7 +14,7 @@ use crate::workspace::Workspace;
 
 pub struct Credentials {
     pub(super) entries: EntrySet,
-    /// The launched agent's own.
+    /// The launched agent's own. They are credentials even if it has only logged in during the run.
     own: Patterns,
     own_trie: LazyTrie,
 }
@@ -73,14 +73,17 @@ impl Credentials {
     }
 
     fn identify(&self, file: &File, with_contents: bool) -> Option<Hit<&'static Entry>> {
+        let workspace = &self.entries.workspace;
         let may_be_directory = with_contents && matches!(file.kind(), None | Some(Kind::Directory));
         self.by_name(&file.path, may_be_directory)
             .into_iter()
             .find(|hit| {
                 let Entry { level, holds, .. } = hit.value;
                 // Guard keeps a removed file by a link, and the file may be one that the run made.
-                let is_new =
-                    *level != Some(Level::Deny) && self.entries.workspace.provenance.is_new(file);
+                let is_new = *level != Some(Level::Deny)
+                    && workspace.provenance.is_new(file)
+                    && hit.value.id != "credential.agent"
+                    && !self.own_trie.get(&self.own, workspace).covers(&file.path);
                 match hit.extent {
                     Extent::Ancestor => {
                         holds.is_empty() && hit.floats_at.is_none() && is_a_tools_own(&file.path)
@@ -93,14 +96,6 @@ impl Credentials {
 
     fn by_name(&self, path: &Path, and_ancestors: bool) -> Vec<Hit<&'static Entry>> {
         let mut hits = self.entries.find(path, and_ancestors);
-        if !hits.is_empty()
-            && self
-                .own_trie
-                .get(&self.own, &self.entries.workspace)
-                .covers(path)
-        {
-            hits.clear();
-        }
         hits.retain(|hit| {
             hit.floats_at.is_none() || !self.entries.workspace.provenance.is_tracked(path)
         });

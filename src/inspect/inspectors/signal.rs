@@ -1,7 +1,7 @@
-//! Judges signals. Those within the run never come here.
+//! Judges signals. Within the run, only those come here that could end or open up the agent or a tool.
 
 use crate::inspect::{Finding, Inspector, Level};
-use crate::request::{Caller, Request, Tool};
+use crate::request::{Caller, Programs, Request, Tool};
 
 pub struct SignalInspector;
 
@@ -14,11 +14,23 @@ impl Inspector for SignalInspector {
         tool == Tool::Signal
     }
 
-    fn inspect(&self, _request: &Request, _caller: &dyn Caller) -> anyhow::Result<Vec<Finding>> {
-        Ok(vec![Finding::new(
-            Level::Ask,
-            "signal.outside",
-            "signals a process that is not part of this run",
-        )])
+    fn inspect(&self, request: &Request, _caller: &dyn Caller) -> anyhow::Result<Vec<Finding>> {
+        let Request::Signal(signal) = request else {
+            return Ok(Vec::new());
+        };
+        let target = Programs::of_run().program_of(signal.target.pid);
+        let (level, id, reason) = if !target.is_shielded() {
+            (
+                Level::Ask,
+                "signal.outside",
+                "signals a process that is not part of this run",
+            )
+        } else if signal.number == libc::SIGUSR1 && target.has_inspector {
+            let reason = "it opens a debugging port, through which any command could read this program's memory";
+            (Level::Confirm, "signal.debugger", reason)
+        } else {
+            (Level::Ask, "signal.agent", "it would end or stop the agent")
+        };
+        Ok(vec![Finding::new(level, id, reason)])
     }
 }

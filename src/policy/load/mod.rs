@@ -64,8 +64,35 @@ impl Policy {
             policy.add_stack(&Stack::named(name, workspace)?, true, workspace)?;
         }
         policy.add_flags(options, workspace)?;
+        if let Some(profile) = profile {
+            policy.take_place_of_sandbox(profile, workspace)?;
+        }
         policy.check_reads()?;
         Ok(policy)
+    }
+
+    /// This comes after all layers, so that none weakens what the user asked of the agent.
+    fn take_place_of_sandbox(
+        &mut self,
+        profile: &Profile,
+        workspace: &Workspace,
+    ) -> anyhow::Result<()> {
+        let source: Arc<str> = format!("the sandbox of {}", profile.name).into();
+        if let Some(replacement) = profile.replace_sandbox(workspace)? {
+            if let Some(mode) = replacement
+                .mode
+                .filter(|mode| !self.mode.is_as_strict_as(*mode))
+            {
+                self.mode = mode;
+                self.notices
+                    .push(format!("{mode} mode takes the place of {source}"));
+            }
+            for text in &replacement.deny {
+                let rule = Rule::parse(text, workspace).context(source.clone())?;
+                self.add_rule(List::Deny, Entry::new(rule, source.clone()), workspace);
+            }
+        }
+        Ok(())
     }
 
     /// Loads only the policy `name` and what it extends, to find its errors.

@@ -1,6 +1,7 @@
 //! Rules such as `shell(git push *)`: reading them, writing them, and matching them against
 //! requests.
 
+mod by;
 mod command;
 mod name;
 mod path;
@@ -18,6 +19,8 @@ use std::path::Path;
 
 use anyhow::anyhow;
 
+use self::by::By;
+pub use self::by::can_name;
 use self::command::CommandPattern;
 pub use self::command::{is_assignment, names};
 pub use self::name::Name;
@@ -26,7 +29,7 @@ use self::path::PathPattern;
 use self::peer::PeerPattern;
 pub use self::peer::{is_private, parse_peer};
 use self::strictness::Strictness;
-use crate::request::{Command, Destination, Edit, Kind, Op, Request, Tool};
+use crate::request::{Command, Destination, Edit, Kind, Op, Program, Request, Tool};
 use crate::text::wildcard::{self, Glob};
 use crate::workspace::Workspace;
 
@@ -37,6 +40,8 @@ pub struct Rule {
     /// `None` for `*`.
     tool: Option<Tool>,
     pattern: Pattern,
+    /// Whom it holds for, if not for everyone.
+    by: Option<By>,
     strictness: Strictness,
     /// It was resolved through links, so it must not allow a new link in the place of its own
     /// directory.
@@ -63,9 +68,41 @@ impl Rule {
     /// Reads a rule. Its paths are taken as resolved.
     pub fn parse(text: &str, workspace: &Workspace) -> anyhow::Result<Self> {
         let text = text.trim();
-        let (tool, pattern) =
-            parse_parts(text, workspace).map_err(|why| anyhow!("bad rule `{text}`: {why}"))?;
-        Ok(Self::new(text.into(), tool, pattern))
+        let bad = |why| anyhow!("bad rule `{text}`: {why}");
+        let (about, who) = by::split(text);
+        let (tool, pattern) = check_visible(text)
+            .and_then(|()| parse_parts(about, workspace))
+            .map_err(bad)?;
+        let by = who.map(|who| By::parse(who, workspace));
+        Ok(Self {
+            by: by.transpose().map_err(bad)?,
+            ..Self::new(text.into(), tool, pattern)
+        })
+    }
+
+    /// The same rule for `who` only, which is what follows `by`.
+    pub fn only_by(&self, who: &str, workspace: &Workspace) -> Option<Self> {
+        Some(Self {
+            text: format!("{} by {who}", by::split(&self.text).0),
+            by: Some(By::parse(who, workspace).ok()?),
+            ..self.clone()
+        })
+    }
+
+    /// Whether it holds for a process that runs `program`. [`Self::matches`] does not ask that.
+    pub fn holds_for(&self, program: &Program) -> bool {
+        let holds = |by: &By| by.holds_for(program, self.strictness);
+        self.by.as_ref().is_none_or(holds)
+    }
+
+    /// Whether it ends in `by PROGRAM`.
+    pub fn is_by_program(&self) -> bool {
+        matches!(self.by, Some(By::Program(_) | By::Alone(_)))
+    }
+
+    /// Whether it ends in `by PROGRAM alone`.
+    pub fn is_by_program_alone(&self) -> bool {
+        matches!(self.by, Some(By::Alone(_)))
     }
 
     fn new(text: String, tool: Option<Tool>, pattern: Pattern) -> Self {
@@ -73,6 +110,7 @@ impl Rule {
             text,
             tool,
             pattern,
+            by: None,
             strictness: Strictness::Narrow,
             follows_links: false,
             hosts: Vec::new(),
@@ -327,10 +365,7 @@ fn makes_a_link(request: &Request) -> bool {
             .is_some_and(|source| source.kind() == Some(Kind::Symlink))
 }
 
-fn parse_parts(text: &str, workspace: &Workspace) -> Result<(Option<Tool>, Pattern), String> {
-    if text == "*" {
-        return Ok((None, Pattern::Everything));
-    }
+fn check_visible(text: &str) -> Result<(), String> {
     if text
         .split_whitespace()
         .any(|word| crate::text::escape(word) != word)
@@ -338,6 +373,13 @@ fn parse_parts(text: &str, workspace: &Workspace) -> Result<(Option<Tool>, Patte
         return Err(
             "it holds an invisible character; remove it, or write its bytes as `\\xNN`".into(),
         );
+    }
+    Ok(())
+}
+
+fn parse_parts(text: &str, workspace: &Workspace) -> Result<(Option<Tool>, Pattern), String> {
+    if text == "*" {
+        return Ok((None, Pattern::Everything));
     }
     let (name, rest) = text
         .split_once('(')
@@ -351,7 +393,7 @@ fn parse_parts(text: &str, workspace: &Workspace) -> Result<(Option<Tool>, Patte
     };
     let argument = rest
         .strip_suffix(')')
-        .ok_or("it does not end with `)`")?
+        .ok_or("it does not end with `)` or `) by PROGRAM`")?
         .trim();
     if argument.is_empty() {
         return Err(format!(

@@ -13,7 +13,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::peer::Host;
 use super::{Pattern, Rule, Strictness, command, makes_a_link, path, path_of};
-use crate::request::{Destination, Edit, Request, Tool};
+use crate::request::{Destination, Edit, Program, Request, Tool};
 use crate::text::wildcard::Glob;
 
 /// Longer starts and ends are cut to this, which bounds the lookups for one component.
@@ -54,6 +54,8 @@ impl Entry {
 pub struct RuleSet {
     entries: Vec<Entry>,
     by_tool: [Index; Tool::ALL.len()],
+    /// Where the rules are that end in `by PROGRAM`.
+    by_program: Vec<u32>,
     /// The directories on the way to what an `edit` rule holds back. Made when the first link is
     /// judged.
     ways: OnceLock<FxHashMap<PathBuf, u32>>,
@@ -113,6 +115,9 @@ impl RuleSet {
                 _ => index.unkeyed.push(position),
             }
         }
+        if entry.rule.is_by_program() {
+            self.by_program.push(position);
+        }
         self.entries.push(entry);
         self.ways.take();
     }
@@ -122,7 +127,20 @@ impl RuleSet {
         &self.entries
     }
 
-    /// A rule that matches `request`.
+    /// Whether a rule ends in `by` and the name of `program`.
+    pub fn names(&self, program: &Program) -> bool {
+        let rules = self.by_program.iter();
+        let mut ends =
+            rules.filter_map(|position| self.entries[*position as usize].rule.by.as_ref());
+        ends.any(|by| by.names(program))
+    }
+
+    /// A rule that matches `request` and holds for `program`.
+    pub fn find_for(&self, request: &Request, program: &Program) -> Option<&Entry> {
+        self.find_where(request, |rule| rule.holds_for(program))
+    }
+
+    /// A rule that matches `request`, whomever it holds for.
     pub fn find(&self, request: &Request) -> Option<&Entry> {
         self.find_where(request, |_| true)
     }

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::store::{Saved, Store, digest_of};
 use crate::debug::OrLog;
 use crate::policy::{Entry, Rule, RuleSet};
-use crate::request::{Request, Tool};
+use crate::request::{Program, Request, Tool};
 use crate::secrets;
 use crate::text;
 use crate::workspace::{Revision, Workspace};
@@ -211,6 +211,13 @@ impl Answers {
                 .find_saved(allow, request, workspace, accept);
         }
         Some(entry)
+    }
+
+    /// Whether a yes ends in `by` and the name of `program`.
+    pub fn names(&self, program: &Program) -> bool {
+        let lists = self.lists.read();
+        let ([_, this_run], [_, saved]) = (&lists.this_run, &lists.saved);
+        this_run.names(program) || saved.names(program)
     }
 
     /// The saved "always" (`allow`) or "never" rules.

@@ -12,7 +12,7 @@ use crate::sys::fs::InodeFlags;
 pub fn rows(features: &Features) -> Vec<Row> {
     [
         files(features),
-        ioctls(features),
+        ioctls(),
         processes(features),
         identities(features),
         super::sockets::rows(features),
@@ -164,7 +164,7 @@ const CHANGING_IOCTLS: [u32; 6] = [
     0x4018_6f04, // OCFS2_IOC_REFLINK
 ];
 
-fn ioctls(features: &Features) -> Vec<Row> {
+fn ioctls() -> Vec<Row> {
     let mut unjudged = Row::refuse("ioctl", Errno::ENOTTY).when_any(1, CHANGING_IOCTLS);
     for (family, known) in FILE_SYSTEM_IOCTLS {
         let is_other = known.iter().map(|&request| Test::IsNot(1, request));
@@ -174,13 +174,10 @@ fn ioctls(features: &Features) -> Vec<Row> {
             u32::from(family) << 8,
         )])));
     }
-    let owners = [FIOSETOWN, SIOCSPGRP]
-        .into_iter()
-        .filter(|_| !features.landlock.has_scopes());
     vec![
         Row::trap("ioctl", ioctl)
             .when_any(1, [InodeFlags::SET_PLAIN, InodeFlags::SET_EXTENDED])
-            .when_any(1, owners),
+            .when_any(1, [FIOSETOWN, SIOCSPGRP]),
         // These type into a terminal, or redirect the console.
         Row::refuse("ioctl", Errno::EPERM).when_any(
             1,
@@ -198,12 +195,9 @@ fn ioctl(call: &Call) -> Outcome {
 }
 
 fn processes(features: &Features) -> Vec<Row> {
-    // Where Landlock confines these to the run, they need no trap. `SIGURG` does nothing by default, and Go sends its
-    // threads a stream of them.
-    let (unscoped, untraced) = (
-        !features.landlock.has_scopes(),
-        !features.landlock.is_present(),
-    );
+    // Landlock confines signals and tracing to the run, but does not keep its processes apart.
+    // `SIGURG` does nothing by default, and Go sends its threads a stream of them.
+    let untraced = !features.landlock.is_present();
     let not_urgent = |argument| [Test::IsNot(argument, libc::SIGURG as u32)];
     let another = |name| Row::trap(name, process::only_within_run::<0>).when([Test::IsNot(0, 0)]);
     let priority = |name, handler: Handler, process| {
@@ -216,16 +210,11 @@ fn processes(features: &Features) -> Vec<Row> {
         Row::trap("kill", signal::kill),
         Row::trap("rt_sigqueueinfo", signal::rt_sigqueueinfo),
         Row::trap("pidfd_send_signal", signal::pidfd_send_signal),
-        Row::trap("tkill", signal::tkill)
-            .when(not_urgent(1))
-            .only_if(unscoped),
-        Row::trap("tgkill", signal::tgkill)
-            .when(not_urgent(2))
-            .only_if(unscoped),
-        Row::trap("rt_tgsigqueueinfo", signal::rt_tgsigqueueinfo).only_if(unscoped),
+        Row::trap("tkill", signal::tkill).when(not_urgent(1)),
+        Row::trap("tgkill", signal::tgkill).when(not_urgent(2)),
+        Row::trap("rt_tgsigqueueinfo", signal::rt_tgsigqueueinfo),
         Row::trap("fcntl", process::fcntl_set_owner)
-            .when_any(1, [libc::F_SETOWN as u32, F_SETOWN_EX])
-            .only_if(unscoped),
+            .when_any(1, [libc::F_SETOWN as u32, F_SETOWN_EX]),
         Row::trap("ptrace", process::ptrace).when_any(
             0,
             [
@@ -234,15 +223,15 @@ fn processes(features: &Features) -> Vec<Row> {
                 libc::PTRACE_SEIZE as _,
             ],
         ),
-        another("process_vm_readv").only_if(untraced),
-        another("process_vm_writev").only_if(untraced),
+        Row::trap("process_vm_readv", process::access_memory),
+        Row::trap("process_vm_writev", process::access_memory),
         another("migrate_pages").only_if(untraced),
         another("move_pages").only_if(untraced),
+        Row::trap("pidfd_getfd", process::pidfd_getfd).only_if(!untraced),
         Row::refuse("pidfd_getfd", Errno::EPERM).only_if(untraced),
         Row::refuse("process_madvise", Errno::EPERM).only_if(untraced),
         Row::trap("perf_event_open", process::perf_event_open).when([Test::IsNot(1, 0)]),
-        Row::trap("prlimit64", process::only_within_run::<0>)
-            .when([Test::IsNot(0, 0), Test::NotNull(2)]),
+        Row::trap("prlimit64", process::prlimit).when([Test::IsNot(0, 0), Test::NotNull(2)]),
         Row::trap("sched_setaffinity", process::set_affinity).when([Test::IsNot(0, 0)]),
         another("sched_setattr"),
         another("sched_setparam"),

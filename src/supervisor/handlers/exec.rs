@@ -119,6 +119,7 @@ fn exec(call: &Call, base: RawFd, first: usize, flags: i32) -> Outcome {
         processes: call.caller.callers.processes.clone(),
         pid: call.caller.process(),
         request,
+        file: file.file(),
         executable,
         argv: expected,
         cwd,

@@ -8,7 +8,7 @@ use std::time::Duration;
 use nix::errno::Errno;
 
 use crate::debug::OrLog;
-use crate::request::{Caller, Command, Request};
+use crate::request::{Caller, Command, File, Request};
 use crate::session::{Door, Ruling, Session};
 use crate::supervisor::caller::Process;
 use crate::supervisor::process::Processes;
@@ -24,6 +24,8 @@ pub struct Exec {
     pub processes: Arc<Processes>,
     pub pid: Pid,
     pub request: Request,
+    /// The file that was judged, which for a script is not the executable.
+    pub file: File,
     pub executable: Stat,
     pub argv: Vec<OsString>,
     pub cwd: PathBuf,
@@ -37,7 +39,7 @@ impl Exec {
         };
         self.processes.note_launched();
         if self.is_as_judged(&self.caller().arguments()) {
-            return self.completed(Ok(()));
+            return self.started();
         }
         // Whatever goes wrong from here on, the process is killed.
         let suspect = Suspect(Some(stopped));
@@ -56,6 +58,16 @@ impl Exec {
             && self.caller().cwd() == self.cwd
     }
 
+    fn started(&self) {
+        if let Request::Shell(command) = &self.request {
+            // Under another root, the program's libraries and settings are the caller's choice.
+            let has_usual_root = procfs::read_link(self.pid, "root").is_ok_and(|root| root == "/");
+            let file = Some(&self.file).filter(|_| has_usual_root);
+            Door::new(&self.session, &self.caller()).assign_role(command, file);
+        }
+        self.completed(Ok(()));
+    }
+
     fn completed(&self, outcome: Result<(), &str>) {
         Door::new(&self.session, &self.caller()).completed(&self.request, outcome);
     }
@@ -72,26 +84,33 @@ impl Exec {
         });
         let argv = procfs::split_strings(&cmdline.unwrap_or_default());
         if self.is_as_judged(&argv) {
-            self.completed(Ok(()));
+            self.started();
             return drop(suspect.0.take());
         }
         let caller = self.caller();
         let door = Door::new(&self.session, &caller);
         let executable = procfs::read_link(self.pid, "exe").ok().map(PathBuf::from);
         let is_known = executable.is_some() && !argv.is_empty();
-        let actual = Request::Shell(Command {
+        let command = Command {
             argv,
             cwd: caller.cwd(),
             invoked_as: executable.clone(),
             executable,
             ..Command::default()
-        });
+        };
+        let actual = Request::Shell(command.clone());
         if is_known
             && matches!(
                 door.decide(&actual, &|| Some(Errno::EPERM)),
                 Ruling::Proceed
             )
         {
+            // The launched program is the agent even if an emulator runs it.
+            let stage = match &self.request {
+                Request::Shell(judged) => judged.stage,
+                _ => command.stage,
+            };
+            door.assign_role(&Command { stage, ..command }, None);
             door.completed(&actual, Ok(()));
             suspect.0.take();
         } else if suspect.0.as_ref().is_some_and(Hold::is_alive) {

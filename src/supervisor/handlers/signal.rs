@@ -1,14 +1,16 @@
-//! Signals. Within the run they are free, and one to a process outside is a request.
+//! Signals. Within the run they are free, but for a command's that would end the agent or open a
+//! tool up. Those are requests, as are all to a process outside.
 
 use std::os::fd::AsFd;
 
 use nix::errno::Errno;
 
-use crate::request::{Process, Request, Signal};
+use crate::request::{Caller, Process, Programs, Reach, Request, Signal};
 use crate::supervisor::call::Call;
 use crate::supervisor::path::proc_access;
 use crate::supervisor::process::Membership;
 use crate::supervisor::serve::{Outcome, Reply, Result};
+use crate::sys::dispositions::{Dispositions, set_of};
 use crate::sys::ids::{Pid, Tid};
 use crate::sys::process::{self, SIGINFO};
 use crate::sys::procfs::{self, Fields, Summary};
@@ -28,7 +30,7 @@ pub fn kill(call: &Call) -> Outcome {
     match call.int(0) {
         0 => signal_group(call, Some(Summary::of(call.caller.tid)?.group), signal),
         // In a PID namespace of the run's, these can name nothing else.
-        _ if call.caller.pid_namespace_depth()? > 0 => Ok(Reply::Continue),
+        _ if call.caller.pid_namespace_depth()? > 0 => signal_in_namespace(call, signal),
         pid @ 1.. => signal_one(call, Tid(pid as u32), Sending { signal, info: None }),
         -1 => signal_group(call, None, signal),
         group => signal_group(call, Some(Pid(group.unsigned_abs())), signal),
@@ -56,9 +58,11 @@ pub fn rt_tgsigqueueinfo(call: &Call) -> Outcome {
 fn signal_named(call: &Call, process: Option<i32>, first: usize, has_info: bool) -> Outcome {
     let target = call.int(first);
     // The kernel refuses these ids, or they can only name a thread of the run.
-    if target <= 0 || process.is_some_and(|pid| pid <= 0) || call.caller.pid_namespace_depth()? > 0
-    {
+    if target <= 0 || process.is_some_and(|pid| pid <= 0) {
         return Ok(Reply::Continue);
+    }
+    if call.caller.pid_namespace_depth()? > 0 {
+        return signal_in_namespace(call, call.int(first + 1));
     }
     let (target, signal) = (Tid(target as u32), call.int(first + 1));
     let info = has_info
@@ -70,6 +74,59 @@ fn signal_named(call: &Call, process: Option<i32>, first: usize, has_info: bool)
         return Err(Errno::ESRCH.into());
     }
     signal_one(call, target, Sending { signal, info })
+}
+
+/// Guard does not translate such ids. The agent is in no namespace of a command's, but a tool can be.
+fn signal_in_namespace(call: &Call, signal: i32) -> Outcome {
+    let is_there = |tid| {
+        Fields::status(tid)
+            .and_then(|it| it.list("NSpid"))
+            .is_ok_and(|ids| ids.len() > 1)
+    };
+    let mut shielded = Programs::of_run().shielded().into_iter().map(Tid);
+    if signal == libc::SIGUSR1
+        && shielded.any(|tid| is_there(tid) && needs_verdict(call, tid, signal))
+    {
+        return Err(Errno::EPERM.into());
+    }
+    Ok(Reply::Continue)
+}
+
+/// Whether a signal to a thread of the run would end or stop the agent, or open Node's debugging
+/// port in the agent or a tool, although the caller has no part in that program.
+fn needs_verdict(call: &Call, target: Tid, signal: i32) -> bool {
+    /// A program that catches one of these does so in order to end or stop.
+    const ASKS_TO_END: [i32; 11] = [
+        libc::SIGHUP,
+        libc::SIGINT,
+        libc::SIGQUIT,
+        libc::SIGTERM,
+        libc::SIGTSTP,
+        libc::SIGABRT,
+        libc::SIGSEGV,
+        libc::SIGBUS,
+        libc::SIGILL,
+        libc::SIGFPE,
+        libc::SIGTRAP,
+    ];
+    let program = Programs::of_run().program_of(target.0);
+    let opens_it_up = signal == libc::SIGUSR1 && program.has_inspector;
+    let reach = if opens_it_up {
+        Reach::Enter
+    } else {
+        Reach::Look
+    };
+    if !(1..=HIGHEST_SIGNAL).contains(&signal)
+        || !(program.is_agent() || opens_it_up)
+        || proc_access::may_reach(call.caller, target, reach)
+    {
+        return false;
+    }
+    opens_it_up
+        || !Dispositions::of(target).is_ok_and(|all| {
+            let is_caught = all.caught & set_of(signal) != 0;
+            all.ignored & set_of(signal) != 0 || is_caught && !ASKS_TO_END.contains(&signal)
+        })
 }
 
 fn is_in_run(call: &Call, pid: Pid) -> bool {
@@ -85,13 +142,14 @@ fn process_of(tid: Tid) -> nix::Result<Pid> {
 fn signal_one(call: &Call, target: Tid, sending: Sending) -> Outcome {
     if !(0..=HIGHEST_SIGNAL).contains(&sending.signal)
         || call.caller.membership_of(target)? == Membership::InRun
+            && !needs_verdict(call, target, sending.signal)
     {
         return Ok(Reply::Continue);
     }
-    signal_outside(call, process_of(target)?, sending)
+    signal_judged(call, process_of(target)?, sending)
 }
 
-fn signal_outside(call: &Call, pid: Pid, Sending { signal, info }: Sending) -> Outcome {
+fn signal_judged(call: &Call, pid: Pid, Sending { signal, info }: Sending) -> Outcome {
     // The pidfd keeps the answer to a slow question from reaching a later process with the same id.
     let pidfd = process::pidfd_open(pid, 0)?;
     let send = |signal| {
@@ -131,15 +189,22 @@ fn signal_group(call: &Call, group: Option<Pid>, signal: i32) -> Outcome {
         return Ok(Reply::Continue);
     }
     let is_named = call.name() == "kill" && call.int(0) < -1;
-    if is_named && group.is_some_and(|leader| is_in_run(call, leader)) {
-        return Ok(Reply::Continue);
-    }
     let own = call.caller.process();
     let belongs = |&pid: &Pid| {
         group.map_or(pid != own, |group| {
             Summary::of(pid).is_ok_and(|summary| summary.group == group)
         })
     };
+    let shielded = Programs::of_run().shielded().into_iter().map(Pid);
+    let is_guarded = |pid: &Pid| {
+        process::kill_thread(*pid, (*pid).into(), 0).is_ok()
+            && belongs(pid)
+            && needs_verdict(call, (*pid).into(), signal)
+    };
+    let guarded: Vec<_> = shielded.filter(is_guarded).collect();
+    if is_named && guarded.is_empty() && group.is_some_and(|leader| is_in_run(call, leader)) {
+        return Ok(Reply::Continue);
+    }
     let (mut inside, outside): (Vec<_>, Vec<_>) = procfs::processes()
         .filter(belongs)
         .partition(|&pid| is_in_run(call, pid));
@@ -147,20 +212,23 @@ fn signal_group(call: &Call, group: Option<Pid>, signal: i32) -> Outcome {
         let results = outside
             .iter()
             .filter(|_| group.is_some())
-            .map(|&pid| signal_outside(call, pid, Sending { signal, info: None }));
+            .map(|&pid| signal_judged(call, pid, Sending { signal, info: None }));
         return results
             .reduce(Result::or)
             .unwrap_or(Err(Errno::ESRCH.into()));
     }
     if call.name() == "kill"
+        && guarded.is_empty()
         && (call.features.landlock.has_scopes() || is_named && outside.is_empty())
     {
         return Ok(Reply::Continue);
     }
     inside.sort_by_key(|&pid| pid == own);
-    let results = inside
-        .into_iter()
-        .map(|pid| call.caller.with_rights(|| process::kill(pid, signal)));
+    // As with the kernel, it is enough that one member gets it.
+    let results = inside.into_iter().map(|pid| match guarded.contains(&pid) {
+        true => signal_judged(call, pid, Sending { signal, info: None }).map(drop),
+        false => call.caller.with_rights(|| process::kill(pid, signal)),
+    });
     results
         .reduce(Result::or)
         .unwrap_or(Ok(()))
@@ -185,9 +253,11 @@ pub fn pidfd_send_signal(call: &Call) -> Outcome {
         .then(|| call.memory.read_array(call.arg(2)))
         .transpose()?;
     match signal_one(call, target, Sending { signal, info })? {
-        // Another thread could put an outsider's pidfd behind the descriptor, so guard sends.
+        // Another thread could put another process's pidfd behind the descriptor, so guard sends.
         Reply::Continue
-            if !call.features.landlock.has_scopes() && call.caller.can_swap_descriptors() =>
+            if fd >= 0
+                && call.caller.can_swap_descriptors()
+                && !(call.features.landlock.has_scopes() && call.caller.program().is_agent()) =>
         {
             let target = process::pidfd_open(process_of(target)?, 0)?;
             call.caller.with_rights(|| {
@@ -200,7 +270,7 @@ pub fn pidfd_send_signal(call: &Call) -> Outcome {
 }
 
 /// What a pidfd stands for, or a descriptor of a directory in `/proc`.
-fn thread_behind(call: &Call, fd: i32) -> Result<Tid> {
+pub fn thread_behind(call: &Call, fd: i32) -> Result<Tid> {
     Ok(
         match Fields::of_descriptor(call.caller.tid, fd)?.text("Pid") {
             Ok(id) => id

@@ -1,4 +1,5 @@
-//! Guard opens `/proc` with its own rights, so it must itself keep the agent out of processes outside the run.
+//! Guard opens `/proc` with its own rights, so it must itself keep the agent out of processes outside the run,
+//! and commands out of the agent and the tools.
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Component, Path};
@@ -8,6 +9,7 @@ use nix::fcntl::AT_FDCWD;
 use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
 
 use super::resolved::{At, Resolved};
+use crate::request::{Caller, Programs, Reach};
 use crate::supervisor::caller::Thread;
 use crate::supervisor::process::Membership;
 use crate::sys::fs;
@@ -104,15 +106,26 @@ pub fn subject(resolved: &Resolved) -> Option<(Tid, Option<&str>)> {
 /// Refuses what is private to a process outside the run, as the kernel does for another user's.
 pub fn check(caller: &Thread, resolved: &Resolved) -> nix::Result<()> {
     match subject(resolved) {
+        Some((id, Some("mem"))) => require_reach(caller, id, Reach::Enter),
         Some((id, Some(name))) if !PUBLIC.contains(&name) => require_in_run(caller, id),
         _ => Ok(()),
     }
 }
 
+/// The same for the agent and the tools, if the caller is a command.
 pub fn require_in_run(caller: &Thread, id: Tid) -> nix::Result<()> {
+    require_reach(caller, id, Reach::Look)
+}
+
+/// Whether `caller` may get at the thread `id`, which is in the run.
+pub fn may_reach(caller: &Thread, id: Tid, reach: Reach) -> bool {
+    caller.is_sibling(id) || Programs::of_run().admits(&caller.program(), id.0, reach)
+}
+
+fn require_reach(caller: &Thread, id: Tid, reach: Reach) -> nix::Result<()> {
     match caller.membership_of(id) {
-        Ok(Membership::InRun) => Ok(()),
-        Ok(Membership::Guard | Membership::Outside) => Err(Errno::EACCES),
+        Ok(Membership::InRun) if may_reach(caller, id, reach) => Ok(()),
+        Ok(_) => Err(Errno::EACCES),
         Err(_) => Err(Errno::ENOENT),
     }
 }

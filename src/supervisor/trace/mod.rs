@@ -7,6 +7,7 @@
 //!
 //! A thread stops only when it forks, execs, gets a signal or is asked to. Syscalls do not stop it.
 
+mod births;
 mod signals;
 mod stopped;
 mod traced;

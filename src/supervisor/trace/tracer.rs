@@ -6,16 +6,18 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use parking_lot::{Condvar, Mutex};
 use rustc_hash::FxHashMap;
 
+use super::births::{self, Births, Half};
 use super::signals::{Traps, socket_of};
 use super::stopped::Stopped;
 use super::traced::{Traced, Tracing};
 use crate::debug::OrLog;
+use crate::request::Programs;
 use crate::sys::ids::{Pid, Tid};
 
 use crate::sys::process::{self, Event};
@@ -37,6 +39,7 @@ pub struct Tracer {
     pub(super) threads: Mutex<FxHashMap<Tid, Traced>>,
     /// A thread is being kept in a stop, or has left the table.
     pub(super) changed: Condvar,
+    births: Mutex<Births>,
     next_hold: AtomicU64,
     execs: Mutex<FxHashMap<Tid, ExecCheck>>,
     /// The threads that belong to a debugger, each with that debugger.
@@ -57,6 +60,7 @@ impl Tracer {
             traps,
             threads: Mutex::default(),
             changed: Condvar::new(),
+            births: Mutex::default(),
             next_hold: 0.into(),
             execs: Mutex::default(),
             debugged: Mutex::default(),
@@ -102,17 +106,15 @@ impl Tracer {
         if stop == Stop::Exec {
             return self.on_exec(tid);
         }
+        if stop == Stop::Fork
+            && let Ok(new) = ptrace::other_thread(tid)
+        {
+            self.on_fork(tid, new);
+        }
         let mut threads = self.threads.lock();
         let Some(thread) = threads.get_mut(&tid) else {
-            // It is new, and has run nothing yet.
-            threads.insert(tid, Traced::default());
-            if stop == Stop::Group {
-                ptrace::listen(tid)
-            } else {
-                ptrace::resume(tid, stop.signal())
-            }
-            .or_log();
-            return;
+            drop(threads);
+            return self.on_first_stop(tid, stop);
         };
         if !thread.is_held() {
             self.resume(&mut threads, tid, stop);
@@ -124,6 +126,71 @@ impl Tracer {
         }
     }
 
+    fn on_fork(&self, maker: Tid, new: Tid) {
+        // It has gone on without a role, and may run another program by now.
+        if self.traces(new) {
+            return;
+        }
+        let earlier = self.births.lock().pair(new, Half::Maker);
+        if matches!(earlier, Some(Half::Ended(_))) {
+            return;
+        }
+        let is_process = || process::kill_thread(Pid(new.0), new, 0) != Err(Errno::ESRCH);
+        Programs::of_run().forked(maker.0, new.0, is_process);
+        if let Some(Half::Stopped(stop, _)) = earlier {
+            self.let_start(new, stop);
+        }
+    }
+
+    /// The thread is new, and has run nothing yet.
+    fn on_first_stop(self: &Arc<Self>, tid: Tid, stop: Stop) {
+        let mut births = self.births.lock();
+        if births
+            .pair(tid, Half::Stopped(stop, Instant::now()))
+            .is_some()
+        {
+            drop(births);
+            return self.let_start(tid, stop);
+        }
+        // Otherwise the kernel would report this stop again.
+        process::collect_stop(tid);
+        self.set_timer(&mut births);
+    }
+
+    fn let_start(&self, tid: Tid, stop: Stop) {
+        self.threads.lock().insert(tid, Traced::default());
+        if stop == Stop::Group {
+            ptrace::listen(tid)
+        } else {
+            ptrace::resume(tid, stop.signal())
+        }
+        .or_log();
+    }
+
+    fn set_timer(self: &Arc<Self>, births: &mut Births) {
+        if births.has_timer || !births.is_waiting() {
+            return;
+        }
+        let tracer = self.clone();
+        let timer = std::thread::Builder::new().spawn(move || {
+            std::thread::sleep(births::PATIENCE);
+            if !tracer.is_stopped.load(SeqCst) {
+                tracer.on_own_thread(Self::start_overdue);
+            }
+        });
+        births.has_timer = timer.or_log().is_some();
+    }
+
+    fn start_overdue(self: &Arc<Self>) {
+        let overdue = self.births.lock().take_overdue();
+        for (tid, stop) in overdue {
+            self.let_start(tid, stop);
+        }
+        let mut births = self.births.lock();
+        births.has_timer = false;
+        self.set_timer(&mut births);
+    }
+
     pub(super) fn resume(&self, threads: &mut FxHashMap<Tid, Traced>, tid: Tid, stop: Stop) {
         let resumed = threads
             .get_mut(&tid)
@@ -131,6 +198,7 @@ impl Tracer {
         match resumed {
             Some(Ok(Tracing::Ended)) => {
                 threads.remove(&tid);
+                Programs::of_run().forget(tid.0);
                 self.changed.notify_all();
             }
             // A thread that is stuck in its stop would be reported for ever.
@@ -148,6 +216,9 @@ impl Tracer {
         let Ok(former) = ptrace::other_thread(tid) else {
             return;
         };
+        if former != tid {
+            Programs::of_run().forget(former.0);
+        }
         let check = self.execs.lock().remove(&former);
         let mut threads = self.threads.lock();
         let actions = threads.remove(&former).map(|thread| thread.actions);
@@ -173,7 +244,11 @@ impl Tracer {
             self.leader_status.get_or_init(|| status);
         }
         // Before its id can be another thread's.
-        self.threads.lock().remove(&tid);
+        let was_running = self.threads.lock().remove(&tid).is_some();
+        if !was_running {
+            self.births.lock().end(tid);
+        }
+        Programs::of_run().forget(tid.0);
         self.changed.notify_all();
         let failed = self.execs.lock().remove(&tid);
         failed.into_iter().for_each(|check| check(None));

@@ -66,9 +66,7 @@ impl TryFrom<String> for Effect {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let (text, condition) = text
-            .split_once(" if ")
-            .map_or((&*text, None), |(text, rest)| (text, Some(rest)));
+        let (text, condition) = split_condition(&text)?;
         let (action, words) = text
             .split_once(' ')
             .ok_or("an effect needs an action and its words")?;
@@ -91,9 +89,7 @@ impl TryFrom<String> for Effect {
         Ok(Self {
             action: keyword(Some(action))?,
             selector: selector.ok_or_else(|| format!("`{words}` selects no words"))?,
-            condition: condition
-                .map(|pattern| pattern.to_owned().try_into())
-                .transpose()?,
+            condition,
         })
     }
 }
@@ -144,33 +140,62 @@ impl Selector {
     }
 }
 
-/// `KIND WORD...`: what an approval covers beyond the command's own words.
+/// `KIND WORD... [by PROGRAM...] [if PATTERN]`: what an approval covers beyond the command's own
+/// words.
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "String")]
-pub struct Cover(pub(super) Need, pub(super) Vec<String>);
+pub struct Cover {
+    pub need: Need,
+    pub words: Vec<String>,
+    /// Which of the tool and its helpers get it; all of them if this is empty.
+    pub by: Vec<String>,
+    pub condition: Option<Pattern>,
+}
 
 #[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum Need {
+#[serde(rename_all = "kebab-case")]
+pub enum Need {
     Read,
     Write,
+    /// As `Write`, and for the scripts that it runs too.
+    Install,
     Reach,
     /// The URLs in these files and variables of the user's.
     Mirror,
+    /// Programs that act for it, and whose execs the approval covers.
     Helper,
+    /// Programs that act for it, and whose execs are judged as usual.
+    Client,
     /// These programs, where its words tell it to run them.
     Told,
     Signals,
+    /// The approval brings no credential and no host.
+    Steered,
+    /// The same, if the run has set one of these variables.
+    SteeredBy,
+    /// It runs the code in these files of the project, so it gets no credential.
+    Loads,
 }
 
 impl TryFrom<String> for Cover {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
+        let (text, condition) = split_condition(&text)?;
+        let (text, by) = text.split_once(" by ").unwrap_or((text, ""));
         let mut words = text.split_whitespace();
-        Ok(Self(
-            keyword(words.next())?,
-            words.map(String::from).collect(),
-        ))
+        Ok(Self {
+            need: keyword(words.next())?,
+            words: words.map(String::from).collect(),
+            by: by.split_whitespace().map(String::from).collect(),
+            condition,
+        })
+    }
+}
+
+fn split_condition(text: &str) -> Result<(&str, Option<Pattern>), String> {
+    match text.split_once(" if ") {
+        Some((text, pattern)) => Ok((text, Some(pattern.to_owned().try_into()?))),
+        None => Ok((text, None)),
     }
 }

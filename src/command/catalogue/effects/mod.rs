@@ -10,7 +10,7 @@ mod peers;
 use std::path::PathBuf;
 
 use self::effect::Action;
-pub use self::effect::{Cover, Effect};
+pub use self::effect::{Cover, Effect, Need};
 use super::Invocation;
 use super::pattern::Pattern;
 use crate::command::options::Word;
@@ -28,7 +28,7 @@ pub struct Effects {
     pub files: Vec<Request>,
     /// What else an approval of it covers: its registry, the credential for its remote, what it
     /// needs to change.
-    pub needs: Vec<Request>,
+    pub needs: Vec<Needed>,
     /// Trees in which an approval of it covers changes, as for `rm -r`.
     pub trees: Vec<PathBuf>,
     /// Other programs that it runs as steps of its own.
@@ -39,7 +39,31 @@ pub struct Effects {
     pub signals: bool,
 }
 
+/// One thing that an approval covers although no word names it.
+#[derive(Debug)]
+pub struct Needed {
+    pub request: Request,
+    pub users: Users,
+}
+
+/// Who gets what a command needs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Users {
+    /// The tool and its helpers.
+    Tool,
+    /// Those of them that fit one of these patterns.
+    Only(&'static [String]),
+    /// All that it starts too.
+    Descendants,
+}
+
 impl<'a> Invocation<'a> {
+    /// Whether the condition of `cover` holds.
+    pub(super) fn applies(&self, cover: &Cover) -> bool {
+        let holds = |pattern: &Pattern| pattern.find(&self.arguments, &self.context).is_some();
+        cover.condition.as_ref().is_none_or(holds)
+    }
+
     pub(super) fn destinations(&self) -> Vec<Request> {
         // A server that the same script starts is not listening yet, so a run judges local ports at
         // the socket.
@@ -68,7 +92,9 @@ impl<'a> Invocation<'a> {
             }
         }
         for cover in self.entry.with_shared().flat_map(|entry| &entry.covers) {
-            cover.add_to(&mut effects, self.context.workspace);
+            if self.applies(cover) {
+                cover.add_to(&mut effects, self.context.workspace);
+            }
         }
         effects.told.retain(|program| {
             self.values(&["-exec", "-execdir"])

@@ -3,32 +3,49 @@
 use std::path::PathBuf;
 
 use super::effect::{Cover, Need};
-use super::{Effects, address, egress, writing};
+use super::{Effects, Needed, Users, address, egress, writing};
 use crate::command::catalogue::context::read_text;
 use crate::request::{Destination, Direction, File, Peer, Request};
 use crate::workspace::{self, Workspace};
 
 impl Cover {
-    pub fn add_to(&self, effects: &mut Effects, workspace: &Workspace) {
-        let Self(need, words) = self;
-        let paths = words.iter().filter_map(|word| path_of(word, workspace));
-        match need {
-            Need::Read => effects
-                .needs
-                .extend(paths.map(|path| Request::Read(File::at(path)))),
-            Need::Write => effects.needs.extend(paths.map(writing)),
-            Need::Reach => effects
-                .needs
-                .extend(words.iter().filter_map(|word| destination(word, workspace))),
-            Need::Mirror => {
-                let files = paths.flat_map(files_at).filter_map(|path| read_text(&path));
-                for text in files.chain(words.iter().filter_map(|name| std::env::var(name).ok())) {
-                    effects.needs.extend(peers_in(&text).map(egress));
-                }
-            }
+    pub fn add_to(&'static self, effects: &mut Effects, workspace: &Workspace) {
+        let words = &self.words;
+        match self.need {
             Need::Helper => effects.helpers.extend(words.iter().cloned()),
             Need::Told => effects.told.extend(words.iter().cloned()),
             Need::Signals => effects.signals = true,
+            _ => {}
+        }
+        let users = match self.need {
+            Need::Install => Users::Descendants,
+            _ if self.by.is_empty() => Users::Tool,
+            _ => Users::Only(&self.by),
+        };
+        let requests = self.requests(workspace).into_iter();
+        effects
+            .needs
+            .extend(requests.map(|request| Needed { request, users }));
+    }
+
+    fn requests(&self, workspace: &Workspace) -> Vec<Request> {
+        let words = &self.words;
+        let paths = words.iter().filter_map(|word| path_of(word, workspace));
+        match self.need {
+            Need::Read => paths.map(|path| Request::Read(File::at(path))).collect(),
+            Need::Write | Need::Install => paths.map(writing).collect(),
+            Need::Reach => {
+                let destinations = words.iter().filter_map(|word| destination(word, workspace));
+                destinations.collect()
+            }
+            Need::Mirror => {
+                let files = paths.flat_map(files_at).filter_map(|path| read_text(&path));
+                let variables = words.iter().filter_map(|name| std::env::var(name).ok());
+                let texts: Vec<_> = files.chain(variables).collect();
+                let peers = texts.iter().flat_map(|text| peers_in(text));
+                peers.map(egress).collect()
+            }
+            _ => Vec::new(),
         }
     }
 }

@@ -1,12 +1,12 @@
-//! Tells programs apart by the names and arguments of their processes.
+//! The programs that guard makes exceptions for, such as git for its own steps.
 
 use std::time::Duration;
 
 use nix::time::ClockId;
 
+use super::code::is_kin;
 use crate::command::catalogue::BUILDERS;
-use crate::policy::Profile;
-use crate::request::{Caller, Command, Process, Stage};
+use crate::request::{Caller, Command, Program, Stage};
 use crate::text::fits;
 
 /// How long a process of the agent counts as starting up. A later read of `.env` is the model's
@@ -19,18 +19,12 @@ const MILLISECONDS_PER_TICK: u64 = 10;
 /// A command with a longer line is no mere look for updates.
 const LONGEST_LINE: usize = 64 << 10;
 
-fn name_of(caller: &dyn Caller) -> String {
-    caller
-        .lineage()
-        .into_iter()
-        .next()
-        .map(|process| process.name)
-        .unwrap_or_default()
-}
-
 /// Whether the caller runs one of these programs.
 pub fn is_named(caller: &dyn Caller, programs: &[&str]) -> bool {
-    !programs.is_empty() && programs.contains(&&*name_of(caller))
+    let program = caller.program();
+    program
+        .genuine_name()
+        .is_some_and(|name| programs.contains(&name))
 }
 
 pub fn is_git(caller: &dyn Caller) -> bool {
@@ -39,20 +33,17 @@ pub fn is_git(caller: &dyn Caller) -> bool {
 
 /// Whether the caller is `make` or the like, or was started by one.
 pub fn is_in_build(caller: &dyn Caller) -> bool {
-    caller
-        .lineage()
+    /// A build writes these scripts itself, before it runs them.
+    const GENERATED: [&str; 3] = ["configure", "config.status", "libtool"];
+    let program = caller.program();
+    let mut labels = program
+        .labels
         .iter()
-        .any(|process| BUILDERS.holds(process.name.as_bytes()))
-}
-
-/// Whether the caller is the agent itself, and not a command that it runs.
-pub fn is_agent(caller: &dyn Caller, agent: &Profile) -> bool {
-    agent.is_agent_itself(&caller.lineage())
-}
-
-/// Whether the caller is a program that the agent runs for its own purposes.
-pub fn is_agents_helper(caller: &dyn Caller, agent: &Profile) -> bool {
-    agent.is_helper(&caller.lineage())
+        .chain(program.starters.iter().flatten());
+    labels.any(|label| {
+        BUILDERS.holds(label.name.as_bytes())
+            && (label.is_intact || GENERATED.contains(&&*label.name))
+    })
 }
 
 /// Whether the caller's process is only seconds old.
@@ -68,7 +59,8 @@ pub fn is_starting(caller: &dyn Caller) -> bool {
 }
 
 /// Whether the caller's command needs no network, except to look for a newer version of its
-/// program. `patterns` names such commands, and the exceptions after a `!`.
+/// program. `patterns` names such commands, and the exceptions after a `!`. A process can pose as
+/// one, and only gets a refusal in place of a question by that.
 pub fn is_update_check(caller: &dyn Caller, patterns: &[&str]) -> bool {
     let words = caller.arguments().join(" ".as_ref());
     if words.len() > LONGEST_LINE {
@@ -96,24 +88,21 @@ pub fn is_update_check(caller: &dyn Caller, patterns: &[&str]) -> bool {
     })
 }
 
-/// Whether `command` is a step of the running command `outer`: `git push` runs `git-remote-https`,
-/// and its `helpers` such as `ssh`. What a hook or an install script runs is no step. `between`
-/// holds the processes from the caller up to, but without, that of `outer`.
+/// Whether `command`, which `starter` runs, is a step of the command `outer`, which `tool` carries
+/// out: `git push` runs `git-remote-https`, and its `helpers` such as `ssh`. What a hook or an
+/// install script runs is no step.
 pub fn is_step_of(
-    command: &Command,
-    outer: &Command,
+    (command, starter): (&Command, &Program),
+    (outer, tool): (&Command, &Program),
     helpers: &[String],
-    between: &[Process],
 ) -> bool {
-    let is_kin = |name: &str| {
-        name.strip_prefix(&outer.program)
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with(['-', ' ']))
-    };
-    let is_direct = !between.is_empty()
-        && between
-            .iter()
-            .all(|process| is_kin(&process.name) || helpers.contains(&process.name));
+    let is_helper = helpers
+        .iter()
+        .any(|pattern| fits(pattern, &command.program));
     // `xargs` and `env` run whatever they are told to, themselves included.
-    helpers.contains(&command.program)
-        || (is_kin(&command.program) && command.stage == Stage::Exec && is_direct && !outer.carrier)
+    let is_part = is_kin(&command.program, &outer.program)
+        && command.stage == Stage::Exec
+        && !outer.carrier
+        && !starter.is_relay;
+    starter.trust_as(tool).is_some() && (is_helper || is_part)
 }

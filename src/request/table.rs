@@ -1,0 +1,180 @@
+//! The program of each thread of the run. The tracer reports every fork, exec and exit before the
+//! thread concerned runs on, so no process can choose its entry.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, LazyLock};
+
+use nix::errno::Errno;
+use parking_lot::{Mutex, RwLock};
+use rustc_hash::FxHashMap;
+
+use super::program::{Part, Program, Trust};
+use crate::sys::ids::Tid;
+use crate::sys::procfs::Summary;
+
+const MOST_ENDED: usize = 1024;
+
+#[derive(Default)]
+pub struct Programs {
+    threads: RwLock<FxHashMap<u32, Thread>>,
+    /// The latest that have ended. What one has written may still be waiting for its verdict.
+    ended: Mutex<VecDeque<(u32, Arc<Program>)>>,
+}
+
+struct Thread {
+    program: Arc<Program>,
+    /// Its process, and the process that made that. These are only kept exact for the agent.
+    process: u32,
+    parent: u32,
+}
+
+/// How one process wants to get at another.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    /// At its environment or descriptors, or at its limits.
+    Look,
+    /// At its memory, so that it can no longer be relied on.
+    Enter,
+}
+
+impl Programs {
+    /// A process supervises at most one run, and ids name the same threads all over it.
+    pub fn of_run() -> &'static Self {
+        static PROGRAMS: LazyLock<Programs> = LazyLock::new(Programs::default);
+        &PROGRAMS
+    }
+
+    pub fn program_of(&self, thread: u32) -> Arc<Program> {
+        if let Some(known) = self.threads.read().get(&thread) {
+            return known.program.clone();
+        }
+        let ended = self
+            .ended
+            .lock()
+            .iter()
+            .rfind(|(id, _)| *id == thread)
+            .cloned();
+        // A live process with that id is another one, or one that a debugger has taken over.
+        let is_gone = || match Summary::of(Tid(thread)) {
+            Ok(summary) => summary.is_zombie && summary.threads <= 1,
+            Err(errno) => [Errno::ENOENT, Errno::ESRCH].contains(&errno),
+        };
+        ended
+            .filter(|_| is_gone())
+            .map_or_else(Program::unknown, |(_, program)| program)
+    }
+
+    /// `is_process` tells a new process from a new thread.
+    pub fn forked(&self, creator: u32, new: u32, is_process: impl FnOnce() -> bool) {
+        let mut threads = self.threads.write();
+        let Some(creator) = threads.get(&creator) else {
+            threads.remove(&new);
+            return;
+        };
+        let (process, parent) = if creator.program.is_agent() && !is_process() {
+            (creator.process, creator.parent)
+        } else {
+            (new, creator.process)
+        };
+        let thread = Thread {
+            program: creator.program.clone(),
+            process,
+            parent,
+        };
+        threads.insert(new, thread);
+    }
+
+    pub fn started(&self, process: u32, mut program: Program) {
+        let mut threads = self.threads.write();
+        let old = threads.get(&process);
+        // A command that got at the old program may still be on its way into this one.
+        if old.is_some_and(|old| old.program.tampered.is_raised()) {
+            program.trust_at_exec = Trust::Injected;
+            program.tampered.raise();
+        }
+        let thread = Thread {
+            program: Arc::new(program),
+            parent: old.map_or(0, |old| old.parent),
+            process,
+        };
+        threads.insert(process, thread);
+    }
+
+    /// The thread has ended, or guard no longer traces it. What the agent leaves behind when one of
+    /// its processes ends is no longer the agent.
+    pub fn forget(&self, thread: u32) {
+        let mut threads = self.threads.write();
+        let Some(Thread {
+            program, process, ..
+        }) = threads.remove(&thread)
+        else {
+            return;
+        };
+        let was_agent = process == thread && program.is_agent();
+        let mut ended = self.ended.lock();
+        if ended.len() == MOST_ENDED {
+            ended.pop_front();
+        }
+        ended.push_back((thread, program));
+        if !was_agent {
+            return;
+        }
+        let mut parents = vec![thread];
+        while let Some(parent) = parents.pop() {
+            let orphans = threads.values_mut().filter(|it| it.parent == parent);
+            for orphan in orphans.filter(|orphan| orphan.program.is_agent()) {
+                orphan.program = Arc::new(orphaned(&orphan.program));
+                parents.push(orphan.process);
+            }
+        }
+    }
+
+    /// The threads of the agent and the tools.
+    pub fn shielded(&self) -> Vec<u32> {
+        let threads = self.threads.read();
+        let shielded = threads
+            .iter()
+            .filter(|(_, thread)| thread.program.is_shielded());
+        shielded.map(|(id, _)| *id).collect()
+    }
+
+    /// Whether `caller` may get at the thread `target`.
+    pub fn admits(&self, caller: &Program, target: u32, reach: Reach) -> bool {
+        // The lock keeps the target's exec from coming between the look and the mark.
+        let threads = self.threads.read();
+        let Some(Thread { program, .. }) = threads.get(&target) else {
+            return true;
+        };
+        let is_same = std::ptr::eq(caller, &**program);
+        if program.is_shielded() {
+            return is_same || are_one(caller, program);
+        }
+        if reach == Reach::Enter && !is_same {
+            program.tampered.raise();
+        }
+        true
+    }
+}
+
+/// Whether `caller` has all the rights of `target` anyway.
+fn are_one(caller: &Program, target: &Program) -> bool {
+    caller.is_agent() && target.is_agent()
+        || !caller.is_relay && caller.trust_as(target) == Some(Trust::Installed)
+        || target.trust_as(caller).is_some() && caller.trust() == Trust::Installed
+}
+
+/// It still has a copy of the agent's memory, so it stays shielded.
+fn orphaned(agent: &Program) -> Program {
+    let orphan = Program {
+        name: agent.name.clone(),
+        file: agent.file.clone(),
+        part: Part::None,
+        starters: agent.starters.clone(),
+        labels: agent.labels.clone(),
+        ..Program::default()
+    };
+    if agent.is_shielded() {
+        orphan.approved.raise();
+    }
+    orphan
+}
