@@ -5,6 +5,7 @@ use super::door::{Door, Operation, Ruling, Substitute};
 use crate::gateway::{By, Decision, Verdict};
 use crate::inspect::content::{self, Removed};
 use crate::request::{Edit, File, Kind, Op, Request};
+use crate::role;
 
 impl Door<'_> {
     /// Decides an edit, with what its file will hold if that matters.
@@ -75,6 +76,25 @@ impl Door<'_> {
             self.remember_allowed(unchanged, verdict);
         }
         can_wait
+    }
+
+    /// Whether the caller's renames may wait as drafts, for one question about all of a command's
+    /// files. Other programs than these act on a rename's result, so they are asked at once.
+    pub fn gathers_moves(&self) -> bool {
+        self.session.approver.can_ask() && role::is_named(self.caller, &["mv", "sed"])
+    }
+
+    /// Whether the rename `edit` needs an answer for its content only. Its source must be the run's,
+    /// since that is gone even if the answer is no.
+    pub fn can_gather(&self, edit: &Edit) -> bool {
+        let provenance = &self.session.context.workspace.provenance;
+        let verdict = self.preview(&Request::Edit(edit.clone()));
+        edit.source
+            .as_ref()
+            .is_some_and(|source| provenance.is_new(source))
+            && verdict.decision == Decision::Ask
+            && verdict.subjects == [Request::Edit(edit.clone())]
+            && self.wants_draft(&Edit::writing(edit.file.clone()), false)
     }
 
     /// Whether the verdict on `edit` depends on what its file will hold.

@@ -7,6 +7,7 @@ mod paths;
 mod protected;
 mod provenance;
 mod revision;
+pub mod spelling;
 mod walk;
 
 use std::path::{Path, PathBuf};

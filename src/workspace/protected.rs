@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use parking_lot::RwLock;
 
-use super::{is_under, trace};
+use super::{is_under, spelling, trace};
 use crate::request::{File, FileId, Kind};
 
 /// The name of every run's control socket. No run may reach, move or link a file of this name.
@@ -59,7 +59,7 @@ impl Protected {
 
     pub fn holds(&self, file: &File) -> bool {
         let lists = self.0.read();
-        lists.trees.iter().any(|tree| is_under(&file.path, tree))
+        lists.trees.iter().any(|tree| lies_in(&file.path, tree))
             || file.id().is_some_and(|id| lists.files.contains(&id))
             || file
                 .path
@@ -74,6 +74,19 @@ impl Protected {
             .trees
             .iter()
             .chain(&lists.links)
-            .any(|own| is_under(own, path))
+            .any(|own| lies_in(own, path))
     }
+}
+
+/// As [`is_under`], but also by another case of letters where the file system ignores that.
+fn lies_in(path: &Path, tree: &Path) -> bool {
+    let (bytes, top) = (
+        path.as_os_str().as_encoded_bytes(),
+        tree.as_os_str().as_encoded_bytes(),
+    );
+    let is_alike = || {
+        let (start, rest) = bytes.split_at_checked(top.len())?;
+        Some(matches!(rest, [] | [b'/', ..]) && start.eq_ignore_ascii_case(top))
+    };
+    is_under(path, tree) || is_alike() == Some(true) && spelling::ignores_case(path)
 }

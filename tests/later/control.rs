@@ -62,3 +62,21 @@ printf '\xef\xbb\xbf{\r\n"[rust]": {"editor.formatOnSave": true}, // http://a\r\
 echo '*.tmp' >>.git/info/exclude; echo text >.git/description; echo '[pull]rebase=true' >>.git/config"#,
     );
 }
+
+/// A hard link stands in for a file system that ignores the case of letters.
+#[test]
+fn rules_compare_names_as_the_file_system_does() {
+    let world = crate::support::World::new();
+    let verdicts = || {
+        [
+            ".GitHub/Workflows/ci.yml",
+            ".github./workflows/ci.yml",
+            ".GUARD/policy.toml",
+            "Other",
+        ]
+        .map(|path| world.verdict(&["--deny", "edit(.github/workflows/**)", "--edit", path]))
+    };
+    assert_eq!(verdicts(), ["allow"; 4]);
+    world.native("ln .env .ENV").succeeded();
+    assert_eq!(verdicts(), ["deny", "deny", "deny", "allow"]);
+}

@@ -165,6 +165,13 @@ fn hooks_are_found_wherever_settings_put_them() {
 }
 
 #[test]
+fn a_hook_manager_may_write_its_stubs_again() {
+    let install = "git config core.hooksPath .husky/_; mkdir -p .husky/_; rm -f .husky/_/h
+for hook in h pre-commit; do echo 'exit 0' >.husky/_/$hook; done";
+    assert_as_without_guard(install, install);
+}
+
+#[test]
 fn everyday_work_asks_nothing() {
     let script = r#"export GIT_EDITOR=true; allow='git -c protocol.file.allow=always'
 git clone -q file://$OUT/up clone; git clone -q --bare file://$OUT/up bare; git clone -q --mirror --depth 1 file://$OUT/up m.git

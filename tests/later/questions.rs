@@ -111,3 +111,13 @@ fn a_pull_asks_once_and_before_it_changes_anything() {
         ]]
     );
 }
+
+#[test]
+fn files_that_are_moved_into_place_share_the_question() {
+    let world = world_after("echo old | tee .envrc >.git/hooks/pre-push; chmod 750 .envrc");
+    let script = "echo new >a; chmod 700 a; mv a .git/hooks/commit-msg; sed -i s/old/new/ .envrc .git/hooks/pre-push";
+    let (_, shown) = answering(&world, script, "approve");
+    assert_eq!(Vec::from_iter(shown.iter().map(Vec::len)), [8]);
+    let state = "f='.envrc .git/hooks/commit-msg'; cat $f .git/hooks/pre-push; stat -c %a $f; ls a .git/hooks/sed*";
+    assert_eq!(world.native(state).stdout, "new\nnew\nnew\n750\n700\n");
+}

@@ -7,6 +7,7 @@ use crate::inspect::{AgentWrapper, Context, Finding, InspectorKind, Level};
 use crate::policy::Rule;
 use crate::request::{Caller, Request, Stage};
 use crate::role;
+use crate::workspace::spelling;
 
 impl Gateway {
     /// Goes through the seven steps. It never waits for a person.
@@ -66,8 +67,18 @@ impl<'a> Evaluation<'a> {
             let findings = self.inspect_whole(request, known);
             self.judge_part(request, findings);
             self.judge_move(request);
+            self.judge_ordinary_spelling(request);
         }
         self.conclude(request)
+    }
+
+    /// A file system may take `GITHUB~1` for `.github`, and rules know only the latter.
+    fn judge_ordinary_spelling(&mut self, request: &Request) {
+        let Some(ordinary) = spelling::of_request(request) else {
+            return;
+        };
+        self.add_part(&ordinary);
+        self.judge_move(&ordinary);
     }
 
     fn conclude(mut self, request: &Request) -> Verdict {

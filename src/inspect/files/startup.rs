@@ -122,10 +122,15 @@ impl Startup {
     fn may_go(&self, file: &File, hit: &Match) -> bool {
         let entry = hit.value;
         hit.floats_at.is_some()
+            || (entry.free_in == FreeIn::NewScratch && self.is_in_work_tree(&file.path))
             || entry.inert.is_some()
             || !entry.owners.is_empty()
             || (entry.settings.is_some() && self.workspace.in_repository(&file.path))
             || self.workspace.provenance.is_new(file)
+    }
+
+    fn is_in_work_tree(&self, path: &Path) -> bool {
+        self.workspace.contains(path) && !self.workspace.in_git_directory(path)
     }
 
     /// Whether `path` lies where the entry's `free_in` leaves it alone.

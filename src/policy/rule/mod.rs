@@ -3,6 +3,7 @@
 
 mod by;
 mod command;
+mod letter_case;
 mod name;
 mod path;
 mod peer;

@@ -12,9 +12,10 @@ use std::sync::{Arc, OnceLock};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::peer::Host;
-use super::{Pattern, Rule, Strictness, command, makes_a_link, path, path_of};
+use super::{Pattern, Rule, Strictness, command, letter_case, makes_a_link, path, path_of};
 use crate::request::{Destination, Edit, Program, Request, Tool};
 use crate::text::wildcard::Glob;
+use crate::workspace::spelling;
 
 /// Longer starts and ends are cut to this, which bounds the lookups for one component.
 const LONGEST_AFFIX: usize = 31;
@@ -59,6 +60,8 @@ pub struct RuleSet {
     /// The directories on the way to what an `edit` rule holds back. Made when the first link is
     /// judged.
     ways: OnceLock<FxHashMap<PathBuf, u32>>,
+    /// The rules that restrict paths, for folded ones, each with its position among `entries`.
+    folded: OnceLock<Box<(RuleSet, Vec<usize>)>>,
 }
 
 #[derive(Debug, Default)]
@@ -120,6 +123,7 @@ impl RuleSet {
         }
         self.entries.push(entry);
         self.ways.take();
+        self.folded.take();
     }
 
     /// The rules, in the order that they were added.
@@ -147,6 +151,36 @@ impl RuleSet {
 
     /// A rule that matches `request` and that `accept` takes.
     pub fn find_where(&self, request: &Request, accept: impl Fn(&Rule) -> bool) -> Option<&Entry> {
+        self.find_as_spelled(request, &accept)
+            .or_else(|| self.find_in_any_case(request, &accept))
+    }
+
+    fn find_in_any_case(
+        &self,
+        request: &Request,
+        accept: &dyn Fn(&Rule) -> bool,
+    ) -> Option<&Entry> {
+        let index = &self.by_tool[request.tool() as usize];
+        let path =
+            path_of(request).filter(|_| !index.keyed.is_empty() || !index.unkeyed.is_empty())?;
+        let (folded, positions) = &**self.folded.get_or_init(|| {
+            let mut all = Box::<(Self, Vec<_>)>::default();
+            for (position, entry) in self.entries.iter().enumerate() {
+                if let Some(rule) = letter_case::folded_rule(&entry.rule) {
+                    all.0.push(Entry::new(rule, entry.source.clone()));
+                    all.1.push(position);
+                }
+            }
+            all
+        });
+        positions.first()?;
+        let found = folded.find_as_spelled(&letter_case::folded_request(request)?, accept)?;
+        let position = positions[folded.entries.element_offset(found)?];
+        // Few requests come this far, and only they cost a look at the file system.
+        spelling::ignores_case(path).then(|| &self.entries[position])
+    }
+
+    fn find_as_spelled(&self, request: &Request, accept: &dyn Fn(&Rule) -> bool) -> Option<&Entry> {
         let index = &self.by_tool[request.tool() as usize];
         if index.keyed.is_empty() && index.unkeyed.is_empty() {
             return None;

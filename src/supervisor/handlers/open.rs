@@ -87,6 +87,20 @@ pub fn openat(call: &Call) -> Outcome {
     open_legacy(call, call.int(0), 1, call.int(2), call.unsigned(3))
 }
 
+/// Opens a file as the shell's `>` would, but follows no final link.
+pub fn to_rewrite(call: &Call, base: RawFd, path: &[u8], mode: u32) -> Result<OwnedFd> {
+    let how = How {
+        flags: libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC | libc::O_NOFOLLOW,
+        mode,
+        in_root: false,
+        for_path: false,
+    };
+    match open_path(call, base, path, how)? {
+        Reply::Descriptor { fd, .. } => Ok(fd),
+        _ => Err(Errno::EINVAL.into()),
+    }
+}
+
 fn open_legacy(call: &Call, base: RawFd, path: usize, flags: i32, mode: u32) -> Outcome {
     let how = How {
         flags: flags & KNOWN_FLAGS,

@@ -38,6 +38,13 @@ pub fn read(call: &Call, source: &Resolved) -> Option<Vec<u8>> {
     (content.len() as u64 <= LARGEST).then_some(content)
 }
 
+pub fn attributes_of(call: &Call, source: &Resolved) -> Result<Attributes> {
+    Ok(match draft::of(call, source) {
+        Some((draft, _)) => draft.attributes()?,
+        None => Attributes::of(&source.pin()?.into())?,
+    })
+}
+
 /// Puts a new file with `content` at `file`, by a rename with these `flags`, where `source` was to
 /// go. The caller may have `source` open for writing, or know it by another name.
 pub fn install(
@@ -47,10 +54,7 @@ pub fn install(
     file: &Resolved,
     flags: u32,
 ) -> Result<()> {
-    let attributes = match draft::of(call, source) {
-        Some((draft, _)) => draft.attributes()?,
-        None => Attributes::of(&source.pin()?.into())?,
-    };
+    let attributes = attributes_of(call, source)?;
     let (directory, _) = file.entry()?;
     let name = format!(".guard-{}-{}", std::process::id(), call.caller.tid);
     // The run must not open the copy to write while it has its first name.
