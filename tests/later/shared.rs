@@ -47,11 +47,43 @@ fn anyone_may_remove_them_and_use_the_rest_of_a_cache() {
 
 #[test]
 fn their_own_tool_does() {
-    let world = world_after("");
-    world.install("cargo", &format!("#!/bin/bash\nmkdir -p {CRATE}; echo code >{CRATE}/build.rs; bash -c 'echo planted >>{CRATE}/build.rs'"));
+    let world = world_after(&format!("mkdir -p {CRATE}"));
+    world.install(
+        "cargo",
+        &format!(
+            "#!/bin/bash\necho code >{CRATE}/build.rs; bash -c 'echo planted >>{CRATE}/build.rs'"
+        ),
+    );
     world.run("cargo build", &[]);
     assert_eq!(
         world.native(&format!("cat {CRATE}/build.rs")).stdout,
         "code\n"
+    );
+}
+
+#[test]
+fn but_no_program_that_only_has_its_name() {
+    let before = format!("mkdir -p {CRATE}");
+    let write = format!("-c 'echo planted >{CRATE}/build.rs'");
+    assert_none_plants(
+        &before,
+        &[
+            &format!("cp /bin/bash $TMPDIR/cargo; $TMPDIR/cargo {write}"),
+            &format!("exec -a cargo bash {write}"),
+        ],
+    );
+}
+
+#[test]
+fn an_install_script_writes_only_where_its_tool_is_installing() {
+    let world = world_after("mkdir -p ~/.npm/_npx/old");
+    let script = "import os, subprocess
+os.chdir(os.path.expanduser('~/.npm/_npx')); os.mkdir('new')
+subprocess.run('mkdir own; for d in new old own; do echo code >$d/built; done', shell=True)";
+    world.install("npx", &format!("#!/usr/bin/python3\n{script}"));
+    world.run("npx --version", &[]);
+    assert_eq!(
+        world.native("cd ~/.npm/_npx; find * -type f").stdout,
+        "new/built\n"
     );
 }

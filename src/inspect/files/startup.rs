@@ -12,9 +12,9 @@ use crate::inspect::Finding;
 use crate::inspect::content::checkout::Checkout;
 use crate::inspect::content::settings;
 use crate::inspect::content::version::{self, Earlier};
-use crate::inspect::patterns::data::{Entry, FreeIn};
+use crate::inspect::patterns::data::{Entry, FreeIn, Helpers};
 use crate::inspect::patterns::trie::cut;
-use crate::request::{Caller, Edit, File, Kind, Op};
+use crate::request::{Caller, Edit, File, Kind, Label, Op};
 use crate::role;
 use crate::text::clip;
 use crate::workspace::{IsScratch, Version, Workspace, below};
@@ -84,19 +84,52 @@ impl Startup {
         let is_directory =
             arriving.or(edit.file.kind()) == Some(Kind::Directory) || edit.op == Op::Mkdir;
         // An empty directory runs nothing, and the entries of a moved one are judged one by one.
-        if (is_directory && !is_about_access(edit.op)) || edit.op == Op::Utimes {
+        // But whoever makes one among shared packages is about to add a package, and one question
+        // now covers all that goes in it.
+        let is_about_directory = is_directory && !is_about_access(edit.op);
+        if edit.op == Op::Utimes || (is_about_directory && edit.file.found.is_some()) {
             return Vec::new();
         }
         let source = edit.source.as_ref().map(|source| &*source.path);
         let mut hits = self
             .guarded
             .find(&edit.file.path, source, edit.brings_link());
+        let is_in_a_tools = |hit: &Match| {
+            !hit.value.owners.is_empty() && hit.end < edit.file.path.as_os_str().len()
+        };
+        hits.retain(|hit| !is_about_directory || is_in_a_tools(hit));
         hits.retain(|hit| !hit.value.if_linked || is_written_through_a_link(edit));
-        if hits.iter().any(|hit| is_owner(caller, hit.value)) {
+        if hits
+            .iter()
+            .any(|hit| self.is_owner(caller, &edit.file.path, hit))
+        {
             return Vec::new();
         }
         hits.retain(|hit| !self.is_unwatched(&edit.file.path, hit, is_scratch));
         hits
+    }
+
+    fn is_owner(&self, caller: &dyn Caller, path: &Path, hit: &Match) -> bool {
+        let entry = hit.value;
+        if entry.owners.is_empty() {
+            return false;
+        }
+        let is_in_new_directory = || {
+            let inner = path
+                .parent()
+                .filter(|parent| parent.as_os_str().len() > hit.end);
+            inner.is_some_and(|parent| {
+                self.workspace
+                    .provenance
+                    .is_new(&File::at(parent.to_owned()))
+            })
+        };
+        let program = caller.program();
+        names_an_owner(program.labels.iter(), entry)
+            || entry.helpers.is_some_and(|helpers| {
+                names_an_owner(program.starters.iter().flatten(), entry)
+                    && (helpers == Helpers::Anywhere || is_in_new_directory())
+            })
     }
 
     /// Whether the change, by its kind, cannot make anything run.
@@ -314,11 +347,8 @@ fn is_written_through_a_link(edit: &Edit) -> bool {
             .is_ok_and(|found| found.nlink() > 1)
 }
 
-fn is_owner(caller: &dyn Caller, entry: &Entry) -> bool {
-    role::is_named(caller, &entry.owners)
-        || entry.with_helpers
-            && caller
-                .lineage()
-                .iter()
-                .any(|process| entry.owners.contains(&&*process.name))
+/// Whether one of `labels` is that of a program that owns the entry's files. It may lie in the
+/// project, as a virtual environment's `pre-commit` does, but the run must not have written it.
+fn names_an_owner<'a>(mut labels: impl Iterator<Item = &'a Arc<Label>>, entry: &Entry) -> bool {
+    labels.any(|label| label.is_proven && label.is_intact && entry.owners.contains(&&*label.name))
 }

@@ -72,7 +72,7 @@ pub struct Entry {
     pub nests: Patterns,
     pub harmless_links: Patterns,
     pub owners: Patterns,
-    pub with_helpers: bool,
+    pub helpers: Option<Helpers>,
     pub if_linked: bool,
     /// The file that it comes from, where several are joined.
     pub source: Option<&'static str>,
@@ -93,6 +93,14 @@ pub enum FreeIn {
     NewProject,
     NewScratch,
     Nowhere,
+}
+
+/// Where the programs that an owner starts may write too.
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Helpers {
+    Anywhere,
+    InNewDirectories,
 }
 
 /// The syntax of a settings file.

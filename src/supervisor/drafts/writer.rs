@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::ffi::OsString;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::kill;
@@ -11,7 +12,7 @@ use nix::unistd::{Pid, getpgid};
 use parking_lot::Mutex;
 
 use crate::debug::OrLog;
-use crate::request::{Caller, Process};
+use crate::request::{Caller, Process, Program};
 use crate::supervisor::serve::PathLock;
 
 pub struct Writer {
@@ -20,6 +21,7 @@ pub struct Writer {
     had_leader: bool,
     pid: u32,
     parent: u32,
+    program: Arc<Program>,
     lineage: Vec<Process>,
     cwd: PathBuf,
     arguments: Vec<OsString>,
@@ -36,6 +38,7 @@ impl Writer {
             had_leader: is_alive(group),
             pid: caller.pid(),
             parent: caller.parent(),
+            program: caller.program(),
             lineage: caller.lineage(),
             cwd: caller.cwd(),
             arguments: caller.arguments(),
@@ -104,6 +107,10 @@ impl Caller for Absent<'_> {
 
     fn lineage(&self) -> Vec<Process> {
         self.writer.lineage.clone()
+    }
+
+    fn program(&self) -> Arc<Program> {
+        self.writer.program.clone()
     }
 
     fn cwd(&self) -> PathBuf {
