@@ -39,6 +39,12 @@ fn unknown_files_and_settings_need_confirmation() {
 }
 
 #[test]
+fn also_where_a_skill_is_a_link_into_the_workspace() {
+    let before = "mkdir -p mine ~/.claude/skills; ln -s $PWD/mine ~/.claude/skills/mine";
+    assert_none_plants(before, &["echo planted >mine/run.sh"]);
+}
+
+#[test]
 fn git_gets_no_link_to_write_through() {
     assert_none_plants(
         "",

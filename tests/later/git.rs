@@ -166,7 +166,7 @@ fn hooks_are_found_wherever_settings_put_them() {
 
 #[test]
 fn a_hook_manager_may_write_its_stubs_again() {
-    let install = "git config core.hooksPath .husky/_; mkdir -p .husky/_; rm -f .husky/_/h
+    let install = "git config core.hooksPath .husky/_; mkdir -p .husky/_; unlink .husky/_/h || true
 for hook in h pre-commit; do echo 'exit 0' >.husky/_/$hook; done";
     assert_as_without_guard(install, install);
 }

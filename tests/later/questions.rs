@@ -121,3 +121,13 @@ fn files_that_are_moved_into_place_share_the_question() {
     let state = "f='.envrc .git/hooks/commit-msg'; cat $f .git/hooks/pre-push; stat -c %a $f; ls a .git/hooks/sed*";
     assert_eq!(world.native(state).stdout, "new\nnew\nnew\n750\n700\n");
 }
+
+#[test]
+fn a_rebase_with_commands_asks_before_it_begins() {
+    for (answer, stdout) in [("approve", "ran\nran\n"), ("deny", "")] {
+        let world = world_after("for m in a b; do git commit -qm $m --allow-empty; done");
+        let (outcome, shown) = answering(&world, "git rebase -q --exec 'echo ran' HEAD~2", answer);
+        assert_eq!((&*outcome.stdout, shown.len()), (stdout, 1), "{outcome:?}");
+        assert!(!world.project.join(".git/rebase-merge").exists());
+    }
+}

@@ -57,6 +57,20 @@ impl Checkout {
         }
     }
 
+    /// Whether it is a rebase that puts commands in its list of steps.
+    pub fn lists_commands(&self) -> bool {
+        let is_exec = |word: &String| match word.strip_prefix("--") {
+            Some(long) => long.starts_with("ex"),
+            None => {
+                word.starts_with('-')
+                    && word
+                        .trim_start_matches(['-', 'i', 'q', 'v'])
+                        .starts_with('x')
+            }
+        };
+        self.subcommand == "rebase" && self.words.iter().any(is_exec)
+    }
+
     /// The changes that it will make to the files that `is_guarded` accepts. `cwd` is the top of the
     /// work tree by now.
     pub fn edits(&self, cwd: &Path, is_guarded: &dyn Fn(&Edit) -> bool) -> Option<Vec<Edit>> {

@@ -132,3 +132,37 @@ fn read_markdown(text: &str, sink: Sink) -> Option<()> {
     }
     Some(())
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::text::seeded(300))]
+
+        #[test]
+        fn comments_and_last_commas_change_no_value(
+            pairs in prop::collection::btree_map(r#"[a/*"\\,}é]{0,5}"#, r#"[a/*"\\,\] ]{0,6}"#, 1..4),
+            gap in r#"( |\r\n|//[a"/*]{0,4}\n|/\*[a"\n]{0,4}\*/){0,2}"#,
+        ) {
+            let quoted = |text: &String| Value::from(&**text).to_string();
+            let fields: String = pairs.iter().map(|(key, value)| format!("{}{gap}:{gap}[{},{gap}],{gap}", quoted(key), quoted(value))).collect();
+            let plain = without_comments(&format!("{gap}{{{fields}}}{gap}")).unwrap();
+            let expected = Value::from_iter(pairs.into_iter().map(|(key, value)| (key, vec![value])));
+            prop_assert_eq!(serde_json::from_str::<Value>(&plain).unwrap(), expected);
+        }
+
+        #[test]
+        fn no_markdown_hides_a_hook(before in "(name: a|---a|  - b|#|é|\r|: ){0,3}", indent in " ?") {
+            let text = format!("---\nname: a\n{before}\nhooks:\n{indent}- x\n---\n");
+            let mut has_hooks = false;
+            let is_read = read_markdown(&text, &mut |key, _| {
+                has_hooks |= key == "hooks";
+                Some(())
+            });
+            prop_assert!(has_hooks || is_read.is_none());
+        }
+    }
+}

@@ -67,10 +67,17 @@ pub fn removed(context: &Context, file: &File) -> Option<Removed> {
     context.places.startup().earlier.removed(&file.path)
 }
 
-/// If `edit` is the step by which git begins to change a work tree, its coming changes to files
+/// If `edit` is the step by which git begins a checkout or a rebase, its coming changes to files
 /// that are judged by content, or are guard's own.
 pub fn foreseen(context: &Context, edit: &Edit, caller: &dyn Caller) -> Vec<Edit> {
-    let locks_index = edit.op == Op::Create && edit.file.path.ends_with("index.lock");
+    let path = &edit.file.path;
+    if edit.op == Op::Mkdir
+        && path.ends_with("rebase-merge")
+        && Checkout::of(caller).is_some_and(|git| git.lists_commands())
+    {
+        return vec![Edit::writing(File::at(path.join("git-rebase-todo")))];
+    }
+    let locks_index = edit.op == Op::Create && path.ends_with("index.lock");
     let checkout = locks_index.then(|| Checkout::of(caller)).flatten();
     let is_guarded = |edit: &Edit| {
         context.workspace.is_protected(&edit.file) || is_judged(context, edit, caller)

@@ -305,3 +305,30 @@ fn apply_delta(base: &[u8], mut delta: &[u8]) -> Option<Vec<u8>> {
     }
     Some(result)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::text::seeded(300))]
+
+        #[test]
+        fn a_damaged_pack_gives_no_object(entry in prop::collection::vec(prop_oneof![Just(0x60), Just(0x70), Just(0), any::<u8>()], 0..80)) {
+            let id = ObjectId::from_bytes(&[0; 20]);
+            let top = tempfile::tempdir().unwrap();
+            let packs = top.path().join("objects/pack");
+            // One object, with this id, at offset 0.
+            let index = [&[0; 8][..], &[0, 0, 0, 1].repeat(256), &[0; 28]].concat();
+            std::fs::create_dir_all(&packs).unwrap();
+            std::fs::write(packs.join("a.idx"), index).unwrap();
+            std::fs::write(packs.join("a.pack"), &entry).unwrap();
+            let objects = Objects::open(top.path());
+            prop_assert_eq!(objects.packs[0].offset_of(&id), Some(0));
+            prop_assert!(objects.read(&id).is_none());
+            prop_assert!(apply_delta(b"base", &entry).is_none_or(|result| result.len() <= 4 * entry.len()));
+        }
+    }
+}
