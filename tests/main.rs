@@ -10,6 +10,7 @@ mod gateway;
 mod later;
 mod profiles;
 mod records;
+mod review;
 mod roles;
 mod scripts;
 mod supervisor;

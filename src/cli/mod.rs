@@ -12,6 +12,7 @@ mod output;
 mod pending;
 mod policy;
 mod progress;
+mod review;
 mod run;
 mod run_selection;
 mod runs;
@@ -40,6 +41,7 @@ Examples:
   guard diff                             show what the last run changed
   guard undo                             put it back
   guard undo --last                      take back only the latest turn, even of a live run
+  guard review                           go through the turns and their diffs, and revert some
   guard policy suggest                   turn the last run into a policy
   guard doctor                           see whether guard works on this machine"
 )]
@@ -62,6 +64,7 @@ enum Command {
     Checkpoints(checkpoint::ListArgs),
     Diff(diff::Args),
     Undo(undo::Args),
+    Review(review::Args),
     Policy(policy::Args),
     Doctor(doctor::Args),
     Completions(manual::CompletionsArgs),
@@ -127,6 +130,7 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Mode(args) => mode::main(args),
         Command::Checkpoint(args) => checkpoint::take(args),
         Command::Checkpoints(args) => checkpoint::list(args),
+        Command::Review(args) => review::main(args),
         Command::Runs(args) => runs::main(args),
         Command::Log(args) => log::main(args),
         Command::Policy(args) => policy::main(args),

@@ -19,6 +19,7 @@ pub use agent_wrapper::AgentWrapper;
 pub use context::Context;
 pub use files::places::Place;
 pub use files::repositories::is_mark as is_repository_mark;
+pub use files::runs_later::RunsLater;
 pub use finding::{Class, Finding, InspectorKind, Level};
 pub use inspector::Inspector;
 pub use inspectors::adversary::AdversaryInspector;

@@ -6,7 +6,7 @@ mod queue;
 mod relay;
 mod screen;
 mod socket;
-mod terminal;
+pub mod terminal;
 mod turns;
 
 use std::path::PathBuf;

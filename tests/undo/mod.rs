@@ -6,7 +6,7 @@ mod diff;
 mod kinds;
 mod later_work;
 mod limits;
-mod live;
+pub mod live;
 mod other_authors;
 mod property;
 mod repository;

@@ -1,7 +1,7 @@
 //! `guard log`.
 
 mod filter;
-mod timeline;
+pub(super) mod timeline;
 mod tree;
 
 use std::io::{self, IsTerminal, Write};

@@ -5,4 +5,5 @@ mod guarded;
 pub mod own;
 pub mod places;
 pub mod repositories;
+pub mod runs_later;
 pub mod startup;
