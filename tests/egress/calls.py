@@ -20,7 +20,6 @@ BAD = 8
 alive: list[object] = []
 
 
-
 def pointer(data: bytes) -> int:
     alive.append(buffer := ctypes.create_string_buffer(data, len(data) + 1))
     return ctypes.addressof(buffer)
@@ -133,7 +132,9 @@ CONTROLS = {
     "descriptor": control(SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", 0)),
     "closed descriptor": control(SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", 999)),
     "many descriptors": control(SOL_SOCKET, socket.SCM_RIGHTS, bytes(4 * 254)),
-    "credentials": control(SOL_SOCKET, socket.SCM_CREDENTIALS, struct.pack("3i", os.getpid(), os.getuid(), os.getgid())),
+    "credentials": control(
+        SOL_SOCKET, socket.SCM_CREDENTIALS, struct.pack("3i", os.getpid(), os.getuid(), os.getgid())
+    ),
     "short credentials": control(SOL_SOCKET, socket.SCM_CREDENTIALS, bytes(4)),
     "unknown type": control(SOL_SOCKET, 999, bytes(4)),
     "unknown level": control(999, 1, bytes(4)),
@@ -148,7 +149,9 @@ def address_of(address: bytes | tuple[int, int]) -> tuple[int, int]:
     return (pointer(address), len(address)) if isinstance(address, bytes) else address
 
 
-def header(address: tuple[int, int] = (0, 0), parts: tuple[int, int] | None = None, extra: tuple[int, int] = (0, 0)) -> bytes:
+def header(
+    address: tuple[int, int] = (0, 0), parts: tuple[int, int] | None = None, extra: tuple[int, int] = (0, 0)
+) -> bytes:
     return struct.pack("PiPNPNi4x", *address, *(parts or part(pointer(b"abc"), 3)), *extra, 0)
 
 
@@ -166,7 +169,9 @@ def on_each_socket(label: str, name: str, *args: int) -> None:
 
 
 def creation() -> None:
-    for family, kind, protocol in itertools.product([-1, 0, 1, 2, 10, 16, 99], [0, 1, 2, 4, 11, 75, 0x801], [-1, 0, 6, 17, 99, 999]):
+    for family, kind, protocol in itertools.product(
+        [-1, 0, 1, 2, 10, 16, 99], [0, 1, 2, 4, 11, 75, 0x801], [-1, 0, 6, 17, 99, 999]
+    ):
         # Guard hides these, whether or not the kernel has them.
         if family != AF_NETLINK or protocol not in (6, 17):
             call(f"{family} {kind} {protocol}", "socket", family, kind, protocol)
@@ -191,7 +196,12 @@ def sends() -> None:
         on_each_socket(label, "sendto", large, 3, quiet, *address_of(address))
         on_each_socket(label, "sendmsg", pointer(header(address_of(address))), quiet)
     for label, to in ("ipv4", v4(PORT)), ("closed port", v4(CLOSED)):
-        for what, args in {"unreadable": (BAD, 3, quiet), "too long": (large, 65508, quiet), "far too long": (large, 70000, quiet), "urgent": (large, 3, quiet | socket.MSG_OOB)}.items():
+        for what, args in {
+            "unreadable": (BAD, 3, quiet),
+            "too long": (large, 65508, quiet),
+            "far too long": (large, 70000, quiet),
+            "urgent": (large, 3, quiet | socket.MSG_OOB),
+        }.items():
             on_each_socket(f"{label}, {what}", "sendto", *args, *address_of(to))
     messages = {
         "unreadable data": header(parts=part(BAD, 3)),
@@ -212,7 +222,11 @@ def sends() -> None:
 
 def others() -> None:
     room = pointer(bytes(128))
-    for label, at in {"room": pointer(struct.pack("i", 128)), "negative": pointer(b"\xff" * 4), "unreadable": BAD}.items():
+    for label, at in {
+        "room": pointer(struct.pack("i", 128)),
+        "negative": pointer(b"\xff" * 4),
+        "unreadable": BAD,
+    }.items():
         on_each_socket(label, "getpeername", room, at)
         on_each_socket(label, "recvfrom", room, 1, socket.MSG_DONTWAIT, room, at)
     on_each_socket("unreadable", "recvmsg", BAD, 0)

@@ -3,6 +3,7 @@
 mod differential;
 mod inspector;
 mod lab;
+mod namespaces;
 mod races;
 mod refusals;
 mod transparency;

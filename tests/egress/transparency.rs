@@ -159,3 +159,29 @@ fn hundreds_of_quick_allowed_connects_all_succeed() {
         );
     }
 }
+
+#[test]
+fn a_datagram_socket_can_be_made_while_an_earlier_sender_computes() {
+    assert_as_native(
+        r"
+import hashlib
+near, far = socket.socketpair()
+threading.Thread(target=lambda: (near.sendmsg([b'x']), hashlib.pbkdf2_hmac('sha1', b'', b'', 1 << 30)), daemon=True).start()
+print(far.recv(1), socket.socket(2, socket.SOCK_DGRAM).type, socket.socket(1, socket.SOCK_DGRAM).type); os._exit(0)",
+    );
+}
+
+#[test]
+fn thousands_of_hanging_connects_do_not_freeze_the_run() {
+    let script = super::python(
+        r"
+import resource
+resource.setrlimit(resource.RLIMIT_NOFILE, resource.getrlimit(resource.RLIMIT_NOFILE)[1:] * 2); threading.stack_size(1 << 17)
+server = socket.create_server(('127.0.0.1', 0), backlog=0); first = socket.create_connection(server.getsockname())
+for _ in range(4200): threading.Thread(target=attempt, args=[lambda: socket.socket().connect(server.getsockname())], daemon=True).start()
+print(open('src/a.txt').read(), end=''); os._exit(0)",
+    );
+    for world in crate::support::World::on_each_kernel() {
+        assert_eq!(world.run(&script, &["--quiet"]).stdout, "a\n");
+    }
+}

@@ -19,7 +19,13 @@ pub fn rows(features: &Features) -> Vec<Row> {
         // Resolvers pass no flags, and most other users of the call do.
         Row::trap_socket("recvmsg", handlers::receive::message).when([Test::Is(2, 0)]),
     ];
-    [&creation(features)[..], &calls, &options()].concat()
+    [
+        &creation(features)[..],
+        &calls,
+        &options(),
+        &administration(),
+    ]
+    .concat()
 }
 
 /// With `pidfd_getfd`, the usual sockets are made without a trap.
@@ -70,12 +76,6 @@ fn creation(features: &Features) -> [Row; 2] {
 
 fn options() -> [Row; 4] {
     use libc::*;
-    let option = |level: i32, name: i32| [Test::Is(1, level as u32), Test::Is(2, name as u32)];
-    let any_of = |row: Row, level, names: &[i32]| {
-        names
-            .iter()
-            .fold(row, |row, &name| row.when(option(level, name)))
-    };
     // A source route takes a packet to another host than its address says. Clearing the options is
     // fine.
     let routes = Row::refuse("setsockopt", Errno::EPERM)
@@ -106,4 +106,80 @@ fn options() -> [Row; 4] {
         // free.
         Row::refuse("setsockopt", Errno::EOPNOTSUPP).when(option(SOL_SOCKET, SO_ZEROCOPY)),
     ]
+}
+
+/// What an ordinary user may not do anyway. Capabilities in a user namespace would allow it, and
+/// with that open parts of the kernel that guard does not watch.
+fn administration() -> [Row; 3] {
+    use libc::*;
+    const TUNSETIFF: u32 = 0x4004_54ca;
+    // The requests of sockets and interfaces that only report, or that set a socket's owner.
+    const HARMLESS: [u8; 24] = [
+        0x01, 0x02, 0x03, 0x04, 0x05, 0x06, 0x07, 0x10, 0x12, 0x13, 0x15, 0x17, 0x19, 0x1b, 0x1d,
+        0x21, 0x27, 0x33, 0x35, 0x42, 0x4b, 0x54, 0x70, 0xb1,
+    ];
+    let mut interfaces = vec![Test::Masked(1, !0xff, 0x8900)];
+    interfaces.extend(HARMLESS.map(|request| Test::IsNot(1, 0x8900 | u32::from(request))));
+
+    interfaces.push(Test::IsNot(1, SIOCETHTOOL as u32));
+
+    let mut options = netfilter(Row::refuse("setsockopt", Errno::EPERM));
+    for (level, names) in [
+        (SOL_SOCKET, &[SO_MARK][..]),
+        (IPPROTO_TCP, &[TCP_REPAIR]),
+        (
+            IPPROTO_IP,
+            &[IP_IPSEC_POLICY, IP_XFRM_POLICY, IP_TRANSPARENT],
+        ),
+        (
+            IPPROTO_IPV6,
+            &[
+                IPV6_IPSEC_POLICY,
+                IPV6_XFRM_POLICY,
+                IPV6_TRANSPARENT,
+                IPV6_JOIN_ANYCAST,
+            ],
+        ),
+        (
+            IPPROTO_IPV6,
+            &[IPV6_HOPOPTS, IPV6_RTHDRDSTOPTS, IPV6_DSTOPTS],
+        ),
+    ] {
+        options = any_of(options, level, names);
+    }
+    [
+        options,
+        // It reports and sets by one number, and programs expect a driver to lack it.
+        Row::refuse("ioctl", Errno::EOPNOTSUPP).when([Test::Is(1, SIOCETHTOOL as u32)]),
+        Row::refuse("ioctl", Errno::EPERM)
+            .when(interfaces)
+            .when([Test::Is(1, TUNSETIFF)]),
+    ]
+}
+
+/// The options of ip6tables, iptables, arptables, ebtables, ipset and IPVS, as aligned ranges.
+fn netfilter(row: Row) -> Row {
+    let (v4, v6) = (libc::IPPROTO_IP as u32, libc::IPPROTO_IPV6 as u32);
+    let ranges = [
+        (v6, 64, 2),
+        (v6, 68, 2),
+        (v4, 64, 4),
+        (v4, 96, 4),
+        (v4, 128, 4),
+        (v4, 83, 1),
+        (v4, 0x480, 16),
+    ];
+    ranges.into_iter().fold(row, |row, (level, first, count)| {
+        row.when([Test::Is(1, level), Test::Masked(2, !(count - 1), first)])
+    })
+}
+
+fn option(level: i32, name: i32) -> [Test; 2] {
+    [Test::Is(1, level as u32), Test::Is(2, name as u32)]
+}
+
+fn any_of(row: Row, level: i32, names: &[i32]) -> Row {
+    names
+        .iter()
+        .fold(row, |row, &name| row.when(option(level, name)))
 }

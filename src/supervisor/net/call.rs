@@ -66,6 +66,11 @@ impl SocketCall<'_> {
         Ok((path, SocketId(stat.inode)))
     }
 
+    /// Whether `socket` belongs to a network namespace that the run has made.
+    pub(super) fn is_isolated(&self, socket: &Socket) -> Result<bool> {
+        self.network.isolation.holds(self, socket)
+    }
+
     /// Guard will not have to act on `socket` again.
     pub(super) fn release(&self, socket: &Socket) {
         if !self.features.pidfd_getfd {

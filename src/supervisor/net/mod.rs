@@ -6,6 +6,7 @@
 mod call;
 mod dns;
 pub mod handlers;
+mod isolation;
 mod network;
 mod proxies;
 mod relay;

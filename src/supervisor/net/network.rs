@@ -11,6 +11,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::dns::{DNS_PORT, HostNames};
+use super::isolation::Isolation;
 use super::proxies::Proxies;
 use super::relay::Relay;
 use super::sockets::{Copies, Flows, Handling, Kind, Owners, PassThrough, Socket};
@@ -31,6 +32,7 @@ pub struct Network {
     pub(super) pass_through: PassThrough,
     pub(super) flows: Flows,
     pub(super) owners: Owners,
+    pub(super) isolation: Isolation,
     pub(super) names: HostNames,
     pub(super) proxies: Proxies,
     pub(super) relay: Arc<Relay>,
@@ -54,6 +56,7 @@ impl Network {
             pass_through: PassThrough::new(features),
             flows: Flows::default(),
             owners: Owners::default(),
+            isolation: Isolation::default(),
             names: HostNames::default(),
             proxies: Proxies::default(),
             relay: Arc::default(),

@@ -2,6 +2,7 @@
 //! process.
 
 pub mod diag;
+pub mod namespace;
 mod readiness;
 
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};

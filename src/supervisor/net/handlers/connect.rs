@@ -11,6 +11,7 @@ use crate::sys::socket as sys;
 use crate::sys::socket::diag::{self, state};
 
 pub fn connect(call: &SocketCall) -> Outcome {
+    call.network.pass_through.note_call(call);
     // The kernel looks at the descriptor, then at the address, and then whether it has a socket.
     let socket = match call.socket() {
         Err(error) if error != Errno::ENOTSOCK.into() => return Err(error),

@@ -9,6 +9,7 @@ use crate::supervisor::net::SocketCall;
 use crate::supervisor::net::sockets::{Kind, Socket};
 use crate::supervisor::serve::Result;
 use crate::sys::ids::Pid;
+use crate::sys::procfs;
 
 /// The kernel's default for `optmem_max`, which bounds the control messages of one send.
 const MOST_BYTES: usize = 128 << 10;
@@ -122,16 +123,40 @@ fn keeps_destination(kind: (i32, i32)) -> bool {
     }
 }
 
-/// The kernel takes only the sender's own process id, and that is guard's now.
+/// The kernel takes only the sender's own process id, and that is guard's now. It also reads the
+/// other ids as those of the sender's user namespace.
 fn translate_credentials(
     call: &SocketCall,
     pid: &mut [u8; 4],
-    _user: &mut [u8; 4],
-    _group: &mut [u8; 4],
+    user: &mut [u8; 4],
+    group: &mut [u8; 4],
 ) -> Result<()> {
-    if u32::from_ne_bytes(*pid) != call.caller.process().0 {
+    if call.caller.status()?.list("NStgid")?.last() != Some(&u32::from_ne_bytes(*pid)) {
         return Err(Errno::EPERM.into());
     }
     *pid = Pid::own().0.to_ne_bytes();
+    if call.caller.is_in_user_namespace()? {
+        for (id, map) in [(user, "uid_map"), (group, "gid_map")] {
+            let map = procfs::read(call.caller.tid, map)?;
+            *id = outer_id(&map, u32::from_ne_bytes(*id))
+                .ok_or(Errno::EINVAL)?
+                .to_ne_bytes();
+        }
+    }
     Ok(())
+}
+
+fn outer_id(map: &[u8], id: u32) -> Option<u32> {
+    let numbers: Vec<u32> = str::from_utf8(map)
+        .ok()?
+        .split_whitespace()
+        .flat_map(str::parse)
+        .collect();
+    numbers
+        .as_chunks()
+        .0
+        .iter()
+        .find_map(|&[inner, outer, count]| {
+            Some(outer + id.checked_sub(inner).filter(|&offset| offset < count)?)
+        })
 }

@@ -5,25 +5,60 @@ use std::os::fd::{OwnedFd, RawFd};
 use libc::{AF_INET, AF_INET6, AF_NETLINK, AF_PACKET, SOCK_DGRAM, SOCK_RAW, SOCK_STREAM};
 use nix::errno::Errno;
 
-use crate::supervisor::net::SocketCall;
 use crate::supervisor::net::routing::monitor;
 use crate::supervisor::net::sockets::socket::check_room;
 use crate::supervisor::net::sockets::{Holder, Kind, Socket};
+use crate::supervisor::net::{SocketCall, isolation};
 use crate::supervisor::serve::{Error, Outcome, Reply, Result};
+use crate::sys::namespaces::Namespaces;
 use crate::sys::socket as sys;
+use crate::sys::socket::namespace::Cookie;
 
 const FLAGS: i32 = libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
 const TYPE_MASK: i32 = 0xf;
 
 pub fn socket(call: &SocketCall) -> Outcome {
-    let kind = kind_of(call)?;
+    let mut kind = kind_of(call)?;
+    let namespaces = isolation::namespaces_of(call)?;
+    if kind == Kind::Netlink && namespaces.is_some() {
+        // This one destroys sockets for any sender with the capability, whoever made the socket.
+        if call.int(2) == libc::NETLINK_SOCK_DIAG {
+            return Err(Errno::EPROTONOSUPPORT.into());
+        }
+        kind = Kind::ForeignNetlink;
+    }
     if call.features.pidfd_getfd && !call.network.pass_through.is_unconfined(kind) {
         return Ok(Reply::Continue);
     }
-    let socket = call
+    Ok(Reply::Value(
+        hand_over(call, make(call, namespaces, sys::create)?)?.into(),
+    ))
+}
+
+/// Makes the call in the caller's network namespace, with no capability there.
+fn make<T>(
+    call: &SocketCall,
+    namespaces: Option<Namespaces>,
+    create: fn(i32, i32, i32) -> nix::Result<T>,
+) -> Result<T> {
+    let (family, socket_type, protocol) = (call.int(0), call.int(1), call.int(2));
+    let Some(namespaces) = namespaces else {
+        return call
+            .caller
+            .with_rights(|| create(family, socket_type, protocol));
+    };
+    let own = Cookie::own()?;
+    let create_inside = || {
+        // A security module can keep guard out of the namespace, and the caller must not get a
+        // socket of guard's.
+        if Cookie::of(sys::create(libc::AF_UNIX, libc::SOCK_STREAM, 0)?)? == own {
+            return Err(Errno::EACCES);
+        }
+        create(family, socket_type, protocol)
+    };
+    Ok(call
         .caller
-        .with_rights(|| sys::create(call.int(0), call.int(1), call.int(2)))?;
-    Ok(Reply::Value(hand_over(call, socket)?.into()))
+        .with_rights(|| namespaces.run(0, create_inside))??)
 }
 
 /// The kind of socket that the call asks for. Other families and protocols look absent, since
@@ -52,7 +87,7 @@ fn kind_of(call: &SocketCall) -> Result<Kind> {
 
 /// An ordinary user gets the same from the kernel, and needs no reason.
 fn refuse_raw(call: &SocketCall) -> Error {
-    if !call.features.privileged {
+    if !call.features.privileged && call.caller.is_in_user_namespace() != Ok(true) {
         return Errno::EPERM.into();
     }
     Error::unsupported_as(
@@ -91,8 +126,7 @@ fn hand_over(call: &SocketCall, fd: OwnedFd) -> Result<RawFd> {
 
 /// A pair of Unix datagram sockets can send to any address, so guard makes those too.
 pub fn pair(call: &SocketCall) -> Outcome {
-    let (family, socket_type, protocol) = (call.int(0), call.int(1), call.int(2));
-    if socket_type & !(FLAGS | TYPE_MASK) != 0 {
+    if call.int(1) & !(FLAGS | TYPE_MASK) != 0 {
         return Err(Errno::EINVAL.into());
     }
     // The kernel checks this first too. No descriptor can be taken back once it is handed over.
@@ -100,9 +134,7 @@ pub fn pair(call: &SocketCall) -> Outcome {
     if kind_of(call)? == Kind::UnixStream {
         return Ok(Reply::Continue);
     }
-    let [first, second] = call
-        .caller
-        .with_rights(|| sys::create_pair(family, socket_type, protocol))?;
+    let [first, second] = make(call, isolation::namespaces_of(call)?, sys::create_pair)?;
     let numbers = [hand_over(call, first)?, hand_over(call, second)?];
     call.memory
         .write(call.arg(3), numbers.map(RawFd::to_ne_bytes).as_flattened())?;

@@ -30,10 +30,12 @@ pub fn bind(call: &SocketCall) -> Outcome {
     match socket.kind {
         Kind::UnixStream | Kind::UnixDatagram => return bind_unix(call, &socket, &address),
         // The kernel names a netlink socket after the process that binds it.
-        Kind::Netlink if !call.caller.can_swap_descriptors() => return Ok(Reply::Continue),
-        Kind::Udp => bind_udp(call, &socket, &address),
-        Kind::Tcp | Kind::Ping | Kind::Netlink => bind_address(call, &socket, &address),
+        Kind::Netlink | Kind::ForeignNetlink if !call.caller.can_swap_descriptors() => {
+            return Ok(Reply::Continue);
+        }
+        Kind::Udp if !call.is_isolated(&socket)? => bind_udp(call, &socket, &address),
         Kind::Other => Err(Kind::refusal()),
+        _ => bind_address(call, &socket, &address),
     }
     .map(|()| Reply::DONE)
 }
@@ -104,7 +106,7 @@ pub fn listen(call: &SocketCall) -> Outcome {
     };
     let backlog = call.int(1);
     match socket.kind {
-        Kind::Tcp => listen_tcp(call, &socket, backlog)?,
+        Kind::Tcp if !call.is_isolated(&socket)? => listen_tcp(call, &socket, backlog)?,
         Kind::Other => return Err(Kind::refusal()),
         // The kernel's own listen tells clients which process serves them.
         Kind::UnixStream

@@ -8,3 +8,4 @@ mod message;
 pub mod options;
 pub mod receive;
 pub mod send;
+mod sender;

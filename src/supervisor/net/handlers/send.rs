@@ -1,16 +1,15 @@
 //! `sendto`, `sendmsg` and `sendmmsg`.
 
-use std::os::fd::RawFd;
-
 use nix::errno::Errno;
 
 use super::connect;
 use super::control::Control;
 use super::message::{Data, HEADER_SIZE, Header, MOST_PARTS, Span};
+use super::sender::{Sender, choose};
 use crate::debug::OrLog;
 use crate::supervisor::net::SocketCall;
-use crate::supervisor::net::routing::{self, Purpose, Route};
-use crate::supervisor::net::sockets::{CallerSocket, Kind, Socket, Uncopied, threads};
+use crate::supervisor::net::routing::{self, Purpose, Route, netlink};
+use crate::supervisor::net::sockets::{Kind, Socket};
 use crate::supervisor::serve::{Error, Outcome, Reply, Result};
 use crate::sys::socket::Payload;
 use crate::sys::{process, socket as sys};
@@ -120,76 +119,6 @@ pub fn messages(call: &SocketCall) -> Outcome {
     Ok(Reply::Value(done as i64))
 }
 
-enum Sender {
-    Guard(Socket),
-    Kernel(Reply),
-}
-
-/// The kernel sends wherever that is safe: it is faster, and the receiver learns the true sender.
-/// `headers` is empty for a `sendto`.
-fn choose(call: &SocketCall, headers: &[Header], flags: i32) -> Result<Sender> {
-    let (pass_through, can_duplicate) = (&call.network.pass_through, call.features.pidfd_getfd);
-    let connects = flags & libc::MSG_FASTOPEN != 0;
-    let has_address = headers.is_empty() || headers.iter().any(Header::has_address);
-    let passes_descriptors = !can_duplicate && note_passed(call, headers)?;
-    // 1. With no unconfined socket in the run, a send cannot be turned to an address.
-    if !has_address && !connects && pass_through.try_send(call) {
-        return Ok(Sender::Kernel(Reply::Sent));
-    }
-    let found = match call.socket()? {
-        CallerSocket::Uncopied(socket) if has_address => {
-            CallerSocket::Uncopied(socket.refined(call.caller.tid))
-        }
-        found => found,
-    };
-    let kind = found.kind();
-    let ignores_address = !kind.takes_addresses() && !connects;
-    if ignores_address && has_address && pass_through.try_send(call) {
-        return Ok(Sender::Kernel(Reply::Sent));
-    }
-    match found {
-        // 2. Nor can it if the socket ignores addresses, and no other thread can swap it.
-        _ if ignores_address && !call.caller.can_swap_descriptors() => {
-            Ok(Sender::Kernel(Reply::Continue))
-        }
-        // 3. Otherwise guard sends, on its copy of the socket.
-        CallerSocket::Copied(socket) if !passes_descriptors || socket.family != libc::AF_UNIX => {
-            Ok(Sender::Guard(socket))
-        }
-        _ if connects => Err(Errno::EISCONN.into()),
-        // 4. Without `pidfd_getfd` guard may have no copy, and cannot pass descriptors. The kernel
-        //    then sends while the other threads stand still. The threat model says what that leaves
-        //    open.
-        _ if ignores_address || kind == Kind::UnixDatagram && !has_address => {
-            match call.caller.can_swap_descriptors() {
-                true => threads::let_through_alone(call, found.id(), flags).map(Sender::Kernel),
-                false => Ok(Sender::Kernel(Reply::Continue)),
-            }
-        }
-        _ => Err(Uncopied::refusal()),
-    }
-}
-
-/// Whether the messages pass descriptors. Guard must not take a socket for closed while it is on
-/// its way.
-fn note_passed(call: &SocketCall, headers: &[Header]) -> Result<bool> {
-    let mut any = false;
-    for header in headers.iter().filter(|header| header.control.length > 0) {
-        // Whoever sends will fail on control messages that cannot be read.
-        let mut control = Control::read(call, header.control).unwrap_or_default();
-        for &number in control
-            .of_type(libc::SCM_RIGHTS)
-            .flat_map(|content| content.as_chunks().0)
-        {
-            any = true;
-            if let Ok((_, id)) = call.identify(RawFd::from_ne_bytes(number)) {
-                call.network.copies.note_sent(id);
-            }
-        }
-    }
-    Ok(any)
-}
-
 fn send(call: &SocketCall, socket: &Socket, message: &Message, flags: i32) -> Result<usize> {
     let connects = flags & libc::MSG_FASTOPEN != 0 && socket.kind == Kind::Tcp;
     let route = match socket.kind {
@@ -202,6 +131,21 @@ fn send(call: &SocketCall, socket: &Socket, message: &Message, flags: i32) -> Re
     let is_stream = socket.socket_type == libc::SOCK_STREAM;
     let result = match message.data.len() {
         _ if is_stream => send_stream(call, socket, &route.address, message, flags),
+        ..=LONGEST_MESSAGE if socket.kind == Kind::ForeignNetlink => {
+            let data = message.data.read(call, 0, LONGEST_MESSAGE)?;
+            match netlink::raises_loopback(&data.bytes) {
+                true => call.caller.in_namespaces(|| {
+                    sys::send(
+                        socket,
+                        &netlink::KERNEL,
+                        &data,
+                        &[],
+                        flags | libc::MSG_DONTWAIT,
+                    )
+                }),
+                false => send_piece(call, socket, &[], &data, &message.control.bytes, flags),
+            }
+        }
         ..=LONGEST_MESSAGE => send_piece(
             call,
             socket,

@@ -2,7 +2,7 @@
 
 use nix::errno::Errno;
 
-use super::{Purpose, Route, internet, unix};
+use super::{Purpose, Route, internet, netlink, unix};
 use crate::supervisor::net::SocketCall;
 use crate::supervisor::net::sockets::{Kind, Socket, address};
 use crate::supervisor::serve::Result;
@@ -17,6 +17,8 @@ pub fn find(call: &SocketCall, socket: &Socket, address: &[u8], purpose: Purpose
         }
         (Kind::UnixStream | Kind::UnixDatagram, ..) => return unix::route(call, socket, address),
         (Kind::Other, ..) => return Err(Kind::refusal()),
+        (Kind::ForeignNetlink, ..) => return netlink::route(address, purpose),
+        _ if call.is_isolated(socket)? => return Ok(Route::to(address.to_vec())),
         // In a send, UDP takes it for an IPv4 address on an IPv4 socket, and for none on an IPv6
         // socket.
         (Kind::Udp, libc::AF_UNSPEC, _) if socket.family == libc::AF_INET => libc::AF_INET,

@@ -4,6 +4,7 @@ mod find;
 mod first_datagram;
 mod internet;
 pub mod monitor;
+pub mod netlink;
 mod peer;
 mod proxy;
 mod redirect;

@@ -142,7 +142,9 @@ impl Attempt<'_> {
     ) -> Result<PeerOutcome> {
         let (network, socket) = (self.requester.network, self.socket);
         let is_own = match socket.kind {
-            Kind::Ping => network.owners.interfaces.index_of(target.ip()).is_some(),
+            Kind::Ping => {
+                !socket.is_foreign()? && network.owners.interfaces.index_of(target.ip()).is_some()
+            }
             _ => {
                 network.owners.has_used(socket.transport(), target.port())
                     && network.owners.of_port(socket, target) == Owner::Run

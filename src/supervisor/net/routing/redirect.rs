@@ -5,6 +5,7 @@ use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use nix::errno::Errno;
 use nix::poll::PollFlags;
 
 use super::proxy;
@@ -15,7 +16,7 @@ use crate::supervisor::net::sockets::{
     Endpoint, Flow, Handling, Holder, Kind, Socket, SocketId, address,
 };
 use crate::supervisor::net::{Network, SocketCall, dns};
-use crate::supervisor::serve::Result;
+use crate::supervisor::serve::{Error, Result};
 use crate::sys::ids::Pid;
 use crate::sys::socket as sys;
 
@@ -29,6 +30,10 @@ pub fn open(
     apparent: SocketAddr,
     handling: Handling,
 ) -> Result<Flow> {
+    if socket.is_foreign()? {
+        let reason = "the socket belongs to a network namespace that guard cannot follow it into";
+        return Err(Error::unsupported(reason, Errno::EACCES));
+    }
     let (id, pid) = (socket.id(), call.caller.process());
     let client = source_of(call.network, socket, apparent)?;
     if socket.kind == Kind::Udp {

@@ -24,6 +24,10 @@ pub fn route(call: &SocketCall, socket: &Socket, address: &[u8]) -> Result<Route
     match UnixName::decode(address)? {
         UnixName::None => Err(Errno::EINVAL.into()),
         UnixName::File(path) => to_file(call, path),
+        UnixName::Abstract(_) if call.is_isolated(socket)? => Ok(Route {
+            is_own: true,
+            ..Route::to(address.to_vec())
+        }),
         UnixName::Abstract(name) => match call.network.owners.of_name(socket, name) {
             Owner::Run => Ok(Route {
                 is_own: true,

@@ -11,7 +11,7 @@ mod liveness;
 mod owners;
 mod pass_through;
 pub mod socket;
-pub mod threads;
+mod threads;
 
 pub use copies::Copies;
 pub use endpoint::{Endpoint, Handling, LONGEST_DATAGRAM};

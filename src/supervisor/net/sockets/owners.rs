@@ -44,6 +44,9 @@ impl Owners {
 
     /// Who would get what `socket` sends to `target`.
     pub fn of_port(&self, socket: &Socket, target: SocketAddr) -> Owner {
+        if socket.is_foreign() != Ok(false) {
+            return Owner::Outside;
+        }
         let default_source = if target.ip().is_loopback() {
             address::loopback(target.ip())
         } else {
@@ -118,6 +121,9 @@ impl Owners {
     }
 
     pub fn claim_name(&self, socket: &Socket, name: &[u8]) -> nix::Result<()> {
+        if socket.is_foreign()? {
+            return Ok(());
+        }
         self.named.watch(socket)?;
         let mut names = self.abstract_names.lock();
         if names.len() % 256 == 255 {
@@ -130,6 +136,9 @@ impl Owners {
 
     /// Who has the abstract `name`, among the sockets that `socket` could reach.
     pub fn of_name(&self, socket: &Socket, name: &[u8]) -> Owner {
+        if socket.is_foreign() != Ok(false) {
+            return Owner::Outside;
+        }
         let id = self
             .abstract_names
             .lock()

@@ -13,6 +13,7 @@ use super::address;
 use crate::supervisor::serve::{Error, Result};
 use crate::sys::ids::Tid;
 use crate::sys::socket::diag::{self, Transport};
+use crate::sys::socket::namespace::Cookie;
 use crate::sys::{fs, socket as sys};
 
 /// A socket's inode number, by which `/proc` and the kernel's tables name it too.
@@ -28,6 +29,8 @@ pub enum Kind {
     UnixStream,
     UnixDatagram,
     Netlink,
+    /// One of another network namespace, where the run may have capabilities.
+    ForeignNetlink,
     /// No process of the run can make one, but it can inherit one.
     Other,
 }
@@ -58,7 +61,7 @@ impl Kind {
         )
     }
 
-    /// Whether the address in a send decides which peer gets it.
+    /// Whether the address in a send decides which peer gets it, or with what rights.
     pub fn takes_addresses(self) -> bool {
         !matches!(self, Self::Tcp | Self::UnixStream | Self::Netlink)
     }
@@ -78,7 +81,10 @@ impl Socket {
     pub fn new(fd: OwnedFd) -> nix::Result<Self> {
         let option = |name| sys::option(&fd, libc::SOL_SOCKET, name);
         let (family, socket_type) = (option(libc::SO_DOMAIN)?, option(libc::SO_TYPE)?);
-        let kind = Kind::of(family, socket_type, option(libc::SO_PROTOCOL)?);
+        let kind = match Kind::of(family, socket_type, option(libc::SO_PROTOCOL)?) {
+            Kind::Netlink if Cookie::of(&fd)? != Cookie::own()? => Kind::ForeignNetlink,
+            kind => kind,
+        };
         Ok(Self {
             fd: fd.into(),
             family,
@@ -92,6 +98,12 @@ impl Socket {
         *self
             .id
             .get_or_init(|| SocketId(fs::stat(self).map_or(0, |stat| stat.inode)))
+    }
+
+    /// Whether it belongs to another network namespace than guard's. What guard knows about this
+    /// machine's ports and names then does not apply.
+    pub fn is_foreign(&self) -> nix::Result<bool> {
+        Ok(Cookie::of(self)? != Cookie::own()?)
     }
 
     pub fn transport(&self) -> Transport {

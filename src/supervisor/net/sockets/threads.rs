@@ -1,32 +1,21 @@
-//! Lets a send through where guard has neither a copy of the socket nor Landlock.
-//!
-//! 1. Guard stops the other threads of the process, so that none can put another socket behind the
-//!    descriptor.
-//! 2. It checks that the descriptor is still the socket that it looked at.
-//! 3. It lets the call through, and waits until the kernel has looked the descriptor up.
-//! 4. The other threads go on.
+//! Stopping the threads of a process, and knowing that the kernel has begun a thread's call.
 
 use std::time::Duration;
 
-use nix::errno::Errno;
-use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
 
-use super::{Holder, SocketId};
-use crate::request::Caller;
 use crate::supervisor::call::Call;
-use crate::supervisor::serve::{Error, Outcome, Reply};
 use crate::supervisor::trace::Hold;
 use crate::sys::backoff::wait_until;
-use crate::sys::ids::Tid;
-use crate::sys::notify::Wake;
+use crate::sys::ids::{Pid, Tid};
 use crate::sys::procfs::{self, Fields};
 
-const PATIENCE: Duration = Duration::from_secs(5);
-/// A thread that has run this many nanoseconds since its call was let through is long past the
-/// lookup.
-const LONG_PAST: u64 = 500_000;
+/// How long a thread may take to stop.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+/// Most threads sleep or make another call within this time, and need not be stopped.
+const GRACE: Duration = Duration::from_millis(1);
 /// Calls that can still change a descriptor, or start a thread, after they have slept.
-const UNSETTLING: [&str; 7] = [
+const CHANGE_DESCRIPTORS: [&str; 7] = [
     "close",
     "close_range",
     "dup2",
@@ -58,82 +47,79 @@ fn sleeps_outside(thread: Tid, calls: &[&str]) -> bool {
     })
 }
 
-/// Waits until the kernel has looked up the descriptor of the call that `thread` was last let
-/// through with.
-pub fn wait_until_begun(thread: Tid) -> bool {
-    let run_time = || {
-        String::from_utf8(procfs::read(thread, "schedstat").ok()?)
-            .ok()?
-            .split(' ')
-            .next()?
-            .parse::<u64>()
-            .ok()
-    };
-    let mut before = None;
-    wait_until(PATIENCE, || {
-        !['R', 'D'].contains(&state(thread))
+/// Waits for proof that the kernel has looked up the descriptor of the call that `thread` was let
+/// through with. False if none came.
+///
+/// The answer made the thread runnable, and on its way to that lookup it can only wait for a lock
+/// (state `D`). So it is past the lookup once it is in any other state, sleeps in another call, or
+/// `has_called_again`. A thread that runs on is made to stop, which it does only as it leaves the
+/// call.
+pub fn wait_until_begun(call: &Call, thread: Tid, has_called_again: impl Fn() -> bool) -> bool {
+    let has_begun = || {
+        has_called_again()
+            || !['R', 'D'].contains(&state(thread))
             || sleeps_outside(thread, &LET_THROUGH)
-            || run_time()
-                .is_some_and(|now| now.saturating_sub(*before.get_or_insert(now)) > LONG_PAST)
-    })
-}
-
-/// Lets the call through while its descriptor is sure to be the socket `expected`.
-pub fn let_through_alone(call: &Call, expected: SocketId, flags: i32) -> Outcome {
-    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-    call.caller.will_wait();
-    let _turn = ONE_AT_A_TIME.lock();
-    call.pending.check_alive()?;
-    let (thread, fd) = (call.caller.tid, call.int(0));
-    let Some(_others) = halt_other_threads(call) else {
-        let reason = "guard cannot keep the other threads from swapping the socket, as under a debugger; that needs \
-            pidfd_getfd (docker run --cap-add SYS_PTRACE)";
-        return Err(Error::unsupported(reason, Errno::EACCES));
     };
-    let info = Fields::of_descriptor(thread, fd)?;
-    if (Holder { thread, fd }).socket() != Some(expected) {
-        return Err(Errno::EBADF.into());
+    if wait_until(GRACE, has_begun) {
+        return true;
     }
-    let returns_at_once =
-        flags & libc::MSG_DONTWAIT != 0 || info.number("flags", 8)? as i32 & libc::O_NONBLOCK != 0;
-    let own = call
-        .pending
-        .server
-        .tracer
-        .hold(thread)
-        .filter(|_| returns_at_once);
-    call.pending.resume_on(Wake::Here)?;
-    // Then it stops as it returns, which is quick to see.
-    own.iter().for_each(Hold::interrupt);
-    while !wait_until_begun(thread) {}
-    Ok(Reply::Sent)
+    call.pending.will_block();
+    let hold = call.pending.server.tracer.hold(thread);
+    hold.iter().for_each(Hold::interrupt);
+    wait_until(PATIENCE, has_begun)
 }
 
-/// They stand still until the holds are dropped.
-fn halt_other_threads(call: &Call) -> Option<Vec<Hold>> {
+/// Stops the caller's other threads, until the holds are dropped. `None` if that cannot be done.
+pub fn stop_others(call: &Call) -> Option<Vec<Hold>> {
     if call.caller.callers.processes.tables_are_shared() {
         return None;
     }
-    let (mut seen, mut holds) = (vec![call.caller.tid], Vec::new());
-    // A thread may start another before it stops.
-    while let Some(thread) =
-        procfs::threads(call.caller.process()).find(|thread| !seen.contains(thread))
-    {
-        seen.push(thread);
-        let has_ended = || ['Z', 'X'].contains(&state(thread));
-        // A new thread is traced from its first stop on.
-        let mut hold = None;
-        let is_held = wait_until(PATIENCE, || {
-            hold = call.pending.server.tracer.hold(thread);
-            hold.is_some() || has_ended()
-        });
-        hold.iter().for_each(Hold::interrupt);
-        let stands_still = || {
-            hold.as_ref().is_none_or(Hold::has_stopped)
-                || sleeps_outside(thread, &UNSETTLING)
-                || has_ended()
+    let (mut seen, mut holds) = (FxHashSet::from_iter([call.caller.tid]), Vec::new());
+    // A thread may start another before it stops, so this goes on until no new one shows.
+    loop {
+        let start = holds.len();
+        let threads: Vec<_> = procfs::threads(call.caller.process())
+            .filter(|&thread| seen.insert(thread))
+            .collect();
+        if threads.is_empty() {
+            return Some(holds);
+        }
+        for thread in threads {
+            holds.extend(interrupt(call, thread)?);
+        }
+        // One that sleeps will stop before it runs any code of its own.
+        let stands_still = |hold: &Hold| {
+            hold.has_stopped()
+                || sleeps_outside(hold.tid, &CHANGE_DESCRIPTORS)
+                || has_ended(hold.tid)
         };
-        (is_held && wait_until(PATIENCE, stands_still)).then(|| holds.extend(hold))?;
+        if !holds[start..]
+            .iter()
+            .all(|hold| wait_until(PATIENCE, || stands_still(hold)))
+        {
+            return None;
+        }
     }
-    Some(holds)
+}
+
+/// Tells a thread to stop. There is no hold if it has ended, and no result if a debugger has it.
+fn interrupt(call: &Call, thread: Tid) -> Option<Option<Hold>> {
+    let tracer = &call.pending.server.tracer;
+    let mut hold = None;
+    // The tracer learns of a new thread at its first stop.
+    wait_until(PATIENCE, || {
+        hold = tracer.hold(thread);
+        hold.is_some() || has_ended(thread) || !is_traced_by_guard(thread)
+    });
+    hold.iter().for_each(Hold::interrupt);
+    (hold.is_some() || has_ended(thread)).then_some(hold)
+}
+
+fn has_ended(thread: Tid) -> bool {
+    ['Z', 'X'].contains(&state(thread))
+}
+
+fn is_traced_by_guard(thread: Tid) -> bool {
+    let tracer = Fields::status(thread).and_then(|status| status.number("TracerPid", 10));
+    tracer.is_ok_and(|tracer| procfs::stat_entry(Pid::own(), format_args!("task/{tracer}")).is_ok())
 }
