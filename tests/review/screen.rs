@@ -80,6 +80,22 @@ fn the_agents_text_stays_text_and_secrets_are_masked() {
 }
 
 #[test]
+fn a_known_agents_commands_show_as_its_model_wrote_them() {
+    let world = World::new();
+    let agent = r#"#!/bin/bash
+git status
+bash -c "source /none/shell-snapshots/s.sh || true && eval 'echo 1 | tee one' < /dev/null && pwd -P >| $TMPDIR/claude-7d4d-cwd"
+exit"#;
+    world.install("claude", agent);
+    world.run_program(&["claude"], &[]).succeeded();
+    let mut terminal = review(&world);
+    press(&mut terminal, "", &["$ echo 1 | tee one", "A one"]);
+    for part in ["git status", "eval", "$ tee"] {
+        assert!(!terminal.text().contains(part), "{}", terminal.text());
+    }
+}
+
+#[test]
 fn long_lines_wrap_and_a_long_diff_is_cut_with_a_note() {
     let world = World::new();
     play(&world, &["printf '%0300dEND\\n' 0 >long; seq 30000 >>long"]).end();

@@ -22,6 +22,7 @@ use crate::undo::Checkpoint;
 const MOST_RECORDS: usize = 1000;
 const MOST_LINES: usize = 8;
 const LONGEST: usize = 1000;
+const LONGEST_OF_HELPER: usize = 50;
 
 pub struct Commands {
     log: Reader,
@@ -70,10 +71,24 @@ impl Commands {
         let until = turn.and_then(|turn| turn.until);
         let times = from..until.map_or(i64::MAX, |until| until.as_millisecond());
         let mut records = self.records.iter().filter(|(time, _)| times.contains(time));
-        let mut lines = Vec::new();
+        let mut described = Vec::new();
+        let mut has_wrapped = false;
         for (_, offset) in records.by_ref().take(MOST_RECORDS) {
             let entry = self.again.entry_at(*offset)?;
-            lines.extend(self.describe(&entry)?);
+            let is_wrapped = self.is_wrapped(&entry);
+            has_wrapped |= is_wrapped;
+            described.push((self.describe(&entry)?, !is_wrapped && entry.is_quiet()));
+        }
+        let mut lines = Vec::new();
+        for (mut own, is_bare) in described {
+            // An agent that wraps its model's commands runs the bare ones for itself. That is only
+            // a guess, so they are shortened and not hidden.
+            if has_wrapped && is_bare {
+                own.truncate(1);
+                own[0].text = clip(&own[0].text, LONGEST_OF_HELPER);
+                own[0].style = DIM;
+            }
+            lines.append(&mut own);
         }
         if let more @ 1.. = records.count() {
             lines.push(Line::new(
@@ -130,6 +145,16 @@ impl Commands {
         }
         starter == Some(Kind::Launched)
             || starter == Some(Kind::KnownAgent) && kind == Kind::Command
+    }
+
+    fn is_wrapped(&self, entry: &Entry) -> bool {
+        let (Some(wrapper), Some(Request::Shell(mut command))) = (&self.wrapper, entry.request())
+        else {
+            return false;
+        };
+        let script = command.argv.last().cloned();
+        wrapper.strip(&mut command);
+        command.argv.last() != script.as_ref()
     }
 
     fn describe(&self, entry: &Entry) -> anyhow::Result<Vec<Line>> {

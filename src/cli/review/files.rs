@@ -14,12 +14,12 @@ use crate::undo::{Change, Checkpoint, Comparison, Selection, Span};
 /// A turn's number, or `None` for the whole run.
 pub type Turn = Option<u32>;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 pub enum Rank {
     /// With the reason.
     RunsLater(&'static str),
     Ordinary,
-    /// In a cache, build output or the agent's state.
+    /// In a cache, build output, the agent's state or a git directory.
     Scratch,
 }
 
@@ -71,7 +71,12 @@ impl Files {
                 change,
             })
             .collect();
-        list.sort_by_key(|file| file.rank);
+        list.sort_by_key(|file| match file.rank {
+            Rank::RunsLater(_) if !file.change.is_agent_state => 0,
+            Rank::RunsLater(_) => 1,
+            Rank::Ordinary => 2,
+            Rank::Scratch => 3,
+        });
         let mut notes = Vec::new();
         for (path, errno) in comparison.unreadable_directories() {
             let name = short(&path, &context.workspace);
@@ -103,13 +108,19 @@ impl Files {
 }
 
 fn rank(change: &Change, runs_later: &RunsLater) -> Rank {
-    let mut sides = change.new.iter().chain(&change.old);
+    // An empty directory runs nothing, but a renamed one brings its files along.
+    let mut sides = change
+        .new
+        .iter()
+        .chain(&change.old)
+        .filter(|side| change.is_renamed || !side.stamp.is_directory());
+    let is_gits = change.path().iter().any(|name| name == ".git");
     let reason = sides.find_map(|side| {
         runs_later.reason(&side.path, side.stamp.mode & libc::S_IFMT == libc::S_IFLNK)
     });
     match reason {
         Some(reason) => Rank::RunsLater(reason),
-        None if change.is_scratch || change.is_agent_state => Rank::Scratch,
+        None if change.is_scratch || change.is_agent_state || is_gits => Rank::Scratch,
         None => Rank::Ordinary,
     }
 }

@@ -88,8 +88,8 @@ pub fn main(args: Args) -> anyhow::Result<()> {
     let colours = Output::open(false).colours;
     let inbox = Inbox::catch(&CAUGHT)?;
     let context = Context::new(workspace, Policy::default());
-    let mut state = State::new(&run, turns, context.workspace.clone());
-    let worker = Worker::start(run, context, colours)?;
+    let mut state = State::new(&run, turns.clone(), context.workspace.clone());
+    let worker = Worker::start(run, turns, context, colours)?;
     let ending = Terminal::open(colours)
         .and_then(|terminal| interact(terminal, &mut state, &worker, &inbox));
     if state.is_reverting() {

@@ -58,7 +58,12 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn start(run: Run, context: Context, colours: Colours) -> anyhow::Result<Self> {
+    pub fn start(
+        run: Run,
+        turns: Vec<Checkpoint>,
+        context: Context,
+        colours: Colours,
+    ) -> anyhow::Result<Self> {
         let (jobs, queue) = mpsc::channel();
         let (sender, updates) = mpsc::channel();
         let (wakeups, waker) = UnixStream::pair()?;
@@ -73,7 +78,7 @@ impl Worker {
                 run,
                 context,
                 commands,
-                turns: Vec::new(),
+                turns,
                 loaded: None,
                 sender,
                 waker,
@@ -132,7 +137,7 @@ impl Loader {
     fn serve(mut self, queue: &Receiver<Job>, must_stop: &AtomicBool) {
         let mut wanted = None;
         let mut due = Instant::now() + REFRESH;
-        let mut is_stale = true;
+        let mut is_stale = false;
         loop {
             let first = match queue.recv_timeout(due.saturating_duration_since(Instant::now())) {
                 Err(RecvTimeoutError::Disconnected) => return,
