@@ -31,7 +31,7 @@ pub use provenance::{
     digest, now,
 };
 pub use revision::Revision;
-pub use walk::Walk;
+pub use walk::{Walk, WalkEntry};
 
 use self::git::Snapshot;
 use self::protected::Protected;

@@ -1,6 +1,7 @@
 //! Walks a tree by descriptor, so that an entry costs the same at any depth, and one whose path is
 //! longer than `PATH_MAX` is reached as `rm -r` reaches it. No link is followed.
 
+use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, Metadata, ReadDir};
 use std::io;
@@ -15,23 +16,27 @@ use crate::sys::fs::{Stat, open, stat};
 
 /// Directories further up are closed, and opened again through `..`.
 const MOST_OPEN: usize = 16;
+/// Up to this length, a path is resolved faster than one through `/proc`.
+const SHORT_PATH: usize = 256;
 
-/// Yields all that is under a directory, each directory before what is in it. An error is about a
+/// Yields all that is under a directory, each directory just before what is in it. An error is about a
 /// directory that could not be listed, and the walk goes on after it.
 pub struct Walk {
     /// The path of the last of `levels`.
     path: PathBuf,
     levels: Vec<Level>,
     listing: Option<ReadDir>,
-    /// Why the top could not be listed.
-    error: Option<io::Error>,
+    /// The directory that was yielded last, and is entered next.
+    to_enter: Option<OsString>,
+    /// The top, if it is still to be yielded.
+    top: Option<WalkEntry>,
 }
 
 struct Level {
     directory: Option<OwnedFd>,
     identity: Stat,
-    /// Its subdirectories that are still to be entered.
-    pending: Vec<OsString>,
+    /// Its subdirectories that are still to be yielded.
+    pending: Vec<(OsString, Option<Metadata>)>,
 }
 
 pub struct WalkEntry {
@@ -51,22 +56,51 @@ impl From<WalkEntry> for File {
 
 impl Walk {
     pub fn below(top: &Path) -> Self {
-        let mut walk = Self {
-            path: top.to_owned(),
+        Self {
+            path: PathBuf::new(),
             levels: Vec::new(),
             listing: None,
-            error: None,
-        };
-        walk.error = open_directory(AT_FDCWD, top.as_ref())
-            .and_then(|directory| walk.enter(directory))
-            .err();
+            to_enter: Some(top.into()),
+            top: None,
+        }
+    }
+
+    /// Begins with `top` itself, which may be any kind of file.
+    pub fn including(top: &Path) -> Self {
+        let metadata = top.symlink_metadata().ok();
+        let mut walk = Self::below(top);
+        if !metadata.as_ref().is_some_and(Metadata::is_dir) {
+            walk.skip_directory();
+        }
+        let path = top.to_owned();
+        walk.top = Some(WalkEntry { path, metadata });
         walk
+    }
+
+    /// Leaves out what is in the directory that was yielded last.
+    pub fn skip_directory(&mut self) {
+        self.to_enter = None;
+    }
+
+    /// A path to the entry that was yielded last, at `path`, which is quick to resolve at any depth.
+    /// It holds until the walk goes on.
+    pub fn short_path<'p>(&self, path: &'p Path) -> Cow<'p, Path> {
+        let directory = self
+            .levels
+            .last()
+            .and_then(|level| level.directory.as_ref());
+        match directory.zip(path.file_name()) {
+            Some((directory, name)) if path.as_os_str().len() > SHORT_PATH => {
+                path_to(directory).join(name).into()
+            }
+            _ => path.into(),
+        }
     }
 
     fn enter(&mut self, directory: OwnedFd) -> io::Result<()> {
         let identity = stat(&directory)?;
         // The standard library lists only by path, but then looks at each entry by descriptor.
-        let path = format!("/proc/self/fd/{}", directory.as_raw_fd());
+        let path = path_to(&directory);
         // The error must not pass for that of a directory that has merely gone.
         self.listing = Some(fs::read_dir(path).map_err(io::Error::other)?);
         if let Some(far) = self.levels.len().checked_sub(MOST_OPEN) {
@@ -80,32 +114,40 @@ impl Walk {
         Ok(())
     }
 
-    /// Enters the next subdirectory, or else goes up. `None` at the end of the walk.
-    fn move_on(&mut self) -> Option<io::Result<()>> {
-        let level = self.levels.last_mut()?;
-        let Some(name) = level.pending.pop() else {
-            let left = self.levels.pop()?.directory?;
-            self.path.pop();
-            let reopened = self.levels.last_mut()?.reopen(&left);
-            return Some(reopened.inspect_err(|_| self.levels.clear()));
-        };
-        let entered = open_directory(level.directory.as_ref()?, &name)
-            .and_then(|directory| self.enter(directory));
-        Some(entered.map(|()| self.path.push(name)))
+    fn go_down(&mut self, name: &OsStr) -> io::Result<()> {
+        let level = self.levels.last();
+        let parent = level.and_then(|level| level.directory.as_ref());
+        self.enter(open_directory(parent.map_or(AT_FDCWD, AsFd::as_fd), name)?)?;
+        self.path.push(name);
+        Ok(())
     }
 
-    fn visit(&mut self, entry: fs::DirEntry) -> io::Result<WalkEntry> {
-        let name = entry.file_name();
-        let path = self.path.join(&name);
-        let metadata = entry.metadata().or_log();
-        let is_directory = match &metadata {
-            Some(metadata) => metadata.is_dir(),
-            None => entry.file_type()?.is_dir(),
-        };
-        if is_directory && let Some(level) = self.levels.last_mut() {
-            level.pending.push(name);
+    /// `None` at the end of the walk.
+    fn go_up(&mut self) -> Option<io::Result<()>> {
+        let left = self.levels.pop()?.directory?;
+        self.path.pop();
+        let reopened = self.levels.last_mut()?.reopen(&left);
+        Some(reopened.inspect_err(|_| self.levels.clear()))
+    }
+
+    /// The next entry of the listing that is no directory. Directories are put aside.
+    fn next_file(&mut self) -> io::Result<Option<WalkEntry>> {
+        while let Some(entry) = self.listing.as_mut().and_then(Iterator::next).transpose()? {
+            let metadata = entry.metadata().or_log();
+            let is_directory = match &metadata {
+                Some(metadata) => metadata.is_dir(),
+                None => entry.file_type()?.is_dir(),
+            };
+            match self.levels.last_mut().filter(|_| is_directory) {
+                Some(level) => level.pending.push((entry.file_name(), metadata)),
+                None => {
+                    let path = self.path.join(entry.file_name());
+                    return Ok(Some(WalkEntry { path, metadata }));
+                }
+            }
         }
-        Ok(WalkEntry { path, metadata })
+        self.listing = None;
+        Ok(None)
     }
 }
 
@@ -113,15 +155,23 @@ impl Iterator for Walk {
     type Item = io::Result<WalkEntry>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        if let Some(error) = self.error.take() {
+        if let Some(top) = self.top.take() {
+            return Some(Ok(top));
+        }
+        if let Some(name) = self.to_enter.take()
+            && let Err(error) = self.go_down(&name)
+        {
             return Some(Err(error));
         }
+        if let Some(file) = self.next_file().transpose() {
+            return Some(file);
+        }
         loop {
-            if let Some(entry) = self.listing.as_mut().and_then(Iterator::next) {
-                return Some(entry.and_then(|entry| self.visit(entry)));
+            if let Some((name, metadata)) = self.levels.last_mut()?.pending.pop() {
+                let path = self.path.join(self.to_enter.insert(name));
+                return Some(Ok(WalkEntry { path, metadata }));
             }
-            self.listing = None;
-            if let Err(error) = self.move_on()? {
+            if let Err(error) = self.go_up()? {
                 return Some(Err(error));
             }
         }
@@ -139,6 +189,10 @@ impl Level {
         }
         Ok(())
     }
+}
+
+fn path_to(directory: &OwnedFd) -> PathBuf {
+    format!("/proc/self/fd/{}", directory.as_raw_fd()).into()
 }
 
 fn open_directory(at: impl AsFd, name: &OsStr) -> io::Result<OwnedFd> {

@@ -141,3 +141,21 @@ threads = [threading.Thread(target=churn, args=(f'd{d}',)) for d in range(1, 5)]
     undo(&world, &[]).succeeded();
     super::assert_state(&world, &before, "after the undo");
 }
+
+#[test]
+fn a_removal_is_asked_about_for_a_file_past_the_longest_path() {
+    const DEEP: &str = "n=$(printf %0200d 0); mkdir deep; cd deep
+        for i in {1..25}; do mkdir $n; cd $n; done; echo work >file";
+    for script in [
+        "rm -r deep",
+        "mkdir -p target; mv deep target/; rm -r target",
+    ] {
+        let world = World::new();
+        world
+            .native(&format!("echo target >>.gitignore; {DEEP}"))
+            .succeeded();
+        world.run(script, &[]);
+        assert_eq!(world.denied("shell").len(), 1, "{script}");
+        assert_eq!(world.native("find . -name file | wc -l").stdout, "1\n");
+    }
+}

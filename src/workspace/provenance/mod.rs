@@ -18,14 +18,13 @@ use nix::sys::time::TimeSpec;
 use nix::time::ClockId;
 use parking_lot::RwLock;
 use rustc_hash::FxHashSet;
-use walkdir::WalkDir;
 
 pub use self::authors::{Author, Authors, Finished, State as AuthorsState};
 pub use self::digest::digest;
 pub use self::file_at::FileAt;
 pub use self::stamp::{Identity, Stamp, now};
-use super::below;
 use super::git::{self, Snapshot};
+use super::{Walk, below};
 use crate::debug::OrLog;
 use crate::request::{Edit, File, FileId, Op};
 
@@ -84,8 +83,14 @@ impl Provenance {
     /// Whether this run made `file`, and it holds nobody else's work. Git makes a file anew
     /// whenever it writes one, so what lies at a tracked path is the user's all the same.
     pub fn is_new(&self, file: &File) -> bool {
+        self.is_new_at(file, &file.path)
+    }
+
+    /// The same, where `short_path` is a quicker way to the file.
+    pub fn is_new_at(&self, file: &File, short_path: &Path) -> bool {
         self.is_made(file)
-            && (file.is_directory() || self.is_written_by_run(file) && !self.is_tracked(&file.path))
+            && (file.is_directory()
+                || self.is_written_by_run(file, short_path) && !self.is_tracked(&file.path))
     }
 
     /// Whether this run made `file`, whatever it stands for and whoever has written it since.
@@ -93,8 +98,8 @@ impl Provenance {
         file.id().is_some_and(|id| self.created.contains(id))
     }
 
-    fn is_written_by_run(&self, file: &File) -> bool {
-        let location = FileAt::Entry(nix::fcntl::AT_FDCWD, file.path.as_os_str());
+    fn is_written_by_run(&self, file: &File, short_path: &Path) -> bool {
+        let location = FileAt::Entry(nix::fcntl::AT_FDCWD, short_path.as_os_str());
         file.id()
             .is_some_and(|id| self.authors.of(id, location).is_run())
     }
@@ -204,29 +209,39 @@ impl Provenance {
 
     /// `source`, with all that was in it, now has the name `target`.
     fn after_move(&self, source: &File, target: &Path, is_scratch: IsScratch) {
-        self.note_new_name(source, target, is_scratch);
+        self.note_new_name(source, target, target, is_scratch);
         if !source.is_directory() {
             return;
         }
-        let entries = WalkDir::new(target)
-            .follow_root_links(false)
-            .min_depth(1)
-            .into_iter();
-        for entry in entries.filter_map(OrLog::or_log) {
-            let File { path: new, found } = File::at(entry.into_path());
+        let mut walk = Walk::below(target);
+        while let Some(entry) = walk.next() {
+            let Some(File { path: new, found }) = entry.or_log().map(File::from) else {
+                continue;
+            };
             let path = source.path.join(below(&new, target).unwrap_or(&new));
-            self.note_new_name(&File { path, found }, &new, is_scratch);
+            self.note_new_name(
+                &File { path, found },
+                &new,
+                &walk.short_path(&new),
+                is_scratch,
+            );
         }
     }
 
-    fn note_new_name(&self, source: &File, target: &Path, is_scratch: IsScratch) {
+    fn note_new_name(
+        &self,
+        source: &File,
+        target: &Path,
+        short_path: &Path,
+        is_scratch: IsScratch,
+    ) {
         if let Some(id) = source.id()
-            && !self.is_new(source)
             && is_scratch(&File {
                 path: target.to_owned(),
                 found: None,
             })
             && !is_scratch(source)
+            && !self.is_new_at(source, short_path)
         {
             self.in_scratch.insert(id);
         }

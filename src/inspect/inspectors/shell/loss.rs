@@ -10,8 +10,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use walkdir::WalkDir;
-
 use super::tally::Tally;
 use crate::command::catalogue::{BYPRODUCTS, COMPILED, Invocation, Loss};
 use crate::debug::OrLog;
@@ -20,7 +18,7 @@ use crate::inspect::{Context, Place};
 use crate::request::{Caller, Command, File, Found, Stage};
 use crate::role;
 use crate::text::wildcard::Glob;
-use crate::workspace::Provenance;
+use crate::workspace::{Provenance, Walk, WalkEntry};
 
 /// How long guard looks for something of value. After that it takes the rest to be of value.
 const LONGEST_SEARCH: Duration = Duration::from_secs(5);
@@ -135,12 +133,8 @@ impl<'a> LossEstimator<'a> {
             Vec::new()
         };
         let mut generated: Option<PathBuf> = None;
-        for top in victims.filter(|top| top.symlink_metadata().is_ok()) {
-            let depth = if loss == Loss::Files { 0 } else { usize::MAX };
-            let mut walk = WalkDir::new(top)
-                .follow_root_links(false)
-                .max_depth(depth)
-                .into_iter();
+        for top in victims {
+            let mut walk = Walk::including(top);
             while let Some(entry) = walk.next() {
                 seen += 1;
                 if seen == QUICK_WALK {
@@ -157,24 +151,28 @@ impl<'a> LossEstimator<'a> {
                     return tally;
                 }
                 // What guard cannot list, the command cannot empty.
-                let Some(entry) = entry.or_log() else {
+                let Some(WalkEntry {
+                    path,
+                    metadata: Some(metadata),
+                }) = entry.or_log()
+                else {
                     continue;
                 };
-                let Some(metadata) = entry.path().symlink_metadata().or_log() else {
-                    continue;
-                };
-                let (path, found) = (entry.path(), Found::from(&metadata));
+                let found = Found::from(&metadata);
                 let file = File {
-                    path: path.to_owned(),
+                    path,
                     found: Some(found),
                 };
+                let path = file.path.as_path();
+                let short_path = walk.short_path(path);
                 let place = || self.context.places.of(&file);
                 let is_in_generated = generated
                     .as_ref()
                     .is_some_and(|tree| path.starts_with(tree));
                 if metadata.is_dir() {
-                    let is_spared = loss == Loss::Untracked && entry.file_name() == ".git";
-                    if !is_in_generated && self.is_generated_tree(path) {
+                    let is_spared =
+                        loss == Loss::Files || loss == Loss::Untracked && name_of(path) == b".git";
+                    if !is_in_generated && self.is_generated_tree(path, &short_path) {
                         generated = Some(path.to_owned());
                     } else if is_in_generated && self.is_moved_directory(&metadata) {
                         generated = None;
@@ -183,9 +181,8 @@ impl<'a> LossEstimator<'a> {
                     // it.
                     let is_output =
                         || (is_in_generated && generated.is_some()) || is_expendable(place(), loss);
-                    if depth > 0 && (is_spared || (start.elapsed() > LONGEST_COUNT && is_output()))
-                    {
-                        walk.skip_current_dir();
+                    if is_spared || (start.elapsed() > LONGEST_COUNT && is_output()) {
+                        walk.skip_directory();
                     }
                     continue;
                 }
@@ -193,12 +190,12 @@ impl<'a> LossEstimator<'a> {
                     || names
                         .iter()
                         .any(|name| name.matches(&name_of(path).to_ascii_lowercase()));
-                if !is_sought || self.provenance.is_new(&file) {
+                if !is_sought || self.provenance.is_new_at(&file, &short_path) {
                     continue;
                 }
                 // A local clone links to the objects of its origin. They are lost only with their
                 // last name.
-                if metadata.nlink() > 1 && path.parent().is_some_and(|parent| self.is_new(parent)) {
+                if metadata.nlink() > 1 && self.is_new(&short_path.with_file_name(".")) {
                     let count = links.entry(found.id).or_insert(0);
                     *count += 1;
                     if *count < metadata.nlink() {
@@ -216,9 +213,10 @@ impl<'a> LossEstimator<'a> {
 
     /// Whether a tool has marked this git-ignored directory as its own, as it does a virtualenv of
     /// any name.
-    fn is_generated_tree(&self, path: &Path) -> bool {
+    fn is_generated_tree(&self, path: &Path, short_path: &Path) -> bool {
         let is_marked = |name: &&str| {
-            path.join(name)
+            short_path
+                .join(name)
                 .symlink_metadata()
                 .is_ok_and(|mark| self.provenance.is_unmoved(&mark))
         };
