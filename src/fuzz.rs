@@ -144,14 +144,17 @@ fn digest_index(bytes: &[u8]) {
     const COUNT: Range<usize> = 8..12;
     const FIRST_TIME: usize = 12;
     const FIRST_OBJECT: usize = 52;
-    let digest = workspace::staged_digest(bytes);
+    let digest = workspace::staged_digest(bytes, |_| None);
     if digest.is_none() || bytes[COUNT] == [0; 4] {
         return;
     }
     for (at, is_staged) in [(FIRST_TIME, false), (FIRST_OBJECT, true)] {
         let mut changed = bytes.to_vec();
         changed[at] ^= 1;
-        assert_eq!(workspace::staged_digest(&changed) != digest, is_staged);
+        assert_eq!(
+            workspace::staged_digest(&changed, |_| None) != digest,
+            is_staged
+        );
     }
 }
 

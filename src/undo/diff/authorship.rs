@@ -245,12 +245,25 @@ impl Authorship {
                 None => return,
             },
         };
-        if !self.ignores_others && !self.is_refreshed && self.has_changed_hands(node, was) {
+        if self.is_refreshed {
+            self.follow_refresh(tree, node, was);
+        } else if !self.ignores_others && self.has_changed_hands(node, was) {
             self.begin_stretch(tree, node, was);
             // The stamps that follow are the run's again, but not for a name that has lost the file.
             if tree.node_at(path) != Some(node) {
                 self.superseded.remove(&node);
             }
+        }
+    }
+
+    /// An index that a rewind has brought back is the only holder of its content, until a refresh
+    /// replaces it. The new file has the same things staged, and stands for it from then on.
+    fn follow_refresh(&self, tree: &mut Tree, node: NodeId, was: Stamp) {
+        let is_replaced = tree
+            .original_of(node)
+            .is_some_and(|original| original.was.id != was.id && original.copy.is_none());
+        if is_replaced && !self.chains.contains_key(&node) {
+            tree[node].original = Some(tree.add_original(was));
         }
     }
 

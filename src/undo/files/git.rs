@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Content, FileAt};
+use super::{Content, FileAt, Opener};
 
 use crate::workspace;
 
@@ -15,12 +15,20 @@ pub fn enclosing_directory(path: &Path) -> Option<&Path> {
         .last()
 }
 
-/// Whether `path` lies among the objects of `git_directory` or of one of its submodules.
+/// Whether `path` lies among the objects of `git_directory` or of one of its submodules. A shared
+/// index counts as one: it is named by its content, and an index that stays may need it.
 pub fn is_object(path: &Path, git_directory: &Path) -> bool {
     let names = path.strip_prefix(git_directory).into_iter().flatten();
     names
         .take_while(|name| *name != "refs")
         .any(|name| name == "objects")
+        || is_shared_index(path)
+}
+
+/// Whether `path` is the part of a split index that never changes.
+pub fn is_shared_index(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+    name.starts_with(b"sharedindex.") && path.with_file_name("HEAD").exists()
 }
 
 /// Whether `path` is laid out as a git directory, whatever its name.
@@ -38,9 +46,12 @@ pub fn staged(path: &Path, location: FileAt) -> Option<u64> {
     {
         return None;
     }
-    let index = Content::of(location, libc::S_IFREG)
-        .ok()?
-        .into_bytes(LARGEST_INDEX)
-        .ok()?;
-    workspace::staged_digest(&index)
+    workspace::staged_digest(&read_index(location)?, |name| {
+        read_index(Opener::default().locate(&path.with_file_name(name)).ok()?)
+    })
+}
+
+fn read_index(location: FileAt) -> Option<Vec<u8>> {
+    let content = Content::of(location, libc::S_IFREG).ok()?;
+    content.into_bytes(LARGEST_INDEX).ok()
 }

@@ -13,6 +13,7 @@ const MOST_NAME_BYTES: usize = 256 << 20;
 /// The sizes of SHA-1 and SHA-256. The index does not say which its repository uses.
 const HASH_SIZES: [usize; 2] = [20, 32];
 const STAT_SIZE: usize = 40;
+const MODE: Range<usize> = 24..28;
 const HAS_MORE_FLAGS: u16 = 0x4000;
 const LENGTH_BITS: u16 = 0x0fff;
 
@@ -21,7 +22,7 @@ const LENGTH_BITS: u16 = 0x0fff;
 #[derive(Debug)]
 pub struct Index(Vec<Entry>);
 
-type Entry = (Box<[u8]>, Stamp);
+type Entry<T = Stamp> = (Box<[u8]>, T);
 
 /// A file's time of change, in seconds and nanoseconds, and its size, each cut to 32 bits as git
 /// stores them.
@@ -79,41 +80,69 @@ fn read_whole(
     hash_size: usize,
     read_shared: impl Fn(&str) -> Option<Vec<u8>>,
 ) -> Option<Vec<Entry>> {
-    let (own, rest) = read_entries(bytes, hash_size)?;
+    let (own, rest) = read_entries(bytes, hash_size, stamp_in)?;
+    let (hash, bitmaps) = find_link(rest, hash_size)?;
+    if hash.is_empty() {
+        return Some(own);
+    }
+    join_split(
+        read_shared_entries(hash, read_shared, stamp_in)?,
+        own,
+        bitmaps,
+    )
+}
+
+fn stamp_in(head: &[u8]) -> Option<Stamp> {
+    Some(Stamp([
+        number(head, 8)?,
+        number(head, 12)?,
+        number(head, 36)?,
+    ]))
+}
+
+/// From what follows the entries: the hash of the shared index, and the bitmaps. Both are empty
+/// unless the index is split.
+fn find_link(rest: &[u8], hash_size: usize) -> Option<(&[u8], &[u8])> {
     let mut extensions = &rest[..rest.len().checked_sub(hash_size)?];
     let mut link = None;
     while !extensions.is_empty() {
         let head = extensions.split_off(..8)?;
         let data = extensions.split_off(..number(head, 4)? as usize)?;
         match &head[..4] {
-            b"link" => link = Some(data),
+            b"link" => link = Some(data.split_at_checked(hash_size)?),
             // Git refuses an index with an extension in lower case that it does not know.
             b"sdir" | [b'A'..=b'Z', ..] => {}
             _ => return None,
         }
     }
-    let Some(mut link) = link else {
-        return Some(own);
-    };
-    let hash = link.split_off(..hash_size)?;
-    if hash.iter().all(|byte| *byte == 0) {
-        return Some(own);
-    }
+    let link = link.filter(|(hash, _)| hash.iter().any(|byte| *byte != 0));
+    Some(link.unwrap_or_default())
+}
+
+fn read_shared_entries<T>(
+    hash: &[u8],
+    read_shared: impl Fn(&str) -> Option<Vec<u8>>,
+    value: fn(&[u8]) -> Option<T>,
+) -> Option<Vec<Entry<T>>> {
     let hex: String = hash.iter().map(|byte| format!("{byte:02x}")).collect();
     let shared = read_shared(&format!("sharedindex.{hex}")).filter(|it| it.ends_with(hash))?;
-    join_split(read_entries(&shared, hash_size)?.0, own, link)
+    Some(read_entries(&shared, hash.len(), value)?.0)
 }
 
 /// `bitmaps` mark the shared entries that are deleted, and then those that the first of the `own`
 /// entries replace. The other own entries are added.
-fn join_split(mut shared: Vec<Entry>, own: Vec<Entry>, mut bitmaps: &[u8]) -> Option<Vec<Entry>> {
+fn join_split<T>(
+    mut shared: Vec<Entry<T>>,
+    own: Vec<Entry<T>>,
+    mut bitmaps: &[u8],
+) -> Option<Vec<Entry<T>>> {
     let mut own = own.into_iter();
     if !bitmaps.is_empty() {
         let mut is_deleted = take_bitmap(&mut bitmaps, shared.len())?.into_iter();
         let is_replaced = take_bitmap(&mut bitmaps, shared.len())?;
-        for ((_, stamp), is_replaced) in shared.iter_mut().zip(is_replaced) {
+        for ((_, value), is_replaced) in shared.iter_mut().zip(is_replaced) {
             if is_replaced {
-                *stamp = own.next()?.1;
+                *value = own.next()?.1;
             }
         }
         shared.retain(|_| is_deleted.next() == Some(false));
@@ -122,37 +151,70 @@ fn join_split(mut shared: Vec<Entry>, own: Vec<Entry>, mut bitmaps: &[u8]) -> Op
     Some(own.chain(shared).collect())
 }
 
-/// The entries in the order of the file, and what follows them.
-fn read_entries(bytes: &[u8], hash_size: usize) -> Option<(Vec<Entry>, &[u8])> {
+/// The entries in the order of the file, each with the `value` of its fields, and what follows them.
+fn read_entries<T>(
+    bytes: &[u8],
+    hash_size: usize,
+    value: fn(&[u8]) -> Option<T>,
+) -> Option<(Vec<Entry<T>>, &[u8])> {
     let mut entries = Vec::new();
     let rest = visit_entries(bytes, hash_size, |name, head| {
-        let stamp = Stamp([number(head, 8)?, number(head, 12)?, number(head, 36)?]);
-        entries.push((name.into(), stamp));
+        entries.push((name.into(), value(head)?));
         Some(())
     })?;
     Some((entries, rest))
 }
 
 /// A digest of what an index has staged: names, modes and objects, but not what it remembers of the
-/// files' times.
-pub fn staged_digest(bytes: &[u8]) -> Option<u64> {
-    const MODE: Range<usize> = 24..28;
+/// files' times. For `read_shared`, see [`Index::parse`].
+pub fn staged_digest(bytes: &[u8], read_shared: impl Fn(&str) -> Option<Vec<u8>>) -> Option<u64> {
     HASH_SIZES.into_iter().find_map(|hash_size| {
-        let mut digest = blake3::Hasher::new();
-        visit_entries(bytes, hash_size, |name, head| {
-            digest
-                .update(&head[MODE])
+        let mut own = blake3::Hasher::new();
+        let rest = visit_entries(bytes, hash_size, |name, head| {
+            own.update(&head[MODE])
                 .update(&head[STAT_SIZE..])
                 .update(name);
             Some(())
         })?;
+        let digest = find_link(rest, hash_size)
+            .filter(|(hash, _)| !hash.is_empty())
+            .and_then(|(hash, bitmaps)| split_digest(bytes, hash, bitmaps, &read_shared))
+            .unwrap_or(own.finalize());
         digest
-            .finalize()
             .as_bytes()
             .first_chunk()
             .copied()
             .map(u64::from_le_bytes)
     })
+}
+
+/// It covers the shared index's `hash`, since an index that needs another file is no mere refresh.
+fn split_digest(
+    bytes: &[u8],
+    hash: &[u8],
+    bitmaps: &[u8],
+    read_shared: impl Fn(&str) -> Option<Vec<u8>>,
+) -> Option<blake3::Hash> {
+    let own = read_entries(bytes, hash.len(), staged_in)?.0;
+    let shared = read_shared_entries(hash, read_shared, staged_in)?;
+    let mut entries = join_split(shared, own, bitmaps)?;
+    entries.sort();
+    let mut digest = blake3::Hasher::new();
+    for (name, staged) in entries {
+        digest.update(&staged).update(&name);
+    }
+    Some(digest.update(hash).finalize())
+}
+
+/// An entry's mode, object and flags. The length of its name is left out, since an entry that
+/// replaces a shared one has no name.
+fn staged_in(head: &[u8]) -> Option<Vec<u8>> {
+    let mut staged = [&head[MODE], &head[STAT_SIZE..]].concat();
+    // Both sizes of hash are multiples of four, and each word of flags has two bytes.
+    let flags_at = (staged.len() - 2) / 4 * 4;
+    let flags = u16::from_be_bytes(*staged[flags_at..].first_chunk()?) & !LENGTH_BITS;
+    staged[flags_at..flags_at + 2].copy_from_slice(&flags.to_be_bytes());
+    Some(staged)
 }
 
 /// Calls `visit` with each entry's name, and the fields before it. Returns what follows them.
