@@ -269,6 +269,20 @@ impl Undo {
     }
 }
 
+impl Drop for Undo {
+    /// A paused run keeps its open files anew when it goes on. Until then, what it writes to them
+    /// would count as the undo's work, so the undo must not look finished.
+    fn drop(&mut self) {
+        if matches!(self.hold, Hold::Paused { .. }) {
+            self.hold = Hold::Preview;
+            // The run sees to a closed connection before it answers a later one.
+            if let Some(mut client) = Client::connect(&self.run.directory).or_log().flatten() {
+                client.call(&Call::Mode { mode: None }).or_log();
+            }
+        }
+    }
+}
+
 fn hold(run: &Run) -> anyhow::Result<Hold> {
     let log = File::options().append(true).open(run.log_path());
     let log = log.with_context(|| format!("cannot open the records of run {}", run.id))?;
