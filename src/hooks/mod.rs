@@ -18,7 +18,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use self::pending::Pending;
-use self::queue::Queue;
+use self::queue::{Delegate, Queue};
 
 use self::table::{Firing, Table};
 use crate::command::catalogue::kinds;
@@ -44,6 +44,7 @@ impl Hooks {
         context: &Context,
         run: &str,
         failures: &Failures,
+        delegate: Delegate,
     ) -> anyhow::Result<Option<Arc<Self>>> {
         if context.policy.hook_files.is_empty() {
             return Ok(None);
@@ -51,7 +52,7 @@ impl Hooks {
         let Some(table) = Table::load(context, run, failures)?.map(Arc::new) else {
             return Ok(None);
         };
-        let queue = Queue::new(&table);
+        let queue = Queue::new(&table, delegate);
         Ok(Some(Arc::new(Self {
             context: context.clone(),
             pending: Pending::new(&queue, failures),

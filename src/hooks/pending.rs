@@ -62,8 +62,9 @@ impl Pending {
 
     /// For an edit that has just been carried out. If it was an open, the caller does not have the
     /// file yet.
-    pub fn at_close(self: &Arc<Self>, edit: &Edit, firing: Firing) {
+    pub fn at_close(self: &Arc<Self>, edit: &Edit, mut firing: Firing) {
         let path = &edit.file.path;
+        firing.edited = Some(path.clone());
         let Some(file) = path.symlink_metadata().ok().filter(Metadata::is_file) else {
             return;
         };

@@ -2,6 +2,7 @@
 //! on.
 
 use std::collections::VecDeque;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -12,8 +13,12 @@ use super::table::{DEFAULT_TIMEOUT, Firing, Table};
 /// How much input may wait for hooks that are slower than the agent.
 const MOST_BYTES: usize = 16 << 20;
 
+/// Runs the hooks for an edited file, so that what they do to it is a part of the run's change.
+pub type Delegate = Box<dyn Fn(&Path, &dyn Fn()) + Send + Sync>;
+
 pub struct Queue {
     table: Arc<Table>,
+    delegate: Delegate,
     state: Mutex<State>,
     emptied: Condvar,
 }
@@ -26,9 +31,10 @@ struct State {
 }
 
 impl Queue {
-    pub fn new(table: &Arc<Table>) -> Arc<Self> {
+    pub fn new(table: &Arc<Table>, delegate: Delegate) -> Arc<Self> {
         Arc::new(Self {
             table: table.clone(),
+            delegate,
             state: Mutex::default(),
             emptied: Condvar::new(),
         })
@@ -57,7 +63,10 @@ impl Queue {
         let mut state = self.state.lock();
         while let Some(firing) = state.waiting.pop_front() {
             state.bytes -= size(&firing);
-            MutexGuard::unlocked(&mut state, || self.table.notify(&firing));
+            MutexGuard::unlocked(&mut state, || match &firing.edited {
+                Some(path) => (self.delegate)(path, &|| self.table.notify(&firing)),
+                None => self.table.notify(&firing),
+            });
         }
         state.has_worker = false;
         self.emptied.notify_all();

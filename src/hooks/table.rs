@@ -1,6 +1,6 @@
 //! The hooks of a run by event, and the running of those that match.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -34,6 +34,8 @@ pub struct Table {
 pub struct Firing {
     pub event: Event,
     pub pid: u32,
+    /// The file that an `AfterFileEdit` is about.
+    pub edited: Option<PathBuf>,
     pub calls: Vec<(Arc<Hook>, Arc<str>)>,
 }
 
@@ -111,6 +113,7 @@ impl Table {
         Some(Firing {
             event,
             pid,
+            edited: None,
             calls: calls.collect(),
         })
     }

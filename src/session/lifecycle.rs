@@ -117,7 +117,14 @@ impl Session {
         let (on_failure, on_mode) = (records.clone(), records.clone());
         let failures = Failures::new(move |pid, id, text| on_failure.warn(pid, id, text));
         let adversary = AdversaryInspector::load(&context, settings.task.as_deref(), &failures)?;
-        let hooks = Hooks::load(&context, &run.id, &failures)?;
+        let journal = Arc::new(Journal::new(&run, &context));
+        let for_hooks = journal.clone();
+        let hooks = Hooks::load(
+            &context,
+            &run.id,
+            &failures,
+            Box::new(move |path, work| for_hooks.delegate(path, work)),
+        )?;
         inspectors.extend(hooks.clone().map(|hooks| hooks as _));
         inspectors.extend(adversary.map(|adversary| Arc::new(adversary) as _));
         let classifier = policy
@@ -126,7 +133,6 @@ impl Session {
             .map(|model| Classifier::new(model, workspace, &failures));
         let gateway = Arc::new(Gateway::new(&context, inspectors, classifier));
 
-        let journal = Arc::new(Journal::new(&run, &context));
         let approver = approval::Settings {
             history: journal.clone(),
             via: settings.ask_via,

@@ -2,11 +2,13 @@
 
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixDatagram;
 use std::path::Path;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
+use nix::sys::socket::{ControlMessage, MsgFlags, sendmsg};
 
 use super::ids::Pid;
 use super::process;
@@ -94,6 +96,32 @@ impl Watcher {
             .flatten()
             .filter(|event| event.mask.contains(AddWatchFlags::IN_CLOSE_WRITE));
         closes.map(|event| event.wd).collect()
+    }
+}
+
+/// Leaves the last close of an inotify descriptor to the kernel. That close waits some milliseconds
+/// for its watches to be freed, which would double the time of a short run.
+///
+/// The descriptor is sent to a socket that is never read, along with that socket itself. Once the
+/// pair is closed, the kernel's garbage collector frees both in the background.
+pub struct DeferredClose {
+    _sockets: (UnixDatagram, UnixDatagram),
+}
+
+impl DeferredClose {
+    pub fn of(events: &Inotify) -> std::io::Result<Self> {
+        let (sender, receiver) = UnixDatagram::pair()?;
+        let descriptors = [events.as_fd().as_raw_fd(), receiver.as_raw_fd()];
+        sendmsg::<()>(
+            sender.as_raw_fd(),
+            &[],
+            &[ControlMessage::ScmRights(&descriptors)],
+            MsgFlags::MSG_DONTWAIT,
+            None,
+        )?;
+        Ok(Self {
+            _sockets: (sender, receiver),
+        })
     }
 }
 

@@ -1,8 +1,10 @@
 //! Undo data, `guard diff` and `guard undo`.
 
 mod checkpoints;
+mod churn;
 mod command;
 mod diff;
+mod hooks;
 mod kinds;
 mod later_work;
 mod limits;

@@ -334,3 +334,14 @@ fn a_file_that_i_wrote_to_is_no_longer_the_runs_to_read_or_remove() {
         live.end();
     }
 }
+
+#[test]
+fn a_file_that_the_run_opens_again_as_its_stderr_is_still_its_own() {
+    const TWICE: &str = "{ echo a; echo b >/dev/stderr; } >log 2>&1";
+    check("true", "test -e log || echo gone", &[(&[TWICE], 0, "gone")]);
+    check(
+        "echo old >log",
+        "cat log",
+        &[(&[TWICE], 0, "old"), (&[TWICE, TWICE], 0, "old")],
+    );
+}

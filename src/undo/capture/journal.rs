@@ -100,7 +100,9 @@ impl Journal {
         let is_setting = ["/proc", "/sys"]
             .iter()
             .any(|top| edit.file.path.starts_with(top));
-        if writes && edit.file.kind() != Some(Kind::Regular) || is_setting {
+        // Git sets that time whenever it reads the index.
+        let is_refresh = edit.op == Op::Utimes && git::is_shared_index(&edit.file.path);
+        if writes && edit.file.kind() != Some(Kind::Regular) || is_setting || is_refresh {
             return Ok(Kept::new(self));
         }
         let mut kept = self.enter(edit, location, source)?;
@@ -152,6 +154,9 @@ impl Journal {
         location: FileAt<'a>,
         source: Option<FileAt<'a>>,
     ) -> io::Result<Kept<'a>> {
+        if self.context.is_some() && self.keeper.recorder.lock().is_full(edit.op) {
+            self.make_room();
+        }
         let mut is_in_new_segment = false;
         loop {
             let mut kept = Kept::new(self);
@@ -166,7 +171,7 @@ impl Journal {
             };
             let provenance = &context.workspace.provenance;
             let touch = Touch::begin(&provenance.authors, edit, location, source);
-            let mut ends_segment = self.keeper.recorder.lock().is_full(edit.op);
+            let mut ends_segment = false;
             let ends = [
                 Some((&edit.file, location)),
                 edit.source.as_ref().zip(source),

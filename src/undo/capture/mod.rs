@@ -12,6 +12,7 @@
 //!
 //! Locks are taken in this order: the gate, those of `locks`, provenance's authors, the recorder.
 
+mod delegate;
 mod earlier;
 pub mod finish;
 mod journal;

@@ -15,14 +15,15 @@ use crate::sys::procfs;
 use crate::undo::files::{self, FileAt, Opener, Stamp};
 use crate::undo::format::{
     Blob, JournalFile, Lookup, NodeId, OriginalId, Record, Rewind, Status, StatusByte, Store, Tree,
+    compact,
 };
 
 /// A segment ends when it follows this many names, which bounds guard's memory.
 const MOST_NAMES: usize = 25_000;
-/// It also ends when its journal is this much larger than its names account for: the run is making
-/// and removing the same files over and over. A segment of nothing else is then dropped.
-const MOST_CHURN: u64 = 1 << 20;
-const BYTES_A_NAME: u64 = 4096;
+/// Its journal is compacted when it is this much larger than its names account for: the run is
+/// making and removing files over and over. If that does not help, the segment ends.
+const MOST_CHURN: u64 = 256 << 10;
+const BYTES_A_NAME: u64 = 2048;
 
 /// The part of a run between two checkpoints.
 #[derive(Default)]
@@ -105,14 +106,38 @@ impl Recorder {
             || self.earlier.follows(&file.path)
     }
 
-    /// Churn is cut off only before a file is made, when the one before it has gone.
+    /// Churn is cut off only before a file is made or opened, when the one before it has gone.
     pub fn is_full(&self, next: Op) -> bool {
-        let names = self.tree.ids().len();
-        self.segment.as_ref().is_some_and(|segment| {
-            names > MOST_NAMES
-                || matches!(next, Op::Create | Op::Mkdir | Op::Symlink)
-                    && segment.journal_file.size() > MOST_CHURN + names as u64 * BYTES_A_NAME
-        })
+        self.tree.ids().len() > MOST_NAMES
+            || matches!(
+                next,
+                Op::Create | Op::Mkdir | Op::Symlink | Op::Write | Op::Truncate
+            ) && self.journal_length() > self.journal_limit()
+    }
+
+    fn journal_length(&self) -> u64 {
+        self.segment
+            .as_ref()
+            .map_or(0, |segment| segment.journal_file.length())
+    }
+
+    fn journal_limit(&self) -> u64 {
+        MOST_CHURN + self.tree.ids().len() as u64 * BYTES_A_NAME
+    }
+
+    /// Says whether the segment has room afterwards. No change may be under way.
+    pub fn compact(&mut self) -> bool {
+        if self.tree.ids().len() > MOST_NAMES || self.is_incomplete {
+            return false;
+        }
+        // Another thread may have done it just now.
+        if self.journal_length() > self.journal_limit() / 2
+            && let Some(segment) = &mut self.segment
+            && let Some(new) = compact(&Store::journal_path(&self.run, self.number)).or_log()
+        {
+            segment.journal_file = new;
+        }
+        self.journal_length() <= self.journal_limit() / 2
     }
 
     pub fn is_from_before(&self, path: &Path) -> bool {

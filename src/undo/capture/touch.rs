@@ -31,7 +31,7 @@ impl<'a> Touch<'a> {
         source: Option<FileAt<'a>>,
     ) -> Self {
         let loses_name = matches!(edit.op, Op::Unlink | Op::Rename);
-        let file = enter(authors, &edit.file, location, loses_name);
+        let file = enter(authors, edit.op, &edit.file, location, loses_name);
         // A file that is judged by content arrives as a copy, and the original loses its name.
         let is_copied = edit.op == Op::Rename && edit.content.is_some();
         let old = edit.source.as_ref().zip(source);
@@ -41,7 +41,7 @@ impl<'a> Touch<'a> {
             locations: [Some(location), source],
             entered: [
                 file,
-                old.and_then(|(old, at)| enter(authors, old, at, is_copied)),
+                old.and_then(|(old, at)| enter(authors, edit.op, old, at, is_copied)),
             ],
         }
     }
@@ -77,6 +77,8 @@ impl<'a> Touch<'a> {
             // The file had no name so far, so the run has it open.
             Op::Link if source.is_none() => self.opened(file, precious),
             Op::Exchange => self.locations.into_iter().for_each(|at| self.changed(at)),
+            // Its stamp is taken when it is closed.
+            op if op.is_metadata() && self.authors()[0] == Some(Author::RunStillWriting) => {}
             _ => self.changed(file),
         }
     }
@@ -89,8 +91,9 @@ impl<'a> Touch<'a> {
     }
 
     fn opened(&self, location: Option<FileAt>, precious: bool) {
+        const READ: i32 = libc::O_RDONLY | libc::O_NONBLOCK | libc::O_NOCTTY;
         if let Some(file) =
-            location.and_then(|at| at.read().or_else(|_| at.open(libc::O_PATH)).ok())
+            location.and_then(|at| at.open(READ).or_else(|_| at.open(libc::O_PATH)).ok())
         {
             self.authors.opened(file, precious);
         }
@@ -103,12 +106,18 @@ impl<'a> Touch<'a> {
     }
 }
 
-fn enter(authors: &Authors, file: &File, location: FileAt, loses_name: bool) -> Option<Entered> {
+fn enter(
+    authors: &Authors,
+    op: Op,
+    file: &File,
+    location: FileAt,
+    loses_name: bool,
+) -> Option<Entered> {
     let found = file.found.filter(|found| found.kind != Kind::Directory)?;
     let survives = loses_name && Stamp::of(location).is_ok_and(|stamp| stamp.links > 1);
     Some(Entered {
         id: found.id,
-        author: authors.enter(found.id, location),
+        author: authors.enter(found.id, location, matches!(op, Op::Write | Op::Truncate)),
         survivor: survives.then(|| location.open(libc::O_PATH).ok()).flatten(),
     })
 }

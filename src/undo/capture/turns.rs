@@ -65,6 +65,16 @@ impl Journal {
         turn.number
     }
 
+    /// For a segment that is full.
+    pub(super) fn make_room(&self) {
+        let alone = self.gate.write();
+        let has_room = self.keeper.recorder.lock().compact();
+        drop(alone);
+        if !has_room {
+            self.end_segment();
+        }
+    }
+
     /// Goes on in a new segment of the same turn.
     pub(super) fn end_segment(&self) {
         let _alone = self.gate.write();

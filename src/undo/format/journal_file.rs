@@ -201,6 +201,11 @@ impl JournalFile {
         Ok(self.end)
     }
 
+    /// Where its records end.
+    pub fn length(&self) -> u64 {
+        self.end
+    }
+
     /// The bytes that it takes on disk.
     pub fn size(&self) -> u64 {
         self.start + self.window.bytes().len() as u64

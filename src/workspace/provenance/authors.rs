@@ -21,6 +21,7 @@ use super::{FileAt, Stamp, digest};
 use crate::debug::OrLog;
 use crate::request::FileId;
 use crate::sys::procfs;
+use crate::sys::watch::DeferredClose;
 
 /// Further files count as somebody else's, which loses nothing.
 const MOST_FILES: usize = 4_000_000;
@@ -87,6 +88,8 @@ pub struct State {
     unclear: Vec<FileId>,
     pace: Pace,
     events: Arc<OnceLock<Inotify>>,
+    /// Must be dropped after `events`.
+    deferred_close: Option<DeferredClose>,
     waker: Option<Arc<EventFd>>,
     is_asleep: bool,
     is_stopped: bool,
@@ -146,10 +149,14 @@ impl Authors {
     }
 
     /// The same, for a file that the run is about to change. [`Self::leave`] must follow.
-    pub fn enter(&self, id: FileId, location: FileAt) -> Author {
+    pub fn enter(&self, id: FileId, location: FileAt, is_open_call: bool) -> Author {
         let mut state = self.state.lock();
-        // The observer hears of the file after the change anyway.
-        state.settle(id, false);
+        // Without a watch, a look can tell nothing of other authors. It would only set a watch on
+        // each file whose mode or times an unpacking sets. An open needs it, to count the writers.
+        if is_open_call || state.is_watched(id) {
+            // The observer hears of the file after the change anyway.
+            state.settle(id, false);
+        }
         let author = state.find(id, location);
         *state.in_call.entry(id).or_default() += 1;
         author
@@ -157,8 +164,10 @@ impl Authors {
 
     pub fn leave(&self, id: FileId) {
         let mut state = self.state.lock();
-        if state.writing.contains_key(&id) {
+        if state.is_watched(id) {
             state.read_events();
+        }
+        if state.writing.contains_key(&id) {
             state.make_due(id);
         }
         match state.in_call.get_mut(&id) {
@@ -193,7 +202,7 @@ impl Authors {
         if state.waker.is_none() {
             state.waker = self.start().or_log();
         }
-        if state.writing.len() >= MOST_OPEN || state.waker.is_none() {
+        if state.writing.len() >= MOST_OPEN || state.waker.is_none() || !stamp.has_content() {
             return state.finish(&file, stamp, false, true);
         }
         state.writing.insert(stamp.id, Writing::new(file));
@@ -211,6 +220,22 @@ impl Authors {
         if let Some(writing) = self.state.lock().writing.get_mut(&id) {
             writing.opened_again();
         }
+    }
+
+    /// Whatever is written to `file` from now until [`Self::end_delegation`] is the run's work.
+    pub fn begin_delegation(&self, file: FileId) {
+        if let Some(writing) = self.state.lock().writing.get_mut(&file) {
+            writing.is_delegated = true;
+        }
+    }
+
+    pub fn end_delegation(&self, file: FileId) {
+        let mut state = self.state.lock();
+        state.read_events();
+        if let Some(writing) = state.writing.get_mut(&file) {
+            writing.end_delegation();
+        }
+        state.settle(file, true);
     }
 
     /// The file's last name is gone.
@@ -231,6 +256,10 @@ impl Authors {
     pub fn stop(&self) {
         let mut state = self.state.lock();
         state.is_stopped = true;
+        state.deferred_close = state
+            .events
+            .get()
+            .and_then(|events| DeferredClose::of(events).or_log());
         state.wake();
     }
 
@@ -326,8 +355,16 @@ impl State {
             .collect()
     }
 
+    fn is_watched(&self, id: FileId) -> bool {
+        self.writing
+            .get(&id)
+            .is_some_and(|writing| writing.watch.is_some())
+    }
+
     fn make_due(&mut self, id: FileId) {
-        self.due.push_back(id);
+        if self.due.back() != Some(&id) {
+            self.due.push_back(id);
+        }
         self.wake();
     }
 
@@ -411,18 +448,19 @@ impl State {
         let Some(writing) = self.writing.get_mut(&id) else {
             return;
         };
-        let has_no_writer = writing.progress() == Progress::Finished;
-        if !has_no_writer {
+        let mut progress = Some(writing.progress());
+        if progress != Some(Progress::Finished) && !was_watched {
             // The close may come before the watch is set, so the file is asked once more.
             self.watch(id);
-            match self.writing.get_mut(&id).map(Writing::progress) {
-                Some(Progress::Finished) => {}
-                Some(Progress::Unclear) if !self.unclear.contains(&id) => {
-                    self.unclear.push(id);
-                    return self.wake();
-                }
-                _ => return,
+            progress = self.writing.get_mut(&id).map(Writing::progress);
+        }
+        match progress {
+            Some(Progress::Finished) => {}
+            Some(Progress::Unclear) if !self.unclear.contains(&id) => {
+                self.unclear.push(id);
+                return self.wake();
             }
+            _ => return,
         }
         // The stamp is taken before the last events are read, so that it can hold no write of which
         // they do not tell.

@@ -28,6 +28,8 @@ pub struct Writing {
     has_company: bool,
     /// So its content may hold their writes.
     pub is_shared: bool,
+    /// A program outside the run may write it on the run's behalf.
+    pub is_delegated: bool,
 }
 
 #[derive(PartialEq)]
@@ -53,6 +55,7 @@ impl Writing {
             doubted_since: None,
             has_company: false,
             is_shared: false,
+            is_delegated: false,
         }
     }
 
@@ -65,6 +68,9 @@ impl Writing {
 
     /// With `is_in_call`, guard itself is changing the file for the run.
     pub fn note(&mut self, event: AddWatchFlags, is_in_call: bool) {
+        if self.is_delegated {
+            return;
+        }
         if event.contains(AddWatchFlags::IN_OPEN) {
             self.unexplained += 1;
         } else if event.contains(AddWatchFlags::IN_CLOSE_NOWRITE) {
@@ -93,7 +99,18 @@ impl Writing {
         self.is_shared = false;
     }
 
+    /// Opens and closes were not counted meanwhile, so a writer that is left is taken for the run.
+    pub fn end_delegation(&mut self) {
+        self.is_delegated = false;
+        self.own = (is_open_elsewhere(&self.file, false) == Some(true)).into();
+        self.unexplained = 0;
+        self.doubted_since = None;
+    }
+
     pub fn progress(&mut self) -> Progress {
+        if self.is_delegated {
+            return Progress::Open;
+        }
         match is_open_elsewhere(&self.file, false) {
             Some(false) => Progress::Finished,
             None if self.own <= 0 || self.watch.is_none() => Progress::Finished,
@@ -116,7 +133,7 @@ impl Writing {
 
     /// Whether it has a writer that may be the run's last one closing, or may be somebody else.
     pub fn is_in_doubt(&self) -> bool {
-        self.own <= 0 && self.doubted_since.is_some() && !self.has_company
+        self.own <= 0 && self.doubted_since.is_some() && !self.has_company && !self.is_delegated
     }
 
     /// The kernel merges equal events that follow each other, so two closes can arrive as one. An
