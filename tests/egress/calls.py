@@ -35,7 +35,7 @@ def call(label: str, name: str, *args: int) -> None:
 
 def bound(family: int, kind: int) -> socket.socket:
     s = socket.socket(family, kind)
-    s.bind({AF_INET: ("127.0.0.1", 0), AF_INET6: ("::ffff:127.0.0.1", 0), AF_UNIX: ""}[family])
+    s.bind("" if family == AF_UNIX else ("127.0.0.1", 0))
     return s
 
 
