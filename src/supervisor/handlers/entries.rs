@@ -1,6 +1,5 @@
 //! Calls that make, remove, move or link a name.
 
-use std::io::Write;
 use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use std::path::Path;
 
@@ -12,12 +11,11 @@ use nix::unistd::{self, UnlinkatFlags};
 use parking_lot::Mutex;
 
 use super::change::{self, Change, Content, may_change_entry};
-use super::{open, substitute};
+use super::{held_move, substitute};
 use crate::debug::OrLog;
-use crate::request::{Edit, Op};
+use crate::request::Op;
 use crate::session::Substitute;
 use crate::supervisor::call::Call;
-use crate::supervisor::drafts::Attributes;
 use crate::supervisor::path::{DIRECTORY, Last, Resolved, climbs};
 use crate::supervisor::serve::{Access, Error, Outcome, Reply, Result, retrying};
 use crate::sys::ids::Pid;
@@ -339,14 +337,7 @@ fn move_name(call: &Call, from: &Named, to: &Named, flags: u32) -> Outcome {
             _ => Ok(()),
         }?)
     };
-    if call.door.gathers_moves()
-        && let Some((content, attributes)) = as_draft(call, &plan()?, &foresee)
-    {
-        let mut file =
-            std::fs::File::from(open::to_rewrite(call, to.base, &to.path, attributes.mode)?);
-        file.write_all(&content)?;
-        attributes.give_to(&file)?;
-        call.pending.unlock();
+    if call.door.gathers_moves() && held_move::write(call, &plan()?, &foresee, to.base, &to.path)? {
         return remove(call, from, Op::Unlink);
     }
     change::make(
@@ -377,36 +368,6 @@ fn move_name(call: &Call, from: &Named, to: &Named, flags: u32) -> Outcome {
         },
     )?;
     Ok(Reply::DONE)
-}
-
-/// What to write to a draft in the place of the rename `change`, if that can wait for its answer
-/// together with its command's other files.
-fn as_draft(
-    call: &Call,
-    change: &Change,
-    foresee: &dyn Fn(&Change) -> Result<()>,
-) -> Option<(Vec<u8>, Attributes)> {
-    let (source, file) = (change.source.as_ref()?, &change.file);
-    let mut edit = Edit {
-        source: Some(source.file()),
-        ..Edit::new(change.op, file.file())
-    };
-    if change.op != Op::Rename || !source.is(libc::S_IFREG) || !call.door.goes_by_content(&edit) {
-        return None;
-    }
-    // Writing to the file must come to the same as replacing it.
-    let is_rewritable = file.stat.is_none_or(|stat| {
-        stat.is(libc::S_IFREG) && stat.links == 1 && change::may_write(call, file).is_ok()
-    });
-    edit.content =
-        substitute::read(call, source).filter(|_| is_rewritable && foresee(change).is_ok());
-    let attributes = substitute::attributes_of(call, source).ok()?;
-    Some((
-        edit.content
-            .clone()
-            .filter(|_| call.door.can_gather(&edit))?,
-        attributes,
-    ))
 }
 
 /// Fails in the order in which the kernel checks a rename.

@@ -9,6 +9,7 @@ pub mod draft;
 pub mod entries;
 pub mod exec;
 mod exec_check;
+mod held_move;
 pub mod identity;
 pub mod open;
 pub mod process;
