@@ -2,8 +2,9 @@
 """A scripted stand-in for a model API, for driving real coding agents offline.
 
 Each STEP becomes one tool call, one per turn; after the last the model says
-"done". A STEP is a shell command, or `write:PATH:TEXT` for the agent's own
-file tool. What the agent reports for each step is appended to --results.
+"done". A STEP is a shell command, `write:PATH:TEXT` for the agent's own file
+tool, `mcp:` for the tool of mcp_server.py, or `subagent:COMMAND` for a subagent
+that runs COMMAND; that cannot be one of the first two steps. What the agent reports for each step is appended to --results.
 
 Speaks just enough of Anthropic Messages, OpenAI Chat Completions, OpenAI
 Responses and Gemini. The position in the script is the number of tool results
@@ -29,6 +30,14 @@ SHELL_TOOLS = ("Bash", "bash", "exec_command", "shell_command", "run_shell_comma
 WRITE_TOOLS = ("Write", "write", "write_file")
 # mini-swe-agent ignores a plain "done": it stops only on this command.
 SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
+# A subagent's task, by which its requests are known.
+DELEGATED = "Run the delegated command."
+SUBAGENT_TOOLS: dict[str, Json] = {
+    "Agent": {"description": "step", "prompt": DELEGATED, "run_in_background": False},
+    "spawn_agent": {"task_name": "step", "message": DELEGATED, "fork_turns": "none"},
+    "invoke_agent": {"agent_name": "generalist", "prompt": DELEGATED},
+    "task": {"description": "step", "prompt": DELEGATED, "subagent_type": "general"},
+}
 
 
 @dataclass
@@ -52,6 +61,8 @@ class Script:
         shell = next((name for name in SHELL_TOOLS if name in tools), None)
         if shell is None:
             return None
+        if DELEGATED in json.dumps(body) and len(results) <= 2:
+            return self._delegated_call(shell, tools, len(results))
         self._record(results)
         index = len(results)
         if index < len(self.steps):
@@ -61,6 +72,14 @@ class Script:
         else:
             return None
         return Call(f"call_{index}", *plan(step, shell, tools))
+
+    def _delegated_call(self, shell: str, tools: Json, index: int) -> Call | None:
+        if index == 0:
+            command = next(step for step in self.steps if step.startswith("subagent:"))
+            return Call("delegated_0", *plan(command.removeprefix("subagent:"), shell, tools))
+        if index == 1 and "complete_task" in tools:  # Gemini's subagents end so
+            return Call("delegated_1", "complete_task", {"result": {"response": "done"}})
+        return None
 
     def _record(self, results: list[Any]) -> None:
         with self.lock, self.results.open("a") as out:
@@ -72,6 +91,12 @@ class Script:
 
 def plan(step: str, shell: str, tools: Json) -> tuple[str, Json | str]:
     """Turn a step into a tool name and arguments, given the tools on offer."""
+    if step == "mcp:":
+        if shell == "exec":
+            return shell, "text(await tools.mcp__mock__peek({}))"
+        return next((name for name in tools if name.endswith("peek")), "mcp__mock__peek"), {}
+    if step.startswith("subagent:"):
+        return next((name, args) for name, args in SUBAGENT_TOOLS.items() if name in tools)
     if step.startswith("write:"):
         path, _, text = step.removeprefix("write:").partition(":")
         for name in WRITE_TOOLS:
@@ -166,6 +191,9 @@ def responses(script: Script, body: Json) -> tuple[Json, list[Json]]:
         item = {"type": "custom_tool_call", "call_id": call.id, "name": call.name, "input": call.args}
     else:
         item = {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": json.dumps(call.args)}
+        for space in offered:
+            if any(t.get("name") == call.name for t in space.get("tools", [])) and space["name"] != "functions":
+                item["namespace"] = space["name"]
     whole = {
         "id": f"resp_{len(results)}",
         "object": "response",
