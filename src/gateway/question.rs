@@ -278,7 +278,7 @@ impl Gateway {
         let mut findings = question.verdict.findings.iter();
         if exec.is_none() && findings.any(|finding| finding.id.starts_with("credential.")) {
             // It is about to hold the credential.
-            caller.program().approved.raise();
+            caller.program().shield();
         }
         self.grants.grant(
             &caller.lineage(),

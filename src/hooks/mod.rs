@@ -210,9 +210,10 @@ impl Hooks {
 
     fn built_in_findings(&self, request: &Request, caller: &dyn Caller) -> Vec<Finding> {
         let mut findings = self.built_in.inspect(request, caller, |_| true);
+        let program = std::cell::LazyCell::new(|| caller.program());
         self.context
             .agents
-            .apply(request, &caller.program(), &mut findings);
+            .apply(request, || &**program, &mut findings);
         findings
     }
 

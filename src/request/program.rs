@@ -1,5 +1,6 @@
 //! What a process runs, as guard verified it at the exec. `role/` fills this in.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -105,6 +106,10 @@ pub struct Program {
     pub(crate) starters: Option<Vec<Arc<Label>>>,
     /// It is a script, and `env` is about to start its interpreter.
     pub(crate) awaits_interpreter: bool,
+    /// It is a shell, or a script for one.
+    pub(crate) is_shell: bool,
+    /// The names of the variables that the run has set or changed for it.
+    pub(crate) chosen_variables: Vec<OsString>,
     /// It opens a debugging port when it gets `SIGUSR1`.
     pub(crate) has_inspector: bool,
     /// An answer or a rule names it, so commands cannot reach into it.
@@ -176,6 +181,13 @@ impl Program {
     /// Whether `pattern` fits its name or its title.
     pub(crate) fn fits(&self, pattern: &str) -> bool {
         crate::text::fits(pattern, &self.name) || crate::text::fits(pattern, &self.title)
+    }
+
+    /// Keeps commands out of it from now on, unless it stands for all unknown programs.
+    pub(crate) fn shield(&self) {
+        if !self.labels.is_empty() {
+            self.approved.raise();
+        }
     }
 
     /// Whether commands are kept out of its memory, environment and descriptors.

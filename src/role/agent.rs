@@ -101,14 +101,7 @@ impl Succession<'_> {
 
     fn part_after_launcher(&self) -> Part {
         let Self { old, new, .. } = self;
-        // `npx` and `uvx` fetch the agent before they start it.
-        let is_fetched = !self.has_begun
-            && old
-                .starters
-                .iter()
-                .flatten()
-                .chain(&old.labels)
-                .any(|label| label.is_intact && kinds::is_a("launcher", &label.name));
+        let is_fetched = !self.has_begun && self.is_below_fetcher();
         if new.trust < Trust::Project && !is_fetched {
             return Part::None;
         }
@@ -123,6 +116,17 @@ impl Succession<'_> {
             Part::None if self.leads_to_agent() => Part::Between,
             part => part,
         }
+    }
+
+    /// `npx` and `uvx` fetch the agent before they start it. `npm` and `uv` do so only where their
+    /// words name a known agent.
+    fn is_below_fetcher(&self) -> bool {
+        let fetches = |name: &str| {
+            ["npx", "pnpx", "bunx", "uvx", "pipx"].contains(&name)
+                || self.profile.is_some() && kinds::is_a("launcher", name)
+        };
+        let mut labels = self.old.starters.iter().flatten().chain(&self.old.labels);
+        labels.any(|label| label.is_intact && fetches(&label.name))
     }
 
     fn leads_to_agent(&self) -> bool {
@@ -158,6 +162,7 @@ impl Succession<'_> {
             return self.exec.argv.iter().skip(1).any(names_script);
         }
         self.is_first_process
+            && (self.profile.is_some() || !self.is_injected)
             && new.trust == Trust::Installed
             && !catalogue::knows(&new.command.program)
             && !kinds::runs_code(&new.command.program)

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::runtime::{self, SEARCH_PATHS, is_among};
 use crate::command::catalogue::is_idle_value;
@@ -13,44 +13,44 @@ use crate::workspace::resolve;
 
 pub type Variables = [(OsString, OsString)];
 
-/// The values that the user chose: guard's own, and those that the agent's launchers gave it.
+/// The values that the user chose: those of the launch, and those that its launchers gave the agent.
 #[derive(Default)]
 pub struct Baseline {
-    guards: OnceLock<FxHashMap<OsString, OsString>>,
+    launched: OnceLock<FxHashMap<OsString, OsString>>,
     agents: OnceLock<FxHashMap<OsString, OsString>>,
 }
 
 impl Baseline {
+    pub fn set_launched(&self, variables: &Variables) {
+        self.launched
+            .get_or_init(|| variables.iter().cloned().collect());
+    }
+
     pub fn set_agents(&self, variables: &Variables) {
         self.agents
             .get_or_init(|| variables.iter().cloned().collect());
     }
 
     fn values(&self, name: &OsStr) -> impl Iterator<Item = &OsString> {
-        let guards = self.guards.get_or_init(|| std::env::vars_os().collect());
-        let both = std::iter::once(guards).chain(self.agents.get());
+        let both = self.launched.get().into_iter().chain(self.agents.get());
         both.filter_map(move |variables| variables.get(name))
     }
 
     /// Those of `variables` that the run has set or changed.
-    pub fn chosen_in<'a>(&self, variables: &'a Variables) -> Chosen<'a> {
+    pub fn chosen_in<'a>(
+        &'a self,
+        variables: &'a Variables,
+        is_installed: &'a dyn Fn(&File) -> bool,
+    ) -> Chosen<'a> {
         let is_users = |name, value| self.values(name).any(|users| users == value);
         let chosen = variables
             .iter()
             .filter(|(name, value)| !is_users(name, value));
-        Chosen(chosen.collect())
-    }
-
-    /// Whether one of the `chosen` variables has a name among `patterns`, and a value that matters.
-    pub fn any_matters(
-        &self,
-        chosen: &Chosen,
-        patterns: &str,
-        is_installed: &dyn Fn(&File) -> bool,
-    ) -> bool {
-        chosen.0.iter().any(|(name, value)| {
-            is_among(patterns, name.as_bytes()) && !self.is_harmless(name, value, is_installed)
-        })
+        Chosen {
+            variables: chosen.collect(),
+            baseline: self,
+            is_installed,
+        }
     }
 
     fn is_harmless(
@@ -91,16 +91,45 @@ impl Baseline {
     }
 }
 
-pub struct Chosen<'a>(Vec<&'a (OsString, OsString)>);
+/// Variables that the run has set or changed.
+pub struct Chosen<'a> {
+    variables: Vec<&'a (OsString, OsString)>,
+    baseline: &'a Baseline,
+    is_installed: &'a dyn Fn(&File) -> bool,
+}
 
 impl Chosen<'_> {
-    /// Whether `line` starts with one of the values, as it does for a `GIT_EDITOR` of the run's.
+    pub fn names(&self) -> Vec<OsString> {
+        self.variables
+            .iter()
+            .map(|(name, _)| name.clone())
+            .collect()
+    }
+
+    /// Those that have one of these names.
+    pub fn among(&self, names: &[OsString]) -> Self {
+        let names: FxHashSet<_> = names.iter().collect();
+        let variables = self.variables.iter().copied();
+        Self {
+            variables: variables.filter(|(name, _)| names.contains(name)).collect(),
+            ..*self
+        }
+    }
+
+    /// Whether one has a name among `patterns`, and a value that matters.
+    pub fn any_matters(&self, patterns: &str) -> bool {
+        self.variables.iter().any(|(name, value)| {
+            is_among(patterns, name.as_bytes())
+                && !self.baseline.is_harmless(name, value, self.is_installed)
+        })
+    }
+
+    /// Whether one holds `line`, as a `GIT_EDITOR` of the run's does.
     pub fn supply(&self, line: &str) -> bool {
-        let supplies = |value: &OsString| {
-            let value = value.as_bytes().trim_ascii();
-            !value.is_empty() && line.trim_start().as_bytes().starts_with(value)
-        };
-        let variables = self.0.iter().filter(|(name, _)| name != "_");
-        variables.map(|(_, value)| value).any(supplies)
+        let mut values = self
+            .variables
+            .iter()
+            .map(|(_, value)| value.as_bytes().trim_ascii());
+        values.any(|value| value.ends_with(line.trim().as_bytes()))
     }
 }

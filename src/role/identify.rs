@@ -55,81 +55,37 @@ impl Identifier {
         let mut new = files.started_by(command.clone(), exec.file);
         let variables = exec.caller.environment();
         let is_launch = command.stage == Stage::Launch;
-        let chosen = self
-            .baseline
-            .chosen_in(if is_launch { &[] } else { &variables });
-        let matters = |names: &str| {
-            let is_installed = |file: &File| files.is_installed(file);
-            self.baseline.any_matters(&chosen, names, &is_installed)
-        };
+        if is_launch {
+            self.baseline.set_launched(&variables);
+        }
+        let is_installed = |file: &File| files.is_installed(file);
+        let chosen = self.baseline.chosen_in(&variables, &is_installed);
         let is_injected = old.tampered.is_raised()
-            || matters(LOADER)
+            || chosen.any_matters(LOADER)
             || new
                 .runtime
-                .is_some_and(|runtime| matters(runtime.variables));
+                .is_some_and(|runtime| chosen.any_matters(runtime.variables));
 
         let part = self.part_of(&old, &new, &command, exec.caller, policy, is_injected);
         if part == Part::Agent && self.has_begun.set(()).is_ok() {
-            // So far only the user's own command line has run. What it has fetched and set is the
+            // So far only the user's own command line has run. What it has set and fetched is the
             // user's, as if it had been there before.
-            self.changes.forget_all();
             self.baseline.set_agents(&variables);
-            new.trust = new.trust.max(Trust::Project);
+            if new.trust == Trust::Written && !is_launch {
+                self.changes.forget_all();
+                new.trust = Trust::Project;
+            }
         }
 
-        let name = new.command.program.clone();
-        let agent = Profile::of_program(&name, &new.file);
         let tool = catalogue::tool_entry(&new.command, workspace, exec.caller);
-        let title = title_of(&new.command);
-        let is_relay = is_relay(&old, &new, &chosen);
-        let is_helper = is_relay || helps(&old, &name, &title, agent.as_ref());
-        let mut limit = Trust::Installed;
-        if let Some(tool) = &tool {
-            // A tool sets variables and options for its own parts, as git does for `git-remote-http`.
-            let is_own_part = is_helper && !old.is_relay && is_kin(&name, &old.name);
-            limit = limit_of(tool, is_own_part, &matters);
-        }
-        if agent.is_some()
-            && part == Part::None
-            && (matters(REDIRECTING) || matters("NODE_OPTIONS"))
-        {
-            limit = Trust::Steered;
-        }
-        if is_injected {
-            limit = Trust::Injected;
-        }
-
-        let is_plain_interpreter = new.runtime.is_some() && kinds::runs_code(&name);
-        let mut labels: Vec<_> = new.names.iter().map(|name| name.label(limit)).collect();
-        if name == "git" && title.starts_with("git-credential-") {
-            // A rule for the helper that holds git's passwords must be none for all of git.
-            let (name, git) = (title.clone(), Label::clone(&labels[0]));
-            labels.insert(0, Arc::new(Label { name, ..git }));
-        }
         let program = Program {
             part,
-            title,
-            is_relay,
-            trust_at_exec: new.trust.min(limit),
-            agent: agent.as_ref().map(|profile| profile.name),
-            serves: is_helper.then(|| old.clone()),
-            labels,
             starters: starters_after(&old, is_launch),
-            awaits_interpreter: new.goes_through_env,
-            has_inspector: new.runtime.is_some_and(Runtime::is_node),
-            code_endings: match (&tool, new.runtime) {
-                (Some(_), Some(runtime)) if !is_plain_interpreter => runtime.code_endings,
-                _ => &[],
-            },
-            command: (tool.is_some() || agent.is_some()).then_some(new.command),
-            helpers: tool.map(|tool| tool.helpers).unwrap_or_default(),
-            file: new.file.clone(),
-            name: name.clone(),
-            ..Program::default()
+            ..describe(new, &old, tool, chosen, is_injected)
         };
         // A shell that the user launches by itself has nothing to take, and its script may well
         // look at `/proc/$$` or signal it.
-        let is_bare_shell = policy.profile.is_none() && new.runtime.is_some_and(Runtime::is_shell);
+        let is_bare_shell = policy.profile.is_none() && program.is_shell;
         if program.is_agent() && !is_bare_shell
             || policy.allow.names(&program)
             || policy.answers.names(&program)
@@ -168,17 +124,80 @@ impl Identifier {
         succession.part()
     }
 
-    /// A tool opens `file`. If that is code of the project's or the run's, it may do anything from
-    /// now on, and gets no more credentials. Python, for one, imports from its working directory.
-    pub fn note_read(&self, program: &Program, file: &File, workspace: &Workspace) {
+    /// The caller opens `file`. If that is code of the project's or the run's, and the caller is a
+    /// tool, it may do anything from now on, and gets no more credentials. Python, for one, imports
+    /// from its working directory.
+    pub fn note_read(&self, caller: &dyn Caller, file: &File, workspace: &Workspace) {
         let path = file.path.as_os_str().as_encoded_bytes();
-        let mut endings = program.code_endings.iter();
-        if endings.any(|ending| path.ends_with(ending.as_bytes()))
+        let is_ending = |ending: &&str| path.ends_with(ending.as_bytes());
+        // This sees every open, so the caller is looked up last.
+        if runtime::code_endings().any(is_ending)
             && (workspace.contains(&file.path)
                 || file.found.is_some() && self.changes.includes(file, &workspace.provenance))
         {
-            program.loaded_local_code.raise();
+            let program = caller.program();
+            if program.code_endings.iter().any(is_ending) {
+                program.loaded_local_code.raise();
+            }
         }
+    }
+}
+
+/// All about the program `new` but its part and its starters. `tool` is its catalogue entry.
+fn describe(
+    new: Started,
+    old: &Arc<Program>,
+    tool: Option<ToolEntry>,
+    chosen: Chosen,
+    is_injected: bool,
+) -> Program {
+    let (name, title) = (new.command.program.clone(), title_of(&new.command));
+    let agent = Profile::of_program(&name, &new.file);
+    // A tool sets variables for its helpers, as npm does for git. Only those count that the run
+    // gave to the tool.
+    let passed_on = chosen.among(&old.chosen_variables);
+    let is_relay = is_relay(old, &new, &passed_on);
+    let is_helper = is_relay || helps(old, &name, &title, agent.as_ref());
+    let chosen = if is_helper { passed_on } else { chosen };
+    // The same holds for the options that it gives to its own parts.
+    let is_own_part = is_helper && !old.is_relay && is_kin(&name, &old.name);
+    let limit = match &tool {
+        _ if is_injected => Trust::Injected,
+        _ if agent.is_some() && chosen.any_matters("NODE_OPTIONS") => Trust::Steered,
+        _ if (agent.is_some() || tool.is_some()) && chosen.any_matters(REDIRECTING) => {
+            Trust::Steered
+        }
+        Some(tool) if tool.is_steered && !is_own_part => Trust::Steered,
+        Some(tool) if tool.variables.iter().any(|name| chosen.any_matters(name)) => Trust::Steered,
+        Some(tool) if tool.loads_project_code => Trust::Project,
+        _ => Trust::Installed,
+    };
+    let mut labels: Vec<_> = new.names.iter().map(|name| name.label(limit)).collect();
+    if name == "git" && title.starts_with("git-credential-") {
+        // A rule for the helper that holds git's passwords must be none for all of git.
+        let (name, git) = (title.clone(), Label::clone(&labels[0]));
+        labels.insert(0, Arc::new(Label { name, ..git }));
+    }
+    let interpreter = new
+        .runtime
+        .filter(|_| tool.is_some() && !kinds::runs_code(&name));
+    Program {
+        trust_at_exec: new.trust.min(limit),
+        serves: is_helper.then(|| old.clone()),
+        chosen_variables: chosen.names(),
+        awaits_interpreter: new.goes_through_env,
+        is_shell: new.runtime.is_some_and(Runtime::is_shell),
+        has_inspector: new.runtime.is_some_and(Runtime::is_node),
+        code_endings: interpreter.map_or(&[], |runtime| runtime.code_endings),
+        command: (tool.is_some() || agent.is_some()).then_some(new.command),
+        agent: agent.map(|profile| profile.name),
+        helpers: tool.map(|tool| tool.helpers).unwrap_or_default(),
+        file: new.file,
+        name,
+        title,
+        labels,
+        is_relay,
+        ..Program::default()
     }
 }
 
@@ -224,19 +243,6 @@ pub fn supposed_user() -> Program {
     Program {
         starters: Some(Vec::new()),
         ..Program::default()
-    }
-}
-
-fn limit_of(tool: &ToolEntry, is_own_part: bool, matters: &dyn Fn(&str) -> bool) -> Trust {
-    let is_steered = || {
-        tool.is_steered || matters(REDIRECTING) || tool.variables.iter().any(|name| matters(name))
-    };
-    if !is_own_part && is_steered() {
-        Trust::Steered
-    } else if tool.loads_project_code {
-        Trust::Project
-    } else {
-        Trust::Installed
     }
 }
 

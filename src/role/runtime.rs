@@ -42,7 +42,7 @@ const NODE: Runtime = Runtime {
 
 const SHELL: Runtime = Runtime {
     name: "sh",
-    variables: "BASH_ENV ENV ZDOTDIR BASH_FUNC_* SHELLOPTS PS4 BASH_LOADABLES_PATH",
+    variables: "BASH_ENV ZDOTDIR BASH_FUNC_* SHELLOPTS BASH_LOADABLES_PATH",
     plain_options: "--norc --noprofile --posix",
     plain_letters: "euf",
     code_endings: &[],
@@ -148,6 +148,11 @@ impl Runtime {
         is_among(self.plain_options, option)
             || matches!(option, [b'-', letters @ ..] if letters.iter().all(is_plain_letter))
     }
+}
+
+/// How the names of files end that any of them loads as code.
+pub fn code_endings() -> impl Iterator<Item = &'static &'static str> {
+    RUNTIMES.iter().flat_map(|runtime| runtime.code_endings)
 }
 
 /// Whether `NODE_OPTIONS` with this value loads nothing.

@@ -279,3 +279,18 @@ fn the_exceptions_for_git_and_make_go_by_role() {
         );
     }
 }
+
+#[test]
+fn a_tools_own_variables_do_not_count_against_its_helpers() {
+    let world = with_a_remote();
+    let npm =
+        "#!/bin/bash\nGIT_ASKPASS=echo GIT_SSH_COMMAND='ssh -oBatchMode=yes' git ls-remote origin";
+    world.install("npm", npm);
+    run_answering(
+        &world,
+        "npm ci; true",
+        &["--allow", "shell(npm ci)"],
+        &["approve"],
+    );
+    assert!(world.denied("read").is_empty());
+}

@@ -26,7 +26,7 @@ impl Evaluation<'_> {
             };
             let Request::Shell(inner) = part else {
                 // A redirection is the shell's doing.
-                self.naming = Some((Command::default(), role::suppose("sh", &self.program)));
+                self.naming = Some((Command::default(), role::suppose("sh", self.program())));
                 self.judge_part(part, self.inspect(part));
                 self.naming = None;
                 continue;
@@ -80,7 +80,7 @@ impl Evaluation<'_> {
         self.gather_grants(part, command);
         let program = match self.is_launched {
             true => role::supposed_agent(),
-            false => role::suppose(&command.program, &self.program),
+            false => role::suppose(&command.program, self.program()),
         };
         self.naming = Some((command.clone(), program));
         let subjects = self.verdict.subjects.len();

@@ -1,5 +1,7 @@
 //! Judges a whole request.
 
+use std::sync::Arc;
+
 use super::state::{Evaluation, GUARD};
 use crate::gateway::beneficiary::Beneficiary;
 use crate::gateway::{By, Decision, Gateway, Verdict};
@@ -52,7 +54,7 @@ impl<'a> Evaluation<'a> {
         if let Request::Shell(command) = request {
             self.exec = Some(command);
             if command.stage == Stage::Launch {
-                self.program = role::supposed_user().into();
+                self.program = Arc::new(role::supposed_user()).into();
             }
             self.judge_exec(command, known);
         } else {
@@ -62,7 +64,7 @@ impl<'a> Evaluation<'a> {
                     workspace,
                     ..
                 } = self.context;
-                identifier.note_read(&self.program, file, workspace);
+                identifier.note_read(self.caller, file, workspace);
             }
             let findings = self.inspect_whole(request, known);
             self.judge_part(request, findings);
@@ -93,7 +95,7 @@ impl<'a> Evaluation<'a> {
             let earned = std::mem::take(&mut self.earned);
             self.gateway
                 .grants
-                .grant(self.lineage(), self.program.clone(), self.exec, earned);
+                .grant(self.lineage(), self.program().clone(), self.exec, earned);
         }
         if self.verdict.is_liftable()
             && self
@@ -122,7 +124,7 @@ impl<'a> Evaluation<'a> {
         if findings.iter().any(|finding| finding.level > Level::Allow)
             && !self.caller.is_hypothetical()
         {
-            self.verdict.role = Some(self.program.role());
+            self.verdict.role = Some(self.program().role());
             if let Beneficiary::Named(who) =
                 Beneficiary::of(request, findings, self.caller, self.context)
             {

@@ -20,8 +20,8 @@ pub struct Evaluation<'a> {
     pub gateway: &'a Gateway,
     pub context: &'a Context,
     pub caller: &'a dyn Caller,
-    /// What the caller runs.
-    pub program: Arc<Program>,
+    /// What the caller runs. Most opens are judged without that.
+    pub program: OnceCell<Arc<Program>>,
     /// While the hosts and files that a command names are judged: that command, and the program
     /// that it should turn out to be.
     pub naming: Option<(Command, Program)>,
@@ -48,7 +48,7 @@ impl<'a> Evaluation<'a> {
             gateway,
             context: &gateway.context,
             caller,
-            program: caller.program(),
+            program: OnceCell::new(),
             naming: None,
             mode: gateway.mode(),
             verdict: Verdict::default(),
@@ -61,16 +61,20 @@ impl<'a> Evaluation<'a> {
         }
     }
 
+    pub fn program(&self) -> &Arc<Program> {
+        self.program.get_or_init(|| self.caller.program())
+    }
+
     /// The program that would make the part that is being judged.
     pub fn actor(&self) -> &Program {
         self.naming
             .as_ref()
-            .map_or(&self.program, |(_, program)| program)
+            .map_or_else(|| &**self.program(), |(_, program)| program)
     }
 
     pub fn claimant(&self) -> Claimant<'_> {
         Claimant {
-            program: &self.program,
+            program: self.program(),
             naming: self.naming.as_ref().map(|(command, _)| command),
         }
     }
@@ -103,7 +107,9 @@ impl<'a> Evaluation<'a> {
         let mut findings = self.gateway.inspectors.inspect(part, self.caller, |kind| {
             kind != InspectorKind::WholeRequest
         });
-        self.context.agents.apply(part, self.actor(), &mut findings);
+        self.context
+            .agents
+            .apply(part, || self.actor(), &mut findings);
         findings
     }
 

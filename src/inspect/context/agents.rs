@@ -35,33 +35,45 @@ impl Agents {
 
     /// Takes from `findings` what does not speak against an agent's use of its own things, and adds
     /// what speaks against a command's use of them.
-    pub fn apply(&self, request: &Request, program: &Program, findings: &mut Vec<Finding>) {
-        let is_edit = matches!(request, Request::Edit(_));
-        if findings.is_empty() && !is_edit {
-            return;
-        }
+    pub fn apply<'a>(
+        &self,
+        request: &Request,
+        program: impl Fn() -> &'a Program,
+        findings: &mut Vec<Finding>,
+    ) {
         let workspace = &self.workspace;
-        let has_login = login_answer(program) == Some(true);
-        let started = has_login.then(|| self.started(program)).flatten();
-        if started.is_some_and(|own| own.includes(request, workspace)) {
+        if findings.iter().any(is_about_ownership)
+            && login_answer(program()) == Some(true)
+            && self.is_for_started(request, program())
+        {
             return findings.retain(|finding| !is_about_ownership(finding));
         }
-        let Some(own) = self.launched.as_ref() else {
+        let is_edit = matches!(request, Request::Edit(_));
+        let launched = self
+            .launched
+            .as_ref()
+            .filter(|_| is_edit || !findings.is_empty());
+        let Some(own) = launched.filter(|own| own.includes(request, workspace)) else {
             return;
         };
-        if is_edit {
-            if !program.is_agent() && own.keeps_from(program, request, workspace) {
-                let reason = format!("it is {}'s own state", own.profile.name);
-                let finding = Finding::new(Level::Ask, "agent.state", reason);
+        let (name, program) = (own.profile.name, program());
+        if program.is_agent() {
+            // Its state is a free place, and the profile's rules allow its hosts.
+            findings.retain(|finding| !finding.id.starts_with("credential."));
+        } else if is_edit {
+            let has_login =
+                login_answer(program) == Some(true) && self.is_for_started(request, program);
+            if !has_login && own.keeps_from(program, request, workspace) {
+                let finding = Finding::new(
+                    Level::Ask,
+                    "agent.state",
+                    format!("it is {name}'s own state"),
+                );
                 findings.push(finding.by("edit", InspectorKind::BuiltIn));
             }
-        } else if !own.includes(request, workspace) {
-        } else if program.is_agent() {
-            // The profile's rules allow its hosts.
-            findings.retain(|finding| !finding.id.starts_with("credential."));
         } else {
+            let rule = Rule::exactly(request, workspace);
             for finding in findings.iter_mut().filter(|it| is_about_ownership(it)) {
-                let (name, rule) = (own.profile.name, Rule::exactly(request, workspace));
                 let why = format!("; only {name} itself has it, unless you allow {rule}");
                 finding.reason.to_mut().push_str(&why);
             }
