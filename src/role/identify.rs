@@ -167,6 +167,7 @@ fn describe(
         _ if (agent.is_some() || tool.is_some()) && chosen.any_matters(REDIRECTING) => {
             Trust::Steered
         }
+        Some(_) if is_own_part && old.trust_at_exec == Trust::Steered => Trust::Steered,
         Some(tool) if tool.is_steered && !is_own_part => Trust::Steered,
         Some(tool) if tool.variables.iter().any(|name| chosen.any_matters(name)) => Trust::Steered,
         Some(tool) if tool.loads_project_code => Trust::Project,

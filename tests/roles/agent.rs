@@ -68,7 +68,7 @@ fn so_is_what_its_launchers_start() {
     world.install(
         "npx",
         &format!(
-            "#!/bin/sh\nd=~/.npm/_npx/node_modules/.bin; mkdir -p $d; cp {agent} $d; PATH=$d:$PATH sh -c claude"
+            "#!/bin/sh\nd=$TMPDIR/node_modules/.bin; mkdir -p $d; cp {agent} $d; PATH=$d:$PATH sh -c claude"
         ),
     );
     let at = |name| format!("{}/{name}/claude", world.outside.display());

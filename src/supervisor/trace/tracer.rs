@@ -1,5 +1,6 @@
 //! The tracer's thread, and what guard's other threads can ask of it.
 
+use std::collections::hash_map::Entry;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitStatus;
 use std::sync::atomic::Ordering::SeqCst;
@@ -292,9 +293,9 @@ impl Tracer {
 
     fn seize(&self, tid: Tid) -> nix::Result<()> {
         let mut threads = self.threads.lock();
-        if !threads.contains_key(&tid) {
+        if let Entry::Vacant(entry) = threads.entry(tid) {
             ptrace::seize(tid)?;
-            threads.insert(tid, Traced::default());
+            entry.insert(Traced::default());
         }
         Ok(())
     }
