@@ -20,7 +20,11 @@ def peek() -> str:
 def result_of(request: dict[str, Any]) -> dict[str, Any]:
     if request["method"] == "initialize":
         version = request["params"]["protocolVersion"]
-        return {"protocolVersion": version, "capabilities": {"tools": {}}, "serverInfo": {"name": "mock", "version": "1"}}
+        return {
+            "protocolVersion": version,
+            "capabilities": {"tools": {}},
+            "serverInfo": {"name": "mock", "version": "1"},
+        }
     if request["method"] == "tools/list":
         return {"tools": [TOOL]}
     if request["method"] == "tools/call":
