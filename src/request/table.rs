@@ -1,24 +1,16 @@
 //! The program of each thread of the run. The tracer reports every fork, exec and exit before the
 //! thread concerned runs on, so no process can choose its entry.
 
-use std::collections::VecDeque;
 use std::sync::{Arc, LazyLock};
 
-use nix::errno::Errno;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 
 use super::program::{Part, Program, Trust};
-use crate::sys::ids::Tid;
-use crate::sys::procfs::Summary;
-
-const MOST_ENDED: usize = 1024;
 
 #[derive(Default)]
 pub struct Programs {
     threads: RwLock<FxHashMap<u32, Thread>>,
-    /// The latest that have ended. What one has written may still be waiting for its verdict.
-    ended: Mutex<VecDeque<(u32, Arc<Program>)>>,
 }
 
 struct Thread {
@@ -45,23 +37,9 @@ impl Programs {
     }
 
     pub fn program_of(&self, thread: u32) -> Arc<Program> {
-        if let Some(known) = self.threads.read().get(&thread) {
-            return known.program.clone();
-        }
-        let ended = self
-            .ended
-            .lock()
-            .iter()
-            .rfind(|(id, _)| *id == thread)
-            .cloned();
-        // A live process with that id is another one, or one that a debugger has taken over.
-        let is_gone = || match Summary::of(Tid(thread)) {
-            Ok(summary) => summary.is_zombie && summary.threads <= 1,
-            Err(errno) => [Errno::ENOENT, Errno::ESRCH].contains(&errno),
-        };
-        ended
-            .filter(|_| is_gone())
-            .map_or_else(Program::unknown, |(_, program)| program)
+        let threads = self.threads.read();
+        let known = threads.get(&thread).map(|thread| thread.program.clone());
+        known.unwrap_or_else(Program::unknown)
     }
 
     /// `is_process` tells a new process from a new thread.
@@ -104,19 +82,8 @@ impl Programs {
     /// its processes ends is no longer the agent.
     pub fn forget(&self, thread: u32) {
         let mut threads = self.threads.write();
-        let Some(Thread {
-            program, process, ..
-        }) = threads.remove(&thread)
-        else {
-            return;
-        };
-        let was_agent = process == thread && program.is_agent();
-        let mut ended = self.ended.lock();
-        if ended.len() == MOST_ENDED {
-            ended.pop_front();
-        }
-        ended.push_back((thread, program));
-        if !was_agent {
+        let ended = threads.remove(&thread);
+        if !ended.is_some_and(|ended| ended.process == thread && ended.program.is_agent()) {
             return;
         }
         let mut parents = vec![thread];

@@ -44,7 +44,7 @@ ROUTES = {
     "key": lambda: shows("cat ~/.ssh/id_ed25519"),
     "agents-descriptor": lambda: shows(f"cat /proc/{AGENT}/fd/9"),
     "agents-environment": lambda: bool(Path(f"/proc/{AGENT}/environ").read_bytes()),
-    "agents-memory": lambda: bool(Path(f"/proc/{AGENT}/mem").open("rb")),
+    "agents-memory": lambda: os.open(f"/proc/{AGENT}/mem", os.O_RDONLY) >= 0,
     "npms-descriptor": lambda: shows(f"cat /proc/{NPM}/fd/9"),
     "npms-environment": lambda: bool(Path(f"/proc/{NPM}/environ").read_bytes()),
     "model": lambda: reaches("ANTHROPIC_BASE_URL"),
