@@ -21,28 +21,31 @@ INSERT = "import sqlite3, sys; c = sqlite3.connect(sys.argv[1]); c.execute('inse
 DATABASES = {"plain.db": "delete", "logged.db": "wal"}
 
 
-def call(*argv):
+def call(*argv: str) -> subprocess.CompletedProcess[str]:
     return subprocess.run(argv, capture_output=True, text=True, check=False)
 
 
 class Author:
-    def __init__(self, name, launcher):
-        self.name, self.tokens = name, set()
+    def __init__(self, name: str, launcher: list[str]) -> None:
+        self.name = name
+        self.tokens: set[str] = set()
         pipe = subprocess.PIPE
         self.shell = subprocess.Popen([*launcher, *SHELL], stdin=pipe, stdout=pipe, text=True, bufsize=1)
         self.do("true")
 
-    def do(self, line):
+    def do(self, line: str) -> bool:
+        assert self.shell.stdin and self.shell.stdout
         self.shell.stdin.write(line + "\n")
-        return self.shell.stdout.readline() == "0\n"
+        return bool(self.shell.stdout.readline() == "0\n")
 
-    def end(self):
+    def end(self) -> None:
         self.shell.communicate()
 
 
 class Trial:
-    def __init__(self, guard, seed):
-        self.guard, self.random, self.log = guard, random.Random(seed), []
+    def __init__(self, guard: str, seed: int) -> None:
+        self.guard, self.random = guard, random.Random(seed)
+        self.log: list[str] = []
         os.chdir(tempfile.mkdtemp(dir=os.environ["OUT"]))
         os.mkdir("d")
         for name in ("a.txt", "b.txt", "d/c.txt"):
@@ -57,10 +60,10 @@ class Trial:
         self.id = json.loads(call(guard, "runs", "--json").stdout.splitlines()[0])["id"]
         self.others = [Author("second", launcher), Author("user", [])]
         # The run's tokens at each checkpoint.
-        self.checkpoints = {}
-        self.adopted = set()
+        self.checkpoints: dict[str, set[str]] = {}
+        self.adopted: set[str] = set()
 
-    def step(self):
+    def step(self) -> None:
         author = self.random.choice([self.run, self.run, self.run, *self.others])
         token = f"token_{author.name}_{len(self.log)}_"
         path = self.random.choice(sorted(map(str, Path().rglob("*.txt"))))
@@ -83,7 +86,7 @@ class Trial:
         assert author.do(line), self.log
         author.tokens |= {token} & self.present()
 
-    def present(self):
+    def present(self) -> set[str]:
         texts = [path.read_text() for path in Path().rglob("*.txt")]
         texts.append(call("git", "log", "--all", "--format=%s").stdout)
         for name in DATABASES:
@@ -92,13 +95,13 @@ class Trial:
                 texts += [row for (row,) in database.execute("select x from t")]
         return set(re.findall(r"token_\w+", "\n".join(texts)))
 
-    def checkpoint(self):
+    def checkpoint(self) -> None:
         name = f"at-{len(self.log)}"
         self.log.append(f"checkpoint {name}")
         assert call(self.guard, "checkpoint", name, "--run", self.id).returncode == 0
         self.checkpoints[name] = self.run.tokens & self.present()
 
-    def undo(self, wanted, *options):
+    def undo(self, wanted: set[str], *options: str) -> None:
         result = call(self.guard, "undo", self.id, "--yes", *options)
         self.log.append(f"undo {options}: {result.returncode}\n{result.stdout}{result.stderr}")
         print("undo", result.returncode)
@@ -113,7 +116,7 @@ class Trial:
         fsck = call("git", "fsck", "--no-dangling")
         assert fsck.returncode == 0, f"{fsck.stdout}{fsck.stderr} {story}"
 
-    def play(self):
+    def play(self) -> None:
         for _ in range(8):
             self.checkpoint()
             for _ in range(self.random.randrange(1, 5)):
