@@ -345,3 +345,9 @@ fn a_file_that_the_run_opens_again_as_its_stderr_is_still_its_own() {
         &[(&[TWICE], 0, "old"), (&[TWICE, TWICE], 0, "old")],
     );
 }
+
+#[test]
+fn a_long_text_is_merged() {
+    let steps = ["sed -i 2s/^/a/ f", "me:echo m >>f"];
+    check("seq 50000 >f", "sed -n '2p;$p' f", &[(&steps, 0, "2 m")]);
+}

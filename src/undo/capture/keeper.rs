@@ -1,6 +1,6 @@
 //! Puts what a change would destroy into the store.
 
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -13,13 +13,15 @@ use crate::audit::Run;
 use crate::debug::OrLog;
 use crate::inspect::Place;
 use crate::request::{File, FileId, Kind};
-use crate::undo::files::{Content, FileAt, LARGEST_MERGED, Opener, Stamp, digest, git};
+use crate::undo::files::{FileAt, LARGEST_MERGED, Opener, Stamp, digest, git};
 use crate::undo::format::{Blob, Original, OriginalId, Record, link_name};
 
 /// What a kept file costs beyond its blocks: an inode, a name and its records.
 const OVERHEAD: u64 = 512;
 /// A larger file that is kept by link is not read for a digest. Its stamp has to do.
 const LARGEST_DIGESTED: u64 = 1 << 20;
+/// How much of a file is read to see whether it may be a text.
+const FIRST_READ: u64 = 8 << 10;
 
 /// A file as it stands before a change.
 #[derive(Clone, Copy)]
@@ -305,10 +307,18 @@ fn read_text(location: FileAt, stamp: Stamp) -> Option<Vec<u8>> {
     if stamp.kind() != libc::S_IFREG || stamp.size > LARGEST_MERGED {
         return None;
     }
-    let text = Content::of(location, libc::S_IFREG)
-        .ok()?
-        .into_bytes(LARGEST_MERGED)
-        .ok()?;
+    let mut file = location.read().ok()?.take(FIRST_READ);
+    let mut text = Vec::with_capacity(stamp.size.min(FIRST_READ) as usize + 1);
+    file.read_to_end(&mut text).ok()?;
+    // A build's large binaries give themselves away at once.
+    if memchr::memchr(0, &text).is_some() {
+        return None;
+    }
+    if stamp.size > FIRST_READ {
+        text.reserve(stamp.size as usize);
+        file.set_limit(LARGEST_MERGED);
+        file.read_to_end(&mut text).ok()?;
+    }
     let is_unchanged =
         Stamp::of(location).is_ok_and(|now| now.looks_like(&stamp) && now.changed == stamp.changed);
     (is_unchanged && memchr::memchr(0, &text).is_none()).then_some(text)

@@ -12,8 +12,6 @@ use crate::workspace::FileAt;
 /// A larger text is not merged.
 pub const LARGEST_MERGED: u64 = 4 << 20;
 const BLOCK: u64 = 256 << 10;
-/// Without room to begin with, a small file takes six reads.
-const FIRST_READ: usize = 8 << 10;
 
 pub enum Content {
     File(File),
@@ -36,7 +34,6 @@ impl Content {
         match self {
             Self::File(mut file) => {
                 file.rewind()?;
-                bytes.reserve(FIRST_READ);
                 file.take(limit).read_to_end(&mut bytes).map(|_| bytes)
             }
             Self::Bytes(bytes) => Ok(bytes),
