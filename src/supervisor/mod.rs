@@ -17,6 +17,7 @@ mod serve;
 mod trace;
 
 use std::ffi::OsString;
+use std::os::fd::AsFd;
 use std::process::ExitStatus;
 use std::sync::{Arc, Weak};
 
@@ -85,6 +86,7 @@ pub fn run(session: &Arc<Session>, argv: &[OsString]) -> anyhow::Result<ExitStat
         processes: &processes,
         approver: &session.approver,
         inbox,
+        leader: child.handle.as_fd(),
     };
     let status = session.approver.start().and_then(|()| {
         first_thread.serve(supervisor.clone());

@@ -63,6 +63,8 @@ pub struct Child {
     pub agent: Pid,
     /// Guard's own child: the agent, or the leader of the agent's session, which ends as the agent does.
     pub leader: Pid,
+    /// A pidfd of the leader.
+    pub handle: OwnedFd,
     reports: OwnedFd,
 }
 
@@ -120,6 +122,7 @@ pub fn spawn<T>(
         Child {
             agent: Pid(agent as u32),
             leader,
+            handle: child,
             reports,
         },
         listener,

@@ -42,6 +42,11 @@ impl Changes {
         result
     }
 
+    /// Whether none was under way at `moment`, and none has begun since.
+    pub fn is_unchanged_since(&self, moment: Moment) -> bool {
+        moment.1.is_multiple_of(FINISHED) && self.0.load(Ordering::SeqCst) == moment.1
+    }
+
     pub fn now(&self) -> Moment {
         Moment(Instant::now(), self.0.load(Ordering::SeqCst))
     }

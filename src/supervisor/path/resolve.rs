@@ -89,6 +89,7 @@ impl Resolver<'_> {
             Some(self.caller.descriptor(base).ok()?)
         };
         let from = start.as_ref().map_or(AT_FDCWD, AsFd::as_fd);
+        let before = self.names.directory_changes.now();
         let (fd, links) = match in_one_step(start.is_none(), |resolve| {
             fs::open_inert(from, path, flags, resolve)
         }) {
@@ -98,15 +99,31 @@ impl Resolver<'_> {
         let stat = fs::stat(&fd)
             .ok()
             .filter(|stat| !proc_access::holds(fd.as_fd(), stat))?;
-        let mut file = File {
-            path: "/".into(),
-            found: Some(found(&stat)),
+        // Where the kernel followed no link, the path says which file this is. Asking the kernel for
+        // its name costs as much as opening it.
+        let base = match (&start, links) {
+            _ if climbs(path) => None,
+            (_, Links::Followed) => None,
+            (None, Links::None) => Some("/".into()),
+            (Some(start), Links::None) => {
+                let name = self.names.of_directory(start.as_fd()).ok();
+                name.filter(|_| self.names.directory_changes.is_unchanged_since(before))
+            }
         };
-        match links {
-            Links::None if start.is_none() && !climbs(path) => descend(&mut file.path, path),
-            _ => file.path = path_of(fd.as_fd()).ok()?,
-        }
-        Some(Ok((fd, file)))
+        let path = match base {
+            Some(mut base) => {
+                descend(&mut base, path);
+                base
+            }
+            None => path_of(fd.as_fd()).ok()?,
+        };
+        Some(Ok((
+            fd,
+            File {
+                path,
+                found: Some(found(&stat)),
+            },
+        )))
     }
 
     fn walk(

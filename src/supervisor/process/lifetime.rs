@@ -1,11 +1,11 @@
 //! The main thread: passes signals on, collects children, and ends what the agent left running.
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::signal::Signal;
+use nix::poll::{PollFd, PollFlags, ppoll};
+use nix::sys::signal::{SigSet, Signal};
 
 use super::membership::Processes;
 use crate::approval::Approver;
@@ -16,6 +16,8 @@ use crate::sys::signals::{self, Inbox, Received};
 
 /// How long survivors have between `SIGTERM` and `SIGKILL`.
 const GRACE: Duration = Duration::from_secs(2);
+/// How long an orphan that has ended may wait to be collected.
+const ORPHANS: Duration = Duration::from_millis(50);
 /// How long guard waits for killed processes, which can be stuck in a dead file system.
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -28,7 +30,11 @@ pub fn catch_signals(approver: &Approver) -> nix::Result<Inbox> {
     if approver.agent_terminal().is_some() {
         caught.extend([SIGTSTP, SIGCONT, SIGWINCH]);
     }
-    Inbox::catch(&caught)
+    let inbox = Inbox::catch(&caught)?;
+    // The kernel sends one for every traced thread that ends. Guard's threads inherit this mask, so
+    // only the main thread is woken by that, and only when it asks to be.
+    SigSet::from(SIGCHLD).thread_block()?;
+    Ok(inbox)
 }
 
 pub struct Lifetime<'a> {
@@ -36,6 +42,8 @@ pub struct Lifetime<'a> {
     pub processes: &'a Processes,
     pub approver: &'a Approver,
     pub inbox: Inbox,
+    /// A pidfd of guard's own child.
+    pub leader: BorrowedFd<'a>,
 }
 
 struct Collected {
@@ -46,20 +54,26 @@ struct Collected {
 
 impl Lifetime<'_> {
     pub fn wait_for_agent(&self) -> anyhow::Result<ExitStatus> {
-        let mut is_young = true;
+        let start = Instant::now();
+        // Ends of children are looked for at once after a quiet time, and otherwise at intervals.
+        let mut pause = Some(TICK);
         loop {
+            self.wait(pause, Some(self.leader));
+            pause = None;
+            while let Some(received) = self.inbox.next() {
+                pause = pause.or((received.signal == libc::SIGCHLD).then_some(ORPHANS));
+                self.pass_on(received).or_log();
+            }
             let collected = self.collect_children();
             if let Some(status) = self.server.tracer.leader_status() {
                 return Ok(status);
             }
             anyhow::ensure!(collected.any_left, "the agent's exit status was lost");
-            if !is_young {
-                self.server.watchdog.enable();
+            if collected.look_again || start.elapsed() < TICK {
+                pause = Some(TICK);
             }
-            let patience = std::mem::take(&mut is_young).then_some(TICK.as_millis() as u8);
-            self.wait_for_signal(collected.look_again.then_some(1).or(patience));
-            while let Some(received) = self.inbox.next() {
-                self.pass_on(received).or_log();
+            if start.elapsed() >= TICK {
+                self.server.watchdog.enable();
             }
         }
     }
@@ -113,28 +127,33 @@ impl Lifetime<'_> {
                     warned.push(pid);
                 }
             }
-            self.wait_for_signal(Some(20));
+            self.wait(Some(TICK), None);
             while self.inbox.next().is_some() {}
         }
     }
 
     /// For a wait after the agent has ended. Returns false if a signal asks guard to end too.
     pub fn wait_briefly(&self) -> bool {
-        self.wait_for_signal(Some(5));
+        self.wait(Some(Duration::from_millis(5)), None);
         let endings = [libc::SIGTERM, libc::SIGINT, libc::SIGHUP, libc::SIGQUIT];
         !std::iter::from_fn(|| self.inbox.next()).any(|received| endings.contains(&received.signal))
     }
 
-    /// Meanwhile it watches the control socket, which most runs never need a thread for.
-    fn wait_for_signal(&self, milliseconds: Option<u8>) {
-        let watched = [self.inbox.as_fd()]
-            .into_iter()
-            .chain(self.approver.unattended_socket());
+    /// Waits for a signal or for `also`. With a `pause` it waits no longer than that, and the end of a
+    /// child does not count. Meanwhile it watches the control socket, which most runs never need a
+    /// thread for.
+    fn wait(&self, pause: Option<Duration>, also: Option<BorrowedFd>) {
+        let socket = self.approver.unattended_socket();
+        let watched = socket.into_iter().chain([self.inbox.as_fd()]).chain(also);
         let mut fds: Vec<_> = watched
             .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
             .collect();
-        let is_ready = poll(&mut fds, PollTimeout::from(milliseconds)).is_ok();
-        if is_ready && fds.get(1).and_then(PollFd::any) == Some(true) {
+        let mut blocked = SigSet::thread_get_mask().unwrap_or(SigSet::empty());
+        if pause.is_none() {
+            blocked.remove(Signal::SIGCHLD);
+        }
+        let is_ready = ppoll(&mut fds, pause.map(Into::into), Some(blocked)).is_ok();
+        if is_ready && socket.is_some() && fds[0].any() == Some(true) {
             self.approver.attend_socket();
         }
     }
