@@ -1,19 +1,12 @@
 // calls KIND COUNT: makes one kind of call COUNT times, in the current directory.
-#include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-static long signals, interrupted;
-
-static void count_signal(int number) { signals += number > 0; }
 
 static int open_and_close(const char *path, int flags) {
     int fd = open(path, flags, 0644);
@@ -29,7 +22,6 @@ static int once(const char *kind) {
     if (!strcmp(kind, "write")) return open_and_close("file", O_WRONLY);
     if (!strcmp(kind, "create")) return open_and_close("new", O_WRONLY | O_CREAT) || unlink("new");
     if (!strcmp(kind, "rename")) return rename("file", "other") || rename("other", "file");
-    if (!strcmp(kind, "interrupt")) return open_and_close("/etc/passwd", O_RDONLY) && (interrupted++, errno != EINTR);
     pid_t child;
     int result;
     char *argv[] = {"true", NULL};
@@ -38,14 +30,8 @@ static int once(const char *kind) {
 
 int main(int argc, char **argv) {
     if (argc != 3 || open_and_close("file", O_WRONLY | O_CREAT)) return 2;
-    if (!strcmp(argv[1], "interrupt")) {
-        // No SA_RESTART, and a period that does not fall into step with the calls.
-        sigaction(SIGALRM, &(struct sigaction){.sa_handler = count_signal}, NULL);
-        setitimer(ITIMER_REAL, &(struct itimerval){{0, 997}, {0, 997}}, NULL);
-    }
     for (long left = atol(argv[2]); left > 0; left--) {
         if (once(argv[1])) return perror(argv[1]), 1;
     }
-    if (signals) printf("%ld %ld\n", interrupted, signals);
     return 0;
 }

@@ -1,23 +1,24 @@
 # shellcheck shell=bash
-# Runs the black-box tests in a virtual machine with Debian 12: Linux 6.1, with Yama at 1.
+# Runs the black-box tests in a virtual machine with Debian 12 and Yama at 1, on the kernel of the release $KERNEL_SUITE.
 
 # shellcheck source=scripts/lib/tests.sh
 source scripts/lib/tests.sh
 
-readonly CACHE=$PWD/target/vm
+readonly CACHE=${VM_CACHE:-$PWD/target/vm}
+KERNEL_SUITE=${KERNEL_SUITE:-bookworm}
 # Emulation wants an optimised guard, but not the minutes that the last few percent take to build.
 export CARGO_PROFILE_RELEASE_LTO=off
 # What the tests run, besides Debian's essential packages.
 readonly GUEST_PACKAGES=busybox-static,curl,gcc,git,iproute2,kmod,libc6-dev,make,mawk,mount,netbase,procps,python3,strace
 
-# debian_tree NAME OPTION...: unpacks packages into $CACHE/NAME, once. None of their scripts runs.
+# debian_tree NAME OPTION... SUITE: unpacks packages into $CACHE/NAME, once. None of their scripts runs.
 debian_tree() {
     local tree=$CACHE/$1 stamp=$CACHE/$1.options
     [[ -f $stamp && $(<"$stamp") == "${*:2}" ]] && return
     need mmdebstrap mmdebstrap
     mkdir -p "$CACHE"
     rm -rf --one-file-system "$tree" "$stamp"
-    mmdebstrap --quiet --variant=extract --skip=check/qemu "${@:2}" bookworm "$tree"
+    mmdebstrap --quiet --variant=extract --skip=check/qemu "${@:2}" "$tree"
     echo "${*:2}" >"$stamp"
 }
 
@@ -55,7 +56,7 @@ mkdir -p /dev/pts /dev/shm; mount -t devpts -o gid=5,mode=620 pts /dev/pts; moun
 ln -s /proc/self/fd /dev/fd; ln -s fd/0 /dev/stdin; ln -s fd/1 /dev/stdout; ln -s fd/2 /dev/stderr
 ldconfig; depmod; hostname guest; ip link set lo up; ulimit -n 65536
 echo 1 >/proc/sys/kernel/yama/ptrace_scope
-echo "\$(uname -srvm), ptrace_scope \$(</proc/sys/kernel/yama/ptrace_scope)"
+echo "\$(</proc/sys/kernel/osrelease) on \$(uname -m), ptrace_scope \$(</proc/sys/kernel/yama/ptrace_scope)"
 cd ${PWD@Q} && /opt/guard/guard doctor </dev/null | cat
 /opt/guard/tests ${*@Q} </dev/null 2>&1 | cat
 sleep 1
@@ -65,14 +66,22 @@ INIT
 
 # test_in_vm ARCHITECTURE CONSOLE 'QEMU COMMAND' [TEST ARGUMENT]...: runs what build_tests left in $scratch.
 test_in_vm() {
-    local architecture=$1 console=$2 root=$scratch/root qemu
+    local architecture=$1 console=$2 kernel=kernel-$KERNEL_SUITE-$1 root=$scratch/root qemu
     read -ra qemu <<<"$3"
     need e2fsprogs mkfs.ext4
     # The cloud kernel has its disk driver built in, and so needs no initial RAM disk.
-    debian_tree "$architecture" --architectures="$architecture" --include="$GUEST_PACKAGES,linux-image-cloud-$architecture" \
-        --include='?essential'
+    # An old release's security updates leave the mirrors before the release does.
+    # shellcheck disable=SC2016
+    debian_tree "$kernel" --architectures="$architecture" --include="linux-image-cloud-$architecture" \
+        --setup-hook='sed -i /security/d "$1/etc/apt/sources.list"' "$KERNEL_SUITE"
+    debian_tree "$architecture" --architectures="$architecture" --include="$GUEST_PACKAGES" --include='?essential' bookworm
     cp -a --reflink=auto "$CACHE/$architecture" "$root"
     furnish "$root"
+    cp -a --reflink=auto "$CACHE/$kernel/lib/modules" "$root/usr/lib"
+    if [[ $KERNEL_SUITE == bullseye ]]; then
+        gcc -shared -fPIC -o "$root/opt/guard/uname.so" scripts/lib/uname.c
+        echo /opt/guard/uname.so >"$root/etc/ld.so.preload"
+    fi
     mv "$scratch"/{guard,tests,examples} "$root/opt/guard"
     guest_init "${@:4}" >"$root/init"
     chmod +x "$root/init"
@@ -81,7 +90,7 @@ test_in_vm() {
     # With programs at fixed addresses, qemu translates each only once.
     "${qemu[@]}" -smp "$(nproc)" -m 4G -nodefaults -display none -serial stdio -no-reboot -nic none \
         -drive "file=$scratch/disk,format=raw,if=none,id=disk,cache=unsafe" -device nvme,drive=disk,serial=guard \
-        -kernel "$root"/boot/vmlinuz-* </dev/null \
+        -kernel "$CACHE/$kernel"/boot/vmlinuz-* </dev/null \
         -append "root=/dev/nvme0n1 rootwait rw init=/init console=$console quiet panic=-1 mitigations=off norandmaps init_on_alloc=0" |
         tee "$scratch/log"
     grep -q '^test result: ok. [1-9]' "$scratch/log"
