@@ -112,6 +112,22 @@ print(attempt(lambda: s.setsockopt(1, socket.SO_MARK, 1)), attempt(lambda: s.set
     );
 }
 
+#[test]
+fn an_ioctl_raises_loopback_and_sets_no_other_flag() {
+    let script = r"
+def set_flags(flags): return attempt(lambda: bool(fcntl.ioctl(udp(), 0x8914, struct.pack('16sh22x', b'lo', flags))))
+def link():
+    value = ctypes.create_string_buffer(struct.pack('II', 10, 0))
+    return attempt(lambda: bool(fcntl.ioctl(udp(), 0x8946, struct.pack('16sP16x', b'lo', ctypes.addressof(value)))))
+print(link()); enter(); print(set_flags(0x41), socket.create_connection((server := socket.create_server(('127.0.0.1', 0))).getsockname()).close())
+print(set_flags(0x141), link(), attempt(lambda: udp().getsockopt(0, 64)) == 'EPERM')";
+    assert_prints(
+        script,
+        "True\nTrue None\nTrue True False\n",
+        "True\nTrue None\nEPERM ENOTSUP True\n",
+    );
+}
+
 const CREDENTIALS: &str = r"
 def sender(receiver):
     _, control, *_ = receiver.recvmsg(9, 99); data = {kind: data for _, kind, data in control}

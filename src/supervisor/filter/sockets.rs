@@ -6,6 +6,11 @@ use super::row::{Row, Test};
 use crate::supervisor::features::Features;
 use crate::supervisor::net::handlers;
 
+pub const SET_FLAGS: u32 = libc::SIOCSIFFLAGS as u32;
+pub const ETHTOOL: u32 = libc::SIOCETHTOOL as u32;
+/// A syscall has one trap, and that of `ioctl` is in `table`.
+pub const TRAPPED_IOCTLS: [u32; 2] = [SET_FLAGS, ETHTOOL];
+
 pub fn rows(features: &Features) -> Vec<Row> {
     let calls = [
         Row::trap_socket("bind", handlers::listen::bind),
@@ -121,7 +126,7 @@ fn administration() -> [Row; 3] {
     let mut interfaces = vec![Test::Masked(1, !0xff, 0x8900)];
     interfaces.extend(HARMLESS.map(|request| Test::IsNot(1, 0x8900 | u32::from(request))));
 
-    interfaces.push(Test::IsNot(1, SIOCETHTOOL as u32));
+    interfaces.extend(TRAPPED_IOCTLS.map(|request| Test::IsNot(1, request)));
 
     let mut options = netfilter(Row::refuse("setsockopt", Errno::EPERM));
     for (level, names) in [
@@ -149,8 +154,7 @@ fn administration() -> [Row; 3] {
     }
     [
         options,
-        // It reports and sets by one number, and programs expect a driver to lack it.
-        Row::refuse("ioctl", Errno::EOPNOTSUPP).when([Test::Is(1, SIOCETHTOOL as u32)]),
+        netfilter(Row::refuse("getsockopt", Errno::EPERM)),
         Row::refuse("ioctl", Errno::EPERM)
             .when(interfaces)
             .when([Test::Is(1, TUNSETIFF)]),

@@ -3,9 +3,12 @@
 use nix::errno::Errno;
 
 use super::row::{Handler, Row, Test};
+use super::sockets;
 use crate::supervisor::call::Call;
 use crate::supervisor::features::Features;
 use crate::supervisor::handlers::{attributes, entries, exec, identity, open, process, signal};
+use crate::supervisor::net::SocketCall;
+use crate::supervisor::net::handlers::interfaces;
 use crate::supervisor::serve::{Error, Outcome};
 use crate::sys::fs::InodeFlags;
 
@@ -15,7 +18,7 @@ pub fn rows(features: &Features) -> Vec<Row> {
         ioctls(),
         processes(features),
         identities(features),
-        super::sockets::rows(features),
+        sockets::rows(features),
         refusals(),
     ]
     .concat()
@@ -175,7 +178,8 @@ fn ioctls() -> Vec<Row> {
         )])));
     }
     vec![
-        Row::trap("ioctl", ioctl)
+        Row::trap_socket("ioctl", ioctl)
+            .when_any(1, sockets::TRAPPED_IOCTLS)
             .when_any(1, [InodeFlags::SET_PLAIN, InodeFlags::SET_EXTENDED])
             .when_any(1, [FIOSETOWN, SIOCSPGRP]),
         // These type into a terminal, or redirect the console.
@@ -187,8 +191,10 @@ fn ioctls() -> Vec<Row> {
     ]
 }
 
-fn ioctl(call: &Call) -> Outcome {
+fn ioctl(call: &SocketCall) -> Outcome {
     match call.unsigned(1) {
+        sockets::SET_FLAGS => interfaces::set_flags(call),
+        sockets::ETHTOOL => interfaces::ethtool(call),
         FIOSETOWN | SIOCSPGRP => process::ioctl_set_owner(call),
         _ => attributes::set_inode_flags(call),
     }
@@ -335,7 +341,7 @@ mod tests {
         "read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek close close_range dup dup2 dup3 \
          sendfile splice tee vmsplice copy_file_range ftruncate fallocate fsync fdatasync sync syncfs sync_file_range \
          flock readahead fadvise64 cachestat getdents getdents64 io_setup io_destroy io_submit io_cancel io_getevents \
-         io_pgetevents recvmmsg shutdown getsockname getsockopt accept accept4",
+         io_pgetevents recvmmsg shutdown getsockname accept accept4",
         // They read metadata, or move the process's own directory.
         "stat lstat fstat newfstatat fstatat statx statfs fstatfs ustat access faccessat faccessat2 readlink readlinkat \
          getxattr lgetxattr fgetxattr getxattrat listxattr llistxattr flistxattr listxattrat file_getattr \

@@ -214,6 +214,18 @@ pub fn unsent(socket: impl AsFd) -> nix::Result<i32> {
     Ok(count)
 }
 
+/// The size of a `struct ifreq`.
+pub const INTERFACE_REQUEST: usize = size_of::<libc::ifreq>();
+
+pub fn set_interface_flags(
+    socket: impl AsFd,
+    request: &[u8; INTERFACE_REQUEST],
+) -> nix::Result<()> {
+    // SAFETY: this request reads one `struct ifreq`, and follows no pointer in it.
+    Errno::result(unsafe { libc::ioctl(raw(&socket), libc::SIOCSIFFLAGS as _, request.as_ptr()) })
+        .map(drop)
+}
+
 /// Sets an option whose value holds no pointer.
 pub fn set_option(socket: impl AsFd, level: i32, name: i32, value: &[u8]) -> nix::Result<()> {
     // SAFETY: the length is the value's.

@@ -3,6 +3,7 @@
 pub mod connect;
 mod control;
 pub mod create;
+pub mod interfaces;
 pub mod listen;
 mod message;
 pub mod options;
