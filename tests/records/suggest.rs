@@ -104,7 +104,7 @@ fn wide_rules_become_narrow_ones() {
     let wanted = [
         "edit($OUT/new)",
         &format!("egress(127.0.0.1:{port})"),
-        "read(~/.aws/credentials)",
+        "read(~/.aws/credentials) by cat",
     ];
     assert_eq!(suggest(&world, &script, &options), wanted);
 }
