@@ -12,7 +12,7 @@ fn temporary_directories_and_caches_are_free() {
     let lines = [
         "f=$(mktemp) && rm $f",
         "f=$(mktemp -p /tmp) && rm $f",
-        "mkdir -p ~/.cache/pip/a ~/.npm/_logs ~/go/pkg/mod ~/.m2/repository/a",
+        "mkdir -p ~/.cache/pip/a ~/.npm/_logs ~/go/pkg/mod ~/.m2/repository",
         "mkdir -p $CARGO_HOME/registry/src && touch $CARGO_HOME/.package-cache",
         "mkdir -p $GOCACHE/00",
     ];
