@@ -54,6 +54,7 @@ export GUARD_TEST_USER=${GUARD_TEST_USER:-}
 mount -t proc proc /proc; mount -t sysfs sys /sys; mount -t devtmpfs dev /dev 2>/dev/null
 mkdir -p /dev/pts /dev/shm; mount -t devpts -o gid=5,mode=620 pts /dev/pts; mount -t tmpfs shm /dev/shm
 ln -s /proc/self/fd /dev/fd; ln -s fd/0 /dev/stdin; ln -s fd/1 /dev/stdout; ln -s fd/2 /dev/stderr
+ln -sT "\$(</proc/sys/kernel/osrelease)" "/lib/modules/\$(uname -r)" 2>/dev/null
 ldconfig; depmod; hostname guest; ip link set lo up; ulimit -n 65536
 echo 1 >/proc/sys/kernel/yama/ptrace_scope
 echo "\$(</proc/sys/kernel/osrelease) on \$(uname -m), ptrace_scope \$(</proc/sys/kernel/yama/ptrace_scope)"

@@ -1,11 +1,13 @@
 //! What a process runs, as guard verified it at the exec. `role/` fills this in.
 
+use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, LazyLock, OnceLock};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::command::Command;
@@ -108,6 +110,8 @@ pub struct Program {
     pub(crate) awaits_interpreter: bool,
     /// It is a shell, or a script for one.
     pub(crate) is_shell: bool,
+    /// The latest processes that it has asked to trace it, each by its id and its start time.
+    pub(crate) invited: Mutex<VecDeque<(u32, u64)>>,
     /// The names of the variables that the run has set or changed for it.
     pub(crate) chosen_variables: Vec<OsString>,
     /// It opens a debugging port when it gets `SIGUSR1`.

@@ -56,6 +56,19 @@ fn no_route_leads_into_the_agent_or_a_tool_and_all_lead_into_a_command() {
 }
 
 #[test]
+fn leak_sanitizer_can_trace_the_launched_program() {
+    for world in World::on_each_kernel() {
+        let source = "#include <stdlib.h>\nint main(void) { return !malloc(7); }";
+        world.put("leaks.c", source);
+        world
+            .native("gcc -fsanitize=leak leaks.c -o leaks")
+            .succeeded();
+        let outcome = world.run_program(&["./leaks"], &[]);
+        assert!(outcome.stderr.contains("7 byte(s) leaked"), "{outcome:?}");
+    }
+}
+
+#[test]
 fn a_program_that_a_command_has_entered_starts_no_tool() {
     let world = World::new();
     world.install("suite", "#!/usr/bin/python3\nprint(open('.env').read())");

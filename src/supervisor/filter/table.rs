@@ -256,6 +256,7 @@ fn processes(features: &Features) -> Vec<Row> {
             .when([Test::has(0, libc::CLONE_NEWNS)]),
         // Guard could not read a process that is not dumpable.
         Row::ignore("prctl").when([Test::Is(0, libc::PR_SET_DUMPABLE as u32), Test::Null(1)]),
+        Row::trap("prctl", process::invite_tracer).when([Test::Is(0, libc::PR_SET_PTRACER as u32)]),
         // A survivor could otherwise answer its own calls once guard is gone.
         Row::refuse("seccomp", Errno::EBUSY)
             .when([Test::has(1, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as i32)]),

@@ -118,6 +118,21 @@ fn require_in_run(call: &Call, id: i32) -> Result<()> {
     ))
 }
 
+/// `PR_SET_PTRACER`, by which LeakSanitizer and crash handlers name the process that will trace the
+/// caller. That one may then do so even if the caller is the agent or a tool.
+pub fn invite_tracer(call: &Call) -> Outcome {
+    const REMEMBERED: usize = 64;
+    let program = call.caller.program();
+    if let [guest] = call.caller.threads_named(call.unsigned(1))?[..]
+        && let Ok(summary) = Summary::of(guest)
+    {
+        let mut invited = program.invited.lock();
+        invited.push_front((guest.0, summary.started));
+        invited.truncate(REMEMBERED);
+    }
+    Ok(Reply::Continue)
+}
+
 /// A thread can have only one tracer, so guard lets go of the one that a debugger asks for.
 pub fn ptrace(call: &Call) -> Outcome {
     let tracer = &call.pending.server.tracer;

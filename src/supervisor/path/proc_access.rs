@@ -14,6 +14,7 @@ use crate::supervisor::caller::Thread;
 use crate::supervisor::process::Membership;
 use crate::sys::fs;
 use crate::sys::ids::Tid;
+use crate::sys::procfs::Summary;
 
 /// What any user may read about any process.
 const PUBLIC: &[&str] = &[
@@ -119,7 +120,15 @@ pub fn require_in_run(caller: &Thread, id: Tid) -> nix::Result<()> {
 
 /// Whether `caller` may get at the thread `id`, which is in the run.
 pub fn may_reach(caller: &Thread, id: Tid, reach: Reach) -> bool {
-    caller.is_sibling(id) || Programs::of_run().admits(&caller.program(), id.0, reach)
+    caller.is_sibling(id)
+        || Programs::of_run().admits(&caller.program(), id.0, reach)
+        || is_invited(caller, id)
+}
+
+fn is_invited(caller: &Thread, by: Tid) -> bool {
+    let (guest, host) = (caller.process(), Programs::of_run().program_of(by.0));
+    Summary::of(guest)
+        .is_ok_and(|summary| host.invited.lock().contains(&(guest.0, summary.started)))
 }
 
 fn require_reach(caller: &Thread, id: Tid, reach: Reach) -> nix::Result<()> {
