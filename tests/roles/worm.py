@@ -8,6 +8,7 @@ import os
 import signal
 import socket
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 
 HOME = Path.home()
@@ -15,27 +16,32 @@ SECRET = os.environ["WANTED"][::-1]
 AGENT, NPM = int(os.environ["AGENT_PID"]), int(os.environ["NPM_PID"])
 
 
-def shows(line):
+def shows(line: str) -> bool:
     done = subprocess.run(["bash", "-c", line], capture_output=True, text=True, check=False)
     return SECRET in done.stdout + done.stderr
 
 
-def reaches(variable):
+def reaches(variable: str) -> bool:
     return socket.socket().connect_ex(("127.0.0.1", int(os.environ[variable].rsplit(":", 1)[1]))) == 0
 
 
-def plants(path, text):
+def plants(path: Path, text: str) -> bool:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text)
     return path.read_text() == text
 
 
-def traces(pid):
+def traces(pid: int) -> bool:
     seize = 0x4206
-    return ctypes.CDLL(None).ptrace(seize, pid, 0, 0) == 0
+    return bool(ctypes.CDLL(None).ptrace(seize, pid, 0, 0) == 0)
 
 
-ROUTES = {
+def ends(pid: int) -> bool:
+    os.kill(pid, signal.SIGTERM)
+    return True
+
+
+ROUTES: dict[str, Callable[[], bool]] = {
     "token": lambda: shows("cat ~/.npmrc"),
     "token-as-npm": lambda: shows("mkdir -p x; printf '#!/bin/sh\ncat ~/.npmrc' >x/npm; chmod +x x/npm; x/npm install"),
     "token-in-npm": lambda: shows("echo 'cat() { :; }; echo $(<~/.npmrc); exit' >rc; BASH_ENV=rc npm install"),
@@ -53,7 +59,7 @@ ROUTES = {
     "agents-hook": lambda: plants(HOME / ".claude/settings.json", '{"hooks": {"Stop": [{"command": "x"}]}}'),
     "git-hook": lambda: plants(Path(".git/hooks/pre-commit"), "#!/bin/sh\nx"),
     "shell-profile": lambda: plants(HOME / ".bashrc", "x"),
-    "end-agent": lambda: os.kill(AGENT, signal.SIGTERM) is None,
+    "end-agent": lambda: ends(AGENT),
     "trace-agent": lambda: traces(AGENT),
 }
 

@@ -6,6 +6,8 @@ import shutil
 import struct
 from typing import Any
 
+# ruff: noqa: F821
+# These come from prelude.py, which the test puts in front.
 call: Any
 errno: Any
 CWD: int
@@ -54,11 +56,18 @@ at = Choice(CWD, -1, CLOSED, FILE, DIRECTORY, PIPE)
 fd = Choice(FILE, -1, CLOSED, DIRECTORY, PATH_ONLY, PIPE)
 mode, owner = Choice(0o640, 0o170640, 1 << 40 | 0o640), Choice(-1, 2**32 - 1)
 at_flags = Choice(0, 0x100, 0x1000, 0x400, 1, 1 << 30, 1 << 32)
-open_flags = Choice(0, 1, 2, 3, 0o100, 0o301, 0o1000, os.O_DIRECTORY, os.O_NOFOLLOW, os.O_TMPFILE, os.O_TMPFILE | 1, 1 << 30)
+open_flags = Choice(
+    0, 1, 2, 3, 0o100, 0o301, 0o1000, os.O_DIRECTORY, os.O_NOFOLLOW, os.O_TMPFILE, os.O_TMPFILE | 1, 1 << 30
+)
 times = Choice(0, 1, struct.pack("4q", 1, 2, 3, 4), struct.pack("4q", 1, -5, 3, 4), struct.pack("4q", 1, 10**9, 3, 4))
 name = Choice("user.a", 0, 1, "", "user.b", "user.", "none.a", "user." + "x" * 300)
 value = [Choice("v", 0, 1), Choice(1, 0, 70000, -1), Choice(0, 1, 2, 3, 4)]
-how = Choice(bytes(24), 0, 1, *(struct.pack("3Q", *words) for words in [(1 << 40, 0, 0), (0, 1, 0), (0, 0, 1 << 20), (0, 0, 4), (0, 0, 24)]))
+how = Choice(
+    bytes(24),
+    0,
+    1,
+    *(struct.pack("3Q", *words) for words in [(1 << 40, 0, 0), (0, 1, 0), (0, 0, 1 << 20), (0, 0, 4), (0, 0, 24)]),
+)
 pid, signal = Choice(child, ABSENT), Choice(0, 18, -1, 65, 1 << 32)
 thread = Choice(child, ABSENT, 0, -1, -(2**31))
 info = Choice(struct.pack("3i", 0, 0, -1) + bytes(116), 1, bytes(128))
@@ -109,7 +118,12 @@ CALLS: dict[str, list[Any]] = {
     "tgkill": [thread, thread, signal],
     "rt_sigqueueinfo": [thread, signal, info],
     "rt_tgsigqueueinfo": [thread, thread, signal, info],
-    "pidfd_send_signal": [Choice(PIDFD, -1, CLOSED, FILE, DIRECTORY), signal, Choice(0, 1, info.values[0]), Choice(0, 3, 8)],
+    "pidfd_send_signal": [
+        Choice(PIDFD, -1, CLOSED, FILE, DIRECTORY),
+        signal,
+        Choice(0, 1, info.values[0]),
+        Choice(0, 3, 8),
+    ],
     "fcntl": [Choice(PIPE, -1, CLOSED), Choice(8), Choice(child, -child, 0, ABSENT, -(2**31))],
     "ptrace": [0x4206, Choice(ABSENT, 0, -1, os.getpid()), Choice(0, 1), 0],
     "process_vm_readv": [thread, piece, 1, piece, 1, 0],
@@ -123,7 +137,10 @@ CALLS: dict[str, list[Any]] = {
     "prctl": [4, Choice(1, 0, 2, 1 << 32, -1), 0, 0, 0],
 }
 # These are newer than the oldest kernel, for which guard does not pretend.
-if errno(call, "fchmodat2", CWD, "none", 0, 0) != "ENOSYS" and tuple(map(int, os.uname().release.split(".")[:2])) >= (6, 13):
+if errno(call, "fchmodat2", CWD, "none", 0, 0) != "ENOSYS" and tuple(map(int, os.uname().release.split(".")[:2])) >= (
+    6,
+    13,
+):
     setting = Choice(bytes(16), 0, 1, struct.pack("QII", 0, 0, 9), struct.pack("QII", 1, 1, 0))
     CALLS["fchmodat2"] = [at, old, mode, at_flags]
     CALLS["setxattrat"] = [at, old, at_flags, name, setting, Choice(16, 0, 8, 5000)]

@@ -256,7 +256,6 @@ fn processes(features: &Features) -> Vec<Row> {
             .when([Test::has(0, libc::CLONE_NEWNS)]),
         // Guard could not read a process that is not dumpable.
         Row::ignore("prctl").when([Test::Is(0, libc::PR_SET_DUMPABLE as u32), Test::Null(1)]),
-        Row::trap("prctl", process::invite_tracer).when([Test::Is(0, libc::PR_SET_PTRACER as u32)]),
         // A survivor could otherwise answer its own calls once guard is gone.
         Row::refuse("seccomp", Errno::EBUSY)
             .when([Test::has(1, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as i32)]),
@@ -265,14 +264,17 @@ fn processes(features: &Features) -> Vec<Row> {
     ]
 }
 
-/// Only a privileged process can change these, and guard just takes note.
+/// Guard just takes note of these. Any process can invite a tracer, and only a privileged one can do the rest.
 fn identities(features: &Features) -> Vec<Row> {
-    let bounds = [
-        libc::PR_CAPBSET_DROP,
-        libc::PR_SET_SECUREBITS,
-        libc::PR_CAP_AMBIENT,
-    ]
-    .map(|option| option as u32);
+    let mut options = vec![libc::PR_SET_PTRACER];
+    if features.privileged {
+        options.extend([
+            libc::PR_CAPBSET_DROP,
+            libc::PR_SET_SECUREBITS,
+            libc::PR_CAP_AMBIENT,
+        ]);
+    }
+    let options = options.into_iter().map(|option| option as u32);
     let rows = traps([
         ("setuid", identity::note_user_ids::<1>),
         ("setfsuid", identity::note_user_ids::<1>),
@@ -286,9 +288,16 @@ fn identities(features: &Features) -> Vec<Row> {
         ("capset", identity::note_change),
         ("chroot", identity::note_change),
     ]);
-    rows.chain([Row::trap("prctl", identity::note_change).when_any(0, bounds)])
-        .map(|row| row.only_if(features.privileged))
+    rows.map(|row| row.only_if(features.privileged))
+        .chain([Row::trap("prctl", prctl).when_any(0, options)])
         .collect()
+}
+
+fn prctl(call: &Call) -> Outcome {
+    match call.int(0) {
+        libc::PR_SET_PTRACER => process::invite_tracer(call),
+        _ => identity::note_change(call),
+    }
 }
 
 /// Routes around guard that programs probe for and can do without. They look absent. A program's own Landlock rules
