@@ -4,6 +4,9 @@ use std::io;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use parking_lot::RwLockWriteGuard;
 
 use super::Journal;
 use super::finish::{is_changed, is_simply_gone, stat_touched};
@@ -65,19 +68,24 @@ impl Journal {
         turn.number
     }
 
-    /// For a segment that is full.
+    /// For a segment that is full. While another change copies a large file, the segment grows on,
+    /// since waiting for the gate would hold every change up.
     pub(super) fn make_room(&self) {
-        let alone = self.gate.write();
+        let Some(alone) = self.gate.try_write_for(Duration::from_millis(1)) else {
+            return;
+        };
         let has_room = self.keeper.recorder.lock().compact();
-        drop(alone);
         if !has_room {
-            self.end_segment();
+            self.next_segment(&alone);
         }
     }
 
     /// Goes on in a new segment of the same turn.
     pub(super) fn end_segment(&self) {
-        let _alone = self.gate.write();
+        self.next_segment(&self.gate.write());
+    }
+
+    fn next_segment(&self, _alone: &RwLockWriteGuard<()>) {
         if !*self.is_paused.lock() {
             self.close_segment().or_log();
             self.keep_open_files();
