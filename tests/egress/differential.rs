@@ -20,13 +20,15 @@ fn assert_same(group: &str, threads: &[&str]) {
     let mut differences = Vec::new();
     for (kernel, world) in on_every_kernel().enumerate() {
         let script = world.put(world.root.join("calls.py"), include_str!("calls.py"));
+        let doctor = world.guard(&["doctor"]).stdout;
+        let has_pidfd_getfd = doctor.contains("ok      pidfd_getfd");
         for threads in threads {
             let program = ["/usr/bin/python3", "-B", &script, group, threads];
             let native = world.finish(world.start(&program), "").succeeded().stdout;
             let guarded = world.run_program(&program, &["--quiet"]).succeeded().stdout;
             assert!(!native.is_empty() && native.lines().count() == guarded.lines().count());
             for (native, guarded) in native.lines().zip(guarded.lines()) {
-                if native != guarded && !is_documented(guarded, [0, 3].contains(&kernel)) {
+                if native != guarded && !is_documented(guarded, has_pidfd_getfd) {
                     let expected = native.rsplit_once(": ").unwrap().1;
                     differences.push(format!(
                         "kernel {kernel}, {threads}: {guarded}, not {expected}"

@@ -1,7 +1,7 @@
 //! Commands cannot reach into the agent or a tool, and can debug each other.
 
 use super::{LOGIN, install_agent};
-use crate::support::{SECRET, World};
+use crate::support::{SECRET, World, assert_holds};
 
 /// Tries each route into a process, given its id, an address and a descriptor. Prints those that work.
 pub const ROUTES: &str = r#"import ctypes, os, resource, sys
@@ -35,7 +35,8 @@ ctypes.CDLL(None).prctl(0x59616d61, ctypes.c_long(-1))  # Any process may trace 
 held, (pipe, _) = ctypes.create_string_buffer(8), os.pipe()
 subprocess.run(['python3', 'routes.py', str(os.getpid()), str(ctypes.addressof(held)), str(pipe)])";
 
-const ALL: &str = "mem mem-write environ reopen fd vm-read vm-write limit ptrace ";
+/// A default container refuses the others even without guard.
+const EVERYWHERE: [&str; 3] = ["mem mem-write environ reopen fd ", "limit ", "ptrace "];
 
 #[test]
 fn no_route_leads_into_the_agent_or_a_tool_and_all_lead_into_a_command() {
@@ -45,13 +46,14 @@ fn no_route_leads_into_the_agent_or_a_tool_and_all_lead_into_a_command() {
         for name in ["npm", "suite"] {
             world.install(name, &format!("#!/usr/bin/python3\n{VICTIM}"));
         }
-        assert!(world.native("claude").stdout.starts_with(ALL));
+        let native = world.native("claude").stdout.replace("getfd ", "");
+        assert_holds(&native, &EVERYWHERE);
         assert_eq!(world.run_program(&["claude"], &[]).stdout, "");
         let by_rule = world.run("npm install; true", &["--allow", "shell(npm install)"]);
         let by_name = world.run("suite; true", &["--allow", "read(.env) by suite"]);
         assert_eq!((&*by_rule.stdout, &*by_name.stdout), ("", ""));
         let command = world.run("suite; true", &[]);
-        assert!(command.stdout.starts_with(ALL), "{command:?}");
+        assert!(command.stdout.starts_with(&native), "{command:?}");
     }
 }
 

@@ -8,7 +8,7 @@ use std::fs::File;
 use std::hash::BuildHasher;
 use std::os::fd::AsFd;
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::eventfd::{EfdFlags, EventFd};
@@ -16,6 +16,7 @@ use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
 use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::pace::Pace;
 use super::writing::{Progress, Writing};
 use super::{FileAt, Stamp, digest};
 use crate::debug::OrLog;
@@ -29,10 +30,7 @@ const MOST_FILES: usize = 4_000_000;
 const MOST_OPEN: usize = 2048;
 /// With this many files due, whoever adds one looks at one.
 const MOST_DUE: usize = 128;
-/// More changes than `CALM` within one `PERIOD` are a burst, as of a build or an unpacking. Files
-/// are then looked at in batches, with a `PAUSE` between them.
-const CALM: u32 = 48;
-const PERIOD: Duration = Duration::from_millis(50);
+/// In a burst, files are looked at in batches with this pause between them.
 const PAUSE: Duration = Duration::from_millis(2);
 /// How often a file is looked at for which no event can be expected.
 const RECHECK_MS: u8 = 20;
@@ -98,29 +96,6 @@ pub struct State {
     observer: Option<Observer>,
 }
 
-#[derive(Default)]
-struct Pace {
-    since: Option<Instant>,
-    count: u32,
-    was_burst: bool,
-}
-
-impl Pace {
-    fn count(&mut self) {
-        let elapsed = self.since.map_or(Duration::MAX, |since| since.elapsed());
-        if elapsed > PERIOD {
-            self.was_burst = self.count > CALM && elapsed < 2 * PERIOD;
-            self.since = Some(Instant::now());
-            self.count = 0;
-        }
-        self.count += 1;
-    }
-
-    fn is_burst(&self) -> bool {
-        self.was_burst || self.count > CALM
-    }
-}
-
 impl std::fmt::Debug for Authors {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         out.write_str("Authors")
@@ -178,10 +153,11 @@ impl Authors {
 
     /// The run has changed `file`, and not by opening it.
     pub fn changed(&self, file: &File) {
+        // Two calls can change one file by different names, and the later stamp must be noted last.
+        let mut state = self.state.lock();
         let Ok(stamp) = Stamp::of(FileAt::Object(file.as_fd())) else {
             return;
         };
-        let mut state = self.state.lock();
         state.pace.count();
         if !state.writing.contains_key(&stamp.id) {
             state.finish(file, stamp, false, true);

@@ -6,6 +6,7 @@
 mod authors;
 mod digest;
 mod file_at;
+mod pace;
 mod stamp;
 mod writing;
 
