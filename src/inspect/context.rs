@@ -10,6 +10,7 @@ use super::files::places::{Place, Places};
 use crate::policy::Policy;
 use crate::request::{Edit, File, FileId, Program};
 use crate::role::{Exec, Identifier, Launch};
+use crate::secrets;
 use crate::workspace::Workspace;
 
 #[derive(Clone)]
@@ -20,6 +21,7 @@ pub struct Context {
     pub launch: Arc<Launch>,
     pub agents: Arc<Agents>,
     pub identifier: Arc<Identifier>,
+    pub secrets: Arc<secrets::Table>,
 }
 
 impl Context {
@@ -29,6 +31,7 @@ impl Context {
             places: Arc::new(Places::new(&workspace, &policy)),
             agents: Arc::new(Agents::new(&workspace, policy.profile.as_ref())),
             identifier: Arc::default(),
+            secrets: Arc::new(secrets::Table::new(&workspace.state_dir, Vec::new())),
             workspace,
             policy: Arc::new(policy),
             launch: Arc::default(),

@@ -3,13 +3,13 @@
 //! People approve what they are shown, so a mask must never swallow code: it ends where a shell
 //! would go on.
 
-mod known;
-mod scan;
 #[cfg(test)]
 mod tests;
 
 use std::borrow::Cow;
 use std::ops::Range;
+
+use super::{known, scan};
 
 /// What stands in a secret's place.
 pub const MASK: &str = "***";

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
-use super::known::Known;
 use super::{mask_words, replace, scan};
+use crate::secrets::known::Known;
 
 fn mask(text: &str) -> String {
     let environment = [

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 
-const LIST: &str = include_str!("../../../policies/secrets.list");
+const LIST: &str = include_str!("../../policies/secrets.list");
 /// A shorter value of a variable would also match ordinary text.
 const SHORTEST_VALUE: usize = 8;
 /// A longer name is data, not a name.
@@ -16,6 +16,14 @@ const LONGEST_NAME: usize = 96;
 pub struct Known {
     /// Sorted.
     prefixes: Vec<&'static str>,
+    /// Longer starts of keys, which a stand-in keeps.
+    pub kinds: Vec<&'static str>,
+    /// Prefixes of keys whose separators belong to the format.
+    pub segmented: Vec<&'static str>,
+    /// Words of which sample values are made.
+    samples: Vec<&'static str>,
+    /// Words by which a name says that its value is public.
+    public: Vec<&'static str>,
     strong: Vec<&'static str>,
     about: Vec<&'static str>,
     last: Vec<&'static str>,
@@ -36,6 +44,10 @@ impl Known {
         for (kind, words) in LIST.lines().filter_map(|line| line.split_once(' ')) {
             match kind {
                 "prefix" => known.prefixes.extend(words.split(' ')),
+                "kind" => known.kinds.extend(words.split(' ')),
+                "segmented" => known.segmented.extend(words.split(' ')),
+                "sample" => known.samples.extend(words.split(' ')),
+                "public" => known.public.extend(words.split(' ')),
                 "strong" => known.strong.extend(words.split(' ')),
                 "about" => known.about.extend(words.split(' ')),
                 "last" => known.last.extend(words.split(' ')),
@@ -78,15 +90,23 @@ impl Known {
             .map(|(_, options)| *options)
     }
 
+    /// Whether `value` is a well-known default, or stands where a secret has yet to be filled in.
+    pub fn is_sample(&self, value: &[u8]) -> bool {
+        value
+            .split(|byte| b"-_. ".contains(byte))
+            .all(|word| word.iter().all(|byte| b"xX*".contains(byte)) || is_in(&self.samples, word))
+    }
+
+    pub fn is_public_name(&self, name: &[u8]) -> bool {
+        words(name).any(|word| is_in(&self.public, word))
+            && !words(name).any(|word| is_in(&self.strong, word))
+    }
+
     /// Whether a variable, option, header or field of this name holds a secret.
     pub fn is_secret_name(&self, name: &[u8]) -> bool {
         if name.len() > LONGEST_NAME {
             return false;
         }
-        let is_in = |list: &[&str], word: &[u8]| {
-            list.iter()
-                .any(|entry| word.eq_ignore_ascii_case(entry.as_bytes()))
-        };
         let is_strong = |word: &[u8]| {
             let tail = |length| &word[word.len().saturating_sub(length)..];
             self.strong
@@ -108,6 +128,11 @@ impl Known {
             || is_in(&self.last, last)
             || count > 1 && is_in(&self.qualified, last)
     }
+}
+
+fn is_in(list: &[&str], word: &[u8]) -> bool {
+    list.iter()
+        .any(|entry| word.eq_ignore_ascii_case(entry.as_bytes()))
 }
 
 /// Splits `snake_case`, `kebab-case` and `camelCase`.

@@ -11,20 +11,22 @@ const REACH: usize = 512;
 
 /// The places of the secrets, in any order. They may overlap, and hold no NUL.
 pub fn secrets(text: &str, known: &Known) -> Vec<Range<usize>> {
-    let text = text.as_bytes();
+    let mut found = by_shape(text.as_bytes(), known);
+    for value in &known.values {
+        let starts = value.find_iter(text.as_bytes());
+        found.extend(starts.map(|start| start..start + value.needle().len()));
+    }
+    found
+}
+
+/// The same for the secrets that the text itself gives away.
+pub fn by_shape(text: &[u8], known: &Known) -> Vec<Range<usize>> {
     let mut scan = Scan {
         text,
         known,
         options: "",
         found: Vec::new(),
     };
-    for value in &known.values {
-        scan.found.extend(
-            value
-                .find_iter(text)
-                .map(|start| start..start + value.needle().len()),
-        );
-    }
     let mut at = 0;
     while at < text.len() {
         if is_name(text[at]) {
@@ -478,7 +480,7 @@ fn ends_value(byte: u8) -> bool {
 }
 
 /// Letters with digits, or many changes of case: not a word that a person would write.
-fn is_mixed(text: &[u8]) -> bool {
+pub fn is_mixed(text: &[u8]) -> bool {
     let humps = text
         .windows(2)
         .filter(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase())
@@ -488,7 +490,7 @@ fn is_mixed(text: &[u8]) -> bool {
 }
 
 /// `$TOKEN` or `${TOKEN}`.
-fn is_reference(value: &[u8]) -> bool {
+pub fn is_reference(value: &[u8]) -> bool {
     let is_variable = |name: &[u8]| {
         name.iter()
             .all(|&byte| byte.is_ascii_uppercase() || b"_0123456789".contains(&byte))
