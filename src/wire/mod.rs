@@ -1,4 +1,12 @@
-//! Reads and writes the protocols that pass through guard. Nothing here judges or opens a socket.
+//! Reads and writes the protocols that pass through guard. This is the only async code. It judges
+//! nothing itself: the layers above do that, behind its traits.
 
+pub mod body;
 pub mod http;
 pub mod proxy;
+pub mod relay;
+pub mod rewriter;
+pub mod runtime;
+pub mod server;
+pub mod stream;
+pub mod tunnel;

@@ -1,0 +1,100 @@
+//! The bodies of HTTP messages, which stream through guard.
+
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full};
+use hyper::body::{Frame, Incoming};
+use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::{Response, StatusCode};
+
+pub type Body = UnsyncBoxBody<Bytes, io::Error>;
+
+pub fn full(bytes: impl Into<Bytes>) -> Body {
+    Body::new(Full::new(bytes.into()).map_err(|never| match never {}))
+}
+
+pub(super) fn incoming(body: Incoming) -> Body {
+    Body::new(body.map_err(io::Error::other))
+}
+
+/// A reply of guard's own.
+pub fn text_reply(status: StatusCode, text: impl Into<Bytes>) -> Response<Body> {
+    let mut reply = Response::new(full(text));
+    *reply.status_mut() = status;
+    let plain = HeaderValue::from_static("text/plain; charset=utf-8");
+    reply.headers_mut().insert(CONTENT_TYPE, plain);
+    reply
+}
+
+/// Reads all of `body`. Past `limit` bytes, the error's kind is `FileTooLarge`.
+pub async fn collect(mut body: Body, limit: usize) -> io::Result<Bytes> {
+    let mut whole = Vec::new();
+    while let Some(frame) = body.frame().await {
+        let data = frame?.into_data().unwrap_or_default();
+        if whole.len() + data.len() > limit {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        whole.extend_from_slice(&data);
+    }
+    Ok(whole.into())
+}
+
+/// Rewrites a body piece by piece. An error breaks the message off, which its receiver can tell.
+pub trait Transform: Send + Unpin + 'static {
+    /// What can be passed on now that `piece` has come. It may be empty.
+    fn push(&mut self, piece: Bytes) -> io::Result<Bytes>;
+
+    /// What was held back, once the body has ended.
+    fn finish(&mut self) -> io::Result<Bytes>;
+}
+
+/// The caller must remove `Content-Length` if `transform` can change the length.
+pub fn transformed(body: Body, transform: impl Transform) -> Body {
+    if hyper::body::Body::is_end_stream(&body) {
+        return body;
+    }
+    Body::new(Transformed {
+        body,
+        transform: Some(transform),
+        trailers: None,
+    })
+}
+
+struct Transformed<T> {
+    body: Body,
+    /// `None` once it has finished.
+    transform: Option<T>,
+    trailers: Option<Frame<Bytes>>,
+}
+
+impl<T: Transform> hyper::body::Body for Transformed<T> {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context,
+    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        let this = self.get_mut();
+        while let Some(transform) = &mut this.transform {
+            let frame = ready!(Pin::new(&mut this.body).poll_frame(context)).transpose()?;
+            let output = match frame.map(Frame::into_data) {
+                Some(Ok(piece)) => transform.push(piece)?,
+                end => {
+                    let rest = transform.finish()?;
+                    this.trailers = end.and_then(Result::err);
+                    this.transform = None;
+                    rest
+                }
+            };
+            if !output.is_empty() {
+                return Poll::Ready(Some(Ok(Frame::data(output))));
+            }
+        }
+        Poll::Ready(this.trailers.take().map(Ok))
+    }
+}

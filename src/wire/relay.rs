@@ -1,0 +1,150 @@
+//! Relays HTTP between a client and a server, through a handler that sees each request and reply.
+//!
+//! Each message is parsed and written anew, so the server cannot find the end of a request
+//! elsewhere than guard did.
+
+use std::io;
+use std::pin::pin;
+use std::sync::Arc;
+
+use hyper::body::Incoming;
+use hyper::server::conn::{http1, http2};
+use hyper::service::service_fn;
+use hyper::upgrade::OnUpgrade;
+use hyper::{Method, Request, Response, StatusCode};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use parking_lot::Mutex;
+
+use super::body::{self, Body};
+use super::server::{
+    BUFFER_SIZE, BoxFuture, CONNECTION_WINDOW, LONGEST_HEAD, MOST_HEADERS, STREAM_WINDOW,
+};
+pub use super::server::{Server, Version};
+use super::stream::{AnyStream, Stream, after_upgrade};
+use super::tunnel;
+
+/// How many requests one HTTP/2 connection can have under way.
+const MOST_STREAMS: u32 = 256;
+
+pub trait Handler: Send + Sync + 'static {
+    /// Answers `request`, as a rule with the reply to `server.send(request)`. An error ends the
+    /// client's connection, or over HTTP/2 its stream.
+    fn handle(
+        &self,
+        request: Request<Body>,
+        server: &Server,
+    ) -> impl Future<Output = io::Result<Response<Body>>> + Send;
+}
+
+type Carrier = Box<dyn FnOnce(AnyStream, AnyStream) -> BoxFuture<'static, io::Result<()>> + Send>;
+
+/// In the extensions of a reply that opens a tunnel, it carries the tunnel's bytes.
+#[derive(Clone)]
+pub struct Takeover(Arc<Mutex<Option<Carrier>>>);
+
+impl Takeover {
+    /// `carry` gets the client's stream and the server's.
+    pub fn new<F: Future<Output = io::Result<()>> + Send + 'static>(
+        carry: impl FnOnce(AnyStream, AnyStream) -> F + Send + 'static,
+    ) -> Self {
+        let boxed: Carrier = Box::new(|client, server| Box::pin(carry(client, server)));
+        Self(Arc::new(Mutex::new(Some(boxed))))
+    }
+}
+
+struct Relay<H> {
+    server: Server,
+    handler: H,
+    /// What follows HTTP on this connection.
+    tunnel: Mutex<Option<BoxFuture<'static, io::Result<()>>>>,
+}
+
+/// Serves `client` in the server's version of HTTP, until either ends its connection.
+pub async fn relay(client: impl Stream, server: Server, handler: impl Handler) -> io::Result<()> {
+    let relay = Arc::new(Relay {
+        server,
+        handler,
+        tunnel: Mutex::default(),
+    });
+    match relay.server.version {
+        Version::Http1 => Box::pin(relay.serve_http1(Box::new(client))).await,
+        Version::Http2 => Box::pin(relay.serve_http2(Box::new(client))).await,
+    }
+    .map_err(io::Error::other)?;
+    let tunnel = relay.tunnel.lock().take();
+    match tunnel {
+        Some(tunnel) => tunnel.await,
+        None => Ok(()),
+    }
+}
+
+impl<H: Handler> Relay<H> {
+    async fn serve_http1(self: &Arc<Self>, client: AnyStream) -> hyper::Result<()> {
+        let service = service_fn(|request| Box::pin(self.clone().exchange(request)));
+        let connection = http1::Builder::new()
+            .half_close(client.may_half_close())
+            .preserve_header_case(true)
+            .auto_date_header(false)
+            .max_headers(MOST_HEADERS)
+            .max_header_size(LONGEST_HEAD)
+            .max_buf_size(BUFFER_SIZE)
+            .serve_connection(TokioIo::new(client), service);
+        let mut connection = pin!(connection.with_upgrades());
+        tokio::select! {
+            biased;
+            result = &mut connection => return result,
+            () = self.server.closed() => {}
+        }
+        if self.tunnel.lock().is_none() {
+            connection.as_mut().graceful_shutdown();
+        }
+        connection.await
+    }
+
+    async fn serve_http2(self: &Arc<Self>, client: AnyStream) -> hyper::Result<()> {
+        let service = service_fn(|request| self.clone().exchange(request));
+        let connection = http2::Builder::new(TokioExecutor::new())
+            .auto_date_header(false)
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .max_concurrent_streams(MOST_STREAMS)
+            .max_header_list_size(LONGEST_HEAD as u32)
+            .max_send_buf_size(BUFFER_SIZE)
+            .serve_connection(TokioIo::new(client), service);
+        let mut connection = pin!(connection);
+        tokio::select! {
+            biased;
+            result = &mut connection => return result,
+            () = self.server.closed() => connection.as_mut().graceful_shutdown(),
+        }
+        connection.await
+    }
+
+    async fn exchange(self: Arc<Self>, request: Request<Incoming>) -> io::Result<Response<Body>> {
+        let mut request = request.map(body::incoming);
+        let client = request.extensions_mut().remove::<OnUpgrade>();
+        let is_connect = request.method() == Method::CONNECT;
+        let mut reply = self.handler.handle(request, &self.server).await?;
+        let status = reply.status();
+        if status == StatusCode::SWITCHING_PROTOCOLS || is_connect && status.is_success() {
+            let client = client.ok_or_else(|| io::Error::other("an upgrade that nobody asked for"))?;
+            let server = hyper::upgrade::on(&mut reply);
+            let takeover = reply.extensions_mut().remove::<Takeover>();
+            *self.tunnel.lock() = Some(Box::pin(open_tunnel(client, server, takeover)));
+        }
+        Ok(reply)
+    }
+}
+
+async fn open_tunnel(
+    client: OnUpgrade,
+    server: OnUpgrade,
+    takeover: Option<Takeover>,
+) -> io::Result<()> {
+    let client = after_upgrade(client.await.map_err(io::Error::other)?);
+    let server = after_upgrade(server.await.map_err(io::Error::other)?);
+    match takeover.and_then(|takeover| takeover.0.lock().take()) {
+        Some(carry) => carry(client, server).await,
+        None => tunnel::carry(client, server).await,
+    }
+}

@@ -1,0 +1,122 @@
+//! Guard's HTTP connection to a server.
+
+use std::io;
+use std::pin::Pin;
+
+use hyper::client::conn::{http1, http2};
+use hyper::{Request, Response};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use tokio::sync::{Mutex, watch};
+
+use super::body::{self, Body};
+use super::stream::{AnyStream, Stream};
+use crate::debug::OrLog;
+
+/// The limits on the head of a request or a reply.
+pub const LONGEST_HEAD: usize = 128 << 10;
+pub const MOST_HEADERS: usize = 256;
+/// The most that guard holds of one HTTP/1 message, or of one HTTP/2 stream, in each direction.
+pub(super) const BUFFER_SIZE: usize = 256 << 10;
+pub(super) const STREAM_WINDOW: u32 = 2 << 20;
+pub(super) const CONNECTION_WINDOW: u32 = 16 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Version {
+    Http1,
+    Http2,
+}
+
+pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
+pub struct Server {
+    pub version: Version,
+    link: Mutex<Link>,
+    is_closed: watch::Sender<bool>,
+}
+
+enum Link {
+    Unused(BoxFuture<'static, io::Result<AnyStream>>),
+    Http1(http1::SendRequest<Body>),
+    Http2(http2::SendRequest<Body>),
+    Failed,
+}
+
+impl Server {
+    pub fn new(stream: impl Stream, version: Version) -> Self {
+        Self::lazy(async { Ok(Box::new(stream) as AnyStream) }, version)
+    }
+
+    /// `connect` runs when the first request is sent.
+    pub fn lazy(
+        connect: impl Future<Output = io::Result<AnyStream>> + Send + 'static,
+        version: Version,
+    ) -> Self {
+        Self {
+            version,
+            link: Mutex::new(Link::Unused(Box::pin(connect))),
+            is_closed: watch::Sender::new(false),
+        }
+    }
+
+    /// Returns once the reply's head is there. Over HTTP/1 it waits for the previous reply's end.
+    pub async fn send(&self, request: Request<Body>) -> io::Result<Response<Body>> {
+        let mut link = self.link.lock().await;
+        if let Link::Unused(connect) = &mut *link {
+            let connected = connect.await;
+            *link = Link::Failed;
+            *link = Box::pin(self.start(connected?)).await.map_err(io::Error::other)?;
+        }
+        let reply = match &mut *link {
+            Link::Http1(sender) => {
+                sender.ready().await.map_err(io::Error::other)?;
+                sender.send_request(request).await
+            }
+            Link::Http2(sender) => {
+                let reply = sender.send_request(request);
+                drop(link);
+                reply.await
+            }
+            Link::Unused(_) | Link::Failed => return Err(io::ErrorKind::NotConnected.into()),
+        };
+        Ok(reply.map_err(io::Error::other)?.map(body::incoming))
+    }
+
+    /// Returns when the connection can take no further request.
+    pub(super) async fn closed(&self) {
+        self.is_closed.subscribe().wait_for(|is| *is).await.or_log();
+    }
+
+    async fn start(&self, stream: AnyStream) -> hyper::Result<Link> {
+        let stream = TokioIo::new(stream);
+        if self.version == Version::Http2 {
+            let (sender, connection) = http2::Builder::new(TokioExecutor::new())
+                .initial_stream_window_size(STREAM_WINDOW)
+                .initial_connection_window_size(CONNECTION_WINDOW)
+                .max_header_list_size(LONGEST_HEAD as u32)
+                .max_send_buf_size(BUFFER_SIZE)
+                .handshake(stream)
+                .await?;
+            self.drive(connection);
+            return Ok(Link::Http2(sender));
+        }
+        let (sender, connection) = http1::Builder::new()
+            .preserve_header_case(true)
+            .max_headers(MOST_HEADERS)
+            .max_header_size(LONGEST_HEAD)
+            .max_buf_size(BUFFER_SIZE)
+            .allow_obsolete_multiline_headers_in_responses(true)
+            .allow_spaces_after_header_name_in_responses(true)
+            .handshake(stream)
+            .await?;
+        self.drive(connection.with_upgrades());
+        Ok(Link::Http1(sender))
+    }
+
+    fn drive(&self, connection: impl Future<Output = hyper::Result<()>> + Send + 'static) {
+        let is_closed = self.is_closed.clone();
+        tokio::spawn(async move {
+            connection.await.or_log();
+            is_closed.send_replace(true);
+        });
+    }
+}

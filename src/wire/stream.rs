@@ -1,0 +1,249 @@
+//! The kinds of connection that guard relays.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::{Buf, Bytes};
+use hyper::upgrade::Upgraded;
+use hyper_util::rt::TokioIo;
+use nix::sys::socket::{setsockopt, sockopt};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::{TcpStream, UnixStream};
+
+use crate::debug::OrLog;
+use crate::sys::socket as sys;
+
+/// How long a peer may take to read what was sent before the other side went away.
+pub const LINGER: Duration = Duration::from_secs(10);
+
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {
+    /// The socket, if the stream's next bytes are simply the socket's.
+    fn as_tcp(&mut self) -> Option<&mut Tcp> {
+        None
+    }
+
+    /// Whether an HTTP client that has ended its output may still be waiting for its reply.
+    fn may_half_close(&self) -> bool {
+        false
+    }
+}
+
+pub type AnyStream = Box<dyn Stream>;
+
+impl Stream for UnixStream {}
+impl Stream for TokioIo<Upgraded> {}
+impl<S: Stream> Stream for tokio_rustls::client::TlsStream<S> {}
+impl<S: Stream> Stream for tokio_rustls::server::TlsStream<S> {}
+impl Stream for tokio::io::DuplexStream {}
+
+impl Stream for AnyStream {
+    fn as_tcp(&mut self) -> Option<&mut Tcp> {
+        (**self).as_tcp()
+    }
+
+    fn may_half_close(&self) -> bool {
+        (**self).may_half_close()
+    }
+}
+
+/// It must be called from a task.
+pub fn unix(stream: std::os::unix::net::UnixStream) -> io::Result<UnixStream> {
+    stream.set_nonblocking(true)?;
+    UnixStream::from_std(stream)
+}
+
+/// A TCP connection that is reset if it is dropped before it was shut down. So a failure on one
+/// side of a relay never looks like a clean end on the other.
+pub struct Tcp {
+    /// Only `drop` takes it.
+    socket: Option<TcpStream>,
+    is_shut_down: bool,
+}
+
+impl Tcp {
+    /// It must be called from a task.
+    pub fn new(stream: std::net::TcpStream) -> io::Result<Self> {
+        stream.set_nonblocking(true)?;
+        TcpStream::from_std(stream).map(Self::from)
+    }
+
+    pub fn socket(&self) -> &TcpStream {
+        self.socket.as_ref().expect("it has not been dropped")
+    }
+
+    fn pinned(&mut self) -> Pin<&mut TcpStream> {
+        Pin::new(self.socket.as_mut().expect("it has not been dropped"))
+    }
+}
+
+impl From<TcpStream> for Tcp {
+    fn from(socket: TcpStream) -> Self {
+        // The program's own socket has already gathered small writes, if it wants that.
+        socket.set_nodelay(true).or_log();
+        Self {
+            socket: Some(socket),
+            is_shut_down: false,
+        }
+    }
+}
+
+impl Drop for Tcp {
+    fn drop(&mut self) {
+        let Some(socket) = self.socket.take().filter(|_| !self.is_shut_down) else {
+            return;
+        };
+        let at_once = libc::linger {
+            l_onoff: 1,
+            l_linger: 0,
+        };
+        setsockopt(&socket, sockopt::Linger, &at_once).or_log();
+        // A reset discards what is unsent, such as the reason why an upload was refused.
+        if has_unsent(&socket) {
+            tokio::spawn(tokio::time::timeout(LINGER, async move {
+                while has_unsent(&socket) {
+                    tokio::time::sleep(Duration::from_millis(10)).await;
+                }
+            }));
+        }
+    }
+}
+
+/// A socket that was reset has no peer any more, but keeps its count.
+fn has_unsent(socket: &TcpStream) -> bool {
+    sys::unsent(socket).is_ok_and(|count| count > 0) && socket.peer_addr().is_ok()
+}
+
+impl Stream for Tcp {
+    fn as_tcp(&mut self) -> Option<&mut Tcp> {
+        Some(self)
+    }
+
+    fn may_half_close(&self) -> bool {
+        true
+    }
+}
+
+impl AsyncRead for Tcp {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
+        self.pinned().poll_read(context, buffer)
+    }
+}
+
+impl AsyncWrite for Tcp {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.pinned().poll_write(context, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        slices: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        self.pinned().poll_write_vectored(context, slices)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        self.is_shut_down = true;
+        self.pinned().poll_shutdown(context)
+    }
+}
+
+/// A stream whose first bytes have been read already, and are read again.
+pub struct Rewound {
+    start: Bytes,
+    rest: AnyStream,
+}
+
+pub fn rewind(start: impl Into<Bytes>, rest: AnyStream) -> AnyStream {
+    match start.into() {
+        start if start.is_empty() => rest,
+        start => Box::new(Rewound { start, rest }),
+    }
+}
+
+/// The stream that is left after a `101` or a `CONNECT`, without the layers of HTTP.
+pub fn after_upgrade(upgraded: Upgraded) -> AnyStream {
+    match upgraded.downcast::<TokioIo<AnyStream>>() {
+        // A copy lets go of the HTTP connection's buffer.
+        Ok(parts) => rewind(parts.read_buf.to_vec(), parts.io.into_inner()),
+        Err(of_http2) => Box::new(TokioIo::new(of_http2)),
+    }
+}
+
+impl Stream for Rewound {
+    fn as_tcp(&mut self) -> Option<&mut Tcp> {
+        self.rest.as_tcp().filter(|_| self.start.is_empty())
+    }
+
+    fn may_half_close(&self) -> bool {
+        self.rest.may_half_close()
+    }
+}
+
+impl AsyncRead for Rewound {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
+        if self.start.is_empty() {
+            return Pin::new(&mut self.rest).poll_read(context, buffer);
+        }
+        let count = self.start.len().min(buffer.remaining());
+        buffer.put_slice(&self.start[..count]);
+        self.start.advance(count);
+        if self.start.is_empty() {
+            // This frees the allocation.
+            self.start = Bytes::new();
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Rewound {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.rest).poll_write(context, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        slices: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.rest).poll_write_vectored(context, slices)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.rest.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.rest).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.rest).poll_shutdown(context)
+    }
+}
