@@ -22,12 +22,14 @@ use crate::policy::{self, Policy, Profile};
 use crate::request::{Command, Nobody, Request, Stage};
 use crate::text;
 use crate::undo::Journal;
+use crate::wire::rewriter::Rewriting;
 use crate::workspace::{Workspace, resolve};
 
 pub struct Session {
     pub context: Context,
     pub approver: Approver,
     pub records: Arc<Records>,
+    pub wire: Arc<Rewriting>,
     pub(super) gateway: Arc<Gateway>,
     pub(super) journal: Arc<Journal>,
     pub(super) hooks: Option<Arc<Hooks>>,
@@ -160,6 +162,7 @@ impl Session {
                 reports,
                 quiet,
                 refused_exec,
+                wire: Arc::default(),
             },
             argv,
         ))

@@ -127,7 +127,8 @@ impl<H: Handler> Relay<H> {
         let mut reply = self.handler.handle(request, &self.server).await?;
         let status = reply.status();
         if status == StatusCode::SWITCHING_PROTOCOLS || is_connect && status.is_success() {
-            let client = client.ok_or_else(|| io::Error::other("an upgrade that nobody asked for"))?;
+            let client =
+                client.ok_or_else(|| io::Error::other("an upgrade that nobody asked for"))?;
             let server = hyper::upgrade::on(&mut reply);
             let takeover = reply.extensions_mut().remove::<Takeover>();
             *self.tunnel.lock() = Some(Box::pin(open_tunnel(client, server, takeover)));

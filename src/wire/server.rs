@@ -64,7 +64,9 @@ impl Server {
         if let Link::Unused(connect) = &mut *link {
             let connected = connect.await;
             *link = Link::Failed;
-            *link = Box::pin(self.start(connected?)).await.map_err(io::Error::other)?;
+            *link = Box::pin(self.start(connected?))
+                .await
+                .map_err(io::Error::other)?;
         }
         let reply = match &mut *link {
             Link::Http1(sender) => {
