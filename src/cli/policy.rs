@@ -178,8 +178,8 @@ fn list() -> String {
 
 fn validate(file: &str, workspace: &Workspace) -> anyhow::Result<String> {
     let policy = Policy::validate(file, workspace)?;
-    let [allow, ask, deny] =
-        [&policy.allow, &policy.ask, &policy.deny].map(|set| set.entries().len());
+    let rules = policy.rules();
+    let [allow, ask, deny] = [&rules.allow, &rules.ask, &rules.deny].map(|set| set.entries().len());
     Ok(format!(
         "{} is valid (allow: {allow}, ask: {ask}, deny: {deny}, resolvers: {})\n",
         text::show(file),

@@ -66,7 +66,7 @@ impl Gateway {
     pub fn rules_to_allow(&self, verdict: &Verdict) -> Vec<Rule> {
         let policy = &self.context.policy;
         let is_final = |subject: &Request| {
-            policy.ask.find(subject).is_some()
+            policy.rules().ask.find(subject).is_some()
                 || policy
                     .answers
                     .refusal(subject, &self.context.workspace)

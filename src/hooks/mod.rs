@@ -220,17 +220,17 @@ impl Hooks {
     /// Reads and writes to devices that nothing speaks against are no tool calls: a run makes
     /// thousands.
     fn is_ordinary(&self, request: &Request, caller: &dyn Caller) -> bool {
-        let policy = &self.context.policy;
+        let rules = self.context.policy.rules();
         (matches!(request, Request::Read(_))
             || matches!(request, Request::Edit(edit) if edit.file.is_char_device()))
             && self
                 .built_in_findings(request, caller)
                 .iter()
                 .all(|finding| finding.level == Level::Allow)
-            && policy
+            && rules
                 .ask
                 .find(request)
-                .or_else(|| policy.deny.find(request))
+                .or_else(|| rules.deny.find(request))
                 .is_none()
     }
 

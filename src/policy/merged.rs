@@ -2,7 +2,11 @@
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use parking_lot::Mutex;
+
+use super::live_rules::{LiveRules, RuleLists};
 use super::rule::{self, Name};
 use super::{Answers, Mode, Profile, Resolver, RuleSet};
 
@@ -57,6 +61,14 @@ impl Default for Records {
     }
 }
 
+/// What it takes to read the rules again.
+#[derive(Debug, Default)]
+pub(super) struct Origins {
+    pub options: Options,
+    /// The names of the workspace's `.guard/policy.toml` and of all that it extends.
+    pub of_workspace: Vec<Arc<str>>,
+}
+
 /// All layers, merged.
 #[derive(Debug)]
 pub struct Policy {
@@ -76,12 +88,9 @@ pub struct Policy {
     pub profile: Option<Profile>,
     /// The profile's rules, which allow in plan mode too.
     pub needs: RuleSet,
-    /// The allow rules.
-    pub allow: RuleSet,
-    /// The ask rules.
-    pub ask: RuleSet,
-    /// The deny rules.
-    pub deny: RuleSet,
+    pub(super) live: LiveRules,
+    /// Held while the rules are read again.
+    pub(super) origins: Mutex<Origins>,
     /// The resolvers.
     pub resolvers: Vec<Resolver>,
     /// The remembered answers.
@@ -111,9 +120,8 @@ impl Default for Policy {
             notices: Vec::new(),
             profile: None,
             needs: RuleSet::default(),
-            allow: RuleSet::default(),
-            ask: RuleSet::default(),
-            deny: RuleSet::default(),
+            live: LiveRules::default(),
+            origins: Mutex::default(),
             resolvers: Vec::new(),
             answers: Answers::default(),
             removed_variables: Vec::new(),
@@ -128,6 +136,12 @@ impl Default for Policy {
 }
 
 impl Policy {
+    /// The present rules. The user can replace them during a run, so keep nothing that was derived
+    /// from them for longer than one request.
+    pub fn rules(&self) -> &RuleLists {
+        &self.live.latest().lists
+    }
+
     /// Identifies the merged policy in the audit log: guard's version, the layers, the mode and the
     /// saved answers.
     pub fn hash(&self) -> String {

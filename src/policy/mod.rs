@@ -3,6 +3,7 @@
 pub mod embedded;
 pub mod hook_file;
 mod import;
+mod live_rules;
 mod load;
 mod merged;
 mod mode;
@@ -18,6 +19,7 @@ pub use self::load::file::{Then, schema};
 pub use self::saved::answers::{Answers, forget};
 pub use self::saved::trust::{distrust, trust};
 pub use import::import;
+pub use live_rules::RuleLists;
 pub use merged::{NEEDS_READS, Options, Policy, Records};
 pub use mode::{Action, Mode, Row};
 pub use profile::Profile;

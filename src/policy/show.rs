@@ -42,7 +42,11 @@ impl Display for Policy {
         ))?;
         writeln!(out, "\n[rules]")?;
         let written = |entry: &Entry| item(entry, entry.origin());
-        let allowed = self.needs.entries().iter().chain(self.allow.entries());
+        let allowed = self
+            .needs
+            .entries()
+            .iter()
+            .chain(self.rules().allow.entries());
         let always = self.answers.saved(true).into_iter().map(|entry| {
             let hosts: String = entry
                 .rule
@@ -58,10 +62,13 @@ impl Display for Policy {
             .into_iter()
             .map(|entry| item(&entry, "remembered: never".into()));
         out.write_str(&array("allow", allowed.map(written).chain(always)))?;
-        out.write_str(&array("ask", self.ask.entries().iter().map(written)))?;
+        out.write_str(&array(
+            "ask",
+            self.rules().ask.entries().iter().map(written),
+        ))?;
         out.write_str(&array(
             "deny",
-            self.deny.entries().iter().map(written).chain(never),
+            self.rules().deny.entries().iter().map(written).chain(never),
         ))?;
         for resolver in &self.resolvers {
             writeln!(

@@ -87,7 +87,7 @@ impl Identifier {
         // look at `/proc/$$` or signal it.
         let is_bare_shell = policy.profile.is_none() && program.is_shell;
         if program.is_agent() && !is_bare_shell
-            || policy.allow.names(&program)
+            || policy.rules().allow.names(&program)
             || policy.answers.names(&program)
         {
             program.approved.raise();

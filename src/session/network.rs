@@ -107,7 +107,7 @@ impl Door<'_> {
             true => &[][..],
             false => &aliases.in_hosts_file,
         };
-        let is_denied = |name: &_| policy.deny.find(&request(*name)).is_some();
+        let is_denied = |name: &_| policy.rules().deny.find(&request(*name)).is_some();
         if let Some(name) = in_hosts_file.iter().find(is_denied) {
             return self.judge(named(peer, Some(name)));
         }
@@ -156,7 +156,13 @@ impl Door<'_> {
     /// Whether a rule keeps `name` from being tried, even on behalf of an allowed shorter name.
     pub fn forbids_lookup(&self, name: &str) -> bool {
         let request = Request::Egress(lookup(Some(name), None));
-        self.session.context.policy.deny.find(&request).is_some()
+        self.session
+            .context
+            .policy
+            .rules()
+            .deny
+            .find(&request)
+            .is_some()
     }
 
     /// Decides on a lookup that no connect need follow. One that programs do without is not asked.

@@ -47,6 +47,9 @@ pub struct Workspace {
     /// The top of the tree, which relative rules and saved answers refer to. Whether the agent may
     /// change it is [`Self::contains`].
     pub root: PathBuf,
+    /// The same place in the repository's main worktree, which all its worktrees save their answers
+    /// and their trust under. Outside a linked worktree, that is the root.
+    pub main_root: PathBuf,
     /// False for a run that starts in `/` or HOME, which are too much to hand over unasked.
     pub is_project: bool,
     /// The git directories of the workspace's repository. Those of a linked worktree or a submodule
@@ -126,6 +129,10 @@ impl Workspace {
         let root = chosen
             .or_else(|| top.clone())
             .unwrap_or_else(|| cwd.clone());
+        let main_root = repository.as_ref().and_then(|repository| {
+            let inner = root.strip_prefix(&repository.top).ok()?;
+            Some(repository.main_worktree()?.iter().chain(inner).collect())
+        });
         let git_directories = repository
             .iter()
             .flat_map(Repository::directories)
@@ -133,6 +140,7 @@ impl Workspace {
         let top = top.unwrap_or_else(|| root.clone());
         let provenance = Provenance::new(Snapshot::new(top, repository, home.clone()));
         Ok(Self {
+            main_root: main_root.unwrap_or_else(|| root.clone()),
             git_directories,
             config_dir: None,
             state_dir: PathBuf::new(),

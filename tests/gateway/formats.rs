@@ -69,13 +69,13 @@ fn trust_and_answers_of_version_1() {
 #[test]
 fn a_later_version_is_refused_and_kept() {
     let world = World::new();
-    let path = world.put(workspace_file(&world), "version = 2\nfuture = true\n");
+    let path = world.put(workspace_file(&world), "version = 3\nfuture = true\n");
     assert_holds(
         &world.guard(&["check", "ls"]).stderr,
         &[&path, "update guard"],
     );
     assert_eq!(world.guard(&["policy", "trust", "--revoke"]).status, 1);
-    assert_eq!(world.text(path), "version = 2\nfuture = true\n");
+    assert_eq!(world.text(path), "version = 3\nfuture = true\n");
 }
 
 #[test]

@@ -61,7 +61,7 @@ impl Evaluation<'_> {
         if policy.watch_reads
             && let Some(stays) = places.credentials().stays_covered(source, target)
             && (!stays
-                || policy.allow.find(&after).is_some()
+                || self.rules.allow.find(&after).is_some()
                 || policy
                     .answers
                     .approval(&after, workspace, |_| true)
@@ -90,8 +90,9 @@ impl Evaluation<'_> {
             workspace, policy, ..
         } = self.context;
         (
-            policy.deny.find(read).is_some() || policy.answers.refusal(read, workspace).is_some(),
-            policy.ask.find(read).is_some(),
+            self.rules.deny.find(read).is_some()
+                || policy.answers.refusal(read, workspace).is_some(),
+            self.rules.ask.find(read).is_some(),
         )
     }
 

@@ -10,7 +10,7 @@ use crate::gateway::grants::holding::Claimant;
 use crate::gateway::verdict::Ruling;
 use crate::gateway::{Decision, Gateway, Verdict};
 use crate::inspect::{Context, Finding, InspectorKind};
-use crate::policy::Mode;
+use crate::policy::{Mode, RuleLists};
 use crate::request::{Caller, Command, Process, Program, Request};
 
 /// The inspector's name on findings that guard makes itself.
@@ -27,6 +27,8 @@ pub struct Evaluation<'a> {
     pub naming: Option<(Command, Program)>,
     /// Read once, so that all parts are judged in one mode.
     pub mode: Mode,
+    /// The same for the rules.
+    pub rules: &'a RuleLists,
     pub verdict: Verdict,
     /// What its allowed commands bring with them. The caller keeps these if the whole request is
     /// allowed.
@@ -51,6 +53,7 @@ impl<'a> Evaluation<'a> {
             program: OnceCell::new(),
             naming: None,
             mode: gateway.mode(),
+            rules: gateway.context.policy.rules(),
             verdict: Verdict::default(),
             earned: Vec::new(),
             exec: None,

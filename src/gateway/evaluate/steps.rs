@@ -33,14 +33,14 @@ impl Evaluation<'_> {
             return ruling;
         }
         if let Request::Egress(Destination::Listen(_)) = part {
-            let opening = policy.allow.find_for(part, self.actor()).filter(|_| {
-                self.mode != Mode::Plan && policy.ask.find_for(part, self.actor()).is_none()
+            let opening = self.rules.allow.find_for(part, self.actor()).filter(|_| {
+                self.mode != Mode::Plan && self.rules.ask.find_for(part, self.actor()).is_none()
             });
             return opening.map_or_else(Ruling::default, |entry| allowed_by(entry, By::Rule));
         }
         let row = self.row(part, findings);
         let action = row.map_or(Action::Allow, |row| self.mode.action(row));
-        let ask_rule = self.restricting_rule(&policy.ask, part);
+        let ask_rule = self.restricting_rule(&self.rules.ask, part);
         let is_free = action == Action::Allow && ask_rule.is_none();
         // A rule on a command matters even so: it covers what the command goes on to do.
         if is_free && !matches!(part, Request::Shell(_)) {
@@ -126,7 +126,7 @@ impl Evaluation<'_> {
         let remembered = policy.answers.approval(part, workspace, is_others);
         if let Some(entry) = remembered
             .as_ref()
-            .or_else(|| policy.allow.find_where(part, is_others))
+            .or_else(|| self.rules.allow.find_where(part, is_others))
         {
             return Some(format!(
                 "the rule {} does not hold for this process",
@@ -158,7 +158,7 @@ impl Evaluation<'_> {
         let (by, reason) =
             if let Some(finding) = findings.iter().find(|finding| finding.level == Level::Deny) {
                 (By::Finding, finding.reason.to_string())
-            } else if let Some(entry) = self.restricting_rule(&policy.deny, part) {
+            } else if let Some(entry) = self.restricting_rule(&self.rules.deny, part) {
                 (
                     By::Rule,
                     format!("the rule {} forbids it ({})", entry.rule, entry.origin()),
@@ -246,7 +246,7 @@ impl Evaluation<'_> {
             None if has_ask_rule => return None,
             None => {
                 // Of several rules on a command, the one that says most covers most.
-                let allow = &context.policy.allow;
+                let allow = &self.rules.allow;
                 let any = allow.find_where(part, accept)?;
                 let better = |is_better: fn(&Rule) -> bool| {
                     allow.find_where(part, |rule| is_better(rule) && accept(rule))

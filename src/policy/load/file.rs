@@ -1,11 +1,13 @@
 //! A policy file, as it is written.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -226,13 +228,20 @@ impl Source {
 
     /// The text of `/dev/stdin` or of a shell's `<(...)`, which only the command line can name. `None` for other paths.
     pub fn read_stream(path: &Path) -> Option<anyhow::Result<Self>> {
+        // A stream can be read only once, and a live run may read its layers again.
+        static READ: Mutex<BTreeMap<PathBuf, String>> = Mutex::new(BTreeMap::new());
         let read = || {
+            if let Some(text) = READ.lock().get(path) {
+                return Ok(Self::new(path.display(), text.clone()));
+            }
             let mut bytes = Vec::new();
             File::open(path)?
                 .take(LARGEST + 1)
                 .read_to_end(&mut bytes)?;
             ensure!(bytes.len() as u64 <= LARGEST, "larger than {LARGEST} bytes");
-            Ok(Self::new(path.display(), text::decode(&bytes)?))
+            let text = text::decode(&bytes)?;
+            READ.lock().insert(path.to_owned(), text.clone());
+            Ok(Self::new(path.display(), text))
         };
         let is_stream = ["/dev/stdin", "/dev/fd", "/proc/self/fd"]
             .iter()

@@ -2,6 +2,7 @@
 
 pub mod file;
 pub mod layer;
+mod reload;
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -28,12 +29,22 @@ impl Policy {
         workspace: &Workspace,
         profile: Option<&Profile>,
     ) -> anyhow::Result<Self> {
+        Self::load_layers(options, workspace, profile, true)
+    }
+
+    fn load_layers(
+        options: &Options,
+        workspace: &Workspace,
+        profile: Option<&Profile>,
+        with_workspace: bool,
+    ) -> anyhow::Result<Self> {
         let (answers, saved) = Answers::load(workspace)?;
         let mut policy = Self {
             answers,
             profile: profile.cloned(),
             ..Self::default()
         };
+        policy.origins.get_mut().options = options.clone();
         if let Some(profile) = profile {
             let source: Arc<str> = format!("the profile of {}", profile.name).into();
             // A base URL in the environment may name no host; the agent will say so itself.
@@ -59,7 +70,13 @@ impl Policy {
             }
             policy.add_hooks(&config.join("hooks.json"), workspace);
         }
-        policy.add_workspace(saved.trusted.as_deref(), workspace)?;
+        let local = policy.answers.store().local_policy();
+        if let Some(path) = local.filter(|path| path.symlink_metadata().is_ok()) {
+            policy.add_stack(&Stack::of_file(&path, workspace)?, true, workspace)?;
+        }
+        if with_workspace {
+            policy.add_workspace(&saved.trusted, workspace)?;
+        }
         for name in &options.policy {
             policy.add_stack(&Stack::named(name, workspace)?, true, workspace)?;
         }
@@ -103,11 +120,7 @@ impl Policy {
         Ok(policy)
     }
 
-    fn add_workspace(
-        &mut self,
-        trusted: Option<&str>,
-        workspace: &Workspace,
-    ) -> anyhow::Result<()> {
+    fn add_workspace(&mut self, trusted: &[String], workspace: &Workspace) -> anyhow::Result<()> {
         let directory = trust::directory(workspace);
         workspace.protect(&directory);
         if !directory.is_dir() {
@@ -117,11 +130,9 @@ impl Policy {
             Stack::of_file(&directory.join("policy.toml"), workspace)?,
             directory.join("hooks.json"),
         );
-        let content = trusted.and_then(|digest| {
-            trust::Content::of(&stack, workspace)
-                .ok()
-                .filter(|now| now.digest == digest)
-        });
+        let content = trust::Content::if_among(trusted, &stack, workspace);
+        let names = stack.layers.iter().map(|layer| layer.source.name.clone());
+        self.origins.get_mut().of_workspace = names.collect();
         self.add_stack(&stack, content.is_some(), workspace)?;
         if let Some(content) = content {
             // A link in the directory may lead out of it.
@@ -131,7 +142,7 @@ impl Policy {
                 .for_each(|file| workspace.protect(file));
             self.add_hooks(&hooks, workspace);
         } else if !stack.layers.is_empty() || hooks.exists() {
-            let state = if trusted.is_some() {
+            let state = if !trusted.is_empty() {
                 "has changed since it was trusted"
             } else {
                 "is not trusted"
@@ -298,12 +309,11 @@ impl Policy {
     }
 
     fn add_rule(&mut self, list: List, entry: Entry, workspace: &Workspace) {
-        let (set, rule) = match list {
-            List::Allow => (&mut self.allow, entry.rule),
-            List::Ask => (&mut self.ask, entry.rule.widened()),
-            List::Deny => (&mut self.deny, entry.rule.widened()),
+        let rule = match list {
+            List::Allow => entry.rule,
+            List::Ask | List::Deny => entry.rule.widened(),
         };
-        set.push(Entry {
+        self.live.lists.list(list).push(Entry {
             rule: rule.through_links(workspace, &mut self.missing),
             ..entry
         });
@@ -314,7 +324,8 @@ impl Policy {
         if self.watch_reads {
             return Ok(());
         }
-        let mut entries = [&self.deny, &self.ask, &self.allow]
+        let rules = self.rules();
+        let mut entries = [&rules.deny, &rules.ask, &rules.allow]
             .into_iter()
             .flat_map(|set| set.entries());
         if let Some(entry) = entries.find(|entry| entry.rule.tool() == Some(Tool::Read)) {

@@ -70,6 +70,10 @@ impl Answers {
         Ok((answers, saved))
     }
 
+    pub(crate) fn store(&self) -> &Store {
+        &self.store
+    }
+
     /// Takes up what other runs and `guard policy forget` have changed. Returns whether there was
     /// anything.
     pub fn refresh(&self, workspace: &Workspace) -> bool {
@@ -160,8 +164,9 @@ impl Answers {
             {
                 Rule::parse(&rule.to_string(), workspace)?;
             }
-            self.store
-                .update(|saved| rules.iter().for_each(|rule| saved.remember(allow, rule)))?;
+            self.store.update(workspace, |saved| {
+                rules.iter().for_each(|rule| saved.remember(allow, rule))
+            })?;
             self.reload(workspace)
         };
         save()
@@ -249,7 +254,7 @@ pub fn forget(rule: &str, workspace: &Workspace) -> anyhow::Result<()> {
             .map_or("", String::as_str);
         anyhow::bail!("`{rule}` is no remembered answer; the closest is `{closest}`");
     }
-    store.update(|saved| {
+    store.update(workspace, |saved| {
         saved.allow.retain(|text| !is_it(text));
         saved.deny.retain(|text| !is_it(text));
         saved.hosts.retain(|text, _| !is_it(text));

@@ -1,23 +1,21 @@
-//! What the user has decided about one workspace, kept in the config directory: trust, and
+//! What the user has decided about one repository, kept in the config directory: trust, and
 //! remembered answers.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
+use super::files;
 use crate::policy::Rule;
 use crate::policy::load::file::Source;
 use crate::request::Tool;
 use crate::secrets;
 use crate::workspace::{Revision, Workspace};
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// The content of a workspace's file.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -26,8 +24,9 @@ pub struct Saved {
     version: u32,
     /// For people who look at the file; its name is what ties it to the workspace.
     workspace: String,
-    /// The digest of the workspace's own files when they were trusted.
-    pub trusted: Option<String>,
+    /// The digest of each trusted version of the workspace's own files, the latest last.
+    #[serde(deserialize_with = "one_or_many")]
+    pub trusted: Vec<String>,
     /// Rules from "always".
     pub allow: Vec<String>,
     /// Rules from "never".
@@ -41,12 +40,28 @@ pub struct Saved {
 }
 
 impl Saved {
+    /// Takes in all that `other` holds.
+    fn add(&mut self, other: Self) {
+        for (list, more) in [
+            (&mut self.trusted, other.trusted),
+            (&mut self.allow, other.allow),
+            (&mut self.deny, other.deny),
+        ] {
+            more.into_iter().for_each(|text| add(list, text));
+        }
+        for (lists, more) in [
+            (&mut self.hosts, other.hosts),
+            (&mut self.digests, other.digests),
+        ] {
+            for (rule, texts) in more {
+                let list = lists.entry(rule).or_default();
+                texts.into_iter().for_each(|text| add(list, text));
+            }
+        }
+    }
+
     /// Adds an "always" (`allow`) or a "never".
     pub fn remember(&mut self, allow: bool, rule: &Rule) {
-        let add = |list: &mut Vec<String>, text: String| {
-            list.retain(|known| *known != text);
-            list.push(text);
-        };
         let mut text = rule.to_string();
         if rule.tool() == Some(Tool::Shell) && rule.is_exact() && secrets::mask(&text) != text {
             text = secrets::mask(&text).into_owned();
@@ -79,109 +94,122 @@ pub fn digest_of(allow: bool, rule: &Rule) -> String {
         .to_string()
 }
 
-/// A workspace's file.
+/// The file of a workspace, and of the same place in the other worktrees of its repository.
 #[derive(Debug, Default)]
 pub struct Store {
     /// `None` without a config directory.
     pub path: Option<PathBuf>,
-    workspace: PathBuf,
+    /// Where version 1 kept a linked worktree's own file. It is read too, until the next change
+    /// moves its content.
+    of_worktree: Option<PathBuf>,
 }
 
 impl Store {
     pub fn of(workspace: &Workspace) -> Self {
-        let digest = blake3::hash(workspace.root.as_os_str().as_bytes()).to_hex();
-        let path = workspace
-            .config_dir
-            .as_ref()
-            .map(|config| config.join(format!("workspaces/{}.toml", &digest[..32])));
+        let is_linked = workspace.root != workspace.main_root;
         Self {
-            path,
-            workspace: workspace.root.clone(),
+            path: path_for(&workspace.main_root, workspace),
+            of_worktree: is_linked
+                .then(|| path_for(&workspace.root, workspace))
+                .flatten(),
         }
+    }
+
+    /// The user's own policy for this repository, which `guard policy allow` writes.
+    pub fn local_policy(&self) -> Option<PathBuf> {
+        Some(self.path.as_ref()?.with_extension("policy.toml"))
     }
 
     pub fn revision(&self) -> Option<Revision> {
-        Some(Revision::of(&self.path.as_ref()?.metadata().ok()?))
+        let mut files = self.path.iter().chain(&self.of_worktree);
+        Some(Revision::of(&files.find_map(|path| path.metadata().ok())?))
     }
 
     pub fn read(&self) -> anyhow::Result<Saved> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u32,
-        }
-        let Some(source) = self
-            .path
-            .as_deref()
-            .map(Source::read)
-            .transpose()?
-            .flatten()
-        else {
-            return Ok(Saved::default());
-        };
-        let Versioned { version } = source.parse()?;
-        ensure!(
-            version == VERSION,
-            "{}: this guard reads version {VERSION}, not {version}; update guard",
-            source.name
-        );
-        source.parse()
+        let mut saved = read_at(self.path.as_deref())?;
+        saved.add(read_at(self.of_worktree.as_deref())?);
+        Ok(saved)
     }
 
-    /// Changes the file under a lock and replaces it in one step, so that concurrent runs lose
-    /// nothing of each other's.
-    pub fn update<T>(&self, change: impl FnOnce(&mut Saved) -> T) -> anyhow::Result<T> {
-        let path = self
-            .path
-            .as_deref()
-            .context("there is no config directory; set HOME or XDG_CONFIG_HOME")?;
-        self.update_at(path, change)
+    /// Changes the file, so that concurrent runs lose nothing of each other's.
+    pub fn update<T>(
+        &self,
+        workspace: &Workspace,
+        change: impl FnOnce(&mut Saved) -> T,
+    ) -> anyhow::Result<T> {
+        let path = self.path.as_deref().context(files::NO_CONFIG_DIRECTORY)?;
+        self.update_at(path, workspace, change)
             .with_context(|| format!("cannot save {}", path.display()))
     }
 
-    fn update_at<T>(&self, path: &Path, change: impl FnOnce(&mut Saved) -> T) -> anyhow::Result<T> {
-        let directory = path.parent().unwrap_or(path);
-        fs::DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(directory)?;
-        // Opened for writing, which NFS needs for a lock.
-        let lock = File::options()
-            .create(true)
-            .append(true)
-            .open(directory.join("lock"))?;
-        take(&lock)?;
+    fn update_at<T>(
+        &self,
+        path: &Path,
+        workspace: &Workspace,
+        change: impl FnOnce(&mut Saved) -> T,
+    ) -> anyhow::Result<T> {
+        let _lock = files::lock(workspace)?;
         let before = self.read()?;
         let mut saved = before.clone();
         let result = change(&mut saved);
         if saved != before {
             let text = toml::to_string_pretty(&Saved {
                 version: VERSION,
-                workspace: self.workspace.display().to_string(),
+                workspace: workspace.main_root.display().to_string(),
                 ..saved
             })?;
             ensure!(
                 text.len() as u64 <= crate::policy::load::file::LARGEST,
                 "it would be too large to read again"
             );
-            let mut fresh = tempfile::NamedTempFile::new_in(directory)?;
-            fresh.write_all(text.as_bytes())?;
-            fresh.as_file().sync_all()?;
-            fresh.persist(path)?;
-            File::open(directory)?.sync_all()?;
+            files::replace(path, text.as_bytes())?;
+            if let Some(old) = self.of_worktree.as_ref().filter(|old| old.exists()) {
+                std::fs::remove_file(old)?;
+            }
         }
         Ok(result)
     }
 }
 
-/// Waits for the lock, but not for ever: anyone who can read the file can hold it, the agent too.
-fn take(lock: &File) -> anyhow::Result<()> {
-    for _ in 0..1000 {
-        match lock.try_lock() {
-            Err(fs::TryLockError::WouldBlock) => {
-                std::thread::sleep(std::time::Duration::from_millis(10))
-            }
-            other => return Ok(other?),
-        }
+fn path_for(root: &Path, workspace: &Workspace) -> Option<PathBuf> {
+    let digest = blake3::hash(root.as_os_str().as_bytes()).to_hex();
+    let directory = workspace.config_dir.as_ref()?.join(files::DIRECTORY);
+    Some(directory.join(format!("{}.toml", &digest[..32])))
+}
+
+fn read_at(path: Option<&Path>) -> anyhow::Result<Saved> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u32,
     }
-    anyhow::bail!("another process holds the lock")
+    let Some(source) = path.map(Source::read).transpose()?.flatten() else {
+        return Ok(Saved::default());
+    };
+    let Versioned { version } = source.parse()?;
+    ensure!(
+        (1..=VERSION).contains(&version),
+        "{}: this guard reads versions up to {VERSION}, not {version}; update guard",
+        source.name
+    );
+    source.parse()
+}
+
+/// Version 1 held one digest, and no list.
+fn one_or_many<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Digests {
+        One(String),
+        Many(Vec<String>),
+    }
+    Ok(match Digests::deserialize(input)? {
+        Digests::One(digest) => vec![digest],
+        Digests::Many(digests) => digests,
+    })
+}
+
+/// Puts `text` at the end of `list`, which holds nothing twice.
+pub fn add(list: &mut Vec<String>, text: String) {
+    list.retain(|known| *known != text);
+    list.push(text);
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use walkdir::{DirEntry, WalkDir};
 
-use super::store::Store;
+use super::store::{self, Store};
 use crate::policy::hook_file;
 use crate::policy::load::layer::Stack;
 use crate::policy::{Options, Policy};
@@ -14,6 +14,8 @@ use crate::workspace::{self, Workspace};
 
 const MOST_FILES: usize = 2000;
 const MOST_BYTES: u64 = 64 << 20;
+/// Branches and worktrees hold different versions. Past this number, the oldest is no longer trusted.
+const MOST_VERSIONS: usize = 64;
 
 /// The workspace's directory of guard files.
 pub fn directory(workspace: &Workspace) -> PathBuf {
@@ -23,7 +25,8 @@ pub fn directory(workspace: &Workspace) -> PathBuf {
 /// What trust covers: everything in `.guard`, the files that its policy names, and the scripts of
 /// its hooks.
 pub struct Content {
-    pub digest: String,
+    /// Each file, with the digest of its bytes.
+    parts: Vec<(PathBuf, blake3::Hash)>,
     pub files: Vec<PathBuf>,
 }
 
@@ -31,32 +34,46 @@ impl Content {
     /// Policies count with the text that was parsed, so a file that changes meanwhile is not
     /// trusted by mistake.
     pub fn of(stack: &Stack, workspace: &Workspace) -> anyhow::Result<Self> {
-        let (mut hasher, mut files, mut room) = (blake3::Hasher::new(), Vec::new(), MOST_BYTES);
-        let mut add = |path: &Path, bytes: &[u8]| {
-            hasher
-                .update(path.as_os_str().as_bytes())
-                .update(&[0])
-                .update(blake3::hash(bytes).as_bytes());
-            files.push(path.to_owned());
-        };
+        let (mut parts, mut room) = (Vec::new(), MOST_BYTES);
         for layer in &stack.layers {
-            layer
-                .path
-                .iter()
-                .for_each(|path| add(path, layer.source.text.as_bytes()));
+            if let Some(path) = &layer.path {
+                parts.push((path.clone(), blake3::hash(layer.source.text.as_bytes())));
+            }
         }
         for path in files_behind(stack, workspace)? {
             let bytes =
                 workspace::read_regular(&path, room).with_context(|| path.display().to_string())?;
             room -= bytes.len() as u64;
-            add(&path, &bytes);
+            parts.push((path, blake3::hash(&bytes)));
         }
+        let mut files: Vec<_> = parts.iter().map(|(path, _)| path.clone()).collect();
         files.sort();
         files.dedup();
-        Ok(Self {
-            digest: hasher.finalize().to_hex().to_string(),
-            files,
-        })
+        Ok(Self { parts, files })
+    }
+
+    /// The present content, if one of the `trusted` digests is its own.
+    pub fn if_among(trusted: &[String], stack: &Stack, workspace: &Workspace) -> Option<Self> {
+        trusted.first()?;
+        let content = Self::of(stack, workspace).ok()?;
+        // Version 1 of the store took a linked worktree's files under their own paths.
+        [&workspace.main_root, &workspace.root]
+            .iter()
+            .any(|root| trusted.contains(&content.digest_at(root, workspace)))
+            .then_some(content)
+    }
+
+    /// The digest that it would have in the worktree at `root`.
+    fn digest_at(&self, root: &Path, workspace: &Workspace) -> String {
+        let mut hasher = blake3::Hasher::new();
+        for (path, digest) in &self.parts {
+            let moved = path.strip_prefix(&workspace.root).map(|it| root.join(it));
+            hasher
+                .update(moved.as_ref().unwrap_or(path).as_os_str().as_bytes())
+                .update(&[0])
+                .update(digest.as_bytes());
+        }
+        hasher.finalize().to_hex().to_string()
     }
 }
 
@@ -104,11 +121,18 @@ pub fn trust(workspace: &Workspace) -> anyhow::Result<Vec<PathBuf>> {
         &Stack::of_file(&directory(workspace).join("policy.toml"), workspace)?,
         workspace,
     )?;
-    Store::of(workspace).update(|saved| saved.trusted = Some(content.digest))?;
+    let digest = content.digest_at(&workspace.main_root, workspace);
+    Store::of(workspace).update(workspace, |saved| {
+        store::add(&mut saved.trusted, digest);
+        let surplus = saved.trusted.len().saturating_sub(MOST_VERSIONS);
+        saved.trusted.drain(..surplus);
+    })?;
     Ok(content.files)
 }
 
-/// Takes trust back. Returns whether there was any.
+/// Takes back the trust in every version. Returns whether there was any.
 pub fn distrust(workspace: &Workspace) -> anyhow::Result<bool> {
-    Store::of(workspace).update(|saved| saved.trusted.take().is_some())
+    Store::of(workspace).update(workspace, |saved| {
+        !std::mem::take(&mut saved.trusted).is_empty()
+    })
 }

@@ -71,6 +71,18 @@ impl Repository {
         Some(found)
     }
 
+    /// For a linked worktree, the top of the main one, or the repository itself if that is bare.
+    pub fn main_worktree(&self) -> Option<&Path> {
+        // The repository must know this worktree. A `.git` file alone may have come in an archive.
+        let is_linked = self.own != self.common
+            && pointed_to(&self.own.join("gitdir"), b"") == Some(self.top.join(".git"));
+        let top = self
+            .common
+            .parent()
+            .filter(|_| self.common.ends_with(".git"));
+        is_linked.then(|| top.unwrap_or(&self.common))
+    }
+
     /// Its git directories, the outermost last.
     pub fn directories(&self) -> Vec<PathBuf> {
         let mut directories = vec![self.own.clone(), self.common.clone()];
