@@ -7,7 +7,9 @@ use url::Url;
 use super::settings::Api;
 
 /// Room for a reasoning model's thoughts, which count towards the limit.
-const MOST_TOKENS: u32 = 1024;
+const MOST_TOKENS: u32 = 8192;
+/// For a server that has no room for so many.
+const FEWER_TOKENS: u32 = 1024;
 
 /// What a model said.
 #[derive(Debug, PartialEq)]
@@ -22,14 +24,19 @@ pub struct Reply {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Refused {
     max_tokens: bool,
+    many_tokens: bool,
     temperature: bool,
 }
 
 impl Refused {
     /// With what the message of a "bad request" complains about.
     pub fn and(self, message: &str) -> Self {
+        const TOO_MANY: [&str; 6] = ["8192", "too large", "maximum", "context", "exceed", "range"];
         Self {
             max_tokens: self.max_tokens || message.contains("max_completion_tokens"),
+            many_tokens: self.many_tokens
+                || message.contains("token")
+                    && TOO_MANY.iter().any(|words| message.contains(words)),
             temperature: self.temperature || message.contains("temperature"),
         }
     }
@@ -79,7 +86,10 @@ impl Api {
         } else {
             "max_tokens"
         };
-        body[limit] = MOST_TOKENS.into();
+        body[limit] = match refused.many_tokens {
+            true => FEWER_TOKENS.into(),
+            false => MOST_TOKENS.into(),
+        };
         if !refused.temperature {
             body["temperature"] = 0.into();
         }

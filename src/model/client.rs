@@ -1,36 +1,28 @@
 //! Puts one question to the configured model, within its time limit.
 
-use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, ensure};
+use hyper::HeaderMap;
 use parking_lot::Mutex;
-use ureq::http::HeaderMap;
-use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
-use url::{Host, Url};
+use url::Url;
 
 use super::Settings;
 use super::api::{self, Refused, Reply};
-use crate::debug::OrLog;
 use crate::secrets;
 use crate::text::clip;
+use crate::wire::client::{self, Error};
 
 /// As in both vendors' own clients.
 const RETRIES: u32 = 2;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
-const LARGEST_REPLY: u64 = 1 << 20;
-const SYSTEM_CERTIFICATES: [&str; 3] = [
-    "/etc/ssl/certs/ca-certificates.crt",
-    "/etc/pki/tls/certs/ca-bundle.crt",
-    "/etc/ssl/cert.pem",
-];
+const LARGEST_REPLY: usize = 1 << 20;
 
 pub struct Client {
     settings: Settings,
     endpoint: Url,
     key: Option<String>,
-    /// Made by the first question, since many runs ask none.
-    agent: OnceLock<ureq::Agent>,
+    http: client::Client,
     refused: Mutex<Refused>,
 }
 
@@ -49,13 +41,14 @@ impl Client {
             .api_key_env
             .as_ref()
             .and_then(|name| std::env::var(name).ok());
+        let endpoint = settings.api.endpoint(&settings.base_url.0);
         Self {
-            endpoint: settings.api.endpoint(&settings.base_url.0),
+            http: client::Client::new(endpoint.clone()),
+            endpoint,
             key: key
                 .map(|key| key.trim().to_owned())
                 .filter(|key| !key.is_empty()),
             settings: settings.clone(),
-            agent: OnceLock::new(),
             refused: Mutex::default(),
         }
     }
@@ -95,31 +88,15 @@ impl Client {
     fn attempt(&self, system: &str, user: &str, deadline: Instant) -> Result<Reply, AttemptError> {
         let api = self.settings.api;
         let refused = *self.refused.lock();
-        let mut request = self
-            .agent
-            .get_or_init(|| agent(&self.endpoint))
-            .post(self.endpoint.as_str());
-        for (name, value) in api.headers(self.key.as_deref()) {
-            request = request.header(name, value);
-        }
-        let request = request
-            .config()
-            .timeout_global(Some(deadline.saturating_duration_since(Instant::now())))
-            .build();
-        let sent = request.send(
-            api.body(&self.settings.name, system, user, refused)
-                .to_string(),
-        );
-        let mut response = sent.map_err(|error| self.broken(error))?;
-        let body = response
-            .body_mut()
-            .with_config()
-            .limit(LARGEST_REPLY)
-            .read_to_vec();
+        let body = api.body(&self.settings.name, system, user, refused);
+        let headers = api.headers(self.key.as_deref());
+        let left = deadline.saturating_duration_since(Instant::now());
+        let sent = self
+            .http
+            .post(&headers, body.to_string(), left, LARGEST_REPLY);
+        let response = sent.map_err(|error| self.broken(error))?;
         // Some servers quote a key that they reject.
-        let body = self.without_key(&String::from_utf8_lossy(
-            &body.map_err(|error| self.broken(error))?,
-        ));
+        let body = self.without_key(&String::from_utf8_lossy(response.body()));
         if response.status().is_success() {
             return api.reply(&body).map_err(AttemptError::Final);
         }
@@ -141,22 +118,19 @@ impl Client {
         )
     }
 
-    fn broken(&self, error: ureq::Error) -> AttemptError {
+    fn broken(&self, error: Error) -> AttemptError {
         let server = self.endpoint.origin().ascii_serialization();
-        match error {
-            ureq::Error::Timeout(_) => {
-                AttemptError::Final(anyhow!("no answer within {} s", self.settings.timeout.0))
+        AttemptError::Final(match error {
+            Error::Timeout => anyhow!("no answer within {} s", self.settings.timeout.0),
+            Error::ReplyTooLarge => anyhow!("its reply is larger than 1 MB"),
+            Error::Lasting(error) if error.raw_os_error() == Some(libc::ECONNREFUSED) => {
+                anyhow!("{server} refuses connections")
             }
-            ureq::Error::BodyExceedsLimit(_) => {
-                AttemptError::Final(anyhow!("its reply is larger than 1 MB"))
+            Error::Lasting(error) => anyhow!("{server}: {error}"),
+            Error::Transient(error) => {
+                return AttemptError::Transient(anyhow!("{server}: {error}"), None);
             }
-            // Nothing listens there, and each command would wait for the retries.
-            ureq::Error::Io(error) if error.kind() == std::io::ErrorKind::ConnectionRefused => {
-                AttemptError::Final(anyhow!("{server} refuses connections"))
-            }
-            ureq::Error::Io(error) => AttemptError::Transient(anyhow!("{server}: {error}"), None),
-            error => AttemptError::Final(anyhow!("{server}: {error}")),
-        }
+        })
     }
 
     /// Local servers take placeholders such as `x` or `ollama` as keys, and those are no secrets.
@@ -166,45 +140,6 @@ impl Client {
             .filter(|key| key.len() >= 8)
             .map_or_else(|| text.into(), |key| text.replace(key, secrets::MASK))
     }
-}
-
-fn agent(endpoint: &Url) -> ureq::Agent {
-    crate::sys::nss::use_only_built_in_sources();
-    // A redirect would take the key and the commands to a server that the user did not name.
-    let mut config = ureq::Agent::config_builder()
-        .http_status_as_error(false)
-        .max_redirects(0)
-        .user_agent(concat!("guard/", env!("CARGO_PKG_VERSION")));
-    let is_local = match endpoint.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        name => name == Some(Host::Domain("localhost")),
-    };
-    if is_local {
-        config = config.proxy(None);
-    }
-    if endpoint.scheme() == "https"
-        && let Some(roots) = system_roots()
-    {
-        config = config.tls_config(TlsConfig::builder().root_certs(roots).build());
-    }
-    config.build().new_agent()
-}
-
-/// The authorities that this machine trusts, a company's own among them. Without any, the built-in
-/// ones serve.
-fn system_roots() -> Option<RootCerts> {
-    let mut files = std::env::var_os("SSL_CERT_FILE")
-        .into_iter()
-        .chain(SYSTEM_CERTIFICATES.map(Into::into));
-    let bundle = files.find_map(|file| std::fs::read(file).or_log())?;
-    let roots: Vec<_> = parse_pem(&bundle)
-        .filter_map(|item| match item.or_log()? {
-            PemItem::Certificate(certificate) => Some(certificate),
-            _ => None,
-        })
-        .collect();
-    (!roots.is_empty()).then(|| RootCerts::new_with_certs(&roots))
 }
 
 /// Doubles each time, less up to a quarter, so that waiting requests do not come back together.

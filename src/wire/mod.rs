@@ -2,6 +2,7 @@
 //! nothing itself: the layers above do that, behind its traits.
 
 pub mod body;
+pub mod client;
 pub mod http;
 pub mod proxy;
 pub mod relay;
@@ -9,4 +10,5 @@ pub mod rewriter;
 pub mod runtime;
 pub mod server;
 pub mod stream;
+pub mod tls;
 pub mod tunnel;

@@ -4,8 +4,11 @@
 use std::io;
 use std::sync::mpsc;
 
+use nix::sys::signal::SigSet;
 use parking_lot::Mutex;
 use tokio::runtime::{Builder, Handle};
+
+use crate::debug::OrLog;
 
 /// How many verdicts can be awaited at once. Further ones wait for a thread.
 const MOST_BLOCKING_THREADS: usize = 1024;
@@ -24,7 +27,11 @@ fn handle() -> io::Result<Handle> {
     let handle = runtime.handle().clone();
     std::thread::Builder::new()
         .name("wire".into())
-        .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+        .spawn(move || {
+            // Guard's signals are for the threads that wait for them.
+            SigSet::all().thread_block().or_log();
+            runtime.block_on(std::future::pending::<()>())
+        })?;
     Ok(started.insert(handle).clone())
 }
 

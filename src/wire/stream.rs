@@ -2,7 +2,7 @@
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
@@ -11,6 +11,7 @@ use hyper_util::rt::TokioIo;
 use nix::sys::socket::{setsockopt, sockopt};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpStream, UnixStream};
+use tokio_rustls::TlsStream;
 
 use crate::debug::OrLog;
 use crate::sys::socket as sys;
@@ -33,9 +34,8 @@ pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {
 pub type AnyStream = Box<dyn Stream>;
 
 impl Stream for UnixStream {}
+impl Stream for TlsStream<AnyStream> {}
 impl Stream for TokioIo<Upgraded> {}
-impl<S: Stream> Stream for tokio_rustls::client::TlsStream<S> {}
-impl<S: Stream> Stream for tokio_rustls::server::TlsStream<S> {}
 impl Stream for tokio::io::DuplexStream {}
 
 impl Stream for AnyStream {
@@ -166,16 +166,26 @@ impl AsyncWrite for Tcp {
     }
 }
 
-/// A stream whose first bytes have been read already, and are read again.
-pub struct Rewound {
+/// A stream that reads a little differently from `rest`.
+struct Adapted<S> {
+    /// Bytes that have been read already, and are read again.
     start: Bytes,
-    rest: AnyStream,
+    rest: S,
+}
+
+/// Many peers close a TLS connection without saying so first. Guard takes that for a clean end, as
+/// most programs do: HTTP's framing still shows a message that was cut short.
+pub fn tls(stream: impl Into<TlsStream<AnyStream>>) -> AnyStream {
+    Box::new(Adapted {
+        start: Bytes::new(),
+        rest: stream.into(),
+    })
 }
 
 pub fn rewind(start: impl Into<Bytes>, rest: AnyStream) -> AnyStream {
     match start.into() {
         start if start.is_empty() => rest,
-        start => Box::new(Rewound { start, rest }),
+        start => Box::new(Adapted { start, rest }),
     }
 }
 
@@ -188,7 +198,7 @@ pub fn after_upgrade(upgraded: Upgraded) -> AnyStream {
     }
 }
 
-impl Stream for Rewound {
+impl<S: Stream> Stream for Adapted<S> {
     fn as_tcp(&mut self) -> Option<&mut Tcp> {
         self.rest.as_tcp().filter(|_| self.start.is_empty())
     }
@@ -198,14 +208,17 @@ impl Stream for Rewound {
     }
 }
 
-impl AsyncRead for Rewound {
+impl<S: Stream> AsyncRead for Adapted<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context,
         buffer: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
         if self.start.is_empty() {
-            return Pin::new(&mut self.rest).poll_read(context, buffer);
+            return match ready!(Pin::new(&mut self.rest).poll_read(context, buffer)) {
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Poll::Ready(Ok(())),
+                result => Poll::Ready(result),
+            };
         }
         let count = self.start.len().min(buffer.remaining());
         buffer.put_slice(&self.start[..count]);
@@ -218,7 +231,7 @@ impl AsyncRead for Rewound {
     }
 }
 
-impl AsyncWrite for Rewound {
+impl<S: Stream> AsyncWrite for Adapted<S> {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context,
