@@ -39,6 +39,8 @@ pub enum Mode {
     AutoRun,
     /// Like auto-run, but deny what needs confirmation
     Headless,
+    /// Like allow-list, but deny whatever no rule allows
+    AllowOnly,
 }
 
 /// What a request amounts to, for the table.
@@ -74,16 +76,16 @@ pub enum Action {
 }
 
 /// One line for each `Row`, one column for each `Mode`.
-const TABLE: [[Action; 8]; 7] = {
+const TABLE: [[Action; 9]; 7] = {
     use Action::{Allow, Ask, Deny, Model};
     [
-        [Allow, Ask, Allow, Allow, Allow, Allow, Allow, Allow],
-        [Deny, Ask, Allow, Allow, Allow, Allow, Allow, Allow],
-        [Deny, Ask, Ask, Model, Allow, Allow, Allow, Allow],
-        [Deny, Ask, Allow, Allow, Allow, Allow, Allow, Allow],
-        [Deny, Ask, Ask, Allow, Allow, Allow, Allow, Allow],
-        [Deny, Ask, Ask, Ask, Ask, Deny, Allow, Allow],
-        [Deny, Ask, Ask, Ask, Ask, Deny, Ask, Deny],
+        [Allow, Ask, Allow, Allow, Allow, Allow, Allow, Allow, Deny],
+        [Deny, Ask, Allow, Allow, Allow, Allow, Allow, Allow, Deny],
+        [Deny, Ask, Ask, Model, Allow, Allow, Allow, Allow, Deny],
+        [Deny, Ask, Allow, Allow, Allow, Allow, Allow, Allow, Deny],
+        [Deny, Ask, Ask, Allow, Allow, Allow, Allow, Allow, Deny],
+        [Deny, Ask, Ask, Ask, Ask, Deny, Allow, Allow, Deny],
+        [Deny, Ask, Ask, Ask, Ask, Deny, Ask, Deny, Deny],
     ]
 };
 

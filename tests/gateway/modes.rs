@@ -75,6 +75,8 @@ fn every_cell_of_the_table() {
     for (arguments, expected) in rows {
         let verdicts = MODES.map(|mode| world.verdict(&[&["--mode", mode], arguments].concat()));
         assert_eq!(verdicts.join(" "), expected, "{arguments:?}");
+        let without_questions = world.verdict(&[&["--mode", "allow-only"], arguments].concat());
+        assert_eq!(without_questions, verdicts[1].replace("ask", "deny"));
     }
 }
 

@@ -148,8 +148,16 @@ impl Evaluation<'_> {
     /// The ask or deny rule for `part`.
     fn restricting_rule<'r>(&self, rules: &'r RuleSet, part: &Request) -> Option<&'r Entry> {
         rules.find_where(part, |rule| {
-            rule.holds_for(self.actor()) && !(self.is_launched && rule.is_any_command())
+            rule.holds_for(self.actor())
+                && !(self.is_launched && rule.is_any_command())
+                && !(rule.is_by_model() && self.is_agents_need(part))
         })
+    }
+
+    /// Whether the agent does `part` for itself, as when it calls its model.
+    fn is_agents_need(&self, part: &Request) -> bool {
+        let needs = &self.context.policy.needs;
+        needs.find_for(part, self.actor()).is_some()
     }
 
     /// Step 1.
@@ -362,6 +370,13 @@ impl Evaluation<'_> {
         } else {
             let what = match row {
                 _ if self.mode == Mode::AllowList => "whatever no rule allows",
+                _ if self.mode == Mode::AllowOnly => {
+                    let reason = "allow-only mode denies whatever no rule allows";
+                    return Ruling {
+                        asked: true,
+                        ..Ruling::new(Decision::Deny, By::Mode, reason)
+                    };
+                }
                 Some(Row::NewFile) => "new files",
                 _ => "unknown programs",
             };

@@ -5,6 +5,7 @@ use yaml_rust2::scanner::{Scanner, TokenType};
 use yaml_rust2::{Yaml, YamlLoader};
 
 use super::Imported;
+use super::entry::whole_file_tool;
 use crate::policy::{List, suggestion};
 use crate::request::Tool;
 
@@ -47,17 +48,29 @@ pub fn read(text: &str) -> anyhow::Result<Imported> {
                 .filter(|tool| !tool.is_null())
                 .map(name_of)
             {
-                match tool.strip_prefix("developer__").unwrap_or(&tool) {
-                    "shell" => imported.add_whole(*list, &tool, Tool::Shell),
-                    "write" | "edit" | "text_editor" => {
-                        imported.add_whole(*list, &tool, Tool::Edit)
-                    }
-                    _ => imported.skip(*list, &tool, "guard has no such tool"),
-                }
+                add_tool(&mut imported, *list, &tool);
             }
         }
     }
     Ok(imported)
+}
+
+fn add_tool(imported: &mut Imported, list: List, tool: &str) {
+    let tightens = list != List::Allow;
+    let name = tool.strip_prefix("developer__").unwrap_or(tool);
+    match name {
+        "shell" => imported.add_rule(list, "shell(*)".into()),
+        "write" | "edit" | "text_editor" => {
+            imported.add(list, tool, Ok(whole_file_tool(Tool::Edit, tightens)));
+        }
+        _ => imported.add(list, tool, Err("guard has no such tool".into())),
+    }
+    // Goose's earlier editor also shows files.
+    if name == "text_editor" && tightens {
+        for rule in whole_file_tool(Tool::Read, tightens).rules {
+            imported.add_rule(list, rule);
+        }
+    }
 }
 
 fn name_of(value: &Yaml) -> String {

@@ -1,59 +1,50 @@
 //! The rules that an import has gathered, and its notes.
 
-use crate::policy::{List, Mode, Rule, show};
-use crate::request::Tool;
-use crate::workspace::Workspace;
+use super::entry::Conversion;
+use crate::policy::{List, Mode, show};
 
 /// A policy made from another tool's file.
 #[derive(Debug, Default)]
 pub struct Imported {
     pub(super) mode: Option<Mode>,
     rules: Vec<(List, String)>,
-    /// What has no equivalent, or only a rough one.
+    /// What has become stricter, and what has no equivalent.
     pub notes: Vec<String>,
 }
 
 impl Imported {
-    /// Adds the rules for `entry`: all of them, or none if one is no valid rule.
-    pub(super) fn add(
-        &mut self,
-        list: List,
-        entry: &str,
-        rules: Vec<String>,
-        workspace: &Workspace,
-    ) {
-        match rules
-            .iter()
-            .find_map(|rule| Rule::parse(rule, workspace).err())
-        {
-            Some(error) => self.skip(list, entry, &error.to_string()),
-            None => self
-                .rules
-                .extend(rules.into_iter().map(|rule| (list, rule))),
+    /// Adds the rules for `entry`, or the reason why it has none.
+    pub(super) fn add(&mut self, list: List, entry: &str, conversion: Result<Conversion, String>) {
+        let entry = format!("{} `{entry}`", list.name());
+        let conversion = match conversion {
+            Ok(conversion) => conversion,
+            Err(why) if list == List::Allow => {
+                return self.stricter(&entry, &format!("it was left out: {why}"));
+            }
+            Err(why) => return self.no_equivalent(&entry, &why),
+        };
+        if let Some(how) = conversion.stricter {
+            self.stricter(&entry, how);
+        }
+        if let Some(gap) = conversion.gap {
+            self.no_equivalent(&format!("all of {entry}"), gap);
+        }
+        for rule in conversion.rules {
+            self.add_rule(list, rule);
         }
     }
 
-    /// A whole tool of the agent's. A rule on all files would also stop the agent's own, or open
-    /// them to every program.
-    pub(super) fn add_whole(&mut self, list: List, entry: &str, tool: Tool) {
-        let rule = match (list, tool) {
-            (_, Tool::Shell) => "shell(*)".into(),
-            _ => {
-                self.notes.push(format!(
-                    "{} `{entry}` now applies to the workspace only",
-                    list.name()
-                ));
-                format!("{}(./**)", tool.name())
-            }
-        };
+    pub(super) fn add_rule(&mut self, list: List, rule: String) {
         self.rules.push((list, rule));
     }
 
-    pub(super) fn skip(&mut self, list: List, entry: &str, why: &str) {
-        self.notes.push(format!(
-            "no equivalent for {} `{entry}`: {why}",
-            list.name()
-        ));
+    pub(super) fn stricter(&mut self, what: &str, how: &str) {
+        self.notes.push(format!("stricter: {what}: {how}"));
+    }
+
+    /// For a restriction that only the other tool can enforce.
+    pub(super) fn no_equivalent(&mut self, what: &str, why: &str) {
+        self.notes.push(format!("no equivalent for {what}: {why}"));
     }
 
     /// The text of the policy file.

@@ -1,7 +1,9 @@
 //! Turns the permission files of Claude Code, Axon and Goose into a policy.
 
+mod entry;
 mod goose;
 mod imported;
+mod location;
 mod patterns;
 mod settings;
 
@@ -9,7 +11,10 @@ use std::path::Path;
 
 use anyhow::Context;
 
+use self::entry::Converter;
 use self::imported::Imported;
+use self::location::Location;
+use super::Rule;
 use super::load::file::Source;
 use crate::workspace::Workspace;
 
@@ -24,9 +29,23 @@ pub fn import(path: &Path, workspace: &Workspace) -> anyhow::Result<Imported> {
         .is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
         || source.text.trim_start().starts_with('{');
     let imported = if is_json {
-        settings::read(&source.text, workspace)
+        settings::read(&source.text, &Location::of(path, workspace), workspace)
     } else {
         goose::read(&source.text)
     };
     imported.with_context(|| source.name.to_string())
+}
+
+/// Rules that together match all that `entry`, such as `Bash(git *)`, matches in the settings at
+/// `path`.
+pub fn rules_matching(entry: &str, path: &Path, workspace: &Workspace) -> Result<Vec<Rule>, String> {
+    let converter = Converter {
+        anchors: Location::of(path, workspace).anchors(workspace),
+        workspace,
+    };
+    let texts = converter.convert(entry, true)?.rules;
+    let rules = texts.iter().map(|text| Rule::parse(text, workspace));
+    rules
+        .map(|rule| rule.map(Rule::widened).map_err(|error| error.to_string()))
+        .collect()
 }

@@ -1,30 +1,44 @@
 //! Other tools' patterns, written as the arguments of guard's rules.
+//!
+//! Where no argument means the same, one that `tightens` (asks or denies) matches more than its
+//! source, and one that allows matches less.
 
 use crate::policy::rule::is_assignment;
 use crate::text::wildcard::escape;
 
 /// Past this many wildcards inside words or names, further ones no longer stand for several.
 const MOST_SPLITS: usize = 4;
+/// Exactly one word. A bare `*` would be any number of them.
+const ONE_WORD: &str = "''*";
 
 /// A command in which `*` also crosses spaces, and a final `:*` means any arguments.
-pub fn command(pattern: &str) -> Vec<String> {
+pub fn command(pattern: &str, tightens: bool) -> Vec<String> {
     let pattern = match pattern.strip_suffix(":*") {
-        // `npm run test:*` is written both for `npm run test --watch` and for `npm run test:unit`.
-        Some(start) if start.contains(" run ") => {
+        // People write `npm run test:*` for `npm run test:unit` too, though it does not match that.
+        Some(start) if tightens && start.contains(" run ") => {
             return [format!("{start} *"), format!("{start}:* *")].into();
         }
         Some(start) => format!("{} *", start.trim_end()),
         None => pattern.to_owned(),
     };
-    let mut words = pattern
+    let words: Vec<_> = pattern
         .split(' ')
         .skip_while(|word| is_assignment(word))
-        .peekable();
-    let starts_open = words
-        .peek()
-        .is_some_and(|word| word.starts_with('*') && *word != "*");
-    let lines = combinations(words.map(|word| crossing(word, " * ", "* ", " *")), " ");
+        .collect();
+    // Only as the last word and the only wildcard can a `*` stand for no word at all.
+    let may_be_empty = tightens || pattern.matches('*').count() == 1 && pattern.ends_with(" *");
+    let forms = words.iter().enumerate().map(|(position, &word)| {
+        if word == "*" && position > 0 && !may_be_empty {
+            vec![format!("{ONE_WORD} *")]
+        } else {
+            crossing(word, " * ", "* ", " *")
+        }
+    });
+    let lines = combinations(forms, " ");
     // A leading `*` may also stand for no word at all.
+    let starts_open = words
+        .first()
+        .is_some_and(|word| word.starts_with('*') && *word != "*");
     let shorter = lines
         .iter()
         .filter(|_| starts_open)
@@ -33,19 +47,69 @@ pub fn command(pattern: &str) -> Vec<String> {
     shorter.chain(lines.clone()).collect()
 }
 
-/// Claude Code's paths: `//x` is absolute, `/x` starts at the project, and a directory includes
-/// what is in it.
-pub fn gitignore(pattern: &str, tightens: bool) -> Vec<String> {
-    let glob = match pattern.strip_prefix('/') {
-        Some(absolute) if absolute.starts_with('/') => absolute.to_owned(),
-        Some(inner) => format!("./{inner}"),
-        None => pattern.to_owned(),
-    };
-    vec![if tightens && glob.ends_with("/*") {
-        glob + "*"
+/// Whether a command's words may miss what `pattern` finds in its text: a phrase inside one quoted
+/// word, a variable that the shell replaces, or more wildcards than [`command`] spells out.
+pub fn depends_on_text(pattern: &str) -> bool {
+    let after_wildcard = pattern.split_once('*').map_or("", |(_, rest)| rest);
+    after_wildcard.trim_matches(['*', ' ']).contains(' ')
+        || pattern.contains(['$', '`'])
+        || pattern.contains(['\'', '"']) && pattern.contains('*')
+}
+
+/// Any command with `pattern` inside one of its words, as the shell that is given the agent's line.
+pub fn text_of_line(pattern: &str) -> String {
+    let pattern = pattern.strip_suffix(":*").unwrap_or(pattern);
+    let text = escape(pattern.trim_matches(['*', ' ']).as_bytes(), " '\"|&;<>()");
+    format!("* *{text}* *")
+}
+
+/// Where the relative forms of Claude Code's paths start, each as the start of a glob.
+pub struct Anchors {
+    /// For `x` and `./x`.
+    pub project: String,
+    /// For `/x`.
+    pub settings: String,
+}
+
+/// Claude Code's paths, which are those of `.gitignore` after an anchor.
+pub fn gitignore(pattern: &str, tightens: bool, anchors: &Anchors) -> Vec<String> {
+    let mut globs = Vec::new();
+    if let Some(absolute) = pattern.strip_prefix("//") {
+        globs.push(format!("/{absolute}"));
+    } else if let Some(inner) = pattern.strip_prefix('/') {
+        globs.push(format!("{}/{inner}", anchors.settings));
+    } else if pattern == "~" || pattern.starts_with("~/") {
+        globs.push(pattern.to_owned());
     } else {
-        glob
-    }]
+        let inner = pattern.trim_start_matches("./");
+        let name = if tightens {
+            inner.trim_end_matches("/**")
+        } else {
+            pattern
+        };
+        let name = name.trim_end_matches('/');
+        let floats = !name.contains('/') && !["**", ".", "..", ""].contains(&name);
+        let depth = if floats { "**/" } else { "" };
+        globs.push(format!("{}/{depth}{inner}", anchors.project));
+    }
+    // Braces are plain characters there, but whoever denies `*.{pem,key}` means a choice.
+    let literal = globs[0].replace('{', "\\{").replace('}', "\\}");
+    if !tightens {
+        return vec![literal];
+    }
+    globs.extend((literal != globs[0]).then_some(literal));
+    globs.into_iter().map(with_contents).collect()
+}
+
+/// A pattern that matches a directory includes what is in it. Guard's do so only by a plain name.
+fn with_contents(glob: String) -> String {
+    let last = glob.rsplit('/').next().unwrap_or_default();
+    match last {
+        "**" => glob,
+        "*" => glob + "*",
+        _ if last.contains(['*', '?', '[']) => glob + "/**",
+        _ => glob,
+    }
 }
 
 /// Axon's paths: `*` crosses `/`, and all else is literal. A leading `*` allows only within the

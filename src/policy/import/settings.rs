@@ -4,12 +4,27 @@
 use anyhow::{Context, bail};
 use serde_json::Value;
 
+use super::entry::Converter;
+use super::location::Location;
 use super::{Imported, patterns};
 use crate::policy::{List, Mode};
-use crate::request::Tool;
 use crate::workspace::Workspace;
 
-pub fn read(text: &str, workspace: &Workspace) -> anyhow::Result<Imported> {
+/// Commands that Claude Code runs in every mode without asking.
+const READ_ONLY: &str =
+    "cat,cd,diff,du,echo,grep,head,ls,pwd,stat,tail,wc,which,git diff,git log,git show,git status";
+/// Those that it adds where it accepts edits. Guard still judges each file that they change.
+const EDITING: &str = "cp,mkdir,mv,touch";
+
+/// The keys of `permissions` whose meanings depend on each other.
+#[derive(Default)]
+struct Defaults<'a> {
+    mode: Option<&'a str>,
+    denies_questions: bool,
+    directories: Vec<&'a str>,
+}
+
+pub fn read(text: &str, location: &Location, workspace: &Workspace) -> anyhow::Result<Imported> {
     let settings: Value = serde_json::from_str(text)
         .context("not valid JSON, which has no comments or trailing commas")?;
     let sections = settings.as_object().into_iter().flatten();
@@ -18,41 +33,47 @@ pub fn read(text: &str, workspace: &Workspace) -> anyhow::Result<Imported> {
     if permissions.is_empty() {
         bail!("it has no `permissions`, so there is nothing to import");
     }
-    let mut imported = Imported::default();
+    let converter = Converter {
+        anchors: location.anchors(workspace),
+        workspace,
+    };
+    let (mut imported, mut defaults) = (Imported::default(), Defaults::default());
     for (_, section) in permissions {
         for (key, value) in section.as_object().context("`permissions` is no object")? {
-            let name = key.trim().replace(['_', '-'], "").to_lowercase();
-            match (
-                List::ALL.into_iter().find(|list| list.name() == name),
-                &*name,
-            ) {
-                (Some(list), _) => texts(key, value)?
-                    .into_iter()
-                    .for_each(|entry| add_entry(&mut imported, list, entry, workspace)),
-                (_, "additionaldirectories") => {
-                    for entry in texts(key, value)? {
-                        imported.add(
-                            List::Allow,
-                            entry,
-                            vec![format!("edit({})", patterns::directory(entry))],
-                            workspace,
-                        );
-                    }
+            let name = plain(key);
+            if let Some(list) = List::ALL.into_iter().find(|list| list.name() == name) {
+                for entry in texts(key, value)? {
+                    add_entry(&mut imported, list, entry, &converter);
                 }
-                (_, "defaultmode") if let Some(mode) = value.as_str().and_then(mode_of) => {
-                    imported.mode = Some(mode)
+                continue;
+            }
+            match &*name {
+                "additionaldirectories" => defaults.directories.extend(texts(key, value)?),
+                "defaultmode" if !value.is_null() => {
+                    defaults.mode = Some(value.as_str().unwrap_or_default());
                 }
-                _ => imported
-                    .notes
-                    .push(format!("no equivalent for `{key}`: {value}")),
+                "denyinsteadofprompting" => defaults.denies_questions = *value == true,
+                "disablebypasspermissionsmode" | "disableautomode" => imported.no_equivalent(
+                    &format!("`{key}`"),
+                    "list the modes to keep under [lock] in /etc/guard/policy.toml",
+                ),
+                _ => imported.no_equivalent(&format!("`{key}`"), &value.to_string()),
             }
         }
     }
-    let others = others.into_iter().filter(|(key, _)| *key != "$schema");
-    imported
-        .notes
-        .extend(others.map(|(key, _)| format!("`{key}` is no permission, and was left out")));
+    add_defaults(&mut imported, &defaults, location);
+    for (key, _) in others.into_iter().filter(|(key, _)| *key != "$schema") {
+        imported.notes.push(match key.as_str() {
+            "hooks" => "`hooks` was left out; to have guard run them, name this file in a policy's `hooks`".into(),
+            _ => format!("`{key}` is no permission, and was left out"),
+        });
+    }
     Ok(imported)
+}
+
+/// A key or a mode's name, however it is spelled.
+fn plain(name: &str) -> String {
+    name.trim().replace(['_', '-'], "").to_lowercase()
 }
 
 fn texts<'a>(key: &str, value: &'a Value) -> anyhow::Result<Vec<&'a str>> {
@@ -74,58 +95,85 @@ fn texts<'a>(key: &str, value: &'a Value) -> anyhow::Result<Vec<&'a str>> {
         .collect()
 }
 
-fn mode_of(name: &str) -> Option<Mode> {
-    match &*name.trim().to_lowercase() {
-        "bypasspermissions" => Some(Mode::AutoRun),
-        "auto" => Some(Mode::Smart),
-        name => Mode::named(name).ok(),
+fn add_entry(imported: &mut Imported, list: List, entry: &str, converter: &Converter) {
+    let mut conversion = converter.convert(entry, list != List::Allow);
+    // What Claude Code may not read, it may not write either.
+    if let (List::Deny, Ok(conversion)) = (list, &mut conversion)
+        && plain(entry).starts_with("read(")
+    {
+        let reads = conversion.rules.iter();
+        let edits: Vec<_> = reads.map(|rule| rule.replacen("read", "edit", 1)).collect();
+        conversion.rules.extend(edits);
+    }
+    imported.add(list, entry, conversion);
+}
+
+fn add_defaults(imported: &mut Imported, defaults: &Defaults, location: &Location) {
+    let (mode, accepts_edits) = mode_for(imported, defaults.mode, location);
+    imported.mode = match mode {
+        None | Some(Mode::AllowList | Mode::Smart) if defaults.denies_questions => {
+            Some(Mode::AllowOnly)
+        }
+        Some(Mode::AutoRun) if defaults.denies_questions => Some(Mode::Headless),
+        mode => mode,
+    };
+    if let Some(mode @ (Mode::AllowList | Mode::AllowOnly)) = imported.mode {
+        let editing = EDITING.split(',').filter(|_| accepts_edits);
+        for command in READ_ONLY.split(',').chain(editing) {
+            imported.add_rule(List::Allow, format!("shell({command} *)"));
+        }
+        if accepts_edits {
+            imported.add_rule(List::Allow, "edit(./**)".into());
+        }
+        imported.stricter(
+            "the mode",
+            &format!("{mode} also judges the programs that an allowed command starts, and the files that they change"),
+        );
+    }
+    for directory in &defaults.directories {
+        if accepts_edits {
+            let rule = format!("edit({})", patterns::directory(directory));
+            imported.add_rule(List::Allow, rule);
+        } else {
+            let what = format!("the additional directory `{directory}`");
+            imported.stricter(&what, "`defaultMode` does not accept edits, so no rule allows them");
+        }
     }
 }
 
-fn add_entry(imported: &mut Imported, list: List, entry: &str, workspace: &Workspace) {
-    // Text that was copied from a web page has no-break spaces.
-    let entry = &entry.replace(char::is_whitespace, " ");
-    let (name, argument) = entry.split_once('(').unwrap_or((entry, ")"));
-    let Some(argument) = argument.strip_suffix(')').map(str::trim) else {
-        return imported.skip(list, entry, "it does not end with `)`");
+/// Guard's mode for the `defaultMode` of this name, and whether that one accepts edits unasked.
+fn mode_for(
+    imported: &mut Imported,
+    name: Option<&str>,
+    location: &Location,
+) -> (Option<Mode>, bool) {
+    let Some(name) = name else {
+        imported.notes.push(
+            "it sets no `defaultMode`, so guard's own mode applies; `--mode allow-list` asks before each edit and command".into(),
+        );
+        return (None, false);
     };
-    let tightens = list != List::Allow;
-    let (tool, arguments) = match &*name.trim().to_lowercase() {
-        "bash" | "background_run" => (Tool::Shell, patterns::command(argument)),
-        "edit" | "write" | "multiedit" | "notebookedit" => {
-            (Tool::Edit, patterns::gitignore(argument, tightens))
+    let what = format!("`defaultMode` {name}");
+    match (&*plain(name), location) {
+        ("plan", _) => (Some(Mode::Plan), false),
+        ("default" | "manual", _) => (Some(Mode::AllowList), false),
+        ("acceptedits", _) => (Some(Mode::AllowList), true),
+        ("dontask", _) => (Some(Mode::AllowOnly), false),
+        ("auto" | "bypasspermissions", Location::Project(_)) => {
+            imported.stricter(&what, "a project's settings cannot choose it");
+            (Some(Mode::AllowList), false)
         }
-        "read" | "grep" | "glob" | "ls" | "notebookread" => {
-            (Tool::Read, patterns::gitignore(argument, tightens))
+        ("auto", _) => {
+            imported.stricter(&what, "guard asks where Claude Code's classifier would decide");
+            (Some(Mode::AllowList), true)
         }
-        "write_file" | "edit_file" => (Tool::Edit, patterns::fnmatch(argument, tightens)),
-        "read_file" => (Tool::Read, patterns::fnmatch(argument, tightens)),
-        "webfetch" => match argument
-            .strip_prefix("domain:")
-            .map(str::trim)
-            .filter(|domain| *domain != "*")
-        {
-            Some(domain) => (Tool::Egress, vec![domain.into()]),
-            None => {
-                return imported.skip(
-                    list,
-                    entry,
-                    "a rule on all hosts would apply to every program, the agent too",
-                );
-            }
-        },
-        _ => return imported.skip(list, entry, "guard has no such tool"),
-    };
-    if matches!(argument, "" | "*") {
-        return imported.add_whole(list, entry, tool);
+        ("bypasspermissions", _) => {
+            imported.stricter(&what, "guard still asks about what needs confirmation");
+            (Some(Mode::AutoRun), true)
+        }
+        _ => {
+            imported.stricter(&what, "guard does not know it, and asks instead");
+            (Some(Mode::AllowList), false)
+        }
     }
-    imported.add(
-        list,
-        entry,
-        arguments
-            .iter()
-            .map(|argument| format!("{}({argument})", tool.name()))
-            .collect(),
-        workspace,
-    );
 }

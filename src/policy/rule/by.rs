@@ -2,15 +2,18 @@
 
 use super::path::{MissingDirectories, PathPattern};
 use super::strictness::Strictness;
+use crate::command::catalogue::kinds;
 use crate::request::{Label, Program, Trust};
 use crate::text::wildcard::Glob;
 use crate::workspace::Workspace;
 
-const FORMS: &str = "write `by agent`, `by command`, `by PROGRAM` or `by PROGRAM alone`";
+const FORMS: &str = "write `by agent`, `by model`, `by command`, `by PROGRAM` or `by PROGRAM alone`";
 
 #[derive(Clone, Debug)]
 pub enum By {
     Agent,
+    /// What the model does directly: through the agent's own tools, a shell or a file utility.
+    Model,
     /// Everything but the agent.
     Command,
     /// A program and all that it starts.
@@ -50,6 +53,7 @@ pub fn can_name(name: &str) -> bool {
 fn role_named(word: &str) -> Option<By> {
     match &*word.to_ascii_lowercase() {
         "agent" => Some(By::Agent),
+        "model" => Some(By::Model),
         "command" => Some(By::Command),
         _ => None,
     }
@@ -74,6 +78,8 @@ impl By {
             Self::Command => !program.is_agent(),
             // It may have been started by anything.
             _ if is_wide && program.starters.is_none() => true,
+            Self::Model if is_wide => acts_for_model(program),
+            Self::Model => acts_for_model(program) && (program.is_agent() || is_installed(program)),
             _ if !is_wide && program.tampered.is_raised() => false,
             Self::Program(named) => {
                 let starters = program.starters.iter().flatten();
@@ -96,6 +102,17 @@ impl By {
         let mut labels = program.labels.iter();
         labels.any(|label| named.matches(label, Strictness::Narrow))
     }
+}
+
+/// Whether it is the agent, a shell that runs a line, or a program that only shows or changes the
+/// files that it is told to.
+pub fn acts_for_model(program: &Program) -> bool {
+    let name = program.name();
+    program.is_agent() || kinds::is_a("shell", name) || kinds::is_a("utility", name)
+}
+
+fn is_installed(program: &Program) -> bool {
+    program.trust() == Trust::Installed
 }
 
 /// A helper must be as well installed as its tool: a project's `ssh` is none of git's.

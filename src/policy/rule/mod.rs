@@ -21,7 +21,7 @@ use std::path::Path;
 use anyhow::anyhow;
 
 use self::by::By;
-pub use self::by::can_name;
+pub use self::by::{acts_for_model, can_name};
 use self::command::CommandPattern;
 pub use self::command::{is_assignment, names};
 pub use self::name::Name;
@@ -99,6 +99,11 @@ impl Rule {
     /// Whether it ends in `by PROGRAM`.
     pub fn is_by_program(&self) -> bool {
         matches!(self.by, Some(By::Program(_) | By::Alone(_)))
+    }
+
+    /// Whether it ends in `by model`.
+    pub fn is_by_model(&self) -> bool {
+        matches!(self.by, Some(By::Model))
     }
 
     /// Whether it ends in `by PROGRAM alone`.
