@@ -8,7 +8,7 @@ use super::grants::refusals::Refusals;
 use super::grants::store::GrantStore;
 use crate::inspect::{Context, Inspector, Inspectors, Probes};
 use crate::model::Classifier;
-use crate::policy::Mode;
+use crate::policy::{Locked, Mode};
 use crate::request::{Caller, Command};
 
 /// Judges the requests of one run, on any number of threads.
@@ -51,8 +51,10 @@ impl Gateway {
         *self.mode.read()
     }
 
-    /// Switches the mode for all later verdicts.
-    pub fn set_mode(&self, mode: Mode) {
+    /// Switches the mode for all later verdicts, unless a lock forbids that one.
+    pub fn set_mode(&self, mode: Mode) -> Result<(), Locked> {
+        self.context.policy.locks.check_mode(mode)?;
         *self.mode.write() = mode;
+        Ok(())
     }
 }

@@ -6,9 +6,12 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::collector::Collector;
 use super::live_rules::{LiveRules, RuleLists};
+use super::lock::Locks;
 use super::rule::{self, Name};
-use super::{Answers, Mode, Profile, Resolver, RuleSet};
+use super::{Answers, Limits, Mode, Profile, Resolver, RuleSet};
+use crate::workspace::Workspace;
 
 /// What to say of a rule, a hook or a review that could never apply.
 pub const NEEDS_READS: &str =
@@ -48,6 +51,19 @@ pub struct Records {
     pub keep_days: u64,
     /// The oldest runs are pruned while all together are larger than this, in megabytes.
     pub keep_mb: u64,
+    /// The collectors that get each audit record.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub export: Vec<Collector>,
+    /// The path of the key that signs a run's seal, as it was written.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sign: Option<String>,
+}
+
+impl Records {
+    /// The key that signs a run's seal.
+    pub fn signing_key(&self, workspace: &Workspace) -> Option<PathBuf> {
+        Some(workspace.locate(&workspace.cwd, self.sign.as_ref()?.as_ref()))
+    }
 }
 
 impl Default for Records {
@@ -57,6 +73,8 @@ impl Default for Records {
             undo_limit_mb: 4096,
             keep_days: 30,
             keep_mb: 10_240,
+            export: Vec::new(),
+            sign: None,
         }
     }
 }
@@ -82,6 +100,10 @@ pub struct Policy {
     pub model: Option<crate::model::Settings>,
     /// What runs leave behind.
     pub records: Records,
+    /// What the run may use.
+    pub limits: Limits,
+    /// What the system's policy has locked.
+    pub locks: Locks,
     /// Lines to tell the user once at start.
     pub notices: Vec<String>,
     /// The launched agent's profile.
@@ -117,6 +139,8 @@ impl Default for Policy {
             hook_files: Vec::new(),
             model: None,
             records: Records::default(),
+            limits: Limits::default(),
+            locks: Locks::default(),
             notices: Vec::new(),
             profile: None,
             needs: RuleSet::default(),

@@ -33,6 +33,7 @@ impl Display for Policy {
         for layer in &self.layers {
             writeln!(out, "# layer: {}", text::escape(layer))?;
         }
+        self.locks.fmt(out)?;
         writeln!(out, "mode = \"{}\"", self.mode)?;
         out.write_str(&array(
             "hooks",
@@ -114,6 +115,8 @@ impl Display for Policy {
                 secrets::mask(&toml::to_string(model).map_err(|_| fmt::Error)?)
             )?;
         }
+        let limits = toml::to_string(&self.limits.explicit()).map_err(|_| fmt::Error)?;
+        write!(out, "\n[limits]\n{limits}")?;
         write!(
             out,
             "\n[records]\n{}",

@@ -103,7 +103,11 @@ fn a_command_is_denied_if_its_source_matches_and_allowed_only_then() {
 
 #[test]
 fn a_denial_of_text_finds_it_however_the_shell_splits_it() {
-    let deny = ["Bash(*wipe it all*)", "Bash(touch $NAME)", "Bash(* >> made)"];
+    let deny = [
+        "Bash(*wipe it all*)",
+        "Bash(touch $NAME)",
+        "Bash(* >> made)",
+    ];
     let (world, notes) = with_permissions(json!({"deny": deny}));
     assert_holds(&notes, &["stricter: deny `Bash(* >> made)`"]);
     for line in [
@@ -198,7 +202,11 @@ fn no_mode_is_looser_than_its_source() {
     ] {
         let settings = json!({"permissions": {"defaultMode": mode}});
         import(&world, &format!("{file}.claude/settings.json"), settings);
-        assert_eq!(decisions(&world, &[], &requests).join(" "), expected, "{mode}");
+        assert_eq!(
+            decisions(&world, &[], &requests).join(" "),
+            expected,
+            "{mode}"
+        );
     }
 }
 

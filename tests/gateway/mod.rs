@@ -11,6 +11,7 @@ mod modes;
 mod moves;
 mod rules;
 mod steps;
+mod the_systems_policy;
 mod trust;
 
 use std::process::Child;

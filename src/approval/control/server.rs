@@ -257,7 +257,9 @@ impl Service {
             Mode::from_str(name, false).map_err(|_| format!("no mode `{name}`"))?,
         );
         if new != old {
-            self.gateway.set_mode(new);
+            self.gateway
+                .set_mode(new)
+                .map_err(|locked| locked.to_string())?;
             (self.on_mode)(old, new, client);
             self.queue.reconsider();
         }

@@ -169,7 +169,9 @@ pub fn whole_file_tool(tool: Tool, tightens: bool) -> Conversion {
         return conversion.stricter("it holds in the workspace only");
     }
     Conversion {
-        gap: Some("outside the workspace, where the agent's own files lie, guard's defaults decide"),
+        gap: Some(
+            "outside the workspace, where the agent's own files lie, guard's defaults decide",
+        ),
         ..conversion
     }
 }

@@ -38,7 +38,11 @@ pub fn import(path: &Path, workspace: &Workspace) -> anyhow::Result<Imported> {
 
 /// Rules that together match all that `entry`, such as `Bash(git *)`, matches in the settings at
 /// `path`.
-pub fn rules_matching(entry: &str, path: &Path, workspace: &Workspace) -> Result<Vec<Rule>, String> {
+pub fn rules_matching(
+    entry: &str,
+    path: &Path,
+    workspace: &Workspace,
+) -> Result<Vec<Rule>, String> {
     let converter = Converter {
         anchors: Location::of(path, workspace).anchors(workspace),
         workspace,

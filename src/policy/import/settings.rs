@@ -64,7 +64,10 @@ pub fn read(text: &str, location: &Location, workspace: &Workspace) -> anyhow::R
     add_defaults(&mut imported, &defaults, location);
     for (key, _) in others.into_iter().filter(|(key, _)| *key != "$schema") {
         imported.notes.push(match key.as_str() {
-            "hooks" => "`hooks` was left out; to have guard run them, name this file in a policy's `hooks`".into(),
+            "hooks" => {
+                "`hooks` was left out; to have guard run them, name this file in a policy's `hooks`"
+                    .into()
+            }
             _ => format!("`{key}` is no permission, and was left out"),
         });
     }
@@ -136,7 +139,10 @@ fn add_defaults(imported: &mut Imported, defaults: &Defaults, location: &Locatio
             imported.add_rule(List::Allow, rule);
         } else {
             let what = format!("the additional directory `{directory}`");
-            imported.stricter(&what, "`defaultMode` does not accept edits, so no rule allows them");
+            imported.stricter(
+                &what,
+                "`defaultMode` does not accept edits, so no rule allows them",
+            );
         }
     }
 }
@@ -164,7 +170,10 @@ fn mode_for(
             (Some(Mode::AllowList), false)
         }
         ("auto", _) => {
-            imported.stricter(&what, "guard asks where Claude Code's classifier would decide");
+            imported.stricter(
+                &what,
+                "guard asks where Claude Code's classifier would decide",
+            );
             (Some(Mode::AllowList), true)
         }
         ("bypasspermissions", _) => {

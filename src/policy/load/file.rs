@@ -13,7 +13,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 
-use crate::policy::{Mode, suggestion};
+use crate::policy::collector::{self, Collector};
+use crate::policy::{Limits, Mode, suggestion};
 use crate::request::Tool;
 use crate::{model, text, workspace};
 
@@ -45,6 +46,9 @@ pub struct PolicyFile {
     pub env: Env,
     pub model: Option<model::Settings>,
     pub records: RecordsTable,
+    pub limits: Limits,
+    #[schemars(with = "Option<LockTable>")]
+    pub lock: Option<Spanned<LockTable>>,
 }
 
 /// Rules such as "shell(git push *)". Deny beats ask beats allow, across all layers
@@ -159,6 +163,52 @@ pub struct RecordsTable {
     pub keep_days: Option<u64>,
     /// The oldest runs are pruned while all together are larger than this, in megabytes
     pub keep_mb: Option<u64>,
+    /// Collectors that get each audit record, such as "https://HOST:4318" or "syslog+tcp://HOST"
+    #[serde(deserialize_with = "collector::one_or_many")]
+    pub export: Vec<Collector>,
+    /// The SSH key that signs each run's seal: an absolute path, or one that starts with ~/
+    #[serde(deserialize_with = "key_path")]
+    pub sign: Option<String>,
+}
+
+/// A relative path would name another key in each directory.
+fn key_path<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+    let path = String::deserialize(from)?.trim().to_owned();
+    if path.starts_with('/') || path.starts_with("~/") {
+        return Ok(Some(path));
+    }
+    Err(serde::de::Error::custom(
+        "`sign` is the path of an SSH key, and starts with / or ~/",
+    ))
+}
+
+/// What later layers cannot change. Only in /etc/guard/policy.toml
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct LockTable {
+    /// The only modes that may be chosen
+    #[schemars(with = "Option<Vec<String>>")]
+    pub modes: Option<Spanned<Texts>>,
+    /// Keys or whole tables, such as "reads.watch" or "records"
+    #[schemars(with = "Vec<String>")]
+    pub keys: Texts,
+}
+
+/// Each key and table of the format, such as `reads` and `reads.watch`.
+pub fn dotted_keys() -> Vec<String> {
+    let mut settings = schemars::generate::SchemaSettings::draft07();
+    settings.inline_subschemas = true;
+    let schema = settings
+        .into_generator()
+        .into_root_schema_for::<PolicyFile>();
+    let mut keys = Vec::new();
+    let tables = schema.as_value()["properties"].as_object();
+    for (name, table) in tables.into_iter().flatten() {
+        keys.push(name.clone());
+        let inner = table["properties"].as_object().into_iter().flatten();
+        keys.extend(inner.map(|(key, _)| format!("{name}.{key}")));
+    }
+    keys
 }
 
 fn mode_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
@@ -314,6 +364,8 @@ fn home_of(key: &str) -> Option<String> {
     Some(match key {
         "allow" | "ask" | "deny" => "it belongs under [rules]".into(),
         "watch" => "it belongs under [reads]".into(),
+        "processes" | "memory_mb" | "minutes" => "it belongs under [limits]".into(),
+        "export" | "sign" => "it belongs under [records]".into(),
         "remove" => "it belongs under [env]".into(),
         "mode" | "extends" | "hooks" | "version" => {
             "it belongs at the top of the file, before the first table".into()

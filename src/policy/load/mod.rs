@@ -3,6 +3,7 @@
 pub mod file;
 pub mod layer;
 mod reload;
+mod system;
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use anyhow::{Context, bail};
 
 use self::layer::{Layer, Stack};
+use super::collector::HEADERS_VARIABLE;
 use super::rule::Name;
 use super::saved::trust;
 use super::{Answers, Entry, List, Mode, NEEDS_READS, Options, Policy, Profile, Resolver, Rule};
@@ -58,9 +60,8 @@ impl Policy {
         }
         let system = Path::new(SYSTEM_DIRECTORY);
         workspace.protect(system);
-        policy.add_stack(
+        policy.add_first(
             &Stack::of_file(&system.join("policy.toml"), workspace)?,
-            true,
             workspace,
         )?;
         if let Some(config) = &workspace.config_dir {
@@ -68,7 +69,7 @@ impl Policy {
                 Err(_) if lies_with_another_user(config) => {}
                 stack => policy.add_stack(&stack?, true, workspace)?,
             }
-            policy.add_hooks(&config.join("hooks.json"), workspace);
+            policy.add_hooks(&config.join("hooks.json"), workspace)?;
         }
         let local = policy.answers.store().local_policy();
         if let Some(path) = local.filter(|path| path.symlink_metadata().is_ok()) {
@@ -84,8 +85,26 @@ impl Policy {
         if let Some(profile) = profile {
             policy.take_place_of_sandbox(profile, workspace)?;
         }
+        policy.protect_records(workspace);
         policy.check_reads()?;
         Ok(policy)
+    }
+
+    /// Keeps from the agent what would let it sign a log, or send records in guard's name.
+    fn protect_records(&mut self, workspace: &Workspace) {
+        if !self.records.export.is_empty() {
+            self.removed_variables.push(Name::exactly(HEADERS_VARIABLE));
+        }
+        let Some(key) = self.records.signing_key(workspace) else {
+            return;
+        };
+        workspace.protect(&key);
+        // A key in `~/.ssh` is a credential already, which the user may want `ssh` to have.
+        let is_credential = key.parent().is_some_and(|it| it.ends_with(".ssh"));
+        if self.watch_reads && !is_credential {
+            let rule = Rule::under(Tool::Read, &key, workspace);
+            self.add_rule(List::Deny, Entry::new(rule, "[records] sign"), workspace);
+        }
     }
 
     /// This comes after all layers, so that none weakens what the user asked of the agent.
@@ -115,7 +134,7 @@ impl Policy {
     /// Loads only the policy `name` and what it extends, to find its errors.
     pub fn validate(name: &str, workspace: &Workspace) -> anyhow::Result<Self> {
         let mut policy = Self::default();
-        policy.add_stack(&Stack::named(name, workspace)?, true, workspace)?;
+        policy.add_first(&Stack::named(name, workspace)?, workspace)?;
         policy.check_reads()?;
         Ok(policy)
     }
@@ -140,7 +159,7 @@ impl Policy {
                 .files
                 .iter()
                 .for_each(|file| workspace.protect(file));
-            self.add_hooks(&hooks, workspace);
+            self.add_hooks(&hooks, workspace)?;
         } else if !stack.layers.is_empty() || hooks.exists() {
             let state = if !trusted.is_empty() {
                 "has changed since it was trusted"
@@ -155,14 +174,32 @@ impl Policy {
         Ok(())
     }
 
-    fn add_hooks(&mut self, path: &Path, workspace: &Workspace) {
+    fn add_hooks(&mut self, path: &Path, workspace: &Workspace) -> anyhow::Result<()> {
         if path.symlink_metadata().is_ok() && !self.hook_files.iter().any(|known| known == path) {
+            let checked = self.locks.check("hooks");
+            checked.with_context(|| path.display().to_string())?;
             workspace.protect(path);
             self.hook_files.push(path.to_owned());
         }
+        Ok(())
+    }
+
+    fn add_first(&mut self, stack: &Stack, workspace: &Workspace) -> anyhow::Result<()> {
+        self.merge(stack, true, workspace)?;
+        self.add_locks(stack, workspace)
     }
 
     fn add_stack(
+        &mut self,
+        stack: &Stack,
+        is_trusted: bool,
+        workspace: &Workspace,
+    ) -> anyhow::Result<()> {
+        self.check_locks(stack, is_trusted)?;
+        self.merge(stack, is_trusted, workspace)
+    }
+
+    fn merge(
         &mut self,
         stack: &Stack,
         is_trusted: bool,
@@ -251,8 +288,7 @@ impl Policy {
         hooks
             .iter()
             .filter(|_| is_trusted)
-            .for_each(|path| self.add_hooks(path, workspace));
-        Ok(())
+            .try_for_each(|path| self.add_hooks(path, workspace))
     }
 
     fn set_values(
@@ -263,9 +299,12 @@ impl Policy {
         if let Some(name) = &file.mode {
             let mode = Mode::named(name.get_ref()).map_err(|why| source.error(name.span(), why))?;
             if is_trusted || mode.is_as_strict_as(self.mode) {
+                let checked = self.locks.check_mode(mode);
+                checked.map_err(|locked| source.error(name.span(), locked))?;
                 self.mode = mode;
             }
         }
+        self.limits.merge(&file.limits, is_trusted);
         self.watch_reads = file
             .reads
             .watch
@@ -284,12 +323,22 @@ impl Policy {
             records.undo_limit_mb = table.undo_limit_mb.unwrap_or(records.undo_limit_mb);
             records.keep_days = table.keep_days.unwrap_or(records.keep_days);
             records.keep_mb = table.keep_mb.unwrap_or(records.keep_mb);
+            records.sign = table.sign.clone().or(records.sign.take());
+            for collector in &table.export {
+                if !records.export.contains(collector) {
+                    records.export.push(collector.clone());
+                }
+            }
         }
         Ok(())
     }
 
     fn add_flags(&mut self, options: &Options, workspace: &Workspace) -> anyhow::Result<()> {
         self.mode = options.mode.unwrap_or(self.mode);
+        self.locks.check_mode(self.mode).context("--mode")?;
+        if !options.allow.is_empty() {
+            self.locks.check("rules.allow").context("--allow")?;
+        }
         for (list, texts) in
             List::ALL
                 .into_iter()

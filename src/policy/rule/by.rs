@@ -7,7 +7,8 @@ use crate::request::{Label, Program, Trust};
 use crate::text::wildcard::Glob;
 use crate::workspace::Workspace;
 
-const FORMS: &str = "write `by agent`, `by model`, `by command`, `by PROGRAM` or `by PROGRAM alone`";
+const FORMS: &str =
+    "write `by agent`, `by model`, `by command`, `by PROGRAM` or `by PROGRAM alone`";
 
 #[derive(Clone, Debug)]
 pub enum By {

@@ -24,6 +24,8 @@ pub struct Answers {
     lists: RwLock<Lists>,
     /// One bit for each tool that has a refusal, so that other requests take no lock.
     refusing: AtomicU8,
+    /// Why no "always" is saved or used, if a lock says so.
+    bar: Option<String>,
 }
 
 #[derive(Debug, Default)]
@@ -74,6 +76,17 @@ impl Answers {
         &self.store
     }
 
+    /// Keeps each "always" from being saved or used, for the reason given.
+    pub(crate) fn bar_approvals(
+        &mut self,
+        why: String,
+        workspace: &Workspace,
+    ) -> anyhow::Result<()> {
+        self.bar = Some(why);
+        *self.lists.get_mut() = Lists::default();
+        self.reload(workspace).map(drop)
+    }
+
     /// Takes up what other runs and `guard policy forget` have changed. Returns whether there was
     /// anything.
     pub fn refresh(&self, workspace: &Workspace) -> bool {
@@ -98,7 +111,7 @@ impl Answers {
             .into();
         let (mut sets, mut masked) = (<[RuleSet; 2]>::default(), FxHashMap::default());
         for (allow, texts) in [(false, &saved.deny), (true, &saved.allow)] {
-            for text in texts {
+            for text in texts.iter().filter(|_| !allow || self.bar.is_none()) {
                 let parse =
                     |text: &String| Rule::parse(text, workspace).with_context(|| source.clone());
                 let digests = saved.digests.get(text);
@@ -157,6 +170,9 @@ impl Answers {
         workspace: &Workspace,
     ) -> anyhow::Result<()> {
         let save = || {
+            if let Some(why) = self.bar.as_ref().filter(|_| allow) {
+                anyhow::bail!("{why}, so it holds for this run only");
+            }
             // One bad rule would stop every later run.
             for rule in rules
                 .iter()
