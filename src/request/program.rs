@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::command::Command;
@@ -124,6 +125,8 @@ pub struct Program {
     pub(crate) tampered: Flag,
     /// It has opened code of the project's or the run's.
     pub(crate) loaded_local_code: Flag,
+    /// The libraries whose code it has opened, and whether each is older than the run.
+    pub(crate) libraries: Mutex<FxHashMap<Box<[u8]>, bool>>,
 }
 
 impl Program {

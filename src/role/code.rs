@@ -182,6 +182,7 @@ impl Files<'_> {
             }
         }
         python.command.argv.drain(..position);
+        python.command.argv[0] = name.clone().into();
         python.command.program.clone_from(&name);
         let module = Name {
             text: name,

@@ -6,6 +6,7 @@ use super::agent::{self, Succession};
 use super::changes::Changes;
 use super::code::{Files, Started, is_kin};
 use super::environment::{Baseline, Chosen};
+use super::libraries;
 use super::runtime::{self, LOADER, REDIRECTING, Runtime};
 use crate::command::catalogue::{self, ToolEntry, kinds};
 use crate::command::shell;
@@ -131,14 +132,16 @@ impl Identifier {
         let path = file.path.as_os_str().as_encoded_bytes();
         let is_ending = |ending: &&str| path.ends_with(ending.as_bytes());
         // This sees every open, so the caller is looked up last.
-        if runtime::code_endings().any(is_ending)
-            && (workspace.contains(&file.path)
-                || file.found.is_some() && self.changes.includes(file, &workspace.provenance))
-        {
-            let program = caller.program();
-            if program.code_endings.iter().any(is_ending) {
-                program.loaded_local_code.raise();
-            }
+        if !runtime::code_endings().any(is_ending) && !is_ending(&".dll") {
+            return;
+        }
+        let (program, is_projects) = (caller.program(), workspace.contains(&file.path));
+        let is_written = file.found.is_some() && self.changes.includes(file, &workspace.provenance);
+        if (is_projects || is_written) && program.code_endings.iter().any(is_ending) {
+            program.loaded_local_code.raise();
+        }
+        if file.found.is_some() {
+            libraries::note(&program, &file.path, is_projects, is_written);
         }
     }
 }

@@ -93,7 +93,7 @@ static RUNTIMES: [Runtime; 7] = [
 pub enum Code<'a> {
     /// The script that the word at this position names.
     Script(usize),
-    /// `python -m NAME`, with the position of the name.
+    /// `python -m NAME` or `python -mNAME`, with the position of the word that holds the name.
     Module(usize, &'a str),
     /// Text, standard input, or something that guard cannot tell.
     Other,
@@ -129,12 +129,15 @@ impl Runtime {
                 return Code::Script(position);
             }
             if self.is_python()
-                && word
-                    .strip_suffix(b"m")
-                    .is_some_and(|start| self.is_plain(start))
-                && let Some(module) = argv.get(position + 1).and_then(|name| name.to_str())
+                && let Some((start, attached)) =
+                    argv[position].to_str().and_then(|it| it.split_once('m'))
+                && self.is_plain(start.as_bytes())
             {
-                return Code::Module(position + 1, module);
+                if !attached.is_empty() {
+                    return Code::Module(position, attached);
+                }
+                let module = argv.get(position + 1).and_then(|name| name.to_str());
+                return module.map_or(Code::Other, |module| Code::Module(position + 1, module));
             }
             if word == b"-" || !self.is_plain(word) {
                 break;
@@ -197,6 +200,7 @@ mod tests {
             ("node --max-old-space-size=9 a", Some(2)),
             ("python -Bu a -c b", Some(2)),
             ("python -Im pip", Some(2)),
+            ("python -Empre_commit a", Some(1)),
             ("bash -e a", Some(2)),
             ("node -r a b", None),
             ("node --inspect a", None),

@@ -22,8 +22,8 @@ pub use git::{
 };
 pub use once_map::OnceMap;
 pub use paths::{
-    below, is_under, join_as_written, read_regular, read_start, read_unmoved, resolve,
-    resolve_where, trace,
+    below, is_under, join_as_written, open_regular, read_regular, read_start, read_unmoved,
+    resolve, resolve_where, trace,
 };
 pub use protected::CONTROL_SOCKET;
 pub use provenance::{

@@ -106,7 +106,7 @@ pub fn read_start(path: &Path, length: u64) -> io::Result<Vec<u8>> {
         .map(|_| start)
 }
 
-pub(super) fn open_regular(path: &Path) -> io::Result<File> {
+pub fn open_regular(path: &Path) -> io::Result<File> {
     // Merely opening a pipe or a device has effects.
     require_regular(&path.metadata()?)?;
     let file = OpenOptions::new()

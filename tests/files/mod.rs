@@ -6,6 +6,7 @@ mod git;
 mod own_files;
 mod places;
 mod startup;
+mod tool_state;
 mod value;
 mod workspace;
 

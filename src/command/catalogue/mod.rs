@@ -45,6 +45,12 @@ pub fn knows(program: &str) -> bool {
     index::program(program).is_some()
 }
 
+/// Whether `program` reads or changes whichever files its words name, as `cat` and `cp` do.
+pub fn acts_on_operands(program: &str) -> bool {
+    index::program(program)
+        .is_some_and(|entry| entry.class == CommandClass::ReadOnly || !entry.effects.is_empty())
+}
+
 /// Whether the verdict on `command` can depend on what a script feeds to it, which its own exec
 /// does not show.
 pub fn judges_input(command: &Command) -> bool {

@@ -6,13 +6,14 @@ pub(super) mod secrets;
 
 pub(super) mod checkout;
 mod difference;
-mod formats;
+pub(super) mod formats;
 pub(super) mod settings;
 pub(super) mod version;
 
 use self::checkout::Checkout;
 pub use self::version::{LARGEST, Removed};
 use super::Context;
+use super::files::state::Fit;
 use crate::request::{Caller, Edit, File, Op, Request};
 
 /// Whether the verdict on `edit` depends on what the file will hold.
@@ -20,9 +21,12 @@ pub fn is_judged(context: &Context, edit: &Edit, caller: &dyn Caller) -> bool {
     let places = &context.places;
     match context.workspace.is_versioned_policy(&edit.file.path) {
         true => Checkout::of(caller).is_some(),
-        false => places
-            .startup()
-            .goes_by_content(edit, caller, &|file| places.is_scratch(file)),
+        false => {
+            places
+                .startup()
+                .goes_by_content(edit, caller, &|file| places.is_scratch(file))
+                || places.fit_as_state(edit, caller) == Fit::ByContent
+        }
     }
 }
 

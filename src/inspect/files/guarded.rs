@@ -77,6 +77,12 @@ impl Guarded {
         self.narrow(hits, path, is_link)
     }
 
+    /// Whether an entry names `path`, even as inert.
+    pub fn lists(&self, path: &Path) -> bool {
+        let hits = self.entries.find(path, false);
+        hits.iter().any(|hit| !hit.value.if_linked)
+    }
+
     /// The entries that would name `path` if the git `directory` were called `.git`.
     pub fn find_in_repository(&self, directory: &Path, path: &Path, is_link: bool) -> Vec<Match> {
         let usual = directory

@@ -1,4 +1,4 @@
-//! What a path is: its place, a credential, or a file that runs later.
+//! What a path is: its place, a credential, a file that runs later, or a tool's own state.
 
 pub mod credentials;
 mod guarded;
@@ -7,3 +7,4 @@ pub mod places;
 pub mod repositories;
 pub mod runs_later;
 pub mod startup;
+pub mod state;

@@ -6,11 +6,12 @@ use std::sync::{Arc, OnceLock};
 use super::credentials::Credentials;
 
 use super::startup::Startup;
+use super::state::{Fit, ToolState};
 use crate::inspect::patterns::data::{self, LazyTrie, PLACES};
 use crate::inspect::patterns::links::FollowLinks;
 use crate::inspect::patterns::trie::{Extent, PathTrie, cut};
 use crate::policy::{Policy, Profile};
-use crate::request::{Edit, File, Op};
+use crate::request::{Caller, Edit, File, Op};
 use crate::workspace::{OnceMap, Workspace, below, is_under, resolve};
 
 /// Directories of build output beyond this number are looked at anew each time.
@@ -55,6 +56,7 @@ pub struct Places {
 
     credentials: OnceLock<Credentials>,
     startup: OnceLock<Startup>,
+    tool_state: ToolState,
 }
 
 impl Places {
@@ -68,6 +70,7 @@ impl Places {
 
             credentials: OnceLock::new(),
             startup: OnceLock::new(),
+            tool_state: ToolState::new(workspace),
         }
     }
 
@@ -113,6 +116,17 @@ impl Places {
 
     pub fn startup(&self) -> &Startup {
         self.startup.get_or_init(|| Startup::new(&self.workspace))
+    }
+
+    /// How far `edit` is a change to the caller's own state.
+    pub fn fit_as_state(&self, edit: &Edit, caller: &dyn Caller) -> Fit {
+        let path = &edit.file.path;
+        // This sees every change, and most are in the workspace.
+        if self.workspace.contains(path) || self.of(&edit.file) != Place::Outside {
+            return Fit::No;
+        }
+        let is_listed = || self.is_credential(path) || self.startup().lists(path);
+        self.tool_state.fit(edit, caller, &is_listed)
     }
 
     /// The place that decides about `edit`.

@@ -71,6 +71,11 @@ impl Startup {
         !watching.is_empty() && watching.iter().all(|hit| !hit.value.by_name)
     }
 
+    /// Whether an entry names `path`, or a directory around it.
+    pub fn lists(&self, path: &Path) -> bool {
+        self.guarded.lists(path)
+    }
+
     pub fn has_settings(&self, path: &Path) -> bool {
         self.guarded
             .find(path, None, false)

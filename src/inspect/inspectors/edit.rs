@@ -1,6 +1,7 @@
 //! Judges changes to files, and reads of credentials.
 
 use crate::inspect::files::own;
+use crate::inspect::files::state::{Fit, ToolState};
 use crate::inspect::patterns::data::{LazyTrie, PLACES};
 use crate::text::fits;
 
@@ -86,10 +87,22 @@ impl EditInspector {
         let startup = places
             .startup()
             .finding(edit, caller, &|file| places.is_scratch(file));
+        if place == Place::Outside && startup.is_none() && self.is_own_state(edit, caller) {
+            let reason = "a change to a tool's own state";
+            return vec![Finding::classed(Class::Change, "file.tool-state", reason)];
+        }
         startup
             .into_iter()
             .chain(self.finding_of(place, edit))
             .collect()
+    }
+
+    fn is_own_state(&self, edit: &Edit, caller: &dyn Caller) -> bool {
+        match self.context.places.fit_as_state(edit, caller) {
+            Fit::Free => true,
+            Fit::ByContent => ToolState::adds_only_bookkeeping(edit),
+            Fit::No => false,
+        }
     }
 
     fn finding_of(&self, place: Place, edit: &Edit) -> Option<Finding> {

@@ -23,6 +23,7 @@ macro_rules! embedded {
 }
 
 pub static PLACES: LazyLock<PlaceLists> = embedded!("places");
+pub static STATE: LazyLock<StateLists> = embedded!("state");
 pub static CREDENTIALS: LazyLock<Entries> = embedded!("credentials");
 pub static STARTUP: LazyLock<Entries> = embedded!("startup");
 
@@ -42,6 +43,26 @@ pub struct PlaceLists {
     pub update_checkers: Patterns,
     pub homes: Patterns,
     moved: BTreeMap<&'static str, &'static str>,
+}
+
+/// `policies/state.toml` explains the fields.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, bound = "'de: 'static")]
+pub struct StateLists {
+    pub state_homes: Patterns,
+    pub settings_homes: Patterns,
+    pub code_directories: String,
+    pub code_endings: String,
+    pub settings: String,
+    pub settings_endings: String,
+    pub readable_endings: String,
+    pub bookkeeping_directories: String,
+    pub bookkeeping: String,
+    pub bookkeeping_endings: String,
+    pub bookkeeping_names: String,
+    pub records: String,
+    pub nameless: String,
+    pub general: String,
 }
 
 #[derive(Deserialize)]
