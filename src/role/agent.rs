@@ -135,8 +135,10 @@ impl Succession<'_> {
             // `npx` starts its program through `sh -c`. A script's `sh -c` is a command.
             return kinds::is_a("launcher", &self.old.name);
         }
-        let named = Profile::of(&self.exec.argv).map(|profile| profile.name);
-        starts_another(program) && named.is_some() && named == self.profile.map(|it| it.name)
+        starts_another(program)
+            && self.profile.is_some_and(|own| {
+                Profile::of(&self.exec.argv).is_some_and(|named| named.name == own.name)
+            })
     }
 
     /// The user's command line ends in this one, as `timeout 60 AGENT` does.

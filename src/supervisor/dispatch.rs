@@ -94,7 +94,7 @@ impl Supervisor {
         pending.unlock();
         if may_retry
             && matches!(outcome, Err(Error::Errno(Errno::EMFILE)))
-            && caller.has_room_for_descriptor() != Ok(false)
+            && caller.has_room_for_descriptor()
         {
             return false;
         }
@@ -125,8 +125,7 @@ fn answer(call: &Call, outcome: Outcome) -> Result<()> {
         Ok(Reply::Continue) => call.pending.resume()?,
         Ok(Reply::Value(value)) => call.pending.answer(value)?,
         Ok(Reply::Descriptor { fd, close_on_exec }) => {
-            call.pending
-                .answer_with(fd, close_on_exec, || call.caller.is_only_thread())?
+            call.pending.answer_with(fd, close_on_exec)?
         }
         Err(Error::Denied(denial)) => stderr::deny(call.caller, denial)?,
         Err(Error::Unsupported {

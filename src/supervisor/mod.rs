@@ -68,6 +68,7 @@ pub fn run(session: &Arc<Session>, argv: &[OsString]) -> anyhow::Result<ExitStat
                 features,
                 processes: processes.clone(),
                 identities,
+                umasks: Default::default(),
             },
             names: Default::default(),
             terminals: Default::default(),

@@ -12,6 +12,26 @@ fn new_files_get_the_callers_umask() {
 }
 
 #[test]
+fn a_umask_holds_at_once_for_all_threads_that_share_it() {
+    assert_same(&python(
+        "import queue, threading
+def make(name):
+    os.close(os.open(name, os.O_CREAT, 0o666))
+    print(name, oct(os.stat(name).st_mode))
+masks, done = queue.Queue(), queue.Queue()
+def set_masks():
+    while True: done.put(os.umask(masks.get()))
+threading.Thread(target=set_masks, daemon=True).start()
+for index, mask in enumerate([0o77, 0o77, 0, 0o27, 0o7777] * 4):
+    make(f'before{index}')
+    masks.put(mask)
+    print(oct(done.get()))
+    make(f'after{index}')
+    if index % 3 == 0: os.umask(0o2)",
+    ));
+}
+
+#[test]
 fn a_descriptor_has_the_number_and_the_flags_that_were_asked_for() {
     assert_same(&python(
         "import fcntl

@@ -104,7 +104,7 @@ impl<T: Copy + PartialEq> PathTrie<T> {
             for (kind, name) in list(&directory) {
                 if kind.is_symlink() {
                     let node = self.push();
-                    self.nodes[node].marks.push((value, Extent::Tree));
+                    self.nodes_mut()[node].marks.push((value, Extent::Tree));
                     self.alias_marked(&trace(&directory, name.as_ref()).0, node);
                 } else if kind.is_dir() && levels > 1 {
                     pending.push_back((directory.join(name), levels - 1));

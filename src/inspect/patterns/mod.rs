@@ -3,6 +3,7 @@
 pub mod data;
 pub mod entry_set;
 pub mod links;
+mod recent;
 mod scans;
 #[cfg(test)]
 mod tests;

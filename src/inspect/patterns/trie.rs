@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
 
+use super::recent::Recent;
 use super::scans::{self, Scans};
 use crate::text::fits;
 
@@ -20,6 +21,19 @@ pub struct PathTrie<T> {
     pub(super) nodes: Vec<Node<T>>,
     ignores_case: bool,
     scans: Scans,
+    directories: Recent<Found<T>>,
+}
+
+/// What a walk down a path finds before it comes to the last name.
+#[derive(Clone, Copy)]
+enum Found<T> {
+    Hit(Hit<T>),
+    /// The last name, which follows the slash `at`, may lead on from this node.
+    Parent {
+        node: NodeId,
+        at: usize,
+        floats_at: Option<usize>,
+    },
 }
 
 pub(super) struct Node<T> {
@@ -102,6 +116,7 @@ impl<T: Copy + PartialEq> PathTrie<T> {
             nodes: vec![Node::default(), Node::default()],
             ignores_case,
             scans: Scans::default(),
+            directories: Recent::default(),
         }
     }
 
@@ -131,7 +146,7 @@ impl<T: Copy + PartialEq> PathTrie<T> {
             None => (ROOT, pattern),
         };
         let node = self.extend(start, rest, Some(value), extent == Extent::File);
-        self.nodes[node].marks.push((value, extent));
+        self.nodes_mut()[node].marks.push((value, extent));
     }
 
     pub fn add_all(
@@ -148,7 +163,7 @@ impl<T: Copy + PartialEq> PathTrie<T> {
     /// Makes the patterns under `~` hold in the directories that the absolute `pattern` names.
     pub fn add_homes(&mut self, pattern: &'static str) {
         let node = self.extend(ROOT, pattern, None, false);
-        self.nodes[node].aliases.push(HOME);
+        self.nodes_mut()[node].aliases.push(HOME);
     }
 
     /// The nodes that stand for `usual`, a path that starts with `~/`.
@@ -172,7 +187,7 @@ impl<T: Copy + PartialEq> PathTrie<T> {
             at = self.named(at, self.folded(name.as_bytes()).into_owned().into());
         }
         if at != ROOT && !self.nodes[at].aliases.contains(&node) {
-            self.nodes[at].aliases.push(node);
+            self.nodes_mut()[at].aliases.push(node);
         }
     }
 
@@ -192,10 +207,15 @@ impl<T: Copy + PartialEq> PathTrie<T> {
     }
 
     pub(super) fn push(&mut self) -> NodeId {
-        // A new node may match a name that matched nothing.
-        self.scans = Scans::default();
-        self.nodes.push(Node::default());
+        self.nodes_mut().push(Node::default());
         self.nodes.len() - 1
+    }
+
+    /// Any change may let a name match that matched nothing.
+    pub(super) fn nodes_mut(&mut self) -> &mut Vec<Node<T>> {
+        self.scans = Scans::default();
+        self.directories = Recent::default();
+        &mut self.nodes
     }
 
     pub(super) fn folded<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
@@ -207,7 +227,7 @@ impl<T: Copy + PartialEq> PathTrie<T> {
     }
 
     fn mark_ancestor(&mut self, node: NodeId, value: Option<T>) {
-        let marks = &mut self.nodes[node].marks;
+        let marks = &mut self.nodes_mut()[node].marks;
         let mark = value.map(|value| (value, Extent::Ancestor));
         marks.extend(mark.filter(|mark| node > HOME && !marks.contains(mark)));
     }
@@ -258,13 +278,33 @@ impl<T: Copy + PartialEq> PathTrie<T> {
 
     /// Reports each pattern that names `path`, a tree around it, or something below it.
     pub fn visit(&self, path: &Path, mut report: impl FnMut(Hit<T>)) {
-        self.enter(
-            ROOT,
-            &self.folded(path.as_os_str().as_bytes()),
-            0,
-            None,
-            &mut report,
-        );
+        let path = &*self.folded(path.as_os_str().as_bytes());
+        let walk = || {
+            let mut found = Vec::new();
+            self.enter(ROOT, path, 0, None, &mut |next| found.push(next));
+            found
+        };
+        let found = match memchr::memrchr(b'/', path) {
+            Some(slash) => self.directories.get(&path[..slash], walk),
+            None => walk().into(),
+        };
+        for &found in &*found {
+            self.finish(found, path, &mut report);
+        }
+    }
+
+    fn finish(&self, found: Found<T>, path: &[u8], report: &mut dyn FnMut(Hit<T>)) {
+        match found {
+            Found::Hit(hit) => report(hit),
+            Found::Parent {
+                node,
+                at,
+                floats_at,
+            } => self.nodes[node].children(&path[at + 1..], true, |child| {
+                let mut pass_on = |found| self.finish(found, path, report);
+                self.enter(child, path, path.len(), floats_at, &mut pass_on);
+            }),
+        }
     }
 
     /// Whether a pattern names `path` or a tree around it.
@@ -281,7 +321,7 @@ impl<T: Copy + PartialEq> PathTrie<T> {
         path: &[u8],
         end: usize,
         floats_at: Option<usize>,
-        report: &mut dyn FnMut(Hit<T>),
+        report: &mut dyn FnMut(Found<T>),
     ) {
         let here = &self.nodes[node];
         for &(value, extent) in here
@@ -289,37 +329,44 @@ impl<T: Copy + PartialEq> PathTrie<T> {
             .iter()
             .filter(|(_, extent)| end == path.len() || *extent == Extent::Tree)
         {
-            report(Hit {
+            report(Found::Hit(Hit {
                 value,
                 extent,
                 floats_at,
                 end,
-            });
+            }));
         }
         for alias in &here.aliases {
             self.enter(*alias, path, end, None, report);
         }
-        let mut step = |from: &Node<T>, at: usize, floats_at| {
+        let mut step = |node: NodeId, at: usize, floats_at| {
             let rest = path.get(at + 1..)?;
-            let length = memchr::memchr(b'/', rest).unwrap_or(rest.len());
+            let Some(length) = memchr::memchr(b'/', rest) else {
+                report(Found::Parent {
+                    node,
+                    at,
+                    floats_at,
+                });
+                return None;
+            };
             let next = at + 1 + length;
-            from.children(&rest[..length], next == path.len(), |child| {
+            self.nodes[node].children(&rest[..length], false, |child| {
                 self.enter(child, path, next, floats_at, report)
             });
             Some(next)
         };
-        step(here, end, floats_at);
+        step(node, end, floats_at);
         let Some(any_depth) = here.any_depth else {
             return;
         };
         let floats_at = |start| if node == ROOT { Some(start) } else { floats_at };
         let (starts, rest) = self.skip_ahead(any_depth, path, end);
         for start in starts {
-            step(&self.nodes[any_depth], end + start, floats_at(end + start));
+            step(any_depth, end + start, floats_at(end + start));
         }
         let mut at = Some(rest);
         while let Some(start) = at {
-            at = step(&self.nodes[any_depth], start, floats_at(start));
+            at = step(any_depth, start, floats_at(start));
         }
     }
 

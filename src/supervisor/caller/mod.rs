@@ -6,6 +6,7 @@ mod memory;
 mod process;
 pub mod stderr;
 mod thread;
+mod umask;
 
 pub use identity::Identities;
 pub use memory::Memory;

@@ -13,6 +13,7 @@ use super::fd_cache::{self, Handle};
 use super::identity::Identities;
 use super::memory::Memory;
 use super::process::{cwd_of, variables};
+use super::umask::{self, Umasks};
 use crate::request::{self, Caller};
 use crate::supervisor::features::Features;
 use crate::supervisor::process::{Membership, Processes};
@@ -29,6 +30,7 @@ pub struct Callers {
     pub features: Features,
     pub processes: Arc<Processes>,
     pub identities: Identities,
+    pub umasks: Umasks,
 }
 
 pub struct Thread<'a> {
@@ -88,11 +90,13 @@ impl<'a> Thread<'a> {
 
     /// Its `/proc/TID/status`.
     pub fn status(&self) -> Result<&Fields> {
-        let open = || Ok(procfs::open(self.tid, "status", libc::O_RDONLY)?);
-        let status = self
-            .status
-            .get_or_init(|| fd_cache::with(self.tid, Handle::Status, open, Fields::read));
+        let status = self.status.get_or_init(|| self.read_status());
         status.as_ref().map_err(Error::clone)
+    }
+
+    fn read_status(&self) -> Result<Fields> {
+        let open = || Ok(procfs::open(self.tid, "status", libc::O_RDONLY)?);
+        fd_cache::with(self.tid, Handle::Status, open, Fields::read)
     }
 
     /// Whether `id` is a thread of the same process.
@@ -140,13 +144,6 @@ impl<'a> Thread<'a> {
             .collect())
     }
 
-    pub fn is_only_thread(&self) -> bool {
-        match self.status.get() {
-            Some(Ok(status)) => status.number("Threads", 10) == Ok(1),
-            _ => !self.can_swap_descriptors(),
-        }
-    }
-
     /// Whether another thread could put another file behind one of its descriptors while it waits.
     pub fn can_swap_descriptors(&self) -> bool {
         self.callers.processes.can_swap_descriptors(self.tid)
@@ -189,16 +186,21 @@ impl<'a> Thread<'a> {
         fd_cache::with(id, Handle::Pidfd, open, action)
     }
 
-    pub fn has_room_for_descriptor(&self) -> Result<bool> {
+    pub fn has_room_for_descriptor(&self) -> bool {
         let limit = process::soft_limit(self.tid, Resource::RLIMIT_NOFILE);
+        let highest = RawFd::try_from(limit).unwrap_or(RawFd::MAX) - 1;
+        if highest >= 0 && matches!(self.descriptor(highest), Err(Error::Errno(Errno::EBADF))) {
+            return true;
+        }
+        // This takes no descriptor of guard's, which may have none left either.
         let is_free = |fd| procfs::stat_entry(self.tid, format_args!("fd/{fd}")).is_err();
-        Ok(self.status()?.number("FDSize", 10)? < limit || (0..limit).rev().any(is_free))
+        (0..=highest).rev().any(is_free)
     }
 
     /// The kernel picks a descriptor's number before it opens the file, so a caller at its
     /// `RLIMIT_NOFILE` must get `EMFILE`, and make or empty nothing.
     pub fn check_room_for_descriptor(&self) -> Result<()> {
-        if self.has_room_for_descriptor()? {
+        if self.has_room_for_descriptor() {
             Ok(())
         } else {
             Err(Errno::EMFILE.into())
@@ -277,7 +279,9 @@ impl<'a> Thread<'a> {
     /// Runs `action`, which makes a file and must not block, with the thread's rights and umask.
     /// The kernel applies the mask itself, because a directory's default ACL overrides it.
     pub fn creating<T>(&self, action: impl FnMut() -> nix::Result<T>) -> Result<T> {
-        let umask = self.status()?.number("Umask", 8)? as u32;
+        let read = || Ok(umask::in_status(&self.read_status()?)?);
+        let tracer = &self.pending.server.tracer;
+        let umask = self.callers.umasks.of(self.tid, tracer, read)?;
         self.callers
             .identities
             .with_umask(umask, || self.with_rights(action))

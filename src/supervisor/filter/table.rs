@@ -244,6 +244,7 @@ fn processes(features: &Features) -> Vec<Row> {
         another("sched_setscheduler"),
         priority("setpriority", process::set_priority::<0>, 0),
         priority("ioprio_set", process::set_priority::<1>, 1),
+        Row::trap("umask", identity::umask),
         Row::trap("clone", process::clone)
             .when([Test::has(0, libc::CLONE_NEWUSER)])
             .when([Test::has(0, libc::CLONE_NEWNS)])
@@ -355,7 +356,7 @@ mod tests {
         // They read metadata, or move the process's own directory.
         "stat lstat fstat newfstatat fstatat statx statfs fstatfs ustat access faccessat faccessat2 readlink readlinkat \
          getxattr lgetxattr fgetxattr getxattrat listxattr llistxattr flistxattr listxattrat file_getattr \
-         name_to_handle_at statmount listmount getcwd chdir fchdir umask inotify_init inotify_init1 inotify_add_watch \
+         name_to_handle_at statmount listmount getcwd chdir fchdir inotify_init inotify_init1 inotify_add_watch \
          inotify_rm_watch fanotify_mark",
         // They make objects without a name, or wait.
         "pipe pipe2 eventfd eventfd2 signalfd signalfd4 timerfd_create timerfd_settime timerfd_gettime memfd_create \

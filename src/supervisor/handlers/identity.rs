@@ -1,4 +1,4 @@
-//! Calls by which a thread may change its rights. Guard takes note, and the kernel does the rest.
+//! Calls by which a thread may change its rights or its umask. Guard takes note, and the kernel does the rest.
 
 use nix::errno::Errno;
 
@@ -12,6 +12,12 @@ const NEEDS_PTRACE: &str = "guard needs the capability CAP_SYS_PTRACE to serve a
 /// `capset`, `setgroups`, `chroot` and the like.
 pub fn note_change(call: &Call) -> Outcome {
     call.caller.callers.identities.note_divergence();
+    Ok(Reply::Continue)
+}
+
+pub fn umask(call: &Call) -> Outcome {
+    let umasks = &call.caller.callers.umasks;
+    umasks.will_set(call.caller.tid, call.unsigned(0));
     Ok(Reply::Continue)
 }
 

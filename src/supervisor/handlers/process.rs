@@ -146,7 +146,7 @@ pub fn ptrace(call: &Call) -> Outcome {
             return Ok(Reply::Continue);
         }
         // Only a stopped thread can be let go. So this one leaves the call, and makes it again.
-        tracer.yield_to_debugger(call.caller.tid, parent);
+        tracer.debuggers.note(call.caller.tid, parent);
         call.pending.answer_then(ERESTARTNOINTR, Stopped::detach)?;
         return Ok(Reply::Sent);
     }
@@ -162,7 +162,7 @@ pub fn ptrace(call: &Call) -> Outcome {
         let Some(hold) = tracer.hold(target) else {
             continue;
         };
-        tracer.yield_to_debugger(target, call.caller.tid);
+        tracer.debuggers.note(target, call.caller.tid);
         hold.then(Stopped::detach);
         // It cannot stop while a call of its own waits for a verdict.
         while !tracer.wait_until_detached(target, Duration::from_millis(100)) {

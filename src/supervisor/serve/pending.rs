@@ -313,17 +313,13 @@ impl<'a> Pending<'a> {
     }
 
     /// Answers with a copy of `fd`.
-    /// `is_only_thread` says whether no other thread of the caller's could see its affinity change.
-    pub fn answer_with(
-        &self,
-        fd: OwnedFd,
-        close_on_exec: bool,
-        is_only_thread: impl FnOnce() -> bool,
-    ) -> nix::Result<()> {
+    pub fn answer_with(&self, fd: OwnedFd, close_on_exec: bool) -> nix::Result<()> {
         // 1. Only a thread itself can add to its table, so the kernel wakes the caller to take the
         //    descriptor, and guard sleeps until it has. If a CPU is idle the kernel wakes it there,
         //    which takes longer than the whole call. Pinning the caller to this CPU prevents that.
-        let should_pin = self.server.pool.would_move_caller() && is_only_thread();
+        //    Another thread of the caller's could see that.
+        let should_pin = self.server.pool.would_move_caller()
+            && self.server.tracer.is_only_thread(self.notification.tid);
         let installed = match should_pin.then(|| self.server.may_pin.read()) {
             Some(may_pin) if *may_pin => process::while_on_this_cpu(self.notification.tid, || {
                 self.install(&fd, close_on_exec)

@@ -8,6 +8,7 @@
 //! A thread stops only when it forks, execs, gets a signal or is asked to. Syscalls do not stop it.
 
 mod births;
+mod debuggers;
 mod signals;
 mod stopped;
 mod traced;
@@ -15,5 +16,6 @@ mod tracer;
 mod unanswered;
 
 pub use stopped::Stopped;
+pub use traced::Serial;
 pub use tracer::{Hold, Tracer};
 pub use unanswered::{Received, Unanswered};

@@ -1,13 +1,29 @@
 //! What the tracer knows about one thread, and how it lets that thread go on from a stop.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use super::signals::{self, Earlier, Traps};
 use super::stopped::{Action, Next, Stopped};
 use crate::sys::ids::Tid;
 use crate::sys::notify::CallId;
 use crate::sys::ptrace::{self, Stop};
 
+/// Tells a thread from a later one with the same id.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Serial(u64);
+
+impl Default for Serial {
+    fn default() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
 #[derive(Default)]
 pub struct Traced {
+    pub serial: Serial,
+    /// Its process has had no other thread since it began, or since its last exec.
+    pub is_only_thread: bool,
     /// While there is any, the thread stays in its next stop.
     pub holds: Vec<u64>,
     /// The stop that it is being kept in.

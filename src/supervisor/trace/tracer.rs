@@ -14,15 +14,16 @@ use parking_lot::{Condvar, Mutex};
 use rustc_hash::FxHashMap;
 
 use super::births::{self, Births, Half};
+use super::debuggers::Debuggers;
 use super::signals::{Traps, socket_of};
 use super::stopped::Stopped;
-use super::traced::{Traced, Tracing};
+use super::traced::{Serial, Traced, Tracing};
 use crate::debug::OrLog;
 use crate::request::Programs;
 use crate::sys::ids::{Pid, Tid};
 
 use crate::sys::process::{self, Event};
-use crate::sys::procfs::Fields;
+
 use crate::sys::ptrace::{self, Stop};
 
 use crate::sys::registers::Syscall;
@@ -43,9 +44,7 @@ pub struct Tracer {
     births: Mutex<Births>,
     next_hold: AtomicU64,
     execs: Mutex<FxHashMap<Tid, ExecCheck>>,
-    /// The threads that belong to a debugger, each with that debugger.
-    debugged: Mutex<FxHashMap<Tid, Tid>>,
-    has_met_debugger: AtomicBool,
+    pub debuggers: Debuggers,
     jobs: Sender<Job>,
     own_thread: OnceLock<Tid>,
     is_stopped: AtomicBool,
@@ -64,8 +63,7 @@ impl Tracer {
             births: Mutex::default(),
             next_hold: 0.into(),
             execs: Mutex::default(),
-            debugged: Mutex::default(),
-            has_met_debugger: false.into(),
+            debuggers: Debuggers::default(),
             jobs,
             own_thread: OnceLock::new(),
             is_stopped: false.into(),
@@ -128,6 +126,12 @@ impl Tracer {
     }
 
     fn on_fork(&self, maker: Tid, new: Tid) {
+        if !is_process(new) {
+            let mut threads = self.threads.lock();
+            threads
+                .entry(maker)
+                .and_modify(|maker| maker.is_only_thread = false);
+        }
         // It has gone on without a role, and may run another program by now.
         if self.traces(new) {
             return;
@@ -136,8 +140,7 @@ impl Tracer {
         if matches!(earlier, Some(Half::Ended(_))) {
             return;
         }
-        let is_process = || process::kill_thread(Pid(new.0), new, 0) != Err(Errno::ESRCH);
-        Programs::of_run().forked(maker.0, new.0, is_process);
+        Programs::of_run().forked(maker.0, new.0, || is_process(new));
         if let Some(Half::Stopped(stop, _)) = earlier {
             self.let_start(new, stop);
         }
@@ -159,7 +162,9 @@ impl Tracer {
     }
 
     fn let_start(&self, tid: Tid, stop: Stop) {
-        self.threads.lock().insert(tid, Traced::default());
+        let mut thread = Traced::default();
+        thread.is_only_thread = is_process(tid);
+        self.threads.lock().insert(tid, thread);
         if stop == Stop::Group {
             ptrace::listen(tid)
         } else {
@@ -228,6 +233,7 @@ impl Tracer {
             .insert_entry(Traced::default())
             .into_mut();
         thread.actions = actions.unwrap_or_default();
+        thread.is_only_thread = true;
         thread.kept = Some(Stop::Exec);
         let hold = self.add_hold(tid, thread);
         drop(threads);
@@ -304,6 +310,18 @@ impl Tracer {
         self.threads.lock().contains_key(&tid)
     }
 
+    pub fn serial_of(&self, tid: Tid) -> Option<Serial> {
+        Some(self.threads.lock().get(&tid)?.serial)
+    }
+
+    /// False also where that is not known.
+    pub fn is_only_thread(&self, tid: Tid) -> bool {
+        let threads = self.threads.lock();
+        threads
+            .get(&tid)
+            .is_some_and(|thread| thread.is_only_thread)
+    }
+
     /// Makes sure that a thread which waits in a call is traced. `EPERM` if a debugger has it.
     pub fn adopt(self: &Arc<Self>, tid: Tid) -> nix::Result<()> {
         if self.traces(tid) {
@@ -332,29 +350,12 @@ impl Tracer {
         }
     }
 
-    /// A thread can have only one tracer. This says that `tid` is about to be `debugger`'s; whoever
-    /// calls it also has the thread [detached](Stopped::detach).
-    pub fn yield_to_debugger(&self, tid: Tid, debugger: Tid) {
-        self.has_met_debugger.store(true, SeqCst);
-        let mut debugged = self.debugged.lock();
-        if debugged.len().is_power_of_two() {
-            debugged.retain(|&tid, _| exists(tid));
-        }
-        debugged.insert(tid, debugger);
-    }
-
     /// Traces a caller again whose debugger has ended, or that was started under one.
     pub fn take_back(self: &Arc<Self>, tid: Tid) {
-        if !self.has_met_debugger.load(SeqCst) || self.traces(tid) {
-            return;
-        }
-        let debugger = self.debugged.lock().get(&tid).copied();
-        if !debugger.is_some_and(exists)
-            && self.adopt(tid).is_err()
-            && let Ok(debugger) =
-                Fields::status(tid).and_then(|status| status.number("TracerPid", 10))
-        {
-            self.yield_to_debugger(tid, Tid(debugger as u32));
+        let debuggers = &self.debuggers;
+        let is_loose = debuggers.has_met_one() && !self.traces(tid) && !debuggers.have(tid);
+        if is_loose && self.adopt(tid).is_err() {
+            debuggers.note_present(tid);
         }
     }
 
@@ -429,8 +430,9 @@ impl Tracer {
     }
 }
 
-fn exists(tid: Tid) -> bool {
-    process::kill(Pid(tid.0), 0) != Err(Errno::ESRCH)
+/// Whether `tid` is the first thread of its process.
+fn is_process(tid: Tid) -> bool {
+    process::kill_thread(Pid(tid.0), tid, 0) != Err(Errno::ESRCH)
 }
 
 /// While this lives, its thread does not go on from a stop.

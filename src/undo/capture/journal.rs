@@ -1,5 +1,6 @@
 //! What is recorded and kept for each kind of change.
 
+use std::borrow::Cow;
 use std::io;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
@@ -375,7 +376,10 @@ fn note_finished(keeper: &Keeper, finished: &Finished) {
     if stamp.is_directory() {
         return;
     }
-    let path = procfs::name_of(file).map_or_else(|_| "/".into(), PathBuf::from);
+    let named = || procfs::name_of(file).map_or_else(|_| "/".into(), PathBuf::from);
+    let path = finished
+        .path
+        .map_or_else(|| Cow::Owned(named()), Cow::Borrowed);
     let recorder = &mut *keeper.recorder.lock();
     let tree = &recorder.tree;
     let node = tree.node_at(&path).filter(|&node| !tree[node].is_directory);

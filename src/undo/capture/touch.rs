@@ -1,6 +1,7 @@
 //! Tells provenance of one change, before it is tried and afterwards.
 
 use std::fs;
+use std::path::Path;
 use std::sync::Arc;
 
 use crate::request::{Edit, File, FileId, Kind, Op};
@@ -18,6 +19,7 @@ struct Entered {
 pub struct Touch<'a> {
     authors: &'a Arc<Authors>,
     op: Op,
+    path: &'a Path,
     locations: [Option<FileAt<'a>>; 2],
     /// The edit's file, and its source.
     entered: [Option<Entered>; 2],
@@ -26,11 +28,14 @@ pub struct Touch<'a> {
 impl<'a> Touch<'a> {
     pub fn begin(
         authors: &'a Arc<Authors>,
-        edit: &Edit,
+        edit: &'a Edit,
         location: FileAt<'a>,
         source: Option<FileAt<'a>>,
     ) -> Self {
         let loses_name = matches!(edit.op, Op::Unlink | Op::Rename);
+        if loses_name || edit.op == Op::Exchange {
+            authors.will_move();
+        }
         let file = enter(authors, edit.op, &edit.file, location, loses_name);
         // A file that is judged by content arrives as a copy, and the original loses its name.
         let is_copied = edit.op == Op::Rename && edit.content.is_some();
@@ -38,6 +43,7 @@ impl<'a> Touch<'a> {
         Self {
             authors,
             op: edit.op,
+            path: &edit.file.path,
             locations: [Some(location), source],
             entered: [
                 file,
@@ -56,6 +62,7 @@ impl<'a> Touch<'a> {
     /// The change was made. See [`Authors::opened`] for `precious`.
     pub fn done(self, precious: bool) {
         let [file, source] = self.locations;
+
         if let Some(old) = self.entered[0]
             .as_ref()
             .filter(|_| matches!(self.op, Op::Unlink | Op::Rename))
@@ -95,7 +102,9 @@ impl<'a> Touch<'a> {
         if let Some(file) =
             location.and_then(|at| at.open(READ).or_else(|_| at.open(libc::O_PATH)).ok())
         {
-            self.authors.opened(file, precious);
+            // Only a file that was just made is sure to be known by this name and no other.
+            let path = (self.op == Op::Create).then_some(self.path);
+            self.authors.opened(file, path, precious);
         }
     }
 
@@ -114,10 +123,12 @@ fn enter(
     loses_name: bool,
 ) -> Option<Entered> {
     let found = file.found.filter(|found| found.kind != Kind::Directory)?;
-    let survives = loses_name && Stamp::of(location).is_ok_and(|stamp| stamp.links > 1);
+    let (author, stamp) = authors.enter(found.id, location, matches!(op, Op::Write | Op::Truncate));
+    let stamp = || stamp.or_else(|| Stamp::of(location).ok());
+    let survives = loses_name && stamp().is_some_and(|stamp| stamp.links > 1);
     Some(Entered {
         id: found.id,
-        author: authors.enter(found.id, location, matches!(op, Op::Write | Op::Truncate)),
+        author,
         survivor: survives.then(|| location.open(libc::O_PATH).ok()).flatten(),
     })
 }

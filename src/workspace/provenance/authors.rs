@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::hash::BuildHasher;
 use std::os::fd::AsFd;
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -59,6 +60,8 @@ impl Author {
 /// A file that the run has finished with, for now.
 pub struct Finished<'a> {
     pub file: &'a File,
+    /// Where the run opened it, unless the run has moved or removed any name since.
+    pub path: Option<&'a Path>,
     pub stamp: Stamp,
     /// It may hold somebody else's writes too.
     pub is_shared: bool,
@@ -84,6 +87,8 @@ pub struct State {
     /// The files in `writing` that have to be looked at.
     due: VecDeque<FileId>,
     unclear: Vec<FileId>,
+    /// Goes up whenever a file may have lost its name.
+    moves: u64,
     pace: Pace,
     events: Arc<OnceLock<Inotify>>,
     /// Must be dropped after `events`.
@@ -120,11 +125,17 @@ impl Authors {
     pub fn of(&self, id: FileId, location: FileAt) -> Author {
         let mut state = self.state.lock();
         state.settle(id, true);
-        state.find(id, location)
+        state.find(id, location).0
     }
 
-    /// The same, for a file that the run is about to change. [`Self::leave`] must follow.
-    pub fn enter(&self, id: FileId, location: FileAt, is_open_call: bool) -> Author {
+    /// The same, for a file that the run is about to change, with its stamp if that had to be taken.
+    /// [`Self::leave`] must follow.
+    pub fn enter(
+        &self,
+        id: FileId,
+        location: FileAt,
+        is_open_call: bool,
+    ) -> (Author, Option<Stamp>) {
         let mut state = self.state.lock();
         // Without a watch, a look can tell nothing of other authors. It would only set a watch on
         // each file whose mode or times an unpacking sets. An open needs it, to count the writers.
@@ -132,9 +143,9 @@ impl Authors {
             // The observer hears of the file after the change anyway.
             state.settle(id, false);
         }
-        let author = state.find(id, location);
+        let found = state.find(id, location);
         *state.in_call.entry(id).or_default() += 1;
-        author
+        found
     }
 
     pub fn leave(&self, id: FileId) {
@@ -160,13 +171,13 @@ impl Authors {
         };
         state.pace.count();
         if !state.writing.contains_key(&stamp.id) {
-            state.finish(file, stamp, false, true);
+            state.finish(file, None, stamp, false, true);
         }
     }
 
     /// The run has opened `file` for writing, and has not got the descriptor yet. A file that is
     /// not `precious` is watched only if it stays open for a while.
-    pub fn opened(self: &Arc<Self>, file: File, precious: bool) {
+    pub fn opened(self: &Arc<Self>, file: File, path: Option<&Path>, precious: bool) {
         let Ok(stamp) = Stamp::of(FileAt::Object(file.as_fd())) else {
             return;
         };
@@ -179,9 +190,10 @@ impl Authors {
             state.waker = self.start().or_log();
         }
         if state.writing.len() >= MOST_OPEN || state.waker.is_none() || !stamp.has_content() {
-            return state.finish(&file, stamp, false, true);
+            return state.finish(&file, None, stamp, false, true);
         }
-        state.writing.insert(stamp.id, Writing::new(file));
+        let path = path.map(|path| (path.to_owned(), state.moves));
+        state.writing.insert(stamp.id, Writing::new(file, path));
         if precious && (stamp.size > 0 || !state.pace.is_burst()) {
             state.watch(stamp.id);
         }
@@ -214,6 +226,11 @@ impl Authors {
         state.settle(file, true);
     }
 
+    /// The run is about to move or remove a name.
+    pub fn will_move(&self) {
+        self.state.lock().moves += 1;
+    }
+
     /// The file's last name is gone.
     pub fn forget(&self, id: FileId) {
         let mut state = self.state.lock();
@@ -226,6 +243,7 @@ impl Authors {
         let mut state = self.state.lock();
         state.read_events();
         state.is_rewinding = is_rewinding;
+        state.moves += 1;
     }
 
     /// Ends the thread, once the run is over.
@@ -312,13 +330,13 @@ impl State {
         }
     }
 
-    fn find(&self, id: FileId, location: FileAt) -> Author {
+    fn find(&self, id: FileId, location: FileAt) -> (Author, Option<Stamp>) {
         let is_known = self.left.contains_key(&FxBuildHasher.hash_one(id))
             || self.writing.contains_key(&id)
             || self.in_call.contains_key(&id);
         match is_known.then(|| Stamp::of(location)) {
-            Some(Ok(stamp)) => self.author(&stamp, location),
-            _ => Author::Unknown,
+            Some(Ok(stamp)) => (self.author(&stamp, location), Some(stamp)),
+            _ => (Author::Unknown, None),
         }
     }
 
@@ -451,7 +469,8 @@ impl State {
         if let (Some(writing), Ok(stamp)) = (self.stop_writing(id), stamp) {
             let is_shared =
                 writing.is_shared || may_hide_a_writer && writing.has_unexplained_opens();
-            self.finish(&writing.file, stamp, is_shared, tell);
+            let path = writing.path_unless_moved(self.moves);
+            self.finish(&writing.file, path, stamp, is_shared, tell);
         }
     }
 
@@ -464,7 +483,14 @@ impl State {
         Some(writing)
     }
 
-    fn finish(&mut self, file: &File, stamp: Stamp, is_shared: bool, tell: bool) {
+    fn finish(
+        &mut self,
+        file: &File,
+        path: Option<&Path>,
+        stamp: Stamp,
+        is_shared: bool,
+        tell: bool,
+    ) {
         if self.left.len() < MOST_FILES {
             let left = match is_shared {
                 true => 0,
@@ -475,6 +501,7 @@ impl State {
         if let Some(observer) = self.observer.as_ref().filter(|_| tell || is_shared) {
             observer(&Finished {
                 file,
+                path,
                 stamp,
                 is_shared,
                 is_in_burst: self.pace.is_burst(),

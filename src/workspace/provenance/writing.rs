@@ -5,6 +5,7 @@
 //! or a write after the last close must be somebody else's.
 
 use std::fs::File;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use nix::sys::inotify::{AddWatchFlags, WatchDescriptor};
@@ -16,6 +17,8 @@ const CLOSE_LAG: Duration = Duration::from_millis(50);
 
 pub struct Writing {
     pub file: File,
+    /// Where it was opened, and how many names the run had moved by then.
+    path: Option<(PathBuf, u64)>,
     pub watch: Option<WatchDescriptor>,
     /// The run's opens that have not been seen to close.
     own: i32,
@@ -45,9 +48,10 @@ impl Writing {
         .union(AddWatchFlags::IN_MODIFY)
         .union(AddWatchFlags::IN_CLOSE);
 
-    pub fn new(file: File) -> Self {
+    pub fn new(file: File, path: Option<(PathBuf, u64)>) -> Self {
         Self {
             file,
+            path,
             watch: None,
             own: 1,
             unexplained: 0,
@@ -57,6 +61,11 @@ impl Writing {
             is_shared: false,
             is_delegated: false,
         }
+    }
+
+    pub fn path_unless_moved(&self, moves: u64) -> Option<&Path> {
+        let (path, then) = self.path.as_ref()?;
+        (*then == moves).then_some(path)
     }
 
     /// Must come before the events of that open are read.
