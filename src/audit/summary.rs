@@ -50,6 +50,9 @@ pub struct Denial {
     pub unanswered: bool,
     /// The rules that together would allow it; none if no rule can.
     pub rules: Vec<String>,
+    /// The command that would allow it from now on.
+    #[serde(skip)]
+    pub step: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -67,7 +70,13 @@ pub struct Warning {
 
 impl Summary {
     /// `rules` would allow it. A silent denial is left out.
-    pub fn denied(&self, request: &Request, verdict: &Verdict, rules: &[Rule]) {
+    pub fn denied(
+        &self,
+        request: &Request,
+        verdict: &Verdict,
+        rules: &[Rule],
+        step: Option<String>,
+    ) {
         if verdict.silent {
             return;
         }
@@ -100,6 +109,7 @@ impl Summary {
                 by: verdict.by,
                 unanswered,
                 rules,
+                step,
             });
         } else {
             tally.unlisted_denials += 1;
@@ -232,6 +242,9 @@ impl Denial {
                 out += &format!(" --allow '{}'", rule.replace('\'', r"'\''"));
             }
             out += "\n";
+        }
+        if let Some(step) = &self.step {
+            out += &format!("      for good: {step}\n");
         }
         out
     }

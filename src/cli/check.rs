@@ -275,12 +275,9 @@ impl Checker {
                     .map(|impact| format!("           {impact}")),
             );
         }
-        lines.extend(
-            self.gateway
-                .rules_to_allow(verdict)
-                .iter()
-                .map(|rule| format!("  to allow {rule}")),
-        );
+        let remedy = self.gateway.remedy(verdict);
+        lines.extend(remedy.rules.iter().map(|rule| format!("  to allow {rule}")));
+        lines.extend(remedy.step().map(|step| format!("  for good {step}")));
         let mut said = rustc_hash::FxHashSet::default();
         lines
             .iter()

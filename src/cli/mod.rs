@@ -11,6 +11,7 @@ mod mode;
 mod output;
 mod pending;
 mod policy;
+mod policy_rules;
 mod progress;
 mod review;
 mod run;
@@ -115,7 +116,24 @@ pub fn main() -> ExitCode {
     })
 }
 
+impl Command {
+    /// Whether it needs guard's records or controls a run, which no process of a run may do.
+    fn is_for_the_user_only(&self) -> bool {
+        match self {
+            Self::Policy(args) => args.is_for_the_user_only(),
+            Self::Run(_) | Self::Check(_) | Self::Doctor(_) | Self::Probe(_) => false,
+            Self::Completions(_) | Self::Man(_) => false,
+            _ => true,
+        }
+    }
+}
+
 fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
+    // The run would refuse each step of it anyway. This only makes the message a clear one.
+    anyhow::ensure!(
+        !command.is_for_the_user_only() || !crate::approval::control::is_inside_a_run(),
+        "this cannot be used from inside a run; the user can run it in another terminal"
+    );
     match command {
         // These have statuses of their own.
         Command::Run(args) => return run::main(args),

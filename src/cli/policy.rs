@@ -6,12 +6,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
+use super::policy_rules;
 use super::workspace_option::WorkspaceOption;
-use crate::policy::{self, Options, Policy, Profile, embedded};
+use crate::policy::{self, List, Options, Policy, Profile, embedded};
 use crate::text;
 use crate::workspace::Workspace;
 
 const EXAMPLES: &str = "Examples:
+  guard policy allow 'shell(git push *)'
   guard policy show --policy node
   guard policy show commands/git
   guard policy import .claude/settings.json >.guard/policy.toml
@@ -20,7 +22,7 @@ const EXAMPLES: &str = "Examples:
 const DEFAULTS: &str =
     "Guard's defaults; `guard policy show NAME` prints one, `guard policy show defaults` all:";
 
-/// Show, check, trust and convert policies
+/// Add rules; show, check, trust and convert policies
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -53,7 +55,18 @@ enum Action {
         #[command(flatten)]
         workspace: WorkspaceOption,
     },
-    /// Remove a remembered "always" or "never"
+    /// Allow what RULE matches from now on, in live runs too
+    Allow(policy_rules::Args),
+    /// Ask about what RULE matches from now on, in live runs too
+    Ask(policy_rules::Args),
+    /// Deny what RULE matches from now on, in live runs too
+    Deny(policy_rules::Args),
+    /// Have live runs read the rules of all policy files again
+    Reload {
+        #[command(flatten)]
+        workspace: WorkspaceOption,
+    },
+    /// Remove a remembered "always" or "never", or a rule that you added for this repository
     Forget {
         /// The rule, as `guard policy show` prints it
         rule: String,
@@ -77,6 +90,17 @@ pub(super) struct Layers {
     /// Include the profile of this agent, such as claude
     #[arg(long, value_name = "PROGRAM")]
     agent: Option<OsString>,
+}
+
+impl Args {
+    /// Whether it changes what guard allows, or reads the records of runs.
+    pub(super) fn is_for_the_user_only(&self) -> bool {
+        use Action::*;
+        !matches!(
+            self.action,
+            Show { .. } | List | Validate { .. } | Import { .. } | Schema
+        )
+    }
 }
 
 impl Layers {
@@ -106,10 +130,11 @@ pub fn main(args: Args) -> anyhow::Result<()> {
         Action::List => list(),
         Action::Validate { file, workspace } => validate(&file, &workspace.find()?)?,
         Action::Trust { revoke, workspace } => trust(&workspace.find()?, revoke)?,
-        Action::Forget { rule, workspace } => {
-            policy::forget(&rule, &workspace.find()?)?;
-            format!("forgot {}\n", text::show(&rule))
-        }
+        Action::Allow(args) => policy_rules::add(List::Allow, args)?,
+        Action::Ask(args) => policy_rules::add(List::Ask, args)?,
+        Action::Deny(args) => policy_rules::add(List::Deny, args)?,
+        Action::Reload { workspace } => reload(&workspace.find()?)?,
+        Action::Forget { rule, workspace } => policy_rules::forget(&rule, &workspace.find()?)?,
         Action::Import { file } => import(&file)?,
         Action::Schema => policy::schema(),
     };
@@ -185,6 +210,17 @@ fn validate(file: &str, workspace: &Workspace) -> anyhow::Result<String> {
         text::show(file),
         policy.resolvers.len()
     ))
+}
+
+fn reload(workspace: &Workspace) -> anyhow::Result<String> {
+    let policy = Policy::load(&Options::default(), workspace, None)?;
+    policy.notices.iter().for_each(text::tell);
+    let told = policy_rules::reload(workspace, true)?;
+    Ok(if told.is_empty() {
+        "no run is live\n".into()
+    } else {
+        told
+    })
 }
 
 fn import(file: &Path) -> anyhow::Result<String> {

@@ -2,19 +2,24 @@
 //!
 //! `evaluate` unfolds a request into parts and takes each through the seven steps; the strictest
 //! ruling wins. `question` says what a person is shown, and learns from the answer. A yes or an
-//! allow rule leaves `grants` with the process.
+//! allow rule leaves `grants` with the process, and `intent` applies an answer to the rest of its
+//! command.
 
 mod beneficiary;
 mod evaluate;
 mod grants;
+mod intent;
+mod offer;
 mod question;
+mod random_names;
+mod remedy;
 mod scope;
 mod state;
 mod temp_file;
 mod verdict;
 
-pub use question::{APPROVAL_COVERS_IT, Answer, Lifetime, Question};
+pub use question::{Answer, Lifetime, Question};
 
 pub(crate) use evaluate::outside::names_an_outside_effect;
 pub use state::Gateway;
-pub use verdict::{By, Decision, Outside, Verdict};
+pub use verdict::{APPROVAL_COVERS_IT, By, Decision, Outside, Verdict};

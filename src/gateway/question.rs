@@ -9,15 +9,14 @@ use super::evaluate::state::Evaluation;
 use super::grants::cover::{Cover, Lifts};
 use super::grants::effects::commands_in;
 use super::grants::grant::{Authority, Grant, command_of};
-use super::scope::{Scope, scopes, scopes_for_caller};
-use super::{By, Gateway, Verdict, temp_file};
+use super::intent::answered::{Asking, Outcome};
+use super::intent::reach::Reach;
+use super::scope::{self, Scope, scopes, scopes_for_caller};
+use super::{APPROVAL_COVERS_IT, By, Gateway, Verdict, temp_file};
 use crate::command::catalogue;
 use crate::inspect::{Level, content};
-use crate::policy::{Mode, Profile, Rule};
-use crate::request::{Caller, Nobody, Op, Request};
-
-/// The reason in the verdict on what an approved request goes on to do.
-pub const APPROVAL_COVERS_IT: &str = "an approval covers it";
+use crate::policy::{List, Profile, Target};
+use crate::request::{Caller, Op, Request};
 
 /// How long an answer holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
@@ -44,6 +43,8 @@ pub struct Question {
     pub covers: Vec<String>,
     /// How the files would change that are judged by content, line by line.
     pub difference: Vec<String>,
+    /// Which later requests of the same command its answer holds for.
+    reaches: Vec<Reach>,
 }
 
 /// How a question ended.
@@ -62,35 +63,6 @@ pub struct Answer {
 }
 
 impl Gateway {
-    /// The rules that would allow a denied request; none if no rule can.
-    pub fn rules_to_allow(&self, verdict: &Verdict) -> Vec<Rule> {
-        let policy = &self.context.policy;
-        let is_final = |subject: &Request| {
-            policy.rules().ask.find(subject).is_some()
-                || policy
-                    .answers
-                    .refusal(subject, &self.context.workspace)
-                    .is_some()
-                || (self.mode() == Mode::Plan && !matches!(subject, Request::Read(_)))
-        };
-        if !verdict.is_liftable() || verdict.subjects.iter().any(is_final) {
-            return Vec::new();
-        }
-        let caller = Nobody::at(&self.context.workspace.cwd);
-        let narrowest = scopes(
-            &self.context,
-            &self.about_targets(verdict, &caller),
-            &caller,
-        )
-        .swap_remove(0)
-        .rules;
-        let with_hosts = |mut rule: Rule| {
-            let hosts = std::mem::take(&mut rule.hosts);
-            std::iter::once(rule).chain(hosts)
-        };
-        narrowest.into_iter().flat_map(with_hosts).collect()
-    }
-
     /// The question for a verdict of `Ask`.
     pub fn question(&self, request: &Request, verdict: &Verdict, caller: &dyn Caller) -> Question {
         let verdict = self.about_targets(verdict, caller);
@@ -105,21 +77,36 @@ impl Gateway {
         let started = self.started_agent(&verdict, caller);
         let logins = agents.map(|agent| agent.name).chain(started);
         let logins = logins.map(|name| format!("use the login, hosts and state of {name}"));
+        let reaches = self
+            .intents
+            .reaches(&verdict.intents, caller, &self.context);
         let covers = covers
             .chain(logins)
+            .chain(reaches.iter().filter_map(Reach::describe))
             .filter(|text| said.insert(text.clone()))
             .collect();
-        let scopes = match request {
+        let mut scopes = match request {
             Request::Shell(_) => scopes(&self.context, &verdict, caller),
             _ => scopes_for_caller(&self.context, &verdict, caller),
         };
+        if let Some(offer) = self.offers.best(&verdict, &self.context) {
+            scopes.push(scope::of_offer(&self.context, &offer, &scopes[0], caller));
+        }
         Question {
             request: request.clone(),
+            reaches,
             scopes,
             difference: content::difference(&self.context, &verdict.subjects),
             verdict,
             covers,
         }
+    }
+
+    /// Lets the caller ask `question`, which must be answered and learned from before the result is
+    /// dropped. `None` if it has waited for another question instead, and is to be judged again.
+    pub fn begin_asking(&self, question: &Question, caller: &dyn Caller) -> Option<Asking<'_>> {
+        self.intents
+            .begin_asking(&question.reaches, caller, &self.context)
     }
 
     /// The known agent that the caller is, if a command has started it and it asks for its own.
@@ -133,7 +120,7 @@ impl Gateway {
 
     /// Puts the file that is being saved in the place of its temporary file, so that one question
     /// settles both.
-    fn about_targets(&self, verdict: &Verdict, caller: &dyn Caller) -> Verdict {
+    pub(super) fn about_targets(&self, verdict: &Verdict, caller: &dyn Caller) -> Verdict {
         let mut verdict = verdict.clone();
         for subject in &mut verdict.subjects {
             let Some(target) = temp_file::target_of(subject, caller, &self.context.workspace)
@@ -146,12 +133,14 @@ impl Gateway {
                 asked: true,
                 mut findings,
                 reason,
+                intents,
                 ..
             } = evaluation.verdict
             else {
                 continue;
             };
             *subject = target;
+            verdict.intents.splice(..0, intents);
             findings.retain(|finding| verdict.findings.iter().all(|known| known.id != finding.id));
             if findings
                 .iter()
@@ -167,13 +156,7 @@ impl Gateway {
 
     /// What a yes would grant.
     fn grants_for(&self, verdict: &Verdict, caller: &dyn Caller) -> Vec<Grant> {
-        let shown = verdict.findings.clone();
-        let authority = Arc::new(Authority {
-            by: By::Answer,
-            reason: APPROVAL_COVERS_IT.into(),
-            rule: None,
-            shown,
-        });
+        let authority = authority_of(verdict);
         let mut grants = Vec::new();
         // The command's own grant covers these, and for it alone.
         let commands = verdict.subjects.iter().filter_map(command_of);
@@ -240,6 +223,8 @@ impl Gateway {
                 (None, By::User) => "the user has just refused this".into(),
                 (None, _) => "the question about this has just gone unanswered".into(),
             };
+            self.intents
+                .record(&question.reaches, &Outcome::No(reason.clone()));
             self.refusals
                 .add(&question.verdict.subjects, reason, caller, workspace);
         }
@@ -251,12 +236,27 @@ impl Gateway {
         } else {
             &scope.refusals
         };
+        if let Some(name) = scope.policy.filter(|_| answer.allow) {
+            self.adopt(name, answer.lifetime)?;
+        }
         match answer.lifetime {
             Lifetime::Once => {}
             Lifetime::Always if scope.can_be_saved || !answer.allow => {
                 answers.keep_always(answer.allow, rules, workspace)?
             }
             _ => answers.keep_for_run(answer.allow, rules, answer.message.as_deref()),
+        }
+        Ok(())
+    }
+
+    /// Has the built-in policy `name` hold for as long as the answer does.
+    fn adopt(&self, name: &str, lifetime: Lifetime) -> anyhow::Result<()> {
+        let (policy, workspace) = (&self.context.policy, &self.context.workspace);
+        if lifetime != Lifetime::Once {
+            policy.add_built_in(name, workspace)?;
+        }
+        if lifetime == Lifetime::Always {
+            Target::Local.add(List::Allow, &[name.into()], workspace)?;
         }
         Ok(())
     }
@@ -274,6 +274,8 @@ impl Gateway {
                 .filter(|(cover, _)| shown.contains(&cover.to_string()))
                 .collect();
         }
+        let outcome = Outcome::Yes(authority_of(&question.verdict), Arc::new(shown));
+        self.intents.record(&question.reaches, &outcome);
         let exec = command_of(&question.request);
         let mut findings = question.verdict.findings.iter();
         if exec.is_none() && findings.any(|finding| finding.id.starts_with("credential.")) {
@@ -291,4 +293,14 @@ impl Gateway {
             self.judge_again(&question.request, &question.verdict, caller);
         }
     }
+}
+
+/// That of a yes to the question about `verdict`.
+fn authority_of(verdict: &Verdict) -> Arc<Authority> {
+    Arc::new(Authority {
+        by: By::Answer,
+        reason: APPROVAL_COVERS_IT.into(),
+        rule: None,
+        shown: verdict.findings.clone(),
+    })
 }

@@ -5,15 +5,14 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use super::beneficiary::Beneficiary;
-use super::evaluate::steps::lifts;
-use super::grants::cover::{Covers, is_whole_tree};
-use super::grants::grant::{Authority, Grant, command_of};
-use super::{By, Verdict};
+use super::grants::cover::{Covers, domain_of, is_whole_tree};
+use super::grants::grant::{Authority, Grant, command_of, lifts};
+use super::offer::Offer;
+use super::{By, Verdict, random_names};
 use crate::command::catalogue;
 use crate::inspect::Context;
 use crate::policy::Rule;
 use crate::request::{Caller, Destination, Edit, Peer, Request};
-use crate::workspace::Workspace;
 
 /// A choice of what an answer applies to.
 #[derive(Clone, Debug)]
@@ -26,6 +25,8 @@ pub struct Scope {
     pub refusals: Vec<Rule>,
     /// Whether a yes may outlast the run.
     pub can_be_saved: bool,
+    /// The built-in policy that a yes adds besides.
+    pub policy: Option<&'static str>,
 }
 
 type Choice = (&'static str, Rule);
@@ -95,10 +96,10 @@ pub(super) fn scopes(context: &Context, verdict: &Verdict, caller: &dyn Caller) 
         .map(|subject| {
             // A wider rule that does not spell the thing out would be stored, and the question
             // would come again.
-            let wider = wider(subject, workspace).into_iter().filter(|(_, rule)| {
+            let wider = wider(subject, context).into_iter().filter(|(_, rule)| {
                 rule.matches(subject) && lifts(rule, subject, &verdict.findings)
             });
-            let of_subject = std::iter::once(narrowest(subject, workspace)).chain(wider);
+            let of_subject = std::iter::once(narrowest(subject, verdict, context)).chain(wider);
             of_subject
                 .map(|(label, rule)| (label, with_hosts(context, rule, subject, caller)))
                 .collect::<Vec<_>>()
@@ -114,6 +115,21 @@ pub(super) fn scopes(context: &Context, verdict: &Verdict, caller: &dyn Caller) 
             )
         })
         .collect()
+}
+
+/// A no with this scope stores what one with the `narrowest` does.
+pub(super) fn of_offer(
+    context: &Context,
+    offer: &Offer,
+    narrowest: &Scope,
+    caller: &dyn Caller,
+) -> Scope {
+    Scope {
+        label: format!("the built-in policy {}", offer.policy),
+        refusals: narrowest.refusals.clone(),
+        policy: Some(offer.policy),
+        ..scopes(context, &offer.rest, caller).swap_remove(0)
+    }
 }
 
 /// Gives the rule for a command the hosts that a yes covers now, and that the rule by itself would
@@ -162,10 +178,12 @@ fn scope_of<'a>(choices: impl Iterator<Item = &'a Choice>) -> Scope {
         refusals: rules.clone(),
         rules,
         can_be_saved: true,
+        policy: None,
     }
 }
 
-fn narrowest(subject: &Request, workspace: &Workspace) -> Choice {
+fn narrowest(subject: &Request, verdict: &Verdict, context: &Context) -> Choice {
+    let workspace = &context.workspace;
     let label = match subject {
         Request::Edit(edit) if is_whole_tree(edit) => {
             return (
@@ -180,10 +198,14 @@ fn narrowest(subject: &Request, workspace: &Workspace) -> Choice {
         Request::Egress(_) => "this socket",
         Request::Signal(_) => "processes of this name",
     };
-    (label, Rule::exactly(subject, workspace))
+    match random_names::rule_for(subject, context) {
+        Some(rule) if lifts(&rule, subject, &verdict.findings) => ("any name like this one", rule),
+        _ => (label, Rule::exactly(subject, workspace)),
+    }
 }
 
-fn wider(subject: &Request, workspace: &Workspace) -> Vec<Choice> {
+fn wider(subject: &Request, context: &Context) -> Vec<Choice> {
+    let workspace = &context.workspace;
     match subject {
         Request::Shell(command) => [
             ("this subcommand, with any arguments", 1),
@@ -195,9 +217,7 @@ fn wider(subject: &Request, workspace: &Workspace) -> Vec<Choice> {
         Request::Edit(Edit { file, .. }) | Request::Read(file) => {
             // Not `/`, the home directory or one above that.
             let home = workspace.home.as_deref().unwrap_or("/".as_ref());
-            let directory = file
-                .path
-                .parent()
+            let directory = random_names::lasting_parent(&file.path, context)
                 .filter(|directory| !home.starts_with(directory));
             Vec::from_iter(directory.map(|directory| {
                 (
@@ -225,11 +245,4 @@ fn wider(subject: &Request, workspace: &Workspace) -> Vec<Choice> {
         }
         Request::Egress(_) | Request::Signal(_) => Vec::new(),
     }
-}
-
-/// `github.com` for `api.github.com`, but not `com` or `co.uk`.
-fn domain_of(host: &str) -> Option<&str> {
-    let (_, domain) = host.split_once('.')?;
-    let (name, rest) = domain.split_once('.')?;
-    (name.len() > 3 || rest.len() > 2).then_some(domain)
 }

@@ -6,6 +6,8 @@ use parking_lot::RwLock;
 
 use super::grants::refusals::Refusals;
 use super::grants::store::GrantStore;
+use super::intent::answered::Intents;
+use super::offer::Offers;
 use crate::inspect::{Context, Inspector, Inspectors, Probes};
 use crate::model::Classifier;
 use crate::policy::{Locked, Mode};
@@ -18,6 +20,8 @@ pub struct Gateway {
     pub(super) classifier: Option<Classifier>,
     pub(super) grants: GrantStore,
     pub(super) refusals: Refusals,
+    pub(super) intents: Intents,
+    pub(super) offers: Offers,
     pub(super) probes: Probes,
     mode: RwLock<Mode>,
 }
@@ -35,6 +39,8 @@ impl Gateway {
             classifier,
             grants: GrantStore::default(),
             refusals: Refusals::default(),
+            intents: Intents::default(),
+            offers: Offers::default(),
             probes: Probes::default(),
             mode: RwLock::new(context.policy.mode),
         }
@@ -44,6 +50,14 @@ impl Gateway {
     pub fn started(&self, command: &Command, caller: &dyn Caller) {
         self.grants.exec_succeeded(command, caller);
         self.inspectors.started(command, caller);
+    }
+
+    /// Reads the rules again, for all later verdicts.
+    pub fn reload_rules(&self, with_workspace: bool) -> anyhow::Result<()> {
+        let Context {
+            policy, workspace, ..
+        } = &self.context;
+        policy.reload(workspace, with_workspace)
     }
 
     /// The present mode.

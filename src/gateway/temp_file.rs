@@ -133,3 +133,15 @@ fn is_named_by(name: &str, makers: &[(&str, usize)]) -> bool {
         .iter()
         .any(|(prefix, length)| name.starts_with(prefix) && name.len() == prefix.len() + length)
 }
+
+/// For a temporary file of that kind, the start of its `name`, which is not random.
+pub fn start_of_anonymous(name: &str) -> Option<&str> {
+    let bare = name.trim_start_matches('.');
+    let makers = OF_EDITORS.iter().chain(&OF_LIBRARIES).rev();
+    let is_maker = |(start, length): &&(&str, usize)| {
+        bare.strip_prefix(start)
+            .is_some_and(|rest| rest.len() == *length && !rest.contains('.'))
+    };
+    let (_, length) = makers.into_iter().find(is_maker)?;
+    Some(&name[..name.len() - length])
+}

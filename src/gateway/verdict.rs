@@ -2,8 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::intent::Intent;
 use crate::inspect::Finding;
 use crate::request::{Request, Role};
+
+/// The reason in the verdict on what an approved request goes on to do.
+pub const APPROVAL_COVERS_IT: &str = "an approval covers it";
 
 /// What is to happen, from the most lenient to the strictest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -90,6 +94,8 @@ pub struct Verdict {
     /// What the command itself does beyond this machine's files. The commands of a script say that
     /// at their own execs.
     pub outside: Option<Outside>,
+    /// The grounds on which each of the first subjects is asked about.
+    pub intents: Vec<Intent>,
 }
 
 /// The decision on one part of a request.

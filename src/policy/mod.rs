@@ -1,6 +1,7 @@
 //! What the user allows: layers, rules, trust and remembered answers.
 
 pub mod collector;
+mod edit;
 pub mod embedded;
 pub mod hook_file;
 mod import;
@@ -17,10 +18,10 @@ pub mod saved;
 mod show;
 mod suggestion;
 
-use self::load::file::List;
-pub use self::load::file::{Then, schema};
-pub use self::saved::answers::{Answers, forget};
-pub use self::saved::trust::{distrust, trust};
+pub use self::load::file::{List, Then, schema};
+pub use self::saved::answers::{Answers, forget, forget_opposite};
+pub use self::saved::trust::{distrust, keeping_trust, trust};
+pub use edit::Target;
 pub use import::{import, rules_matching};
 pub use limits::Limits;
 pub use live_rules::RuleLists;

@@ -28,6 +28,16 @@ impl Denial {
         }
     }
 
+    /// Adds the command that would allow the request from now on.
+    pub fn name_step(&mut self, step: &str) {
+        if let Some(line) = &mut self.line {
+            *line = format!(
+                "{}; to allow it, the user can run: {step}\n",
+                line.trim_end()
+            );
+        }
+    }
+
     pub fn silent(errno: Errno) -> Self {
         Self {
             errno,

@@ -295,9 +295,15 @@ impl<'a> Door<'a> {
         {
             denial.line = None;
         } else {
+            let remedy = gateway.remedy(&verdict);
+            let step = remedy.step();
             records
                 .summary
-                .denied(request, &verdict, &gateway.rules_to_allow(&verdict));
+                .denied(request, &verdict, &remedy.rules, step.clone());
+            // Whoever has just said no is not looking for a way to allow it.
+            if let Some(step) = step.filter(|_| !matches!(verdict.by, By::User | By::Answer)) {
+                denial.name_step(&step);
+            }
         }
         let is_exec = matches!(
             request,
@@ -322,6 +328,10 @@ impl<'a> Door<'a> {
             self.caller.will_wait();
             let question = gateway.question(request, &verdict, self.caller);
             let judge = || gateway.judge_again(request, &verdict, self.caller);
+            let Some(_asking) = gateway.begin_asking(&question, self.caller) else {
+                verdict = judge();
+                continue;
+            };
             let Some(answer) = approver.ask(&question, self.caller, &|| {
                 judge().decision != Decision::Ask
             }) else {

@@ -116,7 +116,7 @@ impl Session {
             log,
             summary: Summary::default(),
         });
-        let (on_failure, on_mode) = (records.clone(), records.clone());
+        let (on_failure, on_change) = (records.clone(), records.clone());
         let failures = Failures::new(move |pid, id, text| on_failure.warn(pid, id, text));
         let adversary = AdversaryInspector::load(&context, settings.task.as_deref(), &failures)?;
         let journal = Arc::new(Journal::new(&run, &context));
@@ -141,9 +141,7 @@ impl Session {
             timeout: settings.ask_timeout,
             run: run.id.clone(),
             directory: run.directory.clone(),
-            on_mode: Box::new(move |old, new, pid| {
-                on_mode.note(pid, "mode.changed", &format!("from {old} to {new}"))
-            }),
+            on_mode: Box::new(move |pid, id, text| on_change.note(pid, id, text)),
         };
         let approver = Approver::open(approver, &gateway)?;
         if let Some(hooks) = &hooks {

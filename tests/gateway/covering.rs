@@ -77,14 +77,10 @@ fn a_push_covers_its_local_repository_but_no_other_directory() {
 }
 
 #[test]
-fn a_yes_covers_descendants_and_no_other_process() {
+fn a_yes_covers_descendants_and_no_other_command() {
     let world = World::new();
-    run_answering(
-        &world,
-        "(echo 1 >~/a; sh -c 'echo 2 >>~/a'); echo 3 >>~/a",
-        &[],
-        &["approve", "deny"],
-    );
+    let agent = world.program("(echo 1 >~/a; sh -c 'echo 2 >>~/a'); echo 3 >>~/a");
+    super::run_program_answering(&world, &[&agent[0], &agent[1]], &[], &["approve", "deny"]);
     assert_eq!(world.text("../a"), "1\n2\n");
 }
 
@@ -267,13 +263,14 @@ fn an_edit_in_place_is_a_request_about_the_file_that_it_names() {
 fn a_nameless_temporary_file_replaces_one_file_only() {
     let world = World::new();
     let script = "import os\nos.chdir(os.environ['OUT'])\nfor name in 'keep', 'other':\n open('sedAb12Cd', 'w'); os.rename('sedAb12Cd', name)";
+    world.put(world.outside.join("other"), "other\n");
     run_answering(
         &world,
         &world.program(script).join(" "),
         &[],
         &["approve", "deny"],
     );
-    assert!(!world.outside.join("other").exists());
+    assert_eq!(world.text(world.outside.join("other")), "other\n");
 }
 
 #[test]
@@ -306,7 +303,7 @@ fn a_no_leaves_other_questions_open() {
     let world = World::new();
     run_answering(
         &world,
-        "echo x >~/a; echo x >~/b",
+        "echo x >$OUT/a; echo x >~/b",
         &[],
         &["deny", "approve"],
     );

@@ -7,12 +7,15 @@ mod errors;
 mod formats;
 mod import;
 mod layers;
+mod live_rules;
 mod modes;
 mod moves;
 mod rules;
 mod steps;
+mod storms;
 mod the_systems_policy;
 mod trust;
+mod worktrees;
 
 use std::process::Child;
 

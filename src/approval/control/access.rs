@@ -7,7 +7,7 @@ use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 use nix::unistd::geteuid;
 
 use crate::sys::ids::Pid;
-use crate::sys::procfs::{self, Summary};
+use crate::sys::procfs::{self, Fields, Summary};
 
 /// The name of the threads that serve an agent's calls. It marks a process as a supervisor,
 /// whatever its binary is called.
@@ -46,4 +46,17 @@ fn is_supervisor(pid: Pid) -> bool {
         let name = procfs::read(pid, format_args!("task/{thread}/comm"));
         name.is_ok_and(|name| name.trim_ascii_end() == SUPERVISOR_THREAD.as_bytes())
     })
+}
+
+/// Whether this process is under the filter of a guard. A hook descends from one too, but has no
+/// more filters than that guard has.
+pub fn is_inside_a_run() -> bool {
+    let filters = |pid| Fields::status(pid).and_then(|it| it.number("Seccomp_filters", 10));
+    let Ok(own @ 1..) = filters(Pid::own()) else {
+        return false;
+    };
+    let parent = |pid: &Pid| Some(Summary::of(*pid).ok()?.parent);
+    std::iter::successors(Some(Pid::own()), parent)
+        .take(MAX_ANCESTORS)
+        .any(|pid| is_supervisor(pid) && filters(pid).is_ok_and(|its| its < own))
 }

@@ -7,6 +7,6 @@ mod connection;
 pub mod protocol;
 mod server;
 
-pub use self::access::SUPERVISOR_THREAD;
+pub use self::access::{SUPERVISOR_THREAD, is_inside_a_run};
 pub use client::Client;
-pub(super) use server::{OnMode, Server};
+pub(super) use server::{Note as OnMode, Server};

@@ -23,6 +23,11 @@ pub enum Call {
     Mode {
         mode: Option<String>,
     },
+    /// Reads the rules again; with `workspace`, those of `.guard/` too.
+    Reload {
+        #[serde(default)]
+        workspace: bool,
+    },
     Checkpoint {
         name: Option<String>,
     },

@@ -30,9 +30,8 @@ const MAX_CLIENTS: usize = 32;
 /// without end.
 const SHORTAGE_PAUSE: Duration = Duration::from_millis(100);
 
-/// Hears of a switch of mode: the old mode, the new one, and the id of the process that asked for
-/// it.
-pub type OnMode = Box<dyn Fn(Mode, Mode, u32) + Send + Sync>;
+/// Puts a change to the run in the audit log: the process that asked for it, an id and a text.
+pub type Note = Box<dyn Fn(u32, &str, &str) + Send + Sync>;
 
 pub struct Server {
     service: Arc<Service>,
@@ -44,7 +43,7 @@ struct Service {
     listener: UnixListener,
     queue: Arc<Queue>,
     gateway: Arc<Gateway>,
-    on_mode: OnMode,
+    note: Note,
     history: Arc<dyn History>,
     is_stopped: AtomicBool,
 }
@@ -54,7 +53,7 @@ impl Server {
         directory: &Path,
         queue: &Arc<Queue>,
         gateway: &Arc<Gateway>,
-        on_mode: OnMode,
+        note: Note,
         history: Arc<dyn History>,
     ) -> io::Result<Self> {
         let listener = super::address::at_socket(directory, |path| UnixListener::bind(path))?;
@@ -63,7 +62,7 @@ impl Server {
             listener,
             queue: queue.clone(),
             gateway: gateway.clone(),
-            on_mode,
+            note,
             history,
             is_stopped: false.into(),
         };
@@ -185,6 +184,7 @@ impl Service {
                 mode.map_or(Ok(()), |name| self.switch(&name, client.pid))?;
                 reply.mode = Some(self.gateway.mode().to_string());
             }
+            Call::Reload { workspace } => self.reload(workspace, client.pid)?,
             Call::Checkpoint { name } => {
                 name.as_deref().map_or(Ok(()), check_name)?;
                 let number = self.history.checkpoint(name.as_deref());
@@ -260,9 +260,17 @@ impl Service {
             self.gateway
                 .set_mode(new)
                 .map_err(|locked| locked.to_string())?;
-            (self.on_mode)(old, new, client);
+            (self.note)(client, "mode.changed", &format!("from {old} to {new}"));
             self.queue.reconsider();
         }
+        Ok(())
+    }
+
+    fn reload(&self, with_workspace: bool, client: u32) -> Result<(), String> {
+        let reloaded = self.gateway.reload_rules(with_workspace);
+        reloaded.map_err(|error| format!("{error:#}"))?;
+        (self.note)(client, "policy.reloaded", "the rules were read again");
+        self.queue.reconsider();
         Ok(())
     }
 

@@ -293,7 +293,8 @@ impl Needs {
             if !verdict.subjects.is_empty() {
                 self.rules.extend(
                     self.gateway
-                        .rules_to_allow(&verdict)
+                        .remedy(&verdict)
+                        .rules
                         .iter()
                         .map(secrets_as_wildcards),
                 );

@@ -4,8 +4,12 @@ use std::sync::Arc;
 
 use super::state::{Evaluation, GUARD};
 use crate::gateway::grants::cover::Lifts;
-use crate::gateway::grants::grant::{Authority, Claim, Grant, command_of};
+use crate::gateway::grants::grant::{Authority, Claim, Grant, command_of, lifts};
 use crate::gateway::grants::holding::Holding;
+use crate::gateway::intent::Intent;
+use crate::gateway::intent::answered::Settled;
+use crate::gateway::intent::reach::Later;
+use crate::gateway::verdict::APPROVAL_COVERS_IT;
 use crate::gateway::verdict::Ruling;
 use crate::gateway::{By, Decision, temp_file};
 use crate::inspect::{Class, Context, Finding, InspectorKind, Level};
@@ -98,7 +102,43 @@ impl Evaluation<'_> {
         {
             return Ruling::new(Decision::Deny, By::Answer, reason);
         }
-        ruling
+        match ruling.decision {
+            Decision::Ask => self.unless_answered(part, findings, ruling),
+            _ => ruling,
+        }
+    }
+
+    /// `asking`, unless the caller's command has had its answer to the same intent.
+    fn unless_answered(&mut self, part: &Request, findings: &[Finding], asking: Ruling) -> Ruling {
+        /// A directory that moves can have a million entries.
+        const MOST_INTENTS: usize = 16;
+        let intents = &self.gateway.intents;
+        let has_room = self.verdict.intents.len() < MOST_INTENTS;
+        if self.caller.is_hypothetical() || !has_room && intents.is_empty() {
+            return asking;
+        }
+        let rule_or_mode = (asking.by != By::Finding).then_some(&*asking.reason);
+        let who = (self.actor(), self.caller);
+        let intent = Intent::new(part, findings, rule_or_mode, who, self.context);
+        let settled = (!intents.is_empty()).then(|| {
+            let later = Later {
+                intent: &intent,
+                caller: self.caller,
+                lineage: self.lineage(),
+            };
+            intents.settle(later, self.context)
+        });
+        match settled.flatten() {
+            Some(Settled::Allowed(grant)) => {
+                self.earned.extend(grant.map(Arc::new));
+                Ruling::new(Decision::Allow, By::Answer, APPROVAL_COVERS_IT)
+            }
+            Some(Settled::Refused(reason)) => Ruling::new(Decision::Deny, By::Answer, reason),
+            None => {
+                self.verdict.intents.extend(has_room.then_some(intent));
+                asking
+            }
+        }
     }
 
     /// Whether the allow `rule`, which matches `part`, holds for whoever makes it.
@@ -404,13 +444,6 @@ impl Evaluation<'_> {
             }
         }
     }
-}
-
-/// Whether `rule`, which matches `part`, spells out each thing in it that needs confirmation.
-pub fn lifts(rule: &Rule, part: &Request, findings: &[Finding]) -> bool {
-    findings
-        .iter()
-        .all(|finding| finding.level < Level::Confirm || rule.spells_out(part, &finding.spelled_by))
 }
 
 fn allowed_by(entry: &Entry, by: By) -> Ruling {

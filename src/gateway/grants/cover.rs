@@ -258,3 +258,10 @@ impl Display for Cover {
         }
     }
 }
+
+/// `github.com` for `api.github.com`, but not `com` or `co.uk`.
+pub fn domain_of(host: &str) -> Option<&str> {
+    let (_, domain) = host.split_once('.')?;
+    let (name, rest) = domain.split_once('.')?;
+    (name.len() > 3 || rest.len() > 2).then_some(domain)
+}

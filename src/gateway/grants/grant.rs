@@ -76,6 +76,13 @@ pub fn command_of(request: &Request) -> Option<&Command> {
     }
 }
 
+/// Whether `rule`, which matches `part`, spells out each thing in it that needs confirmation.
+pub fn lifts(rule: &Rule, part: &Request, findings: &[Finding]) -> bool {
+    findings
+        .iter()
+        .all(|finding| finding.level < Level::Confirm || rule.spells_out(part, &finding.spelled_by))
+}
+
 impl Grant {
     /// One that covers nothing yet.
     pub fn new(authority: &Arc<Authority>) -> Self {

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::store::{Saved, Store, digest_of};
 use crate::debug::OrLog;
-use crate::policy::{Entry, Rule, RuleSet};
+use crate::policy::{Entry, List, Rule, RuleSet};
 use crate::request::{Program, Request, Tool};
 use crate::secrets;
 use crate::text;
@@ -275,5 +275,18 @@ pub fn forget(rule: &str, workspace: &Workspace) -> anyhow::Result<()> {
         saved.deny.retain(|text| !is_it(text));
         saved.hosts.retain(|text, _| !is_it(text));
         saved.digests.retain(|text, _| !is_it(text));
+    })
+}
+
+/// Removes the saved answers that have one of these `rules`, and would overrule them in `list`.
+pub fn forget_opposite(list: List, rules: &[String], workspace: &Workspace) -> anyhow::Result<()> {
+    Store::of(workspace).update(workspace, |saved| {
+        if list != List::Deny {
+            saved.deny.retain(|text| !rules.contains(text));
+        }
+        if list != List::Allow {
+            saved.allow.retain(|text| !rules.contains(text));
+            saved.hosts.retain(|text, _| !rules.contains(text));
+        }
     })
 }

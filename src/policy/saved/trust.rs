@@ -117,17 +117,49 @@ pub fn trust(workspace: &Workspace) -> anyhow::Result<Vec<PathBuf>> {
         directory(workspace).display()
     );
     Policy::load(&Options::default(), workspace, None)?;
-    let content = Content::of(
-        &Stack::of_file(&directory(workspace).join("policy.toml"), workspace)?,
-        workspace,
-    )?;
+    let content = Content::of(&own_stack(workspace)?, workspace)?;
+    record(&content, workspace)?;
+    Ok(content.files)
+}
+
+/// Has `edit` change `.guard/policy.toml` for the user. What was trusted before, or did not exist,
+/// is trusted afterwards.
+pub fn keeping_trust<T>(
+    workspace: &Workspace,
+    edit: impl FnOnce() -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    let policy = directory(workspace).join("policy.toml");
+    let other_files = |content: &Content| {
+        let parts = content.parts.iter().filter(|(path, _)| *path != policy);
+        parts.cloned().collect::<Vec<_>>()
+    };
+    let trusted = Store::of(workspace).read()?.trusted;
+    let before = match directory(workspace).symlink_metadata() {
+        Ok(_) => Content::if_among(&trusted, &own_stack(workspace)?, workspace)
+            .map(|it| other_files(&it)),
+        Err(_) => Some(Vec::new()),
+    };
+    let result = edit()?;
+    if let Some(before) = before {
+        let after = Content::of(&own_stack(workspace)?, workspace)?;
+        if other_files(&after) == before {
+            record(&after, workspace)?;
+        }
+    }
+    Ok(result)
+}
+
+fn own_stack(workspace: &Workspace) -> anyhow::Result<Stack<'_>> {
+    Stack::of_file(&directory(workspace).join("policy.toml"), workspace)
+}
+
+fn record(content: &Content, workspace: &Workspace) -> anyhow::Result<()> {
     let digest = content.digest_at(&workspace.main_root, workspace);
     Store::of(workspace).update(workspace, |saved| {
         store::add(&mut saved.trusted, digest);
         let surplus = saved.trusted.len().saturating_sub(MOST_VERSIONS);
         saved.trusted.drain(..surplus);
-    })?;
-    Ok(content.files)
+    })
 }
 
 /// Takes back the trust in every version. Returns whether there was any.
