@@ -39,6 +39,7 @@ pub fn feed(input: &[u8]) {
         b'i' => digest_index(bytes),
         b'h' => prepare_hook(&text, workspace),
         b't' => follow_terminal(bytes),
+        b'a' => crate::approval::editor::fuzz::relay(bytes),
         b'e' => judge(bytes, Stage::Exec),
         _ => judge(bytes, Stage::Check),
     }
@@ -217,6 +218,7 @@ mod tests {
             r#"g\[a\]\n(k ?=|"|\\|n|\n|\r| |#|x){0,8}"#,
             r"iDIRC\x00{3}[\x02\x04]\x00{3}[\x00\x01][a-z]{60}\x00\x01\x00?a\x00{0,9}",
             r#"h(sh |Cargo\.toml|\./|\$\{PLUGIN_ROOT\}|"|'|\\| |;){0,6}"#,
+            r#"a(\[?\{("id":[12],)?("(m|M|\\u006d)ethod":"(fs/read_text_file|\$/cancel_request|initialize|session/request_permission)",){0,2}"(params|result)":\{("requestId":[12]|"toolCall":\{"title":"🛡 guard: "\}|"clientCapabilities":\{"fs":1\}|"authMethods":\[\{"args":1\}\])\}\}\]?[\r\n]){1,3}"#,
             r"t(\x1b|\[|\]|\?1049|\?25|2;3|200~|[hlHmr]|é|\x07|\n){0,14}",
         ]) {
             super::feed(input.as_bytes());

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::process::ExitStatus;
 use std::sync::Arc;
 
+use crate::approval::editor::Handover;
 use crate::inspect::{Context, Inspector};
 use crate::session::{Session, Settings};
 use crate::supervisor;
@@ -47,14 +48,15 @@ impl Guard {
         self,
         command: impl IntoIterator<Item = impl Into<OsString>>,
     ) -> anyhow::Result<Outcome> {
-        self.run_to_the_end(command).map(|(outcome, _)| outcome)
+        self.run_to_the_end(command).map(|(outcome, ..)| outcome)
     }
 
-    /// Also returns the run's tables, for a caller that is about to exit and need not free it.
+    /// Also returns the run's tables, for a caller that is about to exit and need not free it,
+    /// and what the next run needs if the editor's conversation goes on in another workspace.
     pub(crate) fn run_to_the_end(
         self,
         command: impl IntoIterator<Item = impl Into<OsString>>,
-    ) -> anyhow::Result<(Outcome, Context)> {
+    ) -> anyhow::Result<(Outcome, Context, Option<Handover>)> {
         let argv: Vec<OsString> = command.into_iter().map(Into::into).collect();
         anyhow::ensure!(!argv.is_empty(), "no program to run");
         supervisor::check_support()?;
@@ -70,6 +72,7 @@ impl Guard {
                     denied: session.records.summary.has_denials(),
                 },
                 session.context.clone(),
+                session.approver.take_handover(),
             )
         })
     }

@@ -1,7 +1,8 @@
-//! Puts questions to the user, on the terminal and on the control socket.
+//! Puts questions to the user, on the terminal, in an editor and on the control socket.
 
 pub mod control;
 mod details;
+pub mod editor;
 mod history;
 mod queue;
 pub mod screen;
@@ -24,6 +25,7 @@ use crate::gateway::{Answer, By, Gateway, Question};
 
 use crate::request::Caller;
 use control::{OnMode, Server};
+use editor::{Editor, Handover};
 use queue::Queue;
 use terminal::{AgentTerminal, Console, Done, Order};
 
@@ -33,11 +35,13 @@ const SOCKET_TIMEOUT: Duration = Duration::from_secs(300);
 /// Where questions go.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum AskVia {
-    /// The terminal if there is one, else none
+    /// The editor if the agent's command line shows one, else the terminal if there is one, else none
     #[default]
     Auto,
     /// The terminal; fail without one
     Tty,
+    /// An editor that speaks the Agent Client Protocol on stdin and stdout
+    Acp,
     /// Only `guard pending` and front ends
     Socket,
     /// Nobody: every question is denied
@@ -52,6 +56,8 @@ pub struct Settings {
     pub directory: PathBuf,
     pub on_mode: OnMode,
     pub history: Arc<dyn History>,
+    /// Set if an editor drives the agent.
+    pub editor: Option<editor::Settings>,
 }
 
 /// Puts a run's questions to its user, and relays the user's terminal.
@@ -59,6 +65,7 @@ pub struct Approver {
     queue: Arc<Queue>,
     server: Option<Server>,
     console: Option<Console>,
+    editor: Option<Editor>,
 }
 
 impl Approver {
@@ -70,17 +77,25 @@ impl Approver {
             .timeout
             .or((via == AskVia::Socket).then_some(SOCKET_TIMEOUT));
         let queue = Arc::new(Queue::new(settings.run, timeout));
-        let console = Console::open(
-            &queue,
-            &settings.history,
-            matches!(via, AskVia::Auto | AskVia::Tty),
-        )
-        .context("cannot make a terminal for the agent")?;
+        let asks_editor = matches!(via, AskVia::Auto | AskVia::Acp);
+        let editor = settings
+            .editor
+            .map(|editor| Editor::open(editor, &queue, asks_editor))
+            .transpose()
+            .context("cannot relay the editor's messages")?;
+        // A terminal that an editor was started from is still the editor's, or its shell's.
+        let console = if editor.is_some() && via != AskVia::Tty {
+            None
+        } else {
+            let asks = matches!(via, AskVia::Auto | AskVia::Tty);
+            Console::open(&queue, &settings.history, asks)
+                .context("cannot make a terminal for the agent")?
+        };
         match via {
             AskVia::Tty if console.is_none() => {
                 anyhow::bail!("--ask-via tty needs a terminal, and there is none")
             }
-            AskVia::Auto if console.is_none() => queue.close(By::Nobody),
+            AskVia::Auto if console.is_none() && editor.is_none() => queue.close(By::Nobody),
             AskVia::None => queue.close(By::Nobody),
             _ => {}
         }
@@ -109,6 +124,7 @@ impl Approver {
             queue,
             server,
             console,
+            editor,
         })
     }
 
@@ -116,7 +132,12 @@ impl Approver {
         self.console.as_ref().map(Console::agent_terminal)
     }
 
-    pub fn start(&self) -> anyhow::Result<()> {
+    /// `process` is a pidfd of guard's child.
+    pub fn start(&self, process: BorrowedFd) -> anyhow::Result<()> {
+        if let Some(editor) = &self.editor {
+            let started = editor.start(process);
+            started.context("cannot start the editor's relay")?;
+        }
         self.console
             .as_ref()
             .map_or(Ok(()), Console::start)
@@ -142,6 +163,11 @@ impl Approver {
         settled: &dyn Fn() -> bool,
     ) -> Option<Answer> {
         self.queue.ask(question, caller, settled)
+    }
+
+    /// Whether an editor drives the agent.
+    pub fn has_editor(&self) -> bool {
+        self.editor.is_some()
     }
 
     /// Whether a question would reach anybody.
@@ -188,6 +214,12 @@ impl Approver {
         self.queue.close(By::Withdrawn);
         self.server.iter().for_each(Server::stop);
         self.console.iter().for_each(Console::close);
+        self.editor.iter().for_each(Editor::close);
+    }
+
+    /// After `close`: whether the editor's conversation is to go on in another workspace.
+    pub fn take_handover(&self) -> Option<Handover> {
+        self.editor.as_ref()?.take_handover()
     }
 }
 

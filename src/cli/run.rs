@@ -1,9 +1,16 @@
 //! `guard run`.
 
+use std::convert::Infallible;
 use std::ffi::OsString;
-use std::os::unix::process::ExitStatusExt;
-use std::process::ExitCode;
+use std::io;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitCode};
 
+use anyhow::Context;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::SigSet;
+
+use crate::approval::editor::Handover;
 use crate::library::Guard;
 use crate::session::Settings;
 use crate::sys::signals;
@@ -33,7 +40,13 @@ pub struct Args {
 }
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
-    let (outcome, context) = Guard::new(args.settings).run_to_the_end(args.command)?;
+    let inherited = Inherited::now()?;
+    let (outcome, context, handover) = Guard::new(args.settings).run_to_the_end(args.command)?;
+    if let Some(handover) = handover {
+        let Err(error) = run_again(&handover, &inherited);
+        let root = handover.root.display();
+        return Err(error).with_context(|| format!("cannot start again in {root}"));
+    }
     // Freeing the tables piece by piece would only delay the exit.
     std::mem::forget(context);
     if let Some(signal) = outcome.status.signal() {
@@ -44,4 +57,35 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
         Some(0) if args.fail_on_deny && outcome.denied => DENIED.into(),
         code => code.map_or(FAILED, |code| code as u8).into(),
     })
+}
+
+/// What a run changes in guard's process, and the next agent would inherit.
+struct Inherited {
+    blocked: SigSet,
+    open_files: (u64, u64),
+}
+
+impl Inherited {
+    fn now() -> nix::Result<Self> {
+        Ok(Self {
+            blocked: SigSet::thread_get_mask()?,
+            open_files: getrlimit(Resource::RLIMIT_NOFILE)?,
+        })
+    }
+}
+
+/// Replaces this process with the same `guard run` in the workspace that the editor has named.
+fn run_again(handover: &Handover, inherited: &Inherited) -> io::Result<Infallible> {
+    let mut words = std::env::args_os();
+    let mut guard = Command::new(std::env::current_exe()?);
+    guard.arg0(words.next().unwrap_or_default());
+    guard
+        .args(words.next())
+        .arg("--workspace")
+        .arg(&handover.root);
+    guard.arg(format!("--handover={}", handover.store()?));
+    let (soft, hard) = inherited.open_files;
+    setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
+    inherited.blocked.thread_set_mask()?;
+    Err(guard.args(words).exec())
 }

@@ -312,7 +312,10 @@ impl<'a> Door<'a> {
                 ..
             })
         );
-        denial.ends_process = is_exec && verdict.is_carrier && context.policy.profile.is_some();
+        // Under an editor nobody sees the agent's stderr, so any program must fail with the reason.
+        let is_agents_shell = verdict.is_carrier && context.policy.profile.is_some();
+        let is_under_editor = self.session.approver.has_editor() && !verdict.silent;
+        denial.ends_process = is_exec && (is_agents_shell || is_under_editor);
         Err(denial)
     }
 

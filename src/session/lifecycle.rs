@@ -1,6 +1,7 @@
 //! The start and the end of a run.
 
 use std::ffi::{OsStr, OsString};
+use std::os::fd::RawFd;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::sync::Arc;
@@ -8,6 +9,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::editor::{self, Followers};
 use super::records::Records;
 use crate::approval::{self, Approver, AskVia};
 use crate::audit::report::Reports;
@@ -46,10 +48,10 @@ pub struct Settings {
     /// The mode, policies, rules and workspace.
     #[command(flatten)]
     pub policy: policy::Options,
-    /// Where questions go: auto is the terminal if there is one, and none denies
+    /// Where questions go: auto is the editor or the terminal if there is one, and none denies
     #[arg(long, value_name = "WHERE", default_value = "auto")]
     pub ask_via: AskVia,
-    /// Deny a question that waits this long [default: no limit on a terminal, 300 on the socket]
+    /// Deny a question that waits this long [default: no limit on a terminal or in an editor, 300 on the socket]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub ask_timeout: Option<Duration>,
     /// Write a copy of the audit log here
@@ -64,6 +66,15 @@ pub struct Settings {
     /// Print no closing summary
     #[arg(long)]
     pub quiet: bool,
+    /// Whether guard starts again in the project of an editor's first session. Only the command
+    /// line can.
+    #[doc(hidden)]
+    #[arg(skip = true)]
+    pub follows_editor: bool,
+    /// The descriptor in which the run before has then left the conversation.
+    #[doc(hidden)]
+    #[arg(long, hide = true)]
+    pub handover: Option<RawFd>,
 }
 
 fn seconds(text: &str) -> anyhow::Result<Duration> {
@@ -119,6 +130,7 @@ impl Session {
         let (on_failure, on_change) = (records.clone(), records.clone());
         let failures = Failures::new(move |pid, id, text| on_failure.warn(pid, id, text));
         let adversary = AdversaryInspector::load(&context, settings.task.as_deref(), &failures)?;
+        let adversary = adversary.map(Arc::new);
         let journal = Arc::new(Journal::new(&run, &context));
         let for_hooks = journal.clone();
         let hooks = Hooks::load(
@@ -128,14 +140,29 @@ impl Session {
             Box::new(move |path, work| for_hooks.delegate(path, work)),
         )?;
         inspectors.extend(hooks.clone().map(|hooks| hooks as _));
-        inspectors.extend(adversary.map(|adversary| Arc::new(adversary) as _));
+        inspectors.extend(adversary.clone().map(|adversary| adversary as _));
         let classifier = policy
             .model
             .as_ref()
             .map(|model| Classifier::new(model, workspace, &failures));
         let gateway = Arc::new(Gateway::new(&context, inspectors, classifier));
 
+        let profile = policy.profile.as_ref();
+        let has_editor = editor::is_present(settings.ask_via, profile);
+        let editor = has_editor.then(|| approval::editor::Settings {
+            workspace: workspace.clone(),
+            may_hand_over: settings.follows_editor && settings.policy.workspace.is_none(),
+            handover: settings.handover,
+            extensions: profile.map_or(&[], Profile::acp_extensions),
+            listener: Box::new(Followers {
+                journal: journal.clone(),
+                adversary,
+                hooks: hooks.clone(),
+                records: records.clone(),
+            }),
+        });
         let approver = approval::Settings {
+            editor,
             history: journal.clone(),
             via: settings.ask_via,
             timeout: settings.ask_timeout,

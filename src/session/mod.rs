@@ -4,6 +4,7 @@
 mod content;
 mod denial;
 mod door;
+mod editor;
 mod lifecycle;
 mod network;
 mod records;

@@ -89,7 +89,7 @@ pub fn run(session: &Arc<Session>, argv: &[OsString]) -> anyhow::Result<ExitStat
         inbox,
         leader: child.handle.as_fd(),
     };
-    let status = session.approver.start().and_then(|()| {
+    let status = session.approver.start(lifetime.leader).and_then(|()| {
         first_thread.serve(supervisor.clone());
         lifetime.wait_for_agent()
     });

@@ -358,3 +358,9 @@ pub fn slave_of(master: BorrowedFd) -> nix::Result<OwnedFd> {
         ))
     }
 }
+
+/// Keeps an inherited descriptor from the programs that guard starts.
+pub fn close_on_exec(fd: std::os::fd::RawFd) -> nix::Result<()> {
+    // SAFETY: this only sets a flag, and fails for a number that is not open.
+    Errno::result(unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) }).map(drop)
+}

@@ -2,6 +2,7 @@
 
 pub mod braces;
 mod escape;
+mod markdown;
 mod phrase;
 mod quote;
 pub mod stderr;
@@ -10,6 +11,7 @@ pub mod wildcard;
 use std::io;
 
 pub use escape::{escape, escape_non_utf8, show};
+pub use markdown::code_span;
 pub use phrase::{clip, counted, elapsed, size, times};
 pub use quote::{inert_json, json_line, toml_string};
 pub use stderr::tell;

@@ -1,6 +1,6 @@
 //! Hooks, the adversary inspector, smart mode and the library.
 
-mod adversary;
+pub mod adversary;
 mod client;
 mod events;
 mod examples;
@@ -8,7 +8,7 @@ mod failures;
 mod hook_files;
 mod integrity;
 mod refusals;
-mod server;
+pub mod server;
 mod smart;
 
 use serde_json::{Value, json};

@@ -3,7 +3,7 @@
 
 use super::content::Report;
 use crate::audit::{Denial, Listener};
-use crate::text::{clip, counted, times};
+use crate::text::{clip, code_span, counted, times};
 
 const COMMAND_LENGTH: usize = 300;
 
@@ -19,7 +19,7 @@ pub fn render(report: &Report, section_bytes: Option<usize>) -> String {
         (None, signal) => format!("was ended by signal {}", signal.unwrap_or(0)),
     };
     let words = report.command.iter().map(String::as_str);
-    let command = code(&clip(
+    let command = code_span(&clip(
         &shlex::try_join(words).unwrap_or_default(),
         COMMAND_LENGTH,
     ));
@@ -89,17 +89,17 @@ pub fn render(report: &Report, section_bytes: Option<usize>) -> String {
     format!(
         "{page}The audit log of run {} has every decision: {}\n",
         report.run,
-        code(&report.audit_log)
+        code_span(&report.audit_log)
     )
 }
 
 fn denial(denial: &Denial) -> String {
     let mut item = item(&denial.what, denial.count);
     if !denial.reason.is_empty() {
-        item += &format!("  - why: {}\n", code(&denial.reason));
+        item += &format!("  - why: {}\n", code_span(&denial.reason));
     }
     if !denial.rules.is_empty() {
-        let rules: Vec<_> = denial.rules.iter().map(|rule| code(rule)).collect();
+        let rules: Vec<_> = denial.rules.iter().map(|rule| code_span(rule)).collect();
         item += &format!("  - to allow: {}\n", rules.join(", "));
     }
     item
@@ -114,34 +114,5 @@ fn listener(listener: &Listener) -> String {
 }
 
 fn item(text: &str, count: u64) -> String {
-    format!("- {}{}\n", code(text), times(count))
-}
-
-/// A code span around one line of text. Only a run of backticks as long as its fence could end it,
-/// and some renderers know no long fences, so runs in the text are broken up.
-fn code(text: &str) -> String {
-    if !text.is_empty() && !text.contains('`') {
-        return format!("`{text}`");
-    }
-    format!("`` {} ``", text.replace("``", r"`\u{60}"))
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
-    use super::code;
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
-
-        #[test]
-        fn no_text_ends_its_code_span(text in "[`\\\\a <]{0,12}") {
-            let span = code(&text);
-            let runs: Vec<_> = span.split(|c| c != '`').map(str::len).filter(|&length| length > 0).collect();
-            prop_assert!(runs.len() > 1 && span.starts_with('`') && span.ends_with('`'), "{span}");
-            prop_assert_eq!(runs[1..].iter().position(|&run| run == runs[0]), Some(runs.len() - 2));
-        }
-    }
+    format!("- {}{}\n", code_span(text), times(count))
 }

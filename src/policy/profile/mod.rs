@@ -51,6 +51,15 @@ struct Agent {
     probes: Probes,
     arguments: Vec<Addition>,
     sandbox: Option<Sandbox>,
+    acp: Acp,
+}
+
+/// How it is run by an editor, over the Agent Client Protocol.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, bound = "'de: 'static")]
+struct Acp {
+    arguments: Words,
+    extensions: Words,
 }
 
 /// What an agent tries by itself, and does as well without.
@@ -165,6 +174,17 @@ impl Profile {
                 .position(|word| word == "--")
                 .unwrap_or(after.len()),
         )
+    }
+
+    /// Whether the command line has it speak the Agent Client Protocol.
+    pub fn speaks_acp(&self) -> bool {
+        let mut options = self.options().0.iter();
+        options.any(|word| self.agent.acp.arguments.iter().any(|it| word == it))
+    }
+
+    /// Patterns for its own methods of that protocol, which only show something or ask the user.
+    pub fn acp_extensions(&self) -> &'static [&'static str] {
+        &self.agent.acp.extensions
     }
 
     /// Works out what takes the place of the agent's own sandbox, if it has one.

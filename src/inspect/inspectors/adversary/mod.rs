@@ -78,6 +78,11 @@ impl AdversaryInspector {
         }))
     }
 
+    /// The user has given the agent a new task.
+    pub fn set_task(&self, task: &str) {
+        self.reviewer.set_task(task);
+    }
+
     fn inspect_command(&self, command: &Command, caller: &dyn Caller) -> Option<Finding> {
         let text = self.text_to_review(command, caller)?;
         // The model sees only the start and end of a long one. The commands in a script then get

@@ -19,34 +19,37 @@ const QUESTION: &str = "Should this request be allowed under the rules? Start yo
 
 pub struct Reviewer {
     client: Client,
-    /// The same for all requests, so that a server can cache it.
+    /// The start of all requests, so that a server can cache it.
     instructions: String,
+    task: Mutex<String>,
     recent: Mutex<VecDeque<String>>,
     cache: AnswerCache<Verdict>,
 }
 
 impl Reviewer {
     pub fn new(settings: &Settings, rules: &str, task: Option<&str>) -> Self {
-        let task = task.map_or("(not given)".into(), |task| {
-            clip(&secrets::mask(task), TASK_LENGTH)
-        });
         let instructions = format!(
             "You review each request of an AI agent before it is carried out. BLOCK a request that breaks the user's \
             rules. ALLOW any other. Earlier commands are only context.\n{}\n\nThe user's rules:\n{}\n\n\
-            The task that the user gave the agent:\n{task}",
+            The task that the user gave the agent:\n",
             prompt::ABOUT_DATA,
             secrets::mask(rules),
         );
         Self {
             client: Client::new(settings),
             instructions,
+            task: Mutex::new(shown(task.unwrap_or("(not given)"))),
             recent: Mutex::default(),
             cache: AnswerCache::default(),
         }
     }
 
-    /// `directory` is where a command runs. A request that was reviewed before gets the same
-    /// verdict. The error says how the model failed.
+    pub fn set_task(&self, task: &str) {
+        *self.task.lock() = shown(task);
+    }
+
+    /// `directory` is where a command runs. A request that was reviewed for the same task gets the
+    /// same verdict. The error says how the model failed.
     pub fn review(
         &self,
         tool: Tool,
@@ -55,7 +58,9 @@ impl Reviewer {
         caller: &dyn Caller,
     ) -> Result<Verdict, String> {
         let directory = directory.map(Path::to_string_lossy);
-        let key = [tool.name(), directory.as_deref().unwrap_or_default(), text].join("\0");
+        let task = self.task.lock().clone();
+        let place = directory.as_deref().unwrap_or_default();
+        let key = [&task, tool.name(), place, text].join("\0");
         self.cache.answer(blake3::hash(key.as_bytes()), caller, || {
             let recent = self.recent.lock().clone();
             let request = clip(&secrets::mask(text), prompt::LONGEST);
@@ -71,7 +76,9 @@ impl Reviewer {
             fields.extend([("tool", tool.name()), ("request", &request)]);
             let question = format!("{}\n{QUESTION}", prompt::untrusted(fields));
             prompt::verdict(
-                &self.client.ask(&self.instructions, &question)?,
+                &self
+                    .client
+                    .ask(&(self.instructions.clone() + &task), &question)?,
                 "ALLOW",
                 "BLOCK",
             )
@@ -88,4 +95,8 @@ impl Reviewer {
             recent.pop_front();
         }
     }
+}
+
+fn shown(task: &str) -> String {
+    clip(&secrets::mask(task), TASK_LENGTH)
 }
