@@ -27,7 +27,7 @@ from typing import Any
 Json = dict[str, Any]
 
 SHELL_TOOLS = ("Bash", "bash", "exec_command", "shell_command", "run_shell_command", "exec")
-WRITE_TOOLS = ("Write", "write", "write_file")
+WRITE_TOOLS = ("Write", "write", "write_file", "create")
 # mini-swe-agent ignores a plain "done": it stops only on this command.
 SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 # A subagent's task, by which its requests are known.
@@ -101,8 +101,9 @@ def plan(step: str, shell: str, tools: Json) -> tuple[str, Json | str]:
         path, _, text = step.removeprefix("write:").partition(":")
         for name in WRITE_TOOLS:
             if name in tools:
-                key = "filePath" if "filePath" in tools[name].get("properties", {}) else "file_path"
-                return name, {key: os.path.abspath(path), "content": text + "\n"}
+                known = tools[name].get("properties", {})
+                key = next((key for key in ("filePath", "path") if key in known), "file_path")
+                return name, {key: os.path.abspath(path), "file_text" if "file_text" in known else "content": text + "\n"}
         added = "".join(f"+{line}\n" for line in text.split("\n"))
         patch = f"*** Begin Patch\n*** Add File: {path}\n{added}*** End Patch\n"
         if "apply_patch" in tools:
