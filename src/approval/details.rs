@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::control::protocol;
 use crate::gateway::Question;
 use crate::inspect::{Finding, Level};
-use crate::request::{Caller, Request};
+use crate::request::{Caller, Request, Stage};
 use crate::text::{escape, show};
 
 /// Secrets are masked everywhere in it. Outside `request`, control characters are spelled out too.
@@ -50,6 +50,9 @@ pub struct Asker {
 pub struct Choice {
     pub label: String,
     pub rules: Vec<String>,
+    /// The built-in policy that a lasting yes adds besides.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub policy: Option<String>,
 }
 
 impl Details {
@@ -73,13 +76,25 @@ impl Details {
         if !reason.is_empty() && !why.iter().any(|known| reason.contains(known)) {
             why.push(reason);
         }
-        let processes = caller.lineage().into_iter().map(|it| Asker {
+        let mut lineage = caller.lineage();
+        // Until its exec, the first process has guard's own name.
+        if let (Request::Shell(command), [process]) = (&question.request, &mut lineage[..])
+            && let Some(program) = command
+                .argv
+                .first()
+                .filter(|_| command.stage == Stage::Launch)
+        {
+            let name = Path::new(program).file_name().unwrap_or(program);
+            process.name = name.to_string_lossy().into();
+        }
+        let processes = lineage.into_iter().map(|it| Asker {
             pid: it.pid,
             name: show(it.name),
         });
         let choices = question.scopes.iter().map(|scope| Choice {
             label: show(&scope.label),
             rules: scope.rules.iter().map(show).collect(),
+            policy: scope.policy.map(String::from),
         });
         Self {
             id: protocol::question_id(run, number),
@@ -130,11 +145,19 @@ impl Details {
                 by_verb(self.covers.iter().map(|cover| with_tilde(cover))),
             ),
             ("who", vec![self.who()]),
+            ("offer", Vec::from_iter(self.offer())),
         ];
         facts
             .into_iter()
             .filter(|(_, paragraphs)| !paragraphs.is_empty())
             .collect()
+    }
+
+    fn offer(&self) -> Option<String> {
+        let name = self.choices.last()?.policy.as_ref()?;
+        Some(format!(
+            "the last scope is the built-in policy {name}, as with --policy {name}"
+        ))
     }
 
     fn who(&self) -> String {

@@ -39,6 +39,19 @@ pub struct Posted {
     deadline: Option<Instant>,
 }
 
+impl Posted {
+    /// A question that waits in another process's queue.
+    pub fn of_another_process(details: Details) -> Self {
+        let line = protocol::line(&details);
+        Self {
+            fingerprint: blake3::hash(line.as_bytes()),
+            deadline: None,
+            details,
+            line,
+        }
+    }
+}
+
 struct Entry {
     posted: Arc<Posted>,
     waiters: usize,

@@ -8,20 +8,29 @@ use anstyle::Style;
 use crate::approval::Details;
 use crate::approval::control::Client;
 use crate::approval::control::protocol::{self, Call};
+use crate::approval::control::watch::{News, Watch};
 use crate::audit::Run;
 use crate::text::{self, escape};
 use crate::workspace::Workspace;
 
 /// List the questions that wait in your live runs
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  guard pending\n  guard pending --json | jq -r .id")]
+#[command(
+    after_help = "Examples:\n  guard pending\n  guard pending --watch\n  guard pending --json | jq -r .id"
+)]
 pub struct Args {
     /// Print one JSON object a line
     #[arg(long)]
     json: bool,
+    /// Keep showing questions as they come, from later runs too; on a terminal, answer them there
+    #[arg(long)]
+    watch: bool,
 }
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
+    if args.watch {
+        return watch(args.json).map(|()| ExitCode::SUCCESS);
+    }
     let mut out = anstream::stdout().lock();
     let mut status = ExitCode::SUCCESS;
     let mut count = 0;
@@ -49,6 +58,39 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
         _ => {}
     }
     Ok(status)
+}
+
+fn watch(json: bool) -> anyhow::Result<()> {
+    let workspace = Workspace::find(None)?;
+    let watch = Watch::new(&workspace, !json);
+    if watch.takes_answers() {
+        writeln!(
+            io::stdout(),
+            "Waiting for questions. Ctrl-C ends this, and answers none."
+        )?;
+    }
+    watch.run(&mut |news| {
+        let out = &mut anstream::stdout().lock();
+        match news {
+            News::Failure(error) => text::tell(format_args!("{error:#}")),
+            News::Asked(details) if json => out.write_all(protocol::line(details).as_bytes())?,
+            News::Closed(details) if json => {
+                out.write_all(protocol::closed(&details.id).as_bytes())?
+            }
+            News::Asked(details) => describe(details, out)?,
+            News::Closed(details) => writeln!(out, "{}", summarize(details, "no longer waits"))?,
+            News::Answered(details, answer) => {
+                let outcome = if answer.allow { "approved" } else { "denied" };
+                writeln!(out, "{}", summarize(details, outcome))?
+            }
+        }
+        out.flush()
+    })
+}
+
+fn summarize(details: &Details, outcome: &str) -> String {
+    let what = text::clip(&details.what.join("; "), 200);
+    escape(&format!("{} {outcome}: {what}", details.id)).into()
 }
 
 fn questions_of(run: &Run) -> anyhow::Result<Vec<Details>> {

@@ -114,7 +114,7 @@ fn marked_name(name: &OsStr) -> OsString {
     {
         let word = piece.trim_end_matches(['.', '-', '_']);
         let is_last = piece.len() == word.len();
-        let follows_a_name = !marked.is_empty();
+        let follows_a_name = !marked.is_empty() && !is_version(&marked);
         marked += &match random_end(word, follows_a_name && is_last) {
             Some(start) => format!("{}{MARK}", &word[..start]),
             None => word.to_owned(),
@@ -122,6 +122,12 @@ fn marked_name(name: &OsStr) -> OsString {
         marked += &piece[word.len()..];
     }
     marked.into()
+}
+
+/// Whether a number that follows `start` would be part of a version, as in `python3.11`.
+fn is_version(start: &str) -> bool {
+    let before = start.strip_suffix('.').unwrap_or_default();
+    before.ends_with(|last: char| last.is_ascii_digit())
 }
 
 /// Where the random part of `word` begins: a long number, a digest, or what `mkstemp` makes.

@@ -14,6 +14,7 @@ mod inspectors;
 mod patterns;
 mod probes;
 mod set;
+mod telemetry;
 
 pub use agent_wrapper::AgentWrapper;
 pub use context::Context;

@@ -1,7 +1,7 @@
 //! Requests that a program makes in passing and does as well without. A question about one would
 //! only puzzle the user.
 
-use super::Context;
+use super::{Context, Finding, telemetry};
 use crate::inspect::patterns::data::{LazyTrie, PLACES};
 
 use crate::policy::Mode;
@@ -21,7 +21,7 @@ impl Probes {
     /// question.
     pub fn includes(
         &self,
-        request: &Request,
+        (request, findings): (&Request, &[Finding]),
         caller: &dyn Caller,
         mode: Mode,
         context: &Context,
@@ -43,6 +43,9 @@ impl Probes {
         if matches!(request, Request::Egress(Destination::Internet(_)))
             && role::is_update_check(caller, &PLACES.update_checkers)
         {
+            return true;
+        }
+        if telemetry::includes(request, findings, caller, context) {
             return true;
         }
         let Some(profile) = &context.policy.profile else {

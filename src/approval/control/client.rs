@@ -38,6 +38,16 @@ impl Client {
         }
     }
 
+    /// Asks to be told of each question, and returns the connection, which no longer blocks.
+    pub fn watch(mut self) -> anyhow::Result<BufReader<UnixStream>> {
+        let stream = self.0.get_mut();
+        stream
+            .write_all(protocol::line(&Call::Watch {}).as_bytes())
+            .or_log();
+        stream.set_nonblocking(true)?;
+        Ok(self.0)
+    }
+
     /// Returns the questions that came before the reply, and the reply, unless that is an error.
     pub fn call(&mut self, call: &Call) -> anyhow::Result<(Vec<Details>, Reply)> {
         // A run that refuses this client has said why, and may have hung up already.

@@ -6,6 +6,7 @@ mod client;
 mod connection;
 pub mod protocol;
 mod server;
+pub mod watch;
 
 pub use self::access::{SUPERVISOR_THREAD, is_inside_a_run};
 pub use client::Client;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::gateway::Lifetime;
+use crate::gateway::{Answer, Lifetime};
 use crate::text;
 
 pub const VERSION: u32 = 1;
@@ -33,6 +33,23 @@ pub enum Call {
     },
     /// Holds the run's changes back until the connection closes.
     Pause {},
+}
+
+impl Call {
+    /// The one that gives `answer` to the question `id`.
+    pub fn answering(id: &str, answer: &Answer) -> Self {
+        let call = if answer.allow {
+            Self::Approve
+        } else {
+            Self::Deny
+        };
+        call(Ruling {
+            id: id.into(),
+            scope: Some(answer.lifetime),
+            choice: answer.scope,
+            message: answer.message.clone(),
+        })
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -80,6 +97,11 @@ pub fn question_id(run: &str, number: u64) -> String {
 
 pub fn run_of(question_id: &str) -> Option<&str> {
     question_id.rsplit_once('-').map(|(run, _)| run)
+}
+
+/// The line that tells a watcher that a question no longer waits.
+pub fn closed(question_id: &str) -> Arc<str> {
+    line(&serde_json::json!({ "closed": question_id }))
 }
 
 /// One line for the socket, which clients may print as it is.

@@ -287,7 +287,7 @@ impl Service {
             .map(|posted| posted.details.id.clone())
             .collect();
         let closed = known.iter().filter(|id| !ids.contains(id));
-        let closed = closed.map(|id| protocol::line(&serde_json::json!({ "closed": id })));
+        let closed = closed.map(|id| protocol::closed(id));
         let new = pending
             .iter()
             .filter(|posted| !known.contains(&posted.details.id))

@@ -2,9 +2,11 @@
 
 mod device;
 mod job;
+mod notification;
 mod prompt;
 mod pty;
 mod relay;
+mod standalone;
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
@@ -25,6 +27,7 @@ use device::Device;
 use pty::Pty;
 use relay::Relay;
 pub use relay::{Done, Order};
+pub use standalone::{Input, Standalone};
 
 /// The agent's own terminal.
 pub struct AgentTerminal<'a> {

@@ -9,6 +9,7 @@ use nix::sys::termios::LocalFlags;
 
 use super::device::Device;
 use super::job::Paused;
+use super::notification;
 use crate::approval::queue::Posted;
 use crate::approval::screen::{AgentScreen, Capabilities, Dialog, Key, Overlay, Placement};
 use crate::gateway::Answer;
@@ -21,6 +22,8 @@ pub struct Prompt {
     capabilities: Capabilities,
     /// `None` between one question and the next.
     question: Option<(Arc<Posted>, Dialog)>,
+    /// One notification is enough for questions that follow each other.
+    has_notified: bool,
     pipeline: Option<Paused>,
     _reservation: Option<File>,
 }
@@ -52,6 +55,7 @@ impl Prompt {
             overlay,
             capabilities: capabilities(placement),
             question: None,
+            has_notified: false,
             pipeline,
             _reservation: reservation,
         })
@@ -63,6 +67,9 @@ impl Prompt {
 
     pub fn show(&mut self, posted: Arc<Posted>, waiting: usize, device: &Device) {
         let dialog = Dialog::new(posted.details.choices.len(), Instant::now());
+        if !std::mem::replace(&mut self.has_notified, true) {
+            device.write(&notification::of(&posted.details));
+        }
         self.question = Some((posted, dialog));
         self.draw(waiting, device);
         device.write(b"\x07");

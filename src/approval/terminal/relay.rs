@@ -9,9 +9,9 @@ use nix::pty::Winsize;
 use nix::sys::termios::LocalFlags;
 
 use super::device::Device;
-use super::job;
 use super::prompt::Prompt;
 use super::pty::Pty;
+use super::{job, notification};
 use crate::approval::history::History;
 use crate::approval::queue::{Posted, Queue, refusal};
 use crate::approval::screen::{AgentScreen, Key, Keyboard};
@@ -383,6 +383,8 @@ impl Relay {
                 && !std::mem::replace(&mut self.has_said_waiting, true)
             {
                 self.show(b"guard: a question is waiting: use `fg`, or `guard pending`\r\n");
+                self.device
+                    .write(&notification::of(&self.pending[0].details));
             }
             return;
         };

@@ -98,10 +98,12 @@ impl<'a> Evaluation<'a> {
                 .grant(self.lineage(), self.program().clone(), self.exec, earned);
         }
         if self.verdict.is_liftable()
-            && self
-                .gateway
-                .probes
-                .includes(request, self.caller, self.mode, self.context)
+            && self.gateway.probes.includes(
+                (request, &self.verdict.findings),
+                self.caller,
+                self.mode,
+                self.context,
+            )
         {
             self.verdict = Verdict {
                 decision: Decision::Deny,
