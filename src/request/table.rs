@@ -96,6 +96,16 @@ impl Programs {
         }
     }
 
+    /// The threads of programs that the run has not written, and that go by an accepted name.
+    pub fn threads_running(&self, accepts: impl Fn(&str) -> bool) -> Vec<u32> {
+        let threads = self.threads.read();
+        let running = threads.iter().filter(|(_, thread)| {
+            let mut labels = thread.program.labels.iter();
+            labels.any(|label| label.is_intact && accepts(&label.name))
+        });
+        running.map(|(id, _)| *id).collect()
+    }
+
     /// The threads of the agent and the tools.
     pub fn shielded(&self) -> Vec<u32> {
         let threads = self.threads.read();

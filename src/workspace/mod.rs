@@ -3,6 +3,7 @@
 mod directories;
 mod git;
 mod once_map;
+mod own_work;
 mod paths;
 mod protected;
 mod provenance;
@@ -21,6 +22,7 @@ pub use git::{
     staged_digest,
 };
 pub use once_map::OnceMap;
+pub use own_work::OwnWork;
 pub use paths::{
     below, is_under, join_as_written, open_regular, read_regular, read_start, read_unmoved,
     resolve, resolve_where, trace,

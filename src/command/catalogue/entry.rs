@@ -95,4 +95,12 @@ pub enum Loss {
     Found,
     /// What git does not track.
     Untracked,
+    /// The uncommitted changes to the files that a git command names.
+    Edits,
+    /// All uncommitted changes, and the commits that `HEAD` leaves behind.
+    Commits,
+    /// The stashes that it names.
+    Stashes,
+    /// The branches or tags that it names.
+    References,
 }

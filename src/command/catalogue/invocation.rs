@@ -164,6 +164,10 @@ impl<'a> Invocation<'a> {
         self.arguments.values(names).map(|word| word.text).collect()
     }
 
+    pub fn operands(&self) -> impl Iterator<Item = &'a [u8]> {
+        self.arguments.operands.iter().map(|word| word.text)
+    }
+
     /// How many of its words are `text`.
     pub fn count(&self, text: &str) -> usize {
         self.words

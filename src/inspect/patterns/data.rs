@@ -24,6 +24,7 @@ macro_rules! embedded {
 
 pub static PLACES: LazyLock<PlaceLists> = embedded!("places");
 pub static STATE: LazyLock<StateLists> = embedded!("state");
+pub static SERVERS: LazyLock<Servers> = embedded!("servers");
 pub static CREDENTIALS: LazyLock<Entries> = embedded!("credentials");
 pub static STARTUP: LazyLock<Entries> = embedded!("startup");
 
@@ -43,6 +44,34 @@ pub struct PlaceLists {
     pub update_checkers: Patterns,
     pub homes: Patterns,
     moved: BTreeMap<&'static str, &'static str>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Servers {
+    pub server: Vec<Server>,
+}
+
+/// A kind of database server. `policies/servers.toml` explains the fields.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Server {
+    pub programs: String,
+    pub clients: String,
+    pub data: String,
+    pub host: Source,
+    pub port: Source,
+    pub socket: Option<String>,
+    pub elsewhere: String,
+}
+
+/// Where a client takes a value from.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Source {
+    pub options: String,
+    pub variables: String,
+    pub defaults: String,
 }
 
 /// `policies/state.toml` explains the fields.

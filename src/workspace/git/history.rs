@@ -33,6 +33,7 @@ type Query = (PathBuf, Option<(u32, ObjectId)>);
 #[derive(Debug)]
 pub struct History {
     objects: PathBuf,
+    pub references: References,
     tips: Vec<ObjectId>,
     answers: Mutex<FxHashMap<Query, bool>>,
 }
@@ -44,6 +45,7 @@ impl History {
         Self {
             objects: repository.common.clone(),
             tips: references.tips().take(MOST_COMMITS / 2).cloned().collect(),
+            references,
             answers: Mutex::default(),
         }
     }

@@ -7,9 +7,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use super::bitmap::take_bitmap;
+use super::objects::ObjectId;
+use crate::workspace::paths::read_regular;
 
 /// Version 4 stores only what a name adds to the one before, so a small file can hold huge names.
 const MOST_NAME_BYTES: usize = 256 << 20;
+/// A larger index tracks nothing. This is about two million files.
+pub const LARGEST: u64 = 256 << 20;
 /// The sizes of SHA-1 and SHA-256. The index does not say which its repository uses.
 const HASH_SIZES: [usize; 2] = [20, 32];
 const STAT_SIZE: usize = 40;
@@ -22,7 +26,21 @@ const LENGTH_BITS: u16 = 0x0fff;
 #[derive(Debug)]
 pub struct Index(Vec<Entry>);
 
-type Entry<T = Stamp> = (Box<[u8]>, T);
+type Entry<T = Staged> = (Box<[u8]>, T);
+
+/// What the index holds for a file.
+#[derive(Clone, Copy, Debug)]
+pub struct Staged {
+    pub stamp: Stamp,
+    /// The start of its object's id.
+    object: [u8; 8],
+}
+
+impl Staged {
+    pub fn is(&self, id: &ObjectId) -> bool {
+        id.starts_with(&self.object)
+    }
+}
 
 /// A file's time of change, in seconds and nanoseconds, and its size, each cut to 32 bits as git
 /// stores them.
@@ -52,14 +70,24 @@ impl Index {
         Self(entries)
     }
 
+    /// The index in `git_directory` as it is now. `None` if it names nothing, or is damaged.
+    pub fn read(git_directory: &Path) -> Option<Self> {
+        let read = |name: &str| read_regular(&git_directory.join(name), LARGEST).ok();
+        Some(Self::parse(&read("index")?, read)).filter(|index| !index.0.is_empty())
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&[u8], Staged)> {
+        self.0.iter().map(|(name, staged)| (&**name, *staged))
+    }
+
     /// Whether `path` or anything under it may be tracked. A sparse index does not say what lies in
     /// a directory that is not checked out.
     pub fn may_have_any(&self, path: &Path) -> bool {
         let name = path.as_os_str().as_bytes();
         let directory = [name, if name.is_empty() { b"" } else { b"/" }].concat();
-        self.stamp(name).is_some()
+        self.get(name).is_some()
             || self.starting_with(&directory).next().is_some()
-            || memchr::memchr_iter(b'/', name).any(|end| self.stamp(&name[..=end]).is_some())
+            || memchr::memchr_iter(b'/', name).any(|end| self.get(&name[..=end]).is_some())
     }
 
     /// The names that start with `prefix`.
@@ -69,7 +97,7 @@ impl Index {
         names.take_while(move |name| name.starts_with(prefix))
     }
 
-    pub fn stamp(&self, name: &[u8]) -> Option<Stamp> {
+    pub fn get(&self, name: &[u8]) -> Option<Staged> {
         let position = self.0.binary_search_by_key(&name, |(name, _)| name).ok()?;
         Some(self.0[position].1)
     }
@@ -80,24 +108,23 @@ fn read_whole(
     hash_size: usize,
     read_shared: impl Fn(&str) -> Option<Vec<u8>>,
 ) -> Option<Vec<Entry>> {
-    let (own, rest) = read_entries(bytes, hash_size, stamp_in)?;
+    let (own, rest) = read_entries(bytes, hash_size, file_in)?;
     let (hash, bitmaps) = find_link(rest, hash_size)?;
     if hash.is_empty() {
         return Some(own);
     }
     join_split(
-        read_shared_entries(hash, read_shared, stamp_in)?,
+        read_shared_entries(hash, read_shared, file_in)?,
         own,
         bitmaps,
     )
 }
 
-fn stamp_in(head: &[u8]) -> Option<Stamp> {
-    Some(Stamp([
-        number(head, 8)?,
-        number(head, 12)?,
-        number(head, 36)?,
-    ]))
+fn file_in(head: &[u8]) -> Option<Staged> {
+    Some(Staged {
+        stamp: Stamp([number(head, 8)?, number(head, 12)?, number(head, 36)?]),
+        object: *head.get(STAT_SIZE..)?.first_chunk()?,
+    })
 }
 
 /// From what follows the entries: the hash of the shared index, and the bitmaps. Both are empty

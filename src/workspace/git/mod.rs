@@ -24,11 +24,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use self::history::History;
-pub use self::history::Version;
+pub use self::history::{History, Version};
 use self::ignore_rules::IgnoreRules;
-pub use self::index::{Stamp, staged_digest};
-pub use self::objects::{ObjectId, Objects};
+pub use self::index::{Index, Staged, Stamp, staged_digest};
+pub use self::objects::{ObjectId, ObjectKind, Objects};
 pub use self::references::References;
 pub use self::repository::Repository;
 pub use self::settings::{NamedFiles, read_git_settings};
@@ -232,10 +231,25 @@ impl Snapshot {
 
     /// What the index says about the file `path`, if it is tracked.
     pub fn stamp(&self, path: &Path) -> Option<Stamp> {
+        Some(self.staged(path)?.stamp)
+    }
+
+    pub fn staged(&self, path: &Path) -> Option<Staged> {
         let (top, tracked) = self.index_for(path.parent()?)?;
-        tracked
-            .names()
-            .stamp(below(path, &top)?.as_os_str().as_bytes())
+        tracked.names().get(below(path, &top)?.as_os_str().as_bytes())
+    }
+
+    /// Whether `path` lies in the work tree of the workspace's repository, and not in `.git`.
+    pub fn is_in_work_tree(&self, path: &Path) -> bool {
+        let own = self.repository.as_ref();
+        own.is_some_and(|own| is_under(path, &own.top) && !is_under(path, &own.common))
+    }
+
+    /// The history of `repository` as the run found it, if that is the workspace's own.
+    pub fn history_of(&self, repository: &Repository) -> Option<Arc<History>> {
+        let own = self.repository.as_ref()?;
+        let is_own = own.common == repository.common && is_under(&repository.top, &own.top);
+        is_own.then(|| self.history(own, &|_| true))?
     }
 
     pub fn tracks_any(&self, path: &Path) -> bool {

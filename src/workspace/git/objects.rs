@@ -60,6 +60,10 @@ impl ObjectId {
         Self::from_bytes(hash.finish().as_ref())
     }
 
+    pub fn starts_with(&self, bytes: &[u8]) -> bool {
+        self.0.starts_with(bytes)
+    }
+
     pub fn size(&self) -> usize {
         self.0.len()
     }

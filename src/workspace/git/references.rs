@@ -119,7 +119,22 @@ impl References {
         Some(id)
     }
 
-    fn follow<'a>(&'a self, name: &str) -> Option<&'a ObjectId> {
+    /// The branches and tags, also those of remotes.
+    pub fn shared(&self) -> impl Iterator<Item = (&str, &ObjectId)> {
+        let names = self.0.keys().filter(|name| name.starts_with("refs/") && *name != "refs/stash");
+        names.filter_map(|name| Some((name.as_str(), self.follow(name)?)))
+    }
+
+    /// The full name of the present branch, or `HEAD` if there is none.
+    pub fn named_by_head(&self) -> Option<&str> {
+        Some(match self.0.get("HEAD")? {
+            Target::Reference(branch) => branch,
+            Target::Object(_) => "HEAD",
+        })
+    }
+
+    /// The object that the reference with this full name leads to.
+    pub fn follow<'a>(&'a self, name: &str) -> Option<&'a ObjectId> {
         let mut target = self.0.get(name)?;
         for _ in 0..MOST_LINKS {
             match target {

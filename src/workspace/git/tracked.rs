@@ -6,12 +6,9 @@ use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 
-use super::index::Index;
+use super::index::{Index, LARGEST};
 use crate::debug::OrLog;
 use crate::workspace::paths::{open_regular, read_regular, read_up_to};
-
-/// A larger index tracks nothing. This is about two million files.
-const LARGEST: u64 = 256 << 20;
 
 #[derive(Debug)]
 pub struct Tracked {

@@ -48,6 +48,23 @@ impl Objects {
         None
     }
 
+    /// When the commit `id` was first written, in seconds since 1970. The line ends with that time
+    /// and its zone.
+    pub fn authored_at(&self, id: &ObjectId) -> Option<i64> {
+        let (_, text) = self.read(id)?;
+        let text = String::from_utf8_lossy(&text);
+        let author = text.lines().find(|line| line.starts_with("author "))?;
+        author.rsplit(' ').nth(1)?.parse().ok()
+    }
+
+    /// All files in the tree `top`, with their objects. `None` if there are too many.
+    pub fn files_in(&self, top: &ObjectId) -> Option<FxHashMap<PathBuf, ObjectId>> {
+        let files = self.differences(&top.of_content(ObjectKind::Tree, b""), top);
+        let is_whole = files.len() < MOST_DIFFERENCES / 2;
+        let files = files.into_iter().filter_map(|(path, entry)| Some((path, entry?.id)));
+        is_whole.then(|| files.collect())
+    }
+
     /// A commit that both lead to, and that lies near them.
     pub fn common_ancestor(&self, one: ObjectId, other: ObjectId) -> Option<ObjectId> {
         let mut pending = VecDeque::from([(one, false), (other, true)]);

@@ -6,6 +6,7 @@
 mod authors;
 mod digest;
 mod file_at;
+mod first_found;
 mod pace;
 mod stamp;
 mod writing;
@@ -23,6 +24,7 @@ use rustc_hash::FxHashSet;
 pub use self::authors::{Author, Authors, Finished, State as AuthorsState};
 pub use self::digest::digest;
 pub use self::file_at::FileAt;
+use self::first_found::FirstFound;
 pub use self::stamp::{Identity, Stamp, now};
 use super::git::{self, Snapshot};
 use super::{Walk, below};
@@ -64,6 +66,7 @@ pub struct Provenance {
     /// The user's files that the run has moved or linked to a place of no value. After
     /// `mv data target/`, `rm -r target` loses as much as `rm -r data` would have.
     in_scratch: FileSet,
+    first_found: FirstFound,
     /// When the run began, by the coarse clock that stamps files.
     since: TimeSpec,
     pub(super) git: Snapshot,
@@ -76,6 +79,7 @@ impl Provenance {
             created: Arc::default(),
             authors: Arc::default(),
             in_scratch: FileSet::default(),
+            first_found: FirstFound::default(),
             since: now.unwrap_or(TimeSpec::new(0, 0)),
             git,
         }
@@ -110,6 +114,28 @@ impl Provenance {
         if let Some(id) = file.id().filter(|_| self.is_made(file)) {
             self.created.remove(id);
         }
+        if !file.is_directory() && self.git.is_in_work_tree(&file.path) {
+            self.first_found.note(&file.path);
+        }
+    }
+
+    /// Whether `file` holds edits of somebody else's that git did not have before the run, or held
+    /// some when the run first changed it.
+    pub fn has_others_edits(&self, file: &File) -> bool {
+        let is_clean = |stamp: Option<git::Stamp>| stamp.is_some() && stamp == self.git.stamp(&file.path);
+        let is_runs = file.found.is_none() || self.is_written_by_run(file, &file.path);
+        let now = || file.path.symlink_metadata().ok().map(|it| (&it).into());
+        let was_clean = match self.first_found.get(&file.path) {
+            Some(stamp) => is_clean(stamp),
+            // The run may have moved the user's file here.
+            None => !is_runs || file.found.is_none() || self.is_made(file),
+        };
+        !(was_clean && (is_runs || is_clean(now())))
+    }
+
+    /// When the run began, in seconds since 1970.
+    pub fn began(&self) -> i64 {
+        self.since.tv_sec()
     }
 
     /// Must see each change before it is made, so that git's view of the workspace stays the one

@@ -10,6 +10,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use super::discards;
+use super::find::{Candidate, Expression};
 use super::tally::Tally;
 use crate::command::catalogue::{BYPRODUCTS, COMPILED, Invocation, Loss};
 use crate::debug::OrLog;
@@ -17,8 +19,7 @@ use crate::inspect::content::generated::is_generated;
 use crate::inspect::{Context, Place};
 use crate::request::{Caller, Command, File, Found, Stage};
 use crate::role;
-use crate::text::wildcard::Glob;
-use crate::workspace::{Provenance, Walk, WalkEntry};
+use crate::workspace::{Provenance, Walk, WalkEntry, below};
 
 /// How long guard looks for something of value. After that it takes the rest to be of value.
 const LONGEST_SEARCH: Duration = Duration::from_secs(5);
@@ -66,6 +67,10 @@ impl<'a> LossEstimator<'a> {
     }
 
     pub fn estimate(&self, loss: Loss) -> Estimate {
+        if let Loss::Edits | Loss::Commits | Loss::Stashes | Loss::References = loss {
+            self.caller.will_wait();
+            return discards::estimate(loss, self.invocation, self.command, &self.context.workspace);
+        }
         let follows_links = loss == Loss::Found
             && self
                 .invocation
@@ -127,11 +132,7 @@ impl<'a> LossEstimator<'a> {
         let start = Instant::now();
         let mut seen = 0;
         let mut links = HashMap::new();
-        let names = if loss == Loss::Found {
-            self.sought_names()
-        } else {
-            Vec::new()
-        };
+        let expression = (loss == Loss::Found).then(|| Expression::of(self.command)).flatten();
         let mut generated: Option<PathBuf> = None;
         for top in victims {
             let mut walk = Walk::including(top);
@@ -186,10 +187,7 @@ impl<'a> LossEstimator<'a> {
                     }
                     continue;
                 }
-                let is_sought = names.is_empty()
-                    || names
-                        .iter()
-                        .any(|name| name.matches(&name_of(path).to_ascii_lowercase()));
+                let is_sought = expression.as_ref().is_none_or(|it| self.is_found(it, top, path, &metadata));
                 if !is_sought || self.provenance.is_new_at(&file, &short_path) {
                     continue;
                 }
@@ -264,33 +262,27 @@ impl<'a> LossEstimator<'a> {
             return false;
         }
         if self.provenance.is_tracked(path) {
-            return loss != Loss::Untracked;
+            // Git can bring back a single file that has nobody else's edits.
+            let is_restorable = || {
+                self.command.stage != Stage::Check
+                    && !self.provenance.has_others_edits(&File::at(path.to_owned()))
+            };
+            return loss != Loss::Untracked && !(loss == Loss::Files && is_restorable());
         }
         (loss != Loss::Untracked || self.is_cleaned(path)) && !self.is_built(path, metadata, loss)
     }
 
-    /// The `-name` tests of a `find`, if a file must pass one of them. Empty if any file may go, or
-    /// a test has a class or an escape, which `find` may read otherwise.
-    fn sought_names(&self) -> Vec<Glob> {
-        let names = self.invocation.values(&["-name", "-iname"]);
-        let branches = 1 + ["-o", "-or", ","]
-            .iter()
-            .map(|word| self.invocation.count(word))
-            .sum::<usize>();
-        let is_evident = names.len() == branches
-            && branches <= 32
-            && self.command.computed.is_empty()
-            && self.invocation.count("!") + self.invocation.count("-not") == 0;
-
-        names
-            .iter()
-            .map(|name| {
-                Glob::parse(&str::from_utf8(name).ok()?.to_ascii_lowercase())
-                    .ok()
-                    .filter(|_| is_evident && !name.iter().any(|byte| b"[\\".contains(byte)))
-            })
-            .collect::<Option<_>>()
-            .unwrap_or_default()
+    /// Whether a `find` with this `expression` may act on the file at `path`, which lies under `top`.
+    fn is_found(&self, expression: &Expression, top: &Path, path: &Path, metadata: &Metadata) -> bool {
+        // With several places to start from, it is not evident which of them `top` is.
+        let mut starts = self.command.argv[1..].iter().take_while(|word| !matches!(word.as_bytes(), [b'-' | b'(' | b'!', ..]));
+        let start = Path::new(starts.next().map_or(".".as_ref(), |word| word.as_os_str()));
+        let inner = below(path, top).filter(|_| starts.next().is_none() && path != top);
+        expression.may_act_on(&Candidate {
+            name: name_of(path),
+            path: inner.map(|inner| start.join(inner)).as_deref(),
+            metadata,
+        })
     }
 
     /// Whether `git clean`, with its options, removes this untracked file.

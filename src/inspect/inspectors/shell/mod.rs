@@ -1,12 +1,16 @@
 //! Judges commands by the catalogue, and by what they would really destroy.
 
+mod discards;
+mod find;
 mod loss;
 mod scratch;
+mod servers;
 mod tally;
 
 use std::os::unix::fs::MetadataExt;
 
 use self::loss::{Estimate, LossEstimator};
+use self::servers::Client;
 use crate::command::catalogue::{CommandClass, Hit, Invocation, Severity};
 use crate::inspect::{Class, Context, Finding, Inspector, Level};
 use crate::request::{Caller, Command, Request, Stage, Tool};
@@ -34,7 +38,7 @@ impl Inspector for ShellInspector {
             let reason = "it cannot work here: under guard no program gains another user's rights (no_new_privs). \
                           Ask the user to run it";
             findings.push(Finding::new(Level::Deny, "privilege.unavailable", reason));
-        } else if !assessment.hits.is_empty() && !estimator.is_in_scratch_repository() {
+        } else if !assessment.hits.is_empty() && !estimator.is_in_scratch_repository() && !Client::of(&invocation, command, caller).is_some_and(|client| client.is_harmless(&self.0.workspace.provenance)) {
             for hit in assessment.hits {
                 let mut finding = finding_for(&hit, command);
                 if findings
