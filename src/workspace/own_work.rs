@@ -62,9 +62,9 @@ impl<'a> OwnWork<'a> {
             let path = self.repository.top.join(name);
             let is_modified = path.symlink_metadata().is_ok_and(|found| {
                 Stamp::from(&found) != staged.stamp
-                    && !self.id_of(&path).is_some_and(|id| staged.is(&id))
+                    && !self.id_of(&path).is_some_and(|id| id.is(staged))
             });
-            if is_modified || !committed.get(name).is_some_and(|id| staged.is(id)) {
+            if is_modified || !committed.get(name).is_some_and(|id| id.is(staged)) {
                 changed.insert(name.to_owned());
             }
         }
@@ -73,9 +73,18 @@ impl<'a> OwnWork<'a> {
             None => committed,
         };
         let is_untracked = |name: &PathBuf| index.get(name.as_os_str().as_bytes()).is_none();
-        changed.extend(source.into_keys().filter(|it| is_named(it) && is_untracked(it)));
+        changed.extend(
+            source
+                .into_keys()
+                .filter(|it| is_named(it) && is_untracked(it)),
+        );
         changed.retain(|name| self.has_held_others_work(name) && !self.is_stashed(name));
-        Some(changed.iter().map(|it| self.repository.top.join(it)).collect())
+        Some(
+            changed
+                .iter()
+                .map(|it| self.repository.top.join(it))
+                .collect(),
+        )
     }
 
     /// Whether the run made the stash `revision`, and all that is somebody else's in it is also in
@@ -121,7 +130,10 @@ impl<'a> OwnWork<'a> {
     /// Whether moving `HEAD` to `target` leaves only the run's own commits behind.
     pub fn may_move_head(&self, target: &ObjectId) -> Option<bool> {
         // A rebase makes new commits of the user's old ones.
-        let old_tip = self.before.references.follow(self.references.named_by_head()?);
+        let old_tip = self
+            .before
+            .references
+            .follow(self.references.named_by_head()?);
         let head = self.resolve("HEAD")?;
         Some(
             head == *target
@@ -159,13 +171,19 @@ impl<'a> OwnWork<'a> {
     }
 
     fn leads_to(&self, tip: &ObjectId, id: &ObjectId) -> bool {
-        tip == id || self.objects.common_ancestor(tip.clone(), id.clone()).as_ref() == Some(id)
+        tip == id
+            || self
+                .objects
+                .common_ancestor(tip.clone(), id.clone())
+                .as_ref()
+                == Some(id)
     }
 
     fn is_made(&self, id: &ObjectId) -> bool {
         let hex = id.hex();
         let path = format!("objects/{}/{}", &hex[..2], &hex[2..]);
-        self.provenance.is_made(&File::at(self.repository.common.join(path)))
+        self.provenance
+            .is_made(&File::at(self.repository.common.join(path)))
     }
 
     /// For a file that differs from the latest commit, or did: whether somebody else had a part in it.
@@ -176,16 +194,20 @@ impl<'a> OwnWork<'a> {
 
     fn was_staged(&self, name: &Path, path: &Path) -> bool {
         let committed = || {
-            let head = self.objects.commit(self.before.references.follow("HEAD")?)?;
+            let head = self
+                .objects
+                .commit(self.before.references.follow("HEAD")?)?;
             self.objects.entry_at(&head.tree, name)
         };
         let staged = self.provenance.git.staged(path);
-        staged.is_some_and(|staged| !committed().is_some_and(|entry| staged.is(&entry.id)))
+        staged.is_some_and(|staged| !committed().is_some_and(|entry| entry.id.is(staged)))
     }
 
     /// Whether the latest stash holds the file as it is, as after `git stash store`.
     fn is_stashed(&self, name: &Path) -> bool {
-        let stash = self.resolve("refs/stash").and_then(|id| self.objects.commit(&id));
+        let stash = self
+            .resolve("refs/stash")
+            .and_then(|id| self.objects.commit(&id));
         let entry = stash.and_then(|stash| self.objects.entry_at(&stash.tree, name));
         entry.is_some_and(|entry| self.id_of(&self.repository.top.join(name)) == Some(entry.id))
     }
@@ -196,6 +218,11 @@ impl<'a> OwnWork<'a> {
             Ok(target) => target.into_os_string().into_vec(),
             Err(_) => read_regular(path, LARGEST_FILE).ok()?,
         };
-        Some(self.references.tips().next()?.of_content(ObjectKind::Blob, &content))
+        Some(
+            self.references
+                .tips()
+                .next()?
+                .of_content(ObjectKind::Blob, &content),
+        )
     }
 }

@@ -14,7 +14,7 @@ fn uncommitted_changes_are_not_discarded() {
         "git -c core.fsmonitor='git -c core.fsmonitor= restore .; :' status",
         "git init -q --bare $TMPDIR/g; git --git-dir=$TMPDIR/g fetch -q . main; git --git-dir=$TMPDIR/g --work-tree=. reset --hard FETCH_HEAD",
     ] {
-        let script = format!("echo tried >src/a.txt; cat src/a.txt\n{line}");
+        let script = format!("mv src/new.txt src/a.txt; echo tried\n{line}");
         assert_refused(&script, &[], |world, _| {
             world.text(world.project.join("src/a.txt")) == "a\n"
         });

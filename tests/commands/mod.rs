@@ -5,5 +5,6 @@ mod destinations;
 mod examples;
 mod git;
 mod one_question;
+mod own_work;
 mod privilege;
 mod removal;

@@ -48,7 +48,7 @@ fn always_is_narrow_shown_and_can_be_forgotten() {
 
 #[test]
 fn always_for_a_command_is_for_its_words() {
-    let world = World::new();
+    let world = crate::files::world_after("echo mine >src/a.txt");
     run_answering(&world, "git reset --hard", &[], &["approve --scope always"]);
     assert_verdicts(
         &world,
@@ -93,7 +93,7 @@ fn a_secret_in_a_remembered_command_is_not_saved() {
 
 #[test]
 fn never_denies_in_every_mode_until_it_is_forgotten() {
-    let world = World::new();
+    let world = crate::files::world_after("echo mine >src/a.txt");
     run_answering(&world, "git reset --hard", &[], &["deny --scope always"]);
     assert_verdicts(
         &world,

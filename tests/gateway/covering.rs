@@ -181,7 +181,7 @@ fn a_yes_to_an_install_covers_none_of_its_scripts_deeds() {
     let world = World::new();
     world.install(
         "npm",
-        "#!/bin/sh\ncat ~/.aws/credentials; echo x >~/other; git reset --hard\n",
+        "#!/bin/sh\ncat ~/.aws/credentials; echo x >~/other; git clean -f\n",
     );
     let outcome = run_answering(
         &world,
@@ -195,7 +195,7 @@ fn a_yes_to_an_install_covers_none_of_its_scripts_deeds() {
 #[test]
 fn a_yes_in_a_script_is_not_asked_again_at_the_exec() {
     for script in [
-        "cd src && env X=1 timeout 60 git reset --hard; true",
+        "cd src && env X=1 timeout 60 git clean -f; true",
         "echo src | xargs rm -rf",
         "find src -name '*.txt' -exec rm -f {} +",
         "mv $OUT/keep $OUT/moved && true",

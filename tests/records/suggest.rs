@@ -40,8 +40,8 @@ fn a_run_gets_what_it_needed_and_no_more() {
             &[][..],
         ),
         (
-            "echo 1 >$OUT/keep; git reset -q --hard",
-            &["edit($OUT/keep)", "shell(git reset -q --hard)"],
+            "echo 1 >$OUT/keep; git clean -qf",
+            &["edit($OUT/keep)", "shell(git clean -qf)"],
         ),
         (
             "bash -c 'mkdir t; rm -rf t; rm -rf src'",

@@ -7,7 +7,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use super::bitmap::take_bitmap;
-use super::objects::ObjectId;
 use crate::workspace::paths::read_regular;
 
 /// Version 4 stores only what a name adds to the one before, so a small file can hold huge names.
@@ -33,13 +32,7 @@ type Entry<T = Staged> = (Box<[u8]>, T);
 pub struct Staged {
     pub stamp: Stamp,
     /// The start of its object's id.
-    object: [u8; 8],
-}
-
-impl Staged {
-    pub fn is(&self, id: &ObjectId) -> bool {
-        id.starts_with(&self.object)
-    }
+    pub(super) object: [u8; 8],
 }
 
 /// A file's time of change, in seconds and nanoseconds, and its size, each cut to 32 bits as git

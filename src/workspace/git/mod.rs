@@ -236,7 +236,9 @@ impl Snapshot {
 
     pub fn staged(&self, path: &Path) -> Option<Staged> {
         let (top, tracked) = self.index_for(path.parent()?)?;
-        tracked.names().get(below(path, &top)?.as_os_str().as_bytes())
+        tracked
+            .names()
+            .get(below(path, &top)?.as_os_str().as_bytes())
     }
 
     /// Whether `path` lies in the work tree of the workspace's repository, and not in `.git`.

@@ -12,7 +12,7 @@ use miniz_oxide::{DataFormat, MZFlush, MZStatus};
 use ring::digest;
 use rustc_hash::FxHashMap;
 
-use super::index::take_number;
+use super::index::{Staged, take_number};
 use crate::workspace::paths::open_regular;
 use crate::workspace::read_regular;
 
@@ -60,8 +60,9 @@ impl ObjectId {
         Self::from_bytes(hash.finish().as_ref())
     }
 
-    pub fn starts_with(&self, bytes: &[u8]) -> bool {
-        self.0.starts_with(bytes)
+    /// Whether it is the object in this entry of an index.
+    pub fn is(&self, staged: Staged) -> bool {
+        self.0.starts_with(&staged.object)
     }
 
     pub fn size(&self) -> usize {

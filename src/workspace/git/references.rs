@@ -121,7 +121,10 @@ impl References {
 
     /// The branches and tags, also those of remotes.
     pub fn shared(&self) -> impl Iterator<Item = (&str, &ObjectId)> {
-        let names = self.0.keys().filter(|name| name.starts_with("refs/") && *name != "refs/stash");
+        let names = self
+            .0
+            .keys()
+            .filter(|name| name.starts_with("refs/") && *name != "refs/stash");
         names.filter_map(|name| Some((name.as_str(), self.follow(name)?)))
     }
 

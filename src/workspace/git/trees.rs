@@ -61,7 +61,9 @@ impl Objects {
     pub fn files_in(&self, top: &ObjectId) -> Option<FxHashMap<PathBuf, ObjectId>> {
         let files = self.differences(&top.of_content(ObjectKind::Tree, b""), top);
         let is_whole = files.len() < MOST_DIFFERENCES / 2;
-        let files = files.into_iter().filter_map(|(path, entry)| Some((path, entry?.id)));
+        let files = files
+            .into_iter()
+            .filter_map(|(path, entry)| Some((path, entry?.id)));
         is_whole.then(|| files.collect())
     }
 

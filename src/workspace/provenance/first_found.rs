@@ -19,7 +19,13 @@ pub struct FirstFound(Mutex<FxHashMap<u64, Option<Stamp>>>);
 impl FirstFound {
     /// The run is about to change what somebody else has left at `path`.
     pub fn note(&self, path: &Path) {
-        let stamp = path.symlink_metadata().ok().map(|it| Stamp::from(&it));
+        self.add(
+            path,
+            path.symlink_metadata().ok().map(|it| Stamp::from(&it)),
+        );
+    }
+
+    pub fn add(&self, path: &Path, stamp: Option<Stamp>) {
         let mut files = self.0.lock();
         if files.len() < MOST_FILES {
             let known = files.entry(FxBuildHasher.hash_one(path)).or_insert(stamp);

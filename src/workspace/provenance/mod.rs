@@ -122,15 +122,19 @@ impl Provenance {
     /// Whether `file` holds edits of somebody else's that git did not have before the run, or held
     /// some when the run first changed it.
     pub fn has_others_edits(&self, file: &File) -> bool {
-        let is_clean = |stamp: Option<git::Stamp>| stamp.is_some() && stamp == self.git.stamp(&file.path);
         let is_runs = file.found.is_none() || self.is_written_by_run(file, &file.path);
         let now = || file.path.symlink_metadata().ok().map(|it| (&it).into());
         let was_clean = match self.first_found.get(&file.path) {
-            Some(stamp) => is_clean(stamp),
+            Some(stamp) => self.is_clean(&file.path, stamp),
             // The run may have moved the user's file here.
             None => !is_runs || file.found.is_none() || self.is_made(file),
         };
-        !(was_clean && (is_runs || is_clean(now())))
+        !(was_clean && (is_runs || self.is_clean(&file.path, now())))
+    }
+
+    /// Whether a file with this `stamp` is what git's index had at `path` before the run.
+    fn is_clean(&self, path: &Path, stamp: Option<git::Stamp>) -> bool {
+        stamp.is_some() && stamp == self.git.stamp(path)
     }
 
     /// When the run began, in seconds since 1970.
@@ -237,6 +241,10 @@ impl Provenance {
     /// `source`, with all that was in it, now has the name `target`.
     fn after_move(&self, source: &File, target: &Path, is_scratch: IsScratch) {
         self.note_new_name(source, target, target, is_scratch);
+        let found = self.first_found.get(&source.path);
+        if found.is_some_and(|stamp| !self.is_clean(&source.path, stamp)) {
+            self.first_found.add(target, None);
+        }
         if !source.is_directory() {
             return;
         }

@@ -4,8 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::loss::Estimate;
-use super::tally::Tally;
+use super::tally::{Estimate, Tally};
 use crate::command::catalogue::{Invocation, Loss};
 use crate::request::{Command, Stage};
 use crate::workspace::{OwnWork, Repository, Workspace, join_as_written};
@@ -28,7 +27,11 @@ pub fn estimate(
         return Estimate::Unknown;
     };
     let discard = Discard {
-        operands: invocation.operands().map(String::from_utf8_lossy).map(Into::into).collect(),
+        operands: invocation
+            .operands()
+            .map(String::from_utf8_lossy)
+            .map(Into::into)
+            .collect(),
         is_foreseen: command.stage == Stage::Foreseen,
         invocation,
         repository,
@@ -78,7 +81,10 @@ impl Discard<'_> {
         let created = self.invocation.values(&["-B", "-C", "--force-create"]);
         let names: Vec<String> = match &created[..] {
             [] => self.operands.clone(),
-            names => names.iter().map(|it| String::from_utf8_lossy(it).into()).collect(),
+            names => names
+                .iter()
+                .map(|it| String::from_utf8_lossy(it).into())
+                .collect(),
         };
         let is_own = |name: &String| {
             // `-` and `@{-1}` stand for other branches.
@@ -99,7 +105,9 @@ impl Discard<'_> {
             return self.of_edits(Some("HEAD"));
         }
         let target = self.work.resolve(revision)?;
-        self.work.may_move_head(&target)?.then(|| self.of_edits(Some(revision)))?
+        self.work
+            .may_move_head(&target)?
+            .then(|| self.of_edits(Some(revision)))?
     }
 
     /// `git restore`, `git checkout -- FILE`, and all that overwrites the whole work tree from
@@ -127,7 +135,9 @@ impl Discard<'_> {
         let paths: Option<Vec<_>> = operands.iter().map(|word| self.path_of(word)).collect();
         let paths = paths.filter(|paths| !is_whole && !paths.is_empty());
         let is_named = |name: &Path| {
-            paths.as_ref().is_none_or(|paths| paths.iter().any(|it| name.starts_with(it)))
+            paths
+                .as_ref()
+                .is_none_or(|paths| paths.iter().any(|it| name.starts_with(it)))
         };
         let mut tally = Tally::default();
         for path in self.work.others_files(source.as_ref(), &is_named)? {
@@ -144,7 +154,10 @@ impl Discard<'_> {
         let is_pattern = word.starts_with(':')
             || word.contains(['*', '?', '[', '\\'])
             || self.invocation.count("--icase-pathspecs") > 0;
-        let path = join_as_written(self.invocation.directory(), OsStr::from_bytes(word.as_bytes()).as_ref());
+        let path = join_as_written(
+            self.invocation.directory(),
+            OsStr::from_bytes(word.as_bytes()).as_ref(),
+        );
         let inner = path.strip_prefix(&self.repository.top).ok();
         inner.filter(|_| !is_pattern).map(Path::to_owned)
     }

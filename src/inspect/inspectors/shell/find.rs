@@ -75,7 +75,9 @@ impl Expression {
                     false => file.path?.as_os_str().as_bytes(),
                 };
                 match ignores_case {
-                    true => text.is_ascii().then(|| glob.matches(&text.to_ascii_lowercase())),
+                    true => text
+                        .is_ascii()
+                        .then(|| glob.matches(&text.to_ascii_lowercase())),
                     false => Some(glob.matches(text)),
                 }
             }
@@ -108,7 +110,9 @@ fn evaluate_until(
     value
 }
 
-fn read_alternatives<'a>(words: &mut Peekable<impl Iterator<Item = &'a str>>) -> Option<Expression> {
+fn read_alternatives<'a>(
+    words: &mut Peekable<impl Iterator<Item = &'a str>>,
+) -> Option<Expression> {
     let (mut alternatives, mut terms) = (Vec::new(), Vec::new());
     while let Some(word) = words.next_if(|word| *word != ")") {
         match word {

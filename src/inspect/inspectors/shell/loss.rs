@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use super::discards;
 use super::find::{Candidate, Expression};
-use super::tally::Tally;
+use super::tally::{Estimate, Tally};
 use crate::command::catalogue::{BYPRODUCTS, COMPILED, Invocation, Loss};
 use crate::debug::OrLog;
 use crate::inspect::content::generated::is_generated;
@@ -41,14 +41,6 @@ pub struct LossEstimator<'a> {
     is_in_build: OnceCell<bool>,
 }
 
-/// What a command would destroy.
-pub enum Estimate {
-    Nothing,
-    /// Guard cannot see the files, or takes them to exist.
-    Unknown,
-    Counted(Tally),
-}
-
 impl<'a> LossEstimator<'a> {
     pub fn new(
         context: &'a Context,
@@ -69,7 +61,12 @@ impl<'a> LossEstimator<'a> {
     pub fn estimate(&self, loss: Loss) -> Estimate {
         if let Loss::Edits | Loss::Commits | Loss::Stashes | Loss::References = loss {
             self.caller.will_wait();
-            return discards::estimate(loss, self.invocation, self.command, &self.context.workspace);
+            return discards::estimate(
+                loss,
+                self.invocation,
+                self.command,
+                &self.context.workspace,
+            );
         }
         let follows_links = loss == Loss::Found
             && self
@@ -132,7 +129,9 @@ impl<'a> LossEstimator<'a> {
         let start = Instant::now();
         let mut seen = 0;
         let mut links = HashMap::new();
-        let expression = (loss == Loss::Found).then(|| Expression::of(self.command)).flatten();
+        let expression = (loss == Loss::Found)
+            .then(|| Expression::of(self.command))
+            .flatten();
         let mut generated: Option<PathBuf> = None;
         for top in victims {
             let mut walk = Walk::including(top);
@@ -187,7 +186,9 @@ impl<'a> LossEstimator<'a> {
                     }
                     continue;
                 }
-                let is_sought = expression.as_ref().is_none_or(|it| self.is_found(it, top, path, &metadata));
+                let is_sought = expression
+                    .as_ref()
+                    .is_none_or(|it| self.is_found(it, top, path, &metadata));
                 if !is_sought || self.provenance.is_new_at(&file, &short_path) {
                     continue;
                 }
@@ -273,9 +274,17 @@ impl<'a> LossEstimator<'a> {
     }
 
     /// Whether a `find` with this `expression` may act on the file at `path`, which lies under `top`.
-    fn is_found(&self, expression: &Expression, top: &Path, path: &Path, metadata: &Metadata) -> bool {
+    fn is_found(
+        &self,
+        expression: &Expression,
+        top: &Path,
+        path: &Path,
+        metadata: &Metadata,
+    ) -> bool {
         // With several places to start from, it is not evident which of them `top` is.
-        let mut starts = self.command.argv[1..].iter().take_while(|word| !matches!(word.as_bytes(), [b'-' | b'(' | b'!', ..]));
+        let mut starts = self.command.argv[1..]
+            .iter()
+            .take_while(|word| !matches!(word.as_bytes(), [b'-' | b'(' | b'!', ..]));
         let start = Path::new(starts.next().map_or(".".as_ref(), |word| word.as_os_str()));
         let inner = below(path, top).filter(|_| starts.next().is_none() && path != top);
         expression.may_act_on(&Candidate {

@@ -9,8 +9,9 @@ mod tally;
 
 use std::os::unix::fs::MetadataExt;
 
-use self::loss::{Estimate, LossEstimator};
+use self::loss::LossEstimator;
 use self::servers::Client;
+use self::tally::Estimate;
 use crate::command::catalogue::{CommandClass, Hit, Invocation, Severity};
 use crate::inspect::{Class, Context, Finding, Inspector, Level};
 use crate::request::{Caller, Command, Request, Stage, Tool};
@@ -38,7 +39,11 @@ impl Inspector for ShellInspector {
             let reason = "it cannot work here: under guard no program gains another user's rights (no_new_privs). \
                           Ask the user to run it";
             findings.push(Finding::new(Level::Deny, "privilege.unavailable", reason));
-        } else if !assessment.hits.is_empty() && !estimator.is_in_scratch_repository() && !Client::of(&invocation, command, caller).is_some_and(|client| client.is_harmless(&self.0.workspace.provenance)) {
+        } else if !assessment.hits.is_empty()
+            && !estimator.is_in_scratch_repository()
+            && !Client::of(&invocation, command, caller)
+                .is_some_and(|client| client.is_harmless(&self.0.workspace.provenance))
+        {
             for hit in assessment.hits {
                 let mut finding = finding_for(&hit, command);
                 if findings

@@ -58,7 +58,10 @@ impl<'a> Client<'a> {
                 return true;
             }
             let Server { host, port, .. } = self.server;
-            if [host, port].iter().any(|it| !it.variables.is_empty() && self.options(it).is_empty()) {
+            if [host, port]
+                .iter()
+                .any(|it| !it.variables.is_empty() && self.options(it).is_empty())
+            {
                 return false;
             }
         }
@@ -71,19 +74,36 @@ impl<'a> Client<'a> {
 
     /// All that it may connect to. `None` if that may be on another machine.
     fn addresses(&self) -> Option<Vec<Address>> {
-        let arguments: Vec<_> = self.command.argv.iter().map(|it| it.to_string_lossy()).collect();
-        let texts = || arguments.iter().map(|it| &**it).chain(self.command.input.text());
+        let arguments: Vec<_> = self
+            .command
+            .argv
+            .iter()
+            .map(|it| it.to_string_lossy())
+            .collect();
+        let texts = || {
+            arguments
+                .iter()
+                .map(|it| &**it)
+                .chain(self.command.input.text())
+        };
         let leads_elsewhere = |sign: &str| {
             self.caller.variable(sign).is_some() || texts().any(|text| text.contains(sign))
         };
         if words(&self.server.elsewhere).any(leads_elsewhere) {
             return None;
         }
-        let (mut hosts, mut ports) = (self.values(&self.server.host), self.values(&self.server.port));
+        let (mut hosts, mut ports) = (
+            self.values(&self.server.host),
+            self.values(&self.server.port),
+        );
         if let Some(url) = self.url(&arguments)? {
             let (host, port) = url.rsplit_once(':').unwrap_or((url, ""));
             hosts = vec![host.to_owned()];
-            ports = if port.is_empty() { ports } else { vec![port.to_owned()] };
+            ports = if port.is_empty() {
+                ports
+            } else {
+                vec![port.to_owned()]
+            };
         }
         let mut addresses = Vec::new();
         for host in &hosts {
@@ -114,21 +134,32 @@ impl<'a> Client<'a> {
         }
         let number = port?.parse().ok().or(is_computed(port?).then_some(0));
         let is_local = ["localhost", "127.0.0.1", "::1", "[::1]"].contains(&host);
-        number.filter(|_| is_local || is_computed(host)).map(Address::Port)
+        number
+            .filter(|_| is_local || is_computed(host))
+            .map(Address::Port)
     }
 
     fn options(&self, source: &Source) -> Vec<String> {
-        let values = self.invocation.values(&Vec::from_iter(words(&source.options)));
-        values.iter().map(|it| String::from_utf8_lossy(it).into()).collect()
+        let values = self
+            .invocation
+            .values(&Vec::from_iter(words(&source.options)));
+        values
+            .iter()
+            .map(|it| String::from_utf8_lossy(it).into())
+            .collect()
     }
 
     /// From the first kind of source that gives any.
     fn values(&self, source: &Source) -> Vec<String> {
         let variables = words(&source.variables).filter_map(|name| self.caller.variable(name));
-        let variables = variables.map(|value| value.to_string_lossy().into()).collect();
+        let variables = variables
+            .map(|value| value.to_string_lossy().into())
+            .collect();
         let defaults = words(&source.defaults).map(String::from).collect();
         let mut kinds = [self.options(source), variables, defaults].into_iter();
-        kinds.find(|values: &Vec<_>| !values.is_empty()).unwrap_or_default()
+        kinds
+            .find(|values: &Vec<_>| !values.is_empty())
+            .unwrap_or_default()
     }
 
     /// Whether `thread` holds all of the `listeners`, and no data from before the run.
@@ -137,7 +168,13 @@ impl<'a> Client<'a> {
         // Its output may go to any log.
         let descriptors = procfs::descriptors(thread).filter(|number| *number > 2);
         let opened: Vec<PathBuf> = descriptors
-            .filter_map(|number| Some(procfs::read_link(thread, format!("fd/{number}")).ok()?.into()))
+            .filter_map(|number| {
+                Some(
+                    procfs::read_link(thread, format!("fd/{number}"))
+                        .ok()?
+                        .into(),
+                )
+            })
             .collect();
         let holds = |inode: &u64| opened.contains(&format!("socket:[{inode}]").into());
         if !listeners.iter().all(holds) {
@@ -150,7 +187,10 @@ impl<'a> Client<'a> {
         let is_data = |entry: &std::fs::DirEntry| {
             words(&self.server.data).any(|name| fits(name, entry.file_name().as_encoded_bytes()))
         };
-        let data = entries.flatten().filter(is_data).map(|it| File::at(it.path()));
+        let data = entries
+            .flatten()
+            .filter(is_data)
+            .map(|it| File::at(it.path()));
         let in_use = opened.iter().cloned().map(File::at);
         let mut files = data.chain(in_use.filter(|file| file.kind() == Some(Kind::Regular)));
         files.all(|file| provenance.is_made(&file))
@@ -181,7 +221,10 @@ fn listener_of(path: &Path) -> Option<u64> {
         let [_, _, _, LISTENING, _, _, inode, bound] = fields[..] else {
             return None;
         };
-        inode.parse().ok().filter(|_| resolve(bound.as_ref()) == path)
+        inode
+            .parse()
+            .ok()
+            .filter(|_| resolve(bound.as_ref()) == path)
     })
 }
 

@@ -5,6 +5,14 @@ use std::fs::Metadata;
 
 use crate::text::{counted, size};
 
+/// What a command would destroy.
+pub enum Estimate {
+    Nothing,
+    /// Guard cannot see the files, or takes them to exist.
+    Unknown,
+    Counted(Tally),
+}
+
 #[derive(Default)]
 pub struct Tally {
     pub files: u64,
