@@ -10,6 +10,7 @@ mod drafts;
 mod features;
 mod filter;
 mod handlers;
+mod limits;
 mod net;
 mod path;
 mod process;
@@ -27,10 +28,11 @@ use self::caller::{Callers, Identities};
 use self::dispatch::Supervisor;
 use self::drafts::Drafts;
 pub use self::features::{Features, Waiting, check_support, kernel};
+pub use self::limits::Cgroup;
+use self::limits::Monitor;
 use self::net::Network;
 use self::process::{Lifetime, Processes, launch};
 use self::serve::{FirstThread, Server};
-use self::trace::Tracer;
 use crate::session::Session;
 use crate::sys::procfs;
 
@@ -43,6 +45,7 @@ pub fn run(session: &Arc<Session>, argv: &[OsString]) -> anyhow::Result<ExitStat
     let rows = filter::rows(&features);
     let (filter, handlers) = filter::compile(&rows)?;
     let identities = Identities::new(&features)?;
+    let cgroup = Monitor::prepare(session);
     let prepare = || -> anyhow::Result<_> {
         let inbox = process::catch_signals(&session.approver).context("cannot handle signals")?;
         let (session, argv, program) = (session.clone(), argv.to_vec(), program.clone());
@@ -53,9 +56,9 @@ pub fn run(session: &Arc<Session>, argv: &[OsString]) -> anyhow::Result<ExitStat
         launch::start(session, &program, argv, &filter, &features, prepare)?;
     let (inbox, first_thread) = prepared?;
     let traps = Box::new(move |call: &_| rows.iter().any(|row| row.traps(call)));
-    let tracer =
-        Tracer::start(child.agent, child.leader, traps).context("cannot start a thread")?;
     let processes = Arc::new(Processes::new(child.agent, child.leader));
+    let monitor = Monitor::new(session, &processes);
+    let tracer = monitor.start_tracer(traps, cgroup)?;
     let supervisor = Arc::new_cyclic(|itself: &Weak<Supervisor>| {
         let server = Server::new(listener, features.waiting, tracer, itself.clone());
         Supervisor {
@@ -93,6 +96,7 @@ pub fn run(session: &Arc<Session>, argv: &[OsString]) -> anyhow::Result<ExitStat
         first_thread.serve(supervisor.clone());
         lifetime.wait_for_agent()
     });
+    monitor.agent_ended();
     session.agent_ended();
     lifetime.end_survivors();
     // What the last command wrote may still need an answer, unless the run was cut short.
@@ -106,11 +110,13 @@ pub fn run(session: &Arc<Session>, argv: &[OsString]) -> anyhow::Result<ExitStat
     server.pool.stop();
     server.watchdog.stop();
     server.tracer.stop();
+    let out_of_time = monitor.finish();
     if let Some(errno) = supervisor.failure.get() {
         anyhow::bail!(
             "the kernel took the filter but does not deliver its calls: {}",
             errno.desc()
         );
     }
-    Ok(launch::explain_failure(&child, argv).unwrap_or(status?))
+    let failure = launch::explain_failure(&child, argv);
+    Ok(failure.or(out_of_time).unwrap_or(status?))
 }

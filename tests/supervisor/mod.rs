@@ -7,6 +7,7 @@ mod doctor;
 mod exec;
 mod interruptions;
 mod lifetime;
+mod limits;
 mod manual;
 mod namespaces;
 mod paths;

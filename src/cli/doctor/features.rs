@@ -1,8 +1,8 @@
 //! What the kernel and the container offer, and what it costs to do without.
 
 use super::check::Check;
-use crate::policy::{Options, Policy};
-use crate::supervisor::{self, Features, Waiting};
+use crate::policy::{Limits, Options, Policy};
+use crate::supervisor::{self, Cgroup, Features, Waiting};
 use crate::sys::credentials::CAP_SYS_PTRACE;
 use crate::sys::landlock::Landlock;
 use crate::workspace::Workspace;
@@ -29,6 +29,7 @@ pub fn optional() -> anyhow::Result<Vec<Check>> {
         descriptors(&features),
         wake_up()?,
         signals(features.waiting),
+        limits(),
     ];
     checks.extend(features.privileged.then(|| capabilities(&features)));
     Ok(checks)
@@ -89,6 +90,19 @@ fn signals(waiting: Waiting) -> Check {
             "the kernel lacks WAIT_KILLABLE_RECV, so guard answers through ptrace",
             "trapped calls take longer, and a signal can repeat a call of a process that is being debugged",
             "use Linux 5.19 or later",
+        ),
+    }
+}
+
+fn limits() -> Check {
+    const NAME: &str = "limits";
+    match Cgroup::create(&Limits::default()) {
+        Ok(_) => Check::ok(NAME, "the kernel enforces [limits] through a cgroup"),
+        Err(why) => Check::limited(
+            NAME,
+            format_args!("{why}, so guard counts processes and samples memory itself"),
+            "memory, and processes under a debugger, can pass their limits for a moment; files in a tmpfs are not counted",
+            "systemd-run --user --scope -p Delegate=yes guard run ...",
         ),
     }
 }

@@ -37,23 +37,7 @@ pub fn deny(thread: &Thread, denial: Denial) -> nix::Result<()> {
     // Reopening stderr through /proc would fail for a socket and lose a file's offset. So the
     // thread is stopped as it returns, and makes the write itself.
     thread.pending.answer_then(result, move |thread| {
-        let Some(line) = line else {
-            return finish(thread);
-        };
-        thread.poll(libc::STDERR_FILENO, libc::POLLOUT, move |thread, found| {
-            let Some(at) = thread
-                .push(line.as_bytes())
-                .ok()
-                .filter(|_| found == libc::POLLOUT)
-            else {
-                return finish(thread);
-            };
-            let write = Syscall::new(
-                libc::SYS_write,
-                &[libc::STDERR_FILENO as u64, at, line.len() as u64],
-            );
-            thread.call(write, move |thread, _| finish(thread));
-        });
+        match line { Some(line) => thread.write_to_stderr(line, finish), None => finish(thread), }
     })
 }
 

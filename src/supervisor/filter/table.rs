@@ -246,6 +246,7 @@ fn processes(features: &Features) -> Vec<Row> {
         priority("ioprio_set", process::set_priority::<1>, 1),
         Row::trap("umask", identity::umask),
         Row::trap("clone", process::clone)
+            .when([Test::has(0, libc::CLONE_UNTRACED)])
             .when([Test::has(0, libc::CLONE_NEWUSER)])
             .when([Test::has(0, libc::CLONE_NEWNS)])
             .when([

@@ -147,6 +147,7 @@ pub fn ptrace(call: &Call) -> Outcome {
         }
         // Only a stopped thread can be let go. So this one leaves the call, and makes it again.
         tracer.debuggers.note(call.caller.tid, parent);
+        tracer.note_untraced();
         call.pending.answer_then(ERESTARTNOINTR, Stopped::detach)?;
         return Ok(Reply::Sent);
     }
@@ -163,6 +164,7 @@ pub fn ptrace(call: &Call) -> Outcome {
             continue;
         };
         tracer.debuggers.note(target, call.caller.tid);
+        tracer.note_untraced();
         hold.then(Stopped::detach);
         // It cannot stop while a call of its own waits for a verdict.
         while !tracer.wait_until_detached(target, Duration::from_millis(100)) {
@@ -242,6 +244,9 @@ fn set_owner(call: &Call, kind: i32, id: i32) -> Outcome {
 }
 
 pub fn clone(call: &Call) -> Outcome {
+    if call.int(0) & libc::CLONE_UNTRACED != 0 {
+        call.pending.server.tracer.note_untraced();
+    }
     if call.int(0) & (libc::CLONE_FILES | libc::CLONE_THREAD) == libc::CLONE_FILES {
         call.caller.callers.processes.note_shared_table();
     }

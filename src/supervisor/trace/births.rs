@@ -48,6 +48,11 @@ impl Births {
         self.pair(tid, Half::Ended(Instant::now()));
     }
 
+    /// Whether `tid` has been reported, and has not started yet.
+    pub fn knows(&self, tid: Tid) -> bool {
+        matches!(self.halves.get(&tid), Some(Half::Maker | Half::Stopped(..)))
+    }
+
     pub fn is_waiting(&self) -> bool {
         self.halves
             .values()

@@ -8,6 +8,8 @@
 //! A thread stops only when it forks, execs, gets a signal or is asked to. Syscalls do not stop it.
 
 mod births;
+mod quota;
+mod refusal;
 mod debuggers;
 mod signals;
 mod stopped;
@@ -15,6 +17,8 @@ mod traced;
 mod tracer;
 mod unanswered;
 
+pub use quota::Notice;
+pub use signals::Traps;
 pub use stopped::Stopped;
 pub use traced::Serial;
 pub use tracer::{Hold, Tracer};

@@ -137,6 +137,19 @@ impl Stopped {
         );
     }
 
+    /// Has the thread write `line` to its stderr, unless that is full or has no reader.
+    pub fn write_to_stderr(&mut self, line: String, then: impl FnOnce(&mut Self) + Send + 'static) {
+        self.poll(libc::STDERR_FILENO, libc::POLLOUT, move |thread, found| {
+            let pushed = thread.push(line.as_bytes()).ok();
+            let Some(at) = pushed.filter(|_| found == libc::POLLOUT) else {
+                return then(thread);
+            };
+            let arguments = [libc::STDERR_FILENO as u64, at, line.len() as u64];
+            let write = Syscall::new(libc::SYS_write, &arguments);
+            thread.call(write, move |thread, _| then(thread));
+        });
+    }
+
     /// Copies `bytes` to the unused part of the thread's stack, and says where.
     pub fn push(&self, bytes: &[u8]) -> nix::Result<u64> {
         const RED_ZONE: u64 = 128;

@@ -15,6 +15,7 @@ use rustc_hash::FxHashMap;
 
 use super::births::{self, Births, Half};
 use super::debuggers::Debuggers;
+use super::quota::{Notice, Quota};
 use super::signals::{Traps, socket_of};
 use super::stopped::Stopped;
 use super::traced::{Serial, Traced, Tracing};
@@ -29,6 +30,7 @@ use crate::sys::ptrace::{self, Stop};
 use crate::sys::registers::Syscall;
 use crate::sys::signals;
 
+type Notify = Box<dyn Fn(Notice) + Send + Sync>;
 type Job = Box<dyn FnOnce(&Arc<Tracer>) + Send>;
 /// Gets the process, stopped before its first instruction, or `None` if the exec has failed.
 type ExecCheck = Box<dyn FnOnce(Option<Hold>) + Send>;
@@ -41,7 +43,11 @@ pub struct Tracer {
     pub(super) threads: Mutex<FxHashMap<Tid, Traced>>,
     /// A thread is being kept in a stop, or has left the table.
     pub(super) changed: Condvar,
-    births: Mutex<Births>,
+    pub(super) births: Mutex<Births>,
+    pub(super) quota: Mutex<Quota>,
+    pub(super) notify: Notify,
+    /// The new threads that are over the limit, each with what lets its maker go on.
+    pub(super) refused: Mutex<FxHashMap<Tid, Box<dyn FnOnce() + Send>>>,
     next_hold: AtomicU64,
     execs: Mutex<FxHashMap<Tid, ExecCheck>>,
     pub debuggers: Debuggers,
@@ -51,8 +57,9 @@ pub struct Tracer {
 }
 
 impl Tracer {
-    /// Starts tracing `agent`, which is waiting in its first exec.
-    pub fn start(agent: Pid, leader: Pid, traps: Traps) -> std::io::Result<Arc<Self>> {
+    /// Starts tracing `agent`, which is waiting in its first exec. The run may have `limit`
+    /// threads, and `notify` hears what comes of that.
+    pub fn start(agent: Pid, leader: Pid, traps: Traps, limit: usize, notify: Notify) -> std::io::Result<Arc<Self>> {
         let (jobs, queue) = mpsc::channel();
         let tracer = Arc::new(Self {
             leader,
@@ -61,6 +68,9 @@ impl Tracer {
             threads: Mutex::default(),
             changed: Condvar::new(),
             births: Mutex::default(),
+            quota: Mutex::new(Quota::new(limit, agent.into())),
+            notify,
+            refused: Mutex::default(),
             next_hold: 0.into(),
             execs: Mutex::default(),
             debuggers: Debuggers::default(),
@@ -125,7 +135,7 @@ impl Tracer {
         }
     }
 
-    fn on_fork(&self, maker: Tid, new: Tid) {
+    fn on_fork(self: &Arc<Self>, maker: Tid, new: Tid) {
         if !is_process(new) {
             let mut threads = self.threads.lock();
             threads
@@ -141,6 +151,7 @@ impl Tracer {
             return;
         }
         Programs::of_run().forked(maker.0, new.0, || is_process(new));
+        self.admit(maker, new);
         if let Some(Half::Stopped(stop, _)) = earlier {
             self.let_start(new, stop);
         }
@@ -164,7 +175,11 @@ impl Tracer {
     fn let_start(&self, tid: Tid, stop: Stop) {
         let mut thread = Traced::default();
         thread.is_only_thread = is_process(tid);
+        let is_refused = self.end_if_refused(tid, &mut thread);
         self.threads.lock().insert(tid, thread);
+        if is_refused {
+            return self.resume(&mut self.threads.lock(), tid, stop);
+        }
         if stop == Stop::Group {
             ptrace::listen(tid)
         } else {
@@ -260,6 +275,7 @@ impl Tracer {
         let failed = self.execs.lock().remove(&tid);
         failed.into_iter().for_each(|check| check(None));
         process::collect(tid);
+        self.release_maker(tid);
     }
 
     /// How guard's own child has ended, once it has been collected.
