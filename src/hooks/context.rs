@@ -1,25 +1,6 @@
 //! What matchers are shown of a request.
 
-use crate::request::{Command, Tool};
-
-/// Guard's name for a tool, then those that matchers written for Goose and Claude Code use.
-pub fn names_of(tool: Tool) -> &'static [&'static str] {
-    match tool {
-        Tool::Shell => &["shell", "developer__shell", "Bash"],
-        Tool::Edit => &[
-            "edit",
-            "write",
-            "developer__edit",
-            "developer__write",
-            "developer__text_editor",
-            "Edit",
-            "Write",
-        ],
-        Tool::Read => &["read", "Read"],
-        Tool::Egress => &["egress"],
-        Tool::Signal => &["signal"],
-    }
-}
+use crate::request::Command;
 
 /// A command as it was given, then under its program's plain name, so that `^git push` matches `/usr/bin/git push`.
 pub fn spellings(command: &Command) -> Vec<String> {

@@ -2,15 +2,22 @@
 
 use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use regex::Regex;
 use serde_json::Value;
 
+use super::code::ContentUse;
 use crate::inspect::{Finding, Level};
 use crate::model::OnFailure;
+use crate::policy::Rule;
+use crate::policy::hook_file::Dialect;
+use crate::request::Tool;
 use crate::secrets;
 use crate::sys::hook_runner::{Finished, Program};
 use crate::text::clip;
+
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Hook {
     /// The start of its command, for messages.
@@ -20,6 +27,12 @@ pub struct Hook {
     pub matcher: Option<Regex>,
     pub on_failure: OnFailure,
     pub program: Arc<Program>,
+    pub dialect: Dialect,
+    /// Its `if`: a request must match one of these.
+    pub condition: Option<Vec<Rule>>,
+    /// Nothing waits for it, so it cannot refuse.
+    pub is_async: bool,
+    pub content: ContentUse,
 }
 
 /// What a hook has against a request: `Confirm` or `Deny`, and why, if it said.
@@ -27,12 +40,14 @@ pub struct Hook {
 pub struct Objection {
     pub level: Level,
     pub reason: String,
+    /// The whole run is to end.
+    pub ends_run: bool,
 }
 
 impl Hook {
     /// What its objection, or its failure, means for the request.
     pub fn finding(&self, outcome: Result<Option<Objection>, String>) -> Option<Finding> {
-        let Objection { level, reason } = match outcome {
+        let Objection { level, reason, .. } = match outcome {
             Ok(objection) => objection?,
             Err(failure) => {
                 return Some(Finding::new(
@@ -52,6 +67,15 @@ impl Hook {
             _ => format!("a hook says: {reason}"),
         };
         Some(Finding::new(level, id, reason))
+    }
+
+    /// Whether its matcher takes one of its dialect's names for `tool`.
+    pub fn takes(&self, tool: Tool) -> bool {
+        self.matched(self.dialect.names(tool)).is_some()
+            || self.dialect == Dialect::Guard
+                && Dialect::ALL
+                    .iter()
+                    .any(|it| self.matched(it.names(tool)).is_some())
     }
 
     /// The first of `contexts` that its matcher takes.
@@ -86,10 +110,11 @@ pub fn objection(
     let by_status = (status.code() == Some(2)).then(|| Objection {
         level: Level::Deny,
         reason: one_line(&stderr),
+        ends_run: false,
     });
     let objections = answers.iter().flat_map(objections_in).chain(by_status);
     if let Some(objection) =
-        objections.max_by_key(|objection| (objection.level, !objection.reason.is_empty()))
+        objections.max_by_key(|it| (it.ends_run, it.level, !it.reason.is_empty()))
     {
         return Ok(Some(objection));
     }
@@ -124,17 +149,33 @@ fn objections_in(answer: &Value) -> impl Iterator<Item = Objection> {
             &specific["permissionDecisionReason"],
         ),
     ];
-    forms.into_iter().filter_map(|(decision, reason)| {
+    let halt = (answer["continue"] == false).then(|| Objection {
+        level: Level::Deny,
+        reason: one_line(answer["stopReason"].as_str().unwrap_or_default()),
+        ends_run: true,
+    });
+    // Letting the original through would do what the hook means to prevent.
+    let rewrite = specific["updatedInput"].is_object().then(|| Objection {
+        level: Level::Deny,
+        reason: one_line(&format!(
+            "use this input instead: {}",
+            specific["updatedInput"]
+        )),
+        ends_run: false,
+    });
+    let decisions = forms.into_iter().filter_map(|(decision, reason)| {
         let level = match decision.as_str()?.to_lowercase().as_str() {
             "block" | "deny" => Level::Deny,
-            "ask" => Level::Confirm,
+            "ask" | "defer" => Level::Confirm,
             _ => return None,
         };
         Some(Objection {
             level,
             reason: one_line(reason.as_str().unwrap_or_default()),
+            ends_run: false,
         })
-    })
+    });
+    decisions.chain(halt).chain(rewrite)
 }
 
 pub fn one_line(text: &str) -> String {

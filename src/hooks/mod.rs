@@ -1,22 +1,26 @@
-//! The user's hooks, in Goose's format.
+//! The user's hooks: guard's own, and those written for Claude Code or Goose (`foreign`).
 //!
 //! Those that can refuse run as an inspector, on the thread of the request that they judge. The
 //! others go through a `queue`, some after a time in `pending`. `search` keeps the agent's code off
 //! their search paths.
 
 mod call;
+mod code;
 mod context;
+mod foreign;
 mod hook;
 mod pending;
 mod queue;
 mod search;
-
+mod setup;
 mod table;
 
 use std::sync::Arc;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
+use self::code::ContentUse;
+use self::foreign::{Content, ToolCall, ToolCalls};
 use self::pending::Pending;
 use self::queue::{Delegate, Queue};
 
@@ -34,6 +38,7 @@ pub struct Hooks {
     queue: Arc<Queue>,
     pending: Arc<Pending>,
     subagents: Subagents,
+    tool_calls: ToolCalls,
     /// Tells ordinary reads from the others.
     built_in: Inspectors,
 }
@@ -57,19 +62,39 @@ impl Hooks {
             context: context.clone(),
             pending: Pending::new(&queue, failures),
             subagents: Subagents::default(),
+            tool_calls: ToolCalls::new(context),
             built_in: Inspectors::new(context, Vec::new()),
             table,
             queue,
         })))
     }
 
-    /// Waits for the hooks, which may prepare something for the agent.
-    pub fn session_started(&self, task: Option<&str>) {
+    /// Waits for the hooks, which may prepare something for the agent, or end the run.
+    pub fn session_started(&self, task: Option<&str>) -> anyhow::Result<()> {
         let firings = self
             .plain(Event::SessionStart)
             .into_iter()
             .chain(task.and_then(|task| self.prompt(task)));
         firings.for_each(|firing| self.table.notify(&firing));
+        self.table
+            .halt()
+            .map_or(Ok(()), |why| anyhow::bail!("{why}"))
+    }
+
+    /// Whether a hook must be shown what `edit` will write.
+    pub fn needs_content(&self, edit: &Edit, caller: &dyn Caller) -> bool {
+        let has_hooks = [Event::PreToolUse, Event::PostToolUse]
+            .into_iter()
+            .any(|event| self.table.has_foreign_for(event, Tool::Edit));
+        let request = || {
+            Request::Edit(Edit {
+                content: None,
+                ..edit.clone()
+            })
+        };
+        let call = has_hooks.then(|| self.tool_calls.of(&request(), caller));
+        call.flatten()
+            .is_some_and(|call| call.lacks_content() && self.table.needs_content(&call))
     }
 
     /// For a message typed at a question.
@@ -85,21 +110,20 @@ impl Hooks {
         } else {
             Event::PostToolUseFailure
         };
+        let details = || {
+            let mut details = call::details(request, caller);
+            if let Err(why) = outcome {
+                details["error"] = why.into();
+            }
+            details
+        };
         // A denied read is no ordinary one, even if only a hook spoke against it.
         if self.table.has_for(event, request.tool())
             && (outcome.is_err() || !self.is_ordinary(request, caller))
         {
-            self.send(
-                self.table
-                    .firing(event, context::names_of(request.tool()), || {
-                        let mut details = call::details(request, caller);
-                        if let Err(why) = outcome {
-                            details["error"] = why.into();
-                        }
-                        details
-                    }),
-            );
+            self.send(self.table.tool_firing(event, request.tool(), details));
         }
+        self.settled_for_foreign(event, request, caller, details);
         match (request, outcome) {
             (Request::Shell(command), Ok(())) => self.started(request, command, caller),
             (Request::Edit(edit), Ok(())) if self.table.has(Event::AfterFileEdit) => {
@@ -112,6 +136,7 @@ impl Hooks {
 
     /// The agent's process has exited.
     pub fn stopped(&self) {
+        self.table.agent_ended();
         self.send(self.plain(Event::Stop));
     }
 
@@ -128,6 +153,88 @@ impl Hooks {
     pub fn session_ended(&self) {
         if let Some(firing) = self.plain(Event::SessionEnd) {
             self.table.notify(&firing);
+        }
+    }
+
+    /// The hooks for other tools that may refuse `request`, and a finding if one of them cannot be
+    /// shown all that it needs.
+    fn before_for_foreign(
+        &self,
+        request: &Request,
+        caller: &dyn Caller,
+    ) -> (Option<Firing>, Option<Finding>) {
+        let (event, tool) = (Event::PreToolUse, request.tool());
+        let call = self
+            .table
+            .has_foreign_for(event, tool)
+            .then(|| self.tool_calls.of(request, caller));
+        let Some(call) = call.flatten() else {
+            return (None, None);
+        };
+        let firing = |is_async: bool| {
+            let details = || call::details(request, caller);
+            self.table.foreign_firing(
+                (event, tool),
+                &call,
+                |hook| hook.is_async == is_async,
+                details,
+            )
+        };
+        self.send(firing(true));
+        let mut hooks = self.table.foreign_for(event, tool, &call);
+        let blind = hooks.find(|hook| call.lacks_content() && hook.content == ContentUse::Needed);
+        let unseen = blind.map(|hook| {
+            let reason = format!(
+                "guard cannot show the hook `{}` what is written",
+                hook.label
+            );
+            Finding::new(Level::Confirm, "hook.unseen", reason)
+        });
+        (firing(false), unseen)
+    }
+
+    /// Under the other tools, a call is over when its command has exited or its file is written.
+    fn settled_for_foreign(
+        &self,
+        event: Event,
+        request: &Request,
+        caller: &dyn Caller,
+        details: impl FnOnce() -> Value,
+    ) {
+        let (tool, has_succeeded) = (request.tool(), event == Event::PostToolUse);
+        let tracks_commands = [
+            Event::PreToolUse,
+            Event::PostToolUse,
+            Event::PostToolUseFailure,
+        ]
+        .into_iter()
+        .any(|event| tool == Tool::Shell && self.table.has_foreign_for(event, tool));
+        if !tracks_commands && !self.table.has_foreign_for(event, tool) {
+            return;
+        }
+        let call = self.tool_calls.of(request, caller);
+        if let (Request::Shell(command), true) = (request, has_succeeded) {
+            self.tool_calls.started(command, call.is_some(), caller);
+        }
+        let Some(call) = call else { return };
+        let Some(mut firing) = self
+            .table
+            .foreign_firing((event, tool), &call, |_| true, details)
+        else {
+            return;
+        };
+        match (request, &call) {
+            _ if !has_succeeded => self.send(Some(firing)),
+            (Request::Shell(_), _) => self.send_at_exit(caller, Some(firing)),
+            (Request::Edit(edit), ToolCall::Write { file, content }) => match content {
+                Content::Coming | Content::None => {}
+                Content::Unknown => self.pending.at_close(edit, firing),
+                Content::Known { .. } => {
+                    firing.edited = Some(file.path.clone());
+                    self.send(Some(firing));
+                }
+            },
+            _ => self.send(Some(firing)),
         }
     }
 
@@ -260,13 +367,12 @@ impl Inspector for Hooks {
         "hook"
     }
 
+    /// Any hook may end the run, after which nothing more is to change.
     fn is_enabled(&self, tool: Tool) -> bool {
-        self.table.has_for(Event::PreToolUse, tool)
-            || match tool {
-                Tool::Shell => self.table.has(Event::BeforeShellExecution),
-                Tool::Read => self.table.has(Event::BeforeReadFile),
-                Tool::Edit | Tool::Egress | Tool::Signal => false,
-            }
+        tool != Tool::Read
+            || self.table.has_for(Event::PreToolUse, tool)
+            || self.table.has_foreign_for(Event::PreToolUse, tool)
+            || self.table.has(Event::BeforeReadFile)
     }
 
     fn sees_whole_requests(&self) -> bool {
@@ -274,17 +380,21 @@ impl Inspector for Hooks {
     }
 
     fn inspect(&self, request: &Request, caller: &dyn Caller) -> anyhow::Result<Vec<Finding>> {
-        let is_tool_call = self.table.has_for(Event::PreToolUse, request.tool())
-            && !self.is_ordinary(request, caller);
-        let names = context::names_of(request.tool());
-        let general = is_tool_call.then(|| {
-            self.table
-                .firing(Event::PreToolUse, names, || call::details(request, caller))
-        });
-        let firings = general
-            .flatten()
-            .into_iter()
-            .chain(self.before(request, caller));
-        Ok(self.table.consult(firings, caller))
+        let (event, tool) = (Event::PreToolUse, request.tool());
+        if let Some(why) = self.table.halt() {
+            return Ok(vec![Finding::new(
+                Level::Deny,
+                "hook.block",
+                why.to_owned(),
+            )]);
+        }
+        let details = || call::details(request, caller);
+        let is_tool_call = self.table.has_for(event, tool) && !self.is_ordinary(request, caller);
+        let general = is_tool_call.then(|| self.table.tool_firing(event, tool, details));
+        let (foreign, unseen) = self.before_for_foreign(request, caller);
+        let firings = [general.flatten(), foreign, self.before(request, caller)];
+        let mut findings = self.table.consult(firings.into_iter().flatten(), caller);
+        findings.extend(unseen);
+        Ok(findings)
     }
 }

@@ -8,7 +8,8 @@ use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::table::{DEFAULT_TIMEOUT, Firing, Table};
+use super::hook::DEFAULT_TIMEOUT;
+use super::table::{Firing, Table};
 
 /// How much input may wait for hooks that are slower than the agent.
 const MOST_BYTES: usize = 16 << 20;

@@ -1,29 +1,36 @@
 //! The hooks of a run by event, and the running of those that match.
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use anyhow::{Context as _, ensure};
+use anyhow::Context as _;
 use serde_json::Value;
 
-use super::context::names_of;
+use super::code::ContentUse;
+use super::foreign::{self, ToolCall};
 use super::hook::{self, Hook, Objection};
-use super::search::{self, Inheritance};
+use super::search::Inheritance;
+use super::setup::Setup;
+use crate::debug::OrLog;
 use crate::inspect::{Context, Finding, Level};
-use crate::model::{Failures, Seconds};
-use crate::policy::NEEDS_READS;
-use crate::policy::hook_file::{self, Action, Event, Origin};
+use crate::model::Failures;
+use crate::policy::hook_file::{Dialect, Event};
 use crate::request::{Caller, Tool};
-use crate::sys::hook_runner::{Program, Runner};
-use crate::text::{self, clip};
-
-pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+use crate::sys::hook_runner::Runner;
+use crate::sys::ids::Pid;
+use crate::sys::process;
 
 pub struct Table {
     hooks: [Vec<Arc<Hook>>; Event::COUNT],
-    /// For the events about tools, whether any hook matches, by tool.
-    tools: [[bool; Tool::ALL.len()]; Event::COUNT],
+    /// For the events about tools, whether any hook matches, by tool: first guard's own hooks, then
+    /// those for other tools.
+    tools: [[[bool; 2]; Tool::ALL.len()]; Event::COUNT],
+    context: Context,
+    /// Why a hook has ended the run.
+    halt: OnceLock<String>,
+    has_agent_ended: AtomicBool,
     failures: Failures,
     run: String,
     runner: Runner,
@@ -45,7 +52,7 @@ impl Table {
         let inheritance = Inheritance::new(context);
         let mut hooks = [const { Vec::new() }; Event::COUNT];
         for path in &context.policy.hook_files {
-            for (event, hook) in load_file(path, context, &inheritance)? {
+            for (event, hook) in Setup::load(path, context, &inheritance)? {
                 hooks[event as usize].push(Arc::new(hook));
             }
         }
@@ -54,15 +61,20 @@ impl Table {
         }
         let tools = hooks.each_ref().map(|hooks| {
             Tool::ALL.map(|tool| {
-                hooks
-                    .iter()
-                    .any(|hook| hook.matched(names_of(tool)).is_some())
+                let mut found = [false; 2];
+                for hook in hooks.iter().filter(|hook| hook.takes(tool)) {
+                    found[usize::from(hook.dialect != Dialect::Guard)] = true;
+                }
+                found
             })
         });
         let runner = Runner::start().context("cannot prepare to run hooks")?;
         Ok(Some(Self {
             hooks,
             tools,
+            context: context.clone(),
+            halt: OnceLock::new(),
+            has_agent_ended: false.into(),
             failures: failures.clone(),
             run: run.into(),
             runner,
@@ -73,8 +85,44 @@ impl Table {
         !self.hooks[event as usize].is_empty()
     }
 
+    /// Whether one of guard's own hooks is for this tool.
     pub fn has_for(&self, event: Event, tool: Tool) -> bool {
-        self.tools[event as usize][tool as usize]
+        self.tools[event as usize][tool as usize][0]
+    }
+
+    /// Whether a hook for Claude Code or Goose is.
+    pub fn has_foreign_for(&self, event: Event, tool: Tool) -> bool {
+        self.tools[event as usize][tool as usize][1]
+    }
+
+    /// The hooks for Claude Code and Goose that take `call`, a request of `tool`.
+    pub fn foreign_for<'a>(
+        &'a self,
+        event: Event,
+        tool: Tool,
+        call: &'a ToolCall,
+    ) -> impl Iterator<Item = &'a Arc<Hook>> {
+        let hooks = self.hooks[event as usize].iter();
+        hooks.filter(move |hook| {
+            hook.dialect != Dialect::Guard && hook.takes(tool) && call.is_for(hook)
+        })
+    }
+
+    /// Whether a hook must be shown what `call` writes.
+    pub fn needs_content(&self, call: &ToolCall) -> bool {
+        let mut before = self.foreign_for(Event::PreToolUse, Tool::Edit, call);
+        let mut after = self.foreign_for(Event::PostToolUse, Tool::Edit, call);
+        before.any(|hook| hook.content != ContentUse::None)
+            || after.any(|hook| hook.content == ContentUse::Needed)
+    }
+
+    /// Why the run must do nothing more, if a hook has said so.
+    pub fn halt(&self) -> Option<&str> {
+        self.halt.get().map(String::as_str)
+    }
+
+    pub fn agent_ended(&self) {
+        self.has_agent_ended.store(true, Ordering::SeqCst);
     }
 
     pub fn longest_timeout(&self) -> Duration {
@@ -95,24 +143,72 @@ impl Table {
         details: impl FnOnce() -> Value,
     ) -> Option<Firing> {
         let hooks = self.hooks[event as usize].iter();
-        let matches: Vec<_> = hooks
-            .filter_map(|hook| Some((hook, hook.matched(contexts)?)))
-            .collect();
-        let mut input = (!matches.is_empty()).then(details)?;
-        input["event"] = format!("{event:?}").into();
-        input["session_id"] = self.run.as_str().into();
-        let pid = input["pid"].as_u64().unwrap_or_default() as u32;
+        let matches = hooks
+            .filter(|hook| hook.condition.is_none())
+            .filter_map(|hook| match (hook.dialect, event) {
+                (Dialect::Claude, Event::SessionStart) => Some((hook, hook.matched(&["startup"])?)),
+                (Dialect::Claude, Event::SessionEnd) => Some((hook, hook.matched(&["other"])?)),
+                _ => Some((hook, hook.matched(contexts)?)),
+            });
+        self.with_inputs(event, matches.collect(), details, None)
+    }
+
+    /// An event about a request of `tool`, for guard's own hooks.
+    pub fn tool_firing(
+        &self,
+        event: Event,
+        tool: Tool,
+        details: impl FnOnce() -> Value,
+    ) -> Option<Firing> {
+        let hooks = self.hooks[event as usize].iter();
+        let own = hooks.filter(|hook| hook.dialect == Dialect::Guard && hook.takes(tool));
+        self.with_inputs(
+            event,
+            own.map(|hook| (hook, tool.name())).collect(),
+            details,
+            None,
+        )
+    }
+
+    /// The same for the hooks for other tools, of which `is_wanted` chooses.
+    pub fn foreign_firing(
+        &self,
+        (event, tool): (Event, Tool),
+        call: &ToolCall,
+        is_wanted: impl Fn(&Hook) -> bool,
+        details: impl FnOnce() -> Value,
+    ) -> Option<Firing> {
+        let hooks = self.foreign_for(event, tool, call);
+        let named = hooks.filter(|hook| is_wanted(hook)).filter_map(|hook| {
+            let names = hook.dialect.names(tool);
+            let fitting = hook.matched(&names[usize::from(call.is_partial())..]);
+            Some((hook, fitting.or_else(|| hook.matched(names))?))
+        });
+        self.with_inputs(event, named.collect(), details, Some(call))
+    }
+
+    /// `matches` are hooks, each with what its matcher took.
+    fn with_inputs(
+        &self,
+        event: Event,
+        matches: Vec<(&Arc<Hook>, &str)>,
+        details: impl FnOnce() -> Value,
+        call: Option<&ToolCall>,
+    ) -> Option<Firing> {
+        let mut common = (!matches.is_empty()).then(details)?;
+        common["event"] = format!("{event:?}").into();
+        common["session_id"] = self.run.as_str().into();
+        let cwd = self.context.workspace.cwd.to_string_lossy();
         let calls = matches.into_iter().map(|(hook, context)| {
-            input["matcher_context"] = if event.is_about_a_tool() {
-                input["tool_name"].clone()
-            } else {
-                context.into()
-            };
+            let mut input = common.clone();
+            input["matcher_context"] = context.into();
+            call.inspect(|call| call.translate(context, &mut input));
+            foreign::add_common_fields(hook.dialect, event, &cwd, &mut input);
             (hook.clone(), format!("{input}\n").into())
         });
         Some(Firing {
             event,
-            pid,
+            pid: common["pid"].as_u64().unwrap_or_default() as u32,
             edited: None,
             calls: calls.collect(),
         })
@@ -149,7 +245,12 @@ impl Table {
     /// Runs the hooks of an event that cannot refuse.
     pub fn notify(&self, firing: &Firing) {
         for (hook, input) in &firing.calls {
-            if let Ok(Some(Objection { reason, .. })) = self.call(firing, hook, input) {
+            if let Ok(Some(Objection {
+                reason,
+                ends_run: false,
+                ..
+            })) = self.call(firing, hook, input)
+            {
                 let reason = if reason.is_empty() {
                     "this event cannot be refused"
                 } else {
@@ -174,9 +275,32 @@ impl Table {
             .runner
             .run(&hook.program, input)
             .map_err(|error| error.to_string());
-        finished
+        let mut objection = finished
             .and_then(|finished| hook::objection(&finished))
-            .map_err(|why| self.fail(firing, hook, &why))
+            .map_err(|why| self.fail(firing, hook, &why))?;
+        if let Some(objection) = &mut objection {
+            // A prompt that Claude Code's hook refuses never reaches the model, and `--task` is
+            // the run's first.
+            objection.ends_run |= (hook.dialect, firing.event)
+                == (Dialect::Claude, Event::UserPromptSubmit)
+                && self.context.launch.pid().is_none();
+            if objection.ends_run {
+                self.end_run(firing, hook, &objection.reason);
+            }
+        }
+        Ok(objection)
+    }
+
+    fn end_run(&self, firing: &Firing, hook: &Hook, reason: &str) {
+        let colon = if reason.is_empty() { "" } else { ": " };
+        let text = format!("the hook `{}` has ended the run{colon}{reason}", hook.label);
+        if self.has_agent_ended.load(Ordering::SeqCst) || self.halt.set(text.clone()).is_err() {
+            return;
+        }
+        self.failures.report(firing.pid, "hook.ended-run", &text);
+        if let Some(agent) = self.context.launch.pid() {
+            process::kill(Pid(agent), libc::SIGTERM).or_log();
+        }
     }
 
     /// Reports a failure, and returns its text.
@@ -184,76 +308,5 @@ impl Table {
         let text = format!("the {:?} hook `{}` failed: {why}", firing.event, hook.label);
         self.failures.report(firing.pid, "hook.failed", &text);
         text
-    }
-}
-
-fn load_file(
-    path: &Path,
-    context: &Context,
-    inheritance: &Inheritance,
-) -> anyhow::Result<Vec<(Event, Hook)>> {
-    let events = hook_file::read(path)?;
-    let origin = Origin::of(path, &context.workspace);
-    let source = path.display().to_string();
-    if !events.foreign.is_empty() {
-        text::tell(format_args!(
-            "{source}: guard has no event {}, so those hooks do not run",
-            events.foreign.join(" or ")
-        ));
-    }
-    if let Some(directory) = origin.own_directory() {
-        context.workspace.protect_code(directory);
-    }
-    let mut hooks = Vec::new();
-    for (event, group) in events.groups {
-        ensure!(
-            event != Event::BeforeReadFile || context.policy.watch_reads || group.hooks.is_empty(),
-            "{source}: BeforeReadFile {NEEDS_READS}"
-        );
-        for action in &group.hooks {
-            let hook = Hook {
-                label: clip(&hook::one_line(&action.command), 60),
-                source: source.clone(),
-                matcher: group.matcher.clone().filter(|_| event.has_context()),
-                on_failure: action.on_failure,
-                program: Arc::new(protected_program(action, &origin, context, inheritance)),
-            };
-            hooks.push((event, hook));
-        }
-    }
-    Ok(hooks)
-}
-
-fn protected_program(
-    action: &Action,
-    origin: &Origin,
-    context: &Context,
-    inheritance: &Inheritance,
-) -> Program {
-    let prepared = origin.prepare(&action.command);
-    let on_path = prepared
-        .programs
-        .iter()
-        .filter_map(|name| inheritance.program(name));
-    for file in on_path.chain(prepared.code.clone()) {
-        context.workspace.protect_code(&file);
-    }
-    let mut environment = [inheritance.environment.clone(), origin.variables()].concat();
-    // Python looks for modules beside a script first, and would put compiled ones among the trusted
-    // files.
-    environment.push(("PYTHONDONTWRITEBYTECODE".into(), "1".into()));
-    if prepared
-        .code
-        .iter()
-        .any(|file| search::has_open_directory(file, context))
-    {
-        environment.push(("PYTHONSAFEPATH".into(), "1".into()));
-    }
-    let timeout = action.timeout.map_or(DEFAULT_TIMEOUT, Seconds::duration);
-    Program {
-        script: prepared.script,
-        directory: origin.working_directory().into(),
-        environment,
-        timeout,
     }
 }

@@ -27,8 +27,13 @@ impl AgentWrapper {
         }
     }
 
-    /// For a plain `sh -c LINE`, the line.
+    /// For a plain `sh -c LINE`, the line. Any other command is masked.
     pub fn of(&self, command: &Command) -> String {
+        self.line_of(command).unwrap_or_else(|| command.masked())
+    }
+
+    /// The line of a plain `sh -c LINE`.
+    pub fn line_of(&self, command: &Command) -> Option<String> {
         let is_plain = |flag: &OsString| matches!(flag.to_str(), Some("-c" | "-l" | "-lc"));
         match &command.argv[..] {
             [_, flags @ .., line]
@@ -37,9 +42,9 @@ impl AgentWrapper {
                     && flags.iter().all(is_plain) =>
             {
                 let line = line.to_string_lossy();
-                self.unwrapped(&line).unwrap_or_else(|| line.into_owned())
+                self.unwrapped(&line).or_else(|| Some(line.into_owned()))
             }
-            _ => command.masked(),
+            _ => None,
         }
     }
 

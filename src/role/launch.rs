@@ -33,9 +33,14 @@ impl Launch {
         self.0.get().map_or(&[], |(_, commands)| commands)
     }
 
+    /// The process that guard started.
+    pub fn pid(&self) -> Option<u32> {
+        self.0.get().map(|(pid, _)| *pid)
+    }
+
     /// Whether the caller is the process that guard started.
     pub fn is_process(&self, caller: &dyn Caller) -> bool {
-        self.0.get().is_some_and(|(pid, _)| *pid == caller.pid())
+        self.pid() == Some(caller.pid())
     }
 
     /// Whether the agent chose to run `command`: it is not the user's, nor another part of the

@@ -53,6 +53,9 @@ impl Door<'_> {
         let (context, approver) = (&self.session.context, &self.session.approver);
         let unseen = self.preview(&Request::Edit(edit.clone())).decision;
         let can_ask = unseen == Decision::Ask && approver.can_ask();
+        if self.is_for_a_hook(edit) {
+            return unseen == Decision::Allow || can_ask;
+        }
         // A write that is refused later has seemed to succeed. So what is sure to be refused fails
         // at once: anything added to one of the user's own scripts.
         let is_hopeless = appends && !can_ask && content::is_a_users_script(context, &edit.file);
@@ -99,7 +102,14 @@ impl Door<'_> {
 
     /// Whether the verdict on `edit` depends on what its file will hold.
     pub fn goes_by_content(&self, edit: &Edit) -> bool {
-        content::is_judged(&self.session.context, edit, self.caller)
+        content::is_judged(&self.session.context, edit, self.caller) || self.is_for_a_hook(edit)
+    }
+
+    /// Whether only a hook must see what the file will hold.
+    fn is_for_a_hook(&self, edit: &Edit) -> bool {
+        let hooks = self.session.hooks.as_ref();
+        hooks.is_some_and(|hooks| hooks.needs_content(edit, self.caller))
+            && !content::is_judged(&self.session.context, edit, self.caller)
     }
 
     /// Whether `request` would be allowed without a question. Hooks are not asked, and nothing is

@@ -31,8 +31,9 @@ use super::procfs::{self, Summary};
 /// For each of stdout and stderr.
 const MOST_OUTPUT: usize = 1 << 20;
 
-/// A script for `sh -c`, and its surroundings.
+/// A script for a shell's `-c`, and its surroundings.
 pub struct Program {
+    pub shell: PathBuf,
     pub script: String,
     pub directory: PathBuf,
     pub environment: Vec<(OsString, OsString)>,
@@ -155,7 +156,7 @@ fn with_statuses<T>(action: impl FnOnce() -> T) -> T {
 }
 
 fn run(job: &Job, inherited: Inherited) -> io::Result<Finished> {
-    let (mut command, program) = (Command::new("/bin/sh"), &job.program);
+    let (mut command, program) = (Command::new(&job.program.shell), &job.program);
     command
         .arg("-c")
         .arg(&program.script)

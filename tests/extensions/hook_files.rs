@@ -38,8 +38,8 @@ fn a_malformed_file_stops_the_run_with_file_and_cause() {
             "`blok`",
         ),
         (
-            action(r#"{"command": "x", "onFailure": "block"}"#),
-            "`onFailure`",
+            action(r#"{"command": "x", "on_failur": "block"}"#),
+            "`on_failur`",
         ),
         (" ".repeat(2 << 20), "larger than"),
     ] {

@@ -7,6 +7,7 @@ mod examples;
 mod failures;
 mod hook_files;
 mod integrity;
+mod other_tools;
 mod refusals;
 pub mod server;
 mod smart;

@@ -3,7 +3,10 @@
 use crate::support::{Outcome, World, assert_holds};
 
 fn run_limited(world: &World, limits: &str, script: &str) -> Outcome {
-    let policy = world.put(world.root.join("limits.toml"), format!("[limits]\n{limits}"));
+    let policy = world.put(
+        world.root.join("limits.toml"),
+        format!("[limits]\n{limits}"),
+    );
     world.run(script, &["--policy", &policy])
 }
 
@@ -56,10 +59,19 @@ if fork() == 0:
 os.close(opener)
 print(select.select([gate], [], [], 60)[0] and 'over')";
     let untraced = libc::CLONE_UNTRACED | libc::SIGCHLD;
-    let untraced = format!("ctypes.CDLL(None).syscall({}, {untraced}, 0, 0, 0, 0)", libc::SYS_clone);
+    let untraced = format!(
+        "ctypes.CDLL(None).syscall({}, {untraced}, 0, 0, 0, 0)",
+        libc::SYS_clone
+    );
     // Those that are blocked when it is noticed must fork again for guard to know them.
-    let storm = STORM.replace("time.sleep(100); os._exit(0)", "while True: time.sleep(.05); os.fork() or os._exit(0); os.wait()");
-    for script in [storm.replace("FORK", "os.fork()"), STORM.replace("FORK", &untraced)] {
+    let storm = STORM.replace(
+        "time.sleep(100); os._exit(0)",
+        "while True: time.sleep(.05); os.fork() or os._exit(0); os.wait()",
+    );
+    for script in [
+        storm.replace("FORK", "os.fork()"),
+        STORM.replace("FORK", &untraced),
+    ] {
         let outcome = run_limited(&World::new(), "processes = 30", &script).succeeded();
         assert_eq!(outcome.stdout, "over\n");
         assert_holds(&outcome.stderr, &["a fork storm was stopped"]);
@@ -87,7 +99,11 @@ print([os.wait()[1] for _ in range(5)])";
 #[test]
 fn a_run_ends_when_its_time_is_up() {
     let world = World::new();
-    let outcome = run_limited(&world, "minutes = 0.005", "trap 'exit 0' TERM; sleep 100 & wait");
+    let outcome = run_limited(
+        &world,
+        "minutes = 0.005",
+        "trap 'exit 0' TERM; sleep 100 & wait",
+    );
     assert_eq!(outcome.status, 124);
     assert_holds(&outcome.stderr, &["limit of 0.005 minutes"]);
     assert_holds(&world.text(&world.audit_file), &["limit.time"]);
@@ -96,7 +112,10 @@ fn a_run_ends_when_its_time_is_up() {
 #[test]
 fn a_policy_that_is_not_trusted_can_only_lower_a_limit() {
     let world = World::new();
-    world.put(".guard/policy.toml", "[limits]\nprocesses = 99999\nminutes = 7");
+    world.put(
+        ".guard/policy.toml",
+        "[limits]\nprocesses = 99999\nminutes = 7",
+    );
     let shown = world.guard(&["policy", "show"]).stdout;
     assert_holds(&shown, &["processes = 8192", "minutes = 7"]);
     for limits in ["processes = 0", "memory_mb = -1", "minutes = nan"] {

@@ -33,6 +33,11 @@ pub fn unfold(command: &Command, workspace: &Workspace) -> Vec<Request> {
     Walker::unfold(own, workspace)
 }
 
+/// Whether a shell carries this command out itself.
+pub fn is_builtin(name: &str) -> bool {
+    identity::PROGRAMS.builtins.has(name)
+}
+
 /// Whether this program can be told to run other commands.
 pub fn is_wrapper(program: &str) -> bool {
     Wrapper::of(program).is_some()

@@ -31,10 +31,39 @@ impl Event {
         "PreCompact",
         "PostCompact",
         "Setup",
+        "PermissionDenied",
+        "PostToolBatch",
+        "UserPromptExpansion",
+        "StopFailure",
+        "TeammateIdle",
+        "TaskCreated",
+        "TaskCompleted",
+        "ConfigChange",
+        "CwdChanged",
+        "DirectoryAdded",
+        "FileChanged",
+        "InstructionsLoaded",
+        "WorktreeCreate",
+        "WorktreeRemove",
+        "Elicitation",
+        "ElicitationResult",
+        "MessageDisplay",
+        "PreModelSwitch",
+        "PostModelSwitch",
     ];
 
     pub fn has_context(self) -> bool {
         !matches!(self, Self::SessionStart | Self::SessionEnd | Self::Stop)
+    }
+
+    pub fn is_unknown_to_claude(self) -> bool {
+        matches!(
+            self,
+            Self::BeforeShellExecution
+                | Self::AfterShellExecution
+                | Self::BeforeReadFile
+                | Self::AfterFileEdit
+        )
     }
 
     pub fn is_about_a_tool(self) -> bool {

@@ -1,6 +1,8 @@
 //! Reads a `hooks.json`. A mistake in it must stop the run, since a hook that never fires is
 //! trusted all the same.
 
+mod action;
+mod dialect;
 mod event;
 mod origin;
 mod words;
@@ -13,9 +15,10 @@ use regex::Regex;
 use serde::de::{self, IgnoredAny, IntoDeserializer, MapAccess};
 use serde::{Deserialize, Deserializer};
 
+pub use self::action::Action;
+pub use self::dialect::Dialect;
 pub use self::event::Event;
-pub use self::origin::Origin;
-use crate::model::{OnFailure, Seconds};
+pub use self::origin::{Origin, Prepared};
 use crate::{text, workspace};
 
 const LARGEST: u64 = 1 << 20;
@@ -24,10 +27,20 @@ const LARGEST: u64 = 1 << 20;
 #[serde(deny_unknown_fields, expecting = "an object with the key `hooks`")]
 struct File {
     hooks: Events,
+    format: Option<Dialect>,
     #[serde(default, rename = "description")]
     _description: IgnoredAny,
     #[serde(default, rename = "$schema")]
     _schema: IgnoredAny,
+}
+
+/// Claude Code's settings, whose other keys are not guard's business.
+#[derive(Deserialize)]
+struct Settings {
+    #[serde(default)]
+    hooks: Events,
+    #[serde(default, rename = "disableAllHooks")]
+    is_disabled: bool,
 }
 
 /// In the file's order. An event that is named twice keeps both lists.
@@ -36,6 +49,10 @@ pub struct Events {
     pub groups: Vec<(Event, Group)>,
     /// Events that only other programs have.
     pub foreign: Vec<String>,
+    /// The dialect that the file declares.
+    pub declared: Option<Dialect>,
+    /// The one that its place suggests.
+    pub suggested: Option<Dialect>,
 }
 
 #[derive(Deserialize)]
@@ -51,32 +68,12 @@ pub struct Group {
     _description: IgnoredAny,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an object with `command`")]
-pub struct Action {
-    #[serde(default, rename = "type")]
-    _kind: Option<Kind>,
-    #[serde(deserialize_with = "command")]
-    pub command: String,
-    pub timeout: Option<Seconds>,
-    #[serde(default)]
-    pub on_failure: OnFailure,
-    #[serde(default, rename = "description", alias = "statusMessage")]
-    _description: IgnoredAny,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Kind {
-    Command,
-}
-
 pub fn read(path: &Path) -> anyhow::Result<Events> {
     let bytes = workspace::read_regular(path, LARGEST);
     let text = bytes
         .and_then(|bytes| text::decode(&bytes))
         .with_context(|| path.display().to_string())?;
-    let file: File = serde_json::from_str(&text).map_err(|error| {
+    let events = parse(&text, path).map_err(|error| {
         let message = error.to_string();
         let cause = message
             .rsplit_once(" at line ")
@@ -91,7 +88,26 @@ pub fn read(path: &Path) -> anyhow::Result<Events> {
         };
         anyhow!("{}:{}: {kind}{cause}", path.display(), error.line())
     })?;
-    Ok(file.hooks)
+    Ok(Events {
+        suggested: Dialect::of_place(path),
+        ..events
+    })
+}
+
+fn parse(text: &str, path: &Path) -> serde_json::Result<Events> {
+    if dialect::is_settings(path) {
+        let Settings { hooks, is_disabled } = serde_json::from_str(text)?;
+        return Ok(if is_disabled {
+            Events::default()
+        } else {
+            hooks
+        });
+    }
+    let File { hooks, format, .. } = serde_json::from_str(text)?;
+    Ok(Events {
+        declared: format,
+        ..hooks
+    })
 }
 
 /// What trust in the hook file `path` must cover besides that file: its scripts in the workspace,
@@ -103,7 +119,7 @@ pub fn code_in_workspace(
     let (origin, groups) = (Origin::of(path, workspace), read(path)?.groups);
     let actions = groups.iter().flat_map(|(_, group)| &group.hooks);
     let mut code: Vec<_> = actions
-        .flat_map(|action| origin.prepare(&action.command).code)
+        .flat_map(|action| origin.prepare(&action.script()).code)
         .collect();
     code.extend(origin.own_directory().map(Path::to_owned));
     code.retain(|path| path.starts_with(&workspace.root) && path.exists());
@@ -123,16 +139,6 @@ fn matcher<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Regex>, D::Error
         })
     };
     pattern.map(compile).transpose()
-}
-
-fn command<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
-    match String::deserialize(from)? {
-        command if command.trim().is_empty() => Err(de::Error::custom("the command is empty")),
-        command if command.contains('\0') => {
-            Err(de::Error::custom("the command holds a NUL character"))
-        }
-        command => Ok(command),
-    }
 }
 
 impl<'de> Deserialize<'de> for Events {

@@ -8,6 +8,7 @@ use super::words::{self, Role, Word};
 use crate::workspace::{self, Workspace};
 
 const WORKSPACE_VARIABLE: &str = "GUARD_WORKSPACE";
+const PROJECT_VARIABLE: &str = "CLAUDE_PROJECT_DIR";
 const ROOT_VARIABLES: [&str; 2] = ["PLUGIN_ROOT", "CLAUDE_PLUGIN_ROOT"];
 
 /// The surroundings of one hook file.
@@ -27,6 +28,10 @@ pub struct Prepared {
     pub code: Vec<PathBuf>,
     /// The programs that it looks up on `PATH`.
     pub programs: Vec<String>,
+    /// The program that it begins with, and its first operand if that is an absolute path.
+    pub first: Option<(String, Option<PathBuf>)>,
+    /// Code that it would look for in its working directory.
+    pub relative: Option<String>,
 }
 
 impl<'a> Origin<'a> {
@@ -67,6 +72,7 @@ impl<'a> Origin<'a> {
         let roots = ROOT_VARIABLES.map(|name| (name, self.root.as_path()));
         let others = [
             (WORKSPACE_VARIABLE, self.workspace.root.as_path()),
+            (PROJECT_VARIABLE, self.workspace.root.as_path()),
             ("PWD", self.working_directory()),
         ];
         roots
@@ -79,6 +85,7 @@ impl<'a> Origin<'a> {
     pub fn prepare(&self, command: &str) -> Prepared {
         let script = ROOT_VARIABLES
             .iter()
+            .chain([&PROJECT_VARIABLE])
             .fold(command.to_owned(), |script, name| {
                 words::quote_variable(&script, name)
             });
@@ -99,6 +106,8 @@ impl<'a> Origin<'a> {
             script,
             code: Vec::new(),
             programs: Vec::new(),
+            first: first_command(&words, command),
+            relative: None,
         };
         // From the end, so that an insertion moves no word that is still to come.
         for word in words
@@ -110,6 +119,7 @@ impl<'a> Origin<'a> {
                 prepared.programs.push(word.text.clone());
                 continue;
             }
+            let length = prepared.script.len();
             let (near, contains) = (
                 self.working_directory().join(&word.text),
                 self.workspace.root.join(&word.text),
@@ -121,6 +131,10 @@ impl<'a> Origin<'a> {
             } else if contains.is_file() {
                 self.name_in_workspace(word, &mut prepared.script);
                 prepared.code.push(contains);
+            }
+            let is_named = prepared.script.len() > length || word.text.starts_with('/');
+            if !is_named && is_code(word) {
+                prepared.relative = Some(word.text.clone());
             }
         }
         prepared.code.extend(
@@ -144,6 +158,23 @@ impl<'a> Origin<'a> {
             script.insert_str(start, &format!("\"${WORKSPACE_VARIABLE}\"/"));
         }
     }
+}
+
+/// Whether `word` is run, and is shaped like a file's name and not like a message or a pattern.
+fn is_code(word: &Word) -> bool {
+    let is_plain = |letter: char| letter.is_alphanumeric() || "._-/+@".contains(letter);
+    word.role != Role::Operand && word.start.is_some() && word.text.chars().all(is_plain)
+}
+
+/// `None` if `command` begins with anything that only a shell can work out.
+fn first_command(words: &[Word], command: &str) -> Option<(String, Option<PathBuf>)> {
+    let mut words = words.iter().filter(|word| word.start.is_some());
+    let program = words.next().filter(|word| word.start == Some(0))?;
+    let written = command.split_whitespace().next()?;
+    let operand = words.next().filter(|word| word.role == Role::Script);
+    let script = operand.map(|word| PathBuf::from(&word.text));
+    (!written.contains(['(', '`', '*', '#']) && !program.text.is_empty())
+        .then(|| (program.text.clone(), script.filter(|it| it.is_absolute())))
 }
 
 /// The program on a script's `#!` line.

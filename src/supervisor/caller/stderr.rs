@@ -36,9 +36,12 @@ pub fn deny(thread: &Thread, denial: Denial) -> nix::Result<()> {
     };
     // Reopening stderr through /proc would fail for a socket and lose a file's offset. So the
     // thread is stopped as it returns, and makes the write itself.
-    thread.pending.answer_then(result, move |thread| {
-        match line { Some(line) => thread.write_to_stderr(line, finish), None => finish(thread), }
-    })
+    thread
+        .pending
+        .answer_then(result, move |thread| match line {
+            Some(line) => thread.write_to_stderr(line, finish),
+            None => finish(thread),
+        })
 }
 
 fn write_for(thread: &Thread, line: &[u8]) -> Result<()> {

@@ -24,7 +24,14 @@ fn bytes(pid: Pid, entry: &str, keys: [&str; 3]) -> u64 {
     let of_thread = |tid: Tid| -> Option<u64> {
         let file = procfs::open(tid, entry, libc::O_RDONLY).ok()?;
         let fields = Fields::read(file.as_fd()).ok()?;
-        let kilobytes = |key| fields.text(key).ok()?.strip_suffix(" kB")?.parse::<u64>().ok();
+        let kilobytes = |key| {
+            fields
+                .text(key)
+                .ok()?
+                .strip_suffix(" kB")?
+                .parse::<u64>()
+                .ok()
+        };
         keys.into_iter().map(kilobytes).sum()
     };
     // The first thread may have ended while others go on.

@@ -166,7 +166,8 @@ impl Monitor {
             return;
         }
         let minutes = self.limits.minutes.map_or(0.0, |minutes| minutes.0);
-        let text = format!("the run was ended at its limit of {minutes} minutes; see [limits] minutes");
+        let text =
+            format!("the run was ended at its limit of {minutes} minutes; see [limits] minutes");
         self.report(agent, "limit.time", &text);
         kill(agent, libc::SIGTERM)
             .and(kill(agent, libc::SIGCONT))

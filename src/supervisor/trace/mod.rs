@@ -8,9 +8,9 @@
 //! A thread stops only when it forks, execs, gets a signal or is asked to. Syscalls do not stop it.
 
 mod births;
+mod debuggers;
 mod quota;
 mod refusal;
-mod debuggers;
 mod signals;
 mod stopped;
 mod traced;

@@ -26,9 +26,14 @@ pub enum Notice {
 pub enum Admission {
     Granted,
     /// The fork fails. A maker is told why only the first time.
-    Refused { is_first: bool },
+    Refused {
+        is_first: bool,
+    },
     /// The fork fails, and these makers are part of a storm.
-    Storm { makers: Vec<Tid>, is_new: bool },
+    Storm {
+        makers: Vec<Tid>,
+        is_new: bool,
+    },
 }
 
 pub struct Quota {
@@ -83,7 +88,10 @@ impl Quota {
 
     fn refuse(&mut self, maker: Tid) -> Admission {
         let (makers, last) = &mut self.refused;
-        if last.replace(Instant::now()).is_some_and(|it| it.elapsed() > MEMORY) {
+        if last
+            .replace(Instant::now())
+            .is_some_and(|it| it.elapsed() > MEMORY)
+        {
             makers.clear();
         }
         let is_first = makers.insert(maker);

@@ -71,7 +71,9 @@ impl Tracer {
     fn kill_unless_agent(self: &Arc<Self>, tid: Tid) {
         // A copy that the agent has forked shares its program, and is not spared.
         let is_agent_itself = || {
-            let parent = Summary::of(Fields::status(tid).ok()?.pid().ok()?).ok()?.parent;
+            let parent = Summary::of(Fields::status(tid).ok()?.pid().ok()?)
+                .ok()?
+                .parent;
             let [own, parents] = [tid.0, parent.0].map(|id| Programs::of_run().program_of(id));
             Some(own.is_agent() && !Arc::ptr_eq(&own, &parents))
         };

@@ -59,7 +59,13 @@ pub struct Tracer {
 impl Tracer {
     /// Starts tracing `agent`, which is waiting in its first exec. The run may have `limit`
     /// threads, and `notify` hears what comes of that.
-    pub fn start(agent: Pid, leader: Pid, traps: Traps, limit: usize, notify: Notify) -> std::io::Result<Arc<Self>> {
+    pub fn start(
+        agent: Pid,
+        leader: Pid,
+        traps: Traps,
+        limit: usize,
+        notify: Notify,
+    ) -> std::io::Result<Arc<Self>> {
         let (jobs, queue) = mpsc::channel();
         let tracer = Arc::new(Self {
             leader,
