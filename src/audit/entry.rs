@@ -4,7 +4,9 @@ use serde::Deserialize;
 
 use crate::gateway::{By, Outside};
 use crate::inspect::Level;
-use crate::request::{Command, Destination, Edit, File, Op, Peer, Process, Request, Signal};
+use crate::request::{
+    Command, Destination, Edit, File, HttpRequest, Op, Peer, Process, Request, Signal, Traffic,
+};
 use crate::text;
 
 /// One line of a log. Its text is masked, but not escaped.
@@ -76,6 +78,9 @@ pub struct Input {
     pub address: Option<std::net::IpAddr>,
     pub port: Option<u16>,
     pub protocol: String,
+    /// Of an HTTP request, which has a `path` too.
+    pub method: Option<String>,
+    pub opaque: bool,
     pub signal: i32,
     pub pid: u32,
     pub name: String,
@@ -149,6 +154,11 @@ impl Input {
                 address: self.address,
                 port: self.port,
                 protocol: named(protocol)?,
+                traffic: match &self.method {
+                    Some(method) => HttpRequest::new(method, &self.path).into(),
+                    None if self.opaque => Traffic::NotHttp,
+                    None => Traffic::Unread,
+                },
                 ..Peer::default()
             })),
             ("signal", _) => Request::Signal(Signal {

@@ -113,6 +113,8 @@ pub struct Policy {
     pub(super) live: LiveRules,
     /// Held while the rules are read again.
     pub(super) origins: Mutex<Origins>,
+    /// `[tls] pass`: the hosts whose TLS guard never opens, each as an `egress` rule.
+    pub tls_pass: Vec<rule::Rule>,
     /// The resolvers.
     pub resolvers: Vec<Resolver>,
     /// The remembered answers.
@@ -146,6 +148,7 @@ impl Default for Policy {
             needs: RuleSet::default(),
             live: LiveRules::default(),
             origins: Mutex::default(),
+            tls_pass: Vec::new(),
             resolvers: Vec::new(),
             answers: Answers::default(),
             removed_variables: Vec::new(),

@@ -108,6 +108,17 @@ impl Display for Policy {
         if !variables.is_empty() {
             write!(out, "\n[env]\n{variables}")?;
         }
+        if !self.tls_pass.is_empty() {
+            let hosts = self
+                .tls_pass
+                .iter()
+                .map(|host| crate::text::toml_string(&host.to_string()));
+            writeln!(
+                out,
+                "\n[tls]\npass = [{}]",
+                Vec::from_iter(hosts).join(", ")
+            )?;
+        }
         if let Some(model) = &self.model {
             write!(
                 out,

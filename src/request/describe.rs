@@ -4,7 +4,7 @@
 use std::fmt::{self, Display, Formatter};
 use std::net::IpAddr;
 
-use super::{Command, Destination, Edit, Op, Peer, Request};
+use super::{Command, Destination, Edit, Op, Peer, Request, Traffic};
 use crate::secrets;
 
 impl Request {
@@ -45,6 +45,14 @@ impl Display for Request {
             Self::Edit(edit) => edit.fmt(out),
             Self::Read(file) => write!(out, "read {}", file.path.display()),
             Self::Egress(destination @ Destination::Listen(_)) => destination.fmt(out),
+            Self::Egress(Destination::Internet(peer)) => match &peer.traffic {
+                Traffic::Unread => write!(out, "connect to {peer}"),
+                Traffic::Encrypted => write!(out, "connect to {peer} without inspection"),
+                Traffic::NotHttp => {
+                    write!(out, "connect to {peer} with another protocol than HTTP")
+                }
+                Traffic::Http(http) => write!(out, "{} {peer}{}", http.method, http.path),
+            },
             Self::Egress(destination) => write!(out, "connect to {destination}"),
             Self::Signal(signal) => {
                 write!(

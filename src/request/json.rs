@@ -7,7 +7,7 @@ use std::ops::Not;
 
 use serde::Serialize;
 
-use super::{Destination, Kind, Op, Protocol, Request, Tool};
+use super::{Destination, Kind, Op, Protocol, Request, Tool, Traffic};
 use crate::{secrets, text};
 
 type Text<'a> = Cow<'a, str>;
@@ -75,6 +75,13 @@ pub enum Input<'a> {
         address: Option<IpAddr>,
         port: Option<u16>,
         protocol: Protocol,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        method: Option<&'a str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        path: Option<Text<'a>>,
+        /// It has rules on requests, and carries something that those cannot judge.
+        #[serde(skip_serializing_if = "Not::not")]
+        opaque: bool,
     },
     Unix {
         protocol: &'a str,
@@ -116,6 +123,9 @@ impl<'a> Json<'a> {
                 address: peer.address,
                 port: peer.port,
                 protocol: peer.protocol,
+                method: peer.traffic.http().map(|http| &*http.method),
+                path: peer.traffic.http().map(|http| form.text(&http.path)),
+                opaque: matches!(peer.traffic, Traffic::Encrypted | Traffic::NotHttp),
             },
             Request::Egress(Destination::Unix(path)) => Input::Unix {
                 protocol: "unix",

@@ -3,6 +3,7 @@
 mod caller;
 mod command;
 mod describe;
+pub(crate) mod http;
 pub(crate) mod json;
 mod program;
 mod table;
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use caller::Supposed;
 pub use caller::{Caller, Nobody, Process};
 pub use command::{Command, Input, Stage};
+pub use http::{HttpRequest, Traffic};
 pub(crate) use program::{Label, Part, Trust};
 pub use program::{Program, Role};
 pub(crate) use table::{Programs, Reach};
@@ -341,6 +343,8 @@ pub struct Peer {
     pub protocol: Protocol,
     /// Which way data flows, for a peer that a command names.
     pub direction: Option<Direction>,
+    /// What is sent, where rules on requests have had guard read it.
+    pub traffic: Traffic,
 }
 
 /// Whether `name` stands for this machine, whatever any resolver says.

@@ -417,7 +417,8 @@ impl Scan<'_> {
                 );
                 if is_cut && end > start { end - 1 } else { end }
             });
-        if is_reference(&self.text[start..end]) {
+        // A bracket alone starts a list.
+        if is_reference(&self.text[start..end]) || &self.text[start..end] == b"[" {
             start..start
         } else {
             start..end

@@ -86,6 +86,14 @@ impl<'a> Door<'a> {
     /// Judges `request`, asks if need be, and records the outcome.
     pub fn decide(&self, request: &Request, operation: &dyn Operation) -> Ruling {
         match request {
+            // No rule on reads may keep a program from its roots.
+            Request::Read(file)
+                if file
+                    .id()
+                    .is_some_and(|id| self.session.trust.fill_if_own(id)) =>
+            {
+                Ruling::Proceed
+            }
             Request::Edit(edit) => self.decide_edit(request, edit, operation),
             _ => self.rule(request, operation, Ruling::Proceed),
         }

@@ -25,6 +25,7 @@ use crate::request::{Command, Nobody, Request, Stage};
 use crate::text;
 use crate::undo::Journal;
 use crate::wire::rewriter::Rewriting;
+use crate::wire::tls::trust::Trust;
 use crate::workspace::{Workspace, resolve};
 
 pub struct Session {
@@ -32,6 +33,7 @@ pub struct Session {
     pub approver: Approver,
     pub records: Arc<Records>,
     pub wire: Arc<Rewriting>,
+    pub trust: Arc<Trust>,
     pub(super) gateway: Arc<Gateway>,
     pub(super) journal: Arc<Journal>,
     pub(super) hooks: Option<Arc<Hooks>>,
@@ -122,6 +124,7 @@ impl Session {
         let context = Context::new(workspace, policy);
         let (workspace, policy) = (&context.workspace, &context.policy);
         let run = Run::create(workspace)?;
+        let trust = Arc::new(super::trust::create(&run, &context)?);
         let log = Log::create(&run, settings.audit.as_deref(), &argv, workspace, policy)?;
         let records = Arc::new(Records {
             log,
@@ -187,6 +190,7 @@ impl Session {
                 reports,
                 quiet,
                 refused_exec,
+                trust,
                 wire: Arc::default(),
             },
             argv,
@@ -250,6 +254,7 @@ impl Session {
             );
             Default::default()
         });
+        self.trust.remove_files();
         let files_changed = totals.files_changed;
         if let Some(hooks) = &self.hooks {
             hooks.session_ended();

@@ -9,6 +9,8 @@ mod lifecycle;
 mod network;
 mod records;
 mod roles;
+mod traffic;
+mod trust;
 
 pub use denial::Denial;
 pub use door::{Door, Operation, Ruling, Substitute};

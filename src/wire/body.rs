@@ -7,7 +7,7 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
-use hyper::body::{Frame, Incoming};
+use hyper::body::{Frame, Incoming, SizeHint};
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Response, StatusCode};
 
@@ -18,7 +18,44 @@ pub fn full(bytes: impl Into<Bytes>) -> Body {
 }
 
 pub(super) fn incoming(body: Incoming) -> Body {
-    Body::new(body.map_err(io::Error::other))
+    Body::new(Received { body, error: None })
+}
+
+/// A body from a peer. Its error comes one turn late: hyper drops what it has not yet written when
+/// a body fails, and the receiver should get all that came before the failure.
+struct Received {
+    body: Incoming,
+    error: Option<hyper::Error>,
+}
+
+impl hyper::body::Body for Received {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        if let Some(error) = self.error.take() {
+            return Poll::Ready(Some(Err(io::Error::other(error))));
+        }
+        match ready!(Pin::new(&mut self.body).poll_frame(context)).transpose() {
+            Ok(frame) => Poll::Ready(frame.map(Ok)),
+            Err(error) => {
+                self.error = Some(error);
+                context.waker().wake_by_ref();
+                Poll::Pending
+            }
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.error.is_none() && self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
 }
 
 /// A reply of guard's own.

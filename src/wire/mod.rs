@@ -3,12 +3,12 @@
 
 pub mod body;
 pub mod client;
-pub mod http;
-pub mod proxy;
+pub mod egress;
 pub mod relay;
 pub mod rewriter;
 pub mod runtime;
 pub mod server;
 pub mod stream;
+pub mod tcp;
 pub mod tls;
 pub mod tunnel;

@@ -3,21 +3,25 @@
 //! Each message is parsed and written anew, so the server cannot find the end of a request
 //! elsewhere than guard did.
 
+use std::error::Error;
+use std::fmt::{self, Display, Formatter};
 use std::io;
 use std::pin::pin;
 use std::sync::Arc;
 
 use hyper::body::Incoming;
+use hyper::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper::upgrade::OnUpgrade;
-use hyper::{Method, Request, Response, StatusCode};
+use hyper::{Method, Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use parking_lot::Mutex;
 
 use super::body::{self, Body};
 use super::server::{
     BUFFER_SIZE, BoxFuture, CONNECTION_WINDOW, LONGEST_HEAD, MOST_HEADERS, STREAM_WINDOW,
+    opens_tunnel,
 };
 pub use super::server::{Server, Version};
 use super::stream::{AnyStream, Stream, after_upgrade};
@@ -52,6 +56,23 @@ impl Takeover {
     }
 }
 
+/// Hyper takes the code with which it resets an HTTP/2 stream from an error's sources, and those of
+/// an `io::Error` leave out the error inside it.
+#[derive(Debug)]
+struct StreamError(io::Error);
+
+impl Display for StreamError {
+    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        self.0.fmt(out)
+    }
+}
+
+impl Error for StreamError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        Some(self.0.get_ref()?)
+    }
+}
+
 struct Relay<H> {
     server: Server,
     handler: H,
@@ -68,7 +89,11 @@ pub async fn relay(client: impl Stream, server: Server, handler: impl Handler) -
     });
     match relay.server.version {
         Version::Http1 => Box::pin(relay.serve_http1(Box::new(client))).await,
-        Version::Http2 => Box::pin(relay.serve_http2(Box::new(client))).await,
+        Version::Http2 => {
+            // A server does not wait long for HTTP/2's preface.
+            drop(relay.server.open().await?);
+            Box::pin(relay.serve_http2(Box::new(client))).await
+        }
     }
     .map_err(io::Error::other)?;
     let tunnel = relay.tunnel.lock().take();
@@ -95,14 +120,15 @@ impl<H: Handler> Relay<H> {
             result = &mut connection => return result,
             () = self.server.closed() => {}
         }
-        if self.tunnel.lock().is_none() {
-            connection.as_mut().graceful_shutdown();
-        }
+        connection.as_mut().graceful_shutdown();
         connection.await
     }
 
     async fn serve_http2(self: &Arc<Self>, client: AnyStream) -> hyper::Result<()> {
-        let service = service_fn(|request| self.clone().exchange(request));
+        let service = service_fn(|request| {
+            let exchange = self.clone().exchange(request);
+            async { exchange.await.map_err(StreamError) }
+        });
         let connection = http2::Builder::new(TokioExecutor::new())
             .auto_date_header(false)
             .initial_stream_window_size(STREAM_WINDOW)
@@ -125,13 +151,19 @@ impl<H: Handler> Relay<H> {
         let client = request.extensions_mut().remove::<OnUpgrade>();
         let is_connect = request.method() == Method::CONNECT;
         let mut reply = self.handler.handle(request, &self.server).await?;
-        let status = reply.status();
-        if status == StatusCode::SWITCHING_PROTOCOLS || is_connect && status.is_success() {
+        if opens_tunnel(is_connect, reply.status()) {
+            // Some proxies send these, though such a reply has no body.
+            reply.headers_mut().remove(CONTENT_LENGTH);
+            reply.headers_mut().remove(TRANSFER_ENCODING);
             let client =
                 client.ok_or_else(|| io::Error::other("an upgrade that nobody asked for"))?;
             let server = hyper::upgrade::on(&mut reply);
             let takeover = reply.extensions_mut().remove::<Takeover>();
-            *self.tunnel.lock() = Some(Box::pin(open_tunnel(client, server, takeover)));
+            let tunnel = Box::pin(open_tunnel(client, server, takeover));
+            match self.server.version {
+                Version::Http1 => *self.tunnel.lock() = Some(tunnel),
+                Version::Http2 => drop(tokio::spawn(tunnel)),
+            }
         }
         Ok(reply)
     }

@@ -1,12 +1,15 @@
 //! Guard's HTTP connection to a server.
 
+use std::error::Error;
 use std::io;
 use std::pin::Pin;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use hyper::client::conn::{http1, http2};
-use hyper::{Request, Response};
+use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use tokio::sync::{Mutex, watch};
+use tokio::sync::{Mutex, MutexGuard, watch};
 
 use super::body::{self, Body};
 use super::stream::{AnyStream, Stream};
@@ -32,9 +35,11 @@ pub struct Server {
     pub version: Version,
     link: Mutex<Link>,
     is_closed: watch::Sender<bool>,
+    /// HTTP/1 has ended because the connection has become a tunnel.
+    is_tunnel: AtomicBool,
 }
 
-enum Link {
+pub(super) enum Link {
     Unused(BoxFuture<'static, io::Result<AnyStream>>),
     Http1(http1::SendRequest<Body>),
     Http2(http2::SendRequest<Body>),
@@ -55,19 +60,14 @@ impl Server {
             version,
             link: Mutex::new(Link::Unused(Box::pin(connect))),
             is_closed: watch::Sender::new(false),
+            is_tunnel: false.into(),
         }
     }
 
     /// Returns once the reply's head is there. Over HTTP/1 it waits for the previous reply's end.
     pub async fn send(&self, request: Request<Body>) -> io::Result<Response<Body>> {
-        let mut link = self.link.lock().await;
-        if let Link::Unused(connect) = &mut *link {
-            let connected = connect.await;
-            *link = Link::Failed;
-            *link = Box::pin(self.start(connected?))
-                .await
-                .map_err(io::Error::other)?;
-        }
+        let is_connect = request.method() == Method::CONNECT;
+        let mut link = self.open().await?;
         let reply = match &mut *link {
             Link::Http1(sender) => {
                 sender.ready().await.map_err(io::Error::other)?;
@@ -80,12 +80,42 @@ impl Server {
             }
             Link::Unused(_) | Link::Failed => return Err(io::ErrorKind::NotConnected.into()),
         };
-        Ok(reply.map_err(io::Error::other)?.map(body::incoming))
+        match reply {
+            Ok(reply) => {
+                let is_tunnel =
+                    self.version == Version::Http1 && opens_tunnel(is_connect, reply.status());
+                self.is_tunnel.store(is_tunnel, Relaxed);
+                Ok(reply.map(body::incoming))
+            }
+            Err(error) if self.version == Version::Http2 && was_not_served(&error) => {
+                self.is_closed.send_replace(true);
+                Err(io::Error::other(h2::Error::from(
+                    h2::Reason::REFUSED_STREAM,
+                )))
+            }
+            Err(error) => Err(io::Error::other(error)),
+        }
     }
 
-    /// Returns when the connection can take no further request.
+    /// Connects, unless that has been done.
+    pub(super) async fn open(&self) -> io::Result<MutexGuard<'_, Link>> {
+        let mut link = self.link.lock().await;
+        if let Link::Unused(connect) = &mut *link {
+            let connected = connect.await;
+            *link = Link::Failed;
+            *link = Box::pin(self.start(connected?))
+                .await
+                .map_err(io::Error::other)?;
+        }
+        Ok(link)
+    }
+
+    /// Returns when the server takes no further request, unless it has opened a tunnel.
     pub(super) async fn closed(&self) {
         self.is_closed.subscribe().wait_for(|is| *is).await.or_log();
+        if self.is_tunnel.load(Relaxed) {
+            std::future::pending().await
+        }
     }
 
     async fn start(&self, stream: AnyStream) -> hyper::Result<Link> {
@@ -121,4 +151,15 @@ impl Server {
             is_closed.send_replace(true);
         });
     }
+}
+
+pub(super) fn opens_tunnel(is_connect: bool, status: StatusCode) -> bool {
+    status == StatusCode::SWITCHING_PROTOCOLS || is_connect && status.is_success()
+}
+
+/// Whether an HTTP/2 server had said that it takes no further request. The client may then repeat
+/// it on a new connection.
+fn was_not_served(error: &hyper::Error) -> bool {
+    let cause = error.source().and_then(|it| it.downcast_ref::<h2::Error>());
+    cause.is_some_and(|cause| cause.is_go_away() && cause.is_remote())
 }

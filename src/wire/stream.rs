@@ -3,21 +3,15 @@
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
-use nix::sys::socket::{setsockopt, sockopt};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::{TcpStream, UnixStream};
+use tokio::net::UnixStream;
 use tokio_rustls::TlsStream;
 
-use crate::debug::OrLog;
-use crate::sys::socket as sys;
-
-/// How long a peer may take to read what was sent before the other side went away.
-pub const LINGER: Duration = Duration::from_secs(10);
+use super::tcp::Tcp;
 
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {
     /// The socket, if the stream's next bytes are simply the socket's.
@@ -34,9 +28,14 @@ pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {
 pub type AnyStream = Box<dyn Stream>;
 
 impl Stream for UnixStream {}
-impl Stream for TlsStream<AnyStream> {}
 impl Stream for TokioIo<Upgraded> {}
 impl Stream for tokio::io::DuplexStream {}
+
+impl Stream for TlsStream<AnyStream> {
+    fn may_half_close(&self) -> bool {
+        self.get_ref().0.may_half_close()
+    }
+}
 
 impl Stream for AnyStream {
     fn as_tcp(&mut self) -> Option<&mut Tcp> {
@@ -54,67 +53,6 @@ pub fn unix(stream: std::os::unix::net::UnixStream) -> io::Result<UnixStream> {
     UnixStream::from_std(stream)
 }
 
-/// A TCP connection that is reset if it is dropped before it was shut down. So a failure on one
-/// side of a relay never looks like a clean end on the other.
-pub struct Tcp {
-    /// Only `drop` takes it.
-    socket: Option<TcpStream>,
-    is_shut_down: bool,
-}
-
-impl Tcp {
-    /// It must be called from a task.
-    pub fn new(stream: std::net::TcpStream) -> io::Result<Self> {
-        stream.set_nonblocking(true)?;
-        TcpStream::from_std(stream).map(Self::from)
-    }
-
-    pub fn socket(&self) -> &TcpStream {
-        self.socket.as_ref().expect("it has not been dropped")
-    }
-
-    fn pinned(&mut self) -> Pin<&mut TcpStream> {
-        Pin::new(self.socket.as_mut().expect("it has not been dropped"))
-    }
-}
-
-impl From<TcpStream> for Tcp {
-    fn from(socket: TcpStream) -> Self {
-        // The program's own socket has already gathered small writes, if it wants that.
-        socket.set_nodelay(true).or_log();
-        Self {
-            socket: Some(socket),
-            is_shut_down: false,
-        }
-    }
-}
-
-impl Drop for Tcp {
-    fn drop(&mut self) {
-        let Some(socket) = self.socket.take().filter(|_| !self.is_shut_down) else {
-            return;
-        };
-        let at_once = libc::linger {
-            l_onoff: 1,
-            l_linger: 0,
-        };
-        setsockopt(&socket, sockopt::Linger, &at_once).or_log();
-        // A reset discards what is unsent, such as the reason why an upload was refused.
-        if has_unsent(&socket) {
-            tokio::spawn(tokio::time::timeout(LINGER, async move {
-                while has_unsent(&socket) {
-                    tokio::time::sleep(Duration::from_millis(10)).await;
-                }
-            }));
-        }
-    }
-}
-
-/// A socket that was reset has no peer any more, but keeps its count.
-fn has_unsent(socket: &TcpStream) -> bool {
-    sys::unsent(socket).is_ok_and(|count| count > 0) && socket.peer_addr().is_ok()
-}
-
 impl Stream for Tcp {
     fn as_tcp(&mut self) -> Option<&mut Tcp> {
         Some(self)
@@ -122,47 +60,6 @@ impl Stream for Tcp {
 
     fn may_half_close(&self) -> bool {
         true
-    }
-}
-
-impl AsyncRead for Tcp {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        context: &mut Context,
-        buffer: &mut ReadBuf,
-    ) -> Poll<io::Result<()>> {
-        self.pinned().poll_read(context, buffer)
-    }
-}
-
-impl AsyncWrite for Tcp {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        context: &mut Context,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        self.pinned().poll_write(context, bytes)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        context: &mut Context,
-        slices: &[IoSlice],
-    ) -> Poll<io::Result<usize>> {
-        self.pinned().poll_write_vectored(context, slices)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        true
-    }
-
-    fn poll_flush(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        self.is_shut_down = true;
-        self.pinned().poll_shutdown(context)
     }
 }
 

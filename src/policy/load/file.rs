@@ -44,6 +44,7 @@ pub struct PolicyFile {
     pub resolver: Vec<ResolverTable>,
     pub reads: Reads,
     pub env: Env,
+    pub tls: Tls,
     pub model: Option<model::Settings>,
     pub records: RecordsTable,
     pub limits: Limits,
@@ -140,6 +141,15 @@ pub enum Then {
 pub struct Reads {
     /// If false, reads are not trapped: faster, and credentials are readable
     pub watch: Option<bool>,
+}
+
+/// Inspection of TLS. Only trusted layers can set it
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Tls {
+    /// Hosts whose TLS guard never opens, such as "*.bank.example" or "example.com:8443"
+    #[schemars(with = "Vec<String>")]
+    pub pass: Texts,
 }
 
 /// The agent's environment

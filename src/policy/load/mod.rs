@@ -304,6 +304,11 @@ impl Policy {
                 self.mode = mode;
             }
         }
+        for host in &file.tls.pass {
+            let rule =
+                Rule::for_host(host.get_ref()).map_err(|why| source.error(host.span(), why))?;
+            self.tls_pass.extend(is_trusted.then_some(rule));
+        }
         self.limits.merge(&file.limits, is_trusted);
         self.watch_reads = file
             .reads

@@ -3,6 +3,7 @@
 
 mod by;
 mod command;
+mod http;
 mod letter_case;
 mod name;
 mod path;
@@ -79,6 +80,18 @@ impl Rule {
             by: by.transpose().map_err(bad)?,
             ..Self::new(text.into(), tool, pattern)
         })
+    }
+
+    /// Matches connections to `HOST[:PORT]`, whatever address that has. Its text is `host` alone.
+    pub fn for_host(host: &str) -> Result<Self, String> {
+        let pattern = PeerPattern::parse_authority(host.trim());
+        let pattern = pattern.map_err(|why| format!("bad host `{host}`: {why}"))?;
+        Ok(Self::new(
+            host.trim().into(),
+            Some(Tool::Egress),
+            Pattern::Peer(pattern),
+        )
+        .widened())
     }
 
     /// The same rule for `who` only, which is what follows `by`.

@@ -1,12 +1,13 @@
-//! The host and port in `egress(HOST[:PORT])`.
+//! The host and port in `egress([METHODS] HOST[:PORT][/PATH])`.
 
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
 use ipnet::{IpNet, Ipv4Net};
 
+use super::http::{self, HttpPattern};
 use super::strictness::Strictness;
-use crate::request::Peer;
+use crate::request::{Peer, Traffic};
 use crate::text::wildcard;
 
 /// Peers on an IP network.
@@ -14,6 +15,8 @@ use crate::text::wildcard;
 pub struct PeerPattern {
     pub host: Host,
     ports: Option<RangeInclusive<u16>>,
+    /// For a rule on requests.
+    http: Option<Box<HttpPattern>>,
 }
 
 #[derive(Clone, Debug)]
@@ -50,7 +53,7 @@ pub fn is_private(address: IpAddr) -> bool {
 
 /// Reads `HOST[:PORT]` as one peer.
 pub fn parse_peer(text: &str) -> Result<Peer, String> {
-    let pattern = PeerPattern::parse(text)?;
+    let pattern = PeerPattern::parse_authority(text)?;
     let port = pattern.ports.as_ref().map(|ports| *ports.start());
     match pattern.host {
         Host::Name(name) => Ok(Peer {
@@ -88,12 +91,16 @@ pub fn text_of(peer: &Peer) -> String {
         .host
         .as_ref()
         .map(|host| wildcard::escape(host.as_bytes(), "*"));
-    Peer {
+    let authority = Peer {
         host,
         address: peer.address.map(|address| address.to_canonical()),
+        traffic: Traffic::Unread,
         ..peer.clone()
+    };
+    match peer.traffic.http() {
+        Some(request) => http::text_of(request, &authority.to_string()),
+        None => authority.to_string(),
     }
-    .to_string()
 }
 
 fn is_single(range: IpNet) -> bool {
@@ -108,6 +115,21 @@ fn address_of(peer: &Peer) -> Option<IpAddr> {
 
 impl PeerPattern {
     pub fn parse(text: &str) -> Result<Self, String> {
+        let (methods, authority, path) = http::split(text)?;
+        if let (Some(methods), Some((_, rest))) = (methods, authority.split_once("://")) {
+            return Err(format!(
+                "a rule has no scheme; did you mean `egress({methods} {rest})`?"
+            ));
+        }
+        let http = (methods.is_some() || path.is_some()).then(|| HttpPattern::parse(methods, path));
+        Ok(Self {
+            http: http.transpose()?.map(Box::new),
+            ..Self::parse_authority(authority)?
+        })
+    }
+
+    /// Reads `HOST[:PORT]`.
+    pub fn parse_authority(text: &str) -> Result<Self, String> {
         if let Some((scheme, rest)) = text.split_once("://") {
             let (scheme, name) = (
                 scheme.to_lowercase(),
@@ -130,6 +152,7 @@ impl PeerPattern {
             return Ok(Self {
                 host: Host::Name(format!("{scheme}://{}", name.to_lowercase())),
                 ports: None,
+                http: None,
             });
         }
         let (host, ports) = match text.rsplit_once(':') {
@@ -145,6 +168,7 @@ impl PeerPattern {
         Ok(Self {
             host: Host::parse(host)?,
             ports: ports.filter(|ports| *ports != (0..=u16::MAX)),
+            http: None,
         })
     }
 
@@ -168,6 +192,7 @@ impl PeerPattern {
                             && address.is_some_and(|address| address.is_loopback()))
                 }
             }
+            && (self.http.as_ref()).is_none_or(|http| http.matches(peer, strictness))
     }
 
     /// Whether it names one host or address.

@@ -9,7 +9,6 @@ pub mod handlers;
 mod isolation;
 mod network;
 mod proxies;
-mod relay;
 mod requester;
 mod routing;
 mod sockets;

@@ -13,16 +13,18 @@ use parking_lot::Mutex;
 use super::dns::{DNS_PORT, HostNames};
 use super::isolation::Isolation;
 use super::proxies::Proxies;
-use super::relay::Relay;
 use super::sockets::{Copies, Flows, Handling, Kind, Owners, PassThrough, Socket};
 use super::workers::Workers;
 use crate::session::Session;
 use crate::supervisor::features::Features;
 use crate::supervisor::process::Processes;
 use crate::sys::backoff::wait_until;
+use crate::wire::egress::Open;
 
 /// How long the end of a run waits for verdicts on the last datagrams.
 const LAST_DATAGRAMS: Duration = Duration::from_millis(500);
+/// And for servers to take what relayed connections have sent, as the kernel would deliver it.
+const LAST_UPLOADS: Duration = Duration::from_secs(30);
 
 pub struct Network {
     pub(super) session: Arc<Session>,
@@ -35,7 +37,7 @@ pub struct Network {
     pub(super) isolation: Isolation,
     pub(super) names: HostNames,
     pub(super) proxies: Proxies,
-    pub(super) relay: Arc<Relay>,
+    pub(super) relayed: Open,
     /// Each kind of work has threads of its own, so that a flood of one leaves the others alone.
     pub(super) lookups: Workers,
     pub(super) first_datagrams: Workers,
@@ -59,7 +61,7 @@ impl Network {
             isolation: Isolation::default(),
             names: HostNames::default(),
             proxies: Proxies::default(),
-            relay: Arc::default(),
+            relayed: Open::default(),
             lookups: Workers::default(),
             first_datagrams: Workers::default(),
             connections: Workers::default(),
@@ -78,6 +80,8 @@ impl Network {
         // This withdraws the questions that still wait.
         self.is_stopped.store(true, SeqCst);
         wait_until(LAST_DATAGRAMS, || self.first_datagrams.are_idle());
+        self.flows.end_leases();
+        wait_until(LAST_UPLOADS, || self.relayed.is_none());
         self.monitor.lock().iter().for_each(Thread::unpark);
     }
 

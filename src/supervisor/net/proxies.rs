@@ -1,14 +1,12 @@
 //! The HTTP proxies that guard's own environment names.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::LazyLock;
-
-use url::{Host, Url};
 
 use super::dns::HostNames;
 use super::sockets::address;
 use crate::request::is_localhost;
-use crate::wire::http;
+use crate::wire::client::proxy::{Kind, Proxy};
 
 const VARIABLES: [&str; 6] = [
     "https_proxy",
@@ -22,7 +20,7 @@ const VARIABLES: [&str; 6] = [
 const DEFAULT_PORTS: [u16; 2] = [80, 1080];
 
 /// What the agent sets is just another destination.
-pub struct Proxies(LazyLock<Vec<(Host, u16)>>);
+pub struct Proxies(LazyLock<Vec<(String, u16)>>);
 
 impl Default for Proxies {
     fn default() -> Self {
@@ -37,30 +35,23 @@ impl Default for Proxies {
 }
 
 /// Guard cannot read what goes to a SOCKS proxy or to one behind TLS, so those are left out.
-fn parse(value: &str) -> Vec<(Host, u16)> {
-    let value = value.trim();
-    let (scheme, rest) = value.split_once("://").unwrap_or(("http", value));
-    // Under a scheme that has no default port, the parser keeps an explicit 80.
-    let url = Url::parse(&format!("proxy://{rest}"))
-        .ok()
-        .filter(|_| scheme.eq_ignore_ascii_case("http"));
-    let Some((host, port)) =
-        url.and_then(|url| Some((Host::parse(url.host_str()?).ok()?, url.port())))
-    else {
+fn parse(value: &str) -> Vec<(String, u16)> {
+    let Some(proxy) = Proxy::parse(value).filter(|proxy| proxy.kind == Kind::Http) else {
         return Vec::new();
     };
-    port.as_ref()
-        .map_or(&DEFAULT_PORTS[..], std::slice::from_ref)
+    let ports = proxy
+        .port
+        .as_ref()
+        .map_or(&DEFAULT_PORTS[..], std::slice::from_ref);
+    ports
         .iter()
-        .map(|&port| (host.clone(), port))
+        .map(|&port| (proxy.host.clone(), port))
         .collect()
 }
 
 impl Proxies {
     pub fn has_name(&self, name: &str) -> bool {
-        self.0
-            .iter()
-            .any(|(host, _)| matches!(host, Host::Domain(own) if own.trim_end_matches('.') == name))
+        self.0.iter().any(|(host, _)| host == name)
     }
 
     /// The other addresses of the proxy at `address`.
@@ -79,43 +70,15 @@ impl Proxies {
         self.0
             .iter()
             .filter(|(_, port)| *port == address.port())
-            .any(|(host, _)| match http::address_of(host) {
-                Ok(own) => address::specified(own) == address.ip(),
-                Err(own) => {
-                    is_localhost(own) && address.ip().is_loopback()
-                        || names.aliases(address.ip()).all().any(|name| **name == *own)
+            .any(|(host, _)| match host.parse::<IpAddr>() {
+                Ok(own) => address::specified(own.to_canonical()) == address.ip(),
+                Err(_) => {
+                    is_localhost(host) && address.ip().is_loopback()
+                        || names
+                            .aliases(address.ip())
+                            .all()
+                            .any(|name| **name == **host)
                 }
             })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn variables_as_people_write_them() {
-        let read = |value| {
-            parse(value)
-                .into_iter()
-                .map(|(host, port)| format!("{host}:{port}"))
-                .collect::<Vec<_>>()
-        };
-        assert_eq!(
-            read(" HTTP://ann:p%40ss@Proxy.Example:80/\r"),
-            ["proxy.example:80"]
-        );
-        assert_eq!(read("192.0.2.1:3128"), ["192.0.2.1:3128"]);
-        assert_eq!(read("http://[::1]"), ["[::1]:80", "[::1]:1080"]);
-        assert!(
-            [
-                "",
-                "socks5://192.0.2.1:1080",
-                "https://proxy.example",
-                "http://:x"
-            ]
-            .into_iter()
-            .all(|value| read(value).is_empty())
-        );
     }
 }

@@ -54,14 +54,24 @@ impl<'a> Requester<'a> {
 
     /// Writes the denial's line to the process's stderr, if that takes no waiting.
     pub fn tell(self, denial: &Denial) {
-        let pid = Pid(self.caller.pid());
         if let Some(line) = &denial.line
-            && let Some(stderr) = stderr_of(pid).or_log()
-            && self.network.processes.membership(pid) == Ok(Membership::InRun)
-            && sys::is_ready(&stderr, PollFlags::POLLOUT, Duration::ZERO)
+            && let Some(stderr) = self.stderr()
         {
-            nix::unistd::write(stderr, line.as_bytes()).or_log();
+            write_line(stderr, line);
         }
+    }
+
+    pub fn stderr(self) -> Option<OwnedFd> {
+        let pid = Pid(self.caller.pid());
+        let stderr = stderr_of(pid).or_log()?;
+        (self.network.processes.membership(pid) == Ok(Membership::InRun)).then_some(stderr)
+    }
+}
+
+/// Unless that takes waiting.
+pub fn write_line(stderr: OwnedFd, line: &str) {
+    if sys::is_ready(&stderr, PollFlags::POLLOUT, Duration::ZERO) {
+        nix::unistd::write(stderr, line.as_bytes()).or_log();
     }
 }
 

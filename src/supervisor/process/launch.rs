@@ -38,6 +38,8 @@ pub fn start<T>(
         |text: &OsStr| CString::new(text.as_bytes()).context("an argument holds a NUL byte");
     let environment = std::env::vars_os()
         .filter(|(name, _)| session.passes_variable(name))
+        .filter(|(name, _)| !session.trust.variables().any(|(own, _)| name == own))
+        .chain((session.trust.variables()).map(|(name, path)| (name.into(), path.into())))
         .map(|(name, value)| c_string(&[name, value].join(OsStr::new("="))));
     let ruleset = features
         .landlock

@@ -21,7 +21,8 @@ use url::{Position, Url};
 
 use self::proxy::{Kind, Login, Proxy, host_of};
 use super::server::{Server, Version};
-use super::stream::{AnyStream, Tcp};
+use super::stream::AnyStream;
+use super::tcp::Tcp;
 use super::tls::roots::Roots;
 use super::tls::verify::Connector;
 use super::{body, runtime};
@@ -210,7 +211,7 @@ async fn dial(host: &str, port: u16) -> io::Result<AnyStream> {
         }
         tokio::select! {
             attempt = attempts.join_next() => match attempt.transpose()? {
-                Some(Ok(socket)) => return Ok(Box::new(Tcp::from(socket))),
+                Some(Ok(socket)) => return Ok(Box::new(Tcp::to_server(socket, Arc::default()))),
                 Some(Err(error)) => failure = error,
                 None => return Err(failure),
             },

@@ -67,7 +67,7 @@ print(talk(b'CONNECT api.good.test:1 HTTP/1.1\r\nHost: x\r\n\r\n' + second))",
     assert_eq!(lab.native(&script), "200 200, 403 200");
     assert_eq!(
         lab.run(&script, &["--allow", "egress(api.good.test)"]),
-        "200, 403"
+        "200 403, 403 403"
     );
     assert!(!lab.seen().contains("bad.test"), "{}", lab.seen());
 }

@@ -276,6 +276,6 @@ fn peer_in(name: &Value) -> Option<Peer> {
         address,
         port,
         protocol,
-        direction: None,
+        ..Peer::default()
     })
 }

@@ -32,6 +32,13 @@ impl HostNames {
         self.table.lock().addresses_of(name).collect()
     }
 
+    /// Whether one name is the other with a search domain.
+    pub fn differ_by_search(&self, one: &str, other: &str) -> bool {
+        let settings = self.system.settings();
+        settings.without_domain(one).contains(&other)
+            || settings.without_domain(other).contains(&one)
+    }
+
     /// What `address` is a placeholder for.
     pub fn withheld(&self, address: IpAddr) -> Option<Withheld> {
         self.table.lock().withheld(address)

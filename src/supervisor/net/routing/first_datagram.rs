@@ -53,7 +53,7 @@ fn judge(requester: Requester, endpoint: &Endpoint, target: SocketAddr) -> Resul
             forward(network, endpoint, Flow::direct(target, peer))?;
         }
         // A datagram that is sent once the run listens there must not be dropped with earlier ones.
-        Ok(PeerOutcome::NoListener | PeerOutcome::Deferred) => {
+        Ok(PeerOutcome::NoListener | PeerOutcome::Deferred | PeerOutcome::Relayed(..)) => {
             let _stays_closed = network.owners.binding.lock();
             if network.owners.of_port(socket, target) != Owner::Run {
                 refuse(network, endpoint);

@@ -6,7 +6,7 @@ use nix::errno::Errno;
 
 use super::peer::{Attempt, PeerOutcome};
 use super::route::{Purpose, Route};
-use super::{monitor, redirect};
+use super::{monitor, redirect, relayed};
 use crate::supervisor::net::SocketCall;
 use crate::supervisor::net::requester::Requester;
 use crate::supervisor::net::sockets::{Flow, Handling, Kind, Owner, Socket, address, ingress};
@@ -66,6 +66,10 @@ pub fn route(
                 request = Some(*asked);
                 handling = network.handling_of(socket, target);
             }
+            PeerOutcome::Relayed(upstream, asked) => {
+                call.pending.check_alive()?;
+                return relayed::to_server(call, socket, *upstream, *asked);
+            }
             PeerOutcome::Deferred => handling = Some(Handling::AwaitVerdict(target)),
             PeerOutcome::NoListener if is_tcp => {
                 return Ok(Route::to(socket.encode(socket.nowhere())));
@@ -77,6 +81,7 @@ pub fn route(
     }
 
     let flow = match handling {
+        Some(Handling::Proxy(proxy)) => relayed::to_proxy(call, socket, named, proxy)?,
         Some(handling) => redirect::open(call, socket, named, handling)?,
         // The kernel too shows this machine's real address for an unspecified one.
         None if is_tcp || named.ip().is_unspecified() => Flow::direct(target, target),

@@ -3,13 +3,15 @@
 mod find;
 mod first_datagram;
 mod internet;
+mod judge;
 pub mod monitor;
 pub mod netlink;
 mod peer;
-mod proxy;
 mod redirect;
+mod relayed;
 mod route;
 mod unix;
+mod upstream;
 
 pub use find::find;
 pub use route::{Purpose, Route};

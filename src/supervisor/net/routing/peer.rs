@@ -6,8 +6,9 @@ use std::time::Duration;
 use nix::errno::Errno;
 use nix::poll::PollFlags;
 
+use super::upstream::{self, Upstream};
 use crate::request::{Peer, Protocol, Request};
-use crate::session::HostName;
+use crate::session::{Denial, HostName};
 use crate::supervisor::net::dns;
 use crate::supervisor::net::dns::Withheld;
 use crate::supervisor::net::requester::Requester;
@@ -19,11 +20,12 @@ use crate::sys::socket as sys;
 const PATIENCE: Duration = Duration::from_secs(2);
 const MOST_SLOW_ADDRESSES: usize = 8;
 
-#[derive(Clone)]
 pub enum PeerOutcome {
     /// The run itself listens there.
     InRun(SocketAddr),
     Allowed(SocketAddr, Box<Request>),
+    /// It is allowed, and its bytes must pass through guard.
+    Relayed(Box<Upstream>, Box<Request>),
     /// It is a port of this machine, and nothing listens on it.
     NoListener,
     /// It takes a question or a denial, and it is too early for either.
@@ -57,7 +59,7 @@ impl Attempt<'_> {
             } else {
                 Protocol::Udp
             },
-            direction: None,
+            ..Peer::default()
         }
     }
 
@@ -92,35 +94,42 @@ impl Attempt<'_> {
     /// first that has not refused gets all the time that the client gives it.
     fn find_live(&self, name: &HostName, targets: &[SocketAddr]) -> Result<PeerOutcome> {
         let mut last = Ok(PeerOutcome::NoListener);
-        let mut slow = Vec::new();
+        let (mut first_slow, mut slow) = (None, 0);
         for &target in targets {
             last = self.decide_address(target, Some(name));
             if !self.requester.caller.is_waiting() {
                 return Err(Error::CallerGone);
             }
-            if !matches!(last, Ok(PeerOutcome::InRun(_) | PeerOutcome::Allowed(..))) {
-                continue;
-            }
-            // Such a connection goes to guard, and never straight to its peer.
-            if self
-                .requester
-                .network
-                .handling_of(self.socket, target)
-                .is_some()
-            {
-                return last;
-            }
-            match self.try_connect(target) {
+            let network = self.requester.network;
+            let tried = match &mut last {
+                Ok(PeerOutcome::Relayed(upstream, _)) => upstream.wait(PATIENCE),
+                Ok(PeerOutcome::InRun(_) | PeerOutcome::Allowed(..)) => {
+                    // Such a connection goes to guard, and never straight to its peer.
+                    if network.handling_of(self.socket, target).is_some() {
+                        return last;
+                    }
+                    let tried = self.try_connect(target);
+                    if tried.is_err() {
+                        self.socket.disconnect()?;
+                    }
+                    tried
+                }
+                _ => continue,
+            };
+            match tried {
                 Ok(()) => return last,
-                Err(Errno::ETIMEDOUT) => slow.push(last.clone()),
+                Err(Errno::ETIMEDOUT) => {
+                    let outcome = std::mem::replace(&mut last, Ok(PeerOutcome::NoListener));
+                    first_slow = first_slow.or(Some(outcome));
+                    slow += 1;
+                }
                 Err(_) => {}
             }
-            self.socket.disconnect()?;
-            if slow.len() == MOST_SLOW_ADDRESSES {
+            if slow == MOST_SLOW_ADDRESSES {
                 break;
             }
         }
-        slow.into_iter().next().unwrap_or(last)
+        first_slow.unwrap_or(last)
     }
 
     /// After a success, the caller's own connect finds the socket connected, and returns 0.
@@ -163,9 +172,32 @@ impl Attempt<'_> {
             None => door.decide_address(&peer, &network.names.aliases(target.ip()), is_moot),
         };
         Ok(match allowed.map_err(Error::Denied)? {
-            Some(request) => PeerOutcome::Allowed(target, request.into()),
+            Some(request) => self.way_to(target, request)?,
             None if !self.may_defer => PeerOutcome::NoListener,
             None => PeerOutcome::Deferred,
+        })
+    }
+
+    /// How the socket gets to a peer that has been allowed.
+    fn way_to(&self, target: SocketAddr, request: Request) -> Result<PeerOutcome> {
+        let requester = self.requester;
+        if requester.network.handling_of(self.socket, target).is_some() {
+            return Ok(PeerOutcome::Allowed(target, request.into()));
+        }
+        if upstream::could_be_quic(requester, &request) {
+            if self.may_defer {
+                return Ok(PeerOutcome::Deferred);
+            }
+            let text = format!("refused to {request} by UDP: guard cannot read QUIC");
+            requester.door.note("egress.quic", &text);
+            return Err(Error::Denied(Denial::silent(Errno::ECONNREFUSED)));
+        }
+        Ok(match upstream::admission_for(requester, &request) {
+            Some(admission) => {
+                let upstream = Upstream::start(self.socket, target, admission);
+                PeerOutcome::Relayed(upstream.into(), request.into())
+            }
+            None => PeerOutcome::Allowed(target, request.into()),
         })
     }
 }

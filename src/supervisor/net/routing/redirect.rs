@@ -2,13 +2,11 @@
 
 use std::io;
 use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::poll::PollFlags;
 
-use super::proxy;
 use crate::debug::OrLog;
 use crate::supervisor::net::requester::Requester;
 use crate::supervisor::net::sockets::socket::{check_room, udp_for};
@@ -30,10 +28,7 @@ pub fn open(
     apparent: SocketAddr,
     handling: Handling,
 ) -> Result<Flow> {
-    if socket.is_foreign()? {
-        let reason = "the socket belongs to a network namespace that guard cannot follow it into";
-        return Err(Error::unsupported(reason, Errno::EACCES));
-    }
+    check_namespace(socket)?;
     let (id, pid) = (socket.id(), call.caller.process());
     let client = source_of(call.network, socket, apparent)?;
     if socket.kind == Kind::Udp {
@@ -47,8 +42,12 @@ pub fn open(
             apparent,
             actual: endpoint.address,
             endpoint: Some(endpoint.into()),
+            lease: None,
         });
     }
+    let Handling::Resolve(server) = handling else {
+        return Err(Errno::EPROTOTYPE.into());
+    };
     let listener = TcpListener::bind(address::with_port(client, 0))?;
     check_room(&listener)?;
     let flow = Flow::direct(apparent, listener.local_addr()?);
@@ -56,15 +55,23 @@ pub fn open(
     call.network.connections.spawn(move || {
         let accepted = accept(listener, client);
         accepted
-            .and_then(|stream| serve(&network, pid, id, stream, handling))
+            .and_then(|stream| serve_lookups(&network, pid, id, &stream, server))
             .or_log();
     })?;
     Ok(flow)
 }
 
+pub fn check_namespace(socket: &Socket) -> Result<()> {
+    if socket.is_foreign()? {
+        let reason = "the socket belongs to a network namespace that guard cannot follow it into";
+        return Err(Error::unsupported(reason, Errno::EACCES));
+    }
+    Ok(())
+}
+
 /// The address that `socket` will send from. Guard's end takes the same one, so the socket gets the
 /// source that it would have had toward the real peer. Programs connect just to learn that.
-fn source_of(network: &Network, socket: &Socket, peer: SocketAddr) -> Result<SocketAddr> {
+pub fn source_of(network: &Network, socket: &Socket, peer: SocketAddr) -> Result<SocketAddr> {
     let own = socket.with_port()?;
     let changes_version = socket.peer_address().is_ok() && own.is_ipv4() != peer.is_ipv4();
     if !own.ip().is_unspecified() && !changes_version {
@@ -96,18 +103,15 @@ fn accept(listener: TcpListener, client: SocketAddr) -> io::Result<TcpStream> {
 }
 
 /// Whatever goes wrong, the client sees its connection end.
-fn serve(
-    network: &Arc<Network>,
+fn serve_lookups(
+    network: &Network,
     pid: Pid,
     id: SocketId,
-    client: TcpStream,
-    handling: Handling,
+    client: &TcpStream,
+    server: SocketAddr,
 ) -> io::Result<()> {
-    let shared = network.clone();
-    let is_open = move || !shared.is_stopped() && shared.flows.has(id);
-    Requester::outside_call(network, pid, is_open.clone(), |requester| match handling {
-        Handling::Resolve(server) => dns::serve_stream(requester, server, &client),
-        Handling::Proxy(address) => proxy::serve(requester, address, client, is_open),
-        Handling::AwaitVerdict(_) | Handling::Discard => Ok(()),
+    let is_open = || network.flows.has(id);
+    Requester::outside_call(network, pid, is_open, |requester| {
+        dns::serve_stream(requester, server, client)
     })
 }

@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 use super::{Endpoint, Liveness, Socket, SocketId};
 use crate::debug::OrLog;
 use crate::sys::socket::LazyEpoll;
+use crate::wire::egress::Lease;
 
 /// A socket with more peers has its oldest judged again.
 const MOST_PER_SOCKET: usize = 64;
@@ -22,6 +23,8 @@ pub struct Flow {
     pub actual: SocketAddr,
     /// Guard's socket at `actual`, which stays open as long as the program can send there.
     pub endpoint: Option<Arc<Endpoint>>,
+    /// Keeps the relay of a TCP connection going.
+    pub lease: Option<Lease>,
 }
 
 impl Flow {
@@ -30,6 +33,14 @@ impl Flow {
             apparent,
             actual,
             endpoint: None,
+            lease: None,
+        }
+    }
+
+    pub fn relayed(apparent: SocketAddr, actual: SocketAddr, lease: Lease) -> Self {
+        Self {
+            lease: Some(lease),
+            ..Self::direct(apparent, actual)
         }
     }
 
@@ -139,6 +150,13 @@ impl Flows {
 
     pub fn is_empty(&self) -> bool {
         self.by_socket.read().is_empty()
+    }
+
+    /// The run has ended, and so have its connections.
+    pub fn end_leases(&self) {
+        for flow in self.by_socket.write().values_mut().flatten() {
+            flow.lease = None;
+        }
     }
 
     /// Forgets the sockets that the run has closed, once guard has read all that they sent.
