@@ -40,6 +40,7 @@ pub fn feed(input: &[u8]) {
         b'h' => prepare_hook(&text, workspace),
         b't' => follow_terminal(bytes),
         b'a' => crate::approval::editor::fuzz::relay(bytes),
+        b'v' => crate::wire::secrets::fuzz::feed(bytes),
         b'e' => judge(bytes, Stage::Exec),
         _ => judge(bytes, Stage::Check),
     }
@@ -214,6 +215,7 @@ mod tests {
         #[test]
         fn each_target_passes_its_own_check(input in prop_oneof![
             r"r(read|edit|shell)\([a/*{},.\[\] ]{0,6}\)\n[a/*{},.\[ ~\\]{0,6}",
+            r#"v(a|b|\\|%|6|1|n|"|\xe9){1,9}\n(a|b|\\|%|61|u0061|ud83d|n|"|\x01|\x00){0,24}"#,
             r"m(TOKEN=|#|\[|\x1b|a|\n|\u{202e}){0,6}",
             r#"g\[a\]\n(k ?=|"|\\|n|\n|\r| |#|x){0,8}"#,
             r"iDIRC\x00{3}[\x02\x04]\x00{3}[\x00\x01][a-z]{60}\x00\x01\x00?a\x00{0,9}",

@@ -14,6 +14,7 @@ mod records;
 mod review;
 mod roles;
 mod scripts;
+mod secrets;
 mod supervisor;
 mod support;
 mod undo;

@@ -3,7 +3,7 @@
 
 Each STEP becomes one tool call, one per turn; after the last the model says
 "done". A STEP is a shell command, `write:PATH:TEXT` for the agent's own file
-tool, `mcp:` for the tool of mcp_server.py, or `subagent:COMMAND` for a subagent
+tool, `read:PATH` or `edit:PATH:OLD:NEW` for its other file tools, `mcp:` for the tool of mcp_server.py, or `subagent:COMMAND` for a subagent
 that runs COMMAND; that cannot be one of the first two steps. What the agent reports for each step is appended to --results.
 
 Speaks just enough of Anthropic Messages, OpenAI Chat Completions, OpenAI
@@ -17,6 +17,7 @@ import argparse
 import json
 import os
 import shlex
+import ssl
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -28,6 +29,8 @@ Json = dict[str, Any]
 
 SHELL_TOOLS = ("Bash", "bash", "exec_command", "shell_command", "run_shell_command", "exec")
 WRITE_TOOLS = ("Write", "write", "write_file", "create")
+READ_TOOLS = ("Read", "read", "read_file")
+EDIT_TOOLS = ("Edit", "edit", "replace")
 # mini-swe-agent ignores a plain "done": it stops only on this command.
 SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 # A subagent's task, by which its requests are known.
@@ -89,6 +92,29 @@ class Script:
                 self.recorded = index + 1
 
 
+def file_tool_call(step: str, tools: Json) -> tuple[str, Json] | None:
+    """The call for a `read:` or `edit:` step, if the agent has such a tool."""
+    kind, path, *change = step.split(":", 3)
+    name = next((name for name in (READ_TOOLS if kind == "read" else EDIT_TOOLS) if name in tools), None)
+    if name is None:
+        return None
+    offered = {key: os.path.abspath(path) for key in ("file_path", "filePath", "path")}
+    offered |= dict(zip(("old_string", "new_string"), change)) | dict(zip(("oldString", "newString"), change))
+    offered["instruction"] = "scripted step"
+    return name, {key: value for key, value in offered.items() if key in tools[name].get("properties", {})}
+
+
+def file_command(step: str, shell: str) -> str:
+    """The same step for an agent that has only a shell. OLD and NEW are whole lines."""
+    kind, path, *change = step.split(":", 3)
+    if kind == "read":
+        return f"cat {shlex.quote(path)}"
+    old, new = change
+    if shell in ("exec", "exec_command"):
+        return f"apply_patch <<'EOF'\n*** Begin Patch\n*** Update File: {path}\n@@\n-{old}\n+{new}\n*** End Patch\nEOF"
+    return shlex.join(["sed", "-i", f"s/{old}/{new}/", path])
+
+
 def plan(step: str, shell: str, tools: Json) -> tuple[str, Json | str]:
     """Turn a step into a tool name and arguments, given the tools on offer."""
     if step == "mcp:":
@@ -97,6 +123,10 @@ def plan(step: str, shell: str, tools: Json) -> tuple[str, Json | str]:
         return next((name for name in tools if name.endswith("peek")), "mcp__mock__peek"), {}
     if step.startswith("subagent:"):
         return next((name, args) for name, args in SUBAGENT_TOOLS.items() if name in tools)
+    if step.startswith(("read:", "edit:")):
+        if call := file_tool_call(step, tools):
+            return call
+        step = file_command(step, shell)
     if step.startswith("write:"):
         path, _, text = step.removeprefix("write:").partition(":")
         for name in WRITE_TOOLS:
@@ -236,9 +266,13 @@ DIALECTS: dict[str, Callable[[Script, Json], tuple[Json, list[Json]]]] = {
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     script: Script
+    requests: Path
 
     def do_POST(self) -> None:
         raw = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        with self.script.lock, self.requests.open("a") as out:
+            head = f"{self.path}\n{self.headers}"
+            print(json.dumps({"head": head, "body": raw.decode(errors="replace")}), file=out)
         path = self.path.partition("?")[0]
         dialect = next((d for suffix, d in DIALECTS.items() if path.endswith(suffix)), None)
         if dialect is None:
@@ -268,11 +302,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--port", type=int, default=0, help="default: any free port")
     parser.add_argument("--results", type=Path, required=True, help="JSON-lines file to write")
+    parser.add_argument("--requests", type=Path, default=os.devnull, help="JSON-lines file for each request")
+    parser.add_argument("--tls", nargs=2, metavar=("CERTIFICATE", "KEY"))
     parser.add_argument("steps", nargs="*", metavar="STEP")
     options = parser.parse_args()
     options.results.write_text("")
     Handler.script = Script(options.steps, options.results)
     server = ThreadingHTTPServer(("127.0.0.1", options.port), Handler)
+    Handler.requests = options.requests
+    if options.tls:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(*options.tls)
+        server.socket = context.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
     print(server.server_port, flush=True)  # tells the launcher that we are listening
     server.serve_forever()
 

@@ -26,7 +26,14 @@ const ENTRY_PATTERNS: [&str; 4] = ["read_only", "ordinary", "effects", "covers"]
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=policies");
     let out = PathBuf::from(std::env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
-    for name in ["places", "state", "servers", "credentials", "programs"] {
+    for name in [
+        "places",
+        "state",
+        "servers",
+        "credentials",
+        "programs",
+        "bindings",
+    ] {
         let table = read(format!("policies/{name}.toml"))?;
         fs::write(
             out.join(format!("{name}.json")),

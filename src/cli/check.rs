@@ -58,6 +58,9 @@ struct Subject {
     /// Judge connecting to HOST:PORT, a URL or unix:PATH
     #[arg(long, value_name = "HOST:PORT")]
     egress: Option<String>,
+    /// Say whether the program of --by gets the real value of this secret
+    #[arg(long, value_name = "NAME")]
+    secret: Option<String>,
     /// Judge one {"command": ...} for each line of stdin, and print one verdict for each
     #[arg(long)]
     batch: bool,
@@ -93,8 +96,12 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
         context,
         caller,
     };
+    if let Some(name) = &args.subject.secret {
+        let verdict = super::secrets::verdict(&checker.context, name, &checker.caller.program);
+        return checker.report(None, &verdict, args.json);
+    }
     match checker.request(args.subject)? {
-        Some(request) => checker.check_one(&request, args.json),
+        Some(request) => checker.report(Some(&request), &checker.judge(&request), args.json),
         None => checker.check_batch(),
     }
 }
@@ -167,12 +174,16 @@ impl Checker {
         self.gateway.judge(request, &self.caller)
     }
 
-    fn check_one(&self, request: &Request, json: bool) -> anyhow::Result<ExitCode> {
-        let verdict = self.judge(request);
+    fn report(
+        &self,
+        request: Option<&Request>,
+        verdict: &Verdict,
+        json: bool,
+    ) -> anyhow::Result<ExitCode> {
         let text = if json {
-            as_json(&verdict)
+            as_json(verdict)
         } else {
-            self.explain(request, &verdict) + "\n"
+            self.explain(request, verdict) + "\n"
         };
         // The status is the verdict, even for a reader that has gone.
         match write!(io::stdout(), "{text}") {
@@ -230,16 +241,18 @@ impl Checker {
         Ok(ExitCode::SUCCESS)
     }
 
-    fn explain(&self, request: &Request, verdict: &Verdict) -> String {
+    fn explain(&self, request: Option<&Request>, verdict: &Verdict) -> String {
         let name = |value: &dyn std::fmt::Debug| format!("{value:?}").to_lowercase();
         let is_serious = |finding: &Finding| finding.level > Level::Allow;
         let has_serious = verdict.findings.iter().any(is_serious);
         let reason = match request {
             _ if !verdict.reason.is_empty() => verdict.reason.clone(),
-            Request::Egress(Destination::Listen(_)) => {
+            Some(Request::Egress(Destination::Listen(_))) => {
                 "but no rule opens the port to other machines".into()
             }
-            Request::Read(_) if !self.context.policy.watch_reads => "reads are not watched".into(),
+            Some(Request::Read(_)) if !self.context.policy.watch_reads => {
+                "reads are not watched".into()
+            }
             _ if has_serious => {
                 format!("{} mode does not ask about it", self.gateway.mode())
             }

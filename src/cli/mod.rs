@@ -17,6 +17,7 @@ mod review;
 mod run;
 mod run_selection;
 mod runs;
+mod secrets;
 mod suggest;
 mod undo;
 mod workspace_option;
@@ -67,6 +68,7 @@ enum Command {
     Undo(undo::Args),
     Review(review::Args),
     Policy(policy::Args),
+    Secrets(secrets::Args),
     Doctor(doctor::Args),
     Completions(manual::CompletionsArgs),
     Man(manual::ManArgs),
@@ -151,6 +153,7 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Review(args) => review::main(args),
         Command::Runs(args) => runs::main(args),
         Command::Log(args) => log::main(args),
+        Command::Secrets(args) => secrets::main(args),
         Command::Policy(args) => policy::main(args),
         Command::Completions(args) => manual::completions(args, Cli::command()),
         Command::Man(args) => manual::man(args, Cli::command()),

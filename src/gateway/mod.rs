@@ -14,6 +14,7 @@ mod question;
 mod random_names;
 mod remedy;
 mod scope;
+mod secrets;
 mod state;
 mod temp_file;
 mod verdict;

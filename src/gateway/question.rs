@@ -74,6 +74,8 @@ impl Gateway {
             .map(|(cover, _)| cover.to_string());
         let commands = grants.iter().filter_map(|grant| grant.command.as_ref());
         let agents = commands.filter_map(|command| Profile::of(&command.argv));
+        let commands = grants.iter().filter_map(|grant| grant.command.as_ref());
+        let secrets = commands.filter_map(|command| self.describe_secrets(command, caller));
         let started = self.started_agent(&verdict, caller);
         let logins = agents.map(|agent| agent.name).chain(started);
         let logins = logins.map(|name| format!("use the login, hosts and state of {name}"));
@@ -82,6 +84,7 @@ impl Gateway {
             .reaches(&verdict.intents, caller, &self.context);
         let covers = covers
             .chain(logins)
+            .chain(secrets)
             .chain(reaches.iter().filter_map(Reach::describe))
             .filter(|text| said.insert(text.clone()))
             .collect();

@@ -1,8 +1,10 @@
 //! What the built-in inspectors know.
 
 mod agents;
+mod variables;
 
 use std::cell::LazyCell;
+use std::ffi::OsString;
 use std::sync::Arc;
 
 use self::agents::Agents;
@@ -26,16 +28,21 @@ pub struct Context {
 
 impl Context {
     pub fn new(workspace: Workspace, policy: Policy) -> Self {
-        let workspace = Arc::new(workspace);
+        let (workspace, policy) = (Arc::new(workspace), Arc::new(policy));
         Self {
             places: Arc::new(Places::new(&workspace, &policy)),
             agents: Arc::new(Agents::new(&workspace, policy.profile.as_ref())),
             identifier: Arc::default(),
-            secrets: Arc::new(secrets::Table::new(&workspace.state_dir, Vec::new())),
+            secrets: Arc::new(variables::table(&workspace, &policy)),
             workspace,
-            policy: Arc::new(policy),
+            policy,
             launch: Arc::default(),
         }
+    }
+
+    /// The variables that a run inherits, with their real values. Their secrets are known from now on.
+    pub fn read_variables(&self) -> Vec<(OsString, OsString)> {
+        variables::read(&self.secrets, &self.workspace, &self.policy)
     }
 
     /// The program that `exec` has started.

@@ -117,6 +117,8 @@ pub struct Policy {
     pub tls_pass: Vec<rule::Rule>,
     /// The resolvers.
     pub resolvers: Vec<Resolver>,
+    /// The `[[secret]]` tables of trusted layers.
+    pub secrets: Vec<super::secrets::Declared>,
     /// The remembered answers.
     pub answers: Answers,
     /// The variables that the agent does not inherit.
@@ -150,6 +152,7 @@ impl Default for Policy {
             origins: Mutex::default(),
             tls_pass: Vec::new(),
             resolvers: Vec::new(),
+            secrets: Vec::new(),
             answers: Answers::default(),
             removed_variables: Vec::new(),
             unwanted_variables: Vec::new(),

@@ -15,6 +15,8 @@ mod profile;
 mod resolver;
 mod rule;
 pub mod saved;
+mod secret_rules;
+mod secrets;
 mod show;
 mod suggestion;
 

@@ -91,6 +91,7 @@ impl Display for Policy {
                 toml_string(&resolver.reason)
             )?;
         }
+        self.secrets.iter().try_for_each(|secret| secret.fmt(out))?;
         writeln!(out, "\n[reads]\nwatch = {}", self.watch_reads)?;
         let removed = self
             .removed_variables

@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::command::Command;
+use crate::secrets::Release;
 
 /// Who a process is to guard.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -121,6 +122,8 @@ pub struct Program {
     pub(crate) approved: Flag,
     /// For a known agent that a command has started: whether the user lets it have its login.
     pub(crate) has_login: OnceLock<bool>,
+    /// The real secrets that it got at its exec.
+    pub(crate) released: OnceLock<Release>,
     /// A command has reached into it.
     pub(crate) tampered: Flag,
     /// It has opened code of the project's or the run's.

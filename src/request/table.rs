@@ -106,6 +106,14 @@ impl Programs {
         running.map(|(id, _)| *id).collect()
     }
 
+    /// Keeps commands out of `program` from now on, and says whether none has got in before.
+    pub fn shield_intact(&self, program: &Program) -> bool {
+        // The lock keeps this from coming between the look and the mark in `admits`.
+        let _threads = self.threads.write();
+        program.approved.raise();
+        !program.tampered.is_raised()
+    }
+
     /// The threads of the agent and the tools.
     pub fn shielded(&self) -> Vec<u32> {
         let threads = self.threads.read();
@@ -148,6 +156,7 @@ fn orphaned(agent: &Program) -> Program {
         part: Part::None,
         starters: agent.starters.clone(),
         labels: agent.labels.clone(),
+        released: agent.released.clone(),
         ..Program::default()
     };
     if agent.is_shielded() {

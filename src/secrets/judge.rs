@@ -24,12 +24,16 @@ pub fn secret_parts(name: &[u8], value: &[u8], setting: Setting) -> Vec<Range<us
     let known = known::get();
     let start = value.len() - value.trim_ascii_start().len();
     let text = value.trim_ascii();
-    if text.len() < SHORTEST || is_path(text) || known.is_sample(text) || is_reference(text) {
+    if text.len() < SHORTEST {
         return Vec::new();
     }
     let is_named = known.is_secret_name(name) && !known.is_public_name(name);
     let is_doubted = setting == Setting::EnvironmentFile && !known.is_public_name(name);
     let mut parts = secret_parts_of_text(text);
+    let is_suspect = is_named || is_doubted || !parts.is_empty();
+    if !is_suspect || is_path(text) || known.is_sample(text) || is_reference(text) {
+        return Vec::new();
+    }
     let is_structured = is_url(text) || !parts.is_empty() && is_document(text);
     if is_url(text) && (is_named || is_doubted) && !is_local_url(text) {
         parts.extend(generated_pieces_of_url(text));
@@ -40,6 +44,11 @@ pub fn secret_parts(name: &[u8], value: &[u8], setting: Setting) -> Vec<Range<us
     parts
         .map(|part| start + part.start..start + part.end)
         .collect()
+}
+
+/// Whether a variable, a header or a parameter of this name holds a secret.
+pub fn is_secret_name(name: &[u8]) -> bool {
+    known::get().is_secret_name(name)
 }
 
 /// The secrets that free text gives away, such as a shell's history: in order and apart.
@@ -53,6 +62,7 @@ pub fn secret_parts_of_text(text: &[u8]) -> Vec<Range<usize>> {
             value.len() >= SHORTEST
                 && !known.is_sample(value)
                 && !is_path(value)
+                && !is_expansion(value)
                 && !is_local_url(word_around(text, part))
         });
     merged(parts.collect())
@@ -96,6 +106,11 @@ fn after_scheme(value: &[u8]) -> usize {
             && value[..scheme.len()].eq_ignore_ascii_case(scheme.as_bytes())
     };
     schemes.find(has).map_or(0, str::len)
+}
+
+/// `$token` or `$1$2` in a script, but not a hash such as `$2b$10$...`.
+fn is_expansion(value: &[u8]) -> bool {
+    value.starts_with(b"$") && !scan::is_mixed(value)
 }
 
 fn is_reference(value: &[u8]) -> bool {

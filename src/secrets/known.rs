@@ -24,6 +24,8 @@ pub struct Known {
     samples: Vec<&'static str>,
     /// Words by which a name says that its value is public.
     public: Vec<&'static str>,
+    /// The last two words of names that hold no secret, joined by a hyphen.
+    harmless: Vec<&'static str>,
     strong: Vec<&'static str>,
     about: Vec<&'static str>,
     last: Vec<&'static str>,
@@ -48,6 +50,7 @@ impl Known {
                 "segmented" => known.segmented.extend(words.split(' ')),
                 "sample" => known.samples.extend(words.split(' ')),
                 "public" => known.public.extend(words.split(' ')),
+                "harmless" => known.harmless.extend(words.split(' ')),
                 "strong" => known.strong.extend(words.split(' ')),
                 "about" => known.about.extend(words.split(' ')),
                 "last" => known.last.extend(words.split(' ')),
@@ -98,8 +101,10 @@ impl Known {
     }
 
     pub fn is_public_name(&self, name: &[u8]) -> bool {
-        words(name).any(|word| is_in(&self.public, word))
-            && !words(name).any(|word| is_in(&self.strong, word))
+        let words: Vec<_> = words(name).collect();
+        let ending = words[words.len().saturating_sub(2)..].join(&b'-');
+        (words.iter().any(|word| is_in(&self.public, word)) || is_in(&self.harmless, &ending))
+            && !words.iter().any(|word| is_in(&self.strong, word))
     }
 
     /// Whether a variable, option, header or field of this name holds a secret.

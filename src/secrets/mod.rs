@@ -1,15 +1,27 @@
 //! Recognises secrets, hides them in what guard shows, and keeps the run's table of stand-ins.
 
 mod binding;
+mod built_in;
+mod escapes;
 mod judge;
 mod key;
 mod known;
 mod mask;
+mod release;
+mod replace;
 mod scan;
+mod secret;
 mod stand_in;
 mod table;
+#[cfg(test)]
+mod tests;
+mod variables;
 
 pub use binding::{Binding, Destination, Host};
-pub use judge::{Setting, secret_parts, secret_parts_of_text};
+pub use built_in::{model_hosts, regional_model_hosts};
+pub use judge::{Setting, is_secret_name, secret_parts, secret_parts_of_text};
 pub use mask::{MASK, mask, mask_words};
-pub use table::{Found, Secret, Table};
+pub use release::{Release, Strings};
+pub use replace::{Length, Pair, Replacer, Replacing};
+pub use secret::Secret;
+pub use table::{Found, Settings, Table};

@@ -1,16 +1,24 @@
 //! The secrets that guard keeps from one run, each with its stand-in and its hosts.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, OnceLock};
 
+use memchr::memmem;
 use parking_lot::RwLock;
+use percent_encoding::percent_decode;
 
-use super::binding::{Binding, Host};
+use super::binding::{Binding, Destination, Host};
+use super::judge::{self, Setting};
 use super::key::{self, Key};
-use super::stand_in;
+use super::secret::Secret;
+use super::variables::{self, Variable};
+use super::{built_in, stand_in};
 
 /// A secret where it was found.
 #[derive(Clone, Copy, Default)]
@@ -27,48 +35,52 @@ pub struct Found<'a> {
     pub hosts: &'a [Host],
 }
 
-/// It has no `Debug`, so that it cannot end up in a log.
-#[derive(Clone)]
-pub struct Secret {
-    pub value: Vec<u8>,
-    /// What a server expects, and a program would print.
-    pub meaning: Vec<u8>,
-    pub stand_in: String,
-    /// Each name that it has been found under, with the file if it was in one.
-    pub places: Vec<(String, Option<PathBuf>)>,
-    pub hosts: Vec<Host>,
-}
-
-impl Secret {
-    /// Whether guard puts it in place on the wire, so that a program can work with the stand-in.
-    pub fn is_bound(&self) -> bool {
-        !self.hosts.is_empty()
-    }
+/// What the policy says about secrets.
+pub struct Settings {
+    /// Its `[[secret]]` tables.
+    pub bindings: Vec<Binding>,
+    /// Whether a rule denies the secret of this name to the whole run, so that it is not bound.
+    pub is_denied: Box<dyn Fn(&str) -> bool + Send + Sync>,
 }
 
 pub struct Table {
     state_directory: PathBuf,
     key: OnceLock<Key>,
-    bindings: Vec<Binding>,
-    entries: RwLock<Entries>,
+    settings: Settings,
+    by_stand_in: RwLock<BTreeMap<Vec<u8>, Arc<Secret>>>,
+    variables: OnceLock<Vec<Variable>>,
+    has_unbound: AtomicBool,
     is_released: AtomicBool,
-}
-
-#[derive(Default)]
-struct Entries {
-    by_stand_in: HashMap<Vec<u8>, Arc<Secret>>,
+    on_release: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
 impl Table {
-    /// Reads nothing yet. `bindings` are the policy's.
-    pub fn new(state_directory: &Path, bindings: Vec<Binding>) -> Self {
+    /// Reads nothing yet.
+    pub fn new(state_directory: &Path, settings: Settings) -> Self {
         Self {
             state_directory: state_directory.to_owned(),
             key: OnceLock::new(),
-            bindings,
-            entries: RwLock::default(),
+            settings,
+            by_stand_in: RwLock::default(),
+            variables: OnceLock::new(),
+            has_unbound: AtomicBool::new(false),
             is_released: AtomicBool::new(false),
+            on_release: OnceLock::new(),
         }
+    }
+
+    /// As [`judge::secret_parts`], but a name that the policy declares always holds a secret.
+    pub fn secret_parts(&self, name: &[u8], value: &[u8], setting: Setting) -> Vec<Range<usize>> {
+        let parts = judge::secret_parts(name, value, setting);
+        if parts.is_empty() && value.len() >= judge::SHORTEST && self.declares(name) {
+            return Vec::from_iter(Some(0..value.len()));
+        }
+        parts
+    }
+
+    fn declares(&self, name: &[u8]) -> bool {
+        let mut bindings = self.settings.bindings.iter();
+        bindings.any(|binding| binding.name.as_bytes() == name)
     }
 
     /// The stand-in for `value`, which is not registered by this.
@@ -81,7 +93,7 @@ impl Table {
 
     /// The secret that `value` stands in for.
     pub fn behind(&self, value: &[u8]) -> Option<Arc<Secret>> {
-        self.entries.read().by_stand_in.get(value).cloned()
+        self.by_stand_in.read().get(value).cloned()
     }
 
     /// Adds a secret, or another place of a known one. It is bound to the hosts that come with it,
@@ -100,35 +112,123 @@ impl Table {
             })?;
         }
         let stand_in = self.stand_in(found.value);
-        let hosts = [found.hosts, &self.hosts_of(found.name)].concat();
-        let mut entries = self.entries.write();
-        let entry = entries.by_stand_in.entry(stand_in.clone().into());
-        let entry = entry.or_insert_with(|| {
+        let mut hosts = [found.hosts, &self.hosts_of(found.name)].concat();
+        if (self.settings.is_denied)(found.name) {
+            hosts.clear();
+        }
+        let mut secrets = self.by_stand_in.write();
+        let entry = secrets.entry(stand_in.clone().into()).or_insert_with(|| {
             Arc::new(Secret {
                 value: found.value.to_vec(),
                 meaning: found.meaning.unwrap_or(found.value).to_vec(),
                 stand_in,
                 places: Vec::new(),
                 hosts: Vec::new(),
+                is_declared: false,
+                is_common_word: is_common_word(found.value),
             })
         });
         let secret = Arc::make_mut(entry);
         let place = (found.name.to_owned(), found.file.map(Path::to_owned));
         add_new(&mut secret.places, [place]);
         add_new(&mut secret.hosts, hosts);
+        secret.is_declared |= self.declares(found.name.as_bytes());
+        self.has_unbound.fetch_or(!secret.is_bound(), SeqCst);
         Some(entry.clone())
+    }
+
+    /// Registers the secrets in guard's `environment`. `hosts_for` gives the hosts for which the
+    /// user's settings use a variable.
+    pub fn read_variables(
+        &self,
+        environment: &[(OsString, OsString)],
+        hosts_for: impl Fn(&str) -> Vec<Host>,
+    ) {
+        for (name, value) in environment {
+            let (name, value) = (name.to_string_lossy(), value.as_bytes());
+            for part in self.secret_parts(name.as_bytes(), value, Setting::Environment) {
+                let url = variables::url_with_login(value, &part);
+                let decoded: Vec<u8> = percent_decode(&value[part.clone()]).collect();
+                let mut hosts = hosts_for(&name);
+                hosts.extend(url.and_then(|url| url.parse().ok()));
+                self.register(Found {
+                    name: &name,
+                    value: &value[part],
+                    meaning: url.map(|_| &*decoded),
+                    file: None,
+                    hosts: &hosts,
+                });
+            }
+        }
+        let secrets = self.select(|_| true);
+        self.variables
+            .get_or_init(|| variables::holding(environment, secrets));
+    }
+
+    /// The variables of guard's environment that hold secrets.
+    pub fn variables(&self) -> &[Variable] {
+        self.variables.get().map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether a secret may be known that has no hosts. This is cheap.
+    pub fn has_unbound(&self) -> bool {
+        self.has_unbound.load(SeqCst)
+    }
+
+    /// The variable that the run knows as `name` with the value `shown`, from guard's environment
+    /// or from a file, unless it works on the wire.
+    pub fn unbound_variable(&self, name: &OsStr, shown: &OsStr) -> Option<Variable> {
+        let mut inherited = self.variables().iter();
+        let inherited = inherited.find(|it| it.name == name && it.shown == shown);
+        let variable = inherited.cloned().or_else(|| {
+            let secret = self.behind(shown.as_bytes())?;
+            let is_its = secret.names().any(|own| name == own);
+            is_its.then(|| Variable {
+                name: name.to_owned(),
+                real: OsStr::from_bytes(&secret.meaning).to_owned(),
+                shown: shown.to_owned(),
+                secrets: vec![secret],
+            })
+        });
+        variable.filter(|it| !it.secrets.iter().any(|secret| secret.is_bound()))
     }
 
     /// The hosts to which a secret of this name is bound.
     pub fn hosts_of(&self, name: &str) -> Vec<Host> {
-        let bindings = self.bindings.iter().filter(|binding| binding.name == name);
+        if !self.declares(name.as_bytes()) {
+            return built_in::hosts_of(name);
+        }
+        let bindings = self.settings.bindings.iter();
+        let bindings = bindings.filter(|binding| binding.name == name);
         bindings.flat_map(|binding| binding.hosts.clone()).collect()
+    }
+
+    /// The secrets that `is_wanted`.
+    pub fn select(&self, is_wanted: impl Fn(&Secret) -> bool) -> Vec<Arc<Secret>> {
+        let secrets = self.by_stand_in.read();
+        let wanted = secrets.values().filter(|secret| is_wanted(secret));
+        wanted.cloned().collect()
+    }
+
+    pub fn bound_to(&self, destination: Destination) -> Vec<Arc<Secret>> {
+        self.select(|secret| secret.is_bound_to(destination))
     }
 
     /// A command is about to get a real secret, which it could print. From now on, requests to the
     /// agent's model are masked. Call it before the command can have the secret.
     pub fn note_release(&self) {
-        self.is_released.store(true, SeqCst);
+        if !self.is_released.swap(true, SeqCst) {
+            self.on_release.get().inspect(|react| react());
+        }
+    }
+
+    pub fn is_released(&self) -> bool {
+        self.is_released.load(SeqCst)
+    }
+
+    /// Has `react` called at the first release.
+    pub fn on_release(&self, react: impl Fn() + Send + Sync + 'static) {
+        self.on_release.get_or_init(|| Box::new(react));
     }
 }
 
@@ -138,4 +238,14 @@ fn add_new<T: PartialEq>(list: &mut Vec<T>, items: impl IntoIterator<Item = T>) 
             list.push(item);
         }
     }
+}
+
+/// Whether `value` is a word in the path of the working directory or of the home directory.
+fn is_common_word(value: &[u8]) -> bool {
+    let is_letter = |byte: &u8| byte.is_ascii_lowercase() || b"-_".contains(byte);
+    value.iter().all(is_letter)
+        && [std::env::current_dir().ok(), std::env::home_dir()]
+            .iter()
+            .flatten()
+            .any(|path| memmem::find(path.as_os_str().as_encoded_bytes(), value).is_some())
 }

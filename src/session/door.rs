@@ -385,7 +385,7 @@ fn moves_directory(request: &Request) -> bool {
         .any(|end| end.kind() == Some(Kind::Directory))
 }
 
-fn own_finding(level: Level, id: &'static str, reason: String) -> Finding {
+pub(super) fn own_finding(level: Level, id: &'static str, reason: String) -> Finding {
     Finding {
         inspector: "guard".into(),
         ..Finding::new(level, id, reason)

@@ -1,6 +1,6 @@
 //! The start and the end of a run.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::os::fd::RawFd;
 use std::path::PathBuf;
 use std::process::ExitStatus;
@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 
 use super::editor::{self, Followers};
 use super::records::Records;
+use super::secret_hosts::SecretHosts;
 use crate::approval::{self, Approver, AskVia};
 use crate::audit::report::Reports;
 use crate::audit::{Ending, Log, Run, Summary};
@@ -39,6 +40,7 @@ pub struct Session {
     pub(super) hooks: Option<Arc<Hooks>>,
     /// The process and the line of the latest refused exec.
     pub(super) refused_exec: Mutex<(u32, Option<String>)>,
+    secret_hosts: Arc<SecretHosts>,
     run: Run,
     reports: Reports,
     quiet: bool,
@@ -178,6 +180,8 @@ impl Session {
             hooks.session_started(settings.task.as_deref());
         }
         let (quiet, refused_exec) = (settings.quiet, Default::default());
+        let wire = Arc::default();
+        let secret_hosts = SecretHosts::connect(&context, &records, &wire);
         Ok((
             Self {
                 context,
@@ -191,7 +195,8 @@ impl Session {
                 quiet,
                 refused_exec,
                 trust,
-                wire: Arc::default(),
+                wire,
+                secret_hosts,
             },
             argv,
         ))
@@ -200,11 +205,6 @@ impl Session {
     /// Whether opens for reading are judged.
     pub fn watches_reads(&self) -> bool {
         self.context.policy.watch_reads
-    }
-
-    /// Whether the agent gets this variable of guard's environment.
-    pub fn passes_variable(&self, name: &OsStr) -> bool {
-        self.context.policy.passes_variable(name)
     }
 
     /// Loads what judging the launch of `argv` will need, and decides nothing.
@@ -267,6 +267,7 @@ impl Session {
                 changes_not_kept: totals.not_kept,
             };
             self.records.summary.publish(&self.run, &ending);
+            self.secret_hosts.explain_failure(status);
             self.reports
                 .write(&self.run, &self.records.summary, status, &ending)?;
         }

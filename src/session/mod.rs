@@ -9,6 +9,8 @@ mod lifecycle;
 mod network;
 mod records;
 mod roles;
+mod secret_hosts;
+mod secret_variables;
 mod traffic;
 mod trust;
 

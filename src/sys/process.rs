@@ -101,6 +101,35 @@ pub fn soft_limit(tid: Tid, resource: nix::sys::resource::Resource) -> u64 {
     limits[0]
 }
 
+/// Sets another process's soft and hard limit to zero.
+pub fn forbid(tid: Tid, resource: nix::sys::resource::Resource) -> nix::Result<()> {
+    let limits = [0u64; 2];
+    // SAFETY: the array is laid out as `struct rlimit64`, and the old limit is not asked for.
+    let result = unsafe {
+        libc::syscall(
+            libc::SYS_prlimit64,
+            tid.0,
+            resource as u32,
+            &raw const limits,
+            0usize,
+        )
+    };
+    Errno::result(result).map(drop)
+}
+
+/// The stack pointer with which the kernel started the process's program.
+pub fn start_of_stack(tid: Tid) -> nix::Result<u64> {
+    const AFTER_NAME: usize = 25;
+    let stat = super::procfs::read(tid, "stat")?;
+    let stat = String::from_utf8_lossy(&stat);
+    let field = stat
+        .rsplit_once(") ")
+        .and_then(|(_, rest)| rest.split(' ').nth(AFTER_NAME));
+    field
+        .and_then(|field| field.parse().ok())
+        .ok_or(Errno::ESRCH)
+}
+
 /// Runs `action` while the waiting thread `tid` can wake on no CPU but this one, if it may run here at all.
 pub fn while_on_this_cpu<T>(tid: Tid, action: impl FnOnce() -> T) -> T {
     fn set_of(cpus: impl IntoIterator<Item = usize>) -> CpuSet {

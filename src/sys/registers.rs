@@ -38,6 +38,11 @@ impl Registers {
         self.0.rsp
     }
 
+    pub fn with_stack(mut self, address: u64) -> Self {
+        self.0.rsp = address;
+        self
+    }
+
     /// The call that the thread is leaving, with its result.
     pub fn returning(&self) -> Option<(Syscall, i64)> {
         let libc::user_regs_struct {
@@ -109,6 +114,11 @@ impl Registers {
 
     pub fn stack(&self) -> u64 {
         self.0.sp
+    }
+
+    pub fn with_stack(mut self, address: u64) -> Self {
+        self.0.sp = address;
+        self
     }
 
     /// Never known here: the result has taken the place of the first argument.

@@ -7,6 +7,7 @@ pub mod egress;
 pub mod relay;
 pub mod rewriter;
 pub mod runtime;
+pub mod secrets;
 pub mod server;
 pub mod stream;
 pub mod tcp;

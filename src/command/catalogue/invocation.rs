@@ -119,7 +119,7 @@ impl<'a> Invocation<'a> {
         }) || (is_open && self.words.first().is_some_and(|word| word.text == b"help"))
     }
 
-    fn is_dry_run(&self) -> bool {
+    pub(super) fn is_dry_run(&self) -> bool {
         let flags = self
             .outer
             .iter()

@@ -17,6 +17,7 @@ mod statement;
 #[cfg(test)]
 mod tests;
 mod tool;
+mod variables;
 
 pub use assessment::Hit;
 pub use effects::{Effects, Users};
@@ -24,6 +25,7 @@ pub use entry::{CommandClass, Loss, Severity};
 pub use index::{BUILDERS, BYPRODUCTS, COMPILED, GENERATED, UTILITIES};
 pub use invocation::Invocation;
 pub use tool::{ToolEntry, has_covers, is_idle_value, tool_entry};
+pub use variables::SecretNeeds;
 
 use super::options::{self, Arguments, Guess};
 use crate::request::{Caller, Command, Request};

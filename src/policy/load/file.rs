@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 use toml::Spanned;
 
 use crate::policy::collector::{self, Collector};
+use crate::policy::secrets::SecretTable;
 use crate::policy::{Limits, Mode, suggestion};
 use crate::request::Tool;
 use crate::{model, text, workspace};
@@ -42,6 +43,7 @@ pub struct PolicyFile {
     pub hooks: Texts,
     pub rules: Rules,
     pub resolver: Vec<ResolverTable>,
+    pub secret: Vec<SecretTable>,
     pub reads: Reads,
     pub env: Env,
     pub tls: Tls,
@@ -343,7 +345,7 @@ fn explain(message: &str, text: &str) -> String {
         }
         _ if message.contains("expected a sequence") => {
             format!(
-                "{message}; write a list as [\"a\", \"b\"], and each resolver under [[resolver]]"
+                "{message}; write a list as [\"a\", \"b\"], and each resolver or secret under [[resolver]] or [[secret]]"
             )
         }
         _ if text.trim_start().starts_with('{') => {

@@ -15,6 +15,7 @@ use self::layer::{Layer, Stack};
 use super::collector::HEADERS_VARIABLE;
 use super::rule::Name;
 use super::saved::trust;
+use super::secrets::Declared;
 use super::{Answers, Entry, List, Mode, NEEDS_READS, Options, Policy, Profile, Resolver, Rule};
 use crate::request::Tool;
 use crate::workspace::Workspace;
@@ -87,6 +88,7 @@ impl Policy {
         }
         policy.protect_records(workspace);
         policy.check_reads()?;
+        policy.check_secret_rules()?;
         Ok(policy)
     }
 
@@ -136,6 +138,7 @@ impl Policy {
         let mut policy = Self::default();
         policy.add_first(&Stack::named(name, workspace)?, workspace)?;
         policy.check_reads()?;
+        policy.check_secret_rules()?;
         Ok(policy)
     }
 
@@ -275,6 +278,14 @@ impl Policy {
             }
             self.resolvers
                 .push(Resolver::new(table, source, &mut self.regex_bytes)?);
+        }
+        for table in &file.secret {
+            let binding = table
+                .binding()
+                .map_err(|why| source.error(why.span(), why))?;
+            let origin = format!("{}:{}", source.name, source.line(table.name.span()));
+            self.secrets
+                .extend(is_trusted.then_some(Declared { binding, origin }));
         }
         let variables = if is_trusted {
             &mut self.removed_variables

@@ -46,6 +46,7 @@ struct Agent {
     hosts: Words,
     base_urls: Words,
     providers: BTreeMap<&'static str, Words>,
+    secrets: BTreeMap<&'static str, Words>,
     any_provider: bool,
     allow: Vec<String>,
     probes: Probes,
@@ -296,7 +297,14 @@ impl Profile {
     /// Allow rules for its hosts, which hold for the agent alone, and for its own commands.
     pub fn rules(&self) -> Vec<String> {
         let hosts = self.hosts().map(|rule| format!("{rule} by agent"));
-        hosts.chain(self.agent.allow.clone()).collect()
+        let is_set = |name: &str| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+        let secrets = self.agent.secrets.iter().filter(|(name, _)| is_set(name));
+        let secrets = secrets.flat_map(|(_, names)| names);
+        let secrets = secrets.map(|name| format!("secret({name}) by agent"));
+        hosts
+            .chain(secrets)
+            .chain(self.agent.allow.clone())
+            .collect()
     }
 
     /// Patterns for the state that only the agent and its helpers change.

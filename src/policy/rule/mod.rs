@@ -64,6 +64,8 @@ enum Pattern {
     Listen(RangeInclusive<u16>),
     /// The name of a signal's target.
     Process(Glob),
+    /// The name of a secret. No request is about one, so such a rule has no tool.
+    Secret(Name),
 }
 
 impl Rule {
@@ -107,6 +109,26 @@ impl Rule {
     pub fn holds_for(&self, program: &Program) -> bool {
         let holds = |by: &By| by.holds_for(program, self.strictness);
         self.by.as_ref().is_none_or(holds)
+    }
+
+    /// Whether it has no `by`.
+    pub fn is_for_everyone(&self) -> bool {
+        self.by.is_none()
+    }
+
+    /// Whether it ends in `by agent`.
+    pub fn is_by_agent(&self) -> bool {
+        matches!(self.by, Some(By::Agent))
+    }
+
+    /// Whether it is a `secret` rule.
+    pub fn is_on_secrets(&self) -> bool {
+        matches!(self.pattern, Pattern::Secret(_))
+    }
+
+    /// Whether it is a `secret` rule that matches `name`.
+    pub fn names_secret(&self, name: &str) -> bool {
+        matches!(&self.pattern, Pattern::Secret(pattern) if pattern.matches(name.as_ref()))
     }
 
     /// Whether it ends in `by PROGRAM`.
@@ -291,7 +313,7 @@ impl Rule {
     /// Whether it has no wildcard.
     pub fn is_exact(&self) -> bool {
         match &self.pattern {
-            Pattern::Everything => false,
+            Pattern::Everything | Pattern::Secret(_) => false,
             Pattern::Command(pattern) => pattern.is_exact(),
             Pattern::Paths(patterns) => patterns.iter().all(|pattern| pattern.split().1.is_empty()),
             Pattern::AbstractSocket(name) | Pattern::Process(name) => name.literal().is_some(),
@@ -403,6 +425,11 @@ fn parse_parts(text: &str, workspace: &Workspace) -> Result<(Option<Tool>, Patte
     let (name, rest) = text
         .split_once('(')
         .map_or((text, None), |(name, rest)| (name.trim_end(), Some(rest)));
+    if name.eq_ignore_ascii_case("secret") {
+        let name = rest.and_then(|rest| rest.strip_suffix(')'));
+        let name = name.ok_or("write `secret(NAME)`, or `secret(NAME) by PROGRAM`")?;
+        return Ok((None, Pattern::Secret(Name::parse(name)?)));
+    }
     let tool = Tool::ALL
         .into_iter()
         .find(|tool| name.eq_ignore_ascii_case(tool.name()));
@@ -452,6 +479,9 @@ fn holds_several(argument: &str) -> bool {
 fn unknown_tool(name: &str, rest: Option<&str>) -> String {
     let meant = match &*name.to_lowercase() {
         "bash" | "exec" | "command" | "run" => "shell",
+        "secrets" | "env" | "variable" => {
+            return format!("unknown tool `{name}`; did you mean `secret`?");
+        }
         "write" | "file" => "edit",
         "net" | "network" | "connect" | "webfetch" => "egress",
         _ if rest.is_none() && name.contains(' ') => {

@@ -15,7 +15,8 @@ impl Name {
     /// Reads a pattern.
     pub fn parse(text: &str) -> Result<Self, String> {
         let text = text.trim();
-        if text.is_empty() || text.contains(['=', '$', ' ']) {
+        let is_list = text.contains(',') && !text.contains('{');
+        if text.is_empty() || is_list || text.contains(['=', '$', ' ', '"', '\'', '(', ')']) {
             return Err(format!(
                 "`{text}` is no name of a variable; write one name or pattern, such as \"AWS_*\""
             ));

@@ -57,6 +57,8 @@ pub struct RuleSet {
     by_tool: [Index; Tool::ALL.len()],
     /// Where the rules are that end in `by PROGRAM`.
     by_program: Vec<u32>,
+    /// Where the `secret` rules are.
+    on_secrets: Vec<u32>,
     /// The directories on the way to what an `edit` rule holds back. Made when the first link is
     /// judged.
     ways: OnceLock<FxHashMap<PathBuf, u32>>,
@@ -115,11 +117,15 @@ impl RuleSet {
                     }
                     _ => index.unkeyed.push(position),
                 },
+                Pattern::Secret(_) => {}
                 _ => index.unkeyed.push(position),
             }
         }
         if entry.rule.is_by_program() {
             self.by_program.push(position);
+        }
+        if entry.rule.is_on_secrets() {
+            self.on_secrets.push(position);
         }
         self.entries.push(entry);
         self.ways.take();
@@ -129,6 +135,12 @@ impl RuleSet {
     /// The rules, in the order that they were added.
     pub fn entries(&self) -> &[Entry] {
         &self.entries
+    }
+
+    /// The `secret` rules.
+    pub fn on_secrets(&self) -> impl Iterator<Item = &Entry> {
+        let positions = self.on_secrets.iter();
+        positions.map(|position| &self.entries[*position as usize])
     }
 
     /// Whether a rule ends in `by` and the name of `program`.

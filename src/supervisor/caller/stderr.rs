@@ -44,6 +44,13 @@ pub fn deny(thread: &Thread, denial: Denial) -> nix::Result<()> {
         })
 }
 
+/// Tells `thread` something about a call that goes ahead, where guard can have its stderr.
+pub fn remark(thread: &Thread, line: &str) {
+    if thread.callers.features.pidfd_getfd {
+        write_for(thread, line.as_bytes()).or_log();
+    }
+}
+
 fn write_for(thread: &Thread, line: &[u8]) -> Result<()> {
     let stderr = thread.duplicate(libc::STDERR_FILENO)?;
     if poll(

@@ -10,6 +10,7 @@ use super::exec_check::Exec;
 use crate::debug::OrLog;
 use crate::request::{Caller, Command, Request, Stage};
 use crate::supervisor::call::Call;
+use crate::supervisor::caller::stderr;
 use crate::supervisor::path::{Last, Resolved};
 use crate::supervisor::serve::{Error, Outcome, Reply, Result, retrying};
 use crate::sys::fs::Stat;
@@ -92,6 +93,12 @@ fn exec(call: &Call, base: RawFd, first: usize, flags: i32) -> Outcome {
         ..Command::default()
     });
     call.decide(&request)?;
+    if let Some(line) = call.door.offer_secrets(&request).map_err(Error::Denied)? {
+        stderr::remark(call.caller, &line);
+    }
+    if call.pending.has_waited() {
+        call.pending.check_alive()?;
+    }
     // 3. Let the kernel do the exec. It reads the path and the arguments again, and another thread
     //    may have changed them, or the files, since the verdict. So the tracer has the result
     //    checked before the new program's first instruction.

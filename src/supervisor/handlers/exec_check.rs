@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use nix::errno::Errno;
 
+use super::exec_secrets;
 use crate::debug::OrLog;
 use crate::request::{Caller, Command, File, Request};
 use crate::session::{Door, Ruling, Session};
@@ -39,7 +40,14 @@ impl Exec {
         };
         self.processes.note_launched();
         if self.is_as_judged(&self.caller().arguments()) {
-            return self.started();
+            let old = self.caller().program();
+            if self.started().or_log().is_none() {
+                return stopped.kill();
+            }
+            // If this fails, the program has its stand-ins.
+            let caller = self.caller();
+            exec_secrets::give(stopped.tid, &Door::new(&self.session, &caller), &old).or_log();
+            return;
         }
         // Whatever goes wrong from here on, the process is killed.
         let suspect = Suspect(Some(stopped));
@@ -58,7 +66,9 @@ impl Exec {
             && self.caller().cwd() == self.cwd
     }
 
-    fn started(&self) {
+    /// After an error the program must not run, since it may hold another's secrets.
+    fn started(&self) -> nix::Result<()> {
+        self.take_back_secrets()?;
         if let Request::Shell(command) = &self.request {
             // Under another root, the program's libraries and settings are the caller's choice.
             let has_usual_root = procfs::read_link(self.pid, "root").is_ok_and(|root| root == "/");
@@ -66,6 +76,11 @@ impl Exec {
             Door::new(&self.session, &self.caller()).assign_role(command, file);
         }
         self.completed(Ok(()));
+        Ok(())
+    }
+
+    fn take_back_secrets(&self) -> nix::Result<()> {
+        exec_secrets::take_back(self.pid.into(), &self.caller().program())
     }
 
     fn completed(&self, outcome: Result<(), &str>) {
@@ -84,8 +99,10 @@ impl Exec {
         });
         let argv = procfs::split_strings(&cmdline.unwrap_or_default());
         if self.is_as_judged(&argv) {
-            self.started();
-            return drop(suspect.0.take());
+            if self.started().or_log().is_some() {
+                suspect.0.take();
+            }
+            return;
         }
         let caller = self.caller();
         let door = Door::new(&self.session, &caller);
@@ -100,6 +117,7 @@ impl Exec {
         };
         let actual = Request::Shell(command.clone());
         if is_known
+            && self.take_back_secrets().or_log().is_some()
             && matches!(
                 door.decide(&actual, &|| Some(Errno::EPERM)),
                 Ruling::Proceed

@@ -9,6 +9,7 @@ pub mod draft;
 pub mod entries;
 pub mod exec;
 mod exec_check;
+mod exec_secrets;
 mod held_move;
 pub mod identity;
 pub mod open;

@@ -36,8 +36,9 @@ pub fn start<T>(
 ) -> anyhow::Result<(Child, Listener, T)> {
     let c_string =
         |text: &OsStr| CString::new(text.as_bytes()).context("an argument holds a NUL byte");
-    let environment = std::env::vars_os()
-        .filter(|(name, _)| session.passes_variable(name))
+    let environment = session
+        .launch_environment()
+        .into_iter()
         .filter(|(name, _)| !session.trust.variables().any(|(own, _)| name == own))
         .chain((session.trust.variables()).map(|(name, path)| (name.into(), path.into())))
         .map(|(name, value)| c_string(&[name, value].join(OsStr::new("="))));

@@ -160,6 +160,10 @@ pub enum Need {
     /// As `Write`, and for the scripts that it runs too.
     Install,
     Reach,
+    /// The real values of these variables.
+    Secrets,
+    /// The same, and for all that it starts too.
+    Shares,
     /// The URLs in these files and variables of the user's.
     Mirror,
     /// Programs that act for it, and whose execs the approval covers.
