@@ -41,6 +41,7 @@ pub fn feed(input: &[u8]) {
         b't' => follow_terminal(bytes),
         b'a' => crate::approval::editor::fuzz::relay(bytes),
         b'v' => crate::wire::secrets::fuzz::feed(bytes),
+        b'w' => crate::wire::egress::fuzz::opening(bytes),
         b'e' => judge(bytes, Stage::Exec),
         _ => judge(bytes, Stage::Check),
     }

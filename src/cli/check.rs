@@ -10,6 +10,7 @@ use std::sync::Arc;
 use anyhow::{Context as _, anyhow};
 use serde::{Deserialize, Serialize};
 
+use super::check_requests;
 use super::policy::Layers;
 use crate::gateway::{By, Decision, Gateway, Verdict};
 use crate::inspect::{AdversaryInspector, Context, Finding, Inspector, Level};
@@ -55,7 +56,7 @@ struct Subject {
     /// Judge reading this file
     #[arg(long, value_name = "PATH")]
     read: Option<PathBuf>,
-    /// Judge connecting to HOST:PORT, a URL or unix:PATH
+    /// Judge connecting to HOST:PORT or unix:PATH, or a request such as 'POST https://HOST/PATH'
     #[arg(long, value_name = "HOST:PORT")]
     egress: Option<String>,
     /// Say whether the program of --by gets the real value of this secret
@@ -158,20 +159,17 @@ impl Checker {
             Some(("unix", name)) if name.starts_with('@') => Destination::Unix(name.into()),
             Some(("unix", path)) => Destination::Unix(self.file(path.as_ref()).path),
             Some(("listen", port)) => Destination::Listen(port.parse()?),
-            Some(("http" | "https", _)) => {
-                let url = url::Url::parse(text)?;
-                let (host, port) = url
-                    .host_str()
-                    .zip(url.port_or_known_default())
-                    .context("it names no host")?;
-                return self.destination(&format!("{host}:{port}"));
-            }
-            _ => Destination::Internet(policy::parse_peer(text).map_err(|why| anyhow!(why))?),
+            _ => Destination::Internet(check_requests::parse_peer(text)?),
         })
     }
 
     fn judge(&self, request: &Request) -> Verdict {
-        self.gateway.judge(request, &self.caller)
+        check_requests::judge(
+            request,
+            &self.gateway,
+            &self.caller,
+            &self.context.workspace,
+        )
     }
 
     fn report(

@@ -12,7 +12,7 @@ use super::{By, Verdict, random_names};
 use crate::command::catalogue;
 use crate::inspect::Context;
 use crate::policy::Rule;
-use crate::request::{Caller, Destination, Edit, Peer, Request};
+use crate::request::{Caller, Destination, Edit, HttpRequest, Peer, Request, Traffic};
 
 /// A choice of what an answer applies to.
 #[derive(Clone, Debug)]
@@ -193,6 +193,9 @@ fn narrowest(subject: &Request, verdict: &Verdict, context: &Context) -> Choice 
         }
         Request::Shell(_) => "this command",
         Request::Edit(_) | Request::Read(_) => "this file",
+        Request::Egress(Destination::Internet(peer)) if peer.traffic.http().is_some() => {
+            "this request"
+        }
         Request::Egress(Destination::Internet(Peer { port: Some(_), .. })) => "this host and port",
         Request::Egress(Destination::Internet(_)) => "this host",
         Request::Egress(_) => "this socket",
@@ -225,6 +228,35 @@ fn wider(subject: &Request, context: &Context) -> Vec<Choice> {
                     Rule::under(subject.tool(), directory, workspace),
                 )
             }))
+        }
+        Request::Egress(Destination::Internet(
+            peer @ Peer {
+                traffic: Traffic::Http(request),
+                ..
+            },
+        )) => {
+            let anywhere = HttpRequest::new(&request.method, "/");
+            let mut choices = vec![
+                (
+                    "this method, in its directory",
+                    Rule::for_directory(peer, request, workspace),
+                ),
+                (
+                    "this method, on this host",
+                    Rule::for_directory(peer, &anywhere, workspace),
+                ),
+                (
+                    "this host and port",
+                    Rule::exactly(
+                        &Request::Egress(Destination::Internet(peer.connection())),
+                        workspace,
+                    ),
+                ),
+            ];
+            if choices[0].1 == choices[1].1 {
+                choices.remove(0);
+            }
+            choices
         }
         Request::Egress(Destination::Internet(peer)) => {
             let any_port = Request::Egress(Destination::Internet(Peer {

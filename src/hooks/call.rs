@@ -72,6 +72,10 @@ fn tool_input(request: &Request) -> Value {
         ),
         Request::Edit(_) => (json!({}), &["op", "path", "source"]),
         Request::Read(_) => (json!({}), &["path"]),
+        Request::Egress(Destination::Internet(peer)) if peer.traffic.http().is_some() => (
+            json!({"destination": peer.to_string()}),
+            &["host", "address", "port", "method", "path"],
+        ),
         Request::Egress(to @ Destination::Internet(_)) => (
             json!({"destination": to.to_string()}),
             &["host", "address", "port"],

@@ -347,6 +347,16 @@ pub struct Peer {
     pub traffic: Traffic,
 }
 
+impl Peer {
+    /// The same peer, with nothing known of what is sent.
+    pub(crate) fn connection(&self) -> Self {
+        Self {
+            traffic: Traffic::Unread,
+            ..self.clone()
+        }
+    }
+}
+
 /// Whether `name` stands for this machine, whatever any resolver says.
 pub(crate) fn is_localhost(name: &str) -> bool {
     name.rsplit('.').next() == Some("localhost")

@@ -7,6 +7,7 @@ use super::denial::Denial;
 use super::door::Door;
 use crate::gateway::{Decision, Verdict};
 use crate::policy::Rule;
+use crate::request::http::normal_segment;
 use crate::request::{Destination, Peer, Protocol, Request, Traffic, is_localhost};
 use crate::wire::egress::{Admission, Rules};
 use crate::wire::rewriter::{Interest, Origin};
@@ -58,13 +59,16 @@ impl Door<'_> {
     }
 
     /// Decides on the traffic to a host that has `rules` on requests.
-    pub fn decide_traffic(&self, peer: Peer, rules: Rules) -> Result<(), Denial> {
+    pub fn decide_traffic(&self, mut peer: Peer, rules: Rules) -> Result<(), Denial> {
         // An answer has allowed the connection as a whole, and is not asked for again.
         if rules != Rules::AllowSome
             && !self.is_restricted(&peer)
             && !self.allows_quietly(peer.clone())
         {
             return Ok(());
+        }
+        if let Traffic::Http(request) = &mut peer.traffic {
+            self.hide_secrets(&mut request.path);
         }
         let request = self.decide_peer(peer)?;
         self.completed(&request, Ok(()));
@@ -77,11 +81,24 @@ impl Door<'_> {
         Denial::new(Errno::EACCES, what, reason)
     }
 
+    /// Some services take a token in the path, and hooks see a request unmasked.
+    fn hide_secrets(&self, path: &mut String) {
+        for secret in self.session.context.secrets.select(|_| true) {
+            let value = String::from_utf8_lossy(&secret.value);
+            let segments: Vec<_> = value.split('/').map(normal_segment).collect();
+            for spelling in [segments.join("/"), segments.join("%2F")] {
+                if path.contains(&spelling) {
+                    *path = path.replace(&spelling, &normal_segment(&secret.stand_in));
+                }
+            }
+        }
+    }
+
     /// Whether a rule on requests asks about or denies the traffic to `peer`.
     fn is_restricted(&self, peer: &Peer) -> bool {
         let context = &self.session.context;
         let (rules, request) = (context.policy.rules(), egress(peer.clone()));
-        let connection = egress(with(peer, Traffic::Unread));
+        let connection = egress(peer.connection());
         let is_on_requests = |rule: &Rule| !rule.matches(&connection);
         let refusal = || context.policy.answers.refusal(&request, &context.workspace);
         rules.deny.find_where(&request, is_on_requests).is_some()

@@ -5,6 +5,7 @@
 
 mod needs;
 mod paths;
+mod requests;
 
 use anyhow::ensure;
 use rustc_hash::FxHashSet;

@@ -10,6 +10,7 @@ use clap::ValueEnum;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::paths::{Paths, Use};
+use super::requests::Requests;
 use crate::audit::Entry;
 use crate::gateway::{Decision, Gateway, Verdict};
 use crate::inspect::{self, Context, Level};
@@ -37,6 +38,9 @@ pub struct Needs {
     /// Those without a port come last: a rule for the host and a port covers the lookup too.
     lookups: Vec<(String, String)>,
     hosts: FxHashSet<String>,
+    requests: Requests,
+    /// The rules for connections that carried more than requests that guard has judged.
+    whole: FxHashSet<String>,
     /// What no rule can allow.
     pub beyond_rules: BTreeSet<String>,
 }
@@ -86,6 +90,8 @@ impl Needs {
             reads: Paths::default(),
             lookups: Vec::new(),
             hosts: FxHashSet::default(),
+            requests: Requests::default(),
+            whole: FxHashSet::default(),
             beyond_rules: BTreeSet::new(),
         })
     }
@@ -109,6 +115,14 @@ impl Needs {
                 .insert(format!("{request} ({})", entry.reason));
         }
         let workspace = &self.context.workspace;
+        if let Request::Egress(Destination::Internet(peer)) = &request {
+            if let Some(http) = peer.traffic.http() {
+                return self.requests.add(peer, http, workspace);
+            } else if entry.asked || entry.input.opaque {
+                self.whole
+                    .insert(Rule::exactly(&request, workspace).to_string());
+            }
+        }
         let narrowed = entry
             .beneficiary
             .as_ref()
@@ -228,6 +242,9 @@ impl Needs {
                 self.rules.insert(rule);
             }
         }
+        self.rules
+            .retain(|rule| self.whole.contains(rule) || !self.requests.replace(rule));
+        self.rules.extend(self.requests.rules(workspace));
         self.rules.extend(self.edits.rules(Tool::Edit, workspace));
         self.rules.extend(self.reads.rules(Tool::Read, workspace));
         let mut policy = format!(

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::command::catalogue::Users;
 use crate::policy::{is_private, path_of};
-use crate::request::{Destination, Edit, File, Op, Peer, Programs, Request};
+use crate::request::{Destination, Edit, File, Op, Peer, Programs, Request, Traffic};
 
 /// Requests other than commands.
 #[derive(Clone, Debug, PartialEq)]
@@ -199,7 +199,10 @@ fn is_like(shown: &Request, part: &Request) -> bool {
         (
             Request::Egress(Destination::Internet(shown)),
             Request::Egress(Destination::Internet(peer)),
-        ) => reaches(shown, peer),
+        ) => {
+            reaches(shown, peer)
+                && (shown.traffic == Traffic::Unread || shown.traffic == peer.traffic)
+        }
         (Request::Signal(shown), Request::Signal(signal)) => shown.target == signal.target,
         _ => shown == part,
     }

@@ -9,7 +9,9 @@ use serde::Deserialize;
 use crate::debug::OrLog;
 use crate::inspect::{Context, Finding, Inspector, Level};
 use crate::policy::{Rule, is_private};
-use crate::request::{Caller, Destination, Direction, Peer, Protocol, Request, Tool, is_localhost};
+use crate::request::{
+    Caller, Destination, Direction, Peer, Protocol, Request, Tool, Traffic, is_localhost,
+};
 use crate::workspace::{CONTROL_SOCKET, Workspace};
 
 const SOURCE: &str = "policies/egress.toml";
@@ -132,6 +134,14 @@ fn socket_in(value: &str) -> Option<PathBuf> {
 }
 
 fn about_peer(peer: &Peer) -> Finding {
+    let unjudged = match peer.traffic {
+        Traffic::Unread => None,
+        Traffic::Http(_) => Some("only some requests to this host are allowed, and not this one"),
+        _ => Some("only some requests to this host are allowed, and guard cannot read these bytes"),
+    };
+    if let Some(reason) = unjudged {
+        return Finding::new(Level::Ask, "egress.request", reason);
+    }
     let address = peer.address.map(|address| address.to_canonical());
     let name = peer.host.as_deref().filter(|host| !is_localhost(host));
     if let (Some(name), Some(address)) = (name, address.filter(|&address| is_private(address))) {

@@ -31,7 +31,9 @@ use self::path::PathPattern;
 use self::peer::PeerPattern;
 pub use self::peer::{is_private, parse_peer};
 use self::strictness::Strictness;
-use crate::request::{Command, Destination, Edit, Kind, Op, Program, Request, Tool};
+use crate::request::{
+    Command, Destination, Edit, HttpRequest, Kind, Op, Peer, Program, Request, Tool,
+};
 use crate::text::wildcard::{self, Glob};
 use crate::workspace::Workspace;
 
@@ -218,6 +220,20 @@ impl Rule {
                 "{}/**",
                 path::glob_of(path, workspace).trim_end_matches('/')
             ),
+            workspace,
+        )
+    }
+
+    /// The rule for `request`'s method, in and below the directory of its path.
+    pub fn for_directory(peer: &Peer, request: &HttpRequest, workspace: &Workspace) -> Self {
+        let directory = request.path.rsplit_once('/').unwrap_or_default().0;
+        let peer = Peer {
+            traffic: HttpRequest::new(&request.method, &format!("{directory}/")).into(),
+            ..peer.clone()
+        };
+        Self::generated(
+            Tool::Egress,
+            &format!("{}**", peer::text_of(&peer)),
             workspace,
         )
     }

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use super::dns::HostNames;
 use super::sockets::address;
 use crate::request::is_localhost;
-use crate::wire::client::proxy::{Kind, Proxy};
+use crate::wire::client::proxy::{Kind, Login, Proxy};
 
 const VARIABLES: [&str; 6] = [
     "https_proxy",
@@ -20,38 +20,24 @@ const VARIABLES: [&str; 6] = [
 const DEFAULT_PORTS: [u16; 2] = [80, 1080];
 
 /// What the agent sets is just another destination.
-pub struct Proxies(LazyLock<Vec<(String, u16)>>);
+pub struct Proxies(LazyLock<Vec<Proxy>>);
 
 impl Default for Proxies {
+    /// Guard cannot read what goes to a SOCKS proxy or to one behind TLS, so those are left out.
     fn default() -> Self {
         Self(LazyLock::new(|| {
             VARIABLES
                 .iter()
-                .filter_map(|name| std::env::var(name).ok())
-                .flat_map(|value| parse(&value))
+                .filter_map(|name| Proxy::parse(&std::env::var(name).ok()?))
+                .filter(|proxy| proxy.kind == Kind::Http)
                 .collect()
         }))
     }
 }
 
-/// Guard cannot read what goes to a SOCKS proxy or to one behind TLS, so those are left out.
-fn parse(value: &str) -> Vec<(String, u16)> {
-    let Some(proxy) = Proxy::parse(value).filter(|proxy| proxy.kind == Kind::Http) else {
-        return Vec::new();
-    };
-    let ports = proxy
-        .port
-        .as_ref()
-        .map_or(&DEFAULT_PORTS[..], std::slice::from_ref);
-    ports
-        .iter()
-        .map(|&port| (proxy.host.clone(), port))
-        .collect()
-}
-
 impl Proxies {
     pub fn has_name(&self, name: &str) -> bool {
-        self.0.iter().any(|(host, _)| host == name)
+        self.0.iter().any(|proxy| proxy.host == name)
     }
 
     /// The other addresses of the proxy at `address`.
@@ -67,18 +53,30 @@ impl Proxies {
     }
 
     pub fn is_at(&self, address: SocketAddr, names: &HostNames) -> bool {
-        self.0
-            .iter()
-            .filter(|(_, port)| *port == address.port())
-            .any(|(host, _)| match host.parse::<IpAddr>() {
-                Ok(own) => address::specified(own.to_canonical()) == address.ip(),
-                Err(_) => {
-                    is_localhost(host) && address.ip().is_loopback()
-                        || names
-                            .aliases(address.ip())
-                            .all()
-                            .any(|name| **name == **host)
-                }
-            })
+        self.0.iter().any(|proxy| is_at(proxy, address, names))
     }
+
+    /// The logins that the variables give for the proxy at `address`.
+    pub fn logins(&self, address: SocketAddr, names: &HostNames) -> Vec<Login> {
+        let found = self.0.iter().filter(|proxy| is_at(proxy, address, names));
+        found.filter_map(|proxy| proxy.login.clone()).collect()
+    }
+}
+
+fn is_at(proxy: &Proxy, address: SocketAddr, names: &HostNames) -> bool {
+    let ports = proxy
+        .port
+        .as_ref()
+        .map_or(&DEFAULT_PORTS[..], std::slice::from_ref);
+    ports.contains(&address.port())
+        && match proxy.host.parse::<IpAddr>() {
+            Ok(own) => address::specified(own.to_canonical()) == address.ip(),
+            Err(_) => {
+                is_localhost(&proxy.host) && address.ip().is_loopback()
+                    || names
+                        .aliases(address.ip())
+                        .all()
+                        .any(|name| **name == *proxy.host)
+            }
+        }
 }

@@ -22,17 +22,16 @@ pub enum Kind {
     Socks,
 }
 
-#[derive(Debug)]
 pub struct Proxy {
     pub kind: Kind,
     /// A name, or an address without brackets.
     pub host: String,
     /// `None` if the variable gives none.
     pub port: Option<u16>,
-    login: Option<Login>,
+    pub login: Option<Login>,
 }
 
-#[derive(Debug)]
+#[derive(Clone)]
 pub struct Login {
     user: Vec<u8>,
     password: Vec<u8>,
@@ -44,6 +43,14 @@ impl Login {
             user: percent_decode_str(url.username()).collect(),
             password: percent_decode_str(url.password().unwrap_or_default()).collect(),
         })
+    }
+
+    /// Whether `authorization` is a Basic login of this user, with whatever password.
+    pub fn is_user_of(&self, authorization: &[u8]) -> bool {
+        let decoded = authorization
+            .strip_prefix(b"Basic ")
+            .and_then(|it| BASE64_STANDARD.decode(it).ok());
+        decoded.is_some_and(|login| login.split(|byte| *byte == b':').next() == Some(&self.user))
     }
 
     pub fn basic(&self) -> String {

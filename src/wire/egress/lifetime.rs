@@ -14,6 +14,7 @@ use super::connection::{Connection, Target};
 use super::judge::Admission;
 use super::route;
 use crate::debug::OrLog;
+use crate::wire::client::proxy::Login;
 use crate::wire::runtime;
 use crate::wire::server::{Server, Version};
 use crate::wire::stream::AnyStream;
@@ -67,6 +68,7 @@ pub fn to_proxy(
     connection: Connection,
     arrival: Arrival,
     addresses: Vec<SocketAddr>,
+    logins: Vec<Login>,
     open: Open,
 ) -> io::Result<Lease> {
     start(connection, open, async move |connection| {
@@ -81,7 +83,13 @@ pub fn to_proxy(
             arrival::keep_alive(&socket);
             Ok(Box::new(Tcp::to_server(socket, state)) as AnyStream)
         };
-        route::serve_proxy(connection, client, Server::lazy(connect, Version::Http1)).await
+        route::serve_proxy(
+            connection,
+            client,
+            Server::lazy(connect, Version::Http1),
+            logins,
+        )
+        .await
     })
 }
 

@@ -8,16 +8,17 @@
 mod arrival;
 mod authority;
 mod connection;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod inspection;
 mod judge;
 mod lifetime;
-pub mod opening;
+mod opening;
 mod requests;
 mod route;
 mod start;
 
 pub use arrival::{Arrival, Failure};
-pub use authority::named_by;
 pub use connection::Connection;
 pub use judge::{Admission, Judge, Refusal, Relation, Rules, Warner};
 pub use lifetime::{Lease, Open, to_proxy, to_server};

@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use hyper::ext::ReasonPhrase;
-use hyper::header::{CONNECTION, HeaderValue, UPGRADE};
+use hyper::header::{CONNECTION, HeaderValue, PROXY_AUTHORIZATION, UPGRADE};
 use hyper::http::request::Parts;
 use hyper::{Method, Request, Response, StatusCode, Uri, Version};
 use parking_lot::Mutex;
@@ -17,6 +17,7 @@ use super::opening::Malformed;
 use crate::request::http::without_dot_segments;
 use crate::request::{self, HttpRequest, Traffic, is_localhost};
 use crate::wire::body::{Body, text_reply};
+use crate::wire::client::proxy::Login;
 use crate::wire::relay::{Handler, Takeover};
 use crate::wire::rewriter::Interest;
 use crate::wire::server::{BoxFuture, Server};
@@ -31,8 +32,8 @@ const METHOD_OVERRIDES: [&str; 3] = [
 
 /// Who is at the other end.
 pub enum Peer {
-    /// The machine's proxy.
-    Proxy,
+    /// The machine's proxy, with the logins that guard's environment has for it.
+    Proxy(Vec<Login>),
     Clear(Target),
     /// Behind TLS, with a certificate for this target.
     Verified(Target),
@@ -115,6 +116,9 @@ impl Requests {
     /// Leaves `head` as the server should get it.
     async fn judge(&self, head: &mut Parts, server: &Server) -> Result<Target, Rejection> {
         let target = self.judge_host(head, server).await?;
+        if let Peer::Proxy(logins) = &self.peer {
+            log_in(head, logins)?;
+        }
         if head.method == Method::CONNECT {
             return Ok(target);
         }
@@ -146,14 +150,14 @@ impl Requests {
         let mut named = match (authority::named_by(head)?, &self.peer) {
             (Some(named), _) => named,
             (None, Peer::Clear(own) | Peer::Verified(own)) => return Ok(own.clone()),
-            (None, Peer::Proxy) => return Err(Malformed::from("it names no host").into()),
+            (None, Peer::Proxy(_)) => return Err(Malformed::from("it names no host").into()),
         };
         // A client that looks names up itself may have got a placeholder.
         let address = named.host.parse().ok();
         if let Some(name) = address.and_then(|it| self.connection.judge.name_behind(it)) {
             named.host = name.to_string();
         }
-        if named.is_for_proxy || matches!(self.peer, Peer::Proxy) {
+        if named.is_for_proxy || matches!(self.peer, Peer::Proxy(_)) {
             authority::address_to_proxy(head, &named)?;
         }
         let is_connect = head.method == Method::CONNECT;
@@ -162,7 +166,7 @@ impl Requests {
             return Ok(target);
         }
         let target = match &self.peer {
-            Peer::Proxy => self.admit_at_proxy(&named, server).await?,
+            Peer::Proxy(_) => self.admit_at_proxy(&named, server).await?,
             Peer::Clear(own) | Peer::Verified(own) => {
                 self.find_target(own, &named, is_connect).await?
             }
@@ -237,7 +241,7 @@ impl Requests {
             }
             Rejection::Malformed(Malformed(reason)) => {
                 let what = match &self.peer {
-                    Peer::Proxy => "a request to the proxy".into(),
+                    Peer::Proxy(_) => "a request to the proxy".into(),
                     Peer::Clear(own) | Peer::Verified(own) => {
                         format!("a request to {}", own.admission.peer)
                     }
@@ -256,6 +260,18 @@ fn as_last(mut reply: Response<Body>, version: Version) -> Response<Body> {
         (reply.headers_mut()).insert(CONNECTION, HeaderValue::from_static("close"));
     }
     reply
+}
+
+/// The run has only a stand-in for the password in a proxy's variable.
+fn log_in(head: &mut Parts, logins: &[Login]) -> Result<(), Malformed> {
+    if let Some(given) = head.headers.get_mut(PROXY_AUTHORIZATION)
+        && let Some(login) = logins
+            .iter()
+            .find(|login| login.is_user_of(given.as_bytes()))
+    {
+        *given = login.basic().try_into()?;
+    }
+    Ok(())
 }
 
 fn behind_proxy(named: &Named) -> request::Peer {

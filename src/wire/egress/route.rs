@@ -12,6 +12,7 @@ use super::opening::{Hello, Malformed};
 use super::requests::{Peer, Requests};
 use super::start::{Opening, Start};
 use crate::request::Traffic;
+use crate::wire::client::proxy::Login;
 use crate::wire::relay::relay;
 use crate::wire::rewriter::Interest;
 use crate::wire::server::{BoxFuture, Server, Version};
@@ -45,12 +46,18 @@ pub async fn serve_proxy(
     connection: Arc<Connection>,
     client: AnyStream,
     proxy: Server,
+    logins: Vec<Login>,
 ) -> io::Result<()> {
     let mut start = Start::new(client, None);
     let reason = match start.read_head().await? {
         Opening::Http(Version::Http1) => {
             let (client, _) = start.into_streams().await?;
-            return relay(client, proxy, Requests::new(connection, Peer::Proxy, serve)).await;
+            return relay(
+                client,
+                proxy,
+                Requests::new(connection, Peer::Proxy(logins), serve),
+            )
+            .await;
         }
         Opening::BadHttp(Malformed(reason)) => reason,
         _ => "it is not HTTP/1".into(),

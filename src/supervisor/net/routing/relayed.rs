@@ -81,7 +81,14 @@ pub fn to_proxy(
     let mut addresses = vec![proxy];
     addresses.extend(network.proxies.alternatives(proxy, &network.names));
     let connection = judge(call, socket).into_connection();
-    let lease = egress::to_proxy(connection, arrival, addresses, network.relayed.clone())?;
+    let logins = network.proxies.logins(proxy, &network.names);
+    let lease = egress::to_proxy(
+        connection,
+        arrival,
+        addresses,
+        logins,
+        network.relayed.clone(),
+    )?;
     Ok(Flow::relayed(apparent, actual, lease))
 }
 
