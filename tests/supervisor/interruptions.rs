@@ -76,8 +76,8 @@ fn a_process_stops_and_continues() {
         "import signal, time
 for stop in signal.SIGSTOP, signal.SIGTSTP:
     if not (child := os.fork()):
-        os.setpgid(0, 0)
         while True: os.mkdir('d'); os.rmdir('d')
+    os.setpgid(child, child)
     for _ in range(20):
         time.sleep(.01); os.kill(child, stop); stopped = os.waitpid(child, os.WUNTRACED)[1]
         time.sleep(.01); before = os.stat('.').st_mtime_ns; time.sleep(.01); still = before == os.stat('.').st_mtime_ns
