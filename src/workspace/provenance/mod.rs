@@ -9,6 +9,7 @@ mod file_at;
 mod first_found;
 mod pace;
 mod stamp;
+mod state;
 mod writing;
 
 use std::fs::Metadata;
@@ -21,11 +22,12 @@ use nix::time::ClockId;
 use parking_lot::RwLock;
 use rustc_hash::FxHashSet;
 
-pub use self::authors::{Author, Authors, Finished, State as AuthorsState};
+pub use self::authors::Authors;
 pub use self::digest::digest;
 pub use self::file_at::FileAt;
 use self::first_found::FirstFound;
 pub use self::stamp::{Identity, Stamp, now};
+pub use self::state::{Author, Finished, State as AuthorsState};
 use super::git::{self, Snapshot};
 use super::{Walk, below};
 use crate::debug::OrLog;
