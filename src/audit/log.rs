@@ -13,7 +13,9 @@ use rustc_hash::FxHashSet;
 use serde_json::json;
 
 use super::chain::{Chain, VERSION};
+use super::export::Export;
 use super::record::{Decided, Record};
+use super::signature::Signer;
 use super::sink::Sink;
 use super::stream::Stream;
 use super::writer::Writer;
@@ -37,13 +39,15 @@ pub struct Log {
     stream: Option<Arc<Stream>>,
     run: Run,
     retention: Records,
+    export: Export,
+    signer: Option<Signer>,
     /// The processes that have started a program.
     programs: Mutex<FxHashSet<u32>>,
 }
 
 impl Log {
     /// Writes the first record. `path` is `--audit`, which gets a copy of the run's own log. Starts
-    /// no thread.
+    /// a thread only to export or to sign.
     pub fn create(
         run: &Run,
         path: Option<&Path>,
@@ -53,6 +57,9 @@ impl Log {
     ) -> anyhow::Result<Self> {
         // A run that never began is not worth listing.
         let mut chain = open_chain(run, path, workspace).inspect_err(|_| run.discard())?;
+        let key = policy.records.signing_key(workspace);
+        let signer = key.map(|key| Signer::new(key, run, path, workspace));
+        let signer = signer.transpose().inspect_err(|_| run.discard())?;
         let input =
             json!({"argv": Form::Masked.words(argv), "cwd": Form::Masked.text(&workspace.cwd)});
         let details = json!({
@@ -81,6 +88,8 @@ impl Log {
             stream,
             run: run.clone(),
             retention: policy.records.clone(),
+            export: Export::start(run, &policy.records.export)?,
+            signer,
             programs: Mutex::default(),
         })
     }
@@ -166,10 +175,18 @@ impl Log {
         })
     }
 
-    /// Writes the last record, then prunes old runs if that is due. `status` is `None` if guard
-    /// itself failed.
+    /// Writes the last record, signs and exports the log, and prunes old runs if that is due.
+    /// `status` is `None` if guard itself failed.
     pub fn finish(&self, status: Option<ExitStatus>) -> io::Result<()> {
-        let closed = self.close(status);
+        let mut closed = self.close(status);
+        if let (Ok(()), Some(signer)) = (&closed, &self.signer) {
+            let signed = signer.sign(&self.run);
+            closed = signed.map_err(|error| io::Error::other(format!("{error:#}")));
+        }
+        self.export
+            .finish(&self.run)
+            .iter()
+            .for_each(crate::text::tell);
         prune::if_due(&self.run, &self.retention);
         self.run.reserve().fill().or_log();
         closed

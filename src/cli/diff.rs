@@ -1,7 +1,6 @@
 //! `guard diff`.
 
 use std::io::{self, Write};
-use std::path::Path;
 use std::process::ExitCode;
 
 use anstyle::AnsiColor;
@@ -13,7 +12,7 @@ use crate::audit::{self, Run};
 use crate::inspect::Context;
 use crate::policy::Policy;
 use crate::text::{self, counted};
-use crate::undo::{Change, Comparison, Patch, Span};
+use crate::undo::{Change, Comparison, Patch, Span, in_git_directory, is_bookkeeping};
 use crate::workspace::Workspace;
 
 /// The widest column of names, and the longest bar, of `--stat`.
@@ -148,27 +147,6 @@ pub fn tell_what_is_out_of_reach(run: &Run, span: Span, comparison: &Comparison)
             "not kept: {files} in temporary directories, caches or build output"
         ));
     }
-}
-
-/// The rest of `path`, if it lies in a git directory.
-fn in_git_directory<'a>(path: &'a Path, workspace: &Workspace) -> Option<&'a Path> {
-    let is_git_directory = |top: &&Path| {
-        top.ends_with(".git") || workspace.git_directories.iter().any(|known| known == top)
-    };
-    path.strip_prefix(path.ancestors().find(is_git_directory)?)
-        .ok()
-}
-
-/// Git's objects, references and logs, which git shows better. Its settings and hooks are worth a
-/// look.
-pub fn is_bookkeeping(path: &Path, workspace: &Workspace) -> bool {
-    in_git_directory(path, workspace)
-        .and_then(|inner| inner.iter().next()?.to_str())
-        .is_some_and(|name| {
-            ["objects", "refs", "logs", "index", "packed-refs"].contains(&name)
-                || name.ends_with("HEAD")
-                || name.ends_with("MSG")
-        })
 }
 
 fn write_stat<'a>(

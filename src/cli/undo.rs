@@ -8,13 +8,13 @@ use anstyle::AnsiColor;
 use anyhow::bail;
 use nix::sys::signal::Signal;
 
-use super::diff::{is_bookkeeping, tell_what_is_out_of_reach};
+use super::diff::tell_what_is_out_of_reach;
 use super::output::{Output, short};
 use super::progress::Progress;
 use super::run_selection::{RunSelection, span_since};
 use crate::sys::signals::{self, Inbox};
 use crate::text::{self, counted};
-use crate::undo::{Action, Obstacle, Plan, Report, Span, Timeline, Undo};
+use crate::undo::{Action, Obstacle, Plan, Report, Span, Timeline, Undo, is_bookkeeping};
 use crate::workspace::Workspace;
 
 /// How many steps, and how many problems, are listed.

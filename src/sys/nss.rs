@@ -1,5 +1,8 @@
 //! The C library's lookups of users and hosts.
 
+use std::io;
+use std::net::{SocketAddr, ToSocketAddrs};
+
 /// In a static binary, has them use only the files in `/etc` and DNS. Any other source is a shared library, and loading
 /// one can crash the process. Call it before the first lookup, while no other thread makes one.
 pub fn use_only_built_in_sources() {
@@ -30,4 +33,18 @@ pub fn home_directory() -> Option<std::path::PathBuf> {
         use_only_built_in_sources();
     }
     std::env::home_dir()
+}
+
+/// What `open` makes of the first address of `host` that it succeeds with.
+pub fn first_that_works<T>(
+    host: &str,
+    port: u16,
+    open: impl Fn(SocketAddr) -> io::Result<T>,
+) -> io::Result<T> {
+    use_only_built_in_sources();
+    let mut result = Err(io::ErrorKind::NotFound.into());
+    for address in (host, port).to_socket_addrs()? {
+        result = result.or_else(|_| open(address));
+    }
+    result
 }

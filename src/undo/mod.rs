@@ -18,6 +18,7 @@ mod format;
 mod restore;
 
 pub use capture::{Journal, Kept};
+pub use diff::bookkeeping::{in_git_directory, is_bookkeeping};
 pub use diff::changes::{Change, Selection};
 pub use diff::comparison::Comparison;
 pub use diff::patch::Patch;

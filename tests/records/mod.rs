@@ -2,12 +2,14 @@
 
 mod audit;
 mod effects;
+mod export;
 mod full_disk;
 mod inert;
 mod log;
 mod repeats;
 mod retention;
 mod runs;
+mod signature;
 mod suggest;
 mod summary;
 mod verify;

@@ -1,20 +1,23 @@
 //! `guard log`.
 
 mod filter;
-pub(super) mod timeline;
+mod timeline;
 mod tree;
+mod verify;
 
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{bail, ensure};
+use anyhow::{Context, ensure};
 
 use self::filter::Filter;
 use self::timeline::Timeline;
 use super::output::Output;
 use super::workspace_option::WorkspaceOption;
-use crate::audit::{self, Reader, Run};
+use crate::audit::export::{Event, Sender};
+use crate::audit::{Reader, Run};
+use crate::policy::collector::Collector;
 use crate::text::{self, counted};
 use crate::workspace::Workspace;
 
@@ -29,7 +32,8 @@ Examples:
   guard log --denied
   guard log 3f9a --tree
   guard log --tool edit --path src --follow
-  guard log --verify audit.jsonl")]
+  guard log --format ocsf
+  guard log --verify audit.jsonl --signers allowed_signers")]
 pub struct Args {
     /// A run's id from `guard runs`, or a file from `--audit` [default: the latest run in this
     /// workspace]
@@ -37,18 +41,29 @@ pub struct Args {
     source: Option<PathBuf>,
     #[command(flatten)]
     filter: Filter,
-    /// Print the records as they are stored, one JSON object a line
-    #[arg(long)]
+    /// How to print each record
+    #[arg(long, ignore_case = true, default_value = "text")]
+    format: Format,
+    /// The same as --format json
+    #[arg(long, conflicts_with = "format")]
     json: bool,
     /// Go on printing new records until the run ends
     #[arg(long, short)]
     follow: bool,
     /// Show the commands as a tree of processes, with what was asked or denied
-    #[arg(long, conflicts_with_all = ["json", "follow", "Filter"])]
+    #[arg(long, conflicts_with_all = ["json", "format", "follow", "Filter"])]
     tree: bool,
     /// Check the hash chain, and exit 1 at a changed, missing or cut-off record
-    #[arg(long, conflicts_with_all = ["json", "follow", "tree", "Filter"])]
+    #[arg(long, conflicts_with_all = ["json", "format", "follow", "tree", "Filter"])]
     verify: bool,
+    /// With --verify, require a signature by a key in this file, which is in ssh's allowed_signers
+    /// format
+    #[arg(long, value_name = "FILE", requires = "verify")]
+    signers: Option<PathBuf>,
+    /// Send all records to a collector, named as in `[records] export`
+    #[arg(long, value_name = "URL", value_parser = collector)]
+    #[arg(conflicts_with_all = ["json", "format", "follow", "tree", "verify", "Filter"])]
+    export: Option<Collector>,
     /// List every allowed change on a terminal too, where long rows of them are otherwise counted
     #[arg(long)]
     all: bool,
@@ -59,14 +74,30 @@ pub struct Args {
     no_pager: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    /// Lines for people
+    Text,
+    /// As it is stored, one JSON object a line
+    Json,
+    /// As an event of the Open Cybersecurity Schema Framework, one a line
+    Ocsf,
+}
+
 pub fn main(mut args: Args) -> anyhow::Result<()> {
     let workspace = args.workspace.find()?;
     let mut log = Reader::find(&workspace, args.source.as_deref())?;
     if args.verify {
-        return verify(&mut log, &workspace);
+        return verify::verify(&mut log, args.signers.as_deref(), &workspace);
+    }
+    if let Some(collector) = &args.export {
+        return export(log, collector);
+    }
+    if args.json {
+        args.format = Format::Json;
     }
     args.filter.resolve(&workspace);
-    let mut out = Output::open(!(args.no_pager || args.json || args.follow));
+    let mut out = Output::open(args.format == Format::Text && !args.no_pager && !args.follow);
     let folds = !args.all && io::stdout().is_terminal() && args.filter.is_empty();
     let mut timeline = Timeline::new(&workspace, out.colours, folds);
     if args.tree {
@@ -93,28 +124,29 @@ fn list(
             if log.number > 1 && !args.filter.may_pass(log.line()) {
                 continue;
             }
-            if args.json && args.filter.is_empty() && log.is_plain_decision() {
+            if args.format == Format::Json && args.filter.is_empty() && log.is_plain_decision() {
                 out.write_all(log.line())
                     .and_then(|()| out.write_all(b"\n"))?;
                 continue;
             }
             let entry = log.entry()?;
             if entry.is_event("start") {
-                timeline.begin(&entry);
+                timeline.wording.begin(&entry);
                 open_run = Some(entry.run.clone());
             }
             open_run.take_if(|run| entry.is_event("end") && *run == entry.run);
             if !args.filter.passes(&entry, log.line()) {
                 continue;
             }
-            if args.json {
-                writeln!(
-                    out,
-                    "{}",
-                    text::inert_json(&String::from_utf8_lossy(log.line()))
-                )
-            } else {
-                timeline.write(out, &entry)
+            match args.format {
+                Format::Text => timeline.write(out, &entry),
+                Format::Json => {
+                    let line = String::from_utf8_lossy(log.line());
+                    writeln!(out, "{}", text::inert_json(&line))
+                }
+                Format::Ocsf => {
+                    writeln!(out, "{}", Event::of(&entry, log.line()).within(usize::MAX))
+                }
             }?;
         }
         timeline.unfold(out)?;
@@ -146,36 +178,20 @@ fn list(
     Ok(())
 }
 
-fn verify(log: &mut Reader, workspace: &Workspace) -> anyhow::Result<()> {
-    let is_live = log.run.as_ref().is_some_and(Run::is_live);
-    let chains = audit::verify(log)?;
-    let name = log.path.display();
-    ensure!(
-        is_live || log.line().is_empty(),
-        "{name}: its last line is cut off, or has lost its line break"
-    );
-    ensure!(!chains.is_empty(), "{name} holds no record");
-    for chain in chains {
-        let run = text::show(&chain.run);
-        let records = counted(chain.records, "record");
-        // Anyone can compute a new chain, but the run's own log is out of the agent's reach.
-        let own = Run::find(workspace, Some(&chain.run))
-            .ok()
-            .filter(|_| log.run.is_none());
-        let known = own.and_then(|own| own.last_record()?.seal);
-        match chain.seal {
-            Some(seal) if known.is_some_and(|known| known != seal) => {
-                bail!("{name}: run {run} differs from guard's own log of it")
-            }
-            Some(seal) => writeln!(io::stdout(), "run {run}: {records}, intact; seal {seal}")?,
-            None if is_live => writeln!(
-                io::stdout(),
-                "run {run}: {records} so far, intact; it is still going on"
-            )?,
-            None => bail!(
-                "{name}: run {run} is cut off after {records}: guard was killed or still runs, or the rest was removed"
-            ),
-        }
-    }
+fn export(log: Reader, collector: &Collector) -> anyhow::Result<()> {
+    let mut sender = Sender::new(log, collector);
+    while sender.send_batch().with_context(|| collector.to_string())? {}
+    sender.close()?;
+    let rejected = counted(sender.rejected, "record");
+    ensure!(sender.rejected == 0, "{collector} has rejected {rejected}");
+    writeln!(
+        io::stdout(),
+        "sent {} to {collector}",
+        counted(sender.sent, "record")
+    )?;
     Ok(())
+}
+
+fn collector(text: &str) -> Result<Collector, String> {
+    text.to_owned().try_into()
 }

@@ -52,19 +52,24 @@ pub fn write(log: &mut Reader, timeline: &mut Timeline, out: &mut Output) -> any
         };
         let entry = log.entry_at(branch.offset)?;
         if entry.is_event("start") {
-            timeline.begin(&entry);
+            timeline.wording.begin(&entry);
         }
         let (word, style) = timeline.outcome(&entry);
         write!(out, "{margin}{connector}")?;
         if !entry.is_quiet() || entry.event.is_some() {
             write!(out, "{style}{word}{style:#} ")?;
         }
-        write!(out, "{}  {dim}(pid {}", timeline.what(&entry), entry.pid)?;
+        write!(
+            out,
+            "{}  {dim}(pid {}",
+            timeline.wording.what(&entry),
+            entry.pid
+        )?;
         if branch.changes > 0 {
             write!(out, ", {}", counted(branch.changes, "change"))?;
         }
         writeln!(out, "){dim:#}")?;
-        for line in timeline.why(&entry) {
+        for line in timeline.wording.why(&entry) {
             writeln!(
                 out,
                 "{margin}{below}{}{style}{line}{style:#}",

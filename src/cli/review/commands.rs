@@ -9,8 +9,7 @@ use memchr::memmem;
 use rustc_hash::FxHashMap;
 
 use super::text_view::{DIM, GREEN, Line, PLAIN, RED, YELLOW};
-use crate::audit::{self, Entry, Reader, Run};
-use crate::cli::log::timeline::Timeline;
+use crate::audit::{self, Entry, Reader, Run, Wording};
 use crate::command::catalogue::kinds;
 use crate::inspect::AgentWrapper;
 use crate::policy::Profile;
@@ -29,7 +28,7 @@ pub struct Commands {
     /// Reads records again, while `log` stays at the end.
     again: Reader,
     /// Words a record as `guard log` does.
-    wording: Timeline,
+    wording: Wording,
     /// The time in milliseconds and the offset of each record that is shown.
     records: Vec<(i64, u64)>,
     processes: FxHashMap<u32, Process>,
@@ -54,7 +53,7 @@ enum Kind {
 }
 
 impl Commands {
-    pub fn open(run: &Run, wording: Timeline) -> anyhow::Result<Self> {
+    pub fn open(run: &Run, wording: Wording) -> anyhow::Result<Self> {
         Ok(Self {
             log: Reader::of(run)?,
             again: Reader::of(run)?,

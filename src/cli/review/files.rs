@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use super::text_view::{DIM, Line, PLAIN, RED, YELLOW};
 use crate::audit::Run;
-use crate::cli::diff::is_bookkeeping;
 use crate::cli::output::short;
 use crate::inspect::{Context, RunsLater};
 use crate::text::counted;
-use crate::undo::{Change, Checkpoint, Comparison, Selection, Span};
+use crate::undo::{Change, Checkpoint, Comparison, Selection, Span, is_bookkeeping};
 
 /// A turn's number, or `None` for the whole run.
 pub type Turn = Option<u32>;

@@ -89,7 +89,7 @@ pub fn main(args: Args) -> anyhow::Result<()> {
     let inbox = Inbox::catch(&CAUGHT)?;
     let context = Context::new(workspace, Policy::default());
     let mut state = State::new(&run, turns.clone(), context.workspace.clone());
-    let worker = Worker::start(run, turns, context, colours)?;
+    let worker = Worker::start(run, turns, context)?;
     let ending = Terminal::open(colours)
         .and_then(|terminal| interact(terminal, &mut state, &worker, &inbox));
     if state.is_reverting() {

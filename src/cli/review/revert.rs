@@ -8,10 +8,11 @@ use super::commands::effects;
 use super::files::{FileKey, Turn};
 use super::text_view::{BOLD, CYAN, DIM, GREEN, Line, PLAIN, RED, YELLOW};
 use crate::audit::Run;
-use crate::cli::diff::is_bookkeeping;
 use crate::cli::output::short;
 use crate::text::{self, counted};
-use crate::undo::{Action, Checkpoint, Obstacle, Plan, Selection, Span, Timeline, Undo};
+use crate::undo::{
+    Action, Checkpoint, Obstacle, Plan, Selection, Span, Timeline, Undo, is_bookkeeping,
+};
 use crate::workspace::Workspace;
 
 /// How many steps, and how many problems, are listed.

@@ -15,9 +15,7 @@ use super::diff::Diff;
 use super::files::{File, Files, Turn};
 use super::revert::{self, Outcome, Proposal, Target};
 use super::text_view::{Line, RED};
-use crate::audit::Run;
-use crate::cli::log::timeline::Timeline as Wording;
-use crate::cli::output::Colours;
+use crate::audit::{Run, Wording};
 use crate::debug::OrLog;
 use crate::inspect::{Context, RunsLater};
 use crate::text;
@@ -58,12 +56,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn start(
-        run: Run,
-        turns: Vec<Checkpoint>,
-        context: Context,
-        colours: Colours,
-    ) -> anyhow::Result<Self> {
+    pub fn start(run: Run, turns: Vec<Checkpoint>, context: Context) -> anyhow::Result<Self> {
         let (jobs, queue) = mpsc::channel();
         let (sender, updates) = mpsc::channel();
         let (wakeups, waker) = UnixStream::pair()?;
@@ -71,7 +64,7 @@ impl Worker {
         waker.set_nonblocking(true)?;
         let must_stop = Arc::<AtomicBool>::default();
         let stop = must_stop.clone();
-        let commands = Commands::open(&run, Wording::new(&context.workspace, colours, true))?;
+        let commands = Commands::open(&run, Wording::new(context.workspace.root.clone(), true))?;
         std::thread::Builder::new().spawn(move || {
             let loader = Loader {
                 runs_later: RunsLater::new(&context.workspace),

@@ -1,6 +1,7 @@
 //! Reads a journal back, and compares it with the files as they are now.
 
 mod authorship;
+pub mod bookkeeping;
 pub mod changes;
 pub mod comparison;
 pub mod history;
