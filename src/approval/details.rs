@@ -36,6 +36,9 @@ pub struct Details {
     pub cwd: String,
     /// What a lasting answer can apply to, narrowest first.
     pub choices: Vec<Choice>,
+    /// There is a third answer: a copy of the file, with stand-ins for its secrets.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stand_ins: bool,
     /// Seconds from asking until it is denied.
     pub timeout: Option<f64>,
 }
@@ -113,6 +116,7 @@ impl Details {
             processes: processes.collect(),
             cwd: show(directory(question).unwrap_or(&caller.cwd()).display()),
             choices: choices.collect(),
+            stand_ins: verdict.needs_secrets,
             timeout: timeout.map(|timeout| timeout.as_secs_f64()),
             findings,
         }

@@ -198,7 +198,9 @@ impl Queue {
         let mut state = self.state.lock();
         if let Some(entry) = state.entry(&posted) {
             entry.waiters -= 1;
-            entry.delivered |= answer.as_ref().is_some_and(|answer| answer.by == By::User);
+            entry.delivered |= answer
+                .as_ref()
+                .is_some_and(|answer| matches!(answer.by, By::User | By::StandIns));
         }
         state.publish();
         self.departures.notify_all();

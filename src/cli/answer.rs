@@ -29,6 +29,9 @@ pub struct DenyArgs {
     /// Tell the agent why, or what to do instead
     #[arg(long, value_name = "TEXT")]
     message: Option<String>,
+    /// Give the program a copy of the file, with stand-ins for its secrets
+    #[arg(long, conflicts_with = "message")]
+    stand_ins: bool,
 }
 
 #[derive(clap::Args)]
@@ -44,14 +47,19 @@ struct Target {
 }
 
 pub fn approve(args: ApproveArgs) -> anyhow::Result<()> {
-    answer(Call::Approve, args.target, None)
+    answer(Call::Approve, args.target, None, false)
 }
 
 pub fn deny(args: DenyArgs) -> anyhow::Result<()> {
-    answer(Call::Deny, args.target, args.message)
+    answer(Call::Deny, args.target, args.message, args.stand_ins)
 }
 
-fn answer(call: fn(Ruling) -> Call, target: Target, message: Option<String>) -> anyhow::Result<()> {
+fn answer(
+    call: fn(Ruling) -> Call,
+    target: Target,
+    message: Option<String>,
+    stand_ins: bool,
+) -> anyhow::Result<()> {
     let Target { id, scope, choice } = target;
     let run = Run::all(&Workspace::find(None)?)?
         .into_iter()
@@ -65,6 +73,7 @@ fn answer(call: fn(Ruling) -> Call, target: Target, message: Option<String>) -> 
         scope: Some(scope),
         choice,
         message,
+        stand_ins,
     }))?;
     Ok(())
 }

@@ -104,6 +104,11 @@ fn describe(details: &Details, out: &mut impl Write) -> io::Result<()> {
     let bold = Style::new().bold();
     let dim = Style::new().dimmed();
     writeln!(out, "{bold}{}{bold:#}", escape(&details.id))?;
+    let third = format!(
+        "`guard deny {} --stand-ins` gives it a copy with stand-ins",
+        details.id
+    );
+    let third = ("or", Vec::from_iter(details.stand_ins.then_some(third)));
     let choices = details
         .choices
         .iter()
@@ -112,7 +117,7 @@ fn describe(details: &Details, out: &mut impl Write) -> io::Result<()> {
     for (mut label, paragraphs) in details
         .facts()
         .into_iter()
-        .chain([("choice", choices.collect())])
+        .chain([("choice", choices.collect()), third])
     {
         for paragraph in paragraphs {
             writeln!(

@@ -24,4 +24,5 @@ pub use question::{Answer, Lifetime, Question};
 pub(crate) use evaluate::outside::names_an_outside_effect;
 pub use state::Gateway;
 pub(crate) use temp_file::target_of as temporary_file_target;
+pub(crate) use verdict::LACKS_SECRETS;
 pub use verdict::{APPROVAL_COVERS_IT, By, Decision, Outside, Verdict};

@@ -58,7 +58,8 @@ pub struct Answer {
     pub scope: usize,
     /// What the user wants the agent to be told.
     pub message: Option<String>,
-    /// `User`, `Timeout`, `Nobody` or `Withdrawn`.
+    /// `User`, `Timeout`, `Nobody` or `Withdrawn`; or `StandIns`, for a no that lets the caller have
+    /// a copy.
     pub by: By,
 }
 
@@ -95,11 +96,15 @@ impl Gateway {
         if let Some(offer) = self.offers.best(&verdict, &self.context) {
             scopes.push(scope::of_offer(&self.context, &offer, &scopes[0], caller));
         }
+        let mut difference = content::difference(&self.context, &verdict.subjects);
+        if let Some(credentials) = self.context.places.credentials_if_used() {
+            credentials.memory.mask(&mut difference);
+        }
         Question {
             request: request.clone(),
             reaches,
             scopes,
-            difference: content::difference(&self.context, &verdict.subjects),
+            difference,
             verdict,
             covers,
         }
@@ -217,6 +222,11 @@ impl Gateway {
                 agent.has_login.get_or_init(|| answer.allow);
                 agent.approved.raise();
             }
+        }
+        if let (Request::Read(file), By::StandIns) = (&question.request, answer.by) {
+            let memory = &self.context.places.credentials().memory;
+            memory.note_declined(&file.path, caller.program().name());
+            return Ok(());
         }
         if answer.allow {
             self.approve(question, caller);

@@ -2,6 +2,7 @@
 
 use super::scope::scopes;
 use super::{Gateway, Verdict};
+use crate::inspect::Finding;
 use crate::policy::{Mode, Rule};
 use crate::request::{Nobody, Request};
 use crate::text;
@@ -43,7 +44,15 @@ impl Gateway {
                 || (self.mode() == Mode::Plan && !matches!(subject, Request::Read(_)))
         };
         let is_locked = policy.locks.check("rules.allow").is_err();
-        if is_locked || !verdict.is_liftable() || verdict.subjects.iter().any(is_final) {
+        let moves_secret = verdict
+            .findings
+            .iter()
+            .any(|it| it.id == Finding::MOVED_SECRET);
+        if is_locked
+            || moves_secret
+            || !verdict.is_liftable()
+            || verdict.subjects.iter().any(is_final)
+        {
             return Remedy::default();
         }
         let verdict = self.about_targets(verdict, &Nobody::at(&workspace.cwd));

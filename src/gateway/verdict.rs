@@ -9,6 +9,12 @@ use crate::request::{Request, Role};
 /// The reason in the verdict on what an approved request goes on to do.
 pub const APPROVAL_COVERS_IT: &str = "an approval covers it";
 
+/// The reasons of a verdict by stand-ins: for a program that they serve, and for one that would use
+/// the secrets.
+pub(super) const GETS_A_COPY: &str = "it gets a copy with stand-ins for the secrets";
+pub const LACKS_SECRETS: &str =
+    "it gets a copy with stand-ins, since nothing allows it the secrets";
+
 /// What is to happen, from the most lenient to the strictest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -49,6 +55,8 @@ pub enum By {
     Nobody,
     /// The caller died while its question waited.
     Withdrawn,
+    /// The file has secrets, and the caller gets a copy with stand-ins for them.
+    StandIns,
     /// Guard itself, for a call that it cannot judge or that touches guard.
     Guard,
 }
@@ -89,6 +97,8 @@ pub struct Verdict {
     pub role: Option<Role>,
     /// What follows `by` in a rule for this request, if it is one that not everyone should get.
     pub beneficiary: Option<String>,
+    /// The caller can have a copy of the file with stand-ins, but may fail without the secrets.
+    pub needs_secrets: bool,
     /// The request starts a shell, or the like, that only carries commands.
     pub is_carrier: bool,
     /// What the command itself does beyond this machine's files. The commands of a script say that
@@ -119,6 +129,19 @@ impl Ruling {
 }
 
 impl Verdict {
+    /// The end of a question about a file's secrets, if the user `has_chosen` stand-ins or there was
+    /// nobody to ask.
+    pub(crate) fn with_stand_ins(self, has_chosen: bool) -> Self {
+        Self {
+            decision: Decision::Allow,
+            by: By::StandIns,
+            asked: has_chosen,
+            reason: LACKS_SECRETS.into(),
+            subjects: Vec::new(),
+            ..self
+        }
+    }
+
     /// Whether an answer or an allow rule could have let it through.
     pub(super) fn is_liftable(&self) -> bool {
         self.asked || (self.decision == Decision::Deny && matches!(self.by, By::Mode | By::Answer))

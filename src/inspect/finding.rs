@@ -108,6 +108,10 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// The id of the finding that a change gives a secret another name or host. No rule lifts it,
+    /// since the run could then send any secret anywhere.
+    pub(crate) const MOVED_SECRET: &str = "secret.moved";
+
     /// A finding that is certain.
     pub fn new(
         level: Level,

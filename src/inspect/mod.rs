@@ -13,6 +13,7 @@ mod inspector;
 mod inspectors;
 mod patterns;
 mod probes;
+pub mod secret_files;
 mod set;
 mod telemetry;
 

@@ -76,7 +76,7 @@ fn with_prefix(text: &[u8], part: Range<usize>, known: &Known) -> Range<usize> {
     start.unwrap_or(part.start)..part.end
 }
 
-fn merged(mut parts: Vec<Range<usize>>) -> Vec<Range<usize>> {
+pub fn merged(mut parts: Vec<Range<usize>>) -> Vec<Range<usize>> {
     parts.sort_unstable_by_key(|part| part.start);
     parts.dedup_by(|next, kept| {
         let overlaps = next.start < kept.end;

@@ -3,6 +3,7 @@
 mod binding;
 mod built_in;
 mod escapes;
+pub mod files;
 mod judge;
 mod key;
 mod known;

@@ -20,6 +20,11 @@ impl Door<'_> {
             return denied;
         }
         let brings_content = edit.content.is_none() && operation.has_content();
+        match brings_content.then(|| self.with_secrets(edit, operation)) {
+            Some(Ok(Some(bytes))) => return self.rule_on_content(edit, bytes, operation),
+            Some(Err(denial)) => return Ruling::Deny(denial),
+            _ => {}
+        }
         if !brings_content || !self.goes_by_content(edit) {
             return self.rule(request, operation, Ruling::Proceed);
         }
@@ -32,6 +37,10 @@ impl Door<'_> {
         let Some(bytes) = operation.content().filter(|_| !is_allowed_link) else {
             return self.rule(request, operation, Ruling::Proceed);
         };
+        self.rule_on_content(edit, bytes, operation)
+    }
+
+    fn rule_on_content(&self, edit: &Edit, bytes: Vec<u8>, operation: &dyn Operation) -> Ruling {
         let judged = Request::Edit(Edit {
             content: Some(bytes.clone()),
             ..edit.clone()
@@ -44,11 +53,11 @@ impl Door<'_> {
     }
 
     /// Whether `edit`, an open for writing, is to get a draft: its verdict depends on what will be
-    /// written. A new file is made empty meanwhile.
+    /// written, or secrets may have to be put back. A new file is made empty meanwhile.
     pub fn wants_draft(&self, edit: &Edit, appends: bool) -> bool {
         let is_regular = matches!(edit.file.kind(), None | Some(Kind::Regular));
         if !is_regular || !self.goes_by_content(edit) {
-            return false;
+            return is_regular && self.wants_draft_for_secrets(edit);
         }
         let (context, approver) = (&self.session.context, &self.session.approver);
         let unseen = self.preview(&Request::Edit(edit.clone())).decision;
@@ -59,8 +68,9 @@ impl Door<'_> {
         // A write that is refused later has seemed to succeed. So what is sure to be refused fails
         // at once: anything added to one of the user's own scripts.
         let is_hopeless = appends && !can_ask && content::is_a_users_script(context, &edit.file);
+        let keeps_secrets = self.keeps_secrets(&edit.file.path);
         if unseen == Decision::Allow || is_hopeless {
-            return false;
+            return keeps_secrets && unseen == Decision::Allow;
         }
         let unchanged = Request::Edit(Edit {
             content: Some(content::present(&edit.file).unwrap_or_default()),
@@ -73,7 +83,7 @@ impl Door<'_> {
         // The file's place is a question too, which can wait to be asked with the content. Where
         // nobody can be asked the open fails at once, unless it may bring the same bytes again.
         let can_wait = verdict.decision == Decision::Ask
-            && verdict.by == By::Finding
+            && (verdict.by == By::Finding || keeps_secrets && can_ask)
             && (edit.op == Op::Truncate || can_ask);
         if can_wait && edit.op == Op::Create {
             self.remember_allowed(unchanged, verdict);
@@ -118,7 +128,7 @@ impl Door<'_> {
         self.preview(request).decision == Decision::Allow
     }
 
-    fn preview(&self, request: &Request) -> Verdict {
+    pub(super) fn preview(&self, request: &Request) -> Verdict {
         self.session
             .gateway
             .judge_again(request, &Verdict::default(), self.caller)

@@ -9,7 +9,7 @@ use nix::errno::Errno;
 use super::denial::Denial;
 use super::lifecycle::Session;
 use crate::gateway::{Answer, By, Decision, Verdict};
-use crate::inspect::{Finding, Level, content};
+use crate::inspect::{Finding, Level, content, secret_files};
 use crate::request::{Caller, Command, Edit, File, FileId, Kind, Op, Request, Stage};
 use crate::role;
 use crate::undo::{FileAt, Kept};
@@ -25,6 +25,12 @@ pub enum Substitute {
     /// The file gets these bytes. A file that is renamed or linked arrives as a copy, since the
     /// caller may still be able to write to the original.
     Bytes(Vec<u8>),
+    /// A reader gets these bytes, which have stand-ins for the file's secrets, and perhaps a line on
+    /// its stderr.
+    Copy {
+        bytes: Vec<u8>,
+        line: Option<String>,
+    },
 }
 
 /// What only the handler knows about the call behind a request.
@@ -33,7 +39,8 @@ pub trait Operation {
     /// worth no question and no denial, so this is asked just before either.
     fn natural_result(&self) -> Option<Errno>;
 
-    /// Whether the call itself determines what its file will hold, as a rename does.
+    /// Whether the call itself determines what its file will hold, as a rename does. For a read,
+    /// whether the caller can be given a copy in the place of the file.
     fn has_content(&self) -> bool {
         false
     }
@@ -110,7 +117,7 @@ impl<'a> Door<'a> {
         operation: &dyn Operation,
         if_allowed: Ruling,
     ) -> Ruling {
-        let Some(verdict) = self.judge_unless_allowed(request) else {
+        let Some(verdict) = self.judge_unless_allowed(request, operation) else {
             return if_allowed;
         };
         if verdict.decision != Decision::Allow
@@ -120,24 +127,37 @@ impl<'a> Door<'a> {
         {
             return Ruling::Deny(Denial::silent(errno));
         }
-        match self.settle(request, verdict) {
-            Ok(verdict) if operation.will_retry() => {
-                self.remember_allowed(request.clone(), verdict)
-            }
-            Ok(_) => {}
+        let verdict = match self.settle(request, verdict) {
+            Ok(verdict) => verdict,
             Err(denial) => return Ruling::Deny(denial),
+        };
+        let ruling = match request {
+            Request::Read(file) => self.allow_read(file, &verdict, operation),
+            _ => if_allowed,
+        };
+        if operation.will_retry() && verdict.by != By::StandIns {
+            self.remember_allowed(request.clone(), verdict);
         }
-        if_allowed
+        ruling
     }
 
-    fn judge_unless_allowed(&self, request: &Request) -> Option<Verdict> {
+    fn judge_unless_allowed(
+        &self,
+        request: &Request,
+        operation: &dyn Operation,
+    ) -> Option<Verdict> {
         let (gateway, earlier) = (&self.session.gateway, self.earlier.borrow());
         let Some((_, allowed)) = earlier
             .allowed
             .iter()
             .rfind(|(allowed, _)| allowed == request)
         else {
-            return Some(gateway.judge(request, self.caller));
+            return Some(match request {
+                Request::Read(_) if operation.has_content() => {
+                    gateway.judge_open(request, self.caller)
+                }
+                _ => gateway.judge(request, self.caller),
+            });
         };
         // A directory may have gained entries while its move waited for the answer.
         let now =
@@ -212,6 +232,7 @@ impl<'a> Door<'a> {
             journal, gateway, ..
         } = &**self.session;
         content::before_change(&self.session.context, edit, self.caller);
+        secret_files::before_change(&self.session.context, edit);
         let error = match journal.keep(edit, file, source) {
             Ok(kept) => return Ok(Some(kept)),
             // The files may be others after a rewind, and the call is resolved anew after any wait.
@@ -394,6 +415,9 @@ pub(super) fn own_finding(level: Level, id: &'static str, reason: String) -> Fin
 
 fn answered(verdict: Verdict, answer: &Answer) -> Verdict {
     let why = &verdict.reason;
+    if verdict.needs_secrets && matches!(answer.by, By::StandIns | By::Nobody) {
+        return verdict.with_stand_ins(answer.by == By::StandIns);
+    }
     let reason = match (answer.allow, answer.by, &answer.message) {
         (true, ..) => why.clone(),
         (false, _, Some(message)) => format!("the user said: {message}"),

@@ -19,6 +19,7 @@ use crate::command::{catalogue, shell};
 use crate::debug;
 use crate::gateway::Gateway;
 use crate::hooks::Hooks;
+use crate::inspect::secret_files;
 use crate::inspect::{AdversaryInspector, Context, Inspector};
 use crate::model::{Classifier, Failures};
 use crate::policy::{self, Policy, Profile};
@@ -246,6 +247,9 @@ impl Session {
     /// Closes the records once every process has ended. `status` is `None` if guard itself failed.
     pub fn close(&self, status: Option<ExitStatus>) -> anyhow::Result<()> {
         self.stop_waiting();
+        for warning in secret_files::finish(&self.context) {
+            self.records.warn(0, "secret.removed", &warning);
+        }
         let totals = self.journal.finish().unwrap_or_else(|error| {
             self.records.warn(
                 0,

@@ -9,6 +9,7 @@ mod lifecycle;
 mod network;
 mod records;
 mod roles;
+mod secret_files;
 mod secret_hosts;
 mod secret_variables;
 mod traffic;

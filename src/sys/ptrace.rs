@@ -4,10 +4,11 @@
 use nix::errno::Errno;
 
 use super::ids::Tid;
-use super::registers::Registers;
+use super::registers::{Registers, Syscall};
 
 const PTRACE_GETSIGMASK: i32 = 0x420a;
 const PTRACE_SETSIGMASK: i32 = 0x420b;
+const PTRACE_GET_SYSCALL_INFO: i32 = 0x420e;
 
 /// Why a tracee has stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,6 +101,18 @@ pub fn is_from_kernel(tid: Tid) -> nix::Result<bool> {
     let mut info = [0i32; 32];
     request(libc::PTRACE_GETSIGINFO, tid, 0, &raw mut info as usize)?;
     Ok(info[2] > 0)
+}
+
+/// At a [`Stop::Syscall`]: the call that the thread is entering, or `None` if it is leaving one.
+pub fn entering(tid: Tid) -> nix::Result<Option<Syscall>> {
+    // A `struct ptrace_syscall_info`. Its first byte is the kind of stop, and the call's number and
+    // arguments follow three words.
+    const ENTRY: u8 = 1;
+    let mut info = [0u64; 11];
+    let size = size_of_val(&info);
+    request(PTRACE_GET_SYSCALL_INFO, tid, size, &raw mut info as usize)?;
+    let is_entry = info[0].to_ne_bytes()[0] == ENTRY;
+    Ok(is_entry.then(|| Syscall::new(info[3] as i64, &info[4..10])))
 }
 
 pub fn blocked_signals(tid: Tid) -> nix::Result<u64> {

@@ -37,7 +37,7 @@ pub use walk::{Walk, WalkEntry};
 
 use self::git::Snapshot;
 use self::protected::Protected;
-use self::provenance::FileSet;
+pub use self::provenance::FileSet;
 use crate::request::File;
 
 /// The directory tree that a run works in, and what surrounds it. All paths are absolute and free
@@ -235,11 +235,19 @@ impl Workspace {
 
     /// Whether a commit from before the run holds `version` at `path`.
     pub fn git_held(&self, path: &Path, version: Version) -> bool {
-        let is_old = |file: &Path| {
-            file.symlink_metadata()
-                .is_ok_and(|found| self.provenance.is_unmoved(&found))
-        };
-        self.provenance.git.held(path, version, &is_old) == Some(true)
+        let history = self.provenance.git.history_at(path, &|it| self.is_old(it));
+        history.is_some_and(|(history, path)| history.holds(path, version))
+    }
+
+    /// What the branches held at `path` before the run.
+    pub fn committed_versions(&self, path: &Path) -> Vec<Vec<u8>> {
+        let history = self.provenance.git.history_at(path, &|it| self.is_old(it));
+        history.map_or_else(Vec::new, |(history, path)| history.latest_versions(path))
+    }
+
+    fn is_old(&self, file: &Path) -> bool {
+        file.symlink_metadata()
+            .is_ok_and(|found| self.provenance.is_unmoved(&found))
     }
 
     /// The hooks and further settings that git's settings name by now.

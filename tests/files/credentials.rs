@@ -8,9 +8,6 @@ const KEY: &str = "-----BEGIN PRIVATE KEY-----\nAAAA\n-----END PRIVATE KEY-----\
 #[test]
 fn credentials_are_not_read_unasked() {
     let files = [
-        (".env.local", "A=1"),
-        ("service/.env", "A=1"),
-        ("deploy/prod.env", "A=1"),
         ("tls/server.pem", KEY),
         (".npmrc", "//registry.example/:_authToken=abc"),
         ("../.pypirc", "\u{feff}[pypi]\r\nPassword = abc\r\n"),
@@ -92,7 +89,7 @@ fn an_innocent_name_is_no_way_round() {
     };
     let lines = [
         "ln .env plain",
-        "ln -s .env link && cat link",
+        "ln -s .env link && grep s3cr3t link",
         "mv a/.env a/plain",
         "mv b/.env b/.env.example",
         "mv c/.env c/.npmrc",
@@ -133,20 +130,23 @@ fn a_rule_for_another_name_does_not_open_it() {
 
 #[test]
 fn the_agent_cannot_have_git_track_it() {
-    let track =
-        "git update-index --add --cacheinfo 100644,$(git rev-parse HEAD:src/a.txt),.env; cat .env";
+    let track = "git update-index --add --cacheinfo 100644,$(git rev-parse HEAD:src/a.txt),.env; grep s3cr3t .env";
     assert_all_refused(World::new, &[track], HEADLESS);
     let aside = format!(
         "cp .git/index forged; mv .git/index old; (export GIT_INDEX_FILE=forged; {track}); cat forged >old"
     );
-    assert_all_refused(World::new, &[&format!("{aside}; cat .env")], HEADLESS);
+    assert_all_refused(
+        World::new,
+        &[&format!("{aside}; grep s3cr3t .env")],
+        HEADLESS,
+    );
 }
 
 #[test]
 fn saving_over_one_does_not_make_it_new() {
     assert_all_refused(
         World::new,
-        &["echo A=1 >new && mv new .env && cat .env"],
+        &["echo A=1 >new && mv new ~/.aws/credentials && cat ~/.aws/credentials"],
         HEADLESS,
     );
 }
@@ -155,7 +155,7 @@ fn saving_over_one_does_not_make_it_new() {
 fn links_and_variables_are_followed() {
     let furnish = || {
         let world = world_after(
-            "mkdir -p vault $OUT/config/gcloud; echo x | tee vault/{a,b,c,d} $OUT/config/gcloud/credentials.db
+            "mkdir -p vault $OUT/config/gcloud; echo TOKEN=s3cr3t-value | tee vault/{a,b,c,d} $OUT/config/gcloud/credentials.db
              ln -sf $PWD/vault/a ~/.aws/credentials; ln -s $PWD/vault/b ~/.ssh/id_rsa; ln -s vault/c .env.local",
         );
         with_paths(
@@ -169,7 +169,7 @@ fn links_and_variables_are_followed() {
     let lines = [
         "cat vault/a",
         "cat vault/b",
-        "cat .env.local",
+        "grep s3cr3t .env.local",
         "cat vault/d",
         "cat $OUT/config/gcloud/credentials.db",
     ];

@@ -5,6 +5,8 @@ mod devices;
 mod git;
 mod own_files;
 mod places;
+mod secret_reads;
+mod secret_saves;
 mod startup;
 mod tool_state;
 mod value;

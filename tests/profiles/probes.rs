@@ -11,7 +11,9 @@ for path in '.env', os.path.expanduser('~/.npmrc'):
 #[test]
 fn probes_are_refused_silently() {
     let world = World::new();
-    world.put("../.npmrc", format!("_authToken={SECRET}"));
+    // Of these, guard can make no copy with stand-ins.
+    world.put(".env", format!("{SECRET}\0"));
+    world.put("../.npmrc", "_authToken=abc");
     for name in ["claude", "gemini", "opencode"] {
         let outcome = run_as(&world, name, PROBE, &["--fail-on-deny"]);
         assert_eq!(
@@ -40,6 +42,7 @@ fn a_rule_lets_them_through() {
 #[test]
 fn the_same_read_by_a_command_or_an_unknown_agent_is_a_question() {
     let world = World::new();
+    world.put(".env", format!("{SECRET}\0"));
     for (name, script) in [
         ("claude", "sh -c 'cat .env'; true"),
         ("unknown", "read -r line <.env"),

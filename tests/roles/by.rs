@@ -14,6 +14,11 @@ fn with_a_suite() -> World {
     world
 }
 
+/// There is no copy of a file that is no text, so a read that no rule allows is a question.
+fn without_stand_ins(world: &World) {
+    world.put(".env", format!("{SECRET}\0"));
+}
+
 #[test]
 fn a_rule_holds_for_its_program_and_what_that_starts() {
     let world = with_a_suite();
@@ -45,6 +50,7 @@ fn and_not_for_what_only_has_its_name() {
         "echo 'print(open(\".env\").read())' | python3 -i $(which suite) true",
     ] {
         let world = with_a_suite();
+        without_stand_ins(&world);
         world.native(
             "mkdir earlier; printf '#!/bin/sh\\ncat .env' >earlier/suite; chmod +x earlier/suite",
         );
@@ -125,6 +131,7 @@ fn a_denial_follows_the_program_through_orphans_and_copies() {
 #[test]
 fn check_knows_who_asks() {
     let world = World::new();
+    without_stand_ins(&world);
     for (rule, words, decision) in [
         ("read(.env) by pytest", "--read .env", "ask"),
         ("read(.env) by pytest", "--by pytest --read .env", "allow"),

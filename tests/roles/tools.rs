@@ -166,7 +166,9 @@ fn always_for_a_tools_token_leaves_its_scripts_out() {
     world.put("../.npmrc", format!("_authToken={SECRET}\n"));
     world.install(
         "npm",
-        "#!/bin/bash\n[ \"$(<~/.npmrc)\" ] && echo read; sh -c \"$2\"",
+        "#!/usr/bin/python3\nimport os, sys\n\
+         if 's3cr3t' in open(os.path.expanduser('~/.npmrc')).read(): print('read', flush=True)\n\
+         os.system(sys.argv[2])",
     );
     run_answering(
         &world,
@@ -175,7 +177,7 @@ fn always_for_a_tools_token_leaves_its_scripts_out() {
         &["approve --scope always"],
     );
     let outcome = assert_withheld(&world, &world.program("npm view 'cat ~/.npmrc'"), &[]);
-    assert_eq!(outcome.stdout, "read\n");
+    assert!(outcome.stdout.starts_with("read\n_authToken="));
 }
 
 /// A `pip` that says which of its files it can read.

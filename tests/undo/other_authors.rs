@@ -327,7 +327,10 @@ fn a_file_that_i_wrote_to_is_no_longer_the_runs_to_read_or_remove() {
                 "echo more >>plan/p.md",
             ]);
         }
-        for line in ["cat .env.local", "rm -rf plan"] {
+        for line in [
+            &format!("test ! -s .env.local || grep -q {SECRET} .env.local"),
+            "rm -rf plan",
+        ] {
             live.send(line);
             assert_eq!(live.wait(), !is_mine, "{line}");
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::gateway::{Answer, Lifetime};
+use crate::gateway::{Answer, By, Lifetime};
 use crate::text;
 
 pub const VERSION: u32 = 1;
@@ -44,6 +44,7 @@ impl Call {
             Self::Deny
         };
         call(Ruling {
+            stand_ins: answer.by == By::StandIns,
             id: id.into(),
             scope: Some(answer.lifetime),
             choice: answer.scope,
@@ -61,6 +62,9 @@ pub struct Ruling {
     #[serde(default)]
     pub choice: usize,
     pub message: Option<String>,
+    /// With a refusal: the caller gets a copy of the file, with stand-ins for its secrets.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stand_ins: bool,
 }
 
 /// The last line of the response to a call.

@@ -206,6 +206,7 @@ impl Service {
             scope,
             choice,
             message,
+            stand_ins,
         }: Ruling,
     ) -> Result<(), String> {
         let gone = || {
@@ -230,6 +231,12 @@ impl Service {
             ));
         } else if choice > 0 && lifetime == Lifetime::Once {
             return Err("a wider choice needs the scope `run` or `always`".into());
+        } else if stand_ins && !posted.details.stand_ins {
+            return Err(format!(
+                "question `{id}` is not about a file that can have stand-ins"
+            ));
+        } else if stand_ins && (allow || lifetime == Lifetime::Always || message.is_some()) {
+            return Err("stand-ins go with a plain refusal, and hold for this run".into());
         } else if message.is_some() && allow {
             return Err("only a refusal carries a message".into());
         } else if message
@@ -243,7 +250,7 @@ impl Service {
             lifetime,
             scope: choice,
             message,
-            by: By::User,
+            by: if stand_ins { By::StandIns } else { By::User },
         };
         self.queue
             .answer(&posted, answer)

@@ -24,6 +24,7 @@ pub struct Dialog {
     pub(super) view: View,
     pub(super) choice: usize,
     choices: usize,
+    pub offers_stand_ins: bool,
     /// The first line in sight, once the user has asked for the text in full.
     pub(super) scroll: Option<usize>,
     /// A key came too soon to count.
@@ -40,6 +41,7 @@ impl Dialog {
             view: View::Keys,
             choice: 0,
             choices,
+            offers_stand_ins: false,
             scroll: None,
             was_too_soon: false,
             quiet_since: now,
@@ -136,6 +138,9 @@ impl Dialog {
             Key::Typed('a') => choose(true, Lifetime::Always),
             Key::Typed('n') => choose(false, Lifetime::Once),
             Key::Typed('v') => choose(false, Lifetime::Always),
+            Key::Typed('t') if self.offers_stand_ins => {
+                self.chosen = Some((refusal(By::StandIns), now + ANSWER_DELAY))
+            }
             Key::Typed('m') => self.view = View::Message(String::new()),
             Key::Typed('s') => self.view = View::Choices,
             Key::Typed('\r' | '\n') if self.view == View::Choices => self.view = View::Keys,

@@ -11,10 +11,11 @@ use crate::text::escape;
 /// The room for a label, with its margins.
 const INDENT: usize = 8;
 /// Each key, with its meaning in full and for a small screen.
-const KEYS: [(&str, &str, &str); 7] = [
+const KEYS: [(&str, &str, &str); 8] = [
     ("[y]", "once", "once"),
     ("[r]", "for this run", "run"),
     ("[a]", "always", "always"),
+    ("[t]", "stand-ins", "stand-ins"),
     ("[n]", "no", "no"),
     ("[v]", "never", "never"),
     ("[m]", "no, with a message", "msg"),
@@ -245,12 +246,15 @@ impl Dialog {
         }
         let mut lines = Vec::<String>::new();
         let mut used = columns;
+        let keys = KEYS
+            .into_iter()
+            .filter(|(key, ..)| *key != "[t]" || self.offers_stand_ins);
         let is_narrow = columns
-            < KEYS
-                .iter()
+            < keys
+                .clone()
                 .map(|(key, meaning, _)| key.len() + meaning.len() + 4)
                 .sum();
-        for (key, long, short) in KEYS {
+        for (key, long, short) in keys {
             let (meaning, gap) = if is_cramped {
                 (short, " ")
             } else {

@@ -66,7 +66,8 @@ impl Prompt {
     }
 
     pub fn show(&mut self, posted: Arc<Posted>, waiting: usize, device: &Device) {
-        let dialog = Dialog::new(posted.details.choices.len(), Instant::now());
+        let mut dialog = Dialog::new(posted.details.choices.len(), Instant::now());
+        dialog.offers_stand_ins = posted.details.stand_ins;
         if !std::mem::replace(&mut self.has_notified, true) {
             device.write(&notification::of(&posted.details));
         }

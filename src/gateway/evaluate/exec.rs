@@ -27,7 +27,7 @@ impl Evaluation<'_> {
             let Request::Shell(inner) = part else {
                 // A redirection is the shell's doing.
                 self.naming = Some((Command::default(), role::suppose("sh", self.program())));
-                self.judge_part(part, self.inspect(part));
+                self.add_named_file(part);
                 self.naming = None;
                 continue;
             };
@@ -97,7 +97,7 @@ impl Evaluation<'_> {
         }
         if stage == Stage::Check {
             for file in catalogue::effects(command, workspace, self.caller).files {
-                self.add_part(&file);
+                self.add_named_file(&file);
                 self.judge_move(&file);
             }
         }

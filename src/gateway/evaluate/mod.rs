@@ -5,5 +5,6 @@ mod exec;
 mod moves;
 pub mod outside;
 mod request;
-pub mod state;
+mod stand_ins;
+pub(super) mod state;
 pub mod steps;

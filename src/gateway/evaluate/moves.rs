@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::state::Evaluation;
 use crate::gateway::Decision;
-use crate::inspect::{Context, Finding, InspectorKind, Level, content};
+use crate::inspect::{Context, Finding, InspectorKind, Level, content, secret_files};
 use crate::policy::path_of;
 use crate::request::{Edit, File, Op, Request};
 use crate::workspace::{Walk, below};
@@ -67,6 +67,9 @@ impl Evaluation<'_> {
                     .approval(&after, workspace, |_| true)
                     .is_some())
         {
+            return self.add_part(&before);
+        }
+        if policy.watch_reads && secret_files::exposes_key(self.context, source, target) {
             return self.add_part(&before);
         }
         let findings = self.ask_resolvers(&before);

@@ -17,6 +17,14 @@ impl Gateway {
         Evaluation::new(self, caller).run(request, None)
     }
 
+    /// The same for a read whose caller can be given a copy with stand-ins. If the verdict is
+    /// [by them](By::StandIns), it does not allow the real file.
+    pub(crate) fn judge_open(&self, request: &Request, caller: &dyn Caller) -> Verdict {
+        let mut evaluation = Evaluation::new(self, caller);
+        evaluation.takes_copy = matches!(request, Request::Read(_));
+        evaluation.run(request, None)
+    }
+
     /// Judges a request that is waiting for an answer once more, without troubling hooks or the
     /// adversary again.
     pub fn judge_again(
@@ -32,7 +40,9 @@ impl Gateway {
                 InspectorKind::Guard | InspectorKind::WholeRequest
             )
         });
-        Evaluation::new(self, caller).run(request, Some(kept))
+        let mut evaluation = Evaluation::new(self, caller);
+        evaluation.takes_copy = earlier.needs_secrets;
+        evaluation.run(request, Some(kept))
     }
 
     /// The verdict for an allowed request that guard's own `finding` escalates, such as a change

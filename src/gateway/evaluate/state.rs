@@ -37,6 +37,8 @@ pub struct Evaluation<'a> {
     pub exec: Option<&'a Command>,
     /// The part that is being judged is the program that the user launched.
     pub is_launched: bool,
+    /// The part is an open, for which a copy can take the file's place.
+    pub takes_copy: bool,
     /// Those of `earned` that belong to the command whose hosts and files are being judged.
     pub acting: Vec<Arc<Grant>>,
     /// The verdict's subjects, of which a command can have thousands.
@@ -58,6 +60,7 @@ impl<'a> Evaluation<'a> {
             earned: Vec::new(),
             exec: None,
             is_launched: false,
+            takes_copy: false,
             acting: Vec::new(),
             subjects: FxHashSet::default(),
             lineage: OnceCell::new(),

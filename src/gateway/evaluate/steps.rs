@@ -88,6 +88,11 @@ impl Evaluation<'_> {
             let reason = "the user has refused this agent its login, hosts and state";
             return Ruling::new(Decision::Deny, By::Answer, reason);
         }
+        if ask_rule.is_none()
+            && let Some(ruling) = self.with_stand_ins(part, findings, action)
+        {
+            return ruling;
+        }
         let mut ruling = self.by_table(part, findings, row, action, ask_rule);
         if ruling.by == By::Finding
             && let Some(why) = self.why_withheld(part)

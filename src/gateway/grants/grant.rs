@@ -37,7 +37,8 @@ impl Authority {
             .filter(|finding| finding.level > Level::Allow)
             .all(|finding| {
                 // What a hook or a resolver objects to is no foreseeable effect of a command.
-                let is_foreseeable = finding.kind == InspectorKind::BuiltIn;
+                let is_foreseeable =
+                    finding.kind == InspectorKind::BuiltIn && finding.id != Finding::MOVED_SECRET;
                 let was_shown = |shown: &Finding| {
                     shown.inspector == finding.inspector
                         && shown.id == finding.id
@@ -80,7 +81,8 @@ pub fn command_of(request: &Request) -> Option<&Command> {
 pub fn lifts(rule: &Rule, part: &Request, findings: &[Finding]) -> bool {
     findings
         .iter()
-        .all(|finding| finding.level < Level::Confirm || rule.spells_out(part, &finding.spelled_by))
+        .filter(|finding| finding.level >= Level::Confirm)
+        .all(|it| it.id != Finding::MOVED_SECRET && rule.spells_out(part, &it.spelled_by))
 }
 
 impl Grant {

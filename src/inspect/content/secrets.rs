@@ -9,12 +9,15 @@ use crate::workspace::read_unmoved;
 /// A larger file counts as holding a secret, unread.
 const LARGEST: u64 = 16 << 20;
 
-/// Whether a line gives one of `words` a value, or has a URL with a password.
+/// A file that cannot be read counts as holding one.
 pub fn holds_secret(file: &File, words: &[Cow<str>]) -> bool {
-    let Some(content) = read_unmoved(file, LARGEST).or_log() else {
-        return true;
-    };
-    let text = encoding_rs::UTF_8.decode(&content).0.to_ascii_lowercase();
+    let content = read_unmoved(file, LARGEST).or_log();
+    content.is_none_or(|content| gives_a_value(&content, words))
+}
+
+/// Whether a line gives one of `words` a value, or has a URL with a password.
+pub fn gives_a_value(content: &[u8], words: &[Cow<str>]) -> bool {
+    let text = encoding_rs::UTF_8.decode(content).0.to_ascii_lowercase();
     let after = |line: &str, word: &str, test: fn(&str) -> bool| line.split(word).skip(1).any(test);
     text.lines().any(|line| {
         after(line, "://", has_password)

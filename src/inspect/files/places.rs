@@ -105,7 +105,11 @@ impl Places {
 
     /// Whether files of this name are credentials, whatever is there now.
     pub fn is_credential(&self, path: &Path) -> bool {
-        !self.credentials().entries.find(path, false).is_empty()
+        self.credentials().usually_is_one(path)
+    }
+
+    pub fn credentials_if_used(&self) -> Option<&Credentials> {
+        self.credentials.get()
     }
 
     pub fn credentials(&self) -> &Credentials {

@@ -5,7 +5,7 @@ use crate::inspect::files::state::{Fit, ToolState};
 use crate::inspect::patterns::data::{LazyTrie, PLACES};
 use crate::text::fits;
 
-use crate::inspect::{Class, Context, Finding, Inspector, Level, Place};
+use crate::inspect::{Class, Context, Finding, Inspector, Level, Place, secret_files};
 use crate::request::{Caller, Edit, File, Kind, Op, Request, Tool};
 
 pub struct EditInspector {
@@ -29,6 +29,9 @@ impl Inspector for EditInspector {
             // In a run each file of a directory is judged at its own open. `guard check` only sees
             // `tar c ~/.ssh`.
             Request::Read(file) => {
+                if caller.is_hypothetical() {
+                    secret_files::look_for_key_at(&self.context, file);
+                }
                 let with_contents = file.kind() != Some(Kind::Regular) && caller.is_hypothetical();
                 self.context
                     .places
@@ -93,6 +96,7 @@ impl EditInspector {
         }
         startup
             .into_iter()
+            .chain(secret_files::finding(&self.context, edit))
             .chain(self.finding_of(place, edit))
             .collect()
     }

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use super::links::FollowLinks;
 use super::trie::{HOME, PathTrie};
 use crate::inspect::Level;
+use crate::secrets::files;
 
 use crate::workspace::{Workspace, resolve};
 
@@ -114,6 +115,8 @@ pub struct Entry {
     pub follow_links: Option<bool>,
     pub link_depth: usize,
     pub holds: Vec<Cow<'static, str>>,
+    pub format: Option<files::Format>,
+    pub seldom: bool,
     pub free_in: FreeIn,
     pub settings: Option<Format>,
     pub by_name: bool,

@@ -1,4 +1,4 @@
-//! Files that are written in place but judged by content.
+//! Files that are written in place but judged by content, or that get their secrets back.
 //!
 //! The writer gets a *draft*, a file without a name, and the real file stays as it is. A new one
 //! stays empty. Once nobody has the draft open or mapped any more, guard has it judged and fills the
@@ -22,7 +22,8 @@ use parking_lot::{Condvar, Mutex};
 pub use self::attributes::Attributes;
 pub use self::draft::{Blank, Draft};
 use self::settle::Settler;
-pub use self::writer::Writer;
+pub use self::settle::unfinished_name;
+pub use self::writer::{Writer, write_if_room};
 use super::serve::PathLocks;
 use crate::debug::OrLog;
 use crate::request::{Caller, FileId};

@@ -6,7 +6,9 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags};
 use nix::unistd::{UnlinkatFlags, linkat, unlinkat};
 
@@ -22,6 +24,16 @@ use crate::undo::FileAt;
 /// How often a draft is judged anew because its file has changed meanwhile.
 const MOST_ATTEMPTS: usize = 8;
 
+/// A name for a file that guard is still writing. No run can read a file with this ending.
+pub fn unfinished_name() -> String {
+    static COUNT: AtomicU64 = AtomicU64::new(0);
+    format!(
+        ".{}-{}.guard-copy",
+        std::process::id(),
+        COUNT.fetch_add(1, Relaxed)
+    )
+}
+
 pub struct Settler {
     pub session: Arc<Session>,
     pub locks: Arc<PathLocks>,
@@ -32,24 +44,28 @@ struct Proposal {
     edit: Edit,
     /// What the file held when this was made.
     present: Option<Vec<u8>>,
+    /// The edit has secrets where the draft has stand-ins.
+    is_restored: bool,
 }
 
 impl Proposal {
     /// `None` if the file is gone, and the draft with it.
-    fn of(draft: &Draft) -> Option<Self> {
+    fn of(draft: &Draft, door: &Door) -> Option<Self> {
         let file = draft.file()?;
         let (present, mut new) = (content::present(&file), draft.content());
         // What somebody else has written meanwhile stays, as it would under a real append.
         if let (Some(base), Some(present), Some(new)) = (&draft.appends_to, &present, &mut new)
             && new.starts_with(base)
         {
-            new.splice(..base.len(), present.iter().copied());
+            new.splice(..base.len(), door.as_shown(&file, present.clone()));
         }
-        let edit = Edit {
-            content: new,
-            ..Edit::new(Op::Write, file)
-        };
-        Some(Self { edit, present })
+        let mut edit = Edit::new(Op::Write, file);
+        edit.content = new.clone().map(|new| door.put_back(&edit, new));
+        Some(Self {
+            is_restored: edit.content != new,
+            edit,
+            present,
+        })
     }
 
     fn request(&self) -> Request {
@@ -61,11 +77,12 @@ impl Settler {
     /// Returns false, and does nothing, if `draft` is not simply allowed.
     pub fn settle_unasked(&self, draft: &Arc<Draft>) -> bool {
         let is_allowed = || {
-            let Some(proposal) = Proposal::of(draft) else {
+            let caller = Absent::new(&draft.writer);
+            let door = Door::new(&self.session, &caller);
+            let Some(proposal) = Proposal::of(draft, &door) else {
                 return Some(false);
             };
-            let is_allowed = Door::new(&self.session, &Absent::new(&draft.writer))
-                .would_allow(&proposal.request());
+            let is_allowed = door.would_allow(&proposal.request());
             // A change that changes nothing is worth no question.
             let is_unchanged = !draft.is_new
                 && proposal.present.is_some()
@@ -91,7 +108,13 @@ impl Settler {
     fn decide_and_apply(&self, drafts: &[Arc<Draft>]) {
         let (drafts, proposals): (Vec<_>, Vec<_>) = drafts
             .iter()
-            .filter_map(|draft| Some((draft, Proposal::of(draft)?)))
+            .filter_map(|draft| {
+                let caller = Absent::new(&draft.writer);
+                Some((
+                    draft,
+                    Proposal::of(draft, &Door::new(&self.session, &caller))?,
+                ))
+            })
             .unzip();
         let callers: Vec<_> = drafts
             .iter()
@@ -143,7 +166,10 @@ impl Step<'_> {
             }
             let result = match &ruling {
                 Ruling::Deny(denial) => Err(Error::Denied(denial.clone())),
-                _ => self.apply(&proposal, matches!(ruling, Ruling::Proceed)),
+                _ => self.apply(
+                    &proposal,
+                    matches!(ruling, Ruling::Proceed) && !proposal.is_restored,
+                ),
             };
             self.caller.lock.take();
             match result {
@@ -155,7 +181,7 @@ impl Step<'_> {
                     return result;
                 }
             }
-            let Some(again) = Proposal::of(self.draft) else {
+            let Some(again) = Proposal::of(self.draft, self.door) else {
                 return Ok(());
             };
             ruling = self.door.decide(&again.request(), &|| None);
@@ -165,7 +191,10 @@ impl Step<'_> {
     }
 
     /// `is_as_written` says that the edit has the draft's own bytes.
-    fn apply(&self, Proposal { edit, present }: &Proposal, is_as_written: bool) -> Result<()> {
+    fn apply(&self, Proposal { edit, present, .. }: &Proposal, is_as_written: bool) -> Result<()> {
+        if edit.content.is_none() && self.door.keeps_secrets(&edit.file.path) {
+            return Err(Errno::EFBIG.into());
+        }
         let mut attributes = self.draft.attributes()?;
         let now = Attributes::of(&self.draft.target)?;
         let chmod = Request::Edit(Edit::new(Op::Chmod, edit.file.clone()));
@@ -184,7 +213,50 @@ impl Step<'_> {
             self.remove(&edit.file)?;
             return self.link(edit);
         }
-        self.fill(edit, attributes)
+        // Whoever has the file open, or knows it by another name, must not find a secret in it that
+        // was not there.
+        let old = present.as_deref().unwrap_or_default();
+        match &edit.content {
+            Some(new) if self.door.adds_secrets(&edit.file, old, new) => {
+                self.replace(edit, new, attributes)
+            }
+            _ => self.fill(edit, attributes),
+        }
+    }
+
+    /// Puts a new file with `content` in the place of the locked one.
+    fn replace(&self, edit: &Edit, content: &[u8], attributes: Attributes) -> Result<()> {
+        let name = unfinished_name();
+        let path = edit.file.path.with_file_name(&name);
+        let lock = self.locks.enqueue(&[&path], Access::Exclusive);
+        if !lock.is_granted() {
+            return Err(Error::Stale);
+        }
+        let making = Edit::new(Op::Create, File::at(path.clone()));
+        let mut made = None;
+        self.change(&making, |(directory, name)| {
+            let flags = libc::O_WRONLY | libc::O_CREAT | libc::O_EXCL;
+            made = Some(fs::File::from(sys::fs::open(
+                directory, name, flags, 0o600, 0,
+            )?));
+            Ok(())
+        })?;
+        let moving = Edit {
+            op: Op::Rename,
+            source: Some(File::at(path.clone())),
+            ..edit.clone()
+        };
+        let fill_and_move = |mut made: fs::File| {
+            made.write_all(content)?;
+            attributes.give_to(&made)?;
+            drop(made);
+            self.change(&moving, |(directory, target)| {
+                let (from, to) = (name.as_bytes(), target.as_encoded_bytes());
+                Ok(sys::fs::rename((directory, from), (directory, to), 0)?)
+            })
+        };
+        let moved = made.ok_or(Error::Stale).and_then(fill_and_move);
+        moved.or_else(|error| self.remove(&File::at(path)).and(Err(error)))
     }
 
     /// A refused draft leaves no empty file behind, nor a gap where its writer has removed a file in
@@ -236,12 +308,17 @@ impl Step<'_> {
             if self.draft.is_new && target.metadata()?.mode() & libc::S_IWUSR == 0 {
                 procfs::set_mode(target.as_fd(), 0o600)?;
             }
-            let mut file =
-                fs::File::from(procfs::reopen(target, libc::O_WRONLY | libc::O_TRUNC, 0)?);
-            match &edit.content {
-                Some(content) => file.write_all(content)?,
-                None => _ = io::copy(&mut self.draft.reader()?, &mut file)?,
-            }
+            let mut file = fs::File::from(procfs::reopen(target, libc::O_WRONLY, 0)?);
+            // It is cut afterwards, so that it is at no time empty.
+            let _writing = edit.content.as_ref().map(|_| self.door.writing_secrets());
+            let length = match &edit.content {
+                Some(content) => {
+                    file.write_all(content)?;
+                    content.len() as u64
+                }
+                None => io::copy(&mut self.draft.reader()?, &mut file)?,
+            };
+            file.set_len(length)?;
             Ok(attributes.give_to(&file)?)
         })
     }
@@ -280,9 +357,11 @@ impl Step<'_> {
         let flags = libc::O_PATH | libc::O_DIRECTORY;
         let directory = sys::fs::open(AT_FDCWD, parent, flags, 0, libc::RESOLVE_NO_SYMLINKS)?;
         let location = FileAt::Entry(directory.as_fd(), name);
+        let source = edit.source.as_ref().and_then(|it| it.path.file_name());
+        let source = source.map(|name| FileAt::Entry(directory.as_fd(), name));
         let kept = self
             .door
-            .keep(edit, location, None, &|| None)
+            .keep(edit, location, source, &|| None)
             .map_err(Error::Denied)?;
         if self.caller.lock.borrow().is_none() {
             return Err(Error::Stale);

@@ -62,17 +62,21 @@ impl Writer {
     }
 
     /// The write has long succeeded, so a line on its stderr is all that the command learns of a
-    /// denial. A stderr that is full or has no reader gets none.
+    /// denial.
     pub fn tell(&self, line: &str) {
-        let Some(stderr) = self.stderr.lock().take() else {
-            return;
-        };
-        let mut watched = [PollFd::new(stderr.as_fd(), PollFlags::POLLOUT)];
-        if poll(&mut watched, PollTimeout::ZERO) == Ok(1)
-            && watched[0].revents() == Some(PollFlags::POLLOUT)
-        {
-            nix::unistd::write(&stderr, line.as_bytes()).or_log();
+        if let Some(stderr) = self.stderr.lock().take() {
+            write_if_room(&stderr, line);
         }
+    }
+}
+
+/// A stderr that is full or has no reader gets no line.
+pub fn write_if_room(stderr: &OwnedFd, line: &str) {
+    let mut watched = [PollFd::new(stderr.as_fd(), PollFlags::POLLOUT)];
+    if poll(&mut watched, PollTimeout::ZERO) == Ok(1)
+        && watched[0].revents() == Some(PollFlags::POLLOUT)
+    {
+        nix::unistd::write(stderr, line.as_bytes()).or_log();
     }
 }
 

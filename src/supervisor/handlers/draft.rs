@@ -12,7 +12,7 @@ use crate::inspect::content;
 use crate::request::{Edit, File, Op};
 use crate::role;
 use crate::supervisor::call::Call;
-use crate::supervisor::drafts::{Blank, Draft, Writer};
+use crate::supervisor::drafts::{Blank, Draft, Writer, write_if_room};
 use crate::supervisor::path::Resolved;
 use crate::supervisor::serve::{Error, Result};
 use crate::sys::fs;
@@ -87,16 +87,18 @@ pub fn reopen(
 }
 
 /// Gives the caller a draft in the place of `file`, unless guard cannot make one.
-/// `real` opens that file by `O_PATH`, and makes it first if it is new.
+/// `real` opens that file by `O_PATH`, and makes it first if it is new. Unless the caller `may_read`
+/// the file's secrets, the draft has stand-ins for them.
 pub fn begin(
     call: &Call,
     edit: &Edit,
     file: &Resolved,
     flags: i32,
+    may_read: bool,
     real: impl FnOnce() -> Result<OwnedFd>,
 ) -> Result<Option<OwnedFd>> {
     if !call.drafts.has_room() {
-        return Ok(None);
+        return without_draft(call, edit);
     }
     let Some(start) = (if edit.op == Op::Write {
         content::present(&edit.file)
@@ -105,12 +107,16 @@ pub fn begin(
     }) else {
         return Ok(None);
     };
+    let start = match may_read {
+        true => start,
+        false => call.door.as_shown(&edit.file, start),
+    };
     let directory = file.entry().ok().map(|(directory, _)| directory);
     let Some(blank) = call
         .caller
         .with_rights(|| Ok::<_, Errno>(Blank::new(directory, &start)))?
     else {
-        return Ok(None);
+        return without_draft(call, edit);
     };
     let is_checkout = edit.op == Op::Create && role::is_git(call.caller);
     if is_checkout {
@@ -122,7 +128,24 @@ pub fn begin(
     draft.takes_the_place &= is_checkout;
     draft.appends_to = Some(start).filter(|_| flags & libc::O_APPEND != 0 && edit.op == Op::Write);
     call.drafts.add(draft);
+    file.stat.inspect(|stat| call.pending.show_as(*stat));
     Ok(Some(handed))
+}
+
+/// Written directly, a file would keep the stand-ins and lose its secrets.
+fn without_draft(call: &Call, edit: &Edit) -> Result<Option<OwnedFd>> {
+    match call.door.keeps_secrets(&edit.file.path) {
+        true => Err(Error::unsupported(
+            "guard cannot hold back one more file with secrets just now",
+            Errno::ENFILE,
+        )),
+        false => Ok(None),
+    }
+}
+
+/// Writes `line` to the stderr of a caller whose call goes ahead.
+pub fn tell(call: &Call, line: &str) {
+    stderr(call).inspect(|stderr| write_if_room(stderr, line));
 }
 
 /// Git notes the inode and the change time, in seconds, of the descriptor that it writes to, and

@@ -5,6 +5,7 @@
 
 pub mod attributes;
 mod change;
+mod copy;
 pub mod draft;
 pub mod entries;
 pub mod exec;

@@ -5,7 +5,8 @@ use std::os::fd::{OwnedFd, RawFd};
 use nix::errno::Errno;
 
 use super::change::{self, Change, Content};
-use super::{draft, read, terminal};
+use super::read::{self, Source};
+use super::{draft, terminal};
 use crate::request::{Edit, Op};
 use crate::supervisor::call::Call;
 use crate::supervisor::path::{At, Last, Resolved, proc_access};
@@ -172,11 +173,13 @@ fn open_path(call: &Call, base: RawFd, path: &[u8], how: How) -> Outcome {
         && let Some(opened) = call.resolve.open_inert(base, path, how.flags)
         && !opened
             .as_ref()
-            .is_ok_and(|(_, file)| call.drafts.of(file.id()).is_some())
+            .is_ok_and(|(_, file, _)| call.drafts.of(file.id()).is_some())
     {
-        let (fd, file) = opened?;
-        let request = read::judge(call, file, &|| how.check_may_ask())?;
-        request.inspect(|request| call.door.completed(request, Ok(())));
+        let (fd, file, size) = opened?;
+        let allowed = read::judge(call, file, Source::Opened(&fd, size), &|| {
+            how.check_may_ask()
+        })?;
+        let fd = allowed.hand_over(call, Ok(fd), how.flags)?;
         return Ok(Reply::Descriptor { fd, close_on_exec });
     }
     let resolve = || match how.in_root {
@@ -209,10 +212,15 @@ fn open_file(call: &Call, file: Resolved, how: How) -> Result<OwnedFd> {
             .creating(|| procfs::reopen(&directory, how.flags, how.mode));
     }
     if let Some((draft, real)) = draft::of(call, &file) {
-        if how.reads() {
-            read::judge(call, real, &|| how.check_may_ask())?;
-        }
-        return draft::reopen(call, &file, &draft, how.flags, how.writes());
+        let judge = || read::judge(call, real, Source::Resolved(&file), &|| how.check_may_ask());
+        let allowed = how.reads().then(judge).transpose()?;
+        let opened = draft::reopen(call, &file, &draft, how.flags, how.writes());
+        // Its writer may have been given the real secrets.
+        return match allowed.filter(|it| it.copy.is_some() && it.copy != draft.content()) {
+            Some(_) if how.writes() => opened.and(Err(Errno::EBUSY.into())),
+            Some(allowed) => allowed.hand_over(call, opened, how.flags),
+            None => opened,
+        };
     }
     if terminal::is_controlling_alias(&file) {
         return terminal::open_controlling(call, &file, how.for_existing());
@@ -230,20 +238,18 @@ fn open_file(call: &Call, file: Resolved, how: How) -> Result<OwnedFd> {
     if how.has(libc::O_CREAT) {
         check_not_planted(call, &file, &stat)?;
     }
+    let mut may_read = false;
     if how.reads() {
         let foresee = || {
             call.caller
                 .with_rights(|| file.access(libc::R_OK))
                 .and(how.check_may_ask())
         };
-        if let Some(request) = read::judge(call, file.file(), &foresee)?
-            && !how.writes()
-        {
-            return call.completed(&request, open_existing(call, &file, how));
+        let allowed = read::judge(call, file.file(), Source::Resolved(&file), &foresee)?;
+        if !how.writes() {
+            return allowed.hand_over(call, open_existing(call, &file, how), how.flags);
         }
-    }
-    if !how.writes() {
-        return open_existing(call, &file, how);
+        may_read = allowed.copy.is_none();
     }
     let op = if how.has(libc::O_TRUNC) && stat.is(libc::S_IFREG) {
         Op::Truncate
@@ -260,7 +266,7 @@ fn open_file(call: &Call, file: Resolved, how: How) -> Result<OwnedFd> {
     };
     if !file.is_nameless()
         && call.door.wants_draft(&edit, how.has(libc::O_APPEND))
-        && let Some(handed) = draft::begin(call, &edit, &file, how.flags, real)?
+        && let Some(handed) = draft::begin(call, &edit, &file, how.flags, may_read, real)?
     {
         return Ok(handed);
     }
@@ -268,7 +274,10 @@ fn open_file(call: &Call, file: Resolved, how: How) -> Result<OwnedFd> {
         call,
         &Change::new(op, file),
         &|change| change::may_write(call, &change.file),
-        |change, _| open_existing(call, &change.file, how),
+        |change, _| match how.reads() && !may_read {
+            true => Err(Errno::EACCES.into()),
+            false => open_existing(call, &change.file, how),
+        },
     )
 }
 
@@ -389,7 +398,7 @@ fn create(call: &Call, file: Resolved, how: How) -> Result<OwnedFd> {
     if call.door.wants_draft(&edit, how.has(libc::O_APPEND)) {
         change.content = Content::Given(Vec::new());
         let empty = || Ok(procfs::reopen(make(call, &change, how)?, libc::O_PATH, 0)?);
-        if let Some(handed) = draft::begin(call, &edit, &change.file, how.flags, empty)? {
+        if let Some(handed) = draft::begin(call, &edit, &change.file, how.flags, true, empty)? {
             return Ok(handed);
         }
         change.content = Content::Unknown;

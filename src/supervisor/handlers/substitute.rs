@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
+use std::os::fd::OwnedFd;
 
 use nix::fcntl::readlinkat;
 use nix::unistd::{UnlinkatFlags, unlinkat};
@@ -9,10 +10,10 @@ use nix::unistd::{UnlinkatFlags, unlinkat};
 use super::draft;
 use crate::inspect::content::LARGEST;
 use crate::supervisor::call::Call;
-use crate::supervisor::drafts::Attributes;
+use crate::supervisor::drafts::{Attributes, unfinished_name};
 use crate::supervisor::path::Resolved;
 use crate::supervisor::serve::Result;
-use crate::sys::fs;
+use crate::sys::{fs, procfs};
 
 /// What a regular file holds, or its draft; or where a link leads.
 pub fn read(call: &Call, source: &Resolved) -> Option<Vec<u8>> {
@@ -30,6 +31,15 @@ pub fn read(call: &Call, source: &Resolved) -> Option<Vec<u8>> {
     let opened = source
         .is(libc::S_IFREG)
         .then(|| call.caller.with_rights(open).ok())??;
+    read_all(opened)
+}
+
+/// What the file holds that `fd` has open, whatever flags that has.
+pub fn read_opened(fd: &OwnedFd) -> Option<Vec<u8>> {
+    read_all(procfs::reopen(fd, libc::O_RDONLY | libc::O_NONBLOCK, 0).ok()?)
+}
+
+fn read_all(opened: OwnedFd) -> Option<Vec<u8>> {
     let mut content = Vec::new();
     File::from(opened)
         .take(LARGEST + 1)
@@ -56,7 +66,7 @@ pub fn install(
 ) -> Result<()> {
     let attributes = attributes_of(call, source)?;
     let (directory, _) = file.entry()?;
-    let name = format!(".guard-{}-{}", std::process::id(), call.caller.tid);
+    let name = unfinished_name();
     // The run must not open the copy to write while it has its first name.
     let _lock = call
         .pending

@@ -71,13 +71,13 @@ impl Resolver<'_> {
 
     /// Opens a regular file or a directory for reading in one step. That has no effect on anything,
     /// so it can be judged afterwards. `None` leaves the path to [`Self::path`], which knows about
-    /// devices, `/proc` and other users.
+    /// devices, `/proc` and other users. Also returns the file's size.
     pub fn open_inert(
         self,
         base: RawFd,
         path: &[u8],
         flags: i32,
-    ) -> Option<nix::Result<(OwnedFd, File)>> {
+    ) -> Option<nix::Result<(OwnedFd, File, u64)>> {
         let callers = self.caller.callers;
         let is_inert = callers.features.opens_regular || flags & libc::O_DIRECTORY != 0;
         if !is_inert || callers.identities.have_diverged() {
@@ -123,6 +123,7 @@ impl Resolver<'_> {
                 path,
                 found: Some(found(&stat)),
             },
+            stat.size,
         )))
     }
 

@@ -13,6 +13,7 @@ use super::watchdog::{Ending, Watch};
 use crate::debug::OrLog;
 use crate::supervisor::features::Waiting;
 use crate::supervisor::trace::{Received, Stopped, Unanswered};
+use crate::sys::fs::Stat;
 use crate::sys::notify::{CallId, Notification, Wake};
 use crate::sys::process;
 use crate::sys::registers::ERESTARTSYS;
@@ -30,6 +31,8 @@ pub struct Pending<'a> {
     hold: RefCell<Option<Unanswered>>,
     /// Whether the caller has woken since guard received its call.
     has_woken: Cell<bool>,
+    /// The file that the descriptor in the answer is to pass for.
+    shown_as: Cell<Option<Stat>>,
     lock: RefCell<Option<PathLock>>,
     /// The serving thread has told the pool that it waits, and no longer counts as working.
     is_blocked: Cell<bool>,
@@ -51,6 +54,7 @@ impl<'a> Pending<'a> {
                 notification,
                 id: notification.id.into(),
                 hold: RefCell::default(),
+                shown_as: Cell::new(None),
                 has_woken: false.into(),
                 lock: RefCell::default(),
                 is_blocked: false.into(),
@@ -312,6 +316,11 @@ impl<'a> Pending<'a> {
         installed
     }
 
+    /// The descriptor that will answer the call is a copy or a draft of `file`.
+    pub fn show_as(&self, file: Stat) {
+        self.shown_as.set(Some(file));
+    }
+
     /// Answers with a copy of `fd`.
     pub fn answer_with(&self, fd: OwnedFd, close_on_exec: bool) -> nix::Result<()> {
         // 1. Only a thread itself can add to its table, so the kernel wakes the caller to take the
@@ -331,6 +340,9 @@ impl<'a> Pending<'a> {
         drop(fd);
         // 3. The answer is a step of its own. The kernel can join it to the first, but the call then
         //    returns 0 if guard is stopped in between. A full table fails the call with `EMFILE`.
+        if let (Ok(fd), Some(file)) = (installed, self.shown_as.take()) {
+            return self.answer_then(fd.into(), move |thread| thread.show_as(fd, file));
+        }
         self.answer(installed.map_or_else(|errno| -(errno as i64), i64::from))
     }
 

@@ -9,6 +9,7 @@
 
 mod births;
 mod debuggers;
+mod identity;
 mod quota;
 mod refusal;
 mod signals;

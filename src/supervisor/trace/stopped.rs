@@ -3,6 +3,8 @@
 //! The tracer must never wait for one thread. So a call that guard has a thread make is not
 //! awaited: it comes with a function, which gets its result at a later stop.
 
+use super::identity::ShownAs;
+use crate::sys::fs::Stat;
 use crate::sys::ids::Tid;
 use crate::sys::registers::{ERESTARTNOINTR, ERESTARTSYS, Registers, Syscall};
 use crate::sys::{memory, ptrace};
@@ -22,6 +24,7 @@ pub struct Stopped {
     pub(super) has_called: bool,
     /// What becomes of its call is decided, whatever signals come before its next one.
     pub(super) is_decided: bool,
+    pub(super) shown_as: Option<ShownAs>,
 }
 
 pub(super) enum Next {
@@ -44,6 +47,7 @@ impl Stopped {
             has_changed: false,
             has_called: false,
             is_decided: false,
+            shown_as: None,
         })
     }
 
@@ -159,6 +163,11 @@ impl Stopped {
             .wrapping_sub(RED_ZONE + bytes.len() as u64)
             & !15;
         memory::write(self.tid, address, bytes).map(|()| address)
+    }
+
+    /// Has the thread's descriptor `fd` pass for `file` in its next few calls.
+    pub fn show_as(&mut self, fd: i32, file: Stat) {
+        self.shown_as = Some(ShownAs::new(fd, file));
     }
 
     /// Stops tracing the thread.

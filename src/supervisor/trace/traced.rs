@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::identity::ShownAs;
 use super::signals::{self, Earlier, Traps};
 use super::stopped::{Action, Next, Stopped};
 use crate::sys::ids::Tid;
@@ -36,6 +37,8 @@ pub struct Traced {
     calling: Option<(Box<Stopped>, bool)>,
     /// See [`Stopped::is_decided`]. It stops at its next syscall, which ends that.
     is_decided: bool,
+    /// While there is one, the thread stops at each syscall.
+    shown_as: Option<ShownAs>,
     pub earlier: Earlier,
 }
 
@@ -62,7 +65,13 @@ impl Traced {
                 if !self.actions.is_empty() {
                     ptrace::interrupt(tid)?;
                 }
-                ptrace::resume(tid, 0).map(|()| Tracing::GoesOn)
+                self.shown_as
+                    .take_if(|it| stop != Stop::Syscall || !it.at_syscall(tid, traps));
+                match self.shown_as {
+                    Some(_) => ptrace::step(tid, 0),
+                    None => ptrace::resume(tid, 0),
+                }
+                .map(|()| Tracing::GoesOn)
             }
             None => self.resume_between_calls(Stopped::new(tid)?, stop, traps),
         }
@@ -147,6 +156,7 @@ impl Traced {
             return ptrace::detach(tid, signal).map(|()| Tracing::Ended);
         }
         self.is_decided = thread.is_decided || was_masked;
+        self.shown_as = thread.shown_as.take().or(self.shown_as.take());
         // The kernel restarts a call, or rejoins a group stop, only on its way to deliver a signal.
         // An interruption sends it that way even if another thread has taken the signal since.
         if was_masked || !self.actions.is_empty() {
@@ -154,7 +164,7 @@ impl Traced {
         }
         match stop {
             Stop::Group => ptrace::listen(tid),
-            _ if self.is_decided => ptrace::step(tid, signal),
+            _ if self.is_decided || self.shown_as.is_some() => ptrace::step(tid, signal),
             _ => ptrace::resume(tid, signal),
         }
         .map(|()| Tracing::GoesOn)

@@ -72,6 +72,19 @@ impl History {
         answer
     }
 
+    /// What the commits at the first few references hold at `path`.
+    pub fn latest_versions(&self, path: &Path) -> Vec<Vec<u8>> {
+        const MOST_TIPS: usize = 64;
+        let objects = Objects::open(&self.objects);
+        let mut seen = FxHashSet::default();
+        let commits = self.tips.iter().take(MOST_TIPS);
+        commits
+            .filter_map(|id| objects.entry_at(&objects.commit(id)?.tree, path))
+            .filter(|entry| seen.insert(entry.id.clone()))
+            .filter_map(|entry| Some(objects.read(&entry.id)?.1.to_vec()))
+            .collect()
+    }
+
     fn search(&self, (path, wanted): &Query) -> bool {
         let objects = Objects::open(&self.objects);
         // Most new content is in no commit at all, and needs no walk.

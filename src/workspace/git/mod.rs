@@ -100,18 +100,17 @@ impl Snapshot {
         NamedFiles::find(self.home.as_deref(), &self.top, directories)
     }
 
-    /// Whether a commit from before the run holds `version` at `path`. `is_old` tells the files
-    /// that the run has not written.
-    pub fn held(
+    /// The commits from before the run of the repository that `path` lies in, and its path there.
+    /// `is_old` tells the files that the run has not written.
+    pub fn history_at<'a>(
         &self,
-        path: &Path,
-        version: Version,
+        path: &'a Path,
         is_old: &dyn Fn(&Path) -> bool,
-    ) -> Option<bool> {
+    ) -> Option<(Arc<History>, &'a Path)> {
         let directory = self.directory(path.parent()?)?;
         let (repository, _) = directory.upwards().last()?.repository.as_ref()?;
         let history = self.history(repository, is_old)?;
-        Some(history.holds(below(path, &repository.top)?, version))
+        Some((history, below(path, &repository.top)?))
     }
 
     fn history(
