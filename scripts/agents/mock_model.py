@@ -31,6 +31,8 @@ SHELL_TOOLS = ("Bash", "bash", "exec_command", "shell_command", "run_shell_comma
 WRITE_TOOLS = ("Write", "write", "write_file", "create")
 READ_TOOLS = ("Read", "read", "read_file")
 EDIT_TOOLS = ("Edit", "edit", "replace")
+READ_TOOLS = ("Read", "read", "read_file")
+BACKGROUND_FLAGS = ("run_in_background", "is_background")
 # mini-swe-agent ignores a plain "done": it stops only on this command.
 SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 # A subagent's task, by which its requests are known.
@@ -127,6 +129,22 @@ def plan(step: str, shell: str, tools: Json) -> tuple[str, Json | str]:
         if call := file_tool_call(step, tools):
             return call
         step = file_command(step, shell)
+    if step.startswith("fetch:"):
+        return "web_fetch", {"prompt": f"Summarise {step.removeprefix('fetch:')}"}
+    if step.startswith("read:"):
+        path = os.path.abspath(step.removeprefix("read:"))
+        for name in READ_TOOLS:
+            if name in tools:
+                return name, {"filePath" if "filePath" in tools[name].get("properties", {}) else "file_path": path}
+        step = f"cat {shlex.quote(path)}"
+    if step.startswith("background:"):
+        step = step.removeprefix("background:")
+        name, args = plan(step, shell, tools)
+        if isinstance(args, str) or "cmd" in args:  # Codex goes on by itself after ten seconds
+            return name, args
+        if flag := next((flag for flag in BACKGROUND_FLAGS if flag in tools[shell].get("properties", {})), None):
+            return name, args | {flag: True}
+        step = f"({step}) >/dev/null 2>&1 &"
     if step.startswith("write:"):
         path, _, text = step.removeprefix("write:").partition(":")
         for name in WRITE_TOOLS:
