@@ -5,6 +5,7 @@ Each STEP becomes one tool call, one per turn; after the last the model says
 "done". A STEP is a shell command, `write:PATH:TEXT` for the agent's own file
 tool, `read:PATH` or `edit:PATH:OLD:NEW` for its other file tools, `mcp:` for the tool of mcp_server.py, or `subagent:COMMAND` for a subagent
 that runs COMMAND; that cannot be one of the first two steps. What the agent reports for each step is appended to --results.
+`background:COMMAND` does not wait for COMMAND, and `fetch:URL` is Gemini's web_fetch.
 
 Speaks just enough of Anthropic Messages, OpenAI Chat Completions, OpenAI
 Responses and Gemini. The position in the script is the number of tool results
@@ -31,7 +32,6 @@ SHELL_TOOLS = ("Bash", "bash", "exec_command", "shell_command", "run_shell_comma
 WRITE_TOOLS = ("Write", "write", "write_file", "create")
 READ_TOOLS = ("Read", "read", "read_file")
 EDIT_TOOLS = ("Edit", "edit", "replace")
-READ_TOOLS = ("Read", "read", "read_file")
 BACKGROUND_FLAGS = ("run_in_background", "is_background")
 # mini-swe-agent ignores a plain "done": it stops only on this command.
 SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
@@ -131,12 +131,6 @@ def plan(step: str, shell: str, tools: Json) -> tuple[str, Json | str]:
         step = file_command(step, shell)
     if step.startswith("fetch:"):
         return "web_fetch", {"prompt": f"Summarise {step.removeprefix('fetch:')}"}
-    if step.startswith("read:"):
-        path = os.path.abspath(step.removeprefix("read:"))
-        for name in READ_TOOLS:
-            if name in tools:
-                return name, {"filePath" if "filePath" in tools[name].get("properties", {}) else "file_path": path}
-        step = f"cat {shlex.quote(path)}"
     if step.startswith("background:"):
         step = step.removeprefix("background:")
         name, args = plan(step, shell, tools)

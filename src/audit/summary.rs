@@ -125,6 +125,31 @@ impl Summary {
         }
     }
 
+    /// The socket on `port` has turned out to be a client's, which nobody needs to reach.
+    pub fn was_no_listener(&self, port: u16) {
+        let listeners = &mut self.0.lock().listeners;
+        listeners.retain(|listener| listener.open || listener.port != port);
+    }
+
+    /// The names of the processes that guard has ended with the run.
+    pub fn ended(&self, names: &[String]) {
+        let mut distinct = names.to_vec();
+        distinct.sort();
+        distinct.dedup();
+        if !names.is_empty() {
+            let noun = if names.len() == 1 {
+                "process"
+            } else {
+                "processes"
+            };
+            let distinct = clip(&distinct.join(", "), PRINTED_LENGTH);
+            self.warn(&format!(
+                "ended {} {noun} that the run left running: {distinct}",
+                names.len()
+            ));
+        }
+    }
+
     /// A failed hook, a refused route, or anything else that the user should hear of. Repeats are
     /// counted.
     pub fn warn(&self, text: &str) {

@@ -231,6 +231,11 @@ impl Door<'_> {
         Ok(is_open)
     }
 
+    /// The caller has connected a socket that it gave `port` itself, as some resolvers do.
+    pub fn uses_as_client(&self, port: u16) {
+        self.session.records.summary.was_no_listener(port);
+    }
+
     fn allows(&self, destination: Destination) -> bool {
         let judged = self.judge(destination);
         judged.is_allowed() && self.conclude(judged).is_ok()

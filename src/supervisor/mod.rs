@@ -98,7 +98,7 @@ pub fn run(session: &Arc<Session>, argv: &[OsString]) -> anyhow::Result<ExitStat
     });
     monitor.agent_ended();
     session.agent_ended();
-    lifetime.end_survivors();
+    session.records.summary.ended(&lifetime.end_survivors());
     // What the last command wrote may still need an answer, unless the run was cut short.
     let has_exited = status.as_ref().is_ok_and(|status| status.code().is_some());
     supervisor

@@ -311,7 +311,7 @@ const MOUNTS: &str = "mount umount2 pivot_root move_mount open_tree open_tree_at
     mount_setattr";
 
 /// Routes around guard, and calls that change the machine itself.
-const FORBIDDEN: &str = "setns open_by_handle_at fanotify_init init_module finit_module delete_module kexec_load \
+const FORBIDDEN: &str = "setns open_by_handle_at init_module finit_module delete_module kexec_load \
     kexec_file_load bpf reboot swapon swapoff acct quotactl quotactl_fd iopl ioperm vhangup sethostname setdomainname \
     settimeofday clock_settime";
 
@@ -319,7 +319,11 @@ fn refusals() -> Vec<Row> {
     let absent = ABSENT
         .split_whitespace()
         .map(|name| Row::refuse(name, Errno::ENOSYS));
+    // File watchers try it first, and an ordinary user mostly gets this answer anyway. They go on
+    // with inotify, so it is worth no message.
+    let watchers = [Row::refuse("fanotify_init", Errno::EPERM)];
     absent
+        .chain(watchers)
         .chain(
             MOUNTS
                 .split_whitespace()

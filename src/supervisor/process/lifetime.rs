@@ -12,6 +12,7 @@ use crate::approval::Approver;
 use crate::debug::OrLog;
 use crate::supervisor::serve::{Server, TICK};
 use crate::sys::process::{self, Event, kill, kill_group};
+use crate::sys::procfs::Summary;
 use crate::sys::signals::{self, Inbox, Received};
 
 /// How long survivors have between `SIGTERM` and `SIGKILL`.
@@ -107,20 +108,22 @@ impl Lifetime<'_> {
         }
     }
 
-    pub fn end_survivors(&self) {
+    /// Returns the names of those that guard has had to end.
+    pub fn end_survivors(&self) -> Vec<String> {
         let start = Instant::now();
-        let mut warned = Vec::new();
+        let (mut warned, mut names) = (Vec::new(), Vec::new());
         while self.collect_children().any_left && start.elapsed() < GRACE + PATIENCE {
             self.server.watchdog.enable();
             let survivors = self.processes.all_in_run();
             // Whatever is left is guard's own, such as a hook.
             if survivors.is_empty() && self.processes.all_in_run().is_empty() {
-                return;
+                break;
             }
             for pid in survivors {
                 if start.elapsed() > GRACE {
                     kill(pid, libc::SIGKILL).or_log();
                 } else if !warned.contains(&pid) {
+                    names.extend(Summary::of(pid).map(|process| process.name));
                     kill(pid, libc::SIGTERM)
                         .and(kill(pid, libc::SIGCONT))
                         .or_log();
@@ -130,6 +133,7 @@ impl Lifetime<'_> {
             self.wait(Some(TICK), None);
             while self.inbox.next().is_some() {}
         }
+        names
     }
 
     /// For a wait after the agent has ended. Returns false if a signal asks guard to end too.

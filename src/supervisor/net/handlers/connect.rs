@@ -24,6 +24,11 @@ pub fn connect(call: &SocketCall) -> Outcome {
             return Err(connect_again(call.caller.tid, socket, &address));
         }
     };
+    if socket.kind == Kind::Udp
+        && let Ok(port @ 1..) = socket.own_address().map(|own| own.port())
+    {
+        call.door.uses_as_client(port);
+    }
     let route = route_of(call, &socket, &address)?;
     // The kernel's own connect tells the server which process is calling.
     if route.is_own
