@@ -6,7 +6,7 @@ use super::Verdict;
 use super::grants::grant::lifts;
 use crate::inspect::Context;
 use crate::policy::{Policy, embedded};
-use crate::request::{Request, Tool};
+use crate::request::{Program, Request, Tool};
 
 /// Those that only allow, read when the first question needs them.
 #[derive(Default)]
@@ -20,14 +20,14 @@ pub struct Offer {
 }
 
 impl Offers {
-    /// The one that allows most of what `verdict` is about.
-    pub fn best(&self, verdict: &Verdict, context: &Context) -> Option<Offer> {
+    /// The one that allows most of what `verdict` is about, to `program`.
+    pub fn best(&self, verdict: &Verdict, program: &Program, context: &Context) -> Option<Offer> {
         let is_offered = |it: &Request| matches!(it.tool(), Tool::Shell | Tool::Egress);
         verdict.subjects.iter().find(|it| is_offered(it))?;
         context.policy.locks.check("rules.allow").ok()?;
         let offers = self.0.get_or_init(|| load(context)).iter();
         let (policy, subjects) = offers
-            .map(|(name, policy)| (*name, not_allowed_by(policy, verdict, context)))
+            .map(|(name, policy)| (*name, not_allowed_by(policy, verdict, program, context)))
             .filter(|(_, rest)| rest.len() < verdict.subjects.len())
             .min_by_key(|(_, rest)| rest.len())?;
         let rest = Verdict {
@@ -45,10 +45,17 @@ fn load(context: &Context) -> Vec<(&'static str, Policy)> {
         .collect()
 }
 
-fn not_allowed_by(policy: &Policy, verdict: &Verdict, context: &Context) -> Vec<Request> {
+fn not_allowed_by(
+    policy: &Policy,
+    verdict: &Verdict,
+    program: &Program,
+    context: &Context,
+) -> Vec<Request> {
     let is_allowed = |subject: &Request| {
         let allow = &policy.rules().allow;
-        let entry = allow.find_where(subject, |rule| lifts(rule, subject, &verdict.findings));
+        let entry = allow.find_where(subject, |rule| {
+            rule.holds_for(program) && lifts(rule, subject, &verdict.findings)
+        });
         entry.is_some() && context.policy.rules().ask.find(subject).is_none()
     };
     let subjects = verdict.subjects.iter();

@@ -93,7 +93,7 @@ impl Gateway {
             Request::Shell(_) => scopes(&self.context, &verdict, caller),
             _ => scopes_for_caller(&self.context, &verdict, caller),
         };
-        if let Some(offer) = self.offers.best(&verdict, &self.context) {
+        if let Some(offer) = self.offers.best(&verdict, &caller.program(), &self.context) {
             scopes.push(scope::of_offer(&self.context, &offer, &scopes[0], caller));
         }
         let mut difference = content::difference(&self.context, &verdict.subjects);

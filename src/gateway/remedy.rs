@@ -56,7 +56,9 @@ impl Gateway {
             return Remedy::default();
         }
         let verdict = self.about_targets(verdict, &Nobody::at(&workspace.cwd));
-        let offer = self.offers.best(&verdict, &self.context);
+        let offer = self
+            .offers
+            .best(&verdict, &crate::role::supposed_user(), &self.context);
         Remedy {
             rules: self.narrowest_rules(&verdict),
             policy: offer.map(|offer| (offer.policy, self.narrowest_rules(&offer.rest))),

@@ -1,11 +1,12 @@
 //! The programs that guard makes exceptions for, such as git for its own steps.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use nix::time::ClockId;
 
 use super::code::is_kin;
-use crate::command::catalogue::BUILDERS;
+use crate::command::catalogue::{BUILDERS, npx};
 use crate::request::{Caller, Command, Program, Stage};
 use crate::text::fits;
 
@@ -80,12 +81,8 @@ pub fn is_update_check(caller: &dyn Caller, patterns: &[&str]) -> bool {
     let tool = line
         .strip_prefix("npm exec ")
         .and_then(|rest| rest.split(' ').next());
-    tool.is_some_and(|tool| {
-        caller
-            .cwd()
-            .ancestors()
-            .any(|top| top.join("node_modules/.bin").join(tool).is_file())
-    })
+    let home = || caller.variable("HOME").map(PathBuf::from);
+    tool.is_some_and(|tool| npx::has_package(tool, &caller.cwd(), home().as_deref()))
 }
 
 /// Whether `command`, which `starter` runs, is a step of the command `outer`, which `tool` carries

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use super::choice::Choice;
+use super::npx::has_package;
 use crate::command::options::{Arguments, Word};
 use crate::request::{Caller, Command, Found, Input, Stage};
 use crate::workspace::{self, Workspace};
@@ -27,6 +28,8 @@ pub enum Condition {
     ComputedCode,
     /// The operands after the first name nothing that is older than the run.
     Fresh,
+    /// The first operand is a package that `npx` has already.
+    Installed,
     /// An operand is a path, where it could be a branch.
     Paths,
     /// It reads the output of one of these programs.
@@ -46,6 +49,7 @@ impl FromStr for Condition {
             ("computed", "") => Self::Computed,
             ("computed-code", "") => Self::ComputedCode,
             ("fresh", "") => Self::Fresh,
+            ("installed", "") => Self::Installed,
             ("paths", "") => Self::Paths,
             ("fed", programs) => Self::Fed(Choice::new(programs)),
             ("by", programs) => Self::By(Choice::new(programs)),
@@ -90,6 +94,14 @@ impl<'a> CommandContext<'a> {
             }
             Condition::Fresh => {
                 !self.is_unwatched() && operands.iter().skip(1).all(|word| self.is_fresh(*word))
+            }
+            Condition::Installed => {
+                let package = operands
+                    .first()
+                    .and_then(|word| str::from_utf8(word.text).ok());
+                let home = self.workspace.home.as_deref();
+                !self.command.remote
+                    && package.is_some_and(|it| has_package(it, &self.directory, home))
             }
             Condition::Paths => {
                 arguments

@@ -12,6 +12,7 @@ mod head;
 mod index;
 mod invocation;
 pub mod kinds;
+pub mod npx;
 mod pattern;
 mod statement;
 #[cfg(test)]

@@ -93,6 +93,7 @@ pub struct StateLists {
     pub records: String,
     pub nameless: String,
     pub general: String,
+    pub defaults: BTreeMap<String, String>,
 }
 
 #[derive(Deserialize)]

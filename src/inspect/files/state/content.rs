@@ -3,26 +3,29 @@
 
 use std::collections::BTreeSet;
 
-use super::names::is_bookkeeping;
+use super::names::{is_bookkeeping, is_listed};
 use crate::inspect::content::formats;
 use crate::inspect::patterns::data::Format;
 
 /// A larger file holds more than bookkeeping.
 const LARGEST: usize = 64 << 10;
 
-/// Whether the two versions of a file have the same settings, apart from bookkeeping.
-pub fn differs_in_bookkeeping(old: &[u8], new: &[u8]) -> bool {
-    old == new || settings_in(new).is_some_and(|new| Some(new) == settings_in(old))
+/// Whether the two versions of a file have the same settings, apart from bookkeeping and from
+/// the tool's `defaults`.
+pub fn differs_in_bookkeeping(old: &[u8], new: &[u8], defaults: &str) -> bool {
+    old == new
+        || settings_in(new, defaults).is_some_and(|new| Some(new) == settings_in(old, defaults))
 }
 
 /// `None` if guard cannot read it.
-fn settings_in(content: &[u8]) -> Option<BTreeSet<(String, String)>> {
+fn settings_in(content: &[u8], defaults: &str) -> Option<BTreeSet<(String, String)>> {
     if content.len() > LARGEST {
         return None;
     }
     let mut settings = BTreeSet::new();
     let mut keep = |key: &str, value: &str| {
-        if !(is_bookkeeping(key) && is_plain(key) && is_plain(value)) {
+        let is_default = is_listed(defaults, &format!("{key}={value}"));
+        if !(is_default || is_bookkeeping(key) && is_plain(key) && is_plain(value)) {
             settings.insert((key.to_owned(), value.to_owned()));
         }
         Some(())
@@ -64,8 +67,10 @@ mod tests {
             ("", r#"{"cacheCommand": "sh x"}"#, false),
             ("verify = true", "", false),
             ("", "id", false),
+            ("", "mode = 'local'", true),
+            ("", "mode = 'other'", false),
         ] {
-            let found = differs_in_bookkeeping(old.as_bytes(), new.as_bytes());
+            let found = differs_in_bookkeeping(old.as_bytes(), new.as_bytes(), "mode=local");
             assert_eq!(found, is_free, "{new}");
         }
     }

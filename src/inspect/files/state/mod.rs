@@ -120,7 +120,12 @@ impl ToolState {
     pub fn adds_only_bookkeeping(edit: &Edit) -> bool {
         let old = || version::of(&File::at(edit.file.path.clone())).unwrap_or_default();
         let new = edit.content.as_deref();
-        new.is_some_and(|new| content::differs_in_bookkeeping(&old(), new))
+        let mut known = STATE.defaults.iter();
+        let defaults =
+            known.find_map(|(end, list)| edit.file.path.ends_with(end).then_some(&**list));
+        new.is_some_and(|new| {
+            content::differs_in_bookkeeping(&old(), new, defaults.unwrap_or_default())
+        })
     }
 
     fn locate<'a>(&self, path: &'a Path) -> Option<Location<'a>> {
