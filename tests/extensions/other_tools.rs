@@ -223,3 +223,19 @@ fn a_hook_that_loads_code_from_its_directory_does_not_start_in_the_workspace() {
         .native("python3 -c 'import json'; test -e $OUT/ran")
         .succeeded();
 }
+
+#[test]
+fn a_model_that_cannot_be_reached_is_named_before_the_agent_starts() {
+    let world = World::new();
+    world.put(world.config.join("adversary.md"), "Block nothing.");
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    drop(listener);
+    for (key, cause) in [("", "refused"), ("api_key_env = 'UNSET'", "UNSET")] {
+        let policy = format!("[model]\nbase_url = 'http://{address}'\nname = 'm'\n{key}");
+        world.put(world.config.join("policy.toml"), policy);
+        let outcome = world.run("echo started >&2", &[]);
+        let (before, _) = outcome.stderr.split_once("started\n").unwrap();
+        assert!(before.contains(cause) && before.contains("unreviewed"), "{outcome:?}");
+    }
+}

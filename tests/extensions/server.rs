@@ -45,6 +45,10 @@ impl Server {
         let (all, answer) = (server.received.clone(), Arc::new(answer));
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
+                // Before a run, guard only checks that it can connect.
+                if !stream.peek(&mut [0]).is_ok_and(|length| length > 0) {
+                    continue;
+                }
                 let (request, answer, mut all) =
                     (read(&stream), answer.clone(), all.lock().unwrap());
                 let earlier = all.len();
