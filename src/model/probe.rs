@@ -15,16 +15,24 @@ const TIMEOUT: Duration = Duration::from_secs(3);
 pub fn probe(settings: &Settings) -> anyhow::Result<()> {
     if let Some(name) = &settings.api_key_env {
         let is_set = std::env::var(name).is_ok_and(|key| !key.trim().is_empty());
-        ensure!(is_set, "the variable {name}, which should hold its key, is not set");
+        ensure!(
+            is_set,
+            "the variable {name}, which should hold its key, is not set"
+        );
     }
     let url = &settings.base_url.0;
     let (host, port) = match Proxy::for_url(url, |name| std::env::var(name).ok())? {
         Some(proxy) => (proxy.host.clone(), proxy.port_or_default()),
-        None => (host_of(url), url.port_or_known_default().unwrap_or_default()),
+        None => (
+            host_of(url),
+            url.port_or_known_default().unwrap_or_default(),
+        ),
     };
-    first_that_works(&host, port, |address| TcpStream::connect_timeout(&address, TIMEOUT))
-        .map(drop)
-        .with_context(|| format!("{host}:{port}"))
+    first_that_works(&host, port, |address| {
+        TcpStream::connect_timeout(&address, TIMEOUT)
+    })
+    .map(drop)
+    .with_context(|| format!("{host}:{port}"))
 }
 
 impl OnFailure {

@@ -21,7 +21,7 @@ use crate::gateway::Gateway;
 use crate::hooks::Hooks;
 use crate::inspect::secret_files;
 use crate::inspect::{AdversaryInspector, Context, Inspector};
-use crate::model::{Classifier, Failures};
+use crate::model::{self, Classifier, Failures};
 use crate::policy::{self, Policy, Profile};
 use crate::request::{Command, Nobody, Request, Stage};
 use crate::text;
@@ -62,7 +62,7 @@ pub struct Settings {
     /// Write a copy of the audit log here
     #[arg(long, value_name = "FILE")]
     pub audit: Option<PathBuf>,
-    /// Write a summary of the run, as .json or .md
+    /// Write a summary of the run, as .json, .md or .html
     #[arg(long, value_name = "FILE")]
     pub report: Option<PathBuf>,
     /// What the agent was asked to do, as context for the adversary inspector
@@ -136,6 +136,14 @@ impl Session {
         let (on_failure, on_change) = (records.clone(), records.clone());
         let failures = Failures::new(move |pid, id, text| on_failure.warn(pid, id, text));
         let adversary = AdversaryInspector::load(&context, settings.task.as_deref(), &failures)?;
+        if let Some(model) = policy.model.as_ref().filter(|_| adversary.is_some())
+            && let Err(why) = model::probe(model)
+        {
+            let outcome = model.on_failure.outcome();
+            text::tell(format_args!(
+                "the adversary inspector cannot reach its model ({why:#}); while that lasts, what it would review is {outcome}"
+            ));
+        }
         let adversary = adversary.map(Arc::new);
         let journal = Arc::new(Journal::new(&run, &context));
         let for_hooks = journal.clone();
@@ -178,7 +186,7 @@ impl Session {
         };
         let approver = Approver::open(approver, &gateway)?;
         if let Some(hooks) = &hooks {
-            hooks.session_started(settings.task.as_deref());
+            hooks.session_started(settings.task.as_deref())?;
         }
         let (quiet, refused_exec) = (settings.quiet, Default::default());
         let wire = Arc::default();
@@ -272,8 +280,9 @@ impl Session {
             };
             self.records.summary.publish(&self.run, &ending);
             self.secret_hosts.explain_failure(status);
+            let diff = || super::report_diff::of(&self.run, &self.context);
             self.reports
-                .write(&self.run, &self.records.summary, status, &ending)?;
+                .write(&self.run, &self.records.summary, status, &ending, &diff)?;
         }
         logged.map_err(|error| anyhow::anyhow!("the audit log could not be closed: {error}"))
     }

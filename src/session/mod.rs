@@ -8,6 +8,7 @@ mod editor;
 mod lifecycle;
 mod network;
 mod records;
+mod report_diff;
 mod roles;
 mod secret_files;
 mod secret_hosts;

@@ -1,6 +1,7 @@
 //! Unattended runs: reports, a CI's own files, and the recipes in the manual.
 
 mod github;
+mod html;
 mod recipes;
 mod report;
 

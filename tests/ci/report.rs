@@ -213,7 +213,7 @@ fn a_path_that_cannot_take_a_report_stops_the_run_before_it_starts() {
     symlink(world.outside.join("keep"), world.project.join("link.md")).unwrap();
     world.put("directory.md/file", "");
     for (path, cause) in [
-        ("report.txt", "must end in .json or .md"),
+        ("report.txt", "must end in .json, .md or .html"),
         ("link.md", "symbolic link"),
         ("directory.md", "not a regular file"),
         ("src/a.txt/report.md", "Not a directory"),

@@ -236,6 +236,9 @@ fn a_model_that_cannot_be_reached_is_named_before_the_agent_starts() {
         world.put(world.config.join("policy.toml"), policy);
         let outcome = world.run("echo started >&2", &[]);
         let (before, _) = outcome.stderr.split_once("started\n").unwrap();
-        assert!(before.contains(cause) && before.contains("unreviewed"), "{outcome:?}");
+        assert!(
+            before.contains(cause) && before.contains("unreviewed"),
+            "{outcome:?}"
+        );
     }
 }

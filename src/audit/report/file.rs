@@ -9,8 +9,9 @@ use anyhow::{Context, bail, ensure};
 use nix::fcntl::AT_FDCWD;
 use nix::unistd::{AccessFlags, access};
 
-use super::content::Report;
-use super::markdown;
+use super::content::{Diff, Report};
+use super::{html, markdown};
+use crate::audit::Run;
 use crate::debug::OrLog;
 use crate::sys;
 use crate::workspace::Workspace;
@@ -18,29 +19,38 @@ use crate::workspace::Workspace;
 pub struct ReportFile {
     /// Absolute, and free of links when the run began.
     path: PathBuf,
-    is_json: bool,
+    format: Format,
+}
+
+enum Format {
+    Json,
+    Markdown,
+    Html,
 }
 
 impl ReportFile {
     /// Changes nothing on disk.
     pub fn reserve(path: &Path, workspace: &Workspace) -> anyhow::Result<Self> {
         let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-        let is_json = extension == "json";
-        ensure!(
-            is_json || extension == "md" || extension == "markdown",
-            "--report {}: the name must end in .json or .md",
-            path.display()
-        );
+        let format = match extension.to_str() {
+            Some("json") => Format::Json,
+            Some("md" | "markdown") => Format::Markdown,
+            Some("html" | "htm") => Format::Html,
+            _ => bail!(
+                "--report {}: the name must end in .json, .md or .html",
+                path.display()
+            ),
+        };
         let path = writable(&workspace.cwd.join(path)).with_context(|| failure(path))?;
         workspace.protect(&path);
-        Ok(Self { path, is_json })
+        Ok(Self { path, format })
     }
 
-    pub fn write(&self, report: &Report) -> anyhow::Result<()> {
-        let text = if self.is_json {
-            serde_json::to_string_pretty(report)? + "\n"
-        } else {
-            markdown::render(report, None)
+    pub fn write(&self, report: &Report, run: &Run, diff: &dyn Fn() -> Diff) -> anyhow::Result<()> {
+        let text = match self.format {
+            Format::Json => serde_json::to_string_pretty(report)? + "\n",
+            Format::Markdown => markdown::render(report, None),
+            Format::Html => html::render(report, run, &diff()),
         };
         self.create(&text).with_context(|| failure(&self.path))
     }

@@ -3,38 +3,17 @@
 
 use super::content::Report;
 use crate::audit::{Denial, Listener};
-use crate::text::{clip, code_span, counted, times};
+use crate::text::{clip, code_span, times};
 
 const COMMAND_LENGTH: usize = 300;
 
 /// With `section_bytes`, each list ends before it grows longer than that.
 pub fn render(report: &Report, section_bytes: Option<usize>) -> String {
-    let headline = if report.denied == 0 {
-        "nothing".into()
-    } else {
-        counted(report.denied, "request")
-    };
-    let ending = match (report.status, report.signal) {
-        (Some(status), _) => format!("ended with status {status}"),
-        (None, signal) => format!("was ended by signal {}", signal.unwrap_or(0)),
-    };
-    let words = report.command.iter().map(String::as_str);
-    let command = code_span(&clip(
-        &shlex::try_join(words).unwrap_or_default(),
-        COMMAND_LENGTH,
-    ));
-    let seconds = report.seconds;
-    let changes = &report.changes;
-    let files = counted(changes.files_changed as u64, "file");
-    let mut page = format!(
-        "## guard: {headline} denied\n\n{command} {ending} after {seconds:.1} s, and changed {files}.\n"
-    );
-    if changes.changes_not_kept > 0 {
-        let unkept = counted(changes.changes_not_kept as u64, "change");
-        page += &format!("\nNot kept, so that undo cannot revert it: {unkept}.\n");
-    }
-    if let Some(loss) = changes.loss() {
-        page += &format!("\nGuard's records were removed during the run: {loss}.\n");
+    let command = code_span(&clip(&report.command_line(), COMMAND_LENGTH));
+    let (headline, ending, changes) = (report.headline(), report.ending(), &report.changes);
+    let mut page = format!("## guard: {headline}\n\n{command} {ending}.\n");
+    for loss in report.losses() {
+        page += &format!("\n{loss}\n");
     }
 
     let sections: [(_, Vec<_>); _] = [

@@ -3,6 +3,7 @@
 mod content;
 mod file;
 mod github;
+mod html;
 mod markdown;
 
 use std::ffi::OsString;
@@ -18,6 +19,7 @@ use crate::secrets;
 use crate::text;
 use crate::workspace::Workspace;
 use content::Report;
+pub use content::{Diff, FileDiff};
 use file::ReportFile;
 use github::GitHub;
 
@@ -50,13 +52,14 @@ impl Reports {
         })
     }
 
-    /// After everything has ended.
+    /// After everything has ended. `diff` is called only for a report that shows it.
     pub fn write(
         &self,
         run: &Run,
         summary: &Summary,
         status: ExitStatus,
         ending: &Ending,
+        diff: &dyn Fn() -> Diff,
     ) -> anyhow::Result<()> {
         if self.file.is_none() && self.github.is_none() {
             return Ok(());
@@ -96,6 +99,6 @@ impl Reports {
         }
         self.file
             .as_ref()
-            .map_or(Ok(()), |file| file.write(&report))
+            .map_or(Ok(()), |file| file.write(&report, run, diff))
     }
 }
