@@ -23,6 +23,7 @@ fn details(what: &str) -> Details {
     let choice = |label: &str| Choice {
         label: label.into(),
         rules: vec!["shell(rm -rf src)".into()],
+        policy: None,
     };
     Details {
         what: vec![what.into()],
