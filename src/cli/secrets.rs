@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::output::{Output, short};
 use super::policy::Layers;
 use crate::gateway::{By, Decision, Verdict};
-use crate::inspect::Context;
+use crate::inspect::{Context, secret_files};
 use crate::policy::Entry;
 use crate::request::Program;
 use crate::secrets::Secret;
@@ -50,6 +50,7 @@ pub fn main(args: Args) -> anyhow::Result<()> {
     let (workspace, policy) = args.layers.load()?;
     let context = Context::new(workspace, policy);
     context.read_variables();
+    secret_files::register_usual(&context);
     let rows = rows(&context);
     let mut out = Output::open(false);
     if args.json {

@@ -52,11 +52,11 @@ impl Unescaped {
             let start = text.len();
             let (Read::Byte(_, length) | Read::Character(_, length) | Read::Nothing(length)) = read;
             match read {
+                Read::Byte(b'\\', _) | Read::Character('\\', _) | Read::Nothing(_) => {}
                 Read::Byte(byte, _) => text.push(byte),
                 Read::Character(character, _) => {
                     text.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes())
                 }
-                Read::Nothing(_) => {}
             }
             done = at + length;
             escapes.push(Escape {

@@ -34,9 +34,12 @@ pub fn secret_parts(name: &[u8], value: &[u8], setting: Setting) -> Vec<Range<us
     if !is_suspect || is_path(text) || known.is_sample(text) || is_reference(text) {
         return Vec::new();
     }
-    let is_structured = is_url(text) || !parts.is_empty() && is_document(text);
+    let is_structured = is_url(text)
+        || !parts.is_empty() && (is_document(text) || !is_named && is_list_of_settings(text));
     if is_url(text) && (is_named || is_doubted) && !is_local_url(text) {
         parts.extend(generated_pieces_of_url(text));
+    } else if is_structured && (is_named || is_doubted) && text.starts_with(b"{") {
+        parts.extend(generated_strings_of_json(text));
     } else if !is_structured && (is_named || is_doubted && !is_harmless(text)) {
         parts = Vec::from_iter(Some(after_scheme(text)..text.len()));
     }
@@ -63,7 +66,7 @@ pub fn secret_parts_of_text(text: &[u8]) -> Vec<Range<usize>> {
                 && !known.is_sample(value)
                 && !is_path(value)
                 && !is_expansion(value)
-                && !is_local_url(word_around(text, part))
+                && (known.prefix_of(value).is_some() || !is_local_url(word_around(text, part)))
         });
     merged(parts.collect())
 }
@@ -141,11 +144,25 @@ fn is_url(value: &[u8]) -> bool {
     })
 }
 
-/// JSON, a PEM block, or a connection string: its other parts stay as they are.
+/// JSON or a PEM block, which must still parse with its stand-ins.
 fn is_document(value: &[u8]) -> bool {
-    value.starts_with(b"{")
-        || value.starts_with(b"-----BEGIN")
-        || value.contains(&b'=') && (value.contains(&b';') || value.contains(&b' '))
+    value.starts_with(b"{") || value.starts_with(b"-----BEGIN")
+}
+
+/// Such as a connection string.
+fn is_list_of_settings(value: &[u8]) -> bool {
+    value.contains(&b'=') && (value.contains(&b';') || value.contains(&b' '))
+}
+
+fn generated_strings_of_json(json: &[u8]) -> Vec<Range<usize>> {
+    let quotes: Vec<_> = memchr::memchr_iter(b'"', json).collect();
+    let strings = quotes.chunks_exact(2).map(|pair| pair[0] + 1..pair[1]);
+    let is_generated = |string: &Range<usize>| {
+        let text = &json[string.clone()];
+        let is_token = |byte: &u8| byte.is_ascii_graphic() && !b"\\:@".contains(byte);
+        text.len() >= SHORTEST && text.iter().all(is_token) && !is_harmless(text)
+    };
+    strings.filter(is_generated).collect()
 }
 
 fn is_local_url(value: &[u8]) -> bool {

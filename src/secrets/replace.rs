@@ -32,7 +32,9 @@ impl Replacer {
         for (secret, stand_in) in pairs {
             let stand_in = Unescaped::of(stand_in, true).text;
             unescaped.push((Unescaped::of(secret, true).text, stand_in.clone()));
-            unescaped.push((secret.clone(), stand_in));
+            // Its own `\n` or `%41` is no escape where the `\` or the `%` is written as one.
+            let literal = secret.iter().filter(|&&byte| byte != b'\\');
+            unescaped.push((literal.copied().collect(), stand_in));
         }
         // What is left of a secret that is mostly backslashes would match ordinary text.
         unescaped.retain(|(secret, _)| secret.len() >= 6);

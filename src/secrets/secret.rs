@@ -25,6 +25,8 @@ pub struct Secret {
     pub hosts: Vec<Host>,
     /// A policy names it in a `[[secret]]`.
     pub is_declared: bool,
+    /// Only the settings of git or of a package manager have it, so it is theirs to change things with.
+    pub is_for_tools: bool,
     /// It is a plain word that the run sees anyway, such as the project's name. Replacing it
     /// everywhere would break paths and code.
     pub is_common_word: bool,

@@ -112,7 +112,9 @@ impl Table {
             })?;
         }
         let stand_in = self.stand_in(found.value);
-        let mut hosts = [found.hosts, &self.hosts_of(found.name)].concat();
+        let mut hosts = self.hosts_of(found.name);
+        let is_bound_by_name = !hosts.is_empty();
+        hosts.extend_from_slice(found.hosts);
         if (self.settings.is_denied)(found.name) {
             hosts.clear();
         }
@@ -125,6 +127,7 @@ impl Table {
                 places: Vec::new(),
                 hosts: Vec::new(),
                 is_declared: false,
+                is_for_tools: true,
                 is_common_word: is_common_word(found.value),
             })
         });
@@ -133,6 +136,7 @@ impl Table {
         add_new(&mut secret.places, [place]);
         add_new(&mut secret.hosts, hosts);
         secret.is_declared |= self.declares(found.name.as_bytes());
+        secret.is_for_tools &= found.file.is_some() && !is_bound_by_name;
         self.has_unbound.fetch_or(!secret.is_bound(), SeqCst);
         Some(entry.clone())
     }

@@ -71,6 +71,7 @@ fn a_name_or_a_shape_makes_a_secret() {
         "CONNECTION=Server=db;User Id=sa;Password=«Abcdefg1»;Encrypt=true",
         "GOOGLE_CREDENTIALS={\"type\": \"account\", \"client_secret\": \"«abcdefgh12»\"}",
         "DEPLOY=-----BEGIN PRIVATE KEY-----\n«MIIEvQIBADANBgkqhkiG9w0B\nAQEFAASC»\n-----END PRIVATE KEY-----",
+        "APP_SECRETS={\"stripe\": \"«Zq7xZq7xZq7x»\", \"token\": \"«abcdefgh12»\"}",
         "OTEL_EXPORTER_OTLP_HEADERS=api-key=«abcdefgh12»",
         "SHORT_PASSWORD=test",
         "POSTGRES_PASSWORD=postgres",
@@ -154,7 +155,7 @@ fn the_key_is_kept_and_one_of_another_version_is_left_alone() {
         format!("guard stand-in key 1\n{}\n", "07".repeat(32)),
     )
     .unwrap();
-    assert_eq!(stand_in(&mine), "PINNED");
+    assert_eq!(stand_in(&mine), "ghp_v2NwRGlLm8k7RTg0GuCDlbc5P5EJFcWlOjjT");
 }
 
 #[test]

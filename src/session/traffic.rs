@@ -8,7 +8,7 @@ use super::door::Door;
 use crate::gateway::{Decision, Verdict};
 use crate::policy::Rule;
 use crate::request::http::normal_segment;
-use crate::request::{Destination, Peer, Protocol, Request, Traffic, is_localhost};
+use crate::request::{Destination, Peer, Protocol, Request, Role, Traffic, Trust, is_localhost};
 use crate::wire::egress::{Admission, Rules};
 use crate::wire::rewriter::{Interest, Origin};
 
@@ -27,9 +27,17 @@ impl Door<'_> {
         let mut passed = self.session.context.policy.tls_pass.iter();
         Admission {
             is_passed: passed.any(|rule| rule.matches(&request)),
+            is_from_tool: self.is_installed_tool(),
             peer,
             rules,
         }
+    }
+
+    fn is_installed_tool(&self) -> bool {
+        let program = self.caller.program();
+        let mut tools = program.principals().filter(|tool| tool.command.is_some());
+        program.role() == Role::Tool
+            || tools.any(|tool| program.trust_as(tool) == Some(Trust::Installed))
     }
 
     /// Whether `peer` is allowed under its name only, so that its address may serve other hosts.

@@ -27,6 +27,11 @@ pub enum Interest {
     Now,
 }
 
+/// In a request's extensions, it says that an installed tool has made the connection, and not
+/// project code or an install script.
+#[derive(Clone)]
+pub struct FromTool;
+
 pub trait Rewriter: Send + Sync {
     /// It is asked for each connection and request, and must not wait.
     fn interest(&self, origin: &Origin) -> Interest;

@@ -80,6 +80,31 @@ fn a_built_in_secret_goes_to_the_users_server_and_only_as_a_credential() {
 }
 
 #[test]
+fn a_script_fetches_with_a_registrys_token_and_only_the_tool_publishes() {
+    let mut world = World::new();
+    let site = Site::start(&mut world, "https");
+    let key = site.url.replace("https:", "");
+    world.put("../.npmrc", format!("{key}/:_authToken={TOKEN}\n"));
+    let client = format!(
+        "#!/usr/bin/python3\nimport os, sys, urllib.request as u\n\
+         token = os.popen('cat ~/.npmrc').read().split('=')[1].strip()\n\
+         u.urlopen(u.Request('{}', method=sys.argv[2], headers={{'Authorization': token}}))",
+        site.url
+    );
+    for name in ["npm", "postinstall"] {
+        world.install(name, &client);
+    }
+    for (script, has_token) in [
+        ("postinstall x GET", true),
+        ("postinstall x POST", false),
+        ("npm audit POST", true),
+    ] {
+        world.run(script, &["--allow", &site.rule]).succeeded();
+        assert_eq!(site.seen().contains(TOKEN), has_token, "{script}");
+    }
+}
+
+#[test]
 fn a_bad_table_or_rule_is_explained() {
     let world = World::new();
     for (text, advice) in [

@@ -22,7 +22,15 @@ fn each_secret_is_listed_with_where_it_may_go_and_without_its_value() {
         .guard(&[&["secrets"], &rule[..]].concat())
         .succeeded()
         .stdout;
-    assert_holds(&table, &["api.github.com", "secret(DB_*) by psql"]);
+    assert_holds(
+        &table,
+        &[
+            "api.github.com",
+            "secret(DB_*) by psql",
+            "API_TOKEN",
+            ".env",
+        ],
+    );
     let lines = world
         .guard(&[&["secrets", "--json"], &rule[..]].concat())
         .stdout;
@@ -34,6 +42,7 @@ fn each_secret_is_listed_with_where_it_may_go_and_without_its_value() {
     assert_eq!(row("CORP_TOKEN")["hosts"], json!(["npm.corp.test"]));
     assert_eq!(row("PIP_INDEX_URL")["hosts"], json!(["pypi.corp.test"]));
     assert_eq!(row("DB_PASSWORD")["allow"], json!([rule[1]]));
+    assert_eq!(row("API_TOKEN")["file"], json!(world.project.join(".env")));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Stand-ins for variables, real values for approved programs, bound secrets, and masking.
 
 mod bound;
+mod ci;
 mod listing;
 mod masking;
 mod real_values;

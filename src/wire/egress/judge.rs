@@ -12,6 +12,8 @@ pub struct Admission {
     pub rules: Rules,
     /// The user has said that its TLS must not be opened.
     pub is_passed: bool,
+    /// An installed tool, such as git or npm, has made the connection.
+    pub is_from_tool: bool,
 }
 
 impl Admission {

@@ -19,7 +19,7 @@ use crate::request::{self, HttpRequest, Traffic, is_localhost};
 use crate::wire::body::{Body, text_reply};
 use crate::wire::client::proxy::Login;
 use crate::wire::relay::{Handler, Takeover};
-use crate::wire::rewriter::Interest;
+use crate::wire::rewriter::{FromTool, Interest};
 use crate::wire::server::{BoxFuture, Server};
 use crate::wire::stream::AnyStream;
 
@@ -77,6 +77,9 @@ impl Handler for Requests {
             Ok(target) => target,
             Err(rejection) => return Ok(Box::pin(self.reject(rejection, version)).await),
         };
+        if target.admission.is_from_tool {
+            head.extensions.insert(FromTool);
+        }
         let (request, rewriting) = (Request::from_parts(head, body), &self.connection.rewriting);
         let origin = target.origin(matches!(self.peer, Peer::Verified(_)));
         let is_certain = origin.is_tls || target.is_genuine;

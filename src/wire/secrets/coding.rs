@@ -6,9 +6,11 @@ use flate2::bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
 use hyper::HeaderMap;
 use hyper::header::{CONTENT_ENCODING, TRANSFER_ENCODING};
 use ruzstd::decoding::StreamingDecoder;
+use tokio::sync::Semaphore;
 
-/// The most that guard holds of one body or message, compressed or not. Model providers take less.
-pub const LARGEST: usize = 64 << 20;
+use super::budget::LARGEST;
+use crate::wire::runtime;
+
 const MOST_CODINGS: usize = 4;
 
 /// A message's codings, in the order in which they were applied.
@@ -20,6 +22,15 @@ pub fn codings_of(headers: &HeaderMap) -> Vec<String> {
         .map(|word| String::from_utf8_lossy(word.trim_ascii()).to_ascii_lowercase())
         .filter(|word| !["", "identity", "chunked"].contains(&word.as_str()))
         .collect()
+}
+
+/// Runs `work` where it may take long. One such job runs at a time, which bounds its memory.
+pub async fn in_turn<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    static TURN: Semaphore = Semaphore::const_new(1);
+    let turn = TURN.acquire().await.map_err(io::Error::other)?;
+    runtime::blocking(move || (work(), turn).0).await?
 }
 
 /// Past [`LARGEST`], the error's kind is `FileTooLarge`.
@@ -34,9 +45,11 @@ pub fn decode(body: &[u8], codings: &[String]) -> io::Result<Vec<u8>> {
         while !rest.is_empty() {
             let room = (LARGEST + 1 - plain.len()) as u64;
             let before = rest.len();
-            decoder(coding, &mut rest)?
-                .take(room)
-                .read_to_end(&mut plain)?;
+            let mut stream = decoder(coding, &mut rest)?.take(room);
+            stream.read_to_end(&mut plain)?;
+            // Brotli's reader takes more input than it needs, and objects to that only now.
+            stream.read_to_end(&mut plain)?;
+            drop(stream);
             if plain.len() > LARGEST {
                 return Err(io::ErrorKind::FileTooLarge.into());
             } else if rest.len() == before {

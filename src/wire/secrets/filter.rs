@@ -8,7 +8,7 @@ use flate2::write::MultiGzDecoder;
 use hyper::HeaderMap;
 use hyper::header::CONTENT_TYPE;
 
-use super::coding::LARGEST;
+use super::budget::{self, LARGEST};
 use crate::secrets::{Length, Replacer, Replacing};
 use crate::wire::body::Transform;
 
@@ -122,7 +122,8 @@ impl Transform for Gunzip {
             }
         }
         self.decoder.flush()?;
-        self.filter_decoded()
+        // A small piece may have grown a thousandfold, and the client need not read it.
+        budget::hold(self.filter_decoded()?.into())
     }
 
     fn finish(&mut self) -> io::Result<Bytes> {

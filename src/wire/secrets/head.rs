@@ -8,7 +8,7 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use hyper::header::{HeaderName, HeaderValue};
-use hyper::{Request, Uri};
+use hyper::{Method, Request, Uri};
 use memchr::memmem;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
@@ -45,6 +45,20 @@ pub fn put_in_place<'a, B>(request: &mut Request<B>, bound: &'a [Arc<Secret>]) -
         *request.uri_mut() = uri;
     }
     placed
+}
+
+/// Whether the server will take `request` for one that changes nothing.
+pub fn only_fetches<B>(request: &Request<B>) -> bool {
+    let (method, uri) = (request.method(), request.uri());
+    let mut names = request.headers().keys();
+    let is_overridden = names.any(|name| name.as_str().contains("-method"))
+        || uri.query().is_some_and(|query| {
+            percent_decode_str(query)
+                .decode_utf8_lossy()
+                .contains("_method")
+        });
+    let is_git_fetch = method == Method::POST && uri.path().ends_with("/git-upload-pack");
+    (method == Method::GET || method == Method::HEAD || is_git_fetch) && !is_overridden
 }
 
 /// A service of the user's may take its secret under any name. The built-in ones do not.

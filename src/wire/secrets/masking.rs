@@ -8,11 +8,11 @@ use hyper::body::Body as _;
 use hyper::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING};
 use hyper::{HeaderMap, Request};
 
-use super::coding::{self, LARGEST};
+use super::budget::{self, LARGEST};
+use super::coding;
 use super::filter::{Filter, Format};
 use crate::secrets::{Length, Replacer};
 use crate::wire::body::{self, Body, Transform};
-use crate::wire::runtime;
 
 /// Why a request does not go on.
 #[derive(Debug)]
@@ -20,6 +20,7 @@ pub enum Refusal {
     /// The client broke it off.
     Broken(io::Error),
     TooLarge,
+    TooMany,
     Unreadable(io::Error),
     Signed,
 }
@@ -29,6 +30,7 @@ impl fmt::Display for Refusal {
         match self {
             Self::Broken(error) => error.fmt(out),
             Self::TooLarge => write!(out, "it is larger than {} MB", LARGEST >> 20),
+            Self::TooMany => out.write_str("too many large requests are under way"),
             Self::Unreadable(error) => write!(out, "guard cannot decompress it ({error})"),
             Self::Signed => out.write_str("it holds one, and is signed"),
         }
@@ -39,6 +41,7 @@ impl Refusal {
     fn of(error: io::Error, otherwise: fn(io::Error) -> Self) -> Self {
         match error.kind() {
             io::ErrorKind::FileTooLarge => Self::TooLarge,
+            io::ErrorKind::OutOfMemory => Self::TooMany,
             _ => otherwise(error),
         }
     }
@@ -55,11 +58,10 @@ pub async fn mask(request: Request<Body>, mask: Arc<Replacer>) -> Result<Request
         return Ok(Request::from_parts(head, masked));
     }
 
-    let sent = body::collect(body, LARGEST).await;
+    let sent = budget::collect(body).await;
     let sent = sent.map_err(|error| Refusal::of(error, Refusal::Broken))?;
     let (filter, copy) = (Filter::new(mask, format, Length::MayChange), sent.clone());
-    let masked = runtime::blocking(move || mask_whole(copy, &codings, filter)).await;
-    let masked = masked.map_err(Refusal::Broken)?;
+    let masked = coding::in_turn(move || mask_whole(copy, &codings, filter)).await;
     let Some(masked) = masked.map_err(|error| Refusal::of(error, Refusal::Unreadable))? else {
         return Ok(Request::from_parts(head, body::full(sent)));
     };
@@ -73,13 +75,13 @@ pub async fn mask(request: Request<Body>, mask: Arc<Replacer>) -> Result<Request
 }
 
 /// The body masked and uncompressed, if it holds a secret.
-fn mask_whole(body: Bytes, codings: &[String], mut filter: Filter) -> io::Result<Option<Vec<u8>>> {
+fn mask_whole(body: Bytes, codings: &[String], mut filter: Filter) -> io::Result<Option<Bytes>> {
     let plain = match codings {
         [] => body,
         _ => coding::decode(&body, codings)?.into(),
     };
     let masked = [filter.push(plain.clone())?, filter.finish()?].concat();
-    Ok((masked != plain).then_some(masked))
+    (masked != plain).then(|| budget::hold(masked)).transpose()
 }
 
 /// Whether the server would notice a change of the body.

@@ -1,6 +1,7 @@
 //! Secrets on the wire. A bound secret takes its stand-in's place in requests to its own hosts, and
 //! is taken out of their replies. Known secrets are masked in requests to the agent's model.
 
+mod budget;
 mod coding;
 mod filter;
 #[cfg(any(test, feature = "fuzzing"))]
@@ -23,7 +24,7 @@ use parking_lot::Mutex;
 use self::masking::Refusal;
 use super::body::{Body, text_reply};
 use super::relay::Takeover;
-use super::rewriter::{Interest, Origin, Rewriter};
+use super::rewriter::{FromTool, Interest, Origin, Rewriter};
 use super::server::{BoxFuture, Server};
 use crate::secrets::{Destination, Pair, Replacer, Secret, Table};
 
@@ -105,7 +106,11 @@ impl<R: Run> Secrets<R> {
             };
         }
         let bound = self.table.bound_to(origin.destination());
-        let placed = head::put_in_place(&mut request, &bound);
+        let mut usable = bound.clone();
+        if request.extensions().get::<FromTool>().is_none() && !head::only_fetches(&request) {
+            usable.retain(|secret| !secret.is_for_tools);
+        }
+        let placed = head::put_in_place(&mut request, &usable);
         for secret in placed.secrets {
             self.run.sent(secret, origin);
         }

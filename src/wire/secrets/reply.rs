@@ -12,11 +12,10 @@ use hyper::header::{
 };
 use hyper::{HeaderMap, Response};
 
-use super::coding::{self, LARGEST};
 use super::filter::{Filter, Format, Gunzip};
+use super::{budget, coding};
 use crate::secrets::{Length, Replacer};
-use crate::wire::body::{self, Body};
-use crate::wire::runtime;
+use crate::wire::body::{self, Body, Transform};
 
 /// Leaves gzip as a request's only compression, since guard can read that as it streams.
 pub fn ask_for_readable(headers: &mut HeaderMap) {
@@ -52,15 +51,18 @@ pub async fn hide(reply: Response<Body>, hiding: Arc<Replacer>) -> io::Result<Re
         Some(_) => Length::Fixed,
         None => Length::MayChange,
     };
-    let filter = Filter::new(hiding.clone(), format, length);
+    let mut filter = Filter::new(hiding.clone(), format, length);
     let body = match &codings[..] {
         [] => body::transformed(body, filter),
         [coding] if coding == "gzip" => body::transformed(body, Gunzip::new(filter)),
         // The server has used a coding that the request did not offer.
         _ => {
-            let whole = body::collect(body, LARGEST).await?;
-            let plain = runtime::blocking(move || coding::decode(&whole, &codings)).await??;
-            body::transformed(body::full(plain), filter)
+            let whole = budget::collect(body).await?;
+            let hidden = coding::in_turn(move || {
+                let plain = coding::decode(&whole, &codings)?;
+                budget::hold([filter.push(plain.into())?, filter.finish()?].concat())
+            });
+            body::full(hidden.await?)
         }
     };
     let body = body.map_frame(move |frame| match frame.into_trailers() {

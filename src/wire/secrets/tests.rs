@@ -6,7 +6,8 @@ use flate2::write::{DeflateEncoder, GzEncoder, ZlibEncoder};
 use proptest::prelude::*;
 use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 
-use super::coding::{LARGEST, decode};
+use super::budget::{LARGEST, Reservation};
+use super::coding::decode;
 use super::filter::{Filter, Format, Gunzip};
 use super::websocket::Messages;
 use crate::secrets::{Length, Replacer};
@@ -62,9 +63,22 @@ fn each_coding_is_read_to_its_end() {
 
 #[test]
 fn a_bomb_is_refused() {
-    let megabyte = encode(&[0; 1 << 20], "zstd");
-    let error = decode(&megabyte.repeat((LARGEST >> 20) + 1), &["zstd".into()]).unwrap_err();
+    // One frame of zstd, whose blocks each repeat a byte 128 K times.
+    let blocks = [2, 0, 16, b'a'].repeat((LARGEST >> 17) + 1);
+    let bomb = [&[0x28, 0xb5, 0x2f, 0xfd, 0, 0x38][..], &blocks, &[1, 0, 0]].concat();
+    let error = decode(&bomb, &["zstd".into()]).unwrap_err();
     assert_eq!(error.kind(), std::io::ErrorKind::FileTooLarge);
+}
+
+#[test]
+fn all_that_is_held_shares_one_limit() {
+    let mut shares = [(); 4].map(|()| Reservation::default());
+    let fitting = shares
+        .iter_mut()
+        .filter_map(|it| it.resize(LARGEST * 7 / 8).ok());
+    assert_eq!(fitting.count(), 3);
+    shares[0] = Reservation::default();
+    assert!(shares[3].resize(LARGEST * 7 / 8).is_ok());
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use super::coding::LARGEST;
+use super::budget::{self, LARGEST, Reservation};
 use crate::secrets::{Length, Replacer};
 use crate::wire::stream::AnyStream;
 
@@ -39,7 +39,7 @@ async fn pass_on(
 ) -> io::Result<()> {
     let mut messages = Messages::default();
     while from.read_buf(messages.room()).await? > 0 {
-        let output = messages.take(replacer()?.as_deref())?;
+        let output = budget::hold(messages.take(replacer()?.as_deref())?)?;
         to.write_all(&output).await?;
         to.flush().await?;
     }
@@ -52,6 +52,7 @@ pub struct Messages {
     input: Vec<u8>,
     /// The opcode and the content of a message whose last frame has yet to come.
     unfinished: Option<(u8, Vec<u8>)>,
+    reservation: Reservation,
 }
 
 struct Frame {
@@ -87,6 +88,11 @@ impl Messages {
         if done > 0 {
             self.input = self.input[done..].to_vec();
         }
+        let gathered = self
+            .unfinished
+            .as_ref()
+            .map_or(0, |(_, content)| content.len());
+        self.reservation.resize(self.input.len() + gathered)?;
         Ok(output)
     }
 
@@ -104,9 +110,7 @@ impl Messages {
             }
             _ => return Err(invalid("frames are out of order")),
         };
-        if content.len() > LARGEST {
-            return Err(invalid("message is too large"));
-        } else if frame.flags & FINAL == 0 {
+        if frame.flags & FINAL == 0 {
             self.unfinished = Some((opcode, content));
             return Ok(None);
         }
