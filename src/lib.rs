@@ -13,6 +13,7 @@ mod approval;
 mod audit;
 pub mod cli;
 mod command;
+mod container;
 mod debug;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;

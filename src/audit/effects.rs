@@ -76,6 +76,9 @@ impl Effects {
     /// One effect is named once, although it may pass through several programs and calls.
     fn is_an_effect(&mut self, entry: &Entry, time: Timestamp) -> bool {
         let is_named = self.reach_of(entry.pid, time) == Some(Outside::Change);
+        if entry.tool == "container" {
+            return entry.outside.is_some() && !is_named;
+        }
         let Some(outside) = entry.outside else {
             return match &*entry.tool {
                 "signal" => entry.input.signal != 0 && !is_named,

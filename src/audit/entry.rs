@@ -5,7 +5,8 @@ use serde::Deserialize;
 use crate::gateway::{By, Outside};
 use crate::inspect::Level;
 use crate::request::{
-    Command, Destination, Edit, File, HttpRequest, Op, Peer, Process, Request, Signal, Traffic,
+    Action, Command, ContainerRequest, Destination, Edit, File, HttpRequest, Op, Peer, Process,
+    Request, Signal, Traffic,
 };
 use crate::text;
 
@@ -82,6 +83,8 @@ pub struct Input {
     pub method: Option<String>,
     pub opaque: bool,
     pub signal: i32,
+    pub endpoint: String,
+    pub actions: Vec<Action>,
     pub pid: u32,
     pub name: String,
     pub id: String,
@@ -161,6 +164,10 @@ impl Input {
                 },
                 ..Peer::default()
             })),
+            ("container", _) => Request::Container(ContainerRequest {
+                endpoint: self.endpoint.clone(),
+                actions: self.actions.clone(),
+            }),
             ("signal", _) => Request::Signal(Signal {
                 number: self.signal,
                 target: Process {

@@ -2,5 +2,5 @@
 
 pub mod catalogue;
 mod data;
-mod options;
+pub mod options;
 pub mod shell;

@@ -6,6 +6,7 @@
 //! command.
 
 mod beneficiary;
+mod containers;
 mod evaluate;
 mod grants;
 mod intent;

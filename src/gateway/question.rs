@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
+use super::containers::Projects;
 use super::evaluate::state::Evaluation;
 use super::grants::cover::{Cover, Lifts};
 use super::grants::effects::commands_in;
@@ -85,6 +86,7 @@ impl Gateway {
             .reaches(&verdict.intents, caller, &self.context);
         let covers = covers
             .chain(logins)
+            .chain(Projects::describe(&verdict.subjects))
             .chain(secrets)
             .chain(reaches.iter().filter_map(Reach::describe))
             .filter(|text| said.insert(text.clone()))
@@ -289,6 +291,7 @@ impl Gateway {
         }
         let outcome = Outcome::Yes(authority_of(&question.verdict), Arc::new(shown));
         self.intents.record(&question.reaches, &outcome);
+        self.projects.approve(&question.verdict.subjects);
         let exec = command_of(&question.request);
         let mut findings = question.verdict.findings.iter();
         if exec.is_none() && findings.any(|finding| finding.id.starts_with("credential.")) {

@@ -8,7 +8,7 @@ use super::beneficiary::Beneficiary;
 use super::grants::cover::{Covers, domain_of, is_whole_tree};
 use super::grants::grant::{Authority, Grant, command_of, lifts};
 use super::offer::Offer;
-use super::{By, Verdict, random_names};
+use super::{By, Verdict, containers, random_names};
 use crate::command::catalogue;
 use crate::inspect::Context;
 use crate::policy::Rule;
@@ -200,6 +200,7 @@ fn narrowest(subject: &Request, verdict: &Verdict, context: &Context) -> Choice 
         Request::Egress(Destination::Internet(_)) => "this host",
         Request::Egress(_) => "this socket",
         Request::Signal(_) => "processes of this name",
+        Request::Container(_) => "just this",
     };
     match random_names::rule_for(subject, context) {
         Some(rule) if lifts(&rule, subject, &verdict.findings) => ("any name like this one", rule),
@@ -274,6 +275,11 @@ fn wider(subject: &Request, context: &Context) -> Vec<Choice> {
             host.into_iter()
                 .chain(domain.map(|rule| ("its domain", rule)))
                 .collect()
+        }
+        Request::Container(request) => {
+            let rule =
+                containers::wider_rule(request).and_then(|it| Rule::parse(&it, workspace).ok());
+            Vec::from_iter(rule.map(|rule| ("any tag of its image", rule)))
         }
         Request::Egress(_) | Request::Signal(_) => Vec::new(),
     }

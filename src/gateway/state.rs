@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
+use super::containers::Projects;
 use super::grants::refusals::Refusals;
 use super::grants::store::GrantStore;
 use super::intent::answered::Intents;
@@ -20,6 +21,7 @@ pub struct Gateway {
     pub(super) classifier: Option<Classifier>,
     pub(super) grants: GrantStore,
     pub(super) refusals: Refusals,
+    pub(super) projects: Projects,
     pub(super) intents: Intents,
     pub(super) offers: Offers,
     pub(super) probes: Probes,
@@ -39,6 +41,7 @@ impl Gateway {
             classifier,
             grants: GrantStore::default(),
             refusals: Refusals::default(),
+            projects: Projects::default(),
             intents: Intents::default(),
             offers: Offers::default(),
             probes: Probes::default(),

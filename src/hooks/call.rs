@@ -82,6 +82,7 @@ fn tool_input(request: &Request) -> Value {
         ),
         Request::Egress(to) => (json!({"destination": to.to_string()}), &[]),
         Request::Signal(_) => (json!({}), &["signal", "pid", "name"]),
+        Request::Container(_) => (json!({}), &["endpoint", "actions"]),
     };
     let mut fields = json!(Json::new(request, Form::Verbatim).input);
     for name in names {

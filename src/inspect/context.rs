@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use self::agents::Agents;
 use super::files::places::{Place, Places};
+use crate::container::Ledger;
 use crate::policy::Policy;
 use crate::request::{Edit, File, FileId, Program};
 use crate::role::{Exec, Identifier, Launch};
@@ -23,6 +24,7 @@ pub struct Context {
     pub launch: Arc<Launch>,
     pub agents: Arc<Agents>,
     pub identifier: Arc<Identifier>,
+    pub containers: Arc<Ledger>,
     pub secrets: Arc<secrets::Table>,
 }
 
@@ -33,6 +35,7 @@ impl Context {
             places: Arc::new(Places::new(&workspace, &policy)),
             agents: Arc::new(Agents::new(&workspace, policy.profile.as_ref())),
             identifier: Arc::default(),
+            containers: Arc::default(),
             secrets: Arc::new(variables::table(&workspace, &policy)),
             workspace,
             policy,

@@ -7,6 +7,7 @@
 mod agent_wrapper;
 pub mod content;
 mod context;
+mod daemons;
 mod files;
 mod finding;
 mod inspector;
@@ -32,5 +33,5 @@ pub use set::Inspectors;
 /// For a finding from an audit log, which has only its inspector's name: whether that is of the
 /// kind [`InspectorKind::BuiltIn`].
 pub fn is_guards_own(inspector: &str) -> bool {
-    ["shell", "edit", "egress", "signal"].contains(&inspector)
+    ["shell", "edit", "egress", "signal", "container"].contains(&inspector)
 }

@@ -33,4 +33,4 @@ pub use mode::{Action, Mode, Row};
 pub use profile::Profile;
 pub use resolver::Resolver;
 pub use rule::set::{Entry, RuleSet};
-pub use rule::{Rule, acts_for_model, can_name, is_private, parse_peer, path_of};
+pub use rule::{Rule, acts_for_model, can_name, is_private, parse_action, parse_peer, path_of};

@@ -54,6 +54,7 @@ impl Display for Request {
                 Traffic::Http(http) => write!(out, "{} {peer}{}", http.method, http.path),
             },
             Self::Egress(destination) => write!(out, "connect to {destination}"),
+            Self::Container(request) => request.fmt(out),
             Self::Signal(signal) => {
                 write!(
                     out,

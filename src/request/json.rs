@@ -7,7 +7,7 @@ use std::ops::Not;
 
 use serde::Serialize;
 
-use super::{Destination, Kind, Op, Protocol, Request, Tool, Traffic};
+use super::{Action, Destination, Kind, Op, Protocol, Request, Tool, Traffic};
 use crate::{secrets, text};
 
 type Text<'a> = Cow<'a, str>;
@@ -29,6 +29,15 @@ impl Form {
                 Cow::Borrowed(text) => secrets::mask(text),
                 Cow::Owned(text) => secrets::mask(&text).into_owned().into(),
             },
+        }
+    }
+
+    fn action(self, action: &Action) -> Action {
+        Action {
+            object: self.text(&action.object).into(),
+            detail: self.text(&action.detail).into(),
+            project: action.project.as_ref().map(|it| self.text(it).into()),
+            ..*action
         }
     }
 
@@ -91,6 +100,11 @@ pub enum Input<'a> {
         protocol: &'a str,
         port: u16,
     },
+    Container {
+        #[serde(skip_serializing_if = "str::is_empty")]
+        endpoint: Text<'a>,
+        actions: Vec<Action>,
+    },
     Signal {
         signal: i32,
         pid: u32,
@@ -134,6 +148,10 @@ impl<'a> Json<'a> {
             &Request::Egress(Destination::Listen(port)) => Input::Listen {
                 protocol: "listen",
                 port,
+            },
+            Request::Container(request) => Input::Container {
+                endpoint: form.text(&request.endpoint),
+                actions: request.actions.iter().map(|it| form.action(it)).collect(),
             },
             Request::Signal(signal) => Input::Signal {
                 signal: signal.number,

@@ -2,6 +2,7 @@
 
 mod caller;
 mod command;
+mod container;
 mod describe;
 pub(crate) mod http;
 pub(crate) mod json;
@@ -19,6 +20,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use caller::Supposed;
 pub use caller::{Caller, Nobody, Process};
 pub use command::{Command, Input, Stage};
+pub use container::{Action, ContainerRequest, Extent, Verb};
 pub use http::{HttpRequest, Traffic};
 pub(crate) use program::{Label, Part, Trust};
 pub use program::{Program, Role};
@@ -50,16 +52,19 @@ pub enum Tool {
     Egress,
     /// Signalling a process outside the run.
     Signal,
+    /// Having a container daemon do something.
+    Container,
 }
 
 impl Tool {
     /// Each tool, at the position that `as usize` gives.
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
         Self::Shell,
         Self::Edit,
         Self::Read,
         Self::Egress,
         Self::Signal,
+        Self::Container,
     ];
 
     /// The name used in rules and records.
@@ -70,6 +75,7 @@ impl Tool {
             Self::Read => "read",
             Self::Egress => "egress",
             Self::Signal => "signal",
+            Self::Container => "container",
         }
     }
 }
@@ -87,6 +93,8 @@ pub enum Request {
     Egress(Destination),
     /// Signal a process outside the run.
     Signal(Signal),
+    /// Have a container daemon do something.
+    Container(ContainerRequest),
 }
 
 impl Request {
@@ -98,6 +106,15 @@ impl Request {
             Self::Read(_) => Tool::Read,
             Self::Egress(_) => Tool::Egress,
             Self::Signal(_) => Tool::Signal,
+            Self::Container(_) => Tool::Container,
+        }
+    }
+
+    /// What it has a container daemon do; nothing for the other tools.
+    pub fn container_actions(&self) -> &[Action] {
+        match self {
+            Self::Container(request) => &request.actions,
+            _ => &[],
         }
     }
 }

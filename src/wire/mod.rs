@@ -4,6 +4,8 @@
 pub mod body;
 pub mod client;
 pub mod egress;
+pub mod engine;
+mod hijack;
 pub mod relay;
 pub mod rewriter;
 pub mod runtime;

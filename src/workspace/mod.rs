@@ -255,6 +255,11 @@ impl Workspace {
         self.provenance.git.named_now()
     }
 
+    /// Guard's own files below `directory`, and the links there that lead to any.
+    pub fn protected_below(&self, directory: &Path) -> (Vec<PathBuf>, Vec<PathBuf>) {
+        self.protected.below(directory)
+    }
+
     /// Whether `path` is a directory or link on the way to one of guard's own files.
     pub fn leads_to_protected(&self, path: &Path) -> bool {
         self.protected.is_reached_through(path)

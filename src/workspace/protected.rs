@@ -68,6 +68,18 @@ impl Protected {
                 .ends_with(CONTROL_SOCKET.as_bytes())
     }
 
+    /// The files and trees that lie below `directory`, and the links there that lead to any.
+    pub fn below(&self, directory: &Path) -> (Vec<PathBuf>, Vec<PathBuf>) {
+        let lists = self.0.read();
+        let [trees, links] = [&lists.trees, &lists.links].map(|paths| {
+            let below = paths
+                .iter()
+                .filter(|it| *it != directory && lies_in(it, directory));
+            below.cloned().collect()
+        });
+        (trees, links)
+    }
+
     pub fn is_reached_through(&self, path: &Path) -> bool {
         let lists = self.0.read();
         lists

@@ -26,6 +26,7 @@ const FILE: Named = (1001, "File System Activity");
 const PROCESS: Named = (1007, "Process Activity");
 const NETWORK: Named = (4001, "Network Activity");
 const LIFECYCLE: Named = (6002, "Application Lifecycle");
+const API: Named = (6003, "API Activity");
 
 /// The name of this machine.
 pub static HOST: LazyLock<String> = LazyLock::new(|| {
@@ -149,6 +150,13 @@ fn classify(request: &Request, entry: &Entry) -> (Named, Named, Value) {
                 _ => (99, "Signal"),
             };
             (PROCESS, activity, json!({"process": process}))
+        }
+        Request::Container(request) => {
+            let attributes = json!({
+                "api": {"operation": request.endpoint, "service": {"name": "container daemon"}},
+                "src_endpoint": {"hostname": *HOST},
+            });
+            (API, (99, "Container"), attributes)
         }
         Request::Read(read) => (FILE, (2, "Read"), json!({"file": file(&read.path, false)})),
         Request::Edit(edit) => classify_edit(edit, entry.input.directory),

@@ -36,6 +36,7 @@ impl Keys {
             Request::Read(file) => file.path.hash(&mut hasher),
             Request::Egress(destination) => destination.hash(&mut hasher),
             Request::Signal(signal) => signal.hash(&mut hasher),
+            Request::Container(request) => request.actions.hash(&mut hasher),
         }
         hasher.finish()
     }

@@ -135,6 +135,11 @@ impl Needs {
         match request {
             Request::Shell(command) => self.add_command(command, entry),
             Request::Edit(edit) => self.add_edit(edit, entry),
+            Request::Container(_) => {
+                let (parts, workspace) = (self.judge(&request).subjects, &self.context.workspace);
+                let rules = parts.iter().map(|part| Rule::exactly(part, workspace));
+                self.rules.extend(rules.map(|rule| rule.to_string()));
+            }
             Request::Read(file) => self.reads.add(&file.path, Use::Exact),
             _ if !entry.is_serious()
                 && entry.input.protocol != "listen"

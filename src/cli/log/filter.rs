@@ -18,7 +18,7 @@ pub struct Filter {
     #[arg(long)]
     asked: bool,
     /// Only requests of this tool; repeatable
-    #[arg(long, value_parser = ["shell", "edit", "read", "egress", "signal", "run"])]
+    #[arg(long, value_parser = ["shell", "edit", "read", "egress", "signal", "container", "run"])]
     tool: Vec<String>,
     /// Only this process and the programs that it started; repeatable
     #[arg(long)]

@@ -74,7 +74,9 @@ impl Evaluation<'_> {
     ) {
         let workspace = &self.context.workspace;
         let destinations = catalogue::destinations(command, workspace, self.caller);
-        if destinations.is_empty() && stage != Stage::Check {
+        if stage == Stage::Check {
+            self.add_foreseen(&command.argv, &command.cwd);
+        } else if destinations.is_empty() || self.context.is_left_to_relay(command, self.caller) {
             return;
         }
         self.gather_grants(part, command);

@@ -67,6 +67,8 @@ impl<'a> Evaluation<'a> {
                 self.program = Arc::new(role::supposed_user()).into();
             }
             self.judge_exec(command, known);
+        } else if let Request::Container(_) = request {
+            self.judge_container(request, known);
         } else {
             if let Request::Read(file) = request {
                 let Context {

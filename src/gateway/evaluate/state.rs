@@ -122,14 +122,14 @@ impl<'a> Evaluation<'a> {
     /// What all inspectors find. `known` takes the place of asking those of whole requests.
     pub fn inspect_whole(&self, request: &Request, known: Option<Vec<Finding>>) -> Vec<Finding> {
         let mut findings = self.inspect(request);
-        findings.extend(known.unwrap_or_else(|| {
-            self.gateway
-                .inspectors
-                .inspect(request, self.caller, |kind| {
-                    kind == InspectorKind::WholeRequest
-                })
-        }));
+        findings.extend(self.inspect_as_whole(request, known));
         findings
+    }
+
+    /// What the inspectors of whole requests find, unless that is `known`.
+    pub fn inspect_as_whole(&self, request: &Request, known: Option<Vec<Finding>>) -> Vec<Finding> {
+        let is_wanted = |kind| kind == InspectorKind::WholeRequest;
+        known.unwrap_or_else(|| (self.gateway.inspectors).inspect(request, self.caller, is_wanted))
     }
 
     pub fn add_subject(&mut self, subject: &Request) {

@@ -206,7 +206,7 @@ impl Evaluation<'_> {
     }
 
     /// Step 1.
-    fn forbidden(&self, part: &Request, findings: &[Finding]) -> Option<Ruling> {
+    pub(super) fn forbidden(&self, part: &Request, findings: &[Finding]) -> Option<Ruling> {
         let policy = &self.context.policy;
         let (by, reason) =
             if let Some(finding) = findings.iter().find(|finding| finding.level == Level::Deny) {

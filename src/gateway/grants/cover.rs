@@ -1,6 +1,7 @@
 //! The things that an approval or a refusal extends to.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fmt::{self, Display, Formatter};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -25,6 +26,8 @@ pub enum Cover {
     Replacement(PathBuf, Arc<OnceLock<PathBuf>>),
     /// Signals to any process but the agent and the tools.
     Signals,
+    /// What a client has a container daemon do, with those of its words that the user has seen.
+    Containers(Vec<OsString>),
 }
 
 impl Cover {
@@ -53,7 +56,7 @@ impl Cover {
         match self {
             Self::Like(request) => path_of(request),
             Self::Tree(path) | Self::Reads(path) | Self::Replacement(path, _) => Some(path),
-            Self::Signals => None,
+            Self::Signals | Self::Containers(_) => None,
         }
     }
 
@@ -87,6 +90,7 @@ impl Cover {
                     && file.path.parent() == temporary.parent()
                     && *target.get_or_init(|| file.path.clone()) == file.path
             }
+            (Self::Containers(_), Request::Container(_)) => true,
             (Self::Signals, Request::Signal(signal)) => !Programs::of_run()
                 .program_of(signal.target.pid)
                 .is_shielded(),
@@ -203,6 +207,10 @@ fn is_like(shown: &Request, part: &Request) -> bool {
             reaches(shown, peer)
                 && (shown.traffic == Traffic::Unread || shown.traffic == peer.traffic)
         }
+        (Request::Container(shown), Request::Container(part)) => {
+            let is_shown = |action| shown.actions.iter().any(|it| it.is_like(action));
+            part.actions.iter().all(is_shown)
+        }
         (Request::Signal(shown), Request::Signal(signal)) => shown.target == signal.target,
         _ => shown == part,
     }
@@ -257,6 +265,7 @@ impl Display for Cover {
                     path.parent().unwrap_or(path).display()
                 )
             }
+            Self::Containers(_) => out.write_str("have the container daemon do what it says"),
             Self::Signals => out.write_str("send its signals"),
         }
     }

@@ -57,6 +57,14 @@ impl Grant {
         if effects.signals {
             grant.covers.push(Cover::Signals, Lifts::Never);
         }
+        if effects.containers {
+            let seen = match &authority.rule {
+                Some(rule) => rule.words_for(command),
+                None => command.argv.clone(),
+            };
+            let for_the_client = Lifts::Need(catalogue::Users::Tool, true);
+            grant.covers.push(Cover::Containers(seen), for_the_client);
+        }
         grant.helpers = effects.helpers;
         // A rule on `find` is none on what that is told to run.
         if authority.rule.as_ref().is_none_or(Rule::is_exact) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::cover::{Cover, Covers, Lifts, is_removal};
 use super::holding::{Claimant, Holding, Share, is_exclusive};
 use super::same_command::is_same_command;
-use crate::gateway::By;
+use crate::gateway::{By, containers};
 use crate::inspect::{Finding, InspectorKind, Level};
 use crate::policy::Rule;
 use crate::request::{Command, Request, Stage};
@@ -201,6 +201,11 @@ impl Grant {
             Lifts::Need(_, lifts) => lifts && self.is_running() && share == Share::All,
             Lifts::Always => true,
         };
+        let lifts = lifts
+            && match cover {
+                Cover::Containers(words) => containers::is_spelled_out(claim.part, words),
+                _ => true,
+            };
         // A yes to removing a hook is none to planting another in its place.
         let replants = cover.is_removal()
             && !is_removal(claim.part)

@@ -42,7 +42,10 @@ pub enum Share {
 pub fn is_exclusive(part: &Request, lifts: Lifts) -> bool {
     match lifts {
         Lifts::Need(users, _) => users != Users::Descendants,
-        _ => matches!(part, Request::Read(_) | Request::Egress(_)),
+        _ => matches!(
+            part,
+            Request::Read(_) | Request::Egress(_) | Request::Container(_)
+        ),
     }
 }
 

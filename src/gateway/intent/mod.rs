@@ -64,6 +64,14 @@ impl Intent {
         }
     }
 
+    /// Whether only guard's own inspectors ask, and want no confirmation.
+    fn is_plain(&self) -> bool {
+        let is_own = |it: &Finding| it.kind == InspectorKind::BuiltIn;
+        self.rule_or_mode.is_none()
+            && !self.needs_confirmation()
+            && self.findings.iter().all(is_own)
+    }
+
     fn needs_confirmation(&self) -> bool {
         self.findings.iter().any(|it| it.level >= Level::Confirm)
     }

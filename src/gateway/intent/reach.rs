@@ -12,6 +12,7 @@ use super::tree::Tree;
 use super::{Gravity, Intent};
 use crate::command::catalogue;
 use crate::gateway::beneficiary::Beneficiary;
+use crate::gateway::containers;
 use crate::gateway::grants::cover::{Cover, domain_of};
 use crate::gateway::grants::same_command::is_same_command;
 use crate::inspect::Context;
@@ -88,6 +89,7 @@ impl Reach {
                 (Request::Signal(shown), Request::Signal(signal)) => {
                     shown.target.name == signal.target.name
                 }
+                (Request::Container(_), _) if later.intent.is_plain() => true,
                 (shown, _) => shown == part || self.is_in_tree(part, workspace),
             }
     }
@@ -96,6 +98,13 @@ impl Reach {
     /// on to do must pass [`Self::admits`] too.
     pub fn allows(&self, later: Later, workspace: &Workspace) -> bool {
         let (shown, intent) = (&self.shown, later.intent);
+        if let ([first], [action]) = (
+            shown.part.container_actions(),
+            intent.part.container_actions(),
+        ) && intent.is_plain()
+        {
+            return intent.actor.1 >= shown.actor.1 && containers::extends_to(first, action);
+        }
         let is_holder = |holder: &Arc<Program>| {
             Arc::ptr_eq(holder, &later.caller.program()) && holder.trust() >= shown.actor.1
         };
@@ -184,6 +193,9 @@ impl Reach {
     /// What a yes holds for besides the request and its retries, in words.
     pub fn describe(&self) -> Option<String> {
         let (shown, tree) = (&self.shown, self.tree.as_ref());
+        if let [action] = shown.part.container_actions() {
+            return containers::describe(action);
+        }
         let verbs = match (&shown.part, shown.gravity) {
             (Request::Edit(edit), _) if !self.spreads() && edit.content.is_some() => {
                 return Some(format!(

@@ -73,6 +73,10 @@ impl EditInspector {
             return findings;
         }
 
+        if let Some(finding) = super::container::replaces_a_source(&self.context, edit) {
+            return vec![finding];
+        }
+
         let place = places.of_edit(edit);
         if place == Place::Guard && own::is_checked_out(&self.context, edit, caller) {
             return Vec::from_iter(self.finding_of(Place::Workspace, edit));

@@ -2,6 +2,7 @@
 //! here and list it in [`built_in`].
 
 pub mod adversary;
+mod container;
 mod edit;
 pub mod egress;
 mod resolvers;
@@ -24,5 +25,9 @@ pub fn built_in(context: &Context) -> Vec<(InspectorKind, Arc<dyn Inspector>)> {
         (BuiltIn, Arc::new(edit::EditInspector::new(context))),
         (BuiltIn, Arc::new(egress::EgressInspector::new(context))),
         (BuiltIn, Arc::new(signal::SignalInspector)),
+        (
+            BuiltIn,
+            Arc::new(container::ContainerInspector(context.clone())),
+        ),
     ]
 }

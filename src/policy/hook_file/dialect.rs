@@ -60,6 +60,7 @@ impl Dialect {
             (Self::Guard, Tool::Read) => &["read"],
             (Self::Guard, Tool::Egress) => &["egress"],
             (Self::Guard, Tool::Signal) => &["signal"],
+            (Self::Guard, Tool::Container) => &["container"],
             (Self::Claude, Tool::Shell) => &["Bash"],
             (Self::Claude, Tool::Edit) => &["Write", "Edit", "MultiEdit"],
             (Self::Claude, Tool::Read) => &["Read"],

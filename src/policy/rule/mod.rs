@@ -3,6 +3,7 @@
 
 mod by;
 mod command;
+mod container;
 mod http;
 mod letter_case;
 mod name;
@@ -25,6 +26,8 @@ use self::by::By;
 pub use self::by::{acts_for_model, can_name};
 use self::command::CommandPattern;
 pub use self::command::{is_assignment, names};
+use self::container::ActionPattern;
+pub use self::container::parse_action;
 pub use self::name::Name;
 pub use self::path::MissingDirectories;
 use self::path::PathPattern;
@@ -66,8 +69,19 @@ enum Pattern {
     Listen(RangeInclusive<u16>),
     /// The name of a signal's target.
     Process(Glob),
+    Action(ActionPattern),
     /// The name of a secret. No request is about one, so such a rule has no tool.
     Secret(Name),
+}
+
+impl Pattern {
+    fn paths(&mut self) -> Option<&mut Vec<PathPattern>> {
+        match self {
+            Self::Paths(patterns) => Some(patterns),
+            Self::Action(pattern) => pattern.paths(),
+            _ => None,
+        }
+    }
 }
 
 impl Rule {
@@ -162,7 +176,7 @@ impl Rule {
 
     /// Makes it a rule that asks or denies.
     pub fn widened(mut self) -> Self {
-        if let Pattern::Paths(patterns) = &mut self.pattern {
+        if let Some(patterns) = self.pattern.paths() {
             patterns.iter_mut().for_each(PathPattern::include_contents);
         }
         Self {
@@ -177,7 +191,7 @@ impl Rule {
         workspace: &Workspace,
         missing: &mut MissingDirectories,
     ) -> Self {
-        if let Pattern::Paths(patterns) = &mut self.pattern {
+        if let Some(patterns) = self.pattern.paths() {
             let wary = self.strictness == Strictness::Narrow;
             let resolved: Vec<_> = patterns
                 .iter()
@@ -207,6 +221,7 @@ impl Rule {
                 )
             }
             Request::Egress(listen) => listen.to_string(),
+            Request::Container(request) => container::text_of(request, workspace),
             Request::Signal(signal) => wildcard::escape(signal.target.name.as_bytes(), "*?[ "),
         };
         Self::generated(request.tool(), &argument, workspace)
@@ -298,6 +313,9 @@ impl Rule {
             (Pattern::Peer(pattern), Request::Egress(Destination::Internet(peer))) => {
                 pattern.matches(peer, self.strictness)
             }
+            (Pattern::Action(pattern), Request::Container(request)) => {
+                pattern.matches(request, self.strictness)
+            }
             (Pattern::Process(pattern), Request::Signal(signal)) => {
                 pattern.matches(signal.target.name.as_bytes())
             }
@@ -322,6 +340,7 @@ impl Rule {
             (Pattern::Paths(patterns), _) => patterns
                 .iter()
                 .any(|pattern| self.matches_path(pattern, request) && pattern.spells_out(telling)),
+            (Pattern::Action(pattern), Request::Container(request)) => pattern.spells_out(request),
             _ => self.is_exact(),
         }
     }
@@ -335,6 +354,7 @@ impl Rule {
             Pattern::AbstractSocket(name) | Pattern::Process(name) => name.literal().is_some(),
             Pattern::Peer(pattern) => pattern.is_exact(),
             Pattern::Listen(ports) => ports.start() == ports.end(),
+            Pattern::Action(pattern) => pattern.is_exact(),
         }
     }
 
@@ -499,6 +519,7 @@ fn unknown_tool(name: &str, rest: Option<&str>) -> String {
             return format!("unknown tool `{name}`; did you mean `secret`?");
         }
         "write" | "file" => "edit",
+        "docker" | "podman" => "container",
         "net" | "network" | "connect" | "webfetch" => "egress",
         _ if rest.is_none() && name.contains(' ') => {
             return format!("it names no tool; did you mean `shell({name})`?");
@@ -516,6 +537,7 @@ fn parse_argument(tool: Tool, argument: &str, workspace: &Workspace) -> Result<P
         Tool::Shell => Pattern::Command(CommandPattern::parse(argument, workspace)?),
         Tool::Edit | Tool::Read => Pattern::Paths(PathPattern::parse(argument, workspace)?),
         Tool::Signal => Pattern::Process(Glob::parse(argument)?),
+        Tool::Container => Pattern::Action(ActionPattern::parse(argument, workspace)?),
         Tool::Egress => match argument.split_once(':') {
             Some(("unix", "")) => return Err("`unix:` needs a path".into()),
             Some(("unix", name)) if name.starts_with('@') => {

@@ -233,7 +233,9 @@ impl RuleSet {
                 .iter()
                 .flat_map(|host| labels(host))
                 .find_map(under),
-            Request::Egress(Destination::Listen(_)) | Request::Signal(_) => None,
+            Request::Egress(Destination::Listen(_))
+            | Request::Signal(_)
+            | Request::Container(_) => None,
         };
         keyed
             .or_else(|| among(&index.unkeyed))

@@ -51,7 +51,7 @@ impl Arrival {
     }
 
     /// The program's connection. Any other program that finds the port is turned away.
-    pub(super) async fn accept(self) -> io::Result<TcpStream> {
+    pub(in crate::wire) async fn accept(self) -> io::Result<TcpStream> {
         if let Some(caller) = self.caller {
             set_least_hops(&self.listener, self.client, 0)?;
             // This fails if the program has not begun its connect yet. Its SYN then gets through.

@@ -173,6 +173,8 @@ pub enum Need {
     /// These programs, where its words tell it to run them.
     Told,
     Signals,
+    /// What its words have a container daemon do.
+    Containers,
     /// The approval brings no credential and no host.
     Steered,
     /// The same, if the run has set one of these variables.

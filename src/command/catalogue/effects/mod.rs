@@ -2,6 +2,7 @@
 //! entry.
 
 mod address;
+mod daemon;
 mod effect;
 mod files;
 mod needs;
@@ -37,6 +38,8 @@ pub struct Effects {
     pub told: Vec<String>,
     /// Whether sending signals is what it is for.
     pub signals: bool,
+    /// Whether it has a container daemon do its work.
+    pub containers: bool,
 }
 
 /// One thing that an approval covers although no word names it.

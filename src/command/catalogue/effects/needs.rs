@@ -15,6 +15,7 @@ impl Cover {
             Need::Helper => effects.helpers.extend(words.iter().cloned()),
             Need::Told => effects.told.extend(words.iter().cloned()),
             Need::Signals => effects.signals = true,
+            Need::Containers => effects.containers = true,
             _ => {}
         }
         let users = match self.need {

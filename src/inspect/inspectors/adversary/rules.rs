@@ -81,7 +81,10 @@ fn parse_tools(list: &str) -> anyhow::Result<Vec<Tool>> {
                 "read" => Tool::Read,
                 "egress" => Tool::Egress,
                 "signal" => Tool::Signal,
-                _ => bail!("there is no tool `{name}`; use shell, edit, read, egress or signal"),
+                "container" => Tool::Container,
+                _ => bail!(
+                    "there is no tool `{name}`; use shell, edit, read, egress, signal or container"
+                ),
             },
         )
     };

@@ -32,7 +32,15 @@ impl Inspector for ShellInspector {
             return Ok(Vec::new());
         };
         let invocation = Invocation::new(command, &self.0.workspace, caller);
-        let assessment = invocation.assess();
+        let mut assessment = invocation.assess();
+        if !assessment.hits.is_empty() && self.0.is_left_to_relay(command, caller) {
+            // A client can also publish by itself, or through a builder that guard cannot see into.
+            // One prune is several requests, and an answer here covers them all.
+            let prunes = |hit: &Hit| hit.telling.as_deref() == Some("prune");
+            assessment
+                .hits
+                .retain(|hit| hit.rule.id.ends_with(".publish") || prunes(hit));
+        }
         let estimator = LossEstimator::new(&self.0, &invocation, command, caller);
         let mut findings: Vec<Finding> = Vec::new();
         if !assessment.hits.is_empty() && cannot_gain_rights(&invocation, command) {
