@@ -12,6 +12,7 @@ use crate::inspect::Context;
 use crate::policy::hook_file::Origin;
 use crate::policy::{Policy, Rule};
 use crate::request::{Command, File, Nobody, Request, Stage};
+use crate::secrets::files::check::{FORMATS, check_round_trip};
 use crate::text;
 use crate::workspace::{self, Workspace};
 
@@ -42,6 +43,9 @@ pub fn feed(input: &[u8]) {
         b'a' => crate::approval::editor::fuzz::relay(bytes),
         b'v' => crate::wire::secrets::fuzz::feed(bytes),
         b'w' => crate::wire::egress::fuzz::opening(bytes),
+        b'v' => FORMATS
+            .into_iter()
+            .for_each(|format| check_round_trip(format, bytes)),
         b'e' => judge(bytes, Stage::Exec),
         _ => judge(bytes, Stage::Check),
     }

@@ -70,7 +70,7 @@ pub fn judge(
                 .find(|stopped| stopped.decision > verdict.decision)
                 .unwrap_or(verdict)
         }
-        _ => gateway.judge(request, caller),
+        _ => gateway.judge_open(request, caller),
     }
 }
 

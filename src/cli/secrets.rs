@@ -2,19 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anstyle::Style;
+use anyhow::Context as _;
 use serde::Serialize;
 
 use super::output::{Output, short};
 use super::policy::Layers;
 use crate::gateway::{By, Decision, Verdict};
+use crate::inspect::content::LARGEST;
 use crate::inspect::{Context, secret_files};
 use crate::policy::Entry;
-use crate::request::Program;
+use crate::request::{Edit, File, Program};
 use crate::secrets::Secret;
 use crate::text;
+use crate::workspace::{read_regular, resolve};
 
 /// List the secrets that a run here would get stand-ins for, and where each may go
 #[derive(clap::Args)]
@@ -22,11 +25,15 @@ use crate::text;
 
 Examples:
   guard secrets
-  guard secrets --policy ci --json")]
+  guard secrets --policy ci --json
+  guard secrets --restore .env")]
 pub struct Args {
     /// Print one JSON object for each secret
     #[arg(long)]
     json: bool,
+    /// Put the secrets back into a file that has their stand-ins, as one from a run's backup or stash
+    #[arg(long, value_name = "FILE", conflicts_with = "json")]
+    restore: Option<PathBuf>,
     #[command(flatten)]
     layers: Layers,
 }
@@ -51,6 +58,9 @@ pub fn main(args: Args) -> anyhow::Result<()> {
     let context = Context::new(workspace, policy);
     context.read_variables();
     secret_files::register_usual(&context);
+    if let Some(path) = &args.restore {
+        return restore(&context, path);
+    }
     let rows = rows(&context);
     let mut out = Output::open(false);
     if args.json {
@@ -63,6 +73,37 @@ pub fn main(args: Args) -> anyhow::Result<()> {
         print_table(&mut out, &rows, &context)?;
     }
     Ok(out.flush()?)
+}
+
+fn restore(context: &Context, path: &Path) -> anyhow::Result<()> {
+    let file = File::at(resolve(&context.workspace.cwd.join(path)));
+    let name = text::show(path.display());
+    let written =
+        read_regular(&file.path, LARGEST).with_context(|| format!("cannot read {name}"))?;
+    anyhow::ensure!(
+        secret_files::keeps_secrets(context, &file.path),
+        "guard puts no secret into {name}; first give it the name that it had, such as .env"
+    );
+    let saved = secret_files::save(
+        context,
+        &Edit::writing(file.clone()),
+        written.clone(),
+        false,
+    );
+    if saved.bytes != written {
+        std::fs::write(&file.path, &saved.bytes).with_context(|| format!("cannot write {name}"))?;
+        secret_files::finish(context);
+        text::tell(format_args!("{name} has its secrets back"));
+    } else if saved.strays.is_none() {
+        text::tell(format_args!("{name} has no stand-in that guard knows"));
+    }
+    match saved.strays {
+        Some(names) => anyhow::bail!(
+            "the stand-in for {} stays, since it is under another name or host",
+            text::show(names)
+        ),
+        None => Ok(()),
+    }
 }
 
 /// Variables first, then file by file.

@@ -154,6 +154,8 @@ fn rules_still_open_and_close_the_real_file() {
     assert_eq!(count(&["--ask", "read(./.env)"]), (0, 0));
     assert_eq!(count(&["--deny", "read(./.env)"]), (0, 0));
     assert_eq!(world.verdict(&["cat .env"]), "allow");
+    assert_eq!(world.verdict(&["--read", ".env"]), "allow");
+    assert_eq!(world.verdict(&["--by", "suite", "--read", ".env"]), "ask");
 }
 
 #[test]

@@ -72,6 +72,41 @@ except PermissionError: print('whole')";
 }
 
 #[test]
+fn an_editor_finds_the_file_as_it_has_just_saved_it() {
+    let script = "import os
+text = open('.env', 'rb').read()
+for flags in [0, os.O_TRUNC, os.O_CREAT] * 3:
+    if flags == os.O_CREAT: os.unlink('.env')
+    text += b'A=1\\n'
+    fd = os.open('.env', os.O_WRONLY | flags)
+    os.write(fd, text); os.fchmod(fd, 0o600); time = os.fstat(fd).st_mtime_ns; os.close(fd)
+    found = os.stat('.env')
+    assert (found.st_size, found.st_mtime_ns) == (len(text), time)";
+    for world in World::on_each_kernel() {
+        world.run(script, &[]).succeeded();
+        assert!(world.text(".env").contains(SECRET));
+    }
+}
+
+#[test]
+fn a_stash_that_is_popped_outside_a_run_can_be_restored() {
+    let world = World::new();
+    let text = world.text(".env");
+    world
+        .run("git stash -qa", &["--allow", "shell(git stash -qa)"])
+        .succeeded();
+    world.native("git stash pop -q").succeeded();
+    assert_ne!(world.text(".env"), text);
+    world.guard(&["secrets", "--restore", ".env"]).succeeded();
+    assert_eq!(world.text(".env"), text);
+    assert_holds(&world.guard(&["secrets"]).stdout, &["API_TOKEN", ".env"]);
+    assert_eq!(
+        world.guard(&["secrets", "--restore", "src/a.txt"]).status,
+        1
+    );
+}
+
+#[test]
 fn a_copy_under_a_name_of_its_kind_is_a_real_one() {
     let world = World::new();
     let script = "cp .env .env.bak; cp .env .env.example; git worktree add -q $TMPDIR/other; cp .env $TMPDIR/other

@@ -12,7 +12,7 @@ use rustc_hash::FxHashSet;
 
 use self::needs::Needs;
 use crate::audit::{Entry, Reader};
-use crate::gateway::{APPROVAL_COVERS_IT, By};
+use crate::gateway::{APPROVAL_COVERS_IT, By, LACKS_SECRETS};
 use crate::policy::Mode;
 use crate::request::Request;
 use crate::text::counted;
@@ -45,9 +45,12 @@ impl Suggestion {
         let is_strict = needs.gateway.mode() != Mode::default();
         while log.advance()? {
             let entry = log.entry()?;
-            let is_unanswered = entry.is_denied()
-                && entry.asked
-                && !matches!(entry.by, By::User | By::Answer | By::Withdrawn);
+            let is_unanswered = match entry.by {
+                By::StandIns => !entry.asked && entry.reason == LACKS_SECRETS,
+                By::User | By::Answer | By::Withdrawn => false,
+                _ => entry.is_denied() && entry.asked,
+            };
+            let is_allowed = !entry.is_denied() && entry.by != By::StandIns;
             let is_notable = entry.is_serious()
                 || is_strict
                 || entry.by == By::Rule && entry.input.protocol == "listen";
@@ -56,7 +59,7 @@ impl Suggestion {
             }
             if is_unanswered && !with_unanswered {
                 unanswered = entry.times().saturating_add(unanswered);
-            } else if (is_unanswered || !entry.is_denied())
+            } else if (is_unanswered || is_allowed)
                 && is_notable
                 && entry.by != By::Profile
                 && !is_covered_by_a_command(&entry)

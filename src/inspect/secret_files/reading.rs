@@ -63,7 +63,7 @@ fn uses(program: &Program, format: Format, secret: &Field) -> bool {
     if format == Format::Git {
         // Much reads git's settings, and little needs a password from them.
         return match &*secret.name.to_ascii_lowercase() {
-            "extraheader" => program.fits("git-remote-http*"),
+            "extraheader" | "proxy" => program.fits("git-remote-http*"),
             "smtppass" | "pass" => program.fits("git-send-email") || program.fits("git-imap-send"),
             _ => false,
         };

@@ -57,7 +57,9 @@ pub fn find(format: Format, text: &[u8]) -> Vec<Field> {
             Some(it) if it.value.start <= range.start && !it.name.is_empty() => it.name.clone(),
             _ => name_at_end(before),
         };
-        let host = hosts.of(text, &range, &name);
+        // A proxy's password goes in no request to its host, but in those to all others.
+        let is_proxy = name.to_ascii_lowercase().ends_with("proxy");
+        let host = hosts.of(text, &range, &name).filter(|_| !is_proxy);
         let key = match &host {
             Some(host) => format!("host {host}"),
             None if name.is_empty() => format!("after {}", before.trim_ascii().escape_ascii()),

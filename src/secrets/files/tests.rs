@@ -131,6 +131,11 @@ fn settings_give_a_secret_for_a_host() {
             "[http \"https://a.test\"]\n[http]\nextraHeader = \"X-Key: @@\"\n",
             "name extraHeader",
         ),
+        (
+            Format::Git,
+            "[http]\nproxy = http://u:@@@p.test\n",
+            "name proxy",
+        ),
         (Format::Git, "[sendemail]\nsmtpPass = @@\n", "name smtpPass"),
         (Format::Npm, "//r.test/npm/:_authToken=@@\n", "host r.test"),
         (

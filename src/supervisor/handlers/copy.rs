@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use crate::supervisor::call::Call;
 use crate::supervisor::drafts::Attributes;
 use crate::supervisor::serve::Result;
+use crate::supervisor::trace::Surrogate;
 use crate::sys::{fs, procfs};
 
 const MOST_SHARED: usize = 4;
@@ -44,7 +45,7 @@ pub fn open(call: &Call, real: OwnedFd, content: &[u8], flags: i32) -> Result<Ow
     let handed = procfs::reopen(&copy, flags, 0)?;
     shared.push_front((digest, copy));
     shared.truncate(MOST_SHARED);
-    call.pending.show_as(stat);
+    call.pending.note_surrogate(Surrogate::Copy(stat));
     Ok(handed)
 }
 

@@ -15,6 +15,7 @@ use crate::supervisor::call::Call;
 use crate::supervisor::drafts::{Blank, Draft, Writer, write_if_room};
 use crate::supervisor::path::Resolved;
 use crate::supervisor::serve::{Error, Result};
+use crate::supervisor::trace::Surrogate;
 use crate::sys::fs;
 use crate::sys::procfs::{self, Fields};
 
@@ -128,7 +129,7 @@ pub fn begin(
     draft.takes_the_place &= is_checkout;
     draft.appends_to = Some(start).filter(|_| flags & libc::O_APPEND != 0 && edit.op == Op::Write);
     call.drafts.add(draft);
-    file.stat.inspect(|stat| call.pending.show_as(*stat));
+    call.pending.note_surrogate(Surrogate::Draft(file.stat));
     Ok(Some(handed))
 }
 

@@ -12,8 +12,7 @@ use super::server::Server;
 use super::watchdog::{Ending, Watch};
 use crate::debug::OrLog;
 use crate::supervisor::features::Waiting;
-use crate::supervisor::trace::{Received, Stopped, Unanswered};
-use crate::sys::fs::Stat;
+use crate::supervisor::trace::{Followed, Received, Stopped, Surrogate, Unanswered};
 use crate::sys::notify::{CallId, Notification, Wake};
 use crate::sys::process;
 use crate::sys::registers::ERESTARTSYS;
@@ -31,8 +30,7 @@ pub struct Pending<'a> {
     hold: RefCell<Option<Unanswered>>,
     /// Whether the caller has woken since guard received its call.
     has_woken: Cell<bool>,
-    /// The file that the descriptor in the answer is to pass for.
-    shown_as: Cell<Option<Stat>>,
+    surrogate: Cell<Option<Surrogate>>,
     lock: RefCell<Option<PathLock>>,
     /// The serving thread has told the pool that it waits, and no longer counts as working.
     is_blocked: Cell<bool>,
@@ -54,7 +52,7 @@ impl<'a> Pending<'a> {
                 notification,
                 id: notification.id.into(),
                 hold: RefCell::default(),
-                shown_as: Cell::new(None),
+                surrogate: Cell::new(None),
                 has_woken: false.into(),
                 lock: RefCell::default(),
                 is_blocked: false.into(),
@@ -316,9 +314,9 @@ impl<'a> Pending<'a> {
         installed
     }
 
-    /// The descriptor that will answer the call is a copy or a draft of `file`.
-    pub fn show_as(&self, file: Stat) {
-        self.shown_as.set(Some(file));
+    /// The descriptor that will answer the call is not of the file that the caller has named.
+    pub fn note_surrogate(&self, surrogate: Surrogate) {
+        self.surrogate.set(Some(surrogate));
     }
 
     /// Answers with a copy of `fd`.
@@ -340,8 +338,10 @@ impl<'a> Pending<'a> {
         drop(fd);
         // 3. The answer is a step of its own. The kernel can join it to the first, but the call then
         //    returns 0 if guard is stopped in between. A full table fails the call with `EMFILE`.
-        if let (Ok(fd), Some(file)) = (installed, self.shown_as.take()) {
-            return self.answer_then(fd.into(), move |thread| thread.show_as(fd, file));
+        if let (Ok(fd), Some(surrogate)) = (installed, self.surrogate.take()) {
+            let followed =
+                Followed::new(fd, surrogate, self.server.waiting != Waiting::Interruptible);
+            return self.answer_then(fd.into(), move |thread| thread.follow(followed));
         }
         self.answer(installed.map_or_else(|errno| -(errno as i64), i64::from))
     }

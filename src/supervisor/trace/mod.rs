@@ -9,7 +9,7 @@
 
 mod births;
 mod debuggers;
-mod identity;
+mod followed;
 mod quota;
 mod refusal;
 mod signals;
@@ -18,6 +18,7 @@ mod traced;
 mod tracer;
 mod unanswered;
 
+pub use self::followed::{Followed, Surrogate};
 pub use quota::Notice;
 pub use signals::Traps;
 pub use stopped::Stopped;

@@ -3,8 +3,7 @@
 //! The tracer must never wait for one thread. So a call that guard has a thread make is not
 //! awaited: it comes with a function, which gets its result at a later stop.
 
-use super::identity::ShownAs;
-use crate::sys::fs::Stat;
+use super::followed::Followed;
 use crate::sys::ids::Tid;
 use crate::sys::registers::{ERESTARTNOINTR, ERESTARTSYS, Registers, Syscall};
 use crate::sys::{memory, ptrace};
@@ -24,7 +23,7 @@ pub struct Stopped {
     pub(super) has_called: bool,
     /// What becomes of its call is decided, whatever signals come before its next one.
     pub(super) is_decided: bool,
-    pub(super) shown_as: Option<ShownAs>,
+    pub(super) followed: Option<Followed>,
 }
 
 pub(super) enum Next {
@@ -47,7 +46,7 @@ impl Stopped {
             has_changed: false,
             has_called: false,
             is_decided: false,
-            shown_as: None,
+            followed: None,
         })
     }
 
@@ -165,9 +164,15 @@ impl Stopped {
         memory::write(self.tid, address, bytes).map(|()| address)
     }
 
-    /// Has the thread's descriptor `fd` pass for `file` in its next few calls.
-    pub fn show_as(&mut self, fd: i32, file: Stat) {
-        self.shown_as = Some(ShownAs::new(fd, file));
+    /// Has the tracer step through the thread's next few calls.
+    pub fn follow(&mut self, followed: Followed) {
+        self.followed = Some(followed);
+    }
+
+    /// Has the thread make a call that guard traps, and that does nothing. Closed drafts are settled
+    /// before each call.
+    pub(super) fn visit_guard(&mut self) {
+        self.call(Syscall::new(libc::SYS_mkdirat, &[]), |_, _| {});
     }
 
     /// Stops tracing the thread.

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::identity::ShownAs;
+use super::followed::{Followed, Then};
 use super::signals::{self, Earlier, Traps};
 use super::stopped::{Action, Next, Stopped};
 use crate::sys::ids::Tid;
@@ -38,7 +38,7 @@ pub struct Traced {
     /// See [`Stopped::is_decided`]. It stops at its next syscall, which ends that.
     is_decided: bool,
     /// While there is one, the thread stops at each syscall.
-    shown_as: Option<ShownAs>,
+    followed: Option<Followed>,
     pub earlier: Earlier,
 }
 
@@ -61,19 +61,29 @@ impl Traced {
             Some((thread, has_entered)) => self.resume_call(*thread, has_entered, stop, traps),
             None if matches!(stop, Stop::Fork | Stop::Exec | Stop::Syscall) => {
                 self.is_decided = false;
+                self.follow(tid, stop, traps);
                 // It is in the middle of a call, and any stop uses an interruption up.
                 if !self.actions.is_empty() {
                     ptrace::interrupt(tid)?;
                 }
-                self.shown_as
-                    .take_if(|it| stop != Stop::Syscall || !it.at_syscall(tid, traps));
-                match self.shown_as {
+                match self.followed {
                     Some(_) => ptrace::step(tid, 0),
                     None => ptrace::resume(tid, 0),
                 }
                 .map(|()| Tracing::GoesOn)
             }
             None => self.resume_between_calls(Stopped::new(tid)?, stop, traps),
+        }
+    }
+
+    fn follow(&mut self, tid: Tid, stop: Stop, traps: &Traps) {
+        let Some(mut followed) = self.followed.take().filter(|_| stop == Stop::Syscall) else {
+            return;
+        };
+        match followed.at_syscall(tid, traps) {
+            Then::Step => self.followed = Some(followed),
+            Then::Settle => self.actions.push(Box::new(Stopped::visit_guard)),
+            Then::LetRun => {}
         }
     }
 
@@ -156,7 +166,7 @@ impl Traced {
             return ptrace::detach(tid, signal).map(|()| Tracing::Ended);
         }
         self.is_decided = thread.is_decided || was_masked;
-        self.shown_as = thread.shown_as.take().or(self.shown_as.take());
+        self.followed = thread.followed.take().or(self.followed.take());
         // The kernel restarts a call, or rejoins a group stop, only on its way to deliver a signal.
         // An interruption sends it that way even if another thread has taken the signal since.
         if was_masked || !self.actions.is_empty() {
@@ -164,7 +174,7 @@ impl Traced {
         }
         match stop {
             Stop::Group => ptrace::listen(tid),
-            _ if self.is_decided || self.shown_as.is_some() => ptrace::step(tid, signal),
+            _ if self.is_decided || self.followed.is_some() => ptrace::step(tid, signal),
             _ => ptrace::resume(tid, signal),
         }
         .map(|()| Tracing::GoesOn)
