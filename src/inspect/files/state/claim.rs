@@ -61,7 +61,8 @@ impl Claims {
         let is_installed = is_genuine(own) || is_in_a_package(&own.file);
         // Where an agent or an interpreter writes is not its own choice.
         let obeys = program.is_agent() || kinds::runs_code(&own.name);
-        if !is_installed || obeys || was_told(caller, top) {
+        // A tool does tell its own helpers, as gpg tells gpg-agent.
+        if !is_installed || obeys || program.serves.is_none() && was_told(caller, top) {
             return by_name;
         }
         let is_utility = is_utility(&own.name);
