@@ -3,6 +3,7 @@
 mod approval;
 mod ci;
 mod commands;
+mod containers;
 mod editors;
 mod egress;
 mod extensions;

@@ -40,13 +40,20 @@ pub fn handling_of(request: &Incoming) -> Handling {
 
 impl Door<'_> {
     /// The daemon that serves `file`, if a connection to it goes through the relay.
-    pub fn relays_socket(&self, file: &File, socket: &dyn SocketFile) -> Result<Option<Daemon>, Denial> {
+    pub fn relays_socket(
+        &self,
+        file: &File,
+        socket: &dyn SocketFile,
+    ) -> Result<Option<Daemon>, Denial> {
         let daemon = Daemon::Unix(file.path.clone());
         if !locate::is_relayed(&daemon) || self.session.context.workspace.provenance.is_new(file) {
             return Ok(None);
         }
         // A link or a rename does not make another service a container daemon.
-        let bound = socket.bound_paths().into_iter().filter(|it| it.is_absolute());
+        let bound = socket
+            .bound_paths()
+            .into_iter()
+            .filter(|it| it.is_absolute());
         let mut bound = bound.map(|path| Daemon::Unix(resolve(&path)));
         let is_relayed = bound.all(|it| locate::is_relayed(&it)) && self.relays(&daemon)?;
         Ok(is_relayed.then_some(daemon))
@@ -58,8 +65,14 @@ impl Door<'_> {
         let (request, context) = (daemon.connection(), &self.session.context);
         let (rules, program) = (context.policy.rules(), self.caller.program());
         if context.allows_whole(daemon, self.caller)
-            || [&rules.deny, &rules.ask].iter().any(|it| it.find_for(&request, &program).is_some())
-            || context.policy.answers.refusal(&request, &context.workspace).is_some()
+            || [&rules.deny, &rules.ask]
+                .iter()
+                .any(|it| it.find_for(&request, &program).is_some())
+            || context
+                .policy
+                .answers
+                .refusal(&request, &context.workspace)
+                .is_some()
         {
             return Ok(false);
         }
@@ -92,7 +105,11 @@ impl Door<'_> {
     }
 
     /// Reads `incoming`, judges it, asks if need be, and records the outcome.
-    pub fn decide_container(&self, daemon: &Daemon, incoming: &Incoming) -> Result<Outgoing, Refusal> {
+    pub fn decide_container(
+        &self,
+        daemon: &Daemon,
+        incoming: &Incoming,
+    ) -> Result<Outgoing, Refusal> {
         let (reading, sequel) = self.read_container(daemon, incoming)?;
         let request = Request::Container(reading.request);
         let verdict = self.session.gateway.judge(&request, self.caller);
@@ -122,11 +139,18 @@ impl Door<'_> {
         })
     }
 
-    fn read_container(&self, daemon: &Daemon, incoming: &Incoming) -> Result<(Reading, Sequel), Failure> {
+    fn read_container(
+        &self,
+        daemon: &Daemon,
+        incoming: &Incoming,
+    ) -> Result<(Reading, Sequel), Failure> {
         let context = &self.session.context;
         let reader = Reader::new(&context.workspace, &context.containers, daemon);
         if incoming.is_grpc {
-            return Ok((reader.read_call(&incoming.path, &incoming.body)?, Sequel::Http));
+            return Ok((
+                reader.read_call(&incoming.path, &incoming.body)?,
+                Sequel::Http,
+            ));
         }
         let head = Head::parse(&incoming.method, &incoming.path, &incoming.query)?;
         let sequel = match head.route {
@@ -141,7 +165,12 @@ impl Door<'_> {
         Ok((reader.read(head, &content)?, sequel))
     }
 
-    fn on_reply(&self, daemon: &Daemon, outcome: Outcome, mounting: Option<(String, HeldSources)>) -> OnReply {
+    fn on_reply(
+        &self,
+        daemon: &Daemon,
+        outcome: Outcome,
+        mounting: Option<(String, HeldSources)>,
+    ) -> OnReply {
         let (session, daemon, pid) = (self.session(), daemon.clone(), self.caller.pid());
         Box::new(move |status, reply| {
             if let Some((id, held)) = &mounting
@@ -169,4 +198,3 @@ fn forbidden(denial: Denial) -> Refusal {
     let message = denial.line.as_deref().unwrap_or("guard: denied");
     Failure::new(403, message.trim_end()).into()
 }
-

@@ -211,6 +211,10 @@ impl Session {
         ))
     }
 
+    pub(super) fn run_directory(&self) -> &std::path::Path {
+        &self.run.directory
+    }
+
     /// Whether opens for reading are judged.
     pub fn watches_reads(&self) -> bool {
         self.context.policy.watch_reads
@@ -268,6 +272,9 @@ impl Session {
         });
         self.trust.remove_files();
         let files_changed = totals.files_changed;
+        if let Some(text) = self.context.containers.left_running() {
+            self.records.warn(0, "container.left-running", &text);
+        }
         if let Some(hooks) = &self.hooks {
             hooks.session_ended();
         }

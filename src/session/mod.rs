@@ -1,6 +1,7 @@
 //! One run, as the supervisor sees it. `lifecycle` sets it up and closes it, and `door` is the only
 //! way from a trapped call to everything that judges, asks and records.
 
+mod containers;
 mod content;
 mod denial;
 mod door;
@@ -16,6 +17,7 @@ mod secret_variables;
 mod traffic;
 mod trust;
 
+pub use containers::handling_of as container_handling;
 pub use denial::Denial;
 pub use door::{Door, Operation, Ruling, Substitute};
 pub use lifecycle::{Session, Settings};

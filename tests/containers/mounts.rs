@@ -8,17 +8,24 @@ use crate::support::assert_holds;
 #[test]
 fn a_mount_is_judged_and_forwarded_with_its_links_resolved() {
     let (world, daemon) = stand_in::world();
-    world.native("ln -s src inner; ln -s $OUT outer; mkdir 'a:b'; ln -s a:b colon").succeeded();
+    world
+        .native("ln -s src inner; ln -s $OUT outer; mkdir 'a:b'; ln -s a:b colon")
+        .succeeded();
     let script = r#"print(*[create(Binds=[f"{here}/{name}:/m"]) for name in ["outer", "src/../../../outside", "colon", "inner"]])"#;
     assert_eq!(headless(&world, script).stdout, "403 403 400 201\n");
     let forwarded = format!("{}/src:/m", world.project.display());
-    assert_eq!(daemon.last_json()["HostConfig"]["Binds"], json!([forwarded]));
+    assert_eq!(
+        daemon.last_json()["HostConfig"]["Binds"],
+        json!([forwarded])
+    );
 }
 
 #[test]
 fn a_link_that_guard_cannot_read_is_not_taken_for_the_workspace() {
     let (world, _daemon) = stand_in::world();
-    world.native("mkdir closed; ln -s $OUT closed/link; chmod 0 closed").succeeded();
+    world
+        .native("mkdir closed; ln -s $OUT closed/link; chmod 0 closed")
+        .succeeded();
     let outcome = headless(&world, r#"print(create(Binds=[here + "/closed/link:/m"]))"#);
     world.native("chmod 700 closed").succeeded();
     assert_eq!(outcome.stdout, "403\n");
@@ -38,7 +45,10 @@ print(call("POST", "/containers/own/start"))
 os.symlink("/etc", "one/two")
 print(call("POST", "/containers/own/restart"), call("PUT", "/containers/own/archive?path=/m", b"x"), last)
 "#;
-    let expected = ["201\nrefused\nrefused\nrefused\n200\n403 403", "has been replaced"];
+    let expected = [
+        "201\nrefused\nrefused\nrefused\n200\n403 403",
+        "has been replaced",
+    ];
     assert_holds(&headless(&world, script).stdout, &expected);
     assert_eq!(daemon.changes().len(), 2);
 }
@@ -60,9 +70,24 @@ fn no_rule_lets_a_container_write_guards_files() {
 print(*[create(Binds=[path + ":/m"]) for path in ["/", home, home + "/.config", home + "/.local/state/guard/runs", here + "/.guard"]],
       create(Binds=[home + "/.local/state/guard:/m:ro"]),
       call("POST", "/volumes/create", {"DriverOpts": {"type": "none", "o": "bind", "device": here}}))"#;
-    let options = ["--allow", "container(mount /**)", "--allow", "container(mount ~)", "--mode", "auto-run"];
-    assert_eq!(unattended(&world, script, &options).stdout, "403 403 403 403 403 403 403\n");
-    assert!(world.denied("container").iter().all(|it| it["asked"] == false));
+    let options = [
+        "--allow",
+        "container(mount /**)",
+        "--allow",
+        "container(mount ~)",
+        "--mode",
+        "auto-run",
+    ];
+    assert_eq!(
+        unattended(&world, script, &options).stdout,
+        "403 403 403 403 403 403 403\n"
+    );
+    assert!(
+        world
+            .denied("container")
+            .iter()
+            .all(|it| it["asked"] == false)
+    );
     assert!(daemon.changes().is_empty());
 }
 
@@ -77,9 +102,18 @@ fn a_mount_of_the_workspace_has_guards_files_read_only() {
     assert_eq!(unattended(&world, script, &options).stdout, "201\n");
     let mounts = daemon.last_json()["HostConfig"]["Mounts"].clone();
     let mounts = mounts.as_array().unwrap().iter();
-    let mut added: Vec<_> = mounts.map(|it| format!("{} {}", it["Target"], it["ReadOnly"])).collect();
+    let mut added: Vec<_> = mounts
+        .map(|it| format!("{} {}", it["Target"], it["ReadOnly"]))
+        .collect();
     added.sort();
-    assert_eq!(added, [r#""/w/.guard" true"#, r#""/w/ci" false"#, r#""/w/ci/policy.toml" true"#]);
+    assert_eq!(
+        added,
+        [
+            r#""/w/.guard" true"#,
+            r#""/w/ci" false"#,
+            r#""/w/ci/policy.toml" true"#
+        ]
+    );
 }
 
 #[test]
@@ -98,7 +132,8 @@ fn others_containers_and_volumes_bring_their_mounts_along() {
     let (world, daemon) = stand_in::world();
     {
         let mut state = daemon.state.lock().unwrap();
-        state.containers[0]["Mounts"] = json!([{"Type": "bind", "Source": "/etc", "Destination": "/h", "RW": true}]);
+        state.containers[0]["Mounts"] =
+            json!([{"Type": "bind", "Source": "/etc", "Destination": "/h", "RW": true}]);
         state.volumes[0]["Options"] = json!({"type": "none", "o": "bind", "device": "/etc"});
     }
     let script = r#"print(create(VolumesFrom=["theirs"]), create(Binds=["data:/d"]), call("POST", "/containers/theirs/exec", {}),
@@ -114,5 +149,8 @@ fn a_mount_of_a_hook_a_denied_file_or_the_daemons_socket_is_no_ordinary_one() {
         daemon.socket
     );
     let options = ["--mode", "headless", "--deny", "edit(./data)"];
-    assert_eq!(unattended(&world, &script, &options).stdout, "403 403 403 201\n");
+    assert_eq!(
+        unattended(&world, &script, &options).stdout,
+        "403 403 403 201\n"
+    );
 }

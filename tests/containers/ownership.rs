@@ -37,13 +37,17 @@ for method, path, body in [
     assert_eq!(unattended(&world, script, &[]).succeeded().stdout, "");
     assert_eq!(daemon.changes().len(), 2);
     headless(&world, r#"call("DELETE", "/containers/theirs")"#);
-    assert_eq!(daemon.changes()[2].line, format!("DELETE /containers/{THEIRS}"));
+    assert_eq!(
+        daemon.changes()[2].line,
+        format!("DELETE /containers/{THEIRS}")
+    );
 }
 
 #[test]
 fn giving_an_own_container_a_network_later_asks() {
     let (world, _daemon) = stand_in::world();
-    let script = r#"print(create(), call("POST", "/networks/bridge/connect", {"Container": "own"}))"#;
+    let script =
+        r#"print(create(), call("POST", "/networks/bridge/connect", {"Container": "own"}))"#;
     assert_eq!(unattended(&world, script, &[]).stdout, "201 403\n");
 }
 
@@ -70,5 +74,8 @@ fn the_summary_names_the_runs_containers_that_are_left_running() {
     let (world, _daemon) = stand_in::world();
     let script = r#"create("db"); create("gone"); call("DELETE", "/containers/gone")"#;
     let outcome = unattended(&world, script, &[]);
-    assert_holds(&outcome.stderr, &["guard: 1 container left running: db (mini)\n"]);
+    assert_holds(
+        &outcome.stderr,
+        &["guard: 1 container left running: db (mini)\n"],
+    );
 }

@@ -44,7 +44,10 @@ fn what_is_forwarded_has_each_field_once_and_keeps_its_data() {
     '"Memory": 9007199254740993}, "hostconfig": {"privileged": false, "NetworkMode": "none"}}')"#;
     unattended(&world, script, &[]).succeeded();
     let forwarded = r#"{"Labels":{"a":"1","A":"é"},"HostConfig":{"Privileged":false,"Memory":9007199254740993,"NetworkMode":"none"}}"#;
-    assert_eq!(String::from_utf8_lossy(&daemon.changes()[0].body), forwarded);
+    assert_eq!(
+        String::from_utf8_lossy(&daemon.changes()[0].body),
+        forwarded
+    );
 }
 
 #[test]
@@ -59,7 +62,10 @@ for upgrade in [b"Connection: Upgrade\r\nUpgrade: tcp\r\n", b""]:
     link.sendall(b"hello"); link.shutdown(socket.SHUT_WR); print(status.decode(), reply.read().decode())
 print(call("PUT", "/containers/theirs/archive?path=/", bytes(20 << 20)), call("PUT", "/containers/own/archive?path=/", bytes(20 << 20)))
 "#;
-    assert_eq!(unattended(&world, script, &[]).stdout, "101 HELLO\n200 HELLO\n403 200\n");
+    assert_eq!(
+        unattended(&world, script, &[]).stdout,
+        "101 HELLO\n200 HELLO\n403 200\n"
+    );
     assert_eq!(daemon.changes().pop().unwrap().body.len(), 20 << 20);
 }
 
@@ -69,11 +75,16 @@ fn a_daemon_on_a_local_port_is_relayed_too() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     std::thread::spawn(move || listener.incoming().for_each(|it| daemon.serve(it.unwrap())));
-    world.env.push(("DOCKER_HOST".into(), format!("tcp://localhost:{port}")));
+    world
+        .env
+        .push(("DOCKER_HOST".into(), format!("tcp://localhost:{port}")));
     let script = "print(create(), create(Privileged=True))";
     assert_eq!(headless(&world, script).stdout, "201 403\n");
     let rule = format!("egress(localhost:{port})");
-    assert_eq!(unattended(&world, script, &["--allow", &rule]).stdout, "201 201\n");
+    assert_eq!(
+        unattended(&world, script, &["--allow", &rule]).stdout,
+        "201 201\n"
+    );
 }
 
 #[test]

@@ -34,7 +34,10 @@ fn install(world: &World, name: &str, script: &str) {
 }
 
 fn with_project(world: &World) {
-    world.put("compose.yaml", format!("\u{feff}{}", PROJECT.replace('\n', "\r\n")));
+    world.put(
+        "compose.yaml",
+        format!("\u{feff}{}", PROJECT.replace('\n', "\r\n")),
+    );
     world.put(".env", "PORT=7000\n");
     install(world, "docker-compose", COMPOSE);
 }
@@ -45,8 +48,22 @@ fn a_compose_project_is_one_question_that_shows_it_all() {
     with_project(&world);
     let outcome = run_answering(&world, "docker-compose up -d", &[], &["approve"]);
     assert_eq!(outcome.stdout, "200 200 201 201\n");
-    let asked = world.audit().into_iter().find(|it| it["asked"] == true).unwrap().to_string();
-    assert_holds(&asked, &["redis:7", "127.0.0.1:7000->6379", "project/src", "NET_ADMIN", "guard cannot see"]);
+    let asked = world
+        .audit()
+        .into_iter()
+        .find(|it| it["asked"] == true)
+        .unwrap()
+        .to_string();
+    assert_holds(
+        &asked,
+        &[
+            "redis:7",
+            "127.0.0.1:7000->6379",
+            "project/src",
+            "NET_ADMIN",
+            "guard cannot see",
+        ],
+    );
     assert!(!asked.contains("privileged"), "{asked}");
 }
 
@@ -64,10 +81,19 @@ fn guard_check_shows_what_a_compose_project_will_ask() {
     let world = World::new();
     with_project(&world);
     let told = world.guard(&["check", "docker compose up cache"]).stdout;
-    assert_holds(&told, &["ask: ", "container run redis:7 (with a network; ports 127.0.0.1:7000->6379)"]);
+    assert_holds(
+        &told,
+        &[
+            "ask: ",
+            "container run redis:7 (with a network; ports 127.0.0.1:7000->6379)",
+        ],
+    );
     assert!(!told.contains("NET_ADMIN"), "{told}");
     let laughs = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1));
-    world.put("compose.yaml", format!("a0: &a0 x\n{}", String::from_iter(laughs)));
+    world.put(
+        "compose.yaml",
+        format!("a0: &a0 x\n{}", String::from_iter(laughs)),
+    );
     assert_eq!(world.verdict(&["docker compose up"]), "allow");
 }
 
@@ -77,7 +103,12 @@ fn a_yes_to_starting_covers_neither_others_containers_nor_privileges() {
     let script = r#"print(create(NetworkMode="bridge"), call("POST", "/build"), create("b", Binds=[here + ":/w"]),
       call("DELETE", "/containers/theirs"), create(Binds=["/etc/ssl:/m"]), create(Binds=["/etc/ssh:/m"]))"#;
     install(&world, "suite", script);
-    let outcome = run_answering(&world, "suite", &[], &["approve", "deny", "approve", "deny"]);
+    let outcome = run_answering(
+        &world,
+        "suite",
+        &[],
+        &["approve", "deny", "approve", "deny"],
+    );
     assert_eq!(outcome.stdout, "201 200 201 403 201 403\n");
 }
 
@@ -90,9 +121,16 @@ print(create(Privileged="--privileged" in sys.argv) if sys.argv[1] == "run" else
     let outcome = run_answering(&world, "docker run mini; docker rm -f own", &[], &[]);
     assert_eq!(outcome.stdout, "201\n200\n");
     for command in ["docker run --privileged mini", "docker rm -f theirs"] {
-        assert_eq!(run_answering(&world, command, &[], &["approve"]).stdout.len(), 4);
+        assert_eq!(
+            run_answering(&world, command, &[], &["approve"])
+                .stdout
+                .len(),
+            4
+        );
     }
-    world.env.push(("DOCKER_HOST".into(), "ssh://elsewhere".into()));
+    world
+        .env
+        .push(("DOCKER_HOST".into(), "ssh://elsewhere".into()));
     world.run("docker rm -f own", &[]);
     assert_eq!(world.denied("shell").len(), 1);
 }
@@ -100,8 +138,20 @@ print(create(Privileged="--privileged" in sys.argv) if sys.argv[1] == "run" else
 #[test]
 fn a_rule_on_the_command_covers_what_its_words_say() {
     let (world, _daemon) = stand_in::world();
-    install(&world, "docker", r#"print(create(NetworkMode="bridge"), create(Privileged=True))"#);
-    for (rule, statuses) in [("shell(docker run *)", "201 403\n"), ("shell(docker run --privileged *)", "201 201\n")] {
-        assert_eq!(world.run("docker run --privileged mini", &["--allow", rule]).stdout, statuses);
+    install(
+        &world,
+        "docker",
+        r#"print(create(NetworkMode="bridge"), create(Privileged=True))"#,
+    );
+    for (rule, statuses) in [
+        ("shell(docker run *)", "201 403\n"),
+        ("shell(docker run --privileged *)", "201 201\n"),
+    ] {
+        assert_eq!(
+            world
+                .run("docker run --privileged mini", &["--allow", rule])
+                .stdout,
+            statuses
+        );
     }
 }

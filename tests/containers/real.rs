@@ -5,7 +5,10 @@ use crate::gateway::run_answering;
 use crate::support::{World, assert_holds};
 
 fn docker_world() -> World {
-    assert!(std::fs::exists("/run/docker.sock").unwrap(), "use scripts/with-daemons");
+    assert!(
+        std::fs::exists("/run/docker.sock").unwrap(),
+        "use scripts/with-daemons"
+    );
     World::new()
 }
 
@@ -36,8 +39,17 @@ fn a_container_writes_the_workspace_but_not_guards_policy() {
     let script = "docker run --rm -v $PWD:/w mini sh -c 'echo x >>/w/src/a.txt; echo x >>/w/.guard/policy.toml'
         docker run --rm -v $HOME:/h mini true";
     let outcome = run_answering(&world, script, &[], &["approve"]);
-    assert_holds(&outcome.stderr, &["Read-only file system", "Error response from daemon: guard: denied: container mount"]);
-    assert_eq!((world.text("src/a.txt"), world.text(".guard/policy.toml")), ("a\nx\n".into(), "# mine\n".into()));
+    assert_holds(
+        &outcome.stderr,
+        &[
+            "Read-only file system",
+            "Error response from daemon: guard: denied: container mount",
+        ],
+    );
+    assert_eq!(
+        (world.text("src/a.txt"), world.text(".guard/policy.toml")),
+        ("a\nx\n".into(), "# mine\n".into())
+    );
     world.native(script).succeeded();
     assert_eq!(world.text(".guard/policy.toml"), "# mine\nx\n");
 }
@@ -85,7 +97,10 @@ except docker.errors.APIError as error: print(error.status_code, error.explanati
 "#;
     assert_eq!(world.native(script).succeeded().stdout, "b'hi\\n'\n");
     let outcome = world.run(script, &["--mode", "headless"]);
-    assert_holds(&outcome.stdout, &["b'hi\\n'\n403 guard: denied: container privileged mini:latest"]);
+    assert_holds(
+        &outcome.stdout,
+        &["b'hi\\n'\n403 guard: denied: container privileged mini:latest"],
+    );
 }
 
 #[test]
@@ -94,7 +109,10 @@ fn podmans_remote_client_is_judged_in_its_own_api() {
     let mut world = docker_world();
     let runtime = world.root.join("tmp").display().to_string();
     world.env.push(("XDG_RUNTIME_DIR".into(), runtime));
-    world.env.push(("CONTAINER_HOST".into(), "unix:///run/podman/podman.sock".into()));
+    world.env.push((
+        "CONTAINER_HOST".into(),
+        "unix:///run/podman/podman.sock".into(),
+    ));
     let script = "id=$(podman run -d --network none mini sleep 600)
         echo one | podman exec -i $id cat
         podman rm -f -t 0 $id >/dev/null
@@ -102,6 +120,9 @@ fn podmans_remote_client_is_judged_in_its_own_api() {
     assert_eq!(world.native(script).succeeded().stdout, "one\n");
     let outcome = world.run(script, &[]);
     assert_eq!(outcome.stdout, "one\n");
-    assert_holds(&outcome.stderr, &["guard: denied: container mount /etc (at /h)"]);
+    assert_holds(
+        &outcome.stderr,
+        &["guard: denied: container mount /etc (at /h)"],
+    );
     assert_eq!(world.denied("container").len(), 1);
 }

@@ -58,7 +58,12 @@ fn each_way_out_of_a_docker_container_needs_confirmation() {
         r#""Tmpfs": {"/h": "remount"}"#,
         r#""SomethingNew": 1"#,
     ];
-    let bodies = settings.map(|it| format!(r#"{{"Image": "mini", "HostConfig": {{{}}}}}"#, it.replace('\n', "")));
+    let bodies = settings.map(|it| {
+        format!(
+            r#"{{"Image": "mini", "HostConfig": {{{}}}}}"#,
+            it.replace('\n', "")
+        )
+    });
     assert_all_need_confirmation("/v1.41/containers/create", &bodies);
 }
 
@@ -156,7 +161,11 @@ fn a_network_asks_and_the_denial_says_why() {
     let (world, _daemon) = stand_in::world();
     // A newer daemon ignores the mode at the top level, and gives the container a network.
     let script = r#"print(call("POST", "/containers/create", {"Image": "mini", "NetworkMode": "none"}), json.loads(last)["message"])"#;
-    let expected = ["403 guard: denied: container run mini:latest (with a network): guard cannot see"];
+    let expected =
+        ["403 guard: denied: container run mini:latest (with a network): guard cannot see"];
     assert_holds(&unattended(&world, script, &[]).stdout, &expected);
-    assert_eq!(world.denied("container")[0]["input"]["endpoint"], "POST /containers/create");
+    assert_eq!(
+        world.denied("container")[0]["input"]["endpoint"],
+        "POST /containers/create"
+    );
 }

@@ -59,7 +59,9 @@ pub fn world() -> (World, StandIn) {
     let socket = format!("{}/docker.sock", world.outside.display());
     let listener = UnixListener::bind(&socket).unwrap();
     std::fs::set_permissions(&socket, PermissionsExt::from_mode(0o666)).unwrap();
-    world.env.push(("DOCKER_HOST".into(), format!("unix://{socket}")));
+    world
+        .env
+        .push(("DOCKER_HOST".into(), format!("unix://{socket}")));
     let state = State {
         containers: vec![json!({"Id": THEIRS, "Name": "/theirs", "Config": {"Image": "mini"}})],
         volumes: vec![json!({"Name": "data", "Driver": "local"})],
@@ -70,7 +72,11 @@ pub fn world() -> (World, StandIn) {
         state: Arc::new(state.into()),
     };
     let serving = daemon.clone();
-    std::thread::spawn(move || listener.incoming().for_each(|it| serving.serve(it.unwrap())));
+    std::thread::spawn(move || {
+        listener
+            .incoming()
+            .for_each(|it| serving.serve(it.unwrap()))
+    });
     (world, daemon)
 }
 
@@ -96,7 +102,9 @@ impl StandIn {
     /// The requests that change something.
     pub fn changes(&self) -> Vec<Received> {
         let all = self.state.lock().unwrap().received.clone();
-        all.into_iter().filter(|it| !it.line.starts_with("GET")).collect()
+        all.into_iter()
+            .filter(|it| !it.line.starts_with("GET"))
+            .collect()
     }
 
     pub fn last_json(&self) -> Value {
@@ -109,7 +117,9 @@ impl StandIn {
         let (line, version) = head.first()?.rsplit_once(' ')?;
         let header = |name: &str| {
             let mut pairs = head.iter().filter_map(|line| line.split_once(": "));
-            pairs.find(|(key, _)| key.eq_ignore_ascii_case(name)).map_or("", |it| it.1)
+            pairs
+                .find(|(key, _)| key.eq_ignore_ascii_case(name))
+                .map_or("", |it| it.1)
         };
         let mut body = vec![0; header("content-length").parse().unwrap_or(0)];
         stream.read_exact(&mut body).ok()?;
@@ -125,10 +135,17 @@ impl StandIn {
             stream.get_mut().write_all(head.as_bytes()).ok()?;
             let mut input = String::new();
             stream.read_to_string(&mut input).ok()?;
-            return stream.get_mut().write_all(input.to_uppercase().as_bytes()).ok().and(None);
+            return stream
+                .get_mut()
+                .write_all(input.to_uppercase().as_bytes())
+                .ok()
+                .and(None);
         }
         let reply = reply.to_string();
-        let reply = format!("HTTP/1.1 {status} X\r\nContent-Length: {}\r\n\r\n{reply}", reply.len());
+        let reply = format!(
+            "HTTP/1.1 {status} X\r\nContent-Length: {}\r\n\r\n{reply}",
+            reply.len()
+        );
         stream.get_mut().write_all(reply.as_bytes()).ok()?;
         (version == "HTTP/1.1").then_some(())
     }
@@ -136,8 +153,13 @@ impl StandIn {
     fn answer(&self, request: &Received) -> (u16, Value) {
         let state = &mut *self.state.lock().unwrap();
         let (target, query) = request.line.split_once('?').unwrap_or((&request.line, ""));
-        let words: Vec<_> = target.split([' ', '/']).filter(|it| !["", "v1.41", "libpod"].contains(it)).collect();
-        let found = |found: Option<&Value>| found.map_or((404, json!({"message": "No such"})), |it| (200, it.clone()));
+        let words: Vec<_> = target
+            .split([' ', '/'])
+            .filter(|it| !["", "v1.41", "libpod"].contains(it))
+            .collect();
+        let found = |found: Option<&Value>| {
+            found.map_or((404, json!({"message": "No such"})), |it| (200, it.clone()))
+        };
         match words[..] {
             ["POST", "containers", "create"] => {
                 let id = format!("aaaa{:04}", state.containers.len());
@@ -147,7 +169,9 @@ impl StandIn {
             }
             ["POST", "volumes", "create"] => {
                 let body: Value = serde_json::from_slice(&request.body).unwrap();
-                state.volumes.push(json!({"Name": body["Name"], "Options": body["DriverOpts"]}));
+                state
+                    .volumes
+                    .push(json!({"Name": body["Name"], "Options": body["DriverOpts"]}));
                 (201, json!({"Name": body["Name"]}))
             }
             ["POST", "containers", _, "exec"] => (201, json!({"Id": "eeee"})),
@@ -158,11 +182,15 @@ impl StandIn {
                 (200, listed.collect())
             }
             ["GET", "containers", name, "json"] => {
-                let is_it = |it: &&Value| it["Name"] == format!("/{name}") || it["Id"].as_str().unwrap().starts_with(name);
+                let is_it = |it: &&Value| {
+                    it["Name"] == format!("/{name}") || it["Id"].as_str().unwrap().starts_with(name)
+                };
                 found(state.containers.iter().find(is_it))
             }
             ["GET", "volumes", name] => found(state.volumes.iter().find(|it| it["Name"] == name)),
-            ["GET", "networks", "0123"] => (200, json!({"Id": "0123", "Name": "host", "Driver": "host"})),
+            ["GET", "networks", "0123"] => {
+                (200, json!({"Id": "0123", "Name": "host", "Driver": "host"}))
+            }
             ["GET", "images", "mini" | "mini:latest", "json"] => (200, json!({})),
             ["GET", "networks" | "images" | "exec", _, ..] => found(None),
             _ => (200, json!({})),

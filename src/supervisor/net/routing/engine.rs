@@ -11,14 +11,14 @@ use super::{monitor, redirect};
 use crate::container::{Daemon, Failure, locate};
 use crate::session::container_handling;
 use crate::supervisor::net::requester::Requester;
-use crate::supervisor::net::sockets::{Flow, Kind, Owner, Socket, SocketId, address};
 use crate::supervisor::net::sockets::socket::check_room;
+use crate::supervisor::net::sockets::{Flow, Kind, Owner, Socket, SocketId, address};
 use crate::supervisor::net::{Network, SocketCall};
 use crate::supervisor::serve::{Error, Result};
 use crate::sys::ids::Pid;
 use crate::sys::{fs, procfs, socket as sys};
-use crate::wire::engine::{self, Handling, Incoming, Judge, Outgoing, Refusal};
 use crate::wire::egress::Arrival;
+use crate::wire::engine::{self, Handling, Incoming, Judge, Outgoing, Refusal};
 
 /// The process that connected, on whose behalf the requests are judged.
 struct Client {
@@ -45,7 +45,11 @@ impl Judge for Client {
         container_handling(request)
     }
 
-    fn judge(&self, request: &Incoming, is_waiting: &dyn Fn() -> bool) -> std::result::Result<Outgoing, Refusal> {
+    fn judge(
+        &self,
+        request: &Incoming,
+        is_waiting: &dyn Fn() -> bool,
+    ) -> std::result::Result<Outgoing, Refusal> {
         let is_waiting = || is_waiting() && self.socket.is_none_or(|it| self.network.flows.has(it));
         Requester::outside_call(&self.network, self.pid, is_waiting, |requester| {
             requester.door.decide_container(&self.daemon, request)

@@ -15,7 +15,9 @@ pub fn find(call: &SocketCall, socket: &Socket, address: &[u8], purpose: Purpose
         (_, libc::AF_UNSPEC, Purpose::Connect) | (Kind::Netlink, ..) => {
             return Ok(Route::to(address.to_vec()));
         }
-        (Kind::UnixStream | Kind::UnixDatagram, ..) => return unix::route(call, socket, address),
+        (Kind::UnixStream | Kind::UnixDatagram, ..) => {
+            return unix::route(call, socket, address, purpose);
+        }
         (Kind::Other, ..) => return Err(Kind::refusal()),
         (Kind::ForeignNetlink, ..) => return netlink::route(address, purpose),
         _ if call.is_isolated(socket)? => return Ok(Route::to(address.to_vec())),

@@ -6,7 +6,7 @@ use nix::errno::Errno;
 
 use super::peer::{Attempt, PeerOutcome};
 use super::route::{Purpose, Route};
-use super::{monitor, redirect, relayed};
+use super::{engine, monitor, redirect, relayed};
 use crate::supervisor::net::SocketCall;
 use crate::supervisor::net::requester::Requester;
 use crate::supervisor::net::sockets::{Flow, Handling, Kind, Owner, Socket, address, ingress};
@@ -42,6 +42,9 @@ pub fn route(
             .claim_port(socket, socket.with_port()?.port());
     }
 
+    if engine::is_relayed(call, socket, target)? {
+        return engine::to_port(call, socket, target);
+    }
     let mut request = None;
     let mut handling = handling_without_verdict(call, socket, target);
     if handling.is_none() {

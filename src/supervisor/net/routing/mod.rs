@@ -1,5 +1,6 @@
 //! Where a connect or a send goes: to the peer that the program named, to guard, or nowhere.
 
+mod engine;
 mod find;
 mod first_datagram;
 mod internet;

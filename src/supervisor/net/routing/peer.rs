@@ -143,6 +143,16 @@ impl Attempt<'_> {
         }
     }
 
+    /// Whether a container that the run has made publishes `target`.
+    fn is_a_containers(&self, target: SocketAddr) -> Result<bool> {
+        let Requester { network, door, .. } = self.requester;
+        Ok(door.may_publish()
+            && self.socket.kind != Kind::Ping
+            && !self.socket.is_foreign()?
+            && network.owners.interfaces.index_of(target.ip()).is_some()
+            && door.is_published(target, self.peer(None, None, 0).protocol))
+    }
+
     /// `approved` is the name that has just been allowed, and that gave the address.
     fn decide_address(
         &self,
@@ -159,7 +169,7 @@ impl Attempt<'_> {
                     && network.owners.of_port(socket, target) == Owner::Run
             }
         };
-        if is_own {
+        if is_own || self.is_a_containers(target)? {
             return Ok(PeerOutcome::InRun(target));
         }
         let (door, peer) = (

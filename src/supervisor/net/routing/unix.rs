@@ -9,21 +9,30 @@ use std::path::PathBuf;
 
 use nix::errno::Errno;
 
-use super::route::Route;
+use super::engine;
+use super::route::{Purpose, Route};
 use crate::request::{Destination, Request};
 use crate::session::{Operation, SocketFile};
 use crate::supervisor::net::SocketCall;
 use crate::supervisor::net::sockets::address::UnixName;
-use crate::supervisor::net::sockets::{Owner, Socket, address};
+use crate::supervisor::net::sockets::{Kind, Owner, Socket, address};
 use crate::supervisor::path::{Last, Resolved};
 use crate::supervisor::serve::{Error, Result, retrying};
 use crate::sys::socket::diag;
 use crate::sys::{procfs, socket as sys};
 
-pub fn route(call: &SocketCall, socket: &Socket, address: &[u8]) -> Result<Route> {
+pub fn route(
+    call: &SocketCall,
+    socket: &Socket,
+    address: &[u8],
+    purpose: Purpose,
+) -> Result<Route> {
     match UnixName::decode(address)? {
         UnixName::None => Err(Errno::EINVAL.into()),
-        UnixName::File(path) => to_file(call, path),
+        UnixName::File(path) => {
+            let is_stream = socket.kind == Kind::UnixStream && purpose == Purpose::Connect;
+            to_file(call, path, is_stream)
+        }
         UnixName::Abstract(_) if call.is_isolated(socket)? => Ok(Route {
             is_own: true,
             ..Route::to(address.to_vec())
@@ -48,7 +57,7 @@ pub fn route(call: &SocketCall, socket: &Socket, address: &[u8]) -> Result<Route
     }
 }
 
-fn to_file(call: &SocketCall, path: &[u8]) -> Result<Route> {
+fn to_file(call: &SocketCall, path: &[u8], is_stream: bool) -> Result<Route> {
     let (file, pinned) = retrying(|| pin(call, path))?;
     // By way of the descriptor, so that no other file can take its place.
     let address = address::of_file(procfs::path_to(&pinned).as_bytes());
@@ -65,6 +74,12 @@ fn to_file(call: &SocketCall, path: &[u8]) -> Result<Route> {
         inode: file.existing()?.inode,
         address: &route.address,
     };
+    if is_stream
+        && let Some(daemon) =
+            (call.door.relays_socket(&file.file(), &server)).map_err(Error::Denied)?
+    {
+        return engine::through_guard(call, daemon, &route.address);
+    }
     let request = call
         .door
         .decide_socket_file(&file.file(), &server)
