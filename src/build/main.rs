@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
 
+mod agents;
 mod index;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
@@ -41,10 +42,7 @@ fn main() -> Result<()> {
         )?;
     }
     join_startup_files(&out)?;
-    fs::write(
-        out.join("agents.json"),
-        serde_json::to_string(&read_all("policies/agents")?)?,
-    )?;
+    agents::write(&out, &read_all("policies/agents")?)?;
     embed_files(&out)?;
     index::write(
         &out,

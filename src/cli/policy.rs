@@ -106,6 +106,7 @@ impl Args {
 impl Layers {
     pub(super) fn load(self) -> anyhow::Result<(Workspace, Policy)> {
         let workspace = Workspace::find(self.options.workspace.as_deref())?;
+        Profile::load_own(&workspace)?;
         let mut profile = None;
         if let Some(agent) = self.agent {
             let missing = format!(

@@ -117,6 +117,7 @@ impl Session {
         let workspace = Workspace::find(settings.policy.workspace.as_deref())?;
         debug::file().inspect(|file| workspace.protect(file));
         debug::open();
+        Profile::load_own(&workspace)?;
         let profile = Profile::of(argv);
         let policy = Policy::load(&settings.policy, &workspace, profile.as_ref())?;
         let (argv, notice) =
@@ -168,6 +169,7 @@ impl Session {
             may_hand_over: settings.follows_editor && settings.policy.workspace.is_none(),
             handover: settings.handover,
             extensions: profile.map_or(&[], Profile::acp_extensions),
+            session_settings: profile.and_then(Profile::acp_session_settings),
             listener: Box::new(Followers {
                 journal: journal.clone(),
                 adversary,

@@ -2,7 +2,9 @@
 
 mod choice;
 mod hosts;
+mod own;
 mod probes;
+mod providers;
 mod refusals;
 mod state;
 

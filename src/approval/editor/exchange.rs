@@ -38,6 +38,8 @@ pub struct Exchange {
     pub to_agent: Vec<u8>,
     pub events: Vec<Event>,
     pub conversation: Conversation,
+    /// What the agent's profile adds to the parameters of each session.
+    pub session_settings: Option<Json>,
     /// The editor sees only ids from this one counter. So none of the agent's is ever guard's, and
     /// the agent learns nothing of guard's.
     pub last_id: u64,
@@ -119,6 +121,11 @@ impl Exchange {
     fn editor_called(&mut self, mut call: Call) {
         capabilities::limit_offer(&call.method, &mut call.params);
         self.conversation.editor_called(&call);
+        if let (Purpose::OpenSession, Some(settings)) =
+            (Purpose::of(&call.method), &self.session_settings)
+        {
+            call.params.merge(settings);
+        }
         if Purpose::of(&call.method) == Purpose::Prompt {
             // The other blocks are files and pictures, which anyone may have written.
             let blocks = call.params["prompt"].items().iter();

@@ -75,6 +75,18 @@ impl Json {
         })
     }
 
+    /// Sets all that `patch` sets, and keeps the rest.
+    pub fn merge(&mut self, patch: &Self) {
+        match (self, patch) {
+            (Self::Object(own), Self::Object(patch)) => {
+                for (key, value) in patch.iter() {
+                    own.entry(key.clone()).or_default().merge(value);
+                }
+            }
+            (own, _) => *own = patch.clone(),
+        }
+    }
+
     /// Drops the other keys of the object at `path`, if there is one.
     pub fn retain_keys(&mut self, path: &[&str], is_kept: impl Fn(&str) -> bool) {
         if let Some(Self::Object(object)) = self.at_mut(path) {

@@ -43,6 +43,8 @@ pub struct Settings {
     pub handover: Option<RawFd>,
     /// Patterns for the methods that the agent may call besides the protocol's own.
     pub extensions: &'static [&'static str],
+    /// What to merge into the parameters of each session.
+    pub session_settings: Option<serde_json::Value>,
     pub listener: Box<dyn Listener>,
 }
 
@@ -64,6 +66,7 @@ impl Editor {
             .context("cannot read the earlier run's handover")?
             .unwrap_or_default();
         let mut exchange = Exchange::new(settings.extensions);
+        exchange.session_settings = settings.session_settings.map(Into::into);
         exchange.last_id = earlier.last_id;
         exchange.repeat(earlier.answered());
         let (originals, editor, agent) = Originals::take(&settings.workspace)?;

@@ -28,6 +28,8 @@ const EDITORS_BACKLOG: usize = 64 << 10;
 const AGENTS_BACKLOG: usize = 256 << 20;
 /// So many of the agent's faulty lines are reported. The others only get their errors.
 const MOST_REPORTS: usize = 200;
+/// They empty the largest pipe. A process outside the run may have been given it, and write on.
+const LAST_READS: usize = 256;
 /// How long the editor may read nothing of the agent's last messages.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// How long an agent that is handed over has for each step of its end.
@@ -70,7 +72,11 @@ impl Relay {
             }
             // It is read before the agent's pipe, so that nothing can come after the last read.
             if self.is_over.load(Ordering::Acquire) {
-                while self.take_from_agent() {}
+                for _ in 0..LAST_READS {
+                    if !self.take_from_agent() {
+                        break;
+                    }
+                }
                 self.finish();
                 return None;
             }

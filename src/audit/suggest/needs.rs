@@ -70,6 +70,7 @@ impl Needs {
         let mode = mode
             .filter(|mode| matches!(mode, Mode::AllowList | Mode::Manual))
             .unwrap_or_default();
+        Profile::load_own(here)?;
         let argv: Vec<OsString> = first.input.argv.iter().map(Into::into).collect();
         let policy = Policy::load(
             &Options {

@@ -10,15 +10,18 @@ use serde::Deserialize;
 use super::links::FollowLinks;
 use super::trie::{HOME, PathTrie};
 use crate::inspect::Level;
+use crate::policy::Profile;
 use crate::secrets::files;
 
 use crate::workspace::{Workspace, resolve};
 
 macro_rules! embedded {
-    ($name:literal) => {
+    ($name:literal $(, $complete:expr)?) => {
         LazyLock::new(|| {
             let text = include_str!(concat!(env!("OUT_DIR"), "/", $name, ".json"));
-            serde_json::from_str(text).expect(concat!("a test loads policies/", $name, ".toml"))
+            let data = serde_json::from_str(text);
+            $(let data = data.map($complete);)?
+            data.expect(concat!("a test loads policies/", $name, ".toml"))
         })
     };
 }
@@ -26,8 +29,8 @@ macro_rules! embedded {
 pub static PLACES: LazyLock<PlaceLists> = embedded!("places");
 pub static STATE: LazyLock<StateLists> = embedded!("state");
 pub static SERVERS: LazyLock<Servers> = embedded!("servers");
-pub static CREDENTIALS: LazyLock<Entries> = embedded!("credentials");
-pub static STARTUP: LazyLock<Entries> = embedded!("startup");
+pub static CREDENTIALS: LazyLock<Entries> = embedded!("credentials", with_own_logins);
+pub static STARTUP: LazyLock<Entries> = embedded!("startup", with_own_startup_files);
 
 pub type Patterns = Vec<&'static str>;
 
@@ -102,6 +105,22 @@ pub struct Entries {
     #[serde(default)]
     pub public: Patterns,
     pub entry: Vec<Entry>,
+}
+
+fn with_own_logins(entries: Entries) -> Entries {
+    entries.with_paths("credential.agent", Profile::own_credentials())
+}
+
+fn with_own_startup_files(entries: Entries) -> Entries {
+    entries.with_paths("startup.agent", Profile::own_startup_files())
+}
+
+impl Entries {
+    fn with_paths(mut self, id: &str, paths: impl Iterator<Item = &'static str>) -> Self {
+        let entry = self.entry.iter_mut().find(|entry| entry.id == id);
+        entry.expect("a test adds to it").paths.extend(paths);
+        self
+    }
 }
 
 /// One kind of credential or of start-up file. The files in `policies/` explain the fields.

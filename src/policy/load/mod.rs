@@ -41,6 +41,7 @@ impl Policy {
         profile: Option<&Profile>,
         with_workspace: bool,
     ) -> anyhow::Result<Self> {
+        Profile::load_own(workspace)?;
         let (answers, saved) = Answers::load(workspace)?;
         let mut policy = Self {
             answers,
@@ -65,6 +66,11 @@ impl Policy {
             &Stack::of_file(&system.join("policy.toml"), workspace)?,
             workspace,
         )?;
+        if let Some(file) = profile.and_then(Profile::source) {
+            // What a profile lists is allowed.
+            let checked = policy.locks.check("rules.allow");
+            checked.with_context(|| file.display().to_string())?;
+        }
         if let Some(config) = &workspace.config_dir {
             match Stack::of_file(&config.join("policy.toml"), workspace) {
                 Err(_) if lies_with_another_user(config) => {}

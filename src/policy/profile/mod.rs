@@ -1,27 +1,27 @@
-//! What a known agent needs: the data in `policies/agents/`, and the choice among it.
+//! What a known agent needs: the data in `policies/agents/` and in the user's own profiles, and the
+//! choice among it.
 
+mod agent;
+mod known;
+mod own;
+mod peers;
 mod sandbox;
+mod version;
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 
-use serde::Deserialize;
-
+use self::agent::Agent;
+pub use self::agent::Probes;
+use self::known::Names;
+use self::peers::Variables;
 pub use self::sandbox::Replacement;
-use self::sandbox::Sandbox;
 use super::Rule;
 use crate::command::catalogue;
 use crate::request::Request;
 use crate::text;
-use crate::workspace::{Workspace, program_on_path, read_regular, read_start, resolve};
-
-static AGENTS: LazyLock<BTreeMap<&str, Agent>> = LazyLock::new(|| {
-    let text = include_str!(concat!(env!("OUT_DIR"), "/agents.json"));
-    serde_json::from_str(text).expect("a test loads policies/agents/")
-});
+use crate::workspace::{Workspace, program_on_path, resolve};
 
 /// Programs that start the one named among their arguments, with the words that may come between.
 const LAUNCHERS: [&str; 18] = [
@@ -29,61 +29,8 @@ const LAUNCHERS: [&str; 18] = [
     "pnpx", "yarn", "uv", "uvx", "pipx", "python", "python3",
 ];
 const LAUNCHERS_WORDS: [&str; 5] = ["exec", "dlx", "x", "run", "tool"];
-
-type Words = Vec<&'static str>;
-
-/// One file of `policies/agents/`. docs/agents.md explains the fields.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Agent {
-    name: &'static str,
-    programs: Words,
-    packages: Words,
-    helpers: Words,
-    state: Words,
-    shared_state: Words,
-    credentials: Words,
-    hosts: Words,
-    base_urls: Words,
-    providers: BTreeMap<&'static str, Words>,
-    secrets: BTreeMap<&'static str, Words>,
-    any_provider: bool,
-    allow: Vec<String>,
-    probes: Probes,
-    arguments: Vec<Addition>,
-    sandbox: Option<Sandbox>,
-    acp: Acp,
-}
-
-/// How it is run by an editor, over the Agent Client Protocol.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, bound = "'de: 'static")]
-struct Acp {
-    arguments: Words,
-    extensions: Words,
-}
-
-/// What an agent tries by itself, and does as well without.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, bound = "'de: 'static")]
-pub struct Probes {
-    /// Files that it reads or changes as it starts.
-    pub at_start: Words,
-    /// Files that it changes at any time, as when it updates itself.
-    pub chores: Words,
-    hosts: Words,
-}
-
-/// Arguments without which an agent would not work under guard, or would get out of it.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Addition {
-    words: Words,
-    why: &'static str,
-    unless: Words,
-    /// The last version that is known to lack the option.
-    absent_in: Option<&'static str>,
-}
+/// With one of these, an agent prints something and exits.
+const INQUIRIES: [&str; 3] = ["--help", "-h", "--version"];
 
 /// The profile of the launched agent.
 #[derive(Clone, Debug)]
@@ -96,9 +43,23 @@ pub struct Profile {
     position: usize,
     /// Set by [`Self::replace_sandbox`], for all clones.
     replacement: Arc<OnceLock<Replacement>>,
+    needs: Arc<OnceLock<Needs>>,
+}
+
+/// The part of a profile that depends on the environment.
+#[derive(Debug)]
+struct Needs {
+    peers: Vec<String>,
+    logins: Vec<&'static str>,
+    secrets: Vec<&'static str>,
 }
 
 impl Profile {
+    /// Reads the user's own profiles, which the other functions then know too.
+    pub fn load_own(workspace: &Workspace) -> anyhow::Result<()> {
+        own::load(workspace)
+    }
+
     /// The profile of the agent that `argv` starts, if it is a known one.
     pub fn of(argv: &[OsString]) -> Option<Self> {
         for (position, word) in argv.iter().enumerate() {
@@ -111,8 +72,8 @@ impl Profile {
             if is_launcher || (position > 0 && (is_setting || LAUNCHERS_WORDS.contains(&text))) {
                 continue;
             }
-            let installed = || Agent::at(resolve(&program_on_path(Path::new(word))?).to_str()?);
-            let agent = Agent::at(text).or_else(installed)?;
+            let installed = || agent_at(resolve(&program_on_path(Path::new(word))?).to_str()?);
+            let agent = agent_at(text).or_else(installed)?;
             return Some(Self {
                 argv: argv.to_vec(),
                 position,
@@ -124,30 +85,48 @@ impl Profile {
 
     fn new(agent: &'static Agent) -> Self {
         Self {
-            name: agent.name,
+            name: agent.name.0,
             agent,
             argv: Vec::new(),
             position: 0,
             replacement: Arc::default(),
+            needs: Arc::default(),
         }
     }
 
     /// The profiles of all known agents.
     pub fn all() -> impl Iterator<Item = Self> {
-        let agents = AGENTS.values().filter(|agent| !agent.name.is_empty());
-        agents.map(Self::new)
+        let users = known::users().iter().map(|own| &own.agent);
+        let built_in = known::files().filter_map(known::built_in);
+        users.chain(built_in).map(Self::new)
+    }
+
+    /// Patterns for the logins that the user's own profiles name.
+    pub fn own_credentials() -> impl Iterator<Item = &'static str> {
+        let users = known::users().iter();
+        users.flat_map(|own| own.credentials.iter().copied())
+    }
+
+    /// Patterns for the files that those profiles' agents run in later sessions.
+    pub fn own_startup_files() -> impl Iterator<Item = &'static str> {
+        let users = known::users().iter();
+        users.flat_map(|own| own.agent.runs_later.iter().copied())
+    }
+
+    /// The file that it comes from, if it is the user's own.
+    pub fn source(&self) -> Option<&'static Path> {
+        let mut users = known::users().iter();
+        Some(&users.find(|own| std::ptr::eq(&own.agent, self.agent))?.path)
     }
 
     /// The profile of the agent that this program is a part of.
     pub fn of_program(name: &str, file: &Path) -> Option<Self> {
-        Self::all().find(|profile| profile.includes(name, file))
+        known::find(|names| is_part(names, name, file)).map(Self::new)
     }
 
     /// Whether this program is a part of the agent, and not a tool that comes with it, such as `rg`.
     pub fn includes(&self, name: &str, file: &Path) -> bool {
-        self.agent.programs.contains(&name)
-            || file.to_str().is_some_and(|path| self.agent.has_file(path))
-                && !catalogue::knows(name)
+        is_part(Names::of(self.agent), name, file)
     }
 
     /// Whether `file` is the one that the command line names, or lies among the same packages.
@@ -179,8 +158,29 @@ impl Profile {
 
     /// Whether the command line has it speak the Agent Client Protocol.
     pub fn speaks_acp(&self) -> bool {
-        let mut options = self.options().0.iter();
-        options.any(|word| self.agent.acp.arguments.iter().any(|it| word == it))
+        let options = self.options().0.iter().filter_map(|word| word.to_str());
+        let words: Vec<_> = options.flat_map(|word| word.splitn(2, '=')).collect();
+        let has_any = |wanted: &[&str]| words.iter().any(|word| wanted.contains(word));
+        (has_any(&self.agent.acp.arguments) || self.is_adapter()) && !has_any(&INQUIRIES)
+    }
+
+    /// Whether the command line names an adapter, which starts the agent in its own way.
+    fn is_adapter(&self) -> bool {
+        let adapters = Names {
+            programs: &self.agent.acp.adapters,
+            packages: &self.agent.acp.adapters,
+        };
+        let is_one = |word: &Path| word.to_str().is_some_and(|word| adapters.include(word));
+        let word = self
+            .argv
+            .get(self.position)
+            .filter(|_| !adapters.programs.is_empty());
+        word.is_some_and(|word| is_one(word.as_ref()) || self.file().is_some_and(|it| is_one(&it)))
+    }
+
+    /// What an editor's sessions must be opened with, to turn the agent's own sandbox off.
+    pub fn acp_session_settings(&self) -> Option<serde_json::Value> {
+        self.replacement.get()?.session_settings.clone()
     }
 
     /// Patterns for its own methods of that protocol, which only show something or ask the user.
@@ -191,76 +191,10 @@ impl Profile {
     /// Works out what takes the place of the agent's own sandbox, if it has one.
     pub fn replace_sandbox(&self, workspace: &Workspace) -> anyhow::Result<Option<&Replacement>> {
         if let Some(sandbox) = self.agent.sandbox {
-            let replacement = sandbox.replace(self.options().0, workspace)?;
+            let replacement = sandbox.replace(self.options().0, self.is_adapter(), workspace)?;
             self.replacement.get_or_init(|| replacement);
         }
         Ok(self.replacement.get())
-    }
-
-    /// Whether this version of the agent would stop at the option of `addition`.
-    fn lacks(&self, addition: &Addition) -> bool {
-        let Some(last_without) = addition.absent_in else {
-            return false;
-        };
-        let file = self.file();
-        let manifest = file
-            .iter()
-            .flat_map(|file| file.ancestors().take(3))
-            .find_map(|top| {
-                let text = read_regular(&top.join("package.json"), 1 << 20).ok()?;
-                let manifest: serde_json::Value = serde_json::from_slice(&text).ok()?;
-                self.agent
-                    .packages
-                    .contains(&manifest["name"].as_str()?)
-                    .then_some((top, manifest))
-            });
-        let pinned = self.argv[self.position]
-            .to_str()
-            .and_then(|word| word.rsplit_once('@'));
-        let version = manifest
-            .as_ref()
-            .and_then(|(_, manifest)| manifest["version"].as_str());
-        let version = version
-            .or(pinned.map(|(_, version)| version))
-            .and_then(numbers_of);
-        if version.is_some_and(|version| Some(version) <= numbers_of(last_without)) {
-            return true;
-        }
-        // For the versions in between, the compiled program tells.
-        let option = addition.words[0].trim_start_matches('-');
-        let programs = match &manifest {
-            Some((top, _)) => self.compiled_programs(top),
-            None => Vec::from_iter(file.clone()),
-        };
-        programs
-            .iter()
-            .find_map(|program| mentions(program, option))
-            == Some(false)
-    }
-
-    /// Where the npm package at `top` may keep the real program.
-    fn compiled_programs(&self, top: &Path) -> Vec<PathBuf> {
-        let name = top.file_name().unwrap_or_default().to_string_lossy();
-        let scope = top.parent().unwrap_or(top);
-        let nested = top
-            .join("node_modules")
-            .join(scope.file_name().unwrap_or_default());
-        let machine = if cfg!(target_arch = "x86_64") {
-            "x64"
-        } else {
-            "arm64"
-        };
-        let platform = format!("{name}-linux-{machine}");
-        let packages = [
-            scope.join(&platform),
-            nested.join(&platform),
-            top.to_owned(),
-        ];
-        let vendor = format!("vendor/{}-unknown-linux-musl", std::env::consts::ARCH);
-        let places = packages.iter().map(|package| package.join(&vendor));
-        places
-            .flat_map(|place| ["bin", &name].map(|directory| place.join(directory).join(&*name)))
-            .collect()
     }
 
     /// The command line to launch in place of `argv`, and a notice for the user if it differs.
@@ -269,42 +203,66 @@ impl Profile {
         let is_given = |option: &&str| options.iter().any(|word| word == option);
         let mut argv = argv[..=self.position].to_vec();
         let mut notes = Vec::new();
-        for addition in &self.agent.arguments {
-            if !addition.unless.iter().any(is_given) && !self.lacks(addition) {
+        for addition in self.agent.arguments.iter().filter(|_| !self.is_adapter()) {
+            let named = self.argv[self.position].to_str();
+            if !addition.unless.iter().any(is_given)
+                && !version::lacks(self.agent, addition, named, self.file())
+            {
                 argv.extend(addition.words.iter().map(OsString::from));
-                notes.push(format!("`{}` ({})", addition.words.join(" "), addition.why));
+                notes.push(format!(
+                    "`{}` ({})",
+                    addition.words.join(" "),
+                    addition.why.0
+                ));
             }
         }
         let replacement = self.replacement.get();
         argv.extend_from_slice(replacement.map_or(options, |it| &it.options));
         argv.extend_from_slice(operands);
+        if let Some(variable) = replacement.and_then(|it| it.variable) {
+            argv.splice(..0, ["/usr/bin/env", variable].map(OsString::from));
+        }
         notes.extend(replacement.and_then(|it| it.note.clone()));
         let notice = (!notes.is_empty())
             .then(|| format!("starting {} with {}", self.name, notes.join(" and ")));
         (argv, notice)
     }
 
+    fn needs(&self) -> &Needs {
+        self.needs.get_or_init(|| {
+            let (agent, home) = (self.agent, crate::sys::nss::home_directory());
+            let settings = agent.sandbox.map(|whose| whose.variables(home.as_deref()));
+            let variables = Variables::with(settings.unwrap_or_default());
+            let shared = agent
+                .any_provider
+                .then(|| known::built_in("providers"))
+                .flatten();
+            let peers = shared
+                .into_iter()
+                .chain([agent])
+                .flat_map(|it| peers::of(it, &variables));
+            let logins = variables.choose(&agent.provider_credentials);
+            Needs {
+                peers: peers.collect(),
+                logins: logins.chain(agent.credentials.iter().copied()).collect(),
+                secrets: variables.choose(&agent.secrets).collect(),
+            }
+        })
+    }
+
     /// Rules for its hosts, those that the environment names included.
-    pub fn hosts(&self) -> impl Iterator<Item = String> + use<> {
-        let shared = AGENTS.get("providers").filter(|_| self.agent.any_provider);
-        let peers = [self.agent]
-            .into_iter()
-            .chain(shared)
-            .flat_map(Agent::peers);
+    pub fn hosts(&self) -> impl Iterator<Item = String> {
+        let peers = self.needs().peers.iter();
         peers.map(|peer| format!("egress({peer})"))
     }
 
     /// Allow rules for its hosts, which hold for the agent alone, and for its own commands.
     pub fn rules(&self) -> Vec<String> {
         let hosts = self.hosts().map(|rule| format!("{rule} by agent"));
-        let is_set = |name: &str| std::env::var_os(name).is_some_and(|value| !value.is_empty());
-        let secrets = self.agent.secrets.iter().filter(|(name, _)| is_set(name));
-        let secrets = secrets.flat_map(|(_, names)| names);
+        let secrets = self.needs().secrets.iter();
         let secrets = secrets.map(|name| format!("secret({name}) by agent"));
-        hosts
-            .chain(secrets)
-            .chain(self.agent.allow.clone())
-            .collect()
+        let commands = self.agent.allow.iter().map(|&rule| rule.into());
+        hosts.chain(secrets).chain(commands).collect()
     }
 
     /// Patterns for the state that only the agent and its helpers change.
@@ -317,9 +275,9 @@ impl Profile {
         &self.agent.shared_state
     }
 
-    /// Patterns for the files that hold its login.
-    pub fn logins(&self) -> &'static [&'static str] {
-        &self.agent.credentials
+    /// Patterns for the files that hold its login, and that of the cloud that it is told to use.
+    pub fn logins(&self) -> &[&'static str] {
+        &self.needs().logins
     }
 
     /// Patterns for the files that it keeps its state in.
@@ -344,75 +302,14 @@ impl Profile {
     }
 }
 
-fn numbers_of(version: &str) -> Option<(u64, u64)> {
-    let mut numbers = version.split('.').map(str::parse);
-    Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
+/// The agent that a program's name, a package's name or a path into that package stands for.
+fn agent_at(word: &str) -> Option<&'static Agent> {
+    known::find(|names| names.include(word))
 }
 
-/// Whether the compiled `program` holds the text `word`. `None` if it is no compiled program.
-fn mentions(program: &Path, word: &str) -> Option<bool> {
-    const PIECE: u64 = 1 << 20;
-    if read_start(program, 4).ok()? != b"\x7fELF" {
-        return None;
-    }
-    let (mut file, mut piece) = (std::fs::File::open(program).ok()?, Vec::new());
-    while file.by_ref().take(PIECE).read_to_end(&mut piece).ok()? > 0 {
-        if memchr::memmem::find(&piece, word.as_bytes()).is_some() {
-            return Some(true);
-        }
-        piece.drain(..piece.len().saturating_sub(word.len()));
-    }
-    Some(false)
-}
-
-impl Agent {
-    fn peers(&self) -> Vec<String> {
-        let value = |variable: &&str| {
-            std::env::var(variable)
-                .ok()
-                .filter(|value| !value.is_empty())
-        };
-        let chosen = self
-            .providers
-            .iter()
-            .filter(|(variable, _)| value(variable).is_some())
-            .flat_map(|(_, hosts)| hosts);
-        let named = self
-            .base_urls
-            .iter()
-            .filter_map(value)
-            .filter_map(|url| host_and_port(&url));
-        self.hosts
-            .iter()
-            .chain(chosen)
-            .map(|host| format!("{host}:443"))
-            .chain(named)
-            .collect()
-    }
-
-    /// The agent that a program's name, a package's name or a path into that package stands for.
-    fn at(word: &str) -> Option<&'static Self> {
-        let unversioned = word
-            .rsplit_once('@')
-            .filter(|(name, version)| !name.is_empty() && !version.contains('/'));
-        let word = unversioned.map_or(word, |(name, _)| name);
-        let name = word.rsplit('/').next().unwrap_or(word);
-        AGENTS.values().find(|agent| {
-            agent.programs.contains(&name) || agent.packages.contains(&word) || agent.has_file(word)
-        })
-    }
-
-    /// Whether `path` leads into one of its packages.
-    fn has_file(&self, path: &str) -> bool {
-        let mut around = self
-            .packages
-            .iter()
-            .filter_map(|package| path.rsplit_once(package));
-        around.any(|(before, after)| {
-            let is_installed = before.ends_with("/node_modules/") || before.ends_with("/share/");
-            is_installed && after.starts_with(['/', '-']) && !after.contains("/node_modules/")
-        })
-    }
+fn is_part(names: Names, name: &str, file: &Path) -> bool {
+    names.programs.contains(&name)
+        || file.to_str().is_some_and(|path| names.has_file(path)) && !catalogue::knows(name)
 }
 
 impl Probes {
@@ -424,17 +321,6 @@ impl Probes {
             .filter_map(|host| Rule::parse(&format!("egress({host})"), workspace).ok());
         rules.any(|rule| rule.matches(request))
     }
-}
-
-fn host_and_port(url: &str) -> Option<String> {
-    let url = url::Url::parse(&if url.contains("://") {
-        url.to_owned()
-    } else {
-        format!("http://{url}")
-    })
-    .ok()?;
-    let host = url.host_str().filter(|host| !host.contains('*'))?;
-    Some(format!("{host}:{}", url.port_or_known_default()?))
 }
 
 #[cfg(test)]
@@ -453,7 +339,8 @@ mod tests {
                 ..Peer::default()
             }))
         };
-        for agent in AGENTS.values() {
+        for file in known::files().chain(["providers"]) {
+            let agent = known::built_in(file).unwrap();
             let rules = Profile::new(agent).rules();
             let rules: Vec<_> = rules
                 .iter()

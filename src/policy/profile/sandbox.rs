@@ -31,6 +31,10 @@ pub struct Replacement {
     /// Guard's mode must be at least as strict as this one.
     pub mode: Option<Mode>,
     pub deny: Vec<String>,
+    /// For an adapter, which passes no options on: a variable to set, as `NAME=VALUE`.
+    pub variable: Option<&'static str>,
+    /// For an adapter: what to merge into the parameters of each session.
+    pub session_settings: Option<Value>,
 }
 
 const WHY: &str = "its own sandbox needs namespaces, and guard takes its place";
@@ -39,16 +43,65 @@ impl Sandbox {
     pub fn replace(
         self,
         options: &[OsString],
+        is_adapter: bool,
         workspace: &Workspace,
     ) -> anyhow::Result<Replacement> {
-        let replacement = match self {
-            Self::Codex => of_codex(options, workspace),
-            Self::Claude => of_claude(options, workspace)?,
+        let replacement = match (self, is_adapter) {
+            (Self::Codex, false) => of_codex(options, workspace),
+            (Self::Codex, true) => of_codex(options, workspace).map(for_codex_adapter),
+            (Self::Claude, false) => of_claude(options, workspace)?,
+            (Self::Claude, true) => of_claude(options, workspace)?.map(|replacement| Replacement {
+                options: options.to_vec(),
+                session_settings: Some(json!({"_meta": {"claudeCode": {"options": {"settings": {"sandbox": {"enabled": false}}}}}})),
+                ..replacement
+            }),
         };
         Ok(replacement.unwrap_or_else(|| Replacement {
             options: options.to_vec(),
             ..Replacement::default()
         }))
+    }
+
+    /// The variables that the user's own settings give the agent. A project's settings have no say.
+    pub fn variables(self, home: Option<&Path>) -> Vec<(String, String)> {
+        let settings = match self {
+            Self::Claude => path_in("CLAUDE_CONFIG_DIR").or_else(|| Some(home?.join(".claude"))),
+            Self::Codex => None,
+        };
+        let text = settings.and_then(|directory| text_of(&directory.join("settings.json")));
+        let settings: Value = text
+            .and_then(|text| serde_json::from_str(&text).ok())
+            .unwrap_or_default();
+        let variables = settings["env"].as_object().into_iter().flatten();
+        let text = |value: &Value| {
+            value
+                .as_str()
+                .map_or_else(|| value.to_string(), String::from)
+        };
+        variables
+            .map(|(name, value)| (name.clone(), text(value)))
+            .collect()
+    }
+}
+
+/// The adapter chooses a sandbox for each turn, by the session's mode. Its older versions take
+/// Codex's own options instead.
+fn for_codex_adapter(replacement: Replacement) -> Replacement {
+    const FULL_ACCESS: &str = "INITIAL_AGENT_MODE=agent-full-access";
+    let asked = match std::env::var("INITIAL_AGENT_MODE").as_deref() {
+        Err(_) | Ok("" | "agent-full-access") => None,
+        Ok("agent" | "workspace-write") => Some(Mode::AcceptEdits),
+        Ok(_) => Some(Mode::Plan),
+    };
+    Replacement {
+        variable: Some(FULL_ACCESS),
+        note: Some(format!("`{FULL_ACCESS}` ({WHY})")),
+        mode: replacement
+            .mode
+            .filter(|mode| *mode == Mode::Plan)
+            .or(asked)
+            .or(replacement.mode),
+        ..replacement
     }
 }
 
@@ -116,7 +169,7 @@ fn of_codex(options: &[OsString], workspace: &Workspace) -> Option<Replacement> 
             // Also a mode that guard does not know.
             Some(_) => Some(Mode::Plan),
         },
-        deny: Vec::new(),
+        ..Replacement::default()
     })
 }
 
@@ -185,6 +238,7 @@ fn of_claude(options: &[OsString], workspace: &Workspace) -> anyhow::Result<Opti
         note: Some(format!("`sandbox.enabled` off ({WHY})")),
         mode: Some(Mode::AcceptEdits),
         deny,
+        ..Replacement::default()
     }))
 }
 
