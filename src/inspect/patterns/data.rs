@@ -83,6 +83,7 @@ pub struct Source {
 #[serde(deny_unknown_fields, bound = "'de: 'static")]
 pub struct StateLists {
     pub state_homes: Patterns,
+    pub data_homes: Patterns,
     pub settings_homes: Patterns,
     pub code_directories: String,
     pub code_endings: String,

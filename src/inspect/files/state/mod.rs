@@ -26,7 +26,14 @@ pub struct ToolState {
 /// A directory in which tools have their own.
 struct Home {
     path: PathBuf,
-    is_for_settings: bool,
+    purpose: Purpose,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    State,
+    Data,
+    Settings,
 }
 
 /// A path in a tool's directory.
@@ -35,7 +42,7 @@ struct Location<'a> {
     top: PathBuf,
     /// The names from that on. There is at least one.
     names: Vec<&'a str>,
-    is_among_settings: bool,
+    purpose: Purpose,
 }
 
 /// What it takes for a change to be one of a tool's state.
@@ -133,25 +140,31 @@ impl ToolState {
         let homes = self.homes.get_or_init(|| self.find_homes());
         let nearest = homes
             .iter()
-            .filter_map(|home| Some((&*home.path, inner(&home.path)?, home.is_for_settings)))
+            .filter_map(|home| Some((&*home.path, inner(&home.path)?, home.purpose)))
             .min_by_key(|(_, inner, _)| inner.len());
-        let (home, inner, is_among_settings) = nearest.or_else(|| {
+        let (home, inner, purpose) = nearest.or_else(|| {
             let home = self.workspace.home.as_deref()?;
-            Some((home, inner(home).filter(|it| it.starts_with('.'))?, false))
+            Some((
+                home,
+                inner(home).filter(|it| it.starts_with('.'))?,
+                Purpose::Data,
+            ))
         })?;
         let names: Vec<_> = inner.split('/').collect();
         Some(Location {
             top: home.join(names[0]),
             names,
-            is_among_settings,
+            purpose,
         })
     }
 
     fn find_homes(&self) -> Vec<Home> {
         let mut homes = Vec::new();
-        for (patterns, is_for_settings) in
-            [(&STATE.settings_homes, true), (&STATE.state_homes, false)]
-        {
+        for (patterns, purpose) in [
+            (&STATE.settings_homes, Purpose::Settings),
+            (&STATE.data_homes, Purpose::Data),
+            (&STATE.state_homes, Purpose::State),
+        ] {
             for pattern in patterns {
                 let paths = match pattern.strip_prefix('$') {
                     Some(variable) => paths_in(variable),
@@ -162,10 +175,12 @@ impl ToolState {
                 // A variable must not make a tool's directory of everything.
                 let is_narrow =
                     |path: &PathBuf| !self.workspace.bases().any(|it| it.starts_with(path));
-                homes.extend(paths.into_iter().filter(is_narrow).map(|path| Home {
-                    path,
-                    is_for_settings,
-                }));
+                homes.extend(
+                    paths
+                        .into_iter()
+                        .filter(is_narrow)
+                        .map(|path| Home { path, purpose }),
+                );
             }
         }
         homes
@@ -193,9 +208,10 @@ impl Location<'_> {
 
     fn holds(&self, edit: &Edit) -> Holds {
         let directories = &self.names[..self.names.len() - 1];
-        let holds = names::classify(directories, self.file(), self.is_among_settings);
+        let holds = names::classify(directories, self.file(), self.purpose == Purpose::Settings);
         // What lies behind a link can be anything, and whatever the name, a program gets run.
-        let is_link = edit.brings_link() && holds != Holds::Bookkeeping;
+        let is_new_state = self.purpose == Purpose::State && edit.file.found.is_none();
+        let is_link = edit.brings_link() && holds != Holds::Bookkeeping && !is_new_state;
         let arriving = edit.source.as_ref().unwrap_or(&edit.file);
         if is_link || holds == Holds::Data && (is_program(&edit.file) || is_program(arriving)) {
             Holds::Code
