@@ -10,6 +10,7 @@ use std::sync::Arc;
 use anyhow::{Context as _, anyhow};
 use serde::{Deserialize, Serialize};
 
+use super::check_notes;
 use super::check_requests;
 use super::policy::Layers;
 use crate::gateway::{By, Decision, Gateway, Verdict};
@@ -172,6 +173,10 @@ impl Checker {
         )
     }
 
+    fn unknowns(&self, request: &Request, verdict: &Verdict) -> Vec<String> {
+        check_notes::unknowns(request, verdict, &self.caller, &self.context)
+    }
+
     fn report(
         &self,
         request: Option<&Request>,
@@ -179,7 +184,8 @@ impl Checker {
         json: bool,
     ) -> anyhow::Result<ExitCode> {
         let text = if json {
-            as_json(verdict)
+            let unknown = request.map(|request| self.unknowns(request, verdict));
+            as_json(verdict, unknown.unwrap_or_default())
         } else {
             self.explain(request, verdict) + "\n"
         };
@@ -217,9 +223,15 @@ impl Checker {
             if line.len() as u64 == LONGEST_LINE && !line.ends_with(b"\n") {
                 input.skip_until(b'\n')?;
             }
+            let mut unknown = Vec::new();
             let verdict = match command_in(&line) {
                 Ok(None) => continue,
-                Ok(Some(command)) => self.judge(&self.command(command.into())),
+                Ok(Some(command)) => {
+                    let request = self.command(command.into());
+                    let verdict = self.judge(&request);
+                    unknown = self.unknowns(&request, &verdict);
+                    verdict
+                }
                 Err(error) => {
                     let reason = format!(
                         "line {number} is no {{\"command\": \"...\"}} of up to 16 MB: {error}"
@@ -233,7 +245,7 @@ impl Checker {
                     }
                 }
             };
-            output.write_all(as_json(&verdict).as_bytes())?;
+            output.write_all(as_json(&verdict, unknown).as_bytes())?;
         }
         output.flush()?;
         Ok(ExitCode::SUCCESS)
@@ -286,6 +298,10 @@ impl Checker {
                     .map(|impact| format!("           {impact}")),
             );
         }
+        let unused = check_notes::unused_rules(verdict, &self.caller, &self.context);
+        lines.extend(unused.iter().map(|note| format!("  rule     {note}")));
+        let unknowns = request.iter().flat_map(|it| self.unknowns(it, verdict));
+        lines.extend(unknowns.map(|note| format!("  unknown  {note}")));
         let remedy = self.gateway.remedy(verdict);
         lines.extend(remedy.rules.iter().map(|rule| format!("  to allow {rule}")));
         lines.extend(remedy.step().map(|step| format!("  for good {step}")));
@@ -299,7 +315,7 @@ impl Checker {
     }
 }
 
-fn as_json(verdict: &Verdict) -> String {
+fn as_json(verdict: &Verdict, unknown: Vec<String>) -> String {
     #[derive(Serialize)]
     struct Output {
         decision: Decision,
@@ -307,8 +323,11 @@ fn as_json(verdict: &Verdict) -> String {
         by: By,
         reason: String,
         subjects: Vec<String>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        unknown: Vec<String>,
     }
     text::json_line(&Output {
+        unknown: unknown.iter().map(text::show).collect(),
         decision: verdict.decision,
         findings: verdict.findings.iter().map(Finding::shown).collect(),
         by: verdict.by,

@@ -2,6 +2,7 @@
 
 mod answer;
 mod check;
+mod check_notes;
 mod check_requests;
 mod checkpoint;
 mod diff;

@@ -12,6 +12,7 @@ use super::grants::effects::commands_in;
 use super::grants::grant::{Authority, Grant, command_of};
 use super::intent::answered::{Asking, Outcome};
 use super::intent::reach::Reach;
+use super::intent::tool::WorkingTool;
 use super::scope::{self, Scope, scopes, scopes_for_caller};
 use super::{APPROVAL_COVERS_IT, By, Gateway, Verdict, temp_file};
 use crate::command::catalogue;
@@ -46,6 +47,8 @@ pub struct Question {
     pub difference: Vec<String>,
     /// Which later requests of the same command its answer holds for.
     reaches: Vec<Reach>,
+    /// The running tool that a yes is also one to.
+    tool: Option<WorkingTool>,
 }
 
 /// How a question ended.
@@ -69,7 +72,12 @@ impl Gateway {
     pub fn question(&self, request: &Request, verdict: &Verdict, caller: &dyn Caller) -> Question {
         let verdict = self.about_targets(verdict, caller);
         let mut said: FxHashSet<_> = verdict.subjects.iter().map(Request::to_string).collect();
-        let grants = self.grants_for(&verdict, caller);
+        let mut grants = self.grants_for(&verdict, caller);
+        let tool = WorkingTool::behind(request, caller, &self.context.workspace);
+        grants.extend(
+            tool.iter()
+                .map(|tool| self.grant_for_tool(tool, &verdict, caller)),
+        );
         let covers = grants
             .iter()
             .flat_map(|grant| &grant.covers.list)
@@ -91,8 +99,11 @@ impl Gateway {
             .chain(reaches.iter().filter_map(Reach::describe))
             .filter(|text| said.insert(text.clone()))
             .collect();
-        let mut scopes = match request {
-            Request::Shell(_) => scopes(&self.context, &verdict, caller),
+        let mut scopes = match (request, &tool) {
+            (Request::Shell(_), _) => scopes(&self.context, &verdict, caller),
+            (_, Some(tool)) if tool.names_it => {
+                scope::of_tool(&self.context, &tool.command, &verdict, caller)
+            }
             _ => scopes_for_caller(&self.context, &verdict, caller),
         };
         if let Some(offer) = self.offers.best(&verdict, &caller.program(), &self.context) {
@@ -105,6 +116,7 @@ impl Gateway {
         Question {
             request: request.clone(),
             reaches,
+            tool,
             scopes,
             difference,
             verdict,
@@ -162,6 +174,10 @@ impl Gateway {
         }
         verdict.subjects.dedup_by_key(|subject| subject.to_string());
         verdict
+    }
+
+    fn grant_for_tool(&self, tool: &WorkingTool, verdict: &Verdict, caller: &dyn Caller) -> Grant {
+        Grant::of_command(&tool.command, &authority_of(verdict), &self.context, caller)
     }
 
     /// What a yes would grant.
@@ -281,13 +297,13 @@ impl Gateway {
         // While the question waited, the agent may have pointed a remote or a link elsewhere.
         let subjects = question.verdict.subjects.iter().map(Request::to_string);
         let shown: FxHashSet<_> = subjects.chain(question.covers.iter().cloned()).collect();
-        for grant in &mut grants {
-            grant.covers = grant
-                .covers
-                .list
-                .drain(..)
-                .filter(|(cover, _)| shown.contains(&cover.to_string()))
-                .collect();
+        grants.iter_mut().for_each(|it| keep_shown(it, &shown));
+        if let Some(tool) = &question.tool {
+            let mut grant = self.grant_for_tool(tool, &question.verdict, caller);
+            keep_shown(&mut grant, &shown);
+            tool.program.shield();
+            let (program, grants) = (tool.program.clone(), vec![Arc::new(grant)]);
+            self.grants.grant(&tool.lineage, program, None, grants);
         }
         let outcome = Outcome::Yes(authority_of(&question.verdict), Arc::new(shown));
         self.intents.record(&question.reaches, &outcome);
@@ -319,4 +335,11 @@ fn authority_of(verdict: &Verdict) -> Arc<Authority> {
         rule: None,
         shown: verdict.findings.clone(),
     })
+}
+
+fn keep_shown(grant: &mut Grant, shown: &FxHashSet<String>) {
+    let covers = grant.covers.list.drain(..);
+    grant.covers = covers
+        .filter(|(cover, _)| shown.contains(&cover.to_string()))
+        .collect();
 }

@@ -143,7 +143,7 @@ fn random_end(word: &str, is_ending: bool) -> Option<usize> {
     let is_mixed = word.len() >= 6
         && count(u8::is_ascii_alphanumeric) == word.len()
         && (3 * switches > word.len()
-            || is_ending && word.len() == 6 && capitals > 0 && switches > 1);
+            || is_ending && (switches > 1 || capitals > 1 && capitals < word.len()));
     let is_process_id = before_number == 0 && digits >= if is_ending { 2 } else { 4 };
     if is_digest || is_mixed || is_process_id {
         Some(0)
@@ -167,7 +167,7 @@ mod tests {
     fn random_parts_become_wildcards() {
         for (name, expected) in [
             ("agent.812", "agent.*"),
-            ("ssh-XXXXb3Kq9z", "ssh-*"),
+            ("ssh-upQjnwsee5de", "ssh-*"),
             ("tmpk3j2x_1q", "tmp*"),
             (".tmpAbcdef", ".tmp*"),
             ("sedQwerty", "sed*"),

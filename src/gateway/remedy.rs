@@ -4,7 +4,7 @@ use super::scope::scopes;
 use super::{Gateway, Verdict};
 use crate::inspect::Finding;
 use crate::policy::{Mode, Rule};
-use crate::request::{Nobody, Request};
+use crate::request::{Nobody, Request, Tool};
 use crate::text;
 
 /// A longer command is no help in a line on stderr.
@@ -77,7 +77,11 @@ impl Gateway {
                 .as_ref()
                 .and_then(|who| rule.only_by(who, workspace));
             rules.push(narrowed.unwrap_or(rule));
-            rules.extend(hosts);
+            rules.extend(
+                hosts
+                    .into_iter()
+                    .filter(|it| it.tool() == Some(Tool::Egress)),
+            );
         }
         rules
     }

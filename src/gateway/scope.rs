@@ -5,14 +5,16 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use super::beneficiary::Beneficiary;
-use super::grants::cover::{Covers, domain_of, is_whole_tree};
+use super::grants::cover::{Cover, Covers, domain_of, is_whole_tree};
 use super::grants::grant::{Authority, Grant, command_of, lifts};
 use super::offer::Offer;
 use super::{By, Verdict, containers, random_names};
 use crate::command::catalogue;
 use crate::inspect::Context;
 use crate::policy::Rule;
-use crate::request::{Caller, Destination, Edit, HttpRequest, Peer, Request, Traffic};
+use crate::request::{
+    Caller, Command, Destination, Edit, HttpRequest, Peer, Request, Tool, Traffic,
+};
 
 /// A choice of what an answer applies to.
 #[derive(Clone, Debug)]
@@ -117,6 +119,23 @@ pub(super) fn scopes(context: &Context, verdict: &Verdict, caller: &dyn Caller) 
         .collect()
 }
 
+/// For a host that the running `command` names. A rule on the host alone would leave a question
+/// about the command's credential, so those on the command come first.
+pub(super) fn of_tool(
+    context: &Context,
+    command: &Command,
+    verdict: &Verdict,
+    caller: &dyn Caller,
+) -> Vec<Scope> {
+    let of_command = Verdict {
+        subjects: vec![Request::Shell(command.clone())],
+        ..Verdict::default()
+    };
+    let mut all = scopes(context, &of_command, caller);
+    all.extend(scopes_for_caller(context, verdict, caller));
+    all
+}
+
 /// A no with this scope stores what one with the `narrowest` does.
 pub(super) fn of_offer(
     context: &Context,
@@ -132,8 +151,8 @@ pub(super) fn of_offer(
     }
 }
 
-/// Gives the rule for a command the hosts that a yes covers now, and that the rule by itself would
-/// not.
+/// Gives the rule for a command the hosts and trees that a yes covers now, and that the rule by
+/// itself would not. A push to a directory has a tree in the place of a host.
 fn with_hosts(context: &Context, mut rule: Rule, subject: &Request, caller: &dyn Caller) -> Rule {
     let Some(command) = command_of(subject) else {
         return rule;
@@ -153,8 +172,13 @@ fn with_hosts(context: &Context, mut rule: Rule, subject: &Request, caller: &dyn
         .covers
         .list
     {
-        let host = cover.host().filter(|_| !own.contains(&cover));
-        let host = host.map(|host| Rule::exactly(host, &context.workspace));
+        let host = match &cover {
+            _ if own.contains(&cover) => None,
+            Cover::Tree(top) => Some(Rule::under(Tool::Edit, top, &context.workspace)),
+            _ => cover
+                .host()
+                .map(|host| Rule::exactly(host, &context.workspace)),
+        };
         rule.hosts
             .extend(host.filter(|host| !rule.hosts.contains(host)));
     }

@@ -16,7 +16,7 @@ mod patterns;
 mod probes;
 pub mod secret_files;
 mod set;
-mod telemetry;
+pub mod telemetry;
 
 pub use agent_wrapper::AgentWrapper;
 pub use context::Context;

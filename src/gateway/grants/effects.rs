@@ -15,7 +15,7 @@ use crate::command::shell;
 use crate::gateway::By;
 use crate::inspect::{Context, Place};
 use crate::policy::Rule;
-use crate::request::{Caller, Command, Edit, Nobody, Op, Request, Stage};
+use crate::request::{Caller, Command, Edit, File, Nobody, Op, Request, Stage};
 use crate::workspace;
 
 impl Grant {
@@ -176,7 +176,10 @@ impl Grant {
                 (_, Some(path)) => {
                     let is_written =
                         path.ancestors().any(|above| written.contains(above)) || has_old_remotes;
-                    (is_written || !is_outside(path, context)).then_some(Lifts::Never)
+                    let edit = Request::Edit(Edit::writing(File::at(path.to_owned())));
+                    let was_shown = matches!(cover, Cover::Tree(_))
+                        && rule.hosts.iter().any(|shown| shown.matches(&edit));
+                    (is_written || was_shown || !is_outside(path, context)).then_some(Lifts::Never)
                 }
                 _ => Some(lifts),
             };

@@ -160,7 +160,9 @@ impl Grant {
                 .is_some_and(|outer| {
                     role::is_step_of((command, claimant.program), outer, &self.helpers)
                 })
-            && self.authority.answers(claim, |_| false)
+            && self
+                .authority
+                .answers(claim, |_| is_push_over_http(command, claimant))
     }
 
     /// Whether `claim`, which its command names, can wait for its own call.
@@ -217,4 +219,14 @@ impl Grant {
             && !replants
             && self.authority.answers(claim, |_| lifts)
     }
+}
+
+/// `git send-pack` needs confirmation by itself. Git's HTTP helper runs it to encode a push that
+/// has been judged already.
+fn is_push_over_http(command: &Command, claimant: Claimant) -> bool {
+    let is_encoder = command
+        .argv
+        .get(1..3)
+        .is_some_and(|it| it == ["send-pack", "--stateless-rpc"]);
+    is_encoder && command.program == "git" && claimant.program.fits("git-remote-http*")
 }

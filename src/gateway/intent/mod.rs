@@ -7,6 +7,7 @@
 pub mod answered;
 mod command;
 pub mod reach;
+pub mod tool;
 pub mod tree;
 
 use super::grants::cover::is_whole_tree;

@@ -107,7 +107,7 @@ for name in b'api.good.test', b'data.bad.test':
             script,
             &[&GOOD[..], &["--allow", "egress(192.0.2.54:53)"]].concat()
         ),
-        "192 198"
+        "192 44"
     );
     assert_eq!(lab.seen(), "query api.good.test\n");
 }

@@ -231,10 +231,11 @@ impl Walker<'_> {
         }
     }
 
-    /// What lies past a limit is left to its own exec. If there will be none, the catalogue gets to
-    /// object.
+    /// What lies past a limit is left to its own exec. If there will be none, as under `guard
+    /// check`, the catalogue gets to object.
     fn give_up<T: Default>(&mut self) -> T {
-        if self.frame.is_unseen && !std::mem::replace(&mut self.is_past_limit, true) {
+        let is_last_look = self.frame.is_unseen || self.stage == Stage::Check;
+        if is_last_look && !std::mem::replace(&mut self.is_past_limit, true) {
             self.parts.push(self.pseudo_command("past-limits"));
         }
         T::default()

@@ -7,11 +7,12 @@ use rustc_hash::FxHashMap;
 
 use crate::session::{Aliases, HostName};
 
-/// 198.19.0.0/17, from the block for benchmarks. No network routes it, and VPN clients use the half
-/// below.
-const FIRST_V4: Ipv4Addr = Ipv4Addr::new(198, 19, 0, 1);
-/// From the block for benchmarks too.
-const FIRST_V6: Ipv6Addr = Ipv6Addr::new(0x2001, 2, 0, 0x67, 0, 0, 0, 1);
+/// 44.128.128.0/17, from the block that the amateur radio network keeps for tests and does not route.
+/// A private or reserved block would not do: an agent's fetch tool refuses a name that leads there,
+/// and nobody would be asked.
+const FIRST_V4: Ipv4Addr = Ipv4Addr::new(44, 128, 128, 1);
+/// From the block of the 6bone, which closed in 2006.
+const FIRST_V6: Ipv6Addr = Ipv6Addr::new(0x3ffe, 0xffff, 0, 0x67, 0, 0, 0, 1);
 /// After this many names the placeholders are used again, which can send a connect only to a name
 /// that is judged.
 const PLACEHOLDERS: usize = (1 << 15) - 1;
