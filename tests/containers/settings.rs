@@ -137,7 +137,7 @@ for method, path, body in [
     ("POST", "/libpod/images/scp/a/tag", None), ("GET", "/swarm", None), ("PATCH", "/containers/own", None),
     ("POST", "/containers/own/exec", {"Privileged": True}), ("POST", "/containers/own/update", {"Devices": [{}]}),
     ("POST", "/v1.23/containers/own/start", {"Binds": ["/etc:/h"]}), ("POST", "/build?networkmode=host", None),
-    ("POST", '/build?outputs=[{"Type":"image","Attrs":{"push":"true"}}]', None), ("POST", "/libpod/build?volume=/etc:/h", None),
+    ("POST", '/build?outputs=[{"Type":"image","Attrs":{"push":"true"}}]'.replace('"', "%22"), None), ("POST", "/libpod/build?volume=/etc:/h", None),
     ("POST", "/images/create?fromSrc=/etc/backup.tar", None),
 ]:
     if call(method, path, body) != 403: print(path)
