@@ -98,5 +98,5 @@ fn is_covered_by_a_command(entry: &Entry) -> bool {
         .any(|start| entry.reason.starts_with(start));
     entry.tool != "shell"
         && !entry.is_denied()
-        && (cites_a_command || entry.reason == APPROVAL_COVERS_IT)
+        && (cites_a_command || entry.reason == APPROVAL_COVERS_IT && entry.tool != "container")
 }
