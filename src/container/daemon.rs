@@ -9,10 +9,12 @@ use std::time::Duration;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
+use crate::debug::OrLog;
 use crate::request::{Destination, Peer, Request};
 
 /// A daemon answers only once it has finished with an object that it is stopping or removing.
 const PATIENCE: Duration = Duration::from_secs(120);
+const START_BEGINS_WITHIN: Duration = Duration::from_secs(5);
 const LARGEST_REPLY: u64 = 64 << 20;
 const MOST_HEADERS: usize = 64;
 
@@ -108,6 +110,13 @@ impl Daemon {
             }),
             _ => Err(Failure::unanswered(format!("it answered {status}"))),
         }
+    }
+
+    /// Waits out a start whose reply nobody will get. The daemon describes a container only once it
+    /// has finished starting it.
+    pub fn await_start(&self, id: &str) {
+        std::thread::sleep(START_BEGINS_WITHIN);
+        self.get(&format!("/containers/{id}/json"), None).or_log();
     }
 
     /// Kills a container at once.

@@ -37,8 +37,8 @@ static NAMED: LazyLock<Vec<Daemon>> = LazyLock::new(|| {
         .collect()
 });
 
-/// Whether guard can read what is said there. A daemon on another machine is an ordinary peer,
-/// since its mounts are not this machine's paths.
+/// Whether guard can read what is said there. The caller must know that it is on this machine: a
+/// daemon on another is an ordinary peer, since its mounts are not this machine's paths.
 pub fn is_relayed(daemon: &Daemon) -> bool {
     match daemon {
         Daemon::Unix(path) => {
@@ -48,8 +48,7 @@ pub fn is_relayed(daemon: &Daemon) -> bool {
         Daemon::Tcp(address) => {
             let port = address.port();
             let has_port = |named: &Daemon| matches!(named, Daemon::Tcp(it) if it.port() == port);
-            address.ip().to_canonical().is_loopback()
-                && (port == PLAIN_PORT || NAMED.iter().any(has_port))
+            port == PLAIN_PORT || NAMED.iter().any(has_port)
         }
     }
 }

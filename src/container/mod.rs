@@ -6,6 +6,8 @@
 pub mod api;
 pub mod compose;
 mod daemon;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 pub mod image;
 mod ledger;
 pub mod locate;

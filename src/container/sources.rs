@@ -36,8 +36,8 @@ impl HeldSources {
         };
         ledger.hold(&held.holder, mounts);
         for mount in mounts {
-            let is_exposed = ledger.has_container_where(|it| can_replace(&it.mounts, mount));
-            let is_watched = !is_exposed || held.watch(&mount.source).or_log().is_some();
+            let is_watched =
+                !is_replaceable(mount, ledger) || held.watch(&mount.source).or_log().is_some();
             if !is_watched || !is_free_of_links(&mount.source) {
                 return Err(mount.clone());
             }
@@ -100,24 +100,27 @@ pub fn can_replace(mounts: &[Mount], other: &Mount) -> bool {
     mounts.iter().any(|it| it.is_writable && is_above(it))
 }
 
-/// A mount that the daemon will resolve again without a request, and whose source `container` or
-/// another container of the run's could replace before that.
+/// Whether a container of the run's can do that to `mount`.
+pub fn is_replaceable(mount: &Mount, ledger: &Ledger) -> bool {
+    ledger.has_container_where(|it| can_replace(&it.mounts, mount))
+}
+
+/// A mount of `container` that puts a source at risk which the daemon will resolve again without a
+/// request: its own source, or one below it.
 pub fn replaceable_before_restart<'a>(
     container: &'a Container,
     ledger: &Ledger,
 ) -> Option<&'a Mount> {
-    let is_in_reach = |mount: &Mount| {
-        container.restarts
-            && (can_replace(&container.mounts, mount)
-                || ledger.has_container_where(|it| can_replace(&it.mounts, mount)))
-    };
-    let reaches = |mount: &Mount| {
-        let own = std::slice::from_ref(mount);
-        ledger
-            .has_container_where(|it| it.restarts && it.mounts.iter().any(|m| can_replace(own, m)))
-    };
-    container
-        .mounts
-        .iter()
-        .find(|it| is_in_reach(it) || reaches(it))
+    container.mounts.iter().find(|mount| {
+        let is_at_risk = container.restarts
+            && (can_replace(&container.mounts, mount) || is_replaceable(mount, ledger));
+        is_at_risk || reaches_a_restarting_container(mount, ledger)
+    })
+}
+
+fn reaches_a_restarting_container(mount: &Mount, ledger: &Ledger) -> bool {
+    let own = std::slice::from_ref(mount);
+    ledger.has_container_where(|other| {
+        other.restarts && other.mounts.iter().any(|it| can_replace(own, it))
+    })
 }

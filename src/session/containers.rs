@@ -173,6 +173,9 @@ impl Door<'_> {
     ) -> OnReply {
         let (session, daemon, pid) = (self.session(), daemon.clone(), self.caller.pid());
         Box::new(move |status, reply| {
+            if let Some((id, _)) = mounting.as_ref().filter(|_| status.is_none()) {
+                daemon.await_start(id);
+            }
             if let Some((id, held)) = &mounting
                 && let Some(mount) = held.replaced()
             {
@@ -181,7 +184,7 @@ impl Door<'_> {
                 session.records.warn(pid, "container.source", &text);
                 return Err(Failure::new(403, &format!("guard: {text}")).into());
             }
-            if (200..300).contains(&status) {
+            if status.is_some_and(|status| (200..300).contains(&status)) {
                 outcome.apply(reply, &daemon, &session.context.containers);
             }
             Ok(())

@@ -16,6 +16,7 @@ use hyper::header::{
 use hyper::http::request::Parts;
 use hyper::{Request, Response, StatusCode};
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
 use super::body::{self, Body};
@@ -29,6 +30,9 @@ use crate::debug::OrLog;
 
 /// The largest body that is read whole. Archives stream, and have no limit.
 pub const LARGEST_BODY: usize = 8 << 20;
+/// Larger bodies take turns, so that many connections cannot fill guard's memory.
+const USUAL_BODY: usize = 128 << 10;
+static LARGE_BODIES: Semaphore = Semaphore::const_new(2);
 /// How long guard waits for the connection that it is about to make itself.
 const ARRIVAL: Duration = Duration::from_secs(10);
 const JSON: HeaderValue = HeaderValue::from_static("application/json");
@@ -62,8 +66,9 @@ pub struct Refusal {
     pub body: Vec<u8>,
 }
 
-/// Gets the status and the body of the daemon's reply before the client does. It may wait.
-pub type OnReply = Box<dyn FnOnce(u16, &[u8]) -> Result<(), Refusal> + Send>;
+/// Gets the status and the body of the daemon's reply before the client does. It may wait. There is
+/// no status if the connection has ended first, and the daemon may then still be at work.
+pub type OnReply = Box<dyn FnOnce(Option<u16>, &[u8]) -> Result<(), Refusal> + Send>;
 
 /// A request as it goes to the daemon.
 pub struct Outgoing {
@@ -153,22 +158,33 @@ impl Drop for Waiting {
     }
 }
 
+/// Sees to it that a client cannot skip what follows the reply by going away.
+struct AwaitedReply(Option<OnReply>);
+
+impl Drop for AwaitedReply {
+    fn drop(&mut self) {
+        if let Some(on_reply) = self.0.take() {
+            tokio::task::spawn_blocking(move || drop(on_reply(None, &[])));
+        }
+    }
+}
+
 impl Handler for Engine {
     async fn handle(&self, request: Request<Body>, server: &Server) -> io::Result<Response<Body>> {
         let (mut head, body) = request.into_parts();
         let mut incoming = self.incoming(&head);
         let handling = self.judge.handling(&incoming);
-        let mut stream = None;
+        let (mut stream, mut turn) = (None, None);
         match handling {
             Handling::Pass => return server.send(Request::from_parts(head, body)).await,
             Handling::Stream => stream = Some(body),
-            Handling::Read => match read_whole(body).await? {
+            Handling::Read => match read_whole(body, &mut turn).await? {
                 Some(whole) => incoming.body = whole,
                 None => return Ok(self.refuse(self.judge.too_large())),
             },
         }
         let original = incoming.body.clone();
-        let outgoing = match self.decide(incoming).await? {
+        let mut outgoing = match self.decide(incoming).await? {
             Ok(outgoing) => outgoing,
             Err(refusal) => {
                 // A client that is still sending would fail on that, and never read the reason.
@@ -189,8 +205,9 @@ impl Handler for Engine {
         if outgoing.sequel == Sequel::Raw && !head.headers.contains_key(UPGRADE) {
             return hijack(Request::from_parts(head, body), server, &self.client).await;
         }
+        let awaited = AwaitedReply(outgoing.on_reply.take());
         let reply = server.send(Request::from_parts(head, body)).await?;
-        self.conclude(reply, outgoing).await
+        self.conclude(reply, outgoing, awaited).await
     }
 }
 
@@ -216,12 +233,13 @@ impl Engine {
         &self,
         mut reply: Response<Body>,
         outgoing: Outgoing,
+        mut awaited: AwaitedReply,
     ) -> io::Result<Response<Body>> {
         let status = reply.status();
         if outgoing.sequel == Sequel::Grpc && status == StatusCode::SWITCHING_PROTOCOLS {
             reply.extensions_mut().insert(self.grpc_relay());
         }
-        let Some(on_reply) = outgoing.on_reply else {
+        let Some(on_reply) = awaited.0.take() else {
             return Ok(reply);
         };
         let mut whole = Bytes::new();
@@ -231,7 +249,7 @@ impl Engine {
             *reply.body_mut() = body::full(whole.clone());
         }
         Ok(
-            match blocking(move || on_reply(status.as_u16(), &whole)).await? {
+            match blocking(move || on_reply(Some(status.as_u16()), &whole)).await? {
                 Ok(()) => reply,
                 Err(refusal) => self.refuse(refusal),
             },
@@ -268,10 +286,16 @@ fn has_type(head: &Parts, word: &str) -> bool {
 }
 
 /// `None` if it is too large. The rest is read even so, and the connection stays in step.
-async fn read_whole(mut body: Body) -> io::Result<Option<Bytes>> {
+async fn read_whole(
+    mut body: Body,
+    turn: &mut Option<SemaphorePermit<'static>>,
+) -> io::Result<Option<Bytes>> {
     let mut whole = Vec::new();
     while let Some(frame) = body.frame().await {
         whole.extend_from_slice(&frame?.into_data().unwrap_or_default());
+        if whole.len() > USUAL_BODY && turn.is_none() {
+            *turn = LARGE_BODIES.acquire().await.ok();
+        }
         if whole.len() > LARGEST_BODY {
             drain(body).await;
             return Ok(None);

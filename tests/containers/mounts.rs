@@ -43,10 +43,11 @@ for swap in [lambda: os.symlink("/etc", "one/two"), lambda: os.rename("other/two
     except PermissionError: print("refused")
 print(call("POST", "/containers/own/start"))
 os.symlink("/etc", "one/two")
-print(call("POST", "/containers/own/restart"), call("PUT", "/containers/own/archive?path=/m", b"x"), last)
+print(call("POST", "/containers/own/restart"), call("PUT", "/containers/own/archive?path=/m", b"x"),
+      call("POST", "/containers/own/update", {"RestartPolicy": {"Name": "always"}}), last)
 "#;
     let expected = [
-        "201\nrefused\nrefused\nrefused\n200\n403 403",
+        "201\nrefused\nrefused\nrefused\n200\n403 403 403",
         "has been replaced",
     ];
     assert_holds(&headless(&world, script).stdout, &expected);
@@ -152,5 +153,20 @@ fn a_mount_of_a_hook_a_denied_file_or_the_daemons_socket_is_no_ordinary_one() {
     assert_eq!(
         unattended(&world, &script, &options).stdout,
         "403 403 403 201\n"
+    );
+}
+
+#[test]
+fn a_container_whose_source_another_moved_during_its_start_is_killed() {
+    let (world, daemon) = stand_in::world();
+    daemon.state.lock().unwrap().moved_at_start = Some(world.project.join("src"));
+    let script = r#"create("outer", Binds=[here + ":/w"]); create(Binds=[here + "/src:/s"])
+print(call("POST", "/containers/own/start"), call("PUT", "/containers/own/archive?path=/s", b"x"))"#;
+    let outcome = headless(&world, script);
+    assert_eq!(outcome.stdout, "403 403\n");
+    assert_holds(&outcome.stderr, &["killed a container"]);
+    assert_eq!(
+        daemon.changes().pop().unwrap().line,
+        "POST /containers/aaaa0002/kill"
     );
 }

@@ -92,14 +92,14 @@ fn the_sdk_for_python_gets_a_denial_as_an_api_error() {
     let script = r#"import docker
 containers = docker.from_env().containers
 print(containers.run("mini", "echo hi", network_mode="none", remove=True))
-try: containers.run("mini", "true", network_mode="none", privileged=True, remove=True)
+try: containers.run("mini", "true", network_mode="none", pid_mode="host", remove=True)
 except docker.errors.APIError as error: print(error.status_code, error.explanation)
 "#;
     assert_eq!(world.native(script).succeeded().stdout, "b'hi\\n'\n");
     let outcome = world.run(script, &["--mode", "headless"]);
     assert_holds(
         &outcome.stdout,
-        &["b'hi\\n'\n403 guard: denied: container privileged mini:latest"],
+        &["b'hi\\n'\n403 guard: denied: container namespace pid"],
     );
 }
 

@@ -76,6 +76,7 @@ fn the_daemons_other_spellings_hide_nothing() {
         r#"{"HostConfig": {"Privileged": false, "privileged": true}}"#,
         r#"{"HostConfig": {"Privileged": true, "Privileged": null}}"#,
         r#"{"Privileged": true}"#,
+        r#"{"HostConfig": {"NetworkMode": "none"}, "NetworkingConfig": {"EndpointsConfig": {"host": {}}}}"#,
         r#"{"Binds": ["/etc:/h"], "HostConfig": null}"#,
         r#"{"Volumes": {"/etc:/h": {}}}"#,
         r#"{"NetworkingConfig": {"EndpointsConfig": {"host": {}}}}"#,

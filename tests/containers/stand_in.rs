@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
@@ -45,6 +46,8 @@ pub struct State {
     pub volumes: Vec<Value>,
     /// What each container lists as published.
     pub ports: Value,
+    /// A directory that is moved away and back during a start, as another container could do.
+    pub moved_at_start: Option<PathBuf>,
 }
 
 #[derive(Clone)]
@@ -173,6 +176,12 @@ impl StandIn {
                     .volumes
                     .push(json!({"Name": body["Name"], "Options": body["DriverOpts"]}));
                 (201, json!({"Name": body["Name"]}))
+            }
+            ["POST", "containers", _, "start"] if let Some(path) = &state.moved_at_start => {
+                let aside = path.with_extension("aside");
+                std::fs::rename(path, &aside).unwrap();
+                std::fs::rename(aside, path).unwrap();
+                (200, json!({}))
             }
             ["POST", "containers", _, "exec"] => (201, json!({"Id": "eeee"})),
             ["GET", "containers", "json"] => {

@@ -72,15 +72,18 @@ impl Reader<'_> {
         self.expect_only(&host, &[PLAIN_HOST_CONFIG, READ_HOST_CONFIG])?;
         self.read_network_mode(&mut host)?;
         self.read_host_config(&mut host)?;
-        let is_apart = host.text("NetworkMode").starts_with("container:")
-            || ["none", "host"].contains(&&*host.text("NetworkMode"));
+        let mode = host.text("NetworkMode");
         let mut networking = config.inner("NetworkingConfig");
         self.expect_only(&networking, &["EndpointsConfig"])?;
         for (network, endpoint) in networking.entries("EndpointsConfig") {
-            // Clients list the network mode here once more, or `default` in its place.
-            if !(is_apart && (["default", "host"].contains(&&**network) || network.contains(':'))) {
-                *network = self.attach(network)?;
-            }
+            // Clients list the network mode here once more.
+            *network = match [&mode, &*network]
+                .iter()
+                .all(|it| it.starts_with("container:"))
+            {
+                true => mode.clone(),
+                false => self.attach(network)?,
+            };
             self.read_endpoint(&mut endpoint.fields())?;
         }
         self.conclude_container()
@@ -228,9 +231,8 @@ impl Reader<'_> {
         for other in host.items("VolumesFrom") {
             self.read_volumes_from(other)?;
         }
-        for overlay in self.take_overlays(&targets) {
-            host.push("Mounts", mount_of(&overlay));
-        }
+        let overlays = self.take_overlays(&targets);
+        host.extend("Mounts", overlays.iter().map(mount_of).collect());
         Ok(())
     }
 

@@ -3,7 +3,7 @@
 use super::json::Node;
 use super::reader::Reader;
 use super::reading::Outcome;
-use super::routes::{Head, is_true};
+use super::routes::{Head, Route, is_true};
 use super::settings::host_namespace;
 use crate::container::daemon::Failure;
 use crate::container::image;
@@ -18,7 +18,7 @@ const PLAIN_BUILD: &str = "dockerfile t q nocache cachefrom pull rm forcerm memo
     ignore logrusage timestamp unsetenv unsetlabel setenv allplatforms osversion osfeature \
     layerLabel compatvolumes inheritlabels inheritannotations createdannotation nohosts retry \
     retry-delay skipunusedstages cachettl compression excludes from tlsVerify sourcedateepoch \
-    rewritetimestamp idmappingoptions secrets";
+    rewritetimestamp idmappingoptions";
 
 /// Of one build's names, only so many become the run's own.
 pub const MOST_NAMES: usize = 64;
@@ -36,7 +36,7 @@ impl Reader<'_> {
             // With its tag it cannot pass for the start of another image's id.
             return Ok(familiar);
         }
-        self.daemon.get(&format!("/images/{name}/json"), None)?;
+        self.look_up(&format!("/images/{name}/json"))?;
         self.note(verb, format!("image {familiar}"))?;
         Ok(name.to_owned())
     }
@@ -74,7 +74,7 @@ impl Reader<'_> {
         if self.ledger.has(Kind::Image, self.daemon, name) {
             return Ok(true);
         }
-        match self.daemon.get(&format!("/images/{name}/json"), None) {
+        match self.look_up(&format!("/images/{name}/json")) {
             Ok(_) => Ok(false),
             // The daemon will refuse a name that it cannot read.
             Err(failure) if failure.status < 502 => Ok(failure.status == 404),
@@ -84,7 +84,11 @@ impl Reader<'_> {
 
     /// Reads the name that a tag, a commit or an import gives to an image.
     pub fn read_new_name(&mut self, head: &mut Head) -> Result<Outcome, Failure> {
-        let name = match head.value("repo") + &head.value("reference") {
+        let parameter = match head.route {
+            Route::Import => "reference",
+            _ => "repo",
+        };
+        let name = match head.value(parameter) {
             repository if repository.is_empty() => return Ok(Outcome::Nothing),
             repository => image::with_tag(&repository, &head.value("tag")),
         };
@@ -111,11 +115,7 @@ impl Reader<'_> {
         let name = image::with_tag(&name, &head.value("tag"));
         // Podman's client sends a pull before each run, which as a rule finds the image there.
         let policy = head.value("policy").to_ascii_lowercase();
-        let is_there = || {
-            self.daemon
-                .get(&format!("/images/{name}/json"), None)
-                .is_ok()
-        };
+        let is_there = || self.look_up(&format!("/images/{name}/json")).is_ok();
         let is_idle = policy == "never" || policy == "missing" && is_there();
         if head.is_libpod() && is_idle && !head.is_on("allTags") {
             head.set("policy", "never");

@@ -157,10 +157,12 @@ impl Fields<'_> {
         }
     }
 
-    /// Adds `item` to the list `name`.
-    pub fn push(&mut self, name: &str, item: Node) {
-        let mut items = self.items(name).to_vec();
-        items.push(item);
+    /// Adds to the list `name`.
+    pub fn extend(&mut self, name: &str, more: Vec<Node>) {
+        if more.is_empty() {
+            return;
+        }
+        let items = [self.items(name).to_vec(), more].concat();
         if let Some(pairs) = &mut self.0 {
             pairs.retain(|(key, _)| !key.eq_ignore_ascii_case(name));
             pairs.push((name.to_owned(), Node::Array(items)));

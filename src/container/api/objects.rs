@@ -87,7 +87,7 @@ impl Reader<'_> {
         if self.ledger.has(Kind::Exec, self.daemon, id) {
             return self.add(Action::new(verb, "").with_extent(Extent::Own));
         }
-        let found = self.daemon.get(&format!("/exec/{id}/json"), None)?;
+        let found = self.look_up(&format!("/exec/{id}/json"))?;
         let named = self.on_container(verb, &text_of(&found["ContainerID"]))?;
         if named.own.is_none() && verb == Verb::Exec {
             self.take_settings(&named);

@@ -173,9 +173,8 @@ impl Reader<'_> {
         for other in spec.items("volumes_from") {
             self.read_volumes_from(other)?;
         }
-        for overlay in self.take_overlays(&targets) {
-            spec.push("mounts", mount_of(&overlay));
-        }
+        let overlays = self.take_overlays(&targets);
+        spec.extend("mounts", overlays.iter().map(mount_of).collect());
         Ok(())
     }
 }

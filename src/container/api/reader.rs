@@ -1,8 +1,10 @@
 //! Gathers the actions of one request, and finds out whose objects it names.
 
+use std::cell::Cell;
 use std::path::Path;
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
 use serde_json::Value;
 
 use super::json::{Fields, Node};
@@ -37,6 +39,7 @@ pub struct Reader<'a> {
     pub overlays: Vec<Overlay>,
     /// The settings that are being read are those of an existing container.
     pub is_inherited: bool,
+    lookups: Cell<usize>,
 }
 
 /// A container that a request names.
@@ -54,6 +57,14 @@ pub fn text_of(value: &Value) -> String {
 
 pub fn project_of(labels: &Value) -> Option<String> {
     labels[PROJECT_LABEL].as_str().map(str::to_owned)
+}
+
+pub fn check_count(count: usize) -> Result<(), Failure> {
+    if count > MOST_ACTIONS {
+        let why = format!("it has more than {MOST_ACTIONS} mounts, ports and other settings");
+        return Err(Failure::malformed(why));
+    }
+    Ok(())
 }
 
 /// A name goes into a path of guard's own question, and must not change what that asks.
@@ -77,19 +88,23 @@ impl<'a> Reader<'a> {
             old_volumes: Vec::new(),
             overlays: Vec::new(),
             is_inherited: false,
+            lookups: Cell::default(),
         }
     }
 
     pub fn add(&mut self, mut action: Action) -> Result<(), Failure> {
-        if self.actions.len() >= MOST_ACTIONS {
-            let why = format!("it has more than {MOST_ACTIONS} mounts, ports and other settings");
-            return Err(Failure::malformed(why));
-        }
+        check_count(self.actions.len() + 1)?;
         if self.is_inherited && action.extent == Extent::Outside {
             action.extent = Extent::Inherited;
         }
         self.actions.push(action);
         Ok(())
+    }
+
+    /// Asks the daemon about an object.
+    pub fn look_up(&self, path: &str) -> Result<Value, Failure> {
+        check_count(self.lookups.replace(self.lookups.get() + 1))?;
+        self.daemon.get(path, None)
     }
 
     pub fn note(&mut self, verb: Verb, object: impl Into<String>) -> Result<(), Failure> {
@@ -135,7 +150,7 @@ impl<'a> Reader<'a> {
             });
         }
         let path = format!("/containers/{}/json", check_name(name)?);
-        let found = self.daemon.get(&path, None)?;
+        let found = self.look_up(&path)?;
         let id = text_of(&found["Id"]);
         Ok(Named {
             own: self.ledger.container(self.daemon, &id),
@@ -157,7 +172,7 @@ impl<'a> Reader<'a> {
 
     pub fn find_network(&self, name: &str) -> Result<Value, Failure> {
         let path = format!("/networks/{}", check_name(name)?);
-        self.daemon.get(&path, None)
+        self.look_up(&path)
     }
 
     pub fn on_network(&mut self, verb: Verb, found: &Value) -> Result<(), Failure> {
@@ -171,7 +186,7 @@ impl<'a> Reader<'a> {
 
     pub fn find_volume(&self, name: &str) -> Result<Value, Failure> {
         let path = format!("/volumes/{}", check_name(name)?);
-        self.daemon.get(&path, None)
+        self.look_up(&path)
     }
 
     pub fn on_volume(&mut self, verb: Verb, found: &Value) -> Result<(), Failure> {
@@ -249,13 +264,9 @@ impl<'a> Reader<'a> {
 
     /// The overlays that the mounts need, except where the container has a mount of its own.
     pub fn take_overlays(&mut self, targets: &[String]) -> Vec<Overlay> {
-        let mut taken: Vec<_> = targets.iter().map(|it| in_container(it)).collect();
+        let mut taken: FxHashSet<_> = targets.iter().map(|it| in_container(it)).collect();
         let mut overlays = std::mem::take(&mut self.overlays);
-        overlays.retain(|overlay| {
-            let is_free = !taken.contains(&overlay.target);
-            taken.push(overlay.target.clone());
-            is_free
-        });
+        overlays.retain(|overlay| taken.insert(overlay.target.clone()));
         overlays
     }
 

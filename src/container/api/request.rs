@@ -21,7 +21,10 @@ impl Reader<'_> {
         let endpoint = format!("{} {}", head.method, head.path());
         let mut body = body_of(&mut head, content)?;
         let outcome = self.read_route(&mut head, &mut body)?;
-        let is_mounting = matches!(head.route, Route::Start | Route::Mounting(_));
+        let is_mounting = matches!(
+            head.route,
+            Route::Start | Route::Mounting(_) | Route::Update
+        );
         let mounts = std::mem::take(&mut self.container.mounts);
         if self.actions.is_empty() {
             self.add(Action::new(Verb::Create, "image").with_extent(Extent::Own))?;
@@ -75,7 +78,12 @@ impl Reader<'_> {
                 head.name = self.on_image(verb, &head.name)?;
                 return Ok(Outcome::Removed(Kind::Image, vec![head.name.clone()]));
             }
-            Route::Mounting(verb) => drop(self.take_over(verb, head)?),
+            Route::Mounting(verb) => {
+                self.take_over(verb, head)?;
+                if verb == Verb::Exec {
+                    self.check_copy()?;
+                }
+            }
             Route::Start => {
                 self.take_over(Verb::Change, head)?;
                 self.expect_one_of("checkpoint-dir", &head.value("checkpoint-dir"), "")?;

@@ -1,9 +1,11 @@
 //! The settings of a container that both APIs have, whatever each calls them.
 
+use std::path::Path;
+
 use super::json::{Fields, Node};
-use super::reader::{PROJECT_LABEL, Reader, text_of};
+use super::reader::{PROJECT_LABEL, Reader, check_count, text_of};
 use crate::container::daemon::Failure;
-use crate::container::sources::replaceable_before_restart;
+use crate::container::sources::{is_replaceable, replaceable_before_restart};
 use crate::request::{Action, Extent, Verb};
 
 /// What a container has unless it drops them.
@@ -83,13 +85,13 @@ pub fn host_namespace(namespace: &str) -> Action {
     Action::new(Verb::Namespace, namespace).with_detail("the host's")
 }
 
-/// The action for a container that could have a mount's source replaced between two starts.
-pub fn restart_risk(mount: &std::path::Path) -> Action {
+/// The action for a `step` in which the daemon mounts a source that a container could have replaced.
+pub fn nesting_risk(step: &str, mount: &Path) -> Action {
     let detail = format!(
         "a container could replace {} with a link before the daemon mounts it again",
         mount.display()
     );
-    Action::new(Verb::Setting, "restart-with-nested-mounts").with_detail(detail)
+    Action::new(Verb::Setting, format!("{step}-with-nested-mounts")).with_detail(detail)
 }
 
 impl Reader<'_> {
@@ -187,15 +189,14 @@ impl Reader<'_> {
         let other = self.on_container(Verb::Use, name)?;
         *item = Node::Text(format!("{}{options}", other.id));
         let found = match other.found.is_null() {
-            true => self
-                .daemon
-                .get(&format!("/containers/{}/json", other.id), None)?,
+            true => self.look_up(&format!("/containers/{}/json", other.id))?,
             false => other.found,
         };
         let Some(own) = other.own else {
             return self.read_existing_mounts(&found);
         };
         self.container.mounts.extend(own.mounts.iter().cloned());
+        check_count(self.container.mounts.len())?;
         let mounts = found["Mounts"].as_array().into_iter().flatten();
         self.old_volumes
             .extend(mounts.map(|mount| text_of(&mount["Name"])));
@@ -256,9 +257,18 @@ impl Reader<'_> {
         Ok(())
     }
 
+    /// Files that went through a replaced source could not be taken back.
+    pub fn check_copy(&mut self) -> Result<(), Failure> {
+        let mut mounts = self.container.mounts.iter();
+        match mounts.find(|it| it.is_writable && is_replaceable(it, self.ledger)) {
+            Some(mount) => self.add(nesting_risk("copy", &mount.source)),
+            None => Ok(()),
+        }
+    }
+
     pub fn check_restart(&mut self) -> Result<(), Failure> {
         match replaceable_before_restart(&self.container, self.ledger) {
-            Some(mount) => self.add(restart_risk(&mount.source)),
+            Some(mount) => self.add(nesting_risk("restart", &mount.source)),
             None => Ok(()),
         }
     }

@@ -9,3 +9,5 @@ mod variables;
 mod yaml;
 
 pub use services::{Foreseen, foresee};
+#[cfg(any(test, feature = "fuzzing"))]
+pub(super) use yaml::read as read_yaml;

@@ -44,6 +44,8 @@ const OPTIONS_WITH_VALUES: [&str; 18] = [
 
 pub struct Project {
     pub name: String,
+    /// What joins that to a service in the name of an image. The first Compose, a script, has `_`.
+    pub separator: char,
     /// What relative paths start from.
     pub directory: PathBuf,
     pub services: Map<String, Value>,
@@ -108,6 +110,9 @@ impl Project {
         }
         let mut project = Self::load(&globals, cwd, caller)?;
         project.removes_volumes = removes_volumes;
+        if start == Some(1) {
+            project.separator = '_';
+        }
         let profiles = project
             .variables
             .get("COMPOSE_PROFILES")
@@ -156,6 +161,7 @@ impl Project {
             selected: FxHashSet::default(),
             volumes: whole["volumes"].as_object().cloned().unwrap_or_default(),
             removes_volumes: false,
+            separator: '-',
             directory,
             variables,
         })

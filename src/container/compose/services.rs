@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::project::Project;
 use crate::container::api::settings::{
-    capability_actions, describe_port, host_namespace, restart_action, restart_risk, restarts,
+    capability_actions, describe_port, host_namespace, nesting_risk, restart_action, restarts,
     run_action, security_action,
 };
 use crate::container::image;
@@ -119,7 +119,10 @@ impl Service<'_> {
     fn actions(&self, all_mounts: &[Mount]) -> Vec<Action> {
         let image = image::familiar(&match self.settings["image"].as_str() {
             Some(image) => (self.project.variables.expand(image)).unwrap_or(image.into()),
-            None => format!("{}-{}", self.project.name, self.name),
+            None => format!(
+                "{}{}{}",
+                self.project.name, self.project.separator, self.name
+            ),
         });
         let has_network = !["none", "host"].contains(&&*self.text("network_mode"));
         let ports: Vec<_> = self.items("ports").filter_map(|it| self.port(it)).collect();
@@ -133,7 +136,7 @@ impl Service<'_> {
         if let Some(policy) = policy.split(':').next().filter(|it| restarts(it)) {
             actions.push(restart_action(&image, policy));
             let exposed = mounts.iter().find(|it| can_replace(all_mounts, it));
-            actions.extend(exposed.map(|mount| restart_risk(&mount.source)));
+            actions.extend(exposed.map(|mount| nesting_risk("restart", &mount.source)));
         }
         actions.extend(self.privileges(&image));
         actions

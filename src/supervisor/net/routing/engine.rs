@@ -97,6 +97,12 @@ pub fn is_relayed(call: &SocketCall, socket: &Socket, target: SocketAddr) -> Res
     let daemon = Daemon::Tcp(target);
     Ok(socket.kind == Kind::Tcp
         && locate::is_relayed(&daemon)
+        && call
+            .network
+            .owners
+            .interfaces
+            .index_of(target.ip())
+            .is_some()
         && call.network.owners.of_port(socket, target) == Owner::Outside
         && call.door.relays(&daemon).map_err(Error::Denied)?)
 }
