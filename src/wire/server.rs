@@ -74,27 +74,26 @@ impl Server {
                 sender.send_request(request).await
             }
             Link::Http2(sender) => {
-                let reply = sender.send_request(request);
+                let reply = sender.try_send_request(request);
                 drop(link);
-                reply.await
+                match reply.await {
+                    Err(failure)
+                        if failure.message().is_some() || was_not_served(failure.error()) =>
+                    {
+                        self.is_closed.send_replace(true);
+                        return Err(io::Error::other(h2::Error::from(
+                            h2::Reason::REFUSED_STREAM,
+                        )));
+                    }
+                    reply => reply.map_err(|failure| failure.into_error()),
+                }
             }
             Link::Unused(_) | Link::Failed => return Err(io::ErrorKind::NotConnected.into()),
         };
-        match reply {
-            Ok(reply) => {
-                let is_tunnel =
-                    self.version == Version::Http1 && opens_tunnel(is_connect, reply.status());
-                self.is_tunnel.store(is_tunnel, Relaxed);
-                Ok(reply.map(body::incoming))
-            }
-            Err(error) if self.version == Version::Http2 && was_not_served(&error) => {
-                self.is_closed.send_replace(true);
-                Err(io::Error::other(h2::Error::from(
-                    h2::Reason::REFUSED_STREAM,
-                )))
-            }
-            Err(error) => Err(io::Error::other(error)),
-        }
+        let reply = reply.map_err(io::Error::other)?;
+        let is_tunnel = self.version == Version::Http1 && opens_tunnel(is_connect, reply.status());
+        self.is_tunnel.store(is_tunnel, Relaxed);
+        Ok(reply.map(body::incoming))
     }
 
     /// Connects, unless that has been done.

@@ -8,6 +8,7 @@ mod races;
 mod refusals;
 mod transparency;
 mod unix;
+mod wire;
 
 use crate::support::World;
 

@@ -18,7 +18,7 @@ mod requests;
 mod route;
 mod start;
 
-pub use arrival::{Arrival, Failure};
+pub use arrival::Arrival;
 pub use connection::Connection;
 pub use judge::{Admission, Judge, Refusal, Relation, Rules, Warner};
 pub use lifetime::{Lease, Open, to_proxy, to_server};

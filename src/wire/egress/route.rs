@@ -154,6 +154,7 @@ async fn serve_clear(
             return relay(client, Server::new(server, version), requests).await;
         }
         Opening::BadHttp(Malformed(reason)) => reason,
+        Opening::Nothing => return start.carry().await,
         _ if connection.allow(target, Traffic::NotHttp).await.is_err() => return Ok(()),
         _ if start.pass_first_line().await? => return start.carry().await,
         _ => "it did not look like HTTP or TLS until part of it had been passed on".into(),

@@ -27,6 +27,8 @@ pub enum Opening {
     Tls(Hello),
     Http(Version),
     Other,
+    /// The client has ended its output without a byte.
+    Nothing,
     BadTls(Malformed),
     BadHttp(Malformed),
 }
@@ -55,6 +57,9 @@ impl Start {
 
     pub async fn read(&mut self) -> io::Result<Opening> {
         let mut has_more = self.read_more().await?;
+        if !has_more {
+            return Ok(Opening::Nothing);
+        }
         let deadline = Instant::now() + PATIENCE;
         while has_more {
             has_more = match opening::guess(&self.held) {

@@ -40,7 +40,7 @@ impl Authority {
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         let certificate = params.self_signed(&key).map_err(io::Error::other)?;
         let host_key = KeyPair::generate().map_err(io::Error::other)?;
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = super::verify::provider();
         let encoded = PrivatePkcs8KeyDer::from(host_key.serialize_der());
         let signer = provider.key_provider.load_private_key(encoded.into());
         Ok(Self {

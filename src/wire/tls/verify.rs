@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{self, WebPkiSupportedAlgorithms};
+use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{
@@ -17,12 +17,20 @@ use tokio_rustls::client::TlsStream;
 use super::roots::{Certificate, Roots};
 use crate::wire::stream::AnyStream;
 
+#[expect(
+    deprecated,
+    reason = "it has no post-quantum key exchange, and is what guard links for signing too"
+)]
+pub(super) fn provider() -> Arc<CryptoProvider> {
+    Arc::new(crypto::ring::default_provider())
+}
+
 #[derive(Clone)]
 pub struct Connector(TlsConnector);
 
 impl Connector {
     pub fn new(roots: &Roots) -> io::Result<Self> {
-        let provider = Arc::new(crypto::ring::default_provider());
+        let provider = provider();
         let mut store = RootCertStore::empty();
         store.add_parsable_certificates(roots.list().iter().cloned());
         let verifier = Verifier {

@@ -1,7 +1,7 @@
 """lab.py DIRECTORY COMMAND...: runs COMMAND on a small network, in namespaces that `unshare` has just made.
 
 This machine is 198.51.100.2. A far machine has the other addresses, with a resolver, a web site on 8080, a proxy on 3128
-and a UDP echo on 9999. Whatever reaches a server is noted in DIRECTORY/seen. DIRECTORY/resolv.conf and hosts are mounted
+and a UDP echo on 9999 and 443. Whatever reaches a server is noted in DIRECTORY/seen. DIRECTORY/resolv.conf and hosts are mounted
 on /etc.
 """
 
@@ -13,6 +13,7 @@ import struct
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -35,6 +36,7 @@ ZONE = {
     "alias.good.test": ["edge.cdn.test"],
     "edge.cdn.test": ["192.0.2.12"],
     "large.good.test": ["192.0.2.10"] * 60,
+    "silent.good.test": ["192.0.2.99"],
     "inner.good.test": ["127.0.0.1"],
     "private.good.test": ["10.0.0.5"],
     "data.bad.test": ["192.0.2.11"],
@@ -123,6 +125,29 @@ def knock(kind: str, port: int) -> bytes:
     return b"sent"
 
 
+def answer_late(opens: bool) -> None:
+    """Drops the first SYN for port 8081, by a full queue. The second is accepted or refused."""
+    assert libc.setns(far, CLONE_NEWNET) == 0
+    server = socket.create_server(("192.0.2.10", 8081), backlog=0)
+    filler = socket.create_connection(("192.0.2.10", 8081))
+
+    def overflows() -> str:
+        names, values = (line.split() for line in Path("/proc/thread-self/net/netstat").read_text().splitlines()[:2])
+        return values[names.index("ListenOverflows")]
+
+    def answer(before: str) -> None:
+        while overflows() == before:
+            time.sleep(0.02)
+        with server, filler:
+            if opens:
+                server.accept()
+                client = server.accept()[0]
+                server.close()
+                client.sendall(b"late")
+
+    background(answer, overflows())
+
+
 def serve_http(client: socket.socket) -> None:
     """A site, and a proxy that plays the site itself. It keeps a connection open for further requests."""
     stream, role = client.makefile("rb"), "proxy" if client.getsockname()[1] == 3128 else "site"
@@ -152,6 +177,8 @@ def serve_http(client: socket.socket) -> None:
             continue
         if words[1].startswith("/knock/"):
             body = knock(words[1].split("/")[2], int(words[1].split("/")[3]))
+        if words[1].startswith("/slow/"):
+            answer_late(opens=words[1] == "/slow/open")
         if words[1] == "/address":
             body = client.getsockname()[0].encode()
         status, body = 404 if ".git/" in words[1] else 200, body or b"hello"
@@ -200,6 +227,7 @@ def start_servers(addresses: list[str]) -> None:
         on_streams(bound(socket.SOCK_STREAM, address, 53), resolve_stream)
         on_datagrams(bound(socket.SOCK_DGRAM, address, 53), lambda query: resolve(query, 400))
         on_datagrams(bound(socket.SOCK_DGRAM, address, 9999), echo)
+        on_datagrams(bound(socket.SOCK_DGRAM, address, 443), echo)
 
 
 def configure(addresses: list[str], *more: str) -> None:

@@ -5,6 +5,7 @@ mod listeners;
 mod names;
 mod proxy;
 mod questions;
+mod wire;
 
 use std::process::Child;
 
