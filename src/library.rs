@@ -8,6 +8,7 @@ use crate::approval::editor::Handover;
 use crate::inspect::{Context, Inspector};
 use crate::session::{Session, Settings};
 use crate::supervisor;
+use crate::sys::inherited::Inherited;
 
 /// A run that has not started yet.
 pub struct Guard {
@@ -60,6 +61,7 @@ impl Guard {
         let argv: Vec<OsString> = command.into_iter().map(Into::into).collect();
         anyhow::ensure!(!argv.is_empty(), "no program to run");
         supervisor::check_support()?;
+        Inherited::get()?;
         let (session, argv) = Session::open(&self.settings, &argv, self.inspectors)?;
         let session = Arc::new(session);
         let status = supervisor::run(&session, &argv);

@@ -7,12 +7,11 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode};
 
 use anyhow::Context;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::signal::SigSet;
 
 use crate::approval::editor::Handover;
 use crate::library::Guard;
 use crate::session::Settings;
+use crate::sys::inherited::Inherited;
 use crate::sys::signals;
 
 /// Guard's own failure, as for `env`.
@@ -40,10 +39,9 @@ pub struct Args {
 }
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
-    let inherited = Inherited::now()?;
     let (outcome, context, handover) = Guard::new(args.settings).run_to_the_end(args.command)?;
     if let Some(handover) = handover {
-        let Err(error) = run_again(&handover, &inherited);
+        let Err(error) = run_again(&handover);
         let root = handover.root.display();
         return Err(error).with_context(|| format!("cannot start again in {root}"));
     }
@@ -59,23 +57,8 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     })
 }
 
-/// What a run changes in guard's process, and the next agent would inherit.
-struct Inherited {
-    blocked: SigSet,
-    open_files: (u64, u64),
-}
-
-impl Inherited {
-    fn now() -> nix::Result<Self> {
-        Ok(Self {
-            blocked: SigSet::thread_get_mask()?,
-            open_files: getrlimit(Resource::RLIMIT_NOFILE)?,
-        })
-    }
-}
-
 /// Replaces this process with the same `guard run` in the workspace that the editor has named.
-fn run_again(handover: &Handover, inherited: &Inherited) -> io::Result<Infallible> {
+fn run_again(handover: &Handover) -> io::Result<Infallible> {
     let mut words = std::env::args_os();
     let mut guard = Command::new(std::env::current_exe()?);
     guard.arg0(words.next().unwrap_or_default());
@@ -84,8 +67,6 @@ fn run_again(handover: &Handover, inherited: &Inherited) -> io::Result<Infallibl
         .arg("--workspace")
         .arg(&handover.root);
     guard.arg(format!("--handover={}", handover.store()?));
-    let (soft, hard) = inherited.open_files;
-    setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
-    inherited.blocked.thread_set_mask()?;
+    Inherited::get()?.restore()?;
     Err(guard.args(words).exec())
 }

@@ -3,4 +3,5 @@
 pub mod catalogue;
 mod data;
 pub mod options;
+pub mod page;
 pub mod shell;

@@ -23,6 +23,7 @@ use self::code::ContentUse;
 use self::foreign::{Content, ToolCall, ToolCalls};
 use self::pending::Pending;
 use self::queue::{Delegate, Queue};
+pub use self::search::Inheritance;
 
 use self::table::{Firing, Table};
 use crate::command::catalogue::kinds;

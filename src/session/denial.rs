@@ -4,6 +4,8 @@ use nix::errno::Errno;
 
 use crate::text::{self, clip};
 
+/// The status of a shell that cannot run its command.
+pub const CANNOT_RUN: u8 = 126;
 /// A pipe takes a line with both in one piece. The reason may hold the user's message.
 const LONGEST_REQUEST: usize = 300;
 const LONGEST_REASON: usize = 600;
@@ -13,9 +15,9 @@ pub struct Denial {
     pub errno: Errno,
     /// For the caller's stderr, with its line break.
     pub line: Option<String>,
-    /// The caller ends as a shell does that cannot run its command. Agents drop the stderr of a
+    /// The caller ends with this status, and does not see `errno`. Agents drop the stderr of a
     /// process that they could not start, and show the model that of one that failed.
-    pub ends_process: bool,
+    pub exit_status: Option<u8>,
 }
 
 impl Denial {
@@ -42,7 +44,7 @@ impl Denial {
         Self {
             errno,
             line: None,
-            ends_process: false,
+            exit_status: None,
         }
     }
 }

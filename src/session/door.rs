@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use nix::errno::Errno;
 
-use super::denial::Denial;
+use super::denial::{CANNOT_RUN, Denial};
 use super::lifecycle::Session;
 use crate::gateway::{Answer, By, Decision, Verdict};
 use crate::inspect::{Finding, Level, content, secret_files};
@@ -133,6 +133,7 @@ impl<'a> Door<'a> {
         };
         let ruling = match request {
             Request::Read(file) => self.allow_read(file, &verdict, operation),
+            Request::Shell(command) => self.show_page(command, &verdict).unwrap_or(if_allowed),
             _ => if_allowed,
         };
         if operation.will_retry() && verdict.by != By::StandIns {
@@ -344,7 +345,8 @@ impl<'a> Door<'a> {
         // Under an editor nobody sees the agent's stderr, so any program must fail with the reason.
         let is_agents_shell = verdict.is_carrier && context.policy.profile.is_some();
         let is_under_editor = self.session.approver.has_editor() && !verdict.silent;
-        denial.ends_process = is_exec && (is_agents_shell || is_under_editor);
+        denial.exit_status =
+            (is_exec && (is_agents_shell || is_under_editor)).then_some(CANNOT_RUN);
         Err(denial)
     }
 

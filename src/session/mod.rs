@@ -1,6 +1,7 @@
 //! One run, as the supervisor sees it. `lifecycle` sets it up and closes it, and `door` is the only
 //! way from a trapped call to everything that judges, asks and records.
 
+mod browser;
 mod containers;
 mod content;
 mod denial;

@@ -19,12 +19,11 @@ use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::prctl;
-use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
-use nix::sys::stat::{Mode, umask};
 use parking_lot::RwLock;
 
 use super::ids::Pid;
+use super::inherited::Inherited;
 use super::process;
 use super::procfs::{self, Summary};
 
@@ -61,31 +60,12 @@ pub struct Runner {
     running: RwLock<()>,
 }
 
-/// What guard was started with, and changes as it supervises.
-#[derive(Clone, Copy)]
-struct Inherited {
-    blocked: SigSet,
-    umask: Mode,
-    open_files: (rlim_t, rlim_t),
-}
-
 impl Runner {
     /// Call it before the agent starts.
     pub fn start() -> io::Result<Self> {
-        let (open_files, mask) = (
-            getrlimit(Resource::RLIMIT_NOFILE)?,
-            umask(Mode::S_IRWXG | Mode::S_IRWXO),
-        );
-        umask(mask);
+        let inherited = Inherited::get()?;
         let blocked = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
-        let (inherited, (orders, jobs)) = (
-            Inherited {
-                blocked,
-                umask: mask,
-                open_files,
-            },
-            mpsc::channel(),
-        );
+        let (orders, jobs) = mpsc::channel();
         let started = std::thread::Builder::new().spawn(move || serve(&jobs, inherited));
         blocked.thread_set_mask()?;
         started.map(|_| Self {
@@ -174,13 +154,7 @@ fn run(job: &Job, inherited: Inherited) -> io::Result<Finished> {
         // So that at a time-out even its daemons are still its descendants.
         prctl::set_child_subreaper(true)?;
         prctl::set_pdeathsig(Signal::SIGKILL)?;
-        umask(inherited.umask);
-        setrlimit(
-            Resource::RLIMIT_NOFILE,
-            inherited.open_files.0,
-            inherited.open_files.1,
-        )?;
-        Ok(inherited.blocked.thread_set_mask()?)
+        inherited.restore()
     };
     // SAFETY: `prepare` makes only system calls, which are safe after a fork.
     let mut child = unsafe { command.pre_exec(prepare) }.spawn()?;

@@ -8,6 +8,7 @@ pub mod dispositions;
 pub mod fs;
 pub mod hook_runner;
 pub mod ids;
+pub mod inherited;
 pub mod landlock;
 pub mod memory;
 pub mod namespaces;

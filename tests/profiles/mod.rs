@@ -1,5 +1,6 @@
 //! Agent profiles, tried with scripts that stand in for the agents. scripts/agents/try runs the real ones.
 
+mod browser;
 mod choice;
 mod hosts;
 mod own;

@@ -36,6 +36,7 @@ struct Button {
     allow: bool,
     lifetime: Lifetime,
     scope: usize,
+    by: By,
 }
 
 impl Dialog {
@@ -104,7 +105,7 @@ impl Dialog {
                 allow: button.allow,
                 lifetime: button.lifetime,
                 scope: button.scope,
-                ..refusal(By::User)
+                ..refusal(button.by)
             },
             None => refusal(By::User),
         }
@@ -132,6 +133,7 @@ fn buttons(details: &Details) -> Vec<Button> {
         allow,
         lifetime,
         scope,
+        by: By::User,
     };
     let mut buttons = vec![button("Allow once", true, Lifetime::Once, 0)];
     for (scope, choice) in details.choices.iter().enumerate() {
@@ -143,6 +145,15 @@ fn buttons(details: &Details) -> Vec<Button> {
         button("Refuse", false, Lifetime::Once, 0),
         button("Always refuse", false, Lifetime::Always, 0),
     ]);
+    buttons.extend(details.stand_ins.then(|| Button {
+        by: By::StandIns,
+        ..button(
+            "Go on with stand-ins for the secrets",
+            false,
+            Lifetime::Once,
+            0,
+        )
+    }));
     buttons
 }
 
@@ -158,6 +169,7 @@ impl Button {
 
     fn id(&self) -> String {
         match (self.lifetime, self.scope) {
+            _ if self.by == By::StandIns => "stand_ins".into(),
             (Lifetime::Run, _) => "allow_for_run".into(),
             (_, 0) => self.kind().into(),
             (_, scope) => format!("{}_{scope}", self.kind()),

@@ -2,6 +2,7 @@
 //! here and list it in [`built_in`].
 
 pub mod adversary;
+mod browser;
 mod container;
 mod edit;
 pub mod egress;
@@ -24,6 +25,7 @@ pub fn built_in(context: &Context) -> Vec<(InspectorKind, Arc<dyn Inspector>)> {
         (BuiltIn, Arc::new(shell::ShellInspector(context.clone()))),
         (BuiltIn, Arc::new(edit::EditInspector::new(context))),
         (BuiltIn, Arc::new(egress::EgressInspector::new(context))),
+        (BuiltIn, Arc::new(browser::BrowserInspector)),
         (BuiltIn, Arc::new(signal::SignalInspector)),
         (
             BuiltIn,

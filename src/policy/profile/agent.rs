@@ -54,11 +54,15 @@ pub struct Probes {
     pub(super) hosts: Words,
 }
 
-/// Arguments without which an agent would not work under guard, or would get out of it.
+/// Arguments or variables without which an agent would not work under guard, or would get out of it.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Addition {
+    #[serde(default)]
     pub words: Words,
+    /// Each as `NAME=VALUE`.
+    #[serde(default)]
+    pub variables: Words,
     pub why: Word,
     #[serde(default)]
     pub unless: Words,

@@ -202,25 +202,32 @@ impl Profile {
         let (options, operands) = self.options();
         let is_given = |option: &&str| options.iter().any(|word| word == option);
         let mut argv = argv[..=self.position].to_vec();
-        let mut notes = Vec::new();
+        let (mut notes, mut variables) = (Vec::new(), Vec::new());
         for addition in self.agent.arguments.iter().filter(|_| !self.is_adapter()) {
             let named = self.argv[self.position].to_str();
             if !addition.unless.iter().any(is_given)
                 && !version::lacks(self.agent, addition, named, self.file())
             {
                 argv.extend(addition.words.iter().map(OsString::from));
-                notes.push(format!(
-                    "`{}` ({})",
-                    addition.words.join(" "),
-                    addition.why.0
-                ));
+                variables.extend_from_slice(&addition.variables);
+                let added = [&addition.variables[..], &addition.words]
+                    .concat()
+                    .join(" ");
+                notes.push(format!("`{added}` ({})", addition.why.0));
             }
         }
         let replacement = self.replacement.get();
         argv.extend_from_slice(replacement.map_or(options, |it| &it.options));
         argv.extend_from_slice(operands);
-        if let Some(variable) = replacement.and_then(|it| it.variable) {
-            argv.splice(..0, ["/usr/bin/env", variable].map(OsString::from));
+        variables.extend(replacement.and_then(|it| it.variable));
+        if !variables.is_empty() {
+            argv.splice(
+                ..0,
+                ["/usr/bin/env"]
+                    .into_iter()
+                    .chain(variables)
+                    .map(OsString::from),
+            );
         }
         notes.extend(replacement.and_then(|it| it.note.clone()));
         let notice = (!notes.is_empty())

@@ -188,14 +188,16 @@ fn check_lists(agent: &Agent, workspace: &Workspace) -> Result<(), Fault> {
     for rule in agent.allow.iter() {
         Rule::parse(rule, workspace).or_else(|error| fault(rule, error))?;
     }
-    match agent
-        .arguments
-        .iter()
-        .any(|addition| addition.words.is_empty())
-    {
-        true => fault("words", "`words` is empty"),
-        false => Ok(()),
+    for addition in &agent.arguments {
+        let is_setting =
+            |text: &str| text.find('=').is_some_and(|at| at > 0) && !text.starts_with('-');
+        if let Some(text) = addition.variables.iter().find(|text| !is_setting(text)) {
+            return fault(text, format!("`{text}` is not NAME=VALUE"));
+        } else if addition.words.is_empty() && addition.variables.is_empty() {
+            return fault("words", "`words` is empty");
+        }
     }
+    Ok(())
 }
 
 fn is_pattern(path: &str) -> bool {

@@ -39,7 +39,11 @@ pub fn lacks(
         return true;
     }
     // For the versions in between, the compiled program tells.
-    let option = addition.words[0].trim_start_matches('-');
+    let option = addition
+        .words
+        .first()
+        .unwrap_or(&"")
+        .trim_start_matches('-');
     let programs = match &manifest {
         Some((top, _)) => compiled_programs(top),
         None => Vec::from_iter(file.clone()),

@@ -12,26 +12,26 @@ use crate::supervisor::serve::Result;
 use crate::supervisor::trace::Stopped;
 use crate::sys::registers::Syscall;
 
-/// The status of a shell that cannot run its command.
-const CANNOT_RUN: u64 = 126;
-
 /// Fails the call of `thread`, and tells it why.
 pub fn deny(thread: &Thread, denial: Denial) -> nix::Result<()> {
     let Denial {
         errno,
         mut line,
-        ends_process,
+        exit_status,
     } = denial;
     if let Some(line) = line.take_if(|_| thread.callers.features.pidfd_getfd) {
         write_for(thread, line.as_bytes()).or_log();
     }
     let result = -(errno as i64);
-    if line.is_none() && !ends_process {
+    if line.is_none() && exit_status.is_none() {
         return thread.pending.answer(result);
     }
     let finish = move |thread: &mut Stopped| {
-        if ends_process {
-            thread.call(Syscall::new(libc::SYS_exit_group, &[CANNOT_RUN]), |_, _| {});
+        if let Some(status) = exit_status {
+            thread.call(
+                Syscall::new(libc::SYS_exit_group, &[status.into()]),
+                |_, _| {},
+            );
         }
     };
     // Reopening stderr through /proc would fail for a socket and lose a file's offset. So the
