@@ -77,6 +77,26 @@ print(open('a').read())";
 }
 
 #[test]
+fn each_thread_of_the_agent_takes_a_copy_for_its_file() {
+    let script = "import os, select, threading
+from concurrent.futures import ThreadPoolExecutor
+reading, writing = os.pipe()
+poll = select.epoll(); poll.register(reading, select.EPOLLIN)
+waiter = ThreadPoolExecutor(1); woken = waiter.submit(poll.poll)
+pool = ThreadPoolExecutor(1); pool.submit(int).result()
+for _ in range(20):
+    fd = os.open('.env', os.O_RDONLY)
+    assert pool.submit(os.readlink, f'/proc/self/fd/{fd}').result() == os.path.abspath('.env')
+    assert pool.submit(os.fstat, fd).result().st_ino == os.stat('.env').st_ino
+    pool.submit(os.close, fd).result()
+    with open('src/a.txt') as other: assert os.fstat(other.fileno()).st_ino == os.stat('src/a.txt').st_ino
+os.write(writing, b'x'); print(len(woken.result()))";
+    for world in World::on_all_kernels() {
+        assert_eq!(world.run(script, &[]).succeeded().stdout, "1\n");
+    }
+}
+
+#[test]
 fn a_file_without_secrets_is_an_ordinary_one() {
     let world = World::new();
     let text = "DEBUG=true\nDATABASE_URL=postgres://app:app@localhost/app\n";

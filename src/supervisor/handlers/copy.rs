@@ -9,10 +9,11 @@ use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use parking_lot::Mutex;
 
+use crate::request::Caller;
 use crate::supervisor::call::Call;
 use crate::supervisor::drafts::Attributes;
 use crate::supervisor::serve::Result;
-use crate::supervisor::trace::Surrogate;
+use crate::supervisor::trace::Original;
 use crate::sys::{fs, procfs};
 
 const MOST_SHARED: usize = 4;
@@ -27,6 +28,7 @@ pub fn open(call: &Call, real: OwnedFd, content: &[u8], flags: i32) -> Result<Ow
         fs::stat(&real)?,
         flags & (libc::O_NONBLOCK | libc::O_APPEND),
     );
+    let path = procfs::name_of(&real)?.into();
     let attributes = Attributes::of(&real.into())?;
     let mut digest = blake3::Hasher::new();
     for number in [stat.device, stat.inode] {
@@ -45,7 +47,12 @@ pub fn open(call: &Call, real: OwnedFd, content: &[u8], flags: i32) -> Result<Ow
     let handed = procfs::reopen(&copy, flags, 0)?;
     shared.push_front((digest, copy));
     shared.truncate(MOST_SHARED);
-    call.pending.note_surrogate(Surrogate::Copy(stat));
+    call.pending.note_surrogate(Original {
+        path,
+        stat: Some(stat),
+        has_draft: false,
+        is_for_all_threads: call.caller.program().is_agent(),
+    });
     Ok(handed)
 }
 

@@ -9,13 +9,13 @@ use nix::time::ClockId;
 
 use crate::command::catalogue::UTILITIES;
 use crate::inspect::content;
-use crate::request::{Edit, File, Op};
+use crate::request::{Caller, Edit, File, Op};
 use crate::role;
 use crate::supervisor::call::Call;
 use crate::supervisor::drafts::{Blank, Draft, Writer, write_if_room};
 use crate::supervisor::path::Resolved;
 use crate::supervisor::serve::{Error, Result};
-use crate::supervisor::trace::Surrogate;
+use crate::supervisor::trace::Original;
 use crate::sys::fs;
 use crate::sys::procfs::{self, Fields};
 
@@ -129,7 +129,12 @@ pub fn begin(
     draft.takes_the_place &= is_checkout;
     draft.appends_to = Some(start).filter(|_| flags & libc::O_APPEND != 0 && edit.op == Op::Write);
     call.drafts.add(draft);
-    call.pending.note_surrogate(Surrogate::Draft(file.stat));
+    call.pending.note_surrogate(Original {
+        path: file.path.clone(),
+        stat: file.stat,
+        has_draft: true,
+        is_for_all_threads: call.caller.program().is_agent(),
+    });
     Ok(Some(handed))
 }
 

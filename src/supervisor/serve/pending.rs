@@ -3,6 +3,7 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::path::Path;
+use std::sync::Arc;
 
 use nix::errno::Errno;
 
@@ -12,7 +13,8 @@ use super::server::Server;
 use super::watchdog::{Ending, Watch};
 use crate::debug::OrLog;
 use crate::supervisor::features::Waiting;
-use crate::supervisor::trace::{Followed, Received, Stopped, Surrogate, Unanswered};
+use crate::supervisor::trace::{Original, Received, Stopped, Surrogate, Unanswered};
+use crate::sys::ids::Tid;
 use crate::sys::notify::{CallId, Notification, Wake};
 use crate::sys::process;
 use crate::sys::registers::ERESTARTSYS;
@@ -30,7 +32,8 @@ pub struct Pending<'a> {
     hold: RefCell<Option<Unanswered>>,
     /// Whether the caller has woken since guard received its call.
     has_woken: Cell<bool>,
-    surrogate: Cell<Option<Surrogate>>,
+    /// What the descriptor in the answer is to pass for.
+    original: Cell<Option<Box<Original>>>,
     lock: RefCell<Option<PathLock>>,
     /// The serving thread has told the pool that it waits, and no longer counts as working.
     is_blocked: Cell<bool>,
@@ -52,7 +55,7 @@ impl<'a> Pending<'a> {
                 notification,
                 id: notification.id.into(),
                 hold: RefCell::default(),
-                surrogate: Cell::new(None),
+                original: Cell::new(None),
                 has_woken: false.into(),
                 lock: RefCell::default(),
                 is_blocked: false.into(),
@@ -315,8 +318,27 @@ impl<'a> Pending<'a> {
     }
 
     /// The descriptor that will answer the call is not of the file that the caller has named.
-    pub fn note_surrogate(&self, surrogate: Surrogate) {
-        self.surrogate.set(Some(surrogate));
+    pub fn note_surrogate(&self, original: Original) {
+        self.original.set(Some(Box::new(original)));
+    }
+
+    /// Ends the call with the descriptor `fd`, which is `surrogate`'s.
+    fn answer_and_follow(&self, fd: RawFd, surrogate: Arc<Surrogate>) -> nix::Result<()> {
+        let caller = self.notification.tid;
+        let all = surrogate.original.is_for_all_threads;
+        let threads = all.then(|| std::fs::read_dir(format!("/proc/{caller}/task")).ok());
+        for entry in threads.flatten().into_iter().flatten().flatten() {
+            let tid = entry
+                .file_name()
+                .to_str()
+                .and_then(|name| name.parse().ok());
+            let other = tid.map(Tid).filter(|tid| *tid != caller);
+            if let Some(hold) = other.and_then(|tid| self.server.tracer.hold(tid)) {
+                let surrogate = surrogate.clone();
+                hold.then(move |thread| thread.follow(surrogate));
+            }
+        }
+        self.answer_then(fd.into(), move |thread| thread.follow(surrogate))
     }
 
     /// Answers with a copy of `fd`.
@@ -333,15 +355,17 @@ impl<'a> Pending<'a> {
             }),
             _ => self.install(&fd, close_on_exec),
         };
+        let surrogate = self.original.take().and_then(|original| {
+            let passes_traps = self.server.waiting != Waiting::Interruptible;
+            Surrogate::new(*original, &fd, installed.ok()?, passes_traps).or_log()
+        });
         // 2. Guard closes its copy before the caller goes on. Otherwise it could keep a lock or a
         //    FIFO open, or a program "busy", after the caller has closed the file.
         drop(fd);
         // 3. The answer is a step of its own. The kernel can join it to the first, but the call then
         //    returns 0 if guard is stopped in between. A full table fails the call with `EMFILE`.
-        if let (Ok(fd), Some(surrogate)) = (installed, self.surrogate.take()) {
-            let followed =
-                Followed::new(fd, surrogate, self.server.waiting != Waiting::Interruptible);
-            return self.answer_then(fd.into(), move |thread| thread.follow(followed));
+        if let (Ok(number), Some(surrogate)) = (installed, surrogate) {
+            return self.answer_and_follow(number, Arc::new(surrogate));
         }
         self.answer(installed.map_or_else(|errno| -(errno as i64), i64::from))
     }

@@ -9,16 +9,16 @@
 
 mod births;
 mod debuggers;
-mod followed;
 mod quota;
 mod refusal;
 mod signals;
 mod stopped;
+mod surrogate;
 mod traced;
 mod tracer;
 mod unanswered;
 
-pub use self::followed::{Followed, Surrogate};
+pub use self::surrogate::{Original, Surrogate};
 pub use quota::Notice;
 pub use signals::Traps;
 pub use stopped::Stopped;

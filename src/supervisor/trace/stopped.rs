@@ -3,7 +3,9 @@
 //! The tracer must never wait for one thread. So a call that guard has a thread make is not
 //! awaited: it comes with a function, which gets its result at a later stop.
 
-use super::followed::Followed;
+use std::sync::Arc;
+
+use super::surrogate::Surrogate;
 use crate::sys::ids::Tid;
 use crate::sys::registers::{ERESTARTNOINTR, ERESTARTSYS, Registers, Syscall};
 use crate::sys::{memory, ptrace};
@@ -23,7 +25,7 @@ pub struct Stopped {
     pub(super) has_called: bool,
     /// What becomes of its call is decided, whatever signals come before its next one.
     pub(super) is_decided: bool,
-    pub(super) followed: Option<Followed>,
+    pub(super) surrogates: Vec<Arc<Surrogate>>,
 }
 
 pub(super) enum Next {
@@ -46,7 +48,7 @@ impl Stopped {
             has_changed: false,
             has_called: false,
             is_decided: false,
-            followed: None,
+            surrogates: Vec::new(),
         })
     }
 
@@ -164,9 +166,9 @@ impl Stopped {
         memory::write(self.tid, address, bytes).map(|()| address)
     }
 
-    /// Has the tracer step through the thread's next few calls.
-    pub fn follow(&mut self, followed: Followed) {
-        self.followed = Some(followed);
+    /// Has the tracer step through the thread's next calls, for `surrogate`.
+    pub fn follow(&mut self, surrogate: Arc<Surrogate>) {
+        self.surrogates.push(surrogate);
     }
 
     /// Has the thread make a call that guard traps, and that does nothing. Closed drafts are settled

@@ -2,9 +2,9 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::followed::{Followed, Then};
 use super::signals::{self, Earlier, Traps};
 use super::stopped::{Action, Next, Stopped};
+use super::surrogate::Followed;
 use crate::sys::ids::Tid;
 use crate::sys::notify::CallId;
 use crate::sys::ptrace::{self, Stop};
@@ -37,8 +37,7 @@ pub struct Traced {
     calling: Option<(Box<Stopped>, bool)>,
     /// See [`Stopped::is_decided`]. It stops at its next syscall, which ends that.
     is_decided: bool,
-    /// While there is one, the thread stops at each syscall.
-    followed: Option<Followed>,
+    followed: Followed,
     pub earlier: Earlier,
 }
 
@@ -66,9 +65,9 @@ impl Traced {
                 if !self.actions.is_empty() {
                     ptrace::interrupt(tid)?;
                 }
-                match self.followed {
-                    Some(_) => ptrace::step(tid, 0),
-                    None => ptrace::resume(tid, 0),
+                match self.followed.is_active() {
+                    true => ptrace::step(tid, 0),
+                    false => ptrace::resume(tid, 0),
                 }
                 .map(|()| Tracing::GoesOn)
             }
@@ -77,13 +76,10 @@ impl Traced {
     }
 
     fn follow(&mut self, tid: Tid, stop: Stop, traps: &Traps) {
-        let Some(mut followed) = self.followed.take().filter(|_| stop == Stop::Syscall) else {
-            return;
-        };
-        match followed.at_syscall(tid, traps) {
-            Then::Step => self.followed = Some(followed),
-            Then::Settle => self.actions.push(Box::new(Stopped::visit_guard)),
-            Then::LetRun => {}
+        if stop != Stop::Syscall {
+            self.followed = Followed::default();
+        } else if self.followed.is_active() && self.followed.at_syscall(tid, traps) {
+            self.actions.push(Box::new(Stopped::visit_guard));
         }
     }
 
@@ -166,7 +162,7 @@ impl Traced {
             return ptrace::detach(tid, signal).map(|()| Tracing::Ended);
         }
         self.is_decided = thread.is_decided || was_masked;
-        self.followed = thread.followed.take().or(self.followed.take());
+        self.followed.surrogates.append(&mut thread.surrogates);
         // The kernel restarts a call, or rejoins a group stop, only on its way to deliver a signal.
         // An interruption sends it that way even if another thread has taken the signal since.
         if was_masked || !self.actions.is_empty() {
@@ -174,7 +170,7 @@ impl Traced {
         }
         match stop {
             Stop::Group => ptrace::listen(tid),
-            _ if self.is_decided || self.followed.is_some() => ptrace::step(tid, signal),
+            _ if self.is_decided || self.followed.is_active() => ptrace::step(tid, signal),
             _ => ptrace::resume(tid, signal),
         }
         .map(|()| Tracing::GoesOn)
