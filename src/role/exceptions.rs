@@ -1,6 +1,5 @@
 //! The programs that guard makes exceptions for, such as git for its own steps.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use nix::time::ClockId;
@@ -81,8 +80,8 @@ pub fn is_update_check(caller: &dyn Caller, patterns: &[&str]) -> bool {
     let tool = line
         .strip_prefix("npm exec ")
         .and_then(|rest| rest.split(' ').next());
-    let home = || caller.variable("HOME").map(PathBuf::from);
-    tool.is_some_and(|tool| npx::has_package(tool, &caller.cwd(), home().as_deref()))
+    // For a package in its cache it asks the registry, and tries again for a minute if that fails.
+    tool.is_some_and(|tool| npx::has_package(tool, &caller.cwd(), None))
 }
 
 /// Whether `command`, which `starter` runs, is a step of the command `outer`, which `tool` carries
