@@ -75,6 +75,9 @@ impl<'a> Code<'a> {
         let programs = self.prepared.programs.iter();
         let on_path = programs.filter_map(|name| self.inheritance.program(name));
         for file in on_path.chain(self.prepared.code.clone()) {
+            // A script in Claude Code's directory for hooks may import its neighbours.
+            let directory = file.parent().filter(|it| it.ends_with(".claude/hooks"));
+            directory.inspect(|directory| workspace.protect_code(directory));
             workspace.protect_code(&file);
         }
     }
@@ -99,8 +102,9 @@ impl<'a> Code<'a> {
             return Some(format!("only Claude Code has a value for `{variable}`"));
         }
         // Without `jq`, the usual script finds every field empty, and allows.
-        let mut words = self.text.split(|it: char| !it.is_alphanumeric());
-        if words.any(|word| word == "jq") && !self.text.contains("-v jq") && !self.finds("jq") {
+        let runs_jq = |script: Prepared| script.programs.iter().any(|name| name == "jq");
+        let needs_jq = self.text.contains("jq") && !self.text.contains("-v jq");
+        if needs_jq && !self.finds("jq") && self.shell_scripts().any(runs_jq) {
             return Some("`jq` is not on the PATH".into());
         }
         let (program, script) = self.prepared.first.as_ref()?;
@@ -146,42 +150,41 @@ impl<'a> Code<'a> {
     /// A program of the hook's that might load code from its working directory. Only those that
     /// are known not to are passed over.
     pub fn loader(&self) -> Option<String> {
-        let mut commands = vec![self.prepared.script.as_str()];
-        for (path, text) in &self.scripts {
-            let language = interpreter_of(text).map(Path::new);
-            let is_shell = language.map_or_else(
-                || path.extension().is_none_or(|it| it == "sh" || it == "bash"),
-                |language| kinds::is_a("shell", language),
-            );
-            if is_shell {
-                commands.push(text);
-            } else if SPAWNING.iter().any(|word| text.contains(word)) {
-                return Some(path.file_name()?.to_string_lossy().into_owned());
-            }
+        let mut others = self.scripts.iter().filter(|script| !is_for_a_shell(script));
+        let spawning = others.find(|(_, text)| SPAWNING.iter().any(|word| text.contains(word)));
+        if let Some((path, _)) = spawning {
+            return Some(path.file_name()?.to_string_lossy().into_owned());
         }
-        commands
-            .into_iter()
-            .find_map(|command| self.loader_in(command))
+        let mut scripts = self.shell_scripts().enumerate();
+        scripts.find_map(|(position, script)| self.loader_in(script, position == 0))
     }
 
-    fn loader_in(&self, command: &str) -> Option<String> {
-        let lines = command
-            .lines()
-            .filter(|it| !it.trim_start().starts_with('#'));
-        let prepared = self.origin.prepare(&Vec::from_iter(lines).join("\n"));
-        let has_script = !self.scripts.is_empty() && command == self.prepared.script;
+    /// Its command, then those of its scripts that are for a shell.
+    fn shell_scripts(&self) -> impl Iterator<Item = Prepared> {
+        let scripts = self.scripts.iter().filter(|script| is_for_a_shell(script));
+        let texts = [&self.prepared.script].into_iter().chain(scripts.map(|(_, text)| text));
+        texts.map(|text| {
+            let lines = text.lines().filter(|it| !it.trim_start().starts_with('#'));
+            self.origin.prepare(&Vec::from_iter(lines).join("\n"))
+        })
+    }
+
+    fn loader_in(&self, script: Prepared, is_command: bool) -> Option<String> {
+        let interpreters = script.programs.iter().filter(|it| kinds::runs_code(it));
+        // An interpreter that is given a script looks for modules beside that.
+        let runs_script = is_command && !self.scripts.is_empty() && interpreters.count() == 1;
         let is_loader = |name: &&String| {
-            let is_plain = kinds::is_a("data", name) || kinds::is_a("plain", name);
-            // An interpreter that is given a script looks for modules beside that.
-            let runs_script = has_script && kinds::runs_code(name);
-            !is_plain && !runs_script && self.finds(name)
+            let is_plain = kinds::is_a("data", name)
+                || kinds::is_a("plain", name)
+                || runs_script && kinds::runs_code(name);
+            !is_plain && (self.finds(name) || ["source", ".", "eval"].contains(&name.as_str()))
         };
-        let unseen = prepared.code.iter().find(|file| {
+        let unseen = script.code.iter().find(|file| {
             !self.prepared.code.contains(file) && access(*file, AccessFlags::X_OK).is_ok()
         });
-        let loader = prepared.programs.iter().find(is_loader).cloned();
+        let loader = script.programs.iter().find(is_loader).cloned();
         loader
-            .or(prepared.relative)
+            .or(script.relative)
             .or(unseen.map(|file| file.display().to_string()))
     }
 
@@ -195,6 +198,13 @@ impl<'a> Code<'a> {
 
     pub fn changes_directory(&self) -> bool {
         self.prepared.programs.iter().any(|name| name == "cd")
+    }
+}
+
+fn is_for_a_shell((path, text): &(PathBuf, String)) -> bool {
+    match interpreter_of(text) {
+        Some(interpreter) => kinds::is_a("shell", interpreter),
+        None => path.extension().is_none_or(|it| it == "sh" || it == "bash"),
     }
 }
 

@@ -70,8 +70,8 @@ impl ToolCalls {
         if let Some(Request::Shell(command)) =
             shell::unfold(command, &self.context.workspace).first()
         {
-            self.seen
-                .started(command, caller, &self.context.launch, was_shown);
+            let covers = was_shown || self.is_helper(command);
+            self.seen.started(command, caller, &self.context.launch, covers);
         }
     }
 
@@ -86,12 +86,19 @@ impl ToolCalls {
         let Some(Request::Shell(command)) = parts.first() else {
             return None;
         };
-        if self.seen.cover(caller) || !launch.is_issued(command, caller, policy.profile.as_ref()) {
+        let profile = policy.profile.as_ref();
+        if self.is_helper(command) || self.seen.cover(caller) || !launch.is_issued(command, caller, profile) {
             return None;
         }
         let line = self.wrapper.line_of(command);
         let line = line.unwrap_or_else(|| command.to_string());
         Some(ToolCall::Command { line, parts })
+    }
+
+    /// An agent runs git for itself dozens of times. The model's commands go through a shell.
+    fn is_helper(&self, command: &Command) -> bool {
+        let profile = self.context.policy.profile.as_ref();
+        profile.is_some_and(|agent| agent.has_helper(&command.program))
     }
 
     fn write(&self, edit: &Edit, caller: &dyn Caller) -> Option<ToolCall> {
@@ -148,7 +155,9 @@ impl ToolCalls {
         } = &self.context;
         let matters = workspace.contains(&file.path)
             || places.of(file) == Place::Outside && (!is_read || workspace.in_home(&file.path));
-        matters && acts_for_model(&caller.program()) && !role::is_in_build(caller)
+        // Agents poll this to show the branch.
+        let is_polled = is_read && file.path.ends_with(".git/HEAD");
+        matters && !is_polled && acts_for_model(&caller.program()) && !role::is_in_build(caller)
     }
 }
 

@@ -254,7 +254,7 @@ impl<'a> Setup<'a> {
         }
         let limit = match event {
             _ if !is_foreign => return Ok(()),
-            Event::UserPromptSubmit => "sees only --task and what you type at guard's questions",
+            Event::UserPromptSubmit => "does not see what you type in the agent's terminal",
             Event::Stop => "runs when the agent exits, and cannot make it go on",
             _ if code.text.contains("transcript_path") => "gets an empty transcript",
             _ => return Ok(()),

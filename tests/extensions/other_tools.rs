@@ -25,12 +25,13 @@ fn a_project_s_settings_work_with_their_scripts() {
     );
     world.put(
         ".claude/hooks/lint.py",
-        "import json, re, sys
+        "import json, re, sys, neighbour
 call = json.load(sys.stdin)
 if call['tool_name'] == 'Bash' and re.match(r'grep\\b', call['tool_input']['command']):
     answer = {'hookEventName': call['hook_event_name'], 'permissionDecision': 'deny', 'permissionDecisionReason': 'use rg'}
     print(json.dumps({'hookSpecificOutput': answer}))",
     );
+    world.put(".claude/hooks/neighbour.py", "");
     world.native("chmod +x .claude/hooks/*; touch .frozen");
     let settings = json!({"model": "opus", "hooks": {"Notification": [], "PreToolUse": [
         {"matcher": "Edit, Write", "hooks": [{"type": "command", "command": "\"$CLAUDE_PROJECT_DIR\"/.claude/hooks/protect.sh"}]},
