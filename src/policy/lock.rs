@@ -88,6 +88,10 @@ impl Locks {
         }
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.modes.is_none() && self.keys.is_empty()
+    }
+
     /// Whether `mode` may be chosen.
     pub fn check_mode(&self, mode: Mode) -> Result<(), Locked> {
         match &self.modes {

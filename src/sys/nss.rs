@@ -35,6 +35,13 @@ pub fn home_directory() -> Option<std::path::PathBuf> {
     std::env::home_dir()
 }
 
+/// The home directory in the user's entry, whatever `HOME` says.
+pub fn home_of_account() -> Option<std::path::PathBuf> {
+    use_only_built_in_sources();
+    let user = nix::unistd::User::from_uid(nix::unistd::getuid());
+    Some(user.ok()??.dir)
+}
+
 /// What `open` makes of the first address of `host` that it succeeds with.
 pub fn first_that_works<T>(
     host: &str,

@@ -81,6 +81,7 @@ fn flags_hooks_and_a_live_switch_are_refused() {
         ),
         ("guard run --allow edit -- true", "--allow: `rules.allow`"),
         ("guard run --policy ci -- true", "is locked"),
+        ("guard policy allow 'shell(make)'", "`rules.allow` is locked"),
         (live, "locked to accept-edits, manual, plan"),
     ] {
         let outcome = shell(&world, script);
@@ -95,8 +96,9 @@ fn flags_hooks_and_a_live_switch_are_refused() {
 #[test]
 fn a_saved_approval_does_not_undo_a_lock() {
     let world = with_system_policy(SYSTEM);
-    let line = "git reset --hard";
+    let line = "rm -rf src";
     super::run_answering(&world, line, &[], &["approve --scope always"]);
+    world.put("src/new.txt", "work");
     assert_eq!(world.verdict(&[line]), "allow");
     let outcome = shell(&world, &format!("guard check '{line}'"));
     assert_eq!(outcome.status, 3);
@@ -118,4 +120,13 @@ fn a_lock_that_would_not_hold_is_an_error() {
     user_policy(&world, "[lock]\nkeys = ['records']");
     let outcome = world.guard(&["check", "ls"]);
     assert_holds(&outcome.stderr, &["only in /etc/guard/policy.toml"]);
+}
+
+#[test]
+fn another_home_does_not_undo_a_rule() {
+    let world = with_system_policy("rules.deny = ['read(~/notes/**)']\nlock.keys = ['rules']");
+    let account = format!("root:x:0:0::{}:/bin/sh\n", world.home.display());
+    world.put(world.root.join("etc/passwd"), account);
+    let outcome = shell(&world, "notes=~/notes/a; HOME=$OUT guard check --read $notes");
+    assert_eq!(outcome.status, 4, "{outcome:?}");
 }

@@ -1,8 +1,13 @@
 //! The system's policy, which alone can lock something.
 
+use std::os::unix::ffi::OsStrExt;
+
+use super::file::List;
 use super::layer::Stack;
-use crate::policy::Policy;
-use crate::workspace::Workspace;
+use crate::policy::{Entry, Policy, Rule};
+use crate::sys::nss;
+use crate::text::wildcard;
+use crate::workspace::{self, Workspace};
 
 impl Policy {
     /// Takes the locks of `stack`, whose other keys have been merged.
@@ -25,6 +30,9 @@ impl Policy {
             let defaults = Self::default().to_string();
             [defaults].into_iter().chain(texts).collect()
         });
+        if !self.locks.is_empty() {
+            self.restrict_in_own_home(workspace);
+        }
         if let Err(locked) = self.locks.check_saved_approvals() {
             if !self.answers.saved(true).is_empty() {
                 let notice = format!("what you allowed \"always\" does not apply: {locked}");
@@ -33,6 +41,26 @@ impl Policy {
             self.answers.bar_approvals(locked.to_string(), workspace)?;
         }
         Ok(())
+    }
+
+    /// With another `HOME`, the system's rules on `~` would leave the user's real files alone.
+    fn restrict_in_own_home(&mut self, workspace: &Workspace) {
+        let (rules, mut in_home) = (self.rules(), Vec::new());
+        for (list, set) in [(List::Ask, &rules.ask), (List::Deny, &rules.deny)] {
+            let entries = set.entries().iter().filter(|it| it.rule.to_string().contains("(~/"));
+            in_home.extend(entries.map(|entry| (list, entry.clone())));
+        }
+        let home = in_home.first().and_then(|_| nss::home_of_account());
+        let Some(home) = home.filter(|home| workspace.home != Some(workspace::resolve(home))) else {
+            return;
+        };
+        let start = format!("({}/", wildcard::escape(home.as_os_str().as_bytes(), "*?[{}"));
+        for (list, entry) in in_home {
+            let text = entry.rule.to_string().replacen("(~/", &start, 1);
+            if let Ok(rule) = Rule::parse(&text, workspace) {
+                self.add_rule(list, Entry { rule, ..entry }, workspace);
+            }
+        }
     }
 
     /// Fails if a later `stack` would undo a lock, or has one of its own.
