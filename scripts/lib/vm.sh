@@ -9,7 +9,7 @@ KERNEL_SUITE=${KERNEL_SUITE:-bookworm}
 # Emulation wants an optimised guard, but not the minutes that the last few percent take to build.
 export CARGO_PROFILE_RELEASE_LTO=off
 # What the tests run, besides Debian's essential packages.
-readonly GUEST_PACKAGES=busybox-static,curl,gcc,git,iproute2,kmod,libc6-dev,make,mawk,mount,netbase,procps,python3,redis-server,strace
+readonly GUEST_PACKAGES=busybox-static,curl,gcc,git,iproute2,jq,kmod,libc6-dev,make,mawk,mount,netbase,openssh-client,procps,python3,redis-server,strace
 
 # debian_tree NAME OPTION... SUITE: unpacks packages into $CACHE/NAME, once. None of their scripts runs.
 debian_tree() {

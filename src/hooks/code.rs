@@ -162,7 +162,9 @@ impl<'a> Code<'a> {
     /// Its command, then those of its scripts that are for a shell.
     fn shell_scripts(&self) -> impl Iterator<Item = Prepared> {
         let scripts = self.scripts.iter().filter(|script| is_for_a_shell(script));
-        let texts = [&self.prepared.script].into_iter().chain(scripts.map(|(_, text)| text));
+        let texts = [&self.prepared.script]
+            .into_iter()
+            .chain(scripts.map(|(_, text)| text));
         texts.map(|text| {
             let lines = text.lines().filter(|it| !it.trim_start().starts_with('#'));
             self.origin.prepare(&Vec::from_iter(lines).join("\n"))

@@ -71,7 +71,8 @@ impl ToolCalls {
             shell::unfold(command, &self.context.workspace).first()
         {
             let covers = was_shown || self.is_helper(command);
-            self.seen.started(command, caller, &self.context.launch, covers);
+            self.seen
+                .started(command, caller, &self.context.launch, covers);
         }
     }
 
@@ -87,7 +88,10 @@ impl ToolCalls {
             return None;
         };
         let profile = policy.profile.as_ref();
-        if self.is_helper(command) || self.seen.cover(caller) || !launch.is_issued(command, caller, profile) {
+        if self.is_helper(command)
+            || self.seen.cover(caller)
+            || !launch.is_issued(command, caller, profile)
+        {
             return None;
         }
         let line = self.wrapper.line_of(command);

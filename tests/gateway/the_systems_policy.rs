@@ -81,7 +81,10 @@ fn flags_hooks_and_a_live_switch_are_refused() {
         ),
         ("guard run --allow edit -- true", "--allow: `rules.allow`"),
         ("guard run --policy ci -- true", "is locked"),
-        ("guard policy allow 'shell(make)'", "`rules.allow` is locked"),
+        (
+            "guard policy allow 'shell(make)'",
+            "`rules.allow` is locked",
+        ),
         (live, "locked to accept-edits, manual, plan"),
     ] {
         let outcome = shell(&world, script);
@@ -127,6 +130,9 @@ fn another_home_does_not_undo_a_rule() {
     let world = with_system_policy("rules.deny = ['read(~/notes/**)']\nlock.keys = ['rules']");
     let account = format!("root:x:0:0::{}:/bin/sh\n", world.home.display());
     world.put(world.root.join("etc/passwd"), account);
-    let outcome = shell(&world, "notes=~/notes/a; HOME=$OUT guard check --read $notes");
+    let outcome = shell(
+        &world,
+        "notes=~/notes/a; HOME=$OUT guard check --read $notes",
+    );
     assert_eq!(outcome.status, 4, "{outcome:?}");
 }

@@ -16,6 +16,8 @@ const HEAD: &str = r#"<!doctype html>
 "#;
 /// Past so many rows of each kind, the timeline only counts them, so that a browser stays quick.
 const MOST_ROWS: u64 = 3000;
+/// With more rows that were quietly allowed, those start hidden.
+const MOST_QUIET_ROWS: u64 = 200;
 /// Allowed changes in a row, beyond which they are only counted.
 const UNFOLDED: u64 = 12;
 /// A file with more lines of diff, or after so many files, starts closed.
@@ -143,8 +145,13 @@ fn timeline(run: &Run) -> anyhow::Result<String> {
         rows.add(&entry, &wording);
     }
     rows.unfold();
+    let checked = if rows.counts[1] > MOST_QUIET_ROWS {
+        " checked"
+    } else {
+        ""
+    };
     Ok(format!(
-        "<input type=checkbox id=brief> <label for=brief>Hide what was allowed with nothing against it</label>\n\
+        "<input type=checkbox id=brief{checked}> <label for=brief>Hide what was allowed with nothing against it</label>\n\
         <div class=timeline>\n{}</div>\n",
         rows.html
     ))

@@ -47,14 +47,21 @@ impl Policy {
     fn restrict_in_own_home(&mut self, workspace: &Workspace) {
         let (rules, mut in_home) = (self.rules(), Vec::new());
         for (list, set) in [(List::Ask, &rules.ask), (List::Deny, &rules.deny)] {
-            let entries = set.entries().iter().filter(|it| it.rule.to_string().contains("(~/"));
+            let entries = set
+                .entries()
+                .iter()
+                .filter(|it| it.rule.to_string().contains("(~/"));
             in_home.extend(entries.map(|entry| (list, entry.clone())));
         }
         let home = in_home.first().and_then(|_| nss::home_of_account());
-        let Some(home) = home.filter(|home| workspace.home != Some(workspace::resolve(home))) else {
+        let Some(home) = home.filter(|home| workspace.home != Some(workspace::resolve(home)))
+        else {
             return;
         };
-        let start = format!("({}/", wildcard::escape(home.as_os_str().as_bytes(), "*?[{}"));
+        let start = format!(
+            "({}/",
+            wildcard::escape(home.as_os_str().as_bytes(), "*?[{}")
+        );
         for (list, entry) in in_home {
             let text = entry.rule.to_string().replacen("(~/", &start, 1);
             if let Ok(rule) = Rule::parse(&text, workspace) {
