@@ -15,6 +15,7 @@ use crate::workspace::below;
 #[serde(deny_unknown_fields)]
 struct Known {
     words: Vec<String>,
+    labels: Vec<String>,
     hosts: Vec<String>,
 }
 
@@ -71,7 +72,10 @@ pub fn includes(
 
 fn is_collector(host: &str) -> bool {
     let mut before_domain = host.rsplit('.').skip(2);
-    before_domain.any(is_telling) || KNOWN.hosts.iter().any(|pattern| fits(pattern, host))
+    let first = before_domain.clone().last();
+    KNOWN.labels.iter().any(|label| Some(&**label) == first)
+        || before_domain.any(is_telling)
+        || KNOWN.hosts.iter().any(|pattern| fits(pattern, host))
 }
 
 /// `chrome_crashpad_handler`, or a package's `telemetry/flush.js`. The project's own code may be
@@ -109,10 +113,10 @@ mod tests {
 
     #[test]
     fn collectors_are_known_by_a_label_or_by_name() {
-        let collectors = "telemetry.nextjs.org incoming.telemetry.mozilla.org o1.ingest.sentry.io \
+        let collectors = "version.pm2.io telemetry.nextjs.org incoming.telemetry.mozilla.org o1.ingest.sentry.io \
             crash-reports.example.com cli-update-check.example.org checkpoint-api.hashicorp.com";
         assert!(collectors.split_whitespace().all(is_collector));
-        let others = "sentry.io telemetry.com opentelemetry.io docs.opentelemetry.io \
+        let others = "sentry.io version.com telemetry.com opentelemetry.io docs.opentelemetry.io \
             analytics.googleapis.com updates.jenkins.io registry.npmjs.org";
         assert!(!others.split_whitespace().any(is_collector));
     }
