@@ -24,7 +24,7 @@ pub use terminal::rescue as rescue_terminal;
 use crate::gateway::{Answer, By, Gateway, Question};
 
 use crate::request::Caller;
-use control::{OnMode, Server};
+use control::{Note, Server};
 use editor::{Editor, Handover};
 use queue::Queue;
 use terminal::{AgentTerminal, Console, Done, Order};
@@ -54,7 +54,7 @@ pub struct Settings {
     pub run: String,
     /// The run's directory, which holds the control socket.
     pub directory: PathBuf,
-    pub on_mode: OnMode,
+    pub note: Note,
     pub history: Arc<dyn History>,
     /// Set if an editor drives the agent.
     pub editor: Option<editor::Settings>,
@@ -103,7 +103,7 @@ impl Approver {
             &settings.directory,
             &queue,
             gateway,
-            settings.on_mode,
+            settings.note,
             settings.history,
         )
         .with_context(|| {
@@ -155,14 +155,15 @@ impl Approver {
 
     /// Blocks the calling thread until there is an answer. `settled` says whether another answer or
     /// a new mode has decided the request meanwhile; then the question is dropped and the result is
-    /// `None`.
+    /// `None`. `announce` is called once for each question, however many callers share it.
     pub fn ask(
         &self,
         question: &Question,
         caller: &dyn Caller,
         settled: &dyn Fn() -> bool,
+        announce: &dyn Fn(&Details),
     ) -> Option<Answer> {
-        self.queue.ask(question, caller, settled)
+        self.queue.ask(question, caller, settled, announce)
     }
 
     /// Whether an editor drives the agent.

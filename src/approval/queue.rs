@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, Once};
 
 use super::control::protocol;
 use super::details::{self, Details};
@@ -37,6 +37,7 @@ pub struct Posted {
     pub line: Arc<str>,
     fingerprint: blake3::Hash,
     deadline: Option<Instant>,
+    announced: Once,
 }
 
 impl Posted {
@@ -46,6 +47,7 @@ impl Posted {
         Self {
             fingerprint: blake3::hash(line.as_bytes()),
             deadline: None,
+            announced: Once::new(),
             details,
             line,
         }
@@ -189,11 +191,13 @@ impl Queue {
         question: &Question,
         caller: &dyn Caller,
         settled: &dyn Fn() -> bool,
+        announce: &dyn Fn(&Details),
     ) -> Option<Answer> {
         let posted = match self.post(question, caller) {
             Ok(posted) => posted,
             Err(refusal) => return Some(refusal),
         };
+        posted.announced.call_once(|| announce(&posted.details));
         let answer = self.wait(&posted, caller, settled);
         let mut state = self.state.lock();
         if let Some(entry) = state.entry(&posted) {
@@ -247,6 +251,7 @@ impl Queue {
             line,
             fingerprint,
             deadline,
+            announced: Once::new(),
         });
         state.entries.push(Entry {
             posted: posted.clone(),

@@ -103,6 +103,19 @@ impl Hooks {
         self.send(self.prompt(text));
     }
 
+    /// `request` waits for a person. `question` is what front ends are shown, and `what` its subject.
+    pub fn asked(&self, request: &Request, caller: &dyn Caller, what: &str, question: Value) {
+        self.send(
+            self.table
+                .tool_firing(Event::PermissionRequest, request.tool(), || {
+                    let mut details = call::details(request, caller);
+                    details["message"] = format!("guard asks: {what}").into();
+                    details["question"] = question;
+                    details
+                }),
+        );
+    }
+
     /// A request was carried out, or failed or was denied for the reason given. Called before the
     /// caller goes on, so it must not wait.
     pub fn settled(&self, request: &Request, caller: &dyn Caller, outcome: Result<(), &str>) {

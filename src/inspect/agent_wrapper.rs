@@ -48,6 +48,12 @@ impl AgentWrapper {
         }
     }
 
+    /// Whether the shell `command` has the form in which the agent runs its model's commands.
+    pub fn may_wrap(&self, command: &Command) -> bool {
+        let script = command.argv.last().map(|script| script.to_string_lossy());
+        self.pattern.is_none() || script.is_some_and(|script| self.unwrapped(&script).is_some())
+    }
+
     /// Leaves only the model's line in the script of `command`.
     pub fn strip(&self, command: &mut Command) {
         if let Some(script) = command.argv.last_mut()

@@ -11,6 +11,7 @@ use super::load::file::{LARGEST, List};
 use super::saved::store::Store;
 use super::saved::{files, trust};
 use super::{Options, Policy, Rule, embedded};
+use crate::debug::OrLog;
 use crate::text;
 use crate::workspace::{self, Workspace};
 
@@ -126,7 +127,12 @@ fn is_policy(list: List, text: &str) -> bool {
 fn restore(path: &Path, old: Option<&[u8]>) -> anyhow::Result<()> {
     match old {
         Some(old) => files::replace(path, old),
-        None => Ok(std::fs::remove_file(path)?),
+        None => {
+            std::fs::remove_file(path)?;
+            // An empty `.guard` would count as one that is not trusted.
+            std::fs::remove_dir(path.parent().unwrap_or(path)).or_log();
+            Ok(())
+        }
     }
 }
 

@@ -61,6 +61,10 @@ pub trait Caller {
     /// goes on.
     fn will_wait(&self);
 
+    /// Writes a line to its stderr, where that takes no wait and its call can stay as it is.
+    #[doc(hidden)]
+    fn tell(&self, _line: &str) {}
+
     /// Whether no process made the request, so that nothing will be carried out: `guard check`
     /// asks.
     fn is_hypothetical(&self) -> bool {

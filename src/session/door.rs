@@ -8,6 +8,7 @@ use nix::errno::Errno;
 
 use super::denial::{CANNOT_RUN, Denial};
 use super::lifecycle::Session;
+use crate::approval::Details;
 use crate::gateway::{Answer, By, Decision, Verdict};
 use crate::inspect::{Finding, Level, content, secret_files};
 use crate::request::{Caller, Command, Edit, File, FileId, Kind, Op, Request, Stage};
@@ -335,6 +336,7 @@ impl<'a> Door<'a> {
                 denial.name_step(&step);
             }
         }
+        self.keep_if_unread(request, &denial);
         let is_exec = matches!(
             request,
             Request::Shell(Command {
@@ -358,17 +360,26 @@ impl<'a> Door<'a> {
             hooks,
             ..
         } = &**self.session;
+        if verdict.decision != Decision::Ask {
+            return verdict;
+        }
+        self.caller.will_wait();
+        let waiting = self.begin_waiting(request, &verdict);
+        let announce = |details: &Details| {
+            if let Some(hooks) = hooks {
+                let (what, question) = (details.what.join("; "), serde_json::json!(details));
+                hooks.asked(request, self.caller, &what, question);
+            }
+        };
         while verdict.decision == Decision::Ask {
-            self.caller.will_wait();
             let question = gateway.question(request, &verdict, self.caller);
             let judge = || gateway.judge_again(request, &verdict, self.caller);
             let Some(_asking) = gateway.begin_asking(&question, self.caller) else {
                 verdict = judge();
                 continue;
             };
-            let Some(answer) = approver.ask(&question, self.caller, &|| {
-                judge().decision != Decision::Ask
-            }) else {
+            let is_settled = || judge().decision != Decision::Ask;
+            let Some(answer) = approver.ask(&question, self.caller, &is_settled, &announce) else {
                 verdict = judge();
                 continue;
             };
@@ -383,6 +394,9 @@ impl<'a> Door<'a> {
                 hooks.prompt_submitted(message);
             }
             verdict = answered(verdict, &answer);
+        }
+        if let Some(waiting) = waiting {
+            self.end_waiting(waiting, &verdict);
         }
         verdict
     }

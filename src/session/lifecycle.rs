@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use super::editor::{self, Followers};
 use super::records::Records;
 use super::secret_hosts::SecretHosts;
+use super::untold::Untold;
 use crate::approval::{self, Approver, AskVia};
 use crate::audit::report::Reports;
 use crate::audit::{Ending, Log, Run, Summary};
@@ -42,6 +43,7 @@ pub struct Session {
     /// The process and the line of the latest refused exec.
     pub(super) refused_exec: Mutex<(u32, Option<String>)>,
     secret_hosts: Arc<SecretHosts>,
+    pub(super) untold: Untold,
     run: Run,
     reports: Reports,
     quiet: bool,
@@ -184,7 +186,7 @@ impl Session {
             timeout: settings.ask_timeout,
             run: run.id.clone(),
             directory: run.directory.clone(),
-            on_mode: Box::new(move |pid, id, text| on_change.note(pid, id, text)),
+            note: Box::new(move |pid, id, text| on_change.note(pid, id, text)),
         };
         let approver = Approver::open(approver, &gateway)?;
         if let Some(hooks) = &hooks {
@@ -205,6 +207,7 @@ impl Session {
                 reports,
                 quiet,
                 refused_exec,
+                untold: Untold::default(),
                 trust,
                 wire,
                 secret_hosts,

@@ -17,6 +17,7 @@ mod secret_hosts;
 mod secret_variables;
 mod traffic;
 mod trust;
+mod untold;
 
 pub use containers::handling_of as container_handling;
 pub use denial::Denial;

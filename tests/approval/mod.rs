@@ -8,6 +8,7 @@ mod screen;
 mod socket;
 pub mod terminal;
 mod turns;
+mod watch;
 
 use std::path::PathBuf;
 use std::process::Child;

@@ -12,7 +12,11 @@ struct LiveRun(Child, BufReader<ChildStdout>);
 impl LiveRun {
     fn start(world: &World, options: &[&str]) -> Self {
         let shell = world.program("while read -r line; do (eval \"$line\"); echo $?; done");
-        let mut child = world.start(&world.guarded(&shell, options));
+        Self::of(world, &shell, options)
+    }
+
+    fn of(world: &World, program: &[String], options: &[&str]) -> Self {
+        let mut child = world.start(&world.guarded(program, options));
         let output = BufReader::new(child.stdout.take().unwrap());
         let mut run = Self(child, output);
         assert!(run.succeeds("true"));
@@ -181,4 +185,18 @@ fn inside_a_run_the_users_commands_say_so_and_cause_no_denial() {
         world.assert_quiet();
     }
     assert_verdicts(&world, &[("--edit ~/a", "ask")]);
+}
+
+#[test]
+fn rules_from_the_agents_sandbox_outlast_a_change_to_its_settings() {
+    let world = World::new();
+    let settings = r#"{"sandbox": {"enabled": true, "filesystem": {"denyWrite": ["./b"]}}}"#;
+    let settings = world.put(".claude/settings.json", settings);
+    let script = "#!/bin/bash\nwhile read -r line; do sh -c \"$line\"; echo $?; done";
+    let mut run = LiveRun::of(&world, &[world.install("claude", script)], &[]);
+    assert!(!run.succeeds("echo >b"));
+    std::fs::remove_file(settings).unwrap();
+    world.guard(&["policy", "reload"]).succeeded();
+    assert!(run.succeeds("echo >c") && !run.succeeds("echo >b"));
+    world.finish(run.0, "");
 }

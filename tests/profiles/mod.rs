@@ -8,6 +8,7 @@ mod probes;
 mod providers;
 mod refusals;
 mod state;
+mod untold;
 
 use crate::support::{Outcome, World};
 

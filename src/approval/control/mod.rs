@@ -10,4 +10,4 @@ pub mod watch;
 
 pub use self::access::{SUPERVISOR_THREAD, is_inside_a_run};
 pub use client::Client;
-pub(super) use server::{Note as OnMode, Server};
+pub(super) use server::{Note, Server};

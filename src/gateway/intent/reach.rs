@@ -230,7 +230,9 @@ fn tree_of_file(
     workspace: &Workspace,
 ) -> Option<Tree> {
     let is_mild = !intent.needs_confirmation() || intent.confirms_only("shared.");
-    match intent.part {
+    match &intent.part {
+        // A serial port and the keyboard have one directory, and nothing else in common.
+        Request::Edit(edit) if edit.file.is_char_device() => None,
         Request::Edit(_) | Request::Read(_) if is_mild => Tree::around(path, caller, workspace),
         _ => Some(Tree::at(path.parent()?, workspace)),
     }

@@ -15,6 +15,7 @@ pub enum Event {
     AfterShellExecution,
     BeforeReadFile,
     AfterFileEdit,
+    PermissionRequest,
     SubagentStart,
     SubagentStop,
 }
@@ -27,7 +28,6 @@ impl Event {
     pub const FOREIGN: &[&str] = &[
         "PreToolUseResult",
         "Notification",
-        "PermissionRequest",
         "PreCompact",
         "PostCompact",
         "Setup",
@@ -69,7 +69,10 @@ impl Event {
     pub fn is_about_a_tool(self) -> bool {
         matches!(
             self,
-            Self::PreToolUse | Self::PostToolUse | Self::PostToolUseFailure
+            Self::PreToolUse
+                | Self::PostToolUse
+                | Self::PostToolUseFailure
+                | Self::PermissionRequest
         )
     }
 }

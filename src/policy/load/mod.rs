@@ -13,6 +13,7 @@ use anyhow::{Context, bail};
 
 use self::layer::{Layer, Stack};
 use super::collector::HEADERS_VARIABLE;
+use super::profile::sandbox_source;
 use super::rule::Name;
 use super::saved::trust;
 use super::secrets::Declared;
@@ -121,7 +122,7 @@ impl Policy {
         profile: &Profile,
         workspace: &Workspace,
     ) -> anyhow::Result<()> {
-        let source: Arc<str> = format!("the sandbox of {}", profile.name).into();
+        let source = sandbox_source(profile);
         if let Some(replacement) = profile.replace_sandbox(workspace)? {
             if let Some(mode) = replacement
                 .mode

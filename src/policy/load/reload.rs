@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::ensure;
 
 use super::file::List;
+use crate::policy::profile::sandbox_source;
 use crate::policy::{NEEDS_READS, Policy};
 use crate::request::Tool;
 use crate::workspace::Workspace;
@@ -17,8 +18,10 @@ impl Policy {
     /// the user has asked for it `with_workspace`.
     pub fn reload(&self, workspace: &Workspace, with_workspace: bool) -> anyhow::Result<()> {
         let mut origins = self.origins.lock();
-        let profile = self.profile.as_ref();
-        let mut fresh = Self::load_layers(&origins.options, workspace, profile, with_workspace)?;
+        let mut fresh = Self::load_layers(&origins.options, workspace, None, with_workspace)?;
+        // These come from the agent's own settings, which it may have changed since.
+        let sandbox = self.profile.as_ref().map(sandbox_source);
+        self.copy_rules(sandbox.as_slice(), &mut fresh);
         if !with_workspace {
             self.copy_rules(&origins.of_workspace, &mut fresh);
         }

@@ -54,6 +54,11 @@ struct Needs {
     secrets: Vec<&'static str>,
 }
 
+/// The origin of the rules that take the place of an agent's own sandbox.
+pub(super) fn sandbox_source(profile: &Profile) -> std::sync::Arc<str> {
+    format!("the sandbox of {}", profile.name).into()
+}
+
 impl Profile {
     /// Reads the user's own profiles, which the other functions then know too.
     pub fn load_own(workspace: &Workspace) -> anyhow::Result<()> {

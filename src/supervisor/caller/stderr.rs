@@ -1,14 +1,10 @@
 //! Writes a denial's line to the caller's stderr, so that a model learns why and stops retrying. A
 //! stderr that is full or has no reader gets no line: the caller must neither hang nor die of it.
 
-use std::os::fd::AsFd;
-
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-
-use super::thread::Thread;
+use super::thread::{Thread, write_for};
 use crate::debug::OrLog;
+use crate::request::Caller;
 use crate::session::Denial;
-use crate::supervisor::serve::Result;
 use crate::supervisor::trace::Stopped;
 use crate::sys::registers::Syscall;
 
@@ -51,14 +47,16 @@ pub fn remark(thread: &Thread, line: &str) {
     }
 }
 
-fn write_for(thread: &Thread, line: &[u8]) -> Result<()> {
-    let stderr = thread.duplicate(libc::STDERR_FILENO)?;
-    if poll(
-        &mut [PollFd::new(stderr.as_fd(), PollFlags::POLLOUT)],
-        PollTimeout::ZERO,
-    )? == 1
-    {
-        thread.blocking(|| nix::unistd::write(&stderr, line))?;
+/// Writes `lines` to the stderr of a thread whose exec is yet to be judged. Returns true if that has
+/// ended the call, which the thread then makes again.
+pub fn tell_before_exec(thread: &Thread, lines: String) -> nix::Result<bool> {
+    let pending = thread.pending;
+    if thread.callers.features.pidfd_getfd || pending.server.tracer.adopt(thread.tid).is_err() {
+        thread.tell(&lines);
+        return Ok(false);
     }
-    Ok(())
+    pending.answer_then(-i64::from(libc::EINTR), move |thread| {
+        thread.write_to_stderr(lines, Stopped::restart)
+    })?;
+    Ok(true)
 }

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::resource::Resource;
 
 use super::fd_cache::{self, Handle};
@@ -14,6 +15,7 @@ use super::identity::Identities;
 use super::memory::Memory;
 use super::process::{cwd_of, variables};
 use super::umask::{self, Umasks};
+use crate::debug::OrLog;
 use crate::request::{self, Caller};
 use crate::supervisor::features::Features;
 use crate::supervisor::process::{Membership, Processes};
@@ -311,6 +313,19 @@ impl<'a> Thread<'a> {
     }
 }
 
+/// Writes to the stderr of `thread`, unless that is full or has no reader.
+pub(super) fn write_for(thread: &Thread, line: &[u8]) -> Result<()> {
+    let stderr = thread.duplicate(libc::STDERR_FILENO)?;
+    if poll(
+        &mut [PollFd::new(stderr.as_fd(), PollFlags::POLLOUT)],
+        PollTimeout::ZERO,
+    )? == 1
+    {
+        thread.blocking(|| nix::unistd::write(&stderr, line))?;
+    }
+    Ok(())
+}
+
 impl Caller for Thread<'_> {
     fn pid(&self) -> u32 {
         self.process().0
@@ -350,6 +365,12 @@ impl Caller for Thread<'_> {
 
     fn is_waiting(&self) -> bool {
         self.pending.is_waiting()
+    }
+
+    fn tell(&self, line: &str) {
+        if self.callers.features.pidfd_getfd {
+            write_for(self, line.as_bytes()).or_log();
+        }
     }
 
     fn will_wait(&self) {

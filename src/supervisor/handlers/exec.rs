@@ -92,6 +92,11 @@ fn exec(call: &Call, base: RawFd, first: usize, flags: i32) -> Outcome {
         },
         ..Command::default()
     });
+    if let Some(lines) = call.door.untold_for(&request)
+        && stderr::tell_before_exec(call.caller, lines)?
+    {
+        return Ok(Reply::Sent);
+    }
     call.decide(&request)?;
     if let Some(line) = call.door.offer_secrets(&request).map_err(Error::Denied)? {
         stderr::remark(call.caller, &line);
