@@ -28,6 +28,7 @@ Examples:
   guard check --mode manual --edit src/new.rs
   guard check --allow 'egress(*.github.com:443)' --egress api.github.com:443
   guard check --allow 'read(./.env) by pytest' --by pytest --read .env
+  guard check --container 'mount ~/data'
   echo '{\"command\": \"rm -rf src\"}' | guard check --batch";
 
 /// Say what guard would do with a command, a file or a destination, and why; nothing runs
@@ -63,6 +64,9 @@ struct Subject {
     /// Say whether the program of --by gets the real value of this secret
     #[arg(long, value_name = "NAME")]
     secret: Option<String>,
+    /// Judge an action of a container request, such as 'run postgres:16' or 'mount ~/data'
+    #[arg(long, value_name = "ACTION")]
+    container: Option<String>,
     /// Judge one {"command": ...} for each line of stdin, and print one verdict for each
     #[arg(long)]
     batch: bool,
@@ -129,6 +133,9 @@ impl Checker {
             Request::Read(self.file(&path))
         } else if let Some(path) = subject.edit {
             Request::Edit(Edit::writing(self.file(&path)))
+        } else if let Some(text) = subject.container {
+            let action = policy::parse_action(&text, &self.context.workspace);
+            Request::Container(action.map_err(|why| anyhow!("--container {text}: {why}"))?.into())
         } else if let Some(text) = subject.egress {
             Request::Egress(
                 self.destination(&text)
