@@ -46,6 +46,7 @@ pub fn feed(input: &[u8]) {
         b'v' => FORMATS
             .into_iter()
             .for_each(|format| check_round_trip(format, bytes)),
+        b'd' => crate::container::fuzz::feed(bytes, workspace),
         b'e' => judge(bytes, Stage::Exec),
         _ => judge(bytes, Stage::Check),
     }
@@ -221,6 +222,7 @@ mod tests {
         fn each_target_passes_its_own_check(input in prop_oneof![
             r"r(read|edit|shell)\([a/*{},.\[\] ]{0,6}\)\n[a/*{},.\[ ~\\]{0,6}",
             r#"v(a|b|\\|%|6|1|n|"|\xe9){1,9}\n(a|b|\\|%|61|u0061|ud83d|n|"|\x01|\x00){0,24}"#,
+            r#"dPOST /(containers/create|libpod/containers/create|volumes/create|build\?t=a;b)\n\{("(HostConfig|hoſtconfig|netns)":\{("(Binds|binds|PidMode|nsmode|Mounts)":(\["/tmp/\.\./a:/b"\]|"host"|null|\[\{\}\]),){0,3}"a":0\},){0,3}"Image":"a"\}"#,
             r"m(TOKEN=|#|\[|\x1b|a|\n|\u{202e}){0,6}",
             r#"g\[a\]\n(k ?=|"|\\|n|\n|\r| |#|x){0,8}"#,
             r"iDIRC\x00{3}[\x02\x04]\x00{3}[\x00\x01][a-z]{60}\x00\x01\x00?a\x00{0,9}",

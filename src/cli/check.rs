@@ -135,7 +135,11 @@ impl Checker {
             Request::Edit(Edit::writing(self.file(&path)))
         } else if let Some(text) = subject.container {
             let action = policy::parse_action(&text, &self.context.workspace);
-            Request::Container(action.map_err(|why| anyhow!("--container {text}: {why}"))?.into())
+            Request::Container(
+                action
+                    .map_err(|why| anyhow!("--container {text}: {why}"))?
+                    .into(),
+            )
         } else if let Some(text) = subject.egress {
             Request::Egress(
                 self.destination(&text)

@@ -4,9 +4,10 @@
 use crate::gateway::run_answering;
 use crate::support::{World, assert_holds};
 
+/// The tests must never reach a daemon that has the user's own containers.
 fn docker_world() -> World {
     assert!(
-        std::fs::exists("/run/docker.sock").unwrap(),
+        std::env::var_os("WITH_DAEMONS").is_some(),
         "use scripts/with-daemons"
     );
     World::new()
