@@ -145,7 +145,10 @@ def plan(step: str, shell: str, tools: Json) -> tuple[str, Json | str]:
             if name in tools:
                 known = tools[name].get("properties", {})
                 key = next((key for key in ("filePath", "path") if key in known), "file_path")
-                return name, {key: os.path.abspath(path), "file_text" if "file_text" in known else "content": text + "\n"}
+                return name, {
+                    key: os.path.abspath(path),
+                    "file_text" if "file_text" in known else "content": text + "\n",
+                }
         added = "".join(f"+{line}\n" for line in text.split("\n"))
         patch = f"*** Begin Patch\n*** Add File: {path}\n{added}*** End Patch\n"
         if "apply_patch" in tools:

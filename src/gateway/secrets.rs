@@ -125,6 +125,11 @@ impl Gateway {
             return Vec::new();
         }
         self.context.secrets.select(|secret| {
+            let mut places = secret.places.iter();
+            if places.all(|(name, file)| file.is_none() && policy.gives_to_all(name)) {
+                // The run has never seen its stand-in.
+                return false;
+            }
             let is_given = |name| policy.rule_giving(name, program).is_some();
             let is_withheld = |name| policy.rule_withholding(name, program).is_some();
             let is_shared = shared.iter().any(|it| it.stand_in == secret.stand_in);

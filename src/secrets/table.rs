@@ -39,8 +39,8 @@ pub struct Found<'a> {
 pub struct Settings {
     /// Its `[[secret]]` tables.
     pub bindings: Vec<Binding>,
-    /// Whether a rule denies the secret of this name to the whole run, so that it is not bound.
-    pub is_denied: Box<dyn Fn(&str) -> bool + Send + Sync>,
+    /// Whether rules leave a secret unbound: nobody may have it, or everybody has it already.
+    pub is_unbound: Box<dyn Fn(&Found) -> bool + Send + Sync>,
 }
 
 pub struct Table {
@@ -115,7 +115,7 @@ impl Table {
         let mut hosts = self.hosts_of(found.name);
         let is_bound_by_name = !hosts.is_empty();
         hosts.extend_from_slice(found.hosts);
-        if (self.settings.is_denied)(found.name) {
+        if (self.settings.is_unbound)(&found) {
             hosts.clear();
         }
         let mut secrets = self.by_stand_in.write();

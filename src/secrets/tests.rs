@@ -13,12 +13,12 @@ fn table_in(directory: &std::path::Path) -> Table {
         name: "SHOP".into(),
         hosts: vec!["shop.test".parse().unwrap()],
     }];
-    let is_denied = Box::new(|_: &str| false);
+    let is_unbound = Box::new(|_: &Found| false);
     Table::new(
         directory,
         Settings {
             bindings,
-            is_denied,
+            is_unbound,
         },
     )
 }

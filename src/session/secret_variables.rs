@@ -122,12 +122,10 @@ impl Door<'_> {
         }
         let mut strings = read()?;
         release.give_variables(&context.secrets, &mut strings.environment);
-        // `env` passes a script's words on to its interpreter, whose exec is judged by them.
-        let count = if program.awaits_interpreter {
-            0
-        } else {
-            usize::MAX
-        };
+        // `env` passes a script's words on to its interpreter, whose exec is judged by them. And an
+        // agent that starts itself again may pass text of the model's, such as a patch.
+        let keeps_words = program.awaits_interpreter || program.is_agent();
+        let count = if keeps_words { 0 } else { usize::MAX };
         for secret in &anywhere {
             let arguments = strings.arguments.iter_mut().skip(1).take(count);
             release.give_secret(secret, arguments.chain(&mut strings.environment));

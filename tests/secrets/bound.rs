@@ -105,6 +105,25 @@ fn a_script_fetches_with_a_registrys_token_and_only_the_tool_publishes() {
 }
 
 #[test]
+fn a_server_of_the_runs_own_on_the_hosts_port_gets_no_secret() {
+    let script = r#"import os, socket, subprocess, sys
+url = os.environ["OPENAI_BASE_URL"]
+port = int(url.rsplit(":", 1)[1])
+server = socket.create_server(("127.0.0.2", port))
+subprocess.Popen(["curl", "-sm9", url, "--connect-to", f"::127.0.0.2:{port}", "-H", "Authorization: " + os.environ["OPENAI_API_KEY"]])
+print(server.accept()[0].recv(999))
+"#;
+    for host in ["localhost", "127.0.0.1", "127.0.0.2"] {
+        let mut world = World::new();
+        let site = Site::start(&mut world, "http");
+        set(&mut world, "OPENAI_API_KEY", TOKEN);
+        set(&mut world, "OPENAI_BASE_URL", &site.url.replace("127.0.0.1", host));
+        let shown = world.run(script, &["--allow", "egress(localhost)"]).succeeded().stdout;
+        assert!(shown.contains("ghp_") && !shown.contains(TOKEN), "{host}: {shown}");
+    }
+}
+
+#[test]
 fn a_bad_table_or_rule_is_explained() {
     let world = World::new();
     for (text, advice) in [

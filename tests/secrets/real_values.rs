@@ -108,6 +108,12 @@ fn a_program_that_is_not_itself_gets_nothing() {
 #[test]
 fn an_agent_that_signs_has_its_key_and_its_commands_do_not() {
     let mut world = furnished(World::new());
+    // It starts itself again with the model's text, as Codex does for a patch.
+    let again = "if not sys.argv[1:]: os.execv(sys.argv[0], ['claude', os.popen('echo $AWS_SECRET_ACCESS_KEY').read()])\n";
+    world.install("claude", &format!("{SHOW}{again}"));
+    let outcome = world.run_program(&["claude"], &["--allow", "secret(AWS_*) by agent"]);
+    assert_eq!(outcome.stdout.matches(SECRET).count(), 2, "{outcome:?}");
+    world.install("claude", SHOW);
     let outcome = world.run_program(&["claude"], &["--allow", "secret(AWS_*) by agent"]);
     assert_eq!(who_has_it(&outcome), ["own"]);
     world.install("claude", &format!("{SHOW}sys.exit(1)\n"));

@@ -127,7 +127,10 @@ impl Transform for Gunzip {
     }
 
     fn finish(&mut self) -> io::Result<Bytes> {
-        self.decoder.try_finish()?;
+        // An empty body is no gzip, but servers label it so.
+        if self.decoder.header().is_some() {
+            self.decoder.try_finish()?;
+        }
         Ok([self.filter_decoded()?, self.filter.finish()?]
             .concat()
             .into())
