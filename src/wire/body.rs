@@ -58,6 +58,14 @@ impl hyper::body::Body for Received {
     }
 }
 
+/// `body`, which keeps `value` until it is dropped.
+pub(super) fn holding(body: Body, value: impl Send + 'static) -> Body {
+    Body::new(body.map_err(move |error| {
+        let _kept = &value;
+        error
+    }))
+}
+
 /// A reply of guard's own.
 pub fn text_reply(status: StatusCode, text: impl Into<Bytes>) -> Response<Body> {
     let mut reply = Response::new(full(text));

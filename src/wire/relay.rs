@@ -5,9 +5,13 @@
 
 use std::error::Error;
 use std::fmt::{self, Display, Formatter};
+use std::future::poll_fn;
 use std::io;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
+use std::time::Duration;
 
 use hyper::body::Incoming;
 use hyper::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
@@ -17,6 +21,7 @@ use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use parking_lot::Mutex;
+use tokio::io::AsyncWriteExt;
 
 use super::body::{self, Body};
 use super::server::{
@@ -24,11 +29,16 @@ use super::server::{
     opens_tunnel,
 };
 pub use super::server::{Server, Version};
-use super::stream::{AnyStream, Stream, after_upgrade};
+use super::stream::{AnyStream, Stream, after_upgrade, rewind};
 use super::tunnel;
+use crate::debug::OrLog;
 
 /// How many requests one HTTP/2 connection can have under way.
 const MOST_STREAMS: u32 = 256;
+
+/// When guard first looks whether an HTTP/1 connection is idle, and how often at least.
+const SOONEST_IDLE: Duration = Duration::from_millis(100);
+const LATEST_IDLE: Duration = Duration::from_secs(2);
 
 pub trait Handler: Send + Sync + 'static {
     /// Answers `request`, as a rule with the reply to `server.send(request)`. An error ends the
@@ -73,9 +83,18 @@ impl Error for StreamError {
     }
 }
 
+struct Idle {
+    client: AnyStream,
+    /// The start of its next request.
+    unread: Vec<u8>,
+    server: AnyStream,
+}
+
 struct Relay<H> {
     server: Server,
     handler: H,
+    /// Each exchange holds a reference, until its reply has been taken.
+    exchanges: Arc<()>,
     /// What follows HTTP on this connection.
     tunnel: Mutex<Option<BoxFuture<'static, io::Result<()>>>>,
 }
@@ -85,17 +104,23 @@ pub async fn relay(client: impl Stream, server: Server, handler: impl Handler) -
     let relay = Arc::new(Relay {
         server,
         handler,
+        exchanges: Arc::default(),
         tunnel: Mutex::default(),
     });
-    match relay.server.version {
-        Version::Http1 => Box::pin(relay.serve_http1(Box::new(client))).await,
-        Version::Http2 => {
-            // A server does not wait long for HTTP/2's preface.
-            drop(relay.server.open().await?);
-            Box::pin(relay.serve_http2(Box::new(client))).await
+    let mut client: AnyStream = Box::new(client);
+    if relay.server.version == Version::Http2 {
+        // A server does not wait long for HTTP/2's preface.
+        drop(Box::pin(relay.server.open()).await?);
+        return Box::pin(relay.serve_http2(client))
+            .await
+            .map_err(io::Error::other);
+    }
+    while let Some(idle) = Box::pin(relay.serve_http1(client)).await? {
+        match relay.await_request(idle).await? {
+            Some(stream) => client = stream,
+            None => break,
         }
     }
-    .map_err(io::Error::other)?;
     let tunnel = relay.tunnel.lock().take();
     match tunnel {
         Some(tunnel) => tunnel.await,
@@ -104,7 +129,10 @@ pub async fn relay(client: impl Stream, server: Server, handler: impl Handler) -
 }
 
 impl<H: Handler> Relay<H> {
-    async fn serve_http1(self: &Arc<Self>, client: AnyStream) -> hyper::Result<()> {
+    /// Gives back the streams of a connection that has become idle. Most open connections are, and
+    /// hyper's buffers would take twice as much memory as all else that one needs.
+    async fn serve_http1(self: &Arc<Self>, client: AnyStream) -> io::Result<Option<Idle>> {
+        let socket = client.socket_state();
         let service = service_fn(|request| Box::pin(self.clone().exchange(request)));
         let connection = http1::Builder::new()
             .half_close(client.may_half_close())
@@ -114,14 +142,56 @@ impl<H: Handler> Relay<H> {
             .max_header_size(LONGEST_HEAD)
             .max_buf_size(BUFFER_SIZE)
             .serve_connection(TokioIo::new(client), service);
-        let mut connection = pin!(connection.with_upgrades());
-        tokio::select! {
-            biased;
-            result = &mut connection => return result,
-            () = self.server.closed() => {}
+        let mut connection = connection.with_upgrades();
+        let mut pause = SOONEST_IDLE;
+        let server = loop {
+            tokio::select! {
+                biased;
+                result = &mut connection => return result.map(|()| None).map_err(io::Error::other),
+                () = self.server.closed() => {
+                    Pin::new(&mut connection).graceful_shutdown();
+                    return connection.await.map(|()| None).map_err(io::Error::other);
+                }
+                () = tokio::time::sleep(pause), if socket.is_some() => {}
+            }
+            // Hyper has just had its turn, so it has written all that the socket would take.
+            let is_flushed = socket
+                .as_ref()
+                .is_some_and(|it| !it.is_blocked.load(Relaxed));
+            let is_idle = is_flushed && Arc::strong_count(&self.exchanges) == 1;
+            if let Some(server) = is_idle.then(|| self.server.suspend()).flatten() {
+                break server;
+            }
+            pause = LATEST_IDLE.min(pause * 2);
+        };
+        let parts = connection.into_parts().ok_or(io::ErrorKind::NotConnected)?;
+        let server = server.await.map_err(io::Error::other)?;
+        self.server.replace(None).await;
+        Ok(Some(Idle {
+            client: parts.io.into_inner(),
+            unread: parts.read_buf.to_vec(),
+            server,
+        }))
+    }
+
+    /// Gives the client's stream once it sends more, or ends the connection as either side does.
+    async fn await_request(&self, mut idle: Idle) -> io::Result<Option<AnyStream>> {
+        let has_more = poll_fn(|context| {
+            // Whatever a server sends unasked, it takes no request afterwards.
+            if tunnel::poll_read(context, &mut idle.server, |_, _| ())?.is_ready() {
+                return Poll::Ready(Ok(false));
+            }
+            tunnel::poll_read(context, &mut idle.client, |_, bytes| {
+                idle.unread.extend_from_slice(bytes);
+                !bytes.is_empty()
+            })
+        });
+        if !has_more.await? {
+            idle.server.shutdown().await.or_log();
+            return idle.client.shutdown().await.map(|()| None);
         }
-        connection.as_mut().graceful_shutdown();
-        connection.await
+        self.server.replace(Some(idle.server)).await;
+        Ok(Some(rewind(idle.unread, idle.client)))
     }
 
     async fn serve_http2(self: &Arc<Self>, client: AnyStream) -> hyper::Result<()> {
@@ -147,6 +217,7 @@ impl<H: Handler> Relay<H> {
     }
 
     async fn exchange(self: Arc<Self>, request: Request<Incoming>) -> io::Result<Response<Body>> {
+        let counted = self.exchanges.clone();
         let mut request = request.map(body::incoming);
         let client = request.extensions_mut().remove::<OnUpgrade>();
         let is_connect = request.method() == Method::CONNECT;
@@ -165,7 +236,7 @@ impl<H: Handler> Relay<H> {
                 Version::Http2 => drop(tokio::spawn(tunnel)),
             }
         }
-        Ok(reply)
+        Ok(reply.map(|body| body::holding(body, counted)))
     }
 }
 

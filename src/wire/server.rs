@@ -7,9 +7,10 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use hyper::client::conn::{http1, http2};
+use hyper::header::UPGRADE;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use tokio::sync::{Mutex, MutexGuard, watch};
+use tokio::sync::{Mutex, MutexGuard, oneshot, watch};
 
 use super::body::{self, Body};
 use super::stream::{AnyStream, Stream};
@@ -41,9 +42,17 @@ pub struct Server {
 
 pub(super) enum Link {
     Unused(BoxFuture<'static, io::Result<AnyStream>>),
-    Http1(http1::SendRequest<Body>),
+    /// Its task takes one order.
+    Http1(http1::SendRequest<Body>, Option<oneshot::Sender<Order>>),
     Http2(http2::SendRequest<Body>),
     Failed,
+}
+
+/// For the task that drives an HTTP/1 connection.
+pub(super) enum Order {
+    /// Hyper gives back the stream only of a connection that cannot be upgraded.
+    AllowUpgrade,
+    GiveBack(oneshot::Sender<AnyStream>),
 }
 
 impl Server {
@@ -69,7 +78,11 @@ impl Server {
         let is_connect = request.method() == Method::CONNECT;
         let mut link = self.open().await?;
         let reply = match &mut *link {
-            Link::Http1(sender) => {
+            Link::Http1(sender, orders) => {
+                let may_upgrade = is_connect || request.headers().contains_key(UPGRADE);
+                if let Some(orders) = orders.take_if(|_| may_upgrade) {
+                    drop(orders.send(Order::AllowUpgrade));
+                }
                 sender.ready().await.map_err(io::Error::other)?;
                 sender.send_request(request).await
             }
@@ -109,6 +122,24 @@ impl Server {
         Ok(link)
     }
 
+    /// Frees the buffers of an HTTP/1 connection that is between two requests, and gives its stream.
+    pub(super) fn suspend(&self) -> Option<oneshot::Receiver<AnyStream>> {
+        let Link::Http1(sender, orders) = &mut *self.link.try_lock().ok()? else {
+            return None;
+        };
+        let (giver, stream) = oneshot::channel();
+        let orders = orders.take_if(|_| sender.is_ready())?;
+        orders.send(Order::GiveBack(giver)).ok().map(|()| stream)
+    }
+
+    /// Drops what is left of a suspended connection. With its stream, it can go on.
+    pub(super) async fn replace(&self, stream: Option<AnyStream>) {
+        *self.link.lock().await = match stream {
+            Some(stream) => Link::Unused(Box::pin(async { Ok(stream) })),
+            None => Link::Failed,
+        };
+    }
+
     /// Returns when the server takes no further request, unless it has opened a tunnel.
     pub(super) async fn closed(&self) {
         self.is_closed.subscribe().wait_for(|is| *is).await.or_log();
@@ -127,7 +158,11 @@ impl Server {
                 .max_send_buf_size(BUFFER_SIZE)
                 .handshake(stream)
                 .await?;
-            self.drive(connection);
+            let is_closed = self.is_closed.clone();
+            tokio::spawn(async move {
+                connection.await.or_log();
+                is_closed.send_replace(true);
+            });
             return Ok(Link::Http2(sender));
         }
         let (sender, connection) = http1::Builder::new()
@@ -139,17 +174,31 @@ impl Server {
             .allow_spaces_after_header_name_in_responses(true)
             .handshake(stream)
             .await?;
-        self.drive(connection.with_upgrades());
-        Ok(Link::Http1(sender))
+        let (orders, order) = oneshot::channel();
+        tokio::spawn(drive_http1(
+            Box::new(connection),
+            order,
+            self.is_closed.clone(),
+        ));
+        Ok(Link::Http1(sender, Some(orders)))
     }
+}
 
-    fn drive(&self, connection: impl Future<Output = hyper::Result<()>> + Send + 'static) {
-        let is_closed = self.is_closed.clone();
-        tokio::spawn(async move {
-            connection.await.or_log();
-            is_closed.send_replace(true);
-        });
-    }
+async fn drive_http1(
+    mut connection: Box<http1::Connection<TokioIo<AnyStream>, Body>>,
+    order: oneshot::Receiver<Order>,
+    is_closed: watch::Sender<bool>,
+) {
+    let result = tokio::select! {
+        biased;
+        Ok(order) = order => match order {
+            Order::AllowUpgrade => Box::new(connection.with_upgrades()).await,
+            Order::GiveBack(giver) => return drop(giver.send(connection.into_parts().io.into_inner())),
+        },
+        result = &mut connection => result,
+    };
+    result.or_log();
+    is_closed.send_replace(true);
 }
 
 pub(super) fn opens_tunnel(is_connect: bool, status: StatusCode) -> bool {

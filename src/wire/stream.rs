@@ -2,6 +2,7 @@
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes};
@@ -11,7 +12,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::UnixStream;
 use tokio_rustls::TlsStream;
 
-use super::tcp::Tcp;
+use super::tcp::{State, Tcp};
 
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {
     /// The socket, if the stream's next bytes are simply the socket's.
@@ -21,7 +22,17 @@ pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {
 
     /// Whether an HTTP client that has ended its output may still be waiting for its reply.
     fn may_half_close(&self) -> bool {
-        false
+        self.socket_state().is_some()
+    }
+
+    /// That of the TCP connection under it.
+    fn socket_state(&self) -> Option<Arc<State>> {
+        None
+    }
+
+    /// Where it keeps bytes that are to be read again, if it can.
+    fn unread(&mut self) -> Option<&mut Bytes> {
+        None
     }
 }
 
@@ -29,11 +40,10 @@ pub type AnyStream = Box<dyn Stream>;
 
 impl Stream for UnixStream {}
 impl Stream for TokioIo<Upgraded> {}
-impl Stream for tokio::io::DuplexStream {}
 
 impl Stream for TlsStream<AnyStream> {
-    fn may_half_close(&self) -> bool {
-        self.get_ref().0.may_half_close()
+    fn socket_state(&self) -> Option<Arc<State>> {
+        self.get_ref().0.socket_state()
     }
 }
 
@@ -44,6 +54,14 @@ impl Stream for AnyStream {
 
     fn may_half_close(&self) -> bool {
         (**self).may_half_close()
+    }
+
+    fn socket_state(&self) -> Option<Arc<State>> {
+        (**self).socket_state()
+    }
+
+    fn unread(&mut self) -> Option<&mut Bytes> {
+        (**self).unread()
     }
 }
 
@@ -58,8 +76,8 @@ impl Stream for Tcp {
         Some(self)
     }
 
-    fn may_half_close(&self) -> bool {
-        true
+    fn socket_state(&self) -> Option<Arc<State>> {
+        Some(self.state())
     }
 }
 
@@ -79,11 +97,16 @@ pub fn tls(stream: impl Into<TlsStream<AnyStream>>) -> AnyStream {
     })
 }
 
-pub fn rewind(start: impl Into<Bytes>, rest: AnyStream) -> AnyStream {
-    match start.into() {
-        start if start.is_empty() => rest,
-        start => Box::new(Adapted { start, rest }),
+pub fn rewind(start: Vec<u8>, mut rest: AnyStream) -> AnyStream {
+    if let Some(unread) = rest.unread() {
+        *unread = [&start[..], unread].concat().into();
+    } else if !start.is_empty() {
+        return Box::new(Adapted {
+            start: start.into(),
+            rest,
+        });
     }
+    rest
 }
 
 /// The stream that is left after a `101` or a `CONNECT`, without the layers of HTTP.
@@ -100,8 +123,12 @@ impl<S: Stream> Stream for Adapted<S> {
         self.rest.as_tcp().filter(|_| self.start.is_empty())
     }
 
-    fn may_half_close(&self) -> bool {
-        self.rest.may_half_close()
+    fn socket_state(&self) -> Option<Arc<State>> {
+        self.rest.socket_state()
+    }
+
+    fn unread(&mut self) -> Option<&mut Bytes> {
+        Some(&mut self.start)
     }
 }
 

@@ -63,6 +63,10 @@ impl Tcp {
         client
     }
 
+    pub fn state(&self) -> Arc<State> {
+        self.state.clone()
+    }
+
     /// Moves up to `most` bytes into an empty pipe, within the kernel. 0 is the end of input.
     pub fn poll_splice_to(
         &mut self,

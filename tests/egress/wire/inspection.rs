@@ -15,12 +15,13 @@ for port in TLS, PLAIN:
     web, data = http.client.HTTPConnection('localhost'), os.urandom(3 << 20)
     web.sock = link(port)
     web.request('POST', '/', data); reply = web.getresponse(); print(reply.read() == data, reply.getheaders())
+    time.sleep(0.5)  # Guard frees the buffers of an idle connection.
     web.request('GET', '/stream'); reply = web.getresponse(); print(reply.readline())
     open(fifo, 'w').close(); print(reply.read())
     s = web.sock; print(status(s, more='Connection: upgrade\r\nUpgrade: websocket\r\n')); s.send(b'frame'); print(s.recv(9))
 for path in 'last', 'cut', 'reset':
     s = link(PLAIN); s.sendall(b'GET /%s HTTP/1.1\r\nHost: localhost\r\n\r\n' % path.encode()); print(rest(s))
-s = link(PLAIN); s.sendall(b'GET / HTTP/1.1\r\nHost: localhost\r\n\r\n'); s.shutdown(socket.SHUT_WR); print(rest(s))
+s = link(PLAIN); status(s); s.send(b'GET / HT'); time.sleep(0.5); s.send(b'TP/1.1\r\nHost: localhost\r\n\r\n'); s.shutdown(socket.SHUT_WR); print(rest(s))
 print(s.getsockname()[0], link(PLAIN).getpeername() == ('127.0.0.1', PLAIN))",
     );
     for world in World::on_each_kernel().map(trusting) {
