@@ -8,7 +8,7 @@
 mod arrival;
 mod authority;
 mod connection;
-#[cfg(feature = "fuzzing")]
+#[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
 mod inspection;
 mod judge;
