@@ -43,7 +43,7 @@ pub fn feed(input: &[u8]) {
         b'a' => crate::approval::editor::fuzz::relay(bytes),
         b'v' => crate::wire::secrets::fuzz::feed(bytes),
         b'w' => crate::wire::egress::fuzz::opening(bytes),
-        b'v' => FORMATS
+        b'f' => FORMATS
             .into_iter()
             .for_each(|format| check_round_trip(format, bytes)),
         b'd' => crate::container::fuzz::feed(bytes, workspace),

@@ -20,7 +20,9 @@ mod variables;
 
 pub use binding::{Binding, Destination, Host};
 pub use built_in::{model_hosts, regional_model_hosts};
-pub use judge::{Setting, is_secret_name, secret_parts, secret_parts_of_text};
+#[cfg(any(test, feature = "fuzzing"))]
+pub use judge::{Setting, secret_parts};
+pub use judge::{is_secret_name, secret_parts_of_text};
 pub use mask::{MASK, mask, mask_words};
 pub use release::{Release, Strings};
 pub use replace::{Length, Pair, Replacer, Replacing};

@@ -7,7 +7,7 @@ use std::error::Error;
 use std::fmt::{self, Display, Formatter};
 use std::future::poll_fn;
 use std::io;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
@@ -149,7 +149,7 @@ impl<H: Handler> Relay<H> {
                 biased;
                 result = &mut connection => return result.map(|()| None).map_err(io::Error::other),
                 () = self.server.closed() => {
-                    Pin::new(&mut connection).graceful_shutdown();
+                    std::pin::Pin::new(&mut connection).graceful_shutdown();
                     return connection.await.map(|()| None).map_err(io::Error::other);
                 }
                 () = tokio::time::sleep(pause), if socket.is_some() => {}

@@ -117,9 +117,19 @@ print(server.accept()[0].recv(999))
         let mut world = World::new();
         let site = Site::start(&mut world, "http");
         set(&mut world, "OPENAI_API_KEY", TOKEN);
-        set(&mut world, "OPENAI_BASE_URL", &site.url.replace("127.0.0.1", host));
-        let shown = world.run(script, &["--allow", "egress(localhost)"]).succeeded().stdout;
-        assert!(shown.contains("ghp_") && !shown.contains(TOKEN), "{host}: {shown}");
+        set(
+            &mut world,
+            "OPENAI_BASE_URL",
+            &site.url.replace("127.0.0.1", host),
+        );
+        let shown = world
+            .run(script, &["--allow", "egress(localhost)"])
+            .succeeded()
+            .stdout;
+        assert!(
+            shown.contains("ghp_") && !shown.contains(TOKEN),
+            "{host}: {shown}"
+        );
     }
 }
 

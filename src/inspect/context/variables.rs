@@ -14,7 +14,10 @@ pub fn table(workspace: &Workspace, policy: &Arc<Policy>) -> Table {
     let (declared, policy) = (policy.secrets.iter(), policy.clone());
     let settings = secrets::Settings {
         bindings: declared.map(|secret| secret.binding.clone()).collect(),
-        is_unbound: Box::new(move |found| policy.withholds_from_all(found.name) || found.file.is_none() && policy.gives_to_all(found.name)),
+        is_unbound: Box::new(move |found| {
+            policy.withholds_from_all(found.name)
+                || found.file.is_none() && policy.gives_to_all(found.name)
+        }),
     };
     Table::new(&workspace.state_dir, settings)
 }

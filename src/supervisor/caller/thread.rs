@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, OnceCell};
 use std::ffi::OsString;
-use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
 use std::path::PathBuf;
 use std::sync::Arc;
 
