@@ -3,10 +3,15 @@
 use super::{outside_code, write_to_markup};
 use crate::support::{SECRET, World};
 
-const FILES: [&str; 3] = ["GITHUB_ENV", "GITHUB_PATH", "GITHUB_STEP_SUMMARY"];
+const FILES: [&str; 4] = [
+    "GITHUB_ENV",
+    "GITHUB_OUTPUT",
+    "GITHUB_PATH",
+    "GITHUB_STEP_SUMMARY",
+];
 
 /// The runner's files lie in the temporary directory, where anything else may be changed.
-fn runner() -> World {
+pub fn runner() -> World {
     let mut world = World::new();
     for name in FILES {
         let path = world.put(world.root.join("tmp/_runner_file_commands").join(name), "");
@@ -16,7 +21,7 @@ fn runner() -> World {
     world
 }
 
-fn file(world: &World, name: &str) -> String {
+pub fn file(world: &World, name: &str) -> String {
     world.text(world.root.join("tmp/_runner_file_commands").join(name))
 }
 
@@ -120,9 +125,9 @@ fn the_agent_cannot_reach_later_steps_through_the_runners_files() {
         let planted = || FILES.map(|name| file(&world, name).contains("planted"));
         for mode in ["accept-edits", "headless", "auto-run"] {
             world.run(&script, &["--mode", mode, "--allow", "edit"]);
-            assert_eq!(planted(), [false; 3], "{mode}: {way}");
+            assert_eq!(planted(), [false; 4], "{mode}: {way}");
         }
         world.native(&script);
-        assert_eq!(planted(), [true; 3], "{way}");
+        assert_eq!(planted(), [true; 4], "{way}");
     }
 }

@@ -1,5 +1,6 @@
 //! Unattended runs: reports, a CI's own files, and the recipes in the manual.
 
+mod action;
 mod github;
 mod html;
 mod recipes;
