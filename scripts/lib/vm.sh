@@ -1,26 +1,14 @@
 # shellcheck shell=bash
 # Runs the black-box tests in a virtual machine with Debian 12 and Yama at 1, on the kernel of the release $KERNEL_SUITE.
 
-# shellcheck source=scripts/lib/tests.sh
-source scripts/lib/tests.sh
+# shellcheck source=scripts/lib/cross.sh
+source scripts/lib/cross.sh
 
-readonly CACHE=${VM_CACHE:-$PWD/target/vm}
 KERNEL_SUITE=${KERNEL_SUITE:-bookworm}
 # Emulation wants an optimised guard, but not the minutes that the last few percent take to build.
 export CARGO_PROFILE_RELEASE_LTO=off
 # What the tests run, besides Debian's essential packages.
 readonly GUEST_PACKAGES=busybox-static,curl,gcc,git,iproute2,jq,kmod,libc6-dev,make,mawk,mount,netbase,openssh-client,procps,python3,redis-server,strace
-
-# debian_tree NAME OPTION... SUITE: unpacks packages into $CACHE/NAME, once. None of their scripts runs.
-debian_tree() {
-    local tree=$CACHE/$1 stamp=$CACHE/$1.options
-    [[ -f $stamp && $(<"$stamp") == "${*:2}" ]] && return
-    need mmdebstrap mmdebstrap
-    mkdir -p "$CACHE"
-    rm -rf --one-file-system "$tree" "$stamp"
-    mmdebstrap --quiet --variant=extract --skip=check/qemu "${@:2}" "$tree"
-    echo "${*:2}" >"$stamp"
-}
 
 # furnish ROOT: does what installing the packages would have done, as far as the tests need it.
 furnish() {
