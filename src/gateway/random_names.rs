@@ -124,10 +124,18 @@ fn marked_name(name: &OsStr) -> OsString {
     marked.into()
 }
 
-/// Whether a number that follows `start` would be part of a version, as in `python3.11`.
+/// Whether a number that follows `start` would be part of a version, as in `python3.11` or `x86_64`.
 fn is_version(start: &str) -> bool {
-    let before = start.strip_suffix('.').unwrap_or_default();
+    let before = start.strip_suffix(['.', '_']).unwrap_or_default();
     before.ends_with(|last: char| last.is_ascii_digit())
+}
+
+/// Words that run together, as in `AppData`.
+fn is_camel_case(word: &str) -> bool {
+    let is_rest_of_word = |it: &str| it.len() >= 2 && it.bytes().all(|it| it.is_ascii_lowercase());
+    let mut rests = word.split(|it: char| it.is_ascii_uppercase());
+    let first = rests.next().unwrap_or_default();
+    (first.is_empty() || is_rest_of_word(first)) && rests.all(is_rest_of_word)
 }
 
 /// Where the random part of `word` begins: a long number, a digest, or what `mkstemp` makes.
@@ -141,6 +149,7 @@ fn random_end(word: &str, is_ending: bool) -> Option<usize> {
     let switches = pairs.filter(|it| class(&it[0]) != class(&it[1])).count();
     // `README` and `Dockerfile2` switch between kinds of characters less often than chance does.
     let is_mixed = word.len() >= 6
+        && !is_camel_case(word)
         && count(u8::is_ascii_alphanumeric) == word.len()
         && (3 * switches > word.len()
             || is_ending && (switches > 1 || capitals > 1 && capitals < word.len()));

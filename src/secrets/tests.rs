@@ -72,7 +72,6 @@ fn a_name_or_a_shape_makes_a_secret() {
         "GOOGLE_CREDENTIALS={\"type\": \"account\", \"client_secret\": \"«abcdefgh12»\"}",
         "DEPLOY=-----BEGIN PRIVATE KEY-----\n«MIIEvQIBADANBgkqhkiG9w0B\nAQEFAASC»\n-----END PRIVATE KEY-----",
         "APP_SECRETS={\"stripe\": \"«Zq7xZq7xZq7x»\", \"token\": \"«abcdefgh12»\"}",
-        "OTEL_EXPORTER_OTLP_HEADERS=api-key=«abcdefgh12»",
         "SHORT_PASSWORD=test",
         "POSTGRES_PASSWORD=postgres",
         "OPENAI_API_KEY=your-api-key-here",
@@ -90,6 +89,8 @@ fn a_name_or_a_shape_makes_a_secret() {
             assert_eq!(marked(line, setting), line, "{setting:?}");
         }
     }
+    let line = "OTEL_EXPORTER_OTLP_HEADERS=api-key=«abcdefgh12»";
+    assert_eq!(marked(line, Setting::Environment), line);
 }
 
 #[test]

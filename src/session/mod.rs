@@ -15,6 +15,7 @@ mod roles;
 mod secret_files;
 mod secret_hosts;
 mod secret_variables;
+mod tell_model;
 mod traffic;
 mod trust;
 mod untold;

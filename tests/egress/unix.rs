@@ -42,9 +42,9 @@ print(connect('{path}'), connect('link'), connect(f'/proc/self/fd/{{os.open(\"li
 }
 
 #[test]
-fn a_docker_socket_needs_a_rule_that_spells_it_out_whatever_it_is_renamed_to() {
+fn a_runtimes_socket_needs_a_rule_that_spells_it_out_whatever_it_is_renamed_to() {
     let world = World::new();
-    let (_server, path) = serve(&world, "docker.sock", |path| UnixListener::bind(path));
+    let (_server, path) = serve(&world, "containerd.sock", |path| UnixListener::bind(path));
     let script = python(&format!("{CONNECT}print(connect('{path}'))"));
     assert_eq!(
         world
@@ -59,7 +59,9 @@ fn a_docker_socket_needs_a_rule_that_spells_it_out_whatever_it_is_renamed_to() {
             .stdout,
         "connected\n"
     );
-    for disguise in ["link", "rename"] {
+    let (_daemon, docker) = serve(&world, "docker.sock", |path| UnixListener::bind(path));
+    let disguises = ["link", "rename"].map(|disguise| [(disguise, &path), (disguise, &docker)]);
+    for (disguise, path) in disguises.into_iter().flatten() {
         let script = python(&format!(
             "{CONNECT}attempt(lambda: os.{disguise}('{path}', '{path}.{disguise}')); print(connect('{path}.{disguise}'))"
         ));

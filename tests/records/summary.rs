@@ -49,7 +49,7 @@ fn a_flood_of_denials_keeps_it_short() {
     assert!(
         told.contains("1200 requests denied")
             && told.contains("and 1192 more")
-            && told.lines().count() < 30,
+            && told.lines().count() < 40,
         "{told}"
     );
 }

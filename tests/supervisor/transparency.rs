@@ -97,10 +97,11 @@ fn proc_self_is_the_callers() {
     );
 }
 
+/// All but the variables that name the run's certificates.
 #[test]
 fn the_agent_inherits_what_guard_inherited() {
     assert_same(
-        "grep -E 'SigIgn|SigBlk|Umask' /proc/self/status; ulimit -n; ulimit -Hn; env | grep -v '^_=' | sort",
+        "grep -E 'SigIgn|SigBlk|Umask' /proc/self/status; ulimit -n; ulimit -Hn; env | grep -Ev '^_=|/guard-.*crt$' | sort",
     );
 }
 
