@@ -162,10 +162,8 @@ def plan(step: str, shell: str, tools: Json) -> tuple[str, Json | str]:
     if shell == "exec":  # Codex's code mode: the tool takes JavaScript
         return shell, f"text(await tools.exec_command({json.dumps({'cmd': step})}))"
     fields = tools[shell].get("properties", {})
-    args: Json = {"cmd" if "cmd" in fields else "command": step}
-    if "description" in fields:
-        args["description"] = "scripted step"
-    return shell, args
+    description = {"description": "scripted step"} if "description" in fields else {}
+    return shell, {"cmd" if "cmd" in fields else "command": step} | description
 
 
 def anthropic(script: Script, body: Json) -> tuple[Json, list[Json]]:

@@ -107,7 +107,9 @@ def download(scheme: str, way: Way) -> float:
 
 def requests(scheme: str, options: str, way: Way) -> float:
     prefix, plain, tls = way
-    report = output([*prefix, "h2load", *options.split(), f"{scheme}://{HOST}:{tls if scheme == 'https' else plain}/small"])
+    report = output(
+        [*prefix, "h2load", *options.split(), f"{scheme}://{HOST}:{tls if scheme == 'https' else plain}/small"]
+    )
     rate = re.search(r"([\d.]+) req/s", report)
     return float(rate[1]) if rate and " 0 failed" in report else float("nan")
 
@@ -141,9 +143,24 @@ def peak_memory(argv: list[str]) -> float:
 def contenders(directory: Path) -> Iterator[dict[str, Way]]:
     bundle = directory / "for-sandlock.pem"
     bundle.write_bytes((directory / "ca.pem").read_bytes())
-    sandlock = [SANDLOCK, "run", "-r", "/", "-w", "/dev/null", "--http-allow", f"GET {HOST}/*", "--http-inject-ca", str(bundle)]
+    sandlock = [
+        SANDLOCK,
+        "run",
+        "-r",
+        "/",
+        "-w",
+        "/dev/null",
+        "--http-allow",
+        f"GET {HOST}/*",
+        "--http-inject-ca",
+        str(bundle),
+    ]
     mitmproxy = [MITMDUMP, "-q", "--mode", f"reverse:http://{HOST}@8080", "--mode", f"reverse:https://{HOST}@8443"]
-    for setting in f"confdir={directory}/mitm", "stream_large_bodies=1", f"ssl_verify_upstream_trusted_ca={directory}/ca.pem":
+    for setting in (
+        f"confdir={directory}/mitm",
+        "stream_large_bodies=1",
+        f"ssl_verify_upstream_trusted_ca={directory}/ca.pem",
+    ):
         mitmproxy += ["--set", setting]
     (directory / "stream.py").write_text("def responseheaders(flow):\n    flow.response.stream = True\n")
     with server([*mitmproxy, "-s", directory / "stream.py"], 8443):

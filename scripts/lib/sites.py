@@ -77,7 +77,9 @@ def sites(directory: Path, names: Sequence[str], requests: int, buffers: bool) -
     (directory / "files").mkdir()
     (directory / "hosts").write_text(f"127.0.0.1 localhost\n{ADDRESS} {' '.join(names)}\n")
     subprocess.run(["mount", "--bind", directory / "hosts", "/etc/hosts"], check=True)
-    (directory / "nginx.conf").write_text("user root;" + NGINX.format(requests=requests, buffers="on" if buffers else "off"))
+    (directory / "nginx.conf").write_text(
+        "user root;" + NGINX.format(requests=requests, buffers="on" if buffers else "off")
+    )
     os.environ["SSL_CERT_FILE"] = str(directory / "ca.pem")
     with server(["/usr/sbin/nginx", "-e", "error.log", "-p", directory, "-c", "nginx.conf"], 443):
         yield

@@ -59,7 +59,11 @@ pub struct Code<'a> {
 impl<'a> Code<'a> {
     pub fn of(command: &str, origin: &'a Origin, inheritance: &'a Inheritance) -> Self {
         let prepared = origin.prepare(command);
-        let scripts: Vec<_> = prepared.code.iter().filter_map(read_script).collect();
+        let scripts: Vec<_> = prepared
+            .code
+            .iter()
+            .filter_map(|path| read_script(path))
+            .collect();
         let texts = scripts.iter().map(|(_, text)| text.as_str());
         Self {
             text: Vec::from_iter([command].into_iter().chain(texts)).join("\n"),
@@ -211,10 +215,15 @@ fn is_for_a_shell((path, text): &(PathBuf, String)) -> bool {
 }
 
 /// `None` for a file that is no text.
-fn read_script(path: &PathBuf) -> Option<(PathBuf, String)> {
+fn read_script(path: &Path) -> Option<(PathBuf, String)> {
     let bytes = workspace::read_regular(path, LARGEST_SCRIPT).ok()?;
     let is_text = !bytes.contains(&0);
-    is_text.then(|| (path.clone(), String::from_utf8_lossy(&bytes).into_owned()))
+    is_text.then(|| {
+        (
+            path.to_owned(),
+            String::from_utf8_lossy(&bytes).into_owned(),
+        )
+    })
 }
 
 /// The program on a `#!` line, or the one that `env` finds there.

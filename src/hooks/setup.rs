@@ -132,14 +132,14 @@ impl<'a> Setup<'a> {
                 let mut names = Tool::ALL.iter().flat_map(|tool| dialect.names(*tool));
                 names.any(|name| matcher.is_match(name))
             }),
-            Some(matcher) if !event.has_context() => {
-                if matcher
-                    .as_str()
-                    .split('|')
-                    .all(|it| OCCASIONS.contains(&it))
-                {
-                    among = vec![Dialect::Claude];
-                }
+            Some(matcher)
+                if !event.has_context()
+                    && matcher
+                        .as_str()
+                        .split('|')
+                        .all(|it| OCCASIONS.contains(&it)) =>
+            {
+                among = vec![Dialect::Claude];
             }
             _ if event.is_unknown_to_claude() => among.retain(|it| *it != Dialect::Claude),
             _ => {}

@@ -12,6 +12,9 @@ use super::escapes::Unescaped;
 /// What to look for, and what to put in its place.
 pub type Pair = (Vec<u8>, Vec<u8>);
 
+/// Where in a text something was found, and what takes its place.
+type Match<'a> = (Range<usize>, &'a [u8]);
+
 /// What becomes of the text's length where a secret was escaped.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Length {
@@ -141,7 +144,7 @@ impl Patterns {
     }
 
     /// The matches that no further text can change, and how far the text is settled.
-    fn find(&self, text: &[u8], is_whole: bool) -> (Vec<(Range<usize>, &[u8])>, usize) {
+    fn find(&self, text: &[u8], is_whole: bool) -> (Vec<Match<'_>>, usize) {
         let mut settled = if is_whole {
             text.len()
         } else {

@@ -41,5 +41,5 @@ while True:
     elif method == "session/new":
         result = {"sessionId": f"s{request['id']}"}
         os.chdir(params["cwd"])
-    exec(params["prompt"][0]["text"] if method == "session/prompt" else params.get("code", ""), scope)
+    exec(params["prompt"][0]["text"] if method == "session/prompt" else params.get("code", ""), scope)  # noqa: S102
     send(id=request["id"], result=scope.get("reply", result) | {"out": scope["out"]})

@@ -62,10 +62,10 @@ impl Outcome {
                 }
             }
             (Self::Changed(id, container), _) => ledger.set_container(daemon, &id, *container),
-            (Self::Started(id), _) => {
-                if ledger.container(daemon, &id).is_some_and(|it| !it.restarts) {
-                    ledger.release(&id);
-                }
+            (Self::Started(id), _)
+                if ledger.container(daemon, &id).is_some_and(|it| !it.restarts) =>
+            {
+                ledger.release(&id);
             }
             (Self::Removed(kind, ids), _) => {
                 for id in ids {

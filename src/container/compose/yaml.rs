@@ -25,7 +25,7 @@ pub fn read(text: &str) -> Option<Value> {
     };
     loop {
         match loader.next()? {
-            Event::StreamStart | Event::DocumentStart { .. } => {}
+            Event::StreamStart | Event::DocumentStart => {}
             event => return loader.value(event, 0),
         }
     }

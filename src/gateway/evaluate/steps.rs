@@ -135,7 +135,7 @@ impl Evaluation<'_> {
         });
         match settled.flatten() {
             Some(Settled::Allowed(grant)) => {
-                self.earned.extend(grant.map(Arc::new));
+                self.earned.extend(grant);
                 Ruling::new(Decision::Allow, By::Answer, APPROVAL_COVERS_IT)
             }
             Some(Settled::Refused(reason)) => Ruling::new(Decision::Deny, By::Answer, reason),

@@ -43,7 +43,7 @@ pub enum Outcome {
 /// What an earlier answer says about a request.
 pub enum Settled {
     /// For a command, with the grant for what it goes on to do.
-    Allowed(Option<Grant>),
+    Allowed(Option<Arc<Grant>>),
     Refused(String),
 }
 
@@ -185,7 +185,7 @@ impl Answered {
         let mut covers = grant.covers.list.iter();
         covers
             .all(|(cover, _)| reach.admits(cover, workspace) || shown.contains(&cover.to_string()))
-            .then_some(Settled::Allowed(Some(grant)))
+            .then_some(Settled::Allowed(Some(Arc::new(grant))))
     }
 }
 

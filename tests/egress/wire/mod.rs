@@ -11,10 +11,9 @@ const INSPECT: [&str; 2] = ["--allow", "egress(GET,POST localhost/**)"];
 
 pub(super) fn trusting(mut world: World) -> World {
     let certificate = world.root.join("site/site.pem");
-    world.env.push((
-        "SSL_CERT_FILE".into(),
-        certificate.display().to_string().into(),
-    ));
+    world
+        .env
+        .push(("SSL_CERT_FILE".into(), certificate.display().to_string()));
     world
 }
 
