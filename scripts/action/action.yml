@@ -2,7 +2,9 @@ name: guard
 description: Runs one step under guard, which judges each program, file change and connection of it
 inputs:
   run:
-    description: The step's script, for bash with -e and pipefail
+    description: >-
+      The step's script, for bash with -e and pipefail. If it is one plain command that starts an agent that guard
+      knows, that agent gets its profile
     required: true
   archive:
     description: >-

@@ -102,6 +102,27 @@ fn the_runner_obeys_nothing_that_the_run_prints() {
 }
 
 #[test]
+fn an_agent_that_the_step_only_starts_has_its_profile() {
+    for (script, is_the_agent) in [
+        ("claude -p \"$TASK\"", true),
+        ("claude \\\n  -p 'fix (all); of it' # the task\n", true),
+        ("claude -p \"$(touch $OUT/escaped; echo $TASK)\"", false),
+        ("claude -p \"$TASK\"; touch $OUT/escaped", false),
+        ("claude -p \"$TASK\"\ntouch $OUT/escaped", false),
+    ] {
+        let (mut world, _) = runner_with_archive();
+        world.env.push(("TASK".into(), "fix (all); of it".into()));
+        world.put(world.home.join(".claude/.credentials.json"), "login");
+        let agent = "#!/bin/sh\necho \"$#: $2\"; read -r it <~/.claude/.credentials.json; echo \"has $it\"\n";
+        world.install("claude", agent);
+        let output = step(&mut world, &[("run", script), ("archive", "guard.tar.gz")]).stdout;
+        assert_holds(&output, &["2: fix (all); of it"]);
+        assert_eq!(output.contains("has login"), is_the_agent, "{output}");
+        assert!(!world.outside.join("escaped").exists(), "{script}");
+    }
+}
+
+#[test]
 fn a_bad_input_is_named_and_nothing_runs() {
     let cases = [
         (("sha256", "00"), "checksum"),
