@@ -1,7 +1,7 @@
 //! What `guard check` says beside its verdict: why a rule that matches did not help, and what only
 //! a run can tell.
 
-use crate::command::catalogue::{self, kinds};
+use crate::command::catalogue::{self, Invocation, kinds};
 use crate::command::shell;
 use crate::gateway::{By, Decision, Verdict};
 use crate::inspect::{Context, Level, content, telemetry};
@@ -70,7 +70,10 @@ fn of_subject(
     caller: &dyn Caller,
     context: &Context,
 ) -> Option<String> {
-    let has_impact = verdict.findings.iter().any(|it| it.impact.is_some());
+    let depends_on_files = |command| {
+        let assessment = Invocation::new(command, &context.workspace, caller).assess();
+        assessment.hits.iter().any(|hit| hit.rule.loses.is_some())
+    };
     let note = match subject {
         Request::Edit(edit) if content::is_judged(context, edit, caller) => {
             "what the file will hold: a run allows content that adds nothing to run"
@@ -84,8 +87,8 @@ fn of_subject(
         {
             "who listens there: a run may reach its own servers"
         }
-        Request::Shell(_) if has_impact => {
-            "whose the files are: a run may destroy what it has made"
+        Request::Shell(command) if depends_on_files(command) => {
+            "what would be lost: a run may destroy its own work, build output, and single files that git can restore"
         }
         _ => return None,
     };

@@ -72,6 +72,10 @@ fn check_says_what_it_cannot_know_and_why_a_rule_did_not_help() {
         &said(&["--egress", "telemetry.tool.test:443"]),
         &["silently"],
     );
+    // A run asks about neither, since it looks at the files.
+    for line in ["rm -f src/a.txt", "find . -name '*.pyc' -delete"] {
+        assert_holds(&said(&[line]), &["ask:", "what would be lost"]);
+    }
     assert!(!said(&["ls"]).contains("unknown"));
     let nested = format!("{}rm -rf src{}", "( ".repeat(100), " )".repeat(100));
     assert_eq!(world.verdict(&[&nested]), "ask");
