@@ -134,6 +134,12 @@ mod tests {
     }
 
     #[test]
+    fn claude_code_leaves_a_single_word_unquoted() {
+        let script = WRAPPINGS[0].1.replace("QUOTED", "./deploy.sh");
+        assert_eq!(shown("claude", &script), "./deploy.sh");
+    }
+
+    #[test]
     fn another_agents_wrapping_stays() {
         for (_, wrapping) in WRAPPINGS {
             assert_eq!(

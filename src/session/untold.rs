@@ -10,7 +10,8 @@ use parking_lot::Mutex;
 /// A pipe takes this much in one piece. Older lines make room.
 const MOST_BYTES: usize = 4000;
 /// How often a line goes to a shell that may not be the model's, such as that of the agent's hook.
-const MOST_TRIES: u8 = 3;
+/// Claude Code starts three of its own before its model's first command.
+const MOST_TRIES: u8 = 8;
 
 #[derive(Default)]
 pub struct Untold {
