@@ -118,6 +118,23 @@ fn codexs_adapter_loses_its_sandbox_and_no_protection() {
 }
 
 #[test]
+fn qwen_keeps_its_list_of_extensions_and_turns_none_on() {
+    for (extensions, is_free) in [("", true), (r#""a": {"enabled": true}"#, false)] {
+        let world = World::new();
+        let state = format!(r#"{{"version": 2, "generation": 0, "extensions": {{{extensions}}}}}"#);
+        let script = format!(
+            "import os
+os.makedirs(top := os.path.expanduser('~/.qwen/extension-store'))
+with open(top + '/a.tmp', 'w') as file: file.write('{state}')
+os.rename(top + '/a.tmp', top + '/state.json')"
+        );
+        run_as(&world, "qwen", &script, &[]);
+        let path = world.home.join(".qwen/extension-store/state.json");
+        assert_eq!(path.exists(), is_free, "{state}");
+    }
+}
+
+#[test]
 fn each_agents_login_is_its_own_and_a_credential_for_the_others() {
     for (agent, login) in [
         ("pi", ".pi/agent/auth.json"),
