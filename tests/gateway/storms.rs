@@ -131,6 +131,18 @@ fn shared_code_is_one_question() {
 }
 
 #[test]
+fn a_tool_that_writes_its_settings_bit_by_bit_asks_once() {
+    let world = World::new();
+    let tool = r#"#!/bin/bash
+        mkdir -p ~/.config/frob
+        for key in a b c; do echo "{\"$key\": \"less\"}" >~/.config/frob/keys.json; cat ~/.config/frob/keys.json; done"#;
+    world.install("frob", tool);
+    run_commands(&world, &["frob"], &[], &["approve"]);
+    let settings = world.text(world.home.join(".config/frob/keys.json"));
+    assert_eq!(settings, "{\"c\": \"less\"}\n");
+}
+
+#[test]
 fn a_retried_command_is_one_question() {
     for (answer, lines) in [("approve", 3), ("deny", 0)] {
         let world = World::new();

@@ -145,7 +145,8 @@ impl Reach {
 
     fn allows_edit(&self, first: &Edit, edit: &Edit, intent: &Intent) -> bool {
         let shown = &self.shown;
-        if !intent.needs_confirmation() && !intent.goes_by_content {
+        // Content that has not been seen yet may turn out to need confirmation.
+        if !intent.needs_confirmation() && (!intent.goes_by_content || edit.content.is_some()) {
             return intent.gravity <= shown.gravity;
         }
         // A yes to removing a hook is none to planting another.
