@@ -27,7 +27,11 @@ fn the_run_takes_its_own_work_back() {
     assert_all_free(&world, &lines, &[]);
     assert_eq!(world.text(world.project.join("src/b.txt")), "mine\n");
 
-    let lines = ["echo 1 >src/a.txt; git commit -qam 1; echo 2 >src/b.txt; git reset --hard HEAD~"];
+    let lines = [
+        "echo 1 >src/a.txt; git commit -qam 1; echo 2 >src/b.txt; git reset --hard HEAD~",
+        "for n in 3 4; do echo $n >src/a.txt; git commit -qam $n; done
+        GIT_SEQUENCE_EDITOR='sed -i 2s/pick/fixup/' git rebase -qi HEAD~2",
+    ];
     assert_all_free(&World::new(), &lines, &[]);
 }
 
@@ -50,6 +54,14 @@ fn the_users_work_stays_theirs_whatever_the_run_does_to_it() {
         (
             "git commit -qam x",
             "git commit -q --amend -m y; git reset --hard HEAD~",
+        ),
+        (
+            "git commit -qam x; git config sequence.editor true",
+            "git commit -qm y --allow-empty; git rebase -qi HEAD~2",
+        ),
+        (
+            "git commit -qam x",
+            "git commit -qm y --allow-empty; git rebase -q --onto HEAD~2 HEAD~",
         ),
         ("", "git branch -D old"),
         ("", "git branch -m old new; git branch -D new"),
@@ -96,6 +108,8 @@ fn only_a_server_of_the_runs_with_the_runs_data_is_emptied() {
     assert!(world.project.join("dump.rdb").exists());
     world.run(&format!("{SERVE}\n{FLUSH}"), &[]);
     assert_eq!(world.denied("shell").len(), 1);
+    world.run(&format!("{SERVE}\n{stop}"), &[]).succeeded();
+    world.assert_quiet();
 
     // The run's server is not the one that the client names, nor does a relay count as one.
     let world = World::new();

@@ -143,6 +143,15 @@ fn a_tool_that_writes_its_settings_bit_by_bit_asks_once() {
 }
 
 #[test]
+fn a_launched_line_is_one_command_however_its_options_are_spelled() {
+    for options in ["-c", "-ec"] {
+        let world = World::new();
+        let line = ["bash", options, "for n in 1 2 3; do touch $OUT/$n; done"];
+        run_program_answering(&world, &line, &[], &["approve"]).succeeded();
+    }
+}
+
+#[test]
 fn a_retried_command_is_one_question() {
     for (answer, lines) in [("approve", 3), ("deny", 0)] {
         let world = World::new();

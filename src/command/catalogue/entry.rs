@@ -99,6 +99,8 @@ pub enum Loss {
     Edits,
     /// All uncommitted changes, and the commits that `HEAD` leaves behind.
     Commits,
+    /// The commits between the revision that it names and `HEAD`.
+    History,
     /// The stashes that it names.
     Stashes,
     /// The branches or tags that it names.

@@ -58,7 +58,16 @@ fn is_one_job(context: &Context) -> bool {
     let program = &launched.program;
     context.policy.profile.is_none()
         && match kinds::is_a("shell", program) {
-            true => launched.argv.iter().any(|word| word == "-c"),
+            true => launched
+                .argv
+                .iter()
+                .any(|word| is_line_option(word.as_encoded_bytes())),
             false => catalogue::knows(program) && !kinds::runs_code(program) && !launched.carrier,
         }
+}
+
+/// `-c`, alone or among other letters as in `-ec`.
+fn is_line_option(word: &[u8]) -> bool {
+    let letters = word.strip_prefix(b"-").unwrap_or_default();
+    letters.contains(&b'c') && letters.iter().all(u8::is_ascii_alphabetic)
 }

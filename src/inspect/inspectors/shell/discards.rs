@@ -46,6 +46,7 @@ pub fn estimate(
         Loss::Stashes => discard.of_stashes(),
         Loss::References => discard.of_references(),
         Loss::Commits => discard.of_commits(),
+        Loss::History => discard.of_history(),
         _ => discard.of_edits(None),
     };
     estimate.unwrap_or(Estimate::Unknown)
@@ -108,6 +109,17 @@ impl Discard<'_> {
         self.work
             .may_move_head(&target)?
             .then(|| self.of_edits(Some(revision)))?
+    }
+
+    /// `git rebase -i`.
+    fn of_history(&self) -> Option<Estimate> {
+        let reaches_further = self.invocation.has_option(&["--root", "--onto"]);
+        let ([base], false) = (&self.operands[..], reaches_further) else {
+            return None;
+        };
+        // The script may make its commits first.
+        let is_own = self.is_foreseen || self.work.may_move_head(&self.work.resolve(base)?)?;
+        is_own.then_some(Estimate::Nothing)
     }
 
     /// `git restore`, `git checkout -- FILE`, and all that overwrites the whole work tree from

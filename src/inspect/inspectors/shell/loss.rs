@@ -59,7 +59,8 @@ impl<'a> LossEstimator<'a> {
     }
 
     pub fn estimate(&self, loss: Loss) -> Estimate {
-        if let Loss::Edits | Loss::Commits | Loss::Stashes | Loss::References = loss {
+        if let Loss::Edits | Loss::Commits | Loss::History | Loss::Stashes | Loss::References = loss
+        {
             self.caller.will_wait();
             return discards::estimate(
                 loss,

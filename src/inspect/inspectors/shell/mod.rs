@@ -49,8 +49,9 @@ impl Inspector for ShellInspector {
             findings.push(Finding::new(Level::Deny, "privilege.unavailable", reason));
         } else if !assessment.hits.is_empty()
             && !estimator.is_in_scratch_repository()
-            && !Client::of(&invocation, command, caller)
-                .is_some_and(|client| client.is_harmless(&self.0.workspace.provenance))
+            && !Client::of(&invocation, command, caller).is_some_and(|client| {
+                client.is_harmless(&assessment.hits, &self.0.workspace.provenance)
+            })
         {
             for hit in assessment.hits {
                 let mut finding = finding_for(&hit, command);

@@ -4,7 +4,7 @@
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
-use crate::command::catalogue::Invocation;
+use crate::command::catalogue::{Hit, Invocation};
 use crate::inspect::patterns::data::{SERVERS, Server, Source};
 use crate::request::{Caller, Command, File, Input, Kind, Programs, Stage};
 use crate::sys::ids::Tid;
@@ -46,8 +46,9 @@ impl<'a> Client<'a> {
         })
     }
 
-    /// Whether what it destroys is the run's own, or can be judged at its own exec.
-    pub fn is_harmless(&self, provenance: &Provenance) -> bool {
+    /// Whether what it destroys is the run's own, or can be judged at its own exec. `hits` are what
+    /// the catalogue has against it.
+    pub fn is_harmless(&self, hits: &[Hit], provenance: &Provenance) -> bool {
         let Some(addresses) = self.addresses() else {
             return false;
         };
@@ -68,8 +69,14 @@ impl<'a> Client<'a> {
         let listeners: Vec<_> = addresses.iter().flat_map(listeners_at).collect();
         let is_server = |name: &str| words(&self.server.programs).any(|known| known == name);
         let mut servers = Programs::of_run().threads_running(is_server).into_iter();
+        let only_stops = hits.iter().all(|hit| hit.rule.id.ends_with(".stop"));
         !listeners.is_empty()
-            && servers.any(|thread| self.is_own_server(thread, &listeners, provenance))
+            && servers.any(|thread| {
+                let (thread, opened) = (Tid(thread), opened_by(Tid(thread)));
+                let holds = |inode: &u64| opened.contains(&format!("socket:[{inode}]").into());
+                listeners.iter().all(holds)
+                    && (only_stops || self.has_only_new_data(thread, &opened, provenance))
+            })
     }
 
     /// All that it may connect to. `None` if that may be on another machine.
@@ -162,24 +169,8 @@ impl<'a> Client<'a> {
             .unwrap_or_default()
     }
 
-    /// Whether `thread` holds all of the `listeners`, and no data from before the run.
-    fn is_own_server(&self, thread: u32, listeners: &[u64], provenance: &Provenance) -> bool {
-        let thread = Tid(thread);
-        // Its output may go to any log.
-        let descriptors = procfs::descriptors(thread).filter(|number| *number > 2);
-        let opened: Vec<PathBuf> = descriptors
-            .filter_map(|number| {
-                Some(
-                    procfs::read_link(thread, format!("fd/{number}"))
-                        .ok()?
-                        .into(),
-                )
-            })
-            .collect();
-        let holds = |inode: &u64| opened.contains(&format!("socket:[{inode}]").into());
-        if !listeners.iter().all(holds) {
-            return false;
-        }
+    /// Whether the server `thread`, which has `opened` these, holds no data from before the run.
+    fn has_only_new_data(&self, thread: Tid, opened: &[PathBuf], provenance: &Provenance) -> bool {
         let directory = procfs::read_link(thread, "cwd").ok();
         let Some(entries) = directory.and_then(|path| Path::new(&path).read_dir().ok()) else {
             return false;
@@ -195,6 +186,14 @@ impl<'a> Client<'a> {
         let mut files = data.chain(in_use.filter(|file| file.kind() == Some(Kind::Regular)));
         files.all(|file| provenance.is_made(&file))
     }
+}
+
+/// Apart from its standard streams, which may go to any log.
+fn opened_by(thread: Tid) -> Vec<PathBuf> {
+    let descriptors = procfs::descriptors(thread).filter(|number| *number > 2);
+    let names =
+        descriptors.filter_map(|number| procfs::read_link(thread, format!("fd/{number}")).ok());
+    names.map(PathBuf::from).collect()
 }
 
 /// The inodes of the sockets that listen there. One that guard cannot find out has the number 0.
