@@ -181,9 +181,10 @@ pub fn collect(tid: Tid) {
     wait_for(libc::P_PID, tid.0, libc::WEXITED | libc::WNOHANG).or_log();
 }
 
-/// Takes the stop that [`peek`] showed, and never an end that has followed it.
-pub fn collect_stop(tid: Tid) {
-    wait_for(libc::P_PID, tid.0, libc::WSTOPPED | libc::WNOHANG).or_log();
+/// Takes the stop that [`peek`] showed or a later one, and never an end that has followed it.
+pub fn collect_stop(tid: Tid) -> Option<Event> {
+    let taken = wait_for(libc::P_PID, tid.0, libc::WSTOPPED | libc::WNOHANG).or_log()??;
+    Some(taken.1)
 }
 
 fn wait_for(kind: libc::idtype_t, id: u32, flags: i32) -> nix::Result<Option<(Tid, Event)>> {

@@ -1,6 +1,9 @@
 //! The ptrace requests that guard makes. The kernel takes them only from the thread that seized,
 //! and all but [`seize`] and [`interrupt`] only while the tracee is stopped.
 
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
 use nix::errno::Errno;
 
 use super::ids::Tid;
@@ -25,6 +28,9 @@ pub enum Stop {
     Exec,
     /// It enters or leaves a syscall, after [`step`].
     Syscall,
+    /// It is ending, and will run no more code. A thread that is killed in another stop comes to this
+    /// one, where requests work again.
+    Exit,
 }
 
 impl Stop {
@@ -34,6 +40,7 @@ impl Stop {
             (0, signal) if signal == libc::SIGTRAP | 0x80 => Self::Syscall,
             (0, signal) => Self::Signal(signal),
             (libc::PTRACE_EVENT_EXEC, _) => Self::Exec,
+            (libc::PTRACE_EVENT_EXIT, _) => Self::Exit,
             (libc::PTRACE_EVENT_STOP, libc::SIGTRAP) => Self::Trap,
             (libc::PTRACE_EVENT_STOP, _) => Self::Group,
             _ => Self::Fork,
@@ -60,8 +67,8 @@ fn request(request: impl Into<i64>, tid: Tid, address: usize, data: usize) -> ni
 /// Traces a thread and all that it starts, without stopping it. They die if the tracer does.
 pub fn seize(tid: Tid) -> nix::Result<()> {
     let children = libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEVFORK | libc::PTRACE_O_TRACECLONE;
-    let options =
-        children | libc::PTRACE_O_TRACEEXEC | libc::PTRACE_O_EXITKILL | libc::PTRACE_O_TRACESYSGOOD;
+    let events = children | libc::PTRACE_O_TRACEEXEC | libc::PTRACE_O_TRACEEXIT;
+    let options = events | libc::PTRACE_O_EXITKILL | libc::PTRACE_O_TRACESYSGOOD;
     request(libc::PTRACE_SEIZE, tid, 0, options as usize)
 }
 
@@ -90,17 +97,40 @@ pub fn detach(tid: Tid, signal: i32) -> nix::Result<()> {
 
 /// At a [`Stop::Fork`] the new thread, and at a [`Stop::Exec`] the id that the thread had before.
 pub fn other_thread(tid: Tid) -> nix::Result<Tid> {
+    let message = event_message(tid)?;
+    // If the thread has been killed meanwhile, the message may be that of its end.
+    is_alive(tid)
+        .then_some(Tid(message as u32))
+        .ok_or(Errno::ESRCH)
+}
+
+/// At a [`Stop::Exit`]: how the thread ends.
+pub fn exit_status(tid: Tid) -> nix::Result<ExitStatus> {
+    Ok(ExitStatus::from_raw(event_message(tid)? as i32))
+}
+
+fn event_message(tid: Tid) -> nix::Result<u64> {
     let mut message = 0u64;
     request(libc::PTRACE_GETEVENTMSG, tid, 0, &raw mut message as usize)?;
-    Ok(Tid(message as u32))
+    Ok(message)
+}
+
+/// For a thread that was in a stop: false if it has been killed since.
+pub fn is_alive(tid: Tid) -> bool {
+    const EXITING: i32 = libc::SIGTRAP | libc::PTRACE_EVENT_EXIT << 8;
+    signal_code(tid).is_ok_and(|code| code != EXITING)
 }
 
 /// Whether the kernel raised the signal of a [`Stop::Signal`], and no process sent it.
 pub fn is_from_kernel(tid: Tid) -> nix::Result<bool> {
+    Ok(signal_code(tid)? > 0)
+}
+
+fn signal_code(tid: Tid) -> nix::Result<i32> {
     // A `siginfo_t`, whose third field is its code.
     let mut info = [0i32; 32];
     request(libc::PTRACE_GETSIGINFO, tid, 0, &raw mut info as usize)?;
-    Ok(info[2] > 0)
+    Ok(info[2])
 }
 
 /// At a [`Stop::Syscall`]: the call that the thread is entering, or `None` if it is leaving one.

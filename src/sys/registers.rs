@@ -43,6 +43,11 @@ impl Registers {
         self
     }
 
+    /// That of the call that the thread is in.
+    pub fn number(&self) -> i64 {
+        self.0.orig_rax as i64
+    }
+
     /// The call that the thread is leaving, with its result.
     pub fn returning(&self) -> Option<(Syscall, i64)> {
         let libc::user_regs_struct {
@@ -119,6 +124,11 @@ impl Registers {
     pub fn with_stack(mut self, address: u64) -> Self {
         self.0.sp = address;
         self
+    }
+
+    /// That of the call that the thread is in.
+    pub fn number(&self) -> i64 {
+        self.0.regs[8] as i64
     }
 
     /// Never known here: the result has taken the place of the first argument.

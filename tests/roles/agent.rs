@@ -178,3 +178,19 @@ fn the_logins_of_other_agents_are_credentials() {
         assert_withheld(&world, &["cat", path], &[]);
     }
 }
+
+#[test]
+fn an_agent_whose_first_thread_has_ended_stays_the_agent() {
+    let code = "import ctypes, threading
+def go_on():
+    while 'Z' not in open(f'/proc/{os.getpid()}/stat').read().split()[2]: time.sleep(0.01)
+    tool(f'kill {os.getpid()}')
+    print(login(), flush=True)
+    os._exit(0)
+threading.Thread(target=go_on).start()
+ctypes.CDLL(None).pthread_exit(0)";
+    let world = World::new();
+    let outcome = world.run_program(&[install_agent(&world, code)], &[]);
+    assert_holds(&outcome.succeeded().stdout, &[SECRET]);
+    assert_eq!(world.denied("signal").len(), 1);
+}

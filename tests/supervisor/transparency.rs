@@ -175,6 +175,28 @@ if __name__ == '__main__':
 }
 
 #[test]
+fn a_child_can_be_waited_for_once_its_pidfd_is_readable() {
+    assert_same(
+        "import os, select, signal, threading, time
+def in_thread(work): threading.Thread(target=work).start()
+def beside(work): in_thread(signal.pause); work()
+endings = [
+    lambda: os._exit(3), lambda: os.kill(os.getpid(), 9), lambda: beside(lambda: os._exit(4)),
+    lambda: (in_thread(lambda: os._exit(5)), signal.pause()), lambda: beside(lambda: os.kill(os.getpid(), 15)),
+]
+for end in endings:
+    results = set()
+    for _ in range(100):
+        if not (child := os.fork()): end()
+        select.select([handle := os.pidfd_open(child)], [], [])
+        found, status = os.waitpid(child, os.WNOHANG)
+        results.add((found == child, status))
+        os.close(handle)
+    print(results)",
+    );
+}
+
+#[test]
 fn a_thousand_pipelines_neither_hang_nor_see_eintr() {
     assert_same(
         "dash -c 'i=0; while [ $i -lt 1000 ]; do (: >bg) & echo $i | cat >>all; i=$((i + 1)); done; wait' 2>&1

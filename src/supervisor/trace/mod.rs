@@ -5,10 +5,11 @@
 //! so guard checks it before the new program runs. And before Linux 5.19 an answer can get lost, so
 //! guard writes it into the caller's registers.
 //!
-//! A thread stops only when it forks, execs, gets a signal or is asked to. Syscalls do not stop it.
+//! A thread stops only when it forks, execs, ends, gets a signal or is asked to. Syscalls do not stop it.
 
 mod births;
 mod debuggers;
+mod exits;
 mod quota;
 mod refusal;
 mod signals;

@@ -5,8 +5,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::signals::{self, Earlier, Traps};
 use super::stopped::{Action, Next, Stopped};
 use super::surrogate::Followed;
+use crate::debug::OrLog;
 use crate::sys::ids::Tid;
 use crate::sys::notify::CallId;
+use crate::sys::process::{self, Event};
 use crate::sys::ptrace::{self, Stop};
 
 /// Tells a thread from a later one with the same id.
@@ -174,5 +176,15 @@ impl Traced {
             _ => ptrace::resume(tid, signal),
         }
         .map(|()| Tracing::GoesOn)
+    }
+}
+
+/// Has the kernel report the present stop of `tid` no more. If the thread has just been killed, that
+/// is its last stop, from which nothing else would let it go on.
+pub fn collect_stop(tid: Tid) {
+    if let Some(Event::Trapped(status)) = process::collect_stop(tid)
+        && Stop::from_status(status) == Stop::Exit
+    {
+        ptrace::resume(tid, 0).or_log();
     }
 }

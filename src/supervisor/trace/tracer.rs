@@ -18,7 +18,7 @@ use super::debuggers::Debuggers;
 use super::quota::{Notice, Quota};
 use super::signals::{Traps, socket_of};
 use super::stopped::Stopped;
-use super::traced::{Serial, Traced, Tracing};
+use super::traced::{Serial, Traced, Tracing, collect_stop};
 use crate::debug::OrLog;
 use crate::request::Programs;
 use crate::sys::ids::{Pid, Tid};
@@ -33,12 +33,12 @@ use crate::sys::signals;
 type Notify = Box<dyn Fn(Notice) + Send + Sync>;
 type Job = Box<dyn FnOnce(&Arc<Tracer>) + Send>;
 /// Gets the process, stopped before its first instruction, or `None` if the exec has failed.
-type ExecCheck = Box<dyn FnOnce(Option<Hold>) + Send>;
+pub(super) type ExecCheck = Box<dyn FnOnce(Option<Hold>) + Send>;
 
 pub struct Tracer {
     /// Guard's own child.
-    leader: Pid,
-    leader_status: OnceLock<ExitStatus>,
+    pub(super) leader: Pid,
+    pub(super) leader_status: OnceLock<ExitStatus>,
     traps: Traps,
     pub(super) threads: Mutex<FxHashMap<Tid, Traced>>,
     /// A thread is being kept in a stop, or has left the table.
@@ -49,7 +49,7 @@ pub struct Tracer {
     /// The new threads that are over the limit, each with what lets its maker go on.
     pub(super) refused: Mutex<FxHashMap<Tid, Box<dyn FnOnce() + Send>>>,
     next_hold: AtomicU64,
-    execs: Mutex<FxHashMap<Tid, ExecCheck>>,
+    pub(super) execs: Mutex<FxHashMap<Tid, ExecCheck>>,
     pub debuggers: Debuggers,
     jobs: Sender<Job>,
     own_thread: OnceLock<Tid>,
@@ -121,6 +121,9 @@ impl Tracer {
         if stop == Stop::Exec {
             return self.on_exec(tid);
         }
+        if stop == Stop::Exit {
+            return self.on_exit(tid);
+        }
         if stop == Stop::Fork
             && let Ok(new) = ptrace::other_thread(tid)
         {
@@ -135,7 +138,7 @@ impl Tracer {
             self.resume(&mut threads, tid, stop);
         } else {
             // Otherwise the kernel would report this stop again.
-            process::collect_stop(tid);
+            collect_stop(tid);
             thread.kept = Some(stop);
             self.changed.notify_all();
         }
@@ -174,7 +177,7 @@ impl Tracer {
             return self.let_start(tid, stop);
         }
         // Otherwise the kernel would report this stop again.
-        process::collect_stop(tid);
+        collect_stop(tid);
         self.set_timer(&mut births);
     }
 
@@ -239,7 +242,7 @@ impl Tracer {
     fn on_exec(self: &Arc<Self>, tid: Tid) {
         // An exec by another thread than the first takes the first one's id. The kernel then takes
         // no request until the stop has been collected.
-        process::collect_stop(tid);
+        collect_stop(tid);
         let Ok(former) = ptrace::other_thread(tid) else {
             return;
         };
@@ -264,29 +267,6 @@ impl Tracer {
         if !is_checked {
             hold.kill();
         }
-    }
-
-    /// Takes the status of a child or tracee that has ended, which passes it on to its own parent.
-    pub fn collect(&self, tid: Tid, status: ExitStatus) {
-        if tid == self.leader.into() {
-            self.leader_status.get_or_init(|| status);
-        }
-        // Before its id can be another thread's.
-        let was_running = self.threads.lock().remove(&tid).is_some();
-        if !was_running {
-            self.births.lock().end(tid);
-        }
-        Programs::of_run().forget(tid.0);
-        self.changed.notify_all();
-        let failed = self.execs.lock().remove(&tid);
-        failed.into_iter().for_each(|check| check(None));
-        process::collect(tid);
-        self.release_maker(tid);
-    }
-
-    /// How guard's own child has ended, once it has been collected.
-    pub fn leader_status(&self) -> Option<ExitStatus> {
-        self.leader_status.get().copied()
     }
 
     fn submit(&self, job: Job) {
@@ -481,11 +461,7 @@ impl Hold {
     /// For a thread that is in its stop: false if it has been killed, even if it has not ended yet.
     pub fn is_alive(&self) -> bool {
         let tid = self.tid;
-        self.is_valid()
-            && self
-                .tracer
-                .on_own_thread(move |_| ptrace::registers(tid).is_ok())
-                == Some(true)
+        self.is_valid() && self.tracer.on_own_thread(move |_| ptrace::is_alive(tid)) == Some(true)
     }
 
     /// Has the thread stop before it runs any more code of its own. A call that sleeps is restarted
