@@ -174,16 +174,19 @@ impl Door<'_> {
             .map(drop)
     }
 
-    /// Decides on a socket file. There is no request if the run itself has made it.
+    /// Whether the run has made the socket `file`, which then needs no verdict.
+    pub fn is_own_socket(&self, file: &File) -> bool {
+        let provenance = &self.session.context.workspace.provenance;
+        provenance.is_new(file) && !file.path.ends_with(CONTROL_SOCKET)
+    }
+
+    /// Returns the request that it has allowed.
     pub fn decide_socket_file(
         &self,
         file: &File,
         socket: &dyn SocketFile,
-    ) -> Result<Option<Request>, Denial> {
-        let (provenance, known) = (&self.session.context.workspace.provenance, Lookups::known());
-        if provenance.is_new(file) && !file.path.ends_with(CONTROL_SOCKET) {
-            return Ok(None);
-        }
+    ) -> Result<Request, Denial> {
+        let known = Lookups::known();
         // These services look names up for others. If they seem absent, the query comes to guard.
         let absent = Denial::silent(Errno::ECONNREFUSED);
         if known.hides(&file.path) {
@@ -198,7 +201,7 @@ impl Door<'_> {
                 return Err(Denial::silent(errno));
             }
         }
-        self.conclude(judged).map(Some)
+        self.conclude(judged)
     }
 
     /// A rename or a link does not make a Docker socket an ordinary one: the name that its server

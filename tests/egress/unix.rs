@@ -135,6 +135,21 @@ print(attempt(lambda: s.sendto(b'x', '{path}')), attempt(lambda: s.sendmsg([b'x'
 }
 
 #[test]
+fn a_socket_is_the_runs_from_the_moment_that_it_appears() {
+    let script = python(&format!(
+        "{CONNECT}if not os.fork():
+    for name in map(str, range(300)):
+        server = socket.socket(1); server.bind(name); server.listen(); server.accept(); os.unlink(name)
+    os._exit(0)
+for name in map(str, range(300)):
+    while connect(name) != 'connected': pass"
+    ));
+    let world = World::new();
+    world.run(&script, &[]).succeeded();
+    world.assert_quiet();
+}
+
+#[test]
 fn a_bind_is_an_edit() {
     let script = python(
         "attempt(lambda: socket.socket(1).bind(os.environ['OUT'] + '/sock')); print('tried')",

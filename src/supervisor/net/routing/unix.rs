@@ -17,7 +17,7 @@ use crate::supervisor::net::SocketCall;
 use crate::supervisor::net::sockets::address::UnixName;
 use crate::supervisor::net::sockets::{Kind, Owner, Socket, address};
 use crate::supervisor::path::{Last, Resolved};
-use crate::supervisor::serve::{Error, Result, retrying};
+use crate::supervisor::serve::{Access, Error, Result, retrying};
 use crate::sys::socket::diag;
 use crate::sys::{procfs, socket as sys};
 
@@ -58,7 +58,14 @@ pub fn route(
 }
 
 fn to_file(call: &SocketCall, path: &[u8], is_stream: bool) -> Result<Route> {
-    let (file, pinned) = retrying(|| pin(call, path))?;
+    // A socket counts as the run's only a moment after it appears, and until a moment before it goes.
+    // The lock waits for such a change to end.
+    let (file, pinned) = retrying(|| {
+        let resolve = || pin(call, path);
+        (call.pending).resolve_and_lock(Access::Exclusive, resolve, |(file, _)| vec![&file.path])
+    })?;
+    let is_own = call.door.is_own_socket(&file.file());
+    call.pending.unlock();
     // By way of the descriptor, so that no other file can take its place.
     let address = address::of_file(procfs::path_to(&pinned).as_bytes());
     let route = Route {
@@ -80,15 +87,13 @@ fn to_file(call: &SocketCall, path: &[u8], is_stream: bool) -> Result<Route> {
     {
         return engine::through_guard(call, daemon, &route.address);
     }
-    let request = call
-        .door
-        .decide_socket_file(&file.file(), &server)
-        .map_err(Error::Denied)?;
+    let decide = || call.door.decide_socket_file(&file.file(), &server);
+    let request = (!is_own).then(decide).transpose().map_err(Error::Denied)?;
     if call.pending.has_waited() {
         call.pending.check_alive()?;
     }
     Ok(Route {
-        is_own: request.is_none(),
+        is_own,
         request,
         ..route
     })
