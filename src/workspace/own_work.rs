@@ -129,17 +129,22 @@ impl<'a> OwnWork<'a> {
 
     /// Whether moving `HEAD` to `target` leaves only the run's own commits behind.
     pub fn may_move_head(&self, target: &ObjectId) -> Option<bool> {
+        let name = self.references.named_by_head()?;
+        Some(self.may_move(name, &self.resolve("HEAD")?, target))
+    }
+
+    /// The same for the branch with this full name. Setting one that is missing loses nothing.
+    pub fn may_move_branch(&self, name: &str, target: &ObjectId) -> bool {
+        let tip = self.references.follow(name);
+        tip.is_none_or(|tip| self.may_move(name, tip, target))
+    }
+
+    fn may_move(&self, name: &str, tip: &ObjectId, target: &ObjectId) -> bool {
         // A rebase makes new commits of the user's old ones.
-        let old_tip = self
-            .before
-            .references
-            .follow(self.references.named_by_head()?);
-        let head = self.resolve("HEAD")?;
-        Some(
-            head == *target
-                || old_tip.is_none_or(|old| self.leads_to(target, old))
-                    && self.are_own_commits(&head, &[target]),
-        )
+        let old_tip = self.before.references.follow(name);
+        tip == target
+            || old_tip.is_none_or(|old| self.leads_to(target, old))
+                && self.are_own_commits(tip, &[target])
     }
 
     /// Whether the run made each commit from `tip` on that no keeper leads to, of its own edits.

@@ -88,7 +88,9 @@ fn a_call_that_fails_or_changes_nothing_anyway_asks_nothing() {
 print(subprocess.run(['mkdir', '-p', out]).returncode, errno(os.mkdir, out), errno(os.unlink, out + '/none'))
 print(errno(os.rmdir, out), errno(open, keep, 'x'), errno(open, out + '/none/file', 'w'), errno(os.rename, keep, keep))
 print(errno(os.chmod, keep, os.stat(keep).st_mode), errno(os.chown, keep, -1, -1), errno(os.symlink, 'x', keep))
-print(errno(open, home + '/.ssh/id_rsa'), errno(os.execv, out + '/sudo', ['sudo']), errno(open, out, 'w'))",
+print(errno(open, home + '/.ssh/id_rsa'), errno(os.execv, out + '/sudo', ['sudo']), errno(open, out, 'w'))
+is_protected = os.getuid() and open('/proc/sys/fs/protected_hardlinks').read() == '1\\n'
+print(is_protected and errno(os.link, '/etc/passwd', 'second-name'))",
     ));
 }
 

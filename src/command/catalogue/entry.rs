@@ -101,6 +101,8 @@ pub enum Loss {
     Commits,
     /// The commits between the revision that it names and `HEAD`.
     History,
+    /// The commits that the branch which it names leaves behind, as it moves to the revision after that.
+    Tip,
     /// The stashes that it names.
     Stashes,
     /// The branches or tags that it names.

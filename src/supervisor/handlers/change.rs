@@ -12,7 +12,7 @@ use crate::supervisor::call::Call;
 use crate::supervisor::path::{Resolved, found, proc_access};
 use crate::supervisor::process::Membership;
 use crate::supervisor::serve::{Access, Error, Result, retrying};
-use crate::sys::fs;
+use crate::sys::{fs, procfs};
 
 /// Copying a file of this size for undo takes long enough to have another thread receive meanwhile.
 const LARGE: u64 = 4 << 20;
@@ -266,4 +266,16 @@ pub fn may_change_entry(call: &Call, file: &Resolved) -> Result<()> {
 
 pub fn may_write(call: &Call, file: &Resolved) -> Result<()> {
     call.caller.with_rights(|| file.access(libc::W_OK))
+}
+
+/// With `fs.protected_hardlinks`, only its owner may link to a file that others cannot read and write.
+pub fn may_link_to(call: &Call, source: &Resolved) -> Result<()> {
+    let can_use = || {
+        call.caller
+            .with_rights(|| source.access(libc::R_OK | libc::W_OK))
+    };
+    if procfs::setting("fs/protected_hardlinks") == 1 && can_use().is_err() {
+        return call.caller.must_own(source.existing()?);
+    }
+    Ok(())
 }

@@ -440,7 +440,10 @@ fn add_name(call: &Call, from: &Named, to: &Named, flags: i32) -> Outcome {
         };
         Ok(Change::with_source(op, file, source))
     };
-    let foresee = |change: &Change| may_change_entry(call, &change.file);
+    let foresee = |change: &Change| {
+        change::may_link_to(call, change.source()?)?;
+        may_change_entry(call, &change.file)
+    };
     change::make(
         call,
         Access::Exclusive,

@@ -47,6 +47,7 @@ pub fn estimate(
         Loss::References => discard.of_references(),
         Loss::Commits => discard.of_commits(),
         Loss::History => discard.of_history(),
+        Loss::Tip => discard.of_tip(),
         _ => discard.of_edits(None),
     };
     estimate.unwrap_or(Estimate::Unknown)
@@ -119,6 +120,19 @@ impl Discard<'_> {
         };
         // The script may make its commits first.
         let is_own = self.is_foreseen || self.work.may_move_head(&self.work.resolve(base)?)?;
+        is_own.then_some(Estimate::Nothing)
+    }
+
+    /// `git update-ref NAME REVISION`, with which other tools commit.
+    fn of_tip(&self) -> Option<Estimate> {
+        let [name, revision, ..] = &self.operands[..] else {
+            return None;
+        };
+        let target = self.work.resolve(revision)?;
+        let is_own = match &**name {
+            "HEAD" => self.work.may_move_head(&target)?,
+            name => self.work.may_move_branch(name, &target),
+        };
         is_own.then_some(Estimate::Nothing)
     }
 

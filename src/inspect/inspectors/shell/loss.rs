@@ -59,8 +59,10 @@ impl<'a> LossEstimator<'a> {
     }
 
     pub fn estimate(&self, loss: Loss) -> Estimate {
-        if let Loss::Edits | Loss::Commits | Loss::History | Loss::Stashes | Loss::References = loss
-        {
+        if !matches!(
+            loss,
+            Loss::Files | Loss::Trees | Loss::Found | Loss::Untracked
+        ) {
             self.caller.will_wait();
             return discards::estimate(
                 loss,
