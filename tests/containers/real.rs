@@ -59,11 +59,12 @@ fn a_container_writes_the_workspace_but_not_guards_policy() {
 #[ignore = "needs scripts/with-daemons"]
 fn a_compose_project_and_its_test_ask_once() {
     let world = docker_world();
+    world.put(".env", "PORT=8081\n");
     world.put("site/index.html", "hello\n");
     world.put("web/Dockerfile", "FROM mini\nRUN touch /built\n");
     let project = r#"version: "3"
 services:
-  web: {build: web, command: "httpd -f -h /site", volumes: ["./site:/site:ro", "data:/data"], ports: ["127.0.0.1:8081:80"]}
+  web: {build: web, command: "httpd -f -h /site", volumes: ["./site:/site:ro", "data:/data"], ports: ["127.0.0.1:${PORT}:80"]}
 volumes: {data: {}}
 "#;
     world.put("docker-compose.yml", project);

@@ -58,20 +58,19 @@ pub fn run_program_answering(
     let options = [&["--ask-via", "socket"], options].concat();
     let mut child = world.start(&world.guarded(program, &options));
     let (mut seen, mut answers) = (Vec::new(), answers.iter());
-    let mut unexpected = Vec::new();
+    let (mut asked, expected) = (Vec::new(), answers.len());
     while let Some(question) = next_question(world, &mut child, &seen) {
-        let answer = answers.next().unwrap_or_else(|| {
-            unexpected.push(question.to_string());
-            &"deny"
-        });
+        let answer = answers.next().unwrap_or(&"deny");
+        asked.push(format!("{} {}", question["what"], question["why"]));
         let id = question["id"].as_str().unwrap();
         world.guard(&answer.split(' ').chain([id]).collect::<Vec<_>>());
         seen.push(question["id"].clone());
     }
     let outcome = world.finish(child, "");
-    assert!(
-        unexpected.is_empty() && answers.len() == 0,
-        "{program:?}\nleft: {answers:?}\n{unexpected:#?}\n{outcome:?}"
+    assert_eq!(
+        asked.len(),
+        expected,
+        "{program:?}\n{asked:#?}\n{outcome:?}"
     );
     outcome
 }

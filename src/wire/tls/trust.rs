@@ -37,12 +37,12 @@ const OVERRIDING: [&str; 10] = [
     "NIX_SSL_CERT_FILE",
     "NPM_CONFIG_CAFILE",
     "PIP_CERT",
-    "npm_config_cafile",
+    NPM,
 ];
 /// These add to a program's roots.
 const ADDING: [&str; 2] = ["NODE_EXTRA_CA_CERTS", "DENO_CERT"];
 /// Settings that name roots, which the variables would hide. Paths are from the home directory.
-const SETTINGS: [&str; 8] = [
+const SETTINGS: [&str; 7] = [
     "/etc/gitconfig",
     "/etc/pip.conf",
     ".gitconfig",
@@ -50,9 +50,12 @@ const SETTINGS: [&str; 8] = [
     ".config/pip/pip.conf",
     ".pip/pip.conf",
     ".cargo/config.toml",
-    ".npmrc",
 ];
+/// A `cafile` in npm's settings hides the variables, but for this one.
+const NPM: &str = "npm_config_cafile";
 const KEYS: [&str; 4] = ["sslcainfo", "cainfo", "cert", "cafile"];
+/// Of one file of settings, which may be a stranger's.
+const MOST_NAMED: usize = 64;
 
 pub struct Trust {
     bundle: LazyFile,
@@ -61,6 +64,8 @@ pub struct Trust {
     home: PathBuf,
     /// The settings of the workspace's repository. They count for the run, and not for guard.
     repository_settings: PathBuf,
+    /// The roots that the project's `.npmrc` names, of which the same holds.
+    projects_roots: Option<PathBuf>,
     authority: OnceLock<io::Result<Authority>>,
     connector: OnceLock<io::Result<Connector>>,
 }
@@ -85,10 +90,11 @@ impl Trust {
     /// Makes the two empty files, whose paths start with `stem`.
     pub fn create(stem: &Path, home: Option<&Path>, workspace: &Path) -> io::Result<Self> {
         let mut named = Vec::<Named>::new();
-        for variable in ADDING.into_iter().chain(REPLACING).chain(OVERRIDING) {
-            let Some(path) = roots::path_in(variable) else {
-                continue;
-            };
+        let home = home.unwrap_or("/".as_ref());
+        let variables = ADDING.into_iter().chain(REPLACING).chain(OVERRIDING);
+        let by_variables = variables.filter_map(|name| Some((name, roots::path_in(name)?)));
+        let by_npm = npm_settings(home).flat_map(|settings| named_in(&settings, home));
+        for (variable, path) in by_variables.chain(by_npm.map(|path| (NPM, path))) {
             // Conda's variable can also be `true` or `false`.
             if OVERRIDING.contains(&variable) && !path.is_absolute() && !path.exists() {
                 continue;
@@ -110,7 +116,8 @@ impl Trust {
             bundle: LazyFile::create(stem.with_added_extension("bundle.crt"))?,
             additions: LazyFile::create(stem.with_added_extension("extra.crt"))?,
             named,
-            home: home.unwrap_or("/".as_ref()).to_owned(),
+            home: home.to_owned(),
+            projects_roots: named_in(&workspace.join(".npmrc"), workspace).pop(),
             repository_settings: workspace.join(".git/config"),
             authority: OnceLock::new(),
             connector: OnceLock::new(),
@@ -124,6 +131,7 @@ impl Trust {
     /// The variables that the run gets in place of the user's.
     pub fn variables(&self) -> impl Iterator<Item = (&'static str, &Path)> {
         let set = self.named.iter().map(|named| named.variable);
+        let set = set.chain(self.projects_roots.as_ref().map(|_| NPM));
         let overriding = set.filter(|name| OVERRIDING.contains(name));
         let replacing = REPLACING.into_iter().chain(overriding);
         let replacing = replacing.map(|name| (name, &*self.bundle.path));
@@ -168,7 +176,8 @@ impl Trust {
     fn fill_bundle(&self) {
         self.bundle.filled.call_once(|| {
             let mut roots = self.users_roots();
-            self.add_from_settings(&mut roots, &self.repository_settings);
+            let by_git = named_in(&self.repository_settings, &self.home);
+            add_files(&mut roots, by_git.iter().chain(&self.projects_roots));
             self.write(&self.bundle.file, roots).or_log();
         });
     }
@@ -185,7 +194,7 @@ impl Trust {
         let mut roots = self.named_roots(|_| true);
         roots.add_system();
         for settings in SETTINGS {
-            self.add_from_settings(&mut roots, &self.home.join(settings));
+            add_files(&mut roots, &named_in(&self.home.join(settings), &self.home));
         }
         roots
     }
@@ -199,19 +208,6 @@ impl Trust {
             }
         }
         roots
-    }
-
-    /// In all these formats, such a setting is a line `KEY = PATH`.
-    fn add_from_settings(&self, roots: &mut Roots, settings: &Path) {
-        let content = roots::read(settings).and_then(|bytes| text::decode(&bytes));
-        let content = content.unwrap_or_default();
-        for (key, value) in content.lines().filter_map(|line| line.split_once('=')) {
-            if KEYS.iter().any(|own| own.eq_ignore_ascii_case(key.trim())) {
-                let value = value.trim().trim_matches(['"', '\'']);
-                let path = self.home.join(value.strip_prefix("~/").unwrap_or(value));
-                roots.add_pem(&roots::read(&path).or_log().unwrap_or_default());
-            }
-        }
     }
 
     fn write(&self, mut file: &File, mut roots: Roots) -> io::Result<()> {
@@ -247,6 +243,37 @@ impl Drop for LazyFile {
     /// For a run that has failed to start.
     fn drop(&mut self) {
         drop(std::fs::remove_file(&self.path));
+    }
+}
+
+/// The user's file, then the machine's: Debian's, and the one beside the `node` on the `PATH`.
+fn npm_settings(home: &Path) -> impl Iterator<Item = PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let node = std::env::split_paths(&path).map(|directory| directory.join("node"));
+    let node = node.filter(|it| it.is_absolute()).find(|it| it.exists());
+    let prefix = node.and_then(|it| Some(it.canonicalize().ok()?.parent()?.parent()?.to_owned()));
+    let usual = [home.join(".npmrc"), "/etc/npmrc".into()];
+    usual
+        .into_iter()
+        .chain(prefix.map(|it| it.join("etc/npmrc")))
+}
+
+/// The files of roots that `settings` names. In all these formats, that is a line `KEY = PATH`.
+fn named_in(settings: &Path, base: &Path) -> Vec<PathBuf> {
+    let content = roots::read(settings).and_then(|bytes| text::decode(&bytes));
+    let content = content.unwrap_or_default();
+    let pairs = content.lines().filter_map(|line| line.split_once('='));
+    pairs
+        .filter(|(key, _)| KEYS.iter().any(|own| own.eq_ignore_ascii_case(key.trim())))
+        .map(|(_, value)| value.trim().trim_matches(['"', '\'']))
+        .map(|value| base.join(value.strip_prefix("~/").unwrap_or(value)))
+        .take(MOST_NAMED)
+        .collect()
+}
+
+fn add_files<'a>(roots: &mut Roots, files: impl IntoIterator<Item = &'a PathBuf>) {
+    for file in files {
+        roots.add_pem(&roots::read(file).or_log().unwrap_or_default());
     }
 }
 

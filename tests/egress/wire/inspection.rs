@@ -97,6 +97,20 @@ fn the_bundle_holds_the_users_roots_and_no_key_and_is_guards_own() {
 }
 
 #[test]
+fn roots_in_npms_settings_join_the_bundle_and_only_the_users_count_for_guard() {
+    let script = "curl -s --cacert $npm_config_cafile https://localhost:$TLS/";
+    for (settings, answer) in [("../.npmrc", "hello"), (".npmrc", "")] {
+        let mut world = trusting(World::new());
+        let is_roots = |(name, _): &mut (String, String)| name == "SSL_CERT_FILE";
+        let (_, roots) = world.env.extract_if(.., is_roots).next().unwrap();
+        world.put(settings, format!("\u{feff}cafile = \"{roots}\"\r\n"));
+        let count = format!("grep -cxF $(sed -n 2p {roots}) $npm_config_cafile");
+        assert_eq!(run(&world, &count, &[]).stdout, "1\n");
+        assert_eq!(run(&world, script, &INSPECT).stdout, answer);
+    }
+}
+
+#[test]
 fn a_tunnel_through_the_proxy_is_inspected_and_gets_the_real_login() {
     let mut world = trusting(World::new());
     world
