@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::control::protocol;
 use crate::gateway::Question;
 use crate::inspect::{Finding, Level};
-use crate::request::{Caller, Request, Stage};
+use crate::request::{Caller, Process, Programs, Request, Stage};
 use crate::text::{escape, show};
 
 /// Secrets are masked everywhere in it. Outside `request`, control characters are spelled out too.
@@ -92,7 +92,7 @@ impl Details {
         }
         let processes = lineage.into_iter().map(|it| Asker {
             pid: it.pid,
-            name: show(it.name),
+            name: show(telling_name(&it)),
         });
         let choices = question.scopes.iter().map(|scope| Choice {
             label: show(&scope.label),
@@ -235,6 +235,15 @@ fn directory(question: &Question) -> Option<&Path> {
 fn distinct(texts: impl Iterator<Item = String>) -> Vec<String> {
     let mut seen = std::collections::HashSet::new();
     texts.filter(|text| seen.insert(text.clone())).collect()
+}
+
+/// Recent versions of Node.js give every process the same name.
+fn telling_name(process: &Process) -> String {
+    let program = Programs::of_run().program_of(process.pid);
+    match process.name.ends_with("MainThread") && !program.name.is_empty() {
+        true => program.name.clone(),
+        false => process.name.clone(),
+    }
 }
 
 #[cfg(test)]

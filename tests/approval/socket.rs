@@ -92,6 +92,18 @@ fn pending_lists_a_question_and_deny_carries_a_message() {
 }
 
 #[test]
+fn a_process_that_is_named_for_its_thread_shows_its_program() {
+    let world = World::new();
+    let tool = "#!/bin/bash\necho -n MainThread >/proc/$$/comm; echo >$OUT/new\n";
+    world.install("frob", tool);
+    let child = start(&world, "frob; true", &[]);
+    let [id] = questions(&world);
+    assert_eq!(pending(&world)[0]["processes"][0]["name"], "frob");
+    world.guard(&["deny", &id]).succeeded();
+    world.finish(child, "");
+}
+
+#[test]
 fn a_front_end_watches_and_answers() {
     let world = World::new();
     let child = start(&world, "read; rm -rf src; read", &[]);
