@@ -77,14 +77,18 @@ impl FromStr for Host {
 
 impl Host {
     pub fn covers(&self, destination: Destination) -> bool {
-        let name = destination.host.trim_end_matches('.').to_ascii_lowercase();
-        let is_named = match name.strip_suffix(&self.name) {
-            Some(start) if self.is_domain => start.ends_with('.'),
-            start => start == Some(""),
-        };
-        is_named
+        destination.is_tls != self.is_plain
             && self.port.is_none_or(|port| port == destination.port)
-            && destination.is_tls != self.is_plain
+            && self.has_name(destination.host.trim_end_matches('.').as_bytes())
+    }
+
+    fn has_name(&self, name: &[u8]) -> bool {
+        let (start, end) = name.split_at(name.len().saturating_sub(self.name.len()));
+        end.eq_ignore_ascii_case(self.name.as_bytes())
+            && match self.is_domain {
+                true => start.ends_with(b"."),
+                false => start.is_empty(),
+            }
     }
 }
 

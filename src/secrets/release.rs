@@ -42,8 +42,8 @@ impl Release {
         secret: &Arc<Secret>,
         texts: impl Iterator<Item = &'a mut Vec<u8>>,
     ) {
-        let mut is_given = false;
-        for text in texts {
+        let (stand_in, mut is_given) = (memmem::Finder::new(&secret.stand_in), false);
+        for text in texts.filter(|text| stand_in.find(text).is_some()) {
             // A URL has its password encoded.
             let is_url = memmem::find(text, b"://").is_some();
             let real = if is_url {

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind, BuildError, MatchKind};
+use aho_corasick::{AhoCorasick, AhoCorasickKind, BuildError, MatchKind, packed};
 
 use super::escapes::Unescaped;
 
@@ -124,6 +124,8 @@ struct Patterns {
     /// Sorted.
     pairs: Vec<Pair>,
     automaton: AhoCorasick,
+    /// Many times faster, where there are few patterns and the processor has vector instructions.
+    vectorised: Option<packed::Searcher>,
     longest: usize,
 }
 
@@ -137,7 +139,14 @@ impl Patterns {
             automaton: AhoCorasick::builder()
                 .match_kind(MatchKind::LeftmostLongest)
                 .kind(Some(AhoCorasickKind::ContiguousNFA))
+                // It looks for bytes that are rare in text, and so crawls through an archive.
+                .prefilter(false)
                 .build(secrets.clone())?,
+            vectorised: packed::Config::new()
+                .match_kind(packed::MatchKind::LeftmostLongest)
+                .builder()
+                .extend(secrets.clone())
+                .build(),
             longest: secrets.map(Vec::len).max().unwrap_or(0),
             pairs,
         })
@@ -151,7 +160,11 @@ impl Patterns {
             self.start_of_unfinished(text, 0)
         };
         let mut matches = Vec::new();
-        for found in self.automaton.find_iter(text) {
+        let all: &mut dyn Iterator<Item = _> = match &self.vectorised {
+            Some(searcher) => &mut searcher.find_iter(text),
+            None => &mut self.automaton.find_iter(text),
+        };
+        for found in all {
             if found.start() >= settled {
                 break;
             }
