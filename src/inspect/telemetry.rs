@@ -1,14 +1,13 @@
 //! Tells telemetry, update checks and crash reports from other requests, as
 //! `policies/telemetry.toml` describes.
 
-use std::ffi::OsString;
 use std::path::Path;
 use std::sync::LazyLock;
 
 use serde::Deserialize;
 
 use super::{Context, Finding, InspectorKind, Level};
-use crate::request::{Caller, Destination, Peer, Program, Programs, Request, Trust};
+use crate::request::{Caller, Destination, Peer, Program, Request, Trust};
 use crate::text::fits;
 use crate::workspace::below;
 
@@ -49,10 +48,7 @@ pub fn includes(
             host: Some(host),
             port: None | Some(80 | 443),
             ..
-        })) => {
-            (is_collector(host) || is_reporter(&program) || is_checking_for_updates(caller))
-                && !is_named_to(host, caller)
-        }
+        })) => (is_collector(host) || is_reporter(&program)) && !is_named_to(host, caller),
         Request::Edit(edit) => {
             let home = context.workspace.home.as_deref();
             let inner = home.and_then(|home| below(&edit.file.path, home));
@@ -91,20 +87,6 @@ fn is_reporter(program: &Program) -> bool {
         .into_iter()
         .any(|name| is_telling(&name.to_string_lossy()))
         || program.trust() == Trust::Installed && is_telling(&program.name)
-}
-
-/// A tool that checks in the background starts itself again, as in `http fetch_updates --daemon`.
-fn is_checking_for_updates(caller: &dyn Caller) -> bool {
-    let is_about_updates = |word: &OsString| {
-        let word = word.to_string_lossy().to_ascii_lowercase();
-        !word.contains(['/', '.', '=']) && word.contains("update") && is_telling(&word)
-    };
-    let program = caller.program();
-    let is_restarted = Programs::of_run().program_of(caller.parent()).name == program.name
-        || caller.arguments().iter().any(|word| word == "--daemon");
-    program.trust() == Trust::Installed
-        && is_restarted
-        && caller.arguments().iter().any(is_about_updates)
 }
 
 /// What a command is told to reach is wanted, whatever it is called.

@@ -20,6 +20,7 @@ fn the_run_takes_its_own_work_back() {
         "git stash -q; git stash apply; git stash drop",
         "git switch -qC t; echo 4 >c; git add c; git commit -qm 4; git switch -q main; git branch -D t",
         "git tag t; git tag -d t",
+        "git update-ref refs/mine/t HEAD; git update-ref -d refs/mine/t",
         "git update-ref refs/heads/old $(git commit-tree -p old -m next old^{tree})",
         "git worktree add -q w; echo 5 >w/src/b.txt; git -C w reset --hard; touch w/c; git worktree remove -f w",
         "rm -f src/a.txt",
@@ -65,6 +66,7 @@ fn the_users_work_stays_theirs_whatever_the_run_does_to_it() {
             "git commit -qm y --allow-empty; git rebase -q --onto HEAD~2 HEAD~",
         ),
         ("", "git update-ref refs/heads/old main"),
+        ("", "git update-ref -d refs/heads/old"),
         ("", "git branch -D old"),
         ("", "git branch -m old new; git branch -D new"),
         (

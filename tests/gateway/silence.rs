@@ -31,22 +31,6 @@ fn what_a_command_names_or_what_runs_later_is_never_refused_silently() {
 }
 
 #[test]
-fn a_tool_that_starts_itself_to_look_for_updates_is_refused_silently() {
-    let world = World::new();
-    let tool = "#!/bin/bash\ncase $1 in start) frob $2;; *) exec 3<>/dev/tcp/releases.tool.test/443;; esac; true\n";
-    world.install("frob", tool);
-    for (line, is_silent) in [
-        ("frob start check-for-updates", true),
-        ("frob start sync", false),
-        ("frob check-for-updates", false),
-    ] {
-        world.run(line, &[]);
-        let denied = world.denied("egress");
-        assert_eq!(denied[0]["silent"] == true, is_silent, "{line}");
-    }
-}
-
-#[test]
 fn probes_of_the_kernel_fail_without_a_word() {
     let script = "import ctypes, os
 print(ctypes.CDLL(None, use_errno=True).fanotify_init(0x200, 0), ctypes.get_errno())

@@ -101,7 +101,7 @@ pub enum Loss {
     Commits,
     /// The commits between the revision that it names and `HEAD`.
     History,
-    /// The commits that the branch which it names leaves behind, as it moves to the revision after that.
+    /// The commits that the branch which it names leaves behind, as it is moved or deleted.
     Tip,
     /// The stashes that it names.
     Stashes,

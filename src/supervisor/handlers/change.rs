@@ -268,13 +268,16 @@ pub fn may_write(call: &Call, file: &Resolved) -> Result<()> {
     call.caller.with_rights(|| file.access(libc::W_OK))
 }
 
-/// With `fs.protected_hardlinks`, only its owner may link to a file that others cannot read and write.
+/// With `fs.protected_hardlinks`, others than its owner may link only to a regular file that they
+/// can read and write.
 pub fn may_link_to(call: &Call, source: &Resolved) -> Result<()> {
     let can_use = || {
         call.caller
             .with_rights(|| source.access(libc::R_OK | libc::W_OK))
     };
-    if procfs::setting("fs/protected_hardlinks") == 1 && can_use().is_err() {
+    if procfs::setting("fs/protected_hardlinks") == 1
+        && (!source.is(libc::S_IFREG) || can_use().is_err())
+    {
         return call.caller.must_own(source.existing()?);
     }
     Ok(())

@@ -123,8 +123,18 @@ impl Discard<'_> {
         is_own.then_some(Estimate::Nothing)
     }
 
-    /// `git update-ref NAME REVISION`, with which other tools commit.
+    /// `git update-ref`, with which other tools commit.
     fn of_tip(&self) -> Option<Estimate> {
+        if self.invocation.has_option(&["--graft", "--stdin"]) {
+            return None;
+        }
+        if self.invocation.has_option(&["-d", "--delete"]) {
+            let name = self.operands.first().filter(|it| it.starts_with("refs/"))?;
+            return self
+                .work
+                .is_own_reference(name)
+                .then_some(Estimate::Nothing);
+        }
         let [name, revision, ..] = &self.operands[..] else {
             return None;
         };
