@@ -178,7 +178,8 @@ fn thousands_of_hanging_connects_do_not_freeze_the_run() {
 import resource
 resource.setrlimit(resource.RLIMIT_NOFILE, resource.getrlimit(resource.RLIMIT_NOFILE)[1:] * 2); threading.stack_size(1 << 17)
 server = socket.create_server(('127.0.0.1', 0), backlog=0); first = socket.create_connection(server.getsockname())
-for _ in range(4200): threading.Thread(target=attempt, args=[lambda: socket.socket().connect(server.getsockname())], daemon=True).start()
+# Running out of descriptors, as a container's low limit would have it, fails the last open without guard too.
+for _ in range(min(4200, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 3)): threading.Thread(target=attempt, args=[lambda: socket.socket().connect(server.getsockname())], daemon=True).start()
 print(open('src/a.txt').read(), end=''); os._exit(0)",
     );
     for world in crate::support::World::on_each_kernel() {
